@@ -1,0 +1,42 @@
+"""loaderbench: download or generate datasets, convert them, audit and time each loader, and report."""
+
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+configfile: Path(workflow.current_basedir.get_path_or_uri(secret_free=True), "config", "config.yaml")
+
+
+include: "rules/common.smk"
+include: "rules/data.smk"
+include: "rules/storage.smk"
+include: "rules/runs.smk"
+include: "rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        rules.aggregate_records.output,
+        rules.plot_figures.output,
+
+
+# Convert and audit every cell, but time nothing.
+rule audits:
+    input:
+        pipeline.outputs_of("audit"),
+
+
+onstart:
+    pipeline.start()
+
+
+onsuccess:
+    pipeline.finish()
+
+
+onerror:
+    pipeline.finish_despite_failures()

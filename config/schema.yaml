@@ -1,0 +1,144 @@
+# JSON Schema for studies, and for the settings given in config.yaml or with --config.
+# README.md in this folder explains each key. A lone grid value is made a list before it is checked.
+$schema: https://json-schema.org/draft/2020-12/schema
+$defs:
+  count: {type: integer, minimum: 1}
+  duration: {type: number, exclusiveMinimum: 0, maximum: 1000000}
+  text: {type: string, minLength: 1}
+  device: {enum: [auto, cpu, cuda]}
+  size: {type: integer, minimum: 8, maximum: 8192}
+  samples: {type: integer, minimum: 1, maximum: 10000000}
+  seed: {type: integer, minimum: 0, maximum: 1000000000}
+  checksum:
+    type: string
+    pattern: "^((md5:)?[0-9a-fA-F]{32}|(sha256:)?[0-9a-fA-F]{64})$"
+    description: an MD5 or SHA-256 in hexadecimal
+  names: {type: array, minItems: 1, items: {$ref: "#/$defs/text"}}
+
+  settings:
+    type: object
+    additionalProperties: false
+    properties:
+      study: {$ref: "#/$defs/text"}
+      results_dir: {$ref: "#/$defs/text"}
+      data_dir: {type: [string, "null"]}
+      stage_dir: {type: [string, "null"]}
+      device: {$ref: "#/$defs/device"}
+      cluster:
+        type: [object, "null"]
+        additionalProperties: false
+        properties:
+          name: {$ref: "#/$defs/text"}
+          account: {type: [string, integer, "null"]}
+          partition: {type: [string, "null"]}
+          cpu_partition: {type: [string, "null"]}
+          gpu_type: {type: [string, integer, "null"]}
+          constraint: {type: [string, "null"]}
+          gpus_per_node: {type: integer, minimum: 0}
+          cpus_per_node: {type: [integer, "null"], minimum: 1}
+          max_memory_mb: {type: [integer, "null"], minimum: 1}
+          max_minutes: {type: [integer, "null"], minimum: 1}
+          exclusive: {type: boolean}
+          cuda_version: {type: [string, number]}
+
+  study:
+    type: object
+    additionalProperties: false
+    properties:
+      extends: {$ref: "#/$defs/text"}
+      only: {$ref: "#/$defs/grid", type: object, propertyNames: {enum: [experiment, dataset, loader, recipe, consumer, batch_size, workers, ranks, storage, cache]}}
+      datasets: {type: object, additionalProperties: {$ref: "#/$defs/dataset"}}
+      storages: {type: object, additionalProperties: {$ref: "#/$defs/storage"}}
+      loaders: {type: object, additionalProperties: {$ref: "#/$defs/loader"}}
+      experiments: {type: object, minProperties: 1, additionalProperties: {$ref: "#/$defs/experiment"}}
+      repeats: {$ref: "#/$defs/count"}
+      seconds: {$ref: "#/$defs/duration"}
+      warm_up_seconds: {type: number, minimum: 0, maximum: 1000000}
+      timeout_seconds: {$ref: "#/$defs/duration"}
+      memory_limit_mb: {$ref: "#/$defs/count"}
+      fasterrcnn_size: {type: integer, minimum: 64}
+      seed: {$ref: "#/$defs/seed"}
+      device: {$ref: "#/$defs/device"}
+      data_dir: {$ref: "#/$defs/text"}
+
+  grid:
+    properties:
+      experiment: {$ref: "#/$defs/names"}
+      dataset: {$ref: "#/$defs/names"}
+      loader: {$ref: "#/$defs/names"}
+      consumer: {$ref: "#/$defs/names"}
+      storage: {$ref: "#/$defs/names"}
+      recipe: {type: array, minItems: 1, items: {enum: [default]}}
+      cache: {type: array, minItems: 1, items: {enum: [warm]}}
+      batch_size: {type: array, minItems: 1, items: {type: integer, minimum: 1, maximum: 65536}}
+      workers: {type: array, minItems: 1, items: {type: integer, minimum: 0, maximum: 1024}}
+      ranks: {type: array, minItems: 1, items: {type: integer, minimum: 1, maximum: 64}}
+      filter:
+        type: array
+        minItems: 1
+        items: {type: [array, string, integer, "null"], items: {type: [string, integer]}}
+
+  experiment:
+    $ref: "#/$defs/grid"
+    type: object
+    required: [dataset, loader]
+    propertyNames:
+      enum: [dataset, loader, recipe, consumer, batch_size, workers, ranks, filter, storage, cache, repeats, seconds, batches, epochs]
+    properties:
+      repeats: {$ref: "#/$defs/count"}
+      seconds: {$ref: "#/$defs/duration"}
+      batches: {$ref: "#/$defs/count"}
+      epochs: {$ref: "#/$defs/count"}
+
+  dataset:
+    type: object
+    required: [kind]
+    properties:
+      kind: {enum: [random, cifar10, imagenette, coco, folder]}
+      samples: {$ref: "#/$defs/samples"}
+      size: {$ref: "#/$defs/size"}
+      seed: {$ref: "#/$defs/seed"}
+      task: {enum: [classification, detection]}
+      path: {$ref: "#/$defs/text"}
+      split: {type: string, pattern: "^[\\w.-]+$", description: "a folder's name, such as val2017"}
+      url: {$ref: "#/$defs/text"}
+      checksum: {$ref: "#/$defs/checksum"}
+      annotations_url: {$ref: "#/$defs/text"}
+      annotations_checksum: {$ref: "#/$defs/checksum"}
+      skip_unreadable: {type: boolean}
+    allOf:
+      - if: {required: [kind], properties: {kind: {const: random}}}
+        then: {propertyNames: {enum: [kind, samples, size, seed, task]}}
+      - if: {required: [kind], properties: {kind: {const: folder}}}
+        then: {required: [path], propertyNames: {enum: [kind, samples, size, seed, path, skip_unreadable]}}
+      - if: {required: [kind], properties: {kind: {enum: [cifar10, imagenette]}}}
+        then: {propertyNames: {enum: [kind, samples, size, seed, url, checksum, skip_unreadable]}}
+      - if: {required: [kind], properties: {kind: {const: coco}}}
+        then:
+          propertyNames:
+            enum: [kind, samples, size, seed, path, split, url, checksum, annotations_url, annotations_checksum, skip_unreadable]
+
+  storage:
+    type: object
+    additionalProperties: false
+    properties:
+      rtt_ms: {type: number, minimum: 0, maximum: 2000}
+      bandwidth_mb_s: {type: number, minimum: 0.1}
+      bucket: {type: string, pattern: "^[A-Za-z0-9][\\w.-]+$", description: "a bucket's name, without s3:// or a path"}
+      prefix: {type: string, pattern: "^(?!.*\\.\\.)[\\w./-]*$", description: "a path of letters, digits, dots and dashes"}
+      endpoint: {$ref: "#/$defs/text"}
+      region: {$ref: "#/$defs/text"}
+
+  loader:
+    type: object
+    additionalProperties: false
+    required: [adapter]
+    properties:
+      adapter: {$ref: "#/$defs/text"}
+      env: {$ref: "#/$defs/text"}
+      options:
+        type: object
+        properties:
+          shard_size: {$ref: "#/$defs/count"}
+          shuffle_buffer: {$ref: "#/$defs/count"}
+          prefetch: {$ref: "#/$defs/count"}

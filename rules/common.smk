@@ -1,0 +1,11 @@
+import sys
+
+sys.path.insert(0, str(Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parent / "scripts"))
+
+from loaderbench.planning.pipeline import Pipeline
+
+pipeline = Pipeline(workflow, config)
+
+
+wildcard_constraints:
+    job=r"[\w.-]+",

@@ -1,0 +1,1 @@
+"""Audited benchmarks of PyTorch data loaders."""

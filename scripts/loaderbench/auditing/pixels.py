@@ -1,0 +1,51 @@
+"""Delivered pixels against a plain Pillow decode. Errors are mean absolute ones, in levels of 0 to 255."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+TOLERANCE = 4.0  # JPEG decoders round and upsample colour differently
+RESIZED_TOLERANCE = 6.0  # and resampling filters differ, so resized images are compared in blocks
+BLOCK = 4
+
+Region = tuple[float, float, float, float]
+
+
+def reference(jpeg: bytes, region: Region, size: int) -> np.ndarray:
+    image = Image.open(io.BytesIO(jpeg))
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box=region), np.float32)
+
+
+def to_levels(image: np.ndarray, mean: list[float], std: list[float]) -> np.ndarray:
+    """Undo the normalisation: from 3×H×W to H×W×3."""
+    levels = (image.transpose(1, 2, 0) * np.float32(std) + np.float32(mean)) * 255
+    return np.nan_to_num(levels, nan=1e6, posinf=1e6, neginf=1e6)
+
+
+def difference(first: np.ndarray, second: np.ndarray, resized: bool) -> float:
+    error = first - second
+    if resized:
+        blocks = len(error) // BLOCK
+        error = error[: blocks * BLOCK, : blocks * BLOCK].reshape(blocks, BLOCK, blocks, BLOCK, 3).mean((1, 3))
+    return float(np.abs(error).mean())
+
+
+def channels_swapped(levels: np.ndarray, expected: np.ndarray, resized: bool) -> bool:
+    """Clearly closer to BGR than to RGB, which a dull image can be while within the tolerance."""
+    return difference(levels, expected, resized) > 2 * difference(levels, expected[..., ::-1], resized) + 1
+
+
+def find_cutout(levels: np.ndarray, mean: list[float], side: int) -> np.ndarray | None:
+    """A mask of the pixels that have the fill colour, if they hold a whole square."""
+    filled = (np.abs(levels - np.float32(mean) * 255) < 1).all(axis=2)
+    sums = np.pad(filled.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
+    squares = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
+    if squares.max() < side * side:
+        return None
+    top, left = np.unravel_index(squares.argmax(), squares.shape)
+    mask = np.zeros_like(filled)
+    # Where the picture itself has the fill colour, the square's place is uncertain by up to a side.
+    near = np.s_[max(top - side, 0) : top + 2 * side, max(left - side, 0) : left + 2 * side]
+    mask[near] = filled[near]
+    return mask

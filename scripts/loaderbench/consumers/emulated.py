@@ -1,0 +1,22 @@
+"""An emulated accelerator: holds each batch for a set time and uses no CPU meanwhile."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from loaderbench.manifest import Dataset
+from loaderbench.records import Json
+
+
+def build(settings: Json, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:
+    overslept = 0.0
+
+    def step(batch: Any) -> None:
+        # Sleeps run long. Taking that off the next one keeps the mean step time true.
+        nonlocal overslept
+        hold = max(settings["step_s"] - overslept, 0)
+        started = time.perf_counter()
+        time.sleep(hold)
+        overslept = time.perf_counter() - started - hold
+
+    return step

@@ -1,0 +1,1 @@
+"""One module per dataset kind. Each has `build(settings, writer)`."""

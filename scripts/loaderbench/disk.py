@@ -1,0 +1,47 @@
+"""Writing files so that a crash or a full disk never leaves half of one behind."""
+
+import os
+import shutil
+from pathlib import Path
+
+from loaderbench.errors import UserError
+
+RESERVE_BYTES = 16_000_000  # for logs and records
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def empty_folder(path: Path) -> Path:
+    """Make `path` an empty folder, dropping whatever an interrupted job left in it."""
+    if path.exists():
+        shutil.rmtree(path)
+    path.mkdir(parents=True)
+    return path
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(Path(parent, name).stat().st_size for parent, _, names in os.walk(folder) for name in names)
+
+
+def require_free_space(folder: Path, needed_bytes: float, purpose: str) -> None:
+    needed, free = needed_bytes + RESERVE_BYTES, shutil.disk_usage(folder).free
+    if free < needed:
+        raise UserError(
+            f"not enough disk space for {purpose}: {folder} has {format_bytes(free)} free "
+            f"and about {format_bytes(needed)} is needed"
+        )
+
+
+def format_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"

@@ -1,0 +1,20 @@
+"""Errors whose message is all that a user needs to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Bad input or a bad environment. Shown without a traceback."""
+
+
+class Unsupported(Exception):
+    """The library or the machine can't do what the cell asks. The message is the reason."""
+
+
+def unknown(what: str, value: object, valid: Iterable[object]) -> str:
+    """Name a wrong value and the nearest right one."""
+    choices = {str(choice).lower(): str(choice) for choice in valid}
+    nearest = difflib.get_close_matches(str(value).lower(), choices, n=1, cutoff=0)
+    hint = f"did you mean {choices[nearest[0]]!r}?" if nearest else "none is defined"
+    return f"unknown {what} {value!r}; {hint}"

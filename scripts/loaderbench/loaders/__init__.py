@@ -1,0 +1,1 @@
+"""One adapter per library. docs/loaders.md describes what an adapter defines."""

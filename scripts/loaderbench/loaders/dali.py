@@ -1,0 +1,147 @@
+"""NVIDIA DALI over loose JPEG files: one graph, which decodes on the GPU if there is one."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from nvidia.dali import fn, math, pipeline_def, types
+from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
+
+from loaderbench.manifest import Target, image_name
+from loaderbench.toolkit.api import Batch, Feed, Request, detection_batch
+from loaderbench.toolkit.file_dataset import list_files
+from loaderbench.toolkit.transforms import cutout_side
+
+ABOUT = {
+    "packages": ["nvidia-dali-cuda130"],
+    "format": "files",
+    "workers": "threads",
+}
+
+
+def read(request: Request) -> Feed:
+    listed, cuda = list_files(request), request.device.type == "cuda"
+    detection = request.dataset.detection
+    pipeline = pipeline_def(_detection if detection else _classification)(
+        request,
+        listed,
+        batch_size=request.batch_size,
+        num_threads=max(request.workers, 1),
+        device_id=request.device.index if cuda else None,
+        seed=request.seed + request.rank,
+        prefetch_queue_depth=request.prefetch,
+    )
+    loader = DALIGenericIterator(
+        pipeline,
+        ["images", "ids", "labels", "boxes"][: 4 if detection else 2],
+        reader_name="reader",
+        auto_reset=True,
+        # A partial last batch could leave one rank a step short, so ranks fill theirs up.
+        last_batch_policy=LastBatchPolicy.PARTIAL if request.ranks == 1 else LastBatchPolicy.FILL,
+    )
+    labels = torch.zeros(request.dataset.count, dtype=torch.int64)
+    if not detection:  # the reader carries one number per file, and that is the id
+        labels[[sample_id for sample_id, _ in listed]] = torch.tensor([target["label"] for _, target in listed])
+
+    def epoch(number: int) -> Iterator[Batch]:
+        for (batch,) in loader:
+            ids = batch["ids"].view(-1).long()
+            if detection:
+                padded = zip(batch["labels"].numpy(), batch["boxes"].numpy(), strict=True)
+                targets = [(labels[labels >= 0], boxes[labels >= 0]) for labels, boxes in padded]
+                yield detection_batch(ids, batch["images"], targets)
+            else:
+                yield Batch(ids, batch["images"], labels[ids])
+
+    note = f"decodes and transforms with its own code, on the {'GPU' if cuda else 'CPU'}"
+    return Feed(epoch, (request.prefetch + 1) * request.batch_size, [note])
+
+
+def _reader_settings(request: Request) -> dict[str, Any]:
+    return {
+        "name": "reader",
+        "file_root": request.store,
+        "dont_use_mmap": request.remote,
+        "shuffle_after_epoch": True,
+        "shuffle_after_epoch_seed": request.seed,
+        "shard_id": request.rank,
+        "num_shards": request.ranks,
+        "pad_last_batch": True,  # or an epoch's last batch is filled from the next epoch
+    }
+
+
+def _classification(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any, ...]:
+    ids, size = [sample_id for sample_id, _ in listed], request.dataset.size
+    jpegs, ids = fn.readers.file(files=[image_name(each) for each in ids], labels=ids, **_reader_settings(request))
+    start = end = None
+    if request.dataset.resize:
+        extent = _extent(jpegs)
+        side = fn.reductions.min(extent)
+        start = math.floor((extent - side) / 2)
+        end = start + side
+    images = _normalised_images(request, jpegs, start, end, _coin(request))
+    if request.augment:
+        side = cutout_side(size)
+        corner = math.floor(fn.random.uniform(range=(0, size - side + 0.99), shape=2))
+        images = fn.erase(images, anchor=corner, shape=(side, side), axis_names="HW", fill_value=0)
+    return images, ids
+
+
+def _detection(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any, ...]:
+    jpegs, boxes, labels, ids = fn.readers.coco(
+        annotations_file=_write_annotations(request, listed),
+        ltrb=True,
+        image_ids=True,
+        avoid_class_remapping=True,
+        size_threshold=0,
+        **_reader_settings(request),
+    )
+    extent, flip = _extent(jpegs), _coin(request)
+    start, end = extent * 0, extent
+    # An inside-out box changes no minimum or maximum, and saves every step from an empty tensor.
+    has_boxes = labels.shape()[0] > 0
+    boxes = fn.cat(boxes, fn.reshape(fn.cat(extent, start), shape=(1, 4)))
+    labels = fn.cat(labels, np.int32([-1]))
+    if request.augment:
+        before = math.floor(fn.reductions.min(boxes[:, :2], axes=0))
+        after = extent - math.ceil(fn.reductions.max(boxes[:, 2:], axes=0) - 0.001)
+        start = math.floor(fn.random.uniform(range=(0, 0.9999), shape=2) * (before + 1)) * has_boxes
+        end = extent - math.floor(fn.random.uniform(range=(0, 0.9999), shape=2) * (after + 1)) * has_boxes
+    relative = math.clamp((boxes - fn.cat(start, start)) / fn.cat(end - start, end - start), 0, 1)
+    mirrored = 1 - fn.stack(relative[:, 2], 1 - relative[:, 1], relative[:, 0], 1 - relative[:, 3], axis=1)
+    boxes = (mirrored * flip + relative * (1 - flip)) * request.dataset.size
+    return _normalised_images(request, jpegs, start, end, flip), ids, fn.pad(labels, fill_value=-1), fn.pad(boxes)
+
+
+def _extent(jpegs: Any) -> Any:
+    """Width and height."""
+    return fn.peek_image_shape(jpegs, dtype=types.FLOAT)[1::-1]
+
+
+def _coin(request: Request) -> Any:
+    return fn.random.coin_flip(probability=0.5 if request.augment else 0)
+
+
+def _normalised_images(request: Request, jpegs: Any, start: Any, end: Any, flip: Any) -> Any:
+    dataset = request.dataset
+    images = fn.decoders.image(jpegs, device="mixed" if request.device.type == "cuda" else "cpu")
+    if start is not None:
+        images = fn.resize(images, size=(dataset.size, dataset.size), roi_start=start[::-1], roi_end=end[::-1])
+    mean, std = [255 * value for value in dataset.mean], [255 * value for value in dataset.std]
+    return fn.crop_mirror_normalize(images, dtype=types.FLOAT, output_layout="CHW", mean=mean, std=std, mirror=flip)
+
+
+def _write_annotations(request: Request, listed: list[tuple[int, Target]]) -> str:
+    """DALI's COCO reader takes its list of files from annotations, so this is also how it is filtered."""
+    annotations = [
+        {"image_id": sample_id, "category_id": label, "bbox": [left, top, right - left, bottom - top]}
+        for sample_id, target in listed
+        for label, (left, top, right, bottom) in zip(target["labels"], target["boxes"], strict=True)
+    ]
+    images = [{"id": sample_id, "file_name": image_name(sample_id)} for sample_id, _ in listed]
+    categories = [{"id": label} for label in range(len(request.dataset.classes))]
+    path = request.scratch / "annotations.json"
+    path.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    return str(path)

@@ -1,0 +1,75 @@
+"""Deep Lake 4: a columnar store, read at random through a DataLoader."""
+
+import os
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import deeplake
+import numpy as np
+from deeplake import types
+
+from loaderbench.manifest import Dataset
+from loaderbench.records import Json
+from loaderbench.toolkit.api import Feed, Request
+from loaderbench.toolkit.transforms import Example
+
+ABOUT = {"packages": ["deeplake"], "notes": ["decodes with its own decoder, on threads of its own"]}
+
+ROWS_PER_APPEND = 256
+BYTES_PER_COMMIT = 128_000_000  # it holds rows in memory until they are committed
+
+
+def write(dataset: Dataset, store: Path, options: Json) -> None:
+    table = deeplake.create(str(store))
+    table.add_column("id", types.Int64())
+    table.add_column("image", types.Image(sample_compression="jpeg"))
+    if dataset.detection:
+        table.add_column("labels", types.Array("int64", dimensions=1))
+        table.add_column("boxes", types.Array("float64", dimensions=2))
+    else:
+        table.add_column("label", types.Int64())
+
+    samples, uncommitted = dataset.samples(), 0
+    while some := list(islice(samples, ROWS_PER_APPEND)):
+        columns = {"id": [entry.id for entry, _ in some], "image": [jpeg for _, jpeg in some]}
+        targets = [entry.target for entry, _ in some]
+        if dataset.detection:
+            columns["labels"] = [np.array(target["labels"], np.int64) for target in targets]
+            columns["boxes"] = [np.array(target["boxes"], np.float64).reshape(-1, 4) for target in targets]
+        else:
+            columns["label"] = [target["label"] for target in targets]
+        table.append(columns)
+        uncommitted += sum(len(jpeg) for _, jpeg in some)
+        if uncommitted > BYTES_PER_COMMIT:
+            table.commit()
+            uncommitted = 0
+    table.commit()
+
+
+def read(request: Request) -> Feed:
+    table = deeplake.open_read_only(request.store, creds=_credentials() if request.remote else None)
+    detection, transform = request.dataset.detection, request.transform
+    if request.filter:
+        with request.filtering("query"):
+            test = "CONTAINS(labels, {})" if detection else "label = {}"
+            table = table.query(f"SELECT * WHERE {' OR '.join(map(test.format, sorted(request.filter.labels)))}")
+            len(table)  # makes the query run
+    fields = ("labels", "boxes") if detection else ("label",)
+
+    def prepare(row: Any) -> Example:
+        return transform(row["id"], row["image"], {field: row[field] for field in fields})
+
+    return request.shuffled_feed(table.pytorch(transform=prepare))
+
+
+def _credentials() -> dict[str, str]:
+    variables = {
+        "aws_access_key_id": "AWS_ACCESS_KEY_ID",
+        "aws_secret_access_key": "AWS_SECRET_ACCESS_KEY",
+        "aws_session_token": "AWS_SESSION_TOKEN",
+        "aws_region": "AWS_REGION",
+        "endpoint_url": "AWS_ENDPOINT_URL",
+    }
+    credentials = {key: os.environ[name] for key, name in variables.items() if name in os.environ}
+    return credentials | ({"s3_force_path_style": "true"} if "endpoint_url" in credentials else {})

@@ -1,0 +1,96 @@
+"""Hub 2.8.5, the last release before it became Deep Lake: chunks, streamed through a shuffle buffer."""
+
+import json
+import os
+import time
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from loaderbench.manifest import Dataset, labels_of
+from loaderbench.records import Json
+from loaderbench.toolkit.api import Feed, Request, collate
+
+ABOUT = {
+    "packages": ["hub"],
+    "variables": {"BUGGER_OFF": "true"},  # no usage reports
+    "notes": ["shuffles chunks, then through a buffer of decoded samples"],
+}
+
+TENSORS = ["images", "labels", "boxes"]
+
+
+def _import_hub() -> ModuleType:
+    # At import it asks PyPI for a newer version, unless it has a fresh answer. The home is the job's own.
+    answer = Path.home() / ".activeloop" / "pypi_version.json"
+    answer.parent.mkdir(exist_ok=True)
+    draft = answer.with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(["0.0.0", time.time()]))
+    draft.replace(answer)  # in one step, as other ranks are reading it
+    import hub
+
+    return hub
+
+
+hub = _import_hub()
+
+
+def write(dataset: Dataset, store: Path, options: Json) -> None:
+    # Its write cache would otherwise hold the whole dataset.
+    with hub.empty(str(store), memory_cache_size=128) as table:
+        table.create_tensor("images", htype="image", sample_compression="jpeg")
+        table.create_tensor("labels", htype="class_label")
+        if dataset.detection:
+            table.create_tensor("boxes", htype="bbox", coords={"type": "pixel", "mode": "LTRB"})
+        for entry, jpeg in dataset.samples():
+            row = {
+                "images": hub.core.sample.Sample(buffer=jpeg, compression="jpeg"),
+                "labels": np.array(labels_of(entry.target), np.uint32),
+            }
+            if dataset.detection:
+                row["boxes"] = np.array(entry.target["boxes"], np.float32).reshape(-1, 4)
+            table.append(row)
+
+
+def read(request: Request) -> Feed:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL")
+    credentials = {"endpoint_url": endpoint} if request.remote and endpoint else None
+    table = hub.load(request.store, read_only=True, creds=credentials, verbose=False)
+    if request.filter:
+        with request.filtering("query"):
+            query = " or ".join(f"{label} in labels" for label in sorted(request.filter.labels))
+            table = table.filter(query, progressbar=False)
+    if request.filter or request.ranks > 1:
+        # Hub would drop the same last rows in every epoch to make the ranks even, so the rows are padded.
+        rows = list(table.index.values[0].indices(request.dataset.count))
+        table = table[:]
+        table.index.values[0].value = rows + rows[-1:] * (-len(rows) % request.ranks)  # it can't shuffle a tuple
+    detection, transform = request.dataset.detection, request.transform
+
+    def prepare(row: dict[str, Any]) -> dict[str, np.ndarray]:
+        target = {"labels": row["labels"], "boxes": row["boxes"]} if detection else {"label": row["labels"][0]}
+        example = transform(row["index"][0], row["images"], target)
+        return {name: np.asarray(value) for name, value in example.items()}  # its buffer weighs only arrays
+
+    settings = {
+        "tensors": TENSORS if detection else TENSORS[:2],
+        "transform": prepare,
+        "batch_size": request.batch_size,
+        "num_workers": request.workers,
+        "buffer_size": request.shuffle_buffer * 12 * request.dataset.size**2 / hub.constants.MB,
+        "collate_fn": collate,
+        "pin_memory": request.device.type == "cuda",
+        "use_local_cache": False,  # with it, workers lose samples
+        "drop_last": False,
+    }
+    notes = ["each rank keeps the same part of the dataset in every epoch"] if request.ranks > 1 else []
+    if request.workers:
+        loader = table.pytorch(shuffle=True, **settings)
+    else:
+        from hub.integrations.pytorch.pytorch import create_dataloader
+
+        loader = create_dataloader(table, tobytes=False, return_index=True, pad_tensors=False, **settings)
+        notes.append("with 0 workers its shuffle buffer is put in by hand, as pytorch() leaves it out")
+    return Feed(lambda number: loader, request.shuffle_buffer + request.read_ahead, notes)

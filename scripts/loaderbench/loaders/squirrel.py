@@ -1,0 +1,68 @@
+"""Squirrel: MessagePack shards, streamed through a shuffle buffer."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from squirrel.driver import MessagepackDriver
+from squirrel.iterstream import IterableSource
+from squirrel.iterstream.torch_composables import SplitByWorker, TorchIterable
+from torch.utils.data import DataLoader
+
+from loaderbench.manifest import Dataset
+from loaderbench.records import Json
+from loaderbench.toolkit import shards
+from loaderbench.toolkit.api import Batch, Feed, Request
+
+ABOUT = {
+    "packages": ["squirrel-core"],
+    "s3_packages": ["s3fs"],
+    "notes": ["shuffles shards, then through a buffer", "its shards are gzipped, so it also decompresses"],
+}
+
+
+def write(dataset: Dataset, store: Path, options: Json) -> None:
+    sink = MessagepackDriver(str(store)).store
+    for number, samples in enumerate(shards.split_into_shards(dataset, store, options)):
+        shard = [{"id": entry.id, "jpeg": jpeg, "target": entry.target} for entry, jpeg in samples]
+        sink.set(shard, key=f"{number:06d}")
+
+
+def read(request: Request) -> Feed:
+    # Keys come from the index: listing S3 here would leave forked workers with a dead connection.
+    keep, index = request.filter, request.read_file(shards.INDEX)
+    counts = shards.count_matches(index, None)
+    keys = [f"{number:06d}" for number in range(len(counts))]
+    if keep:
+        with request.filtering("stream predicate"):
+            counts = shards.count_matches(index, keep.labels) if request.ranks > 1 else []
+    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else {}
+    driver = MessagepackDriver(request.store, storage_options=options)
+
+    def stream(keys: list[str], **settings: Any) -> Any:
+        samples = driver.get_iter(keys_iterable=keys, max_workers=1, **settings)
+        return samples.filter(lambda sample: keep(sample["target"])) if keep else samples
+
+    def read_shard(number: int) -> Any:
+        return stream([keys[number]])
+
+    def epoch(number: int) -> Iterable[Batch]:
+        seed = request.seed + number
+        if request.ranks == 1:
+            # Without the seed each worker shuffles differently, and the split repeats and drops shards.
+            shuffle = {"shuffle_key_buffer": len(keys), "key_shuffle_kwargs": {"seed": seed, "initial": len(keys)}}
+            source = stream(keys, key_hooks=[SplitByWorker], **shuffle)
+        else:
+            stretches = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
+            source = IterableSource(stretches)
+        examples = (
+            source.shuffle(request.shuffle_buffer)
+            .map(lambda sample: request.transform(sample["id"], sample["jpeg"], sample["target"]))
+            # Its checks don't see a split made by hooks or by stretches. The audit does.
+            .compose(TorchIterable, enforce_rank_check=False, enforce_worker_check=False)
+        )
+        return DataLoader(examples, **request.loader_settings())
+
+    return Feed(epoch, request.read_ahead, [shards.SPLIT_NOTE] if request.ranks > 1 else [])

@@ -1,0 +1,115 @@
+"""Resolving the names in a grid: loaders, consumers and storages."""
+
+import ast
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from loaderbench.errors import UserError, unknown
+from loaderbench.planning.layout import ADAPTERS, ENVS
+from loaderbench.planning.study import missing_path
+from loaderbench.records import Json
+
+ABOUT_DEFAULTS: Json = {
+    "packages": [],
+    "s3_packages": [],
+    "format": None,
+    "workers": "processes",
+    "unsupported": {},
+    "variables": {},
+    "notes": [],
+}
+SHIPPED_STORAGES: dict[str, Json] = {
+    "s3": {},
+    "lan": {"rtt_ms": 1, "bandwidth_mb_s": 125},
+    "wan": {"rtt_ms": 30, "bandwidth_mb_s": 25},
+}
+LONGEST_STEP_MS = 60_000
+
+
+@dataclass(frozen=True)
+class Loader:
+    name: str
+    adapter: Path
+    env: Path
+    options: Json
+    about: Json
+
+
+def shipped_loaders() -> list[str]:
+    return sorted(path.stem for path in ADAPTERS.glob("[!_]*.py"))
+
+
+def resolve_loader(name: str, study: Json) -> Loader:
+    shipped = shipped_loaders()
+    if name not in (*shipped, *study["loaders"]):
+        raise UserError(unknown("loader", name, (*shipped, *study["loaders"])))
+    entry = study["loaders"].get(name, {"adapter": name})
+    if entry["adapter"] in shipped:
+        adapter, env = ADAPTERS / f"{entry['adapter']}.py", ENVS / f"{entry['adapter']}.yaml"
+    elif entry["adapter"].endswith(".py"):
+        adapter, env = Path(entry["adapter"]), ENVS / "pytorch.yaml"
+    else:
+        raise UserError(unknown("adapter", entry["adapter"], shipped))
+    env = Path(entry.get("env", env))
+    for path in (adapter, env):
+        if not path.is_file():
+            raise UserError(missing_path("file", path))
+    if env.suffix not in (".yaml", ".yml"):
+        raise UserError(f"{env}: an env file's name must end in .yaml")
+    return Loader(name, adapter, env, entry.get("options", {}), _read_about(adapter))
+
+
+def _read_about(adapter: Path) -> Json:
+    """An adapter's ABOUT, read without running it, as its library isn't installed here."""
+    about: Json = {}
+    try:
+        for node in ast.parse(adapter.read_bytes()).body:
+            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "ABOUT":
+                about = dict(ast.literal_eval(node.value))
+    except SyntaxError as error:
+        raise UserError(f"{adapter}, line {error.lineno}: {error.msg}") from None
+    except (TypeError, ValueError):
+        raise UserError(f"{adapter}: ABOUT must be a dictionary of plain values") from None
+    for key in about.keys() - ABOUT_DEFAULTS.keys():
+        raise UserError(f"{adapter}: ABOUT: {unknown('key', key, ABOUT_DEFAULTS)}")
+    return ABOUT_DEFAULTS | about
+
+
+def resolve_consumer(name: str, study: Json) -> Json:
+    if step := re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name):
+        if not 0 < (milliseconds := float(step[1])) <= LONGEST_STEP_MS:
+            raise UserError(f"{name!r}: a step takes more than 0 and at most {LONGEST_STEP_MS} ms")
+        return {"name": f"step:{milliseconds:g}ms", "module": "emulated", "real": False, "step_s": milliseconds / 1e3}
+    known: dict[str, Json] = {
+        "none": {"module": "none", "real": False},
+        "resnet18": {"module": "classifier", "real": True, "task": "classification", "model": "resnet18"},
+        "fasterrcnn": {"module": "detector", "real": True, "task": "detection", "size": study["fasterrcnn_size"]},
+    }
+    if name not in known:
+        digits = re.search(r"\d+", name)
+        raise UserError(unknown("consumer", name, [*known, f"step:{digits[0] if digits else 36}ms"]))
+    return {"name": name, **known[name]}
+
+
+def resolve_storage(name: str, study: Json) -> Json | None:
+    """None for the local disk."""
+    storages = SHIPPED_STORAGES | study["storages"]
+    if name == "local":
+        return None
+    if name not in storages:
+        raise UserError(unknown("storage", name, ["local", *storages]))
+    entry = storages[name]
+    if "bucket" not in entry:
+        if stray := entry.keys() - {"rtt_ms", "bandwidth_mb_s"}:
+            raise UserError(f"storage {name!r} has `{min(stray)}` but no `bucket`")
+        return {"bucket": None, "rtt_ms": 0, "bandwidth_mb_s": None} | entry
+    if stray := entry.keys() & {"rtt_ms", "bandwidth_mb_s"}:
+        raise UserError(f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`")
+    endpoint = entry.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    if endpoint and (urlsplit(endpoint).scheme not in ("http", "https") or "@" in endpoint):
+        raise UserError(f"storage {name!r}: the endpoint must be an http or https URL without credentials")
+    prefix = "/".join([*filter(None, entry.get("prefix", "").split("/")), "loaderbench"])
+    return {"region": None} | entry | {"prefix": prefix, "endpoint": endpoint and endpoint.rstrip("/")}

@@ -1,0 +1,82 @@
+"""Digests that go into jobs' names, so that a job runs again exactly when something it depends on changes."""
+
+import ast
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from loaderbench.disk import format_bytes, write_atomically
+from loaderbench.planning.layout import PACKAGE, ROOT, user_cache
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:14]
+
+
+@cache
+def code_digest(*files: Path) -> str:
+    """Of these files, and of every loaderbench module that they import, directly or not."""
+    found, pending = set(), list(files)
+    while pending:
+        if (file := pending.pop()) not in found:
+            found.add(file)
+            pending += _imported_files(file)
+    return digest(sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in found))
+
+
+@cache
+def _imported_files(file: Path) -> list[Path]:
+    names = []
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    paths = (PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in names if name.startswith("loaderbench."))
+    return [path for path in paths if path.exists()]
+
+
+def content_digest(root: Path, list_files: Callable[[], Iterable[str]]) -> tuple[str, int, int]:
+    """A digest of the files' names and contents, their count and their bytes.
+
+    They are read only when their sizes or times have changed since the last look, so a touch changes nothing.
+    """
+    stamps, count, total_bytes = hashlib.sha256(), 0, 0
+    for name in list_files():
+        count += 1
+        stamps.update(os.fsencode(name))
+        with suppress(OSError):
+            status = os.stat(f"{root}/{name}")  # noqa: PTH116  (pathlib would double the time)
+            total_bytes += status.st_size
+            stamps.update(f"\0{status.st_size},{status.st_mtime_ns},{status.st_ctime_ns}\0".encode())
+
+    memo = user_cache() / "folders" / digest(str(root), stamps.hexdigest())
+    if memo.exists():
+        return memo.read_text(), count, total_bytes
+    if total_bytes > 1e9:
+        print(f"Reading {format_bytes(total_bytes)} in {root} to see what has changed", file=sys.stderr)
+    contents = hashlib.sha256()
+    for name in list_files():
+        contents.update(os.fsencode(name) + b"\0")
+        # The scan names unreadable files.
+        with suppress(OSError), open(f"{root}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            while block := file.read(1 << 16):
+                contents.update(block)
+    with suppress(OSError):  # it only saves time
+        write_atomically(memo, contents.hexdigest())
+    return contents.hexdigest(), count, total_bytes
+
+
+def revision() -> str:
+    """The checkout's commit, marked if it has changes."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        if (ROOT / ".git").exists():
+            command = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=12"]
+            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    return "unknown"

@@ -1,0 +1,118 @@
+"""The study's tables, and the ways in which figures and conclusions slice them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from loaderbench.disk import write_atomically
+from loaderbench.records import Json
+from loaderbench.report.metrics import MEASURES
+from loaderbench.report.statistics import is_tie
+
+CELL = [
+    *("experiment", "dataset", "loader", "recipe", "consumer", "batch_size", "workers", "ranks"),
+    *("filter", "storage", "cache"),
+]
+AUDIT = ["expected", "delivered", "missing", "duplicates", "pixel_error", "shuffle_score"]
+CONTEXT = ["bound", "synthetic", "warnings", "notes", "device", "hardware", "file_system", "versions", "log"]
+SUMMARY_COLUMNS = [
+    *(*CELL, "status", "reason", "repeats", "samples_per_s", "ci_low", "ci_high", "place", "ties_with_best"),
+    *(*MEASURES, *AUDIT, "filter_method", *CONTEXT),
+]
+RUNS_COLUMNS = [
+    *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),
+    *("host", "usable_cores", "started", "revision", "record"),
+]
+TEXT_COLUMNS = ["reason", "warnings", "hardware", "log"]
+# Cells are compared only when they share all of these. Within one, each loader may be at its best tuning.
+SCENARIO = ["dataset", "consumer", "ranks", "filter", "storage", "cache", "bound", "hardware"]
+TUNING = ["recipe", "batch_size", "workers"]
+PLAIN = {"ranks": 1, "filter": "", "storage": "local"}
+
+
+def frame(rows: list[Json], columns: list[str]) -> pd.DataFrame:
+    """The rows, with at least these columns."""
+    table = pd.DataFrame(rows)
+    table = table.reindex(columns=list(dict.fromkeys([*columns, *table.columns])))
+    return table.astype(dict.fromkeys(TEXT_COLUMNS, object)).fillna(dict.fromkeys(TEXT_COLUMNS, ""))
+
+
+def add_places(cells: list[Json]) -> None:
+    """Among the ok cells that differ only in their loader: 1 + how many are measurably faster."""
+    groups: dict[tuple[object, ...], list[Json]] = {}
+    for cell in cells:
+        if cell["status"] == "ok":
+            groups.setdefault(tuple(cell[key] for key in ("experiment", *SCENARIO, *TUNING)), []).append(cell)
+    for rivals in groups.values():
+        best = max(rivals, key=lambda cell: cell["samples_per_s"])
+        for cell in rivals:
+            faster = (rival for rival in rivals if rival["samples_per_s"] > cell["samples_per_s"])
+            cell["place"] = 1 + sum(not is_tie(rival["rates"], cell["rates"]) for rival in faster)
+            cell["ties_with_best"] = is_tie(best["rates"], cell["rates"])
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    def as_text(value: object) -> object:
+        # A spreadsheet would run a name such as =1+1.
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    whole = [name for name in (*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched") if name in table]
+    table = table.assign(**{name: table[name].astype(float).round().astype("Int64") for name in whole})
+    text = {name: table[name].map(as_text) for name in table.select_dtypes(["object", "string"])}
+    write_atomically(path, table.assign(**text).to_csv(index=False, float_format="%.6g"))
+
+
+def ok_cells(summary: pd.DataFrame) -> pd.DataFrame:
+    """Each measured cell once, however many experiments share it."""
+    return summary[summary.status == "ok"].drop_duplicates([*SCENARIO, *TUNING, "loader"])
+
+
+def plain(cells: pd.DataFrame) -> pd.DataFrame:
+    """One rank, no filter, local disk."""
+    return cells[(cells[list(PLAIN)] == pd.Series(PLAIN)).all(axis=1)]
+
+
+def best_per_loader(cells: pd.DataFrame) -> pd.DataFrame:
+    """Each loader's fastest cell, the fastest loader first."""
+    return cells.sort_values("samples_per_s", ascending=False).drop_duplicates("loader")
+
+
+def scenarios(cells: pd.DataFrame, ignoring: str = "") -> Iterator[pd.DataFrame]:
+    for _, group in cells.groupby([key for key in SCENARIO if key != ignoring], sort=False):
+        yield group
+
+
+def against_baseline(cells: pd.DataFrame, axis: str, baseline: object) -> pd.DataFrame:
+    """Cells off the baseline on one axis, each with its twin on the baseline as the columns base_*."""
+    keys = [key for key in (*SCENARIO, *TUNING, "loader") if key != axis]
+    twins = cells[cells[axis] == baseline].set_index(keys).add_prefix("base_")
+    return cells[cells[axis] != baseline].join(twins, on=keys, how="inner")
+
+
+def describe_scenario(cell: pd.Series, without: str = "") -> str:
+    parts = {
+        "dataset": cell.dataset,
+        "consumer": "no model" if cell.consumer == "none" else cell.consumer,
+        "ranks": f"{cell.ranks} ranks" if cell.ranks > 1 else "",
+        "filter": f"filter {cell['filter']}" if cell["filter"] else "",
+        "storage": f"from {cell.storage}" if cell.storage != "local" else "",
+        "bound": "" if "second" in cell.bound else cell.bound,
+    }
+    return ", ".join(text for axis, text in parts.items() if text and axis != without)
+
+
+def support_table(summary: pd.DataFrame) -> pd.DataFrame:
+    """For each loader, dataset and mode: the worst that happened to any of its cells."""
+    modes = pd.DataFrame(
+        {"filter": summary["filter"] != "", "ranks": summary.ranks > 1, "S3": summary.storage != "local"}
+    )
+    cells = summary.assign(
+        mode=[" + ".join(modes.columns[list(row)]) or "default" for row in modes.itertuples(index=False)],
+        severity=summary.status.map({"ok": 0, "unsupported": 1, "invalid": 2, "failed": 3}),
+    )
+    groups = cells.groupby(["loader", "dataset", "mode"], sort=False)
+    table = cells.loc[groups.severity.idxmax(), ["loader", "dataset", "mode", "status", "reason"]]
+    ran = groups.severity.agg(lambda severities: (severities == 0).sum()).to_numpy()
+    table = table.assign(cells=groups.size().to_numpy(), ok_cells=ran)
+    return table.assign(status=table.status.mask((table.status == "unsupported") & (table.ok_cells > 0), "partly"))

@@ -1,0 +1,1 @@
+"""Running one job: supervision, ranks and timing."""

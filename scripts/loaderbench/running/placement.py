@@ -1,0 +1,116 @@
+"""Put a store where its cell reads it from: a disk, node-local scratch or S3. None of this is timed."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from loaderbench.disk import folder_bytes, require_free_space
+from loaderbench.errors import UserError
+from loaderbench.hardware import file_system
+from loaderbench.records import Json
+
+
+@dataclass
+class Placement:
+    store: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # for the job's processes
+    facts: Json = field(default_factory=dict)  # for its record
+    fault: Callable[[], str] = lambda: ""  # polled while it runs
+
+
+@contextmanager
+def place_store(job: Json, scratch: Path) -> Iterator[Placement]:
+    storage = job.get("storage")
+    with ExitStack() as stack:
+        if storage and storage["bucket"]:
+            yield _own_bucket(job)
+        elif "cell" not in job:
+            yield Placement(job.get("store"))
+        elif storage:
+            yield _embedded_server(job, scratch, stack)
+        else:
+            store = Path(job["store"])
+            if job["stage_dir"]:
+                store = _private_copy(store, _stage_folder(job["stage_dir"]), shutil.copy, stack)
+            facts = {"file_system": file_system(store), "staged": bool(job["stage_dir"])}
+            if job["stage"] == "measure":
+                facts["fits_in_memory"] = _warm_page_cache(store)
+            yield Placement(str(store), facts=facts)
+
+
+def _own_bucket(job: Json) -> Placement:
+    from loaderbench.storage.client import measure_link, own_bucket_variables
+
+    variables = own_bucket_variables(job["storage"])
+    if "cell" not in job:
+        return Placement(job.get("store"), variables)
+    facts = {"file_system": "s3", **measure_link(variables, job["root"])}
+    return Placement(f"{job['root']}/store", variables, facts)
+
+
+def _embedded_server(job: Json, scratch: Path, stack: ExitStack) -> Placement:
+    from loaderbench.storage import minio
+    from loaderbench.storage.client import measure_link
+    from loaderbench.storage.relay import relay_to
+
+    # Two servers can't share a folder, so each job gets its own. Objects never change, so links will do.
+    uploaded = Path(job["uploaded"])
+    if job["stage_dir"]:
+        folder = _private_copy(uploaded, _stage_folder(job["stage_dir"]), shutil.copy, stack)
+    else:
+        folder = _private_copy(uploaded, uploaded.parent, _link_objects, stack)
+    _warm_page_cache(folder)
+    server = stack.enter_context(minio.serve(job["minio"], folder, scratch))
+    storage = job["storage"]
+    relay = stack.enter_context(relay_to(server.port, storage["rtt_ms"], storage["bandwidth_mb_s"]))
+    variables = server.variables(relay.port)
+    facts = {"file_system": f"s3 on {file_system(folder)}", "staged": bool(job["stage_dir"])}
+    facts |= measure_link(variables, job["root"])
+    probed = relay.wait_until_idle()
+    stack.callback(lambda: facts.update(bytes_fetched=relay.down.bytes_carried - probed))
+    return Placement(
+        f"{job['root']}/store",
+        {**variables, "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"},
+        facts,
+        lambda: "" if server.process.poll() is None else "the S3 server died",
+    )
+
+
+def _stage_folder(setting: str) -> Path:
+    """Expanded here, as a variable such as $TMPDIR has its value only on the node."""
+    folder = Path(os.path.expandvars(setting)).expanduser()
+    if not folder.is_dir():
+        raise UserError(f"stage_dir {setting!r} is not a folder on {os.uname().nodename}")
+    return folder
+
+
+def _private_copy(source: Path, parent: Path, copy: Callable[[str, str], object], stack: ExitStack) -> Path:
+    if copy is shutil.copy:
+        require_free_space(parent, folder_bytes(source), "staging the store")
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="loaderbench-", dir=parent)), "data")
+    shutil.copytree(source, folder, copy_function=copy)
+    os.sync()
+    return folder
+
+
+def _link_objects(source: str, target: str) -> None:
+    (shutil.copy if "/.minio.sys/" in source else os.link)(source, target)
+
+
+def _warm_page_cache(store: Path) -> bool:
+    """Read the store once, so that no repeat finds it colder than another. Returns whether it fits."""
+    if folder_bytes(store) > 0.8 * psutil.virtual_memory().available:
+        return False
+    block = bytearray(1 << 20)
+    for parent, _, names in os.walk(store):
+        for name in names:
+            with Path(parent, name).open("rb", buffering=0) as file:
+                while file.readinto(block):
+                    pass
+    return True

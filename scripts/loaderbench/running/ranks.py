@@ -1,0 +1,66 @@
+"""This process's place among a cell's ranks, and how it talks to the others."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from loaderbench.errors import Unsupported, UserError
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int
+    count: int
+    device: torch.device
+    control: Any  # a gloo group, so that keeping in step never waits for a GPU
+
+    def add_up(self, *values: int) -> list[int]:
+        if self.count == 1:
+            return list(values)
+        totals = torch.tensor(values)
+        dist.all_reduce(totals, group=self.control)
+        return totals.tolist()
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.count
+        if self.count > 1:
+            dist.all_gather_object(values, value, group=self.control)
+        return values
+
+    def synchronise_device(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+
+@contextmanager
+def join_ranks(device_type: str, count: int) -> Iterator[Ranks]:
+    rank = int(os.environ["RANK"]) if count > 1 else 0
+    device = _claim_gpu(rank, count) if device_type == "cuda" else torch.device("cpu")
+    control = None
+    if count > 1:
+        dist.init_process_group("nccl" if device_type == "cuda" else "gloo")
+        control = dist.new_group(backend="gloo")
+    yield Ranks(rank, count, device, control)
+    if count > 1:
+        dist.barrier(group=control)
+        dist.destroy_process_group()
+
+
+def _claim_gpu(rank: int, count: int) -> torch.device:
+    if torch.version.cuda is None:
+        raise UserError(
+            f"this is a GPU job, but its torch {torch.__version__} is a CPU build. "
+            "Install a CUDA build, or set device=cpu"
+        )
+    if not torch.cuda.is_available():
+        raise UserError("this is a GPU job, but torch finds no working GPU; check the driver with nvidia-smi")
+    if count > torch.cuda.device_count():
+        raise Unsupported(f"{count} ranks need {count} GPUs, and there are {torch.cuda.device_count()}")
+    torch.cuda.set_device(rank)
+    return torch.device("cuda", rank)

@@ -1,0 +1,31 @@
+"""Draw every figure that the study has cells for."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from loaderbench.disk import empty_folder
+from loaderbench.figures import comparisons, overview, speed, times
+from loaderbench.figures.canvas import Canvas
+from loaderbench.records import Json, read_record
+from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
+
+
+def run(job: Json) -> Json:
+    folder = Path(job["folder"])
+    tables = read_record(folder / "tables.json")
+    summary = frame(tables["cells"], SUMMARY_COLUMNS)
+    canvas = Canvas(empty_folder(folder / "figures"), summary)
+    overview.support(canvas, summary)
+    overview.conversion(canvas, pd.DataFrame(tables["conversions"]))
+    if len(cells := ok_cells(summary)):
+        speed.ranking(canvas, cells)
+        speed.by_axis(canvas, summary, "workers", "Workers")
+        speed.by_axis(canvas, summary, "batch_size", "Batch size (samples)")
+        speed.estimator(canvas, cells)
+        comparisons.with_and_without_model(canvas, cells)
+        comparisons.effects(canvas, cells)
+        times.timeline(canvas, cells)
+        times.early_speed(canvas, cells)
+        times.by_storage(canvas, cells)
+    return {"headline": f"{len(list(canvas.folder.glob('*.png')))} figures"}
