@@ -60,13 +60,19 @@ def run_job(job: Json, plan: Json, log: IO[str]) -> Json:
             "usable_cores": usable_cores(),
             "revision": plan["revision"],
         },
-        **{key: job[key] for key in ("cell", "consumer", "bound", "repeat", "device", "options") if key in job},
+        **{
+            key: job[key]
+            for key in ("cell", "consumer", "bound", "repeat", "device", "options")
+            if key in job
+        },
     }
     if "audit" in job and (verdict := read_record(job["audit"])["result"])["status"] != "ok":
         return {**record, "result": {"status": verdict["status"], "reason": verdict["reason"]}}
 
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
+        scratch = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True))
+        )
         placement = stack.enter_context(place_store(job, scratch))
         stack.callback(kill_descendants)
         record |= supervise(job, plan["limits"], placement, scratch, log)

@@ -64,7 +64,9 @@ def _transform_faults(ranks: list[Observations]) -> list[str]:
         "crop": visible["crop"] >= 8 and applied["crop"] < visible["crop"] / 4,
     }
     return [
-        f"{name} applied to {applied[name]} of {visible[name]} checked samples" for name in wrong if wrong[name]
+        f"{name} applied to {applied[name]} of {visible[name]} checked samples"
+        for name in wrong
+        if wrong[name]
     ]
 
 

@@ -13,7 +13,10 @@ PAIRING = "Each pair shares its workers and batch size."
 
 
 def _pairs(canvas: Canvas, cells: pd.DataFrame, axis: str, baseline: object) -> list[pd.DataFrame]:
-    return [canvas.in_order(best_per_loader(group)) for group in scenarios(against_baseline(cells, axis, baseline))]
+    return [
+        canvas.in_order(best_per_loader(group))
+        for group in scenarios(against_baseline(cells, axis, baseline))
+    ]
 
 
 def with_and_without_model(canvas: Canvas, cells: pd.DataFrame) -> None:
@@ -22,15 +25,21 @@ def with_and_without_model(canvas: Canvas, cells: pd.DataFrame) -> None:
         colours = [canvas.colour(loader) for loader in pairs.loader]
         axes.hlines(rows, pairs.samples_per_s, pairs.base_samples_per_s, colours, lw=1, alpha=0.4)
         for prefix, fill in (("base_", "white"), ("", colours)):
-            rate, low, high = (pairs[prefix + name].to_numpy() for name in ("samples_per_s", "ci_low", "ci_high"))
+            rate, low, high = (
+                pairs[prefix + name].to_numpy() for name in ("samples_per_s", "ci_low", "ci_high")
+            )
             error_bars(axes, rate, low, high, rows)
             axes.scatter(rate, rows, facecolors=fill, edgecolors=colours, linewidths=1.5, zorder=3)
         both = pairs[["samples_per_s", "base_samples_per_s"]].to_numpy()
-        axes.set(xlabel=f"{RATE_LABEL}, log scale", xlim=(both.min() / 2, both.max() * 2), ylim=(len(rows) - 0.5, -0.5))
+        axes.set(
+            xlabel=f"{RATE_LABEL}, log scale",
+            xlim=(both.min() / 2, both.max() * 2),
+            ylim=(len(rows) - 0.5, -0.5),
+        )
         axes.set_yticks(rows, pairs.loader)
         log_scale(axes, "x")
         axes.grid(axis="x")
-        canvas.title(axes, pairs.iloc[0])
+        canvas.title(axes, pairs)
 
     legend = [
         Line2D([], [], linestyle="", marker="o", color="#555555", markerfacecolor=fill, label=label)
@@ -57,7 +66,7 @@ def effects(canvas: Canvas, cells: pd.DataFrame) -> None:
             times = [(1000 * seconds, np.nan, np.nan) for seconds in pairs.filter_setup_s.fillna(0)]
             canvas.bars(axes, pairs.loader, times, "Setting the filter up (ms)")
             axes.set_yticks(range(len(pairs)), pairs.loader + ": " + pairs.filter_method)
-        canvas.title(axes, pairs.iloc[0], detail=f"on {pairs.device.iloc[0]}" if against == "one rank" else "")
+        canvas.title(axes, pairs, detail=f"on {pairs.device.iloc[0]}" if against == "one rank" else "")
 
     for axis, (name, heading, against) in figures.items():
         kinds = (against, "") if axis == "filter" else (against,)  # a second panel for the set-up time

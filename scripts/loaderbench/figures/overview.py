@@ -9,7 +9,13 @@ from matplotlib.patches import Rectangle
 from loaderbench.figures.canvas import Canvas
 from loaderbench.report.tables import support_table
 
-FILLS = {"ok": "#CCE8DD", "partly": "#E6F0D5", "unsupported": "#E8E8E8", "invalid": "#F7DFA8", "failed": "#F2BFA0"}
+FILLS = {
+    "ok": "#CCE8DD",
+    "partly": "#E6F0D5",
+    "unsupported": "#E8E8E8",
+    "invalid": "#F7DFA8",
+    "failed": "#F2BFA0",
+}
 
 
 def support(canvas: Canvas, summary: pd.DataFrame) -> None:
@@ -38,7 +44,9 @@ def support(canvas: Canvas, summary: pd.DataFrame) -> None:
 def conversion(canvas: Canvas, conversions: pd.DataFrame) -> None:
     def panel(axes: Axes, content: tuple[pd.DataFrame, str]) -> None:
         group, column = content
-        values, label = (group.seconds, "Time (s)") if column == "seconds" else (group.bytes / 1e6, "Size (MB)")
+        values, label = (
+            (group.seconds, "Time (s)") if column == "seconds" else (group.bytes / 1e6, "Size (MB)")
+        )
         canvas.bars(axes, group.loader, [(value, math.nan, math.nan) for value in values], label)
         if column == "bytes":
             axes.axvline(group.source_bytes.iloc[0] / 1e6, color="#555555", lw=0.8, linestyle="--")
@@ -51,6 +59,8 @@ def conversion(canvas: Canvas, conversions: pd.DataFrame) -> None:
             "Timed once, possibly beside other jobs. Loaders that read loose files share one plain copy. "
             "The dashed line is the size of the JPEGs."
         )
-        if others := sorted(set(conversions.hardware) - {label.rpartition(", ")[0] + ", no GPU" for label in canvas.hardware}):
+        if others := sorted(
+            set(conversions.hardware) - {label.rpartition(", ")[0] + ", no GPU" for label in canvas.hardware}
+        ):
             note += f" Converted on {'; '.join(others)}."
         canvas.draw("conversion", "Conversion time and size", panels, panel, note, size=(4.2, 2.4), columns=2)

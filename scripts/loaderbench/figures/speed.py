@@ -14,7 +14,7 @@ def ranking(canvas: Canvas, cells: pd.DataFrame) -> None:
     def panel(axes: Axes, group: pd.DataFrame) -> None:
         best = best_per_loader(group)
         canvas.bars(axes, best.loader, best[RATE].to_numpy(), RATE_LABEL)
-        canvas.title(axes, best.iloc[0])
+        canvas.title(axes, best)
 
     note = f"Each loader at its best workers and batch size. {INTERVALS}"
     canvas.draw("speed", "Speed", list(scenarios(cells)), panel, note, size=(4.2, 2.7))
@@ -23,31 +23,46 @@ def ranking(canvas: Canvas, cells: pd.DataFrame) -> None:
 def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> None:
     """As in the paper, each point takes the best over the other axis. Only an experiment is a full grid."""
     cells = summary[summary.status == "ok"]
-    groups = [group for _, experiment in cells.groupby("experiment", sort=False) for group in scenarios(experiment)]
+    groups = [
+        group for _, experiment in cells.groupby("experiment", sort=False) for group in scenarios(experiment)
+    ]
     other = "batch_size" if axis == "workers" else "workers"
 
     def panel(axes: Axes, group: pd.DataFrame) -> None:
         ticks = sorted(group[axis].unique())
-        best = group.sort_values("samples_per_s").drop_duplicates(["loader", axis], keep="last").sort_values(axis)
+        best = (
+            group.sort_values("samples_per_s")
+            .drop_duplicates(["loader", axis], keep="last")
+            .sort_values(axis)
+        )
         lines = canvas.in_order(best).groupby("loader", sort=False)
         for position, (loader, line) in enumerate(lines):
             across = np.searchsorted(ticks, line[axis]) + 0.025 * (position - (len(lines) - 1) / 2)
             spread = np.array([line.samples_per_s - line.ci_low, line.ci_high - line.samples_per_s]).clip(0)
-            axes.errorbar(across, line.samples_per_s, spread, lw=1.2, elinewidth=0.7, ms=5, **canvas.look(loader))
+            axes.errorbar(
+                across, line.samples_per_s, spread, lw=1.2, elinewidth=0.7, ms=5, **canvas.look(loader)
+            )
         top = 1.05 * min(best[RATE].max().max(), 1.6 * best.samples_per_s.max())
         axes.set(xlabel=label, ylabel=RATE_LABEL, ylim=(0, top), xlim=(-0.4, len(ticks) - 0.6))
         axes.set_xticks(range(len(ticks)), ticks)
         axes.grid(axis="y")
         values = "/".join(map(str, sorted(group[other].unique())))
         detail = f"{'best of ' if '/' in values else ''}{other.replace('_', ' ')} {values}"
-        canvas.title(axes, group.iloc[0], detail=detail)
+        canvas.title(axes, group, detail=detail)
 
     panels = [group for group in groups if group[axis].nunique() > 1]
     threaded = cells[cells.notes.str.contains("workers are threads")].loader.unique()
     note = f"For {', '.join(threaded)}, workers are threads and 0 runs as 1. " if len(threaded) else ""
     heading = f"Speed by {axis.replace('_', ' ')}"
     if panels:
-        canvas.draw(f"speed_by_{axis}", heading, panels, panel, note + INTERVALS, canvas.loader_legend(pd.concat(panels)))
+        canvas.draw(
+            f"speed_by_{axis}",
+            heading,
+            panels,
+            panel,
+            note + INTERVALS,
+            canvas.loader_legend(pd.concat(panels)),
+        )
 
 
 def estimator(canvas: Canvas, cells: pd.DataFrame) -> None:
@@ -65,4 +80,12 @@ def estimator(canvas: Canvas, cells: pd.DataFrame) -> None:
     note = "One point per cell. The estimate is the mean of batch size ÷ batch interval over the same runs."
     note += f" Includes {', '.join(labels)}." if labels else ""
     heading = "The paper's estimator against the true speed"
-    canvas.draw("estimator", heading, [known] if len(known) else [], panel, note, canvas.loader_legend(known), (5.5, 3.8))
+    canvas.draw(
+        "estimator",
+        heading,
+        [known] if len(known) else [],
+        panel,
+        note,
+        canvas.loader_legend(known),
+        (5.5, 3.8),
+    )

@@ -38,15 +38,28 @@ def timeline(canvas: Canvas, cells: pd.DataFrame) -> None:
     def panel(axes: Axes, group: pd.DataFrame) -> None:
         for row, cell in enumerate(group.itertuples()):
             marks, colour = cell.timeline, canvas.colour(cell.loader)
-            _stack(axes, row, [0, *(marks[key] for key in ("built", "first_batch", "last_batch", "ended"))], colour, looks)
+            _stack(
+                axes,
+                row,
+                [0, *(marks[key] for key in ("built", "first_batch", "last_batch", "ended"))],
+                colour,
+                looks,
+            )
             axes.vlines(marks["batches"], row - 0.2, row + 0.2, colour, lw=0.4)
         axes.set_yticks(range(len(group)), group.loader)
         axes.set(xlabel="Time from the start of the run (s)", xlim=(0, None), ylim=(len(group) - 0.4, -0.6))
-        canvas.title(axes, group.iloc[0], detail=_tuning(group.iloc[0]))
+        canvas.title(axes, group, detail=_tuning(group.iloc[0]))
 
     def interest(group: pd.DataFrame) -> tuple[object, ...]:
         cell = group.iloc[0]  # runs of equal work show most, and the plainest setting is the most telling
-        return len(group), "second" not in cell.bound, -cell.ranks, not cell["filter"], cell.storage == "local", cell.workers
+        return (
+            len(group),
+            "second" not in cell.bound,
+            -cell.ranks,
+            not cell["filter"],
+            cell.storage == "local",
+            cell.workers,
+        )
 
     panels = [
         canvas.in_order(max((group for _, group in own.groupby(SCENARIO + TUNING)), key=interest))
@@ -62,12 +75,14 @@ def early_speed(canvas: Canvas, cells: pd.DataFrame) -> None:
         for cell in group.itertuples():
             total = mean_interval(cell.totals)
             spread = [[max(total.value - total.low, 0)], [max(total.high - total.value, 0)]]
-            axes.errorbar(cell.early_samples_per_s, total.value, spread, elinewidth=0.7, **canvas.look(cell.loader))
+            axes.errorbar(
+                cell.early_samples_per_s, total.value, spread, elinewidth=0.7, **canvas.look(cell.loader)
+            )
         axes.set(xlabel=f"Speed over the first {EARLY_BATCHES} batches (samples/s)", ylabel="Total time (s)")
         axes.set(xlim=(0, 1.08 * group.early_samples_per_s.max()), ylim=(0, 1.3 * group.total_s.max()))
         axes.grid()
         correlation = np.corrcoef(group.early_samples_per_s, group.total_s)[0, 1]
-        canvas.title(axes, group.iloc[0], detail=f"Pearson's r = {correlation:.2f}")
+        canvas.title(axes, group, detail=f"Pearson's r = {correlation:.2f}")
 
     whole = cells[cells.bound.str.contains("epoch")].dropna(subset="early_samples_per_s")
     panels = [group for group in scenarios(whole) if len(group) >= 3]
@@ -83,17 +98,25 @@ def by_storage(canvas: Canvas, cells: pd.DataFrame) -> None:
         rows = np.arange(len(group)) + 0.5 * (group.loader != group.loader.shift()).cumsum().to_numpy()
         totals = np.array([mean_interval(totals) for totals in group.totals])
         for row, cell, total in zip(rows, group.itertuples(), totals[:, 0], strict=True):
-            _stack(axes, row, [0, cell.init_s, cell.init_s + cell.epoch1_s, total], canvas.colour(cell.loader), looks)
+            _stack(
+                axes,
+                row,
+                [0, cell.init_s, cell.init_s + cell.epoch1_s, total],
+                canvas.colour(cell.loader),
+                looks,
+            )
         error_bars(axes, totals[:, 0], totals[:, 1], totals[:, 2], rows)
         axes.set_yticks(rows, group.loader + ", " + group.storage)
-        axes.set(xlabel="Total time (s)", xlim=(0, 1.3 * totals[:, 0].max()), ylim=(rows[-1] + 0.7, rows[0] - 0.7))
+        axes.set(
+            xlabel="Total time (s)", xlim=(0, 1.3 * totals[:, 0].max()), ylim=(rows[-1] + 0.7, rows[0] - 0.7)
+        )
         axes.grid(axis="x")
-        remote = group[group.storage != "local"]
-        labelled = remote.loc[remote.synthetic.str.len().idxmax()]
-        canvas.title(axes, labelled, without="storage", detail=_tuning(labelled))
+        canvas.title(axes, group, without="storage", detail=_tuning(group.iloc[0]))
 
     whole = cells[cells.bound.str.contains("epoch")]
     groups = [group for scenario in scenarios(whole, "storage") for _, group in scenario.groupby(TUNING)]
     panels = [canvas.in_order(group) for group in groups if (group.storage != "local").any()]
     height = 1.2 + 0.22 * max(map(len, panels), default=0)
-    canvas.draw("storage_time", "Total time by storage", panels, panel, INTERVALS, _legend(looks), (5.5, height))
+    canvas.draw(
+        "storage_time", "Total time by storage", panels, panel, INTERVALS, _legend(looks), (5.5, height)
+    )

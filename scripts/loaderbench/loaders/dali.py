@@ -43,7 +43,9 @@ def read(request: Request) -> Feed:
     )
     labels = torch.zeros(request.dataset.count, dtype=torch.int64)
     if not detection:  # the reader carries one number per file, and that is the id
-        labels[[sample_id for sample_id, _ in listed]] = torch.tensor([target["label"] for _, target in listed])
+        labels[[sample_id for sample_id, _ in listed]] = torch.tensor(
+            [target["label"] for _, target in listed]
+        )
 
     def epoch(number: int) -> Iterator[Batch]:
         for (batch,) in loader:
@@ -63,7 +65,6 @@ def _reader_settings(request: Request) -> dict[str, Any]:
     return {
         "name": "reader",
         "file_root": request.store,
-        "dont_use_mmap": request.remote,
         "shuffle_after_epoch": True,
         "shuffle_after_epoch_seed": request.seed,
         "shard_id": request.rank,
@@ -72,9 +73,36 @@ def _reader_settings(request: Request) -> dict[str, Any]:
     }
 
 
+def _read_files(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any, Any]:
+    ids = [sample_id for sample_id, _ in listed]
+    return fn.readers.file(files=[image_name(each) for each in ids], labels=ids, **_reader_settings(request))
+
+
+def _read_boxes(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any, Any, Any, Any]:
+    """JPEGs, boxes, labels and ids."""
+    if not request.remote:
+        annotations = _write_annotations(request, listed)
+        settings = {"ltrb": True, "image_ids": True, "avoid_class_remapping": True, "size_threshold": 0}
+        return fn.readers.coco(annotations_file=annotations, **settings, **_reader_settings(request))
+    # From S3 the COCO reader delivers broken images, so the graph looks each file's boxes up in a table.
+    jpegs, ids = _read_files(request, listed)
+    counts = np.zeros(request.dataset.count + 1, np.int32)
+    counts[[sample_id + 1 for sample_id, _ in listed]] = [len(target["labels"]) for _, target in listed]
+    rows = [
+        [*box, label]
+        for _, target in listed
+        for box, label in zip(target["boxes"], target["labels"], strict=True)
+    ]
+    offsets, table = (
+        types.Constant(counts.cumsum(dtype=np.int32)),
+        types.Constant(np.array([*rows, [0] * 5], "f4")),
+    )
+    own = table[offsets[ids[0]] : offsets[ids[0] + 1]]
+    return jpegs, own[:, :4], fn.cast(own[:, 4], dtype=types.INT32), ids
+
+
 def _classification(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any, ...]:
-    ids, size = [sample_id for sample_id, _ in listed], request.dataset.size
-    jpegs, ids = fn.readers.file(files=[image_name(each) for each in ids], labels=ids, **_reader_settings(request))
+    (jpegs, ids), size = _read_files(request, listed), request.dataset.size
     start = end = None
     if request.dataset.resize:
         extent = _extent(jpegs)
@@ -90,14 +118,7 @@ def _classification(request: Request, listed: list[tuple[int, Target]]) -> tuple
 
 
 def _detection(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any, ...]:
-    jpegs, boxes, labels, ids = fn.readers.coco(
-        annotations_file=_write_annotations(request, listed),
-        ltrb=True,
-        image_ids=True,
-        avoid_class_remapping=True,
-        size_threshold=0,
-        **_reader_settings(request),
-    )
+    jpegs, boxes, labels, ids = _read_boxes(request, listed)
     extent, flip = _extent(jpegs), _coin(request)
     start, end = extent * 0, extent
     # An inside-out box changes no minimum or maximum, and saves every step from an empty tensor.
@@ -112,7 +133,12 @@ def _detection(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any,
     relative = math.clamp((boxes - fn.cat(start, start)) / fn.cat(end - start, end - start), 0, 1)
     mirrored = 1 - fn.stack(relative[:, 2], 1 - relative[:, 1], relative[:, 0], 1 - relative[:, 3], axis=1)
     boxes = (mirrored * flip + relative * (1 - flip)) * request.dataset.size
-    return _normalised_images(request, jpegs, start, end, flip), ids, fn.pad(labels, fill_value=-1), fn.pad(boxes)
+    return (
+        _normalised_images(request, jpegs, start, end, flip),
+        ids,
+        fn.pad(labels, fill_value=-1),
+        fn.pad(boxes),
+    )
 
 
 def _extent(jpegs: Any) -> Any:
@@ -128,9 +154,13 @@ def _normalised_images(request: Request, jpegs: Any, start: Any, end: Any, flip:
     dataset = request.dataset
     images = fn.decoders.image(jpegs, device="mixed" if request.device.type == "cuda" else "cpu")
     if start is not None:
-        images = fn.resize(images, size=(dataset.size, dataset.size), roi_start=start[::-1], roi_end=end[::-1])
+        images = fn.resize(
+            images, size=(dataset.size, dataset.size), roi_start=start[::-1], roi_end=end[::-1]
+        )
     mean, std = [255 * value for value in dataset.mean], [255 * value for value in dataset.std]
-    return fn.crop_mirror_normalize(images, dtype=types.FLOAT, output_layout="CHW", mean=mean, std=std, mirror=flip)
+    return fn.crop_mirror_normalize(
+        images, dtype=types.FLOAT, output_layout="CHW", mean=mean, std=std, mirror=flip
+    )
 
 
 def _write_annotations(request: Request, listed: list[tuple[int, Target]]) -> str:

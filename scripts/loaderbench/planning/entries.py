@@ -82,11 +82,21 @@ def resolve_consumer(name: str, study: Json) -> Json:
     if step := re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name):
         if not 0 < (milliseconds := float(step[1])) <= LONGEST_STEP_MS:
             raise UserError(f"{name!r}: a step takes more than 0 and at most {LONGEST_STEP_MS} ms")
-        return {"name": f"step:{milliseconds:g}ms", "module": "emulated", "real": False, "step_s": milliseconds / 1e3}
+        return {
+            "name": f"step:{milliseconds:g}ms",
+            "module": "emulated",
+            "real": False,
+            "step_s": milliseconds / 1e3,
+        }
     known: dict[str, Json] = {
         "none": {"module": "none", "real": False},
         "resnet18": {"module": "classifier", "real": True, "task": "classification", "model": "resnet18"},
-        "fasterrcnn": {"module": "detector", "real": True, "task": "detection", "size": study["fasterrcnn_size"]},
+        "fasterrcnn": {
+            "module": "detector",
+            "real": True,
+            "task": "detection",
+            "size": study["fasterrcnn_size"],
+        },
     }
     if name not in known:
         digits = re.search(r"\d+", name)
@@ -107,8 +117,12 @@ def resolve_storage(name: str, study: Json) -> Json | None:
             raise UserError(f"storage {name!r} has `{min(stray)}` but no `bucket`")
         return {"bucket": None, "rtt_ms": 0, "bandwidth_mb_s": None} | entry
     if stray := entry.keys() & {"rtt_ms", "bandwidth_mb_s"}:
-        raise UserError(f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`")
-    endpoint = entry.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        raise UserError(
+            f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`"
+        )
+    endpoint = (
+        entry.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    )
     if endpoint and (urlsplit(endpoint).scheme not in ("http", "https") or "@" in endpoint):
         raise UserError(f"storage {name!r}: the endpoint must be an http or https URL without credentials")
     prefix = "/".join([*filter(None, entry.get("prefix", "").split("/")), "loaderbench"])

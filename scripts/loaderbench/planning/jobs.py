@@ -41,7 +41,9 @@ class JobBuilder:
     _environments: dict[tuple[Path, tuple[str, ...]], Environment] = field(default_factory=dict)
     _stores: dict[tuple[str, str], tuple[Json, Json]] = field(default_factory=dict)
 
-    def add(self, stage: str, label: str, identity: object, title: str, env: Environment, inputs: list[Json]) -> Json:
+    def add(
+        self, stage: str, label: str, identity: object, title: str, env: Environment, inputs: list[Json]
+    ) -> Json:
         code = code_digest(PACKAGE / "stages" / f"{stage}.py")
         name = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', label)[:60].lstrip('-')}-{digest(stage, code, identity)}"
         job = {
@@ -58,7 +60,9 @@ class JobBuilder:
     def environment(self, file: Path, *packages: str) -> Environment:
         if (key := (file, packages)) not in self._environments:
             self._environments[key] = (
-                conda_environment(file, self.device) if self.use_conda else active_environment(file, list(packages))
+                conda_environment(file, self.device)
+                if self.use_conda
+                else active_environment(file, list(packages))
             )
         return self._environments[key]
 
@@ -110,7 +114,14 @@ class JobBuilder:
 
         # Names of datasets and storages are left out, so that renaming one reruns nothing.
         reading = [point[axis] for axis in ("loader", "recipe", "batch_size", "workers", "ranks", "filter")]
-        identity = [store["id"], reading, cell.storage, code_digest(loader.adapter), env.digest, loader.options]
+        identity = [
+            store["id"],
+            reading,
+            cell.storage,
+            code_digest(loader.adapter),
+            env.digest,
+            loader.options,
+        ]
         identity += [self.device, self.machine, self.study["seed"]]
         label = f"{loader.name}-w{point['workers']}-b{point['batch_size']}"
         audit = self.add("audit", label, identity, f"audit {_describe(point, consumer=False)}", env, inputs)
@@ -122,7 +133,9 @@ class JobBuilder:
         runs = []
         for repeat in range(1, cell.repeats + 1):
             title = f"run {repeat} of {_describe(point, consumer=True)}"
-            runs.append(self.add("measure", f"{label}-r{repeat}", [identity, repeat], title, env, [*inputs, audit]))
+            runs.append(
+                self.add("measure", f"{label}-r{repeat}", [identity, repeat], title, env, [*inputs, audit])
+            )
             runs[-1] |= shared | timing | {"audit": audit["output"], "repeat": repeat}
         return audit, runs
 
@@ -138,14 +151,18 @@ class JobBuilder:
         contents, count, size = source.contents
         identity = [{**settings, "path": None}, contents, env.digest]
         identity.append(code_digest(PACKAGE / "datasets" / f"{settings['kind']}.py"))
-        job = self.add("dataset", settings["kind"], identity, f"dataset {name}", env, list(downloads.values()))
+        job = self.add(
+            "dataset", settings["kind"], identity, f"dataset {name}", env, list(downloads.values())
+        )
         job["settings"] = settings | {"archives": {role: job["archive"] for role, job in downloads.items()}}
         job["sizes"] = {"count": count, "bytes": size, "image_bytes": 12 * settings["size"] ** 2}
         job["new_bytes"] = 500 * count + (0 if source.path else size + 2048 * count)
         return job
 
     def _download(self, name: str, archive: Json, env: Environment) -> Json:
-        job = self.add("download", "archive", [archive["checksum"], archive["local"]], f"fetch {name}", env, [])
+        job = self.add(
+            "download", "archive", [archive["checksum"], archive["local"]], f"fetch {name}", env, []
+        )
         # The archive's own path depends on its checksum alone, so no change of code fetches it again.
         kept = f"{self.data_dir}/archives/{archive['checksum'].replace(':', '-')}"
         job |= {"url": archive["url"], "checksum": archive["checksum"], "archive": archive["local"] or kept}
@@ -155,13 +172,23 @@ class JobBuilder:
 
     def _conversion(self, name: str, dataset: Json, loader: Loader) -> Json:
         if loader.about["format"] == "files":
-            form, writer, env = "files", PACKAGE / "toolkit" / "files.py", self.environment(ENVS / "data.yaml")
+            form, writer, env = (
+                "files",
+                PACKAGE / "toolkit" / "files.py",
+                self.environment(ENVS / "data.yaml"),
+            )
             own: Json = {"options": {}}
         else:
             form, writer = loader.adapter.stem, loader.adapter
             env = self.environment(loader.env, "torch", *loader.about["packages"])
-            options = {key: value for key, value in loader.options.items() if key not in WRITE_OPTIONS_EXCLUDE}
-            own = {"options": options, "packages": loader.about["packages"], "variables": loader.about["variables"]}
+            options = {
+                key: value for key, value in loader.options.items() if key not in WRITE_OPTIONS_EXCLUDE
+            }
+            own = {
+                "options": options,
+                "packages": loader.about["packages"],
+                "variables": loader.about["variables"],
+            }
         identity = [dataset["id"], code_digest(writer), env.digest, own["options"]]
         job = self.add("convert", form, identity, f"convert {name} to {form}", env, [dataset])
         job |= own | {"writer": str(writer), "format": form, "sizes": dataset["sizes"]}
@@ -191,7 +218,11 @@ def _data_of(job: Json) -> str:
 
 
 def _describe(point: Json, consumer: bool) -> str:
-    parts = [f"{point['loader']} on {point['dataset']}", f"{point['workers']} workers", f"batch {point['batch_size']}"]
+    parts = [
+        f"{point['loader']} on {point['dataset']}",
+        f"{point['workers']} workers",
+        f"batch {point['batch_size']}",
+    ]
     parts += [point["consumer"]] if consumer and point["consumer"] != "none" else []
     parts += [f"{point['ranks']} ranks"] if point["ranks"] > 1 else []
     parts += ["filtered"] if point["filter"] else []

@@ -24,6 +24,7 @@ RESOURCE_NAMES = (
 )
 SLOW_SAMPLES_PER_S = 100  # time limits are met by loaders as slow as this
 SLOW_BYTES_PER_S = 10e6
+OWN_BUCKET_RTT_MS = 50
 
 
 def cluster_resources(job: Json, cluster: Json, attempt: int) -> Json:
@@ -67,6 +68,10 @@ def _memory_mb(job: Json) -> float:
 def _seconds(job: Json) -> float:
     sizes = job.get("sizes", {"count": 0, "bytes": 0})
     one_pass = sizes["count"] / SLOW_SAMPLES_PER_S + sizes["bytes"] / SLOW_BYTES_PER_S
+    storage = job.get("storage") or {}
+    if "cell" in job and storage:  # at worst one request after another, over a slow link
+        one_pass += sizes["count"] * storage.get("rtt_ms", OWN_BUCKET_RTT_MS) / 1000
+        one_pass += sizes["bytes"] / 1e6 / (storage.get("bandwidth_mb_s") or math.inf)
     if job["stage"] != "measure":
         return 600 + one_pass * (3 if job["stage"] == "audit" else 1)
     bound, staging = job["bound"], sizes["bytes"] / (5 * SLOW_BYTES_PER_S)

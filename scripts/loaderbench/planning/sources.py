@@ -39,7 +39,9 @@ class Source:
         try:
             # Keeping only what is asked for keeps the memory small.
             wanted = {"categories", "name"}
-            coco = json.loads(annotations.read_bytes(), object_hook=lambda item: {k: item[k] for k in wanted & item.keys()})
+            coco = json.loads(
+                annotations.read_bytes(), object_hook=lambda item: {k: item[k] for k in wanted & item.keys()}
+            )
             return [str(category["name"]) for category in coco["categories"]]
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{annotations} is not in COCO's format: {error!r}") from None
@@ -107,13 +109,18 @@ def _check_folder(path: Path, settings: Json) -> None:
         name for name in class_folders(path) if any(not hidden for _, hidden in walk(path, f"{name}/"))
     ]
     if not settings["classes"]:
-        raise UserError(f"{path} has no class folders with files in them; expected the layout <class>/<image>")
+        raise UserError(
+            f"{path} has no class folders with files in them; expected the layout <class>/<image>"
+        )
 
 
 def _archive(official: Json, entry: Json, prefix: str) -> Json:
     url = entry.get(f"{prefix}url", official["url"])
     hexadecimal = entry.get(f"{prefix}checksum", official["checksum"]).rpartition(":")[2].lower()
-    archive = official | {"url": url, "checksum": f"{'md5' if len(hexadecimal) == 32 else 'sha256'}:{hexadecimal}"}
+    archive = official | {
+        "url": url,
+        "checksum": f"{'md5' if len(hexadecimal) == 32 else 'sha256'}:{hexadecimal}",
+    }
     parts = urlsplit(url)
     if "://" in url and parts.scheme != "file":
         if parts.scheme not in ("http", "https", "ftp"):

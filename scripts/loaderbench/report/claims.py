@@ -5,7 +5,14 @@ from collections.abc import Callable
 import pandas as pd
 
 from loaderbench.report.statistics import is_tie, ratio_interval
-from loaderbench.report.tables import against_baseline, best_per_loader, describe_scenario, ok_cells, plain, scenarios
+from loaderbench.report.tables import (
+    against_baseline,
+    best_per_loader,
+    describe_scenario,
+    ok_cells,
+    plain,
+    scenarios,
+)
 
 HOLDS, FAILS = "holds", "doesn't hold"
 UNTESTABLE, UNTESTED = "not testable on this hardware", "not tested by this study"
@@ -75,7 +82,9 @@ def _ffcv_leads_on_several_gpus(summary: pd.DataFrame) -> Finding:
             text = f"{ratio:.2f}× the best other, {rival.loader}, on {own.device}"
             findings.append((ratio > 1 and not is_tie(own.rates, rival.rates), f"{_where(own)}: {text}"))
     lacks_gpus = not findings and summary.reason.str.contains("GPUs, and").any()
-    return _conclude(findings, "needs FFCV and another loader on two GPUs", _on_gpu(summary) and not lacks_gpus)
+    return _conclude(
+        findings, "needs FFCV and another loader on two GPUs", _on_gpu(summary) and not lacks_gpus
+    )
 
 
 def _ffcv_cannot_read_s3(summary: pd.DataFrame) -> Finding:
@@ -83,7 +92,9 @@ def _ffcv_cannot_read_s3(summary: pd.DataFrame) -> Finding:
     if (cells.status == "ok").any():
         return FAILS, "FFCV read from S3"
     refused = cells[(cells.status == "unsupported") & cells.reason.str.contains("S3")]
-    return (HOLDS, f"unsupported: {refused.reason.iloc[0]}") if len(refused) else (UNTESTED, "needs FFCV on S3")
+    return (
+        (HOLDS, f"unsupported: {refused.reason.iloc[0]}") if len(refused) else (UNTESTED, "needs FFCV on S3")
+    )
 
 
 def _deep_lake_barely_slows(summary: pd.DataFrame) -> Finding:

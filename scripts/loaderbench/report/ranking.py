@@ -13,7 +13,9 @@ MOST_PROBLEMS = 20
 
 def conclusion(summary: pd.DataFrame) -> str:
     cells = ok_cells(summary)
-    groups = sorted(scenarios(plain(cells) if len(plain(cells)) else cells), key=lambda group: -group.loader.nunique())
+    groups = sorted(
+        scenarios(plain(cells) if len(plain(cells)) else cells), key=lambda group: -group.loader.nunique()
+    )
     lines = [line for group in groups[:MOST_RANKINGS] for line in _ranking(group)]
     counts = summary.status.value_counts()
     lines.append("Cells: " + ", ".join(f"{count} {status}" for status, count in counts.items()))
@@ -30,18 +32,26 @@ def _ranking(group: pd.DataFrame) -> list[str]:
     synthetic = f" ({first.synthetic})" if first.synthetic else ""
     lines = [f"{describe_scenario(first)}{synthetic}, on {first.hardware}", "samples/s with 95% interval:"]
     for place, (_, cell) in enumerate(best.iterrows()):
-        interval = "one repeat" if math.isnan(cell.ci_low) else f"{format_rate(cell.ci_low)} to {format_rate(cell.ci_high)}"
+        interval = (
+            "one repeat"
+            if math.isnan(cell.ci_low)
+            else f"{format_rate(cell.ci_low)} to {format_rate(cell.ci_high)}"
+        )
         remarks = [f"{cell.workers} workers", f"batch {cell.batch_size}"]
         remarks += ["ties with the first"] if place and is_tie(first.rates, cell.rates) else []
         remarks += [word for word in ("unstable", "too short") if word in cell.warnings]
-        lines.append(f"  {cell.loader:{width}} {format_rate(cell.samples_per_s):>8}  {f'({interval})':20}{', '.join(remarks)}")
+        lines.append(
+            f"  {cell.loader:{width}} {format_rate(cell.samples_per_s):>8}  {f'({interval})':20}{', '.join(remarks)}"
+        )
     return [*lines, ""]
 
 
 def _problems(summary: pd.DataFrame) -> list[str]:
     broken = summary[summary.status.isin(["failed", "invalid"])]
     lines = []
-    for (status, loader, dataset, reason), group in broken.groupby(["status", "loader", "dataset", "reason"], sort=False):
+    for (status, loader, dataset, reason), group in broken.groupby(
+        ["status", "loader", "dataset", "reason"], sort=False
+    ):
         log = f"\n  log: {group.log.iloc[0]}" if group.log.iloc[0] else ""
         lines.append(f"{status.upper()}: {loader} on {dataset}, {len(group)} cell(s): {reason}{log}")
     more = len(lines) - MOST_PROBLEMS

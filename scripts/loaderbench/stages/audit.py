@@ -76,14 +76,18 @@ def _watch(
             for index, sample_id in enumerate(ids):
                 image = batch.images[index].cpu().numpy() if (len(order) + index) % stride == 0 else None
                 boxes = batch.boxes[index].cpu().numpy() if request.dataset.detection else None
-                observer.check(sample_id, image, batch.labels[index].reshape(-1).tolist(), boxes, request.augment)
+                observer.check(
+                    sample_id, image, batch.labels[index].reshape(-1).tolist(), boxes, request.augment
+                )
         order += ids
         steps += 1
         full_steps += len(ids) == request.batch_size
         if len(order) >= limit:
             break
     if steps - full_steps > max(request.workers, 1):  # each worker may end on a short batch
-        observer.fault(f"{steps - full_steps} batches of an epoch are short of {request.batch_size}", order[0])
+        observer.fault(
+            f"{steps - full_steps} batches of an epoch are short of {request.batch_size}", order[0]
+        )
     return order, steps
 
 
@@ -94,9 +98,15 @@ def _shape_fault(batch: Batch, count: int, request: Request) -> str:
     if images.dtype != torch.float32 or images.shape != (count, 3, size, size):
         return f"images are {images.dtype} {tuple(images.shape[1:])}, not float32 (3, {size}, {size})"
     if not request.dataset.detection:
-        right = torch.is_tensor(batch.labels) and (batch.labels.dtype, batch.labels.shape) == (torch.int64, (count,))
+        right = torch.is_tensor(batch.labels) and (batch.labels.dtype, batch.labels.shape) == (
+            torch.int64,
+            (count,),
+        )
         return "" if right else "labels are not one int64 per image"
-    for name, tensors, dtype in (("labels", batch.labels, torch.int64), ("boxes", batch.boxes, torch.float32)):
+    for name, tensors, dtype in (
+        ("labels", batch.labels, torch.int64),
+        ("boxes", batch.boxes, torch.float32),
+    ):
         if tensors is None or [tensor.dtype for tensor in tensors] != [dtype] * count:
             return f"{name} are not one {dtype} tensor per image"
     return ""

@@ -60,5 +60,10 @@ def _upload_file(client: Any, path: Path, bucket: str, key: str) -> None:
         while part := file.read(PART_BYTES):
             beat()
             number = len(parts) + 1
-            parts.append({"PartNumber": number, "ETag": client.upload_part(**where, PartNumber=number, Body=part)["ETag"]})
+            parts.append(
+                {
+                    "PartNumber": number,
+                    "ETag": client.upload_part(**where, PartNumber=number, Body=part)["ETag"],
+                }
+            )
     client.complete_multipart_upload(**where, MultipartUpload={"Parts": parts})

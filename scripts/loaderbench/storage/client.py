@@ -69,7 +69,9 @@ def explained_errors(bucket: str) -> Iterator[None]:
     except ClientError as error:
         # Only the code: a server's message may quote the key.
         code = error.response["Error"].get("Code")
-        raise UserError(f"S3 refused bucket {bucket!r} ({code}); check its name and the credentials") from None
+        raise UserError(
+            f"S3 refused bucket {bucket!r} ({code}); check its name and the credentials"
+        ) from None
     except BotoCoreError as error:
         raise UserError(f"cannot reach bucket {bucket!r}: {error}") from None
 
@@ -103,4 +105,7 @@ def measure_link(variables: Mapping[str, str], root: str) -> Json:
         body.close()
     client.close()
     # The first request also pays for connecting.
-    return {"latency_ms": 1000 * statistics.median(round_trips[1:]), "bandwidth_mb_s": received / seconds / 1e6}
+    return {
+        "latency_ms": 1000 * statistics.median(round_trips[1:]),
+        "bandwidth_mb_s": received / seconds / 1e6,
+    }
