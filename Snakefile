@@ -24,6 +24,12 @@ rule all:
         rules.plot_figures.output,
 
 
+# Fetch and convert the datasets, and stop there.
+rule stores:
+    input:
+        pipeline.outputs_of("convert"),
+
+
 # Convert and audit every cell, but time nothing.
 rule audits:
     input:

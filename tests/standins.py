@@ -35,9 +35,7 @@ def write_files(root, files):
 def photo_folder(root, classes=("cats", "dogs", "red pandas"), count=67):
     sizes = [(48, 40), (90, 61), (33, 70), (24, 24)]
     files = {
-        f"{classes[index * len(classes) // count]}/{index:03d}.jpg": encoded(
-            picture(index, *sizes[index % 4])
-        )
+        f"{classes[index * len(classes) // count]}/{index:03d}.jpg": encoded(picture(index, *sizes[index % 4]))
         for index in range(count)
     }
     return write_files(root, files)
@@ -95,9 +93,7 @@ def coco_files(split="val2017", count=23):
             category = used[(index + number) % len(used)]
             annotations.append({"image_id": image_id, "category_id": category, "bbox": box, "iscrowd": 0})
     for box, crowd in (([1, 1, 50, 50], 1), ([10, 10, 0, 20], 0), ([100, -5, 30, 25], 0)):
-        annotations.append(
-            {"image_id": 1003, "category_id": 1, "bbox": box, "iscrowd": crowd, "segmentation": []}
-        )
+        annotations.append({"image_id": 1003, "category_id": 1, "bbox": box, "iscrowd": crowd, "segmentation": []})
     document = {"images": images, "annotations": annotations, "categories": categories}
     return files, {f"annotations/instances_{split}.json": json.dumps(document).encode()}
 

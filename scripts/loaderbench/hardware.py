@@ -57,8 +57,6 @@ def hardware_label(hardware: Json) -> str:
 def file_system(path: Path) -> str:
     """The type of the file system that holds `path`."""
     resolved = path.resolve()
-    mounts = [
-        mount for mount in psutil.disk_partitions(all=True) if resolved.is_relative_to(mount.mountpoint)
-    ]
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if resolved.is_relative_to(mount.mountpoint)]
     # Of two mounts on one point, the later hides the earlier.
     return max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else "unknown"

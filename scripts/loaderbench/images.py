@@ -88,9 +88,7 @@ class ImageImporter:
 
     def load(self, name: str, source: Path | bytes) -> Picture | None:
         try:
-            return to_rgb_jpeg(
-                source if isinstance(source, bytes) else source.read_bytes(), self.turn_upright
-            )
+            return to_rgb_jpeg(source if isinstance(source, bytes) else source.read_bytes(), self.turn_upright)
         except UnidentifiedImageError:
             self.unreadable.append(f"{name} (not in a known image format)")
         except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:

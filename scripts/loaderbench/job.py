@@ -34,6 +34,8 @@ def main(job_id: str) -> int:
         with log_path.open("a", buffering=1, errors="backslashreplace") as log:
             with suppress(OSError):  # not every cluster file system has locks
                 fcntl.flock(log, fcntl.LOCK_EX)
+            gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
+            print(f"{job['title']}, on {socket.gethostname()} (CUDA_VISIBLE_DEVICES: {gpus})", file=log)
             record = run_job(job, plan, log)
         write_record(output, record)
     except (UserError, OSError) as error:
@@ -60,19 +62,13 @@ def run_job(job: Json, plan: Json, log: IO[str]) -> Json:
             "usable_cores": usable_cores(),
             "revision": plan["revision"],
         },
-        **{
-            key: job[key]
-            for key in ("cell", "consumer", "bound", "repeat", "device", "options")
-            if key in job
-        },
+        **{key: job[key] for key in ("cell", "consumer", "bound", "repeat", "device", "options") if key in job},
     }
     if "audit" in job and (verdict := read_record(job["audit"])["result"])["status"] != "ok":
         return {**record, "result": {"status": verdict["status"], "reason": verdict["reason"]}}
 
     with ExitStack() as stack:
-        scratch = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True))
-        )
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
         placement = stack.enter_context(place_store(job, scratch))
         stack.callback(kill_descendants)
         record |= supervise(job, plan["limits"], placement, scratch, log)

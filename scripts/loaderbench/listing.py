@@ -18,9 +18,7 @@ def class_folders(root: Path) -> list[str]:
     return [entry.name for entry in _entries(root) if entry.is_dir() and not is_hidden(entry.name)]
 
 
-def walk(
-    root: Path, prefix: str = "", ancestors: frozenset[Path] = frozenset()
-) -> Iterator[tuple[str, bool]]:
+def walk(root: Path, prefix: str = "", ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bool]]:
     """Yield (relative path, is hidden) in sorted order. A hidden folder is one item. Links are followed."""
     folder = (root / prefix).resolve()
     if folder in ancestors:  # a link back up the tree

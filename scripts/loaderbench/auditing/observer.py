@@ -57,17 +57,13 @@ class Observer:
         self.seen.visible[transform] += 1
         self.seen.applied[transform] += applied
 
-    def _possible_views(
-        self, entry: Entry, delivered: Any, augmented: bool
-    ) -> list[tuple[pixels.Region, bool]]:
+    def _possible_views(self, entry: Entry, delivered: Any, augmented: bool) -> list[tuple[pixels.Region, bool]]:
         """The (crop, flipped) pairs that this sample may show."""
         width, height = entry.width, entry.height
         if not self.dataset.detection:
             side = min(width, height)
             left, top = (width - side) // 2, (height - side) // 2
-            return [
-                ((left, top, left + side, top + side), flipped) for flipped in (False, True)[: 1 + augmented]
-            ]
+            return [((left, top, left + side, top + side), flipped) for flipped in (False, True)[: 1 + augmented]]
         views = boxes.explain(entry.target["boxes"], delivered, width, height, self.dataset.size)
         whole = [view for view in views if np.allclose(view[0], (0, 0, width, height), atol=0.5)]
         if not augmented:

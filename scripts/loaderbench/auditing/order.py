@@ -40,9 +40,7 @@ def shuffle_score(expected: set[int], order: list[int]) -> float | None:
     classes = np.searchsorted(sorted(expected), order) * SCORE_CLASSES // len(expected)
     stretches = np.array_split(classes, max(len(classes) // SCORE_STRETCH, 1))
     everything = np.arange(len(expected)) * SCORE_CLASSES // len(expected)
-    return float(
-        np.mean([_chance_to_differ(stretch) for stretch in stretches]) / _chance_to_differ(everything)
-    )
+    return float(np.mean([_chance_to_differ(stretch) for stretch in stretches]) / _chance_to_differ(everything))
 
 
 def _chance_to_differ(classes: np.ndarray) -> float:

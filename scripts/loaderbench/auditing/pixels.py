@@ -27,9 +27,7 @@ def difference(first: np.ndarray, second: np.ndarray, resized: bool) -> float:
     error = first - second
     if resized:
         blocks = len(error) // BLOCK
-        error = (
-            error[: blocks * BLOCK, : blocks * BLOCK].reshape(blocks, BLOCK, blocks, BLOCK, 3).mean((1, 3))
-        )
+        error = error[: blocks * BLOCK, : blocks * BLOCK].reshape(blocks, BLOCK, blocks, BLOCK, 3).mean((1, 3))
     return float(np.abs(error).mean())
 
 

@@ -63,11 +63,7 @@ def _transform_faults(ranks: list[Observations]) -> list[str]:
         "cutout": applied["cutout"] < visible["cutout"],
         "crop": visible["crop"] >= 8 and applied["crop"] < visible["crop"] / 4,
     }
-    return [
-        f"{name} applied to {applied[name]} of {visible[name]} checked samples"
-        for name in wrong
-        if wrong[name]
-    ]
+    return [f"{name} applied to {applied[name]} of {visible[name]} checked samples" for name in wrong if wrong[name]]
 
 
 def _two_sided_p(heads: int, tosses: int) -> float:

@@ -11,9 +11,7 @@ from loaderbench.running.training import training_step
 from loaderbench.toolkit.api import Batch
 
 
-def build(
-    settings: Json, dataset: Dataset, device: torch.device, ranks: int
-) -> Callable[[Batch], torch.Tensor]:
+def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Callable[[Batch], torch.Tensor]:
     model = torchvision.models.get_model(settings["model"], num_classes=max(len(dataset.classes), 2))
     return training_step(model, torch.optim.Adam, _loss, device, ranks)
 

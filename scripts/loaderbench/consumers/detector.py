@@ -12,9 +12,7 @@ from loaderbench.running.training import training_step
 from loaderbench.toolkit.api import Batch
 
 
-def build(
-    settings: Json, dataset: Dataset, device: torch.device, ranks: int
-) -> Callable[[Batch], torch.Tensor]:
+def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Callable[[Batch], torch.Tensor]:
     model = fasterrcnn_resnet50_fpn(
         weights=None,
         weights_backbone=None,
@@ -29,8 +27,5 @@ def build(
 
 def _loss(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
     # The model keeps label 0 for the background.
-    targets = [
-        {"labels": labels + 1, "boxes": boxes}
-        for labels, boxes in zip(batch.labels, batch.boxes, strict=True)
-    ]
+    targets = [{"labels": labels + 1, "boxes": boxes} for labels, boxes in zip(batch.labels, batch.boxes, strict=True)]
     return sum(model(list(batch.images), targets).values())

@@ -22,9 +22,7 @@ class ArrayUnpickler(pickle.Unpickler):
     ALLOWED = frozenset({"_reconstruct", "_frombuffer", "ndarray", "dtype"})
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("_codecs", "encode") or (
-            module.split(".")[0] == "numpy" and name in self.ALLOWED
-        ):
+        if (module, name) == ("_codecs", "encode") or (module.split(".")[0] == "numpy" and name in self.ALLOWED):
             return super().find_class(module.replace("numpy.core", "numpy._core"), name)
         raise UserError(f"the CIFAR-10 archive holds {module}.{name}, which is not image data")
 
@@ -36,15 +34,9 @@ def build(settings: Json, writer: ManifestWriter) -> list[str]:
             name = PurePosixPath(member.name).name
             if name.startswith("data_batch_") and (file := archive.extractfile(member)):
                 batches[name] = ArrayUnpickler(file, encoding="bytes").load()
-    rows = [
-        row
-        for _, batch in sorted(batches.items())
-        for row in zip(batch[b"data"], batch[b"labels"], strict=True)
-    ]
+    rows = [row for _, batch in sorted(batches.items()) for row in zip(batch[b"data"], batch[b"labels"], strict=True)]
     if not rows:
-        raise UserError(
-            f"{settings['archives']['images']} has no data_batch files; is it CIFAR-10 for Python?"
-        )
+        raise UserError(f"{settings['archives']['images']} has no data_batch files; is it CIFAR-10 for Python?")
     count = settings["samples"] or min(PAPER_SAMPLES, len(rows))
     for planes, label in seeded_subset(rows, count, settings["seed"]):
         image = Image.fromarray(np.ascontiguousarray(planes.reshape(3, 32, 32).transpose(1, 2, 0)))

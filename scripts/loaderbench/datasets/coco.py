@@ -47,9 +47,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read(name)
 
 
-def _add_images(
-    coco: Json, images: Path | zipfile.ZipFile, settings: Json, writer: ManifestWriter
-) -> list[str]:
+def _add_images(coco: Json, images: Path | zipfile.ZipFile, settings: Json, writer: ManifestWriter) -> list[str]:
     categories = sorted(coco["categories"], key=lambda category: category["id"])
     labels = {category["id"]: label for label, category in enumerate(categories)}
     by_image = defaultdict(list)
@@ -73,9 +71,7 @@ def _add_images(
     return [str(category["name"]) for category in categories]
 
 
-def _target(
-    annotations: list[Json], size: tuple[int, int], labels: dict[int, int], tally: Counter[str]
-) -> Target:
+def _target(annotations: list[Json], size: tuple[int, int], labels: dict[int, int], tally: Counter[str]) -> Target:
     target: Target = {"labels": [], "boxes": []}
     for annotation in annotations:
         left, top, width, height = map(float, annotation["bbox"])

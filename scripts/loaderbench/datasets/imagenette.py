@@ -23,9 +23,7 @@ def build(settings: Json, writer: ManifestWriter) -> list[str]:
             if member.isfile() and in_class and not is_hidden(path.name):
                 members.append((member, classes.index(path.parent.name)))
         if not members:
-            raise UserError(
-                f"{settings['archives']['images']} has no train/<class>/ images; is it Imagenette?"
-            )
+            raise UserError(f"{settings['archives']['images']} has no train/<class>/ images; is it Imagenette?")
 
         def images() -> Iterator[tuple[str, bytes, Target]]:
             # In the archive's own order, as seeking backwards in gzip starts over.

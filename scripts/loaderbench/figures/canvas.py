@@ -58,9 +58,7 @@ class Canvas:
         self._position = {loader: position for position, loader in enumerate(known)}
 
     def colour(self, loader: str) -> str:
-        return (
-            COLOURS.get(loader) or MORE_COLOURS[(self._position[loader] - len(COLOURS)) % len(MORE_COLOURS)]
-        )
+        return COLOURS.get(loader) or MORE_COLOURS[(self._position[loader] - len(COLOURS)) % len(MORE_COLOURS)]
 
     def look(self, loader: str) -> dict[str, Any]:
         """Colour and marker, so that loaders differ in grey print too."""
@@ -77,17 +75,13 @@ class Canvas:
         """The setting that these cells share, and what a reader must know to trust their numbers."""
         cell = cells.iloc[0]
         lines = [", ".join(filter(None, [describe_scenario(cell, without), detail]))]
-        caveats = list(
-            dict.fromkeys(label for labels in cells.synthetic for label in labels.split(", ") if label)
-        )
+        caveats = list(dict.fromkeys(label for labels in cells.synthetic for label in labels.split(", ") if label))
         caveats += [caveat for sign, caveat in CAVEATS.items() if cells.warnings.str.contains(sign).any()]
         lines += [f"({', '.join(caveats)})"] if caveats else []
         lines += [cell.hardware] if len(self.hardware) > 1 else []
         axes.set_title("\n".join(textwrap.fill(line, 52) for line in lines))
 
-    def bars(
-        self, axes: Axes, loaders: Iterable[str], estimates: Sequence[Sequence[float]], label: str
-    ) -> None:
+    def bars(self, axes: Axes, loaders: Iterable[str], estimates: Sequence[Sequence[float]], label: str) -> None:
         """One horizontal bar per loader, from its (value, low, high)."""
         loaders, (values, lows, highs) = list(loaders), np.array(estimates, float).T
         colours = [self.colour(loader) for loader in loaders]

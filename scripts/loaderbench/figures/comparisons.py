@@ -13,10 +13,7 @@ PAIRING = "Each pair shares its workers and batch size."
 
 
 def _pairs(canvas: Canvas, cells: pd.DataFrame, axis: str, baseline: object) -> list[pd.DataFrame]:
-    return [
-        canvas.in_order(best_per_loader(group))
-        for group in scenarios(against_baseline(cells, axis, baseline))
-    ]
+    return [canvas.in_order(best_per_loader(group)) for group in scenarios(against_baseline(cells, axis, baseline))]
 
 
 def with_and_without_model(canvas: Canvas, cells: pd.DataFrame) -> None:
@@ -25,9 +22,7 @@ def with_and_without_model(canvas: Canvas, cells: pd.DataFrame) -> None:
         colours = [canvas.colour(loader) for loader in pairs.loader]
         axes.hlines(rows, pairs.samples_per_s, pairs.base_samples_per_s, colours, lw=1, alpha=0.4)
         for prefix, fill in (("base_", "white"), ("", colours)):
-            rate, low, high = (
-                pairs[prefix + name].to_numpy() for name in ("samples_per_s", "ci_low", "ci_high")
-            )
+            rate, low, high = (pairs[prefix + name].to_numpy() for name in ("samples_per_s", "ci_low", "ci_high"))
             error_bars(axes, rate, low, high, rows)
             axes.scatter(rate, rows, facecolors=fill, edgecolors=colours, linewidths=1.5, zorder=3)
         both = pairs[["samples_per_s", "base_samples_per_s"]].to_numpy()

@@ -44,9 +44,7 @@ def support(canvas: Canvas, summary: pd.DataFrame) -> None:
 def conversion(canvas: Canvas, conversions: pd.DataFrame) -> None:
     def panel(axes: Axes, content: tuple[pd.DataFrame, str]) -> None:
         group, column = content
-        values, label = (
-            (group.seconds, "Time (s)") if column == "seconds" else (group.bytes / 1e6, "Size (MB)")
-        )
+        values, label = (group.seconds, "Time (s)") if column == "seconds" else (group.bytes / 1e6, "Size (MB)")
         canvas.bars(axes, group.loader, [(value, math.nan, math.nan) for value in values], label)
         if column == "bytes":
             axes.axvline(group.source_bytes.iloc[0] / 1e6, color="#555555", lw=0.8, linestyle="--")

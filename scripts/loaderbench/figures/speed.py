@@ -23,25 +23,17 @@ def ranking(canvas: Canvas, cells: pd.DataFrame) -> None:
 def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> None:
     """As in the paper, each point takes the best over the other axis. Only an experiment is a full grid."""
     cells = summary[summary.status == "ok"]
-    groups = [
-        group for _, experiment in cells.groupby("experiment", sort=False) for group in scenarios(experiment)
-    ]
+    groups = [group for _, experiment in cells.groupby("experiment", sort=False) for group in scenarios(experiment)]
     other = "batch_size" if axis == "workers" else "workers"
 
     def panel(axes: Axes, group: pd.DataFrame) -> None:
         ticks = sorted(group[axis].unique())
-        best = (
-            group.sort_values("samples_per_s")
-            .drop_duplicates(["loader", axis], keep="last")
-            .sort_values(axis)
-        )
+        best = group.sort_values("samples_per_s").drop_duplicates(["loader", axis], keep="last").sort_values(axis)
         lines = canvas.in_order(best).groupby("loader", sort=False)
         for position, (loader, line) in enumerate(lines):
             across = np.searchsorted(ticks, line[axis]) + 0.025 * (position - (len(lines) - 1) / 2)
             spread = np.array([line.samples_per_s - line.ci_low, line.ci_high - line.samples_per_s]).clip(0)
-            axes.errorbar(
-                across, line.samples_per_s, spread, lw=1.2, elinewidth=0.7, ms=5, **canvas.look(loader)
-            )
+            axes.errorbar(across, line.samples_per_s, spread, lw=1.2, elinewidth=0.7, ms=5, **canvas.look(loader))
         top = 1.05 * min(best[RATE].max().max(), 1.6 * best.samples_per_s.max())
         axes.set(xlabel=label, ylabel=RATE_LABEL, ylim=(0, top), xlim=(-0.4, len(ticks) - 0.6))
         axes.set_xticks(range(len(ticks)), ticks)

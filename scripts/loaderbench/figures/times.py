@@ -75,9 +75,7 @@ def early_speed(canvas: Canvas, cells: pd.DataFrame) -> None:
         for cell in group.itertuples():
             total = mean_interval(cell.totals)
             spread = [[max(total.value - total.low, 0)], [max(total.high - total.value, 0)]]
-            axes.errorbar(
-                cell.early_samples_per_s, total.value, spread, elinewidth=0.7, **canvas.look(cell.loader)
-            )
+            axes.errorbar(cell.early_samples_per_s, total.value, spread, elinewidth=0.7, **canvas.look(cell.loader))
         axes.set(xlabel=f"Speed over the first {EARLY_BATCHES} batches (samples/s)", ylabel="Total time (s)")
         axes.set(xlim=(0, 1.08 * group.early_samples_per_s.max()), ylim=(0, 1.3 * group.total_s.max()))
         axes.grid()
@@ -107,9 +105,7 @@ def by_storage(canvas: Canvas, cells: pd.DataFrame) -> None:
             )
         error_bars(axes, totals[:, 0], totals[:, 1], totals[:, 2], rows)
         axes.set_yticks(rows, group.loader + ", " + group.storage)
-        axes.set(
-            xlabel="Total time (s)", xlim=(0, 1.3 * totals[:, 0].max()), ylim=(rows[-1] + 0.7, rows[0] - 0.7)
-        )
+        axes.set(xlabel="Total time (s)", xlim=(0, 1.3 * totals[:, 0].max()), ylim=(rows[-1] + 0.7, rows[0] - 0.7))
         axes.grid(axis="x")
         canvas.title(axes, group, without="storage", detail=_tuning(group.iloc[0]))
 
@@ -117,6 +113,4 @@ def by_storage(canvas: Canvas, cells: pd.DataFrame) -> None:
     groups = [group for scenario in scenarios(whole, "storage") for _, group in scenario.groupby(TUNING)]
     panels = [canvas.in_order(group) for group in groups if (group.storage != "local").any()]
     height = 1.2 + 0.22 * max(map(len, panels), default=0)
-    canvas.draw(
-        "storage_time", "Total time by storage", panels, panel, INTERVALS, _legend(looks), (5.5, height)
-    )
+    canvas.draw("storage_time", "Total time by storage", panels, panel, INTERVALS, _legend(looks), (5.5, height))

@@ -43,9 +43,7 @@ def read(request: Request) -> Feed:
     )
     labels = torch.zeros(request.dataset.count, dtype=torch.int64)
     if not detection:  # the reader carries one number per file, and that is the id
-        labels[[sample_id for sample_id, _ in listed]] = torch.tensor(
-            [target["label"] for _, target in listed]
-        )
+        labels[[sample_id for sample_id, _ in listed]] = torch.tensor([target["label"] for _, target in listed])
 
     def epoch(number: int) -> Iterator[Batch]:
         for (batch,) in loader:
@@ -88,11 +86,7 @@ def _read_boxes(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any
     jpegs, ids = _read_files(request, listed)
     counts = np.zeros(request.dataset.count + 1, np.int32)
     counts[[sample_id + 1 for sample_id, _ in listed]] = [len(target["labels"]) for _, target in listed]
-    rows = [
-        [*box, label]
-        for _, target in listed
-        for box, label in zip(target["boxes"], target["labels"], strict=True)
-    ]
+    rows = [[*box, label] for _, target in listed for box, label in zip(target["boxes"], target["labels"], strict=True)]
     offsets, table = (
         types.Constant(counts.cumsum(dtype=np.int32)),
         types.Constant(np.array([*rows, [0] * 5], "f4")),
@@ -154,13 +148,9 @@ def _normalised_images(request: Request, jpegs: Any, start: Any, end: Any, flip:
     dataset = request.dataset
     images = fn.decoders.image(jpegs, device="mixed" if request.device.type == "cuda" else "cpu")
     if start is not None:
-        images = fn.resize(
-            images, size=(dataset.size, dataset.size), roi_start=start[::-1], roi_end=end[::-1]
-        )
+        images = fn.resize(images, size=(dataset.size, dataset.size), roi_start=start[::-1], roi_end=end[::-1])
     mean, std = [255 * value for value in dataset.mean], [255 * value for value in dataset.std]
-    return fn.crop_mirror_normalize(
-        images, dtype=types.FLOAT, output_layout="CHW", mean=mean, std=std, mirror=flip
-    )
+    return fn.crop_mirror_normalize(images, dtype=types.FLOAT, output_layout="CHW", mean=mean, std=std, mirror=flip)
 
 
 def _write_annotations(request: Request, listed: list[tuple[int, Target]]) -> str:

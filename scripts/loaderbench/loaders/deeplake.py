@@ -53,9 +53,7 @@ def read(request: Request) -> Feed:
     if request.filter:
         with request.filtering("query"):
             test = "CONTAINS(labels, {})" if detection else "label = {}"
-            table = table.query(
-                f"SELECT * WHERE {' OR '.join(map(test.format, sorted(request.filter.labels)))}"
-            )
+            table = table.query(f"SELECT * WHERE {' OR '.join(map(test.format, sorted(request.filter.labels)))}")
             len(table)  # makes the query run
     fields = ("labels", "boxes") if detection else ("label",)
 

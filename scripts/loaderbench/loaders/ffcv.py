@@ -121,9 +121,7 @@ def read(request: Request) -> Feed:
     indices = None
     if request.filter:
         with request.filtering("index list"):
-            indices = [
-                index for index, target in enumerate(_targets(path, dataset)) if request.filter(target)
-            ]
+            indices = [index for index, target in enumerate(_targets(path, dataset)) if request.filter(target)]
     pipelines = {"image": _image_pipeline(request), "id": [IntDecoder(), transforms.ToTensor()]}
     if not dataset.detection:
         pipelines["target"] = [IntDecoder(), transforms.ToTensor()]
@@ -181,9 +179,7 @@ def _image_pipeline(request: Request) -> list[Any]:
     if dataset.detection:
         steps = [BoxKeepingDecoder(size, request.augment)]
     else:
-        steps = [
-            CenterCropRGBImageDecoder((size, size), ratio=1) if dataset.resize else SimpleRGBImageDecoder()
-        ]
+        steps = [CenterCropRGBImageDecoder((size, size), ratio=1) if dataset.resize else SimpleRGBImageDecoder()]
         if request.augment:
             # Cutting out comes before normalising here, so the square gets the mean colour.
             fill = tuple(mean.round().astype(int))

@@ -66,15 +66,11 @@ def read(request: Request) -> Feed:
         # Hub would drop the same last rows in every epoch to make the ranks even, so the rows are padded.
         rows = list(table.index.values[0].indices(request.dataset.count))
         table = table[:]
-        table.index.values[0].value = rows + rows[-1:] * (
-            -len(rows) % request.ranks
-        )  # it can't shuffle a tuple
+        table.index.values[0].value = rows + rows[-1:] * (-len(rows) % request.ranks)  # it can't shuffle a tuple
     detection, transform = request.dataset.detection, request.transform
 
     def prepare(row: dict[str, Any]) -> dict[str, np.ndarray]:
-        target = (
-            {"labels": row["labels"], "boxes": row["boxes"]} if detection else {"label": row["labels"][0]}
-        )
+        target = {"labels": row["labels"], "boxes": row["boxes"]} if detection else {"label": row["labels"][0]}
         example = transform(row["index"][0], row["images"], target)
         return {name: np.asarray(value) for name, value in example.items()}  # its buffer weighs only arrays
 

@@ -117,12 +117,8 @@ def resolve_storage(name: str, study: Json) -> Json | None:
             raise UserError(f"storage {name!r} has `{min(stray)}` but no `bucket`")
         return {"bucket": None, "rtt_ms": 0, "bandwidth_mb_s": None} | entry
     if stray := entry.keys() & {"rtt_ms", "bandwidth_mb_s"}:
-        raise UserError(
-            f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`"
-        )
-    endpoint = (
-        entry.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    )
+        raise UserError(f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`")
+    endpoint = entry.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     if endpoint and (urlsplit(endpoint).scheme not in ("http", "https") or "@" in endpoint):
         raise UserError(f"storage {name!r}: the endpoint must be an http or https URL without credentials")
     prefix = "/".join([*filter(None, entry.get("prefix", "").split("/")), "loaderbench"])

@@ -96,15 +96,11 @@ def _cells(experiment: str, grid: Json, sources: dict[str, Source], study: Json)
         source, consumer = sources[point["dataset"]], consumers[point["consumer"]]
         task = source.settings["task"]
         if consumer.get("task", task) != task:
-            raise UserError(
-                f"{consumer['name']} is for {consumer['task']}, but {point['dataset']!r} is for {task}"
-            )
+            raise UserError(f"{consumer['name']} is for {consumer['task']}, but {point['dataset']!r} is for {task}")
         with located(f"dataset {point['dataset']}"):
             point |= {"consumer": consumer["name"], "filter": _class_names(point["filter"], source)}
         loader, storage = loaders[point["loader"]], storages[point["storage"]]
-        cells[repr(point)] = Cell(
-            experiment, point, bound, grid["repeats"], source, loader, consumer, storage
-        )
+        cells[repr(point)] = Cell(experiment, point, bound, grid["repeats"], source, loader, consumer, storage)
     return list(cells.values())
 
 
@@ -117,9 +113,7 @@ def _class_names(value: object, source: Source) -> list[str]:
     names = set()
     for name in value if isinstance(value, list) else [value]:
         # YAML reads 007 as 7, which must not silently pick another class.
-        if isinstance(name, int) and any(
-            c.isdecimal() and int(c) == name and c != str(name) for c in classes
-        ):
+        if isinstance(name, int) and any(c.isdecimal() and int(c) == name and c != str(name) for c in classes):
             raise UserError(f"class {name} is a number here, but text in the dataset; put it in quotes")
         if (typed := unicodedata.normalize("NFC", str(name))) not in classes:
             raise UserError(unknown("class", typed, classes))

@@ -38,9 +38,7 @@ def _imported_files(file: Path) -> list[Path]:
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    paths = (
-        PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in names if name.startswith("loaderbench.")
-    )
+    paths = (PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in names if name.startswith("loaderbench."))
     return [path for path in paths if path.exists()]
 
 

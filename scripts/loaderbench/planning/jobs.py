@@ -41,9 +41,7 @@ class JobBuilder:
     _environments: dict[tuple[Path, tuple[str, ...]], Environment] = field(default_factory=dict)
     _stores: dict[tuple[str, str], tuple[Json, Json]] = field(default_factory=dict)
 
-    def add(
-        self, stage: str, label: str, identity: object, title: str, env: Environment, inputs: list[Json]
-    ) -> Json:
+    def add(self, stage: str, label: str, identity: object, title: str, env: Environment, inputs: list[Json]) -> Json:
         code = code_digest(PACKAGE / "stages" / f"{stage}.py")
         name = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', label)[:60].lstrip('-')}-{digest(stage, code, identity)}"
         job = {
@@ -60,9 +58,7 @@ class JobBuilder:
     def environment(self, file: Path, *packages: str) -> Environment:
         if (key := (file, packages)) not in self._environments:
             self._environments[key] = (
-                conda_environment(file, self.device)
-                if self.use_conda
-                else active_environment(file, list(packages))
+                conda_environment(file, self.device) if self.use_conda else active_environment(file, list(packages))
             )
         return self._environments[key]
 
@@ -133,9 +129,7 @@ class JobBuilder:
         runs = []
         for repeat in range(1, cell.repeats + 1):
             title = f"run {repeat} of {_describe(point, consumer=True)}"
-            runs.append(
-                self.add("measure", f"{label}-r{repeat}", [identity, repeat], title, env, [*inputs, audit])
-            )
+            runs.append(self.add("measure", f"{label}-r{repeat}", [identity, repeat], title, env, [*inputs, audit]))
             runs[-1] |= shared | timing | {"audit": audit["output"], "repeat": repeat}
         return audit, runs
 
@@ -151,18 +145,14 @@ class JobBuilder:
         contents, count, size = source.contents
         identity = [{**settings, "path": None}, contents, env.digest]
         identity.append(code_digest(PACKAGE / "datasets" / f"{settings['kind']}.py"))
-        job = self.add(
-            "dataset", settings["kind"], identity, f"dataset {name}", env, list(downloads.values())
-        )
+        job = self.add("dataset", settings["kind"], identity, f"dataset {name}", env, list(downloads.values()))
         job["settings"] = settings | {"archives": {role: job["archive"] for role, job in downloads.items()}}
         job["sizes"] = {"count": count, "bytes": size, "image_bytes": 12 * settings["size"] ** 2}
         job["new_bytes"] = 500 * count + (0 if source.path else size + 2048 * count)
         return job
 
     def _download(self, name: str, archive: Json, env: Environment) -> Json:
-        job = self.add(
-            "download", "archive", [archive["checksum"], archive["local"]], f"fetch {name}", env, []
-        )
+        job = self.add("download", "archive", [archive["checksum"], archive["local"]], f"fetch {name}", env, [])
         # The archive's own path depends on its checksum alone, so no change of code fetches it again.
         kept = f"{self.data_dir}/archives/{archive['checksum'].replace(':', '-')}"
         job |= {"url": archive["url"], "checksum": archive["checksum"], "archive": archive["local"] or kept}
@@ -181,9 +171,7 @@ class JobBuilder:
         else:
             form, writer = loader.adapter.stem, loader.adapter
             env = self.environment(loader.env, "torch", *loader.about["packages"])
-            options = {
-                key: value for key, value in loader.options.items() if key not in WRITE_OPTIONS_EXCLUDE
-            }
+            options = {key: value for key, value in loader.options.items() if key not in WRITE_OPTIONS_EXCLUDE}
             own = {
                 "options": options,
                 "packages": loader.about["packages"],

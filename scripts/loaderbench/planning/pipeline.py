@@ -112,9 +112,7 @@ class Pipeline:
             try:
                 fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                stop(
-                    "another study is running in this folder, and the two would disturb each other's timings"
-                )
+                stop("another study is running in this folder, and the two would disturb each other's timings")
             except OSError:
                 pass  # not every cluster file system has locks
             self._plan_path = state / f"plan-{digest(self.plan['plot'], self.plan['cluster'])}.json"
@@ -152,9 +150,7 @@ class Pipeline:
     def _survive_broken_envs(self) -> None:
         """Snakemake stops at an env that it can't create. Have only the jobs that need that env fail."""
         os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
-        if (
-            self.plan["cluster"] and self.plan["device"] == "cuda"
-        ):  # a login node has no driver for conda to see
+        if self.plan["cluster"] and self.plan["device"] == "cuda":  # a login node has no driver for conda to see
             os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(self.plan["cluster"]["cuda_version"]))
         create, broken = Env.create, self.plan["broken_envs"]
 

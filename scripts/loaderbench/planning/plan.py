@@ -25,18 +25,14 @@ def make_plan(settings: Json, use_conda: bool, invoked_in: Path) -> Json:
         raise UserError(f"{path}: results/{path.stem} has another use; rename the study")
     study = load_study(path)
     cluster = None if settings.get("cluster") is None else CLUSTER_DEFAULTS | settings["cluster"]
-    device, gpus, machine = _machine(
-        settings["device"] if settings["device"] != "auto" else study["device"], cluster
-    )
+    device, gpus, machine = _machine(settings["device"] if settings["device"] != "auto" else study["device"], cluster)
     data_dir = Path(settings["data_dir"] or study["data_dir"] or "resources").expanduser().absolute()
     results_dir = Path(settings["results_dir"]).expanduser()
     with located(str(path)):
         cells = expand(study)
         _check_folders(cells, data_dir, results_dir / path.stem)
 
-    builder = JobBuilder(
-        study, device, machine, gpus, use_conda, data_dir, results_dir, settings["stage_dir"]
-    )
+    builder = JobBuilder(study, device, machine, gpus, use_conda, data_dir, results_dir, settings["stage_dir"])
     rows = [_row(cell, builder) for cell in cells]
     _set_priorities(builder.jobs)
     plan = {
@@ -76,9 +72,7 @@ def _machine(device: str, cluster: Json | None) -> tuple[str, int, Json]:
 def _check_folders(cells: list[Cell], *written: Path) -> None:
     sources = {cell.source.path for cell in cells if cell.source.settings["kind"] == "folder"}
     for folder in written:
-        if set("{}?#") & set(
-            str(folder)
-        ):  # Snakemake takes braces for wildcards, and libraries the rest for URLs
+        if set("{}?#") & set(str(folder)):  # Snakemake takes braces for wildcards, and libraries the rest for URLs
             raise UserError(f"{folder}: the pipeline can't write to a path with any of {{ }} ? # in it")
         for source in sources:
             if source and folder.resolve().is_relative_to(source):

@@ -109,9 +109,7 @@ def _check_folder(path: Path, settings: Json) -> None:
         name for name in class_folders(path) if any(not hidden for _, hidden in walk(path, f"{name}/"))
     ]
     if not settings["classes"]:
-        raise UserError(
-            f"{path} has no class folders with files in them; expected the layout <class>/<image>"
-        )
+        raise UserError(f"{path} has no class folders with files in them; expected the layout <class>/<image>")
 
 
 def _archive(official: Json, entry: Json, prefix: str) -> Json:

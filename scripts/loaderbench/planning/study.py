@@ -104,9 +104,7 @@ def _explain(error: ValidationError) -> str:
         extra = next(key for key in instance if key not in schema["properties"])
         return unknown("key", extra, schema["properties"])
     if error.validator == "enum":
-        return unknown(
-            "key" if "propertyNames" in error.absolute_schema_path else "value", instance, schema["enum"]
-        )
+        return unknown("key" if "propertyNames" in error.absolute_schema_path else "value", instance, schema["enum"])
     if error.validator == "pattern":
         return f"{instance!r} is not {schema['description']}"
     if error.validator == "type" and instance is None:

@@ -82,9 +82,7 @@ def _ffcv_leads_on_several_gpus(summary: pd.DataFrame) -> Finding:
             text = f"{ratio:.2f}× the best other, {rival.loader}, on {own.device}"
             findings.append((ratio > 1 and not is_tie(own.rates, rival.rates), f"{_where(own)}: {text}"))
     lacks_gpus = not findings and summary.reason.str.contains("GPUs, and").any()
-    return _conclude(
-        findings, "needs FFCV and another loader on two GPUs", _on_gpu(summary) and not lacks_gpus
-    )
+    return _conclude(findings, "needs FFCV and another loader on two GPUs", _on_gpu(summary) and not lacks_gpus)
 
 
 def _ffcv_cannot_read_s3(summary: pd.DataFrame) -> Finding:
@@ -92,9 +90,7 @@ def _ffcv_cannot_read_s3(summary: pd.DataFrame) -> Finding:
     if (cells.status == "ok").any():
         return FAILS, "FFCV read from S3"
     refused = cells[(cells.status == "unsupported") & cells.reason.str.contains("S3")]
-    return (
-        (HOLDS, f"unsupported: {refused.reason.iloc[0]}") if len(refused) else (UNTESTED, "needs FFCV on S3")
-    )
+    return (HOLDS, f"unsupported: {refused.reason.iloc[0]}") if len(refused) else (UNTESTED, "needs FFCV on S3")
 
 
 def _deep_lake_barely_slows(summary: pd.DataFrame) -> Finding:

@@ -37,18 +37,14 @@ class Collection:
             cell |= {name: audit[name] for name in AUDITED}
             cell["notes"] = "; ".join(row["notes"] + audit["notes"])
         if audit["status"] != "ok":
-            self.cells.append(
-                cell | {key: audit.get(key, "") for key in ("status", "reason", "log")} | {"repeats": 0}
-            )
+            self.cells.append(cell | {key: audit.get(key, "") for key in ("status", "reason", "log")} | {"repeats": 0})
             return
 
         by_hardware, unfinished = defaultdict(list), []
         for repeat, name in enumerate(row["runs"], start=1):
             job = self.plan["jobs"][name]
             run = cell | {"repeat": repeat, "log": job["log"]}
-            record = (
-                read_record(job["output"]) if Path(job["output"]).exists() else {"result": self._failure(job)}
-            )
+            record = read_record(job["output"]) if Path(job["output"]).exists() else {"result": self._failure(job)}
             if record["result"]["status"] == "ok":
                 run |= {"status": "ok", "reason": "", "record": job["output"], **run_metrics(record)}
                 by_hardware[run["hardware"]].append((run, record))
@@ -134,9 +130,7 @@ def _describe(row: Json, device: str) -> Json:
 def _pool(runs: list[Json], mixed: bool) -> Json:
     rates = [run["samples_per_s"] for run in runs]
     rate = mean_interval(rates)
-    warnings = list(
-        dict.fromkeys(warning for run in runs for warning in run["warnings"].split("; ") if warning)
-    )
+    warnings = list(dict.fromkeys(warning for run in runs for warning in run["warnings"].split("; ") if warning))
     if len(runs) == 1:
         warnings.append("one repeat, so no interval")
     if max(rates) > UNSTABLE_SPREAD * min(rates):

@@ -13,9 +13,7 @@ MOST_PROBLEMS = 20
 
 def conclusion(summary: pd.DataFrame) -> str:
     cells = ok_cells(summary)
-    groups = sorted(
-        scenarios(plain(cells) if len(plain(cells)) else cells), key=lambda group: -group.loader.nunique()
-    )
+    groups = sorted(scenarios(plain(cells) if len(plain(cells)) else cells), key=lambda group: -group.loader.nunique())
     lines = [line for group in groups[:MOST_RANKINGS] for line in _ranking(group)]
     counts = summary.status.value_counts()
     lines.append("Cells: " + ", ".join(f"{count} {status}" for status, count in counts.items()))
@@ -33,9 +31,7 @@ def _ranking(group: pd.DataFrame) -> list[str]:
     lines = [f"{describe_scenario(first)}{synthetic}, on {first.hardware}", "samples/s with 95% interval:"]
     for place, (_, cell) in enumerate(best.iterrows()):
         interval = (
-            "one repeat"
-            if math.isnan(cell.ci_low)
-            else f"{format_rate(cell.ci_low)} to {format_rate(cell.ci_high)}"
+            "one repeat" if math.isnan(cell.ci_low) else f"{format_rate(cell.ci_low)} to {format_rate(cell.ci_high)}"
         )
         remarks = [f"{cell.workers} workers", f"batch {cell.batch_size}"]
         remarks += ["ties with the first"] if place and is_tie(first.rates, cell.rates) else []

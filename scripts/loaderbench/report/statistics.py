@@ -42,9 +42,7 @@ def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -
     errors = [variance(group) / len(group) for group in groups]
     if not sum(errors):
         return _estimate(difference, 0)
-    freedom = sum(errors) ** 2 / sum(
-        error**2 / (len(group) - 1) for error, group in zip(errors, groups, strict=True)
-    )
+    freedom = sum(errors) ** 2 / sum(error**2 / (len(group) - 1) for error, group in zip(errors, groups, strict=True))
     return _estimate(difference, _t_quantile(round(freedom, 2)) * math.sqrt(sum(errors)))
 
 

@@ -57,11 +57,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         # A spreadsheet would run a name such as =1+1.
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
-    whole = [
-        name
-        for name in (*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched")
-        if name in table
-    ]
+    whole = [name for name in (*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched") if name in table]
     table = table.assign(**{name: table[name].astype(float).round().astype("Int64") for name in whole})
     text = {name: table[name].map(as_text) for name in table.select_dtypes(["object", "string"])}
     write_atomically(path, table.assign(**text).to_csv(index=False, float_format="%.6g"))
@@ -90,9 +86,7 @@ def scenarios(cells: pd.DataFrame, ignoring: str = "") -> Iterator[pd.DataFrame]
 def against_baseline(cells: pd.DataFrame, axis: str, baseline: object) -> pd.DataFrame:
     """Cells off the baseline on one axis, each with its twin on the baseline as the columns base_*."""
     keys = [key for key in (*SCENARIO, *TUNING, "loader") if key != axis]
-    twins = cells[cells[axis] == baseline].rename(
-        columns=lambda name: name if name in keys else f"base_{name}"
-    )
+    twins = cells[cells[axis] == baseline].rename(columns=lambda name: name if name in keys else f"base_{name}")
     return cells[cells[axis] != baseline].merge(twins, on=keys)
 
 
@@ -121,6 +115,4 @@ def support_table(summary: pd.DataFrame) -> pd.DataFrame:
     table = cells.loc[groups.severity.idxmax(), ["loader", "dataset", "mode", "status", "reason"]]
     ran = groups.severity.agg(lambda severities: (severities == 0).sum()).to_numpy()
     table = table.assign(cells=groups.size().to_numpy(), ok_cells=ran)
-    return table.assign(
-        status=table.status.mask((table.status == "unsupported") & (table.ok_cells > 0), "partly")
-    )
+    return table.assign(status=table.status.mask((table.status == "unsupported") & (table.ok_cells > 0), "partly"))

@@ -69,9 +69,7 @@ def supervise(job: Json, limits: Json, placement: Placement, scratch: Path, log:
 class Output:
     """Copies a process's output to the log, without credentials."""
 
-    def __init__(
-        self, process: subprocess.Popen[str], log: IO[str], variables: dict[str, str], echo: bool
-    ) -> None:
+    def __init__(self, process: subprocess.Popen[str], log: IO[str], variables: dict[str, str], echo: bool) -> None:
         self.fault = ""
         self.ended = threading.Event()
         self._secrets = [variables[name] for name in SECRET_VARIABLES if variables.get(name)]
@@ -86,9 +84,7 @@ class Output:
 
     def _copy(self, pipe: IO[str], log: IO[str], echo: bool) -> None:
         for line in map(self.redact, pipe):
-            self.fault = self.fault or next(
-                (why for sign, why in FATAL_OUTPUT.items() if sign.search(line)), ""
-            )
+            self.fault = self.fault or next((why for sign, why in FATAL_OUTPUT.items() if sign.search(line)), "")
             try:
                 log.write(line)
             except (OSError, ValueError) as error:

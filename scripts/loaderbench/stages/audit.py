@@ -76,18 +76,14 @@ def _watch(
             for index, sample_id in enumerate(ids):
                 image = batch.images[index].cpu().numpy() if (len(order) + index) % stride == 0 else None
                 boxes = batch.boxes[index].cpu().numpy() if request.dataset.detection else None
-                observer.check(
-                    sample_id, image, batch.labels[index].reshape(-1).tolist(), boxes, request.augment
-                )
+                observer.check(sample_id, image, batch.labels[index].reshape(-1).tolist(), boxes, request.augment)
         order += ids
         steps += 1
         full_steps += len(ids) == request.batch_size
         if len(order) >= limit:
             break
     if steps - full_steps > max(request.workers, 1):  # each worker may end on a short batch
-        observer.fault(
-            f"{steps - full_steps} batches of an epoch are short of {request.batch_size}", order[0]
-        )
+        observer.fault(f"{steps - full_steps} batches of an epoch are short of {request.batch_size}", order[0])
     return order, steps
 
 

@@ -22,5 +22,5 @@ def run(job: Json) -> Json:
             cached_step_s = time_cached_step(step, batch, ranks)
             result["cached_samples_per_s"] = ranks.add_up(len(batch.images))[0] / cached_step_s
     if window := result.get("window"):
-        result["headline"] = f"{window['samples'] / window['seconds']:,.0f} samples/s"
+        result["headline"] = f"{window['samples'] / window['seconds']:,.1f} samples/s"
     return {"status": "ok", **result}

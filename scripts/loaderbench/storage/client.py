@@ -69,9 +69,7 @@ def explained_errors(bucket: str) -> Iterator[None]:
     except ClientError as error:
         # Only the code: a server's message may quote the key.
         code = error.response["Error"].get("Code")
-        raise UserError(
-            f"S3 refused bucket {bucket!r} ({code}); check its name and the credentials"
-        ) from None
+        raise UserError(f"S3 refused bucket {bucket!r} ({code}); check its name and the credentials") from None
     except BotoCoreError as error:
         raise UserError(f"cannot reach bucket {bucket!r}: {error}") from None
 

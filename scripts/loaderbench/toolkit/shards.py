@@ -30,9 +30,7 @@ class Stretch(NamedTuple):
     stop: int
 
 
-def split_into_shards(
-    dataset: Dataset, store: Path, options: Json
-) -> Iterator[Iterator[tuple[Entry, bytes]]]:
+def split_into_shards(dataset: Dataset, store: Path, options: Json) -> Iterator[Iterator[tuple[Entry, bytes]]]:
     """Yield each shard's samples, then write the index of which labels each holds."""
     # At least 32 shards, so that every worker has some, and few enough samples to fit the shuffle buffer.
     shard_size = options.get("shard_size") or min(math.ceil(dataset.count / 32), 500)
@@ -52,15 +50,10 @@ def split_into_shards(
 
 def count_matches(index: bytes, wanted: frozenset[int] | None) -> list[int]:
     """How many samples of each shard pass the filter."""
-    return [
-        sum(wanted is None or not wanted.isdisjoint(labels) for labels in shard)
-        for shard in json.loads(index)
-    ]
+    return [sum(wanted is None or not wanted.isdisjoint(labels) for labels in shard) for shard in json.loads(index)]
 
 
-def stretches(
-    counts: list[int], seed: int, rank: int, ranks: int, worker: int, workers: int
-) -> list[Stretch]:
+def stretches(counts: list[int], seed: int, rank: int, ranks: int, worker: int, workers: int) -> list[Stretch]:
     """One worker's reading list. Like DistributedSampler, it pads by starting over from the first sample."""
     order = [shard for shard, count in enumerate(counts) if count]
     random.Random(seed).shuffle(order)

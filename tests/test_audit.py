@@ -1,0 +1,102 @@
+"""The audit catches loaders that are broken on purpose."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import standins
+from loaderbench.auditing import boxes, order
+from loaderbench.auditing.observer import Observations
+from loaderbench.auditing.verdict import judge
+from loaderbench.toolkit.transforms import move_boxes, random_crop_keeping
+from workspace import BROKEN, NOISE, Workspace
+
+FLAWS = {
+    "repeats": ({}, "8 duplicates"),
+    "drops": ({}, "8 of 67 samples missing"),
+    "mislabels": ({}, "wrong label (first on sample 7)"),
+    "swaps_channels": ({}, "red and blue are swapped"),
+    "skips_normalising": ({}, "pixels are off"),
+    "skips_flip": ({}, "flip applied to 0 of"),
+    "skips_cutout": ({}, "cutout applied to 0 of"),
+    "mixes_up_images": ({}, "pixels are off"),
+    "float64": ({}, "torch.float64"),
+    "never_reshuffles": ({}, "repeats the first one's order"),
+    "barely_shuffles": ({"dataset": "long"}, "barely mixed"),
+    "ignores_filter": ({"filter": "cats"}, "44 samples that were not asked for"),
+    "uneven_ranks": ({"ranks": 2}, "unequal numbers of steps"),
+    "constant_boxes": ({"dataset": "coco"}, "boxes don't match"),
+    "leaves_boxes_unflipped": ({"dataset": "coco"}, "pixels are off"),
+    "skips_crop": ({"dataset": "coco"}, "crop applied to 0 of"),
+}
+
+
+@pytest.fixture(scope="module")
+def broken(tmp_path_factory):
+    space = Workspace(tmp_path_factory.mktemp("audit"))
+    datasets = {
+        "photos": {"kind": "folder", "path": str(standins.photo_folder(space.folder / "photos")), "size": 32},
+        "long": NOISE | {"samples": 1280},
+        "coco": {"kind": "coco", "path": str(standins.coco_folder(space.folder / "coco")), "split": "val2017"},
+    }
+    grids = {"sound": {}} | {flaw: grid for flaw, (grid, _) in FLAWS.items()}
+    space.write(
+        {flaw: {"dataset": "photos", "loader": flaw, "workers": 0, "batch_size": 8} | grids[flaw] for flaw in grids},
+        datasets=datasets,
+        loaders={flaw: {"adapter": BROKEN, "options": {"flaw": flaw}} for flaw in grids},
+    )
+    space.output = space.run()
+    return space
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_flaw_is_caught_and_never_ranked(broken, flaw):
+    row = broken.table().set_index("loader").loc[flaw]
+    assert row.status == "invalid"
+    assert FLAWS[flaw][1] in row.reason
+    assert row[["samples_per_s", "place"]].isna().all()
+    assert f"INVALID: {flaw}" in broken.output
+
+
+def test_the_same_loader_without_a_flaw_passes(broken):
+    row = broken.table().set_index("loader").loc["sound"]
+    assert (row.status, row.delivered, row.duplicates, row.pixel_error) == ("ok", 67, 0, 0)
+
+
+@given(st.integers(16, 3000), st.integers(0, 1000))
+def test_a_true_shuffle_passes(count, seed):
+    generator = random.Random(seed)
+    first, second = (generator.sample(range(count), count) for _ in range(2))
+    assert order.shuffle_score(set(first), first) == pytest.approx(1, abs=0.1)
+    assert not order.repeats_order(first, second)
+
+
+def test_sorted_order_scores_zero():
+    assert order.shuffle_score(set(range(3200)), list(range(3200))) == 0
+
+
+def test_batches_arriving_in_another_order_are_no_reshuffle():
+    first = random.Random(0).sample(range(128), 128)
+    assert order.repeats_order(first, first[32:64] + first[:32] + first[96:] + first[64:96])
+
+
+@pytest.mark.parametrize(("padding", "status"), [(0, "ok"), (6, "ok"), (8, "invalid")])
+def test_ranks_may_pad_by_less_than_a_global_batch(padding, status):
+    generator = random.Random(0)
+    epochs = [generator.sample(range(100), 100) + list(range(padding)) for _ in range(2)]
+    ranks = [Observations(orders=[epoch[rank::2] for epoch in epochs], steps=[14, 14]) for rank in range(2)]
+    result = judge(set(range(100)), ranks, batch_size=4)
+    assert (result["status"], result["duplicates"]) == (status, padding)
+
+
+@given(st.integers(0, 10_000), st.integers(1, 6), st.booleans())
+def test_the_crop_is_recovered_from_the_boxes(seed, count, flip):
+    random.seed(seed)
+    corners = np.random.default_rng(seed).uniform(0, 1, (count, 4)) * [300, 200, 339, 279] + [0, 0, 0.1, 0.1]
+    annotated = np.hstack([corners[:, :2], corners[:, :2] + corners[:, 2:]]).round(2).tolist()
+    region = random_crop_keeping(annotated, 640, 480)
+    views = boxes.explain(annotated, move_boxes(annotated, region, 64, flip), 640, 480, 64)
+    assert any(flipped == flip and np.allclose(crop, region, atol=0.3) for crop, flipped in views)

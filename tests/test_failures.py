@@ -1,0 +1,171 @@
+"""Things really break and really get killed, and running again finishes the study."""
+
+import os
+import signal
+import subprocess
+from collections import Counter
+
+import psutil
+import pytest
+
+from workspace import FAULTY, NOISE, require, wait_for
+
+
+def faulty(space, fault, **options):
+    return {"adapter": FAULTY, "options": {"fault": fault, "switch": str(space.folder / "switch"), **options}}
+
+
+def finished_runs(space):
+    return {path: path.read_bytes() for path in (space.folder / "results/records/runs").glob("*.json")}
+
+
+def mount_small(space, folder, size):
+    """Have the pipeline run with a small file system over `folder`, which only it sees."""
+    require(subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0, "mount namespaces")
+    space.wrapper = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o "size=$1" none "$0" && shift && exec "$@"']
+    space.wrapper += [str(folder), size]
+
+
+def test_failures_become_cells_and_only_they_are_retried(space):
+    (space.folder / "switch").touch()
+    (space.folder / "no-such.yaml").write_text("dependencies: ['python=>>3']\n")
+    loaders = {
+        "raises": faulty(space, "raise", place="audit"),
+        "segfaults": faulty(space, "segfault", place="measure 1"),
+        "hangs": faulty(space, "hang", place="measure 1"),
+        "hoards": faulty(space, "hoard", place="measure 1"),
+        "cannot_convert": faulty(space, "raise", place="convert"),
+        "no_env": {"adapter": "pytorch", "env": "no-such.yaml"},
+    }
+    grid = {"dataset": "noise", "loader": ["pytorch", *loaders], "batch_size": 8}
+    limits = {"timeout_seconds": 20, "memory_limit_mb": 1400}
+    output = space.write({"e": grid}, loaders=loaders, **limits).run(succeeds=False)
+
+    summary = space.table().set_index("loader")
+    assert summary.status["pytorch"] == "ok"
+    for loader, cause in {
+        "raises": "crashed with ValueError: a deliberate fault",
+        "segfaults": "crashed with SIGSEGV",
+        "hangs": "hung: no progress for 20 s",
+        "hoards": "out of memory",
+        "cannot_convert": "convert noise to faulty: crashed with ValueError",
+        "no_env": "its conda env could not be created",
+    }.items():
+        assert summary.status[loader] == "failed"
+        assert cause in summary.reason[loader]
+        assert (space.folder / summary.log[loader]).stat().st_size
+        assert f"FAILED: {loader} on noise" in output
+    assert summary.samples_per_s.notna().sum() == 1
+    assert (space.results / "figures" / "speed.png").exists()
+    assert space.processes() == []
+
+    retried = Counter(rule for rule, *_ in space.planned())
+    assert retried == {
+        "convert_dataset": 1,
+        "audit_cell": 3,
+        "measure_run": 6,
+        "aggregate_records": 1,
+        "plot_figures": 1,
+    }
+    (space.folder / "switch").unlink()
+    before = finished_runs(space)
+    space.write({"e": grid | {"loader": ["pytorch", "segfaults", "cannot_convert"]}}, loaders=loaders).run()
+    assert dict(space.table().set_index("loader").status) == {
+        "pytorch": "ok",
+        "segfaults": "ok",
+        "cannot_convert": "ok",
+    }
+    assert before.items() <= finished_runs(space).items()
+
+
+def test_killed_at_every_stage_it_still_finishes(space):
+    switch = space.folder / "switch"
+    grid = {"dataset": "noise", "loader": "stalls", "batch_size": 8}
+    space.write({"e": grid}, loaders={"stalls": faulty(space, "hang")}, repeats=2)
+    for place, kill, signal_number in (
+        ("convert", os.killpg, signal.SIGKILL),
+        ("audit", os.killpg, signal.SIGINT),  # Ctrl-C
+        ("measure 2", os.kill, signal.SIGKILL),  # Snakemake alone
+    ):
+        switch.write_text(place)
+        process = space.start()
+        wait_for(switch.with_suffix(".reached").exists)
+        if place == "audit":
+            assert "another study is running" in space.run(succeeds=False)
+        kill(process.pid, signal_number)
+        process.communicate(timeout=120)
+        assert process.returncode
+        wait_for(lambda: not space.processes(), 30)
+        switch.with_suffix(".reached").unlink()
+
+    before = finished_runs(space)
+    assert len(before) == 1
+    switch.unlink()
+    space.run()
+    [row] = space.table().itertuples()
+    assert (row.status, row.repeats, row.delivered) == ("ok", 2, 96)
+    assert before.items() <= finished_runs(space).items()
+
+
+def test_the_s3_server_dies_in_mid_epoch(space):
+    switch = space.folder / "switch"
+    switch.write_text("measure 1")
+    grid = {"dataset": "noise", "loader": "stalls", "batch_size": 8, "storage": "s3"}
+    process = space.write({"e": grid}, loaders={"stalls": faulty(space, "hang")}).start()
+    wait_for(switch.with_suffix(".reached").exists)
+    [server] = [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "minio"]
+    password = server.environ()["MINIO_ROOT_PASSWORD"].encode()
+    assert {connection.laddr.ip for connection in server.net_connections()} == {"127.0.0.1"}
+    server.kill()
+    process.communicate(timeout=120)
+    assert process.returncode
+    assert list(space.table().reason) == ["the S3 server died"]
+    assert space.processes() == []
+    assert not any(password in path.read_bytes() for path in (space.folder / "results").rglob("*") if path.is_file())
+
+    switch.unlink()
+    space.run()
+    assert list(space.table().status) == ["ok"]
+
+
+def test_out_of_shared_memory(space):
+    mount_small(space, "/dev/shm", "1m")
+    grid = {"dataset": "noise", "loader": "pytorch", "batch_size": 32}
+    space.write({"e": grid}, datasets={"noise": NOISE | {"size": 128}}).run(succeeds=False)
+    assert space.table().reason[0].startswith("out of shared memory")
+    assert space.processes() == []
+
+
+def test_a_full_disk(space):
+    (space.folder / "switch").touch()
+    (space.folder / "resources").mkdir()
+    mount_small(space, space.folder / "resources", "40m")
+    datasets = {"noise": NOISE, "huge": {"kind": "random", "samples": 45_000}}
+    experiments = {name: {"dataset": name, "loader": "fills", "workers": 0} for name in datasets}
+    space.write(experiments, datasets=datasets, loaders={"fills": faulty(space, "fill_disk")}).run(succeeds=False)
+    reasons = space.table().set_index("dataset").reason
+    assert "the disk is full" in reasons["noise"]
+    assert "not enough disk space for the dataset" in reasons["huge"]
+
+
+@pytest.mark.parametrize("folder", ["resources", "results"])
+def test_a_disk_that_fills_is_survived_once_it_has_room(space, folder):
+    """The disk fills up while the job waits in its middle, and its files stay for the next try."""
+    switch, disk = space.folder / "switch", space.folder / folder
+    disk.mkdir()
+    switch.write_text("convert" if folder == "resources" else "measure 2")
+    grid = {"dataset": "noise", "loader": "pauses", "workers": 0}
+    space.write({"e": grid}, loaders={"pauses": faulty(space, "pause")}, repeats=2)
+    mount_small(space, disk, "40m")
+    script = """
+        "$@" & first=$!
+        until [ -e switch.reached ]; do sleep 0.1; done
+        cat /dev/zero > "$0/ballast"; rm switch
+        wait $first && exit 9
+        rm "$0/ballast"; echo SECOND TRY
+        "$@" && cp results/mine/summary.csv kept.csv"""
+    space.wrapper += ["sh", "-c", script, str(disk)]
+    first, second = space.run().split("SECOND TRY")
+    assert "disk" in first or "No space left" in first
+    assert ("run 1 of" in second) == (folder == "resources")
+    assert ",ok,,2," in (space.folder / "kept.csv").read_text()

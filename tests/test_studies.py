@@ -1,0 +1,100 @@
+"""Whole studies, from nothing to their figures."""
+
+import json
+import re
+from datetime import datetime
+
+import pytest
+
+import standins
+from loaderbench.planning.entries import shipped_loaders
+from workspace import NOISE, Workspace
+
+DESIGN_COLUMNS = """experiment dataset loader recipe consumer batch_size workers ranks filter storage cache status
+reason repeats samples_per_s ci_low ci_high paper_samples_per_s init_s first_batch_s total_s expected delivered missing
+duplicates pixel_error shuffle_score stall_fraction cpu_s_per_sample peak_memory_mb"""
+
+
+@pytest.fixture(scope="module")
+def timed(tmp_path_factory):
+    space = Workspace(tmp_path_factory.mktemp("timed"))
+    common = {"dataset": "noise", "batch_size": 8, "workers": 1}
+    experiments = {
+        "all": common | {"loader": shipped_loaders()},
+        "step": common | {"loader": ["pytorch", "webdataset"], "consumer": "step:20ms", "repeats": 2},
+        "batch of one": common | {"loader": "pytorch", "consumer": "resnet18", "batches": 14},
+    }
+    space.output = space.write(experiments, datasets={"noise": NOISE | {"samples": 97}}).run()
+    return space
+
+
+def test_every_loader_is_timed(timed):
+    summary = timed.table()
+    assert set(summary) >= set(DESIGN_COLUMNS.split())
+    assert list(summary.status) == ["ok"] * 11
+    assert (summary[["samples_per_s", "first_batch_s", "cpu_s_per_sample", "peak_memory_mb"]] > 0).all(axis=None)
+    assert summary.synthetic.str.contains("generated data").all()
+    assert set(summary.loader[summary.notes.str.contains("workers are threads", na=False)]) == {"dali", "ffcv"}
+    assert re.search(r"ffcv +[\d,]+ .*Cells: 11 ok\s+Results: results/mine", timed.output, re.DOTALL)
+
+
+def test_a_rate_is_what_its_timestamps_say(timed):
+    for run in timed.table("runs").itertuples():
+        result = json.loads((timed.folder / run.record).read_text())["result"]
+        window, [rank] = result["window"], result["ranks"]
+        start, end = window["start_s"], window["start_s"] + window["seconds"]
+        delivered = sum(
+            count for at, count in zip(rank["consumed_s"], rank["samples"], strict=True) if start < at <= end
+        )
+        assert run.samples_per_s == pytest.approx(delivered / window["seconds"], rel=1e-4)
+
+
+def test_an_emulated_accelerator_sets_a_ceiling_and_is_labelled(timed):
+    cells = timed.table().query("consumer == 'step:20ms'")
+    assert (cells.samples_per_s < 1.05 * 8 / 0.020).all()
+    assert ((cells.ci_low < cells.samples_per_s) & (cells.samples_per_s < cells.ci_high)).all()
+    assert cells.synthetic.str.contains("emulated accelerator").all()
+
+
+def test_runs_are_alone_on_the_machine_and_interleaved(timed):
+    spans = []
+    for path in timed.folder.glob("results/records/*/*.json"):
+        record = json.loads(path.read_text())
+        started = datetime.fromisoformat(record["provenance"]["started"]).timestamp()
+        spans.append((started, path.stat().st_mtime, record.get("repeat", 0)))
+    spans.sort()
+    repeats = [repeat for *_, repeat in spans]
+    assert repeats == sorted(repeats)
+    assert all(start > max(end for _, end, _ in spans[:at]) for at, (start, _, repeat) in enumerate(spans) if repeat)
+
+
+def test_a_removed_value_leaves_the_tables(timed):
+    narrowed = Workspace(timed.folder)
+    narrowed.study, narrowed.results = timed.folder / "fewer.yaml", timed.folder / "results" / "fewer"
+    for loaders in (["pytorch", "hub"], ["hub"], ["pytorch", "hub"]):
+        narrowed.study.write_text(
+            json.dumps({"extends": "mine.yaml", "only": {"loader": loaders, "experiment": "all"}})
+        )
+        assert "run 1 of" not in narrowed.run()
+        assert sorted(narrowed.table().loader) == sorted(loaders)
+
+
+def test_paper_states_its_cost_in_a_dry_run(space):
+    output = space.run("--dry-run", config=["study=paper", "device=cpu"])
+    assert re.search(r"704 cells, 2,106 timed runs .* To download: 19\.7 GB\. Disk needed .* about \d+\.\d GB", output)
+    assert re.search(r"measure_run +2106", output)
+    assert not (space.folder / "resources").exists()
+
+
+def test_paper_runs_on_standins(space):
+    study = standins.paper_on_standins(space.folder, loader="webdataset", workers=0, batch_size=[64, 1])
+    space.study.write_text(json.dumps(study | {"device": "cpu"}))
+    space.run()
+    summary = space.table()
+    assert list(summary.status) == ["ok"] * 16
+    assert summary.experiment.nunique() == 8
+    wan = summary.set_index("storage").loc["wan"]
+    assert wan.latency_ms > 30
+    assert wan.bandwidth_mb_s < 1.2 * 25
+    figures = {path.stem for path in (space.results / "figures").glob("*.png")}
+    assert figures >= {"speed", "ranks_gain", "filter_effect", "timeline", "model", "storage_time", "support"}

@@ -1,0 +1,148 @@
+"""Study files: good ones however they are saved, and one clear line for bad ones."""
+
+import unicodedata
+
+import pytest
+
+import standins
+from loaderbench.errors import UserError
+from loaderbench.planning import plan as planning
+from loaderbench.planning.entries import shipped_loaders
+from workspace import ROOT
+
+STUDY = """\
+datasets:
+  noise: {kind: random, samples: 64, size: 32}
+  pets: {kind: folder, path: photos}
+repeats: 2
+device: cpu
+experiments:
+  first:
+    dataset: noise
+    loader: [pytorch, ffcv]
+    workers: [0, 2]
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("repeats", "repeat", "unknown key 'repeat'; did you mean 'repeats'?"),
+        ("workers", "worker", "experiments.first: unknown key 'worker'; did you mean 'workers'?"),
+        ("loader:", "loaders:", "unknown key 'loaders'; did you mean 'loader'?"),
+        ("ffcv", "fcv", "unknown loader 'fcv'; did you mean 'ffcv'?"),
+        ("pytorch", "PyTorch", "did you mean 'pytorch'?"),
+        ("kind: random", "kind: randon", "did you mean 'random'?"),
+        ("samples", "sample", "datasets.noise: unknown key 'sample'; did you mean 'samples'?"),
+        ("dataset: noise", "dataset: nose", "did you mean 'noise'?"),
+        ("[0, 2]", "[0, -2]", "experiments.first.workers: -2 is less than the minimum of 0"),
+        ("[0, 2]", "0, 2", "write a list in brackets"),
+        ("[0, 2]", "", "experiments.first.workers: has no value"),
+        ("[0, 2]", "[0, 2", "line 11"),
+        ("    workers", "\tworkers", "indent with spaces"),
+        ("repeats: 2", "repeats: 2\nrepeats: 3", 'line 5: found duplicate key "repeats"'),
+        ("repeats: 2", "seconds: .nan", "seconds: 'nan' is not of type 'number'"),
+        ("repeats: 2", "repeats: 20000", "80,000 runs, and the limit is 50,000"),
+        ("repeats: 2", "extends: mine.yaml", "circle"),
+        ("repeats: 2", "only: {loader: dali}", "only: unknown loader 'dali'"),
+        ("workers: [0, 2]", "consumer: resnet-18", "did you mean 'resnet18'?"),
+        ("workers: [0, 2]", "consumer: step:20", "did you mean 'step:20ms'?"),
+        ("workers: [0, 2]", "consumer: fasterrcnn", "fasterrcnn is for detection"),
+        ("workers: [0, 2]", "storage: wam", "did you mean 'wan'?"),
+        ("workers: [0, 2]", "filter: [[0, 20]]", "unknown class '20'"),
+        ("workers: [0, 2]", "epochs: 1\n    seconds: 3", "one bound"),
+        ("dataset: noise", "dataset: pets\n    filter: cat", "unknown class 'cat'; did you mean 'cats'?"),
+        ("kind: random, samples: 64", "kind: folder, path: fotos", "fotos; did you mean 'photos'?"),
+        ("kind: random, samples: 64", "kind: folder, path: photos/cats", "has no class folders"),
+        ("kind: random, samples: 64", "kind: coco, path: photos", "train2017"),
+        ("kind: random, samples: 64", "kind: cifar10, url: gone.tgz", "no such archive"),
+        ("kind: random, samples: 64", "kind: cifar10, url: 'http://me:pw@127.0.0.1/a'", "put it in ~/.netrc"),
+    ],
+)
+def test_mistake_is_named_in_one_line(space, old, new, message):
+    standins.photo_folder(space.folder / "photos", count=6)
+    space.study.write_text(STUDY.replace(old, new))
+    with pytest.raises(UserError) as error:
+        space.plan()
+    assert message in str(error.value)
+    assert str(space.study) in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        STUDY.replace("\n", "\r\n").encode("utf-8-sig"),
+        STUDY.encode("utf-16"),
+        f"---\n# mine\n{STUDY}\n\n".replace("[0, 2]", "[0, 2.0, 2]").encode(),
+    ],
+)
+def test_however_it_is_saved_the_plan_is_the_same(space, saved):
+    space.study.write_text(STUDY)
+    clean = space.plan()
+    space.study.write_bytes(saved)
+    assert space.plan() == clean
+    assert len(clean["rows"]) == 4
+
+
+def test_class_names_match_as_people_type_them(space):
+    decomposed = unicodedata.normalize("NFD", "café")
+    standins.photo_folder(space.folder / "photos", classes=(decomposed, "no", "007", "7"), count=4)
+    study = STUDY.replace("dataset: noise", "dataset: pets\n    filter: [[café, no, '007']]")
+    space.study.write_text(study)
+    assert space.plan()["rows"][0]["cell"]["filter"] == ["007", decomposed, "no"]
+    space.study.write_text(study.replace("'007'", "007"))
+    with pytest.raises(UserError, match="put it in quotes"):
+        space.plan()
+
+
+def test_nothing_is_written_into_a_users_folder(space):
+    standins.photo_folder(space.folder / "photos", count=3)
+    space.study.write_text(STUDY.replace("dataset: noise", "dataset: pets"))
+    with pytest.raises(UserError, match="inside the dataset"):
+        space.plan(data_dir=str(space.folder / "photos" / "cache"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("study=qiuck", "did you mean 'quick'?"),
+        ("datadir=x", "did you mean 'data_dir'?"),
+        ("device=cuda", "no working GPU"),
+    ],
+)
+def test_the_command_says_it_without_a_traceback(space, setting, message):
+    space.study.write_text(STUDY)
+    space.variables["CUDA_VISIBLE_DEVICES"] = ""
+    output = space.run(config=[setting], succeeds=False)
+    assert message in output.splitlines()[-1]
+    assert "Traceback" not in output
+    assert not (space.folder / "resources").exists()
+
+
+def test_more_ranks_than_gpus_is_unsupported(space, monkeypatch):
+    monkeypatch.setattr(planning, "visible_gpus", lambda: ["a pretended GPU"])
+    plan = space.write({"e": {"dataset": "noise", "loader": "pytorch", "ranks": [1, 2]}}, device="auto").plan()
+    assert [row["unsupported"] for row in plan["rows"]] == ["", "2 ranks need 2 GPUs, and this machine has 1"]
+    env = (space.folder / plan["jobs"][plan["rows"][0]["audit"]]["env"]).read_text()
+    assert "pytorch=2.10.0=cuda*" in env
+    assert "cpu" not in env
+
+
+@pytest.mark.parametrize("study", ["quick", "paper"])
+def test_shipped_study_has_every_library_in_every_mode(space, study):
+    rows = space.plan(study=str(ROOT / "config" / "studies" / f"{study}.yaml"), device="cpu")["rows"]
+    for in_mode in (
+        lambda row: row["cell"]["filter"],
+        lambda row: row["cell"]["ranks"] > 1,
+        lambda row: row["storage"],
+        lambda row: row["dataset"]["task"] == "detection",
+    ):
+        assert sorted({row["cell"]["loader"] for row in rows if in_mode(row)}) == shipped_loaders()
+
+
+def test_without_conda_only_importable_libraries_run(space):
+    space.write({"e": {"dataset": "noise", "loader": "ffcv"}})
+    space.run("--workflow-profile", str(ROOT / "profiles" / "active-env"))
+    [row] = space.table().itertuples()
+    assert (row.status, row.reason) == ("unsupported", "not installed in the active environment: torch, ffcv")
