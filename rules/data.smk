@@ -50,5 +50,3 @@ rule convert_dataset:
         launch=pipeline.launch,
     shell:
         "{params.launch} {wildcards.job}"
-
-

@@ -33,5 +33,3 @@ rule measure_run:
         launch=pipeline.launch,
     shell:
         "{params.launch} {wildcards.job}"
-
-

@@ -50,5 +50,3 @@ rule upload_store:
         launch=pipeline.launch,
     shell:
         "{params.launch} {wildcards.job}"
-
-

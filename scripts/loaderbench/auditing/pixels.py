@@ -19,7 +19,7 @@ def reference(jpeg: bytes, region: Region, size: int) -> np.ndarray:
 
 def to_levels(image: np.ndarray, mean: list[float], std: list[float]) -> np.ndarray:
     """Undo the normalisation: from 3×H×W to H×W×3."""
-    levels = (image.transpose(1, 2, 0) * np.float32(std) + np.float32(mean)) * 255
+    levels = (image.transpose(1, 2, 0) * np.array(std, np.float32) + np.array(mean, np.float32)) * 255
     return np.nan_to_num(levels, nan=1e6, posinf=1e6, neginf=1e6)
 
 
@@ -38,7 +38,7 @@ def channels_swapped(levels: np.ndarray, expected: np.ndarray, resized: bool) ->
 
 def find_cutout(levels: np.ndarray, mean: list[float], side: int) -> np.ndarray | None:
     """A mask of the pixels that have the fill colour, if they hold a whole square."""
-    filled = (np.abs(levels - np.float32(mean) * 255) < 1).all(axis=2)
+    filled = (np.abs(levels - np.array(mean, np.float32) * 255) < 1).all(axis=2)
     sums = np.pad(filled.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
     squares = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
     if squares.max() < side * side:

@@ -36,7 +36,7 @@ INTERVALS = "Error bars are 95% intervals over repeats."
 
 CAVEATS = {"epoch restarts": "short epochs", "too short": "runs too short"}  # by a phrase of the warning
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,

@@ -118,7 +118,7 @@ def _detection(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any,
     # An inside-out box changes no minimum or maximum, and saves every step from an empty tensor.
     has_boxes = labels.shape()[0] > 0
     boxes = fn.cat(boxes, fn.reshape(fn.cat(extent, start), shape=(1, 4)))
-    labels = fn.cat(labels, np.int32([-1]))
+    labels = fn.cat(labels, np.array([-1], np.int32))
     if request.augment:
         before = math.floor(fn.reductions.min(boxes[:, :2], axes=0))
         after = extent - math.ceil(fn.reductions.max(boxes[:, 2:], axes=0) - 0.001)

@@ -65,11 +65,13 @@ class BoxKeepingDecoder(CenterCropRGBImageDecoder):
         memory_read, parallel_range, augment = self.memory_read, Compiler.get_iterator(), self.augment
         decode_jpeg, crop_and_resize = Compiler.compile(imdecode), Compiler.compile(resize_crop)
 
+        signed: Any = np.int64  # numba turns a mix of signed and unsigned numbers into floats
+
         def decode(indices: Any, storage: Any, metadata: Any, state: Any) -> Any:
             images, buffers = storage
             for slot in parallel_range(len(indices)):
                 field = metadata[indices[slot]]
-                height, width, keep = np.int64(field["height"]), np.int64(field["width"]), field["keep"]
+                height, width, keep = signed(field["height"]), signed(field["width"]), field["keep"]
                 jpeg = memory_read(field["data_ptr"], state)
                 decode_jpeg(jpeg, buffers[slot], height, width, height, width, 0, 0, 1, 1, False, False)
                 left, top, right, bottom, flip = 0, 0, width, height, False

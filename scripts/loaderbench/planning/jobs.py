@@ -191,7 +191,7 @@ class JobBuilder:
             root = f"s3://{storage['bucket']}/{storage['prefix']}"
             ready = self.add("check_bucket", "bucket", storage, f"check {root}", env, [])
             ready |= {"storage": storage, "root": root}
-            own = {"storage": storage, "minio": None}
+            own: Json = {"storage": storage, "minio": None}
         else:
             root = "s3://loaderbench"
             ready = self.add("server", "minio", env.digest, "install the S3 server", env, [])

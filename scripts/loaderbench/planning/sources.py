@@ -113,8 +113,8 @@ def _check_folder(path: Path, settings: Json) -> None:
 
 
 def _archive(official: Json, entry: Json, prefix: str) -> Json:
-    url = entry.get(f"{prefix}url", official["url"])
-    hexadecimal = entry.get(f"{prefix}checksum", official["checksum"]).rpartition(":")[2].lower()
+    url = entry.get(f"{prefix}url") or official["url"]
+    hexadecimal = (entry.get(f"{prefix}checksum") or official["checksum"]).rpartition(":")[2].lower()
     archive = official | {
         "url": url,
         "checksum": f"{'md5' if len(hexadecimal) == 32 else 'sha256'}:{hexadecimal}",

@@ -144,8 +144,9 @@ def _plain(value: Any, path: Path, allowance: list[int]) -> Any:
 
 def _make_lists(study: Json) -> None:
     experiments = study.get("experiments")
-    for grid in (study.get("only"), *(experiments.values() if isinstance(experiments, dict) else ())):
-        for axis in {*AXES, "experiment"} & set(grid if isinstance(grid, dict) else ()):
+    grids = (study.get("only"), *(experiments.values() if isinstance(experiments, dict) else ()))
+    for grid in (grid for grid in grids if isinstance(grid, dict)):  # the schema refuses the rest
+        for axis in {*AXES, "experiment"} & grid.keys():
             values = grid[axis] if isinstance(grid[axis], list) else [grid[axis]]
             by_name = axis in ("dataset", "loader", "storage", "experiment")  # whose names may be numbers
             grid[axis] = [str(value) if by_name and isinstance(value, int) else value for value in values]

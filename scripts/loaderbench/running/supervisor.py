@@ -48,7 +48,8 @@ def supervise(job: Json, limits: Json, placement: Placement, scratch: Path, log:
         errors="backslashreplace",
     )
     output = Output(process, log, variables, echo=job["stage"] == "download")
-    started, memory = time.monotonic(), []
+    started = time.monotonic()
+    memory: list[tuple[float, float]] = []
     while not output.ended.wait(MEMORY_INTERVAL_S if memory else 0.3):
         memory.append((round(time.monotonic() - started, 2), round(tree_memory_mb(process.pid), 1)))
         if fault := placement.fault() or output.fault:
@@ -75,12 +76,16 @@ class Output:
         self._secrets = [variables[name] for name in SECRET_VARIABLES if variables.get(name)]
         self.reader = threading.Thread(target=self._copy, args=(process.stdout, log, echo), daemon=True)
         self.reader.start()
-        threading.Thread(target=lambda: (process.wait(), self.ended.set()), daemon=True).start()
+        threading.Thread(target=self._await_end, args=(process,), daemon=True).start()
 
     def redact(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text
+
+    def _await_end(self, process: subprocess.Popen[str]) -> None:
+        process.wait()
+        self.ended.set()
 
     def _copy(self, pipe: IO[str], log: IO[str], echo: bool) -> None:
         for line in map(self.redact, pipe):
