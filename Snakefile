@@ -1,4 +1,4 @@
-"""loaderbench: download or generate datasets, convert them, audit and time each loader, and report."""
+# Fetch or generate datasets, convert them, audit and time each loader, and report.
 
 from pathlib import Path
 

@@ -16,11 +16,11 @@ GREY = "#555555"
 
 def _stack(axes: Axes, row: float, edges: list[float], colour: str, looks: dict[str, dict]) -> None:
     for start, end, look in zip(edges, edges[1:], looks.values(), strict=False):
-        axes.barh(row, end - start, 0.7, start, **dict(look, color=colour))
+        axes.barh(row, end - start, 0.7, start, color=colour, **look)
 
 
 def _legend(looks: dict[str, dict]) -> list[Patch]:
-    return [Patch(label=label, **dict(look, color=GREY)) for label, look in looks.items()]
+    return [Patch(label=label, color=GREY, **look) for label, look in looks.items()]
 
 
 def _tuning(cell: pd.Series) -> str:
