@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from collections import Counter
 
 import psutil
@@ -81,7 +82,7 @@ def test_failures_become_cells_and_only_they_are_retried(space):
 def test_killed_at_every_stage_it_still_finishes(space):
     switch = space.folder / "switch"
     grid = {"dataset": "noise", "loader": "stalls", "batch_size": 8}
-    space.write({"e": grid}, loaders={"stalls": faulty(space, "hang")}, repeats=2)
+    space.write({"e": grid}, loaders={"stalls": faulty(space, "hang")}, repeats=3)
     for place, kill, signal_number in (
         ("convert", os.killpg, signal.SIGKILL),
         ("audit", os.killpg, signal.SIGINT),  # Ctrl-C
@@ -92,6 +93,10 @@ def test_killed_at_every_stage_it_still_finishes(space):
         wait_for(switch.with_suffix(".reached").exists)
         if place == "audit":
             assert "another study is running" in space.run(succeeds=False)
+        if place == "measure 2":  # Snakemake sleeps through a timed run, though other jobs are waiting
+            wake_ups = psutil.Process(process.pid).num_ctx_switches()
+            time.sleep(2.5)
+            assert psutil.Process(process.pid).num_ctx_switches() == wake_ups
         kill(process.pid, signal_number)
         process.communicate(timeout=120)
         assert process.returncode
@@ -103,7 +108,7 @@ def test_killed_at_every_stage_it_still_finishes(space):
     switch.unlink()
     space.run()
     [row] = space.table().itertuples()
-    assert (row.status, row.repeats, row.delivered) == ("ok", 2, 96)
+    assert (row.status, row.repeats, row.delivered) == ("ok", 3, 96)
     assert before.items() <= finished_runs(space).items()
 
 

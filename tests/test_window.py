@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.running.window import Window
+from loaderbench.running.window import Mark, Window
 
 BATCH = 32
 
 
 def simulate(gaps_of_epoch, bound, steps_per_epoch=10**7, read_ahead=0):
     now = 0.0
-    window = Window(bound, 1, steps_per_epoch * BATCH, read_ahead * BATCH, lambda opening: (now, 0))
+    window = Window(bound, 1, steps_per_epoch * BATCH, read_ahead * BATCH, Mark(0, 0, 0, 0), lambda opening: (now, 0))
     for epoch in itertools.count():
         for gap in itertools.islice(gaps_of_epoch(epoch), steps_per_epoch):
             now += gap

@@ -57,6 +57,7 @@ def effects(canvas: Canvas, cells: pd.DataFrame) -> None:
             ratios = list(map(ratio_interval, pairs.rates, pairs.base_rates))
             canvas.bars(axes, pairs.loader, ratios, f"Speed ÷ speed with {against}")
             axes.axvline(1, color="#555555", lw=0.8, linestyle="--")
+            axes.set_xlim(right=max(axes.get_xlim()[1], 1.05))
         else:
             times = [(1000 * seconds, np.nan, np.nan) for seconds in pairs.filter_setup_s.fillna(0)]
             canvas.bars(axes, pairs.loader, times, "Setting the filter up (ms)")

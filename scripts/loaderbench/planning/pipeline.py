@@ -104,6 +104,8 @@ class Pipeline:
     def start(self) -> None:
         if bool(self.plan["cluster"]) != self.workflow.non_local_exec:
             stop("a cluster needs both its executor and its `cluster` settings; use --profile profiles/slurm")
+        # With its rate limiter on, Snakemake goes over all waiting jobs many times a second, even during a timed run.
+        self.workflow.scheduler.job_rate_limiter = None
         state = Path(".snakemake/loaderbench").absolute()
         try:
             state.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs

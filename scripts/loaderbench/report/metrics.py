@@ -6,6 +6,7 @@ from itertools import pairwise
 from loaderbench.hardware import hardware_label
 from loaderbench.records import Json
 from loaderbench.report.statistics import paper_estimate
+from loaderbench.running.window import SHORTEST_WINDOW_S
 
 EARLY_BATCHES = 10  # as many as the paper timed
 TIMELINE_BATCHES = 200
@@ -87,7 +88,9 @@ def _stall_fraction(result: Json, rate: float) -> float:
 def _warnings(record: Json) -> list[str]:
     window, warnings = record["result"]["window"], []
     if not window["steady"]:
-        warnings.append("too short for a steady window: the rate covers the whole run, with its first batch")
+        warnings.append("too short for a steady window: the rate covers the whole run, start-up included")
+    elif window["seconds"] < SHORTEST_WINDOW_S:
+        warnings.append("too short to trust: its timed epochs took less than a second")
     elif window["whole_epochs"] and "epochs" not in record["bound"]:
         warnings.append("dataset too small for a window within one epoch: the rate includes epoch restarts")
     if record["storage"].get("fits_in_memory") is False:

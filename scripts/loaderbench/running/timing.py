@@ -13,7 +13,7 @@ import psutil
 from loaderbench.heartbeat import beat
 from loaderbench.records import Json
 from loaderbench.running.ranks import Ranks
-from loaderbench.running.window import Window
+from loaderbench.running.window import Mark, Window
 from loaderbench.toolkit.api import Batch, Feed, Request
 
 
@@ -34,16 +34,17 @@ def time_run(
         return time.perf_counter(), cpu_s if opening else _cpu_seconds(ranks)
 
     ranks.add_up(0)  # start together
-    started = time.perf_counter()
+    start = Mark(*read_clocks(True), steps=0, samples=0)
     feed = read(request)
-    built = time.perf_counter()
-    window = Window(job["bound"], job["warm_up_s"], epoch_samples, feed.read_ahead * ranks.count, read_clocks)
+    started, built = start.time, time.perf_counter()
+    read_ahead = feed.read_ahead * ranks.count
+    window = Window(job["bound"], job["warm_up_s"], epoch_samples, read_ahead, start, read_clocks)
     steps, epoch_ends, first_batch = _feed_consumer(feed, step, ranks, window)
     notes = feed.notes
     del feed  # stops the workers, which is the run's wrap-up
-    gc.collect()
     ranks.synchronise_device()
     ended = time.perf_counter()
+    gc.collect()
 
     arrived, consumed, samples = zip(*steps, strict=True)
     timeline = {

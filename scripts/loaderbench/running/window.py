@@ -26,6 +26,7 @@ class Window:
     warm_up_s: float
     epoch_samples: int  # over all ranks, as is read_ahead
     read_ahead: int
+    start: Mark  # of the whole run, before the loader was built
     read_clocks: Callable[[bool], tuple[float, float]]  # (is an opening) -> time, CPU seconds
 
     def __post_init__(self) -> None:
@@ -37,7 +38,6 @@ class Window:
         self._epochs_done = 0
         self._longest_gap = self._usual_gap = self._first_step_at = self._needed_length = 0.0
         self._waiting_for_burst_since: float | None = None
-        self.start = self._mark(opening=True)
         self._last_step_at = self.start.time
 
     def step(self, now: float, samples: int) -> None:
