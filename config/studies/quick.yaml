@@ -3,6 +3,7 @@
 # experiments leave it out.
 datasets:
   noise: {kind: random, samples: 4096, size: 128}
+  noise256: {kind: random, samples: 768, size: 256}
   boxes: {kind: random, task: detection, samples: 1024, size: 64}
 repeats: 3
 seconds: 2
@@ -18,5 +19,5 @@ experiments:
   ranks: {dataset: noise, loader: *all, ranks: 2, repeats: 2}
   detection: {dataset: boxes, loader: *all, batch_size: 4, repeats: 2}
   detector: {dataset: boxes, loader: pytorch, consumer: fasterrcnn, batch_size: 4, repeats: 2}
-  remote: {dataset: noise, loader: *all, storage: lan, epochs: 2, repeats: 2}
-  local: {dataset: noise, loader: [pytorch, webdataset, deeplake], epochs: 2, repeats: 2}
+  remote: {dataset: noise256, loader: *all, storage: lan, epochs: 2, repeats: 2}
+  local: {dataset: noise256, loader: [pytorch, webdataset, deeplake], epochs: 2, repeats: 2}

@@ -31,12 +31,7 @@ class Observer:
         self.tolerance = pixels.RESIZED_TOLERANCE if dataset.resize else pixels.TOLERANCE
 
     def check(
-        self,
-        sample_id: int,
-        image: np.ndarray | None,
-        labels: list[int],
-        delivered_boxes: Any,
-        augmented: bool,
+        self, sample_id: int, image: np.ndarray | None, labels: list[int], delivered_boxes: Any, augmented: bool
     ) -> None:
         """Check one sample. Its pixels are compared only if `image` is given."""
         if not 0 <= sample_id < len(self.entries):

@@ -109,7 +109,7 @@ class Canvas:
             some = panels[first : first + PANELS_PER_PAGE]
             across = columns or (2 if len(some) == 4 else min(len(some), 3))
             down, width = math.ceil(len(some) / across), max(size[0] * across, 6)
-            footer = textwrap.fill(" ".join(filter(None, [note, "; ".join(self.hardware)])), int(width * 16))
+            footer = "\n".join(textwrap.fill(text, int(width * 16)) for text in (note, "; ".join(self.hardware)))
             figure = Figure((width + 1.3 * bool(legend), size[1] * down + 0.7), layout="constrained")
             for position, panel in enumerate(some, start=1):
                 draw_panel(figure.add_subplot(down, across, position), panel)

@@ -26,11 +26,7 @@ def with_and_without_model(canvas: Canvas, cells: pd.DataFrame) -> None:
             error_bars(axes, rate, low, high, rows)
             axes.scatter(rate, rows, facecolors=fill, edgecolors=colours, linewidths=1.5, zorder=3)
         both = pairs[["samples_per_s", "base_samples_per_s"]].to_numpy()
-        axes.set(
-            xlabel=f"{RATE_LABEL}, log scale",
-            xlim=(both.min() / 2, both.max() * 2),
-            ylim=(len(rows) - 0.5, -0.5),
-        )
+        axes.set(xlabel=f"{RATE_LABEL}, log scale", xlim=(both.min() / 2, both.max() * 2), ylim=(len(rows) - 0.5, -0.5))
         axes.set_yticks(rows, pairs.loader)
         log_scale(axes, "x")
         axes.grid(axis="x")

@@ -9,13 +9,7 @@ from matplotlib.patches import Rectangle
 from loaderbench.figures.canvas import Canvas
 from loaderbench.report.tables import support_table
 
-FILLS = {
-    "ok": "#CCE8DD",
-    "partly": "#E6F0D5",
-    "unsupported": "#E8E8E8",
-    "invalid": "#F7DFA8",
-    "failed": "#F2BFA0",
-}
+FILLS = {"ok": "#CCE8DD", "partly": "#E6F0D5", "unsupported": "#E8E8E8", "invalid": "#F7DFA8", "failed": "#F2BFA0"}
 
 
 def support(canvas: Canvas, summary: pd.DataFrame) -> None:

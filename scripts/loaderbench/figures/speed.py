@@ -48,12 +48,7 @@ def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> Non
     heading = f"Speed by {axis.replace('_', ' ')}"
     if panels:
         canvas.draw(
-            f"speed_by_{axis}",
-            heading,
-            panels,
-            panel,
-            note + INTERVALS,
-            canvas.loader_legend(pd.concat(panels)),
+            f"speed_by_{axis}", heading, panels, panel, note + INTERVALS, canvas.loader_legend(pd.concat(panels))
         )
 
 
@@ -73,11 +68,5 @@ def estimator(canvas: Canvas, cells: pd.DataFrame) -> None:
     note += f" Includes {', '.join(labels)}." if labels else ""
     heading = "The paper's estimator against the true speed"
     canvas.draw(
-        "estimator",
-        heading,
-        [known] if len(known) else [],
-        panel,
-        note,
-        canvas.loader_legend(known),
-        (5.5, 3.8),
+        "estimator", heading, [known] if len(known) else [], panel, note, canvas.loader_legend(known), (5.5, 3.8)
     )

@@ -12,6 +12,7 @@ from loaderbench.report.statistics import mean_interval
 from loaderbench.report.tables import SCENARIO, TUNING, scenarios
 
 GREY = "#555555"
+HATCHED = {"fill": False, "hatch": "////", "linewidth": 0.5, "edgecolor": GREY}
 
 
 def _stack(axes: Axes, row: float, edges: list[float], colour: str, looks: dict[str, dict]) -> None:
@@ -20,7 +21,7 @@ def _stack(axes: Axes, row: float, edges: list[float], colour: str, looks: dict[
 
 
 def _legend(looks: dict[str, dict]) -> list[Patch]:
-    return [Patch(label=label, color=GREY, **look) for label, look in looks.items()]
+    return [Patch(label=label, facecolor=GREY, **look) for label, look in looks.items()]
 
 
 def _tuning(cell: pd.Series) -> str:
@@ -32,18 +33,14 @@ def timeline(canvas: Canvas, cells: pd.DataFrame) -> None:
         "building the loader": {},
         "waiting for batch one": {"alpha": 0.55},
         "delivering": {"alpha": 0.18},
-        "wrap-up": {"fill": False, "hatch": "//////", "linewidth": 0.5},
+        "wrap-up": HATCHED,
     }
 
     def panel(axes: Axes, group: pd.DataFrame) -> None:
         for row, cell in enumerate(group.itertuples()):
             marks, colour = cell.timeline, canvas.colour(cell.loader)
             _stack(
-                axes,
-                row,
-                [0, *(marks[key] for key in ("built", "first_batch", "last_batch", "ended"))],
-                colour,
-                looks,
+                axes, row, [0, *(marks[key] for key in ("built", "first_batch", "last_batch", "ended"))], colour, looks
             )
             axes.vlines(marks["batches"], row - 0.2, row + 0.2, colour, lw=0.4)
         axes.set_yticks(range(len(group)), group.loader)
@@ -89,20 +86,20 @@ def early_speed(canvas: Canvas, cells: pd.DataFrame) -> None:
 
 
 def by_storage(canvas: Canvas, cells: pd.DataFrame) -> None:
-    looks: dict[str, dict] = {"set-up": {}, "first epoch": {"alpha": 0.6}, "later epochs": {"alpha": 0.25}}
+    looks: dict[str, dict] = {
+        "set-up": {},
+        "first epoch": {"alpha": 0.6},
+        "second epoch": {"alpha": 0.25},
+        "the rest": HATCHED,
+    }
 
     def panel(axes: Axes, group: pd.DataFrame) -> None:
         # Half a row's gap between loaders.
         rows = np.arange(len(group)) + 0.5 * (group.loader != group.loader.shift()).cumsum().to_numpy()
         totals = np.array([mean_interval(totals) for totals in group.totals])
         for row, cell, total in zip(rows, group.itertuples(), totals[:, 0], strict=True):
-            _stack(
-                axes,
-                row,
-                [0, cell.init_s, cell.init_s + cell.epoch1_s, total],
-                canvas.colour(cell.loader),
-                looks,
-            )
+            edges = np.nancumsum([0, cell.init_s, cell.epoch1_s, cell.epoch2_s]).clip(max=total)
+            _stack(axes, row, [*edges, total], canvas.colour(cell.loader), looks)
         error_bars(axes, totals[:, 0], totals[:, 1], totals[:, 2], rows)
         axes.set_yticks(rows, group.loader + ", " + group.storage)
         axes.set(xlabel="Total time (s)", xlim=(0, 1.3 * totals[:, 0].max()), ylim=(rows[-1] + 0.7, rows[0] - 0.7))

@@ -14,11 +14,7 @@ from loaderbench.toolkit.api import Batch, Feed, Request, detection_batch
 from loaderbench.toolkit.file_dataset import list_files
 from loaderbench.toolkit.transforms import cutout_side
 
-ABOUT = {
-    "packages": ["nvidia-dali-cuda130"],
-    "format": "files",
-    "workers": "threads",
-}
+ABOUT = {"packages": ["nvidia-dali-cuda130"], "format": "files", "workers": "threads"}
 
 
 def read(request: Request) -> Feed:
@@ -87,10 +83,7 @@ def _read_boxes(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any
     counts = np.zeros(request.dataset.count + 1, np.int32)
     counts[[sample_id + 1 for sample_id, _ in listed]] = [len(target["labels"]) for _, target in listed]
     rows = [[*box, label] for _, target in listed for box, label in zip(target["boxes"], target["labels"], strict=True)]
-    offsets, table = (
-        types.Constant(counts.cumsum(dtype=np.int32)),
-        types.Constant(np.array([*rows, [0] * 5], "f4")),
-    )
+    offsets, table = (types.Constant(counts.cumsum(dtype=np.int32)), types.Constant(np.array([*rows, [0] * 5], "f4")))
     own = table[offsets[ids[0]] : offsets[ids[0] + 1]]
     return jpegs, own[:, :4], fn.cast(own[:, 4], dtype=types.INT32), ids
 
@@ -127,12 +120,7 @@ def _detection(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any,
     relative = math.clamp((boxes - fn.cat(start, start)) / fn.cat(end - start, end - start), 0, 1)
     mirrored = 1 - fn.stack(relative[:, 2], 1 - relative[:, 1], relative[:, 0], 1 - relative[:, 3], axis=1)
     boxes = (mirrored * flip + relative * (1 - flip)) * request.dataset.size
-    return (
-        _normalised_images(request, jpegs, start, end, flip),
-        ids,
-        fn.pad(labels, fill_value=-1),
-        fn.pad(boxes),
-    )
+    return (_normalised_images(request, jpegs, start, end, flip), ids, fn.pad(labels, fill_value=-1), fn.pad(boxes))
 
 
 def _extent(jpegs: Any) -> Any:

@@ -77,10 +77,7 @@ class BoxKeepingDecoder(CenterCropRGBImageDecoder):
                 left, top, right, bottom, flip = 0, 0, width, height, False
                 if augment:
                     left, top = np.random.randint(0, keep[0] + 1), np.random.randint(0, keep[1] + 1)
-                    right, bottom = (
-                        np.random.randint(keep[2], width + 1),
-                        np.random.randint(keep[3], height + 1),
-                    )
+                    right, bottom = (np.random.randint(keep[2], width + 1), np.random.randint(keep[3], height + 1))
                     flip = np.random.random() < 0.5
                 whole = buffers[slot][: 3 * height * width].reshape(height, width, 3)
                 crop_and_resize(whole, top, bottom, left, right, images[slot])
@@ -109,11 +106,7 @@ class Rows:
 
 
 def write(dataset: Dataset, store: Path, options: Json) -> None:
-    fields = {
-        "image": JpegField(),
-        "target": JSONField() if dataset.detection else IntField(),
-        "id": IntField(),
-    }
+    fields = {"image": JpegField(), "target": JSONField() if dataset.detection else IntField(), "id": IntField()}
     page_size = 2 ** max(23, math.ceil(math.log2(2 * dataset.max_bytes)))  # a sample must fit in a page
     DatasetWriter(str(store / FILE), fields, page_size, num_workers=1).from_indexed_dataset(Rows(dataset))
 
@@ -153,10 +146,7 @@ def read(request: Request) -> Feed:
                     continue
                 drawn = metadata["f0"][ids.view(-1).numpy()]
                 moved = [
-                    (
-                        target["labels"],
-                        move_boxes(target["boxes"], view["crop"].tolist(), dataset.size, view["flip"]),
-                    )
+                    (target["labels"], move_boxes(target["boxes"], view["crop"].tolist(), dataset.size, view["flip"]))
                     for target, view in zip(JSONField.unpack(targets), drawn, strict=True)
                 ]
                 yield detection_batch(ids.view(-1), images, moved)
@@ -189,9 +179,7 @@ def _image_pipeline(request: Request) -> list[Any]:
     if request.device.type == "cpu":
         normalise = transforms.NormalizeImage(mean, std, np.float32)
         return [*steps, normalise, transforms.ToTensor(), transforms.ToTorchImage()]
-    from torchvision.transforms import (
-        Normalize,
-    )  # as in FFCV's CIFAR-10 example; NormalizeImage would need CuPy
+    from torchvision.transforms import Normalize  # as in FFCV's CIFAR-10 example; NormalizeImage would need CuPy
 
     steps += [transforms.ToTensor(), transforms.ToDevice(request.device), transforms.ToTorchImage()]
     return [*steps, transforms.Convert(torch.float32), Normalize(mean.tolist(), std.tolist())]

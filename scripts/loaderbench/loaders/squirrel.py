@@ -52,10 +52,7 @@ def read(request: Request) -> Feed:
         seed = request.seed + number
         if request.ranks == 1:
             # Without the seed each worker shuffles differently, and the split repeats and drops shards.
-            shuffle = {
-                "shuffle_key_buffer": len(keys),
-                "key_shuffle_kwargs": {"seed": seed, "initial": len(keys)},
-            }
+            shuffle = {"shuffle_key_buffer": len(keys), "key_shuffle_kwargs": {"seed": seed, "initial": len(keys)}}
             source = stream(keys, key_hooks=[SplitByWorker], **shuffle)
         else:
             stretches = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)

@@ -31,14 +31,7 @@ KINDS: dict[str, Json] = {
         ],
     },
     "folder": {**CLASSIFICATION, **IMAGENET, "size": 224},
-    "coco": {
-        **CLASSIFICATION,
-        **IMAGENET,
-        "task": "detection",
-        "size": 64,
-        "split": "train2017",
-        "path": None,
-    },
+    "coco": {**CLASSIFICATION, **IMAGENET, "task": "detection", "size": 64, "split": "train2017", "path": None},
 }
 
 # Sizes are approximate, and serve only to plan disk space and cluster time.

@@ -82,21 +82,11 @@ def resolve_consumer(name: str, study: Json) -> Json:
     if step := re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name):
         if not 0 < (milliseconds := float(step[1])) <= LONGEST_STEP_MS:
             raise UserError(f"{name!r}: a step takes more than 0 and at most {LONGEST_STEP_MS} ms")
-        return {
-            "name": f"step:{milliseconds:g}ms",
-            "module": "emulated",
-            "real": False,
-            "step_s": milliseconds / 1e3,
-        }
+        return {"name": f"step:{milliseconds:g}ms", "module": "emulated", "real": False, "step_s": milliseconds / 1e3}
     known: dict[str, Json] = {
         "none": {"module": "none", "real": False},
         "resnet18": {"module": "classifier", "real": True, "task": "classification", "model": "resnet18"},
-        "fasterrcnn": {
-            "module": "detector",
-            "real": True,
-            "task": "detection",
-            "size": study["fasterrcnn_size"],
-        },
+        "fasterrcnn": {"module": "detector", "real": True, "task": "detection", "size": study["fasterrcnn_size"]},
     }
     if name not in known:
         digits = re.search(r"\d+", name)

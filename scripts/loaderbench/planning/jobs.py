@@ -110,14 +110,7 @@ class JobBuilder:
 
         # Names of datasets and storages are left out, so that renaming one reruns nothing.
         reading = [point[axis] for axis in ("loader", "recipe", "batch_size", "workers", "ranks", "filter")]
-        identity = [
-            store["id"],
-            reading,
-            cell.storage,
-            code_digest(loader.adapter),
-            env.digest,
-            loader.options,
-        ]
+        identity = [store["id"], reading, cell.storage, code_digest(loader.adapter), env.digest, loader.options]
         identity += [self.device, self.machine, self.study["seed"]]
         label = f"{loader.name}-w{point['workers']}-b{point['batch_size']}"
         audit = self.add("audit", label, identity, f"audit {_describe(point, consumer=False)}", env, inputs)
@@ -162,21 +155,13 @@ class JobBuilder:
 
     def _conversion(self, name: str, dataset: Json, loader: Loader) -> Json:
         if loader.about["format"] == "files":
-            form, writer, env = (
-                "files",
-                PACKAGE / "toolkit" / "files.py",
-                self.environment(ENVS / "data.yaml"),
-            )
+            form, writer, env = ("files", PACKAGE / "toolkit" / "files.py", self.environment(ENVS / "data.yaml"))
             own: Json = {"options": {}}
         else:
             form, writer = loader.adapter.stem, loader.adapter
             env = self.environment(loader.env, "torch", *loader.about["packages"])
             options = {key: value for key, value in loader.options.items() if key not in WRITE_OPTIONS_EXCLUDE}
-            own = {
-                "options": options,
-                "packages": loader.about["packages"],
-                "variables": loader.about["variables"],
-            }
+            own = {"options": options, "packages": loader.about["packages"], "variables": loader.about["variables"]}
         identity = [dataset["id"], code_digest(writer), env.digest, own["options"]]
         job = self.add("convert", form, identity, f"convert {name} to {form}", env, [dataset])
         job |= own | {"writer": str(writer), "format": form, "sizes": dataset["sizes"]}
@@ -206,11 +191,7 @@ def _data_of(job: Json) -> str:
 
 
 def _describe(point: Json, consumer: bool) -> str:
-    parts = [
-        f"{point['loader']} on {point['dataset']}",
-        f"{point['workers']} workers",
-        f"batch {point['batch_size']}",
-    ]
+    parts = [f"{point['loader']} on {point['dataset']}", f"{point['workers']} workers", f"batch {point['batch_size']}"]
     parts += [point["consumer"]] if consumer and point["consumer"] != "none" else []
     parts += [f"{point['ranks']} ranks"] if point["ranks"] > 1 else []
     parts += ["filtered"] if point["filter"] else []

@@ -115,10 +115,7 @@ def _check_folder(path: Path, settings: Json) -> None:
 def _archive(official: Json, entry: Json, prefix: str) -> Json:
     url = entry.get(f"{prefix}url") or official["url"]
     hexadecimal = (entry.get(f"{prefix}checksum") or official["checksum"]).rpartition(":")[2].lower()
-    archive = official | {
-        "url": url,
-        "checksum": f"{'md5' if len(hexadecimal) == 32 else 'sha256'}:{hexadecimal}",
-    }
+    archive = official | {"url": url, "checksum": f"{'md5' if len(hexadecimal) == 32 else 'sha256'}:{hexadecimal}"}
     parts = urlsplit(url)
     if "://" in url and parts.scheme != "file":
         if parts.scheme not in ("http", "https", "ftp"):

@@ -5,14 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from loaderbench.report.statistics import is_tie, ratio_interval
-from loaderbench.report.tables import (
-    against_baseline,
-    best_per_loader,
-    describe_scenario,
-    ok_cells,
-    plain,
-    scenarios,
-)
+from loaderbench.report.tables import against_baseline, best_per_loader, describe_scenario, ok_cells, plain, scenarios
 
 HOLDS, FAILS = "holds", "doesn't hold"
 UNTESTABLE, UNTESTED = "not testable on this hardware", "not tested by this study"

@@ -13,15 +13,7 @@ TIMELINE_BATCHES = 200
 
 # Averaged over a cell's repeats, besides the rate itself.
 MEASURES = (
-    *(
-        "paper_samples_per_s",
-        "early_samples_per_s",
-        "init_s",
-        "first_batch_s",
-        "total_s",
-        "epoch1_s",
-        "epoch2_s",
-    ),
+    *("paper_samples_per_s", "early_samples_per_s", "init_s", "first_batch_s", "total_s", "epoch1_s", "epoch2_s"),
     *("window_s", "stall_fraction", "cpu_s_per_sample", "peak_memory_mb", "filter_setup_s"),
     *("latency_ms", "bandwidth_mb_s", "bytes_fetched"),
 )

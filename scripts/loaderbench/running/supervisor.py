@@ -125,11 +125,7 @@ def _variables(job: Json, scratch: Path) -> dict[str, str]:
         "NCCL_SOCKET_IFNAME": "lo",
     }
     if "packages" in job:  # it runs a loader library, whose caches must start empty and stay the job's own
-        variables |= {
-            "HOME": str(scratch),
-            "XDG_CACHE_HOME": str(scratch),
-            "PYTHONUSERBASE": site.getuserbase(),
-        }
+        variables |= {"HOME": str(scratch), "XDG_CACHE_HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
     return variables | job.get("variables", {})
 
 

@@ -94,15 +94,9 @@ def _shape_fault(batch: Batch, count: int, request: Request) -> str:
     if images.dtype != torch.float32 or images.shape != (count, 3, size, size):
         return f"images are {images.dtype} {tuple(images.shape[1:])}, not float32 (3, {size}, {size})"
     if not request.dataset.detection:
-        right = torch.is_tensor(batch.labels) and (batch.labels.dtype, batch.labels.shape) == (
-            torch.int64,
-            (count,),
-        )
+        right = torch.is_tensor(batch.labels) and (batch.labels.dtype, batch.labels.shape) == (torch.int64, (count,))
         return "" if right else "labels are not one int64 per image"
-    for name, tensors, dtype in (
-        ("labels", batch.labels, torch.int64),
-        ("boxes", batch.boxes, torch.float32),
-    ):
+    for name, tensors, dtype in (("labels", batch.labels, torch.int64), ("boxes", batch.boxes, torch.float32)):
         if tensors is None or [tensor.dtype for tensor in tensors] != [dtype] * count:
             return f"{name} are not one {dtype} tensor per image"
     return ""

@@ -32,8 +32,5 @@ def run(job: Json) -> Json:
         "resize": writer.sizes != {(settings["size"], settings["size"])},
         "max_bytes": writer.max_bytes,
     }
-    counts = [
-        f"{writer.count:,} images",
-        *(f"{count:,} {what}" for what, count in sorted(writer.tally.items())),
-    ]
+    counts = [f"{writer.count:,} images", *(f"{count:,} {what}" for what, count in sorted(writer.tally.items()))]
     return {"dataset": facts, "tally": dict(writer.tally), "headline": "; ".join(counts)}

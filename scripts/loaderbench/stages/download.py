@@ -51,10 +51,7 @@ def download(url: str, archive: Path, checksum: str) -> None:
 
 def _fetch_rest(url: str, partial: Path) -> None:
     refusal: list[UserError] = []
-    with (
-        partial.open("ab") as file,
-        tqdm(unit="B", unit_scale=True, mininterval=5, desc="downloading") as bar,
-    ):
+    with partial.open("ab") as file, tqdm(unit="B", unit_scale=True, mininterval=5, desc="downloading") as bar:
         offset = file.tell()
 
         def on_progress(remaining: int, received: int, *_upload: int) -> bool:

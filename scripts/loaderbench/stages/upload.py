@@ -61,9 +61,6 @@ def _upload_file(client: Any, path: Path, bucket: str, key: str) -> None:
             beat()
             number = len(parts) + 1
             parts.append(
-                {
-                    "PartNumber": number,
-                    "ETag": client.upload_part(**where, PartNumber=number, Body=part)["ETag"],
-                }
+                {"PartNumber": number, "ETag": client.upload_part(**where, PartNumber=number, Body=part)["ETag"]}
             )
     client.complete_multipart_upload(**where, MultipartUpload={"Parts": parts})

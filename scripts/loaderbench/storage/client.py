@@ -103,7 +103,4 @@ def measure_link(variables: Mapping[str, str], root: str) -> Json:
         body.close()
     client.close()
     # The first request also pays for connecting.
-    return {
-        "latency_ms": 1000 * statistics.median(round_trips[1:]),
-        "bandwidth_mb_s": received / seconds / 1e6,
-    }
+    return {"latency_ms": 1000 * statistics.median(round_trips[1:]), "bandwidth_mb_s": received / seconds / 1e6}

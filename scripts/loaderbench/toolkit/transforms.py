@@ -62,10 +62,7 @@ class Transform:
         flip = self.augment and random.random() < 0.5
         if self.detection:
             region = random_crop_keeping(target["boxes"] if self.augment else [], *image.size)
-            target = {
-                "labels": target["labels"],
-                "boxes": move_boxes(target["boxes"], region, self.size, flip),
-            }
+            target = {"labels": target["labels"], "boxes": move_boxes(target["boxes"], region, self.size, flip)}
         else:
             region = centre_square(*image.size)
             target = {"label": int(target["label"])}
