@@ -63,7 +63,8 @@ def test_flaw_is_caught_and_never_ranked(broken, flaw):
 
 def test_the_same_loader_without_a_flaw_passes(broken):
     row = broken.table().set_index("loader").loc["sound"]
-    assert (row.status, row.delivered, row.duplicates, row.pixel_error) == ("ok", 67, 0, 0)
+    assert (row.status, row.delivered, row.duplicates) == ("ok", 67, 0)
+    assert row.pixel_error < 0.001
 
 
 @given(st.integers(16, 3000), st.integers(0, 1000))

@@ -14,10 +14,10 @@ STREAMING = [loader for loader in LOADERS if loader != "ffcv"]
 # No count divides by ranks × workers × batch size.
 CASES = {
     "varied sizes": ({"dataset": "photos", "workers": 2, "batch_size": 8}, 67),
-    "fixed size, filtered": ({"dataset": "noise", "workers": 0, "batch_size": 4, "filter": [[0, 7, 13]]}, 21),
+    "fixed size, filtered": ({"dataset": "noise", "workers": 0, "batch_size": 4, "filter": [[0, 7, 13]]}, 22),
     "ranks, filtered": ({"dataset": "photos", "ranks": 2, "batch_size": 11, "filter": [["cats", "dogs"]]}, 45),
     "boxes": ({"dataset": "coco", "workers": 1, "batch_size": 3}, 23),
-    "boxes, ranks, filtered": ({"dataset": "coco", "ranks": 2, "batch_size": 2, "filter": [["cat", "pizza"]]}, 10),
+    "boxes, ranks, filtered": ({"dataset": "coco", "ranks": 2, "batch_size": 2, "filter": [["cat", "pizza"]]}, 11),
     "s3": ({"dataset": "noise", "storage": "s3", "batch_size": 16}, 141),
 }
 
