@@ -10,4 +10,4 @@ dependencies:
   - botocore=1.43.90
   - pip
   - pip:
-      - nvidia-dali-cuda130==2.4.0
+      - nvidia-dali-cuda120==2.4.0

@@ -8,6 +8,7 @@ rule audit_cell:
     priority: pipeline.priority
     conda:
         pipeline.env
+    threads: pipeline.auditing_threads
     resources:
         **pipeline.resources("audit"),
     params:

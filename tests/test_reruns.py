@@ -130,6 +130,8 @@ def test_a_value_removed_from_a_grid(done):
 def test_deleting_the_stores_loses_no_run(done):
     shutil.rmtree(done.folder / "resources")
     assert done.planned() == []
+    write(done, repeats=3)
+    assert reruns(done) == {"download_archive": 1, "build_dataset": 3, "convert_dataset": 6, "measure_run": 7}
 
 
 def test_other_hardware_measures_again(done):

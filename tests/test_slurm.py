@@ -122,7 +122,7 @@ def test_a_study_runs_to_its_figures(space, cluster):
     assert list((space.folder / "scratch").iterdir()) == []
     assert (space.results / "figures" / "speed.pdf").exists()
     jobs = submitted(space)
-    assert sorted(job["CPUs/Task"] for job in jobs["measure_run"]) == ["3", "4", "4"]
+    assert sorted(job["CPUs/Task"] for job in jobs["measure_run"]) == ["3", "6", "6"]
     for rule, own in jobs.items():
         on_cell = rule in ("audit_cell", "measure_run")
         for job in own:

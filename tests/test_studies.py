@@ -22,6 +22,9 @@ def timed(tmp_path_factory):
     experiments = {
         "all": common | {"loader": shipped_loaders()},
         "step": common | {"loader": ["pytorch", "webdataset"], "consumer": "step:20ms", "repeats": 2},
+        # Stopping with FFCV's queue full of the epoch's last batches.
+        "cut short": common | {"loader": "ffcv", "consumer": "step:20ms", "batches": 10},
+        "two ranks": common | {"loader": "pytorch", "ranks": 2},
         "batch of one": common | {"loader": "pytorch", "consumer": "resnet18", "batches": 14},
     }
     space.output = space.write(experiments, datasets={"noise": NOISE | {"samples": 97}}).run()
@@ -31,29 +34,33 @@ def timed(tmp_path_factory):
 def test_every_loader_is_timed(timed):
     summary = timed.table()
     assert set(summary) >= set(DESIGN_COLUMNS.split())
-    assert list(summary.status) == ["ok"] * 11
+    assert list(summary.status) == ["ok"] * 13
     assert (summary[["samples_per_s", "first_batch_s", "cpu_s_per_sample", "peak_memory_mb"]] > 0).all(axis=None)
     assert summary.synthetic.str.contains("generated data").all()
     assert set(summary.loader[summary.notes.str.contains("workers are threads", na=False)]) == {"dali", "ffcv"}
-    assert re.search(r"ffcv +[\d,]+ .*Cells: 11 ok\s+Results: results/mine", timed.output, re.DOTALL)
+    assert re.search(r"ffcv +[\d,]+ .*Cells: 13 ok\s+Results: results/mine", timed.output, re.DOTALL)
 
 
 def test_a_rate_is_what_its_timestamps_say(timed):
     for run in timed.table("runs").itertuples():
         result = json.loads((timed.folder / run.record).read_text())["result"]
-        window, [rank] = result["window"], result["ranks"]
+        window, stamps = result["window"], result["ranks"][0]["consumed_s"]
         start, end = window["start_s"], window["start_s"] + window["seconds"]
-        delivered = sum(
-            count for at, count in zip(rank["consumed_s"], rank["samples"], strict=True) if start < at <= end
-        )
+        steps = [step for step, at in enumerate(stamps) if start < at <= end]
+        delivered = sum(rank["samples"][step] for rank in result["ranks"] for step in steps)
         assert run.samples_per_s == pytest.approx(delivered / window["seconds"], rel=1e-4)
 
 
 def test_an_emulated_accelerator_sets_a_ceiling_and_is_labelled(timed):
-    cells = timed.table().query("consumer == 'step:20ms'")
+    cells = timed.table().query("experiment == 'step'")
     assert (cells.samples_per_s < 1.05 * 8 / 0.020).all()
     assert ((cells.ci_low < cells.samples_per_s) & (cells.samples_per_s < cells.ci_high)).all()
     assert cells.synthetic.str.contains("emulated accelerator").all()
+
+
+def test_waiting_for_another_rank_is_a_stall(timed):
+    [cell] = timed.table().query("ranks == 2").itertuples()
+    assert cell.stall_fraction > 0.9  # there is no consumer to be busy
 
 
 def test_runs_are_alone_on_the_machine_and_interleaved(timed):

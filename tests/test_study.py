@@ -96,6 +96,14 @@ def test_class_names_match_as_people_type_them(space):
         space.plan()
 
 
+def test_splits_are_not_taken_for_classes(space):
+    for split in ("train", "val"):
+        standins.photo_folder(space.folder / "photos" / split, count=3)
+    space.study.write_text(STUDY.replace("dataset: noise", "dataset: pets"))
+    with pytest.raises(UserError, match=r"holds splits, not classes; did you mean .*photos/train\?"):
+        space.plan()
+
+
 def test_nothing_is_written_into_a_users_folder(space):
     standins.photo_folder(space.folder / "photos", count=3)
     space.study.write_text(STUDY.replace("dataset: noise", "dataset: pets"))

@@ -31,13 +31,19 @@ def main(job_id: str) -> int:
         for path in (output, log_path):
             path.parent.mkdir(parents=True, exist_ok=True)
         failure_path(job).unlink(missing_ok=True)
-        with log_path.open("a", buffering=1, errors="backslashreplace") as log:
-            with suppress(OSError):  # not every cluster file system has locks
-                fcntl.flock(log, fcntl.LOCK_EX)
+        with ExitStack() as stack:
+            # Another checkout, or a cluster job that outlived its Snakemake, may be building the same folder.
+            if output.name == "record.json":
+                lock = stack.enter_context(output.with_name("lock").open("w"))
+                with suppress(OSError):  # not every cluster file system has locks
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                if output.exists():
+                    return 0
+            log = stack.enter_context(log_path.open("a", buffering=1, errors="backslashreplace"))
             gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
             print(f"{job['title']}, on {socket.gethostname()} (CUDA_VISIBLE_DEVICES: {gpus})", file=log)
             record = run_job(job, plan, log)
-        write_record(output, record)
+            write_record(output, record)
     except (UserError, OSError) as error:
         print(f"FAILED {job['title']}: {error}\n  log: {log_path}", file=sys.stderr)
         with suppress(OSError):  # the disk may be full

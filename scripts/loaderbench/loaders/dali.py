@@ -14,7 +14,7 @@ from loaderbench.toolkit.api import Batch, Feed, Request, detection_batch
 from loaderbench.toolkit.file_dataset import list_files
 from loaderbench.toolkit.transforms import cutout_side
 
-ABOUT = {"packages": ["nvidia-dali-cuda130"], "format": "files", "workers": "threads"}
+ABOUT = {"packages": ["nvidia-dali-cuda120|nvidia-dali-cuda130"], "format": "files", "workers": "threads"}
 
 
 def read(request: Request) -> Feed:
@@ -134,7 +134,9 @@ def _coin(request: Request) -> Any:
 
 def _normalised_images(request: Request, jpegs: Any, start: Any, end: Any, flip: Any) -> Any:
     dataset = request.dataset
-    images = fn.decoders.image(jpegs, device="mixed" if request.device.type == "cuda" else "cpu")
+    # On a GPU it would by default upsample colour more crudely than every other decoder.
+    device = "mixed" if request.device.type == "cuda" else "cpu"
+    images = fn.decoders.image(jpegs, device=device, jpeg_fancy_upsampling=True)
     if start is not None:
         images = fn.resize(images, size=(dataset.size, dataset.size), roi_start=start[::-1], roi_end=end[::-1])
     mean, std = [255 * value for value in dataset.mean], [255 * value for value in dataset.std]

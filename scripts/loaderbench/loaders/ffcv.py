@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from queue import Empty
 from typing import Any
 
 import numpy as np
@@ -152,7 +154,9 @@ def read(request: Request) -> Feed:
                 yield detection_batch(ids.view(-1), images, moved)
         finally:
             batches.close()
-            batches.join()
+            while batches.is_alive():  # its thread can't end while its queue is full
+                with suppress(Empty):
+                    batches.output_queue.get(timeout=0.001)
 
     return Feed(epoch, (BATCHES_AHEAD + 1) * request.batch_size)
 

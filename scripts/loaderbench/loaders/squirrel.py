@@ -65,4 +65,4 @@ def read(request: Request) -> Feed:
         )
         return DataLoader(examples, **request.loader_settings())
 
-    return Feed(epoch, request.read_ahead, [shards.SPLIT_NOTE] if request.ranks > 1 else [])
+    return request.sharded_feed(epoch)

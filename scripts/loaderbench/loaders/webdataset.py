@@ -60,7 +60,7 @@ def read(request: Request) -> Feed:
         )
         return wds.WebLoader(pipeline, **request.loader_settings())
 
-    return Feed(epoch, request.read_ahead, [shards.SPLIT_NOTE] if request.ranks > 1 else [])
+    return request.sharded_feed(epoch)
 
 
 def _register_s3() -> None:

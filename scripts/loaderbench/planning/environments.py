@@ -37,7 +37,5 @@ def active_environment(file: Path, packages: list[str]) -> Environment:
 
 
 def _installed_version(name: str) -> str | None:
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return None
+    """A package that goes by several names has them joined with |."""
+    return next((found.version for each in name.split("|") for found in metadata.distributions(name=each)), None)

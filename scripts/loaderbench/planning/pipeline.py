@@ -66,7 +66,12 @@ class Pipeline:
 
     def inputs(self, wildcards: Any) -> list[str]:
         # A job's name already changes with its inputs, so their times must not count.
-        return [ancient(self.jobs[name]["output"]) for name in self.jobs[wildcards.job]["needs"]]
+        job, asked = self.jobs[wildcards.job], self.workflow.dag_settings
+        inputs = [self.jobs[name]["output"] for name in job["needs"]]
+        if Path(job["output"]).exists() and not (asked.forceall or asked.forcerun or asked.forcetargets):
+            # Nor does a finished job run again because a deleted store is remade for another.
+            inputs = [path for path in inputs if Path(path).exists()]
+        return [ancient(path) for path in inputs]
 
     def env(self, wildcards: Any) -> str:
         return self.jobs[wildcards.job]["env"]
@@ -78,6 +83,11 @@ class Pipeline:
     def measuring_threads(self) -> int:
         """On one machine a timed run takes every core, so that nothing else runs beside it."""
         return 1 if self.plan["cluster"] else EVERY_CORE
+
+    def auditing_threads(self, wildcards: Any) -> int:
+        """An audit is a whole loader with its workers, so only a few fit in memory at once, or on a GPU."""
+        at_once = 2 if self.plan["device"] == "cuda" else 4
+        return 1 if self.plan["cluster"] else max((self.workflow.resource_settings.cores or 1) // at_once, 1)
 
     def resources(self, stage: str) -> dict[str, Callable[..., Any]]:
         def resource(name: str) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ from loaderbench.planning.study import check, find_study, load_study
 from loaderbench.records import Json
 
 RESERVED_NAMES = ("records", "logs", "reference")
+CLUSTER_IDENTITY = ("name", "partition", "gpu_type", "constraint", "exclusive", "cpus_per_node")
 
 
 def make_plan(settings: Json, use_conda: bool, invoked_in: Path) -> Json:
@@ -64,7 +65,7 @@ def _machine(device: str, cluster: Json | None) -> tuple[str, int, Json]:
         return (
             device,
             gpus,
-            {key: cluster[key] for key in ("name", "partition", "gpu_type", "constraint", "exclusive")},
+            {key: cluster[key] for key in CLUSTER_IDENTITY},
         )
     return device, gpus, describe_hardware(device) | {"usable_cores": usable_cores()}
 

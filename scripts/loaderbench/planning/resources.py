@@ -31,7 +31,7 @@ def cluster_resources(job: Json, cluster: Json, attempt: int) -> Json:
     """A value for each of RESOURCE_NAMES, or None. Memory and time double with every retry."""
     cell, growth = job.get("cell"), 2 ** (attempt - 1)
     gpus = cell["ranks"] if cell and job["device"] == "cuda" else None
-    cpus = cell["ranks"] * (cell["workers"] + 1) if cell else 1
+    cpus = cell["ranks"] * (max(cell["workers"], 1) + 1) if cell else 1
     cpus += 2 if job.get("minio") else 0  # the embedded server and its link
     exclusive = cluster["exclusive"] and job["stage"] == "measure"
     return {
@@ -76,4 +76,5 @@ def _seconds(job: Json) -> float:
         return 600 + one_pass * (3 if job["stage"] == "audit" else 1)
     bound, staging = job["bound"], sizes["bytes"] / (5 * SLOW_BYTES_PER_S)
     batches = bound.get("batches", 0) * job["cell"]["batch_size"] / SLOW_SAMPLES_PER_S
-    return 600 + staging + 3 * bound.get("seconds", 0) + batches + bound.get("epochs", 0) * one_pass
+    warm_up = 100 * job["cell"]["workers"]  # a slow model takes long to get through each worker's shuffle buffer
+    return 600 + warm_up + staging + 3 * bound.get("seconds", 0) + batches + bound.get("epochs", 0) * one_pass

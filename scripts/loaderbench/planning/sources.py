@@ -15,6 +15,7 @@ from loaderbench.planning.study import missing_path
 from loaderbench.records import Json
 
 NOISE_BYTES_PER_PIXEL = 0.62  # as a JPEG at Pillow's default quality
+SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 LOCATIONS = ("url", "checksum", "annotations_url", "annotations_checksum")
 
 
@@ -108,6 +109,10 @@ def _check_folder(path: Path, settings: Json) -> None:
     settings["classes"] = [
         name for name in class_folders(path) if any(not hidden for _, hidden in walk(path, f"{name}/"))
     ]
+    splits = [name for name in settings["classes"] if name.lower() in SPLITS and class_folders(path / name)]
+    if splits and splits == settings["classes"]:
+        train = next((name for name in splits if name.lower().startswith("train")), splits[0])
+        raise UserError(f"{path} holds splits, not classes; did you mean {path / train}?")
     if not settings["classes"]:
         raise UserError(f"{path} has no class folders with files in them; expected the layout <class>/<image>")
 

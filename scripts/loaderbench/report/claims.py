@@ -34,12 +34,17 @@ def _conclude(findings: list[tuple[bool, str]], missing: str, testable: bool = T
     return HOLDS if sum(holds for holds, _ in findings) > len(findings) / 2 else FAILS, measured
 
 
+def _steady(summary: pd.DataFrame) -> pd.DataFrame:
+    """Runs too short for a steady rate have no say on claims about speed."""
+    return ok_cells(summary[~summary.warnings.str.contains("too short")])
+
+
 def _on_gpu(summary: pd.DataFrame) -> bool:
     return bool((summary.device == "cuda").all())
 
 
 def _libraries_differ_little(summary: pd.DataFrame) -> Finding:
-    cells = plain(ok_cells(summary))
+    cells = plain(_steady(summary))
     # On a CPU a real model hides every loader, which would make the claim hold for the wrong reason.
     trained = cells[cells.real_model & (cells.device == "cuda")]
     findings = []
@@ -53,7 +58,7 @@ def _libraries_differ_little(summary: pd.DataFrame) -> Finding:
 
 
 def _model_dominates_detection(summary: pd.DataFrame) -> Finding:
-    cells = plain(ok_cells(summary))
+    cells = plain(_steady(summary))
     findings = []
     for group in scenarios(cells[cells.real_model & (cells.task == "detection")]):
         best = best_per_loader(group)
@@ -64,7 +69,7 @@ def _model_dominates_detection(summary: pd.DataFrame) -> Finding:
 
 
 def _ffcv_leads_on_several_gpus(summary: pd.DataFrame) -> Finding:
-    cells = ok_cells(summary)
+    cells = _steady(summary)
     findings = []
     for group in scenarios(cells[cells.ranks > 1]):
         best = best_per_loader(group)

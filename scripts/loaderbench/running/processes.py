@@ -3,9 +3,11 @@
 import atexit
 import ctypes
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -55,12 +57,25 @@ def _alive(process: psutil.Process) -> bool:
 
 
 def kill_descendants() -> None:
+    killed: set[int] = set()
     while descendants := psutil.Process().children(recursive=True):
+        killed.update(process.pid for process in descendants)
         for process in descendants:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         with suppress(ChildProcessError):
             os.wait()
+    _remove_shared_memory(killed)
+
+
+def _remove_shared_memory(killed: set[int]) -> None:
+    """Torch's shared tensors and OpenMP's markers are files, which only a polite exit removes."""
+    for path in Path("/dev/shm").glob("*_*"):
+        tensor = re.match(r"torch_(\d+)_", path.name)
+        marker = re.fullmatch(rf"__KMP_REGISTERED_LIB_(\d+)_{os.getuid()}", path.name)
+        if (tensor and int(tensor[1]) in killed) or (marker and not psutil.pid_exists(int(marker[1]))):
+            with suppress(OSError):
+                path.unlink()
 
 
 def tree_memory_mb(pid: int) -> float:

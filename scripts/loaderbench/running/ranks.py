@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from loaderbench.errors import Unsupported, UserError
+from loaderbench.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,6 @@ def _claim_gpu(rank: int, count: int) -> torch.device:
     if not torch.cuda.is_available():
         raise UserError("this is a GPU job, but torch finds no working GPU; check the driver with nvidia-smi")
     if count > torch.cuda.device_count():
-        raise Unsupported(f"{count} ranks need {count} GPUs, and there are {torch.cuda.device_count()}")
+        raise UserError(f"this job was planned with {count} GPUs, but sees {torch.cuda.device_count()}")
     torch.cuda.set_device(rank)
     return torch.device("cuda", rank)

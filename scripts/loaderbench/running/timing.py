@@ -88,7 +88,6 @@ def _feed_consumer(
         steps_before = len(steps)
         for batch in feed.epoch(len(epoch_ends)):
             batch = batch.to(ranks.device)
-            arrived = clock()
             samples = len(batch.images)
             if not steps:  # copied, as some loaders reuse their buffers
                 first_batch = copy.deepcopy(batch)
@@ -98,6 +97,7 @@ def _feed_consumer(
                 return steps, epoch_ends, first_batch
             if active < ranks.count:
                 raise RuntimeError("the ranks' epochs have unequal numbers of steps")
+            arrived = clock()  # on every rank, so that waiting for another's loader counts as waiting
             step(batch)
             consumed = clock()
             steps.append((arrived, consumed, samples))

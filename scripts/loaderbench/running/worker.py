@@ -48,7 +48,7 @@ def describe(error: Exception) -> str:
 
 def versions(job: Json) -> dict[str, str]:
     found = {"python": sys.version.split()[0]}
-    for name in (*ALWAYS_REPORTED, *job.get("packages", ())):
+    for name in "|".join((*ALWAYS_REPORTED, *job.get("packages", ()))).split("|"):
         for distribution in metadata.distributions(name=name):
             found.setdefault(name, distribution.version)
     return found

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from loaderbench.manifest import Dataset, Target, labels_of
 from loaderbench.records import Json
+from loaderbench.toolkit.shards import SPLIT_NOTE
 from loaderbench.toolkit.transforms import Example, Transform
 
 SHUFFLE_BUFFER = 1000  # samples, for every library that shuffles through a buffer
@@ -37,7 +38,7 @@ class Batch(NamedTuple):
 @dataclass
 class Feed:
     epoch: Callable[[int], Iterable[Batch]]  # the batches of epoch 0, 1, ...
-    read_ahead: int  # how many finished samples one rank may hold ahead of the consumer
+    read_ahead: int  # how many samples one rank may have read ahead of the consumer
     notes: list[str] = field(default_factory=list)  # where this run's work differs from other loaders'
 
 
@@ -124,6 +125,11 @@ class Request:
             return loader
 
         return Feed(epoch, self.read_ahead)
+
+    def sharded_feed(self, epoch: Callable[[int], Iterable[Batch]]) -> Feed:
+        """For shards that each worker streams through its own buffer, reading faster while that fills."""
+        buffered = max(self.workers, 1) * self.shuffle_buffer
+        return Feed(epoch, self.read_ahead + buffered, [SPLIT_NOTE] if self.ranks > 1 else [])
 
 
 def collate(examples: list[Example]) -> Batch:
