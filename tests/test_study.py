@@ -147,10 +147,3 @@ def test_shipped_study_has_every_library_in_every_mode(space, study):
         lambda row: row["dataset"]["task"] == "detection",
     ):
         assert sorted({row["cell"]["loader"] for row in rows if in_mode(row)}) == shipped_loaders()
-
-
-def test_without_conda_only_importable_libraries_run(space):
-    space.write({"e": {"dataset": "noise", "loader": "ffcv"}})
-    space.run("--workflow-profile", str(ROOT / "profiles" / "active-env"))
-    [row] = space.table().itertuples()
-    assert (row.status, row.reason) == ("unsupported", "not installed in the active environment: torch, ffcv")

@@ -2,7 +2,7 @@
 # Cells that experiments share run once. FFCV compiles for about 15 s in every run, so the side
 # experiments leave it out.
 datasets:
-  noise: {kind: random, samples: 4096, size: 128}
+  noise: {kind: random, samples: 2048, size: 128}
   noise256: {kind: random, samples: 768, size: 256}
   boxes: {kind: random, task: detection, samples: 1024, size: 64}
 repeats: 3
