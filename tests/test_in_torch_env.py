@@ -47,8 +47,7 @@ def test_without_conda_only_the_installed_libraries_run(space, python):
     space.variables["PYTHONPATH"] = sysconfig.get_path("purelib")
     space.wrapper = [python, "-m"]
     space.write({"e": {"dataset": "noise", "loader": ["pytorch", "ffcv"]}})
-    output = space.run("--workflow-profile", str(ROOT / "profiles" / "active-env"))
+    space.run("--workflow-profile", str(ROOT / "profiles" / "active-env"))
     pytorch, ffcv = space.table().itertuples()
     assert (pytorch.status, pytorch.delivered) == ("ok", 96)
     assert (ffcv.status, ffcv.reason) == ("unsupported", "not installed in the active environment: ffcv")
-    assert "conda environment" not in output

@@ -37,6 +37,11 @@ class Loader:
     options: Json
     about: Json
 
+    @property
+    def format(self) -> str:
+        """The name of the store that it reads."""
+        return self.about["format"] or self.adapter.stem
+
 
 def shipped_loaders() -> list[str]:
     return sorted(path.stem for path in ADAPTERS.glob("[!_]*.py"))

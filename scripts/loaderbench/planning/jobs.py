@@ -12,7 +12,7 @@ from loaderbench.planning.layout import ENVS, PACKAGE
 from loaderbench.planning.sources import Source
 from loaderbench.records import Json
 
-WRITE_OPTIONS_EXCLUDE = ("shuffle_buffer", "prefetch")  # these only affect reading
+READING_OPTIONS = ("shuffle_buffer", "prefetch")  # changing these converts nothing again
 
 
 def output_pattern(stage: str, data_dir: Path, results_dir: Path) -> str:
@@ -155,16 +155,16 @@ class JobBuilder:
 
     def _conversion(self, name: str, dataset: Json, loader: Loader) -> Json:
         if loader.about["format"] == "files":
-            form, writer, env = ("files", PACKAGE / "toolkit" / "files.py", self.environment(ENVS / "data.yaml"))
+            writer, env = PACKAGE / "toolkit" / "files.py", self.environment(ENVS / "data.yaml")
             own: Json = {"options": {}}
         else:
-            form, writer = loader.adapter.stem, loader.adapter
+            writer = loader.adapter
             env = self.environment(loader.env, "torch", *loader.about["packages"])
-            options = {key: value for key, value in loader.options.items() if key not in WRITE_OPTIONS_EXCLUDE}
+            options = {key: value for key, value in loader.options.items() if key not in READING_OPTIONS}
             own = {"options": options, "packages": loader.about["packages"], "variables": loader.about["variables"]}
         identity = [dataset["id"], code_digest(writer), env.digest, own["options"]]
-        job = self.add("convert", form, identity, f"convert {name} to {form}", env, [dataset])
-        job |= own | {"writer": str(writer), "format": form, "sizes": dataset["sizes"]}
+        job = self.add("convert", loader.format, identity, f"convert {name} to {loader.format}", env, [dataset])
+        job |= own | {"writer": str(writer), "format": loader.format, "sizes": dataset["sizes"]}
         job["dataset"] = {"record": dataset["output"], "source": dataset["settings"].get("path")}
         job["new_bytes"] = dataset["sizes"]["bytes"] + 2048 * dataset["sizes"]["count"]
         return job

@@ -1,6 +1,7 @@
 """The plan as Snakemake sees it: what the rule files call."""
 
 import fcntl
+import logging
 import os
 import shlex
 import sys
@@ -12,6 +13,7 @@ from typing import Any, NoReturn
 from snakemake.deployment.conda import Env
 from snakemake.exceptions import CreateCondaEnvironmentException
 from snakemake.io import ancient
+from snakemake.logging import logger
 from snakemake.settings.types import DeploymentMethod
 from snakemake.shell import shell
 
@@ -25,6 +27,7 @@ from loaderbench.planning.resources import RESOURCE_NAMES, cluster_resources
 from loaderbench.records import PLAN_VARIABLE, Json, read_plan, write_record
 
 EVERY_CORE = 100_000  # Snakemake cuts a job's threads down to --cores
+CHATTER = ("Select jobs", "Execute ", "Activating conda", "Finished jobid")  # each job prints its own line
 
 
 def stop(error: object) -> NoReturn:
@@ -47,6 +50,7 @@ class Pipeline:
             self.plan = read_plan()
         self.jobs: dict[str, Json] = self.plan["jobs"]
         self.folder = self.plan["folder"]
+        self._configure_installers()
         self._survive_broken_envs()
 
     # What rules are made of. Rules with no {job} in their output name the job instead.
@@ -116,6 +120,7 @@ class Pipeline:
             stop("a cluster needs both its executor and its `cluster` settings; use --profile profiles/slurm")
         # With its rate limiter on, Snakemake goes over all waiting jobs many times a second, even during a timed run.
         self.workflow.scheduler.job_rate_limiter = None
+        logger.addFilter(lambda record: record.levelno > logging.INFO or not str(record.msg).startswith(CHATTER))
         state = Path(".snakemake/loaderbench").absolute()
         try:
             state.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs
@@ -159,11 +164,14 @@ class Pipeline:
     def _print_conclusion(self) -> None:
         print(f"\n{Path(self.folder, 'ranking.txt').read_text()}\nResults: {self.folder}", file=sys.stderr)
 
-    def _survive_broken_envs(self) -> None:
-        """Snakemake stops at an env that it can't create. Have only the jobs that need that env fail."""
+    def _configure_installers(self) -> None:
         os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
+        os.environ.setdefault("CONDA_CHANNEL_PRIORITY", "strict")
         if self.plan["cluster"] and self.plan["device"] == "cuda":  # a login node has no driver for conda to see
             os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(self.plan["cluster"]["cuda_version"]))
+
+    def _survive_broken_envs(self) -> None:
+        """Snakemake stops at an env that it can't create. Have only the jobs that need that env fail."""
         create, broken = Env.create, self.plan["broken_envs"]
 
         def create_or_note(env: Env, dryrun: bool = False) -> Any:

@@ -93,7 +93,7 @@ def _row(cell: Cell, builder: JobBuilder) -> Json:
         "consumer": cell.consumer,
         "storage": cell.storage,
         "library": cell.loader.adapter.stem,
-        "format": about["format"] or cell.loader.adapter.stem,
+        "format": cell.loader.format,
         "notes": notes,
         "unsupported": builder.unsupported(cell),
     }
