@@ -38,7 +38,7 @@ SchedulerParameters=batch_sched_delay=0
 MinJobAge=3600
 ReturnToService=2
 GresTypes=gpu
-NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Features=fast Gres=gpu:pretend:2
+NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Features=fast Gres=gpu:pretend:2
 PartitionName=small Nodes=node Default=YES State=UP
 PartitionName=big Nodes=node State=UP
 """

@@ -74,12 +74,12 @@ class Canvas:
     def title(self, axes: Axes, cells: pd.DataFrame, without: str = "", detail: str = "") -> None:
         """The setting that these cells share, and what a reader must know to trust their numbers."""
         cell = cells.iloc[0]
-        lines = [", ".join(filter(None, [describe_scenario(cell, without), detail]))]
+        lines = [describe_scenario(cell, without), *filter(None, [detail])]
         caveats = list(dict.fromkeys(label for labels in cells.synthetic for label in labels.split(", ") if label))
         caveats += [caveat for sign, caveat in CAVEATS.items() if cells.warnings.str.contains(sign).any()]
         lines += [f"({', '.join(caveats)})"] if caveats else []
         lines += [cell.hardware] if len(self.hardware) > 1 else []
-        axes.set_title("\n".join(textwrap.fill(line, 52) for line in lines))
+        axes.set_title("\n".join(textwrap.fill(line, 44) for line in lines))
 
     def bars(self, axes: Axes, loaders: Iterable[str], estimates: Sequence[Sequence[float]], label: str) -> None:
         """One horizontal bar per loader, from its (value, low, high)."""
@@ -89,7 +89,8 @@ class Canvas:
         error_bars(axes, values, lows, highs, np.arange(len(loaders)))
         # One wild interval must not squash every bar.
         axes.set(xlabel=label, xlim=(0, 1.05 * min(np.nanmax([values, highs]), 2 * values.max())))
-        axes.invert_yaxis()
+        margin = 0.6 + max(4 - len(loaders), 0) / 2  # a lone bar stays as thin as one of four
+        axes.set_ylim(len(loaders) - 1 + margin, -margin)
         axes.grid(axis="x")
 
     def draw(

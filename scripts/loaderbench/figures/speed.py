@@ -43,13 +43,13 @@ def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> Non
         canvas.title(axes, group, detail=detail)
 
     panels = [group for group in groups if group[axis].nunique() > 1]
-    threaded = cells[cells.notes.str.contains("workers are threads")].loader.unique()
+    if not panels:
+        return
+    shown = pd.concat(panels)
+    threaded = shown[shown.notes.str.contains("workers are threads")].loader.unique()
     note = f"For {', '.join(threaded)}, workers are threads and 0 runs as 1. " if len(threaded) else ""
     heading = f"Speed by {axis.replace('_', ' ')}"
-    if panels:
-        canvas.draw(
-            f"speed_by_{axis}", heading, panels, panel, note + INTERVALS, canvas.loader_legend(pd.concat(panels))
-        )
+    canvas.draw(f"speed_by_{axis}", heading, panels, panel, note + INTERVALS, canvas.loader_legend(shown))
 
 
 def estimator(canvas: Canvas, cells: pd.DataFrame) -> None:

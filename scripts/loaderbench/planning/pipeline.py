@@ -166,7 +166,6 @@ class Pipeline:
 
     def _configure_installers(self) -> None:
         os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
-        os.environ.setdefault("CONDA_CHANNEL_PRIORITY", "strict")
         if self.plan["cluster"] and self.plan["device"] == "cuda":  # a login node has no driver for conda to see
             os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(self.plan["cluster"]["cuda_version"]))
 

@@ -98,6 +98,7 @@ def _deep_lake_barely_slows(summary: pd.DataFrame) -> Finding:
     for _, pair in against_baseline(cells, "storage", "local").iterrows():
         ratio = ratio_interval(pair.totals, pair.base_totals)
         interval = f" (95%: {ratio.low:.2f} to {ratio.high:.2f})" if ratio.low > 0 else ""
+        interval += "" if ratio.low > 1.2 or ratio.high <= 1.2 else ", too noisy to be sure of the verdict"
         findings.append((ratio.value <= 1.2, f"{_where(pair)}: {ratio.value:.2f}× the local time{interval}"))
     return _conclude(findings, "needs Deep Lake from a disk and from S3, for whole epochs")
 

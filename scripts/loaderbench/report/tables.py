@@ -90,12 +90,16 @@ def against_baseline(cells: pd.DataFrame, axis: str, baseline: object) -> pd.Dat
     return cells[cells[axis] != baseline].merge(twins, on=keys)
 
 
+def _shortened(classes: str) -> str:
+    return classes if len(classes) <= 20 else classes[:19] + "…"
+
+
 def describe_scenario(cell: pd.Series, without: str = "") -> str:
     parts = {
         "dataset": cell.dataset,
         "consumer": "no model" if cell.consumer == "none" else cell.consumer,
         "ranks": f"{cell.ranks} ranks" if cell.ranks > 1 else "",
-        "filter": f"filter {cell['filter']}" if cell["filter"] else "",
+        "filter": f"filter {_shortened(cell['filter'])}" if cell["filter"] else "",
         "storage": f"from {cell.storage}" if cell.storage != "local" else "",
         "bound": "" if "second" in cell.bound else cell.bound,
     }
