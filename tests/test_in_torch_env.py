@@ -15,6 +15,7 @@ import importlib, json, sys, types, torch
 from loaderbench.toolkit.api import Batch
 settings = json.loads(sys.argv[1])
 torch.manual_seed(0)
+torch.set_num_threads(1)  # as importing FFCV does
 consumer = importlib.import_module("loaderbench.consumers." + settings["module"])
 step = consumer.build(settings, types.SimpleNamespace(classes="abc"), torch.device("cpu"), 1)
 ids, images = torch.arange(2), torch.randn(2, 3, 64, 64)
@@ -23,7 +24,7 @@ if settings["module"] == "detector":  # the second image has no box
     batch = Batch(ids, images, labels, boxes)
 else:
     batch = Batch(ids, images, torch.tensor([0, 2]))
-print([step(batch).item() for _ in range(6)])
+print([[step(batch).item() for _ in range(6)], torch.get_num_threads()])
 """
 
 
@@ -37,9 +38,11 @@ def python(tmp_path_factory):
 @pytest.mark.parametrize(
     "settings", [{"module": "classifier", "model": "resnet18"}, {"module": "detector", "size": 64}]
 )
-def test_a_real_model_learns(python, settings):
+def test_a_real_model_learns_on_all_its_threads(python, settings):
     command = [python, "-c", TRAIN, json.dumps(settings)]
-    losses = json.loads(subprocess.check_output(command, env={"PYTHONPATH": str(ROOT / "scripts")}))
+    variables = {"PYTHONPATH": str(ROOT / "scripts"), "OMP_NUM_THREADS": "2"}
+    losses, threads = json.loads(subprocess.check_output(command, env=variables))
+    assert threads == 2
     assert losses[-1] < 0.6 * losses[0]
 
 

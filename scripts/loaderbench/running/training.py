@@ -1,5 +1,6 @@
 """The training step that every real model takes."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ def training_step(
 ) -> Callable[[Batch], torch.Tensor]:
     """Forward, backward and optimiser step, in mixed precision on CUDA. The step returns its loss."""
     cuda = device.type == "cuda"
+    threads = int(os.environ["OMP_NUM_THREADS"])  # the supervisor's choice, the same for every loader
     model = model.to(device).train()
     if ranks > 1:
         model = DistributedDataParallel(model, device_ids=[device] if cuda else None)
@@ -25,6 +27,8 @@ def training_step(
     scaler = torch.amp.GradScaler(device.type, enabled=cuda)
 
     def step(batch: Batch) -> torch.Tensor:
+        if torch.get_num_threads() != threads:  # a library may have changed it, as FFCV does at import
+            torch.set_num_threads(threads)
         optimiser.zero_grad()
         with torch.autocast(device.type, enabled=cuda):
             loss = loss_of(model, batch)
