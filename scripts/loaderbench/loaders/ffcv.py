@@ -114,7 +114,7 @@ def write(dataset: Dataset, store: Path, options: Json) -> None:
 
 
 def read(request: Request) -> Feed:
-    path, dataset, model_threads = f"{request.store}/{FILE}", request.dataset, torch.get_num_threads()
+    path, dataset = f"{request.store}/{FILE}", request.dataset
     indices = None
     if request.filter:
         with request.filtering("index list"):
@@ -140,7 +140,6 @@ def read(request: Request) -> Feed:
 
     def epoch(number: int) -> Iterator[Batch]:
         batches = iter(loader)
-        torch.set_num_threads(model_threads)  # FFCV has just set it to its own thread count
         try:
             for images, targets, ids in batches:
                 if not dataset.detection:
