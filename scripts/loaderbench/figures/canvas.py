@@ -79,7 +79,7 @@ class Canvas:
         caveats += [caveat for sign, caveat in CAVEATS.items() if cells.warnings.str.contains(sign).any()]
         lines += [f"({', '.join(caveats)})"] if caveats else []
         lines += [cell.hardware] if len(self.hardware) > 1 else []
-        axes.set_title("\n".join(textwrap.fill(line, 44) for line in lines))
+        axes.set_title("\n".join(textwrap.fill(line, 38) for line in lines))
 
     def bars(self, axes: Axes, loaders: Iterable[str], estimates: Sequence[Sequence[float]], label: str) -> None:
         """One horizontal bar per loader, from its (value, low, high)."""
