@@ -110,7 +110,7 @@ def test_quick_draws_every_kind_of_figure(space, report):
 @pytest.mark.parametrize(("ffcv", "remote", "verdict"), [(1.1, 0.9, "holds"), (0.3, 0.2, "doesn't hold")])
 def test_claims_follow_the_results(space, report, ffcv, remote, verdict):
     def rate_of(cell):
-        return 1000 * (ffcv if cell["loader"] == "ffcv" else 1) * (remote if cell["storage"] == "wan" else 1)
+        return 500 * (ffcv if cell["loader"] == "ffcv" else 1) * (remote if cell["storage"] == "wan" else 1)
 
     grid = {"dataset": "noise", "loader": ["pytorch", "ffcv", "deeplake"], "ranks": [1, 2], "epochs": 2}
     space.write({"e": grid | {"storage": ["local", "wan"]}}, repeats=3, device="auto")
