@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from ipaddress import ip_address
 
 import psutil
 import pytest
@@ -120,7 +121,7 @@ def test_the_s3_server_dies_in_mid_epoch(space):
     wait_for(switch.with_suffix(".reached").exists)
     [server] = [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "minio"]
     password = server.environ()["MINIO_ROOT_PASSWORD"].encode()
-    assert {connection.laddr.ip for connection in server.net_connections()} <= {"127.0.0.1", "::1"}
+    assert {ip_address(connection.laddr.ip).is_loopback for connection in server.net_connections()} == {True}
     server.kill()
     process.communicate(timeout=120)
     assert process.returncode
