@@ -21,7 +21,9 @@ rule all:
     default_target: True
     input:
         rules.aggregate_records.output,
+        rules.export_traces.output,
         rules.plot_figures.output,
+        rules.write_report.output,
 
 
 # Fetch and convert the datasets, and stop there.
@@ -34,6 +36,13 @@ rule stores:
 rule audits:
     input:
         pipeline.outputs_of("audit"),
+
+
+# What a race may need, so that --conda-create-envs-only finds every env before its first round.
+rule environments:
+    input:
+        pipeline.outputs_of("audit", "ceiling"),
+        pipeline.outputs_of("race")[:1],
 
 
 onstart:

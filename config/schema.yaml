@@ -60,6 +60,8 @@ $defs:
       seed: {$ref: "#/$defs/seed"}
       device: {$ref: "#/$defs/device"}
       data_dir: {$ref: "#/$defs/text"}
+      ceilings: {type: boolean}
+      race: {type: object, required: [started, deadline, command, workers, epochs, whole]} # `advise` writes it
 
   grid:
     properties:
@@ -68,8 +70,8 @@ $defs:
       loader: {$ref: "#/$defs/names"}
       consumer: {$ref: "#/$defs/names"}
       storage: {$ref: "#/$defs/names"}
-      recipe: {type: array, minItems: 1, items: {enum: [default]}}
-      cache: {type: array, minItems: 1, items: {enum: [warm]}}
+      recipe: {type: array, minItems: 1, items: {enum: [default, tuned]}}
+      cache: {type: array, minItems: 1, items: {enum: [warm, cold]}}
       batch_size: {type: array, minItems: 1, items: {type: integer, minimum: 1, maximum: 65536}}
       workers: {type: array, minItems: 1, items: {type: integer, minimum: 0, maximum: 1024}}
       ranks: {type: array, minItems: 1, items: {type: integer, minimum: 1, maximum: 64}}
@@ -83,12 +85,13 @@ $defs:
     type: object
     required: [dataset, loader]
     propertyNames:
-      enum: [dataset, loader, recipe, consumer, batch_size, workers, ranks, filter, storage, cache, repeats, seconds, batches, epochs]
+      enum: [dataset, loader, recipe, consumer, batch_size, workers, ranks, filter, storage, cache, repeats, seconds, batches, epochs, target_accuracy]
     properties:
       repeats: {$ref: "#/$defs/count"}
       seconds: {$ref: "#/$defs/duration"}
       batches: {$ref: "#/$defs/count"}
       epochs: {$ref: "#/$defs/count"}
+      target_accuracy: {type: number, exclusiveMinimum: 0, maximum: 1}
 
   dataset:
     type: object
@@ -106,17 +109,20 @@ $defs:
       annotations_url: {$ref: "#/$defs/text"}
       annotations_checksum: {$ref: "#/$defs/checksum"}
       skip_unreadable: {type: boolean}
+      holdout: {type: number, exclusiveMinimum: 0, maximum: 0.5}
+      varied: {type: boolean}
+      encoding: {enum: [jpeg, png]}
     allOf:
       - if: {required: [kind], properties: {kind: {const: random}}}
-        then: {propertyNames: {enum: [kind, samples, size, seed, task]}}
+        then: {propertyNames: {enum: [kind, samples, size, seed, task, varied, encoding, holdout]}}
       - if: {required: [kind], properties: {kind: {const: folder}}}
-        then: {required: [path], propertyNames: {enum: [kind, samples, size, seed, path, skip_unreadable]}}
+        then: {required: [path], propertyNames: {enum: [kind, samples, size, seed, path, skip_unreadable, encoding, holdout]}}
       - if: {required: [kind], properties: {kind: {enum: [cifar10, imagenette]}}}
-        then: {propertyNames: {enum: [kind, samples, size, seed, url, checksum, skip_unreadable]}}
+        then: {propertyNames: {enum: [kind, samples, size, seed, url, checksum, skip_unreadable, holdout]}}
       - if: {required: [kind], properties: {kind: {const: coco}}}
         then:
           propertyNames:
-            enum: [kind, samples, size, seed, path, split, url, checksum, annotations_url, annotations_checksum, skip_unreadable]
+            enum: [kind, samples, size, seed, path, split, url, checksum, annotations_url, annotations_checksum, skip_unreadable, encoding]
 
   storage:
     type: object
@@ -136,6 +142,7 @@ $defs:
     properties:
       adapter: {$ref: "#/$defs/text"}
       env: {$ref: "#/$defs/text"}
+      version: {type: string, pattern: "^[0-9][\\w.+!]*$", description: "a version, such as 1.0.2"}
       options:
         type: object
         properties:

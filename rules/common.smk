@@ -3,6 +3,7 @@ import sys
 sys.path.insert(0, str(Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parent / "scripts"))
 
 from loaderbench.planning.pipeline import Pipeline
+from loaderbench.report.captions import CAPTIONS
 
 pipeline = Pipeline(workflow, config)
 

@@ -34,3 +34,38 @@ rule measure_run:
         launch=pipeline.launch,
     shell:
         "{params.launch} {wildcards.job}"
+
+
+rule measure_ceiling:
+    input:
+        pipeline.inputs,
+    output:
+        pipeline.output("ceiling"),
+    log:
+        pipeline.log("ceiling"),
+    priority: pipeline.priority
+    conda:
+        pipeline.env
+    threads: pipeline.measuring_threads
+    resources:
+        **pipeline.resources("ceiling"),
+    params:
+        launch=pipeline.launch,
+    shell:
+        "{params.launch} {wildcards.job}"
+
+
+checkpoint choose_round:
+    input:
+        pipeline.round_inputs(checkpoints),
+    output:
+        pipeline.output("race"),
+    log:
+        pipeline.log("race"),
+    localrule: True
+    conda:
+        "../envs/report.yaml"
+    params:
+        launch=pipeline.launch,
+    shell:
+        "{params.launch} {wildcards.job}"

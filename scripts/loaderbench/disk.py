@@ -1,8 +1,10 @@
 """Writing files so that a crash or a full disk never leaves half of one behind."""
 
+import fcntl
 import os
 import shutil
 from pathlib import Path
+from typing import TextIO
 
 from loaderbench.errors import UserError
 
@@ -20,6 +22,19 @@ def write_atomically(path: Path, text: str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def locked(path: Path, wait: bool = True) -> TextIO:
+    """A file whose lock ends when it is closed, or with the process. Without `wait`, may raise BlockingIOError."""
+    file = path.open("w")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        file.close()
+        raise
+    except OSError:
+        pass  # not every cluster file system has locks
+    return file
 
 
 def empty_folder(path: Path) -> Path:

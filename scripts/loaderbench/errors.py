@@ -12,6 +12,10 @@ class Unsupported(Exception):
     """The library or the machine can't do what the cell asks. The message is the reason."""
 
 
+class OutOfTime(Exception):
+    """A race's budget is spent."""
+
+
 def unknown(what: str, value: object, valid: Iterable[object]) -> str:
     """Name a wrong value and the nearest right one."""
     choices = {str(choice).lower(): str(choice) for choice in valid}

@@ -6,6 +6,11 @@ from pathlib import Path
 
 from loaderbench.errors import UserError
 
+# A file with one of these endings that doesn't decode is unreadable, where any other is not an image.
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".avif", ".heic", ".heif", ".jxl"),
+}
 # What archivers and file servers leave behind without a leading dot.
 SYSTEM_NAMES = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
@@ -13,6 +13,7 @@ from loaderbench.heartbeat import beat
 from loaderbench.records import Json, read_record
 
 MANIFEST = "manifest.jsonl"
+HELD_OUT = "held-out"
 
 # {"label": 3} for classification; {"labels": [3, 7], "boxes": [[x0, y0, x1, y1], ...]} for detection.
 Target = dict[str, Any]
@@ -55,6 +56,8 @@ class Dataset:
     resize: bool  # false if the stored images already have that size
     mean: list[float]
     std: list[float]
+    encoding: Literal["jpeg", "png"] = "jpeg"  # of every image, whatever its file's ending
+    held_out_count: int = 0  # images set aside for validation, which `count` leaves out
 
     @classmethod
     def open(cls, job: Json) -> "Dataset":
@@ -67,6 +70,9 @@ class Dataset:
     @property
     def detection(self) -> bool:
         return self.task == "detection"
+
+    def held_out(self) -> "Dataset":
+        return replace(self, folder=self.folder / HELD_OUT, count=self.held_out_count, held_out_count=0)
 
     def entries(self) -> Iterator[Entry]:
         with (self.folder / MANIFEST).open() as lines:
@@ -82,7 +88,7 @@ class Dataset:
         return data
 
     def samples(self) -> Iterator[tuple[Entry, bytes]]:
-        """Every entry with its JPEG bytes, one at a time."""
+        """Every entry with its encoded bytes, one at a time."""
         for entry in self.entries():
             yield entry, self.read(entry)
 
@@ -97,10 +103,15 @@ class ManifestWriter:
         self.sizes: set[tuple[int, int]] = set()
         self.tally: Counter[str] = Counter()  # what was converted, passed over or left out
         self._manifest = manifest
+        self.held_out: ManifestWriter | None = None
+        self.held_out_share = 0.0
 
     def add(self, jpeg: bytes, size: tuple[int, int], target: Target, source_file: str | None = None) -> None:
-        """Add an RGB JPEG. With `source_file` it stays where it is; otherwise it is written out."""
+        """Add an encoded RGB image. With `source_file` it stays where it is; otherwise it is written out."""
         beat()
+        # At even steps, so that each class of a sorted dataset gives its share.
+        if (aside := self.held_out) and aside.count < int((self.count + aside.count + 1) * self.held_out_share + 1e-6):
+            return aside.add(jpeg, size, target, source_file)
         if source_file is None:
             path = self.folder / image_name(self.count)
             path.parent.mkdir(exist_ok=True)

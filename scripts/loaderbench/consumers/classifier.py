@@ -1,19 +1,37 @@
-"""A torchvision classifier with random weights, trained with Adam as in the paper."""
+"""A torchvision classifier with random weights, or the user's own, trained with Adam as in the paper."""
 
-from collections.abc import Callable
+from typing import Any
 
 import torch
-import torchvision
 
+from loaderbench.errors import Unsupported
 from loaderbench.manifest import Dataset
 from loaderbench.records import Json
-from loaderbench.running.training import training_step
+from loaderbench.running.training import Trainer, own_model
 from loaderbench.toolkit.api import Batch
 
 
-def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Callable[[Batch], torch.Tensor]:
-    model = torchvision.models.get_model(settings["model"], num_classes=max(len(dataset.classes), 2))
-    return training_step(model, torch.optim.Adam, _loss, device, ranks)
+def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
+    classes = max(len(dataset.classes), 2)
+    model = own_model(settings, classes) if "file" in settings else _by_name(settings["model"], classes, dataset.size)
+    return Trainer(model, torch.optim.Adam, _loss, device, ranks)
+
+
+def _by_name(name: str, classes: int, size: int) -> torch.nn.Module:
+    from torchvision.models import get_model
+
+    settings: dict[str, Any] = {"num_classes": classes}
+    if name in ("googlenet", "inception_v3"):
+        settings |= {"aux_logits": False, "init_weights": True}
+    elif name.startswith("vit_"):
+        settings["image_size"] = size
+    try:
+        model = get_model(name, **settings)
+        with torch.no_grad():
+            model.eval()(torch.zeros(1, 3, size, size))
+    except (AssertionError, RuntimeError) as error:
+        raise Unsupported(f"{name} can't take images of {size} px: {str(error).splitlines()[0]}") from None
+    return model
 
 
 def _loss(model: torch.nn.Module, batch: Batch) -> torch.Tensor:

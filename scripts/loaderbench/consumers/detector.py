@@ -1,28 +1,33 @@
-"""Faster R-CNN with a ResNet-50 FPN and random weights, trained with the paper's SGD."""
+"""Faster R-CNN with a ResNet-50 FPN and random weights, or the user's own detector, trained with the paper's SGD."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
-from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from loaderbench.manifest import Dataset
 from loaderbench.records import Json
-from loaderbench.running.training import training_step
+from loaderbench.running.training import Trainer, own_model
 from loaderbench.toolkit.api import Batch
 
 
-def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Callable[[Batch], torch.Tensor]:
-    model = fasterrcnn_resnet50_fpn(
+def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
+    classes = len(dataset.classes) + 1
+    model = own_model(settings, classes) if "file" in settings else _faster_rcnn(classes, settings["size"])
+    return Trainer(model, partial(torch.optim.SGD, lr=0.005, momentum=0.9), _loss, device, ranks)
+
+
+def _faster_rcnn(classes: int, size: int) -> torch.nn.Module:
+    from torchvision.models.detection import fasterrcnn_resnet50_fpn
+
+    return fasterrcnn_resnet50_fpn(
         weights=None,
         weights_backbone=None,
-        num_classes=len(dataset.classes) + 1,
-        min_size=settings["size"],
-        max_size=settings["size"],
+        num_classes=classes,
+        min_size=size,
+        max_size=size,
         image_mean=[0.0] * 3,  # the loaders have normalised already
         image_std=[1.0] * 3,
     )
-    return training_step(model, partial(torch.optim.SGD, lr=0.005, momentum=0.9), _loss, device, ranks)
 
 
 def _loss(model: torch.nn.Module, batch: Batch) -> torch.Tensor:

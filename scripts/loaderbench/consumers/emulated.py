@@ -14,7 +14,8 @@ def build(settings: Json, dataset: Dataset, device: Any, ranks: int) -> Callable
     def step(batch: Any) -> None:
         # Sleeps run long. Taking that off the next one keeps the mean step time true.
         nonlocal overslept
-        hold = max(settings["step_s"] - overslept, 0)
+        share = len(batch.images) / settings["of_samples"] if "of_samples" in settings else 1
+        hold = max(settings["step_s"] * share - overslept, 0)
         started = time.perf_counter()
         time.sleep(hold)
         overslept = time.perf_counter() - started - hold

@@ -55,7 +55,7 @@ def _add_images(coco: Json, images: Path | zipfile.ZipFile, settings: Json, writ
         by_image[annotation["image_id"]].append(annotation)
 
     # COCO's boxes refer to the pixels as stored, whatever the EXIF tag says.
-    importer = ImageImporter(writer, turn_upright=False)
+    importer = ImageImporter(writer, turn_upright=False, encoding=settings.get("encoding", "jpeg"))
     listed = sorted(coco["images"], key=lambda image: image["id"])
     for image in seeded_subset(listed, settings["samples"], settings["seed"]):
         name = f"{settings['split']}/{image['file_name']}"

@@ -27,7 +27,7 @@ def build(settings: Json, writer: ManifestWriter) -> list[str]:
         raise UserError(f"{root} has no images in class folders; expected the layout <class>/<image>")
 
     labels = {name: label for label, name in enumerate(settings["classes"])}
-    importer = ImageImporter(writer)
+    importer = ImageImporter(writer, encoding=settings.get("encoding", "jpeg"))
     chosen = seeded_subset(files, settings["samples"], settings["seed"])
     importer.add_all((name, root / name, {"label": labels[name.partition("/")[0]]}) for name in chosen)
     importer.finish(settings["skip_unreadable"])

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from loaderbench.images import encode_jpeg
+from loaderbench.images import encode_jpeg, encode_png
 from loaderbench.manifest import ManifestWriter, Target
 from loaderbench.records import Json
 
@@ -14,12 +14,21 @@ def build(settings: Json, writer: ManifestWriter) -> list[str]:
         generator = np.random.default_rng([settings["seed"], index])
         if settings["task"] == "detection":
             pixels, target = _boxes_on_noise(generator, settings["size"], class_count)
+        elif settings.get("varied"):
+            pixels, target = _smooth_colours(generator, settings["size"]), {"label": index % class_count}
         else:
             pixels = generator.integers(0, 256, (settings["size"], settings["size"], 3), dtype=np.uint8)
             target = {"label": index % class_count}
         image = Image.fromarray(pixels)
-        writer.add(encode_jpeg(image), image.size, target)
+        writer.add(encode_png(image) if settings.get("encoding") == "png" else encode_jpeg(image), image.size, target)
     return settings["classes"]
+
+
+def _smooth_colours(generator: np.random.Generator, size: int) -> np.ndarray:
+    """More like a photo than noise is, with sides of 0.75 to 3 times `size`."""
+    coarse = Image.fromarray(generator.integers(0, 256, (4, 5, 3), dtype=np.uint8))
+    width, height = generator.integers(3 * size // 4, 3 * size + 1, 2).tolist()
+    return np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC))
 
 
 def _boxes_on_noise(generator: np.random.Generator, size: int, class_count: int) -> tuple[np.ndarray, Target]:

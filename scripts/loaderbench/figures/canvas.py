@@ -17,7 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from loaderbench.heartbeat import beat
 from loaderbench.report.tables import describe_scenario
 
-# Okabe and Ito's palette, with grey for its faint yellow, then Paul Tol's muted one for users' own loaders.
+# Okabe and Ito's palette, with grey for its faint yellow, then Paul Tol's.
 COLOURS = {
     "pytorch": "#D55E00",
     "torchdata": "#E69F00",
@@ -27,14 +27,22 @@ COLOURS = {
     "dali": "#222222",
     "deeplake": "#CC79A7",
     "hub": "#999999",
+    "litdata": "#332288",
+    "mosaic": "#999933",
+    "spdl": "#882255",
+    "grain": "#44AA99",
+    "datasets": "#DDCC77",
 }
-MORE_COLOURS = ("#332288", "#999933", "#882255", "#44AA99", "#DDCC77", "#117733", "#AA4499", "#CC6677")
-MARKERS = "osD^vP*Xph<>"
+MORE_COLOURS = ("#117733", "#AA4499", "#CC6677", "#88CCEE", "#661100", "#6699CC", "#555555", "#EE7733")
+MARKERS = "osD^vP*Xph<>d"
+GREY = "#555555"
+RATE = ["samples_per_s", "ci_low", "ci_high"]
 PANELS_PER_PAGE = 12
 RATE_LABEL = "Speed (samples/s)"
 INTERVALS = "Error bars are 95% intervals over repeats."
 
-CAVEATS = {"epoch restarts": "short epochs", "too short": "runs too short"}  # by a phrase of the warning
+# By a phrase of the warning.
+CAVEATS = {"epoch restarts": "short epochs", "too short": "runs too short", "busy machine": "busy machine"}
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -64,6 +72,10 @@ class Canvas:
         """Colour and marker, so that loaders differ in grey print too."""
         return {"color": self.colour(loader), "marker": MARKERS[self._position[loader] % len(MARKERS)]}
 
+    def line_look(self, loader: str, recipe: str) -> dict[str, Any]:
+        """Tuned is solid, and default is dashed and hollow."""
+        return self.look(loader) | ({} if recipe == "tuned" else {"linestyle": "--", "markerfacecolor": "white"})
+
     def in_order(self, cells: pd.DataFrame) -> pd.DataFrame:
         return cells.sort_values("loader", key=lambda loaders: loaders.map(self._position), kind="stable")
 
@@ -77,15 +89,22 @@ class Canvas:
         lines = [describe_scenario(cell, without), *filter(None, [detail])]
         caveats = list(dict.fromkeys(label for labels in cells.synthetic for label in labels.split(", ") if label))
         caveats += [caveat for sign, caveat in CAVEATS.items() if cells.warnings.str.contains(sign).any()]
+        caveats += ["in memory"] if (cells.page_cache == "in memory").any() else []
         lines += [f"({', '.join(caveats)})"] if caveats else []
         lines += [cell.hardware] if len(self.hardware) > 1 else []
         axes.set_title("\n".join(textwrap.fill(line, 38) for line in lines))
 
-    def bars(self, axes: Axes, loaders: Iterable[str], estimates: Sequence[Sequence[float]], label: str) -> None:
+    def height_for(self, panels: Iterable[pd.DataFrame]) -> float:
+        """Of a panel with a bar for each row of the longest of these."""
+        return max(2.7, 1.3 + 0.18 * max(map(len, panels), default=0))
+
+    def bars(
+        self, axes: Axes, loaders: Iterable[str], estimates: Any, label: str, ticks: Iterable[str] | None = None
+    ) -> None:
         """One horizontal bar per loader, from its (value, low, high)."""
         loaders, (values, lows, highs) = list(loaders), np.array(estimates, float).T
         colours = [self.colour(loader) for loader in loaders]
-        axes.barh(range(len(loaders)), values, 0.7, color=colours, tick_label=loaders)
+        axes.barh(range(len(loaders)), values, 0.7, color=colours, tick_label=loaders if ticks is None else list(ticks))
         error_bars(axes, values, lows, highs, np.arange(len(loaders)))
         # One wild interval must not squash every bar.
         axes.set(xlabel=label, xlim=(0, 1.05 * min(np.nanmax([values, highs]), 2 * values.max())))
@@ -115,7 +134,7 @@ class Canvas:
             for position, panel in enumerate(some, start=1):
                 draw_panel(figure.add_subplot(down, across, position), panel)
             figure.suptitle(heading, fontweight="bold")
-            figure.supxlabel(footer, fontsize=7, color="#555555")
+            figure.supxlabel(footer, fontsize=7, color=GREY)
             if legend:
                 figure.legend(handles=legend, loc="outside right center")
             for suffix in ("png", "pdf"):
@@ -124,7 +143,7 @@ class Canvas:
 
 def error_bars(axes: Axes, values: Any, lows: Any, highs: Any, rows: Any) -> None:
     spread = np.array([values - lows, highs - values]).clip(0)
-    axes.errorbar(values, rows, xerr=spread, fmt="none", ecolor="#555555", elinewidth=0.9, capsize=2)
+    axes.errorbar(values, rows, xerr=spread, fmt="none", ecolor=GREY, elinewidth=0.9, capsize=2)
 
 
 def log_scale(axes: Axes, *sides: str) -> None:

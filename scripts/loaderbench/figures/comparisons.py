@@ -1,15 +1,15 @@
-"""Pairs of cells that differ in one thing: the model, the ranks, a filter or the storage."""
+"""Pairs of cells that differ in one thing: the model, the ranks, a filter, the cache or the storage."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from loaderbench.figures.canvas import INTERVALS, RATE_LABEL, Canvas, error_bars, log_scale
+from loaderbench.figures.canvas import GREY, INTERVALS, RATE_LABEL, Canvas, error_bars, log_scale
 from loaderbench.report.statistics import ratio_interval
 from loaderbench.report.tables import PLAIN, against_baseline, best_per_loader, scenarios
 
-PAIRING = "Each pair shares its workers and batch size."
+PAIRING = "Each pair shares its recipe, workers and batch size."
 
 
 def _pairs(canvas: Canvas, cells: pd.DataFrame, axis: str, baseline: object) -> list[pd.DataFrame]:
@@ -27,14 +27,14 @@ def with_and_without_model(canvas: Canvas, cells: pd.DataFrame) -> None:
             axes.scatter(rate, rows, facecolors=fill, edgecolors=colours, linewidths=1.5, zorder=3)
         both = pairs[["samples_per_s", "base_samples_per_s"]].to_numpy()
         axes.set(xlabel=f"{RATE_LABEL}, log scale", xlim=(both.min() / 2, both.max() * 2), ylim=(len(rows) - 0.5, -0.5))
-        axes.set_yticks(rows, pairs.loader)
+        axes.set_yticks(rows, pairs.label)
         log_scale(axes, "x")
         axes.grid(axis="x")
         canvas.title(axes, pairs)
 
     legend = [
-        Line2D([], [], linestyle="", marker="o", color="#555555", markerfacecolor=fill, label=label)
-        for fill, label in (("white", "loader alone"), ("#555555", "with the model"))
+        Line2D([], [], linestyle="", marker="o", color=GREY, markerfacecolor=fill, label=label)
+        for fill, label in (("white", "loader alone"), (GREY, "with the model"))
     ]
     panels = _pairs(canvas, cells, "consumer", "none")
     canvas.draw("model", "With and without the model", panels, panel, f"{PAIRING} {INTERVALS}", legend)
@@ -44,6 +44,7 @@ def effects(canvas: Canvas, cells: pd.DataFrame) -> None:
     figures = {
         "ranks": ("ranks_gain", "Gain from several ranks", "one rank"),
         "filter": ("filter_effect", "Effect of filtering", "no filter"),
+        "cache": ("cache_effect", "Effect of a cold page cache", "a warm cache"),
         "storage": ("storage_effect", "Effect of remote storage", "local disk"),
     }
 
@@ -51,16 +52,17 @@ def effects(canvas: Canvas, cells: pd.DataFrame) -> None:
         pairs, against = content
         if against:
             ratios = list(map(ratio_interval, pairs.rates, pairs.base_rates))
-            canvas.bars(axes, pairs.loader, ratios, f"Speed ÷ speed with {against}")
-            axes.axvline(1, color="#555555", lw=0.8, linestyle="--")
+            canvas.bars(axes, pairs.loader, ratios, f"Speed ÷ speed with {against}", pairs.label)
+            axes.axvline(1, color=GREY, lw=0.8, linestyle="--")
             axes.set_xlim(right=max(axes.get_xlim()[1], 1.05))
         else:
             times = [(1000 * seconds, np.nan, np.nan) for seconds in pairs.filter_setup_s.fillna(0)]
             canvas.bars(axes, pairs.loader, times, "Setting the filter up (ms)")
-            axes.set_yticks(range(len(pairs)), pairs.loader + ": " + pairs.filter_method)
+            axes.set_yticks(range(len(pairs)), pairs.label + ": " + pairs.filter_method)
         canvas.title(axes, pairs, detail=f"on {pairs.device.iloc[0]}" if against == "one rank" else "")
 
     for axis, (name, heading, against) in figures.items():
         kinds = (against, "") if axis == "filter" else (against,)  # a second panel for the set-up time
         panels = [(pairs, kind) for pairs in _pairs(canvas, cells, axis, PLAIN[axis]) for kind in kinds]
-        canvas.draw(name, heading, panels, panel, f"{PAIRING} {INTERVALS}", columns=2 * (axis == "filter"))
+        size = (4.2, 0.5 + canvas.height_for(pairs for pairs, _ in panels))
+        canvas.draw(name, heading, panels, panel, f"{PAIRING} {INTERVALS}", size=size, columns=2 * (axis == "filter"))

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from loaderbench.figures.canvas import Canvas
+from loaderbench.figures.canvas import GREY, Canvas
 from loaderbench.report.tables import support_table
 
 FILLS = {"ok": "#CCE8DD", "partly": "#E6F0D5", "unsupported": "#E8E8E8", "invalid": "#F7DFA8", "failed": "#F2BFA0"}
@@ -41,7 +41,7 @@ def conversion(canvas: Canvas, conversions: pd.DataFrame) -> None:
         values, label = (group.seconds, "Time (s)") if column == "seconds" else (group.bytes / 1e6, "Size (MB)")
         canvas.bars(axes, group.loader, [(value, math.nan, math.nan) for value in values], label)
         if column == "bytes":
-            axes.axvline(group.source_bytes.iloc[0] / 1e6, color="#555555", lw=0.8, linestyle="--")
+            axes.axvline(group.source_bytes.iloc[0] / 1e6, color=GREY, lw=0.8, linestyle="--")
         axes.set_title(group.dataset.iloc[0] + (" (generated data)" if group.generated.iloc[0] else ""))
 
     if len(conversions):
@@ -55,4 +55,5 @@ def conversion(canvas: Canvas, conversions: pd.DataFrame) -> None:
             set(conversions.hardware) - {label.rpartition(", ")[0] + ", no GPU" for label in canvas.hardware}
         ):
             note += f" Converted on {'; '.join(others)}."
-        canvas.draw("conversion", "Conversion time and size", panels, panel, note, size=(4.2, 2.4), columns=2)
+        size = (4.2, canvas.height_for(groups) - 0.3)
+        canvas.draw("conversion", "Conversion time and size", panels, panel, note, size=size, columns=2)

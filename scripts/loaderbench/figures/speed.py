@@ -4,26 +4,24 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from loaderbench.figures.canvas import INTERVALS, RATE_LABEL, Canvas, log_scale
+from loaderbench.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas, log_scale
 from loaderbench.report.tables import best_per_loader, scenarios
-
-RATE = ["samples_per_s", "ci_low", "ci_high"]
 
 
 def ranking(canvas: Canvas, cells: pd.DataFrame) -> None:
-    def panel(axes: Axes, group: pd.DataFrame) -> None:
-        best = best_per_loader(group)
-        canvas.bars(axes, best.loader, best[RATE].to_numpy(), RATE_LABEL)
+    def panel(axes: Axes, best: pd.DataFrame) -> None:
+        canvas.bars(axes, best.loader, best[RATE].to_numpy(), RATE_LABEL, best.label)
         canvas.title(axes, best)
 
-    note = f"Each loader at its best workers and batch size. {INTERVALS}"
-    canvas.draw("speed", "Speed", list(scenarios(cells)), panel, note, size=(4.2, 2.7))
+    note = f"Each loader at its best recipe, workers and batch size. {INTERVALS}"
+    panels = [best_per_loader(group) for group in scenarios(cells)]
+    canvas.draw("speed", "Speed", panels, panel, note, size=(4.2, canvas.height_for(panels)))
 
 
 def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> None:
     """As in the paper, each point takes the best over the other axis. Only an experiment is a full grid."""
     cells = summary[summary.status == "ok"]
-    groups = [group for _, experiment in cells.groupby("experiment", sort=False) for group in scenarios(experiment)]
+    groups = [group for _, own in cells.groupby(["experiment", "recipe"], sort=False) for group in scenarios(own)]
     other = "batch_size" if axis == "workers" else "workers"
 
     def panel(axes: Axes, group: pd.DataFrame) -> None:
@@ -40,6 +38,7 @@ def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> Non
         axes.grid(axis="y")
         values = "/".join(map(str, sorted(group[other].unique())))
         detail = f"{'best of ' if '/' in values else ''}{other.replace('_', ' ')} {values}"
+        detail += ", tuned" if group.recipe.iloc[0] == "tuned" else ""
         canvas.title(axes, group, detail=detail)
 
     panels = [group for group in groups if group[axis].nunique() > 1]
@@ -57,7 +56,7 @@ def estimator(canvas: Canvas, cells: pd.DataFrame) -> None:
         for loader, own in known.groupby("loader"):
             ratio = own.paper_samples_per_s / own.samples_per_s
             axes.plot(own.samples_per_s, ratio, linestyle="", ms=5, alpha=0.85, **canvas.look(str(loader)))
-        axes.axhline(1, color="#555555", lw=0.8)
+        axes.axhline(1, color=GREY, lw=0.8)
         axes.set(xlabel="True speed (samples/s)", ylabel="Paper's estimate ÷ true speed")
         log_scale(axes, "x", "y")
         axes.grid()

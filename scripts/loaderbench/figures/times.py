@@ -6,12 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from loaderbench.figures.canvas import INTERVALS, Canvas, error_bars
+from loaderbench.figures.canvas import GREY, INTERVALS, Canvas, error_bars
 from loaderbench.report.metrics import EARLY_BATCHES
 from loaderbench.report.statistics import mean_interval
 from loaderbench.report.tables import SCENARIO, TUNING, scenarios
 
-GREY = "#555555"
 HATCHED = {"fill": False, "hatch": "////", "linewidth": 0.5, "edgecolor": GREY}
 
 
@@ -25,7 +24,7 @@ def _legend(looks: dict[str, dict]) -> list[Patch]:
 
 
 def _tuning(cell: pd.Series) -> str:
-    return f"{cell.workers} workers, batch {cell.batch_size}"
+    return f"{cell.workers} workers, batch {cell.batch_size}{', tuned' if cell.recipe == 'tuned' else ''}"
 
 
 def timeline(canvas: Canvas, cells: pd.DataFrame) -> None:
@@ -64,7 +63,9 @@ def timeline(canvas: Canvas, cells: pd.DataFrame) -> None:
     ]
     legend = [*_legend(looks), Line2D([], [], marker="|", linestyle="", color=GREY, label="a batch")]
     note = "The first repeat. Past 200 batches, only some are marked."
-    canvas.draw("timeline", "Timeline of a run", panels, panel, note, legend, (6.5, 2.8), columns=1)
+    canvas.draw(
+        "timeline", "Timeline of a run", panels, panel, note, legend, (6.5, 0.2 + canvas.height_for(panels)), columns=1
+    )
 
 
 def early_speed(canvas: Canvas, cells: pd.DataFrame) -> None:

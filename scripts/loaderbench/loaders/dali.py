@@ -14,10 +14,16 @@ from loaderbench.toolkit.api import Batch, Feed, Request, detection_batch
 from loaderbench.toolkit.file_dataset import list_files
 from loaderbench.toolkit.transforms import cutout_side
 
-ABOUT = {"packages": ["nvidia-dali-cuda120|nvidia-dali-cuda130"], "format": "files", "workers": "threads"}
+ABOUT = {
+    "packages": ["nvidia-dali-cuda120|nvidia-dali-cuda130"],
+    "format": "files",
+    "workers": "threads",
+    "tuned": "cuts out before normalising, a deeper queue",
+    "tuned_options": {"prefetch": 3},
+}
 
 
-def read(request: Request) -> Feed:
+def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
     listed, cuda = list_files(request), request.device.type == "cuda"
     detection = request.dataset.detection
     pipeline = pipeline_def(_detection if detection else _classification)(
@@ -35,7 +41,7 @@ def read(request: Request) -> Feed:
         reader_name="reader",
         auto_reset=True,
         # A partial last batch could leave one rank a step short, so ranks fill theirs up.
-        last_batch_policy=LastBatchPolicy.PARTIAL if request.ranks == 1 else LastBatchPolicy.FILL,
+        last_batch_policy=last_batch if request.ranks == 1 else LastBatchPolicy.FILL,
     )
     labels = torch.zeros(request.dataset.count, dtype=torch.int64)
     if not detection:  # the reader carries one number per file, and that is the id
@@ -96,31 +102,43 @@ def _classification(request: Request, listed: list[tuple[int, Target]]) -> tuple
         side = fn.reductions.min(extent)
         start = math.floor((extent - side) / 2)
         end = start + side
-    images = _normalised_images(request, jpegs, start, end, _coin(request))
-    if request.augment:
-        side = cutout_side(size)
+    side = cutout_side(size)
+
+    def cut_out(images: Any, fill: list[float]) -> Any:
+        if not request.augment:
+            return images
         corner = math.floor(fn.random.uniform(range=(0, size - side + 0.99), shape=2))
-        images = fn.erase(images, anchor=corner, shape=(side, side), axis_names="HW", fill_value=0)
-    return images, ids
+        return fn.erase(images, anchor=corner, shape=(side, side), axis_names="HW", fill_value=fill)
+
+    images = _pixels(request, jpegs, start, end)
+    if request.tuned:  # erasing copies the image, which is a quarter of the size in uint8
+        images = cut_out(images, [round(255 * value) for value in request.dataset.mean])
+        return _normalised(request, images, _coin(request)), ids
+    return cut_out(_normalised(request, images, _coin(request)), [0]), ids
 
 
 def _detection(request: Request, listed: list[tuple[int, Target]]) -> tuple[Any, ...]:
-    jpegs, boxes, labels, ids = _read_boxes(request, listed)
-    extent, flip = _extent(jpegs), _coin(request)
+    (jpegs, boxes, labels, ids), flip = _read_boxes(request, listed), _coin(request)
+    start, end, boxes, labels = _crop_keeping_boxes(_extent(jpegs), boxes, labels, flip, request.augment)
+    images = _normalised(request, _pixels(request, jpegs, start, end), flip)
+    return images, ids, labels, boxes * request.dataset.size
+
+
+def _crop_keeping_boxes(extent: Any, boxes: Any, labels: Any, flip: Any, augment: bool) -> tuple[Any, ...]:
+    """The crop's corners, the boxes as shares of it, and their labels. Padding has the label -1."""
     start, end = extent * 0, extent
     # An inside-out box changes no minimum or maximum, and saves every step from an empty tensor.
     has_boxes = labels.shape()[0] > 0
     boxes = fn.cat(boxes, fn.reshape(fn.cat(extent, start), shape=(1, 4)))
     labels = fn.cat(labels, np.array([-1], np.int32))
-    if request.augment:
+    if augment:
         before = math.floor(fn.reductions.min(boxes[:, :2], axes=0))
         after = extent - math.ceil(fn.reductions.max(boxes[:, 2:], axes=0) - 0.001)
         start = math.floor(fn.random.uniform(range=(0, 0.9999), shape=2) * (before + 1)) * has_boxes
         end = extent - math.floor(fn.random.uniform(range=(0, 0.9999), shape=2) * (after + 1)) * has_boxes
     relative = math.clamp((boxes - fn.cat(start, start)) / fn.cat(end - start, end - start), 0, 1)
     mirrored = 1 - fn.stack(relative[:, 2], 1 - relative[:, 1], relative[:, 0], 1 - relative[:, 3], axis=1)
-    boxes = (mirrored * flip + relative * (1 - flip)) * request.dataset.size
-    return (_normalised_images(request, jpegs, start, end, flip), ids, fn.pad(labels, fill_value=-1), fn.pad(boxes))
+    return start, end, fn.pad(mirrored * flip + relative * (1 - flip)), fn.pad(labels, fill_value=-1)
 
 
 def _extent(jpegs: Any) -> Any:
@@ -132,13 +150,18 @@ def _coin(request: Request) -> Any:
     return fn.random.coin_flip(probability=0.5 if request.augment else 0)
 
 
-def _normalised_images(request: Request, jpegs: Any, start: Any, end: Any, flip: Any) -> Any:
+def _pixels(request: Request, jpegs: Any, start: Any, end: Any) -> Any:
     dataset = request.dataset
     # On a GPU it would by default upsample colour more crudely than every other decoder.
     device = "mixed" if request.device.type == "cuda" else "cpu"
     images = fn.decoders.image(jpegs, device=device, jpeg_fancy_upsampling=True)
     if start is not None:
         images = fn.resize(images, size=(dataset.size, dataset.size), roi_start=start[::-1], roi_end=end[::-1])
+    return images
+
+
+def _normalised(request: Request, images: Any, flip: Any) -> Any:
+    dataset = request.dataset
     mean, std = [255 * value for value in dataset.mean], [255 * value for value in dataset.std]
     return fn.crop_mirror_normalize(images, dtype=types.FLOAT, output_layout="CHW", mean=mean, std=std, mirror=flip)
 

@@ -14,7 +14,10 @@ from loaderbench.records import Json
 from loaderbench.toolkit.api import Feed, Request
 from loaderbench.toolkit.transforms import Example
 
-ABOUT = {"packages": ["deeplake"], "notes": ["decodes with its own decoder, on threads of its own"]}
+ABOUT = {
+    "packages": ["deeplake"],
+    "tuned": "a batch's bytes in one read, torchvision's decoder, uint8 until the batch, persistent workers",
+}
 
 ROWS_PER_APPEND = 256
 BYTES_PER_COMMIT = 128_000_000  # it holds rows in memory until they are committed
@@ -23,7 +26,7 @@ BYTES_PER_COMMIT = 128_000_000  # it holds rows in memory until they are committ
 def write(dataset: Dataset, store: Path, options: Json) -> None:
     table = deeplake.create(str(store))
     table.add_column("id", types.Int64())
-    table.add_column("image", types.Image(sample_compression="jpeg"))
+    table.add_column("image", types.Image(sample_compression=dataset.encoding))
     if dataset.detection:
         table.add_column("labels", types.Array("int64", dimensions=1))
         table.add_column("boxes", types.Array("float64", dimensions=2))
@@ -60,7 +63,19 @@ def read(request: Request) -> Feed:
     def prepare(row: Any) -> Example:
         return transform(row["id"], row["image"], {field: row[field] for field in fields})
 
-    return request.shuffled_feed(table.pytorch(transform=prepare))
+    class BatchedReads:
+        def __len__(self) -> int:
+            return len(table)
+
+        def __getitems__(self, indices: list[int]) -> list[Example]:
+            images = table["image"].get_bytes(indices)
+            columns = zip(table["id"][indices], images, *(table[field][indices] for field in fields), strict=True)
+            return [transform(key, image, dict(zip(fields, rest, strict=True))) for key, image, *rest in columns]
+
+    if request.tuned:
+        return request.shuffled_feed(BatchedReads())
+    feed = request.shuffled_feed(table.pytorch(transform=prepare))
+    return Feed(feed.epoch, feed.read_ahead, ["decodes with its own decoder, on threads of its own"])
 
 
 def _credentials() -> dict[str, str]:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -14,7 +16,9 @@ from ffcv.fields import IntField, JSONField, RGBImageField
 from ffcv.fields.decoders import CenterCropRGBImageDecoder, IntDecoder, SimpleRGBImageDecoder
 from ffcv.libffcv import imdecode, resize_crop
 from ffcv.loader import Loader, OrderOption
+from ffcv.pipeline.allocation_query import AllocationQuery
 from ffcv.pipeline.compiler import Compiler
+from ffcv.pipeline.operation import Operation
 from ffcv.reader import Reader
 from ffcv.writer import DatasetWriter
 
@@ -26,7 +30,11 @@ from loaderbench.toolkit.transforms import cutout_side, move_boxes
 ABOUT = {
     "packages": ["ffcv"],
     "workers": "threads",
-    "unsupported": {"s3": "FFCV memory-maps one local file, and has no way to read from S3"},
+    "unsupported": {
+        "s3": "FFCV memory-maps one local file, and has no way to read from S3",
+        "png": "FFCV stores JPEGs or raw pixels, and can't decode PNG",
+    },
+    "tuned": "buffers kept between epochs; on a CPU, one compiled pass to flip, normalise and cut out",
     "notes": ["decodes and resizes with its own code", "its batches are channels-last in memory"],
 }
 
@@ -93,6 +101,46 @@ class BoxKeepingDecoder(CenterCropRGBImageDecoder):
         return decode
 
 
+class Finish(Operation):
+    """Flip, normalise and cut out in one pass. FFCV's own three operations each copy the batch, byte by byte."""
+
+    def __init__(self, size: int, mean: list[float], std: list[float], augment: bool) -> None:
+        super().__init__()
+        self.size, self.mean, self.std, self.augment = size, np.array(mean, "f4"), np.array(std, "f4"), augment
+
+    def declare_state_and_memory(self, state: Any) -> tuple[Any, AllocationQuery]:
+        return replace(state, dtype=np.dtype("f4")), AllocationQuery(state.shape, np.dtype("f4"))
+
+    def generate_code(self) -> Callable[..., Any]:
+        size, augment, parallel_range = self.size, self.augment, Compiler.get_iterator()
+        scale, shift, side = (
+            np.tile(1 / (255 * self.std), size),
+            np.tile(-self.mean / self.std, size),
+            cutout_side(size),
+        )
+
+        def finish(images: Any, finished: Any) -> Any:
+            for slot in parallel_range(len(images)):
+                flip, mirrored = augment and np.random.random() < 0.5, np.empty(3 * size, np.uint8)
+                sources, targets = images[slot].reshape(size, -1), finished[slot].reshape(size, -1)
+                for line in range(size):
+                    source, target = sources[line], targets[line]
+                    if flip:
+                        for pixel in range(size):
+                            for colour in range(3):
+                                mirrored[3 * pixel + colour] = source[3 * (size - 1 - pixel) + colour]
+                        source = mirrored
+                    for place in range(3 * size):
+                        target[place] = np.float32(source[place]) * scale[place] + shift[place]
+                if augment:
+                    top, left = np.random.randint(0, size - side + 1), np.random.randint(0, size - side + 1)
+                    finished[slot, top : top + side, left : left + side] = 0
+            return finished[: len(images)]
+
+        finish.is_parallel = True  # type: ignore[attr-defined]
+        return finish
+
+
 class Rows:
     """The indexed dataset that FFCV's writer wants. Its one worker asks in order, so this can stream."""
 
@@ -136,6 +184,8 @@ def read(request: Request) -> Feed:
         drop_last=False,
         batches_ahead=BATCHES_AHEAD,
     )
+    if request.tuned:  # it would allocate its batches anew in every epoch
+        loader.graph.allocate_memory = cache(loader.graph.allocate_memory)
     metadata = loader.reader.metadata = loader.reader.metadata.copy()  # writable, for BoxKeepingDecoder
 
     def epoch(number: int) -> Iterator[Batch]:
@@ -157,7 +207,7 @@ def read(request: Request) -> Feed:
                 with suppress(Empty):
                     batches.output_queue.get(timeout=0.001)
 
-    return Feed(epoch, (BATCHES_AHEAD + 1) * request.batch_size)
+    return Feed(request.finish(epoch), (BATCHES_AHEAD + 1) * request.batch_size)
 
 
 def _targets(path: str, dataset: Dataset) -> list[Json]:
@@ -171,14 +221,20 @@ def _targets(path: str, dataset: Dataset) -> list[Json]:
 def _image_pipeline(request: Request) -> list[Any]:
     dataset, size = request.dataset, request.dataset.size
     mean, std = np.array(dataset.mean) * 255, np.array(dataset.std) * 255
+    fused = request.tuned and request.device.type == "cpu"
     if dataset.detection:
         steps = [BoxKeepingDecoder(size, request.augment)]
     else:
         steps = [CenterCropRGBImageDecoder((size, size), ratio=1) if dataset.resize else SimpleRGBImageDecoder()]
-        if request.augment:
+        if request.augment and not fused:
             # Cutting out comes before normalising here, so the square gets the mean colour.
             fill = tuple(mean.round().astype(int))
             steps += [transforms.RandomHorizontalFlip(), transforms.Cutout(cutout_side(size), fill)]
+    if fused:
+        finish = Finish(size, dataset.mean, dataset.std, request.augment and not dataset.detection)
+        return [*steps, finish, transforms.ToTensor(), transforms.ToTorchImage()]
+    if request.tuned:
+        return [*steps, transforms.ToTensor(), transforms.ToDevice(request.device)]  # for `request.finish`
     if request.device.type == "cpu":
         normalise = transforms.NormalizeImage(mean, std, np.float32)
         return [*steps, normalise, transforms.ToTensor(), transforms.ToTorchImage()]

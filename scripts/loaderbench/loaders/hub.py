@@ -17,6 +17,7 @@ ABOUT = {
     "packages": ["hub"],
     "variables": {"BUGGER_OFF": "true"},  # no usage reports
     "notes": ["shuffles chunks, then through a buffer of decoded samples"],
+    "tuned": "bytes for torchvision's decoder, uint8 until the batch",
 }
 
 TENSORS = ["images", "labels", "boxes"]
@@ -40,13 +41,13 @@ hub = _import_hub()
 def write(dataset: Dataset, store: Path, options: Json) -> None:
     # Its write cache would otherwise hold the whole dataset.
     with hub.empty(str(store), memory_cache_size=128) as table:
-        table.create_tensor("images", htype="image", sample_compression="jpeg")
+        table.create_tensor("images", htype="image", sample_compression=dataset.encoding)
         table.create_tensor("labels", htype="class_label")
         if dataset.detection:
             table.create_tensor("boxes", htype="bbox", coords={"type": "pixel", "mode": "LTRB"})
         for entry, jpeg in dataset.samples():
             row = {
-                "images": hub.core.sample.Sample(buffer=jpeg, compression="jpeg"),
+                "images": hub.core.sample.Sample(buffer=jpeg, compression=dataset.encoding),
                 "labels": np.array(labels_of(entry.target), np.uint32),
             }
             if dataset.detection:
@@ -77,9 +78,13 @@ def read(request: Request) -> Feed:
     settings = {
         "tensors": TENSORS if detection else TENSORS[:2],
         "transform": prepare,
+        "tobytes": ["images"] if request.tuned else False,
         "batch_size": request.batch_size,
         "num_workers": request.workers,
-        "buffer_size": request.shuffle_buffer * 12 * request.dataset.size**2 / hub.constants.MB,
+        "buffer_size": request.shuffle_buffer
+        * (3 if request.tuned else 12)
+        * request.dataset.size**2
+        / hub.constants.MB,
         "collate_fn": collate,
         "pin_memory": request.device.type == "cuda",
         "use_local_cache": False,  # with it, workers lose samples
@@ -91,6 +96,6 @@ def read(request: Request) -> Feed:
     else:
         from hub.integrations.pytorch.pytorch import create_dataloader
 
-        loader = create_dataloader(table, tobytes=False, return_index=True, pad_tensors=False, **settings)
+        loader = create_dataloader(table, return_index=True, pad_tensors=False, **settings)
         notes.append("with 0 workers its shuffle buffer is put in by hand, as pytorch() leaves it out")
-    return Feed(lambda number: loader, request.shuffle_buffer + request.read_ahead, notes)
+    return Feed(request.finish(lambda number: loader), request.shuffle_buffer + request.read_ahead, notes)

@@ -3,7 +3,12 @@
 from loaderbench.toolkit.api import Feed, Request
 from loaderbench.toolkit.file_dataset import FileDataset
 
-ABOUT = {"packages": ["torch"], "s3_packages": ["s3torchconnector"], "format": "files"}
+ABOUT = {
+    "packages": ["torch"],
+    "s3_packages": ["s3torchconnector"],
+    "format": "files",
+    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+}
 
 
 def read(request: Request) -> Feed:

@@ -8,18 +8,19 @@ from typing import Any
 
 from squirrel.driver import MessagepackDriver
 from squirrel.iterstream import IterableSource
-from squirrel.iterstream.torch_composables import SplitByWorker, TorchIterable
-from torch.utils.data import DataLoader
+from squirrel.iterstream.torch_composables import SplitByWorker
 
 from loaderbench.manifest import Dataset
 from loaderbench.records import Json
 from loaderbench.toolkit import shards
-from loaderbench.toolkit.api import Batch, Feed, Request
+from loaderbench.toolkit.api import Feed, Request
+from loaderbench.toolkit.transforms import Example
 
 ABOUT = {
     "packages": ["squirrel-core"],
     "s3_packages": ["s3fs"],
     "notes": ["shuffles shards, then through a buffer", "its shards are gzipped, so it also decompresses"],
+    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }
 
 
@@ -32,12 +33,8 @@ def write(dataset: Dataset, store: Path, options: Json) -> None:
 
 def read(request: Request) -> Feed:
     # Keys come from the index: listing S3 here would leave forked workers with a dead connection.
-    keep, index = request.filter, request.read_file(shards.INDEX)
-    counts = shards.count_matches(index, None)
+    keep, counts = request.filter, request.shard_counts()
     keys = [f"{number:06d}" for number in range(len(counts))]
-    if keep:
-        with request.filtering("stream predicate"):
-            counts = shards.count_matches(index, keep.labels) if request.ranks > 1 else []
     options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else {}
     driver = MessagepackDriver(request.store, storage_options=options)
 
@@ -48,8 +45,7 @@ def read(request: Request) -> Feed:
     def read_shard(number: int) -> Any:
         return stream([keys[number]])
 
-    def epoch(number: int) -> Iterable[Batch]:
-        seed = request.seed + number
+    def examples(seed: int) -> Iterable[Example]:
         if request.ranks == 1:
             # Without the seed each worker shuffles differently, and the split repeats and drops shards.
             shuffle = {"shuffle_key_buffer": len(keys), "key_shuffle_kwargs": {"seed": seed, "initial": len(keys)}}
@@ -57,12 +53,7 @@ def read(request: Request) -> Feed:
         else:
             stretches = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
             source = IterableSource(stretches)
-        examples = (
-            source.shuffle(request.shuffle_buffer)
-            .map(lambda sample: request.transform(sample["id"], sample["jpeg"], sample["target"]))
-            # Its checks don't see a split made by hooks or by stretches. The audit does.
-            .compose(TorchIterable, enforce_rank_check=False, enforce_worker_check=False)
-        )
-        return DataLoader(examples, **request.loader_settings())
+        samples = source.shuffle(request.shuffle_buffer)
+        return samples.map(lambda sample: request.transform(sample["id"], sample["jpeg"], sample["target"]))
 
-    return request.sharded_feed(epoch)
+    return request.streamed_feed(examples)

@@ -15,9 +15,14 @@ from webdataset.gopen import gopen_schemes
 from loaderbench.manifest import Dataset
 from loaderbench.records import Json
 from loaderbench.toolkit import shards
-from loaderbench.toolkit.api import Batch, Feed, Request
+from loaderbench.toolkit.api import Feed, Request
+from loaderbench.toolkit.transforms import Example
 
-ABOUT = {"packages": ["webdataset"], "notes": ["shuffles shards, then through a buffer"]}
+ABOUT = {
+    "packages": ["webdataset"],
+    "notes": ["shuffles shards, then through a buffer"],
+    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+}
 
 
 def write(dataset: Dataset, store: Path, options: Json) -> None:
@@ -28,16 +33,10 @@ def write(dataset: Dataset, store: Path, options: Json) -> None:
 
 
 def read(request: Request) -> Feed:
-
     if request.remote:
         _register_s3()
-    keep, index = request.filter, request.read_file(shards.INDEX)
-    urls = [f"{request.store}/{number:06d}.tar" for number in range(len(shards.count_matches(index, None)))]
-    if keep:
-        with request.filtering("stream predicate"):
-            counts = shards.count_matches(index, keep.labels) if request.ranks > 1 else []
-    else:
-        counts = shards.count_matches(index, None)
+    keep, counts = request.filter, request.shard_counts()
+    urls = [f"{request.store}/{number:06d}.tar" for number in range(len(counts))]
 
     def stream(urls: list[str], **settings: Any) -> Any:
         samples = wds.WebDataset(urls, empty_check=False, nodesplitter=None, **settings)
@@ -47,20 +46,18 @@ def read(request: Request) -> Feed:
     def read_shard(number: int) -> Any:
         return stream([urls[number]], shardshuffle=False, workersplitter=None)
 
-    def epoch(number: int) -> Iterable[Batch]:
-        seed = request.seed + number
+    def examples(seed: int) -> Iterable[Example]:
         if request.ranks == 1:
             source = stream(random.Random(seed).sample(urls, len(urls)), shardshuffle=False)
         else:
             source = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
-        pipeline = wds.DataPipeline(
+        return wds.DataPipeline(
             source,
             wds.shuffle(request.shuffle_buffer),
             wds.map(lambda sample: request.transform(sample["__key__"], sample["jpg"], sample["json"])),
         )
-        return wds.WebLoader(pipeline, **request.loader_settings())
 
-    return request.sharded_feed(epoch)
+    return request.streamed_feed(examples)
 
 
 def _register_s3() -> None:

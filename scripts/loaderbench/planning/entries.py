@@ -1,13 +1,14 @@
-"""Resolving the names in a grid: loaders, consumers and storages."""
+"""Resolving the names in a grid: loaders and storages."""
 
 import ast
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from loaderbench.errors import UserError, unknown
+from loaderbench.planning.environments import with_version
+from loaderbench.planning.identity import parse
 from loaderbench.planning.layout import ADAPTERS, ENVS
 from loaderbench.planning.study import missing_path
 from loaderbench.records import Json
@@ -20,13 +21,16 @@ ABOUT_DEFAULTS: Json = {
     "unsupported": {},
     "variables": {},
     "notes": [],
+    "synthetic": False,
+    "tuned": "",
+    "tuned_options": {},
 }
+MODES = ("detection", "filter", "ranks", "s3", "png")
 SHIPPED_STORAGES: dict[str, Json] = {
     "s3": {},
     "lan": {"rtt_ms": 1, "bandwidth_mb_s": 125},
     "wan": {"rtt_ms": 30, "bandwidth_mb_s": 25},
 }
-LONGEST_STEP_MS = 60_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,9 @@ class Loader:
     def format(self) -> str:
         """The name of the store that it reads."""
         return self.about["format"] or self.adapter.stem
+
+    def options_for(self, recipe: str) -> Json:
+        return (self.about["tuned_options"] if recipe == "tuned" else {}) | self.options
 
 
 def shipped_loaders() -> list[str]:
@@ -64,39 +71,29 @@ def resolve_loader(name: str, study: Json) -> Loader:
             raise UserError(missing_path("file", path))
     if env.suffix not in (".yaml", ".yml"):
         raise UserError(f"{env}: an env file's name must end in .yaml")
-    return Loader(name, adapter, env, entry.get("options", {}), _read_about(adapter))
+    about = _read_about(adapter)
+    if "version" in entry:
+        env = with_version(env, about["packages"], entry["version"])
+    return Loader(name, adapter, env, entry.get("options", {}), about)
 
 
 def _read_about(adapter: Path) -> Json:
     """An adapter's ABOUT, read without running it, as its library isn't installed here."""
     about: Json = {}
     try:
-        for node in ast.parse(adapter.read_bytes()).body:
+        for node in parse(adapter).body:
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "ABOUT":
                 about = dict(ast.literal_eval(node.value))
-    except SyntaxError as error:
-        raise UserError(f"{adapter}, line {error.lineno}: {error.msg}") from None
     except (TypeError, ValueError):
         raise UserError(f"{adapter}: ABOUT must be a dictionary of plain values") from None
     for key in about.keys() - ABOUT_DEFAULTS.keys():
         raise UserError(f"{adapter}: ABOUT: {unknown('key', key, ABOUT_DEFAULTS)}")
+    for key, value in about.items():
+        if not isinstance(value, kind := type(ABOUT_DEFAULTS[key] if key != "format" else value)):
+            raise UserError(f"{adapter}: ABOUT: {key!r} must be a {kind.__name__}")
+    for mode in about.get("unsupported", {}).keys() - set(MODES):
+        raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, MODES)}")
     return ABOUT_DEFAULTS | about
-
-
-def resolve_consumer(name: str, study: Json) -> Json:
-    if step := re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name):
-        if not 0 < (milliseconds := float(step[1])) <= LONGEST_STEP_MS:
-            raise UserError(f"{name!r}: a step takes more than 0 and at most {LONGEST_STEP_MS} ms")
-        return {"name": f"step:{milliseconds:g}ms", "module": "emulated", "real": False, "step_s": milliseconds / 1e3}
-    known: dict[str, Json] = {
-        "none": {"module": "none", "real": False},
-        "resnet18": {"module": "classifier", "real": True, "task": "classification", "model": "resnet18"},
-        "fasterrcnn": {"module": "detector", "real": True, "task": "detection", "size": study["fasterrcnn_size"]},
-    }
-    if name not in known:
-        digits = re.search(r"\d+", name)
-        raise UserError(unknown("consumer", name, [*known, f"step:{digits[0] if digits else 36}ms"]))
-    return {"name": name, **known[name]}
 
 
 def resolve_storage(name: str, study: Json) -> Json | None:

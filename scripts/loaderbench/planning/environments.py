@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from loaderbench.disk import write_atomically
+from loaderbench.errors import UserError
 from loaderbench.planning.identity import digest
 from loaderbench.planning.layout import user_cache
 
@@ -24,10 +25,29 @@ def conda_environment(file: Path, device: str) -> Environment:
     """For CUDA, a copy of the file that asks for CUDA builds: another file, so another env."""
     text = file.read_text()
     if device == "cuda" and (for_cuda := CPU_BUILD.sub(r"\1=cuda*", text)) != text:
-        text, file = for_cuda, user_cache() / "cuda" / digest(for_cuda) / f"{file.stem}-cuda.yaml"
-        if not file.exists():
-            write_atomically(file, text)
+        text = re.sub(r"(?m)^( *- )pytorch=", r"\1nvidia-ml-py\n\g<0>", for_cuda)
+        file = _derived(f"{file.stem}-cuda", text)
     return Environment(file, digest(text))
+
+
+def with_version(file: Path, packages: list[str], version: str) -> Path:
+    """A copy of the env file that pins another version of the adapter's library."""
+    text, library = file.read_text(), (packages or ["its library"])[0]
+    if library == "torch":  # conda picks the torchvision that goes with it
+        pin, text = r"- pytorch=", re.sub(r"(- torchvision=)[\w.]+", r"\1*", text)
+    else:
+        pin = rf"- (?:{'|'.join(map(re.escape, library.split('|')))})==?"
+    pinned, found = re.subn(rf"({pin})[\w.+!]+", lambda match: match[1] + version, text)
+    if not found:
+        raise UserError(f"`version` needs a pin of {library} to replace in {file}")
+    return file if pinned == file.read_text() else _derived(f"{file.stem}-{version}", pinned)
+
+
+def _derived(name: str, text: str) -> Path:
+    file = user_cache() / "env-files" / digest(text) / f"{name}.yaml"
+    if not file.exists():
+        write_atomically(file, text)
+    return file
 
 
 def active_environment(file: Path, packages: list[str]) -> Environment:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from loaderbench.errors import UserError, unknown
-from loaderbench.planning.entries import Loader, resolve_consumer, resolve_loader, resolve_storage
+from loaderbench.planning.consumers import resolve_consumer
+from loaderbench.planning.entries import Loader, resolve_loader, resolve_storage
 from loaderbench.planning.sources import Source, resolve_source
 from loaderbench.planning.study import AXES, GRID_DEFAULTS
 from loaderbench.records import Json
@@ -28,6 +29,7 @@ class Cell:
     loader: Loader
     consumer: Json
     storage: Json | None
+    target_accuracy: float | None
 
 
 @contextmanager
@@ -87,21 +89,39 @@ def _cells(experiment: str, grid: Json, sources: dict[str, Source], study: Json)
     if len(bound) > 1:
         raise UserError(f"a run has one bound, not {' and '.join(f'`{key}`' for key in bound)}")
     loaders = {name: resolve_loader(name, study) for name in grid["loader"]}
-    consumers = {name: resolve_consumer(name, study) for name in grid["consumer"]}
+    tasks, target = {source.settings["task"] for source in sources.values()}, grid.get("target_accuracy")
+    consumers = {(name, task): resolve_consumer(name, study, task) for name in grid["consumer"] for task in tasks}
+    if len({each["name"] for each in consumers.values() if "file" in each}) < len(
+        {(each["file"], each["function"]) for each in consumers.values() if "file" in each}
+    ):
+        raise UserError("two of its own models have the same file name and function; rename one")
     storages = {name: resolve_storage(name, study) for name in grid["storage"]}
 
     cells = {}  # by point, as a value typed twice is still one cell
     for values in itertools.product(*(grid[axis] for axis in AXES)):
         point = dict(zip(AXES, values, strict=True))
-        source, consumer = sources[point["dataset"]], consumers[point["consumer"]]
-        task = source.settings["task"]
+        source = sources[point["dataset"]]
+        consumer = consumers[point["consumer"], task := source.settings["task"]]
+        if target:
+            _check_accuracy(point, source, consumer, bound)
         if consumer.get("task", task) != task:
             raise UserError(f"{consumer['name']} is for {consumer['task']}, but {point['dataset']!r} is for {task}")
         with located(f"dataset {point['dataset']}"):
             point |= {"consumer": consumer["name"], "filter": _class_names(point["filter"], source)}
         loader, storage = loaders[point["loader"]], storages[point["storage"]]
-        cells[repr(point)] = Cell(experiment, point, bound, grid["repeats"], source, loader, consumer, storage)
+        cells[repr(point)] = Cell(experiment, point, bound, grid["repeats"], source, loader, consumer, storage, target)
     return list(cells.values())
+
+
+def _check_accuracy(point: Json, source: Source, consumer: Json, bound: Json) -> None:
+    needs = {
+        "`epochs`, the most to train for": "epochs" in bound,
+        f"a real classifier, not {consumer['name']}": consumer["module"] == "classifier",
+        f"a `holdout` on the dataset {point['dataset']!r} to validate on": source.settings.get("holdout"),
+        "every class, so no `filter`": not point["filter"],
+    }
+    for need in (need for need, met in needs.items() if not met):
+        raise UserError(f"`target_accuracy` needs {need}")
 
 
 def _class_names(value: object, source: Source) -> list[str]:

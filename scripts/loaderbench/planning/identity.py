@@ -9,19 +9,28 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 from loaderbench.disk import format_bytes, write_atomically
-from loaderbench.planning.layout import PACKAGE, ROOT, user_cache
+from loaderbench.errors import UserError
+from loaderbench.planning.layout import PACKAGE, WORKFLOW, user_cache
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:14]
 
 
+def parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes())
+    except SyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: {error.msg}") from None
+
+
 @cache
 def code_digest(*files: Path) -> str:
-    """Of these files, and of every loaderbench module that they import, directly or not."""
+    """Of these files, and of all that they import from loaderbench or from beside a user's file, directly or not."""
     found, pending = set(), list(files)
     while pending:
         if (file := pending.pop()) not in found:
@@ -33,13 +42,15 @@ def code_digest(*files: Path) -> str:
 @cache
 def _imported_files(file: Path) -> list[Path]:
     names = []
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    for node in ast.walk(parse(file)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
     paths = (PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in names if name.startswith("loaderbench."))
-    return [path for path in paths if path.exists()]
+    beside = [] if file.is_relative_to(PACKAGE) else [file.parent / name.replace(".", "/") for name in names]
+    modules = [module for path in beside for module in (path.with_suffix(".py"), path / "__init__.py")]
+    return [path for path in (*paths, *modules) if path.exists()]
 
 
 def content_digest(root: Path, list_files: Callable[[], Iterable[str]]) -> tuple[str, int, int]:
@@ -74,9 +85,11 @@ def content_digest(root: Path, list_files: Callable[[], Iterable[str]]) -> tuple
 
 
 def revision() -> str:
-    """The checkout's commit, marked if it has changes."""
+    """The checkout's commit, marked if it has changes, or the installed version."""
     with suppress(OSError, subprocess.CalledProcessError):
-        if (ROOT / ".git").exists():
-            command = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=12"]
+        if (WORKFLOW / ".git").exists():
+            command = ["git", "-C", str(WORKFLOW), "describe", "--always", "--dirty", "--abbrev=12"]
             return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version("loaderbench")
     return "unknown"

@@ -4,21 +4,23 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loaderbench.planning.entries import Loader
 from loaderbench.planning.environments import Environment, active_environment, conda_environment
 from loaderbench.planning.grid import Cell
 from loaderbench.planning.identity import code_digest, digest
 from loaderbench.planning.layout import ENVS, PACKAGE
+from loaderbench.planning.resources import cpus_of
 from loaderbench.planning.sources import Source
 from loaderbench.records import Json
 
+RECORD_FOLDERS = {"audit": "audits", "measure": "runs", "ceiling": "ceilings", "race": "races"}
+MOST_CEILING_REPEATS = 3
 READING_OPTIONS = ("shuffle_buffer", "prefetch")  # changing these converts nothing again
 
 
 def output_pattern(stage: str, data_dir: Path, results_dir: Path) -> str:
     """Where a stage's jobs leave their record, with {job} for the job's name."""
-    if stage in ("audit", "measure"):
-        return f"{results_dir}/records/{'audits' if stage == 'audit' else 'runs'}/{{job}}.json"
+    if stage in RECORD_FOLDERS:
+        return f"{results_dir}/records/{RECORD_FOLDERS[stage]}/{{job}}.json"
     folders = {"download": "downloads", "dataset": "datasets", "convert": "stores", "upload": "uploads"}
     return f"{data_dir}/{folders.get(stage, stage + 's')}/{{job}}/record.json"
 
@@ -39,7 +41,7 @@ class JobBuilder:
     stage_dir: str | None
     jobs: dict[str, Json] = field(default_factory=dict)
     _environments: dict[tuple[Path, tuple[str, ...]], Environment] = field(default_factory=dict)
-    _stores: dict[tuple[str, str], tuple[Json, Json]] = field(default_factory=dict)
+    _stores: dict[tuple[str, ...], tuple[Json, Json]] = field(default_factory=dict)
 
     def add(self, stage: str, label: str, identity: object, title: str, env: Environment, inputs: list[Json]) -> Json:
         code = code_digest(PACKAGE / "stages" / f"{stage}.py")
@@ -51,6 +53,7 @@ class JobBuilder:
             "env": str(env.file),
             "needs": [needed["id"] for needed in inputs],
             "output": output_pattern(stage, self.data_dir, self.results_dir).replace("{job}", name),
+            "owns_folder": stage not in RECORD_FOLDERS,
             "log": log_pattern(stage, self.results_dir).replace("{job}", name),
         }
         return self.jobs.setdefault(name, job)
@@ -70,7 +73,12 @@ class JobBuilder:
             "detection": cell.source.settings["task"] == "detection",
             "filter": cell.point["filter"],
             "ranks": ranks > 1,
+            "png": cell.source.settings.get("encoding") == "png",
         }
+        if cell.point["cache"] == "cold" and cell.storage:
+            return "`cache: cold` is for local stores; a run always fetches a remote one afresh"
+        if cell.point["recipe"] == "tuned" and not about["tuned"]:
+            return "its adapter has no tuned recipe"
         for mode, reason in about["unsupported"].items():
             if modes.get(mode):
                 return reason
@@ -78,7 +86,7 @@ class JobBuilder:
             return f"{ranks} ranks need {ranks} GPUs, and this machine has {self.gpus}"
         packages = ["torch", *about["packages"]]
         packages += ["botocore", *about["s3_packages"]] if cell.storage else []
-        packages += ["torchvision"] if cell.consumer["real"] else []
+        packages += ["torchvision"] if cell.consumer["real"] or cell.point["recipe"] == "tuned" else []
         if missing := self.environment(cell.loader.env, *packages).missing:
             return f"not installed in the active environment: {', '.join(missing)}"
         return ""
@@ -93,7 +101,7 @@ class JobBuilder:
             "dataset": store["dataset"],
             "store": _data_of(store),
             "adapter": str(loader.adapter),
-            "options": loader.options,
+            "options": loader.options_for(point["recipe"]),
             "packages": loader.about["packages"] + loader.about["s3_packages"],
             "variables": loader.about["variables"] | {"NUMBA_NUM_THREADS": str(max(point["workers"], 1))},
             "device": self.device,
@@ -118,6 +126,7 @@ class JobBuilder:
 
         harness = code_digest(PACKAGE / "job.py", PACKAGE / "consumers" / f"{cell.consumer['module']}.py")
         timing = {"consumer": cell.consumer, "bound": cell.bound, "warm_up_s": self.study["warm_up_seconds"]}
+        timing["target_accuracy"] = cell.target_accuracy
         identity = [audit["id"], timing, point["cache"], bool(self.stage_dir), harness]
         runs = []
         for repeat in range(1, cell.repeats + 1):
@@ -126,10 +135,31 @@ class JobBuilder:
             runs[-1] |= shared | timing | {"audit": audit["output"], "repeat": repeat}
         return audit, runs
 
+    def add_ceilings(self, cells: list[Cell]) -> list[Json]:
+        """The jobs that time this machine's stages on the dataset of these cells, once beside each repeat."""
+        name, source = cells[0].point["dataset"], cells[0].source
+        # Every shipped env has the same torchvision and Pillow, so none is made just for this.
+        shipped = sorted({cell.loader.env for cell in cells if cell.loader.env.parent == ENVS})
+        plain = ENVS / "pytorch.yaml"
+        env = self.environment(plain if plain in shipped or not shipped else shipped[0], "torch", "torchvision")
+        if env.missing:
+            return []
+        dataset, cold = self._dataset(name, source), any(cell.point["cache"] == "cold" for cell in cells)
+        identity = [dataset["id"], self.device, self.machine, cold, bool(self.stage_dir)]
+        identity.append(self.environment(plain, "torch", "torchvision").digest)
+        jobs = []
+        for repeat in range(1, min(max(cell.repeats for cell in cells), MOST_CEILING_REPEATS) + 1):
+            job = self.add("ceiling", f"r{repeat}", [identity, repeat], f"ceiling {repeat} of {name}", env, [dataset])
+            job["dataset"] = {"record": dataset["output"], "source": dataset["settings"].get("path")}
+            job |= {"repeat": repeat, "device": self.device, "cold": cold, "sizes": dataset["sizes"]}
+            job |= {"read_from": self.stage_dir or str(self.data_dir), "cpus": max(cpus_of(c.point) for c in cells)}
+            jobs.append(job)
+        return jobs
+
     def _store(self, cell: Cell) -> tuple[Json, Json]:
-        if (key := (cell.point["dataset"], cell.loader.name)) not in self._stores:
+        if (key := (cell.point["dataset"], cell.loader.name, cell.point["recipe"])) not in self._stores:
             dataset = self._dataset(cell.point["dataset"], cell.source)
-            self._stores[key] = dataset, self._conversion(cell.point["dataset"], dataset, cell.loader)
+            self._stores[key] = dataset, self._conversion(dataset, cell)
         return self._stores[key]
 
     def _dataset(self, name: str, source: Source) -> Json:
@@ -153,14 +183,16 @@ class JobBuilder:
         job["new_bytes"] = 0 if Path(job["archive"]).exists() else archive["bytes"]
         return job
 
-    def _conversion(self, name: str, dataset: Json, loader: Loader) -> Json:
+    def _conversion(self, dataset: Json, cell: Cell) -> Json:
+        name, loader = cell.point["dataset"], cell.loader
         if loader.about["format"] == "files":
             writer, env = PACKAGE / "toolkit" / "files.py", self.environment(ENVS / "data.yaml")
             own: Json = {"options": {}}
         else:
             writer = loader.adapter
             env = self.environment(loader.env, "torch", *loader.about["packages"])
-            options = {key: value for key, value in loader.options.items() if key not in READING_OPTIONS}
+            options = loader.options_for(cell.point["recipe"])
+            options = {key: value for key, value in options.items() if key not in READING_OPTIONS}
             own = {"options": options, "packages": loader.about["packages"], "variables": loader.about["variables"]}
         identity = [dataset["id"], code_digest(writer), env.digest, own["options"]]
         job = self.add("convert", loader.format, identity, f"convert {name} to {loader.format}", env, [dataset])
@@ -192,8 +224,10 @@ def _data_of(job: Json) -> str:
 
 def _describe(point: Json, consumer: bool) -> str:
     parts = [f"{point['loader']} on {point['dataset']}", f"{point['workers']} workers", f"batch {point['batch_size']}"]
+    parts += ["tuned"] if point["recipe"] == "tuned" else []
     parts += [point["consumer"]] if consumer and point["consumer"] != "none" else []
     parts += [f"{point['ranks']} ranks"] if point["ranks"] > 1 else []
+    parts += ["cold"] if consumer and point["cache"] == "cold" else []
     parts += ["filtered"] if point["filter"] else []
     parts += [f"from {point['storage']}"] if point["storage"] != "local" else []
     return ", ".join(parts)

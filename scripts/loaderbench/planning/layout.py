@@ -1,15 +1,18 @@
-"""Where the pipeline's own files are."""
+"""Where the pipeline's own files are: in a checkout, or inside the installed package."""
 
 from pathlib import Path
 
 import platformdirs
 
 PACKAGE = Path(__file__).resolve().parents[1]
-ROOT = PACKAGE.parents[1]
-STUDIES = ROOT / "config" / "studies"
-SCHEMA = ROOT / "config" / "schema.yaml"
-ENVS = ROOT / "envs"
+INSTALLED = (PACKAGE / "workflow").is_dir()
+WORKFLOW = PACKAGE / "workflow" if INSTALLED else PACKAGE.parents[1]
+SNAKEFILE = WORKFLOW / "Snakefile"
+STUDIES = WORKFLOW / "config" / "studies"
+SCHEMA = WORKFLOW / "config" / "schema.yaml"
+ENVS = WORKFLOW / "envs"
 ADAPTERS = PACKAGE / "loaders"
+PAGE_TEMPLATE = PACKAGE / "report" / "page.html.j2"
 
 
 def user_cache() -> Path:

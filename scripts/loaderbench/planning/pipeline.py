@@ -1,12 +1,12 @@
 """The plan as Snakemake sees it: what the rule files call."""
 
-import fcntl
 import logging
 import os
 import shlex
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,14 +17,14 @@ from snakemake.logging import logger
 from snakemake.settings.types import DeploymentMethod
 from snakemake.shell import shell
 
-from loaderbench.disk import write_atomically
+from loaderbench.disk import locked, write_atomically
 from loaderbench.errors import UserError
 from loaderbench.planning.identity import digest
 from loaderbench.planning.jobs import log_pattern, output_pattern
-from loaderbench.planning.layout import PACKAGE, user_cache
-from loaderbench.planning.plan import announcement, make_plan
+from loaderbench.planning.layout import INSTALLED, PACKAGE, user_cache
+from loaderbench.planning.plan import REPORTING, TIMED, announcement, make_plan
 from loaderbench.planning.resources import RESOURCE_NAMES, cluster_resources
-from loaderbench.records import PLAN_VARIABLE, Json, read_plan, write_record
+from loaderbench.records import PLAN_VARIABLE, Json, read_plan, read_record, write_record
 
 EVERY_CORE = 100_000  # Snakemake cuts a job's threads down to --cores
 CHATTER = ("Select jobs", "Execute ", "Activating conda", "Finished jobid")  # each job prints its own line
@@ -52,16 +52,18 @@ class Pipeline:
         self.folder = self.plan["folder"]
         self._configure_installers()
         self._survive_broken_envs()
+        if not workflow.modifier.is_main_snakefile():
+            self._run_as_module()
 
     # What rules are made of. Rules with no {job} in their output name the job instead.
 
     def output(self, stage: str) -> str:
-        if stage in ("aggregate", "plot"):
+        if stage in REPORTING:
             return self.jobs[self.plan[stage]]["output"]
         return output_pattern(stage, Path(self.plan["data_dir"]), Path(self.plan["results_dir"]))
 
     def log(self, stage: str) -> str:
-        if stage in ("aggregate", "plot"):
+        if stage in REPORTING:
             return self.jobs[self.plan[stage]]["log"]
         return log_pattern(stage, Path(self.plan["results_dir"]))
 
@@ -76,6 +78,29 @@ class Pipeline:
             # Nor does a finished job run again because a deleted store is remade for another.
             inputs = [path for path in inputs if Path(path).exists()]
         return [ancient(path) for path in inputs]
+
+    def records(self, checkpoints: Any) -> Callable[[Any], list[str]]:
+        """What the tables are made from. In a race that is known only after its last round."""
+
+        def outputs(wildcards: Any) -> list[str]:
+            if not self.plan["race"]:
+                return self.outputs_of("audit", *TIMED)
+            for name in self.plan["rounds"]:
+                if not read_record(decision := checkpoints.choose_round.get(job=name).output[0])["result"]["next"]:
+                    break
+            return [decision]
+
+        return outputs
+
+    def round_inputs(self, checkpoints: Any) -> Callable[[Any], list[str]]:
+        """The runs that the round before has chosen."""
+
+        def outputs(wildcards: Any) -> list[str]:
+            decisions = [checkpoints.choose_round.get(job=name).output[0] for name in self.jobs[wildcards.job]["needs"]]
+            chosen = [name for decision in decisions for name in read_record(decision)["result"]["next"]]
+            return [*decisions, *(self.jobs[name]["output"] for name in chosen)]
+
+        return outputs
 
     def env(self, wildcards: Any) -> str:
         return self.jobs[wildcards.job]["env"]
@@ -103,14 +128,16 @@ class Pipeline:
 
         return {name: resource(name) for name in RESOURCE_NAMES} if self.plan["cluster"] else {}
 
-    @property
+    @cached_property
     def launch(self) -> str:
         """The start of every job's command line. The job's name follows."""
-        path = [str(PACKAGE.parent)]
+        path = [str(_import_path())]
         if self.use_conda:
             python = "PYTHONNOUSERSITE=1 python"
         else:
             python, path = shlex.quote(sys.executable), [*path, *filter(None, [os.environ.get("PYTHONPATH")])]
+        python = f"MPLCONFIGDIR={shlex.quote(str(user_cache() / 'matplotlib'))} {python}"
+        python = f"PYTHONDONTWRITEBYTECODE=1 {python}" if INSTALLED else python
         return f"PYTHONPATH={shlex.quote(os.pathsep.join(path))} {python} -P -m loaderbench.job"
 
     # The run's start and end.
@@ -125,15 +152,11 @@ class Pipeline:
         try:
             state.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs
             # Snakemake's own lock outlives a SIGKILL. This one ends with the process.
-            self._lock = (state / "lock").open("w")
-            try:
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                stop("another study is running in this folder, and the two would disturb each other's timings")
-            except OSError:
-                pass  # not every cluster file system has locks
+            self._lock = locked(state / "lock", wait=False)
             self._plan_path = state / f"plan-{digest(self.plan['plot'], self.plan['cluster'])}.json"
             write_record(self._plan_path, self.plan)
+        except BlockingIOError:
+            stop("another study is running in this folder, and the two would disturb each other's timings")
         except OSError as error:
             stop(error)
         os.environ[PLAN_VARIABLE] = str(self._plan_path)
@@ -145,9 +168,9 @@ class Pipeline:
 
     def finish_despite_failures(self) -> None:
         """Snakemake skips the tables and figures when a job has failed. Make them from what there is."""
-        reports = [self.jobs[self.plan[stage]] for stage in ("aggregate", "plot")]
+        reports = [self.jobs[self.plan[stage]] for stage in REPORTING]
         if Path(reports[0]["output"]).exists():
-            return  # only the figures failed
+            return  # the tables are whole, and something made from them failed
         context = {}
         for env in self.workflow.dag.conda_envs.values() if self.use_conda else ():
             if _file_of(env) == reports[0]["env"]:
@@ -162,9 +185,27 @@ class Pipeline:
         self._plan_path.unlink(missing_ok=True)
 
     def _print_conclusion(self) -> None:
-        print(f"\n{Path(self.folder, 'ranking.txt').read_text()}\nResults: {self.folder}", file=sys.stderr)
+        if not self.plan["race"]:  # whose advice the command prints
+            ranking = Path(self.folder, "ranking.txt").read_text()
+            print(f"\n{ranking}\nResults: {self.folder}\nReport: {self.folder}/report.html", file=sys.stderr)
+
+    def _run_as_module(self) -> None:
+        """Snakemake ignores a module's handlers, so they are put in front of the main workflow's when it starts."""
+        workflow, execute = self.workflow, self.workflow.execute
+
+        def chain(own: Callable[[], object], theirs: Callable[[Any], object]) -> Callable[[Any], object]:
+            return lambda log: (own(), theirs(log))
+
+        def execute_with_handlers(*arguments: Any, **settings: Any) -> Any:
+            workflow._onstart = chain(self.start, workflow._onstart)
+            workflow._onsuccess = chain(self.finish, workflow._onsuccess)
+            workflow._onerror = chain(self.finish_despite_failures, workflow._onerror)
+            return execute(*arguments, **settings)
+
+        workflow.execute = execute_with_handlers
 
     def _configure_installers(self) -> None:
+        os.environ.setdefault("CONDA_REGISTER_ENVS", "false")  # or conda would write to ~/.conda
         os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
         if self.plan["cluster"] and self.plan["device"] == "cuda":  # a login node has no driver for conda to see
             os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(self.plan["cluster"]["cuda_version"]))
@@ -188,6 +229,17 @@ class Pipeline:
                 return env.address
 
         Env.create = create_or_note  # type: ignore[method-assign,assignment]
+
+
+def _import_path() -> Path:
+    """A folder that holds loaderbench and nothing else, as the packages installed beside it would shadow an env's."""
+    if not INSTALLED:
+        return PACKAGE.parent
+    link = user_cache() / "packages" / digest(str(PACKAGE)) / "loaderbench"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        link.symlink_to(PACKAGE)
+    return link.parent
 
 
 def _file_of(env: Env) -> str:

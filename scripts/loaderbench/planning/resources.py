@@ -30,10 +30,11 @@ OWN_BUCKET_RTT_MS = 50
 def cluster_resources(job: Json, cluster: Json, attempt: int) -> Json:
     """A value for each of RESOURCE_NAMES, or None. Memory and time double with every retry."""
     cell, growth = job.get("cell"), 2 ** (attempt - 1)
-    gpus = cell["ranks"] if cell and job["device"] == "cuda" else None
-    cpus = cell["ranks"] * (max(cell["workers"], 1) + 1) if cell else 1
+    on_hardware = "device" in job  # it must run on the hardware that the study is about
+    gpus = (cell["ranks"] if cell else 1) if job.get("device") == "cuda" else None
+    cpus = cpus_of(cell) if cell else job.get("cpus", 1)
     cpus += 2 if job.get("minio") else 0  # the embedded server and its link
-    exclusive = cluster["exclusive"] and job["stage"] == "measure"
+    exclusive = cluster["exclusive"] and job["stage"] in ("measure", "ceiling")
     return {
         "mem_mb": min(math.ceil(_memory_mb(job)) * growth, cluster["max_memory_mb"] or math.inf),
         "runtime": min(math.ceil(_seconds(job) / 60) * growth, cluster["max_minutes"] or math.inf),
@@ -41,11 +42,15 @@ def cluster_resources(job: Json, cluster: Json, attempt: int) -> Json:
         "tasks": 0 if gpus else 1,  # not one per GPU: torchrun starts the ranks
         "gpu": gpus,
         "gpu_model": _text(cluster["gpu_type"]) if gpus else None,
-        "constraint": cluster["constraint"] if cell else None,
-        "slurm_partition": cluster["partition"] if cell else cluster["cpu_partition"] or cluster["partition"],
+        "constraint": cluster["constraint"] if on_hardware else None,
+        "slurm_partition": cluster["partition"] if on_hardware else cluster["cpu_partition"] or cluster["partition"],
         "slurm_account": _text(cluster["account"]),
         "slurm_extra": "--exclusive" if exclusive else None,
     }
+
+
+def cpus_of(cell: Json) -> int:
+    return cell["ranks"] * (max(cell["workers"], 1) + 1)
 
 
 def _text(value: object) -> str | None:
@@ -56,7 +61,7 @@ def _memory_mb(job: Json) -> float:
     sizes, cell = job.get("sizes", {"count": 0}), job.get("cell")
     manifest_mb = sizes["count"] * 0.01
     if not cell:
-        return 2000 + manifest_mb + (2000 if job["stage"] in ("aggregate", "plot") else 0)
+        return 2000 + manifest_mb + (0 if job["owns_folder"] else 2000) + 200 * job.get("cpus", 0)
     processes = cell["workers"] + 1
     queued_samples = 4 * processes * cell["batch_size"] + 1000  # the prefetch queues and a shuffle buffer
     per_rank = 1500 + processes * (500 + manifest_mb) + queued_samples * sizes["image_bytes"] / 1e6

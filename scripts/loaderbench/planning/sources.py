@@ -58,7 +58,8 @@ class Source:
             identity = [archive["checksum"] for archive in self.archives.values()]
             count, size = self.archives["images"]["images"], self.archives["images"]["bytes"]
         else:
-            pixels = settings["size"] ** 2 * (9 if settings["task"] == "detection" else 1)
+            pixels = settings["size"] ** 2 * (9 if settings["task"] == "detection" or settings.get("varied") else 1)
+            pixels *= 5 if settings.get("encoding") == "png" else 1
             identity, count = None, settings["samples"]
             size = count * (600 + NOISE_BYTES_PER_PIXEL * pixels)
         share = min((settings["samples"] or count) / max(count, 1), 1)

@@ -1,6 +1,7 @@
 """Reading a study file, and saying in one line what is wrong with it."""
 
 import math
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -34,9 +35,12 @@ DEFAULTS: Json = {
     "seed": 0,
     "device": "auto",
     "data_dir": None,
+    "ceilings": True,
+    "race": None,
     "only": {},
     **{section: {} for section in SECTIONS},
 }
+OWN_MODEL = re.compile(r"(?P<file>.+\.py): ?(?P<function>\w+)")
 LARGEST_FILE_BYTES = 1_000_000
 
 
@@ -68,7 +72,7 @@ def missing_path(what: str, path: Path) -> str:
 
 def load_study(path: Path, extended_by: tuple[Path, ...] = ()) -> Json:
     """The study with its defaults filled in and its paths made absolute."""
-    study = _read_yaml(path)
+    study = read_yaml(path)
     if not isinstance(study, dict):
         raise UserError(f"{path}: a study is a mapping with `datasets` and `experiments`")
     _make_lists(study)
@@ -107,6 +111,8 @@ def _explain(error: ValidationError) -> str:
         return unknown("key" if "propertyNames" in error.absolute_schema_path else "value", instance, schema["enum"])
     if error.validator == "pattern":
         return f"{instance!r} is not {schema['description']}"
+    if error.validator == "type" and error.path and error.path[-1] == "version":
+        return f"put the version in quotes, or YAML reads it as the number {instance}"
     if error.validator == "type" and instance is None:
         return "has no value"
     if error.validator == "type" and isinstance(instance, str) and "," in instance:
@@ -114,7 +120,7 @@ def _explain(error: ValidationError) -> str:
     return error.message[:300]
 
 
-def _read_yaml(path: Path) -> Any:
+def read_yaml(path: Path) -> Any:
     try:
         if path.stat().st_size > LARGEST_FILE_BYTES:
             raise UserError(f"{path}: a study file may be at most 1 MB")
@@ -126,6 +132,15 @@ def _read_yaml(path: Path) -> Any:
         problem = " ".join(str(getattr(error, "problem", error)).split()).partition(" with value")[0]
         hint = "; indent with spaces, not tabs" if "\\t" in problem else "" if mark else "; save it as UTF-8"
         raise UserError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}{hint}") from None
+
+
+def write_yaml(path: Path, study: Json) -> Path:
+    """For the studies that commands make."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    yaml = YAML(typ="safe")
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(study, path)
+    return path
 
 
 def _plain(value: Any, path: Path, allowance: list[int]) -> Any:
@@ -161,6 +176,10 @@ def _anchor_paths(study: Json, folder: Path) -> None:
     for dataset in study.get("datasets", {}).values():
         for key in ("path", "url", "annotations_url"):
             anchor(dataset, key)
+    for grid in (study.get("only", {}), *study.get("experiments", {}).values()):
+        for place, name in enumerate(grid.get("consumer", [])):
+            if own := OWN_MODEL.fullmatch(name):
+                grid["consumer"][place] = f"{(folder / Path(own['file']).expanduser()).resolve()}:{own['function']}"
     for loader in study.get("loaders", {}).values():
         anchor(loader, "env")
         if loader["adapter"].endswith(".py"):

@@ -14,7 +14,7 @@ Finding = tuple[str, str]  # the verdict, and what was measured
 
 
 def claims_table(summary: pd.DataFrame) -> pd.DataFrame:
-    rows = []
+    rows, summary = [], summary[(summary.recipe == "default") & ~summary.synthetic_loader]  # as the paper ran them
     for claim, rule, test in CLAIMS:
         verdict, measured = test(summary)
         rows.append({"claim": claim, "verdict": verdict, "measured": measured, "holds_if": rule})

@@ -7,7 +7,7 @@ import pandas as pd
 
 from loaderbench.disk import write_atomically
 from loaderbench.records import Json
-from loaderbench.report.metrics import MEASURES
+from loaderbench.report.metrics import COSTS, MEASURES, TIME_TO_ACCURACY
 from loaderbench.report.statistics import is_tie
 
 CELL = [
@@ -19,22 +19,24 @@ CONTEXT = ["bound", "synthetic", "warnings", "notes", "device", "hardware", "fil
 SUMMARY_COLUMNS = [
     *(*CELL, "status", "reason", "repeats", "samples_per_s", "ci_low", "ci_high", "place", "ties_with_best"),
     *(*MEASURES, *AUDIT, "filter_method", *CONTEXT),
+    *("page_cache", "bottleneck", "share_of_ceiling", "ceiling_samples_per_s", "ceiling_stage"),
+    *(*COSTS, *TIME_TO_ACCURACY, "image_size"),
 ]
 RUNS_COLUMNS = [
     *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),
-    *("host", "usable_cores", "started", "revision", "record"),
+    *("host", "usable_cores", "started", "revision", "record", "page_cache", *COSTS, "time_to_accuracy_s", "trace"),
 ]
-TEXT_COLUMNS = ["reason", "warnings", "hardware", "log"]
+TEXT_COLUMNS = ["reason", "warnings", "hardware", "log", "page_cache", "bottleneck", "ceiling_stage"]
 # Cells are compared only when they share all of these. Within one, each loader may be at its best tuning.
 SCENARIO = ["dataset", "consumer", "ranks", "filter", "storage", "cache", "bound", "hardware"]
 TUNING = ["recipe", "batch_size", "workers"]
-PLAIN = {"ranks": 1, "filter": "", "storage": "local"}
+PLAIN = {"ranks": 1, "filter": "", "storage": "local", "cache": "warm"}
 
 
 def frame(rows: list[Json], columns: list[str]) -> pd.DataFrame:
     """The rows, with at least these columns."""
     table = pd.DataFrame(rows)
-    table = table.reindex(columns=list(dict.fromkeys([*columns, *table.columns])))
+    table = table.reindex(columns=list(dict.fromkeys([*columns, *TEXT_COLUMNS, *table.columns])))
     return table.astype(dict.fromkeys(TEXT_COLUMNS, object)).fillna(dict.fromkeys(TEXT_COLUMNS, ""))
 
 
@@ -42,7 +44,7 @@ def add_places(cells: list[Json]) -> None:
     """Among the ok cells that differ only in their loader: 1 + how many are measurably faster."""
     groups: dict[tuple[object, ...], list[Json]] = {}
     for cell in cells:
-        if cell["status"] == "ok":
+        if cell["status"] == "ok" and not cell["synthetic_loader"]:
             groups.setdefault(tuple(cell[key] for key in ("experiment", *SCENARIO, *TUNING)), []).append(cell)
     for rivals in groups.values():
         best = max(rivals, key=lambda cell: cell["samples_per_s"])
@@ -69,7 +71,7 @@ def ok_cells(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def plain(cells: pd.DataFrame) -> pd.DataFrame:
-    """One rank, no filter, local disk."""
+    """One rank, no filter, local disk, warm cache."""
     return cells[(cells[list(PLAIN)] == pd.Series(PLAIN)).all(axis=1)]
 
 
@@ -101,6 +103,7 @@ def describe_scenario(cell: pd.Series, without: str = "") -> str:
         "ranks": f"{cell.ranks} ranks" if cell.ranks > 1 else "",
         "filter": f"filter {_shortened(cell['filter'])}" if cell["filter"] else "",
         "storage": f"from {cell.storage}" if cell.storage != "local" else "",
+        "cache": "cold cache" if cell.cache == "cold" else "",
         "bound": "" if "second" in cell.bound else cell.bound,
     }
     return ", ".join(text for axis, text in parts.items() if text and axis != without)

@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import psutil
-
 from loaderbench.disk import folder_bytes, require_free_space
 from loaderbench.errors import UserError
 from loaderbench.hardware import file_system
 from loaderbench.records import Json
+from loaderbench.running import page_cache
 
 
 @dataclass
@@ -39,8 +38,8 @@ def place_store(job: Json, scratch: Path) -> Iterator[Placement]:
             if job["stage_dir"]:
                 store = _private_copy(store, _stage_folder(job["stage_dir"]), shutil.copy, stack)
             facts = {"file_system": file_system(store), "staged": bool(job["stage_dir"])}
-            if job["stage"] == "measure":
-                facts["fits_in_memory"] = _warm_page_cache(store)
+            if job["stage"] == "measure" and job["cell"]["cache"] == "warm":
+                facts["fits_in_memory"] = page_cache.warm(store)
             yield Placement(str(store), facts=facts)
 
 
@@ -65,7 +64,7 @@ def _embedded_server(job: Json, scratch: Path, stack: ExitStack) -> Placement:
         folder = _private_copy(uploaded, _stage_folder(job["stage_dir"]), shutil.copy, stack)
     else:
         folder = _private_copy(uploaded, uploaded.parent, _link_objects, stack)
-    _warm_page_cache(folder)
+    page_cache.warm(folder)
     server = stack.enter_context(minio.serve(job["minio"], folder, scratch))
     storage = job["storage"]
     relay = stack.enter_context(relay_to(server.port, storage["rtt_ms"], storage["bandwidth_mb_s"]))
@@ -101,16 +100,3 @@ def _private_copy(source: Path, parent: Path, copy: Callable[[str, str], object]
 
 def _link_objects(source: str, target: str) -> None:
     (shutil.copy if "/.minio.sys/" in source else os.link)(source, target)
-
-
-def _warm_page_cache(store: Path) -> bool:
-    """Read the store once, so that no repeat finds it colder than another. Returns whether it fits."""
-    if folder_bytes(store) > 0.8 * psutil.virtual_memory().available:
-        return False
-    block = bytearray(1 << 20)
-    for parent, _, names in os.walk(store):
-        for name in names:
-            with Path(parent, name).open("rb", buffering=0) as file:
-                while file.readinto(block):
-                    pass
-    return True

@@ -68,12 +68,18 @@ def kill_descendants() -> None:
     _remove_shared_memory(killed)
 
 
+def shared_memory_prefix() -> str:
+    """Digits. Shared memory whose name starts with them is removed when the job ends."""
+    return f"9{os.getpid():07d}"
+
+
 def _remove_shared_memory(killed: set[int]) -> None:
     """Torch's shared tensors and OpenMP's markers are files, which only a polite exit removes."""
     for path in Path("/dev/shm").glob("*_*"):
         tensor = re.match(r"torch_(\d+)_", path.name)
         marker = re.fullmatch(rf"__KMP_REGISTERED_LIB_(\d+)_{os.getuid()}", path.name)
-        if (tensor and int(tensor[1]) in killed) or (marker and not psutil.pid_exists(int(marker[1]))):
+        own = path.name.startswith(shared_memory_prefix())
+        if own or (tensor and int(tensor[1]) in killed) or (marker and not psutil.pid_exists(int(marker[1]))):
             with suppress(OSError):
                 path.unlink()
 

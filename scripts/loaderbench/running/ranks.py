@@ -33,6 +33,11 @@ class Ranks:
             dist.all_gather_object(values, value, group=self.control)
         return values
 
+    @property
+    def gpu_uuid(self) -> str | None:
+        """As NVML knows it, which numbers GPUs differently from CUDA."""
+        return f"GPU-{torch.cuda.get_device_properties(self.device).uuid}" if self.device.type == "cuda" else None
+
     def synchronise_device(self) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)

@@ -23,7 +23,7 @@ def make_request(job: Json, ranks: Ranks, augment: bool = True) -> Request:
         if name not in dataset.classes:
             raise UserError(unknown("class", name, dataset.classes))
     labels = frozenset(label for label, name in enumerate(dataset.classes) if name in cell["filter"])
-    return Request(
+    request = Request(
         dataset=dataset,
         store=job["store"],
         batch_size=cell["batch_size"],
@@ -35,5 +35,8 @@ def make_request(job: Json, ranks: Ranks, augment: bool = True) -> Request:
         augment=augment,
         filter=ClassFilter(labels) if labels else None,
         options=job["options"],
+        tuned=cell["recipe"] == "tuned",
         scratch=Path(tempfile.mkdtemp()),
     )
+    request.transform  # noqa: B018  (the tuned one imports torchvision, and imports are not timed)
+    return request

@@ -12,14 +12,15 @@ import time
 from pathlib import Path
 from typing import IO
 
-from loaderbench.errors import UserError
+from loaderbench.errors import OutOfTime, UserError
 from loaderbench.hardware import usable_cores
 from loaderbench.heartbeat import HEARTBEAT_VARIABLE
 from loaderbench.records import Json
 from loaderbench.running.placement import Placement
-from loaderbench.running.processes import tree_memory_mb
+from loaderbench.running.processes import shared_memory_prefix, tree_memory_mb
 
-MEMORY_INTERVAL_S = 1.0
+POLL_S = 0.5
+SAMPLING_SHARE = 0.007  # of a core, at most, goes into watching a timed run
 SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 # A library's worker may only print these, and leave its parent waiting for ever.
@@ -33,7 +34,7 @@ FATAL_OUTPUT = {
 
 def supervise(job: Json, limits: Json, placement: Placement, scratch: Path, log: IO[str]) -> Json:
     """Run the job. Returns the worker's result with the memory it took, or raises UserError with the cause."""
-    (scratch / "job.json").write_text(json.dumps({**job, "store": placement.store}))
+    (scratch / "job.json").write_text(json.dumps({**job, "store": placement.store, "supervisor_pid": os.getpid()}))
     heartbeat = scratch / "heartbeat"
     heartbeat.touch()
     variables = _variables(job, scratch) | placement.variables | {HEARTBEAT_VARIABLE: str(heartbeat)}
@@ -48,23 +49,30 @@ def supervise(job: Json, limits: Json, placement: Placement, scratch: Path, log:
         errors="backslashreplace",
     )
     output = Output(process, log, variables, echo=job["stage"] == "download")
-    started = time.monotonic()
+    started, cpu_s, sample_cost = time.monotonic(), time.thread_time(), 0.0
+    rationed = job["stage"] == "measure" and not limits["memory_limit_mb"]
     memory: list[tuple[float, float]] = []
-    while not output.ended.wait(MEMORY_INTERVAL_S if memory else 0.3):
-        memory.append((round(time.monotonic() - started, 2), round(tree_memory_mb(process.pid), 1)))
+    while not output.ended.wait(POLL_S):
+        elapsed, spent = time.monotonic() - started, time.thread_time() - cpu_s
+        if not (rationed and memory) or spent + sample_cost <= SAMPLING_SHARE * elapsed:
+            memory.append((round(elapsed, 2), round(tree_memory_mb(process.pid), 1)))
+            sample_cost = time.thread_time() - cpu_s - spent  # which grows with the memory
         if fault := placement.fault() or output.fault:
             raise UserError(fault)
         if memory[-1][1] > (limits["memory_limit_mb"] or float("inf")):
             raise UserError(f"out of memory: it took {memory[-1][1]:,.0f} MB, past `memory_limit_mb`")
+        if limits["deadline"] and time.time() > limits["deadline"]:
+            raise OutOfTime
         if time.time() - heartbeat.stat().st_mtime > limits["timeout_seconds"]:
             raise UserError(f"hung: no progress for {limits['timeout_seconds']:g} s (`timeout_seconds`)")
+    watching = {"clock_start": started, "core_share": (time.thread_time() - cpu_s) / (time.monotonic() - started)}
     output.reader.join(timeout=1)  # an orphaned worker may keep the pipe open
 
     if fault := placement.fault() or output.fault:
         raise UserError(fault)
     if process.returncode or not (scratch / "result.json").exists():
         raise UserError(output.redact(_cause(process.returncode, scratch, _oom_kills() > oom_kills)))
-    return {**json.loads((scratch / "result.json").read_text()), "memory_mb": memory}
+    return {**json.loads((scratch / "result.json").read_text()), "memory_mb": memory, "watching": watching}
 
 
 class Output:
@@ -119,6 +127,7 @@ def _variables(job: Json, scratch: Path) -> dict[str, str]:
     variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
     variables |= {
         "TMPDIR": str(scratch),
+        "LOADERBENCH_SHM_PREFIX": shared_memory_prefix(),
         "PYTHONUNBUFFERED": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
         "GLOO_SOCKET_IFNAME": "lo",

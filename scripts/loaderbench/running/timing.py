@@ -2,48 +2,45 @@
 
 import copy
 import gc
-import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
-
-import psutil
 
 from loaderbench.heartbeat import beat
 from loaderbench.records import Json
+from loaderbench.running.gpu import watch_gpu
+from loaderbench.running.meter import Meter
+from loaderbench.running.processes import tree_memory_mb
 from loaderbench.running.ranks import Ranks
 from loaderbench.running.window import Mark, Window
 from loaderbench.toolkit.api import Batch, Feed, Request
+
+Step = Callable[[Batch], Any]
+BetweenEpochs = Callable[[], bool]  # untimed work; true ends the run
 
 
 def time_run(
     read: Callable[[Request], Feed],
     request: Request,
-    step: Callable[[Batch], Any],
+    step: Step,
     ranks: Ranks,
     job: Json,
     epoch_samples: int,
+    between_epochs: BetweenEpochs | None,
 ) -> tuple[Json, Batch]:
     """Build the loader and feed the consumer until the bound. Returns the timings and the first batch."""
-
-    def read_clocks(opening: bool) -> tuple[float, float]:
-        # Reading CPU time takes milliseconds, so it stays outside the window at both ends.
-        cpu_s = _cpu_seconds(ranks) if opening else 0.0
-        ranks.synchronise_device()
-        return time.perf_counter(), cpu_s if opening else _cpu_seconds(ranks)
-
-    ranks.add_up(0)  # start together
-    start = Mark(*read_clocks(True), steps=0, samples=0)
-    feed = read(request)
-    started, built = start.time, time.perf_counter()
-    read_ahead = feed.read_ahead * ranks.count
-    window = Window(job["bound"], job["warm_up_s"], epoch_samples, read_ahead, start, read_clocks)
-    steps, epoch_ends, first_batch = _feed_consumer(feed, step, ranks, window)
-    notes = feed.notes
-    del feed  # stops the workers, which is the run's wrap-up
-    ranks.synchronise_device()
-    ended = time.perf_counter()
+    meter = Meter(ranks, job["supervisor_pid"])
+    with watch_gpu(ranks.gpu_uuid, meter.now) as gpu_readings:
+        ranks.add_up(0)  # start together
+        start = Mark(*meter.read(True), steps=0, samples=0)
+        feed = read(request)
+        started, built = start.time, meter.now()
+        read_ahead = feed.read_ahead * ranks.count
+        window = Window(job["bound"], job["warm_up_s"], epoch_samples, read_ahead, start, meter.read)
+        steps, epoch_ends, first_batch, last_memory = _feed_consumer(feed, step, meter, window, between_epochs)
+        notes = feed.notes
+        del feed  # stops the workers, which is the run's wrap-up
+        ended, usage = meter.read(False)
     gc.collect()
 
     arrived, consumed, samples = zip(*steps, strict=True)
@@ -51,12 +48,14 @@ def time_run(
         "arrived_s": [round(stamp - started, 6) for stamp in arrived],
         "consumed_s": [round(stamp - started, 6) for stamp in consumed],
         "samples": samples,
+        "gpu": [(stamp - started, *values) for stamp, *values in gpu_readings],
     }
     timelines = ranks.gather(timeline)
     if ranks.rank:
         return {}, first_batch
     opened, closed, steady = window.ends()
     timings = {
+        "clock_start": started,
         "init_s": built - started,
         "total_s": ended - started,
         "epoch_ends_s": [stamp - started for stamp in epoch_ends],
@@ -66,10 +65,12 @@ def time_run(
             "first_step": opened.steps,
             "steps": closed.steps - opened.steps,
             "samples": closed.samples - opened.samples,
-            "cpu_s": closed.cpu_s - opened.cpu_s,
+            **{name: closed.usage[name] - opened.usage[name] for name in usage},
             "steady": steady,
             "whole_epochs": window.whole_epochs,
         },
+        "disk_bytes": usage["disk_bytes"] - start.usage["disk_bytes"],
+        "last_memory_mb": last_memory,
         "filter_method": request.filter_method,
         "filter_setup_s": request.filter_setup_s,
         "notes": notes,
@@ -79,11 +80,18 @@ def time_run(
 
 
 def _feed_consumer(
-    feed: Feed, step: Callable[[Batch], Any], ranks: Ranks, window: Window
-) -> tuple[list[tuple[float, float, int]], list[float], Batch]:
+    feed: Feed, step: Step, meter: Meter, window: Window, between_epochs: BetweenEpochs | None
+) -> tuple[list[tuple[float, float, int]], list[float], Batch, tuple[float, float]]:
     steps: list[tuple[float, float, int]] = []
     epoch_ends: list[float] = []
-    leader, clock = ranks.rank == 0, time.perf_counter
+    ranks, clock = meter.ranks, meter.now
+    leader, consumed = ranks.rank == 0, clock()
+
+    def outcome() -> Any:
+        with meter.paused():  # the workers are still there, and nothing is left to disturb
+            memory = (time.monotonic(), tree_memory_mb(meter.root_pid) if leader else 0)
+        return steps, epoch_ends, first_batch, memory
+
     while True:
         steps_before = len(steps)
         for batch in feed.epoch(len(epoch_ends)):
@@ -94,29 +102,34 @@ def _feed_consumer(
             # Every step meets the other ranks, as a gradient exchange would. Rank 0 says when to stop.
             total, active, stop = ranks.add_up(samples, 1, leader and window.finished)
             if stop:
-                return steps, epoch_ends, first_batch
+                return outcome()
             if active < ranks.count:
                 raise RuntimeError("the ranks' epochs have unequal numbers of steps")
             arrived = clock()  # on every rank, so that waiting for another's loader counts as waiting
+            waited = arrived - consumed
             step(batch)
             consumed = clock()
             steps.append((arrived, consumed, samples))
             beat()
             if leader:
-                window.step(consumed, total)
+                window.step(consumed, total, waited)
                 if window.finished and ranks.count == 1:
-                    return steps, epoch_ends, first_batch
+                    return outcome()
         if len(steps) == steps_before:
             raise RuntimeError(f"epoch {len(epoch_ends) + 1} delivered no batch")
         ranks.synchronise_device()
         epoch_ends.append(clock())
+        enough = False
+        if between_epochs:
+            with meter.paused():
+                enough = between_epochs()
         if leader and not window.finished:
-            window.end_epoch()
+            window.end_epoch(last=enough)
         if ranks.add_up(0, 0, leader and window.finished)[2]:
-            return steps, epoch_ends, first_batch
+            return outcome()
 
 
-def time_cached_step(step: Callable[[Batch], Any], batch: Batch, ranks: Ranks) -> float:
+def time_cached_step(step: Step, batch: Batch, ranks: Ranks) -> float:
     """Seconds per step when no loader is running: what the consumer would do if it never waited."""
     step(batch)
     ranks.synchronise_device()
@@ -127,16 +140,3 @@ def time_cached_step(step: Callable[[Batch], Any], batch: Batch, ranks: Ranks) -
         count += 1
     ranks.synchronise_device()
     return (time.perf_counter() - started) / count
-
-
-def _cpu_seconds(ranks: Ranks) -> float:
-    """Used so far by all ranks and their workers, ended ones included."""
-    if ranks.rank:
-        return 0.0
-    root = psutil.Process(os.getppid() if ranks.count > 1 else None)
-    total = 0.0
-    for process in (root, *root.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            times = process.cpu_times()
-            total += times.user + times.system + times.children_user + times.children_system
-    return total

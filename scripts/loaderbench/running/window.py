@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from loaderbench.records import Json
 
 BURSTS_PER_WINDOW = 8  # a window spans at least this many of its own longest gap between batches
 SHORTEST_WINDOW_S = 1.0
+WAITING = 0.2  # of the time between two steps
 WARM_UP_STEPS = 2  # a model's first steps allocate memory and pick kernels
 
 
 class Mark(NamedTuple):
     time: float
-    cpu_s: float
+    usage: Any  # the counters at that time
     steps: int
     samples: int
 
@@ -27,7 +28,7 @@ class Window:
     epoch_samples: int  # over all ranks, as is read_ahead
     read_ahead: int
     start: Mark  # of the whole run, before the loader was built
-    read_clocks: Callable[[bool], tuple[float, float]]  # (is an opening) -> time, CPU seconds
+    read_clocks: Callable[[bool], tuple[float, Any]]  # (is an opening) -> time, usage
 
     def __post_init__(self) -> None:
         self.steps = self.samples = 0
@@ -36,11 +37,13 @@ class Window:
         self.closed: Mark | None = None
         self.whole_epochs = 0  # in the window; 0 if it lies within the first epoch
         self._epochs_done = 0
+        self._has_waited = False
         self._longest_gap = self._usual_gap = self._first_step_at = self._needed_length = 0.0
         self._waiting_for_burst_since: float | None = None
         self._last_step_at = self.start.time
 
-    def step(self, now: float, samples: int) -> None:
+    def step(self, now: float, samples: int, waited: float = 0) -> None:
+        """`waited` is the part of the time since the last step that was spent waiting for this batch."""
         gap, self._last_step_at = now - self._last_step_at, now
         self.steps += 1
         self.samples += samples
@@ -51,6 +54,11 @@ class Window:
         if self.bound.get("epochs", 1) > 1:
             return  # the first epoch is the warm-up, and end_epoch sets the marks
 
+        if not self._has_waited and self.steps > WARM_UP_STEPS and waited > WAITING * gap:
+            self._has_waited = True
+            if "seconds" in self.bound and not self._near_epoch_end:
+                # Until now the consumer lived on what was queued, so a window that is open began too early.
+                self.opened, self._longest_gap = None, 0.0
         if self.opened is not None:
             self._longest_gap = max(self._longest_gap, gap)
             self._consider_closing(self.opened, now, gap)
@@ -59,9 +67,9 @@ class Window:
         if self.steps == self.bound.get("batches"):
             self._finish()
 
-    def end_epoch(self) -> None:
+    def end_epoch(self, last: bool = False) -> None:
         self._epochs_done += 1
-        epochs = self.bound.get("epochs", 0)
+        epochs = self._epochs_done if last else self.bound.get("epochs", 0)
         if epochs > 1 and self._epochs_done == 1:
             self.opened = self._mark(opening=True)
         elif epochs > 1 and self._epochs_done == epochs:

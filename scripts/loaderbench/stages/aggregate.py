@@ -1,35 +1,54 @@
 """Gather a study's records into its tables."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
 
+from loaderbench.advice.verdict import advise
+from loaderbench.advice.wording import advice_text
 from loaderbench.disk import write_atomically
 from loaderbench.records import Json, read_plan, write_record
-from loaderbench.report import tables
+from loaderbench.report import ceilings, tables
+from loaderbench.report.calibration import calibration_table
 from loaderbench.report.claims import claims_table
 from loaderbench.report.collect import collect
-from loaderbench.report.ranking import conclusion
+from loaderbench.report.ranking import calibration_lines, conclusion
 
 
 def run(job: Json) -> Json:
-    folder = Path(job["folder"])
-    # These say which plan the folder is up to date with, which from here on is no earlier one.
-    for stamp in (*folder.glob(".aggregate-*.json"), *folder.glob(".plot-*.json")):
-        stamp.unlink()
-    found = collect(read_plan())
+    folder, plan = Path(job["folder"]), read_plan()
+    # The hidden records say which plan the folder is up to date with, which from here on is no earlier one.
+    for outdated in (".*-*.json", "calibration.csv", "advice.json", "report.html"):
+        for path in folder.glob(outdated):
+            path.unlink()
+    found = collect(plan)
     tables.add_places(found.cells)
-    summary = tables.frame(found.cells, tables.SUMMARY_COLUMNS)
+    summary, runs = tables.frame(found.cells, tables.SUMMARY_COLUMNS), tables.frame(found.runs, tables.RUNS_COLUMNS)
     conversions = list(found.conversions.values())
-    for name, table in {
+    written = {
         "summary": summary[tables.SUMMARY_COLUMNS],
-        "runs": tables.frame(found.runs, tables.RUNS_COLUMNS)[tables.RUNS_COLUMNS],
+        "runs": runs[tables.RUNS_COLUMNS],
         "conversions": pd.DataFrame(conversions),
         "datasets": pd.DataFrame(found.datasets.values()),
+        "ceilings": pd.DataFrame(found.ceilings, columns=ceilings.COLUMNS),
         "support": tables.support_table(summary),
         "claims": claims_table(summary),
-    }.items():
+    }
+    text = conclusion(summary)
+    if summary.synthetic_loader.any():
+        written["calibration"] = calibration_table(summary, runs)
+        text += calibration_lines(written["calibration"])
+    for name, table in written.items():
         tables.write_csv(table, folder / f"{name}.csv")
-    write_record(folder / "tables.json", {"cells": found.cells, "conversions": conversions})
-    write_atomically(folder / "ranking.txt", conclusion(summary))
+    write_atomically(folder / "ranking.txt", text)
+
+    content: Json = {"cells": found.cells, "conversions": conversions, "ceilings": found.ceilings}
+    content |= {name: written[name].to_dict("records") for name in ("claims", "calibration") if name in written}
+    content |= {"traces": {Path(run["trace"]).name: run["record"] for run in found.runs if run["status"] == "ok"}}
+    if plan["race"]:
+        advice = advise(found.cells, plan["race"], found.left_out)
+        write_record(folder / "advice.json", json.loads(json.dumps(advice), parse_constant=lambda _: None))
+        content |= {"advice": advice_text(advice)}
+    write_record(folder / "tables.json", content | {key: plan[key] for key in ("study", "command", "revision")})
     return {}

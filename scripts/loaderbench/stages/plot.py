@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from loaderbench.disk import empty_folder
-from loaderbench.figures import comparisons, overview, speed, times
+from loaderbench.figures import ceilings, comparisons, costs, overview, speed, times
 from loaderbench.figures.canvas import Canvas
 from loaderbench.records import Json, read_record
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
@@ -18,11 +18,17 @@ def run(job: Json) -> Json:
     canvas = Canvas(empty_folder(folder / "figures"), summary)
     overview.support(canvas, summary)
     overview.conversion(canvas, pd.DataFrame(tables["conversions"]))
-    if len(cells := ok_cells(summary)):
+    if len(cells := ok_cells(summary[~summary.synthetic_loader])):
         speed.ranking(canvas, cells)
         speed.by_axis(canvas, summary, "workers", "Workers")
         speed.by_axis(canvas, summary, "batch_size", "Batch size (samples)")
         speed.estimator(canvas, cells)
+        ceilings.recipes(canvas, cells)
+        ceilings.stages(canvas, cells, pd.DataFrame(tables["ceilings"]))
+        ceilings.utilisation(canvas, cells)
+        costs.speed_against_cost(canvas, cells)
+        costs.memory(canvas, cells)
+        costs.accuracy(canvas, cells)
         comparisons.with_and_without_model(canvas, cells)
         comparisons.effects(canvas, cells)
         times.timeline(canvas, cells)

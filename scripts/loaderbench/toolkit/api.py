@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from loaderbench.manifest import Dataset, Target, labels_of
 from loaderbench.records import Json
-from loaderbench.toolkit.shards import SPLIT_NOTE
+from loaderbench.toolkit import shards
 from loaderbench.toolkit.transforms import Example, Transform
 
 SHUFFLE_BUFFER = 1000  # samples, for every library that shuffles through a buffer
@@ -35,9 +35,12 @@ class Batch(NamedTuple):
         return Batch(self.ids, move(self.images), move(self.labels), move(self.boxes))
 
 
+Epoch = Callable[[int], Iterable[Batch]]  # the batches of epoch 0, 1, ...
+
+
 @dataclass
 class Feed:
-    epoch: Callable[[int], Iterable[Batch]]  # the batches of epoch 0, 1, ...
+    epoch: Epoch
     read_ahead: int  # how many samples one rank may have read ahead of the consumer
     notes: list[str] = field(default_factory=list)  # where this run's work differs from other loaders'
 
@@ -68,6 +71,7 @@ class Request:
     scratch: Path  # empty at the start, deleted at the end
     filter_method: str = ""
     filter_setup_s: float | None = None
+    tuned: bool = False  # the recipe
 
     @property
     def remote(self) -> bool:
@@ -83,12 +87,51 @@ class Request:
         return self.options.get("prefetch", 2)
 
     @property
+    def persistent(self) -> bool:
+        """Whether DataLoader's workers live on between epochs."""
+        return self.tuned and self.workers > 0
+
+    @property
+    def shared_scratch(self) -> Path:
+        """Like `scratch`, but the same on all ranks. It doesn't exist yet."""
+        return self.scratch.parent / f"shared-{self.augment}"
+
+    @property
     def read_ahead(self) -> int:
         return self.workers * self.prefetch * self.batch_size
 
     @cached_property
     def transform(self) -> Transform:
-        return Transform(self.dataset, self.augment)
+        """For one sample. The tuned one leaves it in uint8, and `finish` does the rest."""
+        if not self.tuned:
+            return Transform(self.dataset, self.augment)
+        from loaderbench.toolkit.tuned import TunedTransform
+
+        return TunedTransform(self.dataset, self.augment)
+
+    def finish(self, epoch: Epoch) -> Epoch:
+        """Normalises batches of the tuned transform's images. The default one's are ready as they are."""
+        if not self.tuned:
+            return epoch
+        from loaderbench.toolkit.tuned import Normaliser
+
+        normalise = Normaliser(self.dataset, self.batch_size, self.device)
+        return lambda number: (batch._replace(images=normalise(batch.images)) for batch in epoch(number))
+
+    def batch_filler(self) -> Callable[[Iterable[Example]], Batch]:
+        """The tuned `collate` for threads. It takes the examples one at a time, as they are made."""
+        from loaderbench.toolkit.tuned import BatchFiller
+
+        fill = BatchFiller(self.dataset, self.batch_size, self.device)
+        return lambda examples: batch_of(*fill(examples))
+
+    def shard_counts(self) -> list[int]:
+        """How many samples of each shard pass the filter, which is applied as they stream by."""
+        index = self.read_file(shards.INDEX)
+        if not self.filter:
+            return shards.count_matches(index, None)
+        with self.filtering("stream predicate"):
+            return shards.count_matches(index, self.filter.labels)
 
     def read_file(self, name: str) -> bytes:
         """A small file of the store, such as an index."""
@@ -118,24 +161,45 @@ class Request:
     def shuffled_feed(self, dataset: Any, **settings: Any) -> Feed:
         """A map-style dataset of examples in a DataLoader, shuffled and split over ranks by its sampler."""
         sampler = torch.utils.data.DistributedSampler(dataset, self.ranks, self.rank, seed=self.seed)
+        settings = {"persistent_workers": self.persistent} | settings
         loader = DataLoader(dataset, sampler=sampler, **self.loader_settings(), **settings)
 
         def epoch(number: int) -> Iterable[Batch]:
             sampler.set_epoch(number)
             return loader
 
-        return Feed(epoch, self.read_ahead)
+        return Feed(self.finish(epoch), self.read_ahead)
 
-    def sharded_feed(self, epoch: Callable[[int], Iterable[Batch]]) -> Feed:
+    def sharded_feed(self, epoch: Epoch) -> Feed:
         """For shards that each worker streams through its own buffer, reading faster while that fills."""
         buffered = max(self.workers, 1) * self.shuffle_buffer
-        return Feed(epoch, self.read_ahead + buffered, [SPLIT_NOTE] if self.ranks > 1 else [])
+        return Feed(self.finish(epoch), self.read_ahead + buffered, [shards.SPLIT_NOTE] if self.ranks > 1 else [])
+
+    def streamed_feed(self, examples: Callable[[int], Iterable[Example]]) -> Feed:
+        """A sharded feed through a DataLoader. In each epoch, each worker calls `examples` with that epoch's seed."""
+        seed = torch.zeros((), dtype=torch.int64).share_memory_()  # where persistent workers see it change
+
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self) -> Iterator[Example]:
+                return iter(examples(int(seed)))
+
+        loader = DataLoader(Stream(), persistent_workers=self.persistent, **self.loader_settings())
+
+        def epoch(number: int) -> Iterable[Batch]:
+            seed.fill_(self.seed + number)
+            return loader
+
+        return self.sharded_feed(epoch)
 
 
 def collate(examples: list[Example]) -> Batch:
-    ids = torch.tensor([int(example["id"]) for example in examples])
     # In a worker, default_collate stacks straight into shared memory.
-    images = torch.utils.data.default_collate([example["image"] for example in examples])
+    return batch_of(torch.utils.data.default_collate([example["image"] for example in examples]), examples)
+
+
+def batch_of(images: torch.Tensor, examples: list[Example]) -> Batch:
+    """From stacked images, and the examples that they came from."""
+    ids = torch.tensor([int(example["id"]) for example in examples])
     if "label" in examples[0]:
         return Batch(ids, images, torch.tensor([int(example["label"]) for example in examples]))
     return detection_batch(ids, images, [(example["labels"], example["boxes"]) for example in examples])

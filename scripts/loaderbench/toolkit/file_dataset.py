@@ -1,7 +1,7 @@
 """Reading the plain format, from a disk or through s3torchconnector."""
 
 import os
-from pathlib import Path
+from collections.abc import Callable
 
 from loaderbench.manifest import Target, image_name
 from loaderbench.toolkit.api import Request
@@ -10,12 +10,25 @@ from loaderbench.toolkit.transforms import Example
 
 
 def list_files(request: Request) -> list[tuple[int, Target]]:
-    """The id and target of each sample that passes the filter."""
+    """The place in the store and the target of each sample that passes the filter."""
     listed = list(enumerate(parse_index(request.read_file(INDEX))))
     if request.filter:
         with request.filtering("index list"):
             listed = [(sample_id, target) for sample_id, target in listed if request.filter(target)]
     return listed
+
+
+class Selection:
+    """A map-style dataset of the samples that pass the filter, for a store with an index."""
+
+    def __init__(self, request: Request, example_at: Callable[[int], Example]) -> None:
+        self.places, self.example_at = [place for place, _ in list_files(request)], example_at
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: int) -> Example:
+        return self.example_at(self.places[index])
 
 
 class FileDataset:
@@ -42,5 +55,7 @@ class FileDataset:
 
     def __getitem__(self, index: int) -> Example:
         sample_id, target = self.listed[index]
-        jpeg = Path(self.paths[index]).read_bytes() if self.objects is None else self.objects[index].read()
-        return self.transform(sample_id, jpeg, target)
+        if self.objects is not None:
+            return self.transform(sample_id, self.objects[index].read(), target)
+        with open(self.paths[index], "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
+            return self.transform(sample_id, file.read(), target)

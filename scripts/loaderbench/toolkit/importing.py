@@ -1,16 +1,20 @@
-"""Loading an adapter from its file, wherever that is."""
+"""Loading an adapter or a model from its file, wherever that is."""
 
 import importlib.util
 import sys
+from pathlib import Path
 from types import ModuleType
 
 MODULE_NAME = "loaderbench_adapter"  # not the file's stem, which would shadow the library itself
 
 
-def import_file(path: str) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(MODULE_NAME, path)
+def import_file(path: str, name: str = MODULE_NAME) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError(f"{path} is not a Python file")
-    module = sys.modules[MODULE_NAME] = importlib.util.module_from_spec(spec)
+    if not Path(path).is_relative_to(Path(__file__).resolve().parents[1]):
+        sys.path.append(str(Path(path).parent))  # for the modules beside it; last, so that they shadow nothing
+        sys.dont_write_bytecode = True  # a user's folder is only read
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

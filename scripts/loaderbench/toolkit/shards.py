@@ -30,10 +30,13 @@ class Stretch(NamedTuple):
     stop: int
 
 
+def shard_size(dataset: Dataset, options: Json) -> int:
+    """At least 32 shards, so that every worker has some, and few enough samples to fit the shuffle buffer."""
+    return options.get("shard_size") or min(math.ceil(dataset.count / 32), 500)
+
+
 def split_into_shards(dataset: Dataset, store: Path, options: Json) -> Iterator[Iterator[tuple[Entry, bytes]]]:
     """Yield each shard's samples, then write the index of which labels each holds."""
-    # At least 32 shards, so that every worker has some, and few enough samples to fit the shuffle buffer.
-    shard_size = options.get("shard_size") or min(math.ceil(dataset.count / 32), 500)
     index: list[list[list[int]]] = []
 
     def noted(samples: Iterable[tuple[Entry, bytes]]) -> Iterator[tuple[Entry, bytes]]:
@@ -44,7 +47,7 @@ def split_into_shards(dataset: Dataset, store: Path, options: Json) -> Iterator[
     samples = dataset.samples()
     for first in samples:
         index.append([])
-        yield noted(chain([first], islice(samples, shard_size - 1)))
+        yield noted(chain([first], islice(samples, shard_size(dataset, options) - 1)))
     (store / INDEX).write_text(json.dumps(index))
 
 

@@ -56,16 +56,18 @@ class Transform:
         self.mean, self.std = np.array(dataset.mean), np.array(dataset.std)
         self.augment = augment
 
-    def __call__(self, sample_id: int, source: bytes | np.ndarray, target: Target) -> Example:
-        """`source` is JPEG bytes, or H×W×3 pixels from a library that decodes for itself."""
-        image = Image.fromarray(source) if isinstance(source, np.ndarray) else Image.open(io.BytesIO(source))
+    def draw(self, target: Target, width: int, height: int) -> tuple[Region, bool, Target]:
+        """One sample's crop and flip, and its target under them."""
         flip = self.augment and random.random() < 0.5
-        if self.detection:
-            region = random_crop_keeping(target["boxes"] if self.augment else [], *image.size)
-            target = {"labels": target["labels"], "boxes": move_boxes(target["boxes"], region, self.size, flip)}
-        else:
-            region = centre_square(*image.size)
-            target = {"label": int(target["label"])}
+        if not self.detection:
+            return centre_square(width, height), flip, {"label": int(target["label"])}
+        region = random_crop_keeping(target["boxes"] if self.augment else [], width, height)
+        return region, flip, {"labels": target["labels"], "boxes": move_boxes(target["boxes"], region, self.size, flip)}
+
+    def __call__(self, sample_id: int, source: bytes | np.ndarray, target: Target) -> Example:
+        """`source` is the encoded image, or H×W×3 pixels from a library that decodes for itself."""
+        image = Image.fromarray(source) if isinstance(source, np.ndarray) else Image.open(io.BytesIO(source))
+        region, flip, target = self.draw(target, *image.size)
         if region != (0, 0, *image.size) or image.size != (self.size, self.size):
             image = image.resize((self.size, self.size), Image.Resampling.BILINEAR, box=region)
         if flip:

@@ -1,0 +1,24 @@
+# Is the harness right? Writes calibration.csv. A quarter of an hour on 2 cores; run nothing else meanwhile.
+datasets:
+  tiny: {kind: random, samples: 10000, size: 8}
+  noise: {kind: random, samples: 8192, size: 96}
+repeats: 2
+seconds: 2
+ceilings: false
+loaders:
+  steady: {adapter: adapters/paced.py, options: {samples_per_s: 1000}}
+  bursty: {adapter: adapters/paced.py, options: {samples_per_s: 1000, burst: 25}}
+  slow to start: {adapter: adapters/paced.py, options: {samples_per_s: 1000, start_s: 3}}
+  deeply prefetching: {adapter: adapters/paced.py, options: {samples_per_s: 1000, queue: 200}}
+  instant: {adapter: adapters/paced.py}
+  pytorch again: {adapter: pytorch}
+experiments:
+  known rates: {dataset: tiny, loader: [steady, bursty, slow to start], batch_size: 10, workers: 0}
+  # A consumer at twice the loader's pace takes two seconds to empty its queue.
+  a full queue: {dataset: tiny, loader: deeply prefetching, consumer: "step:5ms", batch_size: 10, workers: 0}
+  harness cost: {dataset: tiny, loader: instant, batch_size: 10, workers: 0, epochs: 100}
+  short window:
+    dataset: noise
+    loader: &all [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
+  long run: {dataset: noise, loader: *all, epochs: 3}
+  twins: {dataset: noise, loader: [pytorch, pytorch again], repeats: 4}

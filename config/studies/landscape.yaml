@@ -1,0 +1,10 @@
+# All thirteen loaders with both recipes, on the paper's RANDOM at 256 px. A quarter of an hour on 2 cores.
+datasets:
+  random: {kind: random, samples: 2048, size: 256}
+repeats: 3
+seconds: 2
+experiments:
+  recipes:
+    dataset: random
+    loader: [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
+    recipe: [default, tuned]

@@ -1,0 +1,15 @@
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pytorch=2.10.0=cpu_mkl*
+  - torchvision=0.25.0=cpu*
+  - numpy=2.4.6
+  - pillow=12.3.0
+  - psutil=7.2.2
+  - pip
+  - pip:
+      - datasets==5.2.0
+      - s3fs==2026.9.0
+      - aiobotocore==3.10.0
+      - botocore==1.43.117

@@ -1,0 +1,3 @@
+from loaderbench.cli import main
+
+main()

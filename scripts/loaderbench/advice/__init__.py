@@ -1,0 +1,1 @@
+"""`loaderbench advise`: racing the candidates on a sample, and the advice that follows."""

@@ -1,0 +1,49 @@
+"""Installing conda on first use. The standard library only, as `./run` imports this before anything is installed."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loaderbench"
+OWN_CONDA = CACHE / "conda"
+
+INSTALL_CONDA = """
+import asyncio, sys, rattler
+async def install():
+    specs = ["conda=26.7", "python=3.12"]
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, sys.argv[1], show_progress=False)
+asyncio.run(install())
+"""
+
+
+def install_once(prefix: Path, what: str, install: Callable[[], object]) -> None:
+    """Install into `prefix` unless an earlier call finished. One that was cut short is redone."""
+    done = prefix / ".complete"
+    if done.exists():
+        return
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not done.exists():
+            print(f"Installing {what} into {prefix}", file=sys.stderr)
+            shutil.rmtree(prefix, ignore_errors=True)
+            try:
+                install()
+            except subprocess.CalledProcessError:
+                sys.exit(f"Could not install {what}; see the messages above.")
+            done.touch()
+
+
+def path_with_conda(python: Path) -> str:
+    """A PATH with this Python's commands and conda. That Python installs conda if there is none."""
+    path = [str(python.parent), os.environ["PATH"]]
+    if not shutil.which("conda"):
+        command = [str(python), "-c", INSTALL_CONDA, str(OWN_CONDA)]
+        install_once(OWN_CONDA, "conda", lambda: subprocess.run(command, check=True))
+        path.insert(1, str(OWN_CONDA / "condabin"))
+    return os.pathsep.join(path)

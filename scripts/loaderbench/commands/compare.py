@@ -1,0 +1,130 @@
+"""Set two result folders side by side."""
+
+import csv
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import defaultdict
+from pathlib import Path
+
+from tabulate import tabulate
+
+from loaderbench.errors import UserError
+from loaderbench.planning.study import missing_path
+from loaderbench.report.phrases import format_rate
+from loaderbench.report.statistics import is_tie, mean_interval, ratio_interval
+
+KEY = (
+    "dataset",
+    "loader",
+    "recipe",
+    "consumer",
+    "batch_size",
+    "workers",
+    "ranks",
+    "filter",
+    "storage",
+    "cache",
+    "bound",
+)
+REGRESSION, CANNOT_TELL = 1, 2
+
+Key = tuple[str, ...]
+Row = dict[str, str]
+Results = dict[Key, tuple[Row, list[float]]]  # each cell's row of the summary, and the rates of its repeats
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", type=Path, help="a study's result folder: the baseline")
+    parser.add_argument("b", metavar="B", type=Path, help="the one to hold against it")
+    explanation = "exit with 1 if a cell of B is really this much slower, and with 2 if that can't be told"
+    parser.add_argument("--fail-slower", type=percentage, metavar="10%", help=explanation)
+
+
+def percentage(text: str) -> float:
+    value = float(text.strip().removesuffix("%"))
+    if 0 < value < 1 and "%" not in text:
+        raise ArgumentTypeError(f"write {text}% or {100 * value:g}%, whichever you mean")
+    if not 0 <= value < 100:
+        raise ArgumentTypeError(f"{text} is not from 0% to under 100%")
+    return value / 100
+
+
+def main(arguments: Namespace) -> int:
+    before, after, limit = _read(arguments.a), _read(arguments.b), arguments.fail_slower
+    if not (shared := [key for key in before if key in after]):
+        raise UserError(f"{arguments.a} and {arguments.b} have no cell in common")
+    shown = [at for at, axis in enumerate(KEY) if axis == "loader" or len({key[at] for key in shared}) > 1]
+    judged = [_judge(before[key], after[key], limit) for key in shared]
+    rows = [[*(key[at] for at in shown), *texts] for key, (texts, _) in zip(shared, judged, strict=True)]
+    headers = [*(KEY[at] for at in shown), "A (samples/s)", "B", "B ÷ A", "95%", "verdict"]
+    print(tabulate(rows, headers, disable_numparse=True), end="\n\n")
+
+    hardware = [_values(results, "hardware") for results in (before, after)]
+    if all(hardware) and hardware[0] != hardware[1]:
+        print(f"The hardware differs, so the ratios compare machines too.\n  A: {hardware[0]}\n  B: {hardware[1]}")
+    if synthetic := _values(before | after, "synthetic"):
+        print(f"These include: {synthetic}.")
+    for name, results in (("A", before), ("B", after)):
+        if alone := len(results) - len(shared):
+            print(f"{alone} cell(s) are only in {name}.")
+    if limit is None:
+        return 0
+    statuses = [status for _, status in judged]
+    unclear = f"; {statuses.count(CANNOT_TELL)} can't be judged" if CANNOT_TELL in statuses else ""
+    print(f"{statuses.count(REGRESSION)} regression(s) of more than {100 * limit:g}%{unclear}.")
+    return min(filter(None, statuses), default=0)
+
+
+def _judge(
+    before: tuple[Row, list[float]], after: tuple[Row, list[float]], limit: float | None
+) -> tuple[list[str], int]:
+    """The table's columns, and the exit status that this cell asks for."""
+    (a, a_rates), (b, b_rates) = before, after
+    speeds = [format_rate(mean_interval(rates).value) if rates else row["status"] for row, rates in (before, after)]
+    if not (a_rates and b_rates):
+        return [*speeds, "", "", f"BROKEN: {b['reason']}" if a_rates else ""], REGRESSION * bool(a_rates)
+    ratio = ratio_interval(b_rates, a_rates)
+    interval = "" if math.isnan(ratio.low) else f"{ratio.low:.2f} to {ratio.high:.2f}"
+    verdict = "tie" if is_tie(a_rates, b_rates) else "faster" if ratio.value > 1 else "slower"
+    past_limit, status = limit is not None and ratio.value < 1 - limit, 0
+    if a["hardware"] != b["hardware"]:
+        verdict, status = f"{verdict}, on other hardware", CANNOT_TELL
+    elif any(a.get(name) and b.get(name) and a[name] != b[name] for name in ("expected", "image_size")):
+        verdict, status = f"{verdict}, on other data", CANNOT_TELL
+    elif not interval:
+        verdict, status = "one repeat", CANNOT_TELL
+    elif past_limit:
+        verdict, status = ("REGRESSION", REGRESSION) if verdict == "slower" else ("tie; more repeats would tell", 0)
+    return [*speeds, f"{ratio.value:.2f}", interval, verdict], status
+
+
+def _values(results: Results, column: str) -> str:
+    return "; ".join(sorted({row[column] for row, _ in results.values()} - {""}))
+
+
+def _read(folder: Path) -> Results:
+    cells = {tuple(row[axis] for axis in KEY): row for row in _table(folder / "summary.csv")}
+    rates: dict[Key, dict[str, float]] = defaultdict(dict)  # by repeat, as experiments share runs
+    for run in _table(folder / "runs.csv"):
+        cell = cells.get(key := tuple(run[axis] for axis in KEY))
+        if cell and cell["status"] == run["status"] == "ok" and cell["hardware"] == run["hardware"]:
+            try:
+                rates[key][run["repeat"]] = float(run["samples_per_s"])
+            except ValueError:
+                raise UserError(f"{folder / 'runs.csv'}: {run['samples_per_s']!r} is not a speed") from None
+    return {key: (row, list(rates[key].values())) for key, row in cells.items()}
+
+
+def _table(path: Path) -> list[Row]:
+    if not path.is_file():
+        raise UserError(f"{missing_path('file', path)} (give a study's folder, such as results/quick)")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.DictReader(file, restval="")
+            for column in {*KEY, "status", "reason", "hardware", "synthetic", "samples_per_s"} - {
+                *(reader.fieldnames or ())
+            }:
+                raise UserError(f"{path} has no column {column!r}; give it as loaderbench wrote it")
+            return [row for row in reader if row["loader"]]
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8; give it as loaderbench wrote it") from None

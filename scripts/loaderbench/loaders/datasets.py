@@ -1,0 +1,98 @@
+"""Hugging Face Datasets: Arrow shards, memory-mapped from a disk and streamed from S3."""
+
+import json
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import datasets
+from datasets.arrow_writer import ArrowWriter
+
+from loaderbench.manifest import Dataset
+from loaderbench.records import Json
+from loaderbench.toolkit import shards
+from loaderbench.toolkit.api import Feed, Request
+from loaderbench.toolkit.transforms import Example
+
+ABOUT = {
+    "packages": ["datasets"],
+    "s3_packages": ["s3fs"],
+    "variables": {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
+    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+}
+
+FEATURES = datasets.Features(id=datasets.Value("int64"), image=datasets.Image(decode=False))
+FEATURES["target"] = datasets.Value("string")
+
+
+def write(dataset: Dataset, store: Path, options: Json) -> None:
+    for number, samples in enumerate(shards.split_into_shards(dataset, store, options)):
+        with (store / f"{number:06d}.arrow").open("wb") as file:
+            sink = ArrowWriter(features=FEATURES, stream=file, writer_batch_size=100)  # its size for images
+            for entry, image in samples:
+                sink.write(
+                    FEATURES.encode_example({"id": entry.id, "image": image, "target": json.dumps(entry.target)})
+                )
+            sink.finalize(close_stream=False)
+
+
+def read(request: Request) -> Feed:
+    transform, keep = request.transform, request.filter
+
+    def prepare(row: Any) -> Example:
+        return transform(row["id"], row["image"]["bytes"], json.loads(row["target"]))
+
+    def filtered(table: Any, **settings: Any) -> Any:
+        if keep is None:
+            return table
+        return table.filter(lambda target: keep(json.loads(target)), input_columns="target", **settings)
+
+    if request.remote:
+        return _streamed(request, prepare, filtered)
+    paths = sorted(Path(request.store).glob("*.arrow"))
+    table = datasets.concatenate_datasets([datasets.Dataset.from_file(str(path)) for path in paths])
+    if keep:
+        with request.filtering("index list"):
+            table = filtered(table, keep_in_memory=True)  # or it would leave a cache file in the store
+
+    def prepare_columns(columns: Any) -> Json:
+        examples = [prepare(row) for row in _rows(columns)]
+        return {name: [example[name] for example in examples] for name in examples[0]}
+
+    return request.shuffled_feed(table.with_transform(prepare_columns))
+
+
+def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
+    """`load_from_disk` would copy everything first. Workers open S3 themselves, as a connection doesn't fork."""
+    counts = request.shard_counts()
+    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")}
+
+    @cache
+    def all_shards() -> Any:
+        settings = {"split": "train", "streaming": True, "features": FEATURES, "storage_options": options}
+        return datasets.load_dataset("arrow", data_files=f"{request.store}/*.arrow", **settings)
+
+    def read_shard(number: int) -> Any:
+        for columns in filtered(all_shards().shard(len(counts), number)).iter(100):  # not split over workers again
+            yield from _rows(columns)
+
+    def examples(seed: int) -> Iterable[Example]:
+        def stretches(worker: list[int]) -> Any:
+            yield from shards.read_stretches(counts, seed, request.rank, request.ranks, read_shard)
+
+        if request.ranks == 1:
+            stream = filtered(all_shards())
+        else:
+            stream = datasets.IterableDataset.from_generator(
+                stretches, gen_kwargs={"worker": [0] * max(request.workers, 1)}
+            )
+        # Mixing several shards into one would leave workers with none.
+        return map(prepare, stream.shuffle(seed, buffer_size=request.shuffle_buffer, max_buffer_input_shards=1))
+
+    return request.streamed_feed(examples)
+
+
+def _rows(columns: Json) -> list[Json]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,57 @@
+"""MosaicML Streaming: MDS shards, with an order worked out in advance for every rank and worker."""
+
+import itertools
+import os
+from pathlib import Path
+
+import streaming
+from streaming.base.shared import prefix
+from torch.utils.data import DataLoader
+
+from loaderbench.manifest import Dataset
+from loaderbench.records import Json
+from loaderbench.toolkit import files, shards
+from loaderbench.toolkit.api import Feed, Request
+from loaderbench.toolkit.file_dataset import Selection
+from loaderbench.toolkit.transforms import Example
+
+ABOUT = {
+    "packages": ["mosaicml-streaming"],
+    "variables": {"HF_HUB_OFFLINE": "1"},  # it imports transformers
+    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+}
+
+# It numbers its shared memory from 0, so two jobs that start together would take the same.
+prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERBENCH_SHM_PREFIX", 0)))
+
+
+def write(dataset: Dataset, store: Path, options: Json) -> None:
+    columns = {"id": "int", "image": "bytes", "target": "json"}
+    shard_bytes = shards.shard_size(dataset, options) * dataset.total_bytes // dataset.count + dataset.max_bytes + 1000
+    with streaming.MDSWriter(out=str(store), columns=columns, size_limit=min(shard_bytes, 2**32 - 1)) as sink:
+        for entry, image in dataset.samples():
+            sink.write({"id": entry.id, "image": image, "target": entry.target})
+    files.write_index(store, dataset.entries())
+
+
+def read(request: Request) -> Feed:
+    transform, places, notes = request.transform, {"local": request.store}, []
+
+    class Examples(streaming.StreamingDataset):
+        def get_item(self, sample_id: int, retry: int = 7) -> Example:
+            row = super().get_item(sample_id, retry)
+            return transform(row["id"], row["image"], row["target"])
+
+    if request.remote:
+        if endpoint := os.environ.get("AWS_ENDPOINT_URL"):
+            os.environ["S3_ENDPOINT_URL"] = endpoint
+        places = {"remote": request.store, "local": str(request.shared_scratch)}
+        notes.append("keeps the shards that it fetches on the local disk")
+    dataset = Examples(**places, shuffle=True, shuffle_seed=request.seed, batch_size=request.batch_size)
+    if request.remote:  # forked workers would share the connection that fetched the index, and get each other's shards
+        dataset.streams[0]._downloader.clean_up()
+    if request.filter:
+        feed = request.shuffled_feed(Selection(request, dataset.get_item))
+        return Feed(feed.epoch, feed.read_ahead, [*notes, "has no filter, so the chosen rows are read one by one"])
+    loader = DataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
+    return Feed(request.finish(lambda number: loader), request.read_ahead, notes)

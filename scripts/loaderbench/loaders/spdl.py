@@ -1,0 +1,44 @@
+"""SPDL: a pipeline of stages on threads, over loose files."""
+
+from collections.abc import Iterator
+
+from spdl.pipeline import PipelineBuilder
+from spdl.source import DistributedRandomSampler
+from torch.utils.data import BatchSampler
+
+from loaderbench.toolkit.api import Batch, Feed, Request, collate
+from loaderbench.toolkit.file_dataset import FileDataset
+
+ABOUT = {
+    "packages": ["spdl"],
+    "s3_packages": ["s3torchconnector"],
+    "format": "files",
+    "workers": "threads",
+    "notes": ["its FFmpeg decoder is too far from Pillow to pass the audit, and is not used"],
+    "tuned": "torchvision's decoder, a whole batch per task, written straight into reused buffers",
+}
+
+
+def read(request: Request) -> Feed:
+    dataset, threads = FileDataset(request), max(request.workers, 1)
+    sampler = DistributedRandomSampler(len(dataset), rank=request.rank, world_size=request.ranks, seed=request.seed)
+    fill = request.batch_filler() if request.tuned else None
+    ahead = threads * (request.prefetch + 1) + 4  # batches in its stages and in the queues between them
+
+    def epoch(number: int) -> Iterator[Batch]:
+        sampler.shuffle(request.seed + number)  # or it would repeat its order
+        stages = PipelineBuilder()
+        if fill:
+            stages.add_source(BatchSampler(sampler, request.batch_size, drop_last=False))
+            stages.pipe(lambda indices: fill(dataset[index] for index in indices), concurrency=threads)
+        else:
+            stages.add_source(sampler).pipe(dataset.__getitem__, concurrency=threads)
+            stages.aggregate(request.batch_size).pipe(collate)
+            if request.device.type == "cuda":
+                stages.pipe(lambda batch: batch._replace(images=batch.images.pin_memory()))
+        # By default it logs a sample that fails, and goes on without it.
+        pipeline = stages.add_sink(threads * request.prefetch).build(num_threads=threads, max_failures=0)
+        with pipeline.auto_stop():
+            yield from pipeline.get_iterator()
+
+    return Feed(request.finish(epoch), ahead * request.batch_size)

@@ -1,0 +1,73 @@
+"""Checks of the harness itself, for a study with synthetic loaders."""
+
+import random
+from collections.abc import Iterator
+from itertools import combinations
+
+import pandas as pd
+
+from loaderbench.report.statistics import is_tie, mean_interval, ratio_interval
+from loaderbench.report.tables import SCENARIO, TUNING, ok_cells
+
+COLUMNS = ["check", "case", "measured", "target", "met"]
+SIMULATED_CELLS = 10_000
+
+Check = tuple[str, str, str, str, bool]
+
+
+def calibration_table(summary: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    cells = ok_cells(summary)
+    synthetic, real = cells[cells.synthetic_loader], cells[~cells.synthetic_loader]
+    checks = [*_known_rates(synthetic), *_sampling(runs), *_short_and_long(real), *_twins(real), _coverage()]
+    return pd.DataFrame(checks, columns=COLUMNS)
+
+
+def _known_rates(cells: pd.DataFrame) -> Iterator[Check]:
+    for cell in cells.itertuples():
+        if truth := cell.options.get("samples_per_s"):
+            error = max((rate / truth - 1 for rate in cell.rates), key=abs)
+            yield (
+                "error against the true rate, in the worst repeat",
+                cell.loader,
+                f"{error:+.2%}",
+                "2%",
+                abs(error) <= 0.02,
+            )
+        else:
+            cost = 1e6 * cell.batch_size / cell.samples_per_s
+            yield "the harness's cost per batch", cell.loader, f"{cost:.1f} µs", "20 µs", cost < 20
+
+
+def _sampling(runs: pd.DataFrame) -> Iterator[Check]:
+    if len(shares := runs.sampling_core_share.dropna()):
+        case = f"the worst of {len(shares)} runs"
+        yield "resource sampling, of one core's time", case, f"{shares.max():.2%}", "1%", shares.max() < 0.01
+
+
+def _ratio(first: list[float], second: list[float]) -> tuple[float, str]:
+    value, low, high = ratio_interval(first, second)
+    return value, f"{value:.2f}" + (f" ({low:.2f} to {high:.2f})" if low > 0 else "")
+
+
+def _short_and_long(cells: pd.DataFrame) -> Iterator[Check]:
+    keys = [key for key in (*SCENARIO, *TUNING, "loader") if key != "bound"]
+    short, long = (cells[cells.bound.str.contains(unit)] for unit in ("second", "epochs"))
+    for pair in short.merge(long, on=keys, suffixes=("", "_long")).itertuples():
+        value, text = _ratio(pair.rates, pair.rates_long)
+        yield "short window ÷ long run", pair.loader, text, "0.9 to 1.1", abs(value - 1) <= 0.1
+
+
+def _twins(cells: pd.DataFrame) -> Iterator[Check]:
+    for _, group in cells.groupby([*SCENARIO, *TUNING, "library", "versions", cells.options.map(str)]):
+        for first, second in combinations(group.itertuples(), 2):
+            case, tie = f"{first.loader} ÷ {second.loader}", is_tie(first.rates, second.rates)
+            yield "one loader entered twice", case, _ratio(first.rates, second.rates)[1], "a tie", tie
+
+
+def _coverage() -> Check:
+    """With normal noise, although the intervals assume log-normal."""
+    generator = random.Random(0)
+    intervals = (mean_interval([generator.gauss(1, 0.08) for _ in range(3)]) for _ in range(SIMULATED_CELLS))
+    covered = sum(low <= 1 <= high for _, low, high in intervals) / SIMULATED_CELLS
+    case = f"{SIMULATED_CELLS:,} simulated cells of 3 repeats"
+    return "intervals that cover the truth", case, f"{covered:.1%}", "94 to 96%", abs(covered - 0.95) <= 0.01

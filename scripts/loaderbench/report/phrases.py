@@ -1,0 +1,15 @@
+"""Numbers as people read them."""
+
+
+def format_rate(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
+def format_interval(low: float, high: float) -> str:
+    return f"95%: {format_rate(low)} to {format_rate(high)}" if low > 0 else "one repeat"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -1,0 +1,22 @@
+"""A classifier's accuracy on a dataset's held-out images, which no loader touches."""
+
+import torch
+
+from loaderbench.heartbeat import beat
+from loaderbench.manifest import Dataset
+from loaderbench.toolkit.api import collate
+from loaderbench.toolkit.transforms import Transform
+
+
+@torch.no_grad()
+def validation_accuracy(model: torch.nn.Module, dataset: Dataset, batch_size: int, device: torch.device) -> float:
+    held_out, transform = dataset.held_out(), Transform(dataset, augment=False)
+    entries, right = list(held_out.entries()), 0
+    model.eval()
+    for start in range(0, len(entries), batch_size):
+        beat()
+        some = entries[start : start + batch_size]
+        batch = collate([transform(entry.id, held_out.read(entry), entry.target) for entry in some]).to(device)
+        right += int((model(batch.images).argmax(1) == batch.labels).sum())
+    model.train()
+    return right / len(entries)
