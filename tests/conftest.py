@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -27,3 +28,10 @@ def space(tmp_path):
     yield workspace
     for process in workspace.processes():
         process.kill()
+
+
+@pytest.fixture
+def report(space, monkeypatch):
+    import madeup
+
+    return partial(madeup.report, space, monkeypatch)

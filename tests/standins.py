@@ -123,5 +123,5 @@ def paper_on_standins(folder, **only):
         "cifar10": {"kind": "cifar10", "url": str(cifar10), "checksum": md5(cifar10)},
         "coco": {"kind": "coco", **coco},
     }
-    short = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "fasterrcnn_size": 64}
+    short = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "fasterrcnn_size": 64, "ceilings": False}
     return {"extends": "paper", "datasets": datasets, "only": only, **short}

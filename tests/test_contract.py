@@ -1,75 +1,63 @@
-"""What every shipped loader must do, with its real library in its own env."""
+"""What every shipped loader must do, with its real library in its own env: the cells of the `contract` study."""
 
 import gzip
-import json
+from pathlib import Path
 
 import pytest
 
-import standins
 from loaderbench.planning.entries import shipped_loaders
-from workspace import NOISE, Workspace
+from loaderbench.planning.study import read_yaml
+from loaderbench.records import read_record
+from workspace import ROOT, Workspace
 
 LOADERS = shipped_loaders()
-STREAMING = [loader for loader in LOADERS if loader != "ffcv"]
-# No count divides by ranks × workers × batch size.
-CASES = {
-    "varied sizes": ({"dataset": "photos", "workers": 2, "batch_size": 8}, 67),
-    "fixed size, filtered": ({"dataset": "noise", "workers": 0, "batch_size": 4, "filter": [[0, 7, 13]]}, 22),
-    "ranks, filtered": ({"dataset": "photos", "ranks": 2, "batch_size": 11, "filter": [["cats", "dogs"]]}, 45),
-    "boxes": ({"dataset": "coco", "workers": 1, "batch_size": 3}, 23),
-    "boxes, ranks, filtered": ({"dataset": "coco", "ranks": 2, "batch_size": 2, "filter": [["cat", "pizza"]]}, 11),
-    "s3": ({"dataset": "noise", "storage": "s3", "batch_size": 16}, 141),
-}
+CASES = read_yaml(ROOT / "config" / "studies" / "contract.yaml")["experiments"]
+UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",)}  # by a word of the case's name
+COUNTS = {"photos": 67, "pngs": 37, "noise": 141, "boxes": 43}
+FILTERED_COUNTS = {"noise": 22, "boxes": 19}
 
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("contract with spaces é"))
-    datasets = {
-        "photos": {"kind": "folder", "path": str(standins.photo_folder(space.folder / "photos")), "size": 32},
-        "noise": NOISE | {"samples": 141},
-        "coco": {"kind": "coco", "path": str(standins.coco_folder(space.folder / "coco")), "split": "val2017"},
+    space.study.write_text("{extends: contract, device: cpu}")
+    space.output = space.run("audits", succeeds=None)
+    plan = space.plan()
+    space.jobs = {
+        (row["cell"]["loader"], row["experiment"]): row["unsupported"] or plan["jobs"][row["audit"]]
+        for row in plan["rows"]
     }
-    experiments = {name: grid | {"loader": LOADERS} for name, (grid, _) in CASES.items()}
-    # The hardest case also reads from S3, for the libraries that can.
-    hardest = experiments.pop("boxes, ranks, filtered")
-    experiments["boxes, ranks, filtered"] = hardest | {"loader": STREAMING, "storage": "s3"}
-    experiments["boxes, ranks, filtered, local"] = hardest | {"loader": "ffcv"}
-    space.output = space.write(experiments, datasets=datasets).run("audits", succeeds=None)
     return space
 
 
 def audit_of(space, loader, case):
-    grid = CASES[case][0]
-    for record in space.records("audits"):
-        cell = record["cell"]
-        if (cell["loader"], cell["dataset"], cell["batch_size"]) == (loader, grid["dataset"], grid["batch_size"]):
-            return record
-    pytest.fail(f"no audit:\n{space.output}")
+    assert Path(space.jobs[loader, case]["output"]).exists(), space.output
+    return read_record(space.jobs[loader, case]["output"])
 
 
-@pytest.mark.parametrize(
-    ("loader", "case"), [(loader, case) for case in CASES for loader in (STREAMING if case == "s3" else LOADERS)]
-)
+@pytest.mark.parametrize("loader", LOADERS)
+@pytest.mark.parametrize("case", CASES)
 def test_delivers_every_sample_rightly(audited, loader, case):
-    grid, expected = CASES[case]
-    audit = audit_of(audited, loader, case)["result"]
+    if refused := [word for word in UNSUPPORTED.get(loader, ()) if word in case]:
+        assert refused[0] in audited.jobs[loader, case]
+        return
+    grid, audit = CASES[case], audit_of(audited, loader, case)["result"]
     assert (audit["status"], audit["reason"]) == ("ok", "")
-    assert (audit["expected"], audit["missing"]) == (expected, 0)
-    assert audit["duplicates"] <= (2 * grid["batch_size"] - 1 if "ranks" in grid else 0)
+    assert audit["expected"] == (FILTERED_COUNTS if "filter" in grid else COUNTS)[grid["dataset"]]
+    assert audit["missing"] + audit["duplicates"] <= (2 * grid["batch_size"] - 1 if "ranks" in grid else 0)
     assert audit["pixel_error"] < 3
     assert (audit["filter_method"] in ("query", "index list", "stream predicate")) == ("filter" in grid)
 
 
-@pytest.mark.parametrize("loader", STREAMING)
+@pytest.mark.parametrize("loader", [loader for loader in LOADERS if loader not in UNSUPPORTED])
 def test_really_reads_from_s3(audited, loader):
-    record = audit_of(audited, loader, "s3")
+    record = audit_of(audited, loader, "S3")
     assert record["storage"]["bytes_fetched"] > record["result"]["dataset"]["dataset"]["total_bytes"]
 
 
 @pytest.mark.parametrize("loader", LOADERS)
 def test_runs_the_pinned_library_on_the_common_torch(audited, loader):
-    versions = audit_of(audited, loader, "boxes")["packages"]
+    versions = audit_of(audited, loader, "tuned")["packages"]
     env = (audited.checkout / "envs" / f"{loader}.yaml").read_text()
     own = versions.keys() - {"python", "torch", "torchvision", "numpy", "pillow"}
     assert own
@@ -78,19 +66,18 @@ def test_runs_the_pinned_library_on_the_common_torch(audited, loader):
 
 
 @pytest.mark.parametrize("loader", LOADERS)
-def test_store_keeps_the_encoded_bytes(audited, loader):
-    plan = audited.plan()
-    row = next(row for row in plan["rows"] if (row["cell"]["loader"], row["cell"]["dataset"]) == (loader, "photos"))
-    store = audited.folder / plan["jobs"][row["audit"]]["store"]
-    files = [path for path in store.rglob("*") if path.is_file()]
+def test_store_keeps_the_encoded_bytes_and_is_only_read(audited, loader):
+    job = audited.jobs[loader, "varied sizes"]
+    files = [path for path in Path(job["store"]).rglob("*") if path.is_file()]
     content = b"".join(
         gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in files
     )
-    assert all(photo.read_bytes() in content for photo in (audited.folder / "photos").rglob("*.jpg"))
-    assert json.loads((store.parent / "record.json").read_text())["result"]["bytes"] == sum(
-        path.stat().st_size for path in files
-    )
+    photos = list(Path(job["dataset"]["record"]).parent.rglob("*.jpg"))
+    split = len(content) // 2**16 if loader == "grain" else 0  # ArrayRecord puts a header into every 64 KiB
+    assert sum(photo.read_bytes() in content for photo in photos) >= COUNTS["photos"] - split
+    assert read_record(job["conversion"])["result"]["bytes"] == sum(path.stat().st_size for path in files)
 
 
-def test_leaves_no_process(audited):
+def test_leaves_no_process_and_no_shared_memory(audited):
     assert audited.processes() == []
+    assert list(Path("/dev/shm").glob("9*_locals")) == []

@@ -10,7 +10,7 @@ from ipaddress import ip_address
 import psutil
 import pytest
 
-from workspace import FAULTY, NOISE, require, wait_for
+from workspace import FAULTY, NOISE, REPORTING, require, wait_for
 
 
 def faulty(space, fault, **options):
@@ -62,13 +62,7 @@ def test_failures_become_cells_and_only_they_are_retried(space):
     assert space.processes() == []
 
     retried = Counter(rule for rule, *_ in space.planned())
-    assert retried == {
-        "convert_dataset": 1,
-        "audit_cell": 3,
-        "measure_run": 6,
-        "aggregate_records": 1,
-        "plot_figures": 1,
-    }
+    assert retried == {"convert_dataset": 1, "audit_cell": 3, "measure_run": 6, **REPORTING}
     (space.folder / "switch").unlink()
     before = finished_runs(space)
     space.write({"e": grid | {"loader": ["pytorch", "segfaults", "cannot_convert"]}}, loaders=loaders).run()

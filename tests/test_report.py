@@ -4,63 +4,18 @@ import math
 import random
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.records import PLAN_VARIABLE, read_record, write_record
+from loaderbench.figures.ceilings import shortest_step_fed
+from loaderbench.records import read_record
+from loaderbench.report.ceilings import bottleneck
+from loaderbench.report.metrics import run_metrics
 from loaderbench.report.statistics import is_tie, mean_interval, paper_estimate, ratio_interval
-from loaderbench.stages import aggregate, plot
+from loaderbench.stages import trace
+from madeup import HARDWARE
 from workspace import NOISE
-
-HARDWARE = {"cpu": "Made-up CPU", "cores": 2, "memory_gb": 8, "gpu": ""}
-
-
-def audit_record(job):
-    counts = {"expected": 96, "delivered": 96, "missing": 0, "duplicates": 0, "pixel_error": 0, "shuffle_score": 1}
-    dataset = {"dataset": {"count": 96, "classes": ["0"], "total_bytes": 1000}, "headline": "96 images"}
-    conversion = {"result": {"seconds": 1, "bytes": 2000}, "provenance": {"hardware": HARDWARE}}
-    found = {"notes": [], "filter_method": "query" if job["cell"]["filter"] else ""}
-    return {"result": {"status": "ok", "reason": "", **counts, **found, "dataset": dataset, "conversion": conversion}}
-
-
-def run_record(job, rate, hardware):
-    """Twenty batches at a steady rate, after one second to build and one to wait."""
-    gap = 64 / rate
-    stamps = [2 + gap * step for step in range(20)]
-    window = {"seconds": 15 * gap, "first_step": 5, "steps": 15, "samples": 15 * 64, "cpu_s": 0.96}
-    result = {
-        "status": "ok",
-        "init_s": 1,
-        "total_s": 21 * gap + 2,
-        "epoch_ends_s": [stamps[9], stamps[19]],
-        "window": window | {"steady": True, "whole_epochs": 0},
-        "filter_setup_s": 0.01 if job["cell"]["filter"] else None,
-        "ranks": [{"arrived_s": [stamp - gap / 4 for stamp in stamps], "consumed_s": stamps, "samples": [64] * 20}],
-    }
-    provenance = {"hardware": hardware, "host": "h", "usable_cores": 2, "started": "", "revision": "r"}
-    rest = {"storage": {"file_system": "ext4"}, "memory_mb": [[1, 300]], "packages": {}, "bound": job["bound"]}
-    return {"result": result, "provenance": provenance, **rest}
-
-
-@pytest.fixture
-def report(space, monkeypatch):
-    def make(rate_of, hardware_of=lambda job: HARDWARE, figures=False, **settings):
-        plan = space.plan(**settings)
-        for job in plan["jobs"].values():
-            if job["stage"] == "audit":
-                write_record(Path(job["output"]), audit_record(job))
-            elif job["stage"] == "measure" and (rate := rate_of(job["cell"])):
-                noisy = rate * (0.99, 1, 1 / 0.99)[job["repeat"] - 1]
-                write_record(Path(job["output"]), run_record(job, noisy, hardware_of(job)))
-        write_record(space.folder / "plan.json", plan)
-        monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))
-        space.results = Path(plan["folder"])
-        aggregate.run(plan["jobs"][plan["aggregate"]])
-        if figures:
-            plot.run(plan["jobs"][plan["plot"]])
-        return space.table()
-
-    return make
 
 
 def test_summary_has_the_right_numbers_places_and_ties(space, report):
@@ -102,7 +57,7 @@ def test_a_study_where_nothing_ran_still_gets_its_tables(space, report):
 def test_quick_draws_every_kind_of_figure(space, report):
     report(lambda cell: 100 * len(cell["loader"]) + cell["workers"], figures=True, study="quick", device="cpu")
     kinds = "speed speed_by_workers speed_by_batch_size ranks_gain filter_effect timeline model early_speed"
-    kinds += " storage_time storage_effect support estimator conversion"
+    kinds += " storage_time storage_effect support estimator conversion ceilings cost memory"
     expected = {f"{kind}.{suffix}" for kind in kinds.split() for suffix in ("png", "pdf")}
     assert {path.name for path in (space.results / "figures").iterdir()} == expected
 
@@ -144,3 +99,79 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "record.json").write_text('{"format_version": 2}')
     with pytest.raises(UserError, match="format version 2"):
         read_record(tmp_path / "record.json")
+
+
+def test_a_record_of_the_first_release_still_opens():
+    record = read_record(Path(__file__).with_name("released") / "run-format-1.json")
+    metrics, window = run_metrics(record), record["result"]["window"]
+    assert metrics["samples_per_s"] == window["samples"] / window["seconds"]
+    assert metrics["peak_memory_mb"] == max(size for _, size in record["memory_mb"])
+    assert math.isnan(metrics["disk_read_mb"])
+    assert sum(event["name"] == "consume" for event in trace.events(record)) == len(
+        record["result"]["ranks"][0]["samples"]
+    )
+
+
+def test_a_cell_is_a_share_of_the_slowest_stage_that_it_needs(space, report):
+    grid = {"dataset": "noise", "loader": "pytorch", "cache": ["warm", "cold"], "recipe": ["default", "tuned"]}
+    space.write({"e": grid}, ceilings=True, repeats=3)
+    summary = report(lambda cell: 1000, figures=True).query("recipe == 'tuned'")
+    assert list(summary.ceiling_stage) == ["decode", "read cold"]
+    assert list(summary.share_of_ceiling) == pytest.approx([0.25, 0.5])
+    assert list(summary.page_cache) == ["in memory", "cold"]
+    assert {"recipes.png", "cache_effect.png"} < {path.name for path in (space.results / "figures").iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ({"stall_fraction": 0.05}, "consumer"),
+        ({"page_cache": "in memory"}, "CPU"),
+        ({}, "storage"),
+        ({"cpu_s_per_sample": 0.0019}, "CPU"),
+        ({"cpu_s_per_sample": 0.0019, "workers": 8}, "CPU"),  # there are only two cores to be busy
+        ({"workers": 0}, "CPU"),  # half a core, and it loads half of the time
+    ],
+)
+def test_the_bottleneck(cell, expected):
+    usual = {"stall_fraction": 0.5, "storage": "local", "page_cache": "cold", "ranks": 1, "workers": 2}
+    assert bottleneck(usual | {"usable_cores": 2, "samples_per_s": 1000, "cpu_s_per_sample": 0.0005} | cell) == expected
+
+
+@pytest.mark.parametrize(("needs_ms", "fed_from"), [(30, 27), (100, math.inf), (5, 0)])
+def test_where_a_loader_stops_feeding_the_accelerator(needs_ms, fed_from):
+    steps = pd.Series([10, 20, 80])
+    line = pd.DataFrame({"step_ms": steps, "stall_fraction": (1 - steps / needs_ms).clip(0)})
+    assert shortest_step_fed(line) == pytest.approx(fed_from)
+
+
+@pytest.mark.parametrize("other_cores", [0.05, 0.5])
+def test_a_busy_machine_is_warned_of(space, report, other_cores):
+    def change(record):
+        record["result"]["window"]["other_cpu_s"] = other_cores * record["result"]["window"]["seconds"]
+
+    space.write({"e": {"dataset": "noise", "loader": "pytorch"}})
+    [row] = report(lambda cell: 500, change=change).itertuples()
+    assert row.other_cores_busy == pytest.approx(other_cores)
+    assert ("kept the machine busy" in (space.results / "ranking.txt").read_text()) == (other_cores > 0.2)
+
+
+def test_gpu_costs_come_from_the_window(space, report):
+    def change(record):  # 300 W throughout, and idle until the window opens
+        opens = record["result"]["window"]["start_s"]
+        record["result"]["ranks"][0]["gpu"] = [[at / 4, 0.8 * (at / 4 >= opens), 100 + at, 75 * at] for at in range(40)]
+
+    space.write({"e": {"dataset": "noise", "loader": "pytorch"}})
+    [row] = report(lambda cell: 500 / 0.99, change=change).itertuples()
+    assert [row.gpu_utilisation, row.gpu_memory_mb, row.gpu_joules_per_sample] == pytest.approx([0.8, 139, 0.6])
+
+
+@pytest.mark.parametrize(("error", "met"), [(1.005, True), (1.02, False)])
+def test_calibration_can_fail(space, report, error, met):
+    def rate_of(cell):
+        return 1000 * error * (1.5 if cell["loader"] == "pytorch again" and not met else 1)
+
+    report(rate_of, study="calibrate", device="cpu")
+    checks = space.table("calibration").groupby("check").met.all()
+    assert checks["error against the true rate, in the worst repeat"] == checks["one loader entered twice"] == met
+    assert list(checks[["short window ÷ long run", "the harness's cost per batch"]]) == [True, False]

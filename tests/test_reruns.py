@@ -8,10 +8,9 @@ from collections import Counter
 import pytest
 
 import standins
-from workspace import NOISE, Workspace, require
+from workspace import NOISE, REPORTING, Workspace, require
 
 GRID = {"dataset": ["noise", "photos", "cifar"], "loader": ["pytorch", "webdataset"], "workers": [0]}
-REPORTING = {"aggregate_records": 1, "plot_figures": 1}
 
 
 def write(space, experiments=None, **study):
@@ -31,11 +30,11 @@ def original(tmp_path_factory):
     write(space)
     jobs = space.planned()
     assert Counter(rule for rule, *_ in jobs)["measure_run"] == 14
-    for rule, outputs, _ in sorted(jobs, key=lambda job: (job[0] == "plot_figures", job[0] in REPORTING)):
+    for _, outputs, _ in sorted(jobs, key=lambda job: [*REPORTING].index(job[0]) if job[0] in REPORTING else -1):
         for output in outputs:
             path = space.folder / output
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.mkdir() if rule == "plot_figures" and path.name == "figures" else path.touch()
+            path.mkdir() if path.name in ("figures", "traces") else path.touch()
     return space.folder
 
 
@@ -104,7 +103,7 @@ def test_the_timing_code(done, name):
 
 def test_plotting_code(done):
     edit(done, "scripts/loaderbench/figures/canvas.py")
-    assert [rule for rule, *_ in done.planned()] == ["plot_figures"]
+    assert [rule for rule, *_ in done.planned()] == ["plot_figures", "write_report"]
 
 
 @pytest.mark.parametrize("change", ["add", "change", "remove"])

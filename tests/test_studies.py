@@ -34,11 +34,11 @@ def timed(tmp_path_factory):
 def test_every_loader_is_timed(timed):
     summary = timed.table()
     assert set(summary) >= set(DESIGN_COLUMNS.split())
-    assert list(summary.status) == ["ok"] * 13
+    assert list(summary.status) == ["ok"] * 18
     assert (summary[["samples_per_s", "first_batch_s", "cpu_s_per_sample", "peak_memory_mb"]] > 0).all(axis=None)
     assert summary.synthetic.str.contains("generated data").all()
-    assert set(summary.loader[summary.notes.str.contains("workers are threads", na=False)]) == {"dali", "ffcv"}
-    assert re.search(r"ffcv +[\d,]+ .*Cells: 13 ok\s+Results: results/mine", timed.output, re.DOTALL)
+    assert set(summary.loader[summary.notes.str.contains("workers are threads", na=False)]) == {"dali", "ffcv", "spdl"}
+    assert re.search(r"ffcv +[\d,]+ .*Cells: 18 ok\s+Results: results/mine", timed.output, re.DOTALL)
 
 
 def test_a_rate_is_what_its_timestamps_say(timed):

@@ -1,15 +1,18 @@
 """Study files: good ones however they are saved, and one clear line for bad ones."""
 
 import unicodedata
+from pathlib import Path
 
 import pytest
 
 import standins
 from loaderbench.errors import UserError
+from loaderbench.planning import identity
 from loaderbench.planning import plan as planning
 from loaderbench.planning.entries import shipped_loaders
-from workspace import ROOT
+from workspace import PAPER_LOADERS, ROOT
 
+MODEL = ROOT / "docs" / "examples" / "small_model.py"
 STUDY = """\
 datasets:
   noise: {kind: random, samples: 64, size: 32}
@@ -48,6 +51,14 @@ experiments:
         ("workers: [0, 2]", "consumer: resnet-18", "did you mean 'resnet18'?"),
         ("workers: [0, 2]", "consumer: step:20", "did you mean 'step:20ms'?"),
         ("workers: [0, 2]", "consumer: fasterrcnn", "fasterrcnn is for detection"),
+        ("workers: [0, 2]", "consumer: h100_resnet50", "did you mean 'h100-resnet50'?"),
+        ("workers: [0, 2]", "consumer: gone.py:build", "no such file"),
+        ("workers: [0, 2]", f"consumer: {MODEL}", "add the function"),
+        ("workers: [0, 2]", f"consumer: {MODEL}:biuld", "did you mean 'build'?"),
+        ("workers: [0, 2]", "target_accuracy: 0.5", "`target_accuracy` needs `epochs`"),
+        ("workers: [0, 2]", "target_accuracy: 70", "greater than the maximum of 1"),
+        ("workers: [0, 2]", "target_accuracy: .5\n    epochs: 2\n    consumer: vgg11", "a `holdout` on the dataset"),
+        ("repeats: 2", "loaders: {ffcv: {adapter: ffcv, version: 1.10}}", "put the version in quotes"),
         ("workers: [0, 2]", "storage: wam", "did you mean 'wan'?"),
         ("workers: [0, 2]", "filter: [[0, 20]]", "unknown class '20'"),
         ("workers: [0, 2]", "epochs: 1\n    seconds: 3", "one bound"),
@@ -135,6 +146,32 @@ def test_more_ranks_than_gpus_is_unsupported(space, monkeypatch):
     env = (space.folder / plan["jobs"][plan["rows"][0]["audit"]]["env"]).read_text()
     assert "pytorch=2.10.0=cuda*" in env
     assert "cpu" not in env
+    assert "  - nvidia-ml-py\n" in env
+
+
+def test_another_version_is_another_env_and_only_used_envs_are_planned(space):
+    loaders = {"old": {"adapter": "webdataset", "version": "0.2.111"}, "same": {"adapter": "hub", "version": "2.8.5"}}
+    plan = space.write({"e": {"dataset": "noise", "loader": ["old", "same"]}}, loaders=loaders, ceilings=True).plan()
+    envs = {Path(job["env"]).stem: Path(job["env"]).read_text() for job in plan["jobs"].values()}
+    assert envs.keys() == {"webdataset-0.2.111", "hub", "data", "report"}
+    assert envs["webdataset-0.2.111"] == (ROOT / "envs/webdataset.yaml").read_text().replace("1.0.2", "0.2.111")
+
+
+def test_a_module_beside_a_users_model_counts_as_its_code(space):
+    (space.folder / "model.py").write_text("from layers import build\n")
+    space.write({"e": {"dataset": "noise", "loader": "pytorch", "consumer": "model.py:build"}})
+    rows = []
+    for width in (8, 16):
+        (space.folder / "layers.py").write_text(f"def build(classes): return {width}\n")
+        identity.code_digest.cache_clear()
+        rows += space.plan()["rows"]
+    assert (rows[0]["audit"] == rows[1]["audit"], rows[0]["runs"] == rows[1]["runs"]) == (True, False)
+
+
+@pytest.mark.parametrize("study", sorted(path.stem for path in (ROOT / "config" / "studies").glob("*.yaml")))
+def test_every_shipped_study_can_be_planned(space, study):
+    loaders = {row["cell"]["loader"] for row in space.plan(study=study, device="cpu")["rows"]}
+    assert (loaders >= set(shipped_loaders())) == (study in ("accuracy", "calibrate", "contract", "landscape"))
 
 
 @pytest.mark.parametrize("study", ["quick", "paper"])
@@ -146,4 +183,4 @@ def test_shipped_study_has_every_library_in_every_mode(space, study):
         lambda row: row["storage"],
         lambda row: row["dataset"]["task"] == "detection",
     ):
-        assert sorted({row["cell"]["loader"] for row in rows if in_mode(row)}) == shipped_loaders()
+        assert sorted({row["cell"]["loader"] for row in rows if in_mode(row)}) == PAPER_LOADERS

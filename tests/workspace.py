@@ -18,7 +18,9 @@ from loaderbench.planning.plan import make_plan
 ROOT = Path(__file__).resolve().parents[1]
 FAULTY = str(ROOT / "tests" / "adapters" / "faulty.py")
 BROKEN = str(ROOT / "tests" / "adapters" / "broken.py")
-SHORT = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "device": "cpu"}
+SHORT = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "device": "cpu", "ceilings": False}
+REPORTING = {"aggregate_records": 1, "export_traces": 1, "plot_figures": 1, "write_report": 1}
+PAPER_LOADERS = ["dali", "deeplake", "ffcv", "hub", "pytorch", "squirrel", "torchdata", "webdataset"]
 NOISE = {"kind": "random", "samples": 96, "size": 32}
 SETTINGS = {"results_dir": "results", "data_dir": None, "stage_dir": None, "device": "auto", "cluster": None}
 
@@ -75,6 +77,27 @@ class Workspace:
         output = process.communicate(timeout=2400)[0]
         assert succeeds is None or (process.returncode == 0) == succeeds, output
         return output
+
+    def command(self, *arguments, status=0):
+        """`loaderbench` with these arguments. Returns all that it prints."""
+        ran = subprocess.run(
+            [*(self.wrapper or [ROOT / "run", "loaderbench"]), *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | self.variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=2400,
+            check=False,
+        )
+        assert ran.returncode == status, ran.stdout
+        return ran.stdout
+
+    def pythons(self):
+        """The Python of each env that the study uses."""
+        self.run("--conda-create-envs-only")
+        listed = re.findall(r"(\w+)\.yaml\t\t(\S+)", self.run("--list-conda-envs"))
+        return {name: (self.folder / prefix).resolve() / "bin" / "python" for name, prefix in listed}
 
     def planned(self, *arguments, **options):
         """Snakemake's own dry run, as (rule, its outputs, all that it says of the job)."""

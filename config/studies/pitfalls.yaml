@@ -1,7 +1,7 @@
 # Plausible mistakes with the real libraries, each beside the right way. The audit finds the mistakes invalid.
 # docs/pitfalls.md explains them. A few minutes on 2 cores.
 datasets:
-  noise: {kind: random, samples: 2000, size: 32}
+  noise: {kind: random, samples: 6432, size: 32}
 repeats: 2
 seconds: 1
 ceilings: false
@@ -9,9 +9,9 @@ loaders:
   resampled shards: {adapter: adapters/resampled_shards.py, env: ../../envs/webdataset.yaml}
   unseeded shuffle: {adapter: adapters/unseeded_shuffle.py, env: ../../envs/squirrel.yaml}
   default last batch: {adapter: adapters/default_last_batch.py, env: ../../envs/dali.yaml}
-  tiny buffer: {adapter: webdataset, options: {shard_size: 200, shuffle_buffer: 16}}
-  large buffer: {adapter: webdataset, options: {shard_size: 200, shuffle_buffer: 1000}}
-  sorted chunks: {adapter: litdata, options: {shard_size: 200, shuffle_store: false}}
+  tiny buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 16}}
+  large buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 1000}}
+  sorted chunks: {adapter: litdata, options: {shard_size: 322, shuffle_store: false}}
 experiments:
   WebDataset's shards: {dataset: noise, loader: [resampled shards, webdataset]}
   Squirrel's shuffle: {dataset: noise, loader: [unseeded shuffle, squirrel]}

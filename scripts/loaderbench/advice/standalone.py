@@ -12,7 +12,10 @@ from loaderbench.planning.entries import resolve_loader
 from loaderbench.planning.layout import PACKAGE
 
 
-def script(whole: Whole, size: int, loader: str, recipe: str, workers: int, batch_size: int) -> str:
+def script(
+    whole: Whole, size: int, loader: str, recipe: str, workers: int, batch_size: int, resize: bool = True
+) -> str:
+    """`resize` may be off if every image is known to have the size already."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PACKAGE / "advice" / "scripts"),
         undefined=jinja2.StrictUndefined,
@@ -37,6 +40,8 @@ def script(whole: Whole, size: int, loader: str, recipe: str, workers: int, batc
         encoding=whole.encoding,
         suffixes=tuple(sorted({name[name.rfind(".") :].lower() for name in whole.files} & IMAGE_SUFFIXES)),
         size=size,
+        resize=resize,
+        cutout=min(8, size // 4),
         workers=workers,
         batch_size=batch_size,
         source=_source,

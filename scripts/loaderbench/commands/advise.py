@@ -3,15 +3,15 @@
 import json
 import re
 import shlex
-import shutil
 import sys
+import tempfile
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from loaderbench.advice import sampling, standalone
 from loaderbench.commands import workflow
-from loaderbench.disk import locked, write_atomically
+from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
 from loaderbench.hardware import usable_cores
 from loaderbench.planning.entries import shipped_loaders
@@ -76,38 +76,34 @@ def _quantity(text: str, units: dict[str, float], example: str) -> float:
 
 def main(arguments: Namespace) -> int:
     began, source, options = time.time(), arguments.path.expanduser().resolve(), arguments.snakemake
-    loaders, work = _loaders(arguments.loaders), Path("resources", NAME).absolute()
-    for written in filter(None, (work, arguments.json)):
+    loaders, parent = _loaders(arguments.loaders), Path("resources").absolute()
+    for written in filter(None, (parent, arguments.json)):
         if written.resolve().is_relative_to(source):
             raise UserError(f"{written} would be written inside {source}, which is only read; run from another folder")
     if arguments.json and (arguments.json.is_dir() or not arguments.json.absolute().parent.is_dir()):
         raise UserError(f"--json {arguments.json}: not a file in a folder that exists")
     whole = sampling.survey(source, arguments.split)
-    work.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = locked(work.with_suffix(".lock"), wait=False)
-    except BlockingIOError:
-        raise UserError("another `advise` is running in this folder") from None
-    with lock:
-        try:
-            shutil.rmtree(work)
-            study = _study(arguments, loaders, whole, work)
-            plan = workflow.plan_of(path := write_yaml(work / f"{NAME}.yaml", study), options)
-            if workflow.given(options, "--dry-run", "--dryrun", "-n", "--conda-create-envs-only"):
-                return workflow.snakemake(path, options, "environments")
-            print(
-                "Making the envs that are missing, a minute or so each. The budget doesn't cover it.", file=sys.stderr
-            )
-            spent = time.time() - began
-            workflow.snakemake(path, options, "environments", "--conda-create-envs-only", "--quiet", "all")
-            started = time.time() - spent
-            study["race"] |= {"started": started, "deadline": started + arguments.budget - REPORTING_S}
-            print(f"The budget of {arguments.budget:.0f} s runs from now.", file=sys.stderr)
-            if workflow.snakemake(write_yaml(path, study), options, "--quiet", "all"):
-                return 1
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
+    parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f"{NAME}-", dir=parent, ignore_cleanup_errors=True) as work:
+        study = _study(arguments, loaders, whole, Path(work))
+        plan = workflow.plan_of(path := write_yaml(Path(work, f"{NAME}.yaml"), study), options)
+        if workflow.given(options, "--dry-run", "--dryrun", "-n", "--conda-create-envs-only"):
+            return workflow.snakemake(path, options, "environments")
+        print("Making any envs that are missing, a minute or so each. The budget doesn't cover that.", file=sys.stderr)
+        spent = time.time() - began
+        workflow.snakemake(path, options, "environments", "--conda-create-envs-only", "--quiet", "all")
+        started = time.time() - spent
+        study["race"] |= {"started": started, "deadline": started + arguments.budget - REPORTING_S}
+        print(f"The budget of {arguments.budget:.0f} s runs from now.", file=sys.stderr)
+        if workflow.snakemake(write_yaml(path, study), options, "--quiet", "all"):
+            return 1
     return _deliver(Path(plan["folder"]), whole, arguments, time.time() - started)
+
+
+def worker_counts() -> list[int]:
+    """The usual number, then its alternatives."""
+    usual = min(usable_cores(), MOST_USUAL_WORKERS)
+    return [usual, usual // 2, 2 * usual]
 
 
 def _loaders(typed: list[str] | None) -> list[str]:
@@ -119,8 +115,7 @@ def _loaders(typed: list[str] | None) -> list[str]:
 
 
 def _study(arguments: Namespace, loaders: list[str], whole: sampling.Whole, work: Path) -> Json:
-    usual = min(usable_cores(), MOST_USUAL_WORKERS)
-    workers = [usual, usual // 2, 2 * usual]
+    workers = worker_counts()
     consumer = f"step:{arguments.step_ms:f}ms" if arguments.step_ms is not None else arguments.model or "none"
     if own := OWN_MODEL.fullmatch(consumer):
         consumer = f"{Path(own['file']).expanduser().absolute()}:{own['function']}"
@@ -128,7 +123,7 @@ def _study(arguments: Namespace, loaders: list[str], whole: sampling.Whole, work
     if storage.startswith("s3://"):
         bucket, _, prefix = storage.removeprefix("s3://").partition("/")
         storage, storages = "bucket", {"bucket": {"bucket": bucket, "prefix": prefix}}
-    size = arguments.samples or sampling.usual_size(whole, usual * arguments.batch_size)
+    size = arguments.samples or sampling.usual_size(whole, workers[0] * arguments.batch_size)
     dataset = sampling.link_sample(whole, size, work / "sample") | {"size": arguments.size, "skip_unreadable": True}
     grid = {
         "dataset": whole.root.name or "images",
@@ -153,7 +148,7 @@ def _deliver(folder: Path, whole: sampling.Whole, arguments: Namespace, took_s: 
         settings: Json = {key: advice[key] for key in ("loader", "recipe", "workers", "batch_size")}
         write_atomically(script, standalone.script(whole, arguments.size, **settings))
         advice["script"] = str(script)
-        print(f"Script: {script}")
+        print(f"Script: {script}{'' if advice['storage'] == 'local' else ' (it reads from the local disk)'}")
     print(f"Report: {advice['report']}")
     for path in filter(None, (folder / "advice.json", arguments.json)):
         write_atomically(path, json.dumps(advice, indent=2) + "\n")

@@ -36,13 +36,13 @@ def stage_ceilings(plan: Json) -> list[Json]:
 def explain(cell: Json, ceilings: list[Json], bytes_per_sample: float) -> Json:
     """The slowest stage that this cell can't avoid, its share of that, and its bottleneck."""
     own = [row for row in ceilings if (row["dataset"], row["hardware"]) == (cell["dataset"], cell["hardware"])]
-    stages = {row["stage"]: row["samples_per_s"] for row in own}
+    # Each rank has a GPU of its own.
+    on_gpu = {row["stage"] for row in own if row["stage"] == "copy" or "nvJPEG" in row["decoder"]}
+    stages = {row["stage"]: row["samples_per_s"] * (cell["ranks"] if row["stage"] in on_gpu else 1) for row in own}
     if cell["cache"] != "cold":
         stages.pop("read cold", None)
-    if cell["device"] == "cuda":  # a loader may move these to the GPU, and each rank has a GPU of its own
-        stages = {
-            stage: rate * cell["ranks"] for stage, rate in stages.items() if stage not in ("transform", "collate")
-        }
+    if cell["device"] == "cuda":  # a loader may move these to the GPU
+        stages = {stage: rate for stage, rate in stages.items() if stage not in ("transform", "collate")}
     if stages and cell["bandwidth_mb_s"] > 0:
         stages["link"] = cell["bandwidth_mb_s"] * 1e6 / bytes_per_sample
     slowest = min(stages, key=stages.__getitem__, default="")

@@ -35,7 +35,7 @@ def run(job: Json) -> Json:
         observer = Observer(dataset, entries)
         feed = adapter.read(request)
         stride = math.ceil(2 * len(expected) / ranks.count / PIXEL_SAMPLES)
-        endless = 3 * len(expected) + request.batch_size  # an epoch this long is never going to end
+        endless = 3 * len(entries) + request.batch_size  # an epoch this long is never going to end
         for number in range(2):
             order, steps = _watch(feed.epoch(number), request, observer, stride, endless)
             observer.seen.orders.append(order)

@@ -1,0 +1,166 @@
+"""The race and its verdict, on simulated candidates and for real."""
+
+import json
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import standins
+from loaderbench.advice import sampling
+from loaderbench.advice.race import Candidate, next_round
+from loaderbench.advice.verdict import advise
+from loaderbench.advice.wording import advice_text
+from loaderbench.planning.plan import MOST_ROUNDS
+
+LOADERS = ["pytorch", *"abcdefghijkl"]
+RACE = {"workers": [4, 2, 8], "epochs": None, "started": 0, "deadline": 1e4}
+RACE["whole"] = {"samples": 100_000, "bytes": 5e9, "encoding": "jpeg"}
+RUN_S, PREPARATION_S = 8, 7
+
+
+def simulate(speed_of, budget=1e4, stall=1.0):
+    candidates = [Candidate(name, recipe, n) for name in LOADERS for recipe in ("default", "tuned") for n in (4, 2, 8)]
+    left = budget
+    for _ in range(MOST_ROUNDS - 1):
+        if not (chosen := next_round(candidates, RACE | {"deadline": budget}, left)):
+            return candidates, budget - left
+        left -= 2
+        for each in chosen:
+            left -= RUN_S + PREPARATION_S * (not each.runs)
+            each.runs, each.preparation_s, each.out = each.runs + 1, PREPARATION_S, not speed_of(each)
+            each.run_s.append(RUN_S)
+            if not each.out:
+                each.rates.append(speed_of(each))
+                each.stalls.append(stall)
+    pytest.fail("the race needs more rounds than a plan has")
+
+
+def speeds(seed):
+    generator = random.Random(seed)
+    base = {name: generator.uniform(500, 3000) for name in LOADERS}
+    scale = {2: 0.6, 4: 1, 8: generator.uniform(0.8, 1.3)}
+    return lambda each: base[each.loader] * scale[each.workers] * (1 if each.recipe == "tuned" else 0.4)
+
+
+@given(st.integers(0, 10_000))
+def test_the_race_finds_the_best_in_a_fifth_of_the_grids_time(seed):
+    candidates, took = simulate(speed_of := speeds(seed))
+    assert max(candidates, key=speed_of).runs == 3
+    assert took < len(candidates) * (PREPARATION_S + 3 * RUN_S) / 5
+
+
+@given(st.integers(0, 10_000), st.integers(30, 500))
+def test_the_race_keeps_to_its_budget(seed, budget):
+    assert simulate(speeds(seed), budget)[1] <= budget
+
+
+def test_nothing_else_is_raced_once_a_plain_dataloader_feeds_the_accelerator():
+    candidates, _ = simulate(lambda each: 1000, stall=0.02)
+    assert [(each.loader, each.recipe, each.runs) for each in candidates if each.runs] == [("pytorch", "default", 3)]
+
+
+def test_a_loader_that_takes_too_much_memory_gets_fewer_workers():
+    candidates, _ = simulate(lambda each: each.workers == 2 and (2000 if each.loader == "c" else 500))
+    assert [each.runs for each in candidates if (each.loader, each.recipe, each.workers) == ("c", "tuned", 2)] == [3]
+
+
+def cell(loader, recipe, rate, spread=0.01, repeats=3, **more):
+    rates = [rate * factor for factor in (1, 1 + spread, 1 / (1 + spread))[:repeats]]
+    return {
+        **{"loader": loader, "recipe": recipe, "workers": 4, "batch_size": 64, "status": "ok", "repeats": repeats},
+        **{"samples_per_s": rate, "rates": rates, "ci_low": 0.9 * rate, "ci_high": 1.1 * rate, "expected": 1000},
+        **{"format": "files" if loader == "pytorch" else loader, "conversion_s": 2, "store_bytes": 6e7},
+        **{"consumer": "step:20ms", "stall_fraction": 0.5, "real_model": False, "device": "cpu", "storage": "local"},
+        **{"bottleneck": "CPU", "share_of_ceiling": math.nan, "peak_memory_mb": 1, "hardware": "made up"},
+        **{"synthetic": "emulated accelerator", "warnings": "", "page_cache": "in memory", "memory_gb": 16},
+        **more,
+    }
+
+
+def test_the_advice_scales_to_the_whole_dataset():
+    cells = [cell("pytorch", "default", 500), cell("pytorch", "tuned", 1000), cell("ffcv", "tuned", 2000)]
+    advice = advise(cells, RACE, [])
+    assert (advice["loader"], advice["ties"], advice["warnings"]) == ("ffcv", [], [])
+    assert [advice[key] for key in ("epoch_s", "conversion_s", "disk_bytes")] == [50, 200, 6e9]
+    assert advice["gain"]["value"] == pytest.approx(4)
+    assert "pays off after 4 epochs, against pytorch on your files" in advice_text(advice)
+    assert [advise(cells, RACE | {"epochs": epochs}, [])["loader"] for epochs in (3, 5)] == ["pytorch", "ffcv"]
+    small_machine = advise([each | {"memory_gb": 4} for each in cells], RACE, [])
+    assert "the whole dataset won't, so an epoch takes longer unless the disk delivers 120 MB/s" in advice_text(
+        small_machine
+    )
+
+
+@pytest.mark.parametrize(
+    ("plain", "why"),
+    [
+        (cell("pytorch", "default", 950, spread=0.1), "tie"),
+        (cell("pytorch", "default", 900, stall_fraction=0.08), "fed"),
+        (cell("pytorch", "default", 950), ""),
+        (cell("pytorch", "default", 400, spread=0.9, repeats=2), ""),  # too noisy to tell apart, but no equal
+        (cell("pytorch", "default", 990, repeats=1), ""),
+    ],
+)
+def test_when_to_keep_plain_pytorch(plain, why):
+    advice = advise([plain, cell("ffcv", "tuned", 1000)], RACE, [])
+    assert (advice["why_keep"], advice_text(advice).startswith("Keep the plain")) == (why, bool(why))
+
+
+def test_a_coco_sample_has_only_its_own_boxes(tmp_path):
+    whole = sampling.survey(standins.coco_folder(tmp_path / "coco"), None)
+    entry = sampling.link_sample(whole, 5, tmp_path / "sample")
+    subset = json.loads((tmp_path / "sample/annotations/instances_val2017.json").read_text())
+    assert (entry["kind"], whole.facts()["samples"], len(list((tmp_path / "sample/val2017").iterdir()))) == (
+        "coco",
+        23,
+        5,
+    )
+    assert {each["image_id"] for each in subset["annotations"]} <= {image["id"] for image in subset["images"]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fotos"], "did you mean 'photos'?"),
+        (["photos/cats"], "has no class folders"),
+        (["."], "which is only read"),
+        (["photos", "--loaders", "dali,fcv"], "did you mean 'ffcv'?"),
+        (["photos", "--model", "resnet-50"], "did you mean 'resnet50'?"),
+        (["photos", "--budget", "10"], "is not like 90s, 10m or 1h"),
+        (["photos", "--max-memory", "8"], "is not like 8GB"),
+        (["photos", "--json", "no/such.json"], "not a file in a folder that exists"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(space, arguments, message):
+    standins.photo_folder(space.folder / "photos", count=6)
+    output = space.command("advise", *arguments, status=2)
+    assert message in output.splitlines()[-1]
+    assert not (space.folder / "results").exists()
+
+
+def test_a_folder_of_pngs_is_raced_as_pngs(space):
+    files = {f"{index % 2}/{index}.png": standins.encoded(standins.picture(index), "PNG") for index in range(200)}
+    standins.write_files(space.folder / "pngs", files)
+    before = sorted(space.folder.glob("pngs/**/*"))
+    options = ["--step-ms", 300, "--batch-size", 8, "--size", 32, "--samples", 100, "--loaders", "ffcv", "dali"]
+    output = space.command("advise", "pngs", *options, "--json", "advice.json", "--config", "device=cpu")
+    advice = json.loads((space.folder / "advice.json").read_text())
+    assert (advice["loader"], advice["recipe"], advice["why_keep"], advice["ties"]) == ("pytorch", "default", "fed", [])
+    assert advice["epoch_s"] == pytest.approx(200 / advice["samples_per_s"])
+    assert advice["samples_per_s"] < 1.01 * 8 / 0.3
+    assert "Out: ffcv: FFCV stores JPEGs or raw pixels, and can't decode PNG." in output
+    assert space.records("audits")[0]["result"]["dataset"]["headline"] == "100 images"  # and none converted
+    assert "Keep the plain PyTorch DataLoader" in (space.folder / advice["report"]).read_text()
+    assert "DataLoader(Files()" in (space.folder / advice["script"]).read_text()
+    assert sorted(space.folder.glob("pngs/**/*")) == before
+
+
+def test_a_race_goes_on_past_failures(space):
+    standins.coco_folder(space.folder / "coco")
+    output = space.command("advise", "coco", "--loaders", "spdl", "--max-memory", "120MB", "--size", 32, status=1)
+    assert "No loader finished a run." in output
+    assert "spdl, tuned recipe" in output.rpartition("No loader finished")[2]
+    assert "out of memory" in output
