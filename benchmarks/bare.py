@@ -90,7 +90,7 @@ def main() -> None:
             variables = dict.fromkeys(("HOME", "TMPDIR", "PYTHONPATH"), str(folder)) | job["variables"]
             variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
             python = Path(envs[loader], "bin", "python").absolute()
-            command = [python, __file__, "--take-turns", json.dumps(job), str(arguments.turns)]
+            command = [str(python), __file__, "--take-turns", json.dumps(job), str(arguments.turns)]
             ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
             if not (folder / "ratios.json").exists():
                 sys.exit(ran.stderr)

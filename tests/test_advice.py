@@ -76,6 +76,7 @@ def cell(loader, recipe, rate, spread=0.01, repeats=3, **more):
         **{"consumer": "step:20ms", "stall_fraction": 0.5, "real_model": False, "device": "cpu", "storage": "local"},
         **{"bottleneck": "CPU", "share_of_ceiling": math.nan, "peak_memory_mb": 1, "hardware": "made up"},
         **{"synthetic": "emulated accelerator", "warnings": "", "page_cache": "in memory", "memory_gb": 16},
+        "tally": {},
         **more,
     }
 
@@ -107,6 +108,14 @@ def test_the_advice_scales_to_the_whole_dataset():
 def test_when_to_keep_plain_pytorch(plain, why):
     advice = advise([plain, cell("ffcv", "tuned", 1000)], RACE, [])
     assert (advice["why_keep"], advice_text(advice).startswith("Keep the plain")) == (why, bool(why))
+
+
+def test_it_warns_of_images_that_it_could_not_measure_as_they_are():
+    tally = {"converted: WEBP": 600, "converted: extension only": 400, "left out: unreadable": 2}
+    assert advise([cell("pytorch", "default", 500, tally=tally)], RACE, [])["warnings"] == [
+        "2 image(s) of the sample can't be read; the script will stop at them",
+        "600 images (WEBP) were measured as plain RGB JPEGs",
+    ]
 
 
 def test_a_coco_sample_has_only_its_own_boxes(tmp_path):

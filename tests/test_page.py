@@ -33,9 +33,11 @@ def loaders(page):
 
 def test_the_page(page):
     conclusion = page.inner_text("#conclusion")
-    assert f"On {NAME}, no model (generated data, data in memory), torchdata with 2 workers is the fastest" in conclusion
+    assert (
+        f"On {NAME}, no model (generated data, data in memory), torchdata with 2 workers is the fastest" in conclusion
+    )
     assert "It ties with hub. That is 11.1× a plain DataLoader." in conclusion
-    assert "dali: it left no result" in page.inner_text("#failures")
+    assert f"dali: dataset {NAME}: it left no result" in page.inner_text("#failures")
     assert "FFCV memory-maps one local file" in page.inner_text("#support")
     assert "Made-up CPU" in page.inner_text("#setup")
     assert page.evaluate("document.images.length > 5 && [...document.images].every(image => image.naturalWidth)")

@@ -8,6 +8,7 @@ from loaderbench.report.metrics import FED
 from loaderbench.report.statistics import is_tie, ratio_interval
 
 NEAR = 0.9  # of the best. Few repeats can't show a difference, which doesn't make a much slower loader its equal.
+FEW = 0.05  # of the sample
 IDENTITY = ("loader", "recipe", "workers")
 
 
@@ -88,6 +89,13 @@ def _pays_off(pick: Json, unconverted: Json | None) -> int | None:
 def _warnings(pick: Json, race: Json) -> list[str]:
     # On a sample every rate includes epoch restarts, which the method's page explains.
     warnings = [warning for warning in pick["warnings"].split("; ") if warning and "epoch restarts" not in warning]
+    if unreadable := pick["tally"].get("left out: unreadable"):
+        warnings.append(f"{unreadable} image(s) of the sample can't be read; the script will stop at them")
+    changed = {what: count for what, count in pick["tally"].items() if "converted" in what and "extension" not in what}
+    if sum(changed.values()) > FEW * pick["expected"]:
+        kinds = ", ".join(what.removeprefix("converted: ") for what in changed)
+        encoding = race["whole"]["encoding"].upper()
+        warnings.append(f"{sum(changed.values()):,} images ({kinds}) were measured as plain RGB {encoding}s")
     size = max(race["whole"]["bytes"], pick["disk_bytes"])
     if pick["page_cache"] == "in memory" and size > 0.8 * pick["memory_gb"] * 2**30:
         needed = pick["samples_per_s"] * size / race["whole"]["samples"] / 1e6

@@ -49,6 +49,7 @@ class Collection:
             cell["notes"] = "; ".join(row["notes"] + audit["notes"])
             conversion = audit["conversion"]["result"]
             cell |= {"conversion_s": conversion["seconds"], "store_bytes": conversion["bytes"]}
+            cell["tally"] = audit["dataset"].get("tally", {})
         if audit["status"] != "ok":
             self.cells.append(cell | {key: audit.get(key, "") for key in ("status", "reason", "log")} | {"repeats": 0})
             return
