@@ -85,7 +85,7 @@ def main() -> None:
         for job in (plan["jobs"][row["audit"]] for row in plan["rows"]):
             loader, recipe = job["cell"]["loader"], job["cell"]["recipe"]
             (folder := Path(f"{loader}-{recipe}").absolute()).mkdir()
-            script = standalone.script(whole, SIZE, loader, recipe, WORKERS, BATCH_SIZE, resize=False)
+            script = standalone.script(whole, SIZE, loader, recipe, WORKERS, BATCH_SIZE, "cpu", resize=False)
             (folder / "load_data.py").write_text(script)
             variables = dict.fromkeys(("HOME", "TMPDIR", "PYTHONPATH"), str(folder)) | job["variables"]
             variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")

@@ -62,7 +62,7 @@ def ran(tmp_path_factory):
     def run(case):
         loader, recipe, dataset = case
         (folder := space.folder / "-".join(case)).mkdir()
-        script = standalone.script(sampling.survey(datasets[dataset], None), 32, loader, recipe, 2, 8)
+        script = standalone.script(sampling.survey(datasets[dataset], None), 32, loader, recipe, 2, 8, "cpu")
         (folder / "load_data.py").write_text(script + PROBE)
         variables = {"HOME": str(folder), "TMPDIR": str(space.folder), "PATH": "/usr/bin:/bin"}
         command = [pythons[loader], "load_data.py"]

@@ -13,7 +13,7 @@ from loaderbench.planning.layout import PACKAGE
 
 
 def script(
-    whole: Whole, size: int, loader: str, recipe: str, workers: int, batch_size: int, resize: bool = True
+    whole: Whole, size: int, loader: str, recipe: str, workers: int, batch_size: int, device: str, resize: bool = True
 ) -> str:
     """`resize` may be off if every image is known to have the size already."""
     environment = jinja2.Environment(
@@ -39,6 +39,7 @@ def script(
         detection=bool(whole.split),
         encoding=whole.encoding,
         suffixes=tuple(sorted({name[name.rfind(".") :].lower() for name in whole.files} & IMAGE_SUFFIXES)),
+        device=device,
         size=size,
         resize=resize,
         cutout=min(8, size // 4),

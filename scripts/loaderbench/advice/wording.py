@@ -76,5 +76,5 @@ def _left_out(advice: Json) -> list[str]:
         )
     lines = [f"Out: {'; '.join(names)}: {reason}." for reason, names in reasons.items()]
     if advice["not_raced"] and advice.get("why_keep") != "fed":
-        lines.append(f"The budget didn't allow for {', '.join(advice['not_raced'])}. A larger --budget would.")
+        lines.append(f"The budget didn't allow for {', '.join(advice['not_raced'])}.")
     return lines

@@ -145,7 +145,7 @@ def _deliver(folder: Path, whole: sampling.Whole, arguments: Namespace, took_s: 
     script = folder / "load_data.py"
     script.unlink(missing_ok=True)
     if advice["loader"]:
-        settings: Json = {key: advice[key] for key in ("loader", "recipe", "workers", "batch_size")}
+        settings: Json = {key: advice[key] for key in ("loader", "recipe", "workers", "batch_size", "device")}
         write_atomically(script, standalone.script(whole, arguments.size, **settings))
         advice["script"] = str(script)
         print(f"Script: {script}{'' if advice['storage'] == 'local' else ' (it reads from the local disk)'}")
