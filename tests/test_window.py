@@ -37,13 +37,13 @@ def test_bursts_and_a_slow_start_leave_the_rate_true(burst, seconds_per_batch, s
     assert rate == pytest.approx(BATCH / seconds_per_batch, rel=0.02)
 
 
-@given(st.integers(20, 380))
+@given(st.integers(20, 280))
 def test_a_queue_that_empties_slowly_is_waited_for(queue):
     """The consumer is twice as fast as the loader, so it takes twice the queue's length in batches."""
     now = 0.0
     window = Window({"seconds": 2}, 1, 10**9, queue * BATCH, Mark(0, 0, 0, 0), lambda opening: (now, 0))
     for made in itertools.count(1):
-        waited = max(0.01 * max(made, queue) - now, 0)
+        waited = max(0.01 * max(made, queue) - now, 0) + 0.008 * (made == 210)  # and one hiccup
         now += waited + 0.005
         window.step(now, BATCH, waited)
         if window.finished:

@@ -29,7 +29,7 @@ def _known_rates(cells: pd.DataFrame) -> Iterator[Check]:
             yield (
                 "error against the true rate, in the worst repeat",
                 cell.loader,
-                f"{error:+.2%}",
+                f"{abs(error):.2%}",
                 "2%",
                 abs(error) <= 0.02,
             )

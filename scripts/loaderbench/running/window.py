@@ -8,7 +8,7 @@ from loaderbench.records import Json
 
 BURSTS_PER_WINDOW = 8  # a window spans at least this many of its own longest gap between batches
 SHORTEST_WINDOW_S = 1.0
-WAITING = 0.2  # of the time between two steps
+WAITING = 0.1  # of the time, over the last few dozen steps, so that one hiccup doesn't count
 WARM_UP_STEPS = 2  # a model's first steps allocate memory and pick kernels
 
 
@@ -38,7 +38,7 @@ class Window:
         self.whole_epochs = 0  # in the window; 0 if it lies within the first epoch
         self._epochs_done = 0
         self._has_waited = False
-        self._longest_gap = self._usual_gap = self._first_step_at = self._needed_length = 0.0
+        self._longest_gap = self._usual_gap = self._usual_wait = self._first_step_at = self._needed_length = 0.0
         self._waiting_for_burst_since: float | None = None
         self._last_step_at = self.start.time
 
@@ -51,10 +51,11 @@ class Window:
             self._first_step_at = now
         else:
             self._usual_gap += (gap - self._usual_gap) / min(self.steps - 1, 32)
+            self._usual_wait += (waited - self._usual_wait) / min(self.steps - 1, 32)
         if self.bound.get("epochs", 1) > 1:
             return  # the first epoch is the warm-up, and end_epoch sets the marks
 
-        if not self._has_waited and self.steps > WARM_UP_STEPS and waited > WAITING * gap:
+        if not self._has_waited and self.steps > WARM_UP_STEPS and self._usual_wait > WAITING * self._usual_gap:
             self._has_waited = True
             if "seconds" in self.bound and not self._near_epoch_end:
                 # Until now the consumer lived on what was queued, so a window that is open began too early.
