@@ -145,6 +145,13 @@ def test_where_a_loader_stops_feeding_the_accelerator(needs_ms, fed_from):
     assert shortest_step_fed(line) == pytest.approx(fed_from)
 
 
+def test_a_wait_in_every_step_stops_feeding_it_sooner():
+    steps = pd.Series([10, 70, 200])
+    assert shortest_step_fed(pd.DataFrame({"step_ms": steps, "stall_fraction": 17 / (steps + 17)})) == pytest.approx(
+        153
+    )
+
+
 @pytest.mark.parametrize("other_cores", [0.05, 0.5])
 def test_a_busy_machine_is_warned_of(space, report, other_cores):
     def change(record):

@@ -1,4 +1,4 @@
-# Is the harness right? Writes calibration.csv. Twenty minutes on 2 cores; run nothing else meanwhile.
+# Is the harness right? Writes calibration.csv. A quarter of an hour on 2 cores; run nothing else meanwhile.
 datasets:
   tiny: {kind: random, samples: 10000, size: 8}
   noise: {kind: random, samples: 8192, size: 96}

@@ -77,8 +77,11 @@ def shortest_step_fed(line: pd.DataFrame) -> float:
     last = starved.iloc[-1]
     if last.step_ms == line.step_ms.max():
         return math.inf
-    # While the loader sets the pace, utilisation grows in proportion to the step.
-    return min(last.step_ms * FED / max(1 - last.stall_fraction, 1e-9), line.step_ms[line.step_ms > last.step_ms].min())
+    fed = line[line.step_ms > last.step_ms].sort_values("step_ms").iloc[0]
+    # The step must cover the loader's time per batch, and also dwarf the wait that no step is long enough to hide.
+    batch_ms = last.step_ms / max(1 - last.stall_fraction, 1e-9)
+    lasting_wait_ms = fed.step_ms * fed.stall_fraction / (1 - fed.stall_fraction)
+    return min(max(FED * batch_ms, lasting_wait_ms * FED / (1 - FED)), fed.step_ms)
 
 
 def utilisation(canvas: Canvas, cells: pd.DataFrame) -> None:
@@ -86,7 +89,7 @@ def utilisation(canvas: Canvas, cells: pd.DataFrame) -> None:
         lines = sorted((line for _, line in group.groupby("label")), key=shortest_step_fed)
         for line in (line.sort_values("step_ms") for line in lines):
             first, limit = line.iloc[0], shortest_step_fed(line)
-            said = "never fed" if limit == math.inf else f"fed from {limit:.0f} ms" if limit else "always fed"
+            said = "never fed" if limit == math.inf else f"fed from about {limit:.0f} ms" if limit else "always fed"
             look = canvas.line_look(first.loader, first.recipe)
             busy = 100 * (1 - line.stall_fraction)
             spread = [busy - 100 * (1 - line.stalls.map(max)), 100 * (1 - line.stalls.map(min)) - busy]
