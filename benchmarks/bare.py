@@ -91,7 +91,7 @@ def main() -> None:
             variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
             python = Path(envs[loader], "bin", "python").absolute()
             command = [str(python), __file__, "--take-turns", json.dumps(job), str(arguments.turns)]
-            ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
+            ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, timeout=600)
             if not (folder / "ratios.json").exists():
                 sys.exit(ran.stderr)
             share, low, high = mean_interval(json.loads((folder / "ratios.json").read_text()))
