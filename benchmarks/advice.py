@@ -86,7 +86,9 @@ def main() -> None:
         means = runs.groupby(CELL).samples_per_s.mean()
         best = means.idxmax()
         tie = "a tie" if is_tie(rates[pick], rates[best]) else "no tie"
-        print(f"Pick: {pick} has {means[pick] / means[best]:.0%} of the speed of the grid's best, {best}: {tie}")
+        print(
+            f"Pick: {pick} has {means[pick] / means[best]:.0%} of the speed of the grid's best, {', '.join(map(str, best))}: {tie}"
+        )
         print(f"Time: {advice_s:.0f} s, against {grid_s:.0f} s for all {len(means)} cells: {advice_s / grid_s:.0%}")
 
 
