@@ -86,9 +86,8 @@ def main() -> None:
         means = runs.groupby(CELL).samples_per_s.mean()
         best = means.idxmax()
         tie = "a tie" if is_tie(rates[pick], rates[best]) else "no tie"
-        print(
-            f"Pick: {pick} has {means[pick] / means[best]:.0%} of the speed of the grid's best, {', '.join(map(str, best))}: {tie}"
-        )
+        share, named = means[pick] / means[best], ", ".join(map(str, best))
+        print(f"Pick: {pick} has {share:.0%} of the speed of the grid's best, {named}: {tie}")
         print(f"Time: {advice_s:.0f} s, against {grid_s:.0f} s for all {len(means)} cells: {advice_s / grid_s:.0%}")
 
 
