@@ -60,7 +60,7 @@ def next_round(candidates: list[Candidate], race: Json, seconds_left: float) -> 
         # The finalists' repeats come first in the budget, and each wave leaves time to correct the estimate.
         final_s = min(2 * MOST_FINALISTS * run_s, 0.4 * (race["deadline"] - race["started"]))
         room = (seconds_left - final_s - ROUND_S) / entry_s
-        newcomers = _entrants(candidates, tried, usual) or _variants(candidates, close, usual)
+        newcomers = _entrants(candidates, usual) or _variants(candidates, close, usual)
         if newcomers and room >= 1:
             return newcomers[: math.ceil(room / 2)]
 
@@ -75,7 +75,7 @@ def next_round(candidates: list[Candidate], race: Json, seconds_left: float) -> 
     return chosen
 
 
-def _entrants(candidates: list[Candidate], tried: list[Candidate], usual: int) -> list[Candidate]:
+def _entrants(candidates: list[Candidate], usual: int) -> list[Candidate]:
     """Each loader once, tuned if it can be. One whose first try is out gets another: its default, or fewer workers."""
     entrants = []
     for loader in dict.fromkeys(each.loader for each in candidates):
@@ -92,18 +92,12 @@ def _variants(candidates: list[Candidate], close: list[Candidate], usual: int) -
     if not close or close[0].fed or any(each.runs > 1 and not each.is_plain for each in close):
         return []
     leaders = [each for each in close if each.workers == usual][:MOST_LEADERS]
-    # Fewer workers rarely win, and the default recipe hardly ever, so they are tried for the first alone.
-    wanted = {(each.loader, each.recipe, True) for each in leaders}
-    return [
-        each
-        for each in candidates
-        if not each.runs
-        and (
-            (each.loader, each.recipe, each.workers > usual) in wanted
-            or (
-                leaders
-                and each.loader == leaders[0].loader
-                and (each.recipe == leaders[0].recipe or each.workers == usual)
-            )
-        )
-    ]
+
+    def wanted(each: Candidate, leader: Candidate) -> bool:
+        if each.loader != leader.loader:
+            return False
+        if leader is leaders[0]:  # fewer workers rarely win, and the other recipe hardly ever
+            return each.recipe == leader.recipe or each.workers == usual
+        return each.recipe == leader.recipe and each.workers > usual
+
+    return [each for each in candidates if not each.runs and any(wanted(each, leader) for leader in leaders)]

@@ -91,9 +91,8 @@ def _cells(experiment: str, grid: Json, sources: dict[str, Source], study: Json)
     loaders = {name: resolve_loader(name, study) for name in grid["loader"]}
     tasks, target = {source.settings["task"] for source in sources.values()}, grid.get("target_accuracy")
     consumers = {(name, task): resolve_consumer(name, study, task) for name in grid["consumer"] for task in tasks}
-    if len({each["name"] for each in consumers.values() if "file" in each}) < len(
-        {(each["file"], each["function"]) for each in consumers.values() if "file" in each}
-    ):
+    own = [each for each in consumers.values() if "file" in each]
+    if len({each["name"] for each in own}) < len({(each["file"], each["function"]) for each in own}):
         raise UserError("two of its own models have the same file name and function; rename one")
     storages = {name: resolve_storage(name, study) for name in grid["storage"]}
 

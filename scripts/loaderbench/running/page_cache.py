@@ -17,13 +17,9 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
-def fits_in_memory(size: float) -> bool:
-    return size <= 0.8 * psutil.virtual_memory().available
-
-
 def warm(store: Path) -> bool:
     """Read the store once, so that no repeat finds it colder than another. Returns whether it fits."""
-    if not fits_in_memory(folder_bytes(store)):
+    if folder_bytes(store) > 0.8 * psutil.virtual_memory().available:
         return False
     block = bytearray(1 << 20)
     for path in _files(store):
