@@ -10,6 +10,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from loaderbench.advice import sampling, standalone
+from loaderbench.advice.race import REPEATS
 from loaderbench.commands import workflow
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
@@ -135,7 +136,7 @@ def _study(arguments: Namespace, loaders: list[str], whole: sampling.Whole, work
     race = {"started": time.time(), "deadline": 0, "workers": workers, "epochs": arguments.epochs}
     race |= {"command": shlex.join(["loaderbench", *sys.argv[1:]]), "whole": whole.facts()}
     study = {"datasets": {grid["dataset"]: dataset}, "storages": storages, "experiments": {"race": grid}}
-    study |= {"repeats": 3, "seconds": 2, "data_dir": str(work / "data"), "race": race}
+    study |= {"repeats": REPEATS, "seconds": 2, "data_dir": str(work / "data"), "race": race}
     return study | ({"memory_limit_mb": arguments.max_memory} if arguments.max_memory else {})
 
 

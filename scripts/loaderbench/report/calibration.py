@@ -25,13 +25,13 @@ def calibration_table(summary: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame
 def _known_rates(cells: pd.DataFrame) -> Iterator[Check]:
     for cell in cells.itertuples():
         if truth := cell.options.get("samples_per_s"):
-            error = max((rate / truth - 1 for rate in cell.rates), key=abs)
+            error = max(abs(rate / truth - 1) for rate in cell.rates)
             yield (
                 "error against the true rate, in the worst repeat",
                 cell.loader,
-                f"{abs(error):.2%}",
+                f"{error:.2%}",
                 "2%",
-                abs(error) <= 0.02,
+                error <= 0.02,
             )
         else:
             cost = 1e6 * cell.batch_size / cell.samples_per_s
