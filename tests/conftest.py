@@ -1,4 +1,5 @@
 import os
+import re
 from functools import partial
 
 import pytest
@@ -8,6 +9,30 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("workspace")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the slow tests: every loader, SLURM, the browser")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Slow tests run with --slow, and a loader's own also when -k names it."""
+    named = re.findall(r"(?<!not )\b\w+", config.option.keyword)
+    if not config.option.slow:
+        slow = [item for item in items if item.get_closest_marker("slow") and loader_of(item) not in named]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
+
+
+def loader_of(item):
+    return item.callspec.params.get("loader") if hasattr(item, "callspec") else None
+
+
+@pytest.fixture(scope="module")
+def chosen_loaders(request):
+    """Those that this module's selected tests are about, so that its fixtures work for no others."""
+    return sorted({loader_of(item) for item in request.session.items if item.module is request.module} - {None})
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -150,6 +150,7 @@ def test_a_mistake_is_named_before_any_work(space, arguments, message):
     assert not (space.folder / "results").exists()
 
 
+@pytest.mark.slow
 def test_a_folder_of_pngs_is_raced_as_pngs(space):
     files = {f"{index % 2}/{index}.png": standins.encoded(standins.picture(index), "PNG") for index in range(200)}
     standins.write_files(space.folder / "pngs", files)
@@ -167,6 +168,7 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
     assert sorted(space.folder.glob("pngs/**/*")) == before
 
 
+@pytest.mark.slow
 def test_a_race_goes_on_past_failures(space):
     standins.coco_folder(space.folder / "coco")
     output = space.command("advise", "coco", "--loaders", "spdl", "--max-memory", "120MB", "--size", 32, status=1)

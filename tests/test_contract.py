@@ -1,6 +1,7 @@
 """What every shipped loader must do, with its real library in its own env: the cells of the `contract` study."""
 
 import gzip
+import json
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from loaderbench.planning.study import read_yaml
 from loaderbench.records import read_record
 from workspace import ROOT, Workspace
 
+pytestmark = pytest.mark.slow
+
 LOADERS = shipped_loaders()
 CASES = read_yaml(ROOT / "config" / "studies" / "contract.yaml")["experiments"]
 UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",)}  # by a word of the case's name
@@ -18,9 +21,9 @@ FILTERED_COUNTS = {"noise": 22, "boxes": 19}
 
 
 @pytest.fixture(scope="module")
-def audited(tmp_path_factory):
+def audited(tmp_path_factory, chosen_loaders):
     space = Workspace(tmp_path_factory.mktemp("contract with spaces é"))
-    space.study.write_text("{extends: contract, device: cpu}")
+    space.study.write_text(json.dumps({"extends": "contract", "device": "cpu", "only": {"loader": chosen_loaders}}))
     space.output = space.run("audits", succeeds=None)
     plan = space.plan()
     space.jobs = {

@@ -12,6 +12,8 @@ import pytest
 
 from workspace import FAULTY, NOISE, REPORTING, require, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def faulty(space, fault, **options):
     return {"adapter": FAULTY, "options": {"fault": fault, "switch": str(space.folder / "switch"), **options}}

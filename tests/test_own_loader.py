@@ -2,12 +2,15 @@
 
 import shutil
 
+import pytest
+
 from loaderbench.report.outcomes import result_of
 from workspace import ROOT
 
 EXAMPLE = ROOT / "docs" / "examples" / "sqlite_loader.py"
 
 
+@pytest.mark.slow
 def test_the_docs_example_keeps_the_contract(space):
     assert len(EXAMPLE.read_text().splitlines()) < 60
     shutil.copy(EXAMPLE, space.folder)
@@ -32,6 +35,7 @@ def test_check_says_what_is_wrong(space):
     assert "mine.py, line 1" in space.command("check", "mine.py", status=2)
 
 
+@pytest.mark.slow
 def test_the_audit_tells_each_pitfall_from_the_right_way(space):
     space.study.write_text("{extends: pitfalls, device: cpu}")
     space.run("audits")

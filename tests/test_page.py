@@ -7,6 +7,8 @@ from playwright.sync_api import sync_playwright
 
 from workspace import NOISE, require
 
+pytestmark = pytest.mark.slow
+
 NAME = '<img src=x onerror="document.title=1">&amp;</script>'
 RATES = {"pytorch": 900, "torchdata": 10_000, "hub": 9990, "ffcv": 5000, "dali": None}
 

@@ -17,6 +17,8 @@ import pytest
 
 from workspace import ROOT, require, wait_for
 
+pytestmark = pytest.mark.slow
+
 CONFIGURATION = """\
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)

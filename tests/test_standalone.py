@@ -12,6 +12,8 @@ from loaderbench.advice import sampling, standalone
 from loaderbench.planning.entries import shipped_loaders
 from workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 COLOURS = ("blue", "lime", "red")  # so label n is brightest in channel 2 - n
 CASES = [(loader, *case) for loader in shipped_loaders() for case in (("tuned", "folder"), ("default", "coco"))]
 CASES += [("pytorch", "default", "folder"), ("pytorch", "tuned", "coco")]

@@ -67,6 +67,7 @@ def write(space, loaders):
     return space.write({"e": grid}, storages={"work": {"bucket": "ours", "prefix": "team/"}})
 
 
+@pytest.mark.slow
 def test_own_bucket_is_written_only_under_the_prefix(space, account):
     profile = f"[work]\naws_access_key_id = {account.user}\naws_secret_access_key = {account.password}\n"
     credentials = space.folder / "credentials"
@@ -86,6 +87,7 @@ def test_own_bucket_is_written_only_under_the_prefix(space, account):
 
 
 @pytest.mark.parametrize("wrong", ["password", "endpoint"])
+@pytest.mark.slow
 def test_wrong_settings_give_a_clear_error(space, account, wrong):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

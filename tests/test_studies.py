@@ -10,6 +10,8 @@ import standins
 from loaderbench.planning.entries import shipped_loaders
 from workspace import NOISE, Workspace
 
+pytestmark = pytest.mark.slow
+
 DESIGN_COLUMNS = """experiment dataset loader recipe consumer batch_size workers ranks filter storage cache status
 reason repeats samples_per_s ci_low ci_high paper_samples_per_s init_s first_batch_s total_s expected delivered missing
 duplicates pixel_error shuffle_score stall_fraction cpu_s_per_sample peak_memory_mb"""
