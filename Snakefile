@@ -14,6 +14,7 @@ include: "rules/common.smk"
 include: "rules/data.smk"
 include: "rules/storage.smk"
 include: "rules/runs.smk"
+include: "rules/race.smk"
 include: "rules/report.smk"
 
 
@@ -24,6 +25,12 @@ rule all:
         rules.export_traces.output,
         rules.plot_figures.output,
         rules.write_report.output,
+
+
+# Try the study's own transforms on its datasets, and stop there.
+rule transforms:
+    input:
+        pipeline.outputs_of("transform"),
 
 
 # Fetch and convert the datasets, and stop there.

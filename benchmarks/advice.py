@@ -35,7 +35,7 @@ def loaderbench(*arguments: object) -> float:
 
 
 def study(name: str, dataset: dict[str, Any], grid: dict[str, Any]) -> tuple[pd.DataFrame, float]:
-    experiments = {name: {"dataset": "photos", **grid}}
+    experiments = {name: {"dataset": "photos", "transform": "imagenet", **grid}}
     content = {"datasets": {"photos": dataset}, "seconds": 2, "experiments": experiments}
     seconds = loaderbench("run", write_yaml(Path(f"{name}.yaml"), content))
     return pd.read_csv(f"results/{name}/runs.csv"), seconds

@@ -10,6 +10,7 @@ datasets:
 
 repeats: 3 # fresh processes per cell; more of them narrow the intervals
 seconds: 5 # the shortest timed window
+# packages: [albumentations] # what your own transform or model imports
 
 # Your own adapter, or a shipped loader with another version or other options:
 # loaders:
@@ -22,6 +23,7 @@ experiments:
     dataset: mine
     loader: [pytorch, webdataset] # `loaderbench list` shows all
     recipe: [default, tuned]
+    transform: imagenet # or randaugment, paper, or your own: augment.py:train_transform
     workers: 2
     batch_size: 64
     consumer: none # or resnet50, model.py:build, or an emulated step:36ms or h100-resnet50

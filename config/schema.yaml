@@ -1,5 +1,6 @@
 # JSON Schema for studies, and for the settings given in config.yaml or with --config.
 # README.md in this folder explains each key. A lone grid value is made a list before it is checked.
+# The axes (model/cell.py) and the kinds of dataset (sources/) add their own keys to this.
 $schema: https://json-schema.org/draft/2020-12/schema
 $defs:
   count: {type: integer, minimum: 1}
@@ -46,7 +47,7 @@ $defs:
     additionalProperties: false
     properties:
       extends: {$ref: "#/$defs/text"}
-      only: {$ref: "#/$defs/grid", type: object, propertyNames: {enum: [experiment, dataset, loader, recipe, consumer, batch_size, workers, ranks, storage, cache]}}
+      only: {$ref: "#/$defs/grid", type: object}
       datasets: {type: object, additionalProperties: {$ref: "#/$defs/dataset"}}
       storages: {type: object, additionalProperties: {$ref: "#/$defs/storage"}}
       loaders: {type: object, additionalProperties: {$ref: "#/$defs/loader"}}
@@ -61,31 +62,17 @@ $defs:
       device: {$ref: "#/$defs/device"}
       data_dir: {$ref: "#/$defs/text"}
       ceilings: {type: boolean}
+      packages: {type: array, items: {$ref: "#/$defs/text"}}
       race: {type: object, required: [started, deadline, command, workers, epochs, whole]} # `advise` writes it
 
   grid:
     properties:
       experiment: {$ref: "#/$defs/names"}
-      dataset: {$ref: "#/$defs/names"}
-      loader: {$ref: "#/$defs/names"}
-      consumer: {$ref: "#/$defs/names"}
-      storage: {$ref: "#/$defs/names"}
-      recipe: {type: array, minItems: 1, items: {enum: [default, tuned]}}
-      cache: {type: array, minItems: 1, items: {enum: [warm, cold]}}
-      batch_size: {type: array, minItems: 1, items: {type: integer, minimum: 1, maximum: 65536}}
-      workers: {type: array, minItems: 1, items: {type: integer, minimum: 0, maximum: 1024}}
-      ranks: {type: array, minItems: 1, items: {type: integer, minimum: 1, maximum: 64}}
-      filter:
-        type: array
-        minItems: 1
-        items: {type: [array, string, integer, "null"], items: {type: [string, integer]}}
 
   experiment:
     $ref: "#/$defs/grid"
     type: object
     required: [dataset, loader]
-    propertyNames:
-      enum: [dataset, loader, recipe, consumer, batch_size, workers, ranks, filter, storage, cache, repeats, seconds, batches, epochs, target_accuracy]
     properties:
       repeats: {$ref: "#/$defs/count"}
       seconds: {$ref: "#/$defs/duration"}
@@ -97,7 +84,6 @@ $defs:
     type: object
     required: [kind]
     properties:
-      kind: {enum: [random, cifar10, imagenette, coco, folder]}
       samples: {$ref: "#/$defs/samples"}
       size: {$ref: "#/$defs/size"}
       seed: {$ref: "#/$defs/seed"}
@@ -110,19 +96,7 @@ $defs:
       annotations_checksum: {$ref: "#/$defs/checksum"}
       skip_unreadable: {type: boolean}
       holdout: {type: number, exclusiveMinimum: 0, maximum: 0.5}
-      varied: {type: boolean}
       encoding: {enum: [jpeg, png]}
-    allOf:
-      - if: {required: [kind], properties: {kind: {const: random}}}
-        then: {propertyNames: {enum: [kind, samples, size, seed, task, varied, encoding, holdout]}}
-      - if: {required: [kind], properties: {kind: {const: folder}}}
-        then: {required: [path], propertyNames: {enum: [kind, samples, size, seed, path, skip_unreadable, encoding, holdout]}}
-      - if: {required: [kind], properties: {kind: {enum: [cifar10, imagenette]}}}
-        then: {propertyNames: {enum: [kind, samples, size, seed, url, checksum, skip_unreadable, holdout]}}
-      - if: {required: [kind], properties: {kind: {const: coco}}}
-        then:
-          propertyNames:
-            enum: [kind, samples, size, seed, path, split, url, checksum, annotations_url, annotations_checksum, skip_unreadable, encoding]
 
   storage:
     type: object

@@ -34,6 +34,24 @@ rule build_dataset:
         "{params.launch} {wildcards.job}"
 
 
+rule check_transform:
+    input:
+        pipeline.inputs,
+    output:
+        pipeline.output("transform"),
+    log:
+        pipeline.log("transform"),
+    priority: pipeline.priority
+    conda:
+        pipeline.env
+    resources:
+        **pipeline.resources("transform"),
+    params:
+        launch=pipeline.launch,
+    shell:
+        "{params.launch} {wildcards.job}"
+
+
 rule convert_dataset:
     input:
         pipeline.inputs,

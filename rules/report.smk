@@ -1,6 +1,6 @@
 rule aggregate_records:
     input:
-        pipeline.records(checkpoints),
+        race.end(checkpoints) or pipeline.outputs_of("audit", "measure", "ceiling"),
     output:
         record=pipeline.output("aggregate"),
         summary=report(f"{pipeline.folder}/summary.csv", "../config/captions/summary.rst", category="Tables"),
@@ -13,7 +13,7 @@ rule aggregate_records:
         **pipeline.resources("aggregate"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan["aggregate"],
+        job=pipeline.plan.reports["aggregate"],
     shell:
         "{params.launch} {params.job}"
 
@@ -32,7 +32,7 @@ rule export_traces:
         **pipeline.resources("trace"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan["trace"],
+        job=pipeline.plan.reports["trace"],
     shell:
         "{params.launch} {params.job}"
 
@@ -56,7 +56,7 @@ rule plot_figures:
         **pipeline.resources("plot"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan["plot"],
+        job=pipeline.plan.reports["plot"],
         captions=CAPTIONS,
     shell:
         "{params.launch} {params.job}"
@@ -76,6 +76,6 @@ rule write_report:
         **pipeline.resources("page"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan["page"],
+        job=pipeline.plan.reports["page"],
     shell:
         "{params.launch} {params.job}"

@@ -53,19 +53,3 @@ rule measure_ceiling:
         launch=pipeline.launch,
     shell:
         "{params.launch} {wildcards.job}"
-
-
-checkpoint choose_round:
-    input:
-        pipeline.round_inputs(checkpoints),
-    output:
-        pipeline.output("race"),
-    log:
-        pipeline.log("race"),
-    localrule: True
-    conda:
-        "../envs/report.yaml"
-    params:
-        launch=pipeline.launch,
-    shell:
-        "{params.launch} {wildcards.job}"

@@ -10,7 +10,8 @@ import zipfile
 import numpy as np
 from PIL import Image
 
-from loaderbench.planning.catalogue import COCO_CLASSES, KINDS
+from loaderbench.planning.catalogue import COCO_CLASSES
+from loaderbench.sources import imagenette
 
 
 def picture(seed, width=48, height=40):
@@ -71,7 +72,7 @@ def cifar10_archive(path, per_batch=10):
 def imagenette_archive(path):
     """Three training images a class, the first of all in greyscale, and one for validation."""
     files = {"imagenette2-320/noisy_imagenette.csv": b"path,label\n"}
-    for label, name in enumerate(KINDS["imagenette"]["classes"]):
+    for label, name in enumerate(imagenette.ABOUT["defaults"]["classes"]):
         for index, split in enumerate(("train", "train", "train", "val")):
             image = picture(4 * label + index).convert("RGB" if label or index else "L")
             files[f"imagenette2-320/{split}/{name}/{name}_{index}.JPEG"] = encoded(image)
@@ -125,3 +126,34 @@ def paper_on_standins(folder, **only):
     }
     short = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "fasterrcnn_size": 64, "ceilings": False}
     return {"extends": "paper", "datasets": datasets, "only": only, **short}
+
+
+def odd_photo_folder(root):
+    """A photo folder with each kind of file that a loader could read otherwise than the race did."""
+    photo_folder(root, count=60)
+    image, exif = picture(100), Image.Exif()
+    exif[274] = 6
+    clear, whole = image.convert("RGBA"), encoded(picture(101, 200, 200))
+    clear.putalpha(picture(102).convert("L"))
+    odd = {
+        "cats/turned.jpg": encoded(image, exif=exif),
+        "cats/clear.png": encoded(clear, "PNG"),
+        "cats/cut.jpg": whole[:1500],
+        "dogs/moving.gif": encoded(image, "GIF"),
+        "dogs/cmyk.jpg": encoded(image.convert("CMYK")),
+        "dogs/stray bytes.jpg": whole.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1),
+        "bats/16 bits.tif": encoded(Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257), "TIFF"),
+        ".thumbnails/0.jpg": b"",
+    }
+    write_files(root, odd)
+    (root / "cats" / "more").symlink_to(write_files(root.with_name("elsewhere"), {"linked.jpg": whole}))
+    return root
+
+
+def odd_coco_folder(root):
+    """With a box whose numbers are text, and a box of no image."""
+    images, annotations = coco_files(count=43)
+    [(name, document)] = ((name, json.loads(text)) for name, text in annotations.items())
+    document["annotations"][0]["bbox"] = [str(value) for value in document["annotations"][0]["bbox"]]
+    document["annotations"].append({"image_id": 5, "category_id": 1, "bbox": [1, 1, 9, 9]})
+    return write_files(root, images | {name: json.dumps(document).encode()})

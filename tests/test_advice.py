@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -10,27 +11,32 @@ from hypothesis import strategies as st
 
 import standins
 from loaderbench.advice import sampling
+from loaderbench.advice.planning import MOST_ROUNDS
 from loaderbench.advice.race import Candidate, next_round
+from loaderbench.advice.types import Race, WholeFacts
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
-from loaderbench.planning.plan import MOST_ROUNDS
 
 LOADERS = ["pytorch", *"abcdefghijkl"]
-RACE = {"workers": [4, 2, 8], "epochs": None, "started": 0, "deadline": 1e4}
-RACE["whole"] = {"samples": 100_000, "bytes": 5e9, "encoding": "jpeg"}
+RACE = Race(0, 1e4, "", [4, 2, 8], None, WholeFacts("photos", 100_000, 5e9, "jpeg"))
 RUN_S, PREPARATION_S = 8, 7
 
 
-def simulate(speed_of, budget=1e4, stall=1.0):
-    candidates = [Candidate(name, recipe, n) for name in LOADERS for recipe in ("default", "tuned") for n in (4, 2, 8)]
+def simulate(speed_of, budget=1e4, stall=1.0, own=()):
+    candidates = [
+        Candidate(loader=name, recipe=recipe, workers=workers)
+        for name in LOADERS
+        for recipe in ("default", "tuned")
+        for workers in (4, 2, 8)
+    ]
     left = budget
     for _ in range(MOST_ROUNDS - 1):
-        if not (chosen := next_round(candidates, RACE | {"deadline": budget}, left)):
+        if not (chosen := next_round(candidates, replace(RACE, deadline=budget, own=list(own)), left)):
             return candidates, budget - left
         left -= 2
         for each in chosen:
             left -= RUN_S + PREPARATION_S * (not each.runs)
-            each.runs, each.preparation_s, each.out = each.runs + 1, PREPARATION_S, not speed_of(each)
+            each.preparation_s, each.out = PREPARATION_S, not speed_of(each)
             each.run_s.append(RUN_S)
             if not each.out:
                 each.rates.append(speed_of(each))
@@ -75,24 +81,34 @@ def cell(loader, recipe, rate, spread=0.01, repeats=3, **more):
         **{"format": "files" if loader == "pytorch" else loader, "conversion_s": 2, "store_bytes": 6e7},
         **{"consumer": "step:20ms", "stall_fraction": 0.5, "real_model": False, "device": "cpu", "storage": "local"},
         **{"bottleneck": "CPU", "share_of_ceiling": math.nan, "peak_memory_mb": 1, "hardware": "made up"},
-        **{"synthetic": "emulated accelerator", "warnings": "", "page_cache": "in memory", "memory_gb": 16},
-        "tally": {},
+        **{"synthetic": "emulated accelerator", "doubts": [], "page_cache": "in memory", "memory_gb": 16},
+        **{"converted": {}, "unreadable": 0, "transform_steps": "", "pixel_check": "", "not_checked": ""},
         **more,
     }
 
 
+def advice_on(cells, **race):
+    return advise(cells, replace(RACE, **race), "imagenet", [])
+
+
 def test_the_advice_scales_to_the_whole_dataset():
     cells = [cell("pytorch", "default", 500), cell("pytorch", "tuned", 1000), cell("ffcv", "tuned", 2000)]
-    advice = advise(cells, RACE, [])
-    assert (advice["loader"], advice["ties"], advice["warnings"]) == ("ffcv", [], [])
-    assert [advice[key] for key in ("epoch_s", "conversion_s", "disk_bytes")] == [50, 200, 6e9]
-    assert advice["gain"]["value"] == pytest.approx(4)
-    assert "pays off after 4 epochs, against pytorch on your files" in advice_text(advice)
-    assert [advise(cells, RACE | {"epochs": epochs}, [])["loader"] for epochs in (3, 5)] == ["pytorch", "ffcv"]
-    small_machine = advise([each | {"memory_gb": 4} for each in cells], RACE, [])
-    assert "the whole dataset won't, so an epoch takes longer unless the disk delivers 120 MB/s" in advice_text(
-        small_machine
-    )
+    pick, text = advice_on(cells).pick, advice_text(advice_on(cells))
+    assert (pick.loader, pick.ties, pick.warnings) == ("ffcv", [], [])
+    assert [pick.epoch_s, pick.conversion_s, pick.disk_bytes] == [50, 200, 6e9]
+    assert "4.0× the 500 of torchvision's tutorial" in text
+    assert "pays off after 4 epochs, against pytorch on your files" in text
+    assert [advice_on(cells, epochs=epochs).pick.loader for epochs in (3, 5)] == ["pytorch", "ffcv"]
+    small_machine = advice_text(advice_on([each | {"memory_gb": 4} for each in cells]))
+    assert "the whole dataset won't, so an epoch takes longer unless the disk delivers 120 MB/s" in small_machine
+
+
+def test_a_users_own_loader_is_repeated_and_compared_and_kept_if_it_ties():
+    candidates, _ = simulate(lambda each: 100 if each.loader == "l" else 1000, own=["l"])
+    assert max(each.runs for each in candidates if each.loader == "l") == 3
+    others = [cell("pytorch", "default", 500), cell("ffcv", "tuned", 2000)]
+    slow, close = (advice_on([*others, cell("mine", "default", rate)], own=["mine"]).pick for rate in (800, 1990))
+    assert (slow.loader, slow.yours[0].gain.value, close.loader) == ("ffcv", pytest.approx(2.5), "mine")
 
 
 @pytest.mark.parametrize(
@@ -106,15 +122,14 @@ def test_the_advice_scales_to_the_whole_dataset():
     ],
 )
 def test_when_to_keep_plain_pytorch(plain, why):
-    advice = advise([plain, cell("ffcv", "tuned", 1000)], RACE, [])
-    assert (advice["why_keep"], advice_text(advice).startswith("Keep the plain")) == (why, bool(why))
+    advice = advice_on([plain, cell("ffcv", "tuned", 1000)])
+    assert (advice.pick.why_keep, advice_text(advice).startswith("Keep the plain")) == (why, bool(why))
 
 
 def test_it_warns_of_images_that_it_could_not_measure_as_they_are():
-    tally = {"converted: WEBP": 600, "converted: extension only": 400, "left out: unreadable": 2}
-    assert advise([cell("pytorch", "default", 500, tally=tally)], RACE, [])["warnings"] == [
-        "2 image(s) of the sample can't be read; the script will stop at them",
-        "600 images (WEBP) were measured as plain RGB JPEGs",
+    assert advice_on([cell("pytorch", "default", 500, converted={"WEBP": 600}, unreadable=2)]).pick.warnings == [
+        "2 image(s) of the sample can't be read; the script names them and leaves them out",
+        "600 images (WEBP) were measured as plain RGB JPEGs, as the script will store them",
     ]
 
 
@@ -122,7 +137,7 @@ def test_a_coco_sample_has_only_its_own_boxes(tmp_path):
     whole = sampling.survey(standins.coco_folder(tmp_path / "coco"), None)
     entry = sampling.link_sample(whole, 5, tmp_path / "sample")
     subset = json.loads((tmp_path / "sample/annotations/instances_val2017.json").read_text())
-    assert (entry["kind"], whole.facts()["samples"], len(list((tmp_path / "sample/val2017").iterdir()))) == (
+    assert (entry["kind"], whole.facts().samples, len(list((tmp_path / "sample/val2017").iterdir()))) == (
         "coco",
         23,
         5,
@@ -138,6 +153,9 @@ def test_a_coco_sample_has_only_its_own_boxes(tmp_path):
         (["."], "which is only read"),
         (["photos", "--loaders", "dali,fcv"], "did you mean 'ffcv'?"),
         (["photos", "--model", "resnet-50"], "did you mean 'resnet50'?"),
+        (["photos", "--transform", "image-net"], "did you mean 'imagenet'?"),
+        (["photos", "--loaders", "mine.py"], "no such file"),
+        (["photos", "--with", "a b"], "is not a pip requirement"),
         (["photos", "--budget", "10"], "is not like 90s, 10m or 1h"),
         (["photos", "--max-memory", "8"], "is not like 8GB"),
         (["photos", "--json", "no/such.json"], "not a file in a folder that exists"),
@@ -164,7 +182,7 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
     assert "Out: ffcv: FFCV stores JPEGs or raw pixels, and can't decode PNG." in output
     assert space.records("audits")[0]["result"]["dataset"]["headline"] == "100 images"  # and none converted
     assert "Keep the plain PyTorch DataLoader" in (space.folder / advice["report"]).read_text()
-    assert "DataLoader(Files()" in (space.folder / advice["script"]).read_text()
+    assert "import pytorch as" in (space.folder / advice["script"]).read_text()
     assert sorted(space.folder.glob("pngs/**/*")) == before
 
 

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import standins
-from loaderbench.auditing import boxes, order
-from loaderbench.auditing.observer import Observations
-from loaderbench.auditing.verdict import judge
-from loaderbench.toolkit.transforms import move_boxes, random_crop_keeping
+from loaderbench.audits import boxes, order
+from loaderbench.audits.base import Case
+from loaderbench.audits.delivery import Delivery
+from loaderbench.model.records import AuditResult
+from loaderbench.portable.boxes import move_boxes, random_crop_keeping
 from workspace import BROKEN, NOISE, Workspace
 
 FLAWS = {
@@ -88,9 +89,12 @@ def test_batches_arriving_in_another_order_are_no_reshuffle():
 def test_ranks_may_pad_by_less_than_a_global_batch(padding, status):
     generator = random.Random(0)
     epochs = [generator.sample(range(100), 100) + list(range(padding)) for _ in range(2)]
-    ranks = [Observations(orders=[epoch[rank::2] for epoch in epochs], steps=[14, 14]) for rank in range(2)]
-    result = judge(set(range(100)), ranks, batch_size=4)
-    assert (result["status"], result["duplicates"]) == (status, padding)
+    ranks, result = [Delivery(Case(None, [], set(range(100)), 4, 0)) for _ in range(2)], AuditResult()
+    for rank, audit in enumerate(ranks):
+        for own in (epoch[rank::2] for epoch in epochs):
+            audit.epoch([own[start : start + 4] for start in range(0, len(own), 4)])
+    ranks[0].conclude(ranks, result)
+    assert ("invalid" if result.findings else "ok", result.duplicates) == (status, padding)
 
 
 @given(st.integers(0, 10_000), st.integers(1, 6), st.booleans())

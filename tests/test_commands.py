@@ -12,7 +12,6 @@ import pytest
 
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.layout import user_cache
-from madeup import HARDWARE
 from workspace import ROOT, Workspace
 
 CELL = {"e": {"dataset": "noise", "loader": "pytorch", "workers": 0}}
@@ -104,7 +103,7 @@ def test_compare(space, report, rate, hardware, repeats, status, said):
     shutil.move(space.results, space.folder / "before")
     shutil.rmtree(space.folder / "results")
     space.write(CELL, repeats=repeats)
-    report(lambda cell: rate, lambda job: HARDWARE | hardware)
+    report(lambda cell: rate, lambda job: hardware)
     output = space.command("compare", "before", space.results, "--fail-slower", "10%", status=status)
     assert " ".join(said.split()) in " ".join(output.split())
 

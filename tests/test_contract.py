@@ -4,8 +4,10 @@ import gzip
 import json
 from pathlib import Path
 
+import psutil
 import pytest
 
+from loaderbench.model.records import AuditResult, CopyResult
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.study import read_yaml
 from loaderbench.records import read_record
@@ -26,41 +28,38 @@ def audited(tmp_path_factory, chosen_loaders):
     space.study.write_text(json.dumps({"extends": "contract", "device": "cpu", "only": {"loader": chosen_loaders}}))
     space.output = space.run("audits", succeeds=None)
     plan = space.plan()
-    space.jobs = {
-        (row["cell"]["loader"], row["experiment"]): row["unsupported"] or plan["jobs"][row["audit"]]
-        for row in plan["rows"]
-    }
+    space.jobs = {(row.cell.loader, row.experiment): row.unsupported or plan.jobs[row.audit] for row in plan.rows}
     return space
 
 
 def audit_of(space, loader, case):
-    assert Path(space.jobs[loader, case]["output"]).exists(), space.output
-    return read_record(space.jobs[loader, case]["output"])
+    assert Path(space.jobs[loader, case].output).exists(), space.output
+    return read_record(space.jobs[loader, case].output, AuditResult)
 
 
 @pytest.mark.parametrize("loader", LOADERS)
 @pytest.mark.parametrize("case", CASES)
 def test_delivers_every_sample_rightly(audited, loader, case):
     if refused := [word for word in UNSUPPORTED.get(loader, ()) if word in case]:
-        assert refused[0] in audited.jobs[loader, case]
+        assert refused[0] in audited.jobs[loader, case].message
         return
-    grid, audit = CASES[case], audit_of(audited, loader, case)["result"]
-    assert (audit["status"], audit["reason"]) == ("ok", "")
-    assert audit["expected"] == (FILTERED_COUNTS if "filter" in grid else COUNTS)[grid["dataset"]]
-    assert audit["missing"] + audit["duplicates"] <= (2 * grid["batch_size"] - 1 if "ranks" in grid else 0)
-    assert audit["pixel_error"] < 3
-    assert (audit["filter_method"] in ("query", "index list", "stream predicate")) == ("filter" in grid)
+    grid, audit = CASES[case], audit_of(audited, loader, case).result
+    assert (audit.status, audit.reason) == ("ok", "")
+    assert audit.expected == (FILTERED_COUNTS if "filter" in grid else COUNTS)[grid["dataset"]]
+    assert audit.missing + audit.duplicates <= (2 * grid["batch_size"] - 1 if "ranks" in grid else 0)
+    assert audit.pixel_error < 3
+    assert (audit.filter_method in ("query", "index list", "stream predicate")) == ("filter" in grid)
 
 
 @pytest.mark.parametrize("loader", [loader for loader in LOADERS if loader not in UNSUPPORTED])
 def test_really_reads_from_s3(audited, loader):
     record = audit_of(audited, loader, "S3")
-    assert record["storage"]["bytes_fetched"] > record["result"]["dataset"]["dataset"]["total_bytes"]
+    assert record.storage.bytes_fetched > record.result.dataset.dataset.total_bytes
 
 
 @pytest.mark.parametrize("loader", LOADERS)
 def test_runs_the_pinned_library_on_the_common_torch(audited, loader):
-    versions = audit_of(audited, loader, "tuned")["packages"]
+    versions = audit_of(audited, loader, "tuned").packages
     env = (audited.checkout / "envs" / f"{loader}.yaml").read_text()
     own = versions.keys() - {"python", "torch", "torchvision", "numpy", "pillow"}
     assert own
@@ -71,16 +70,17 @@ def test_runs_the_pinned_library_on_the_common_torch(audited, loader):
 @pytest.mark.parametrize("loader", LOADERS)
 def test_store_keeps_the_encoded_bytes_and_is_only_read(audited, loader):
     job = audited.jobs[loader, "varied sizes"]
-    files = [path for path in Path(job["store"]).rglob("*") if path.is_file()]
+    files = [path for path in Path(job.store).rglob("*") if path.is_file()]
     content = b"".join(
         gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in files
     )
-    photos = list(Path(job["dataset"]["record"]).parent.rglob("*.jpg"))
+    photos = list(Path(job.dataset.record).parent.rglob("*.jpg"))
     split = len(content) // 2**16 if loader == "grain" else 0  # ArrayRecord puts a header into every 64 KiB
     assert sum(photo.read_bytes() in content for photo in photos) >= COUNTS["photos"] - split
-    assert read_record(job["conversion"])["result"]["bytes"] == sum(path.stat().st_size for path in files)
+    assert read_record(job.conversion, CopyResult).result.bytes == sum(path.stat().st_size for path in files)
 
 
 def test_leaves_no_process_and_no_shared_memory(audited):
     assert audited.processes() == []
-    assert list(Path("/dev/shm").glob("9*_locals")) == []
+    owners = [int(path.name[1:8]) for path in Path("/dev/shm").glob("9*_locals")]  # other tests' jobs may be running
+    assert all(map(psutil.pid_exists, owners))

@@ -11,22 +11,24 @@ import pytest
 from PIL import Image
 
 import standins
-from loaderbench.datasets.cifar10 import ArrayUnpickler
 from loaderbench.errors import UserError
 from loaderbench.manifest import Dataset
+from loaderbench.model.records import DatasetResult, Record
 from loaderbench.records import read_record, write_record
+from loaderbench.sources.cifar10 import ArrayUnpickler
 from loaderbench.stages import dataset as dataset_stage
 from loaderbench.stages import download as download_stage
+from madeup import MACHINE
 from standins import encoded, picture, write_files
 
 
 def build(space, **entry):
     plan = space.write({"e": {"dataset": "d", "loader": "pytorch"}}, datasets={"d": entry}).plan()
     stages = {"download": download_stage, "dataset": dataset_stage}
-    for job in plan["jobs"].values():
-        if job["stage"] == "convert":
-            return Dataset.open(job), read_record(job["dataset"]["record"])["result"]["tally"]
-        write_record(space.folder / job["output"], {"result": stages[job["stage"]].run(job)})
+    for job in plan.jobs.values():
+        if job.stage == "convert":
+            return Dataset.open(job.dataset), read_record(job.dataset.record, DatasetResult).result.tally
+        write_record(space.folder / job.output, Record(provenance=MACHINE, result=stages[job.stage].run(job)))
 
 
 def pixels(dataset):
@@ -116,6 +118,14 @@ def test_odd_images_become_the_same_picture(space):
         "passed over: outside the class folders": 1,
     }
     assert before == {path: path.stat().st_ctime_ns for path in root.rglob("*")}
+
+
+@pytest.mark.parametrize("flaw", ["stray bytes", "no end"])
+def test_a_jpeg_that_only_pillow_forgives_is_encoded_again(space, flaw):
+    whole = encoded(picture(0))
+    odd = whole.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1) if flaw == "stray bytes" else whole[:-2] + bytes(64)
+    write_files(space.folder / "photos", {"a/odd.jpg": odd, "a/plain.jpg": whole})
+    assert build(space, kind="folder", path="photos")[1] == {"converted: irregular JPEG": 1}
 
 
 def test_unreadable_images_are_all_named_or_left_out(space):

@@ -17,7 +17,8 @@ settings = json.loads(sys.argv[1])
 torch.manual_seed(0)
 torch.set_num_threads(1)  # as importing FFCV does
 consumer = importlib.import_module("loaderbench.consumers." + settings["module"])
-step = consumer.build(settings, types.SimpleNamespace(classes="abc", size=64), torch.device("cpu"), 1)
+dataset = types.SimpleNamespace(classes="abc", size=64)
+step = consumer.build(types.SimpleNamespace(file=None, **settings), dataset, torch.device("cpu"), 1)
 ids, images = torch.arange(2), torch.randn(2, 3, 64, 64)
 if settings["module"] == "detector":  # the second image has no box
     labels, boxes = [torch.tensor([2]), torch.zeros(0).long()], [torch.tensor([[8.0, 8, 40, 50]]), torch.zeros(0, 4)]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from loaderbench.report.outcomes import result_of
+from loaderbench.report.outcomes import audit_of
 from workspace import ROOT
 
 EXAMPLE = ROOT / "docs" / "examples" / "sqlite_loader.py"
@@ -40,7 +40,7 @@ def test_the_audit_tells_each_pitfall_from_the_right_way(space):
     space.study.write_text("{extends: pitfalls, device: cpu}")
     space.run("audits")
     plan = space.plan()
-    reasons = {row["cell"]["loader"]: result_of(plan, row["audit"])["reason"] for row in plan["rows"]}
+    reasons = {row.cell.loader: audit_of(plan, row.audit).reason for row in plan.rows}
     wrong = {
         "resampled shards": "samples missing",
         "unseeded shuffle": "samples missing",

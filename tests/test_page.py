@@ -18,7 +18,7 @@ def page(space, report):
     require(chromium := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     grid = {"dataset": NAME, "loader": list(RATES), "storage": ["local", "s3"]}
     space.write({"e": grid}, datasets={NAME: NOISE}, repeats=3, ceilings=True)
-    report(lambda cell: RATES[cell["loader"]], figures=True)
+    report(lambda cell: RATES[cell.loader], figures=True)
     alone = shutil.move(space.results / "report.html", space.folder / "alone.html")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
@@ -38,7 +38,7 @@ def test_the_page(page):
     assert (
         f"On {NAME}, no model (generated data, data in memory), torchdata with 2 workers is the fastest" in conclusion
     )
-    assert "It ties with hub. That is 11.1× a plain DataLoader." in conclusion
+    assert "It ties with hub. That is 11.1× the paper's float64 DataLoader." in conclusion
     assert f"dali: dataset {NAME}: it left no result" in page.inner_text("#failures")
     assert "FFCV memory-maps one local file" in page.inner_text("#support")
     assert "Made-up CPU" in page.inner_text("#setup")

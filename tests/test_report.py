@@ -8,20 +8,20 @@ import pandas as pd
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.figures.ceilings import shortest_step_fed
+from loaderbench.model.records import RunResult
 from loaderbench.records import read_record
 from loaderbench.report.ceilings import bottleneck
+from loaderbench.report.figures.ceilings import shortest_step_fed
 from loaderbench.report.metrics import run_metrics
 from loaderbench.report.statistics import is_tie, mean_interval, paper_estimate, ratio_interval
 from loaderbench.stages import trace
-from madeup import HARDWARE
 from workspace import NOISE
 
 
 def test_summary_has_the_right_numbers_places_and_ties(space, report):
     rates = {"pytorch": 1000, "torchdata": 1005, "hub": 500}
     space.write({"e": {"dataset": "noise", "loader": list(rates)}}, repeats=3)
-    summary = report(lambda cell: rates[cell["loader"]]).set_index("loader")
+    summary = report(lambda cell: rates[cell.loader]).set_index("loader")
     row = summary.loc["pytorch"]
     half_width = 4.3027 * -math.log(0.99) / math.sqrt(3)
     assert [row.samples_per_s, row.ci_low] == pytest.approx([1000, 1000 * math.exp(-half_width)], rel=1e-4)
@@ -35,7 +35,7 @@ def test_summary_has_the_right_numbers_places_and_ties(space, report):
 
 def test_unlike_hardware_is_never_pooled(space, report):
     space.write({"e": {"dataset": "noise", "loader": "pytorch"}}, repeats=3)
-    summary = report(lambda cell: 1000, lambda job: HARDWARE | {"gpu": "Another" * (job["repeat"] == 3)})
+    summary = report(lambda cell: 1000, lambda job: {"gpu": "Another" * (job.repeat == 3)})
     assert list(summary.repeats) == [2, 1]
     assert summary.warnings.str.contains("unlike hardware").all()
 
@@ -55,7 +55,7 @@ def test_a_study_where_nothing_ran_still_gets_its_tables(space, report):
 
 
 def test_quick_draws_every_kind_of_figure(space, report):
-    report(lambda cell: 100 * len(cell["loader"]) + cell["workers"], figures=True, study="quick", device="cpu")
+    report(lambda cell: 100 * len(cell.loader) + cell.workers, figures=True, study="quick", device="cpu")
     kinds = "speed speed_by_workers speed_by_batch_size ranks_gain filter_effect timeline model early_speed"
     kinds += " storage_time storage_effect support estimator conversion ceilings cost memory"
     expected = {f"{kind}.{suffix}" for kind in kinds.split() for suffix in ("png", "pdf")}
@@ -65,7 +65,7 @@ def test_quick_draws_every_kind_of_figure(space, report):
 @pytest.mark.parametrize(("ffcv", "remote", "verdict"), [(1.1, 0.9, "holds"), (0.3, 0.2, "doesn't hold")])
 def test_claims_follow_the_results(space, report, ffcv, remote, verdict):
     def rate_of(cell):
-        return 500 * (ffcv if cell["loader"] == "ffcv" else 1) * (remote if cell["storage"] == "wan" else 1)
+        return 500 * (ffcv if cell.loader == "ffcv" else 1) * (remote if cell.storage == "wan" else 1)
 
     grid = {"dataset": "noise", "loader": ["pytorch", "ffcv", "deeplake"], "ranks": [1, 2], "epochs": 2}
     space.write({"e": grid | {"storage": ["local", "wan"]}}, repeats=3, device="auto")
@@ -98,18 +98,16 @@ def test_the_papers_estimator_explodes_on_bursts():
 def test_a_record_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "record.json").write_text('{"format_version": 2}')
     with pytest.raises(UserError, match="format version 2"):
-        read_record(tmp_path / "record.json")
+        read_record(tmp_path / "record.json", RunResult)
 
 
 def test_a_record_of_the_first_release_still_opens():
-    record = read_record(Path(__file__).with_name("released") / "run-format-1.json")
-    metrics, window = run_metrics(record), record["result"]["window"]
-    assert metrics["samples_per_s"] == window["samples"] / window["seconds"]
-    assert metrics["peak_memory_mb"] == max(size for _, size in record["memory_mb"])
+    record = read_record(Path(__file__).with_name("released") / "run-format-1.json", RunResult)
+    metrics, window = run_metrics(record), record.result.window
+    assert metrics["samples_per_s"] == window.samples / window.seconds
+    assert metrics["peak_memory_mb"] == max(size for _, size in record.memory_mb)
     assert math.isnan(metrics["disk_read_mb"])
-    assert sum(event["name"] == "consume" for event in trace.events(record)) == len(
-        record["result"]["ranks"][0]["samples"]
-    )
+    assert sum(event["name"] == "consume" for event in trace.events(record)) == len(record.result.ranks[0].samples)
 
 
 def test_a_cell_is_a_share_of_the_slowest_stage_that_it_needs(space, report):
@@ -154,8 +152,8 @@ def test_a_wait_in_every_step_stops_feeding_it_sooner():
 
 @pytest.mark.parametrize("other_cores", [0.05, 0.5])
 def test_a_busy_machine_is_warned_of(space, report, other_cores):
-    def change(record):
-        record["result"]["window"]["other_cpu_s"] = other_cores * record["result"]["window"]["seconds"]
+    def change(result):
+        result.window.other_cpu_s = other_cores * result.window.seconds
 
     space.write({"e": {"dataset": "noise", "loader": "pytorch"}})
     [row] = report(lambda cell: 500, change=change).itertuples()
@@ -164,9 +162,9 @@ def test_a_busy_machine_is_warned_of(space, report, other_cores):
 
 
 def test_gpu_costs_come_from_the_window(space, report):
-    def change(record):  # 300 W throughout, and idle until the window opens
-        opens = record["result"]["window"]["start_s"]
-        record["result"]["ranks"][0]["gpu"] = [[at / 4, 0.8 * (at / 4 >= opens), 100 + at, 75 * at] for at in range(40)]
+    def change(result):  # 300 W throughout, and idle until the window opens
+        opens = result.window.start_s
+        result.ranks[0].gpu = [[at / 4, 0.8 * (at / 4 >= opens), 100 + at, 75 * at] for at in range(40)]
 
     space.write({"e": {"dataset": "noise", "loader": "pytorch"}})
     [row] = report(lambda cell: 500 / 0.99, change=change).itertuples()
@@ -176,7 +174,7 @@ def test_gpu_costs_come_from_the_window(space, report):
 @pytest.mark.parametrize(("error", "met"), [(1.005, True), (1.02, False)])
 def test_calibration_can_fail(space, report, error, met):
     def rate_of(cell):
-        return 1000 * error * (1.5 if cell["loader"] == "pytorch again" and not met else 1)
+        return 1000 * error * (1.5 if cell.loader == "pytorch again" and not met else 1)
 
     report(rate_of, study="calibrate", device="cpu")
     checks = space.table("calibration").groupby("check").met.all()

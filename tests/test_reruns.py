@@ -95,14 +95,14 @@ def test_one_loaders_module_or_env(done, name):
     assert all("/webdataset-" in output for output in done.outputs)
 
 
-@pytest.mark.parametrize("name", ["running/window.py", "running/timing.py", "running/supervisor.py"])
+@pytest.mark.parametrize("name", ["measuring/window.py", "measuring/timing.py", "measuring/supervisor.py"])
 def test_the_timing_code(done, name):
     edit(done, f"scripts/loaderbench/{name}")
     assert reruns(done) == {"measure_run": 14}
 
 
 def test_plotting_code(done):
-    edit(done, "scripts/loaderbench/figures/canvas.py")
+    edit(done, "scripts/loaderbench/report/figures/canvas.py")
     assert [rule for rule, *_ in done.planned()] == ["plot_figures", "write_report"]
 
 

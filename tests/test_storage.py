@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from loaderbench.model.jobs import ServerJob
 from loaderbench.storage import minio
 from loaderbench.storage.client import connect
 from loaderbench.storage.relay import relay_to
@@ -53,9 +54,9 @@ def account(tmp_path_factory):
     """A server that stands for the user's own, with one object of theirs in its bucket."""
     space = Workspace(tmp_path_factory.mktemp("account"))
     space.write({"e": {"dataset": "noise", "loader": "pytorch", "storage": "s3"}})
-    [job] = [job for job in space.plan()["jobs"].values() if job["stage"] == "server"]
-    space.run(job["output"])
-    with minio.serve(job["output"].replace("record.json", "minio"), space.folder / "disk", space.folder) as server:
+    [job] = space.plan().jobs_of(ServerJob)
+    space.run(job.output)
+    with minio.serve(job.output.replace("record.json", "minio"), space.folder / "disk", space.folder) as server:
         client = connect(server.variables())
         client.create_bucket(Bucket="ours")
         client.put_object(Bucket="ours", Key="team/precious", Body=b"keep")

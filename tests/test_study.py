@@ -7,12 +7,15 @@ import pytest
 
 import standins
 from loaderbench.errors import UserError
+from loaderbench.model.findings import Code, Finding
+from loaderbench.model.jobs import ConvertJob
 from loaderbench.planning import identity
 from loaderbench.planning import plan as planning
 from loaderbench.planning.entries import shipped_loaders
 from workspace import PAPER_LOADERS, ROOT
 
 MODEL = ROOT / "docs" / "examples" / "small_model.py"
+AUGMENT = ROOT / "docs" / "examples" / "augment.py"
 STUDY = """\
 datasets:
   noise: {kind: random, samples: 64, size: 32}
@@ -55,6 +58,17 @@ experiments:
         ("workers: [0, 2]", "consumer: gone.py:build", "no such file"),
         ("workers: [0, 2]", f"consumer: {MODEL}", "add the function"),
         ("workers: [0, 2]", f"consumer: {MODEL}:biuld", "did you mean 'build'?"),
+        ("workers: [0, 2]", "transform: imagnet", "did you mean 'imagenet'?"),
+        ("workers: [0, 2]", "transform: gone.py:train", "no such file"),
+        ("workers: [0, 2]", f"transform: {AUGMENT}", "add the name"),
+        ("workers: [0, 2]", f"transform: {AUGMENT}:train_transfrom", "did you mean 'train_transform'?"),
+        (
+            "path: photos}",
+            "path: photos}\n  boxes: {kind: random, task: detection}\nextends: base.yaml",
+            "'imagenet' is for classification",
+        ),
+        ("repeats: 2", "packages: [pip install timm]", "is not a pip requirement"),
+        ("repeats: 2", "packages: ['mine @ https://me:pw@127.0.0.1/a.whl']", "put that in ~/.netrc"),
         ("workers: [0, 2]", "target_accuracy: 0.5", "`target_accuracy` needs `epochs`"),
         ("workers: [0, 2]", "target_accuracy: 70", "greater than the maximum of 1"),
         ("workers: [0, 2]", "target_accuracy: .5\n    epochs: 2\n    consumer: vgg11", "a `holdout` on the dataset"),
@@ -73,6 +87,7 @@ experiments:
 def test_mistake_is_named_in_one_line(space, old, new, message):
     standins.photo_folder(space.folder / "photos", count=6)
     space.study.write_text(STUDY.replace(old, new))
+    (space.folder / "base.yaml").write_text("experiments: {e: {dataset: boxes, loader: pytorch, transform: imagenet}}")
     with pytest.raises(UserError) as error:
         space.plan()
     assert message in str(error.value)
@@ -93,7 +108,7 @@ def test_however_it_is_saved_the_plan_is_the_same(space, saved):
     clean = space.plan()
     space.study.write_bytes(saved)
     assert space.plan() == clean
-    assert len(clean["rows"]) == 4
+    assert len(clean.rows) == 4
 
 
 def test_class_names_match_as_people_type_them(space):
@@ -101,7 +116,7 @@ def test_class_names_match_as_people_type_them(space):
     standins.photo_folder(space.folder / "photos", classes=(decomposed, "no", "007", "7"), count=4)
     study = STUDY.replace("dataset: noise", "dataset: pets\n    filter: [[café, no, '007']]")
     space.study.write_text(study)
-    assert space.plan()["rows"][0]["cell"]["filter"] == ["007", decomposed, "no"]
+    assert space.plan().rows[0].cell.filter == ("007", decomposed, "no")
     space.study.write_text(study.replace("'007'", "007"))
     with pytest.raises(UserError, match="put it in quotes"):
         space.plan()
@@ -142,8 +157,11 @@ def test_the_command_says_it_without_a_traceback(space, setting, message):
 def test_more_ranks_than_gpus_is_unsupported(space, monkeypatch):
     monkeypatch.setattr(planning, "visible_gpus", lambda: ["a pretended GPU"])
     plan = space.write({"e": {"dataset": "noise", "loader": "pytorch", "ranks": [1, 2]}}, device="auto").plan()
-    assert [row["unsupported"] for row in plan["rows"]] == ["", "2 ranks need 2 GPUs, and this machine has 1"]
-    env = (space.folder / plan["jobs"][plan["rows"][0]["audit"]]["env"]).read_text()
+    assert [row.unsupported for row in plan.rows] == [
+        None,
+        Finding(Code.TOO_FEW_GPUS, "2 ranks need 2 GPUs, and this machine has 1"),
+    ]
+    env = (space.folder / plan.jobs[plan.rows[0].audit].env).read_text()
     assert "pytorch=2.10.0=cuda*" in env
     assert "cpu" not in env
     assert "  - nvidia-ml-py\n" in env
@@ -152,7 +170,7 @@ def test_more_ranks_than_gpus_is_unsupported(space, monkeypatch):
 def test_another_version_is_another_env_and_only_used_envs_are_planned(space):
     loaders = {"old": {"adapter": "webdataset", "version": "0.2.111"}, "same": {"adapter": "hub", "version": "2.8.5"}}
     plan = space.write({"e": {"dataset": "noise", "loader": ["old", "same"]}}, loaders=loaders, ceilings=True).plan()
-    envs = {Path(job["env"]).stem: Path(job["env"]).read_text() for job in plan["jobs"].values()}
+    envs = {Path(job.env).stem: Path(job.env).read_text() for job in plan.jobs.values()}
     assert envs.keys() == {"webdataset-0.2.111", "hub", "data", "report"}
     assert envs["webdataset-0.2.111"] == (ROOT / "envs/webdataset.yaml").read_text().replace("1.0.2", "0.2.111")
 
@@ -164,23 +182,44 @@ def test_a_module_beside_a_users_model_counts_as_its_code(space):
     for width in (8, 16):
         (space.folder / "layers.py").write_text(f"def build(classes): return {width}\n")
         identity.code_digest.cache_clear()
-        rows += space.plan()["rows"]
-    assert (rows[0]["audit"] == rows[1]["audit"], rows[0]["runs"] == rows[1]["runs"]) == (True, False)
+        rows += space.plan().rows
+    assert (rows[0].audit == rows[1].audit, rows[0].runs == rows[1].runs) == (True, False)
+
+
+def test_a_transform_reruns_its_own_cells_and_no_conversion(space):
+    (space.folder / "mine.py").write_text("from steps import train\n")
+    space.write({"e": {"dataset": "noise", "loader": "webdataset", "transform": ["paper", "mine.py:train"]}})
+    plans = []
+    for size in (8, 16):
+        (space.folder / "steps.py").write_text(f"train = {size}\n")
+        identity.code_digest.cache_clear()
+        plans.append(space.plan())
+    new = [job.stage for name, job in plans[1].jobs.items() if name not in plans[0].jobs]
+    assert sorted(new) == sorted(["transform", "audit", "measure", *plans[1].reports])
+
+
+def test_packages_go_into_the_loaders_envs_and_change_no_store(space):
+    grid = {"e": {"dataset": "noise", "loader": "webdataset"}}
+    plain, more = (space.write(grid, packages=packages).plan() for packages in ([], ["kornia==0.8.1"]))
+    env = Path(more.jobs[more.rows[0].audit].env).read_text()
+    assert all(f"- {pin}\n" in env for pin in ("kornia==0.8.1", "webdataset==1.0.2", "torch==2.10.0.*"))
+    assert [job.id for job in plain.jobs_of(ConvertJob)] == [job.id for job in more.jobs_of(ConvertJob)]
+    assert plain.rows[0].runs != more.rows[0].runs
 
 
 @pytest.mark.parametrize("study", sorted(path.stem for path in (ROOT / "config" / "studies").glob("*.yaml")))
 def test_every_shipped_study_can_be_planned(space, study):
-    loaders = {row["cell"]["loader"] for row in space.plan(study=study, device="cpu")["rows"]}
+    loaders = {row.cell.loader for row in space.plan(study=study, device="cpu").rows}
     assert (loaders >= set(shipped_loaders())) == (study in ("accuracy", "calibrate", "contract", "landscape"))
 
 
 @pytest.mark.parametrize("study", ["quick", "paper"])
 def test_shipped_study_has_every_library_in_every_mode(space, study):
-    rows = space.plan(study=str(ROOT / "config" / "studies" / f"{study}.yaml"), device="cpu")["rows"]
+    rows = space.plan(study=str(ROOT / "config" / "studies" / f"{study}.yaml"), device="cpu").rows
     for in_mode in (
-        lambda row: row["cell"]["filter"],
-        lambda row: row["cell"]["ranks"] > 1,
-        lambda row: row["storage"],
-        lambda row: row["dataset"]["task"] == "detection",
+        lambda row: row.cell.filter,
+        lambda row: row.cell.ranks > 1,
+        lambda row: row.storage,
+        lambda row: row.task == "detection",
     ):
-        assert sorted({row["cell"]["loader"] for row in rows if in_mode(row)}) == PAPER_LOADERS
+        assert sorted({row.cell.loader for row in rows if in_mode(row)}) == PAPER_LOADERS

@@ -18,6 +18,8 @@ from loaderbench.planning.plan import make_plan
 ROOT = Path(__file__).resolve().parents[1]
 FAULTY = str(ROOT / "tests" / "adapters" / "faulty.py")
 BROKEN = str(ROOT / "tests" / "adapters" / "broken.py")
+PROBES = ROOT / "tests" / "probes"
+OWN_TRANSFORMS = PROBES / "augmenting.py"
 SHORT = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "device": "cpu", "ceilings": False}
 REPORTING = {"aggregate_records": 1, "export_traces": 1, "plot_figures": 1, "write_report": 1}
 PAPER_LOADERS = ["dali", "deeplake", "ffcv", "hub", "pytorch", "squirrel", "torchdata", "webdataset"]

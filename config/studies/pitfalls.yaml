@@ -9,8 +9,8 @@ loaders:
   resampled shards: {adapter: adapters/resampled_shards.py, env: ../../envs/webdataset.yaml}
   unseeded shuffle: {adapter: adapters/unseeded_shuffle.py, env: ../../envs/squirrel.yaml}
   default last batch: {adapter: adapters/default_last_batch.py, env: ../../envs/dali.yaml}
-  tiny buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 16}}
-  large buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 1000}}
+  tiny buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 16, shuffle_store: false}}
+  large buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 1000, shuffle_store: false}}
   sorted chunks: {adapter: litdata, options: {shard_size: 322, shuffle_store: false}}
 experiments:
   WebDataset's shards: {dataset: noise, loader: [resampled shards, webdataset]}

@@ -12,12 +12,14 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "load
 OWN_CONDA = CACHE / "conda"
 
 INSTALL_CONDA = """
-import asyncio, sys, rattler
+import asyncio, subprocess, sys, rattler
 async def install():
     specs = ["conda=26.7", "python=3.12"]
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, sys.argv[1], show_progress=False)
 asyncio.run(install())
+# Snakemake asks conda at every start, which takes twice as long wherever Python keeps no bytecode of its own.
+subprocess.run([sys.argv[1] + "/bin/python", "-m", "compileall", "-qq", "-j0", sys.argv[1] + "/lib"])
 """
 
 

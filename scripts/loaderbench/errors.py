@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from loaderbench.model.findings import Finding
+from loaderbench.portable.dataset import UserError as UserError
 
-class UserError(Exception):
-    """Bad input or a bad environment. Shown without a traceback."""
+
+class JobFailed(UserError):
+    def __init__(self, cause: Finding) -> None:
+        super().__init__(cause.message)
+        self.code = cause.code
 
 
 class Unsupported(Exception):
@@ -13,7 +18,7 @@ class Unsupported(Exception):
 
 
 class OutOfTime(Exception):
-    """A race's budget is spent."""
+    """A job's deadline has passed."""
 
 
 def unknown(what: str, value: object, valid: Iterable[object]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from loaderbench.records import Json
+from loaderbench.model.parts import Hardware
 
 
 def cpu_model() -> str:
@@ -38,20 +38,10 @@ def visible_gpus() -> list[str]:
     return names[: len(chosen)]
 
 
-def describe_hardware(device: str) -> Json:
-    """Runs are pooled only if these are equal. The host's name is left out: like nodes may be pooled."""
+def describe_hardware(device: str) -> Hardware:
     gpus = visible_gpus() if device == "cuda" else []
-    return {
-        "cpu": cpu_model(),
-        "cores": os.cpu_count(),
-        "memory_gb": round(psutil.virtual_memory().total / 2**30),
-        "gpu": " + ".join(sorted(set(gpus))),
-    }
-
-
-def hardware_label(hardware: Json) -> str:
-    gpu = hardware["gpu"] or "no GPU"
-    return f"{hardware['cpu']}, {hardware['cores']} cores, {hardware['memory_gb']} GB, {gpu}"
+    memory_gb = round(psutil.virtual_memory().total / 2**30)
+    return Hardware(cpu_model(), os.cpu_count(), memory_gb, " + ".join(sorted(set(gpus))))
 
 
 def file_system(path: Path) -> str:

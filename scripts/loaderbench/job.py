@@ -8,101 +8,110 @@ import time
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from loaderbench.disk import locked
-from loaderbench.errors import OutOfTime, UserError
+from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.hardware import describe_hardware, usable_cores
-from loaderbench.records import Json, failure_path, read_plan, read_record, write_record
-from loaderbench.running.placement import place_store
-from loaderbench.running.processes import become_guardian, kill_descendants, stop_with
-from loaderbench.running.supervisor import supervise
+from loaderbench.measuring.placement import place_store
+from loaderbench.measuring.processes import become_guardian, kill_descendants, stop_with
+from loaderbench.measuring.supervisor import supervise
+from loaderbench.model.findings import Code, Finding
+from loaderbench.model.jobs import CellJob, Job, MachineJob, MeasureJob
+from loaderbench.model.plan import Plan
+from loaderbench.model.records import Provenance, Record, Result
+from loaderbench.model.serial import to_json
+from loaderbench.records import read_plan, read_record, write_record
 
 
 def main(job_id: str) -> int:
-    plan = read_plan()
-    job = plan["jobs"][job_id]
+    plan = read_plan(rows=False)
+    job = plan.jobs[job_id]
     waiting_parent = os.getpid()
     become_guardian()
     # On a cluster, jobs belong to the scheduler and may outlive Snakemake.
-    stop_with([waiting_parent] if plan["cluster"] else [waiting_parent, plan["snakemake_pid"]])
+    stop_with([waiting_parent] if plan.cluster else [waiting_parent, plan.snakemake_pid])
 
-    output, log_path = Path(job["output"]), Path(job["log"])
+    output, log_path = Path(job.output), Path(job.log)
     try:
         for path in (output, log_path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        failure_path(job).unlink(missing_ok=True)
+        job.failure_path.unlink(missing_ok=True)
         with ExitStack() as stack:
             # Another checkout, or a cluster job that outlived its Snakemake, may be building the same folder.
-            if job["owns_folder"]:
+            if job.owns_folder:
                 stack.enter_context(locked(output.with_name("lock")))
                 if output.exists():
                     return 0
             log = stack.enter_context(log_path.open("a", buffering=1, errors="backslashreplace"))
             gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
-            print(f"{job['title']}, on {socket.gethostname()} (CUDA_VISIBLE_DEVICES: {gpus})", file=log)
-            record = _race_job(job, plan, log) if job.get("racing") else run_job(job, plan, log)
+            print(f"{job.title}, on {socket.gethostname()} (CUDA_VISIBLE_DEVICES: {gpus})", file=log)
+            started, record = time.time(), _blank_record(job, plan)
+            (_try_job if job.limits.may_fail else run_job)(job, plan, log, record)
+            record.job_s = time.time() - started
             write_record(output, record)
     except (UserError, OSError) as error:
-        print(f"FAILED {job['title']}: {error}\n  log: {log_path}", file=sys.stderr)
+        print(f"FAILED {job.title}: {error}\n  log: {log_path}", file=sys.stderr)
         with suppress(OSError):  # the disk may be full
-            write_record(failure_path(job), {"cause": str(error)})
+            write_record(job.failure_path, {"cause": str(error), "code": _code_of(error)})
             with log_path.open("a", errors="backslashreplace") as log:
                 print(f"FAILED: {error}", file=log)
         return 1
-    if headline := record["result"].get("headline"):
-        print(f"{job['title']}: {headline}", file=sys.stderr)
+    if headline := record.result["headline"]:
+        print(f"{job.title}: {headline}", file=sys.stderr)
     return 0
 
 
-def _race_job(job: Json, plan: Json, log: IO[str]) -> Json:
-    """In a race a failure only puts one candidate out, so it is a record like any other."""
-    for needed in job["needs"]:
-        earlier = read_record(plan["jobs"][needed]["output"])["result"]
-        if earlier.get("status") in ("failed", "out of time"):
-            return {"result": {key: earlier[key] for key in ("status", "reason", "log")}}
-    started = time.time()
+def _blank_record(job: Job, plan: Plan) -> Record[Any]:
+    """Its result stays as JSON here, as only the stage knows that type."""
+    hardware = describe_hardware(job.device if isinstance(job, MachineJob) else "cpu")
+    started = datetime.now(UTC).isoformat(timespec="milliseconds")
+    provenance = Provenance(hardware, started, socket.gethostname(), usable_cores(), plan.revision)
+    record: Record[Any] = Record(stage=job.stage, provenance=provenance, result=None)
+    if isinstance(job, MachineJob):
+        record.device, record.repeat = job.device, job.repeat or None
+    if isinstance(job, CellJob):
+        record.cell, record.options = job.cell, job.options
+    if isinstance(job, MeasureJob):
+        record.consumer, record.bound, record.target_accuracy = job.consumer, job.bound, job.target_accuracy
+    return record
+
+
+def _try_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
+    """Makes a failure the job's result."""
+    for needed in job.needs:
+        earlier = read_record(plan.jobs[needed].output, Result).result
+        if earlier.status in ("failed", "out of time"):
+            record.result = to_json(earlier) | {"headline": ""}
+            return
     try:
-        if started > plan["race"]["deadline"]:
+        if job.limits.deadline and time.time() > job.limits.deadline:
             raise OutOfTime
-        record = run_job(job, plan, log)
+        run_job(job, plan, log, record)
     except OutOfTime:
-        record = {"result": {"status": "out of time", "reason": "the budget was spent", "log": job["log"]}}
+        record.result = to_json(Result(status="out of time", reason="the budget was spent", log=job.log))
     except UserError as error:
-        record = {"result": {"status": "failed", "reason": str(error), "log": job["log"], "headline": f"out, {error}"}}
-    return record | {"job_s": time.time() - started}
+        found = [Finding(_code_of(error), str(error))]
+        result = Result(status="failed", reason=str(error), findings=found, log=job.log, headline=f"out, {error}")
+        record.result = to_json(result)
 
 
-def run_job(job: Json, plan: Json, log: IO[str]) -> Json:
-    if log_of_env := plan["broken_envs"].get(job["env"]):
+def _code_of(error: Exception) -> Code:
+    return error.code if isinstance(error, JobFailed) else Code.OTHER
+
+
+def run_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
+    if log_of_env := plan.broken_envs.get(job.env):
         raise UserError(f"its conda env could not be created; see {log_of_env}")
-    record: Json = {
-        "stage": job["stage"],
-        "provenance": {
-            "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "host": socket.gethostname(),
-            "hardware": describe_hardware(job.get("device", "cpu")),
-            "usable_cores": usable_cores(),
-            "revision": plan["revision"],
-        },
-        **{
-            key: job[key]
-            for key in ("cell", "consumer", "bound", "repeat", "device", "options", "target_accuracy")
-            if key in job
-        },
-    }
-    if "audit" in job and (verdict := read_record(job["audit"])["result"])["status"] != "ok":
-        return {**record, "result": {"status": verdict["status"], "reason": verdict["reason"]}}
-
+    if isinstance(job, MeasureJob) and (verdict := read_record(job.audit, Result).result).status != "ok":
+        record.result = to_json(Result(status=verdict.status, reason=verdict.reason, findings=verdict.findings))
+        return
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
         placement = stack.enter_context(place_store(job, scratch))
         stack.callback(kill_descendants)
-        limits = plan["limits"] | {"deadline": plan["race"]["deadline"] if job.get("racing") else None}
-        if plan["race"] and job["stage"] != "measure":  # its limit is about the loader, not about our own work
-            limits["memory_limit_mb"] = None
-        record |= supervise(job, limits, placement, scratch, log)
-    return {**record, "storage": placement.facts}
+        record.storage = placement.facts
+        supervise(job, placement, scratch, log, record)
 
 
 if __name__ == "__main__":

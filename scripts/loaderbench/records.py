@@ -1,41 +1,59 @@
-"""The JSON files in which jobs leave their results. docs/results.md describes the format."""
+"""Reading and writing records and plans."""
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
+from loaderbench.model.jobs import job_to_json
+from loaderbench.model.plan import Plan, StoredJobs
+from loaderbench.model.records import Outcome, Record, Result
+from loaderbench.model.serial import Json, from_json, to_json
 
 FORMAT_VERSION = 1
 PLAN_VARIABLE = "LOADERBENCH_PLAN"
 
-Json = dict[str, Any]
+
+def write_record(path: Path, content: Any) -> None:
+    """`content` is a dataclass or a dictionary."""
+    keys = content if isinstance(content, dict) else to_json(content)
+    write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **keys}, default=to_json))
 
 
-def write_record(path: Path, content: Json) -> None:
-    write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **content}))
-
-
-def read_record(path: str | Path) -> Json:
+def read_json(path: str | Path) -> Json:
     try:
-        record: Json = json.loads(Path(path).read_bytes())
+        content: Json = json.loads(Path(path).read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is damaged ({error}); delete it and run again") from None
-    if record.get("format_version") != FORMAT_VERSION:
+    if content.get("format_version") != FORMAT_VERSION:
         raise UserError(
-            f"{path} has format version {record.get('format_version')}, and this release reads "
+            f"{path} has format version {content.get('format_version')}, and this release reads "
             f"version {FORMAT_VERSION}; update loaderbench"
         )
-    return record
+    return content
 
 
-def read_plan() -> Json:
-    """The plan of the study that this job belongs to."""
-    return read_record(os.environ[PLAN_VARIABLE])
+def read_record(path: str | Path, kind: type[Outcome]) -> Record[Outcome]:
+    return from_json(Record[kind], read_json(path))  # type: ignore[valid-type]
 
 
-def failure_path(job: Json) -> Path:
-    """Where a job that failed leaves its cause."""
-    return Path(job["log"]).with_suffix(".failure.json")
+def read_outcome(path: str | Path, kind: type[Outcome]) -> Record[Outcome] | Result:
+    """The record if its job went well. Otherwise only its result, which says why not."""
+    content = read_json(path)
+    if content["result"].get("status", "ok") != "ok":
+        return from_json(Result, content["result"])
+    return from_json(Record[kind], content)  # type: ignore[valid-type]
+
+
+def write_plan(path: Path, plan: Plan) -> None:
+    write_record(path, to_json(plan) | {"jobs": {name: job_to_json(job) for name, job in plan.jobs.items()}})
+
+
+def read_plan(rows: bool = True) -> Plan:
+    """The plan of the study that this job belongs to. Without its rows it is read much sooner."""
+    content = read_json(os.environ[PLAN_VARIABLE])
+    plan = from_json(Plan, content if rows else content | {"rows": []})
+    return replace(plan, jobs=StoredJobs(content["jobs"]))

@@ -1,1 +1,4 @@
-"""`loaderbench advise`: racing the candidates on a sample, and the advice that follows."""
+"""`loaderbench advise`: a race on a sample, the advice that follows, and the export.
+
+The race is a layer on an ordinary study. `planning` amends its plan, and nothing outside knows of it.
+"""

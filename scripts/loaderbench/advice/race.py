@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from statistics import fmean, geometric_mean
 
-from loaderbench.records import Json
+from loaderbench.advice.types import Entrant, Race
 from loaderbench.report.metrics import FED
 
 REPEATS = 3
@@ -14,43 +14,33 @@ MOST_FINALISTS = 3
 ROUND_S = 3  # what choosing a round costs
 
 
-@dataclass
-class Candidate:
-    loader: str
-    recipe: str
-    workers: int
+@dataclass(kw_only=True)
+class Candidate(Entrant):
     rates: list[float] = field(default_factory=list)
     stalls: list[float] = field(default_factory=list)
     run_s: list[float] = field(default_factory=list)  # what each of its runs cost the budget
     preparation_s: float = 0  # and its conversion and audit
     conversion_s: float = 0  # of the whole dataset
-    runs: int = 0
     out: bool = False  # it failed, or its audit did
 
     @property
-    def is_plain(self) -> bool:
-        return (self.loader, self.recipe) == ("pytorch", "default")
+    def runs(self) -> int:
+        return len(self.run_s)
 
     @property
     def fed(self) -> bool:
         return bool(self.stalls) and fmean(self.stalls) <= 1 - FED
 
 
-def worth(rate: float, conversion_s: float, race: Json) -> float:
-    """Samples per second. With a number of epochs, over the whole training with its conversion."""
-    samples = (race["epochs"] or math.inf) * race["whole"]["samples"]
-    return 1 / (1 / rate + conversion_s / samples)
-
-
-def next_round(candidates: list[Candidate], race: Json, seconds_left: float) -> list[Candidate]:
+def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
     """Those that get one more run. None ends the race. Candidates come in the order in which to try them."""
-    usual = race["workers"][0]
+    usual = race.workers[0]
     plain = next((each for each in candidates if each.is_plain and each.workers == usual), None)
     tried = [each for each in candidates if each.runs]
     if not tried:
         return [plain] if plain else candidates[:1]
     standing = [each for each in tried if not each.out]
-    merit = {id(each): worth(geometric_mean(each.rates), each.conversion_s, race) for each in standing}
+    merit = {id(each): race.worth(geometric_mean(each.rates), each.conversion_s) for each in standing}
     standing.sort(key=lambda each: -merit[id(each)])
     close = [each for each in standing if merit[id(each)] >= CLOSE * merit[id(standing[0])]]
 
@@ -58,7 +48,7 @@ def next_round(candidates: list[Candidate], race: Json, seconds_left: float) -> 
     entry_s = run_s + fmean(each.preparation_s for each in tried)
     if not (plain and not plain.out and plain.fed):
         # The finalists' repeats come first in the budget, and each wave leaves time to correct the estimate.
-        final_s = min(2 * MOST_FINALISTS * run_s, 0.4 * (race["deadline"] - race["started"]))
+        final_s = min(2 * MOST_FINALISTS * run_s, 0.4 * (race.deadline - race.started))
         room = (seconds_left - final_s - ROUND_S) / entry_s
         newcomers = _entrants(candidates, usual) or _variants(candidates, close, usual)
         if newcomers and room >= 1:
@@ -66,6 +56,10 @@ def next_round(candidates: list[Candidate], race: Json, seconds_left: float) -> 
 
     finalists = close[:MOST_FINALISTS]
     finalists += [each for each in close if each.loader == "pytorch" and each not in finalists][:1]
+    for loader in race.own:  # the user's own is a baseline too
+        finalists += [
+            each for each in [each for each in standing if each.loader == loader][:1] if each not in finalists
+        ]
     if plain and not plain.out:
         finalists = [plain] if plain.fed else [*finalists, *([plain] if plain not in finalists else [])]
     chosen = []

@@ -4,14 +4,18 @@ import json
 import os
 import random
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from loaderbench.advice.types import WholeFacts
 from loaderbench.errors import UserError, unknown
-from loaderbench.listing import IMAGE_SUFFIXES, walk
+from loaderbench.media.images import IMAGE_SUFFIXES
+from loaderbench.model.serial import Json
+from loaderbench.planning.paths import missing_path
 from loaderbench.planning.sources import resolve_source
-from loaderbench.planning.study import missing_path
-from loaderbench.records import Json
+from loaderbench.portable.dataset import Source
+from loaderbench.portable.listing import walk
+from loaderbench.sources import coco as coco_source
 
 FEWEST_SAMPLES = 2048
 BATCHES_PER_WORKER = 16  # so that starting an epoch is a small part of it
@@ -34,8 +38,13 @@ class Whole:
         endings = Counter(path.suffix.lower() for path in some)
         self.encoding = "png" if 2 * endings[".png"] > len(some) else "jpeg"
 
-    def facts(self) -> Json:
-        return {"path": str(self.root), "samples": len(self.files), "bytes": self.bytes, "encoding": self.encoding}
+    def facts(self) -> WholeFacts:
+        return WholeFacts(str(self.root), len(self.files), self.bytes, self.encoding)
+
+    def source(self, size: int) -> Source:
+        entry = {"kind": "coco", "split": self.split} if self.split else {"kind": "folder"}
+        located = resolve_source(entry | {"path": str(self.root), "size": size, "encoding": self.encoding})
+        return replace(located.source, classes=located.classes)
 
 
 def survey(root: Path, split: str | None) -> Whole:
@@ -51,14 +60,9 @@ def survey(root: Path, split: str | None) -> Whole:
     if split and split not in named:
         raise UserError(f"--split: {unknown('split', split, named)}")
     split = split or min(named, key=lambda name: (not (root / name).is_dir(), not name.startswith("train")))
-    resolve_source({"kind": "coco", "path": str(root), "split": split})
-    annotations = root / "annotations" / f"instances_{split}.json"
-    try:
-        coco = json.loads(annotations.read_bytes(), object_hook=lambda item: item | {"segmentation": None})
+    with coco_source.annotations(resolve_source({"kind": "coco", "path": str(root), "split": split}).source) as coco:
         coco = {key: list(coco[key]) for key in ("images", "annotations", "categories")}
         return Whole(root, [f"{split}/{image['file_name']}" for image in coco["images"]], split, coco)
-    except (KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{annotations} is not in COCO's format: {error!r}") from None
 
 
 def usual_size(whole: Whole, samples_per_turn: int) -> int:

@@ -7,17 +7,27 @@ import sys
 import tempfile
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import asdict
 from pathlib import Path
 
-from loaderbench.advice import sampling, standalone
+from loaderbench.advice import exporting, sampling
+from loaderbench.advice.planning import add_race
 from loaderbench.advice.race import REPEATS
+from loaderbench.advice.types import ADVICE, ADVICE_TEXT, Race
 from loaderbench.commands import workflow
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
 from loaderbench.hardware import usable_cores
-from loaderbench.planning.entries import shipped_loaders
-from loaderbench.planning.study import OWN_MODEL, write_yaml
-from loaderbench.records import Json, read_record
+from loaderbench.model.jobs import TransformJob
+from loaderbench.model.parts import TransformRef
+from loaderbench.model.serial import Json
+from loaderbench.model.study import LoaderEntry
+from loaderbench.planning.entries import require_adapter, resolve_loader, shipped_loaders
+from loaderbench.planning.own_code import anchored
+from loaderbench.planning.packages import package_name
+from loaderbench.planning.study import write_yaml
+from loaderbench.planning.transforms import resolve_transform
+from loaderbench.records import read_json
 
 # Roughly the fastest first, so that a short budget is spent where it is likeliest to count.
 LIKELY = ("pytorch", "torchdata", "dali", "ffcv", "grain", "spdl", "litdata", "webdataset", "mosaic", "datasets")
@@ -34,9 +44,14 @@ def configure(parser: ArgumentParser) -> None:
     consumer.add_argument("--step-ms", type=milliseconds, help="how long your accelerator takes over one batch")
     parser.add_argument("--batch-size", type=count, default=64, help="default: 64")
     parser.add_argument(
-        "--size", type=count, default=224, help="the side of the images that you train on; default: 224"
+        "--size", type=count, default=224, help="the side of the images that a preset transform gives; default: 224"
     )
-    parser.add_argument("--loaders", nargs="+", metavar="LOADER", help="default: all; pytorch is always among them")
+    transforms = "imagenet, randaugment, paper, or your own file.py:name; default: imagenet, or paper for detection"
+    parser.add_argument("--transform", metavar="T", help=transforms)
+    packages = "a pip requirement of your transform, model or adapter; repeat it for more"
+    parser.add_argument("--with", dest="packages", action="append", default=[], metavar="PACKAGE", help=packages)
+    loaders = "names, or your own adapter.py; default: all; pytorch is always among them"
+    parser.add_argument("--loaders", nargs="+", metavar="LOADER", help=loaders)
     parser.add_argument("--storage", default="local", help="local, s3, lan, wan, or s3://bucket/prefix")
     parser.add_argument("--max-memory", type=megabytes, metavar="8GB", help="rule out what takes more")
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")
@@ -84,21 +99,27 @@ def main(arguments: Namespace) -> int:
     if arguments.json and (arguments.json.is_dir() or not arguments.json.absolute().parent.is_dir()):
         raise UserError(f"--json {arguments.json}: not a file in a folder that exists")
     whole = sampling.survey(source, arguments.split)
+    arguments.transform = anchored(arguments.transform or ("paper" if whole.split else "imagenet"), Path.cwd())
+    transform = resolve_transform(arguments.transform, "detection" if whole.split else "classification")
+    for requirement in arguments.packages:
+        package_name(requirement)
     parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f"{NAME}-", dir=parent, ignore_cleanup_errors=True) as work:
         study = _study(arguments, loaders, whole, Path(work))
-        plan = workflow.plan_of(path := write_yaml(Path(work, f"{NAME}.yaml"), study), options)
+        plan = workflow.plan_of(path := write_yaml(Path(work, f"{NAME}.yaml"), study), options, add_race)
         if workflow.given(options, "--dry-run", "--dryrun", "-n", "--conda-create-envs-only"):
             return workflow.snakemake(path, options, "environments")
         print("Making any envs that are missing, a minute or so each. The budget doesn't cover that.", file=sys.stderr)
         spent = time.time() - began
+        if plan.jobs_of(TransformJob) and workflow.snakemake(path, options, "transforms", "--quiet", "all"):
+            return 2  # before the other envs are made
         workflow.snakemake(path, options, "environments", "--conda-create-envs-only", "--quiet", "all")
         started = time.time() - spent
         study["race"] |= {"started": started, "deadline": started + arguments.budget - REPORTING_S}
         print(f"The budget of {arguments.budget:.0f} s runs from now.", file=sys.stderr)
         if workflow.snakemake(write_yaml(path, study), options, "--quiet", "all"):
             return 1
-    return _deliver(Path(plan["folder"]), whole, arguments, time.time() - started)
+    return _deliver(Path(plan.folder), whole, transform, arguments, time.time() - started)
 
 
 def worker_counts() -> list[int]:
@@ -107,50 +128,66 @@ def worker_counts() -> list[int]:
     return [usual, usual // 2, 2 * usual]
 
 
-def _loaders(typed: list[str] | None) -> list[str]:
-    shipped = shipped_loaders()
-    names = re.findall(r"[^\s,]+", " ".join(typed).lower()) if typed else [*LIKELY, *shipped]
-    for name in (name for name in names if name not in shipped):
-        raise UserError(f"--loaders: {unknown('loader', name, shipped)}")
-    return list(dict.fromkeys(["pytorch", *names]))
+def _loaders(typed: list[str] | None) -> dict[str, str]:
+    """Each one's name and its adapter, in the order in which to try them."""
+    shipped, own, names = shipped_loaders(), dict[str, str](), []
+    for word in typed or [*LIKELY, *shipped]:
+        for part in [word] if Path(word).is_file() else re.findall(r"[^\s,]+", word):
+            if part.endswith(".py"):
+                path = Path(part).expanduser().resolve()
+                name = path.name if path.stem in shipped else path.stem
+                require_adapter(resolve_loader(name, {name: LoaderEntry(str(path))}))
+                if own.setdefault(name, str(path)) != str(path):
+                    raise UserError(f"--loaders: two files are both called {path.name}; rename one")
+            elif part.lower() in shipped:
+                names.append(part.lower())
+            else:
+                raise UserError(f"--loaders: {unknown('loader', part, shipped)}")
+    return {"pytorch": "pytorch"} | own | {name: name for name in names}
 
 
-def _study(arguments: Namespace, loaders: list[str], whole: sampling.Whole, work: Path) -> Json:
+def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole, work: Path) -> Json:
     workers = worker_counts()
     consumer = f"step:{arguments.step_ms:f}ms" if arguments.step_ms is not None else arguments.model or "none"
-    if own := OWN_MODEL.fullmatch(consumer):
-        consumer = f"{Path(own['file']).expanduser().absolute()}:{own['function']}"
     storage, storages = arguments.storage, {}
     if storage.startswith("s3://"):
         bucket, _, prefix = storage.removeprefix("s3://").partition("/")
         storage, storages = "bucket", {"bucket": {"bucket": bucket, "prefix": prefix}}
     size = arguments.samples or sampling.usual_size(whole, workers[0] * arguments.batch_size)
     dataset = sampling.link_sample(whole, size, work / "sample") | {"size": arguments.size, "skip_unreadable": True}
-    grid = {
-        "dataset": whole.root.name or "images",
-        "loader": loaders,
-        "recipe": ["default", "tuned"],
-        "workers": workers,
+    name, own = whole.root.name or "images", {name: LoaderEntry(path) for name, path in loaders.items() if name != path}
+    grid = {"dataset": name, "workers": workers, "batch_size": arguments.batch_size, "storage": storage}
+    grid |= {"consumer": anchored(consumer, Path.cwd()), "transform": arguments.transform}
+    tuned = [loader for loader in loaders if resolve_loader(loader, own).about.tuned]
+    experiments = {"race": grid | {"loader": tuned, "recipe": ["default", "tuned"]}}
+    if untuned := [loader for loader in loaders if loader not in tuned]:
+        experiments = {"untuned": grid | {"loader": untuned}} | experiments
+    command = shlex.join(["loaderbench", *sys.argv[1:]])
+    race = Race(time.time(), 0, command, workers, arguments.epochs, whole.facts(), list(own))
+    study: Json = {"datasets": {name: dataset}, "storages": storages, "experiments": experiments, "race": asdict(race)}
+    study |= {
+        "loaders": {name: {"adapter": entry.adapter} for name, entry in own.items()},
+        "packages": arguments.packages,
     }
-    grid |= {"consumer": consumer, "batch_size": arguments.batch_size, "storage": storage}
-    race = {"started": time.time(), "deadline": 0, "workers": workers, "epochs": arguments.epochs}
-    race |= {"command": shlex.join(["loaderbench", *sys.argv[1:]]), "whole": whole.facts()}
-    study = {"datasets": {grid["dataset"]: dataset}, "storages": storages, "experiments": {"race": grid}}
-    study |= {"repeats": REPEATS, "seconds": 2, "data_dir": str(work / "data"), "race": race}
+    study |= {"repeats": REPEATS, "seconds": 2, "data_dir": str(work / "data")}
+    study["seed"] = int(time.time()) % 10**9  # a new one each time, so that no earlier run is taken for this one's
     return study | ({"memory_limit_mb": arguments.max_memory} if arguments.max_memory else {})
 
 
-def _deliver(folder: Path, whole: sampling.Whole, arguments: Namespace, took_s: float) -> int:
-    advice: Json = read_record(folder / "advice.json") | {"took_s": took_s, "report": str(folder / "report.html")}
-    print(f"\n{read_record(folder / 'tables.json')['advice']}\n")
-    script = folder / "load_data.py"
-    script.unlink(missing_ok=True)
-    if advice["loader"]:
-        settings: Json = {key: advice[key] for key in ("loader", "recipe", "workers", "batch_size", "device")}
-        write_atomically(script, standalone.script(whole, arguments.size, **settings))
-        advice["script"] = str(script)
+def _deliver(folder: Path, whole: sampling.Whole, transform: TransformRef, arguments: Namespace, took_s: float) -> int:
+    advice = read_json(folder / ADVICE) | {"took_s": took_s, "report": str(folder / "report.html")}
+    print(f"\n{(folder / ADVICE_TEXT).read_text()}\n")
+    if advice["loader"] in shipped_loaders():
+        source, loader = whole.source(arguments.size), resolve_loader(advice["loader"], {})
+        settings: Json = {key: advice[key] for key in ("recipe", "workers", "batch_size", "device")}
+        what = exporting.Export(source, loader, transform=transform, packages=arguments.packages, **settings)
+        advice["script"] = str(script := exporting.export(what, folder))
         print(f"Script: {script}{'' if advice['storage'] == 'local' else ' (it reads from the local disk)'}")
+    else:
+        exporting.remove(folder)
+        advice["script"] = None
+        print("Script: none, as that loader is your own.\n" * bool(advice["loader"]), end="")
     print(f"Report: {advice['report']}")
-    for path in filter(None, (folder / "advice.json", arguments.json)):
+    for path in filter(None, (folder / ADVICE, arguments.json)):
         write_atomically(path, json.dumps(advice, indent=2) + "\n")
     return 0 if advice["loader"] else 1

@@ -1,31 +1,33 @@
 """Run the contract suite on an adapter, and say what is wrong with it."""
 
-import ast
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loaderbench.commands import workflow
-from loaderbench.errors import UserError
-from loaderbench.planning.entries import resolve_loader
-from loaderbench.planning.identity import parse
+from loaderbench.model.findings import Code
+from loaderbench.model.plan import Plan, Row
+from loaderbench.model.records import Result
+from loaderbench.model.serial import from_json
+from loaderbench.model.study import LoaderEntry
+from loaderbench.planning.entries import require_adapter, resolve_loader
 from loaderbench.planning.layout import STUDIES
+from loaderbench.planning.own_code import anchored
 from loaderbench.planning.study import read_yaml, write_yaml
-from loaderbench.records import Json
-from loaderbench.report.outcomes import result_of
+from loaderbench.report.outcomes import audit_of
 
-HINTS = {  # by a phrase of the audit's reason
-    "missing": "Is a short last batch dropped, or do workers or ranks skip part of the data?",
-    "duplicates": "Does every worker and rank read only its own part? `request.rank` and `request.ranks` say which.",
-    "not asked for": "Keep only the samples whose target passes `request.filter`, where there is one.",
-    "repeats the first": "Seed the shuffle with `request.seed` plus the epoch's number.",
-    "barely mixed": "Stores are sorted by class, so shuffle the shards too, or use a larger buffer.",
-    "unequal": "Pad or drop so that all ranks take the same number of steps, or training would hang.",
-    "pixels are off": "Images must be RGB and normalised, and not randomised when `request.augment` is false.",
-    "uint8": "With the tuned recipe, pass the epochs through `request.finish`.",
-    "applied to": "Flip half of the images and cut a square out of each, as `request.transform` does.",
-    "wrong label": "Labels must stay with their ids.",
-    "No module named": "Add it to the env file, and give that with --env.",
-    "s3:": 'If the library can\'t read S3, say so in ABOUT: "unsupported": {"s3": "the reason"}.',
+HINTS = {
+    Code.MISSING: "Is a short last batch dropped, or do workers or ranks skip part of the data?",
+    Code.DUPLICATES: "Does every worker and rank read only its own part? `request.rank` and `request.ranks` say which.",
+    Code.UNEXPECTED: "Keep only the samples whose target passes `request.filter`, where there is one.",
+    Code.SAME_ORDER_EVERY_EPOCH: "Seed the shuffle with `request.seed` plus the epoch's number.",
+    Code.POORLY_SHUFFLED: "Samples come sorted by class, so write `dataset.mixed_entries(options)`.",
+    Code.UNEVEN_RANKS: "Pad or drop so that all ranks take the same number of steps, or training would hang.",
+    Code.WRONG_PIXELS: "Images must be RGB and normalised, and not randomised when `request.augment` is false.",
+    Code.NOT_NORMALISED: "With the tuned recipe, pass the epochs through `request.finish`.",
+    Code.STEP_DIFFERS: "Every step of the transform must run at its full strength, as in `request.transform`.",
+    Code.WRONG_LABEL: "Labels must stay with their ids.",
+    Code.MISSING_MODULE: "Add it to the env file, and give that with --env.",
+    Code.S3_AS_FILE: 'If the library can\'t read S3, say so in ABOUT: "unsupported": {"s3": "the reason"}.',
 }
 
 
@@ -33,6 +35,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("adapter", metavar="ADAPTER", help="a Python file, or a shipped loader's name")
     parser.add_argument("--env", type=Path, help="its conda env file; default: PyTorch's, or the shipped loader's")
     parser.add_argument("--version", help="another version of its library")
+    parser.add_argument("--transform", metavar="T", help="check it with this one, on classification; default: paper")
+    parser.add_argument(
+        "--with", dest="packages", action="append", default=[], metavar="PACKAGE", help="a pip requirement"
+    )
 
 
 def main(arguments: Namespace) -> int:
@@ -40,18 +46,21 @@ def main(arguments: Namespace) -> int:
     entry = {"adapter": _absolute(arguments.adapter) if arguments.adapter.endswith(".py") else arguments.adapter}
     entry |= {"env": _absolute(arguments.env)} if arguments.env else {}
     entry |= {"version": arguments.version} if arguments.version else {}
-    loader = resolve_loader(name, {"loaders": {name: entry}})
-    defined = {node.name for node in ast.walk(parse(loader.adapter)) if isinstance(node, ast.FunctionDef | ast.alias)}
-    for function in sorted({"read", "read" if loader.format == "files" else "write"} - defined):
-        raise UserError(f"{loader.adapter} defines no function `{function}`")
+    require_adapter(resolve_loader(name, {name: from_json(LoaderEntry, entry)}))
 
     study = read_yaml(STUDIES / "contract.yaml") | {"loaders": {name: entry}}
     study["experiments"] = {case: grid | {"loader": name} for case, grid in study["experiments"].items()}
+    if arguments.transform:
+        own = {"transform": anchored(arguments.transform, Path.cwd())}
+        study["experiments"] = {
+            case: grid | own for case, grid in study["experiments"].items() if grid["dataset"] != "boxes"
+        }
+    study["packages"] = arguments.packages
     path = write_yaml(Path("results", "checks", f"check-{name}.yaml"), study)
     plan = workflow.plan_of(path, arguments.snakemake)
     workflow.snakemake(path, arguments.snakemake, "audits")
     print()
-    verdicts = [_tell(row, plan) for row in plan["rows"]]
+    verdicts = [_tell(row, plan) for row in plan.rows]
     passed, wrong = verdicts.count("ok"), len(verdicts) - verdicts.count("ok") - verdicts.count("unsupported")
     print(f"\n{name}: {passed} passed, {wrong} wrong, {verdicts.count('unsupported')} unsupported.")
     return int(bool(wrong) or not passed)
@@ -61,14 +70,13 @@ def _absolute(path: str | Path) -> str:
     return str(Path(path).expanduser().absolute())
 
 
-def _tell(row: Json, plan: Json) -> str:
-    refused = {"status": "unsupported", "reason": row["unsupported"]}
-    result = refused if row["unsupported"] else result_of(plan, row["audit"])
-    status = result["status"]
-    word = {"ok": "ok", "unsupported": "unsupported", "invalid": "WRONG", "failed": "CRASHED"}[status]
-    print(f"{word:12}{row['experiment']}{': ' * bool(result['reason'])}{result['reason']}")
-    if status in ("invalid", "failed"):
-        hints = [hint for sign, hint in HINTS.items() if sign in result["reason"]]
-        for line in (*hints, *([f"log: {result['log']}"] if result.get("log") else [])):
-            print(f"{'':12}{line}")
-    return status
+def _tell(row: Row, plan: Plan) -> str:
+    result = (
+        Result(status="unsupported", reason=row.unsupported.message) if row.unsupported else audit_of(plan, row.audit)
+    )
+    word = {"ok": "ok", "unsupported": "unsupported", "invalid": "WRONG", "failed": "CRASHED"}[result.status]
+    print(f"{word:12}{row.experiment}{': ' * bool(result.reason)}{result.reason}")
+    hints = dict.fromkeys(HINTS[found.code] for found in result.findings if found.code in HINTS)
+    for line in (*hints, *([f"log: {result.log}"] if result.log else [])):
+        print(f"{'':12}{line}")
+    return result.status

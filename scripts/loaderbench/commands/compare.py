@@ -9,23 +9,12 @@ from pathlib import Path
 from tabulate import tabulate
 
 from loaderbench.errors import UserError
-from loaderbench.planning.study import missing_path
+from loaderbench.model.cell import AXES, DEFAULTS, LATER_AXES
+from loaderbench.planning.paths import missing_path
 from loaderbench.report.phrases import format_rate
 from loaderbench.report.statistics import is_tie, mean_interval, ratio_interval
 
-KEY = (
-    "dataset",
-    "loader",
-    "recipe",
-    "consumer",
-    "batch_size",
-    "workers",
-    "ranks",
-    "filter",
-    "storage",
-    "cache",
-    "bound",
-)
+KEY = (*AXES, "bound")
 REGRESSION, CANNOT_TELL = 1, 2
 
 Key = tuple[str, ...]
@@ -121,10 +110,10 @@ def _table(path: Path) -> list[Row]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader = csv.DictReader(file, restval="")
-            for column in {*KEY, "status", "reason", "hardware", "synthetic", "samples_per_s"} - {
-                *(reader.fieldnames or ())
-            }:
+            needed = {*KEY, "status", "reason", "hardware", "synthetic", "samples_per_s"}
+            for column in needed - {*(reader.fieldnames or ()), *LATER_AXES}:
                 raise UserError(f"{path} has no column {column!r}; give it as loaderbench wrote it")
-            return [row for row in reader if row["loader"]]
+            before = {axis: str(DEFAULTS[axis]) for axis in LATER_AXES}  # what a release without that column meant
+            return [before | row for row in reader if row["loader"]]
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8; give it as loaderbench wrote it") from None

@@ -12,7 +12,7 @@ import psutil
 
 from loaderbench.bootstrap import CACHE, OWN_CONDA
 from loaderbench.disk import format_bytes
-from loaderbench.hardware import describe_hardware, file_system, hardware_label, usable_cores, visible_gpus
+from loaderbench.hardware import describe_hardware, file_system, usable_cores, visible_gpus
 from loaderbench.report.metrics import BUSY_SHARE
 
 OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"
@@ -35,7 +35,7 @@ def main(arguments: Namespace) -> int:
 def _platform() -> Finding:
     if (found := f"{platform.system()} on {platform.machine()}") != "Linux on x86_64":
         return "machine", PROBLEM, f"{found}; loaderbench needs Linux on x86_64"
-    return "machine", OK, hardware_label(describe_hardware("cuda"))
+    return "machine", OK, describe_hardware("cuda").label
 
 
 def _conda() -> Finding:

@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 from loaderbench.bootstrap import path_with_conda
+from loaderbench.model.plan import Plan
+from loaderbench.model.serial import Json
 from loaderbench.planning.layout import SNAKEFILE, WORKFLOW
-from loaderbench.planning.plan import make_plan
+from loaderbench.planning.plan import Amendment, make_plan
 from loaderbench.planning.study import read_yaml
-from loaderbench.records import Json
 
 
 def command(study: object, options: list[str], *first: str) -> list[str]:
@@ -42,7 +43,7 @@ def snakemake(study: object, options: list[str], *first: str) -> int:
             raise
 
 
-def plan_of(study: Path, options: list[str]) -> Json:
+def plan_of(study: Path, options: list[str], amend: Amendment | None = None) -> Plan:
     """The plan that Snakemake will make with these options. It raises what is wrong with the study."""
     from snakemake.cli import parse_args, parse_config
 
@@ -51,4 +52,4 @@ def plan_of(study: Path, options: list[str]) -> Json:
     for file in arguments.configfile or ():
         settings |= read_yaml(Path(file))
     use_conda = bool(arguments.software_deployment_method)
-    return make_plan(settings | parse_config(arguments.config), use_conda, Path.cwd())
+    return make_plan(settings | parse_config(arguments.config), use_conda, Path.cwd(), amend)

@@ -6,14 +6,14 @@ import torch
 
 from loaderbench.errors import Unsupported
 from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.running.training import Trainer, own_model
+from loaderbench.measuring.training import Trainer, own_model
+from loaderbench.model.parts import Consumer
 from loaderbench.toolkit.api import Batch
 
 
-def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
+def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
     classes = max(len(dataset.classes), 2)
-    model = own_model(settings, classes) if "file" in settings else _by_name(settings["model"], classes, dataset.size)
+    model = own_model(settings, classes) if settings.file else _by_name(str(settings.model), classes, dataset.size)
     return Trainer(model, torch.optim.Adam, _loss, device, ranks)
 
 
@@ -39,5 +39,5 @@ def _loss(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
     training = len(batch.images) > 1
     if model.training != training:
         model.train(training)
-    images = batch.images.contiguous()  # one memory layout for all loaders, as it changes the model's speed
+    images = batch.images.float().contiguous()  # one memory layout for all loaders, as it changes the model's speed
     return torch.nn.functional.cross_entropy(model(images), batch.labels)

@@ -5,18 +5,18 @@ from functools import partial
 import torch
 
 from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.running.training import Trainer, own_model
+from loaderbench.measuring.training import Trainer, own_model
+from loaderbench.model.parts import Consumer
 from loaderbench.toolkit.api import Batch
 
 
-def build(settings: Json, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
+def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
     classes = len(dataset.classes) + 1
-    model = own_model(settings, classes) if "file" in settings else _faster_rcnn(classes, settings["size"])
+    model = own_model(settings, classes) if settings.file else _faster_rcnn(classes, settings.size)
     return Trainer(model, partial(torch.optim.SGD, lr=0.005, momentum=0.9), _loss, device, ranks)
 
 
-def _faster_rcnn(classes: int, size: int) -> torch.nn.Module:
+def _faster_rcnn(classes: int, size: int | None) -> torch.nn.Module:
     from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
     return fasterrcnn_resnet50_fpn(
@@ -33,4 +33,4 @@ def _faster_rcnn(classes: int, size: int) -> torch.nn.Module:
 def _loss(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
     # The model keeps label 0 for the background.
     targets = [{"labels": labels + 1, "boxes": boxes} for labels, boxes in zip(batch.labels, batch.boxes, strict=True)]
-    return sum(model(list(batch.images), targets).values())
+    return sum(model(list(batch.images.float()), targets).values())

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 from loaderbench.manifest import Dataset
-from loaderbench.records import Json
+from loaderbench.model.parts import Consumer
 
 
-def build(settings: Json, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:
+def build(settings: Consumer, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:
     overslept = 0.0
 
     def step(batch: Any) -> None:
         # Sleeps run long. Taking that off the next one keeps the mean step time true.
         nonlocal overslept
-        share = len(batch.images) / settings["of_samples"] if "of_samples" in settings else 1
-        hold = max(settings["step_s"] * share - overslept, 0)
+        share = len(batch.images) / settings.of_samples if settings.of_samples else 1
+        hold = max((settings.step_s or 0) * share - overslept, 0)
         started = time.perf_counter()
         time.sleep(hold)
         overslept = time.perf_counter() - started - hold

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from loaderbench.manifest import Dataset
-from loaderbench.records import Json
+from loaderbench.model.parts import Consumer
 
 
-def build(settings: Json, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:
+def build(settings: Consumer, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:
     return lambda batch: None

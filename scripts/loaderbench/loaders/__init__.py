@@ -1,1 +1,1 @@
-"""One adapter per library. docs/loaders.md describes what an adapter defines."""
+"""One module per library. docs/extending.md describes what it defines."""

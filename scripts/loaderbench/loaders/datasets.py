@@ -10,11 +10,11 @@ from typing import Any
 import datasets
 from datasets.arrow_writer import ArrowWriter
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit import shards
-from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.transforms import Example
+from loaderbench.portable import shards
+from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.feeds import shuffled_feed, streamed_feed
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["datasets"],
@@ -27,7 +27,7 @@ FEATURES = datasets.Features(id=datasets.Value("int64"), image=datasets.Image(de
 FEATURES["target"] = datasets.Value("string")
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
+def write(dataset: Dataset, store: Path, options: Options) -> None:
     for number, samples in enumerate(shards.split_into_shards(dataset, store, options)):
         with (store / f"{number:06d}.arrow").open("wb") as file:
             sink = ArrowWriter(features=FEATURES, stream=file, writer_batch_size=100)  # its size for images
@@ -57,16 +57,16 @@ def read(request: Request) -> Feed:
         with request.filtering("index list"):
             table = filtered(table, keep_in_memory=True)  # or it would leave a cache file in the store
 
-    def prepare_columns(columns: Any) -> Json:
+    def prepare_columns(columns: Any) -> Options:
         examples = [prepare(row) for row in _rows(columns)]
         return {name: [example[name] for example in examples] for name in examples[0]}
 
-    return request.shuffled_feed(table.with_transform(prepare_columns))
+    return shuffled_feed(request, table.with_transform(prepare_columns))
 
 
 def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
     """`load_from_disk` would copy everything first. Workers open S3 themselves, as a connection doesn't fork."""
-    counts = request.shard_counts()
+    counts = shards.shard_counts(request)
     options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")}
 
     @cache
@@ -91,8 +91,8 @@ def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
         # Mixing several shards into one would leave workers with none.
         return map(prepare, stream.shuffle(seed, buffer_size=request.shuffle_buffer, max_buffer_input_shards=1))
 
-    return request.streamed_feed(examples)
+    return streamed_feed(request, examples)
 
 
-def _rows(columns: Json) -> list[Json]:
+def _rows(columns: Options) -> list[Options]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

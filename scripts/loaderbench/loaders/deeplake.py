@@ -1,6 +1,7 @@
 """Deep Lake 4: a columnar store, read at random through a DataLoader."""
 
 import os
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ import deeplake
 import numpy as np
 from deeplake import types
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.transforms import Example
+from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.feeds import shuffled_feed
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["deeplake"],
@@ -23,7 +24,7 @@ ROWS_PER_APPEND = 256
 BYTES_PER_COMMIT = 128_000_000  # it holds rows in memory until they are committed
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
+def write(dataset: Dataset, store: Path, options: Options) -> None:
     table = deeplake.create(str(store))
     table.add_column("id", types.Int64())
     table.add_column("image", types.Image(sample_compression=dataset.encoding))
@@ -73,9 +74,9 @@ def read(request: Request) -> Feed:
             return [transform(key, image, dict(zip(fields, rest, strict=True))) for key, image, *rest in columns]
 
     if request.tuned:
-        return request.shuffled_feed(BatchedReads())
-    feed = request.shuffled_feed(table.pytorch(transform=prepare))
-    return Feed(feed.epoch, feed.read_ahead, ["decodes with its own decoder, on threads of its own"])
+        return shuffled_feed(request, BatchedReads())
+    feed = shuffled_feed(request, table.pytorch(transform=prepare))
+    return replace(feed, notes=["decodes with its own decoder, on threads of its own"])
 
 
 def _credentials() -> dict[str, str]:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from queue import Empty
@@ -12,30 +12,32 @@ from typing import Any
 import numpy as np
 import torch
 from ffcv import transforms
-from ffcv.fields import IntField, JSONField, RGBImageField
-from ffcv.fields.decoders import CenterCropRGBImageDecoder, IntDecoder, SimpleRGBImageDecoder
-from ffcv.libffcv import imdecode, resize_crop
+from ffcv.fields import IntField, JSONField, RGBImageField, decoders
+from ffcv.libffcv import imdecode
 from ffcv.loader import Loader, OrderOption
-from ffcv.pipeline.allocation_query import AllocationQuery
-from ffcv.pipeline.compiler import Compiler
-from ffcv.pipeline.operation import Operation
+from ffcv.pipeline import PipelineSpec
 from ffcv.reader import Reader
 from ffcv.writer import DatasetWriter
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit.api import Batch, Feed, Request, detection_batch
-from loaderbench.toolkit.transforms import cutout_side, move_boxes
+from loaderbench.loaders.parts.ffcv_operations import BoxKeepingDecoder, Finish, InPython
+from loaderbench.media.images import encode
+from loaderbench.portable.batches import Batch, BatchFiller, Normaliser, detection_batch, threads_kept, use_one_thread
+from loaderbench.portable.boxes import move_boxes
+from loaderbench.portable.dataset import Dataset, Options, Target
+from loaderbench.portable.operators import Division, all_in_python, divide
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.steps import CentreCrop, RandomCrop
+from loaderbench.portable.transform import open_image
 
 ABOUT = {
     "packages": ["ffcv"],
     "workers": "threads",
+    "variables": {"NUMBA_NUM_THREADS": "{workers}"},
     "unsupported": {
         "s3": "FFCV memory-maps one local file, and has no way to read from S3",
         "png": "FFCV stores JPEGs or raw pixels, and can't decode PNG",
     },
     "tuned": "buffers kept between epochs; on a CPU, one compiled pass to flip, normalise and cut out",
-    "notes": ["decodes and resizes with its own code", "its batches are channels-last in memory"],
 }
 
 FILE = "data.beton"
@@ -47,9 +49,10 @@ class JpegField(RGBImageField):
 
     @property
     def metadata_type(self) -> np.dtype:
+        as_bytes = [("ptr", "<u8"), ("size", "<u8")]  # for BytesDecoder
         # For detection: the region that a crop must keep, and room for the crop and flip last drawn.
-        extra = [("keep", "<u2", 4), ("crop", "<u2", 4), ("flip", "<u1")]
-        return np.dtype(super().metadata_type.descr + extra)
+        boxes = [("keep", "<u2", 4), ("crop", "<u2", 4), ("flip", "<u1")]
+        return np.dtype(super().metadata_type.descr + as_bytes + boxes)
 
     @staticmethod
     def from_binary(binary: Any) -> "JpegField":
@@ -61,184 +64,170 @@ class JpegField(RGBImageField):
         destination["keep"] = [*np.floor(corners.min(0)), *np.ceil(corners.max(0))]
         destination["mode"], destination["width"], destination["height"] = 0, entry.width, entry.height
         destination["data_ptr"], storage = malloc(len(jpeg))
+        destination["ptr"], destination["size"] = destination["data_ptr"], len(jpeg)
         storage[:] = np.frombuffer(jpeg, np.uint8)
 
 
-class BoxKeepingDecoder(CenterCropRGBImageDecoder):
-    """A random crop that keeps the boxes, and a flip. FFCV's fields can't see each other, so it notes both."""
+def write(dataset: Dataset, store: Path, options: Options) -> None:
+    # Read here, as an error in the writer's process would leave it waiting for ever.
+    mended = {entry.id: jpeg for entry, data in dataset.samples() if (jpeg := _mended(data, entry.height, entry.width))}
+    entries = list(dataset.entries())
 
-    def __init__(self, size: int, augment: bool) -> None:
-        super().__init__((size, size), ratio=1)
-        self.augment = augment
+    class Rows:
+        def __len__(self) -> int:
+            return len(entries)
 
-    def generate_code(self) -> Callable[..., Any]:
-        memory_read, parallel_range, augment = self.memory_read, Compiler.get_iterator(), self.augment
-        decode_jpeg, crop_and_resize = Compiler.compile(imdecode), Compiler.compile(resize_crop)
+        def __getitem__(self, index: int) -> tuple[Any, ...]:
+            entry = entries[index]
+            return (entry, mended.get(index) or dataset.read(entry)), entry.target.get("label", entry.target), entry.id
 
-        signed: Any = np.int64  # numba turns a mix of signed and unsigned numbers into floats
-
-        def decode(indices: Any, storage: Any, metadata: Any, state: Any) -> Any:
-            images, buffers = storage
-            for slot in parallel_range(len(indices)):
-                field = metadata[indices[slot]]
-                height, width, keep = signed(field["height"]), signed(field["width"]), field["keep"]
-                jpeg = memory_read(field["data_ptr"], state)
-                decode_jpeg(jpeg, buffers[slot], height, width, height, width, 0, 0, 1, 1, False, False)
-                left, top, right, bottom, flip = 0, 0, width, height, False
-                if augment:
-                    left, top = np.random.randint(0, keep[0] + 1), np.random.randint(0, keep[1] + 1)
-                    right, bottom = (np.random.randint(keep[2], width + 1), np.random.randint(keep[3], height + 1))
-                    flip = np.random.random() < 0.5
-                whole = buffers[slot][: 3 * height * width].reshape(height, width, 3)
-                crop_and_resize(whole, top, bottom, left, right, images[slot])
-                if flip:
-                    images[slot] = images[slot, :, ::-1].copy()
-                crop = field["crop"]
-                crop[0], crop[1], crop[2], crop[3], field["flip"] = left, top, right, bottom, flip
-            return images[: len(indices)]
-
-        decode.is_parallel = True  # type: ignore[attr-defined]
-        return decode
-
-
-class Finish(Operation):
-    """Flip, normalise and cut out in one pass. FFCV's own three operations each copy the batch, byte by byte."""
-
-    def __init__(self, size: int, mean: list[float], std: list[float], augment: bool) -> None:
-        super().__init__()
-        self.size, self.mean, self.std, self.augment = size, np.array(mean, "f4"), np.array(std, "f4"), augment
-
-    def declare_state_and_memory(self, state: Any) -> tuple[Any, AllocationQuery]:
-        return replace(state, dtype=np.dtype("f4")), AllocationQuery(state.shape, np.dtype("f4"))
-
-    def generate_code(self) -> Callable[..., Any]:
-        size, augment, parallel_range = self.size, self.augment, Compiler.get_iterator()
-        scale, shift, side = (
-            np.tile(1 / (255 * self.std), size),
-            np.tile(-self.mean / self.std, size),
-            cutout_side(size),
-        )
-
-        def finish(images: Any, finished: Any) -> Any:
-            for slot in parallel_range(len(images)):
-                flip, mirrored = augment and np.random.random() < 0.5, np.empty(3 * size, np.uint8)
-                sources, targets = images[slot].reshape(size, -1), finished[slot].reshape(size, -1)
-                for line in range(size):
-                    source, target = sources[line], targets[line]
-                    if flip:
-                        for pixel in range(size):
-                            for colour in range(3):
-                                mirrored[3 * pixel + colour] = source[3 * (size - 1 - pixel) + colour]
-                        source = mirrored
-                    for place in range(3 * size):
-                        target[place] = np.float32(source[place]) * scale[place] + shift[place]
-                if augment:
-                    top, left = np.random.randint(0, size - side + 1), np.random.randint(0, size - side + 1)
-                    finished[slot, top : top + side, left : left + side] = 0
-            return finished[: len(images)]
-
-        finish.is_parallel = True  # type: ignore[attr-defined]
-        return finish
-
-
-class Rows:
-    """The indexed dataset that FFCV's writer wants. Its one worker asks in order, so this can stream."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset, self.samples = dataset, dataset.samples()
-
-    def __len__(self) -> int:
-        return self.dataset.count
-
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
-        entry, jpeg = next(self.samples)
-        return (entry, jpeg), entry.target.get("label", entry.target), entry.id
-
-
-def write(dataset: Dataset, store: Path, options: Json) -> None:
     fields = {"image": JpegField(), "target": JSONField() if dataset.detection else IntField(), "id": IntField()}
-    page_size = 2 ** max(23, math.ceil(math.log2(2 * dataset.max_bytes)))  # a sample must fit in a page
-    DatasetWriter(str(store / FILE), fields, page_size, num_workers=1).from_indexed_dataset(Rows(dataset))
+    largest = max([dataset.max_bytes, *map(len, mended.values())])
+    page_size = 2 ** max(23, math.ceil(math.log2(2 * largest)))  # a sample must fit in a page
+    DatasetWriter(str(store / FILE), fields, page_size, num_workers=1).from_indexed_dataset(Rows())
+
+
+def _mended(jpeg: bytes, height: int, width: int) -> bytes | None:
+    """Encoded again if FFCV can't decode it. Its pipelines would deliver an earlier image's pixels, with no error."""
+    pixels = np.empty(3 * height * width, np.uint8)
+    if imdecode(np.frombuffer(jpeg, np.uint8), pixels, height, width, height, width, 0, 0, 1, 8) == 0:
+        return None
+    return encode(open_image(jpeg), "jpeg", quality=95, subsampling=0).encoded
 
 
 def read(request: Request) -> Feed:
-    path, dataset = f"{request.store}/{FILE}", request.dataset
+    path, dataset, threads = f"{request.store}/{FILE}", request.dataset, max(request.workers, 1)
+    division, errors = divide(request.transform, request.tuned, can_erase=False), list[Exception]()
+    pool = ThreadPoolExecutor(threads, initializer=use_one_thread)  # for steps in Python
     indices = None
     if request.filter:
         with request.filtering("index list"):
             indices = [index for index, target in enumerate(_targets(path, dataset)) if request.filter(target)]
-    pipelines = {"image": _image_pipeline(request), "id": [IntDecoder(), transforms.ToTensor()]}
-    if not dataset.detection:
-        pipelines["target"] = [IntDecoder(), transforms.ToTensor()]
-    loader = Loader(
-        path,
-        request.batch_size,
-        num_workers=max(request.workers, 1),
-        os_cache=True,
-        order=OrderOption.RANDOM,
-        distributed=request.ranks > 1,
-        seed=request.seed,
-        indices=indices,
-        pipelines=pipelines,
-        custom_fields={"image": JpegField},
-        drop_last=False,
-        batches_ahead=BATCHES_AHEAD,
-    )
+    if division:
+        pipelines: Options = {"image": _operations(request, division, pool, errors), "id": [decoders.IntDecoder()]}
+        pipelines |= {} if dataset.detection else {"target": [decoders.IntDecoder()]}
+    else:
+        whole = InPython(_whole_transform(request, path, pool), errors)
+        pipelines = {"image": PipelineSpec("image", decoders.BytesDecoder(), [whole]), "target": None, "id": None}
+    request.join_ranks()
+    with threads_kept():  # FFCV sets torch's to its own
+        loader = Loader(
+            path,
+            request.batch_size,
+            num_workers=threads,
+            os_cache=True,
+            order=OrderOption.RANDOM,
+            distributed=request.ranks > 1,
+            seed=request.seed,
+            indices=indices,
+            pipelines=pipelines,
+            custom_fields={"image": JpegField},
+            drop_last=False,
+            batches_ahead=BATCHES_AHEAD,
+        )
     if request.tuned:  # it would allocate its batches anew in every epoch
         loader.graph.allocate_memory = cache(loader.graph.allocate_memory)
     metadata = loader.reader.metadata = loader.reader.metadata.copy()  # writable, for BoxKeepingDecoder
 
+    def as_batch(images: Any, targets: Any, ids: Any) -> Batch:
+        ids = torch.tensor(ids).view(-1)  # copies, as FFCV writes a later batch's into the same memory
+        if not dataset.detection:
+            return Batch(ids, images, torch.tensor(targets).view(-1))
+        moved = [
+            (target["labels"], move_boxes(target["boxes"], view["crop"].tolist(), dataset.size, view["flip"]))
+            for target, view in zip(JSONField.unpack(targets), metadata["f0"][ids.numpy()], strict=True)
+        ]
+        return detection_batch(ids, images, moved)
+
     def epoch(number: int) -> Iterator[Batch]:
-        batches = iter(loader)
+        loader.next_epoch = number
+        errors.clear()
+        with threads_kept():
+            batches = iter(loader)
         try:
-            for images, targets, ids in batches:
-                if not dataset.detection:
-                    yield Batch(ids.view(-1), images, targets.view(-1))
-                    continue
-                drawn = metadata["f0"][ids.view(-1).numpy()]
-                moved = [
-                    (target["labels"], move_boxes(target["boxes"], view["crop"].tolist(), dataset.size, view["flip"]))
-                    for target, view in zip(JSONField.unpack(targets), drawn, strict=True)
-                ]
-                yield detection_batch(ids.view(-1), images, moved)
+            for fields in batches:
+                if errors:
+                    raise errors[0]
+                yield as_batch(*fields) if division else fields[0]
         finally:
             batches.close()
             while batches.is_alive():  # its thread can't end while its queue is full
                 with suppress(Empty):
                     batches.output_queue.get(timeout=0.001)
 
-    return Feed(request.finish(epoch), (BATCHES_AHEAD + 1) * request.batch_size)
+    ahead = (BATCHES_AHEAD + 1) * request.batch_size
+    if not division:
+        return Feed(request.finish(epoch), ahead, [], len(loader), all_in_python(request.transform, "FFCV"))
+    return Feed(epoch, ahead, ["decodes and resizes with its own code"], len(loader), division.describe("FFCV"))
 
 
-def _targets(path: str, dataset: Dataset) -> list[Json]:
+def _targets(path: str, dataset: Dataset) -> list[Target]:
     if not dataset.detection:  # whole numbers lie in the file's own table
         return [{"label": label} for label in Reader(path, {"image": JpegField}).metadata["f1"].tolist()]
     only_targets = {"pipelines": {"image": None, "id": None}, "custom_fields": {"image": JpegField}}
-    loader = Loader(path, 512, num_workers=1, drop_last=False, **only_targets)
-    return [target for (batch,) in loader for target in JSONField.unpack(batch)]
+    with threads_kept():
+        loader = Loader(path, 512, num_workers=1, drop_last=False, **only_targets)
+        return [target for (batch,) in loader for target in JSONField.unpack(batch)]
 
 
-def _image_pipeline(request: Request) -> list[Any]:
-    dataset, size = request.dataset, request.dataset.size
-    mean, std = np.array(dataset.mean) * 255, np.array(dataset.std) * 255
-    fused = request.tuned and request.device.type == "cpu"
-    if dataset.detection:
-        steps = [BoxKeepingDecoder(size, request.augment)]
+def _whole_transform(request: Request, path: str, pool: ThreadPoolExecutor) -> Callable[[Any, Any], Batch]:
+    targets, fill = _targets(path, request.dataset), request.batch_filler()
+    sizes = Reader(path, {"image": JpegField}).metadata["f0"]["size"]
+
+    def prepare(padded: np.ndarray, index: int) -> Any:
+        return request.transform(index, padded[: sizes[index]].tobytes(), targets[index])
+
+    return lambda files, indices: fill(pool.map(prepare, files, indices.tolist()))
+
+
+def _operations(request: Request, division: Division, pool: ThreadPoolExecutor, errors: list[Exception]) -> list[Any]:
+    crop, python, normalise, device = division.crop, division.python, division.normalise, request.device
+    flip, shape = division.flip, (*request.transform.shape[1:], 3)
+    if isinstance(crop, RandomCrop):
+        steps = [decoders.RandomResizedCropRGBImageDecoder(crop.size, _floats(crop.scale), _floats(crop.ratio))]
+    elif not isinstance(crop, CentreCrop):
+        steps, flip = [BoxKeepingDecoder(crop.size, crop.keep_boxes)], 0 if crop.keep_boxes else flip
+    elif request.dataset.resize or not crop.size[0] == crop.shorter_side == request.dataset.size:
+        steps = [decoders.CenterCropRGBImageDecoder(crop.size, ratio=crop.size[0] / crop.shorter_side)]
     else:
-        steps = [CenterCropRGBImageDecoder((size, size), ratio=1) if dataset.resize else SimpleRGBImageDecoder()]
-        if request.augment and not fused:
-            # Cutting out comes before normalising here, so the square gets the mean colour.
-            fill = tuple(mean.round().astype(int))
-            steps += [transforms.RandomHorizontalFlip(), transforms.Cutout(cutout_side(size), fill)]
+        steps = [decoders.SimpleRGBImageDecoder()]
+    fused = request.tuned and device.type == "cpu"
+    if flip and (python or not fused):
+        steps, flip = [*steps, transforms.RandomHorizontalFlip(flip)], 0
+    steps += [getattr(transforms, f"Random{name.title()}")(by, p=1.0) for name, by in division.jitter.items()]
+
+    # FFCV would hand a torchvision step the whole batch, and all its images would get the same random draw.
+    if python and not normalise:
+        fill = BatchFiller(None, 0, request.batch_size, device)
+        return [*steps, InPython(lambda batch, _: fill({"image": each} for each in pool.map(python, batch))[0], errors)]
+    if python:
+        steps += [InPython(lambda batch, _: pool.map(python, batch), errors, shape)]
+    assert normalise
     if fused:
-        finish = Finish(size, dataset.mean, dataset.std, request.augment and not dataset.detection)
-        return [*steps, finish, transforms.ToTensor(), transforms.ToTorchImage()]
+        return [*steps, Finish((request.batch_size, *shape), normalise, flip, division.cutout)]
+    mean, std = np.array(normalise.mean) * 255, np.array(normalise.std) * 255
+    if division.cutout:  # it comes before normalising here, so the square gets the mean colour
+        steps += [transforms.Cutout(division.cutout, tuple(mean.round().astype(int)))]
+    if device.type == "cpu":
+        return [
+            *steps,
+            transforms.NormalizeImage(mean, std, np.float32),
+            transforms.ToTensor(),
+            transforms.ToTorchImage(),
+        ]
+    steps += [transforms.ToTensor(), transforms.ToDevice(device)]
     if request.tuned:
-        return [*steps, transforms.ToTensor(), transforms.ToDevice(request.device)]  # for `request.finish`
-    if request.device.type == "cpu":
-        normalise = transforms.NormalizeImage(mean, std, np.float32)
-        return [*steps, normalise, transforms.ToTensor(), transforms.ToTorchImage()]
+        on_device = Normaliser(normalise, shape[1], request.batch_size, device)
+        return [*steps, InPython(lambda batch, _: on_device(batch), errors)]
     from torchvision.transforms import Normalize  # as in FFCV's CIFAR-10 example; NormalizeImage would need CuPy
 
-    steps += [transforms.ToTensor(), transforms.ToDevice(request.device), transforms.ToTorchImage()]
-    return [*steps, transforms.Convert(torch.float32), Normalize(mean.tolist(), std.tolist())]
+    return [
+        *steps,
+        transforms.ToTorchImage(),
+        transforms.Convert(torch.float32),
+        Normalize(mean.tolist(), std.tolist()),
+    ]
+
+
+def _floats(pair: tuple[float, float]) -> tuple[float, ...]:
+    return tuple(map(float, pair))

@@ -2,33 +2,35 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import grain
 import numpy as np
 import torch
 from array_record.python.array_record_module import ArrayRecordWriter
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit import files
-from loaderbench.toolkit.api import Batch, Feed, Request, batch_of
-from loaderbench.toolkit.file_dataset import list_files
-from loaderbench.toolkit.transforms import Example
+from loaderbench.portable import files
+from loaderbench.portable.batches import Batch, batch_of
+from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.feeds import in_sequence
+from loaderbench.portable.files import list_files
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["grain", "array-record"],
     "unsupported": {"s3": "ArrayRecord reads local files and Google Cloud Storage, but not S3"},
+    "workers": "threads when tuned",
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
 }
 
 FILE = "data.array_record"
+MOST_EPOCHS = 1_000_000
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
+def write(dataset: Dataset, store: Path, options: Options) -> None:
     sink = ArrayRecordWriter(str(store / FILE), "group_size:1,uncompressed")  # as it asks for random access
     for entry, image in dataset.samples():
         sink.write(json.dumps([entry.id, entry.target]).encode() + b"\n" + image)
@@ -44,7 +46,9 @@ def read(request: Request) -> Feed:
         sample_id, target = json.loads(header)
         return transform(sample_id, image, target)
 
-    def stack(records: list[bytes]) -> Json:  # NumPy arrays leave its workers through shared memory
+    def stack(records: list[bytes]) -> Options:  # NumPy arrays leave its workers through shared memory
+        if workers:
+            torch.set_num_threads(1)
         examples = [prepare(record) for record in records]
         return {"images": np.stack([example.pop("image") for example in examples]), "rest": examples}
 
@@ -55,21 +59,22 @@ def read(request: Request) -> Feed:
     share = len(records) // request.ranks  # what is left over would put the ranks out of step
     records = records.shuffle(request.seed).slice(slice(request.rank, share * request.ranks, request.ranks))
 
-    # One endless stream, as in its guide: each pass is shuffled anew, and the workers start once.
-    ahead = workers * request.prefetch
-    if request.tuned:
-        fill = request.batch_filler()
-        batches = records.batch(request.batch_size, batch_fn=lambda some: fill(map(prepare, some))).repeat()
-        stream = batches.to_iter_dataset(grain.ReadOptions(num_threads=workers, prefetch_buffer_size=ahead))
-    else:
-        batches = records.batch(request.batch_size, batch_fn=stack).repeat()
-        stream = batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
-        stream = stream.mp_prefetch(grain.MultiprocessingOptions(workers, per_worker_buffer_size=request.prefetch))
-    endless: Any = iter(stream)
+    ahead, steps, fill = workers * request.prefetch, math.ceil(share / request.batch_size), request.batch_filler()
+    batches = records.batch(
+        request.batch_size, batch_fn=(lambda some: fill(map(prepare, some))) if request.tuned else stack
+    )
 
-    def epoch(number: int) -> Iterator[Batch]:
-        for batch in islice(endless, math.ceil(share / request.batch_size)):
-            yield batch if request.tuned else batch_of(torch.from_numpy(batch["images"]), batch["rest"])
+    def start(number: int) -> Callable[[], Iterator[Batch]]:
+        """One long stream, as in its guide: each pass is shuffled anew, and the workers start once."""
+        rest = batches.repeat(MOST_EPOCHS).slice(slice(number * steps, None))
+        if request.tuned:
+            ready = iter(rest.to_iter_dataset(grain.ReadOptions(num_threads=workers, prefetch_buffer_size=ahead)))
+            return lambda: islice(ready, steps)
+        stream = rest.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+        stacked = iter(
+            stream.mp_prefetch(grain.MultiprocessingOptions(workers, per_worker_buffer_size=request.prefetch))
+        )
+        return lambda: (batch_of(torch.from_numpy(each["images"]), each["rest"]) for each in islice(stacked, steps))
 
     notes = ["workers are threads"] if request.tuned else []
-    return Feed(request.finish(epoch), (ahead + workers) * request.batch_size, notes)
+    return Feed(request.finish(in_sequence(start)), (ahead + workers) * request.batch_size, notes, steps)

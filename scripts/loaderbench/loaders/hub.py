@@ -1,6 +1,7 @@
 """Hub 2.8.5, the last release before it became Deep Lake: chunks, streamed through a shuffle buffer."""
 
 import json
+import math
 import os
 import time
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.manifest import Dataset, labels_of
-from loaderbench.records import Json
-from loaderbench.toolkit.api import Feed, Request, collate
+from loaderbench.portable.batches import collate
+from loaderbench.portable.dataset import Dataset, Options, labels_of
+from loaderbench.portable.request import Feed, Request
 
 ABOUT = {
     "packages": ["hub"],
@@ -20,11 +21,11 @@ ABOUT = {
     "tuned": "bytes for torchvision's decoder, uint8 until the batch",
 }
 
-TENSORS = ["images", "labels", "boxes"]
+TENSORS = ["ids", "images", "labels", "boxes"]
 
 
 def _import_hub() -> ModuleType:
-    # At import it asks PyPI for a newer version, unless it has a fresh answer. The home is the job's own.
+    # At import it asks PyPI for a newer version, unless it has a fresh answer.
     answer = Path.home() / ".activeloop" / "pypi_version.json"
     answer.parent.mkdir(exist_ok=True)
     draft = answer.with_suffix(f".{os.getpid()}")
@@ -38,16 +39,18 @@ def _import_hub() -> ModuleType:
 hub = _import_hub()
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
+def write(dataset: Dataset, store: Path, options: Options) -> None:
     # Its write cache would otherwise hold the whole dataset.
     with hub.empty(str(store), memory_cache_size=128) as table:
+        table.create_tensor("ids", dtype="int64")
         table.create_tensor("images", htype="image", sample_compression=dataset.encoding)
         table.create_tensor("labels", htype="class_label")
         if dataset.detection:
             table.create_tensor("boxes", htype="bbox", coords={"type": "pixel", "mode": "LTRB"})
-        for entry, jpeg in dataset.samples():
+        for entry in dataset.mixed_entries(options):
             row = {
-                "images": hub.core.sample.Sample(buffer=jpeg, compression=dataset.encoding),
+                "ids": entry.id,
+                "images": hub.core.sample.Sample(buffer=dataset.read(entry), compression=dataset.encoding),
                 "labels": np.array(labels_of(entry.target), np.uint32),
             }
             if dataset.detection:
@@ -56,6 +59,7 @@ def write(dataset: Dataset, store: Path, options: Json) -> None:
 
 
 def read(request: Request) -> Feed:
+    request.join_ranks()
     endpoint = os.environ.get("AWS_ENDPOINT_URL")
     credentials = {"endpoint_url": endpoint} if request.remote and endpoint else None
     table = hub.load(request.store, read_only=True, creds=credentials, verbose=False)
@@ -72,19 +76,17 @@ def read(request: Request) -> Feed:
 
     def prepare(row: dict[str, Any]) -> dict[str, np.ndarray]:
         target = {"labels": row["labels"], "boxes": row["boxes"]} if detection else {"label": row["labels"][0]}
-        example = transform(row["index"][0], row["images"], target)
+        example = transform(row["ids"][0], row["images"], target)
         return {name: np.asarray(value) for name, value in example.items()}  # its buffer weighs only arrays
 
+    sample_bytes = math.prod(transform.shape) * (1 if transform.deferred else 4)
     settings = {
-        "tensors": TENSORS if detection else TENSORS[:2],
+        "tensors": TENSORS if detection else TENSORS[:3],
         "transform": prepare,
         "tobytes": ["images"] if request.tuned else False,
         "batch_size": request.batch_size,
         "num_workers": request.workers,
-        "buffer_size": request.shuffle_buffer
-        * (3 if request.tuned else 12)
-        * request.dataset.size**2
-        / hub.constants.MB,
+        "buffer_size": request.shuffle_buffer * sample_bytes / hub.constants.MB,
         "collate_fn": collate,
         "pin_memory": request.device.type == "cuda",
         "use_local_cache": False,  # with it, workers lose samples
@@ -98,4 +100,5 @@ def read(request: Request) -> Feed:
 
         loader = create_dataloader(table, return_index=True, pad_tensors=False, **settings)
         notes.append("with 0 workers its shuffle buffer is put in by hand, as pytorch() leaves it out")
-    return Feed(request.finish(lambda number: loader), request.shuffle_buffer + request.read_ahead, notes)
+    steps = math.ceil(len(table) / request.ranks / request.batch_size)
+    return Feed(request.finish(lambda number: loader), request.shuffle_buffer + request.read_ahead, notes, steps)

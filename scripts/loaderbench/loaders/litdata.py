@@ -2,33 +2,33 @@
 
 import json
 import os
-import random
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import litdata
 from litdata.streaming import downloader
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit import files, shards
-from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.file_dataset import Selection
-from loaderbench.toolkit.transforms import Example
+from loaderbench.portable import files, shards
+from loaderbench.portable.batches import Batch
+from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.feeds import shuffled_feed
+from loaderbench.portable.files import Selection
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["litdata"],
-    "notes": ["shuffles chunks and within each, so its store is written in shuffled order"],
+    "notes": ["shuffles chunks, and within each"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
-    entries = list(dataset.entries())
-    if options.get("shuffle_store", True):  # a batch comes from one chunk, so sorted classes would never mix
-        random.Random(0).shuffle(entries)
+def write(dataset: Dataset, store: Path, options: Options) -> None:
+    entries = dataset.mixed_entries(options)
 
-    def row(position: int) -> Json:
+    def row(position: int) -> Options:
         entry = entries[position]
         return {"id": entry.id, "image": dataset.read(entry), "target": json.dumps(entry.target)}
 
@@ -41,11 +41,12 @@ def write(dataset: Dataset, store: Path, options: Json) -> None:
 
 def read(request: Request) -> Feed:
     transform, notes = request.transform, []
+    request.join_ranks()
 
     def prepare(row: Any) -> Example:
         return transform(row["id"], row["image"], json.loads(row["target"]))
 
-    settings: Json = {"shuffle": True, "seed": request.seed, "transform": prepare}
+    settings: Options = {"shuffle": True, "seed": request.seed, "transform": prepare}
     if request.remote:
         if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
             downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # it has no setting for this
@@ -54,7 +55,12 @@ def read(request: Request) -> Feed:
     # Ranks stay in step by dropping what doesn't fill a batch on each.
     dataset = litdata.StreamingDataset(request.store, drop_last=request.ranks > 1, **settings)
     if request.filter:
-        feed = request.shuffled_feed(Selection(request, dataset.__getitem__))
-        return Feed(feed.epoch, feed.read_ahead, ["has no filter, so the chosen rows are read one by one"])
+        feed = shuffled_feed(request, Selection(request, dataset.__getitem__))
+        return replace(feed, notes=["has no filter, so the chosen rows are read one by one"])
     loader = litdata.StreamingDataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
-    return Feed(request.finish(lambda number: loader), request.read_ahead, notes)
+
+    def epoch(number: int) -> Iterable[Batch]:
+        loader.current_epoch = number
+        return loader
+
+    return Feed(request.finish(epoch), request.read_ahead, notes, len(loader))

@@ -2,18 +2,21 @@
 
 import itertools
 import os
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import streaming
 from streaming.base.shared import prefix
 from torch.utils.data import DataLoader
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit import files, shards
-from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.file_dataset import Selection
-from loaderbench.toolkit.transforms import Example
+from loaderbench.portable import files, shards
+from loaderbench.portable.batches import Batch
+from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.feeds import shuffled_feed
+from loaderbench.portable.files import Selection
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["mosaicml-streaming"],
@@ -25,17 +28,19 @@ ABOUT = {
 prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERBENCH_SHM_PREFIX", 0)))
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
+def write(dataset: Dataset, store: Path, options: Options) -> None:
     columns = {"id": "int", "image": "bytes", "target": "json"}
     shard_bytes = shards.shard_size(dataset, options) * dataset.total_bytes // dataset.count + dataset.max_bytes + 1000
+    entries = dataset.mixed_entries(options)
     with streaming.MDSWriter(out=str(store), columns=columns, size_limit=min(shard_bytes, 2**32 - 1)) as sink:
-        for entry, image in dataset.samples():
-            sink.write({"id": entry.id, "image": image, "target": entry.target})
-    files.write_index(store, dataset.entries())
+        for entry in entries:
+            sink.write({"id": entry.id, "image": dataset.read(entry), "target": entry.target})
+    files.write_index(store, entries)
 
 
 def read(request: Request) -> Feed:
     transform, places, notes = request.transform, {"local": request.store}, []
+    request.join_ranks()
 
     class Examples(streaming.StreamingDataset):
         def get_item(self, sample_id: int, retry: int = 7) -> Example:
@@ -51,7 +56,12 @@ def read(request: Request) -> Feed:
     if request.remote:  # forked workers would share the connection that fetched the index, and get each other's shards
         dataset.streams[0]._downloader.clean_up()
     if request.filter:
-        feed = request.shuffled_feed(Selection(request, dataset.get_item))
-        return Feed(feed.epoch, feed.read_ahead, [*notes, "has no filter, so the chosen rows are read one by one"])
+        feed = shuffled_feed(request, Selection(request, dataset.get_item))
+        return replace(feed, notes=[*notes, "has no filter, so the chosen rows are read one by one"])
     loader = DataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
-    return Feed(request.finish(lambda number: loader), request.read_ahead, notes)
+
+    def epoch(number: int) -> Iterable[Batch]:
+        dataset.next_epoch = number
+        return loader
+
+    return Feed(request.finish(epoch), request.read_ahead, notes, len(loader))

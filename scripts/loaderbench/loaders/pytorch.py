@@ -1,7 +1,12 @@
-"""PyTorch's own DataLoader, over loose JPEG files."""
+"""PyTorch's own DataLoader, over loose files, as in torchvision's tutorials."""
 
-from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.file_dataset import FileDataset
+from collections.abc import Iterable
+
+from torch.utils.data import DataLoader, DistributedSampler
+
+from loaderbench.portable.batches import Batch
+from loaderbench.portable.files import FileDataset
+from loaderbench.portable.request import Feed, Request
 
 ABOUT = {
     "packages": ["torch"],
@@ -12,4 +17,12 @@ ABOUT = {
 
 
 def read(request: Request) -> Feed:
-    return request.shuffled_feed(FileDataset(request))
+    dataset = FileDataset(request)
+    sampler = DistributedSampler(dataset, request.ranks, request.rank, shuffle=True, seed=request.seed)
+    loader = DataLoader(dataset, sampler=sampler, persistent_workers=request.persistent, **request.loader_settings())
+
+    def epoch(number: int) -> Iterable[Batch]:
+        sampler.set_epoch(number)
+        return loader
+
+    return Feed(request.finish(epoch), request.read_ahead, steps=len(loader))

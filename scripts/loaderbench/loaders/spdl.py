@@ -1,13 +1,16 @@
 """SPDL: a pipeline of stages on threads, over loose files."""
 
+import math
 from collections.abc import Iterator
 
 from spdl.pipeline import PipelineBuilder
 from spdl.source import DistributedRandomSampler
 from torch.utils.data import BatchSampler
 
-from loaderbench.toolkit.api import Batch, Feed, Request, collate
-from loaderbench.toolkit.file_dataset import FileDataset
+from loaderbench.portable.batches import Batch, collate, use_one_thread
+from loaderbench.portable.files import FileDataset
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["spdl"],
@@ -25,6 +28,10 @@ def read(request: Request) -> Feed:
     fill = request.batch_filler() if request.tuned else None
     ahead = threads * (request.prefetch + 1) + 4  # batches in its stages and in the queues between them
 
+    def load(index: int) -> Example:
+        use_one_thread()
+        return dataset[index]
+
     def epoch(number: int) -> Iterator[Batch]:
         sampler.shuffle(request.seed + number)  # or it would repeat its order
         stages = PipelineBuilder()
@@ -32,7 +39,7 @@ def read(request: Request) -> Feed:
             stages.add_source(BatchSampler(sampler, request.batch_size, drop_last=False))
             stages.pipe(lambda indices: fill(dataset[index] for index in indices), concurrency=threads)
         else:
-            stages.add_source(sampler).pipe(dataset.__getitem__, concurrency=threads)
+            stages.add_source(sampler).pipe(load, concurrency=threads)
             stages.aggregate(request.batch_size).pipe(collate)
             if request.device.type == "cuda":
                 stages.pipe(lambda batch: batch._replace(images=batch.images.pin_memory()))
@@ -41,4 +48,4 @@ def read(request: Request) -> Feed:
         with pipeline.auto_stop():
             yield from pipeline.get_iterator()
 
-    return Feed(request.finish(epoch), ahead * request.batch_size)
+    return Feed(request.finish(epoch), ahead * request.batch_size, steps=math.ceil(len(sampler) / request.batch_size))

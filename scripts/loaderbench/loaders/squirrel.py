@@ -10,11 +10,11 @@ from squirrel.driver import MessagepackDriver
 from squirrel.iterstream import IterableSource
 from squirrel.iterstream.torch_composables import SplitByWorker
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit import shards
-from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.transforms import Example
+from loaderbench.portable import shards
+from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.feeds import streamed_feed
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["squirrel-core"],
@@ -24,7 +24,7 @@ ABOUT = {
 }
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
+def write(dataset: Dataset, store: Path, options: Options) -> None:
     sink = MessagepackDriver(str(store)).store
     for number, samples in enumerate(shards.split_into_shards(dataset, store, options)):
         shard = [{"id": entry.id, "jpeg": jpeg, "target": entry.target} for entry, jpeg in samples]
@@ -33,7 +33,7 @@ def write(dataset: Dataset, store: Path, options: Json) -> None:
 
 def read(request: Request) -> Feed:
     # Keys come from the index: listing S3 here would leave forked workers with a dead connection.
-    keep, counts = request.filter, request.shard_counts()
+    keep, counts = request.filter, shards.shard_counts(request)
     keys = [f"{number:06d}" for number in range(len(counts))]
     options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else {}
     driver = MessagepackDriver(request.store, storage_options=options)
@@ -47,13 +47,13 @@ def read(request: Request) -> Feed:
 
     def examples(seed: int) -> Iterable[Example]:
         if request.ranks == 1:
-            # Without the seed each worker shuffles differently, and the split repeats and drops shards.
-            shuffle = {"shuffle_key_buffer": len(keys), "key_shuffle_kwargs": {"seed": seed, "initial": len(keys)}}
-            source = stream(keys, key_hooks=[SplitByWorker], **shuffle)
+            # Every worker must split up the same order, or shards are repeated and dropped.
+            order = shards.shard_order(len(keys), seed, request.workers)
+            source = stream([keys[number] for number in order], key_hooks=[SplitByWorker])
         else:
             stretches = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
             source = IterableSource(stretches)
         samples = source.shuffle(request.shuffle_buffer)
         return samples.map(lambda sample: request.transform(sample["id"], sample["jpeg"], sample["target"]))
 
-    return request.streamed_feed(examples)
+    return streamed_feed(request, examples, shards.steps_per_epoch(request, counts))

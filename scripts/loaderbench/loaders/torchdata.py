@@ -1,31 +1,44 @@
 """TorchData's nodes, laid out as in its guide to migrating from DataLoader."""
 
+import math
+import os
+import random
 from collections.abc import Iterable
 
+import numpy as np
+import torch
 from torch.utils.data import DistributedSampler
 from torchdata import nodes
 
-from loaderbench.toolkit.api import Batch, Feed, Request, collate
-from loaderbench.toolkit.file_dataset import FileDataset
+from loaderbench.portable.batches import Batch, collate
+from loaderbench.portable.files import FileDataset
+from loaderbench.portable.request import Feed, Request
 
 ABOUT = {
     "packages": ["torchdata"],
     "s3_packages": ["s3torchconnector"],
     "format": "files",
     "notes": ["torchdata.nodes; the DataPipes that the paper used no longer exist"],
+    "workers": "threads when tuned",
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
 }
 
 
 def read(request: Request) -> Feed:
     dataset, fill = FileDataset(request), request.batch_filler() if request.tuned else None
+    parent, current = os.getpid(), 0
 
     def load(indices: list[int]) -> Batch:
+        if os.getpid() != parent:  # a forked worker would repeat the others' random crops; `random` reseeds itself
+            torch.set_num_threads(1)  # or it would wait for ever on its parent's threads
+            torch.default_generator.manual_seed(random.getrandbits(63))
+            np.random.seed(random.getrandbits(32))
         examples = (dataset[index] for index in indices)
         return fill(examples) if fill else collate(list(examples))
 
     sampler = DistributedSampler(dataset, request.ranks, request.rank, seed=request.seed)
-    node = nodes.Batcher(nodes.SamplerWrapper(sampler), request.batch_size, drop_last=False)
+    source = nodes.SamplerWrapper(sampler, epoch_updater=lambda _: current)
+    node = nodes.Batcher(source, request.batch_size, drop_last=False)
     node = nodes.ParallelMapper(node, load, num_workers=request.workers, method="thread" if fill else "process")
     if request.device.type == "cuda" and not fill:
         node = nodes.PinMemory(node)
@@ -34,7 +47,10 @@ def read(request: Request) -> Feed:
     loader = nodes.Loader(node)
 
     def epoch(number: int) -> Iterable[Batch]:
-        return loader  # SamplerWrapper moves the sampler on to the next epoch
+        nonlocal current
+        source.epoch = current = number
+        return loader
 
     notes = ["workers are threads"] if fill else []
-    return Feed(request.finish(epoch), request.read_ahead + 2 * request.workers * request.batch_size, notes)
+    ahead = request.read_ahead + 2 * request.workers * request.batch_size
+    return Feed(request.finish(epoch), ahead, notes, math.ceil(len(sampler) / request.batch_size))

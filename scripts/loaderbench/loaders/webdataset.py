@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
@@ -12,11 +11,12 @@ from urllib.parse import urlsplit
 import webdataset as wds
 from webdataset.gopen import gopen_schemes
 
-from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.toolkit import shards
-from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.transforms import Example
+from loaderbench.portable import shards
+from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.feeds import streamed_feed
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.s3 import connect
+from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["webdataset"],
@@ -25,7 +25,7 @@ ABOUT = {
 }
 
 
-def write(dataset: Dataset, store: Path, options: Json) -> None:
+def write(dataset: Dataset, store: Path, options: Options) -> None:
     for number, samples in enumerate(shards.split_into_shards(dataset, store, options)):
         with (store / f"{number:06d}.tar").open("wb") as file, wds.TarWriter(file) as sink:
             for entry, jpeg in samples:
@@ -35,7 +35,7 @@ def write(dataset: Dataset, store: Path, options: Json) -> None:
 def read(request: Request) -> Feed:
     if request.remote:
         _register_s3()
-    keep, counts = request.filter, request.shard_counts()
+    keep, counts = request.filter, shards.shard_counts(request)
     urls = [f"{request.store}/{number:06d}.tar" for number in range(len(counts))]
 
     def stream(urls: list[str], **settings: Any) -> Any:
@@ -48,7 +48,9 @@ def read(request: Request) -> Feed:
 
     def examples(seed: int) -> Iterable[Example]:
         if request.ranks == 1:
-            source = stream(random.Random(seed).sample(urls, len(urls)), shardshuffle=False)
+            source = stream(
+                [urls[number] for number in shards.shard_order(len(urls), seed, request.workers)], shardshuffle=False
+            )
         else:
             source = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
         return wds.DataPipeline(
@@ -57,13 +59,11 @@ def read(request: Request) -> Feed:
             wds.map(lambda sample: request.transform(sample["__key__"], sample["jpg"], sample["json"])),
         )
 
-    return request.streamed_feed(examples)
+    return streamed_feed(request, examples, shards.steps_per_epoch(request, counts))
 
 
 def _register_s3() -> None:
     """WebDataset has no handler of its own for s3://, but takes one."""
-    from loaderbench.storage.client import connect
-
     client_of_process = cache(lambda pid: connect(os.environ, patient=True))
 
     def open_object(url: str, *_: Any, **__: Any) -> Any:

@@ -1,13 +1,13 @@
 """Resolving a consumer's name."""
 
-import ast
 import re
 from pathlib import Path
 
 from loaderbench.errors import UserError, unknown
-from loaderbench.planning.identity import code_digest, parse
-from loaderbench.planning.study import OWN_MODEL, missing_path
-from loaderbench.records import Json
+from loaderbench.model.parts import Consumer
+from loaderbench.model.study import Study
+from loaderbench.planning.identity import code_digest
+from loaderbench.planning.own_code import OWN, require_name
 
 LONGEST_STEP_MS = 60_000
 # MLPerf Storage's step times for ResNet-50, in seconds for a batch of 400.
@@ -33,43 +33,26 @@ FAMILIES = {  # of torchvision 0.25, which isn't installed where studies are pla
 CLASSIFIERS = [family + member for family, members in FAMILIES.items() for member in members.split()]
 
 
-def resolve_consumer(name: str, study: Json, task: str) -> Json:
+def resolve_consumer(name: str, study: Study, task: str) -> Consumer:
     """`task` is the dataset's, which a user's own model is taken to be for."""
     if step := re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name):
         if not 0 < (milliseconds := float(step[1])) <= LONGEST_STEP_MS:
             raise UserError(f"{name!r}: a step takes more than 0 and at most {LONGEST_STEP_MS} ms")
-        return {"name": f"step:{milliseconds:g}ms", "module": "emulated", "real": False, "step_s": milliseconds / 1e3}
-    if own := OWN_MODEL.fullmatch(name):
-        return _own_model(Path(own["file"]), own["function"], task)
-    known: dict[str, Json] = {
-        "none": {"module": "none", "real": False},
-        "fasterrcnn": {"module": "detector", "real": True, "task": "detection", "size": study["fasterrcnn_size"]},
-    }
-    for model in CLASSIFIERS:
-        known[model] = {"module": "classifier", "real": True, "task": "classification", "model": model}
-    for accelerator, seconds in PUBLISHED_STEPS.items():
-        known[accelerator] = {"module": "emulated", "real": False, "step_s": seconds, "of_samples": 400}
+        return Consumer(f"step:{milliseconds:g}ms", "emulated", False, step_s=milliseconds / 1e3)
+    if own := OWN.fullmatch(name):
+        require_name(file := Path(own["file"]), own["name"], "function")
+        shown, module = f"{file.name}:{own['name']}", "detector" if task == "detection" else "classifier"
+        return Consumer(shown, module, True, file=str(file), function=own["name"], code=code_digest(file))
+    consumers = [
+        Consumer("none", "none", False),
+        Consumer("fasterrcnn", "detector", True, "detection", size=study.fasterrcnn_size),
+        *(Consumer(model, "classifier", True, "classification", model) for model in CLASSIFIERS),
+        *(Consumer(card, "emulated", False, step_s=step, of_samples=400) for card, step in PUBLISHED_STEPS.items()),
+    ]
+    known = {consumer.name: consumer for consumer in consumers}
     if name.endswith(".py"):
         raise UserError(f"consumer {name!r}: add the function that builds the model, as in {name}:build")
     if name not in known:
         digits = re.search(r"\d+", name)
         raise UserError(unknown("consumer", name, [*known, f"step:{digits[0] if digits else 36}ms"]))
-    return {"name": name, **known[name]}
-
-
-def _own_model(file: Path, function: str, task: str) -> Json:
-    if not file.is_file():
-        raise UserError(missing_path("file", file))
-    names = set()
-    for node in ast.walk(parse(file)):
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            names.add(node.name)
-        elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-    if function not in names and "*" not in names:
-        raise UserError(f"{file}: {unknown('function', function, sorted(names))}")
-    module = "detector" if task == "detection" else "classifier"
-    own = {"file": str(file), "function": function, "code": code_digest(file)}
-    return {"name": f"{file.name}:{function}", "module": module, "real": True, **own}
+    return known[name]

@@ -1,30 +1,20 @@
 """Resolving the names in a grid: loaders and storages."""
 
-import ast
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from loaderbench.errors import UserError, unknown
+from loaderbench.model.parts import About, Storage
+from loaderbench.model.serial import Json, from_json
+from loaderbench.model.study import LoaderEntry
 from loaderbench.planning.environments import with_version
-from loaderbench.planning.identity import parse
-from loaderbench.planning.layout import ADAPTERS, ENVS
-from loaderbench.planning.study import missing_path
-from loaderbench.records import Json
+from loaderbench.planning.layout import ADAPTERS, ENVS, modules_in
+from loaderbench.planning.own_code import constant, defined_names
+from loaderbench.planning.paths import missing_path
 
-ABOUT_DEFAULTS: Json = {
-    "packages": [],
-    "s3_packages": [],
-    "format": None,
-    "workers": "processes",
-    "unsupported": {},
-    "variables": {},
-    "notes": [],
-    "synthetic": False,
-    "tuned": "",
-    "tuned_options": {},
-}
 MODES = ("detection", "filter", "ranks", "s3", "png")
 SHIPPED_STORAGES: dict[str, Json] = {
     "s3": {},
@@ -39,66 +29,72 @@ class Loader:
     adapter: Path
     env: Path
     options: Json
-    about: Json
+    about: About
 
     @property
     def format(self) -> str:
         """The name of the store that it reads."""
-        return self.about["format"] or self.adapter.stem
+        return self.about.format or self.adapter.stem
 
     def options_for(self, recipe: str) -> Json:
-        return (self.about["tuned_options"] if recipe == "tuned" else {}) | self.options
+        return (self.about.tuned_options if recipe == "tuned" else {}) | self.options
 
 
 def shipped_loaders() -> list[str]:
-    return sorted(path.stem for path in ADAPTERS.glob("[!_]*.py"))
+    return modules_in("loaders")
 
 
-def resolve_loader(name: str, study: Json) -> Loader:
+def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
     shipped = shipped_loaders()
-    if name not in (*shipped, *study["loaders"]):
-        raise UserError(unknown("loader", name, (*shipped, *study["loaders"])))
-    entry = study["loaders"].get(name, {"adapter": name})
-    if entry["adapter"] in shipped:
-        adapter, env = ADAPTERS / f"{entry['adapter']}.py", ENVS / f"{entry['adapter']}.yaml"
-    elif entry["adapter"].endswith(".py"):
-        adapter, env = Path(entry["adapter"]), ENVS / "pytorch.yaml"
+    if name not in (*shipped, *entries):
+        raise UserError(unknown("loader", name, (*shipped, *entries)))
+    entry = entries.get(name, LoaderEntry(name))
+    if entry.adapter in shipped:
+        adapter, env = ADAPTERS / f"{entry.adapter}.py", ENVS / f"{entry.adapter}.yaml"
+    elif entry.adapter.endswith(".py"):
+        adapter, env = Path(entry.adapter), ENVS / "pytorch.yaml"
     else:
-        raise UserError(unknown("adapter", entry["adapter"], shipped))
-    env = Path(entry.get("env", env))
+        raise UserError(unknown("adapter", entry.adapter, shipped))
+    env = Path(entry.env or env)
     for path in (adapter, env):
         if not path.is_file():
             raise UserError(missing_path("file", path))
     if env.suffix not in (".yaml", ".yml"):
         raise UserError(f"{env}: an env file's name must end in .yaml")
     about = _read_about(adapter)
-    if "version" in entry:
-        env = with_version(env, about["packages"], entry["version"])
-    return Loader(name, adapter, env, entry.get("options", {}), about)
+    if entry.version:
+        env = with_version(env, about.packages, entry.version)
+    return Loader(name, adapter, env, entry.options, about)
 
 
-def _read_about(adapter: Path) -> Json:
+def require_adapter(loader: Loader) -> None:
+    for function in sorted({"read", "read" if loader.format == "files" else "write"} - defined_names(loader.adapter)):
+        raise UserError(f"{loader.adapter} defines no function `{function}`")
+
+
+def _read_about(adapter: Path) -> About:
     """An adapter's ABOUT, read without running it, as its library isn't installed here."""
-    about: Json = {}
     try:
-        for node in parse(adapter).body:
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "ABOUT":
-                about = dict(ast.literal_eval(node.value))
+        literal: Any = constant(adapter, "ABOUT")
+        about, defaults = (
+            {key: value for key, value in dict(literal or {}).items() if (key, value) != ("format", None)},
+            vars(About()),
+        )
     except (TypeError, ValueError):
         raise UserError(f"{adapter}: ABOUT must be a dictionary of plain values") from None
-    for key in about.keys() - ABOUT_DEFAULTS.keys():
-        raise UserError(f"{adapter}: ABOUT: {unknown('key', key, ABOUT_DEFAULTS)}")
     for key, value in about.items():
-        if not isinstance(value, kind := type(ABOUT_DEFAULTS[key] if key != "format" else value)):
+        if key not in defaults:
+            raise UserError(f"{adapter}: ABOUT: {unknown('key', key, defaults)}")
+        if not isinstance(value, kind := type(defaults[key])):
             raise UserError(f"{adapter}: ABOUT: {key!r} must be a {kind.__name__}")
     for mode in about.get("unsupported", {}).keys() - set(MODES):
         raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, MODES)}")
-    return ABOUT_DEFAULTS | about
+    return About(**about)
 
 
-def resolve_storage(name: str, study: Json) -> Json | None:
+def resolve_storage(name: str, entries: dict[str, Json]) -> Storage | None:
     """None for the local disk."""
-    storages = SHIPPED_STORAGES | study["storages"]
+    storages = SHIPPED_STORAGES | entries
     if name == "local":
         return None
     if name not in storages:
@@ -107,11 +103,11 @@ def resolve_storage(name: str, study: Json) -> Json | None:
     if "bucket" not in entry:
         if stray := entry.keys() - {"rtt_ms", "bandwidth_mb_s"}:
             raise UserError(f"storage {name!r} has `{min(stray)}` but no `bucket`")
-        return {"bucket": None, "rtt_ms": 0, "bandwidth_mb_s": None} | entry
+        return Storage(**entry)
     if stray := entry.keys() & {"rtt_ms", "bandwidth_mb_s"}:
         raise UserError(f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`")
     endpoint = entry.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     if endpoint and (urlsplit(endpoint).scheme not in ("http", "https") or "@" in endpoint):
         raise UserError(f"storage {name!r}: the endpoint must be an http or https URL without credentials")
     prefix = "/".join([*filter(None, entry.get("prefix", "").split("/")), "loaderbench"])
-    return {"region": None} | entry | {"prefix": prefix, "endpoint": endpoint and endpoint.rstrip("/")}
+    return from_json(Storage, entry | {"prefix": prefix, "endpoint": endpoint and endpoint.rstrip("/")})

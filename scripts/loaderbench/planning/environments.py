@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -10,6 +11,7 @@ from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
 from loaderbench.planning.identity import digest
 from loaderbench.planning.layout import user_cache
+from loaderbench.planning.packages import package_name, with_packages
 
 CPU_BUILD = re.compile(r"((?:pytorch|torchvision)=[\w.*]+)=cpu\S*")
 
@@ -18,16 +20,21 @@ CPU_BUILD = re.compile(r"((?:pytorch|torchvision)=[\w.*]+)=cpu\S*")
 class Environment:
     file: Path
     digest: str
+    own_digest: str  # without the study's packages, which change no store
+    added: list[str]  # their names
     missing: tuple[str, ...] = ()  # packages that the active environment lacks
 
 
-def conda_environment(file: Path, device: str) -> Environment:
+def conda_environment(file: Path, device: str, packages: Sequence[str] = ()) -> Environment:
     """For CUDA, a copy of the file that asks for CUDA builds: another file, so another env."""
     text = file.read_text()
     if device == "cuda" and (for_cuda := CPU_BUILD.sub(r"\1=cuda*", text)) != text:
         text = re.sub(r"(?m)^( *- )pytorch=", r"\1nvidia-ml-py\n\g<0>", for_cuda)
         file = _derived(f"{file.stem}-cuda", text)
-    return Environment(file, digest(text))
+    own = digest(text)
+    if packages:
+        file = _derived(f"{file.stem}-with-packages", text := with_packages(text, sorted(packages)))
+    return Environment(file, digest(text), own, [*map(package_name, packages)])
 
 
 def with_version(file: Path, packages: list[str], version: str) -> Path:
@@ -50,12 +57,18 @@ def _derived(name: str, text: str) -> Path:
     return file
 
 
-def active_environment(file: Path, packages: list[str]) -> Environment:
-    versions = {name: _installed_version(name) for name in (*packages, "numpy", "pillow")}
+def active_environment(file: Path, packages: Sequence[str], requirements: list[str]) -> Environment:
+    added = [*map(package_name, requirements)]
+    versions = {name: _installed_version(name) for name in (*packages, *added, "numpy", "pillow")}
     missing = tuple(name for name, version in versions.items() if version is None)
-    return Environment(file, digest(sys.version, versions), missing)
+    return Environment(file, own := digest(sys.version, versions), own, added, missing)
 
 
 def _installed_version(name: str) -> str | None:
     """A package that goes by several names has them joined with |."""
     return next((found.version for each in name.split("|") for found in metadata.distributions(name=each)), None)
+
+
+def pins(file: Path) -> dict[str, str]:
+    """The versions that an env file asks for, by pip's names."""
+    return dict(re.findall(r"- (?:py(?=torch=))?([\w-]+)==?(\d[\d.]*\d)", file.read_text()))

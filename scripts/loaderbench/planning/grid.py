@@ -3,33 +3,39 @@
 import itertools
 import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
 from loaderbench.errors import UserError, unknown
+from loaderbench.model.cell import AXES, DEFAULTS, Cell
+from loaderbench.model.parts import Bound, Consumer, Storage, TransformRef
+from loaderbench.model.serial import Json, from_json
+from loaderbench.model.study import Study
 from loaderbench.planning.consumers import resolve_consumer
 from loaderbench.planning.entries import Loader, resolve_loader, resolve_storage
-from loaderbench.planning.sources import Source, resolve_source
-from loaderbench.planning.study import AXES, GRID_DEFAULTS
-from loaderbench.records import Json
+from loaderbench.planning.sources import Located, resolve_source
+from loaderbench.planning.transforms import resolve_transform
 
 MOST_RUNS = 50_000
 BOUNDS = ("seconds", "batches", "epochs")
 
 
 @dataclass(frozen=True)
-class Cell:
+class Resolved:
+    """A cell of one experiment, with what its names stand for."""
+
     experiment: str
-    point: Json  # a value for each axis
-    bound: Json
+    cell: Cell
+    bound: Bound
     repeats: int
-    source: Source
-    loader: Loader
-    consumer: Json
-    storage: Json | None
     target_accuracy: float | None
+    dataset: Located
+    loader: Loader
+    consumer: Consumer
+    storage: Storage | None
+    transform: TransformRef
 
 
 @contextmanager
@@ -40,11 +46,11 @@ def located(where: str) -> Iterator[None]:
         raise UserError(f"{where}: {error}") from None
 
 
-def expand(study: Json) -> list[Cell]:
+def expand(study: Study) -> list[Resolved]:
     for section in ("datasets", "experiments"):
-        if not study[section]:
+        if not getattr(study, section):
             raise UserError(f"the study has no `{section}`")
-    if "local" in study["storages"]:
+    if "local" in study.storages:
         raise UserError("storages: the name 'local' is taken")
     grids = _narrowed_grids(study)
     runs = sum(math.prod(len(grid[axis]) for axis in AXES) * grid["repeats"] for grid in grids.values())
@@ -52,26 +58,34 @@ def expand(study: Json) -> list[Cell]:
         raise UserError(f"the study has {runs:,} runs, and the limit is {MOST_RUNS:,}; split it into several")
 
     @cache
-    def source_of(name: str) -> Source:
-        if name not in study["datasets"]:
-            raise UserError(unknown("dataset", name, study["datasets"]))
+    def dataset_of(name: str) -> Located:
+        if name not in study.datasets:
+            raise UserError(unknown("dataset", name, study.datasets))
         with located(f"dataset {name}"):
-            return resolve_source(study["datasets"][name])
+            return resolve_source(study.datasets[name])
 
-    cells: list[Cell] = []
+    cells: list[Resolved] = []
     for name, grid in grids.items():
         with located(f"experiments.{name}"):
-            sources = {dataset: source_of(dataset) for dataset in grid["dataset"]}
-            cells += _cells(name, grid, sources, study)
+            cells += _cells(name, grid, {dataset: dataset_of(dataset) for dataset in grid["dataset"]}, study)
+    _refuse_namesakes("models", ((each.consumer.name, each.consumer.file) for each in cells))
+    _refuse_namesakes("transforms", ((each.transform.name, each.transform.file) for each in cells))
     return cells
 
 
-def _narrowed_grids(study: Json) -> dict[str, Json]:
-    grids = {
-        name: {**GRID_DEFAULTS, "repeats": study["repeats"], **experiment, "experiment": [name]}
-        for name, experiment in study["experiments"].items()
+def _refuse_namesakes(what: str, names_and_files: Iterable[tuple[str, str | None]]) -> None:
+    files: dict[str, str | None] = {}
+    for name, file in names_and_files:
+        if files.setdefault(name, file) != file:
+            raise UserError(f"two of its own {what} are both called {name}; rename one")
+
+
+def _narrowed_grids(study: Study) -> dict[str, Json]:
+    defaults = {axis: [value] for axis, value in DEFAULTS.items()} | {"repeats": study.repeats}
+    grids: dict[str, Json] = {
+        name: defaults | grid | {"experiment": [name]} for name, grid in study.experiments.items()
     }
-    for axis, kept in study["only"].items():
+    for axis, kept in study.only.items():
         present = [value for grid in grids.values() for value in grid[axis]]
         for value in kept:
             if value not in present:
@@ -84,51 +98,52 @@ def _narrowed_grids(study: Json) -> dict[str, Json]:
     return grids
 
 
-def _cells(experiment: str, grid: Json, sources: dict[str, Source], study: Json) -> list[Cell]:
-    bound = {key: grid[key] for key in BOUNDS if key in grid} or {"seconds": study["seconds"]}
-    if len(bound) > 1:
-        raise UserError(f"a run has one bound, not {' and '.join(f'`{key}`' for key in bound)}")
-    loaders = {name: resolve_loader(name, study) for name in grid["loader"]}
-    tasks, target = {source.settings["task"] for source in sources.values()}, grid.get("target_accuracy")
+def _cells(experiment: str, grid: Json, datasets: dict[str, Located], study: Study) -> list[Resolved]:
+    bounds = {key: grid[key] for key in BOUNDS if key in grid} or {"seconds": study.seconds}
+    if len(bounds) > 1:
+        raise UserError(f"a run has one bound, not {' and '.join(f'`{key}`' for key in bounds)}")
+    tasks, target = {dataset.source.task for dataset in datasets.values()}, grid.get("target_accuracy")
+    loaders = {name: resolve_loader(name, study.loaders) for name in grid["loader"]}
     consumers = {(name, task): resolve_consumer(name, study, task) for name in grid["consumer"] for task in tasks}
-    own = [each for each in consumers.values() if "file" in each]
-    if len({each["name"] for each in own}) < len({(each["file"], each["function"]) for each in own}):
-        raise UserError("two of its own models have the same file name and function; rename one")
-    storages = {name: resolve_storage(name, study) for name in grid["storage"]}
+    transforms = {(name, task): resolve_transform(name, task) for name in grid["transform"] for task in tasks}
+    storages = {name: resolve_storage(name, study.storages) for name in grid["storage"]}
 
-    cells = {}  # by point, as a value typed twice is still one cell
+    cells = {}  # a value typed twice is still one cell
     for values in itertools.product(*(grid[axis] for axis in AXES)):
-        point = dict(zip(AXES, values, strict=True))
-        source = sources[point["dataset"]]
-        consumer = consumers[point["consumer"], task := source.settings["task"]]
+        typed = dict(zip(AXES, values, strict=True))
+        dataset = datasets[typed["dataset"]]
+        task = dataset.source.task
+        consumer, transform = consumers[typed["consumer"], task], transforms[typed["transform"], task]
+        if consumer.task not in (None, task):
+            raise UserError(f"{consumer.name} is for {consumer.task}, but {typed['dataset']!r} is for {task}")
+        with located(f"dataset {typed['dataset']}"):
+            classes = _class_names(typed["filter"], dataset)
+        cell = from_json(Cell, typed | {"consumer": consumer.name, "transform": transform.name, "filter": classes})
+        parts = (dataset, loaders[cell.loader], consumer, storages[cell.storage], transform)
+        resolved = Resolved(experiment, cell, Bound(**bounds), grid["repeats"], target, *parts)
         if target:
-            _check_accuracy(point, source, consumer, bound)
-        if consumer.get("task", task) != task:
-            raise UserError(f"{consumer['name']} is for {consumer['task']}, but {point['dataset']!r} is for {task}")
-        with located(f"dataset {point['dataset']}"):
-            point |= {"consumer": consumer["name"], "filter": _class_names(point["filter"], source)}
-        loader, storage = loaders[point["loader"]], storages[point["storage"]]
-        cells[repr(point)] = Cell(experiment, point, bound, grid["repeats"], source, loader, consumer, storage, target)
+            _check_accuracy(resolved)
+        cells[cell, consumer.file, transform.file] = resolved
     return list(cells.values())
 
 
-def _check_accuracy(point: Json, source: Source, consumer: Json, bound: Json) -> None:
+def _check_accuracy(each: Resolved) -> None:
     needs = {
-        "`epochs`, the most to train for": "epochs" in bound,
-        f"a real classifier, not {consumer['name']}": consumer["module"] == "classifier",
-        f"a `holdout` on the dataset {point['dataset']!r} to validate on": source.settings.get("holdout"),
-        "every class, so no `filter`": not point["filter"],
+        "`epochs`, the most to train for": each.bound.epochs,
+        f"a real classifier, not {each.consumer.name}": each.consumer.module == "classifier",
+        f"a `holdout` on the dataset {each.cell.dataset!r} to validate on": each.dataset.source.holdout,
+        "every class, so no `filter`": not each.cell.filter,
     }
     for need in (need for need, met in needs.items() if not met):
         raise UserError(f"`target_accuracy` needs {need}")
 
 
-def _class_names(value: object, source: Source) -> list[str]:
+def _class_names(value: object, dataset: Located) -> tuple[str, ...]:
     """The dataset's own spelling of each class in a filter."""
-    if value is None or (value == "none" and "none" not in source.classes):
-        return []
+    if value in (None, ()) or (value == "none" and "none" not in dataset.classes):
+        return ()
     # macOS keeps accents in file names decomposed, and keyboards type them composed.
-    classes = {unicodedata.normalize("NFC", name): name for name in source.classes}
+    classes = {unicodedata.normalize("NFC", name): name for name in dataset.classes}
     names = set()
     for name in value if isinstance(value, list) else [value]:
         # YAML reads 007 as 7, which must not silently pick another class.
@@ -137,4 +152,4 @@ def _class_names(value: object, source: Source) -> list[str]:
         if (typed := unicodedata.normalize("NFC", str(name))) not in classes:
             raise UserError(unknown("class", typed, classes))
         names.add(classes[typed])
-    return sorted(names)
+    return tuple(sorted(names))

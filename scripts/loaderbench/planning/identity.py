@@ -14,11 +14,12 @@ from pathlib import Path
 
 from loaderbench.disk import format_bytes, write_atomically
 from loaderbench.errors import UserError
-from loaderbench.planning.layout import PACKAGE, WORKFLOW, user_cache
+from loaderbench.model.serial import to_json
+from loaderbench.planning.layout import PACKAGE, WORKFLOW, file_of, user_cache
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:14]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=to_json).encode()).hexdigest()[:14]
 
 
 def parse(file: Path) -> ast.Module:
@@ -31,25 +32,33 @@ def parse(file: Path) -> ast.Module:
 @cache
 def code_digest(*files: Path) -> str:
     """Of these files, and of all that they import from loaderbench or from beside a user's file, directly or not."""
+    return digest(sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in with_imports(*files)))
+
+
+def with_imports(*files: Path) -> set[Path]:
     found, pending = set(), list(files)
     while pending:
         if (file := pending.pop()) not in found:
             found.add(file)
             pending += _imported_files(file)
-    return digest(sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in found))
+    return found
 
 
 @cache
 def _imported_files(file: Path) -> list[Path]:
-    names = []
-    for node in ast.walk(parse(file)):
+    names, nodes = [], list(ast.walk(parse(file)))
+    for node in nodes:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    paths = (PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in names if name.startswith("loaderbench."))
+    paths = (file_of(name) for name in names if name.startswith("loaderbench."))
     beside = [] if file.is_relative_to(PACKAGE) else [file.parent / name.replace(".", "/") for name in names]
+    for node in (node for node in nodes if isinstance(node, ast.ImportFrom) and node.level):
+        package = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+        beside += [package, *(package / alias.name for alias in node.names)]
     modules = [module for path in beside for module in (path.with_suffix(".py"), path / "__init__.py")]
+    modules += [folder / "__init__.py" for path in beside for folder in path.parents if file.parent in folder.parents]
     return [path for path in (*paths, *modules) if path.exists()]
 
 

@@ -1,233 +1,285 @@
 """From cells to jobs. A job's name is a digest of all that its result depends on, and of nothing else."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from loaderbench.model import jobs as kinds
+from loaderbench.model.findings import Code, Finding
+from loaderbench.model.jobs import Job, Limits, Sizes
+from loaderbench.model.parts import Storage
+from loaderbench.model.plan import SomeJob
+from loaderbench.model.study import Study
+from loaderbench.planning.catalogue import Archive
 from loaderbench.planning.environments import Environment, active_environment, conda_environment
-from loaderbench.planning.grid import Cell
+from loaderbench.planning.grid import Resolved
 from loaderbench.planning.identity import code_digest, digest
-from loaderbench.planning.layout import ENVS, PACKAGE
-from loaderbench.planning.resources import cpus_of
-from loaderbench.planning.sources import Source
-from loaderbench.records import Json
+from loaderbench.planning.layout import ENVS, PACKAGE, file_of
 
-RECORD_FOLDERS = {"audit": "audits", "measure": "runs", "ceiling": "ceilings", "race": "races"}
 MOST_CEILING_REPEATS = 3
 READING_OPTIONS = ("shuffle_buffer", "prefetch")  # changing these converts nothing again
 
 
-def output_pattern(stage: str, data_dir: Path, results_dir: Path) -> str:
+def output_pattern(kind: type[Job], data_dir: str, results_dir: str) -> str:
     """Where a stage's jobs leave their record, with {job} for the job's name."""
-    if stage in RECORD_FOLDERS:
-        return f"{results_dir}/records/{RECORD_FOLDERS[stage]}/{{job}}.json"
-    folders = {"download": "downloads", "dataset": "datasets", "convert": "stores", "upload": "uploads"}
-    return f"{data_dir}/{folders.get(stage, stage + 's')}/{{job}}/record.json"
+    if kind.owns_folder:
+        return f"{data_dir}/{kind.folder_name}/{{job}}/record.json"
+    return f"{results_dir}/records/{kind.folder_name}/{{job}}.json"
 
 
-def log_pattern(stage: str, results_dir: Path) -> str:
-    return f"{results_dir}/logs/{stage}/{{job}}.log"
+def log_pattern(kind: type[Job], results_dir: str) -> str:
+    return f"{results_dir}/logs/{kind.stage}/{{job}}.log"
 
 
 @dataclass
 class JobBuilder:
-    study: Json
+    study: Study
     device: str
-    machine: Json  # what runs are measured on; another machine makes other jobs
+    machine: object  # what runs are measured on; another machine makes other jobs
     gpus: int
     use_conda: bool
-    data_dir: Path
-    results_dir: Path
+    data_dir: str
+    results_dir: str
     stage_dir: str | None
-    jobs: dict[str, Json] = field(default_factory=dict)
-    _environments: dict[tuple[Path, tuple[str, ...]], Environment] = field(default_factory=dict)
-    _stores: dict[tuple[str, ...], tuple[Json, Json]] = field(default_factory=dict)
+    jobs: dict[str, Job] = field(default_factory=dict)
+    _environments: dict[object, Environment] = field(default_factory=dict)
+    _stores: dict[tuple[str, ...], tuple[kinds.DatasetJob, kinds.ConvertJob]] = field(default_factory=dict)
 
-    def add(self, stage: str, label: str, identity: object, title: str, env: Environment, inputs: list[Json]) -> Json:
-        code = code_digest(PACKAGE / "stages" / f"{stage}.py")
-        name = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', label)[:60].lstrip('-')}-{digest(stage, code, identity)}"
-        job = {
-            "id": name,
-            "stage": stage,
-            "title": title,
-            "env": str(env.file),
-            "needs": [needed["id"] for needed in inputs],
-            "output": output_pattern(stage, self.data_dir, self.results_dir).replace("{job}", name),
-            "owns_folder": stage not in RECORD_FOLDERS,
-            "log": log_pattern(stage, self.results_dir).replace("{job}", name),
-        }
-        return self.jobs.setdefault(name, job)
+    def add(self, job: SomeJob, label: str, identity: object, env: Environment, needs: Sequence[Job] = ()) -> SomeJob:
+        """Names the job. If there is one of that name already, returns that."""
+        code = code_digest(file_of(job.module_name()))
+        job.id = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', label)[:60].lstrip('-')}-{digest(job.stage, code, identity)}"
+        job.env, job.needs = str(env.file), [needed.id for needed in needs]
+        job.output = output_pattern(type(job), self.data_dir, self.results_dir).replace("{job}", job.id)
+        job.log = log_pattern(type(job), self.results_dir).replace("{job}", job.id)
+        job.limits = Limits(self.study.timeout_seconds, self.study.memory_limit_mb)
+        return self.jobs.setdefault(job.id, job)  # type: ignore[return-value]
 
     def environment(self, file: Path, *packages: str) -> Environment:
+        """One with torch among `packages` runs the user's code, so it also gets the study's."""
         if (key := (file, packages)) not in self._environments:
+            added = self.study.packages if "torch" in packages else []
             self._environments[key] = (
-                conda_environment(file, self.device) if self.use_conda else active_environment(file, list(packages))
+                conda_environment(file, self.device, added)
+                if self.use_conda
+                else active_environment(file, packages, added)
             )
         return self._environments[key]
 
-    def unsupported(self, cell: Cell) -> str:
+    def unsupported(self, each: Resolved) -> Finding | None:
         """Why this cell can't run, where that is known without trying."""
-        about, ranks = cell.loader.about, cell.point["ranks"]
+        cell, about, source = each.cell, each.loader.about, each.dataset.source
         modes = {
-            "s3": cell.storage,
-            "detection": cell.source.settings["task"] == "detection",
-            "filter": cell.point["filter"],
-            "ranks": ranks > 1,
-            "png": cell.source.settings.get("encoding") == "png",
+            "s3": each.storage,
+            "detection": source.task == "detection",
+            "filter": cell.filter,
+            "ranks": cell.ranks > 1,
+            "png": source.encoding == "png",
         }
-        if cell.point["cache"] == "cold" and cell.storage:
-            return "`cache: cold` is for local stores; a run always fetches a remote one afresh"
-        if cell.point["recipe"] == "tuned" and not about["tuned"]:
-            return "its adapter has no tuned recipe"
-        for mode, reason in about["unsupported"].items():
+        if cell.cache == "cold" and each.storage:
+            return Finding(Code.OTHER, "`cache: cold` is for local stores; a run always fetches a remote one afresh")
+        if cell.tuned and not about.tuned:
+            return Finding(Code.OTHER, "its adapter has no tuned recipe")
+        for mode, reason in about.unsupported.items():
             if modes.get(mode):
-                return reason
-        if self.device == "cuda" and ranks > self.gpus:
-            return f"{ranks} ranks need {ranks} GPUs, and this machine has {self.gpus}"
-        packages = ["torch", *about["packages"]]
-        packages += ["botocore", *about["s3_packages"]] if cell.storage else []
-        packages += ["torchvision"] if cell.consumer["real"] or cell.point["recipe"] == "tuned" else []
-        if missing := self.environment(cell.loader.env, *packages).missing:
-            return f"not installed in the active environment: {', '.join(missing)}"
-        return ""
+                return Finding(Code.NO_S3 if mode == "s3" else Code.OTHER, reason)
+        if self.device == "cuda" and cell.ranks > self.gpus:
+            return Finding(
+                Code.TOO_FEW_GPUS, f"{cell.ranks} ranks need {cell.ranks} GPUs, and this machine has {self.gpus}"
+            )
+        packages = ["torch", *about.packages]
+        packages += ["botocore", *about.s3_packages] if each.storage else []
+        packages += ["torchvision"] if each.consumer.real or cell.tuned or cell.transform != "paper" else []
+        if missing := self.environment(each.loader.env, *packages).missing:
+            return Finding(Code.MISSING_MODULE, f"not installed in the active environment: {', '.join(missing)}")
+        return None
 
-    def add_cell(self, cell: Cell) -> tuple[Json, list[Json]]:
-        """The cell's audit and its timed runs, with all that they need."""
-        point, loader = cell.point, cell.loader
-        dataset, store = self._store(cell)
-        env = self.environment(loader.env, "torch", *loader.about["packages"])
-        shared = {
-            "cell": point,
-            "dataset": store["dataset"],
-            "store": _data_of(store),
+    def add_cell(self, each: Resolved, among: list[Resolved]) -> tuple[Job, list[Job]]:
+        """The cell's audit and its timed runs, with all that they need. `among` has a cell of each env that is used."""
+        cell, loader, about = each.cell, each.loader, each.loader.about
+        dataset, store = self._store(each)
+        env = self.environment(loader.env, "torch", *about.packages)
+        inputs: list[Job] = [dataset, store]
+        for check in self._transform_check(dataset, each, among):
+            inputs.append(check)
+            store.needs += [check.id] * (check.id not in store.needs)  # so that a mistake shows before that long work
+        remote = None
+        if each.storage:
+            upload, ready = self._upload(store, each.storage)
+            remote = kinds.Remote(each.storage, upload.root, upload.minio, str(upload.data))
+            inputs += [upload, ready]
+        shared: dict[str, Any] = {
+            "cell": cell,
+            "dataset": dataset.reference,
+            "transform": each.transform,
+            "store": str(store.data),
+            "remote": remote,
             "adapter": str(loader.adapter),
-            "options": loader.options_for(point["recipe"]),
-            "packages": loader.about["packages"] + loader.about["s3_packages"],
-            "variables": loader.about["variables"] | {"NUMBA_NUM_THREADS": str(max(point["workers"], 1))},
+            "options": loader.options_for(cell.recipe),
+            "packages": [*about.packages, *about.s3_packages, *env.added],
+            "variables": about.variables_for(cell.workers) | {"NUMBA_NUM_THREADS": str(max(cell.workers, 1))},
             "device": self.device,
-            "seed": self.study["seed"],
+            "seed": self.study.seed,
             "stage_dir": self.stage_dir,
-            "sizes": store["sizes"],
+            "sizes": dataset.sizes,
         }
-        inputs = [dataset, store]
-        if cell.storage:
-            upload = self._upload(store, cell.storage)
-            shared |= {"storage": cell.storage, "root": upload["root"], "minio": upload["minio"]}
-            shared["uploaded"] = _data_of(upload)
-            inputs += [upload, *(self.jobs[name] for name in upload["needs"] if name != store["id"])]
 
         # Names of datasets and storages are left out, so that renaming one reruns nothing.
-        reading = [point[axis] for axis in ("loader", "recipe", "batch_size", "workers", "ranks", "filter")]
-        identity = [store["id"], reading, cell.storage, code_digest(loader.adapter), env.digest, loader.options]
-        identity += [self.device, self.machine, self.study["seed"]]
-        label = f"{loader.name}-w{point['workers']}-b{point['batch_size']}"
-        audit = self.add("audit", label, identity, f"audit {_describe(point, consumer=False)}", env, inputs)
-        audit |= shared | {"conversion": store["output"]}
+        identity: list[object] = [
+            store.id,
+            cell.rerunning("audit"),
+            each.storage,
+            code_digest(loader.adapter),
+            loader.options,
+        ]
+        identity += [
+            each.transform.code,
+            each.transform.attribute,
+            env.digest,
+            self.device,
+            self.machine,
+            self.study.seed,
+        ]
+        identity += [code_digest(*sorted((PACKAGE / "audits").glob("*.py")))]
+        label = f"{loader.name}-w{cell.workers}-b{cell.batch_size}"
+        audit = kinds.AuditJob(title=f"audit {cell.title(timed=False)}", conversion=store.output, **shared)
+        audit = self.add(audit, label, identity, env, inputs)
 
-        harness = code_digest(PACKAGE / "job.py", PACKAGE / "consumers" / f"{cell.consumer['module']}.py")
-        timing = {"consumer": cell.consumer, "bound": cell.bound, "warm_up_s": self.study["warm_up_seconds"]}
-        timing["target_accuracy"] = cell.target_accuracy
-        identity = [audit["id"], timing, point["cache"], bool(self.stage_dir), harness]
-        runs = []
-        for repeat in range(1, cell.repeats + 1):
-            title = f"run {repeat} of {_describe(point, consumer=True)}"
-            runs.append(self.add("measure", f"{label}-r{repeat}", [identity, repeat], title, env, [*inputs, audit]))
-            runs[-1] |= shared | timing | {"audit": audit["output"], "repeat": repeat}
+        timing: dict[str, Any] = {
+            "consumer": each.consumer,
+            "bound": each.bound,
+            "target_accuracy": each.target_accuracy,
+        }
+        timing["warm_up_s"] = self.study.warm_up_seconds
+        harness = code_digest(PACKAGE / "job.py", PACKAGE / "consumers" / f"{each.consumer.module}.py")
+        same = digest(audit.id, timing, cell.rerunning("measure"), bool(self.stage_dir), harness)
+        runs: list[Job] = []
+        for repeat in range(1, each.repeats + 1):
+            title = f"run {repeat} of {cell.title(timed=True)}"
+            run = kinds.MeasureJob(title=title, audit=audit.output, repeat=repeat, **shared, **timing)
+            runs.append(self.add(run, f"{label}-r{repeat}", [same, repeat], env, [*inputs, audit]))
         return audit, runs
 
-    def add_ceilings(self, cells: list[Cell]) -> list[Json]:
-        """The jobs that time this machine's stages on the dataset of these cells, once beside each repeat."""
-        name, source = cells[0].point["dataset"], cells[0].source
-        # Every shipped env has the same torchvision and Pillow, so none is made just for this.
-        shipped = sorted({cell.loader.env for cell in cells if cell.loader.env.parent == ENVS})
-        plain = ENVS / "pytorch.yaml"
-        env = self.environment(plain if plain in shipped or not shipped else shipped[0], "torch", "torchvision")
+    def add_ceilings(self, cells: list[Resolved], among: list[Resolved]) -> list[Job]:
+        """The jobs that time this machine's stages on these cells' dataset and transform, once beside each repeat."""
+        first = cells[0]
+        env = self._torch_environment(among, own_code=bool(first.transform.attribute))
         if env.missing:
             return []
-        dataset, cold = self._dataset(name, source), any(cell.point["cache"] == "cold" for cell in cells)
-        identity = [dataset["id"], self.device, self.machine, cold, bool(self.stage_dir)]
-        identity.append(self.environment(plain, "torch", "torchvision").digest)
-        jobs = []
-        for repeat in range(1, min(max(cell.repeats for cell in cells), MOST_CEILING_REPEATS) + 1):
-            job = self.add("ceiling", f"r{repeat}", [identity, repeat], f"ceiling {repeat} of {name}", env, [dataset])
-            job["dataset"] = {"record": dataset["output"], "source": dataset["settings"].get("path")}
-            job |= {"repeat": repeat, "device": self.device, "cold": cold, "sizes": dataset["sizes"]}
-            job |= {"read_from": self.stage_dir or str(self.data_dir), "cpus": max(cpus_of(c.point) for c in cells)}
-            jobs.append(job)
+        dataset, cold = self._dataset(first), any(each.cell.cache == "cold" for each in cells)
+        identity = [
+            dataset.id,
+            first.transform.code,
+            first.transform.attribute,
+            self.device,
+            self.machine,
+            cold,
+            self.study.seed,
+        ]
+        identity += [bool(self.stage_dir), self.environment(ENVS / "pytorch.yaml", "torch", "torchvision").digest]
+        needs, jobs = [dataset, *self._transform_check(dataset, first, among)], list[Job]()
+        for repeat in range(1, min(max(each.repeats for each in cells), MOST_CEILING_REPEATS) + 1):
+            job = kinds.CeilingJob(
+                title=f"ceiling {repeat} of {first.cell.dataset}",
+                dataset=dataset.reference,
+                transform=first.transform,
+                device=self.device,
+                seed=self.study.seed,
+                repeat=repeat,
+                cold=cold,
+                read_from=self.stage_dir or self.data_dir,
+                cpus=max(each.cell.cpus for each in cells),
+                sizes=dataset.sizes,
+            )
+            jobs.append(self.add(job, f"r{repeat}", [identity, repeat], env, needs))
         return jobs
 
-    def _store(self, cell: Cell) -> tuple[Json, Json]:
-        if (key := (cell.point["dataset"], cell.loader.name, cell.point["recipe"])) not in self._stores:
-            dataset = self._dataset(cell.point["dataset"], cell.source)
-            self._stores[key] = dataset, self._conversion(dataset, cell)
+    def _torch_environment(self, among: list[Resolved], own_code: bool) -> Environment:
+        """Every shipped env has the same torchvision and Pillow, so none is made just for this."""
+        used, plain = sorted({each.loader.env for each in among}), ENVS / "pytorch.yaml"
+        shipped = [env for env in used if env.parent == ENVS]
+        others = used if own_code else [plain]  # a user's transform may need what only the user's env has
+        return self.environment(plain if plain in shipped else (shipped or others)[0], "torch", "torchvision")
+
+    def _transform_check(self, dataset: kinds.DatasetJob, each: Resolved, among: list[Resolved]) -> list[Job]:
+        """None for a preset."""
+        if not (transform := each.transform).attribute:
+            return []
+        env = self._torch_environment(among, own_code=True)
+        title = f"transform {transform.name} on {each.cell.dataset}"
+        job = kinds.TransformJob(title=title, dataset=dataset.reference, transform=transform, packages=env.added)
+        identity = [dataset.id, transform.code, transform.attribute, self.study.packages]
+        return [self.add(job, transform.name, identity, env, [dataset])]
+
+    def _store(self, each: Resolved) -> tuple[kinds.DatasetJob, kinds.ConvertJob]:
+        if (key := (each.cell.dataset, each.loader.name, each.cell.recipe)) not in self._stores:
+            dataset = self._dataset(each)
+            self._stores[key] = dataset, self._conversion(dataset, each)
         return self._stores[key]
 
-    def _dataset(self, name: str, source: Source) -> Json:
-        env, settings = self.environment(ENVS / "data.yaml"), source.settings
-        downloads = {role: self._download(name, archive, env) for role, archive in source.archives.items()}
-        contents, count, size = source.contents
-        identity = [{**settings, "path": None}, contents, env.digest]
-        identity.append(code_digest(PACKAGE / "datasets" / f"{settings['kind']}.py"))
-        job = self.add("dataset", settings["kind"], identity, f"dataset {name}", env, list(downloads.values()))
-        job["settings"] = settings | {"archives": {role: job["archive"] for role, job in downloads.items()}}
-        job["sizes"] = {"count": count, "bytes": size, "image_bytes": 12 * settings["size"] ** 2}
-        job["new_bytes"] = 500 * count + (0 if source.path else size + 2048 * count)
-        return job
+    def _dataset(self, each: Resolved) -> kinds.DatasetJob:
+        env, name, source = self.environment(ENVS / "data.yaml"), each.cell.dataset, each.dataset.source
+        downloads = {role: self._download(name, archive, env) for role, archive in each.dataset.archives.items()}
+        contents, count, size = each.dataset.contents
+        identity = [
+            replace(source, path=""),
+            contents,
+            env.digest,
+            code_digest(PACKAGE / "sources" / f"{source.kind}.py"),
+        ]
+        job = kinds.DatasetJob(
+            title=f"dataset {name}",
+            source=replace(source, archives={role: job.archive for role, job in downloads.items()}),
+            sizes=Sizes(count, size, image_bytes=12 * source.size**2),
+            new_bytes=500 * count + (0 if source.path else size + 2048 * count),
+        )
+        return self.add(job, source.kind, identity, env, list(downloads.values()))
 
-    def _download(self, name: str, archive: Json, env: Environment) -> Json:
-        job = self.add("download", "archive", [archive["checksum"], archive["local"]], f"fetch {name}", env, [])
+    def _download(self, name: str, archive: Archive, env: Environment) -> kinds.DownloadJob:
         # The archive's own path depends on its checksum alone, so no change of code fetches it again.
-        kept = f"{self.data_dir}/archives/{archive['checksum'].replace(':', '-')}"
-        job |= {"url": archive["url"], "checksum": archive["checksum"], "archive": archive["local"] or kept}
-        job["sizes"] = {"count": 0, "bytes": archive["bytes"]}
-        job["new_bytes"] = 0 if Path(job["archive"]).exists() else archive["bytes"]
-        return job
+        kept = archive.local or f"{self.data_dir}/archives/{archive.checksum.replace(':', '-')}"
+        job = kinds.DownloadJob(title=f"fetch {name}", url=archive.url, checksum=archive.checksum, archive=kept)
+        job.sizes, job.new_bytes = Sizes(bytes=archive.bytes), 0 if Path(kept).exists() else archive.bytes
+        return self.add(job, "archive", [archive.checksum, archive.local], env)
 
-    def _conversion(self, dataset: Json, cell: Cell) -> Json:
-        name, loader = cell.point["dataset"], cell.loader
-        if loader.about["format"] == "files":
-            writer, env = PACKAGE / "toolkit" / "files.py", self.environment(ENVS / "data.yaml")
-            own: Json = {"options": {}}
-        else:
-            writer = loader.adapter
-            env = self.environment(loader.env, "torch", *loader.about["packages"])
-            options = loader.options_for(cell.point["recipe"])
-            options = {key: value for key, value in options.items() if key not in READING_OPTIONS}
-            own = {"options": options, "packages": loader.about["packages"], "variables": loader.about["variables"]}
-        identity = [dataset["id"], code_digest(writer), env.digest, own["options"]]
-        job = self.add("convert", loader.format, identity, f"convert {name} to {loader.format}", env, [dataset])
-        job |= own | {"writer": str(writer), "format": loader.format, "sizes": dataset["sizes"]}
-        job["dataset"] = {"record": dataset["output"], "source": dataset["settings"].get("path")}
-        job["new_bytes"] = dataset["sizes"]["bytes"] + 2048 * dataset["sizes"]["count"]
-        return job
+    def _conversion(self, dataset: kinds.DatasetJob, each: Resolved) -> kinds.ConvertJob:
+        loader, sizes, env = each.loader, dataset.sizes, self.environment(ENVS / "data.yaml")
+        job = kinds.ConvertJob(
+            title=f"convert {each.cell.dataset} to {loader.format}",
+            dataset=dataset.reference,
+            writer=str(PACKAGE / "portable" / "files.py"),
+            format=loader.format,
+            options={},
+            sizes=sizes,
+            new_bytes=sizes.bytes + 2048 * sizes.count,
+        )
+        if loader.about.format != "files":
+            env = self.environment(loader.env, "torch", *loader.about.packages)
+            options = loader.options_for(each.cell.recipe)
+            job.options = {key: value for key, value in options.items() if key not in READING_OPTIONS}
+            job.writer, job.packages, job.variables = (
+                str(loader.adapter),
+                loader.about.packages,
+                loader.about.variables_for(1),
+            )
+        identity = [dataset.id, code_digest(Path(job.writer)), env.own_digest, job.options]
+        return self.add(job, loader.format, identity, env, [dataset])
 
-    def _upload(self, store: Json, storage: Json) -> Json:
-        env, title = self.environment(ENVS / "storage.yaml"), store["title"].replace("convert", "upload", 1)
+    def _upload(self, store: kinds.ConvertJob, storage: Storage) -> tuple[kinds.UploadJob, Job]:
+        """And the job that makes the place for it ready."""
+        env, title = self.environment(ENVS / "storage.yaml"), store.title.replace("convert", "upload", 1)
         title = " as ".join(title.rsplit(" to ", 1))
-        if storage["bucket"]:
-            root = f"s3://{storage['bucket']}/{storage['prefix']}"
-            ready = self.add("check_bucket", "bucket", storage, f"check {root}", env, [])
-            ready |= {"storage": storage, "root": root}
-            own: Json = {"storage": storage, "minio": None}
+        job = kinds.UploadJob(title=title, storage=storage, store=str(store.data), minio=None, sizes=store.sizes)
+        ready: Job
+        if storage.bucket:
+            root = f"s3://{storage.bucket}/{storage.prefix}"
+            ready = self.add(kinds.BucketJob(title=f"check {root}", storage=storage, root=root), "bucket", storage, env)
         else:
             root = "s3://loaderbench"
-            ready = self.add("server", "minio", env.digest, "install the S3 server", env, [])
-            own = {"minio": str(Path(ready["output"]).with_name("minio")), "new_bytes": store["new_bytes"]}
-        job = self.add("upload", store["format"], [store["id"], ready["id"]], title, env, [store, ready])
-        job |= own | {"store": _data_of(store), "root": f"{root}/{job['id']}", "sizes": store["sizes"]}
-        return job
-
-
-def _data_of(job: Json) -> str:
-    return str(Path(job["output"]).with_name("data"))
-
-
-def _describe(point: Json, consumer: bool) -> str:
-    parts = [f"{point['loader']} on {point['dataset']}", f"{point['workers']} workers", f"batch {point['batch_size']}"]
-    parts += ["tuned"] if point["recipe"] == "tuned" else []
-    parts += [point["consumer"]] if consumer and point["consumer"] != "none" else []
-    parts += [f"{point['ranks']} ranks"] if point["ranks"] > 1 else []
-    parts += ["cold"] if consumer and point["cache"] == "cold" else []
-    parts += ["filtered"] if point["filter"] else []
-    parts += [f"from {point['storage']}"] if point["storage"] != "local" else []
-    return ", ".join(parts)
+            ready = self.add(kinds.ServerJob(title="install the S3 server"), "minio", env.digest, env)
+            job.minio, job.new_bytes = str(Path(ready.output).with_name("minio")), store.new_bytes
+        job = self.add(job, store.format, [store.id, ready.id], env, [store, ready])
+        job.root = f"{root}/{job.id}"
+        return job, ready

@@ -1,5 +1,6 @@
 """Where the pipeline's own files are: in a checkout, or inside the installed package."""
 
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -17,3 +18,13 @@ PAGE_TEMPLATE = PACKAGE / "report" / "page.html.j2"
 
 def user_cache() -> Path:
     return platformdirs.user_cache_path("loaderbench")
+
+
+def modules_in(folder: str) -> list[str]:
+    """The names of the shipped loaders, sources or transforms."""
+    return sorted(path.stem for path in (PACKAGE / folder).glob("[!_]*.py"))
+
+
+@cache
+def file_of(module: str) -> Path:
+    return PACKAGE.parent / f"{module.replace('.', '/')}.py"

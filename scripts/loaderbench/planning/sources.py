@@ -1,135 +1,92 @@
 """A study's dataset entry, resolved: its settings, its downloads, its identity and its likely size."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import importlib
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from urllib.parse import unquote, urlsplit
 
 from loaderbench.errors import UserError, unknown
-from loaderbench.listing import class_folders, walk
-from loaderbench.planning.catalogue import ARCHIVES, COCO_CLASSES, IMAGENET, KINDS
+from loaderbench.model.serial import Json, from_json
+from loaderbench.planning.catalogue import ARCHIVES, COCO_CLASSES, Archive
 from loaderbench.planning.identity import content_digest
-from loaderbench.planning.study import missing_path
-from loaderbench.records import Json
+from loaderbench.planning.paths import missing_path
+from loaderbench.portable.dataset import Source
 
-NOISE_BYTES_PER_PIXEL = 0.62  # as a JPEG at Pillow's default quality
-SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
+USUAL = {"task": "classification", "size": 224, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 LOCATIONS = ("url", "checksum", "annotations_url", "annotations_checksum")
 
 
+def reader_of(kind: str) -> ModuleType:
+    return importlib.import_module(f"loaderbench.sources.{kind}")
+
+
 @dataclass
-class Source:
+class Located:
     """Cheap to make. Only `contents` reads a user's images."""
 
-    settings: Json
-    archives: dict[str, Json] = field(default_factory=dict)
-
-    @property
-    def path(self) -> Path | None:
-        return Path(self.settings["path"]) if self.settings.get("path") else None
+    source: Source
+    archives: dict[str, Archive] = field(default_factory=dict)
 
     @cached_property
     def classes(self) -> list[str]:
-        if self.settings["kind"] != "coco":
-            return self.settings["classes"]
-        if not self.path:
-            return COCO_CLASSES
-        annotations = self.path / _annotations_name(self.settings)
-        try:
-            # Keeping only what is asked for keeps the memory small.
-            wanted = {"categories", "name"}
-            coco = json.loads(
-                annotations.read_bytes(), object_hook=lambda item: {k: item[k] for k in wanted & item.keys()}
-            )
-            return [str(category["name"]) for category in coco["categories"]]
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{annotations} is not in COCO's format: {error!r}") from None
+        return self.source.classes or reader_of(self.source.kind).classes(self.source)
 
     @cached_property
     def contents(self) -> tuple[object, int, float]:
         """What identifies the images, about how many there are, and about how many bytes they take."""
-        settings = self.settings
+        source, reader = self.source, reader_of(self.source.kind)
         identity: object
-        if self.path:
-            identity, count, size = content_digest(self.path, self._files)
+        size: float
+        if source.path:
+            identity, count, size = content_digest(Path(source.path), lambda: reader.files(source))
         elif self.archives:
-            identity = [archive["checksum"] for archive in self.archives.values()]
-            count, size = self.archives["images"]["images"], self.archives["images"]["bytes"]
+            identity = [archive.checksum for archive in self.archives.values()]
+            count, size = self.archives["images"].images, self.archives["images"].bytes
         else:
-            pixels = settings["size"] ** 2 * (9 if settings["task"] == "detection" or settings.get("varied") else 1)
-            pixels *= 5 if settings.get("encoding") == "png" else 1
-            identity, count = None, settings["samples"]
-            size = count * (600 + NOISE_BYTES_PER_PIXEL * pixels)
-        share = min((settings["samples"] or count) / max(count, 1), 1)
+            identity, count = None, source.samples or 0
+            size = count * reader.likely_bytes(source)
+        share = min((source.samples or count) / max(count, 1), 1)
         return identity, round(count * share), size * share
 
-    def _files(self) -> Iterator[str]:
-        coco = self.settings["kind"] == "coco"
-        if coco:
-            yield _annotations_name(self.settings)
-        prefix = f"{self.settings['split']}/" if coco else ""
-        yield from (name for name, hidden in walk(Path(self.settings["path"]), prefix) if not hidden)
 
-
-def resolve_source(entry: Json) -> Source:
-    kind = entry["kind"]
-    settings = KINDS[kind] | {key: value for key, value in entry.items() if key not in LOCATIONS}
-    if kind == "random" and settings["task"] == "detection":
-        settings |= {"size": entry.get("size", 64), **IMAGENET}
-    source = Source(settings)
+def resolve_source(entry: Json) -> Located:
+    about = reader_of(kind := entry["kind"]).ABOUT
+    settings = USUAL | about.get("defaults", {})
+    settings |= about.get("by_task", {}).get((settings | entry)["task"], {}) | entry
+    source = from_json(Source, settings | {"own": {key: entry[key] for key in about.get("own", {}) if key in entry}})
     if source.path:
         if located := [key for key in LOCATIONS if key in entry]:
             raise UserError(f"`path` and `{located[0]}` exclude each other")
-        _check_folder(source.path, settings)
-    elif kind == "coco":
-        split, official = settings["split"], ["train2017", "val2017"]
-        if split not in official:
-            raise UserError(unknown("split", split, official))
-        source.archives["images"] = _archive(ARCHIVES[f"coco {split}"], entry, "")
-        source.archives["annotations"] = _archive(ARCHIVES["coco annotations"], entry, "annotations_")
-    elif kind != "random":
-        source.archives["images"] = _archive(ARCHIVES[kind], entry, "")
-    return source
+        if not Path(source.path).is_dir():
+            raise UserError(missing_path("folder", Path(source.path)))
+        for path in (Path(source.path, name.format(split=source.split)) for name in about.get("needs", ())):
+            if not path.exists():
+                raise UserError(missing_path("file or folder", path) + " (set `split`)")
+        # Annotations are slow to read, and only a filter needs their classes.
+        return Located(source if "needs" in about else replace(source, classes=reader_of(kind).classes(source)))
+    if kind == "coco":
+        if source.split not in (official := ["train2017", "val2017"]):
+            raise UserError(unknown("split", source.split, official))
+        archives = {"images": _archive(ARCHIVES[f"coco {source.split}"], entry, "")}
+        archives["annotations"] = _archive(ARCHIVES["coco annotations"], entry, "annotations_")
+        return Located(replace(source, classes=COCO_CLASSES), archives)
+    return Located(source, {"images": _archive(ARCHIVES[kind], entry, "")} if kind in ARCHIVES else {})
 
 
-def _annotations_name(settings: Json) -> str:
-    return f"annotations/instances_{settings['split']}.json"
-
-
-def _check_folder(path: Path, settings: Json) -> None:
-    if not path.is_dir():
-        raise UserError(missing_path("folder", path))
-    if settings["kind"] == "coco":
-        if not (path / settings["split"]).is_dir():
-            raise UserError(missing_path("folder", path / settings["split"]) + " (set `split`)")
-        if not (path / _annotations_name(settings)).is_file():
-            raise UserError(missing_path("file", path / _annotations_name(settings)))
-        return
-    settings["classes"] = [
-        name for name in class_folders(path) if any(not hidden for _, hidden in walk(path, f"{name}/"))
-    ]
-    splits = [name for name in settings["classes"] if name.lower() in SPLITS and class_folders(path / name)]
-    if splits and splits == settings["classes"]:
-        train = next((name for name in splits if name.lower().startswith("train")), splits[0])
-        raise UserError(f"{path} holds splits, not classes; did you mean {path / train}?")
-    if not settings["classes"]:
-        raise UserError(f"{path} has no class folders with files in them; expected the layout <class>/<image>")
-
-
-def _archive(official: Json, entry: Json, prefix: str) -> Json:
-    url = entry.get(f"{prefix}url") or official["url"]
-    hexadecimal = (entry.get(f"{prefix}checksum") or official["checksum"]).rpartition(":")[2].lower()
-    archive = official | {"url": url, "checksum": f"{'md5' if len(hexadecimal) == 32 else 'sha256'}:{hexadecimal}"}
+def _archive(official: Archive, entry: Json, prefix: str) -> Archive:
+    url = entry.get(f"{prefix}url") or official.url
+    hexadecimal = (entry.get(f"{prefix}checksum") or official.checksum).rpartition(":")[2].lower()
+    archive = replace(official, url=url, checksum=f"{'md5' if len(hexadecimal) == 32 else 'sha256'}:{hexadecimal}")
     parts = urlsplit(url)
     if "://" in url and parts.scheme != "file":
         if parts.scheme not in ("http", "https", "ftp"):
             raise UserError(f"`{prefix}url` must be http, https, ftp or a local file, not {parts.scheme}")
         if "@" in parts.netloc:
             raise UserError(f"`{prefix}url` holds a password; put it in ~/.netrc instead")
-        return archive | {"local": None}
+        return archive
     local = Path(unquote(parts.path) if "://" in url else url)
     if not local.is_file():
         raise UserError(missing_path("archive", local))
-    return archive | {"local": str(local), "bytes": local.stat().st_size}
+    return replace(archive, local=str(local), bytes=local.stat().st_size)

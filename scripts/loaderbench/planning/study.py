@@ -1,46 +1,22 @@
-"""Reading a study file, and saying in one line what is wrong with it."""
+"""Reading a study file."""
 
 import math
-import re
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from loaderbench.errors import UserError, unknown
-from loaderbench.planning.layout import SCHEMA, STUDIES
-from loaderbench.records import Json
+from loaderbench.model.cell import AXES
+from loaderbench.model.serial import Json, from_json
+from loaderbench.model.study import Study
+from loaderbench.planning.layout import STUDIES
+from loaderbench.planning.own_code import anchored
+from loaderbench.planning.packages import package_name
+from loaderbench.planning.paths import missing_path
+from loaderbench.planning.schema import check
 
-GRID_DEFAULTS: Json = {
-    "recipe": ["default"],
-    "consumer": ["none"],
-    "batch_size": [64],
-    "workers": [2],
-    "ranks": [1],
-    "filter": [None],
-    "storage": ["local"],
-    "cache": ["warm"],
-}
-AXES = ("dataset", "loader", *GRID_DEFAULTS)
 SECTIONS = ("datasets", "storages", "loaders", "experiments")
-DEFAULTS: Json = {
-    "repeats": 3,
-    "seconds": 10,
-    "warm_up_seconds": 1,
-    "timeout_seconds": 600,
-    "memory_limit_mb": None,
-    "fasterrcnn_size": 800,
-    "seed": 0,
-    "device": "auto",
-    "data_dir": None,
-    "ceilings": True,
-    "race": None,
-    "only": {},
-    **{section: {} for section in SECTIONS},
-}
-OWN_MODEL = re.compile(r"(?P<file>.+\.py): ?(?P<function>\w+)")
 LARGEST_FILE_BYTES = 1_000_000
 
 
@@ -57,67 +33,31 @@ def find_study(name: str, relative_to: Path) -> Path:
     raise UserError(unknown("study", name, shipped))
 
 
-def missing_path(what: str, path: Path) -> str:
-    """Name a path that isn't there, and the nearest one that is."""
-    first_missing = next((part for part in (*reversed(path.parents), path) if not part.exists()), None)
-    if first_missing is None:
-        return f"{path} is not a {what}"
-    try:
-        siblings = [sibling.name for sibling in first_missing.parent.iterdir()]
-    except OSError:
-        siblings = []
-    hint = "; " + unknown("name", first_missing.name, siblings).rpartition("; ")[2] if siblings else ""
-    return f"no such {what}: {path}{hint}"
-
-
-def load_study(path: Path, extended_by: tuple[Path, ...] = ()) -> Json:
+def load_study(path: Path) -> Study:
     """The study with its defaults filled in and its paths made absolute."""
+    study = from_json(Study, _extended(path, ()))
+    try:
+        for requirement in study.packages:
+            package_name(requirement)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return study
+
+
+def _extended(path: Path, extended_by: tuple[Path, ...]) -> Json:
     study = read_yaml(path)
     if not isinstance(study, dict):
         raise UserError(f"{path}: a study is a mapping with `datasets` and `experiments`")
     _make_lists(study)
     check(study, "study", str(path))
     _anchor_paths(study, path.parent)
-    base = DEFAULTS
+    base: Json = {}
     if "extends" in study:
         parent = find_study(study.pop("extends"), path.parent)
         if parent.resolve() in (chain := (*extended_by, path.resolve())):
             raise UserError(f"{path}: `extends` goes round in a circle")
-        base = load_study(parent, chain)
-    return base | study | {section: base[section] | study.get(section, {}) for section in SECTIONS}
-
-
-def check(document: Json, definition: str, source: str) -> None:
-    validator = Draft202012Validator({**_schema(), "$ref": f"#/$defs/{definition}"})
-    # A misspelt key is the likelier cause of a missing one, so it is told first.
-    errors = sorted(validator.iter_errors(document), key=lambda error: error.validator == "required")
-    if errors:
-        where = ".".join(part for part in errors[0].absolute_path if isinstance(part, str))
-        raise UserError(f"{source}: {where + ': ' if where else ''}{_explain(errors[0])}")
-
-
-@cache
-def _schema() -> Json:
-    return YAML(typ="safe").load(SCHEMA)
-
-
-def _explain(error: ValidationError) -> str:
-    schema: Any = error.schema
-    instance: Any = error.instance
-    if error.validator == "additionalProperties":
-        extra = next(key for key in instance if key not in schema["properties"])
-        return unknown("key", extra, schema["properties"])
-    if error.validator == "enum":
-        return unknown("key" if "propertyNames" in error.absolute_schema_path else "value", instance, schema["enum"])
-    if error.validator == "pattern":
-        return f"{instance!r} is not {schema['description']}"
-    if error.validator == "type" and error.path and error.path[-1] == "version":
-        return f"put the version in quotes, or YAML reads it as the number {instance}"
-    if error.validator == "type" and instance is None:
-        return "has no value"
-    if error.validator == "type" and isinstance(instance, str) and "," in instance:
-        return f"{error.message}; write a list in brackets, as [{instance}]"
-    return error.message[:300]
+        base = _extended(parent, chain)
+    return base | study | {section: base.get(section, {}) | study.get(section, {}) for section in SECTIONS}
 
 
 def read_yaml(path: Path) -> Any:
@@ -158,6 +98,8 @@ def _plain(value: Any, path: Path, allowance: list[int]) -> Any:
 
 
 def _make_lists(study: Json) -> None:
+    if isinstance(study.get("packages"), str):
+        study["packages"] = [study["packages"]]
     experiments = study.get("experiments")
     grids = (study.get("only"), *(experiments.values() if isinstance(experiments, dict) else ()))
     for grid in (grid for grid in grids if isinstance(grid, dict)):  # the schema refuses the rest
@@ -177,9 +119,8 @@ def _anchor_paths(study: Json, folder: Path) -> None:
         for key in ("path", "url", "annotations_url"):
             anchor(dataset, key)
     for grid in (study.get("only", {}), *study.get("experiments", {}).values()):
-        for place, name in enumerate(grid.get("consumer", [])):
-            if own := OWN_MODEL.fullmatch(name):
-                grid["consumer"][place] = f"{(folder / Path(own['file']).expanduser()).resolve()}:{own['function']}"
+        for axis in {"consumer", "transform"} & grid.keys():
+            grid[axis] = [anchored(name, folder) for name in grid[axis]]
     for loader in study.get("loaders", {}).values():
         anchor(loader, "env")
         if loader["adapter"].endswith(".py"):

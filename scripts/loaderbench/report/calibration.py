@@ -51,7 +51,7 @@ def _ratio(first: list[float], second: list[float]) -> tuple[float, str]:
 
 def _short_and_long(cells: pd.DataFrame) -> Iterator[Check]:
     keys = [key for key in (*SCENARIO, *TUNING, "loader") if key != "bound"]
-    short, long = (cells[cells.bound.str.contains(unit)] for unit in ("second", "epochs"))
+    short, long = (cells[cells.bound_unit == unit] for unit in ("seconds", "epochs"))
     for pair in short.merge(long, on=keys, suffixes=("", "_long")).itertuples():
         value, text = _ratio(pair.rates, pair.rates_long)
         yield "short window ÷ long run", pair.loader, text, "0.9 to 1.1", abs(value - 1) <= 0.1

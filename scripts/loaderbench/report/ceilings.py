@@ -2,43 +2,58 @@
 
 import math
 from collections import defaultdict
-from pathlib import Path
+from typing import NamedTuple
 
-from loaderbench.hardware import hardware_label
-from loaderbench.records import Json, read_record
-from loaderbench.report.metrics import FED
+from loaderbench.model.plan import Plan
+from loaderbench.model.records import CeilingResult, Record
+from loaderbench.report.metrics import FED, Columns
+from loaderbench.report.outcomes import outcome_of
 from loaderbench.report.statistics import mean_interval
 
 STAGES = ("read cold", "read", "decode", "transform", "collate", "copy")
-COLUMNS = ["dataset", "stage", "samples_per_s", "ci_low", "ci_high", "repeats", "decoder", "cores", "hardware"]
 SATURATED = 0.7  # of the cores that a loader may use
 
 
-def stage_ceilings(plan: Json) -> list[Json]:
-    """A row per dataset, stage and kind of hardware."""
+class StageCeiling(NamedTuple):
+    dataset: str
+    stage: str
+    samples_per_s: float
+    ci_low: float
+    ci_high: float
+    repeats: int
+    decoder: str
+    cores: int
+    hardware: str
+    transform: str
+
+
+def stage_ceilings(plan: Plan) -> list[StageCeiling]:
+    """One per dataset, transform, stage and kind of hardware."""
     records = defaultdict(list)
-    for dataset, names in plan["ceilings"].items():
-        for path in (Path(plan["jobs"][name]["output"]) for name in names):
-            if path.exists() and (record := read_record(path))["result"]["status"] == "ok":
-                records[dataset, hardware_label(record["provenance"]["hardware"])].append(record)
+    for ceilings in plan.ceilings:
+        for record in (outcome_of(plan, name, CeilingResult) for name in ceilings.jobs):
+            if isinstance(record, Record):
+                records[ceilings.dataset, record.provenance.hardware.label, ceilings.transform].append(record)
     rows = []
-    for (dataset, hardware), repeats in records.items():
-        results = [record["result"] for record in repeats]
+    for (dataset, hardware, transform), repeats in records.items():
+        results, cores = [record.result for record in repeats], repeats[0].provenance.usable_cores
         for stage in STAGES:
-            if rates := [result["samples_per_s"][stage] for result in results if stage in result["samples_per_s"]]:
-                decoder = " or ".join(sorted({result["decoder"] for result in results})) if stage == "decode" else ""
-                cores = repeats[0]["provenance"]["usable_cores"]
-                values = (dataset, stage, *mean_interval(rates), len(rates), decoder, cores, hardware)
-                rows.append(dict(zip(COLUMNS, values, strict=True)))
+            if rates := [result.samples_per_s[stage] for result in results if stage in result.samples_per_s]:
+                decoder = " or ".join(sorted({result.decoder for result in results})) if stage == "decode" else ""
+                rows.append(
+                    StageCeiling(dataset, stage, *mean_interval(rates), len(rates), decoder, cores, hardware, transform)
+                )
     return rows
 
 
-def explain(cell: Json, ceilings: list[Json], bytes_per_sample: float) -> Json:
+def explain(cell: Columns, ceilings: list[StageCeiling], bytes_per_sample: float) -> Columns:
     """The slowest stage that this cell can't avoid, its share of that, and its bottleneck."""
-    own = [row for row in ceilings if (row["dataset"], row["hardware"]) == (cell["dataset"], cell["hardware"])]
+    own = [
+        row for row in ceilings if all(getattr(row, key) == cell[key] for key in ("dataset", "hardware", "transform"))
+    ]
     # Each rank has a GPU of its own.
-    on_gpu = {row["stage"] for row in own if row["stage"] == "copy" or "nvJPEG" in row["decoder"]}
-    stages = {row["stage"]: row["samples_per_s"] * (cell["ranks"] if row["stage"] in on_gpu else 1) for row in own}
+    on_gpu = {row.stage for row in own if row.stage == "copy" or "nvJPEG" in row.decoder}
+    stages = {row.stage: row.samples_per_s * (cell["ranks"] if row.stage in on_gpu else 1) for row in own}
     if cell["cache"] != "cold":
         stages.pop("read cold", None)
     if cell["device"] == "cuda":  # a loader may move these to the GPU
@@ -55,7 +70,7 @@ def explain(cell: Json, ceilings: list[Json], bytes_per_sample: float) -> Json:
     }
 
 
-def bottleneck(cell: Json) -> str:
+def bottleneck(cell: Columns) -> str:
     """The consumer if it hardly waits. Else storage, if bytes come from there and the loader's cores idle."""
     if cell["stall_fraction"] <= 1 - FED:
         return "consumer"

@@ -4,8 +4,17 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from loaderbench.model.findings import Code
 from loaderbench.report.statistics import is_tie, ratio_interval
-from loaderbench.report.tables import against_baseline, best_per_loader, describe_scenario, ok_cells, plain, scenarios
+from loaderbench.report.tables import (
+    against_baseline,
+    best_per_loader,
+    describe_scenario,
+    found,
+    ok_cells,
+    plain,
+    scenarios,
+)
 
 HOLDS, FAILS = "holds", "doesn't hold"
 UNTESTABLE, UNTESTED = "not testable on this hardware", "not tested by this study"
@@ -14,7 +23,10 @@ Finding = tuple[str, str]  # the verdict, and what was measured
 
 
 def claims_table(summary: pd.DataFrame) -> pd.DataFrame:
-    rows, summary = [], summary[(summary.recipe == "default") & ~summary.synthetic_loader]  # as the paper ran them
+    rows, summary = (
+        [],
+        summary[(summary.recipe == "default") & (summary["transform"] == "paper") & ~summary.synthetic_loader],
+    )  # as the paper ran them
     for claim, rule, test in CLAIMS:
         verdict, measured = test(summary)
         rows.append({"claim": claim, "verdict": verdict, "measured": measured, "holds_if": rule})
@@ -36,7 +48,7 @@ def _conclude(findings: list[tuple[bool, str]], missing: str, testable: bool = T
 
 def _steady(summary: pd.DataFrame) -> pd.DataFrame:
     """Runs too short for a steady rate have no say on claims about speed."""
-    return ok_cells(summary[~summary.warnings.str.contains("too short")])
+    return ok_cells(summary[~found(summary, Code.TOO_SHORT)])
 
 
 def _on_gpu(summary: pd.DataFrame) -> bool:
@@ -79,7 +91,7 @@ def _ffcv_leads_on_several_gpus(summary: pd.DataFrame) -> Finding:
             ratio = own.samples_per_s / rival.samples_per_s
             text = f"{ratio:.2f}× the best other, {rival.loader}, on {own.device}"
             findings.append((ratio > 1 and not is_tie(own.rates, rival.rates), f"{_where(own)}: {text}"))
-    lacks_gpus = not findings and summary.reason.str.contains("GPUs, and").any()
+    lacks_gpus = not findings and found(summary, Code.TOO_FEW_GPUS).any()
     return _conclude(findings, "needs FFCV and another loader on two GPUs", _on_gpu(summary) and not lacks_gpus)
 
 
@@ -87,13 +99,13 @@ def _ffcv_cannot_read_s3(summary: pd.DataFrame) -> Finding:
     cells = summary[(summary.library == "ffcv") & (summary.storage != "local")]
     if (cells.status == "ok").any():
         return FAILS, "FFCV read from S3"
-    refused = cells[(cells.status == "unsupported") & cells.reason.str.contains("S3")]
+    refused = cells[found(cells, Code.NO_S3)]
     return (HOLDS, f"unsupported: {refused.reason.iloc[0]}") if len(refused) else (UNTESTED, "needs FFCV on S3")
 
 
 def _deep_lake_barely_slows(summary: pd.DataFrame) -> Finding:
     cells = ok_cells(summary)
-    cells = cells[(cells.library == "deeplake") & cells.bound.str.contains("epoch")]
+    cells = cells[(cells.library == "deeplake") & (cells.bound_unit == "epochs")]
     findings = []
     for _, pair in against_baseline(cells, "storage", "local").iterrows():
         ratio = ratio_interval(pair.totals, pair.base_totals)

@@ -1,198 +1,218 @@
-"""From a plan and whatever records exist to one row per run and one per cell."""
+"""From a plan and whatever records exist to the tables' rows: one per run, and one per cell."""
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
-from loaderbench.hardware import hardware_label
 from loaderbench.heartbeat import beat
-from loaderbench.records import Json, read_record
-from loaderbench.report.ceilings import explain, stage_ceilings
-from loaderbench.report.metrics import (
-    COSTS,
-    MEASURES,
-    TIME_TO_ACCURACY,
-    accuracy_curve,
-    memory_curve,
-    run_metrics,
-    timeline,
-)
-from loaderbench.report.outcomes import failure_of, result_of
+from loaderbench.model.findings import Code, Finding, messages
+from loaderbench.model.plan import Plan, Row
+from loaderbench.model.records import AuditResult, CopyResult, DatasetResult, Record, Result, RunResult
+from loaderbench.records import read_record
+from loaderbench.report import metrics
+from loaderbench.report.ceilings import StageCeiling, explain, stage_ceilings
+from loaderbench.report.metrics import Columns
+from loaderbench.report.outcomes import audit_of, outcome_of
 from loaderbench.report.statistics import mean_interval
 
-AUDITED = ("expected", "delivered", "missing", "duplicates", "pixel_error", "shuffle_score", "filter_method")
+AUDITED = (
+    "expected",
+    "delivered",
+    "missing",
+    "duplicates",
+    "pixel_error",
+    "shuffle_score",
+    "filter_method",
+    "pixel_check",
+)
 UNSTABLE_SPREAD = 1.2  # fastest repeat ÷ slowest
+
+Run = tuple[Columns, Record[RunResult]]
 
 
 @dataclass
 class Collection:
-    plan: Json
-    ceilings: list[Json]
-    left_out: list[str] = field(default_factory=list)  # loaders that a race never got to
-    runs: list[Json] = field(default_factory=list)
-    cells: list[Json] = field(default_factory=list)
-    conversions: dict[tuple[str, str], Json] = field(default_factory=dict)
-    datasets: dict[str, Json] = field(default_factory=dict)
+    plan: Plan
+    ceilings: list[StageCeiling]
+    runs: list[Columns] = field(default_factory=list)
+    cells: list[Columns] = field(default_factory=list)
+    conversions: dict[tuple[str, str], Columns] = field(default_factory=dict)
+    datasets: dict[str, Columns] = field(default_factory=dict)
 
-    def add(self, row: Json) -> None:
+    def add(self, row: Row) -> None:
         beat()
-        cell = _describe(row, self.plan["device"])
-        if row["unsupported"]:
-            self.cells.append(cell | {"status": "unsupported", "reason": row["unsupported"], "repeats": 0})
+        cell = _describe(row, self.plan.device)
+        if found := row.unsupported:
+            self.cells.append(cell | _outcome(Result(status="unsupported", reason=found.message, findings=[found])))
             return
-        audit = result_of(self.plan, row["audit"])
-        if "conversion" in audit:
-            self._add_conversion(row, audit)
-            cell |= {name: audit[name] for name in AUDITED}
-            cell["notes"] = "; ".join(row["notes"] + audit["notes"])
-            conversion = audit["conversion"]["result"]
-            cell |= {"conversion_s": conversion["seconds"], "store_bytes": conversion["bytes"]}
-            cell["tally"] = audit["dataset"].get("tally", {})
-        if audit["status"] != "ok":
-            self.cells.append(cell | {key: audit.get(key, "") for key in ("status", "reason", "log")} | {"repeats": 0})
+        audit = audit_of(self.plan, row.audit)
+        if audit.dataset and audit.conversion:
+            self._add_conversion(row, audit.dataset, audit.conversion)
+            cell |= _audited(row, audit, audit.dataset, audit.conversion.result)
+        if audit.status != "ok":
+            self.cells.append(cell | _outcome(audit))
             return
 
-        by_hardware, unfinished = defaultdict(list), []
-        for repeat, name in enumerate(row["runs"], start=1):
-            job = self.plan["jobs"][name]
-            run = cell | {"repeat": repeat, "log": job["log"]}
-            record = (
-                read_record(job["output"]) if Path(job["output"]).exists() else {"result": failure_of(self.plan, job)}
-            )
-            if record["result"]["status"] == "ok":
-                run |= {"status": "ok", "reason": "", "record": job["output"], **run_metrics(record)}
-                run["trace"] = f"traces/{name}.json.gz"
-                by_hardware[run["hardware"]].append((run, record))
+        by_hardware: dict[str, list[Run]] = defaultdict(list)
+        unfinished = []
+        for repeat, name in enumerate(row.runs, start=1):
+            job, record = self.plan.jobs[name], outcome_of(self.plan, name, RunResult)
+            run = cell | {"repeat": repeat, "log": job.log}
+            if isinstance(record, Record):
+                run |= {"status": "ok", "reason": "", "record": job.output, "trace": f"traces/{name}.json.gz"}
+                run |= metrics.run_metrics(record) | _doubts(metrics.doubts(record))
+                by_hardware[record.provenance.hardware.label].append((run, record))
             else:
-                run |= {key: record["result"].get(key, run.get(key)) for key in ("status", "reason", "log")}
-                unfinished.append(run)
+                unfinished.append(_outcome(record) | {"log": record.log or job.log})
+                run |= unfinished[-1]
             self.runs.append(run)
 
         if unfinished:  # the repeats that survived may not be typical, so the cell gets no rate
-            outcome = {key: unfinished[0][key] for key in ("status", "reason", "log")}
-            self.cells.append(cell | outcome | {"repeats": len(row["runs"]) - len(unfinished)})
+            self.cells.append(cell | unfinished[0] | {"repeats": len(row.runs) - len(unfinished)})
             return
-        for pairs in by_hardware.values():
-            pooled, first = cell | _pool([run for run, _ in pairs], mixed=len(by_hardware) > 1), pairs[0][1]
-            pooled |= {"timeline": timeline(first), "memory": memory_curve(first)}
-            pooled["memory_gb"] = first["provenance"]["hardware"]["memory_gb"]
-            if row["target_accuracy"]:
-                pooled |= _pool_accuracy(pairs, pooled["warnings"])
-            if not row["synthetic"]:
-                facts = audit["dataset"]["dataset"]
-                pooled |= explain(pooled, self.ceilings, facts["total_bytes"] / facts["count"])
+        for runs in by_hardware.values():
+            pooled = cell | _pool(runs, mixed=len(by_hardware) > 1, to_accuracy=bool(row.target_accuracy))
+            if audit.dataset and not row.synthetic:
+                pooled |= explain(
+                    pooled, self.ceilings, audit.dataset.dataset.total_bytes / audit.dataset.dataset.count
+                )
             self.cells.append(pooled)
 
-    def _add_conversion(self, row: Json, audit: Json) -> None:
-        name, facts, conversion = row["cell"]["dataset"], audit["dataset"]["dataset"], audit["conversion"]
-        common = {"dataset": name, "generated": row["dataset"]["kind"] == "random"}
-        self.conversions[name, row["cell"]["loader"]] = common | {
-            "loader": row["cell"]["loader"],
-            "format": row["format"],
-            "seconds": conversion["result"]["seconds"],
-            "bytes": conversion["result"]["bytes"],
-            "source_bytes": facts["total_bytes"],
-            "hardware": hardware_label(conversion["provenance"]["hardware"]),
+    def _add_conversion(self, row: Row, dataset: DatasetResult, conversion: Record[CopyResult]) -> None:
+        name, facts = row.cell.dataset, dataset.dataset
+        common = {"dataset": name, "generated": row.kind == "random"}
+        self.conversions[name, row.cell.loader] = common | {
+            "loader": row.cell.loader,
+            "format": row.format,
+            "seconds": conversion.result.seconds,
+            "bytes": conversion.result.bytes,
+            "source_bytes": facts.total_bytes,
+            "hardware": conversion.provenance.hardware.label,
         }
         self.datasets[name] = common | {
-            **row["dataset"],
-            "samples": facts["count"],
-            "classes": len(facts["classes"]),
-            "bytes": facts["total_bytes"],
-            "counts": audit["dataset"]["headline"],
+            "kind": row.kind,
+            "task": row.task,
+            "size": row.size,
+            "samples": facts.count,
+            "classes": len(facts.classes),
+            "bytes": facts.total_bytes,
+            "counts": dataset.headline,
         }
 
 
-def collect(plan: Json) -> Collection:
+def collect(plan: Plan) -> Collection:
     collection = Collection(plan, stage_ceilings(plan))
-    rows = _raced(plan) if plan["race"] else plan["rows"]
-    for row in rows:
+    for row in plan.rows if plan.every_run else _with_the_runs_made(plan):
         collection.add(row)
-    loaders = [dict.fromkeys(row["cell"]["loader"] for row in some) for some in (plan["rows"], rows)]
-    collection.left_out = [loader for loader in loaders[0] if loader not in loaders[1]]
     return collection
 
 
-def _raced(plan: Json) -> list[Json]:
-    """The rows with only the runs that the race made within its budget."""
-
+def _with_the_runs_made(plan: Plan) -> list[Row]:
     def made(name: str) -> bool:
-        path = Path(plan["jobs"][name]["output"])
-        return path.exists() and read_record(path)["result"]["status"] != "out of time"
+        path = Path(plan.jobs[name].output)
+        return path.exists() and read_record(path, Result).result.status != "out of time"
 
-    rows = [row | {"runs": list(filter(made, row.get("runs", ())))} for row in plan["rows"]]
-    return [row for row in rows if row["runs"] or row["unsupported"]]
+    rows = [replace(row, runs=list(filter(made, row.runs))) for row in plan.rows]
+    return [row for row in rows if row.runs or row.unsupported]
 
 
-def _describe(row: Json, device: str) -> Json:
-    storage, [(bound, limit)] = row["storage"], row["bound"].items()
-    consumer, batch_size = row["consumer"], row["cell"]["batch_size"]
-    bound = f"{limit:g} {bound.removesuffix('s') if limit == 1 and bound != 'batches' else bound}"
-    if target := row["target_accuracy"]:
-        bound = f"until {100 * target:g}% accuracy, in at most {limit} passes"
+def _codes(findings: list[Finding]) -> str:
+    return " ".join(dict.fromkeys(finding.code for finding in findings if finding.code != Code.OTHER))
+
+
+def _outcome(result: Result) -> Columns:
+    columns = {"status": result.status, "reason": result.reason, "log": result.log or ""}
+    return columns | {"codes": _codes(result.findings), "repeats": 0}
+
+
+def _doubts(findings: list[Finding]) -> Columns:
+    return {"warnings": messages(findings), "codes": _codes(findings), "doubts": [vars(each) for each in findings]}
+
+
+def _describe(row: Row, device: str) -> Columns:
+    cell, consumer, unit = row.cell, row.consumer, row.bound.unit
+    limit = getattr(row.bound, unit)
+    bound = f"{limit:g} {unit.removesuffix('s') if limit == 1 and unit != 'batches' else unit}"
+    if target := row.target_accuracy:
+        bound, unit = f"until {100 * target:g}% accuracy, in at most {limit} passes", "accuracy"
     synthetic = {
-        "generated data": row["dataset"]["kind"] == "random",
-        "synthetic loader": row["synthetic"],
-        "emulated accelerator": "step_s" in consumer,
-        "emulated network": storage and not storage["bucket"],
+        "generated data": row.kind == "random",
+        "synthetic loader": row.synthetic,
+        "emulated accelerator": consumer.step_s,
+        "emulated network": row.storage and not row.storage.bucket,
     }
     return {
-        "experiment": row["experiment"],
-        **row["cell"],
-        "filter": "+".join(row["cell"]["filter"]),
+        "experiment": row.experiment,
+        **cell.columns(),
         "bound": bound,
-        "label": row["cell"]["loader"] + (" (tuned)" if row["cell"]["recipe"] == "tuned" else ""),
-        "image_size": row["dataset"]["size"],
-        "step_ms": 1000 * consumer.get("step_s", math.nan) * batch_size / consumer.get("of_samples", batch_size),
+        "bound_unit": unit,
+        "label": cell.loader + (" (tuned)" if cell.tuned else ""),
+        "image_size": row.size if cell.transform == "paper" else math.nan,
+        "step_ms": 1000 * (consumer.step_s or math.nan) * cell.batch_size / (consumer.of_samples or cell.batch_size),
         "target_accuracy": target or math.nan,
-        "synthetic_loader": row["synthetic"],
-        "options": row["options"],
-        "format": row["format"],
+        "synthetic_loader": row.synthetic,
+        "threads": row.threads,
+        "options": row.options,
+        "format": row.format,
         "device": device,
-        "task": row["dataset"]["task"],
-        "library": row["library"],
-        "real_model": row["consumer"]["real"],
+        "task": row.task,
+        "library": row.library,
+        "real_model": consumer.real,
         "synthetic": ", ".join(label for label, applies in synthetic.items() if applies),
-        "notes": "; ".join(row["notes"]),
+        "notes": "; ".join(row.notes),
     }
 
 
-def _pool(runs: list[Json], mixed: bool) -> Json:
-    rates = [run["samples_per_s"] for run in runs]
-    rate = mean_interval(rates)
-    warnings = list(dict.fromkeys(warning for run in runs for warning in run["warnings"].split("; ") if warning))
+def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: CopyResult) -> Columns:
+    return {
+        **{name: getattr(audit, name) for name in AUDITED},
+        "notes": "; ".join(row.notes + audit.notes),
+        "transform_steps": audit.steps,
+        "not_checked": messages(audit.not_checked),
+        "image_size": audit.shape[-1] if audit.shape else row.size,
+        "conversion_s": conversion.seconds,
+        "store_bytes": conversion.bytes,
+        "converted": dataset.converted,
+        "unreadable": dataset.unreadable,
+    }
+
+
+def _pool(runs: list[Run], mixed: bool, to_accuracy: bool) -> Columns:
+    rows, (first, first_record) = [row for row, _ in runs], runs[0]
+    rates = [row["samples_per_s"] for row in rows]
+    doubts = list(dict.fromkeys(doubt for _, record in runs for doubt in metrics.doubts(record)))
     if len(runs) == 1:
-        warnings.append("one repeat, so no interval")
+        doubts.append(Finding(Code.ONE_REPEAT, "one repeat, so no interval"))
     if max(rates) > UNSTABLE_SPREAD * min(rates):
-        warnings.append(f"unstable: repeats differ by {max(rates) / min(rates) - 1:.0%}")
+        doubts.append(Finding(Code.UNSTABLE, f"unstable: repeats differ by {max(rates) / min(rates) - 1:.0%}"))
     if mixed:
-        warnings.append("its repeats ran on unlike hardware, and each kind has its own row")
-    pooled = {}
-    for name in (*MEASURES, *COSTS):
-        known = [run[name] for run in runs if not math.isnan(run[name])]
+        doubts.append(Finding(Code.MIXED_HARDWARE, "its repeats ran on unlike hardware, and each kind has its own row"))
+    pooled: Columns = {}
+    for name in (*metrics.MEASURES, *metrics.COSTS):
+        known = [row[name] for row in rows if not math.isnan(row[name])]
         pooled[name] = fmean(known) if known else math.nan
+    if to_accuracy:  # a mean over only the repeats that got there would flatter the loader, so it takes all of them
+        times = [row["time_to_accuracy_s"] for row in rows]
+        pooled["curves"] = [metrics.accuracy_curve(record.result) for _, record in runs]
+        if missed := sum(map(math.isnan, times)):
+            doubts.append(
+                Finding(Code.TARGET_MISSED, f"target missed: {missed} of {len(times)} repeats never got there")
+            )
+        else:
+            pooled |= dict(zip(metrics.TIME_TO_ACCURACY, mean_interval(times), strict=True))
     return pooled | {
         "status": "ok",
         "reason": "",
         "repeats": len(runs),
-        "samples_per_s": rate.value,
-        "ci_low": rate.low,
-        "ci_high": rate.high,
+        **dict(zip(("samples_per_s", "ci_low", "ci_high"), mean_interval(rates), strict=True)),
         "rates": rates,
-        "stalls": [run["stall_fraction"] for run in runs],
-        "totals": [run["total_s"] for run in runs],
-        "warnings": "; ".join(warnings),
-        **{name: runs[0][name] for name in ("hardware", "file_system", "versions", "usable_cores", "page_cache")},
+        "stalls": [row["stall_fraction"] for row in rows],
+        "totals": [row["total_s"] for row in rows],
+        **_doubts(doubts),
+        **{name: first[name] for name in ("hardware", "file_system", "versions", "usable_cores", "page_cache")},
+        "timeline": metrics.timeline(first_record.result),
+        "memory": metrics.memory_curve(first_record),
+        "memory_gb": first_record.provenance.hardware.memory_gb,
     }
-
-
-def _pool_accuracy(pairs: list[tuple[Json, Json]], warnings: str) -> Json:
-    """A mean over only the repeats that got there would flatter the loader, so it takes all of them."""
-    times = [run["time_to_accuracy_s"] for run, _ in pairs]
-    curves: Json = {"curves": [accuracy_curve(record) for _, record in pairs]}
-    if missed := sum(map(math.isnan, times)):
-        missing = f"target missed: {missed} of {len(times)} repeats never got there"
-        return curves | {"warnings": "; ".join(filter(None, [warnings, missing]))}
-    return curves | dict(zip(TIME_TO_ACCURACY, mean_interval(times), strict=True))

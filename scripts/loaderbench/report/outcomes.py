@@ -1,26 +1,41 @@
-"""What became of a job: its result, or why it has none."""
+"""What became of a job: its record, or why it has none that counts."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from loaderbench.errors import UserError
-from loaderbench.records import Json, failure_path, read_record
+from loaderbench.model.findings import Code, Finding
+from loaderbench.model.jobs import CellJob, Job
+from loaderbench.model.plan import Plan
+from loaderbench.model.records import AuditResult, Outcome, Record, Result
+from loaderbench.model.serial import from_json
+from loaderbench.records import read_json, read_outcome, read_record
 
 
-def result_of(plan: Json, name: str) -> Json:
-    job = plan["jobs"][name]
-    return read_record(job["output"])["result"] if Path(job["output"]).exists() else failure_of(plan, job)
+def outcome_of(plan: Plan, name: str, kind: type[Outcome]) -> Record[Outcome] | Result:
+    job = plan.jobs[name]
+    return read_outcome(job.output, kind) if Path(job.output).exists() else failure_of(plan, job)
 
 
-def failure_of(plan: Json, job: Json) -> Json:
+def audit_of(plan: Plan, name: str) -> AuditResult:
+    job = plan.jobs[name]
+    if Path(job.output).exists():
+        return read_record(job.output, AuditResult).result
+    return from_json(AuditResult, asdict(failure_of(plan, job)))
+
+
+def failure_of(plan: Plan, job: Job) -> Result:
     """Why a job has no record: its own cause, or that of the job it waited for."""
-    if log := plan["broken_envs"].get(job["env"]):
-        return {"status": "failed", "reason": "its conda env could not be created", "log": log}
-    for needed in map(plan["jobs"].get, job["needs"]):
-        if not Path(needed["output"]).exists():
+    if log := plan.broken_envs.get(job.env):
+        return Result(status="failed", reason="its conda env could not be created", log=log)
+    for needed in (plan.jobs[name] for name in job.needs):
+        if not Path(needed.output).exists():
             return failure_of(plan, needed)
     try:
-        cause = read_record(failure_path(job))["cause"]
+        failure = read_json(job.failure_path)
     except (OSError, UserError):
-        cause = "it left no result: interrupted, never started, or stopped by the scheduler"
-    step = "" if "cell" in job else f"{job['title']}: "
-    return {"status": "failed", "reason": step + cause, "log": job["log"]}
+        failure = {"cause": "it left no result: interrupted, never started, or stopped by the scheduler"}
+    reason = ("" if isinstance(job, CellJob) else f"{job.title}: ") + failure["cause"]
+    return Result(
+        status="failed", reason=reason, findings=[Finding(Code(failure.get("code", Code.OTHER)), reason)], log=job.log
+    )

@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Numbers and names as people read them."""
 
 
 def format_rate(rate: float) -> str:
@@ -13,3 +13,8 @@ def format_duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def name_baseline(transform: str) -> str:
+    """What PyTorch's default recipe is."""
+    return "the paper's float64 DataLoader" if transform == "paper" else "torchvision's tutorial DataLoader"

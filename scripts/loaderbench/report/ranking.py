@@ -2,13 +2,14 @@
 
 import pandas as pd
 
-from loaderbench.report.phrases import format_duration, format_interval, format_rate
+from loaderbench.model.findings import Code
+from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
 from loaderbench.report.statistics import is_tie
-from loaderbench.report.tables import best_per_loader, describe_scenario, ok_cells, plain, scenarios
+from loaderbench.report.tables import best_per_loader, describe_scenario, found, ok_cells, plain, scenarios
 
 MOST_RANKINGS = 3
 MOST_PROBLEMS = 20
-DOUBTS = ("unstable", "too short", "busy machine")  # by a phrase of the warning
+DOUBTS = (Code.UNSTABLE, Code.TOO_SHORT, Code.BUSY_MACHINE, Code.TARGET_MISSED)
 
 
 def conclusion(summary: pd.DataFrame) -> str:
@@ -22,8 +23,8 @@ def calibration_lines(checks: pd.DataFrame) -> str:
 
 
 def sentences(summary: pd.DataFrame) -> list[str]:
-    found = [_winner(group) for group in _main_scenarios(summary)] or ["No loader has a speed to report."]
-    return [*found, " ".join([f"Cells: {_counts(summary)}.", *_doubts(summary)])]
+    winners = [_winner(group) for group in _main_scenarios(summary)] or ["No loader has a speed to report."]
+    return [*winners, " ".join([f"Cells: {_counts(summary)}.", *_doubts(summary)])]
 
 
 def _main_scenarios(summary: pd.DataFrame) -> list[pd.DataFrame]:
@@ -42,7 +43,7 @@ def _counts(summary: pd.DataFrame) -> str:
 
 
 def _doubts(summary: pd.DataFrame) -> list[str]:
-    busy, unstable = (summary.warnings.str.contains(sign).sum() for sign in ("busy machine", "unstable"))
+    busy, unstable = (found(summary, code).sum() for code in (Code.BUSY_MACHINE, Code.UNSTABLE))
     doubts = [f"Warning: other programs kept the machine busy during {busy} cell(s), which may look slow."] * bool(busy)
     return doubts + [f"Warning: {unstable} cell(s) are unstable, with repeats over 20% apart."] * bool(unstable)
 
@@ -59,7 +60,7 @@ def _winner(group: pd.DataFrame) -> str:
         text += f" It ties with {', '.join(ties)}."
     default = group[(group.loader == "pytorch") & (group.recipe == "default")].samples_per_s.max()
     if default < first.samples_per_s:
-        text += f" That is {first.samples_per_s / default:.1f}× a plain DataLoader."
+        text += f" That is {first.samples_per_s / default:.1f}× {name_baseline(first['transform'])}."
     share = (
         f", and it reaches {first.share_of_ceiling:.0%} of this machine's ceiling" if first.share_of_ceiling > 0 else ""
     )
@@ -75,7 +76,7 @@ def _ranking(group: pd.DataFrame) -> list[str]:
         remarks = [f"{cell.workers} workers", f"batch {cell.batch_size}"]
         remarks += [f"accurate after {format_duration(cell.time_to_accuracy_s)}"] if cell.time_to_accuracy_s > 0 else []
         remarks += ["ties with the first"] if place and is_tie(first.rates, cell.rates) else []
-        remarks += [word for word in (*DOUBTS, "target missed") if word in cell.warnings]
+        remarks += [code.replace("_", " ") for code in DOUBTS if code in cell.codes.split()]
         lines.append(f"  {cell.label:{width}} {format_rate(cell.samples_per_s):>8}  {interval:20}{', '.join(remarks)}")
     return [*lines, ""]
 

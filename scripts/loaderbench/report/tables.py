@@ -6,14 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from loaderbench.disk import write_atomically
-from loaderbench.records import Json
-from loaderbench.report.metrics import COSTS, MEASURES, TIME_TO_ACCURACY
+from loaderbench.model.cell import AXES, FIRST_AXES, LATER_AXES, phrase
+from loaderbench.model.findings import Code
+from loaderbench.report.metrics import COSTS, MEASURES, TIME_TO_ACCURACY, Columns
 from loaderbench.report.statistics import is_tie
 
-CELL = [
-    *("experiment", "dataset", "loader", "recipe", "consumer", "batch_size", "workers", "ranks"),
-    *("filter", "storage", "cache"),
-]
+CELL = ["experiment", *FIRST_AXES]
 AUDIT = ["expected", "delivered", "missing", "duplicates", "pixel_error", "shuffle_score"]
 CONTEXT = ["bound", "synthetic", "warnings", "notes", "device", "hardware", "file_system", "versions", "log"]
 SUMMARY_COLUMNS = [
@@ -21,28 +19,43 @@ SUMMARY_COLUMNS = [
     *(*MEASURES, *AUDIT, "filter_method", *CONTEXT),
     *("page_cache", "bottleneck", "share_of_ceiling", "ceiling_samples_per_s", "ceiling_stage"),
     *(*COSTS, *TIME_TO_ACCURACY, "image_size"),
+    *(*LATER_AXES, "transform_steps", "pixel_check", "not_checked", "codes"),
 ]
 RUNS_COLUMNS = [
     *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),
     *("host", "usable_cores", "started", "revision", "record", "page_cache", *COSTS, "time_to_accuracy_s", "trace"),
+    *(*LATER_AXES, "codes"),
 ]
-TEXT_COLUMNS = ["reason", "warnings", "hardware", "log", "page_cache", "bottleneck", "ceiling_stage"]
+TEXT_COLUMNS = [
+    "reason",
+    "warnings",
+    "hardware",
+    "log",
+    "page_cache",
+    "bottleneck",
+    "ceiling_stage",
+    "codes",
+    "transform_steps",
+    "pixel_check",
+    "not_checked",
+]
 # Cells are compared only when they share all of these. Within one, each loader may be at its best tuning.
-SCENARIO = ["dataset", "consumer", "ranks", "filter", "storage", "cache", "bound", "hardware"]
-TUNING = ["recipe", "batch_size", "workers"]
+SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware"]
+TUNING = [name for name, axis in AXES.items() if axis.role == "tuning"]
 PLAIN = {"ranks": 1, "filter": "", "storage": "local", "cache": "warm"}
 
 
-def frame(rows: list[Json], columns: list[str]) -> pd.DataFrame:
+def frame(rows: list[Columns], columns: list[str]) -> pd.DataFrame:
     """The rows, with at least these columns."""
     table = pd.DataFrame(rows)
     table = table.reindex(columns=list(dict.fromkeys([*columns, *TEXT_COLUMNS, *table.columns])))
+    table["synthetic_loader"] = table.get("synthetic_loader", False)  # there may be no rows
     return table.astype(dict.fromkeys(TEXT_COLUMNS, object)).fillna(dict.fromkeys(TEXT_COLUMNS, ""))
 
 
-def add_places(cells: list[Json]) -> None:
+def add_places(cells: list[Columns]) -> None:
     """Among the ok cells that differ only in their loader: 1 + how many are measurably faster."""
-    groups: dict[tuple[object, ...], list[Json]] = {}
+    groups: dict[tuple[object, ...], list[Columns]] = {}
     for cell in cells:
         if cell["status"] == "ok" and not cell["synthetic_loader"]:
             groups.setdefault(tuple(cell[key] for key in ("experiment", *SCENARIO, *TUNING)), []).append(cell)
@@ -59,7 +72,11 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         # A spreadsheet would run a name such as =1+1.
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
-    whole = [name for name in (*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched") if name in table]
+    whole = [
+        name
+        for name in (*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched", "image_size")
+        if name in table
+    ]
     table = table.assign(**{name: table[name].astype(float).round().astype("Int64") for name in whole})
     text = {name: table[name].map(as_text) for name in table.select_dtypes(["object", "string"])}
     write_atomically(path, table.assign(**text).to_csv(index=False, float_format="%.6g"))
@@ -92,20 +109,15 @@ def against_baseline(cells: pd.DataFrame, axis: str, baseline: object) -> pd.Dat
     return cells[cells[axis] != baseline].merge(twins, on=keys)
 
 
-def _shortened(classes: str) -> str:
-    return classes if len(classes) <= 20 else classes[:19] + "…"
+def found(cells: pd.DataFrame, code: Code) -> pd.Series:
+    """Which cells have this finding."""
+    return cells.codes.map(lambda codes: code in codes.split()).astype(bool)
 
 
 def describe_scenario(cell: pd.Series, without: str = "") -> str:
-    parts = {
-        "dataset": cell.dataset,
-        "consumer": "no model" if cell.consumer == "none" else cell.consumer,
-        "ranks": f"{cell.ranks} ranks" if cell.ranks > 1 else "",
-        "filter": f"filter {_shortened(cell['filter'])}" if cell["filter"] else "",
-        "storage": f"from {cell.storage}" if cell.storage != "local" else "",
-        "cache": "cold cache" if cell.cache == "cold" else "",
-        "bound": "" if "second" in cell.bound else cell.bound,
-    }
+    parts = {name: phrase(name, cell[name]) for name in SCENARIO if name in AXES}
+    parts["consumer"] = parts["consumer"] or "no model"
+    parts["bound"] = "" if cell.bound_unit == "seconds" else cell.bound
     return ", ".join(text for axis, text in parts.items() if text and axis != without)
 
 

@@ -1,14 +1,14 @@
 """Gather a study's records into its tables."""
 
-import json
 from pathlib import Path
 
 import pandas as pd
 
-from loaderbench.advice.verdict import advise
-from loaderbench.advice.wording import advice_text
 from loaderbench.disk import write_atomically
-from loaderbench.records import Json, read_plan, write_record
+from loaderbench.model.jobs import AggregateJob
+from loaderbench.model.records import Result
+from loaderbench.model.serial import Json
+from loaderbench.records import read_plan, write_record
 from loaderbench.report import ceilings, tables
 from loaderbench.report.calibration import calibration_table
 from loaderbench.report.claims import claims_table
@@ -16,10 +16,10 @@ from loaderbench.report.collect import collect
 from loaderbench.report.ranking import calibration_lines, conclusion
 
 
-def run(job: Json) -> Json:
-    folder, plan = Path(job["folder"]), read_plan()
+def run(job: AggregateJob) -> Result:
+    folder, plan = Path(job.folder), read_plan()
     # The hidden records say which plan the folder is up to date with, which from here on is no earlier one.
-    for outdated in (".*-*.json", "calibration.csv", "advice.json", "report.html"):
+    for outdated in (".*-*.json", "calibration.csv", "report.html"):
         for path in folder.glob(outdated):
             path.unlink()
     found = collect(plan)
@@ -31,7 +31,7 @@ def run(job: Json) -> Json:
         "runs": runs[tables.RUNS_COLUMNS],
         "conversions": pd.DataFrame(conversions),
         "datasets": pd.DataFrame(found.datasets.values()),
-        "ceilings": pd.DataFrame(found.ceilings, columns=ceilings.COLUMNS),
+        "ceilings": pd.DataFrame(found.ceilings, columns=list(ceilings.StageCeiling._fields)),
         "support": tables.support_table(summary),
         "claims": claims_table(summary),
     }
@@ -43,12 +43,14 @@ def run(job: Json) -> Json:
         tables.write_csv(table, folder / f"{name}.csv")
     write_atomically(folder / "ranking.txt", text)
 
-    content: Json = {"cells": found.cells, "conversions": conversions, "ceilings": found.ceilings}
+    content: Json = {
+        "cells": found.cells,
+        "conversions": conversions,
+        "ceilings": [each._asdict() for each in found.ceilings],
+    }
     content |= {name: written[name].to_dict("records") for name in ("claims", "calibration") if name in written}
     content |= {"traces": {Path(run["trace"]).name: run["record"] for run in found.runs if run["status"] == "ok"}}
-    if plan["race"]:
-        advice = advise(found.cells, plan["race"], found.left_out)
-        write_record(folder / "advice.json", json.loads(json.dumps(advice), parse_constant=lambda _: None))
-        content |= {"advice": advice_text(advice)}
-    write_record(folder / "tables.json", content | {key: plan[key] for key in ("study", "command", "revision")})
-    return {}
+    write_record(
+        folder / "tables.json", content | {key: getattr(plan, key) for key in ("study", "command", "revision")}
+    )
+    return Result()

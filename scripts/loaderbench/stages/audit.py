@@ -1,102 +1,92 @@
-"""Untimed passes through the code that is timed: two whole epochs, then a few batches without randomness."""
+"""Untimed passes through the code that is timed: whole epochs, and then a few batches without randomness."""
 
 import math
-from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from types import ModuleType
 
-import torch
-
-from loaderbench.auditing.observer import PIXEL_SAMPLES, Observer
-from loaderbench.auditing.verdict import judge
+from loaderbench.audits.base import Audit, Case, Comparison
+from loaderbench.audits.reference import Reference, SeededTransform
+from loaderbench.audits.watching import Watcher
 from loaderbench.errors import UserError
-from loaderbench.heartbeat import beat
-from loaderbench.manifest import labels_of
-from loaderbench.records import Json, read_record
-from loaderbench.running.ranks import join_ranks
-from loaderbench.running.request import make_request
-from loaderbench.toolkit.api import Batch, Request
+from loaderbench.measuring.ranks import Ranks, join_ranks
+from loaderbench.measuring.request import load_transform, make_request
+from loaderbench.model.findings import messages
+from loaderbench.model.jobs import AuditJob
+from loaderbench.model.records import AuditResult, CopyResult, DatasetResult
+from loaderbench.records import read_record
+from loaderbench.toolkit.api import Request
 from loaderbench.toolkit.importing import import_file
 
+PIXEL_SAMPLES = 192  # images compared in a pass; ids and labels are checked for all
+DISTRIBUTION_SAMPLES = 384
+MOST_EPOCHS = 12  # to get those from a small dataset
 
-def run(job: Json) -> Json:
-    with join_ranks(job["device"], job["cell"]["ranks"]) as ranks:
-        adapter = import_file(job["adapter"])
-        request = make_request(job, ranks)
-        dataset, wanted = request.dataset, job["cell"]["filter"]
-        entries = list(dataset.entries())
-        expected = {
-            entry.id
-            for entry in entries
-            if not wanted or any(dataset.classes[label] in wanted for label in labels_of(entry.target))
-        }
+
+def run(job: AuditJob) -> AuditResult:
+    result = AuditResult(
+        dataset=read_record(job.dataset.record, DatasetResult).result,
+        conversion=read_record(job.conversion, CopyResult),
+    )
+    with join_ranks(job.device, job.cell.ranks) as ranks:
+        adapter, request = import_file(job.adapter), make_request(job, ranks)
+        entries = list(request.dataset.entries())
+        expected = {entry.id for entry in entries if not request.filter or request.filter(entry.target)}
         if not expected:
-            raise UserError(f"no sample of the dataset is in the classes {', '.join(wanted)}")
+            raise UserError(f"no sample of the dataset is in the classes {', '.join(job.cell.filter)}")
+        case = Case(request.dataset, entries, expected, request.batch_size, request.workers)
+        if request.given is not None:  # a copy of its own, which no adapter can have changed
+            case.reference = Reference(
+                load_transform(job.transform, request.dataset, "plain"), request.dataset, entries
+            )
+        audits = _whole_epochs(adapter, request, case, ranks, result)
+        if not case.reference or (case.comparison == Comparison.DISTRIBUTION and result.operators):
+            audits += _without_randomness(adapter, make_request(job, ranks), case)
+        for audit in audits:
+            audit.conclude(ranks.gather(audit), result)
 
-        observer = Observer(dataset, entries)
-        feed = adapter.read(request)
-        stride = math.ceil(2 * len(expected) / ranks.count / PIXEL_SAMPLES)
-        endless = 3 * len(entries) + request.batch_size  # an epoch this long is never going to end
-        for number in range(2):
-            order, steps = _watch(feed.epoch(number), request, observer, stride, endless)
-            observer.seen.orders.append(order)
-            observer.seen.steps.append(steps)
-        notes = feed.notes
-        del feed
-
-        plain = make_request(job, ranks, augment=False)
-        _watch(adapter.read(plain).epoch(0), plain, observer, stride=1, limit=PIXEL_SAMPLES)
-        result = judge(expected, ranks.gather(observer.seen), request.batch_size)
-
-    delivery = f"{result['expected'] - result['missing']:,} of {result['expected']:,} delivered"
-    delivery += f", {result['duplicates']} repeated to even out the ranks" if result["duplicates"] else ""
-    return {
-        **result,
-        "headline": f"{result['status']}, {result['reason'] or delivery}",
-        "notes": notes,
-        "filter_method": request.filter_method,
-        # Copied in, so that the tables can be made after the datasets and stores are deleted.
-        "dataset": read_record(job["dataset"]["record"])["result"],
-        "conversion": read_record(Path(job["conversion"])),
-    }
+    result.status, result.reason = "invalid" if result.findings else "ok", messages(result.findings)
+    delivery = f"{len(expected) - (result.missing or 0):,} of {len(expected):,} delivered"
+    delivery += f", {result.duplicates} repeated to even out the ranks" if result.duplicates else ""
+    delivery += f"; not checked: {messages(result.not_checked)}" if result.not_checked else ""
+    result.headline = f"{result.status}, {result.reason or delivery}"
+    return result
 
 
-def _watch(
-    batches: Iterable[Batch], request: Request, observer: Observer, stride: int, limit: int
-) -> tuple[list[int], int]:
-    """Check up to `limit` samples, and the pixels of every `stride`th. Returns their ids and the step count."""
-    order: list[int] = []
-    steps = full_steps = 0
-    for batch in batches:
-        beat()
-        batch = batch.to(request.device)
-        ids = batch.ids.reshape(-1).tolist()
-        if fault := _shape_fault(batch, len(ids), request):
-            observer.fault(fault, ids[0] if ids else -1)
-        else:
-            for index, sample_id in enumerate(ids):
-                image = batch.images[index].cpu().numpy() if (len(order) + index) % stride == 0 else None
-                boxes = batch.boxes[index].cpu().numpy() if request.dataset.detection else None
-                observer.check(sample_id, image, batch.labels[index].reshape(-1).tolist(), boxes, request.augment)
-        order += ids
-        steps += 1
-        full_steps += len(ids) == request.batch_size
-        if len(order) >= limit:
-            break
-    if steps - full_steps > max(request.workers, 1):  # each worker may end on a short batch
-        observer.fault(f"{steps - full_steps} batches of an epoch are short of {request.batch_size}", order[0])
-    return order, steps
+def _whole_epochs(adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult) -> list[Audit]:
+    sign, epochs, samples = request.scratch / "seeded", 2, PIXEL_SAMPLES
+    if case.reference and case.reference.seedable:
+        request = replace(request, wrap=partial(SeededTransform, sign))
+    feed = adapter.read(request)
+    batches = iter(feed.epoch(0))
+    first = list(islice(batches, 1))  # which shows whether the loader calls the transform that it was handed
+    if case.reference and all(ranks.gather(sign.exists())):
+        case.comparison = Comparison.SEEDED
+    elif case.reference:
+        case.comparison, samples = Comparison.DISTRIBUTION, DISTRIBUTION_SAMPLES
+        epochs = min(max(math.ceil(samples / len(case.expected)), 2), MOST_EPOCHS)
+
+    watcher = Watcher(case, ranks.device)
+    stride = max(round(epochs * len(case.expected) / ranks.count / samples), 1)
+    endless = 3 * len(case.entries) + case.batch_size  # an epoch this long is never going to end
+    for number in range(epochs):
+        watcher.watch(feed.epoch(number) if number else chain(first, batches), stride, endless)
+    result.notes, result.operators, result.filter_method = feed.notes, feed.operators, request.filter_method
+    result.shape, result.pixel_check = list(watcher.shape), case.comparison
+    own_code = case.reference and case.reference.seedable and case.comparison == Comparison.DISTRIBUTION
+    result.steps = feed.operators or ("the adapter's own code" if own_code else request.transform.where)
+    return watcher.audits
 
 
-def _shape_fault(batch: Batch, count: int, request: Request) -> str:
-    size, images = request.dataset.size, batch.images
-    if not 0 < count <= request.batch_size:
-        return f"a batch has {count} samples, for a batch size of {request.batch_size}"
-    if images.dtype != torch.float32 or images.shape != (count, 3, size, size):
-        return f"images are {images.dtype} {tuple(images.shape[1:])}, not float32 (3, {size}, {size})"
-    if not request.dataset.detection:
-        right = torch.is_tensor(batch.labels) and (batch.labels.dtype, batch.labels.shape) == (torch.int64, (count,))
-        return "" if right else "labels are not one int64 per image"
-    for name, tensors, dtype in (("labels", batch.labels, torch.int64), ("boxes", batch.boxes, torch.float32)):
-        if tensors is None or [tensor.dtype for tensor in tensors] != [dtype] * count:
-            return f"{name} are not one {dtype} tensor per image"
-    return ""
+def _without_randomness(adapter: ModuleType, request: Request, case: Case) -> list[Audit]:
+    """Decoding, resizing and normalising, image by image: the paper's transform with its random steps off."""
+    dataset = request.dataset
+    if case.reference:  # at a size that enlarges nothing, which is where resampling filters differ most
+        smallest = min(min(entry.width, entry.height) for entry in case.entries)
+        dataset = replace(dataset, size=max(min(dataset.size, smallest), 8), resize=True)
+    request = replace(request, dataset=dataset, augment=False, given=None)
+    case = replace(case, dataset=dataset, comparison=Comparison.OUTCOMES, reference=None, augmented=False)
+    watcher = Watcher(case, request.device)
+    watcher.watch(adapter.read(request).epoch(0), stride=1, limit=PIXEL_SAMPLES)
+    return watcher.audits

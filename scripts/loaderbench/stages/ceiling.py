@@ -18,11 +18,13 @@ from torchvision.io import decode_jpeg
 from loaderbench.hardware import usable_cores
 from loaderbench.heartbeat import beat
 from loaderbench.manifest import Dataset
-from loaderbench.records import Json
-from loaderbench.running import page_cache
-from loaderbench.running.ranks import join_ranks
-from loaderbench.toolkit.api import collate
-from loaderbench.toolkit.tuned import Normaliser, TunedTransform, decode
+from loaderbench.measuring import page_cache
+from loaderbench.measuring.ranks import join_ranks
+from loaderbench.measuring.request import load_transform
+from loaderbench.model.jobs import CeilingJob
+from loaderbench.model.records import CeilingResult
+from loaderbench.portable.batches import Normaliser, collate
+from loaderbench.portable.transform import decode, prepare
 
 STAGE_SECONDS = 0.4
 MOST_IMAGES = 64
@@ -32,13 +34,14 @@ READ_BYTES = 128_000_000
 Work = Callable[[], object]  # one stage, for all the chosen images
 
 
-def run(job: Json) -> Json:
-    dataset = Dataset.open(job)
-    chosen = set(random.Random(job["repeat"]).sample(range(dataset.count), min(dataset.count, MOST_IMAGES)))
+def run(job: CeilingJob) -> CeilingResult:
+    dataset = Dataset.open(job.dataset)
+    chosen = set(random.Random(job.seed + job.repeat).sample(range(dataset.count), min(dataset.count, MOST_IMAGES)))
     entries = [entry for entry in dataset.entries() if entry.id in chosen]
     entries = entries[:: 1 + sum(entry.width * entry.height for entry in entries) // MOST_PIXELS]
     encoded, count = [dataset.read(entry) for entry in entries], len(entries)
-    transform, normalise = TunedTransform(dataset, augment=True), Normaliser(dataset, count, torch.device("cpu"))
+    transform = prepare(load_transform(job.transform, dataset), dataset, tuned=True)
+    normalise = transform.deferred and Normaliser(transform.deferred, transform.shape[2], count, torch.device("cpu"))
     pixels = [decode(image).numpy() for image in encoded]
 
     def transform_all() -> list[Any]:
@@ -51,11 +54,12 @@ def run(job: Json) -> Json:
         "Pillow": lambda: all(Image.open(io.BytesIO(image)).load() is not None for image in encoded),
     }
     decoding = {name: count * _on_every_core(work) for name, work in decoders.items()}
-    on_cpu = job["device"] == "cpu"
+    on_cpu = job.device == "cpu"
     rates = {
-        "transform": count * _on_every_core(lambda: (len(transform_all()), on_cpu and normalise(batch.images))),
+        "transform": count
+        * _on_every_core(lambda: (len(transform_all()), on_cpu and normalise and normalise(batch.images))),
         "collate": count * _on_every_core(lambda: collate(examples)),
-        **_reading(dataset, Path(job["read_from"]), job["cold"]),
+        **_reading(dataset, Path(job.read_from), job.cold),
     }
     if not on_cpu:  # last, as CUDA doesn't survive a fork
         with join_ranks("cuda", 1) as ranks:
@@ -65,12 +69,8 @@ def run(job: Json) -> Json:
                 jpegs = [torch.frombuffer(image, dtype=torch.uint8) for image in encoded]
                 decoding["nvJPEG"] = count * _rate(lambda: (decode_jpeg(jpegs, device=ranks.device), sync()))
     decoder = max(decoding, key=decoding.__getitem__)
-    return {
-        "status": "ok",
-        "samples_per_s": rates | {"decode": decoding[decoder]},
-        "decoder": decoder,
-        "headline": f"{decoder} decodes {decoding[decoder]:,.0f} samples/s",
-    }
+    headline = f"{decoder} decodes {decoding[decoder]:,.0f} samples/s"
+    return CeilingResult(samples_per_s=rates | {"decode": decoding[decoder]}, decoder=decoder, headline=headline)
 
 
 def _reading(dataset: Dataset, parent: Path, cold: bool) -> dict[str, float]:

@@ -2,12 +2,13 @@
 
 import os
 
-from loaderbench.records import Json
+from loaderbench.model.jobs import BucketJob
+from loaderbench.model.records import Result
 from loaderbench.storage.client import connect, explained_errors, split_url
 
 
-def run(job: Json) -> Json:
-    bucket, key = split_url(f"{job['root']}/write-check")
+def run(job: BucketJob) -> Result:
+    bucket, key = split_url(f"{job.root}/write-check")
     with explained_errors(bucket):
         connect(os.environ).put_object(Bucket=bucket, Key=key, Body=b"")
-    return {"headline": "writable"}
+    return Result(headline="writable")

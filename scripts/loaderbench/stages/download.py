@@ -10,19 +10,20 @@ from tqdm import tqdm
 from loaderbench.disk import require_free_space
 from loaderbench.errors import UserError
 from loaderbench.heartbeat import beat
-from loaderbench.records import Json
+from loaderbench.model.jobs import DownloadJob
+from loaderbench.model.records import DownloadResult
 
 ATTEMPTS = 5
 INTERRUPTIONS = (pycurl.E_PARTIAL_FILE, pycurl.E_RECV_ERROR, pycurl.E_OPERATION_TIMEDOUT)
 
 
-def run(job: Json) -> Json:
-    archive = Path(job["archive"])
+def run(job: DownloadJob) -> DownloadResult:
+    archive = Path(job.archive)
     if archive.exists():
-        verify(archive, job["checksum"], str(archive))
+        verify(archive, job.checksum, str(archive))
     else:
-        download(job["url"], archive, job["checksum"])
-    return {"bytes": archive.stat().st_size, "checksum": job["checksum"]}
+        download(job.url, archive, job.checksum)
+    return DownloadResult(bytes=archive.stat().st_size, checksum=job.checksum)
 
 
 def download(url: str, archive: Path, checksum: str) -> None:

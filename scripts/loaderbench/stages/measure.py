@@ -1,44 +1,53 @@
 """One timed repeat of a cell, in a fresh process."""
 
 import importlib
+from dataclasses import replace
 from pathlib import Path
 
 from loaderbench.errors import Unsupported
-from loaderbench.records import Json, read_record
-from loaderbench.running import page_cache
-from loaderbench.running.accuracy import validation_accuracy
-from loaderbench.running.ranks import join_ranks
-from loaderbench.running.request import make_request
-from loaderbench.running.timing import time_cached_step, time_run
+from loaderbench.manifest import Dataset
+from loaderbench.measuring import page_cache
+from loaderbench.measuring.accuracy import validation_accuracy
+from loaderbench.measuring.ranks import join_ranks
+from loaderbench.measuring.request import make_request
+from loaderbench.measuring.timing import time_cached_step, time_run
+from loaderbench.model.jobs import MeasureJob
+from loaderbench.model.records import AuditResult, Result
+from loaderbench.records import read_record
 from loaderbench.toolkit.importing import import_file
 
 
-def run(job: Json) -> Json:
-    audit = read_record(job["audit"])["result"]
-    settings, target, cold = job["consumer"], job["target_accuracy"], job["cell"]["cache"] == "cold"
+def run(job: MeasureJob) -> Result:
+    delivered = read_record(job.audit, AuditResult).result.delivered or 0
+    target, cold = job.target_accuracy, job.cell.cache == "cold"
     accuracies: list[float] = []
-    still_cached: list[float] = []  # before each epoch
-    with join_ranks(job["device"], job["cell"]["ranks"]) as ranks:
-        adapter = import_file(job["adapter"])
-        request = make_request(job, ranks)
-        consumer = importlib.import_module(f"loaderbench.consumers.{settings['module']}")
-        step = consumer.build(settings, request.dataset, ranks.device, ranks.count)
+    still_cached: list[float] = []
+    with join_ranks(job.device, job.cell.ranks) as ranks:
+        adapter, request, dataset = import_file(job.adapter), make_request(job, ranks), Dataset.open(job.dataset)
+        consumer = importlib.import_module(f"loaderbench.consumers.{job.consumer.module}")
+        step = consumer.build(
+            job.consumer, replace(dataset, size=request.transform.shape[-1]), ranks.device, ranks.count
+        )
+        plain = replace(request, augment=False, tuned=False).transform if target else None
 
         def between_epochs() -> bool:
             if cold:
-                still_cached.append(page_cache.evict(Path(job["store"])))
-            if target:
-                accuracies.append(validation_accuracy(step.model, request.dataset, request.batch_size, ranks.device))
+                still_cached.append(page_cache.evict(Path(job.store)))
+            if plain:
+                accuracies.append(validation_accuracy(step.model, dataset, plain, request.batch_size, ranks.device))
             return bool(target and accuracies[-1] >= target)
 
-        if cold and (left := max(ranks.gather(page_cache.evict(Path(job["store"]))))) > page_cache.COLD_ENOUGH:
+        if cold and (left := max(ranks.gather(page_cache.evict(Path(job.store))))) > page_cache.COLD_ENOUGH:
             raise Unsupported(f"{left:.0%} of the store stays in memory after eviction, as it does on tmpfs")
         hook = between_epochs if cold or target else None
-        result, batch = time_run(adapter.read, request, step, ranks, job, audit["delivered"], hook)
-        if settings["real"]:
+        result, batch = time_run(adapter.read, request, step, ranks, job, delivered, hook)
+        cached_rate = None
+        if job.consumer.real:
             cached_step_s = time_cached_step(step, batch, ranks)
-            result["cached_samples_per_s"] = ranks.add_up(len(batch.images))[0] / cached_step_s
-    if window := result.get("window"):
-        result["headline"] = f"{window['samples'] / window['seconds']:,.1f} samples/s"
-        result["headline"] += f", {accuracies[-1]:.1%} right after {len(accuracies)} epochs" if accuracies else ""
-    return {"status": "ok", **result, "accuracies": accuracies, "still_cached": still_cached}
+            cached_rate = ranks.add_up(len(batch.images))[0] / cached_step_s
+    if result is None:  # only rank 0's is kept
+        return Result()
+    result.cached_samples_per_s, result.accuracies, result.still_cached = cached_rate, accuracies, still_cached
+    result.headline = f"{result.window.samples / result.window.seconds:,.1f} samples/s"
+    result.headline += f", {accuracies[-1]:.1%} right after {len(accuracies)} epochs" if accuracies else ""
+    return result

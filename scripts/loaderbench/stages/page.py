@@ -7,19 +7,23 @@ import jinja2
 import pandas as pd
 
 from loaderbench.disk import write_atomically
-from loaderbench.records import Json, read_record
+from loaderbench.model.jobs import PageJob
+from loaderbench.model.records import Result
+from loaderbench.records import read_json
 from loaderbench.report import tables
 from loaderbench.report.captions import CAPTIONS
+from loaderbench.report.metrics import Columns
 from loaderbench.report.phrases import format_duration, format_interval, format_rate
 from loaderbench.report.ranking import sentences
 from loaderbench.report.statistics import is_tie
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "report"
+TRANSFORM_COLUMNS = ["label", "transform", "transform_steps", "pixel_check", "not_checked"]
 
 
-def run(job: Json) -> Json:
-    folder = Path(job["folder"])
-    content = read_record(folder / "tables.json")
+def run(job: PageJob) -> Result:
+    folder = Path(job.folder)
+    content = read_json(folder / "tables.json")
     summary = tables.frame(content["cells"], tables.SUMMARY_COLUMNS)
     summary["setting"] = [tables.describe_scenario(cell) for _, cell in summary.iterrows()]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True)
@@ -27,6 +31,8 @@ def run(job: Json) -> Json:
     support = tables.support_table(summary)
     page = environment.get_template("page.html.j2").render(
         content,
+        preface=job.preface and Path(job.preface).read_text(),
+        transforms=summary[summary.pixel_check != ""].drop_duplicates(TRANSFORM_COLUMNS).to_dict("records"),
         interval=format_interval,
         conclusion=sentences(summary),
         ranking=_ranking(summary),
@@ -42,13 +48,15 @@ def run(job: Json) -> Json:
         systems=summary.dropna(subset="versions").drop_duplicates(["loader", "versions"]).to_dict("records"),
     )
     write_atomically(folder / "report.html", page)
-    return {}
+    return Result()
 
 
-def _ranking(summary: pd.DataFrame) -> list[Json]:
+def _ranking(summary: pd.DataFrame) -> list[Columns]:
     """Each setting's cells, the fastest first. The settings with the most loaders come first."""
     rows = []
-    for group in sorted(tables.scenarios(tables.ok_cells(summary)), key=lambda group: -group.loader.nunique()):
+    for group in sorted(
+        tables.scenarios(tables.ok_cells(summary[~summary.synthetic_loader])), key=lambda group: -group.loader.nunique()
+    ):
         cells = group.sort_values("samples_per_s", ascending=False).to_dict("records")
         for place, cell in enumerate(cells, start=1):
             tie = place > 1 and is_tie(cells[0]["rates"], cell["rates"])
@@ -56,7 +64,7 @@ def _ranking(summary: pd.DataFrame) -> list[Json]:
     return rows
 
 
-def _figures(folder: Path) -> list[Json]:
+def _figures(folder: Path) -> list[Columns]:
     return [
         {"caption": caption, "png": base64.b64encode(path.read_bytes()).decode()}
         for name, caption in CAPTIONS.items()
@@ -64,7 +72,7 @@ def _figures(folder: Path) -> list[Json]:
     ]
 
 
-def _audits(summary: pd.DataFrame) -> list[Json]:
+def _audits(summary: pd.DataFrame) -> list[Columns]:
     """The worst of each loader's audits."""
     audited = summary.dropna(subset="expected").assign(passed=summary.status != "invalid")
     worst = audited.groupby("label", sort=False).agg(
@@ -79,7 +87,7 @@ def _audits(summary: pd.DataFrame) -> list[Json]:
     return worst.reset_index().to_dict("records")
 
 
-def _problems(cells: pd.DataFrame) -> list[Json]:
+def _problems(cells: pd.DataFrame) -> list[Columns]:
     groups = cells.groupby(["label", "reason"], sort=False)
     found = groups.agg(settings=("setting", lambda settings: "; ".join(settings.unique())), log=("log", "first"))
     return found.reset_index().to_dict("records")

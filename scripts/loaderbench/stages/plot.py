@@ -5,15 +5,17 @@ from pathlib import Path
 import pandas as pd
 
 from loaderbench.disk import empty_folder
-from loaderbench.figures import ceilings, comparisons, costs, overview, speed, times
-from loaderbench.figures.canvas import Canvas
-from loaderbench.records import Json, read_record
+from loaderbench.model.jobs import PlotJob
+from loaderbench.model.records import Result
+from loaderbench.records import read_json
+from loaderbench.report.figures import ceilings, comparisons, costs, overview, speed, times
+from loaderbench.report.figures.canvas import Canvas
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
 
 
-def run(job: Json) -> Json:
-    folder = Path(job["folder"])
-    tables = read_record(folder / "tables.json")
+def run(job: PlotJob) -> Result:
+    folder = Path(job.folder)
+    tables = read_json(folder / "tables.json")
     summary = frame(tables["cells"], SUMMARY_COLUMNS)
     canvas = Canvas(empty_folder(folder / "figures"), summary)
     overview.support(canvas, summary)
@@ -34,4 +36,4 @@ def run(job: Json) -> Json:
         times.timeline(canvas, cells)
         times.early_speed(canvas, cells)
         times.by_storage(canvas, cells)
-    return {"headline": f"{len(list(canvas.folder.glob('*.png')))} figures"}
+    return Result(headline=f"{len(list(canvas.folder.glob('*.png')))} figures")

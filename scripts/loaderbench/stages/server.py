@@ -4,12 +4,13 @@ import shutil
 from pathlib import Path
 
 from loaderbench.errors import UserError
-from loaderbench.records import Json
+from loaderbench.model.jobs import ServerJob
+from loaderbench.model.records import Result
 
 
-def run(job: Json) -> Json:
+def run(job: ServerJob) -> Result:
     program = shutil.which("minio")
     if program is None:
         raise UserError("the embedded S3 server needs `minio` on the PATH (conda-forge's minio-server)")
-    shutil.copy(program, Path(job["output"]).with_name("minio"))
-    return {}
+    shutil.copy(program, Path(job.output).with_name("minio"))
+    return Result()

@@ -7,42 +7,45 @@ from pathlib import Path
 
 from loaderbench.disk import empty_folder
 from loaderbench.heartbeat import beat
-from loaderbench.records import Json, read_record
+from loaderbench.model.jobs import TraceJob
+from loaderbench.model.records import Record, Result, RunResult
+from loaderbench.model.serial import Json
+from loaderbench.records import read_json, read_record
 from loaderbench.report.metrics import memory_curve
 
 LOOP, PHASES, WINDOW = 1, 2, 3  # a rank's tracks
 
 
-def run(job: Json) -> Json:
-    folder = empty_folder(Path(job["folder"], "traces"))
-    for name, path in read_record(Path(job["folder"], "tables.json"))["traces"].items():
+def run(job: TraceJob) -> Result:
+    folder = empty_folder(Path(job.folder, "traces"))
+    for name, path in read_json(Path(job.folder, "tables.json"))["traces"].items():
         beat()
-        trace = json.dumps({"traceEvents": list(events(read_record(path)))})
+        trace = json.dumps({"traceEvents": list(events(read_record(path, RunResult)))})
         (folder / name).write_bytes(gzip.compress(trace.encode(), compresslevel=1, mtime=0))
-    return {}
+    return Result()
 
 
-def events(record: Json) -> Iterator[Json]:
-    result, window = record["result"], record["result"]["window"]
-    for number, rank in enumerate(result["ranks"]):
+def events(record: Record[RunResult]) -> Iterator[Json]:
+    result, window = record.result, record.result.window
+    for number, rank in enumerate(result.ranks):
         pid = number + 1
         yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"rank {number}"}}
         yield {"ph": "M", "name": "thread_name", "pid": pid, "tid": LOOP, "args": {"name": "loop"}}
-        ready = min(result["init_s"], rank["arrived_s"][0])
-        for arrived, consumed, samples in zip(rank["arrived_s"], rank["consumed_s"], rank["samples"], strict=True):
+        ready = min(result.init_s, rank.arrived_s[0])
+        for arrived, consumed, samples in zip(rank.arrived_s, rank.consumed_s, rank.samples, strict=True):
             yield _slice("wait for a batch", pid, LOOP, ready, arrived)
             yield _slice("consume", pid, LOOP, arrived, ready := consumed) | {"args": {"samples": samples}}
-        for seconds, busy, megabytes, _ in rank.get("gpu", ()):
+        for seconds, busy, megabytes, _ in rank.gpu:
             yield _counter("GPU", pid, seconds, {"busy %": 100 * busy, "MB": megabytes})
 
     for track, name in ((PHASES, "phases"), (WINDOW, "window")):
         yield {"ph": "M", "name": "thread_name", "pid": 1, "tid": track, "args": {"name": name}}
-    ends = [0, result["init_s"], *result["epoch_ends_s"]]
-    ends += [last] if (last := result["ranks"][0]["consumed_s"][-1]) > ends[-1] else []
+    ends = [0, result.init_s, *result.epoch_ends_s]
+    ends += [last] if (last := result.ranks[0].consumed_s[-1]) > ends[-1] else []
     names = ["build the loader", *(f"epoch {number + 1}" for number in range(len(ends) - 2)), "wrap-up"]
-    for name, start, end in zip(names, ends, [*ends[1:], result["total_s"]], strict=True):
+    for name, start, end in zip(names, ends, [*ends[1:], result.total_s], strict=True):
         yield _slice(name, 1, PHASES, start, end)
-    yield _slice("timed window", 1, WINDOW, start := window.get("start_s", 0), start + window["seconds"])
+    yield _slice("timed window", 1, WINDOW, window.start_s, window.start_s + window.seconds)
     for seconds, megabytes in memory_curve(record):
         yield _counter("memory of all ranks", 1, max(seconds, 0), {"MB": megabytes})
 

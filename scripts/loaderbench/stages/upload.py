@@ -11,7 +11,8 @@ from typing import Any
 
 from loaderbench.disk import empty_folder, folder_bytes, format_bytes, require_free_space
 from loaderbench.heartbeat import beat
-from loaderbench.records import Json
+from loaderbench.model.jobs import UploadJob
+from loaderbench.model.records import CopyResult
 from loaderbench.storage import minio
 from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, connect, explained_errors, split_url
 
@@ -19,17 +20,17 @@ PART_BYTES = 64 << 20
 THREADS = 8
 
 
-def run(job: Json) -> Json:
-    store = Path(job["store"])
+def run(job: UploadJob) -> CopyResult:
+    store = Path(job.store)
     size = folder_bytes(store)
-    bucket, prefix = split_url(job["root"])
+    bucket, prefix = split_url(job.root)
     started = time.perf_counter()
     with ExitStack() as stack:
         stack.enter_context(explained_errors(bucket))
-        if job["minio"]:
-            folder = empty_folder(Path(job["output"]).parent / "data")
+        if job.minio:
+            folder = empty_folder(job.data)
             require_free_space(folder, 1.2 * size + PROBE_BYTES, "the S3 server's copy")
-            server = stack.enter_context(minio.serve(job["minio"], folder, Path(tempfile.mkdtemp())))
+            server = stack.enter_context(minio.serve(job.minio, folder, Path(tempfile.mkdtemp())))
             client = connect(server.variables(), patient=True)
             client.create_bucket(Bucket=bucket)
         else:
@@ -45,7 +46,7 @@ def run(job: Json) -> Json:
                 list(pool.map(upload, some))
     os.sync()
     seconds = time.perf_counter() - started
-    return {"seconds": seconds, "bytes": size, "headline": f"{format_bytes(size)} in {seconds:.1f} s"}
+    return CopyResult(seconds=seconds, bytes=size, headline=f"{format_bytes(size)} in {seconds:.1f} s")
 
 
 def _upload_file(client: Any, path: Path, bucket: str, key: str) -> None:
@@ -55,7 +56,7 @@ def _upload_file(client: Any, path: Path, bucket: str, key: str) -> None:
         client.put_object(**where, Body=path.read_bytes())
         return
     where["UploadId"] = client.create_multipart_upload(**where)["UploadId"]
-    parts: list[Json] = []
+    parts: list[dict[str, object]] = []
     with path.open("rb") as file:
         while part := file.read(PART_BYTES):
             beat()

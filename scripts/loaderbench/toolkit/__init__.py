@@ -1,1 +1,1 @@
-"""What adapters are built from."""
+"""The names that outside adapters import. They stay as they are in every release."""

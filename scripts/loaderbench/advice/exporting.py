@@ -1,0 +1,141 @@
+"""Copying out the code that was measured. Only its imports change, and the settings at the top of load_data.py."""
+
+import json
+import keyword
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from loaderbench.disk import write_atomically
+from loaderbench.model.parts import TransformRef
+from loaderbench.planning.entries import Loader
+from loaderbench.planning.environments import conda_environment, pins
+from loaderbench.planning.identity import with_imports
+from loaderbench.planning.layout import PACKAGE
+from loaderbench.portable.dataset import Source
+
+SCRIPT, FOLDER = "load_data.py", "loading"
+OWN_IMPORT = re.compile(
+    r"from loaderbench\.(?:portable|sources|media|transforms|loaders\.parts|loaders)\b\.?(\w*) import"
+)
+HEADING = '''"""Batches from {loader}, with its {recipe} recipe, as loaderbench measured them.
+
+    loader = make_loader()
+    for epoch in range(epochs):
+        loader.set_epoch(epoch)
+        for images, labels in loader:  # on loader.device; split over ranks under torchrun
+            ...
+
+Keep {beside} beside this file. To install what it needs:
+
+    {install}
+"""'''
+
+
+@dataclass(frozen=True)
+class Export:
+    source: Source  # with its classes
+    loader: Loader
+    recipe: str
+    workers: int
+    batch_size: int
+    device: str
+    transform: TransformRef
+    packages: list[str]
+
+
+def remove(folder: Path) -> None:
+    (folder / SCRIPT).unlink(missing_ok=True)
+    shutil.rmtree(folder / FOLDER, ignore_errors=True)
+
+
+def export(what: Export, folder: Path) -> Path:
+    transform, preset = what.transform, not what.transform.attribute
+    entries = [
+        PACKAGE / "portable" / "training.py",
+        PACKAGE / "sources" / f"{what.source.kind}.py",
+        what.loader.adapter,
+    ]
+    files = {
+        f"{FOLDER}/{path.name}": _detached(path.read_text(), ".")
+        for path in with_imports(*entries, *[Path(transform.file)] * preset)
+    }
+    files[f"{FOLDER}/__init__.py"] = f'"""What {SCRIPT} is made of. {what.loader.adapter.name} is the loader."""\n'
+    files[f"{FOLDER}/classes.json"] = json.dumps(what.source.classes, indent=2) + "\n"
+    files |= _install_lists(what)
+    copies = {} if preset else _users_files(Path(transform.file))
+    files[SCRIPT] = _script(what, list(copies), pip=f"{FOLDER}/requirements.txt" in files)
+    remove(folder)
+    for name, content in copies.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    for name, text in files.items():
+        write_atomically(folder / name, text)
+    return folder / SCRIPT
+
+
+def _detached(code: str, package: str) -> str:
+    """With its imports from `package`, in order."""
+    code = OWN_IMPORT.sub(lambda found: f"from {(package + found[1]).rstrip('.') or '.'} import", code)
+    block = rf"(?m)(?:^from {re.escape(package.rstrip('.') or '.')}\S* import [^(\n]*\n)+"
+    return re.sub(block, lambda found: "".join(sorted(found[0].splitlines(keepends=True))), code)
+
+
+def _users_files(file: Path) -> dict[str, bytes]:
+    """The transform's file first, under a name that can be imported, then the modules beside it that it imports."""
+    name = file.stem
+    if not name.isidentifier() or keyword.iskeyword(name) or name in (*sys.stdlib_module_names, FOLDER, SCRIPT[:-3]):
+        name = "my_" + re.sub(r"\W", "_", name, flags=re.ASCII)
+    beside = sorted(path for path in with_imports(file) - {file} if path.is_relative_to(file.parent))
+    beside = [path for path in beside if not path.is_relative_to(PACKAGE)]
+    return {f"{name}.py": file.read_bytes()} | {
+        str(path.relative_to(file.parent)): path.read_bytes() for path in beside
+    }
+
+
+def _install_lists(what: Export) -> dict[str, str]:
+    env = conda_environment(what.loader.env, what.device, what.packages).file.read_text()
+    lists = {f"{FOLDER}/environment.yaml": env}
+    if "compiler" not in env:  # pip alone can't build such a library
+        wanted = "|".join(["torch", "torchvision", "numpy", "pillow", *what.loader.about.packages]).split("|")
+        needed = [f"{name}=={version}" for name, version in pins(what.loader.env).items() if name in wanted]
+        lists[f"{FOLDER}/requirements.txt"] = "\n".join([*needed, *what.packages]) + "\n"
+    return lists
+
+
+def _script(what: Export, users_files: list[str], pip: bool) -> str:
+    source, transform, library = what.source, what.transform, what.loader.adapter.stem
+    code = (PACKAGE / "advice" / SCRIPT).read_text()
+    code = code.replace("import folder as", f"import {source.kind} as").replace(
+        "import pytorch as", f"import {library} as"
+    )
+    if users_files:
+        own = f"from {users_files[0].removesuffix('.py')} import {transform.attribute} as own_transform"
+        code = code.replace("from loaderbench.transforms import imagenet as preset", own)
+        code = code.replace("preset.build(dataset)", "own_transform")
+    else:
+        code = code.replace("import imagenet as", f"import {transform.name} as")
+    install = [f"conda env create --name {library} --file {FOLDER}/environment.yaml"]
+    install += [f"pip install -r {FOLDER}/requirements.txt  # or this, in Python 3.11"] * pip
+    beside = " and ".join(dict.fromkeys([f"{FOLDER}/", *(ascii(name.partition("/")[0])[1:-1] for name in users_files)]))
+    heading = HEADING.format(loader=library, recipe=what.recipe, beside=beside, install="\n    ".join(install))
+    settings = {  # by the first name on their line; a user's text only ever appears as a literal
+        "DATA": f"Path({_literal(source.path)})",
+        "KIND": _literal(source.kind, source.task, source.split, source.encoding),
+        "SIZE": _literal(source.size, source.mean, source.std),
+        "BATCH_SIZE": _literal(what.batch_size, what.workers, what.recipe == "tuned"),
+        "OPTIONS": _literal(what.loader.options_for(what.recipe)),
+        "VARIABLES": _literal(what.loader.about.variables_for(what.workers)),
+    }
+    lines = _detached(code, f"{FOLDER}.").splitlines()
+    for place, line in enumerate(lines):
+        if (found := re.fullmatch(r"((\w+)[^=]*= ).*?(  #.*)?", line)) and found[2] in settings:
+            lines[place] = found[1] + settings[found[2]] + (found[3] or "")
+    return "\n".join([heading, *lines[1:]]) + "\n"
+
+
+def _literal(*values: object) -> str:
+    texts = (ascii(value) for value in values)
+    return ", ".join(text if '"' in text or "\\" in text else text.replace("'", '"') for text in texts)

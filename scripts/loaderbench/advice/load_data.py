@@ -1,0 +1,60 @@
+"""Batches for training and validation. `exporting` fills in the imports and the settings."""
+
+import json
+import os
+import time
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from loaderbench.portable.dataset import Dataset, Source
+from loaderbench.portable.training import Loader, Recipe
+from loaderbench.sources import folder as reader
+from loaderbench.transforms import imagenet as preset
+
+DATA = Path("photos")
+KIND, TASK, SPLIT, ENCODING = "folder", "classification", "", "jpeg"
+SIZE, MEAN, STD = 224, [0.5] * 3, [0.5] * 3  # for a preset transform
+BATCH_SIZE, WORKERS, TUNED = 64, 2, True
+OPTIONS: dict[str, Any] = {}
+VARIABLES: dict[str, str] = {}  # that the library reads at import
+STORES = Path(__file__).resolve().with_name("stores")  # converted data; it can be deleted
+DEVICE = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+
+
+def library() -> ModuleType:
+    os.environ.update(VARIABLES)
+    from loaderbench.loaders import pytorch as module
+
+    return module
+
+
+def measured_transform(dataset: Dataset) -> Any:
+    return preset.build(dataset)
+
+
+CLASSES = json.loads((Path(__file__).with_name("loading") / "classes.json").read_text())
+SOURCE = Source(KIND, TASK, SIZE, MEAN, STD, CLASSES, str(DATA), SPLIT, skip_unreadable=True, encoding=ENCODING)
+RECIPE = Recipe(library, reader, SOURCE, measured_transform, TUNED, WORKERS, OPTIONS, STORES, DEVICE)
+
+
+def make_loader(
+    root: Path | str = DATA,
+    train: bool = True,
+    transform: Any = None,
+    batch_size: int | None = None,
+    split: str = SPLIT,
+    seed: int = 0,
+) -> Loader:
+    """None means as it was measured. Without `train`: in order, with no augmentation, and with training's labels."""
+    return RECIPE.loader(root, split, train, transform, batch_size or BATCH_SIZE, seed)
+
+
+if __name__ == "__main__":
+    loader = make_loader()
+    for number in range(2):
+        started = time.perf_counter()
+        count = sum(len(images) for images, _ in loader(number))
+        print(f"epoch {number + 1}: {count} samples, {count / (time.perf_counter() - started):,.0f} a second")

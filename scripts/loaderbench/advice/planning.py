@@ -1,0 +1,70 @@
+"""Making a race of a study's plan: jobs that choose, round by round, which of its runs are made."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from loaderbench.advice.types import ADVICE_TEXT, Race, RoundResult
+from loaderbench.model.jobs import MeasureJob, PageJob, RoundJob
+from loaderbench.model.plan import Plan
+from loaderbench.model.serial import from_json
+from loaderbench.planning.jobs import JobBuilder
+from loaderbench.planning.layout import ENVS
+from loaderbench.records import read_record
+
+MOST_ROUNDS = 20
+OF_ONE_CANDIDATE = ("convert", "server", "upload", "audit", "measure", "ceiling")  # a failure puts only that out
+
+
+def add_race(plan: Plan, builder: JobBuilder) -> None:
+    if not (settings := builder.study.race):
+        return
+    race = from_json(Race, settings)
+    plan.every_run, plan.command = False, race.command
+    plan.job(plan.reports["page"], PageJob).preface = f"{plan.folder}/{ADVICE_TEXT}"
+    rounds: list[RoundJob] = []
+    for number in range(MOST_ROUNDS):
+        job = RoundJob(title=f"round {number + 1}", race=settings, last=number == MOST_ROUNDS - 1)
+        rounds.append(
+            builder.add(
+                job, f"round{number}", [settings, number], builder.environment(ENVS / "report.yaml"), rounds[-1:]
+            )
+        )
+    for each in plan.jobs.values():
+        if each.stage in OF_ONE_CANDIDATE:
+            each.limits = replace(each.limits, deadline=race.deadline, may_fail=True)
+        if not isinstance(each, MeasureJob):  # the limit is about the loader, not about our own work
+            each.limits = replace(each.limits, memory_mb=None)
+
+
+class Rounds:
+    """Inputs that are known only once a round has been chosen."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.rounds = plan, [] if plan.every_run else plan.jobs_of(RoundJob)
+
+    def inputs(self, checkpoints: Any) -> Callable[[Any], list[str]]:
+        """The runs that the round before has chosen."""
+
+        def outputs(wildcards: Any) -> list[str]:
+            decisions = [
+                checkpoints.choose_round.get(job=name).output[0] for name in self.plan.jobs[wildcards.job].needs
+            ]
+            return [*decisions, *(self.plan.jobs[name].output for decision in decisions for name in _next(decision))]
+
+        return outputs
+
+    def end(self, checkpoints: Any) -> Callable[[Any], list[str]] | None:
+        """The last round, which the tables wait for. None if the study is no race."""
+
+        def outputs(wildcards: Any) -> list[str]:
+            for job in self.rounds:
+                if not _next(decision := checkpoints.choose_round.get(job=job.id).output[0]):
+                    break
+            return [decision]
+
+        return outputs if self.rounds else None
+
+
+def _next(decision: str) -> list[str]:
+    return read_record(decision, RoundResult).result.next

@@ -1,1 +1,0 @@
-"""One module per dataset kind. Each has `build(settings, writer)`."""

@@ -1,0 +1,120 @@
+"""Operations for FFCV's pipelines, as its guide to custom transforms writes them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from ffcv.fields.decoders import CenterCropRGBImageDecoder
+from ffcv.libffcv import imdecode, resize_crop
+from ffcv.pipeline.allocation_query import AllocationQuery
+from ffcv.pipeline.compiler import Compiler
+from ffcv.pipeline.operation import Operation
+
+from loaderbench.portable.batches import Buffers, scale_and_shift
+from loaderbench.portable.steps import Normalise, Size
+
+
+class BoxKeepingDecoder(CenterCropRGBImageDecoder):
+    """A random crop that keeps the boxes, and a flip. FFCV's fields can't see each other, so it notes both."""
+
+    def __init__(self, size: Size, augment: bool) -> None:
+        super().__init__(size, ratio=1)
+        self.augment = augment
+
+    def generate_code(self) -> Callable[..., Any]:
+        memory_read, parallel_range, augment = self.memory_read, Compiler.get_iterator(), self.augment
+        decode_jpeg, crop_and_resize = Compiler.compile(imdecode), Compiler.compile(resize_crop)
+
+        signed: Any = np.int64  # numba turns a mix of signed and unsigned numbers into floats
+
+        def decode(indices: Any, storage: Any, metadata: Any, state: Any) -> Any:
+            images, buffers = storage
+            for slot in parallel_range(len(indices)):
+                field = metadata[indices[slot]]
+                height, width, keep = signed(field["height"]), signed(field["width"]), field["keep"]
+                jpeg = memory_read(field["data_ptr"], state)
+                decode_jpeg(jpeg, buffers[slot], height, width, height, width, 0, 0, 1, 1, False, False)
+                left, top, right, bottom, flip = 0, 0, width, height, False
+                if augment:
+                    left, top = np.random.randint(0, keep[0] + 1), np.random.randint(0, keep[1] + 1)
+                    right, bottom = (np.random.randint(keep[2], width + 1), np.random.randint(keep[3], height + 1))
+                    flip = np.random.random() < 0.5
+                whole = buffers[slot][: 3 * height * width].reshape(height, width, 3)
+                crop_and_resize(whole, top, bottom, left, right, images[slot])
+                if flip:
+                    images[slot] = images[slot, :, ::-1].copy()
+                crop = field["crop"]
+                crop[0], crop[1], crop[2], crop[3], field["flip"] = left, top, right, bottom, flip
+            return images[: len(indices)]
+
+        decode.is_parallel = True  # type: ignore[attr-defined]
+        return decode
+
+
+class InPython(Operation):
+    """A step that isn't compiled: `function(batch, indices)`. With a `shape`, it gives uint8 images to later ones."""
+
+    def __init__(self, function: Callable[..., Any], errors: list[Exception], shape: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.function, self.errors, self.shape = function, errors, shape
+
+    def declare_state_and_memory(self, state: Any) -> tuple[Any, AllocationQuery | None]:
+        memory = AllocationQuery(self.shape, np.dtype("u1")) if self.shape else None
+        return replace(state, jit_mode=False, shape=self.shape or state.shape), memory
+
+    def generate_code(self) -> Callable[..., Any]:
+        def call(batch: Any, memory: Any, indices: Any) -> Any:
+            try:
+                result = self.function(batch, indices)
+                return np.stack(list(result), out=memory) if self.shape else result
+            except Exception as error:  # it would end FFCV's thread, and leave the training loop waiting for ever
+                self.errors.append(error)
+                return memory
+
+        call.with_indices = True  # type: ignore[attr-defined]
+        return call
+
+
+class Finish(Operation):
+    """Flip, normalise and cut out in one pass. FFCV's own three operations each copy the batch, byte by byte."""
+
+    def __init__(self, shape: tuple[int, ...], normalise: Normalise, flip: float, cutout: int) -> None:
+        """`shape` is a whole batch's, as N×H×W×3."""
+        super().__init__()
+        self.shape, self.normalise, self.flip, self.cutout = shape, normalise, flip, cutout
+
+    def declare_state_and_memory(self, state: Any) -> tuple[Any, None]:
+        return replace(state, jit_mode=False), None  # FFCV's own memory would be overwritten a few batches later
+
+    def generate_code(self) -> Callable[..., Any]:
+        (_, height, width, _), chance, side = self.shape, self.flip, self.cutout
+        scale, shift = (row.numpy() for row in scale_and_shift(self.normalise, width))
+        parallel_range, buffers = Compiler.get_iterator(), Buffers()
+
+        def finish(images: Any, finished: Any) -> None:
+            for slot in parallel_range(len(images)):
+                flip, mirrored = np.random.random() < chance, np.empty(3 * width, np.uint8)
+                sources, targets = images[slot].reshape(height, -1), finished[slot].reshape(height, -1)
+                for line in range(height):
+                    source, target = sources[line], targets[line]
+                    if flip:
+                        for pixel in range(width):
+                            for colour in range(3):
+                                mirrored[3 * pixel + colour] = source[3 * (width - 1 - pixel) + colour]
+                        source = mirrored
+                    for place in range(3 * width):
+                        target[place] = np.float32(source[place]) * scale[place] + shift[place]
+                if side:
+                    top, left = np.random.randint(0, height - side + 1), np.random.randint(0, width - side + 1)
+                    finished[slot, top : top + side, left : left + side] = 0
+
+        finish.is_parallel = True  # type: ignore[attr-defined]
+        compiled = Compiler.compile(finish)
+
+        def call(images: Any, _: None) -> torch.Tensor:
+            compiled(images, finished := buffers.take(self.shape))
+            return torch.from_numpy(finished)[: len(images)].permute(0, 3, 1, 2)
+
+        return call

@@ -1,0 +1,60 @@
+"""A run's clock, and the counters that are read at the ends of its window."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from loaderbench.measuring.processes import SUPERVISOR_VARIABLE
+from loaderbench.measuring.ranks import Ranks
+
+Usage = dict[str, float]
+
+
+class Meter:
+    def __init__(self, ranks: Ranks) -> None:
+        self.ranks, self.supervisor_pid = ranks, int(os.environ[SUPERVISOR_VARIABLE])
+        self.root_pid = os.getppid() if ranks.count > 1 else os.getpid()  # of all ranks and their workers
+        self._paused_s = self._paused_cpu_s = 0.0
+
+    def now(self) -> float:
+        return time.monotonic() - self._paused_s
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For the harness's own work between two epochs. All ranks enter it."""
+        started, cpu_s = time.monotonic(), time.thread_time()
+        yield
+        self.ranks.add_up(0)
+        self._paused_s += time.monotonic() - started
+        self._paused_cpu_s += time.thread_time() - cpu_s
+
+    def read(self, opening: bool) -> tuple[float, Usage]:
+        # Reading the counters takes milliseconds, so it stays outside the window at both ends.
+        usage = self._usage() if opening else {}
+        self.ranks.synchronise_device()
+        return self.now(), usage if opening else self._usage()
+
+    def _usage(self) -> Usage:
+        """Totals so far, ended processes included."""
+        if self.ranks.rank:
+            return {}
+        totals = dict.fromkeys(("cpu_s", "helpers_cpu_s", "disk_bytes"), 0.0)
+        root, supervisor = psutil.Process(self.root_pid), psutil.Process(self.supervisor_pid)
+        own = {root, *root.children(recursive=True)}
+        for process in (supervisor, *supervisor.children(recursive=True)):
+            with suppress(psutil.Error):
+                times = process.cpu_times()
+                seconds = times.user + times.system + times.children_user + times.children_system
+                totals["cpu_s" if process in own else "helpers_cpu_s"] += seconds
+                totals["disk_bytes"] += process.io_counters().read_bytes if process in own else 0
+        usable = os.sched_getaffinity(0)
+        cores = [core for number, core in enumerate(psutil.cpu_times(percpu=True)) if number in usable]
+        busy = sum(core.user + core.nice + core.system + core.steal for core in cores)
+        return {
+            "cpu_s": totals["cpu_s"] - self._paused_cpu_s,
+            "other_cpu_s": busy - totals["cpu_s"] - totals["helpers_cpu_s"],
+            "disk_bytes": totals["disk_bytes"],
+        }

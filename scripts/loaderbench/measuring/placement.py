@@ -1,0 +1,104 @@
+"""Put a store where its cell reads it from: a disk, node-local scratch or S3. None of this is timed."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loaderbench.disk import folder_bytes, require_free_space
+from loaderbench.errors import UserError
+from loaderbench.hardware import file_system
+from loaderbench.measuring import page_cache
+from loaderbench.model.jobs import BucketJob, CellJob, Job, MeasureJob, Remote, UploadJob
+from loaderbench.model.records import StorageFacts
+
+
+@dataclass
+class Placement:
+    store: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # for the job's processes
+    facts: StorageFacts = field(default_factory=StorageFacts)  # for its record
+    fault: Callable[[], str] = lambda: ""  # polled while it runs
+
+
+@contextmanager
+def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
+    with ExitStack() as stack:
+        if isinstance(job, BucketJob | UploadJob) and job.storage.bucket:
+            from loaderbench.storage.client import own_bucket_variables
+
+            yield Placement(variables=own_bucket_variables(job.storage))
+        elif not isinstance(job, CellJob):
+            yield Placement()
+        elif job.remote and job.remote.storage.bucket:
+            yield _own_bucket(job.remote)
+        elif job.remote:
+            yield _embedded_server(job.remote, job.stage_dir, scratch, stack)
+        else:
+            store = Path(job.store)
+            if job.stage_dir:
+                store = _private_copy(store, _stage_folder(job.stage_dir), shutil.copy, stack)
+            facts = StorageFacts(file_system(store), staged=bool(job.stage_dir))
+            if isinstance(job, MeasureJob) and job.cell.cache == "warm":
+                facts.fits_in_memory = page_cache.warm(store)
+            yield Placement(str(store), facts=facts)
+
+
+def _own_bucket(remote: Remote) -> Placement:
+    from loaderbench.storage.client import measure_link, own_bucket_variables
+
+    variables, facts = own_bucket_variables(remote.storage), StorageFacts("s3")
+    facts.latency_ms, facts.bandwidth_mb_s = measure_link(variables, remote.root)
+    return Placement(f"{remote.root}/store", variables, facts)
+
+
+def _embedded_server(remote: Remote, stage_dir: str | None, scratch: Path, stack: ExitStack) -> Placement:
+    from loaderbench.storage import minio
+    from loaderbench.storage.client import measure_link
+    from loaderbench.storage.relay import relay_to
+
+    # Two servers can't share a folder, so each job gets its own. Objects never change, so links will do.
+    uploaded = Path(remote.uploaded)
+    if stage_dir:
+        folder = _private_copy(uploaded, _stage_folder(stage_dir), shutil.copy, stack)
+    else:
+        folder = _private_copy(uploaded, uploaded.parent, _link_objects, stack)
+    page_cache.warm(folder)
+    server = stack.enter_context(minio.serve(str(remote.minio), folder, scratch))
+    storage = remote.storage
+    relay = stack.enter_context(relay_to(server.port, storage.rtt_ms, storage.bandwidth_mb_s))
+    variables = server.variables(relay.port)
+    facts = StorageFacts(f"s3 on {file_system(folder)}", staged=bool(stage_dir))
+    facts.latency_ms, facts.bandwidth_mb_s = measure_link(variables, remote.root)
+    probed = relay.wait_until_idle()
+    stack.callback(lambda: setattr(facts, "bytes_fetched", relay.down.bytes_carried - probed))
+    return Placement(
+        f"{remote.root}/store",
+        {**variables, "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"},
+        facts,
+        lambda: "" if server.process.poll() is None else "the S3 server died",
+    )
+
+
+def _stage_folder(setting: str) -> Path:
+    """Expanded here, as a variable such as $TMPDIR has its value only on the node."""
+    folder = Path(os.path.expandvars(setting)).expanduser()
+    if not folder.is_dir():
+        raise UserError(f"stage_dir {setting!r} is not a folder on {os.uname().nodename}")
+    return folder
+
+
+def _private_copy(source: Path, parent: Path, copy: Callable[[str, str], object], stack: ExitStack) -> Path:
+    if copy is shutil.copy:
+        require_free_space(parent, folder_bytes(source), "staging the store")
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="loaderbench-", dir=parent)), "data")
+    shutil.copytree(source, folder, copy_function=copy)
+    os.sync()
+    return folder
+
+
+def _link_objects(source: str, target: str) -> None:
+    (shutil.copy if "/.minio.sys/" in source else os.link)(source, target)

@@ -1,0 +1,165 @@
+"""Start a job's processes, watch them, and say why if they fail."""
+
+import json
+import os
+import re
+import signal
+import site
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from loaderbench.errors import JobFailed, OutOfTime, UserError
+from loaderbench.hardware import usable_cores
+from loaderbench.heartbeat import HEARTBEAT_VARIABLE
+from loaderbench.measuring.placement import Placement
+from loaderbench.measuring.processes import SUPERVISOR_VARIABLE, shared_memory_prefix, tree_memory_mb
+from loaderbench.model.findings import Code, Finding
+from loaderbench.model.jobs import CellJob, DownloadJob, Job, MeasureJob, job_to_json
+from loaderbench.model.records import Record, Watching
+from loaderbench.model.serial import from_json, to_json
+
+POLL_S = 0.5
+SAMPLING_SHARE = 0.007  # of a core, at most, goes into watching a timed run
+SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+# A library's worker may only print these, and leave its parent waiting for ever.
+FATAL_OUTPUT = {
+    re.compile(r"(insufficient|out of|unable to allocate) shared memory|</torch_.*No space left"): (
+        "out of shared memory: enlarge /dev/shm, or use fewer workers or smaller batches"
+    ),
+    re.compile("No space left on device|Disk quota exceeded"): "the disk is full",
+}
+
+
+def supervise(job: Job, placement: Placement, scratch: Path, log: IO[str], record: Record[Any]) -> None:
+    """Run the job, and put its result and the memory that it took into the record. Raises UserError with the cause."""
+    if isinstance(job, CellJob) and placement.store:
+        job = replace(job, store=placement.store)
+    (scratch / "job.json").write_text(json.dumps(job_to_json(job), default=to_json))
+    limits = job.limits
+    heartbeat = scratch / "heartbeat"
+    heartbeat.touch()
+    variables = _variables(job, scratch) | placement.variables | {HEARTBEAT_VARIABLE: str(heartbeat)}
+    oom_kills = _oom_kills()
+    process = subprocess.Popen(
+        _command(job, scratch),
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="backslashreplace",
+    )
+    output = Output(process, log, variables, echo=isinstance(job, DownloadJob))
+    started, cpu_s, sample_cost = time.monotonic(), time.thread_time(), 0.0
+    rationed = isinstance(job, MeasureJob) and not limits.memory_mb
+    memory: list[tuple[float, float]] = []
+    while not output.ended.wait(POLL_S):
+        elapsed, spent = time.monotonic() - started, time.thread_time() - cpu_s
+        if not (rationed and memory) or spent + sample_cost <= SAMPLING_SHARE * elapsed:
+            memory.append((round(elapsed, 2), round(tree_memory_mb(process.pid), 1)))
+            sample_cost = time.thread_time() - cpu_s - spent  # which grows with the memory
+        if fault := placement.fault() or output.fault:
+            raise UserError(fault)
+        if memory[-1][1] > (limits.memory_mb or float("inf")):
+            raise UserError(f"out of memory: it took {memory[-1][1]:,.0f} MB, past `memory_limit_mb`")
+        if limits.deadline and time.time() > limits.deadline:
+            raise OutOfTime
+        if time.time() - heartbeat.stat().st_mtime > limits.timeout_seconds:
+            raise UserError(f"hung: no progress for {limits.timeout_seconds:g} s (`timeout_seconds`)")
+    record.watching = Watching(started, (time.thread_time() - cpu_s) / (time.monotonic() - started))
+    output.reader.join(timeout=1)  # an orphaned worker may keep the pipe open
+
+    if fault := placement.fault() or output.fault:
+        raise UserError(fault)
+    if process.returncode or not (scratch / "result.json").exists():
+        cause = _cause(process.returncode, scratch, _oom_kills() > oom_kills)
+        raise JobFailed(replace(cause, message=output.redact(cause.message)))
+    record.result, record.packages = json.loads((scratch / "result.json").read_text())
+    record.memory_mb = memory
+
+
+class Output:
+    """Copies a process's output to the log, without credentials."""
+
+    def __init__(self, process: subprocess.Popen[str], log: IO[str], variables: dict[str, str], echo: bool) -> None:
+        self.fault = ""
+        self.ended = threading.Event()
+        self._secrets = [variables[name] for name in SECRET_VARIABLES if variables.get(name)]
+        self.reader = threading.Thread(target=self._copy, args=(process.stdout, log, echo), daemon=True)
+        self.reader.start()
+        threading.Thread(target=self._await_end, args=(process,), daemon=True).start()
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def _await_end(self, process: subprocess.Popen[str]) -> None:
+        process.wait()
+        self.ended.set()
+
+    def _copy(self, pipe: IO[str], log: IO[str], echo: bool) -> None:
+        for line in map(self.redact, pipe):
+            self.fault = self.fault or next((why for sign, why in FATAL_OUTPUT.items() if sign.search(line)), "")
+            try:
+                log.write(line)
+            except (OSError, ValueError) as error:
+                self.fault = f"cannot write the log ({error})"
+            if echo and line.strip():
+                print(line, end="", file=sys.stderr)
+
+
+def _command(job: Job, scratch: Path) -> list[str]:
+    worker = ["-m", "loaderbench.measuring.worker", str(scratch)]
+    ranks = job.cell.ranks if isinstance(job, CellJob) else 1
+    if ranks == 1:
+        return [sys.executable, *worker]
+    # Port 0 has the kernel pick a free one, so jobs on one node can't collide.
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    torchrun = ["-m", "torch.distributed.run", "--nnodes=1", f"--nproc-per-node={ranks}", *rendezvous]
+    return [sys.executable, *torchrun, *worker]
+
+
+def _variables(job: Job, scratch: Path) -> dict[str, str]:
+    # The placement supplies the AWS settings of jobs that need them. Inherited ranks would confuse libraries.
+    inherited = re.compile(r"AWS_.*(?<!_CA_BUNDLE)|(LOCAL_)?RANK|WORLD_SIZE")
+    variables = {name: value for name, value in os.environ.items() if not inherited.fullmatch(name)}
+    # Snakemake sets these from --cores. Only a model on the CPU gets more than one thread for its tensors.
+    threads = 1
+    if isinstance(job, MeasureJob) and job.consumer.real and job.device == "cpu":
+        threads = max(usable_cores() // job.cell.ranks, 1)
+    variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
+    variables |= {
+        SUPERVISOR_VARIABLE: str(os.getpid()),
+        "TMPDIR": str(scratch),
+        "LOADERBENCH_SHM_PREFIX": shared_memory_prefix(),
+        "PYTHONUNBUFFERED": "1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
+    }
+    if job.packages is not None:  # it runs a loader library, whose caches must start empty and stay the job's own
+        variables |= {"HOME": str(scratch), "XDG_CACHE_HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    return variables | job.variables
+
+
+def _cause(status: int, scratch: Path, kernel_killed_for_memory: bool) -> Finding:
+    if kernel_killed_for_memory:
+        return Finding(Code.OTHER, "out of memory: the kernel killed one of its processes")
+    errors = sorted(scratch.glob("error-*.json"), key=lambda path: path.stat().st_mtime_ns)
+    if errors and (first := errors[0].read_text()):  # the other ranks fail because the first did
+        return from_json(Finding, json.loads(first))
+    if status < 0:
+        return Finding(Code.OTHER, f"crashed with {signal.Signals(-status).name}")
+    return Finding(Code.OTHER, f"exited with status {status} and no result")
+
+
+def _oom_kills() -> int:
+    found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
+    return int(found[1]) if found else 0

@@ -1,0 +1,144 @@
+"""The timed loop."""
+
+import copy
+import gc
+import time
+from collections.abc import Callable
+from typing import Any
+
+from loaderbench.heartbeat import beat
+from loaderbench.measuring.gpu import watch_gpu
+from loaderbench.measuring.meter import Meter
+from loaderbench.measuring.processes import tree_memory_mb
+from loaderbench.measuring.ranks import Ranks
+from loaderbench.measuring.window import Mark, Window
+from loaderbench.model.jobs import MeasureJob
+from loaderbench.model.records import RunResult, TimedWindow, Timeline
+from loaderbench.toolkit.api import Batch, Feed, Request
+
+Step = Callable[[Batch], Any]
+BetweenEpochs = Callable[[], bool]  # untimed work; true ends the run
+
+
+def time_run(
+    read: Callable[[Request], Feed],
+    request: Request,
+    step: Step,
+    ranks: Ranks,
+    job: MeasureJob,
+    epoch_samples: int,
+    between_epochs: BetweenEpochs | None,
+) -> tuple[RunResult | None, Batch]:
+    """Build the loader and feed the consumer until the bound. Returns rank 0's timings and the first batch."""
+    meter = Meter(ranks)
+    with watch_gpu(ranks.gpu_uuid, meter.now) as gpu_readings:
+        ranks.add_up(0)  # start together
+        start = Mark(*meter.read(True), steps=0, samples=0)
+        feed = read(request)
+        started, built = start.time, meter.now()
+        read_ahead = feed.read_ahead * ranks.count
+        window = Window(job.bound, job.warm_up_s, epoch_samples, read_ahead, start, meter.read)
+        steps, epoch_ends, first_batch, last_memory = _feed_consumer(feed, step, meter, window, between_epochs)
+        notes = feed.notes
+        del feed  # stops the workers, which is the run's wrap-up
+        ended, usage = meter.read(False)
+    gc.collect()
+
+    arrived, consumed, samples = zip(*steps, strict=True)
+    timeline = Timeline(
+        arrived_s=[round(stamp - started, 6) for stamp in arrived],
+        consumed_s=[round(stamp - started, 6) for stamp in consumed],
+        samples=list(samples),
+        gpu=[(stamp - started, busy, megabytes, joules) for stamp, busy, megabytes, joules in gpu_readings],
+    )
+    timelines = ranks.gather(timeline)
+    if ranks.rank:
+        return None, first_batch
+    opened, closed, steady = window.ends()
+    timed = TimedWindow(
+        start_s=opened.time - started,
+        seconds=closed.time - opened.time,
+        first_step=opened.steps,
+        steps=closed.steps - opened.steps,
+        samples=closed.samples - opened.samples,
+        steady=steady,
+        whole_epochs=window.whole_epochs,
+        **{name: closed.usage[name] - opened.usage[name] for name in usage},
+    )
+    result = RunResult(
+        clock_start=started,
+        init_s=built - started,
+        total_s=ended - started,
+        epoch_ends_s=[stamp - started for stamp in epoch_ends],
+        window=timed,
+        disk_bytes=usage["disk_bytes"] - start.usage["disk_bytes"],
+        last_memory_mb=last_memory,
+        filter_method=request.filter_method,
+        filter_setup_s=request.filter_setup_s,
+        notes=notes,
+        ranks=timelines,
+    )
+    return result, first_batch
+
+
+def _feed_consumer(
+    feed: Feed, step: Step, meter: Meter, window: Window, between_epochs: BetweenEpochs | None
+) -> tuple[list[tuple[float, float, int]], list[float], Batch, tuple[float, float]]:
+    steps: list[tuple[float, float, int]] = []
+    epoch_ends: list[float] = []
+    ranks, clock = meter.ranks, meter.now
+    leader, consumed = ranks.rank == 0, clock()
+
+    def outcome() -> Any:
+        with meter.paused():  # the workers are still there, and nothing is left to disturb
+            memory = (time.monotonic(), tree_memory_mb(meter.root_pid) if leader else 0)
+        return steps, epoch_ends, first_batch, memory
+
+    while True:
+        steps_before = len(steps)
+        for batch in feed.epoch(len(epoch_ends)):
+            batch = batch.to(ranks.device)
+            samples = len(batch.images)
+            if not steps:  # copied, as some loaders reuse their buffers
+                first_batch = copy.deepcopy(batch)
+            # Every step meets the other ranks, as a gradient exchange would. Rank 0 says when to stop.
+            total, active, stop = ranks.add_up(samples, 1, leader and window.finished)
+            if stop:
+                return outcome()
+            if active < ranks.count:
+                raise RuntimeError("the ranks' epochs have unequal numbers of steps")
+            arrived = clock()  # on every rank, so that waiting for another's loader counts as waiting
+            waited = arrived - consumed
+            step(batch)
+            consumed = clock()
+            steps.append((arrived, consumed, samples))
+            beat()
+            if leader:
+                window.step(consumed, total, waited)
+                if window.finished and ranks.count == 1:
+                    return outcome()
+        if len(steps) == steps_before:
+            raise RuntimeError(f"epoch {len(epoch_ends) + 1} delivered no batch")
+        ranks.synchronise_device()
+        epoch_ends.append(clock())
+        enough = False
+        if between_epochs:
+            with meter.paused():
+                enough = between_epochs()
+        if leader and not window.finished:
+            window.end_epoch(last=enough)
+        if ranks.add_up(0, 0, leader and window.finished)[2]:
+            return outcome()
+
+
+def time_cached_step(step: Step, batch: Batch, ranks: Ranks) -> float:
+    """Seconds per step when no loader is running: what the consumer would do if it never waited."""
+    step(batch)
+    ranks.synchronise_device()
+    started, count = time.perf_counter(), 0
+    while ranks.add_up(count < 2 or time.perf_counter() - started < 1)[0]:
+        step(batch)
+        beat()
+        count += 1
+    ranks.synchronise_device()
+    return (time.perf_counter() - started) / count

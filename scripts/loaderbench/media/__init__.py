@@ -1,0 +1,1 @@
+"""What a sample is, and how it is brought to one form. One module per medium."""

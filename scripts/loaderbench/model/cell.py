@@ -1,0 +1,89 @@
+"""A cell: one point of a study's grid.
+
+Each axis is declared here once. The study's schema and defaults, jobs' names and titles, the tables' columns and
+what is ranked together all follow from it.
+"""
+
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, Literal
+
+from loaderbench.model.serial import Json
+
+NAME: Json = {"type": "string", "minLength": 1}
+
+
+@dataclass(frozen=True)
+class Axis:
+    values: Json  # the JSON Schema of one value
+    phrase: str = "{}"  # how titles say a value other than the default
+    # Cells are ranked together if they share every `scenario` axis. Each loader may be at its best `tuning`.
+    role: Literal["scenario", "tuning", "loader"] = "scenario"
+    # A change of value reruns from this stage on. `resolved`: what the name stands for counts, and not the name.
+    reruns: Literal["audit", "measure", "resolved"] = "audit"
+
+
+def axis(values: Json, default: Any = MISSING, **declared: Any) -> Any:
+    return field(default=default, metadata={"axis": Axis(values, **declared)})
+
+
+def _whole(least: int, most: int) -> Json:
+    return {"type": "integer", "minimum": least, "maximum": most}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A new axis goes last, with the default that means what cells meant without it."""
+
+    dataset: str = axis(NAME, reruns="resolved")
+    loader: str = axis(NAME, role="loader")
+    recipe: str = axis({"enum": ["default", "tuned"]}, "default", role="tuning")
+    consumer: str = axis(NAME, "none", reruns="measure")
+    batch_size: int = axis(_whole(1, 65536), 64, role="tuning", phrase="batch {}")
+    workers: int = axis(_whole(0, 1024), 2, role="tuning", phrase="{} workers")
+    ranks: int = axis(_whole(1, 64), 1, phrase="{} ranks")
+    filter: tuple[str, ...] = axis(
+        {"type": ["array", "string", "integer", "null"], "items": {"type": ["string", "integer"]}},
+        (),
+        phrase="filter {}",
+    )
+    storage: str = axis(NAME, "local", phrase="from {}", reruns="resolved")
+    cache: str = axis({"enum": ["warm", "cold"]}, "warm", phrase="{} cache", reruns="measure")
+    transform: str = axis(NAME, "paper", phrase="{} transform", reruns="resolved")
+
+    @property
+    def tuned(self) -> bool:
+        return self.recipe == "tuned"
+
+    @property
+    def cpus(self) -> int:
+        return self.ranks * (max(self.workers, 1) + 1)
+
+    def columns(self) -> dict[str, str | int]:
+        return {name: as_column(getattr(self, name)) for name in AXES}
+
+    def rerunning(self, stage: str) -> list[object]:
+        return [getattr(self, name) for name, declared in AXES.items() if declared.reruns == stage]
+
+    def title(self, timed: bool) -> str:
+        always = [f"{self.loader} on {self.dataset}", f"{self.workers} workers", f"batch {self.batch_size}"]
+        others = [name for name in DEFAULTS if name not in ("workers", "batch_size")]
+        shown = [name for name in others if timed or AXES[name].reruns != "measure"]
+        return ", ".join([*always, *filter(None, (phrase(name, self.columns()[name]) for name in shown))])
+
+
+def as_column(value: Any) -> str | int:
+    return "+".join(value) if isinstance(value, tuple) else value
+
+
+def phrase(name: str, column: object) -> str:
+    """Empty for the axis's default."""
+    if name in DEFAULTS and column == as_column(DEFAULTS[name]):
+        return ""
+    is_long_list = isinstance(DEFAULTS.get(name), tuple) and len(str(column)) > 20
+    return AXES[name].phrase.format(f"{column:.19}…" if is_long_list else column)
+
+
+AXES: dict[str, Axis] = {each.name: each.metadata["axis"] for each in fields(Cell)}
+DEFAULTS: dict[str, Any] = {each.name: each.default for each in fields(Cell) if each.default is not MISSING}
+# Columns keep their places, so those of later axes come last in a table.
+FIRST_AXES, LATER_AXES = list(AXES)[:10], list(AXES)[10:]

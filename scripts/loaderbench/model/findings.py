@@ -1,0 +1,58 @@
+"""What is found about a cell. Code tells findings apart by their code, and only people read their messages."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+
+class Code(StrEnum):
+    # Why a cell is invalid.
+    MISSING = auto()
+    DUPLICATES = auto()
+    UNEXPECTED = auto()
+    UNEVEN_RANKS = auto()
+    SAME_ORDER_EVERY_EPOCH = auto()
+    POORLY_SHUFFLED = auto()
+    WRONG_SHAPE = auto()
+    NOT_NORMALISED = auto()
+    SHORT_BATCHES = auto()
+    WRONG_LABEL = auto()
+    WRONG_BOXES = auto()
+    WRONG_PIXELS = auto()
+    CHANNELS_SWAPPED = auto()
+    STEP_DIFFERS = auto()
+    # What the audit could not tell.
+    NOT_CHECKED = auto()
+    # Why a cell is unsupported.
+    NO_S3 = auto()
+    TOO_FEW_GPUS = auto()
+    # Why a job failed.
+    MISSING_MODULE = auto()
+    S3_AS_FILE = auto()
+    # Why to doubt a number.
+    TOO_SHORT = auto()
+    EPOCH_RESTARTS = auto()
+    PARTLY_WARM = auto()
+    PARTLY_COLD = auto()
+    BUSY_MACHINE = auto()
+    ONE_REPEAT = auto()
+    UNSTABLE = auto()
+    MIXED_HARDWARE = auto()
+    TARGET_MISSED = auto()
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Code":
+        """A later release's."""
+        return cls.OTHER
+
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: Code
+    message: str
+
+
+def messages(findings: Iterable[Finding]) -> str:
+    return "; ".join(dict.fromkeys(finding.message for finding in findings))

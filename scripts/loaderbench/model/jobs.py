@@ -1,0 +1,223 @@
+"""A type of job for each stage. `stage` names its module, in stages/ unless the type says otherwise."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from loaderbench.model.cell import Cell
+from loaderbench.model.parts import Bound, Consumer, Storage, TransformRef
+from loaderbench.model.serial import Json, from_json, to_json
+from loaderbench.portable.dataset import Source
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Estimates, for disk space and a cluster's resources."""
+
+    count: int = 0
+    bytes: float = 0
+    image_bytes: int = 0  # of one transformed sample
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout_seconds: float = 600  # without progress
+    memory_mb: int | None = None
+    deadline: float | None = None  # on the wall clock
+    may_fail: bool = False  # a failure is then a record like any other, and stops nothing
+
+
+@dataclass(frozen=True)
+class DatasetRef:
+    record: str
+    source: str  # the user's folder, if it has one
+
+
+@dataclass(kw_only=True)
+class Job:
+    stage: ClassVar[str]
+    module: ClassVar[str] = ""
+    folder_name: ClassVar[str] = ""  # under the records, or under the data if it owns a folder
+    owns_folder: ClassVar[bool] = False
+    timed: ClassVar[bool] = False
+
+    title: str
+    id: str = ""
+    env: str = ""
+    needs: list[str] = field(default_factory=list)
+    output: str = ""
+    log: str = ""
+    priority: int = 0
+    limits: Limits = field(default_factory=Limits)
+    sizes: Sizes = field(default_factory=Sizes)
+    new_bytes: float = 0
+    packages: list[str] | None = None  # the libraries that it runs, whose versions are recorded
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def data(self) -> Path:
+        """Of a job that owns a folder."""
+        return Path(self.output).with_name("data")
+
+    @property
+    def failure_path(self) -> Path:
+        """Where it leaves the cause if it fails."""
+        return Path(self.log).with_suffix(".failure.json")
+
+    @classmethod
+    def module_name(cls) -> str:
+        return cls.module or f"loaderbench.stages.{cls.stage}"
+
+
+@dataclass(kw_only=True)
+class DownloadJob(Job):
+    stage, folder_name, owns_folder = "download", "downloads", True
+    url: str
+    checksum: str
+    archive: str
+
+
+@dataclass(kw_only=True)
+class DatasetJob(Job):
+    stage, folder_name, owns_folder = "dataset", "datasets", True
+    source: Source
+
+    @property
+    def reference(self) -> DatasetRef:
+        return DatasetRef(self.output, self.source.path)
+
+
+@dataclass(kw_only=True)
+class TransformJob(Job):
+    stage, folder_name = "transform", "transforms"
+    dataset: DatasetRef
+    transform: TransformRef
+
+
+@dataclass(kw_only=True)
+class ConvertJob(Job):
+    stage, folder_name, owns_folder = "convert", "stores", True
+    dataset: DatasetRef
+    writer: str
+    format: str
+    options: Json
+
+
+@dataclass(kw_only=True)
+class ServerJob(Job):
+    stage, folder_name, owns_folder = "server", "servers", True
+
+
+@dataclass(kw_only=True)
+class BucketJob(Job):
+    stage, folder_name, owns_folder = "check_bucket", "check_buckets", True
+    storage: Storage
+    root: str
+
+
+@dataclass(kw_only=True)
+class UploadJob(Job):
+    stage, folder_name, owns_folder = "upload", "uploads", True
+    storage: Storage
+    store: str
+    root: str = ""
+    minio: str | None  # the embedded server's program
+
+
+@dataclass(frozen=True)
+class Remote:
+    storage: Storage
+    root: str
+    minio: str | None
+    uploaded: str  # the embedded server's folder
+
+
+@dataclass(kw_only=True)
+class MachineJob(Job):
+    """It must run on the hardware that the study is about."""
+
+    dataset: DatasetRef
+    transform: TransformRef
+    device: str
+    seed: int
+    repeat: int = 0
+
+
+@dataclass(kw_only=True)
+class CellJob(MachineJob):
+    cell: Cell
+    store: str
+    adapter: str
+    options: Json
+    stage_dir: str | None
+    remote: Remote | None
+
+
+@dataclass(kw_only=True)
+class AuditJob(CellJob):
+    stage, folder_name = "audit", "audits"
+    conversion: str  # its record
+
+
+@dataclass(kw_only=True)
+class MeasureJob(CellJob):
+    stage, folder_name, timed = "measure", "runs", True
+    audit: str  # its record
+    consumer: Consumer
+    bound: Bound
+    warm_up_s: float
+    target_accuracy: float | None
+
+
+@dataclass(kw_only=True)
+class CeilingJob(MachineJob):
+    stage, folder_name, timed = "ceiling", "ceilings", True
+    cold: bool
+    read_from: str
+    cpus: int
+
+
+@dataclass(kw_only=True)
+class RoundJob(Job):
+    stage, module, folder_name = "race", "loaderbench.advice.round", "races"
+    race: Json
+    last: bool
+
+
+@dataclass(kw_only=True)
+class ReportJob(Job):
+    folder: str
+
+
+class AggregateJob(ReportJob):
+    stage = "aggregate"
+
+
+class TraceJob(ReportJob):
+    stage = "trace"
+
+
+class PlotJob(ReportJob):
+    stage = "plot"
+
+
+@dataclass(kw_only=True)
+class PageJob(ReportJob):
+    stage = "page"
+    preface: str | None = None  # a text file that the page opens with, in place of its own conclusion
+
+
+def _types(parent: type[Job]) -> list[type[Job]]:
+    return [each for child in parent.__subclasses__() for each in (child, *_types(child))]
+
+
+JOB_TYPES = {kind.stage: kind for kind in _types(Job) if hasattr(kind, "stage")}
+REPORTING = (AggregateJob, TraceJob, PlotJob, PageJob)  # in this order, one job each
+
+
+def job_to_json(job: Job) -> Json:
+    return {"stage": job.stage, **to_json(job)}
+
+
+def job_from_json(content: Json) -> Job:
+    return from_json(JOB_TYPES[content["stage"]], content)

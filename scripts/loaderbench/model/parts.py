@@ -1,0 +1,104 @@
+"""What the names in a cell stand for, once a study is resolved."""
+
+from dataclasses import dataclass, field
+
+from loaderbench.model.serial import Json, optional
+
+
+@dataclass(frozen=True)
+class Bound:
+    """When a run ends. Exactly one is set."""
+
+    seconds: float | None = optional()
+    batches: int | None = optional()
+    epochs: int | None = optional()
+
+    @property
+    def unit(self) -> str:
+        return "seconds" if self.seconds else "batches" if self.batches else "epochs"
+
+
+@dataclass(frozen=True)
+class Consumer:
+    name: str
+    module: str  # in consumers/
+    real: bool  # it trains a model
+    task: str | None = optional()
+    model: str | None = optional()
+    size: int | None = optional()
+    step_s: float | None = optional()
+    of_samples: int | None = optional()  # if `step_s` grows with the batch, the batch that takes so long
+    file: str | None = optional()
+    function: str | None = optional()
+    code: str | None = optional()  # a digest
+
+
+@dataclass(frozen=True)
+class TransformRef:
+    name: str
+    file: str
+    attribute: str | None  # in a user's file. A preset has `build` instead.
+    code: str  # a digest
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A user's bucket, or without one the embedded server behind an emulated link."""
+
+    bucket: str | None = None
+    prefix: str = ""
+    endpoint: str | None = None
+    region: str | None = None
+    rtt_ms: float = 0
+    bandwidth_mb_s: float | None = None
+
+
+@dataclass(frozen=True)
+class About:
+    """An adapter's ABOUT. docs/extending.md explains the keys."""
+
+    packages: list[str] = field(default_factory=list)
+    s3_packages: list[str] = field(default_factory=list)
+    format: str = ""
+    workers: str = "processes"
+    unsupported: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    synthetic: bool = False
+    tuned: str = ""
+    tuned_options: Json = field(default_factory=dict)
+
+    def variables_for(self, workers: int) -> dict[str, str]:
+        return {name: value.replace("{workers}", str(max(workers, 1))) for name, value in self.variables.items()}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Runs are pooled only if these are equal. The host's name is left out: like nodes may be pooled."""
+
+    cpu: str
+    cores: int | None
+    memory_gb: int
+    gpu: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.cpu}, {self.cores} cores, {self.memory_gb} GB, {self.gpu or 'no GPU'}"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """docs/cluster.md explains these."""
+
+    name: str = "cluster"
+    account: str | int | None = None
+    partition: str | None = None
+    cpu_partition: str | None = None
+    gpu_type: str | int | None = None
+    constraint: str | None = None
+    gpus_per_node: int = 2
+    cpus_per_node: int | None = None
+    max_memory_mb: int | None = None
+    max_minutes: int | None = None
+    exclusive: bool = True
+    cuda_version: str | float = "12.9"

@@ -1,0 +1,87 @@
+"""The plan: every cell and job of a study. The rules and the jobs both read it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from loaderbench.model.cell import Cell
+from loaderbench.model.findings import Finding
+from loaderbench.model.jobs import Job, job_from_json
+from loaderbench.model.parts import Bound, Cluster, Consumer, Storage
+from loaderbench.model.serial import Json
+
+SomeJob = TypeVar("SomeJob", bound=Job)
+
+
+@dataclass
+class Row:
+    """A cell of one experiment, with what the tables say of it and the jobs that measure it."""
+
+    experiment: str
+    cell: Cell
+    bound: Bound
+    kind: str  # of the dataset, as are the next two
+    task: str
+    size: int
+    consumer: Consumer
+    storage: Storage | None
+    library: str
+    format: str
+    options: Json
+    synthetic: bool
+    threads: bool  # its workers are
+    target_accuracy: float | None
+    notes: list[str]
+    unsupported: Finding | None
+    audit: str = ""
+    runs: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Ceilings:
+    dataset: str
+    transform: str
+    jobs: list[str]
+
+
+@dataclass
+class Plan:
+    study: str
+    folder: str
+    data_dir: str
+    results_dir: str
+    device: str
+    cluster: Cluster | None
+    revision: str
+    snakemake_pid: int
+    command: str  # what runs it again
+    rows: list[Row] = field(default_factory=list)
+    ceilings: list[Ceilings] = field(default_factory=list)
+    reports: dict[str, str] = field(default_factory=dict)  # each reporting stage's job
+    broken_envs: dict[str, str] = field(default_factory=dict)  # their logs
+    every_run: bool = True  # if not, runs are chosen along the way, and those that were never made aren't missed
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+
+    def job(self, name: str, kind: type[SomeJob]) -> SomeJob:
+        job = self.jobs[name]
+        assert isinstance(job, kind)
+        return job
+
+    def jobs_of(self, kind: type[SomeJob]) -> list[SomeJob]:
+        return [job for job in self.jobs.values() if isinstance(job, kind)]
+
+
+class StoredJobs(Mapping[str, Job]):
+    """Reads a job when it is asked for. A process needs a few, of up to 100,000."""
+
+    def __init__(self, stored: dict[str, Json]) -> None:
+        self._stored = stored
+
+    def __getitem__(self, name: str) -> Job:
+        return job_from_json(self._stored[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)

@@ -1,0 +1,173 @@
+"""What jobs leave behind. A field that an earlier release lacked has a default. docs/results.md has the format."""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from loaderbench.model.cell import Cell
+from loaderbench.model.findings import Finding
+from loaderbench.model.parts import Bound, Consumer, Hardware
+from loaderbench.model.serial import Json, optional
+
+
+@dataclass(kw_only=True)
+class Result:
+    status: str = "ok"  # or unsupported, invalid, failed, out of time
+    reason: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    headline: str = ""  # for the terminal
+    log: str | None = optional()
+
+
+Outcome = TypeVar("Outcome", bound=Result)
+
+
+@dataclass
+class Provenance:
+    hardware: Hardware
+    started: str = ""
+    host: str = ""
+    usable_cores: int = 0
+    revision: str = ""
+
+
+@dataclass
+class StorageFacts:
+    file_system: str | None = optional()
+    staged: bool | None = optional()
+    fits_in_memory: bool | None = optional()
+    latency_ms: float | None = optional()
+    bandwidth_mb_s: float | None = optional()
+    bytes_fetched: int | None = optional()
+
+
+@dataclass
+class Watching:
+    clock_start: float
+    core_share: float
+
+
+@dataclass(kw_only=True)
+class Record(Generic[Outcome]):
+    stage: str = ""
+    provenance: Provenance
+    cell: Cell | None = optional()
+    consumer: Consumer | None = optional()
+    bound: Bound | None = optional()
+    repeat: int | None = optional()
+    device: str | None = optional()
+    options: Json | None = optional()
+    target_accuracy: float | None = None
+    result: Outcome
+    packages: dict[str, str] = field(default_factory=dict)
+    memory_mb: list[tuple[float, float]] = field(default_factory=list)  # by seconds from the process's start
+    watching: Watching | None = optional()
+    storage: StorageFacts = field(default_factory=StorageFacts)
+    job_s: float = 0
+
+
+@dataclass
+class DatasetFacts:
+    task: str
+    classes: list[str]
+    count: int
+    total_bytes: int
+    max_bytes: int
+    size: int
+    resize: bool
+    mean: list[float]
+    std: list[float]
+    encoding: str = "jpeg"
+    held_out_count: int = 0
+
+
+@dataclass(kw_only=True)
+class DatasetResult(Result):
+    dataset: DatasetFacts
+    tally: dict[str, int] = field(default_factory=dict)  # for people: what was converted, passed over or left out
+    converted: dict[str, int] = field(default_factory=dict)  # by what they were
+    unreadable: int = 0
+
+
+@dataclass(kw_only=True)
+class DownloadResult(Result):
+    bytes: int
+    checksum: str
+
+
+@dataclass(kw_only=True)
+class CopyResult(Result):
+    """Of a conversion or an upload."""
+
+    seconds: float
+    bytes: int
+
+
+@dataclass(kw_only=True)
+class AuditResult(Result):
+    # These are None if the loader never got to deliver anything.
+    expected: int | None = None
+    delivered: int | None = None
+    missing: int | None = None
+    duplicates: int | None = None
+    unexpected: int | None = None
+    pixel_error: float | None = None
+    worst_pixel_error: float | None = None
+    shuffle_score: float | None = None
+    pixel_check: str = ""  # how they were compared
+    not_checked: list[Finding] = field(default_factory=list)
+    shape: list[int] = field(default_factory=list)  # of one image
+    operators: str = ""  # as the feed gave them
+    steps: str = ""  # which of the transform's ran where
+    notes: list[str] = field(default_factory=list)
+    filter_method: str = ""
+    # Copied in, so that the tables can be made after the datasets and stores are deleted.
+    dataset: DatasetResult | None = optional()
+    conversion: Record[CopyResult] | None = optional()
+
+
+@dataclass
+class TimedWindow:
+    seconds: float
+    first_step: int
+    steps: int
+    samples: int
+    cpu_s: float
+    steady: bool
+    whole_epochs: int
+    start_s: float = 0
+    other_cpu_s: float | None = optional()
+    disk_bytes: float | None = optional()
+
+
+@dataclass
+class Timeline:
+    """One rank's, in seconds from the start of the run."""
+
+    arrived_s: list[float]
+    consumed_s: list[float]
+    samples: list[int]
+    gpu: list[tuple[float, float, float, float | None]] = field(default_factory=list)  # time, busy, MB, joules
+
+
+@dataclass(kw_only=True)
+class RunResult(Result):
+    init_s: float
+    total_s: float
+    epoch_ends_s: list[float]
+    window: TimedWindow
+    ranks: list[Timeline]
+    clock_start: float | None = None
+    disk_bytes: float | None = None
+    last_memory_mb: tuple[float, float] | None = None
+    filter_method: str = ""
+    filter_setup_s: float | None = None
+    notes: list[str] = field(default_factory=list)
+    cached_samples_per_s: float | None = optional()
+    accuracies: list[float] = field(default_factory=list)
+    still_cached: list[float] = field(default_factory=list)  # before each epoch
+
+
+@dataclass(kw_only=True)
+class CeilingResult(Result):
+    samples_per_s: dict[str, float]  # by stage
+    decoder: str

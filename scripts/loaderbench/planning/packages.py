@@ -1,0 +1,43 @@
+"""The pip requirements of a user's transform or model."""
+
+import io
+from urllib.parse import urlsplit
+
+from packaging.requirements import InvalidRequirement, Requirement
+from ruamel.yaml import YAML
+
+from loaderbench.errors import UserError
+
+HELD = {
+    "pytorch": "torch",
+    "torchvision": "torchvision",
+    "numpy": "numpy",
+    "pillow": "pillow",
+}  # conda's names, and pip's
+
+
+def package_name(requirement: str) -> str:
+    try:
+        parsed = Requirement(requirement)
+    except InvalidRequirement:
+        shown = requirement.rpartition("@")[2] if "://" in requirement else requirement
+        raise UserError(f"packages: {shown!r} is not a pip requirement, such as albumentations==2.0.8") from None
+    if parsed.url and (urlsplit(parsed.url).password or urlsplit(parsed.url).query):
+        raise UserError(
+            f"packages: the URL of {parsed.name} may hold a password or token; put that in ~/.netrc instead"
+        )
+    return parsed.name
+
+
+def with_packages(env: str, requirements: list[str]) -> str:
+    """The text of an env file that has these too. pip may not replace what all loaders share to fit them in."""
+    yaml = YAML(typ="safe")
+    yaml.default_flow_style, yaml.width = False, 10_000
+    content = yaml.load(env)
+    conda = [each for each in content["dependencies"] if isinstance(each, str)]
+    pip = [item for each in content["dependencies"] if isinstance(each, dict) for item in each.get("pip", ())]
+    pins = [pin for each in conda if len(pin := each.split("=")) > 1 and pin[0] in HELD and pin[1][:1].isdigit()]
+    pip += [*(f"{HELD[name]}=={version.rstrip('.*')}.*" for name, version, *_ in pins), *requirements]
+    content["dependencies"] = [*conda, *["pip"] * ("pip" not in conda), {"pip": pip}]
+    yaml.dump(content, text := io.StringIO())
+    return text.getvalue()

@@ -1,0 +1,18 @@
+"""Saying what is wrong with a path."""
+
+from pathlib import Path
+
+from loaderbench.errors import unknown
+
+
+def missing_path(what: str, path: Path) -> str:
+    """Name a path that isn't there, and the nearest one that is."""
+    first_missing = next((part for part in (*reversed(path.parents), path) if not part.exists()), None)
+    if first_missing is None:
+        return f"{path} is not a {what}"
+    try:
+        siblings = [sibling.name for sibling in first_missing.parent.iterdir()]
+    except OSError:
+        siblings = []
+    hint = "; " + unknown("name", first_missing.name, siblings).rpartition("; ")[2] if siblings else ""
+    return f"no such {what}: {path}{hint}"

@@ -1,0 +1,124 @@
+"""What a loader is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from loaderbench.portable.batches import Batch, BatchFiller, Normaliser, batch_of, collate
+from loaderbench.portable.dataset import Dataset, Options, Target, labels_of
+from loaderbench.portable.s3 import read_object
+from loaderbench.portable.transform import Example, Transform, prepare
+
+SHUFFLE_BUFFER = 1000  # samples, for every library that shuffles through a buffer
+
+Epoch = Callable[[int], Iterable[Batch]]  # the batches of epoch 0, 1, ...
+
+
+@dataclass
+class Feed:
+    epoch: Epoch
+    read_ahead: int  # how many samples one rank may have read ahead of the consumer
+    notes: list[str] = field(default_factory=list)  # where its work differs from other loaders'
+    steps: int | None = None  # batches in an epoch, on this rank
+    operators: str = ""  # if the library runs steps of the transform with its own code, which ran where
+
+
+@dataclass(frozen=True)
+class ClassFilter:
+    labels: frozenset[int]
+
+    def __call__(self, target: Target) -> bool:
+        return not self.labels.isdisjoint(labels_of(target))
+
+
+@dataclass
+class Request:
+    """One rank's part of the loading."""
+
+    dataset: Dataset
+    store: str  # a folder, or s3://bucket/prefix; empty for loose files that are read where they lie
+    batch_size: int
+    workers: int
+    rank: int
+    ranks: int
+    device: torch.device
+    seed: int  # the same on all ranks
+    augment: bool  # false if random steps are to be left out
+    filter: ClassFilter | None
+    options: Options
+    scratch: Path  # empty at the start, deleted at the end
+    tuned: bool = field(default=False, kw_only=True)  # the recipe
+    given: Any = field(default=None, kw_only=True)  # the transform, as its author wrote it
+
+    @property
+    def remote(self) -> bool:
+        return self.store.startswith("s3://")
+
+    @property
+    def shuffle_buffer(self) -> int:
+        return self.options.get("shuffle_buffer", SHUFFLE_BUFFER)
+
+    @property
+    def prefetch(self) -> int:
+        """Batches per worker."""
+        return self.options.get("prefetch", 2)
+
+    @property
+    def persistent(self) -> bool:
+        """Whether DataLoader's workers live on between epochs."""
+        return self.tuned and self.workers > 0
+
+    @property
+    def shared_scratch(self) -> Path:
+        """Like `scratch`, but the same on all ranks. It doesn't exist yet."""
+        return self.scratch.parent / f"shared-{self.augment}"
+
+    @property
+    def read_ahead(self) -> int:
+        return self.workers * self.prefetch * self.batch_size
+
+    @cached_property
+    def transform(self) -> Transform:
+        """For one sample. A tuned one may leave it in uint8, and `finish` does the rest."""
+        return prepare(self.given, self.dataset, self.tuned)
+
+    def finish(self, epoch: Epoch) -> Epoch:
+        """Normalises the batches, if the transform has left that to them."""
+        if not self.transform.deferred:
+            return epoch
+        normalise = Normaliser(self.transform.deferred, self.transform.shape[2], self.batch_size, self.device)
+        return lambda number: (batch._replace(images=normalise(batch.images)) for batch in epoch(number))
+
+    def batch_filler(self) -> Callable[[Iterable[Example]], Batch]:
+        """The tuned `collate` for threads. It takes the examples one at a time, as they are made."""
+        fill = BatchFiller(self.transform.deferred, self.transform.shape[2], self.batch_size, self.device)
+        return lambda examples: batch_of(*fill(examples))
+
+    def read_file(self, name: str) -> bytes:
+        """A small file of the store, such as an index."""
+        return read_object(f"{self.store}/{name}") if self.remote else Path(self.store, name).read_bytes()
+
+    @contextmanager
+    def filtering(self, method: str) -> Iterator[None]:
+        """Goes around setting a filter up, for whoever times that."""
+        yield
+
+    def join_ranks(self) -> None:
+        """For libraries that ask torch.distributed which rank they are."""
+        if self.ranks > 1 and not torch.distributed.is_initialized():
+            torch.distributed.init_process_group()
+
+    def loader_settings(self) -> Options:
+        """DataLoader's arguments, the same for every library that is built on it."""
+        return {
+            "batch_size": self.batch_size,
+            "num_workers": self.workers,
+            "collate_fn": collate,
+            "pin_memory": self.device.type == "cuda",
+            "prefetch_factor": self.prefetch if self.workers else None,
+        }

@@ -1,0 +1,110 @@
+"""Sharded formats: how big a shard is, and how ranks share shards without loss.
+
+Dealing whole shards out to ranks gives them unequal step counts, which hangs DistributedDataParallel.
+Here each rank takes an equal stretch of the shuffled shards' samples. Only a shard at the edge of a
+stretch is read by two ranks.
+"""
+
+import json
+import math
+import random
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from loaderbench.portable.dataset import Dataset, Entry, Options, labels_of
+
+if TYPE_CHECKING:  # writing needs no torch
+    from loaderbench.portable.request import Request
+
+INDEX = "shards.json"
+SPLIT_NOTE = "ranks take equal stretches of the shards, as the library's own split leaves them uneven"
+
+Sample = TypeVar("Sample")
+
+
+class Stretch(NamedTuple):
+    """Samples start to stop of one shard, counting only those that pass the filter."""
+
+    shard: int
+    start: int
+    stop: int
+
+
+def shard_size(dataset: Dataset, options: Options) -> int:
+    """At least 32 shards, so that every worker has some, and few enough samples to fit the shuffle buffer."""
+    return options.get("shard_size") or min(math.ceil(dataset.count / 32), 500)
+
+
+def split_into_shards(dataset: Dataset, store: Path, options: Options) -> Iterator[Iterator[tuple[Entry, bytes]]]:
+    """Yield each shard's samples, then write the index of which labels each holds."""
+    entries, size = dataset.mixed_entries(options), shard_size(dataset, options)
+    shards = [entries[start : start + size] for start in range(0, len(entries), size)]
+    for shard in shards:
+        yield ((entry, dataset.read(entry)) for entry in shard)
+    index = [[sorted(set(labels_of(entry.target))) for entry in shard] for shard in shards]
+    (store / INDEX).write_text(json.dumps(index))
+
+
+def shard_counts(request: "Request") -> list[int]:
+    """How many samples of each shard pass the filter, which is applied as they stream by."""
+    index = request.read_file(INDEX)
+    if not request.filter:
+        return count_matches(index, None)
+    with request.filtering("stream predicate"):
+        return count_matches(index, request.filter.labels)
+
+
+def shard_order(count: int, seed: int, workers: int) -> list[int]:
+    """For one rank whose workers take turns. The short last shard goes to the first, so epochs have equal steps."""
+    order = random.Random(seed).sample(range(count), count)
+    last = order.index(count - 1)
+    first_workers = last - last % max(workers, 1)
+    order[last], order[first_workers] = order[first_workers], order[last]
+    return order
+
+
+def steps_per_epoch(request: "Request", counts: list[int]) -> int | None:
+    """Each worker ends on a short batch. With a filter, how many they get depends on the order."""
+    workers = max(request.workers, 1)
+    if request.ranks > 1:
+        lists = [stretches(counts, 0, request.rank, request.ranks, worker, workers) for worker in range(workers)]
+        shares = [sum(stretch.stop - stretch.start for stretch in own) for own in lists]
+    else:
+        order = shard_order(len(counts), 0, workers)
+        shares = [sum(counts[shard] for shard in order[worker::workers]) for worker in range(workers)]
+    return None if request.filter else sum(math.ceil(share / request.batch_size) for share in shares)
+
+
+def count_matches(index: bytes, wanted: frozenset[int] | None) -> list[int]:
+    """How many samples of each shard pass the filter."""
+    return [sum(wanted is None or not wanted.isdisjoint(labels) for labels in shard) for shard in json.loads(index)]
+
+
+def stretches(counts: list[int], seed: int, rank: int, ranks: int, worker: int, workers: int) -> list[Stretch]:
+    """One worker's reading list. Like DistributedSampler, it pads by starting over from the first sample."""
+    order = [shard for shard, count in enumerate(counts) if count]
+    random.Random(seed).shuffle(order)
+    per_rank = math.ceil(sum(counts) / ranks)
+    start = rank * per_rank + per_rank * worker // workers
+    stop = rank * per_rank + per_rank * (worker + 1) // workers
+    chosen, position = [], 0
+    for shard in order * ranks:
+        low, high = max(start - position, 0), min(stop - position, counts[shard])
+        if low < high:
+            chosen.append(Stretch(shard, low, high))
+        position += counts[shard]
+    return chosen
+
+
+def read_stretches(
+    counts: list[int], seed: int, rank: int, ranks: int, read_shard: Callable[[int], Iterable[Sample]]
+) -> Iterator[Sample]:
+    """This DataLoader worker's samples. `read_shard` gives a shard's filtered samples, in a fixed order."""
+    from torch.utils.data import get_worker_info
+
+    info = get_worker_info()
+    worker, workers = (info.id, info.num_workers) if info else (0, 1)
+    for stretch in stretches(counts, seed, rank, ranks, worker, workers):
+        yield from islice(read_shard(stretch.shard), stretch.start, stretch.stop)

@@ -1,0 +1,130 @@
+"""The loader that a training script iterates over."""
+
+import os
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from loaderbench.portable.batches import Batch, threads_kept
+from loaderbench.portable.dataset import Dataset, Options, Source, UserError
+from loaderbench.portable.files import FileDataset
+from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.stores import Store
+from loaderbench.portable.validation import without_augmentation
+
+
+class Loader:
+    """Yields (images, labels) on `device`. For detection, a list of {"labels", "boxes"} stands for the labels."""
+
+    def __init__(self, read: Callable[[Request], Feed], request: Request, classes: list[str], store: Store) -> None:
+        self.classes, self.dataset, self.device = classes, request.dataset, request.device
+        self._read, self._request, self._store, self._scratch = read, request, store, tempfile.TemporaryDirectory()
+        self._epoch, self._running = 0, list[Generator[Batch, None, None]]()
+        same = self.dataset.classes == classes
+        self._relabel = None if same else torch.tensor([classes.index(name) for name in self.dataset.classes])
+
+    @cached_property
+    def _feed(self) -> Feed:
+        """Built on first use, by when the script has joined its ranks."""
+        if torch.distributed.is_initialized():
+            rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        else:
+            rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        return self._read(replace(self._request, rank=rank, ranks=ranks, scratch=Path(self._scratch.name)))
+
+    def __len__(self) -> int:
+        """This rank's batches in an epoch."""
+        return self._feed.steps or 0
+
+    def set_epoch(self, number: int) -> None:
+        """Without it, each pass is the next epoch."""
+        self._epoch = number
+
+    def __call__(self, number: int) -> "Loader":
+        self.set_epoch(number)
+        return self
+
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, Any]]:
+        for batch in self.batches():
+            if batch.boxes is None:
+                yield batch.images, batch.labels
+            else:
+                pairs = zip(batch.labels, batch.boxes, strict=True)
+                yield batch.images, [{"labels": labels, "boxes": boxes} for labels, boxes in pairs]
+
+    def batches(self) -> Iterator[Batch]:
+        """An epoch, with each sample's place in `dataset.entries()` as `ids`."""
+        while self._running:  # an epoch that was left, but is still referred to, must not go on beside this one
+            self._running.pop().close()
+        self._running.append(self._batches(self._epoch))
+        self._epoch += 1
+        yield from self._running[0]
+
+    def _batches(self, number: int) -> Generator[Batch, None, None]:
+        for batch in self._feed.epoch(number):
+            if (relabel := self._relabel) is not None:
+                labels = relabel[batch.labels] if batch.boxes is None else [relabel[each] for each in batch.labels]
+                batch = batch._replace(labels=labels)
+            yield batch.to(self.device)
+
+
+@dataclass
+class Recipe:
+    """How loaders are made."""
+
+    library: Callable[[], ModuleType]
+    reader: ModuleType
+    source: Source
+    transform: Callable[[Dataset], Any]
+    tuned: bool
+    workers: int
+    options: Options
+    stores: Path
+    device: torch.device
+    trained_on: list[str] | None = None  # the classes of the last training loader
+
+    def loader(self, root: Path | str, split: str, train: bool, transform: Any, batch_size: int, seed: int) -> Loader:
+        if self.device.type == "cuda":  # pinning and FFCV's streams go by the current one
+            torch.cuda.set_device(self.device)
+        source = replace(self.source, path=str(Path(root).expanduser().resolve()), split=split)
+        store = Store(self.reader, source, self.stores)
+        dataset = store.dataset
+        if transform is None:
+            transform = self.transform(dataset) if train else without_augmentation(self.transform(dataset), dataset)
+        settings = (batch_size, self.workers, 0, 1, self.device, seed, train, None, self.options, Path())
+        request = Request(dataset, "", *settings, tuned=self.tuned, given=transform)
+        if not train:
+            return Loader(read_in_order, request, self._training_classes(dataset), store)
+        with threads_kept():  # a library may change them at import
+            library = self.library()
+        self.trained_on = dataset.classes
+        return Loader(
+            library.read, replace(request, store=store.converted(library, self.options)), dataset.classes, store
+        )
+
+    def _training_classes(self, dataset: Dataset) -> list[str]:
+        """A validation folder may lack a class, which must not shift the others' labels."""
+        known = self.trained_on or self.source.classes
+        if not self.trained_on and Path(self.source.path).is_dir():
+            known = self.reader.classes(self.source)
+        unknown = [name for name in dataset.classes if name not in known]
+        if unknown == dataset.classes and not self.trained_on:  # other data altogether
+            return unknown
+        if unknown:
+            raise UserError(f"{dataset.source} has classes that the training data lacks: {', '.join(unknown)}")
+        return known
+
+
+def read_in_order(request: Request) -> Feed:
+    """Every sample once, over all ranks. They aren't padded to equal steps, which would count some twice."""
+    dataset = FileDataset(request)
+    own = range(request.rank, len(dataset), request.ranks)
+    loader = DataLoader(dataset, sampler=own, **request.loader_settings())
+    return Feed(request.finish(lambda number: loader), request.read_ahead, steps=len(loader))

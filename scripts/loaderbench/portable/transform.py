@@ -1,0 +1,133 @@
+"""The work on one sample: plainly, or tuned, which leaves it in 8 bits for its batch to normalise."""
+
+import copy
+import io
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn.functional import interpolate
+
+from loaderbench.portable.calling import Plain
+from loaderbench.portable.dataset import Dataset, Target
+from loaderbench.portable.steps import CentreCrop, Normalise, RandomCrop, Size, Steps, flatten, names, run, take_apart
+
+Example = dict[str, Any]  # "id", "image", and "label" or "labels" and "boxes"
+Encoded = bytes | np.ndarray  # the image's file, or H×W×3 pixels from a library that decodes for itself
+
+# The decoder only reads its input.
+warnings.filterwarnings("ignore", "The given (buffer|NumPy array) is not writable")
+
+
+class Transform:
+    """What a loader is handed."""
+
+    steps: Steps
+    shape: tuple[int, ...]  # of one image in a finished batch
+    deferred: Normalise | None = None  # if set, examples are H×W×3 uint8, and this is left to their batch
+    where: str  # which steps run where
+
+    def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
+        raise NotImplementedError
+
+
+class Composed(Transform):
+    """A user's transform, or a preset that is written like one."""
+
+    def __init__(self, given: Any, dataset: Dataset, tuned: bool) -> None:
+        self.given, self.plain = given, Plain(given)
+        entry, encoded = next(dataset.samples())
+        self.shape = self.plain(open_image(encoded), entry.target)[0].shape
+        steps = Steps() if dataset.detection or self.plain.albumentations else take_apart(given)
+        if steps.normalise and as_pixels(run(steps.head + steps.early, open_image(encoded))) is None:
+            steps = replace(steps, normalise=None)
+        self.steps = steps
+        self.deferred = steps.normalise if tuned and can_defer(steps) else None
+        # A step such as Equalize would blow up the last bit in which the two ways of resizing differ.
+        self.on_tensors = bool(self.deferred and steps.crop and not steps.early)
+        self.eraser = Eraser(steps) if self.deferred and steps.erasing else None
+        each = names(given.transforms if self.plain.albumentations else flatten(given))
+        if self.deferred:
+            each = names([*steps.head, *steps.early, *filter(None, [steps.erasing])])
+        self.where = f"per sample, {'on tensors' if self.on_tensors else 'as given'}: {', '.join(each) or 'nothing'}"
+        self.where += "; per batch: normalising" if self.deferred else ""
+        if self.on_tensors:
+            import torchvision.io  # noqa: F401  (before workers fork)
+
+    def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
+        if not self.deferred:
+            planes, target = self.plain(open_image(source), target)
+            return {"id": int(sample_id), "image": planes, **target}
+        if self.on_tensors:
+            pixels: Any = self._crop_and_flip(decode(source)).contiguous().numpy()
+        else:
+            pixels = as_pixels(run(self.steps.head + self.steps.early, open_image(source)))
+        return {
+            "id": int(sample_id),
+            "image": self.eraser(pixels) if self.eraser else pixels,
+            "label": int(target["label"]),
+        }
+
+    def _crop_and_flip(self, pixels: torch.Tensor) -> torch.Tensor:
+        crop: Any = self.steps.crop
+        if isinstance(crop, RandomCrop):
+            draw = self.steps.head[0].get_params  # type: ignore[attr-defined]
+            top, left, height, width = draw(pixels.permute(2, 0, 1), crop.scale, crop.ratio)
+            pixels = pixels[top : top + height, left : left + width]
+        elif isinstance(crop, CentreCrop):
+            height, width = (crop.shorter_side * side // min(pixels.shape[:2]) for side in pixels.shape[:2])
+            top, left = round((height - crop.size[0]) / 2), round((width - crop.size[1]) / 2)
+            pixels = resize(pixels, (height, width))[top : top + crop.size[0], left : left + crop.size[1]]
+        pixels = resize(pixels, crop.size)
+        return pixels.flip(1) if self.steps.flip and torch.rand(1) < self.steps.flip else pixels
+
+
+class Eraser:
+    """RandomErasing before normalising: with the colour that becomes 0, to the nearest of 256 levels."""
+
+    def __init__(self, steps: Steps) -> None:
+        assert steps.normalise
+        self.step = copy.deepcopy(steps.erasing)
+        self.step.value, self.step.inplace = [float(round(255 * mean)) for mean in steps.normalise.mean], True
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return self.step(torch.from_numpy(pixels.copy()).permute(2, 0, 1)).permute(1, 2, 0).numpy()
+
+
+def prepare(given: Any, dataset: Dataset, tuned: bool) -> Transform:
+    return given.for_recipe(tuned) if hasattr(given, "for_recipe") else Composed(given, dataset, tuned)
+
+
+def can_defer(steps: Steps) -> bool:
+    """Whether normalising can come last with the same result."""
+    if not steps.normalise or steps.late:
+        return False
+    return not steps.erasing or all(0 <= mean <= 1 for mean in steps.normalise.mean)
+
+
+def open_image(source: Encoded) -> Image.Image:
+    return Image.fromarray(source) if isinstance(source, np.ndarray) else Image.open(io.BytesIO(source))
+
+
+def decode(encoded: Encoded) -> torch.Tensor:
+    """H×W×3 pixels. It lets other threads run meanwhile."""
+    if isinstance(encoded, np.ndarray):
+        return torch.from_numpy(encoded)
+    from torchvision.io import decode_image
+
+    return decode_image(torch.frombuffer(encoded, dtype=torch.uint8)).permute(1, 2, 0)
+
+
+def resize(pixels: torch.Tensor, size: Size) -> torch.Tensor:
+    if pixels.shape[:2] == size:
+        return pixels
+    return interpolate(pixels[None].permute(0, 3, 1, 2), size, mode="bilinear", antialias=True)[0].permute(1, 2, 0)
+
+
+def as_pixels(image: Any) -> np.ndarray | None:
+    """H×W×3 uint8, if that is what the image holds."""
+    pixels = image.permute(1, 2, 0).contiguous().numpy() if torch.is_tensor(image) else np.array(image)
+    return pixels if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) else None

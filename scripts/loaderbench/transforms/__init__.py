@@ -1,0 +1,1 @@
+"""The preset transforms. Each module has `TASKS`, and `build(dataset)`."""

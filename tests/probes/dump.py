@@ -1,0 +1,45 @@
+"""Uses an export as a training script would, and saves what this rank gets. It runs in the export's folder."""
+
+import importlib.util
+import os
+import random
+import sys
+import threading
+
+import numpy as np
+import torch
+from load_data import make_loader
+from torchvision import transforms
+
+CENTRE = transforms.Compose([transforms.Resize(24), transforms.CenterCrop(24), transforms.ToTensor()])
+
+
+def draws(image):
+    return torch.tensor([torch.rand((), dtype=torch.float64), np.random.random(), random.random()]).view(3, 1, 1)
+
+
+def epochs(loader, count):
+    """Only the images are copied, so labels that are overwritten after their step show."""
+    return [
+        [(ids, images.clone(), *rest) for ids, images, *rest in loader(number).batches()] for number in range(count)
+    ]
+
+
+def main(count, *extras):
+    assert not importlib.util.find_spec("loaderbench")
+    loader, threads = make_loader(), []
+    for _ in range(4):
+        next(held := iter(loader))  # an epoch that is left, and still referred to
+        threads.append(threading.active_count())
+    seen = {"measured": epochs(loader, int(count)), "len": len(loader), "classes": loader.classes, "threads": threads}
+    seen["validation"] = epochs(make_loader(train=False), 1)
+    if "centre" in extras:
+        seen["centre"] = epochs(make_loader(transform=CENTRE), 2)
+    if "draws" in extras:
+        seen["draws"] = epochs(make_loader(transform=draws), 2)
+    torch.save(seen, f"rank-{os.environ.get('RANK', 0)}.pt")
+    del held
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

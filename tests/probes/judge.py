@@ -1,0 +1,56 @@
+"""Shows what dump.py saved to the real audits, against the dataset as the pipeline scans it. Prints JSON."""
+
+import json
+import sys
+from pathlib import Path
+
+import torch
+from torchvision import transforms
+
+from loaderbench.audits.base import Case, Comparison
+from loaderbench.audits.reference import Reference
+from loaderbench.audits.watching import Watcher
+from loaderbench.manifest import Dataset
+from loaderbench.measuring.request import load_transform
+from loaderbench.model.jobs import DatasetRef
+from loaderbench.model.parts import TransformRef
+from loaderbench.model.records import AuditResult
+from loaderbench.toolkit.api import Batch
+
+CENTRE = transforms.Compose([transforms.Resize(24), transforms.CenterCrop(24), transforms.ToTensor()])
+
+
+def audit(ranks, name, dataset, given, comparison):
+    entries = list(dataset.entries())
+    case = Case(dataset, entries, {entry.id for entry in entries}, 8, 2, comparison)
+    case.reference = Reference(given, dataset, entries) if given else None
+    watchers, result = [Watcher(case, torch.device("cpu")) for _ in ranks], AuditResult()
+    for watcher, rank in zip(watchers, ranks, strict=True):
+        for epoch in rank[name]:
+            watcher.watch([Batch(*batch) for batch in epoch], stride=1, limit=10**6)
+    for audits in zip(*(watcher.audits for watcher in watchers), strict=True):
+        audits[0].conclude(list(audits), result)
+    return [finding.message for finding in result.findings]
+
+
+def judge(folder, dataset, transform):
+    ranks = [torch.load(path) for path in sorted(Path(folder).glob("rank-*.pt"))]
+    if not ranks:
+        return None
+    dataset, transform = Dataset.open(DatasetRef(**dataset)), TransformRef(**transform)
+    given = None if transform.name == "paper" else load_transform(transform, dataset)
+    findings = audit(ranks, "measured", dataset, given, Comparison.DISTRIBUTION if given else Comparison.OUTCOMES)
+    findings += audit(ranks, "centre", dataset, CENTRE, Comparison.SEEDED) if "centre" in ranks[0] else []
+    draws = [batch[1].flatten() for rank in ranks for epoch in rank.get("draws", ()) for batch in epoch]
+    return {
+        "findings": findings,
+        "classes": [ranks[0]["classes"], dataset.classes],
+        "steps": [[rank["len"], *map(len, rank["measured"])] for rank in ranks],
+        "threads": ranks[0]["threads"],
+        "validation": [[number for batch in rank["validation"][0] for number in batch[0].tolist()] for rank in ranks],
+        "count": dataset.count,
+        "draws": [number for some in draws for number in some.tolist()],
+    }
+
+
+print(json.dumps([judge(*case) for case in json.loads(sys.argv[1])]))

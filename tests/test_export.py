@@ -1,0 +1,109 @@
+"""What an export is made of, and how it follows the user's data."""
+
+import ast
+import json
+import re
+import shutil
+
+import pytest
+
+import standins
+from exports import TORCHRUN, export, run_outside
+from loaderbench.planning.entries import shipped_loaders
+from loaderbench.planning.layout import PACKAGE
+from workspace import ROOT, Workspace
+
+EXAMPLES = ROOT / "docs" / "examples"
+
+FOLLOW = """
+import collections, json, shutil, torch
+from pathlib import Path
+from load_data import make_loader
+
+def counts(**settings):
+    loader = make_loader(**settings)
+    return collections.Counter(loader.classes[label] for _, labels in loader for label in labels.tolist())
+
+seen = {"first": counts(), "other": counts(root="../other"), "again": counts(batch_size=5)}
+shutil.copy("../other/ants/000.jpg", "../photos/dogs/new.JPEG")
+seen["added"] = counts()
+validation = make_loader("../val", train=False)
+seen["validation"] = [label for _, labels in validation for label in labels.tolist()]
+seen["repeats"] = all(torch.equal(first[0], second[0]) for first, second in zip(list(validation), validation))
+seen["versions"] = sorted(len(list(folder.iterdir())) for folder in Path("stores").iterdir() if folder.is_dir())
+try:
+    make_loader("../other", train=False)
+except Exception as error:
+    seen["refusal"] = str(error)
+print(json.dumps(seen))
+"""
+
+
+def without_own_imports(path):
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree):
+        if isinstance(getattr(node, "body", None), list):
+            imports = [each for each in node.body if isinstance(each, ast.ImportFrom)]
+            own = [each for each in imports if each.level or each.module.startswith("loaderbench")]
+            node.body = [each for each in node.body if each not in own]
+    return ast.dump(tree)
+
+
+@pytest.mark.parametrize("loader", shipped_loaders())
+def test_the_files_are_the_measured_ones_and_need_no_others(tmp_path, loader):
+    export(standins.photo_folder(tmp_path / "photos", count=3), tmp_path / "out", loader)
+    folders = ("portable", "media", "sources", "transforms", "loaders", "loaders/parts")
+    originals = {path.name: path for folder in folders for path in (PACKAGE / folder).glob("[!_]*.py")}
+    copies = list((tmp_path / "out" / "loading").glob("[!_]*.py"))
+    assert {f"{loader}.py", "folder.py", "imagenet.py"} < {path.name for path in copies}
+    for path in copies:
+        assert without_own_imports(path) == without_own_imports(originals[path.name])
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                names = [node.module] if node.module else [alias.name for alias in node.names]
+                assert all(path.with_name(f"{name}.py") in copies for name in names)
+    assert not any("from loaderbench" in path.read_text() for path in (tmp_path / "out").rglob("*.py"))
+    # pip alone can't build FFCV, so its export must not say that it can.
+    assert ("pip install" in (tmp_path / "out" / "load_data.py").read_text()) == (loader != "ffcv")
+
+
+def test_a_users_transform_comes_with_its_modules_and_packages(tmp_path):
+    own = {"my steps.py": b"from helpers.crops import train\n", "helpers/crops.py": b"train = 1\n", "other.py": b""}
+    standins.write_files(tmp_path / "code", own)
+    photos, out = standins.photo_folder(tmp_path / "photos", count=3), tmp_path / "out"
+    export(photos, out, transform=f"{tmp_path}/code/my steps.py:train", packages=["kornia"])
+    assert {path.name for path in out.iterdir()} == {"load_data.py", "loading", "my_my_steps.py", "helpers"}
+    assert "from my_my_steps import train as" in (out / "load_data.py").read_text()
+    assert all("kornia" in (out / "loading" / name).read_text() for name in ("requirements.txt", "environment.yaml"))
+
+
+@pytest.mark.parametrize("loader", ["pytorch", pytest.param("webdataset", marks=pytest.mark.slow)])
+def test_it_follows_the_data(space, loader):
+    python = space.write({"e": {"dataset": "noise", "loader": loader}}).pythons()[loader]
+    photos, out = standins.photo_folder(space.folder / "photos", ("cats", "dogs"), 10), space.folder / "out"
+    standins.write_files(photos, {"bats/only.webp": standins.encoded(standins.picture(0), "WEBP")})
+    standins.photo_folder(space.folder / "other", ("ants", "cats"), 6)
+    standins.photo_folder(space.folder / "val", ("cats", "dogs"), 4)
+    export(photos, out, loader)
+    process = run_outside(python, out, "-c", FOLLOW)
+    assert process.returncode == 0, process.stderr[-3000:]
+    seen = json.loads(process.stdout)
+    assert seen["first"] == seen["again"] == {"bats": 1, "cats": 5, "dogs": 5}
+    assert (seen["other"], seen["added"]) == ({"ants": 3, "cats": 3}, {"bats": 1, "cats": 5, "dogs": 6})
+    assert (seen["validation"], seen["repeats"]) == ([1, 1, 2, 2], True)
+    assert seen["refusal"].endswith("has classes that the training data lacks: ants")
+    assert seen["versions"] == [1, 1, 1]
+    assert process.stderr.count("Checking the images") == 4  # and not for "again"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", [[], TORCHRUN], ids=["alone", "torchrun"])
+def test_the_docs_script_trains_and_validates(tmp_path, launcher):
+    space, out = Workspace(tmp_path).write({"e": {"dataset": "noise", "loader": "pytorch"}}), tmp_path / "out"
+    export(standins.photo_folder(tmp_path / "train", count=16), out, transform=f"{EXAMPLES}/augment.py:train_transform")
+    standins.photo_folder(tmp_path / "val", count=7)
+    assert len((EXAMPLES / "train.py").read_text().splitlines()) <= 20
+    script = shutil.copy(EXAMPLES / "train.py", out)
+    process = run_outside(space.pythons()["pytorch"], out, *launcher, script, "../val")
+    assert process.returncode == 0, process.stderr[-3000:]
+    assert sum(map(int, re.findall(r"of (\d+) right", process.stdout))) == 3 * 7

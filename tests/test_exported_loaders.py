@@ -1,0 +1,63 @@
+"""Every loader's export, run by that loader's own Python, which has no loaderbench, and then audited."""
+
+import json
+import shutil
+import subprocess
+from dataclasses import asdict
+
+import pytest
+
+import standins
+from exports import TORCHRUN, export, run_outside
+from loaderbench.model.jobs import DatasetJob
+from loaderbench.planning.entries import shipped_loaders
+from workspace import OWN_TRANSFORMS, PROBES, ROOT, Workspace
+
+pytestmark = pytest.mark.slow
+
+# The dataset, the recipe, the transform, and what Python is started with.
+CASES = {
+    "alone": ("photos", "tuned", f"{OWN_TRANSFORMS}:jitter", ["dump.py", "4", "centre", "draws"]),
+    "two ranks": ("boxes", "default", "paper", [*TORCHRUN, "dump.py", "2"]),
+}
+
+
+@pytest.fixture(scope="module")
+def judged(tmp_path_factory, chosen_loaders):
+    space = Workspace(tmp_path_factory.mktemp("exports"))
+    roots = {
+        "photos": standins.odd_photo_folder(space.folder / 'it\'s "é" {{1}}'),
+        "boxes": standins.odd_coco_folder(space.folder / "coco"),
+    }
+    datasets = {"photos": {"kind": "folder", "skip_unreadable": True}, "boxes": {"kind": "coco", "split": "val2017"}}
+    datasets = {name: entry | {"path": str(roots[name]), "size": 32} for name, entry in datasets.items()}
+    space.write({"e": {"dataset": list(roots), "loader": ["pytorch", *chosen_loaders]}}, datasets=datasets)
+    pythons, scans = space.pythons(), {job.source.path: job for job in space.plan().jobs_of(DatasetJob)}
+    space.run(*(job.output for job in scans.values()))
+
+    ran, dumps = {}, []
+    for loader in chosen_loaders:
+        for case, (data, recipe, transform, arguments) in CASES.items():
+            what = export(roots[data], folder := space.folder / f"{loader}, {case}", loader, recipe, transform)
+            shutil.copy(PROBES / "dump.py", folder)
+            ran[loader, case] = run_outside(pythons[loader], folder, *arguments)
+            dumps.append([str(folder), asdict(scans[str(roots[data])].reference), asdict(what.transform)])
+    variables = {"PYTHONPATH": str(ROOT / "scripts"), "OMP_NUM_THREADS": "1"}
+    verdicts = subprocess.check_output([pythons["pytorch"], PROBES / "judge.py", json.dumps(dumps)], env=variables)
+    return dict(zip(ran, zip(ran.values(), json.loads(verdicts), strict=True), strict=True))
+
+
+@pytest.mark.parametrize("loader", shipped_loaders())
+@pytest.mark.parametrize("case", CASES)
+def test_an_export_passes_the_audit(judged, loader, case):
+    process, seen = judged[loader, case]
+    assert process.returncode == 0, process.stderr[-3000:]
+    assert seen["findings"] == []
+    assert seen["classes"][0] == seen["classes"][1]
+    assert len({count for rank in seen["steps"] for count in rank}) == 1, "len() is every epoch's number of steps"
+    assert seen["threads"][-1] < seen["threads"][0] + 3, "epochs that were left go on running"
+    ranks = len(seen["validation"])
+    assert seen["validation"] == [list(range(rank, seen["count"], ranks)) for rank in range(ranks)]
+    if case == "alone":
+        assert "cut.jpg" in process.stderr
+        assert len(set(seen["draws"])) == 2 * 3 * seen["count"], "workers or epochs repeat random numbers"

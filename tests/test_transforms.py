@@ -1,0 +1,132 @@
+"""Presets and users' own transforms, through real loaders and the audit."""
+
+import pytest
+
+import standins
+from loaderbench.model.findings import Code
+from loaderbench.planning.entries import shipped_loaders
+from loaderbench.report.outcomes import audit_of
+from workspace import OWN_TRANSFORMS, ROOT, Workspace
+
+WEAKENED = str(ROOT / "tests" / "adapters" / "weakened.py")
+DATASETS = {
+    "photos": {"kind": "random", "varied": True, "samples": 67, "size": 32},
+    "boxes": {"kind": "random", "task": "detection", "samples": 43, "size": 32},
+}
+SEEDED, DISTRIBUTION = "image by image, seeded", "by distribution"
+
+
+def own(name):
+    return f"{OWN_TRANSFORMS}:{name}"
+
+
+def audits(space, experiments, **study):
+    """By the experiment's name and the loader."""
+    usual = {"dataset": "photos", "loader": "pytorch", "batch_size": 8}
+    space.write({name: usual | grid for name, grid in experiments.items()}, datasets=DATASETS, **study)
+    space.run("audits", succeeds=None)
+    plan = space.plan()
+    return {(row.experiment, row.cell.loader): audit_of(plan, row.audit) for row in plan.rows}
+
+
+SOUND = {
+    "preset": ({"transform": "randaugment", "recipe": "tuned"}, SEEDED, [3, 32, 32]),
+    "v1": ({"transform": own("oblong"), "recipe": "tuned"}, SEEDED, [1, 24, 36]),
+    "function": ({"transform": own("function")}, SEEDED, [3, 20, 20]),
+    "boxes": ({"transform": own("boxes"), "dataset": "boxes"}, SEEDED, [3, 32, 32]),
+    "unseedable": ({"transform": own("unseedable")}, DISTRIBUTION, [3, 20, 20]),
+}
+CHANGED = {
+    ("half the jitter", False): "pixels are off",
+    ("nothing", True): "",
+    ("larger crops", True): "the crop's area",
+    ("no flip", True): "the share of flips",
+    ("half the jitter", True): "brightness",
+    ("no erasing", True): "the area of one colour",
+}
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    loaders = {str(key): {"adapter": WEAKENED, "options": {"change": key[0], "own_code": key[1]}} for key in CHANGED}
+    experiments = {name: grid for name, (grid, *_) in SOUND.items()}
+    experiments["changed"] = {"loader": list(loaders), "transform": own("jitter"), "workers": 0}
+    return audits(Workspace(tmp_path_factory.mktemp("transforms")), experiments, loaders=loaders)
+
+
+@pytest.mark.parametrize("kind", SOUND)
+def test_each_kind_of_transform_passes_at_its_own_size(audited, kind):
+    audit = audited[kind, "pytorch"]
+    assert (audit.status, audit.reason, audit.pixel_check, audit.shape) == ("ok", "", *SOUND[kind][1:])
+    assert bool(audit.not_checked) == (kind == "unseedable")
+
+
+@pytest.mark.parametrize(("change", "own_code"), CHANGED)
+def test_a_skipped_or_weakened_step_is_invalid(audited, change, own_code):
+    audit, sign = audited["changed", str((change, own_code))], CHANGED[change, own_code]
+    assert (audit.status, audit.pixel_check) == ("invalid" if sign else "ok", DISTRIBUTION if own_code else SEEDED)
+    assert sign in audit.reason
+    assert {found.code for found in audit.findings} <= {Code.STEP_DIFFERS, Code.WRONG_PIXELS}
+
+
+def test_a_faulty_transform_is_named_with_its_line_before_any_conversion(space):
+    standins.photo_folder(space.folder / "photos", count=8)
+    to_tensor = "from torchvision.transforms.functional import to_tensor\n"
+    faults = {
+        "imports": ("x = 1\nimport no_such_package\ntrain = x\n", "line 2: train can't be imported: ModuleNotFound"),
+        "raises": ("def train(image):\n    x = 1\n    return x / 0\n", "line 3: train fails on dogs/003.jpg (24×24)"),
+        "ragged": (f"{to_tensor}\ntrain = to_tensor\n", "line 3: train gives float32 3×24×24 for"),
+    }
+    standins.write_files(space.folder, {f"{name}.py": code.encode() for name, (code, _) in faults.items()})
+    grid = {"dataset": "photos", "loader": "pytorch", "transform": [f"{name}.py:train" for name in faults]}
+    output = space.write({"e": grid}, datasets={"photos": {"kind": "folder", "path": "photos"}}).run(
+        "audits", succeeds=False
+    )
+    for name, (_, message) in faults.items():
+        assert f"{space.folder / name}.py, {message}" in output
+    assert not list(space.folder.glob("resources/stores/*"))
+
+
+# FFCV and DALI run steps with their own operators, so each way of dividing a transform gets a case.
+DIVIDED = {
+    "jitter": ({"transform": own("jitter")}, "operators: crop, flip, ColorJitter, normalising"),
+    "hue": ({"transform": own("hue"), "recipe": "tuned"}, "operators: crop, flip; Python: ColorJitter"),
+    "preset": ({"transform": "randaugment", "recipe": "tuned"}, "; Python: RandAugment"),
+    "boxes": ({"transform": own("boxes"), "dataset": "boxes"}, "all in Python"),
+}
+WITH_OPERATORS = ("dali", "ffcv")
+
+
+@pytest.fixture(scope="module")
+def everywhere(tmp_path_factory, chosen_loaders):
+    experiments = {"all": {"loader": chosen_loaders, "transform": own("hue")}}
+    if native := [loader for loader in WITH_OPERATORS if loader in chosen_loaders]:
+        experiments |= {name: grid | {"loader": native} for name, (grid, _) in DIVIDED.items()}
+    return audits(Workspace(tmp_path_factory.mktemp("everywhere")), experiments)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loader", shipped_loaders())
+def test_every_loader_runs_a_users_transform(everywhere, loader):
+    audit = everywhere["all", loader]
+    assert (audit.status, audit.reason) == ("ok", "")
+    assert audit.pixel_check == (DISTRIBUTION if loader in WITH_OPERATORS else SEEDED)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loader", WITH_OPERATORS)
+@pytest.mark.parametrize("case", DIVIDED)
+def test_the_row_says_which_steps_ran_where(everywhere, loader, case):
+    audit = everywhere[case, loader]
+    assert (audit.status, audit.reason) == ("ok", "")
+    assert DIVIDED[case][1] in audit.steps
+
+
+@pytest.mark.slow
+def test_albumentations_comes_in_as_a_package(space):
+    study = ROOT / "tests" / "probes" / "albumentations.yaml"
+    space.study.write_text(f"extends: {study}")
+    space.run("audits")
+    plan = space.plan()
+    results = [audit_of(plan, row.audit) for row in plan.rows]
+    assert [(audit.status, audit.reason, audit.pixel_check) for audit in results] == [("ok", "", SEEDED)] * 2
