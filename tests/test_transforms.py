@@ -88,20 +88,29 @@ def test_a_faulty_transform_is_named_with_its_line_before_any_conversion(space):
 
 
 # FFCV and DALI run steps with their own operators, so each way of dividing a transform gets a case.
-DIVIDED = {
-    "jitter": ({"transform": own("jitter")}, "operators: crop, flip, ColorJitter, normalising"),
-    "hue": ({"transform": own("hue"), "recipe": "tuned"}, "operators: crop, flip; Python: ColorJitter"),
-    "preset": ({"transform": "randaugment", "recipe": "tuned"}, "; Python: RandAugment"),
-    "boxes": ({"transform": own("boxes"), "dataset": "boxes"}, "all in Python"),
+GRIDS = {
+    "all": {"transform": own("hue")},
+    "jitter": {"transform": own("jitter"), "recipe": "tuned"},
+    "preset": {"transform": "randaugment"},
+    "boxes": {"transform": own("boxes"), "dataset": "boxes"},
 }
-WITH_OPERATORS = ("dali", "ffcv")
+DIVIDED = {
+    ("all", "dali"): "operators: crop, flip; Python: ColorJitter",
+    ("all", "ffcv"): "operators: crop, flip; Python: ColorJitter",
+    ("jitter", "dali"): "operators: crop, flip, ColorJitter, normalising, RandomErasing",
+    ("jitter", "ffcv"): "operators: crop, flip, ColorJitter, normalising; Python: RandomErasing",
+    ("preset", "dali"): "operators: crop, flip, normalising, RandomErasing; Python: RandAugment",
+    ("boxes", "dali"): "all in Python",
+    ("boxes", "ffcv"): "all in Python",
+}
 
 
 @pytest.fixture(scope="module")
 def everywhere(tmp_path_factory, chosen_loaders):
-    experiments = {"all": {"loader": chosen_loaders, "transform": own("hue")}}
-    if native := [loader for loader in WITH_OPERATORS if loader in chosen_loaders]:
-        experiments |= {name: grid | {"loader": native} for name, (grid, _) in DIVIDED.items()}
+    experiments = {}
+    for case, grid in GRIDS.items():
+        if loaders := [loader for loader in chosen_loaders if case == "all" or (case, loader) in DIVIDED]:
+            experiments[case] = grid | {"loader": loaders}
     return audits(Workspace(tmp_path_factory.mktemp("everywhere")), experiments)
 
 
@@ -110,16 +119,15 @@ def everywhere(tmp_path_factory, chosen_loaders):
 def test_every_loader_runs_a_users_transform(everywhere, loader):
     audit = everywhere["all", loader]
     assert (audit.status, audit.reason) == ("ok", "")
-    assert audit.pixel_check == (DISTRIBUTION if loader in WITH_OPERATORS else SEEDED)
+    assert audit.pixel_check == (DISTRIBUTION if ("all", loader) in DIVIDED else SEEDED)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("loader", WITH_OPERATORS)
-@pytest.mark.parametrize("case", DIVIDED)
+@pytest.mark.parametrize(("case", "loader"), DIVIDED)
 def test_the_row_says_which_steps_ran_where(everywhere, loader, case):
     audit = everywhere[case, loader]
     assert (audit.status, audit.reason) == ("ok", "")
-    assert DIVIDED[case][1] in audit.steps
+    assert DIVIDED[case, loader] in audit.steps
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import torch
 from load_data import make_loader
 from torchvision import transforms
 
-CENTRE = transforms.Compose([transforms.Resize(24), transforms.CenterCrop(24), transforms.ToTensor()])
+FIXED = transforms.Compose([transforms.Resize((24, 24)), transforms.ToTensor()])
 
 
 def draws(image):
@@ -33,8 +33,8 @@ def main(count, *extras):
         threads.append(threading.active_count())
     seen = {"measured": epochs(loader, int(count)), "len": len(loader), "classes": loader.classes, "threads": threads}
     seen["validation"] = epochs(make_loader(train=False), 1)
-    if "centre" in extras:
-        seen["centre"] = epochs(make_loader(transform=CENTRE), 2)
+    if "fixed" in extras:
+        seen["fixed"] = epochs(make_loader(transform=FIXED), 2)
     if "draws" in extras:
         seen["draws"] = epochs(make_loader(transform=draws), 2)
     torch.save(seen, f"rank-{os.environ.get('RANK', 0)}.pt")

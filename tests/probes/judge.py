@@ -17,13 +17,15 @@ from loaderbench.model.parts import TransformRef
 from loaderbench.model.records import AuditResult
 from loaderbench.toolkit.api import Batch
 
-CENTRE = transforms.Compose([transforms.Resize(24), transforms.CenterCrop(24), transforms.ToTensor()])
+FIXED = transforms.Compose([transforms.Resize((24, 24)), transforms.ToTensor()])
 
 
 def audit(ranks, name, dataset, given, comparison):
     entries = list(dataset.entries())
     case = Case(dataset, entries, {entry.id for entry in entries}, 8, 2, comparison)
-    case.reference = Reference(given, dataset, entries) if given else None
+    if given:
+        case.reference = Reference(given, dataset, entries)
+        case.reference.without_each_step = dict  # which only fills `not_checked`, and takes most of the time
     watchers, result = [Watcher(case, torch.device("cpu")) for _ in ranks], AuditResult()
     for watcher, rank in zip(watchers, ranks, strict=True):
         for epoch in rank[name]:
@@ -40,7 +42,7 @@ def judge(folder, dataset, transform):
     dataset, transform = Dataset.open(DatasetRef(**dataset)), TransformRef(**transform)
     given = None if transform.name == "paper" else load_transform(transform, dataset)
     findings = audit(ranks, "measured", dataset, given, Comparison.DISTRIBUTION if given else Comparison.OUTCOMES)
-    findings += audit(ranks, "centre", dataset, CENTRE, Comparison.SEEDED) if "centre" in ranks[0] else []
+    findings += audit(ranks, "fixed", dataset, FIXED, Comparison.SEEDED) if "fixed" in ranks[0] else []
     draws = [batch[1].flatten() for rank in ranks for epoch in rank.get("draws", ()) for batch in epoch]
     return {
         "findings": findings,

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from queue import Empty
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from ffcv.pipeline import PipelineSpec
 from ffcv.reader import Reader
 from ffcv.writer import DatasetWriter
 
+from loaderbench.loaders.parts.ffcv_epochs import one_epoch
 from loaderbench.loaders.parts.ffcv_operations import BoxKeepingDecoder, Finish, InPython
 from loaderbench.media.images import encode
 from loaderbench.portable.batches import Batch, BatchFiller, Normaliser, detection_batch, threads_kept, use_one_thread
@@ -97,17 +96,17 @@ def _mended(jpeg: bytes, height: int, width: int) -> bytes | None:
 
 def read(request: Request) -> Feed:
     path, dataset, threads = f"{request.store}/{FILE}", request.dataset, max(request.workers, 1)
-    division, errors = divide(request.transform, request.tuned, can_erase=False), list[Exception]()
+    division = divide(request.transform, request.tuned, can_erase=False)
     pool = ThreadPoolExecutor(threads, initializer=use_one_thread)  # for steps in Python
     indices = None
     if request.filter:
         with request.filtering("index list"):
             indices = [index for index, target in enumerate(_targets(path, dataset)) if request.filter(target)]
     if division:
-        pipelines: Options = {"image": _operations(request, division, pool, errors), "id": [decoders.IntDecoder()]}
+        pipelines: Options = {"image": _operations(request, division, pool), "id": [decoders.IntDecoder()]}
         pipelines |= {} if dataset.detection else {"target": [decoders.IntDecoder()]}
     else:
-        whole = InPython(_whole_transform(request, path, pool), errors)
+        whole = InPython(_whole_transform(request, path, pool))
         pipelines = {"image": PipelineSpec("image", decoders.BytesDecoder(), [whole]), "target": None, "id": None}
     request.join_ranks()
     with threads_kept():  # FFCV sets torch's to its own
@@ -140,20 +139,8 @@ def read(request: Request) -> Feed:
         return detection_batch(ids, images, moved)
 
     def epoch(number: int) -> Iterator[Batch]:
-        loader.next_epoch = number
-        errors.clear()
-        with threads_kept():
-            batches = iter(loader)
-        try:
-            for fields in batches:
-                if errors:
-                    raise errors[0]
-                yield as_batch(*fields) if division else fields[0]
-        finally:
-            batches.close()
-            while batches.is_alive():  # its thread can't end while its queue is full
-                with suppress(Empty):
-                    batches.output_queue.get(timeout=0.001)
+        for fields in one_epoch(loader, number):
+            yield as_batch(*fields) if division else fields[0]
 
     ahead = (BATCHES_AHEAD + 1) * request.batch_size
     if not division:
@@ -180,7 +167,7 @@ def _whole_transform(request: Request, path: str, pool: ThreadPoolExecutor) -> C
     return lambda files, indices: fill(pool.map(prepare, files, indices.tolist()))
 
 
-def _operations(request: Request, division: Division, pool: ThreadPoolExecutor, errors: list[Exception]) -> list[Any]:
+def _operations(request: Request, division: Division, pool: ThreadPoolExecutor) -> list[Any]:
     crop, python, normalise, device = division.crop, division.python, division.normalise, request.device
     flip, shape = division.flip, (*request.transform.shape[1:], 3)
     if isinstance(crop, RandomCrop):
@@ -199,9 +186,9 @@ def _operations(request: Request, division: Division, pool: ThreadPoolExecutor, 
     # FFCV would hand a torchvision step the whole batch, and all its images would get the same random draw.
     if python and not normalise:
         fill = BatchFiller(None, 0, request.batch_size, device)
-        return [*steps, InPython(lambda batch, _: fill({"image": each} for each in pool.map(python, batch))[0], errors)]
+        return [*steps, InPython(lambda batch, _: fill({"image": each} for each in pool.map(python, batch))[0])]
     if python:
-        steps += [InPython(lambda batch, _: pool.map(python, batch), errors, shape)]
+        steps += [InPython(lambda batch, _: pool.map(python, batch), shape)]
     assert normalise
     if fused:
         return [*steps, Finish((request.batch_size, *shape), normalise, flip, division.cutout)]
@@ -218,7 +205,7 @@ def _operations(request: Request, division: Division, pool: ThreadPoolExecutor, 
     steps += [transforms.ToTensor(), transforms.ToDevice(device)]
     if request.tuned:
         on_device = Normaliser(normalise, shape[1], request.batch_size, device)
-        return [*steps, InPython(lambda batch, _: on_device(batch), errors)]
+        return [*steps, InPython(lambda batch, _: on_device(batch))]
     from torchvision.transforms import Normalize  # as in FFCV's CIFAR-10 example; NormalizeImage would need CuPy
 
     return [

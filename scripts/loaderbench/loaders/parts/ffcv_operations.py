@@ -56,9 +56,9 @@ class BoxKeepingDecoder(CenterCropRGBImageDecoder):
 class InPython(Operation):
     """A step that isn't compiled: `function(batch, indices)`. With a `shape`, it gives uint8 images to later ones."""
 
-    def __init__(self, function: Callable[..., Any], errors: list[Exception], shape: tuple[int, ...] = ()) -> None:
+    def __init__(self, function: Callable[..., Any], shape: tuple[int, ...] = ()) -> None:
         super().__init__()
-        self.function, self.errors, self.shape = function, errors, shape
+        self.function, self.shape = function, shape
 
     def declare_state_and_memory(self, state: Any) -> tuple[Any, AllocationQuery | None]:
         memory = AllocationQuery(self.shape, np.dtype("u1")) if self.shape else None
@@ -66,12 +66,8 @@ class InPython(Operation):
 
     def generate_code(self) -> Callable[..., Any]:
         def call(batch: Any, memory: Any, indices: Any) -> Any:
-            try:
-                result = self.function(batch, indices)
-                return np.stack(list(result), out=memory) if self.shape else result
-            except Exception as error:  # it would end FFCV's thread, and leave the training loop waiting for ever
-                self.errors.append(error)
-                return memory
+            result = self.function(batch, indices)
+            return np.stack(list(result), out=memory) if self.shape else result
 
         call.with_indices = True  # type: ignore[attr-defined]
         return call
@@ -95,15 +91,16 @@ class Finish(Operation):
 
         def finish(images: Any, finished: Any) -> None:
             for slot in parallel_range(len(images)):
-                flip, mirrored = np.random.random() < chance, np.empty(3 * width, np.uint8)
+                # In two dimensions, as FFCV marks numba's own type of a flat byte array as read-only.
+                flip, mirrored = np.random.random() < chance, np.empty((1, 3 * width), np.uint8)
                 sources, targets = images[slot].reshape(height, -1), finished[slot].reshape(height, -1)
                 for line in range(height):
                     source, target = sources[line], targets[line]
                     if flip:
                         for pixel in range(width):
                             for colour in range(3):
-                                mirrored[3 * pixel + colour] = source[3 * (width - 1 - pixel) + colour]
-                        source = mirrored
+                                mirrored[0, 3 * pixel + colour] = source[3 * (width - 1 - pixel) + colour]
+                        source = mirrored[0]
                     for place in range(3 * width):
                         target[place] = np.float32(source[place]) * scale[place] + shift[place]
                 if side:
