@@ -24,7 +24,16 @@ def counts(**settings):
     loader = make_loader(**settings)
     return collections.Counter(loader.classes[label] for _, labels in loader for label in labels.tolist())
 
+early = make_loader("../val", train=False)
+make_loader("../val")
 seen = {"first": counts(), "other": counts(root="../other"), "again": counts(batch_size=5)}
+seen["early"] = [label for _, labels in early for label in labels.tolist()]
+seen["named"] = [batch[1].tolist() for batch in make_loader("../val", train=False, classes=["dogs", "x", "cats"])]
+try:
+    for _ in (loader := make_loader()):
+        next(iter(loader))
+except Exception as error:
+    seen["peek"] = str(error)
 shutil.copy("../other/ants/000.jpg", "../photos/dogs/new.JPEG")
 seen["added"] = counts()
 validation = make_loader("../val", train=False)
@@ -68,11 +77,13 @@ def test_the_files_are_the_measured_ones_and_need_no_others(tmp_path, loader):
 
 
 def test_a_users_transform_comes_with_its_modules_and_packages(tmp_path):
-    own = {"my steps.py": b"from helpers.crops import train\n", "helpers/crops.py": b"train = 1\n", "other.py": b""}
+    own = {"my steps.py": b"from helpers.crops import train\n", "helpers/sizes.py": b"train = 1\n", "other.py": b""}
+    own["helpers/crops.py"] = b"from helpers.sizes import train\n"
     standins.write_files(tmp_path / "code", own)
     photos, out = standins.photo_folder(tmp_path / "photos", count=3), tmp_path / "out"
     export(photos, out, transform=f"{tmp_path}/code/my steps.py:train", packages=["kornia"])
     assert {path.name for path in out.iterdir()} == {"load_data.py", "loading", "my_my_steps.py", "helpers"}
+    assert (out / "helpers" / "sizes.py").exists()
     assert "from my_my_steps import train as" in (out / "load_data.py").read_text()
     assert all("kornia" in (out / "loading" / name).read_text() for name in ("requirements.txt", "environment.yaml"))
 
@@ -91,6 +102,8 @@ def test_it_follows_the_data(space, loader):
     assert seen["first"] == seen["again"] == {"bats": 1, "cats": 5, "dogs": 5}
     assert (seen["other"], seen["added"]) == ({"ants": 3, "cats": 3}, {"bats": 1, "cats": 5, "dogs": 6})
     assert (seen["validation"], seen["repeats"]) == ([1, 1, 2, 2], True)
+    assert (seen["early"], seen["named"]) == ([0, 0, 1, 1], [[2, 2, 0, 0]])
+    assert seen["peek"].startswith("a new pass over the loader ended this one")
     assert seen["refusal"].endswith("has classes that the training data lacks: ants")
     assert seen["versions"] == [1, 1, 1]
     assert process.stderr.count("Checking the images") == 4  # and not for "again"

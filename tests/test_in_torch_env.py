@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from loaderbench.planning.consumers import CLASSIFIERS
-from workspace import ROOT, Workspace, require
+from workspace import PROBES, ROOT, Workspace, require
 
 TRAIN = """
 import importlib, json, sys, types, torch
@@ -63,6 +63,20 @@ def run_in(python, code, *arguments):
 def test_the_classifiers_are_torchvisions(python):
     code = "import json, torchvision as t; print(json.dumps(t.models.list_models(t.models)))"
     assert sorted(CLASSIFIERS) == run_in(python, code)
+
+
+def test_validation_drops_only_the_randomness_or_asks(python):
+    finish = "ToImage ToDtype Normalize"
+    assert run_in(python, (PROBES / "validating.py").read_text()) == {
+        "usual": f"Resize(73) CenterCrop(64) {finish}",
+        "padded crop": f"CenterCrop(32) {finish}",
+        "random scale": f"Resize(73) CenterCrop(64) {finish}",
+        "nested": "Resize(64) ToImage ToDtype Normalize",
+        "normalises in a random step": "asks",
+        "function": f"Resize(73) CenterCrop(64) {finish}",
+        "stretches the contrast": "asks",
+        "standardises": "asks",
+    }
 
 
 def test_a_batch_that_is_kept_is_never_overwritten(python):

@@ -49,7 +49,7 @@ def read(request):
     def epoch(number):
         batches = iter(feed.epoch(number))
         yield from itertools.islice(batches, 1)
-        strike(request.options, f"{job['stage']} {job.get('repeat', '')}".strip())
+        strike(request.options, f"{job['stage']} {job.get('repeat') or ''}".strip())
         yield from batches
 
     return Feed(epoch, feed.read_ahead)

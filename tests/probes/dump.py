@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import threading
+from itertools import islice
 
 import numpy as np
 import torch
@@ -28,8 +29,8 @@ def epochs(loader, count):
 def main(count, *extras):
     assert not importlib.util.find_spec("loaderbench")
     loader, threads = make_loader(), []
-    for _ in range(4):
-        next(held := iter(loader))  # an epoch that is left, and still referred to
+    for steps in (1, 1, *range(len(loader) - 4, len(loader))):  # near the end, only some workers have finished
+        list(islice(held := iter(loader), max(steps, 1)))  # an epoch that is left, and still referred to
         threads.append(threading.active_count())
     seen = {"measured": epochs(loader, int(count)), "len": len(loader), "classes": loader.classes, "threads": threads}
     seen["validation"] = epochs(make_loader(train=False), 1)

@@ -22,11 +22,12 @@ OWN_IMPORT = re.compile(
 )
 HEADING = '''"""Batches from {loader}, with its {recipe} recipe, as loaderbench measured them.
 
-    loader = make_loader()
-    for epoch in range(epochs):
-        loader.set_epoch(epoch)
-        for images, labels in loader:  # on loader.device; split over ranks under torchrun
-            ...
+    if __name__ == "__main__":
+        loader = make_loader()
+        for epoch in range(epochs):
+            loader.set_epoch(epoch)
+            for images, labels in loader:  # on loader.device; split over ranks under torchrun
+                ...
 
 Keep {beside} beside this file. To install what it needs:
 

@@ -47,9 +47,10 @@ def make_loader(
     batch_size: int | None = None,
     split: str = SPLIT,
     seed: int = 0,
+    classes: list[str] | None = None,
 ) -> Loader:
     """None means as it was measured. Without `train`: in order, with no augmentation, and with training's labels."""
-    return RECIPE.loader(root, split, train, transform, batch_size or BATCH_SIZE, seed)
+    return RECIPE.loader(root, split, train, transform, batch_size or BATCH_SIZE, seed, classes)
 
 
 if __name__ == "__main__":

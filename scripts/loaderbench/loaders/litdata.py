@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from litdata.streaming import downloader
 from loaderbench.portable import files, shards
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import Dataset, Options
-from loaderbench.portable.feeds import shuffled_feed
+from loaderbench.portable.feeds import in_sequence, shuffled_feed
 from loaderbench.portable.files import Selection
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.transform import Example
@@ -57,10 +57,13 @@ def read(request: Request) -> Feed:
     if request.filter:
         feed = shuffled_feed(request, Selection(request, dataset.__getitem__))
         return replace(feed, notes=["has no filter, so the chosen rows are read one by one"])
-    loader = litdata.StreamingDataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
+    options = request.loader_settings() | {"persistent_workers": request.persistent}
 
-    def epoch(number: int) -> Iterable[Batch]:
+    def start(number: int) -> Callable[[], Iterable[Batch]]:
+        """Each persistent worker counts the epochs that it finishes, so after a break they would shuffle apart."""
+        loader = litdata.StreamingDataLoader(dataset, **options)
         loader.current_epoch = number
-        return loader
+        return lambda: loader
 
-    return Feed(request.finish(epoch), request.read_ahead, notes, len(loader))
+    steps = len(litdata.StreamingDataLoader(dataset, **options))
+    return Feed(request.finish(in_sequence(start)), request.read_ahead, notes, steps)

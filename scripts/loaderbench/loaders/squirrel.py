@@ -53,7 +53,7 @@ def read(request: Request) -> Feed:
         else:
             stretches = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
             source = IterableSource(stretches)
-        samples = source.shuffle(request.shuffle_buffer)
+        samples = source.shuffle(request.shuffle_buffer, seed=seed)
         return samples.map(lambda sample: request.transform(sample["id"], sample["jpeg"], sample["target"]))
 
     return streamed_feed(request, examples, shards.steps_per_epoch(request, counts))

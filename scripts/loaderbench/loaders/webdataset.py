@@ -55,7 +55,7 @@ def read(request: Request) -> Feed:
             source = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
         return wds.DataPipeline(
             source,
-            wds.shuffle(request.shuffle_buffer),
+            wds.shuffle(request.shuffle_buffer, seed=seed),
             wds.map(lambda sample: request.transform(sample["__key__"], sample["jpg"], sample["json"])),
         )
 

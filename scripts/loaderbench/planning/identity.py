@@ -36,29 +36,35 @@ def code_digest(*files: Path) -> str:
 
 
 def with_imports(*files: Path) -> set[Path]:
-    found, pending = set(), list(files)
+    found, pending = set(), [(file, file.parent) for file in files]
     while pending:
-        if (file := pending.pop()) not in found:
-            found.add(file)
-            pending += _imported_files(file)
-    return found
+        if (each := pending.pop()) not in found:
+            found.add(each)
+            pending += [(file, each[1]) for file in _imported_files(*each)]
+    return {file for file, _ in found}
 
 
 @cache
-def _imported_files(file: Path) -> list[Path]:
-    names, nodes = [], list(ast.walk(parse(file)))
+def _imports(file: Path) -> list[ast.AST]:
+    return [node for node in ast.walk(parse(file)) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+@cache
+def _imported_files(file: Path, root: Path) -> list[Path]:
+    """`root` is the folder of the user's first file, which is where Python looks for their modules."""
+    names, nodes = [], _imports(file)
     for node in nodes:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
     paths = (file_of(name) for name in names if name.startswith("loaderbench."))
-    beside = [] if file.is_relative_to(PACKAGE) else [file.parent / name.replace(".", "/") for name in names]
+    beside = [] if file.is_relative_to(PACKAGE) else [root / name.replace(".", "/") for name in names]
     for node in (node for node in nodes if isinstance(node, ast.ImportFrom) and node.level):
         package = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
         beside += [package, *(package / alias.name for alias in node.names)]
     modules = [module for path in beside for module in (path.with_suffix(".py"), path / "__init__.py")]
-    modules += [folder / "__init__.py" for path in beside for folder in path.parents if file.parent in folder.parents]
+    modules += [folder / "__init__.py" for path in beside for folder in path.parents if root in folder.parents]
     return [path for path in (*paths, *modules) if path.exists()]
 
 

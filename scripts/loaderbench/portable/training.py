@@ -2,8 +2,9 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -27,8 +28,6 @@ class Loader:
         self.classes, self.dataset, self.device = classes, request.dataset, request.device
         self._read, self._request, self._store, self._scratch = read, request, store, tempfile.TemporaryDirectory()
         self._epoch, self._running = 0, list[Generator[Batch, None, None]]()
-        same = self.dataset.classes == classes
-        self._relabel = None if same else torch.tensor([classes.index(name) for name in self.dataset.classes])
 
     @cached_property
     def _feed(self) -> Feed:
@@ -63,16 +62,31 @@ class Loader:
         """An epoch, with each sample's place in `dataset.entries()` as `ids`."""
         while self._running:  # an epoch that was left, but is still referred to, must not go on beside this one
             self._running.pop().close()
-        self._running.append(self._batches(self._epoch))
+        self._running.append(epoch := self._batches(self._epoch))
         self._epoch += 1
-        yield from self._running[0]
+        yield from epoch
+        if epoch not in self._running:
+            raise UserError("a new pass over the loader ended this one; to look at batches meanwhile, make another")
 
     def _batches(self, number: int) -> Generator[Batch, None, None]:
+        same, places = self.classes == self.dataset.classes, {name: label for label, name in enumerate(self.classes)}
+        relabel = torch.tensor([places[name] for name in self.dataset.classes])
         for batch in self._feed.epoch(number):
-            if (relabel := self._relabel) is not None:
+            if not same:
                 labels = relabel[batch.labels] if batch.boxes is None else [relabel[each] for each in batch.labels]
                 batch = batch._replace(labels=labels)
             yield batch.to(self.device)
+
+    def follow(self, classes: list[str]) -> None:
+        """For a validation loader that was made before its training loader."""
+        if classes == self.classes or not set(self.dataset.classes) <= set(classes):
+            return
+        if self._running:
+            warnings.warn(
+                f"the labels of {self.dataset.source} differ from these; make this loader first", stacklevel=4
+            )
+        else:
+            self.classes = classes
 
 
 @dataclass
@@ -89,8 +103,18 @@ class Recipe:
     stores: Path
     device: torch.device
     trained_on: list[str] | None = None  # the classes of the last training loader
+    early: list[Loader] = field(default_factory=list)  # validation loaders made before any
 
-    def loader(self, root: Path | str, split: str, train: bool, transform: Any, batch_size: int, seed: int) -> Loader:
+    def loader(
+        self,
+        root: Path | str,
+        split: str,
+        train: bool,
+        transform: Any,
+        batch_size: int,
+        seed: int,
+        classes: list[str] | None,
+    ) -> Loader:
         if self.device.type == "cuda":  # pinning and FFCV's streams go by the current one
             torch.cuda.set_device(self.device)
         source = replace(self.source, path=str(Path(root).expanduser().resolve()), split=split)
@@ -101,25 +125,30 @@ class Recipe:
         settings = (batch_size, self.workers, 0, 1, self.device, seed, train, None, self.options, Path())
         request = Request(dataset, "", *settings, tuned=self.tuned, given=transform)
         if not train:
-            return Loader(read_in_order, request, self._training_classes(dataset), store)
+            loader = Loader(read_in_order, request, _covering(classes or self._trained_on(dataset), dataset), store)
+            if not (classes or self.trained_on):
+                self.early.append(loader)
+            return loader
         with threads_kept():  # a library may change them at import
             library = self.library()
-        self.trained_on = dataset.classes
-        return Loader(
-            library.read, replace(request, store=store.converted(library, self.options)), dataset.classes, store
-        )
+        self.trained_on = _covering(classes or dataset.classes, dataset)
+        while self.early:
+            self.early.pop().follow(self.trained_on)
+        request = replace(request, store=store.converted(library, self.options))
+        return Loader(library.read, request, self.trained_on, store)
 
-    def _training_classes(self, dataset: Dataset) -> list[str]:
+    def _trained_on(self, validation: Dataset) -> list[str]:
         """A validation folder may lack a class, which must not shift the others' labels."""
-        known = self.trained_on or self.source.classes
-        if not self.trained_on and Path(self.source.path).is_dir():
-            known = self.reader.classes(self.source)
-        unknown = [name for name in dataset.classes if name not in known]
-        if unknown == dataset.classes and not self.trained_on:  # other data altogether
-            return unknown
-        if unknown:
-            raise UserError(f"{dataset.source} has classes that the training data lacks: {', '.join(unknown)}")
-        return known
+        if self.trained_on:
+            return self.trained_on
+        known = self.reader.classes(self.source) if Path(self.source.path).is_dir() else self.source.classes
+        return validation.classes if set(known).isdisjoint(validation.classes) else known  # other data altogether
+
+
+def _covering(classes: list[str], dataset: Dataset) -> list[str]:
+    if unknown := sorted(set(dataset.classes) - set(classes)):
+        raise UserError(f"{dataset.source} has classes that the training data lacks: {', '.join(unknown)}")
+    return list(classes)
 
 
 def read_in_order(request: Request) -> Feed:
