@@ -9,6 +9,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # every job would compile all that it imports again
+os.environ["OMP_WAIT_POLICY"] = "passive"  # tests share the cores, and a model's threads would spin for their turn
 
 pytest.register_assert_rewrite("workspace")
 

@@ -11,6 +11,8 @@ import numpy as np
 from PIL import Image
 
 from loaderbench.planning.catalogue import COCO_CLASSES
+from loaderbench.planning.layout import STUDIES
+from loaderbench.planning.study import read_yaml
 from loaderbench.sources import imagenette
 
 
@@ -125,7 +127,9 @@ def paper_on_standins(folder, **only):
         "coco": {"kind": "coco", **coco},
     }
     short = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "fasterrcnn_size": 64, "ceilings": False}
-    return {"extends": "paper", "datasets": datasets, "only": only, **short}
+    grids = read_yaml(STUDIES / "paper.yaml")["experiments"]
+    brief = {name: grid | {"batches": 3} for name, grid in grids.items() if grid.get("consumer") == "fasterrcnn"}
+    return {"extends": "paper", "datasets": datasets, "experiments": brief, "only": only, **short}
 
 
 def odd_photo_folder(root):

@@ -42,6 +42,7 @@ def user(installed, tmp_path):
     return space
 
 
+@pytest.mark.slow
 def test_the_installed_command_runs_a_study_and_writes_nowhere_else(user, installed):
     before = set(installed.rglob("*"))
     output = user.write(CELL).command("run", "mine.yaml", "--cores", 1, "--config", "data_dir=elsewhere")
@@ -57,6 +58,7 @@ def test_the_installed_command_runs_a_study_and_writes_nowhere_else(user, instal
     assert b"Which loader ran in which mode" in page
 
 
+@pytest.mark.slow
 def test_init_list_and_doctor(user):
     user.command("init", "--slurm")
     assert "4 cells, 12 timed runs on cuda" in user.command("run", "study.yaml", "-n", "--profile", "profiles/slurm")
@@ -73,6 +75,7 @@ def test_init_list_and_doctor(user):
     assert "PROBLEM  conda" in user.command("doctor", status=1)
 
 
+@pytest.mark.slow
 def test_the_workflow_is_a_module(user, installed):
     (user.write(CELL).folder / "Snakefile").write_text(
         "from loaderbench import SNAKEFILE\n"

@@ -52,6 +52,7 @@ def record_of(space, experiment):
     return json.loads((space.folder / run.record).read_text())["result"], space.results / run.trace
 
 
+@pytest.mark.slow
 def test_cold_reads_every_epoch_from_the_disk_and_warm_says_that_it_does_not(explained):
     megabytes = explained.table("datasets").set_index("dataset").bytes["noise"] / 1e6
     warm, cold = (explained.cells.loc["cache", cache] for cache in ("warm", "cold"))
@@ -60,6 +61,7 @@ def test_cold_reads_every_epoch_from_the_disk_and_warm_says_that_it_does_not(exp
     assert "data in memory" in (explained.results / "ranking.txt").read_text()
 
 
+@pytest.mark.slow
 def test_every_stage_has_a_ceiling_and_every_cell_a_share_and_a_bottleneck(explained):
     ceilings = explained.table("ceilings").query("dataset == 'noise'").set_index("stage").samples_per_s
     assert list(ceilings.index) == ["read cold", "read", "decode", "transform", "collate"]
@@ -68,6 +70,7 @@ def test_every_stage_has_a_ceiling_and_every_cell_a_share_and_a_bottleneck(expla
     assert cell.bottleneck == "CPU"
 
 
+@pytest.mark.slow
 def test_a_published_step_grows_with_the_batch(explained):
     rank = record_of(explained, "published")[0]["ranks"][0]
     held = sum(rank["consumed_s"]) - sum(rank["arrived_s"])
@@ -75,6 +78,7 @@ def test_a_published_step_grows_with_the_batch(explained):
     assert "emulated accelerator" in explained.cells.synthetic["published", "warm"]
 
 
+@pytest.mark.slow
 def test_training_stops_at_the_target(explained):
     result, cell = record_of(explained, "learns")[0], explained.cells.loc["learns", "warm"]
     assert (cell.consumer, cell.expected) == ("small_model.py:build", 80)
@@ -83,11 +87,13 @@ def test_training_stops_at_the_target(explained):
     assert (explained.results / "figures" / "accuracy.png").exists()
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_take_the_images_is_unsupported(explained):
     cell = explained.cells.loc["too small", "warm"]
     assert (cell.status, cell.reason.split(":")[0]) == ("unsupported", "alexnet can't take images of 32 px")
 
 
+@pytest.mark.slow
 def test_a_trace_has_every_batch_of_every_rank(explained):
     result, path = record_of(explained, "learns")
     events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]

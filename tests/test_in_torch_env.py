@@ -83,6 +83,7 @@ def test_a_batch_that_is_kept_is_never_overwritten(python):
     assert run_in(python, KEEP) == {"kept": True, "reused": True}
 
 
+@pytest.mark.slow
 def test_without_conda_only_the_installed_libraries_run(space, python):
     require(sys.version_info[:2] == (3, 11), "Python 3.11, to lend its Snakemake to PyTorch's env")
     space.variables["PYTHONPATH"] = sysconfig.get_path("purelib")

@@ -20,6 +20,7 @@ def test_the_docs_example_keeps_the_contract(space):
     assert not (space.folder / "__pycache__").exists()
 
 
+@pytest.mark.slow
 def test_check_says_what_is_wrong(space):
     refused = '"ranks": "no", "png": "no", "detection": "no", "s3": "SQLite'
     flawed = EXAMPLE.read_text().replace('"s3": "SQLite', refused).replace("if request.filter(target)", "")

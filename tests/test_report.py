@@ -54,6 +54,7 @@ def test_a_study_where_nothing_ran_still_gets_its_tables(space, report):
     assert list(space.table("support").status) == ["failed", "unsupported"]
 
 
+@pytest.mark.slow
 def test_quick_draws_every_kind_of_figure(space, report):
     report(lambda cell: 100 * len(cell.loader) + cell.workers, figures=True, study="quick", device="cpu")
     kinds = "speed speed_by_workers speed_by_batch_size ranks_gain filter_effect timeline model early_speed"
