@@ -29,11 +29,6 @@ make_loader("../val")
 seen = {"first": counts(), "other": counts(root="../other"), "again": counts(batch_size=5)}
 seen["early"] = [label for _, labels in early for label in labels.tolist()]
 seen["named"] = [batch[1].tolist() for batch in make_loader("../val", train=False, classes=["dogs", "x", "cats"])]
-try:
-    for _ in (loader := make_loader()):
-        next(iter(loader))
-except Exception as error:
-    seen["peek"] = str(error)
 shutil.copy("../other/ants/000.jpg", "../photos/dogs/new.JPEG")
 seen["added"] = counts()
 validation = make_loader("../val", train=False)
@@ -44,6 +39,11 @@ try:
     make_loader("../other", train=False)
 except Exception as error:
     seen["refusal"] = str(error)
+try:
+    for _ in (loader := make_loader()):
+        next(iter(loader))
+except Exception as error:
+    seen["peek"] = str(error)
 print(json.dumps(seen))
 """
 

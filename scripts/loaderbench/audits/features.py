@@ -21,6 +21,7 @@ TOLERANCES = {
     "saturation": 0.06,
     "hue": 0.06,
     "the area of one colour": 0.03,
+    "the area of black or white": 0.03,
     "the area out of range": 0.005,
 }
 SURE = 5.3  # standard errors; over all comparisons, equal sets reach it about once in 50,000 times
@@ -62,7 +63,8 @@ class Original:
         crop = crop[:, ::-1] if flipped else crop
         chroma, original_chroma = cells @ CHROMA, crop @ CHROMA
         some = levels[:: max(len(levels) // 48, 1), :: max(levels.shape[1] // 48, 1)].reshape(-1, 3)
-        colours = np.unique(some.clip(-256, 511).round().astype(np.int64) @ [1 << 20, 1 << 10, 1], return_counts=True)
+        # Photos have flat backgrounds in black and white, which would hide an erased patch.
+        extreme = (some.max(axis=1) < 32) | (some.min(axis=1) > 223)
         return [
             math.log(LENGTHS[row] * LENGTHS[column]),
             math.log(LENGTHS[column] / LENGTHS[row]),
@@ -74,7 +76,8 @@ class Original:
             math.log((grey.std() + 8) / ((crop @ GREY).std() + 8)),
             math.log((np.abs(chroma).mean() + 8) / (np.abs(original_chroma).mean() + 8)),
             float(np.angle((chroma * original_chroma.conj()).mean() + 25)),
-            colours[1].max() / len(some),
+            _commonest(some[~extreme]) / len(some),
+            _commonest(some[extreme]) / len(some),
             float((np.abs(some - 127.5) > 132).any(axis=1).mean()),
         ]
 
@@ -91,6 +94,12 @@ def differences(first: np.ndarray, second: np.ndarray) -> list[str]:
         pooled = (more + fewer) / 2
         scores[name] = ((more - fewer) / np.sqrt(2 * pooled * (1 - pooled) / len(a) + 1e-12)).max()
     return sorted((name for name in scores if scores[name] > SURE), key=lambda name: -scores[name])
+
+
+def _commonest(pixels: np.ndarray) -> int:
+    """How many have the commonest colour."""
+    colours = pixels.clip(-256, 511).round().astype(np.int64) @ [1 << 20, 1 << 10, 1]
+    return int(np.unique(colours, return_counts=True)[1].max(initial=0))
 
 
 def _shrunk(plane: np.ndarray) -> np.ndarray:
