@@ -18,6 +18,11 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the slow tests: every loader, SLURM, the browser")
 
 
+def pytest_itemcollected(item):
+    if item.name == "test_advice_and_its_script":  # a whole race; marked here, as the released tests never change
+        item.add_marker("slow")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     """Slow tests run with --slow, and a loader's own also when -k names it."""

@@ -46,6 +46,7 @@ def python(tmp_path_factory):
     return space.pythons()["pytorch"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"module": "classifier", "model": "resnet18"}, {"module": "detector", "size": 64}]
 )

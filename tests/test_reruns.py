@@ -70,12 +70,14 @@ def test_a_value_added_to_a_grid(done):
     assert all("-w1-" in output for output in done.outputs)
 
 
+@pytest.mark.slow
 def test_one_more_repeat(done):
     write(done, repeats=3)
     assert reruns(done) == {"measure_run": 7}
     assert all("-r3-" in output for output in done.outputs)
 
 
+@pytest.mark.slow
 def test_experiments_and_datasets_renamed_and_reordered(done):
     study = json.loads(done.study.read_text().replace('"noise"', '"static"'))
     study["experiments"] = {"b": study["experiments"]["other"], "a": study["experiments"]["grid"]}
@@ -83,11 +85,13 @@ def test_experiments_and_datasets_renamed_and_reordered(done):
     assert reruns(done) == {}
 
 
+@pytest.mark.slow
 def test_a_second_study_with_the_same_cells(done):
     done.study = done.study.rename(done.folder / "second.yaml")
     assert reruns(done) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["scripts/loaderbench/loaders/webdataset.py", "envs/webdataset.yaml"])
 def test_one_loaders_module_or_env(done, name):
     edit(done, name)
@@ -95,17 +99,20 @@ def test_one_loaders_module_or_env(done, name):
     assert all("/webdataset-" in output for output in done.outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["measuring/window.py", "measuring/timing.py", "measuring/supervisor.py"])
 def test_the_timing_code(done, name):
     edit(done, f"scripts/loaderbench/{name}")
     assert reruns(done) == {"measure_run": 14}
 
 
+@pytest.mark.slow
 def test_plotting_code(done):
     edit(done, "scripts/loaderbench/report/figures/canvas.py")
     assert [rule for rule, *_ in done.planned()] == ["plot_figures", "write_report"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["add", "change", "remove"])
 def test_an_image_in_a_users_folder(done, change):
     image = done.folder / "photos" / "cats" / "000.jpg"
@@ -121,11 +128,13 @@ def test_an_image_in_a_users_folder(done, change):
     assert reruns(done) == {"build_dataset": 1, "convert_dataset": 2, "audit_cell": 2, "measure_run": 4}
 
 
+@pytest.mark.slow
 def test_a_value_removed_from_a_grid(done):
     write(done, {"grid": GRID | {"loader": "pytorch"}})
     assert reruns(done) == {}
 
 
+@pytest.mark.slow
 def test_deleting_the_stores_loses_no_run(done):
     shutil.rmtree(done.folder / "resources")
     assert done.planned() == []
@@ -133,6 +142,7 @@ def test_deleting_the_stores_loses_no_run(done):
     assert reruns(done) == {"download_archive": 1, "build_dataset": 3, "convert_dataset": 6, "measure_run": 7}
 
 
+@pytest.mark.slow
 def test_other_hardware_measures_again(done):
     require(len(os.sched_getaffinity(0)) > 1, "two cores")
     done.wrapper = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]

@@ -48,10 +48,14 @@ CHANGED = {
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
+    return audits(Workspace(tmp_path_factory.mktemp("transforms")), {name: grid for name, (grid, *_) in SOUND.items()})
+
+
+@pytest.fixture(scope="module")
+def weakened(tmp_path_factory):
     loaders = {str(key): {"adapter": WEAKENED, "options": {"change": key[0], "own_code": key[1]}} for key in CHANGED}
-    experiments = {name: grid for name, (grid, *_) in SOUND.items()}
-    experiments["changed"] = {"loader": list(loaders), "transform": own("jitter"), "workers": 0}
-    return audits(Workspace(tmp_path_factory.mktemp("transforms")), experiments, loaders=loaders)
+    grid = {"loader": list(loaders), "transform": own("jitter"), "workers": 0}
+    return audits(Workspace(tmp_path_factory.mktemp("weakened")), {"changed": grid}, loaders=loaders)
 
 
 @pytest.mark.parametrize("kind", SOUND)
@@ -61,9 +65,10 @@ def test_each_kind_of_transform_passes_at_its_own_size(audited, kind):
     assert bool(audit.not_checked) == (kind == "unseedable")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change", "own_code"), CHANGED)
-def test_a_skipped_or_weakened_step_is_invalid(audited, change, own_code):
-    audit, sign = audited["changed", str((change, own_code))], CHANGED[change, own_code]
+def test_a_skipped_or_weakened_step_is_invalid(weakened, change, own_code):
+    audit, sign = weakened["changed", str((change, own_code))], CHANGED[change, own_code]
     assert (audit.status, audit.pixel_check) == ("invalid" if sign else "ok", DISTRIBUTION if own_code else SEEDED)
     assert sign in audit.reason
     assert {found.code for found in audit.findings} <= {Code.STEP_DIFFERS, Code.WRONG_PIXELS}

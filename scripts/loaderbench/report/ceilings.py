@@ -56,6 +56,8 @@ def explain(cell: Columns, ceilings: list[StageCeiling], bytes_per_sample: float
     stages = {row.stage: row.samples_per_s * (cell["ranks"] if row.stage in on_gpu else 1) for row in own}
     if cell["cache"] != "cold":
         stages.pop("read cold", None)
+    if cell["own_operators"]:  # they may be faster than the transform's Python
+        stages.pop("transform", None)
     if cell["device"] == "cuda":  # a loader may move these to the GPU
         stages = {stage: rate for stage, rate in stages.items() if stage not in ("transform", "collate")}
     if stages and cell["bandwidth_mb_s"] > 0:

@@ -170,6 +170,7 @@ def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: C
         **{name: getattr(audit, name) for name in AUDITED},
         "notes": "; ".join(row.notes + audit.notes),
         "transform_steps": audit.steps,
+        "own_operators": bool(audit.operators),
         "not_checked": messages(audit.not_checked),
         "image_size": audit.shape[-1] if audit.shape else row.size,
         "conversion_s": conversion.seconds,
