@@ -35,7 +35,7 @@ def loaderbench(*arguments: object) -> float:
 
 
 def study(name: str, dataset: dict[str, Any], grid: dict[str, Any]) -> tuple[pd.DataFrame, float]:
-    experiments = {name: {"dataset": "photos", "transform": "imagenet", **grid}}
+    experiments = {name: {"dataset": "photos", **grid}}
     content = {"datasets": {"photos": dataset}, "seconds": 2, "experiments": experiments}
     seconds = loaderbench("run", write_yaml(Path(f"{name}.yaml"), content))
     return pd.read_csv(f"results/{name}/runs.csv"), seconds
@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=2048)
     parser.add_argument("--size", type=int, default=224)
     parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--transform", default="imagenet", help="a preset")
     parser.add_argument("--tight-budget", type=int, default=90, help="seconds")
     arguments = parser.parse_args()
     photos = sampling.survey(arguments.photos.resolve(), None)
@@ -59,9 +60,9 @@ def main() -> None:
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(photos.root / name)
         common = ["advise", "whole", "--json", "advice.json", "--samples", arguments.samples, "--size", arguments.size]
-        common += ["--batch-size", arguments.batch_size]
+        common += ["--batch-size", arguments.batch_size, "--transform", arguments.transform]
         dataset = {"kind": "folder", "path": "whole", "size": arguments.size}
-        batch = {"batch_size": arguments.batch_size}
+        batch = {"batch_size": arguments.batch_size, "transform": arguments.transform}
 
         loaderbench(*common, "--conda-create-envs-only")
         advice_s = loaderbench(*common, "--loaders", *arguments.loaders)
