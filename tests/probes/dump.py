@@ -14,8 +14,12 @@ from torchvision import transforms
 
 FIXED = transforms.Compose([transforms.Resize((24, 24)), transforms.ToTensor()])
 
+WORK = [0]
+
 
 def draws(image):
+    for _ in range(WORK[0]):  # a thread that is in torch when Python exits aborts the process
+        torch.ones(3, 200, 200).exp()
     return torch.tensor([torch.rand((), dtype=torch.float64), np.random.random(), random.random()]).view(3, 1, 1)
 
 
@@ -29,7 +33,8 @@ def epochs(loader, count):
 def main(count, *extras):
     assert not importlib.util.find_spec("loaderbench")
     loader, threads = make_loader(), []
-    for steps in (1, 1, *range(len(loader) - 4, len(loader))):  # near the end, only some workers have finished
+    # Near an epoch's end, only some workers have finished.
+    for steps in (1, 1, *range(len(loader) - 4, len(loader))) if "breaks" in extras else (1,):
         list(islice(held := iter(loader), max(steps, 1)))  # an epoch that is left, and still referred to
         threads.append(threading.active_count())
     seen = {"measured": epochs(loader, int(count)), "len": len(loader), "classes": loader.classes, "threads": threads}
@@ -37,10 +42,13 @@ def main(count, *extras):
     if "fixed" in extras:
         seen["fixed"] = epochs(make_loader(transform=FIXED), 2)
     if "draws" in extras:
-        seen["draws"] = epochs(make_loader(transform=draws), 2)
+        seen["draws"] = epochs(loader := make_loader(transform=draws), 2)
+    WORK[0] = 20
+    next(last := iter(loader))  # the script ends while the library is reading ahead
     torch.save(seen, f"rank-{os.environ.get('RANK', 0)}.pt")
     del held
+    return last
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    unfinished = main(*sys.argv[1:])

@@ -3,7 +3,8 @@
 import math
 import os
 import random
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -40,17 +41,32 @@ def read(request: Request) -> Feed:
     source = nodes.SamplerWrapper(sampler, epoch_updater=lambda _: current)
     node = nodes.Batcher(source, request.batch_size, drop_last=False)
     node = nodes.ParallelMapper(node, load, num_workers=request.workers, method="thread" if fill else "process")
+    mapper = node
     if request.device.type == "cuda" and not fill:
         node = nodes.PinMemory(node)
     if request.workers:
         node = nodes.Prefetcher(node, prefetch_factor=request.prefetch * request.workers)
     loader = nodes.Loader(node)
 
-    def epoch(number: int) -> Iterable[Batch]:
+    def epoch(number: int) -> Iterator[Batch]:
         nonlocal current
         source.epoch = current = number
-        return loader
+        batches = iter(loader)
+        try:
+            yield from batches
+        finally:
+            if request.workers:
+                _stop(node, mapper)
 
     notes = ["workers are threads"] if fill else []
     ahead = request.read_ahead + 2 * request.workers * request.batch_size
     return Feed(request.finish(epoch), ahead, notes, math.ceil(len(sampler) / request.batch_size))
+
+
+def _stop(prefetcher: nodes.Prefetcher, mapper: nodes.ParallelMapper) -> None:
+    """Nodes have no public way to end their threads, and one that is in torch when Python exits aborts the process."""
+    prefetcher._it._shutdown()
+    (mapping := mapper._it._it)._shutdown()
+    for worker in mapping._workers:
+        if isinstance(worker, threading.Thread):  # _shutdown gives each only half a second
+            worker.join()

@@ -1,9 +1,12 @@
 """The loader that a training script iterates over."""
 
+import atexit
 import os
 import tempfile
 import warnings
+import weakref
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +39,18 @@ class Loader:
             rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
         else:
             rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-        return self._read(replace(self._request, rank=rank, ranks=ranks, scratch=Path(self._scratch.name)))
+        feed = self._read(replace(self._request, rank=rank, ranks=ranks, scratch=Path(self._scratch.name)))
+        atexit.register(_close_if_alive, weakref.ref(self))
+        return feed
+
+    def close(self) -> None:
+        """Stops the library's threads and processes. Another pass would start them again."""
+        self._end_pass()
+        vars(self).pop("_feed", None)
+
+    def _end_pass(self) -> None:
+        while self._running:
+            self._running.pop().close()
 
     def __len__(self) -> int:
         """This rank's batches in an epoch."""
@@ -60,8 +74,7 @@ class Loader:
 
     def batches(self) -> Iterator[Batch]:
         """An epoch, with each sample's place in `dataset.entries()` as `ids`."""
-        while self._running:  # an epoch that was left, but is still referred to, must not go on beside this one
-            self._running.pop().close()
+        self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
         self._running.append(epoch := self._batches(self._epoch))
         self._epoch += 1
         yield from epoch
@@ -87,6 +100,13 @@ class Loader:
             )
         else:
             self.classes = classes
+
+
+def _close_if_alive(reference: Callable[[], Loader | None]) -> None:
+    """A library that is still reading ahead while Python takes itself apart can abort the process."""
+    if (loader := reference()) is not None:
+        with suppress(ValueError):  # another of the script's threads is in the middle of a batch
+            loader.close()
 
 
 @dataclass
