@@ -1,12 +1,15 @@
 """Presets and users' own transforms, through real loaders and the audit."""
 
+import json
+import subprocess
+
 import pytest
 
 import standins
 from loaderbench.model.findings import Code
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.report.outcomes import audit_of
-from workspace import OWN_TRANSFORMS, ROOT, Workspace
+from workspace import OWN_TRANSFORMS, PROBES, ROOT, Workspace
 
 WEAKENED = str(ROOT / "tests" / "adapters" / "weakened.py")
 DATASETS = {
@@ -137,9 +140,15 @@ def test_the_row_says_which_steps_ran_where(everywhere, loader, case):
 
 @pytest.mark.slow
 def test_albumentations_comes_in_as_a_package(space):
-    study = ROOT / "tests" / "probes" / "albumentations.yaml"
+    study = PROBES / "albumentations.yaml"
     space.study.write_text(f"extends: {study}")
     space.run("audits")
     plan = space.plan()
     results = [audit_of(plan, row.audit) for row in plan.rows]
     assert [(audit.status, audit.reason, audit.pixel_check) for audit in results] == [("ok", "", SEEDED)] * 2
+
+    [python] = [python for name, python in space.pythons().items() if name.startswith("pytorch")]
+    variables = {"PYTHONPATH": str(ROOT / "scripts"), "NO_ALBUMENTATIONS_UPDATE": "1"}
+    for_validation = subprocess.check_output([python, PROBES / "validating.py", "albumentations"], env=variables)
+    kinds = ("usual", "fixed scale", "random scale")
+    assert json.loads(for_validation) == dict.fromkeys(kinds, "SmallestMaxSize CenterCrop Normalize")

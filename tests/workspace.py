@@ -98,7 +98,7 @@ class Workspace:
     def pythons(self):
         """The Python of each env that the study uses."""
         self.run("--conda-create-envs-only")
-        listed = re.findall(r"(\w+)\.yaml\t\t(\S+)", self.run("--list-conda-envs"))
+        listed = re.findall(r"([\w-]+)\.yaml\t\t(\S+)", self.run("--list-conda-envs"))
         return {name: (self.folder / prefix).resolve() / "bin" / "python" for name, prefix in listed}
 
     def planned(self, *arguments, **options):

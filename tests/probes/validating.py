@@ -1,6 +1,7 @@
 """Prints, as JSON, what becomes of each of these training transforms for validation."""
 
 import json
+import sys
 import types
 
 import torch
@@ -35,5 +36,16 @@ def steps_of(transform):
     return " ".join(type(step).__name__ + (f"({step.size[0]})" if hasattr(step, "size") else "") for step in steps)
 
 
+def pipelines():
+    import albumentations as A
+
+    finish = [A.HorizontalFlip(), A.Normalize()]
+    return {
+        "usual": A.Compose([A.RandomResizedCrop((64, 64)), A.ColorJitter(p=1), *finish]),
+        "fixed scale": A.Compose([A.SmallestMaxSize(80), A.RandomCrop(64, 64), *finish]),
+        "random scale": A.Compose([A.SmallestMaxSize([80, 100, 120]), A.CenterCrop(64, 64), *finish]),
+    }
+
+
 torch.manual_seed(0)
-print(json.dumps({name: steps_of(transform) for name, transform in TRANSFORMS.items()}))
+print(json.dumps({name: steps_of(each) for name, each in (pipelines() if sys.argv[1:] else TRANSFORMS).items()}))

@@ -35,7 +35,8 @@ def without_augmentation(given: Any, dataset: Dataset) -> Any:
         steady = _compose(given, image, target)
     else:
         steady = _function(given, image, target)
-    _require_alike(Plain(given), Plain(steady), dataset)
+    if steady is not given:
+        _require_alike(Plain(given), Plain(steady), dataset)
     return steady
 
 
@@ -109,8 +110,11 @@ def _albumentations(given: Any, pixels: Any, detection: bool) -> Any:
             continue
         tries = [alone(Image.fromarray(pixels), target)[0] for _ in range(TRIES)]
         sizes, same = {each.shape[1:] for each in tries}, all(np.array_equal(each, tries[0]) for each in tries)
-        only_crop, rescaled = type(step).__name__ == "RandomCrop" and not rescaled, rescaled or len(sizes) > 1
-        instead = [step] if same else _central(albumentations, only_crop, sizes, pixels.shape[:2], detection)
+        instead, name = [step], type(step).__name__
+        if not same or (rescaled and name == "CenterCrop"):
+            only_crop = name == "RandomCrop" and not rescaled
+            instead = _central(albumentations, only_crop, sizes, pixels.shape[:2], detection)
+            rescaled |= len(sizes) > 1
         pixels = albumentations.Compose(instead)(image=pixels)["image"] if pixels.dtype == np.uint8 else pixels
         kept += instead
     return albumentations.Compose(kept, given.processors["bboxes"].params if detection else None)
