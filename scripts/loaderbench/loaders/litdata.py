@@ -56,7 +56,7 @@ def read(request: Request) -> Feed:
     dataset = litdata.StreamingDataset(request.store, drop_last=request.ranks > 1, **settings)
     if request.filter:
         feed = shuffled_feed(request, Selection(request, dataset.__getitem__))
-        return replace(feed, notes=["has no filter, so the chosen rows are read one by one"])
+        return replace(feed, notes=[*notes, "has no filter, so the chosen rows are read one by one"])
     options = request.loader_settings() | {"persistent_workers": request.persistent}
 
     def start(number: int) -> Callable[[], Iterable[Batch]]:

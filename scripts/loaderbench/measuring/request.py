@@ -17,7 +17,7 @@ from loaderbench.model.jobs import CellJob
 from loaderbench.model.parts import TransformRef
 from loaderbench.portable import dataset as portable
 from loaderbench.toolkit.api import ClassFilter, Request
-from loaderbench.toolkit.importing import import_file
+from loaderbench.toolkit.importing import import_file, importing
 
 
 def load_transform(reference: TransformRef, dataset: portable.Dataset, copy: str = "transform") -> Any:
@@ -58,5 +58,6 @@ def make_request(job: CellJob, ranks: Ranks) -> Request:
         tuned=cell.tuned,
         given=given,
     )
-    request.transform  # noqa: B018  (it may import torchvision, and imports are not timed)
+    with importing():
+        request.transform  # noqa: B018  (it may import torchvision, and imports are not timed)
     return request

@@ -1,7 +1,6 @@
 """The process that does a job's work: `python -m loaderbench.measuring.worker SCRATCH`, once per rank."""
 
 import faulthandler
-import gc
 import importlib
 import json
 import os
@@ -9,13 +8,13 @@ import sys
 import traceback
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
 
 from loaderbench.errors import Unsupported, UserError
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import CellJob, Job, job_from_json
 from loaderbench.model.records import Result
 from loaderbench.model.serial import to_json
+from loaderbench.toolkit.importing import importing
 
 ALWAYS_REPORTED = ("torch", "torchvision", "numpy", "pillow")
 
@@ -25,7 +24,9 @@ def main(scratch: Path) -> int:
     job = job_from_json(json.loads((scratch / "job.json").read_text()))
     rank = int(os.environ.get("RANK", 0))
     try:
-        result = _import_stage(job).run(job)
+        with importing():
+            stage = importlib.import_module(job.module_name())
+        result = stage.run(job)
     except Unsupported as error:
         if not isinstance(job, CellJob):
             raise
@@ -38,15 +39,6 @@ def main(scratch: Path) -> int:
     if rank == 0:
         (scratch / "result.json").write_text(json.dumps([result, versions(job)], default=to_json))
     return 0
-
-
-def _import_stage(job: Job) -> ModuleType:
-    """Collecting garbage would take a fifth of the time that torch needs to import."""
-    gc.disable()
-    stage = importlib.import_module(job.module_name())
-    gc.enable()
-    gc.collect()  # now, and not while a loader is timed
-    return stage
 
 
 def _code(error: Exception) -> Code:

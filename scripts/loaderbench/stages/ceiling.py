@@ -1,5 +1,6 @@
 """How fast this machine can do each stage of loading a dataset, with nothing else to do."""
 
+import gc
 import io
 import multiprocessing
 import os
@@ -53,6 +54,7 @@ def run(job: CeilingJob) -> CeilingResult:
         "torchvision": lambda: all(decode(image) is not None for image in encoded),
         "Pillow": lambda: all(Image.open(io.BytesIO(image)).load() is not None for image in encoded),
     }
+    gc.collect()  # now, and not while a stage is timed
     decoding = {name: count * _on_every_core(work) for name, work in decoders.items()}
     on_cpu = job.device == "cpu"
     rates = {

@@ -1,5 +1,6 @@
 """Write a dataset in one library's format, and time it."""
 
+import gc
 import os
 import time
 
@@ -17,6 +18,7 @@ def run(job: ConvertJob) -> CopyResult:
     store = empty_folder(job.data)
     require_free_space(store, dataset.total_bytes + dataset.count * BYTES_PER_SAMPLE, "the conversion")
     writer = import_file(job.writer)
+    gc.collect()  # now, and not while it is timed
     started = time.perf_counter()
     writer.write(dataset, store, job.options)
     seconds = time.perf_counter() - started

@@ -1,5 +1,6 @@
 """One timed repeat of a cell, in a fresh process."""
 
+import gc
 import importlib
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +41,7 @@ def run(job: MeasureJob) -> Result:
         if cold and (left := max(ranks.gather(page_cache.evict(Path(job.store))))) > page_cache.COLD_ENOUGH:
             raise Unsupported(f"{left:.0%} of the store stays in memory after eviction, as it does on tmpfs")
         hook = between_epochs if cold or target else None
+        gc.collect()  # now, and not while the loader is timed
         result, batch = time_run(adapter.read, request, step, ranks, job, delivered, hook)
         cached_rate = None
         if job.consumer.real:
