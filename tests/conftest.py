@@ -1,5 +1,8 @@
 import os
 import re
+import shlex
+import shutil
+import subprocess
 from functools import partial
 
 import pytest
@@ -51,6 +54,20 @@ def no_real_aws_account():
     os.environ.update(
         AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull, AWS_EC2_METADATA_DISABLED="true"
     )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def conda_is_asked_once(tmp_path_factory):
+    """At every start Snakemake asks conda two things, which takes half of a dry run. They get its first answers."""
+    if not (conda := shutil.which("conda")):
+        return
+    folder, lines = tmp_path_factory.mktemp("conda"), ["#!/bin/sh"]
+    for question in ("info --json", "config --get channel_priority --json"):
+        (answer := folder / question).write_bytes(subprocess.check_output([conda, *question.split()]))
+        lines.append(f'[ "$*" = "{question}" ] && exec cat {shlex.quote(str(answer))}')
+    (folder / "conda").write_text("\n".join([*lines, f'exec {shlex.quote(conda)} "$@"\n']))
+    (folder / "conda").chmod(0o755)
+    os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from loaderbench.model.records import AuditResult, CopyResult
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.study import read_yaml
 from loaderbench.records import read_record
-from workspace import ROOT, Workspace
+from workspace import ROOT, SHORT, Workspace
 
 pytestmark = pytest.mark.slow
 
@@ -25,11 +25,22 @@ FILTERED_COUNTS = {"noise": 22, "boxes": 19}
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory, chosen_loaders):
     space = Workspace(tmp_path_factory.mktemp("contract with spaces é"))
-    space.study.write_text(json.dumps({"extends": "contract", "device": "cpu", "only": {"loader": chosen_loaders}}))
+    space.study.write_text(json.dumps({"extends": "contract", **SHORT, "only": {"loader": chosen_loaders}}))
     space.output = space.run("audits", succeeds=None)
     plan = space.plan()
     space.jobs = {(row.cell.loader, row.experiment): row.unsupported or plan.jobs[row.audit] for row in plan.rows}
     return space
+
+
+@pytest.fixture(scope="module")
+def timed(audited, chosen_loaders):
+    """One case of each loader, whose audit is at hand."""
+    space = Workspace(audited.folder)
+    space.study, space.results = space.folder / "timed.yaml", space.folder / "results" / "timed"
+    only = {"loader": chosen_loaders, "experiment": "varied sizes"}
+    space.study.write_text(json.dumps({"extends": "mine.yaml", "only": only}))
+    space.run("--until", "aggregate_records", succeeds=None)
+    return space.table().set_index("loader")
 
 
 def audit_of(space, loader, case):
@@ -78,6 +89,14 @@ def test_store_keeps_the_encoded_bytes_and_is_only_read(audited, loader):
     split = len(content) // 2**16 if loader == "grain" else 0  # ArrayRecord puts a header into every 64 KiB
     assert sum(photo.read_bytes() in content for photo in photos) >= COUNTS["photos"] - split
     assert read_record(job.conversion, CopyResult).result.bytes == sum(path.stat().st_size for path in files)
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_is_timed(timed, loader):
+    cell = timed.loc[loader]
+    assert cell.status == "ok", cell.reason
+    assert (cell[["samples_per_s", "first_batch_s", "cpu_s_per_sample", "peak_memory_mb"]] > 0).all()
+    assert ("workers are threads" in str(cell.notes)) == (loader in ("dali", "ffcv", "spdl"))
 
 
 def test_leaves_no_process_and_no_shared_memory(audited):

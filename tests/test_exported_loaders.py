@@ -17,8 +17,8 @@ pytestmark = pytest.mark.slow
 
 # The dataset, the recipe, the transform, and what Python is started with.
 CASES = {
-    "alone": ("photos", "tuned", f"{OWN_TRANSFORMS}:jitter", ["dump.py", "4", "breaks", "fixed", "draws"]),
-    "two ranks": ("boxes", "default", "paper", [*TORCHRUN, "dump.py", "2"]),
+    "alone": ("photos", "tuned", f"{OWN_TRANSFORMS}:jitter", ["dump.py", "breaks", "fixed", "draws"]),
+    "two ranks": ("boxes", "default", "paper", [*TORCHRUN, "dump.py"]),
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 from loaderbench.errors import UserError
 from loaderbench.model.records import RunResult
 from loaderbench.records import read_record
-from loaderbench.report.ceilings import bottleneck
+from loaderbench.report.ceilings import StageCeiling, bottleneck, explain
 from loaderbench.report.figures.ceilings import shortest_step_fed
 from loaderbench.report.metrics import run_metrics
 from loaderbench.report.statistics import is_tie, mean_interval, paper_estimate, ratio_interval
@@ -119,6 +119,16 @@ def test_a_cell_is_a_share_of_the_slowest_stage_that_it_needs(space, report):
     assert list(summary.share_of_ceiling) == pytest.approx([0.25, 0.5])
     assert list(summary.page_cache) == ["in memory", "cold"]
     assert {"recipes.png", "cache_effect.png"} < {path.name for path in (space.results / "figures").iterdir()}
+
+
+@pytest.mark.parametrize(("own_operators", "stage"), [(False, "transform"), (True, "decode")])
+def test_the_transforms_python_is_no_ceiling_for_a_librarys_operators(own_operators, stage):
+    rates = {"decode": 900, "transform": 300}
+    ceilings = [StageCeiling("d", name, rate, rate, rate, 1, "", 2, "h", "t") for name, rate in rates.items()]
+    cell = {"dataset": "d", "hardware": "h", "transform": "t", "cache": "warm", "device": "cpu", "bandwidth_mb_s": 0}
+    cell |= {"own_operators": own_operators, "samples_per_s": 270, "stall_fraction": 0}
+    explained = explain(cell, ceilings, 1000)
+    assert (explained["ceiling_stage"], explained["share_of_ceiling"]) == (stage, 270 / rates[stage])
 
 
 @pytest.mark.parametrize(

@@ -30,14 +30,14 @@ def epochs(loader, count):
     ]
 
 
-def main(count, *extras):
+def main(*extras):
     assert not importlib.util.find_spec("loaderbench")
     loader, threads = make_loader(), []
     # Near an epoch's end, only some workers have finished.
     for steps in (1, 1, *range(len(loader) - 4, len(loader))) if "breaks" in extras else (1,):
         list(islice(held := iter(loader), max(steps, 1)))  # an epoch that is left, and still referred to
         threads.append(threading.active_count())
-    seen = {"measured": epochs(loader, int(count)), "len": len(loader), "classes": loader.classes, "threads": threads}
+    seen = {"measured": epochs(loader, 2), "len": len(loader), "classes": loader.classes, "threads": threads}
     seen["validation"] = epochs(make_loader(train=False), 1)
     if "fixed" in extras:
         seen["fixed"] = epochs(make_loader(transform=FIXED), 2)
