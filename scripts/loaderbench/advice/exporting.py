@@ -60,7 +60,7 @@ def export(what: Export, folder: Path) -> Path:
         what.loader.adapter,
     ]
     files = {
-        f"{FOLDER}/{path.name}": _detached(path.read_text(), ".")
+        f"{FOLDER}/{path.name}": _detached(path.read_text("utf-8"), ".")
         for path in with_imports(*entries, *[Path(transform.file)] * preset)
     }
     files[f"{FOLDER}/__init__.py"] = f'"""What {SCRIPT} is made of. {what.loader.adapter.name} is the loader."""\n'
@@ -97,7 +97,7 @@ def _users_files(file: Path) -> dict[str, bytes]:
 
 
 def _install_lists(what: Export) -> dict[str, str]:
-    env = conda_environment(what.loader.env, what.device, what.packages).file.read_text()
+    env = conda_environment(what.loader.env, what.device, what.packages).file.read_text("utf-8")
     lists = {f"{FOLDER}/environment.yaml": env}
     if "compiler" not in env:  # pip alone can't build such a library
         wanted = "|".join(["torch", "torchvision", "numpy", "pillow", *what.loader.about.packages]).split("|")
@@ -108,7 +108,7 @@ def _install_lists(what: Export) -> dict[str, str]:
 
 def _script(what: Export, users_files: list[str], pip: bool) -> str:
     source, transform, library = what.source, what.transform, what.loader.adapter.stem
-    code = (PACKAGE / "advice" / SCRIPT).read_text()
+    code = (PACKAGE / "advice" / SCRIPT).read_text("utf-8")
     code = code.replace("import folder as", f"import {source.kind} as").replace(
         "import pytorch as", f"import {library} as"
     )

@@ -176,7 +176,7 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole,
 
 def _deliver(folder: Path, whole: sampling.Whole, transform: TransformRef, arguments: Namespace, took_s: float) -> int:
     advice = read_json(folder / ADVICE) | {"took_s": took_s, "report": str(folder / "report.html")}
-    print(f"\n{(folder / ADVICE_TEXT).read_text()}\n")
+    print(f"\n{(folder / ADVICE_TEXT).read_text('utf-8')}\n")
     if advice["loader"] in shipped_loaders():
         source, loader = whole.source(arguments.size), resolve_loader(advice["loader"], {})
         settings: Json = {key: advice[key] for key in ("recipe", "workers", "batch_size", "device")}

@@ -27,7 +27,7 @@ class Environment:
 
 def conda_environment(file: Path, device: str, packages: Sequence[str] = ()) -> Environment:
     """For CUDA, a copy of the file that asks for CUDA builds: another file, so another env."""
-    text = file.read_text()
+    text = file.read_text("utf-8")
     if device == "cuda" and (for_cuda := CPU_BUILD.sub(r"\1=cuda*", text)) != text:
         text = re.sub(r"(?m)^( *- )pytorch=", r"\1nvidia-ml-py\n\g<0>", for_cuda)
         file = _derived(f"{file.stem}-cuda", text)
@@ -39,7 +39,7 @@ def conda_environment(file: Path, device: str, packages: Sequence[str] = ()) -> 
 
 def with_version(file: Path, packages: list[str], version: str) -> Path:
     """A copy of the env file that pins another version of the adapter's library."""
-    text, library = file.read_text(), (packages or ["its library"])[0]
+    text, library = file.read_text("utf-8"), (packages or ["its library"])[0]
     if library == "torch":  # conda picks the torchvision that goes with it
         pin, text = r"- pytorch=", re.sub(r"(- torchvision=)[\w.]+", r"\1*", text)
     else:
@@ -47,7 +47,7 @@ def with_version(file: Path, packages: list[str], version: str) -> Path:
     pinned, found = re.subn(rf"({pin})[\w.+!]+", lambda match: match[1] + version, text)
     if not found:
         raise UserError(f"`version` needs a pin of {library} to replace in {file}")
-    return file if pinned == file.read_text() else _derived(f"{file.stem}-{version}", pinned)
+    return file if pinned == file.read_text("utf-8") else _derived(f"{file.stem}-{version}", pinned)
 
 
 def _derived(name: str, text: str) -> Path:
@@ -71,4 +71,4 @@ def _installed_version(name: str) -> str | None:
 
 def pins(file: Path) -> dict[str, str]:
     """The versions that an env file asks for, by pip's names."""
-    return dict(re.findall(r"- (?:py(?=torch=))?([\w-]+)==?(\d[\d.]*\d)", file.read_text()))
+    return dict(re.findall(r"- (?:py(?=torch=))?([\w-]+)==?(\d[\d.]*\d)", file.read_text("utf-8")))

@@ -26,7 +26,7 @@ def parse(file: Path) -> ast.Module:
     try:
         return ast.parse(file.read_bytes())
     except SyntaxError as error:
-        raise UserError(f"{file}, line {error.lineno}: {error.msg}") from None
+        raise UserError(f"{file}{f', line {error.lineno}' if error.lineno else ''}: {error.msg}") from None
 
 
 @cache

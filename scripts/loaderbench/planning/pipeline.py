@@ -168,7 +168,7 @@ class Pipeline:
 
     def _print_conclusion(self) -> None:
         if self.plan.every_run:  # otherwise whoever chose the runs has the last word
-            ranking = Path(self.folder, "ranking.txt").read_text()
+            ranking = Path(self.folder, "ranking.txt").read_text("utf-8")
             print(f"\n{ranking}\nResults: {self.folder}\nReport: {self.folder}/report.html", file=sys.stderr)
 
     def _run_as_module(self) -> None:

@@ -167,7 +167,7 @@ def _add_reporting(plan: Plan, builder: JobBuilder) -> None:
     identity: object = [plan.rows, plan.ceilings, env.digest, plan.study]
     for kind in REPORTING:
         if kind is PageJob:
-            identity = [identity, digest(PAGE_TEMPLATE.read_text())]
+            identity = [identity, digest(PAGE_TEMPLATE.read_text("utf-8"))]
         job = builder.add(
             kind(title=f"{kind.stage} {plan.study}", folder=plan.folder), kind.stage, identity, env, needs
         )

@@ -31,7 +31,7 @@ def run(job: PageJob) -> Result:
     support = tables.support_table(summary)
     page = environment.get_template("page.html.j2").render(
         content,
-        preface=job.preface and Path(job.preface).read_text(),
+        preface=job.preface and Path(job.preface).read_text("utf-8"),
         transforms=summary[summary.pixel_check != ""].drop_duplicates(TRANSFORM_COLUMNS).to_dict("records"),
         interval=format_interval,
         conclusion=sentences(summary),
