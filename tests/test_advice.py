@@ -126,6 +126,10 @@ def test_when_to_keep_plain_pytorch(plain, why):
     assert (advice.pick.why_keep, advice_text(advice).startswith("Keep the plain")) == (why, bool(why))
 
 
+def test_a_race_of_one_claims_no_comparison():
+    assert "4 workers: nothing else was measured." in advice_text(advice_on([cell("pytorch", "default", 500)]))
+
+
 def test_it_warns_of_images_that_it_could_not_measure_as_they_are():
     assert advice_on([cell("pytorch", "default", 500, converted={"WEBP": 600}, unreadable=2)]).pick.warnings == [
         "2 image(s) of the sample can't be read; the script names them and leaves them out",

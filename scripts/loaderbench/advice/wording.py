@@ -12,7 +12,8 @@ def advice_text(advice: Advice) -> str:
     if not (pick := advice.pick):
         return "\n".join(["No loader finished a run.", *_left_out(advice)])
     if pick.keep_plain_pytorch:
-        headline = f"Keep the plain PyTorch DataLoader, with {pick.workers} workers: {WHY_KEEP[pick.why_keep]}."
+        why = WHY_KEEP[pick.why_keep] if pick.why_keep == "fed" or len(pick.raced) > 1 else "nothing else was measured"
+        headline = f"Keep the plain PyTorch DataLoader, with {pick.workers} workers: {why}."
     else:
         headline = f"Use {_name(pick)}."
     whole, baseline = advice.whole, name_baseline(advice.transform)
