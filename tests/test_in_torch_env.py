@@ -72,6 +72,7 @@ def test_validation_drops_only_the_randomness_or_asks(python):
         "usual": f"Resize(73) CenterCrop(64) {finish}",
         "padded crop": f"CenterCrop(32) {finish}",
         "random scale": f"Resize(73) CenterCrop(64) {finish}",
+        "turned": f"CenterCrop(64) {finish}",
         "nested": "Resize(64) ToImage ToDtype Normalize",
         "normalises in a random step": "asks",
         "function": f"Resize(73) CenterCrop(64) {finish}",

@@ -17,6 +17,7 @@ TRANSFORMS = {
     "usual": v2.Compose([CROP, FLIP, v2.RandAugment(), v2.ColorJitter(0.4), SCALE, NORMALISE, v2.RandomErasing()]),
     "padded crop": v2.Compose([v2.RandomCrop(32, padding=4), FLIP, SCALE, NORMALISE]),
     "random scale": v2.Compose([v2.RandomResize(80, 120), v2.RandomCrop(64), SCALE, NORMALISE]),
+    "turned": v2.Compose([v2.RandomRotation(180, expand=True), v2.CenterCrop(64), SCALE, NORMALISE]),
     "nested": v2.Compose([v2.Resize((64, 64)), SCALE, torch.nn.Sequential(FLIP, NORMALISE)]),
     "normalises in a random step": v2.Compose([CROP, SCALE, lambda image: NORMALISE(FLIP(image))]),
     "function": lambda image: NORMALISE(SCALE(FLIP(CROP(image)))),
@@ -44,6 +45,8 @@ def pipelines():
         "usual": A.Compose([A.RandomResizedCrop((64, 64)), A.ColorJitter(p=1), *finish]),
         "fixed scale": A.Compose([A.SmallestMaxSize(80), A.RandomCrop(64, 64), *finish]),
         "random scale": A.Compose([A.SmallestMaxSize([80, 100, 120]), A.CenterCrop(64, 64), *finish]),
+        "tiles": A.Compose([A.D4(), A.RandomScale(0.1, p=1), A.RandomCrop(48, 48), *finish]),
+        "always shrinks": A.Compose([A.RandomScale((-0.6, -0.4), p=1), A.RandomCrop(16, 16), *finish]),
     }
 
 

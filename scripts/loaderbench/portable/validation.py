@@ -1,6 +1,7 @@
 """A training transform without its augmentation."""
 
 import copy
+import math
 import pickle
 import random
 import warnings
@@ -19,6 +20,7 @@ from loaderbench.portable.steps import Size, kind
 
 CENTRE = 224 / 256  # of the shorter side, as ImageNet models are validated
 TRIES = 16
+MOST_ZOOM = 1.5  # more than turning an image can enlarge it
 ASK = "Give the one to validate with: make_loader(..., train=False, transform=...)"
 
 
@@ -76,11 +78,31 @@ def _compose(given: Any, image: Image.Image, target: Target) -> Any:
         if _is_random(lambda: call()[0]) or (rescaled and kind(step) == "CenterCrop"):
             sizes = {_size(call()[0]) for _ in range(TRIES)}
             instead = _central(v2, kind(step) == "RandomCrop" and not rescaled, sizes, _size(inputs[0]), detection)
-            rescaled |= len(sizes) > 1
+            if len(sizes) > 1:
+                smaller = v2.functional.resize(inputs[0], [side // 2 for side in _size(inputs[0])])
+                rescaled |= detection or _sets_the_scale(lambda each, step=step: _size(step(each)), inputs[0], smaller)
         for each in instead:
             inputs = call(each, inputs)
         kept += instead
     return v2.Compose(kept)
+
+
+def _sets_the_scale(size_of: Callable[..., Size], image: Any, half: Any) -> bool:
+    """Whether a step of random sizes resizes every image to those, or only turns it or zooms it a little."""
+    areas = []
+    for _ in range(TRIES):
+        before = torch.get_rng_state(), np.random.get_state(), random.getstate()
+        of_half = math.prod(size_of(half))
+        torch.set_rng_state(before[0])
+        np.random.set_state(before[1])
+        random.setstate(before[2])
+        areas.append((math.prod(size_of(image)), of_half))
+    if all(of_half > of_whole / 2 for of_whole, of_half in areas):
+        return True
+    zooms = [math.sqrt(of_whole / math.prod(_size(image))) for of_whole, _ in areas]
+    if min(zooms) > MOST_ZOOM or max(zooms) < 1 / MOST_ZOOM:
+        raise UserError(f"a random step of the transform never leaves an image near its own size. {ASK}")
+    return False
 
 
 def _central(library: Any, only_crop: bool, sizes: set[Size], before: Size, detection: bool) -> list[Any]:
@@ -114,7 +136,12 @@ def _albumentations(given: Any, pixels: Any, detection: bool) -> Any:
         if not same or (rescaled and name == "CenterCrop"):
             only_crop = name == "RandomCrop" and not rescaled
             instead = _central(albumentations, only_crop, sizes, pixels.shape[:2], detection)
-            rescaled |= len(sizes) > 1
+            if len(sizes) > 1:
+
+                def size_of(image: Image.Image, alone: Plain = alone, target: Target = target) -> Any:
+                    return alone(image, target)[0].shape[1:]
+
+                rescaled |= detection or _sets_the_scale(size_of, whole := Image.fromarray(pixels), whole.reduce(2))
         pixels = albumentations.Compose(instead)(image=pixels)["image"] if pixels.dtype == np.uint8 else pixels
         kept += instead
     return albumentations.Compose(kept, given.processors["bboxes"].params if detection else None)
