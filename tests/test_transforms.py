@@ -100,6 +100,7 @@ GRIDS = {
     "all": {"transform": own("hue")},
     "jitter": {"transform": own("jitter"), "recipe": "tuned"},
     "preset": {"transform": "randaugment"},
+    "mild": {"transform": own("mild")},
     "boxes": {"transform": own("boxes"), "dataset": "boxes"},
 }
 DIVIDED = {
@@ -108,6 +109,7 @@ DIVIDED = {
     ("jitter", "dali"): "operators: crop, flip, ColorJitter, normalising, RandomErasing",
     ("jitter", "ffcv"): "operators: crop, flip, ColorJitter, normalising; Python: RandomErasing",
     ("preset", "dali"): "operators: crop, flip, normalising, RandomErasing; Python: RandAugment",
+    ("mild", "dali"): "operators: crop, flip, normalising",
     ("boxes", "dali"): "all in Python",
     ("boxes", "ffcv"): "all in Python",
 }
@@ -150,5 +152,5 @@ def test_albumentations_comes_in_as_a_package(space):
     [python] = [python for name, python in space.pythons().items() if name.startswith("pytorch")]
     variables = {"PYTHONPATH": str(ROOT / "scripts"), "NO_ALBUMENTATIONS_UPDATE": "1"}
     for_validation = subprocess.check_output([python, PROBES / "validating.py", "albumentations"], env=variables)
-    kinds = ("usual", "fixed scale", "random scale")
-    assert json.loads(for_validation) == dict.fromkeys(kinds, "SmallestMaxSize CenterCrop Normalize")
+    resized = dict.fromkeys(("usual", "fixed scale", "random scale"), "SmallestMaxSize CenterCrop Normalize")
+    assert json.loads(for_validation) == resized | {"tiles": "CenterCrop Normalize", "always shrinks": "asks"}

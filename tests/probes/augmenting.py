@@ -12,6 +12,7 @@ CROP = [v2.RandomResizedCrop(40), v2.RandomHorizontalFlip()]
 
 jitter = v2.Compose([*CROP, v2.ColorJitter(0.6, 0.6, 0.6), *FINISH, v2.RandomErasing()])
 hue = v2.Compose([*CROP, v2.ColorJitter(0.4, 0.4, 0.4, 0.2), *FINISH, v2.RandomErasing(value="random")])
+mild = v2.Compose([v2.RandomResizedCrop(40, (0.9, 1), (1, 1)), v2.RandomHorizontalFlip(), *FINISH])  # it seldom fits
 oblong = v1.Compose([v1.Resize((24, 36)), v1.Grayscale(), v1.RandomVerticalFlip(), v1.ToTensor()])
 boxes = v2.Compose(
     [v2.RandomIoUCrop(), v2.SanitizeBoundingBoxes(), v2.Resize((32, 32)), v2.RandomHorizontalFlip(), *FINISH]

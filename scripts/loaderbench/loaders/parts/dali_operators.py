@@ -14,6 +14,8 @@ from loaderbench.portable.operators import Division
 from loaderbench.portable.request import Request
 from loaderbench.portable.steps import CentreCrop, Crop, RandomCrop, Stretch
 
+ATTEMPTS = 10
+
 
 def classification(request: Request, division: Division, jpegs: Any) -> Any:
     images = _cropped(request, division.crop, jpegs, _decoded(request, jpegs, on_cpu=bool(division.python)))
@@ -89,8 +91,11 @@ def _decoded(request: Request, jpegs: Any, on_cpu: bool = False) -> Any:
 
 
 def _cropped(request: Request, crop: Crop, jpegs: Any, images: Any) -> Any:
-    if isinstance(crop, RandomCrop):
+    if isinstance(crop, RandomCrop) and crop.scale[0] < 0.25 and crop.ratio[0] <= 3 / 4 and crop.ratio[1] >= 4 / 3:
         return fn.random_resized_crop(images, size=crop.size, random_area=crop.scale, random_aspect_ratio=crop.ratio)
+    if isinstance(crop, RandomCrop):  # so narrow a choice often has no crop that fits, and DALI then takes another
+        start, sides = _random_region(crop, _extent(jpegs))
+        return fn.resize(images, size=crop.size, roi_start=start[::-1], roi_end=(start + sides)[::-1])
     if not isinstance(crop, CentreCrop):
         return fn.resize(images, size=crop.size)
     if not request.dataset.resize and crop.size[0] == crop.shorter_side == request.dataset.size:
@@ -99,6 +104,24 @@ def _cropped(request: Request, crop: Crop, jpegs: Any, images: Any) -> Any:
     side = fn.reductions.min(extent) * (crop.size[0] / crop.shorter_side)
     start = math.floor((extent - side) / 2)
     return fn.resize(images, size=crop.size, roi_start=start[::-1], roi_end=(start + side)[::-1])
+
+
+def _random_region(crop: RandomCrop, extent: Any) -> tuple[Any, Any]:
+    """Its corner and sides, as torchvision draws them: the first of ten that fits, or else the middle."""
+
+    def draw(low: float, high: float) -> Any:
+        return low + (high - low) * fn.random.uniform(range=(0, 1), shape=ATTEMPTS)
+
+    width, height = extent[0], extent[1]
+    areas, ratios = width * height * draw(*crop.scale), math.exp(draw(*np.log(crop.ratio).tolist()))
+    drawn = math.floor(math.sqrt(fn.stack(areas * ratios, areas / ratios, axis=1)) + 0.5)
+    too_large = (drawn[:, 0] > width) | (drawn[:, 1] > height)
+    places = types.Constant(np.arange(ATTEMPTS, dtype=np.int32))
+    first = fn.reductions.min(math.min(places + too_large * ATTEMPTS, ATTEMPTS))
+    middle = math.floor(math.min(extent, fn.stack(height * crop.ratio[1], width / crop.ratio[0])) + 0.5)
+    sides, fitted = fn.cat(drawn, fn.reshape(middle, shape=(1, 2)))[first], first < ATTEMPTS
+    anywhere = fn.random.uniform(range=(0, 0.9999), shape=2) * (extent - sides + 1)
+    return math.floor(anywhere * fitted + (extent - sides) / 2 * (1 - fitted)), sides
 
 
 def _jittered(images: Any, magnitudes: dict[str, float]) -> Any:
