@@ -1,6 +1,7 @@
 """Uses an export as a training script would, and saves what this rank gets. It runs in the export's folder."""
 
 import importlib.util
+import multiprocessing
 import os
 import random
 import sys
@@ -25,9 +26,8 @@ def draws(image):
 
 def epochs(loader, count):
     """Only the images are copied, so labels that are overwritten after their step show."""
-    return [
-        [(ids, images.clone(), *rest) for ids, images, *rest in loader(number).batches()] for number in range(count)
-    ]
+    loader.set_epoch(0)
+    return [[(ids, images.clone(), *rest) for ids, images, *rest in loader.batches()] for _ in range(count)]
 
 
 def main(*extras):
@@ -36,7 +36,7 @@ def main(*extras):
     # Near an epoch's end, only some workers have finished.
     for steps in (1, 1, *range(len(loader) - 4, len(loader))) if "breaks" in extras else (1,):
         list(islice(held := iter(loader), max(steps, 1)))  # an epoch that is left, and still referred to
-        threads.append(threading.active_count())
+        threads.append(threading.active_count() + len(multiprocessing.active_children()))
     seen = {"measured": epochs(loader, 2), "len": len(loader), "classes": loader.classes, "threads": threads}
     seen["validation"] = epochs(make_loader(train=False), 1)
     if "fixed" in extras:

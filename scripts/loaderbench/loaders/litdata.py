@@ -2,6 +2,7 @@
 
 import json
 import os
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +64,14 @@ def read(request: Request) -> Feed:
         """Each persistent worker counts the epochs that it finishes, so after a break they would shuffle apart."""
         loader = litdata.StreamingDataLoader(dataset, **options)
         loader.current_epoch = number
-        return lambda: loader
+        weakref.finalize(next_epoch := lambda: loader, _stop_workers, loader)
+        return next_epoch
 
     steps = len(litdata.StreamingDataLoader(dataset, **options))
     return Feed(request.finish(in_sequence(start)), request.read_ahead, notes, steps)
+
+
+def _stop_workers(loader: litdata.StreamingDataLoader) -> None:
+    """It and its iterator refer to each other, so persistent workers would live on until garbage is collected."""
+    if loader._iterator is not None:
+        loader._iterator._shutdown_workers()

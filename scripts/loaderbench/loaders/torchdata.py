@@ -66,7 +66,9 @@ def read(request: Request) -> Feed:
 def _stop(prefetcher: nodes.Prefetcher, mapper: nodes.ParallelMapper) -> None:
     """Nodes have no public way to end their threads, and one that is in torch when Python exits aborts the process."""
     prefetcher._it._shutdown()
-    (mapping := mapper._it._it)._shutdown()
+    (mapping := mapper._it._it)._stop.set()
+    mapping._sort_thread.join()  # before the workers end, as it fetches their tensors from them
+    mapping._shutdown()
     for worker in mapping._workers:
         if isinstance(worker, threading.Thread):  # _shutdown gives each only half a second
             worker.join()
