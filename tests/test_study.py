@@ -69,6 +69,7 @@ experiments:
         ),
         ("repeats: 2", "packages: [pip install timm]", "is not a pip requirement"),
         ("repeats: 2", "packages: ['mine @ https://me:pw@127.0.0.1/a.whl']", "put that in ~/.netrc"),
+        ("repeats: 2", "packages: ['mine @ git+https://token@127.0.0.1/a']", "put that in ~/.netrc"),
         ("workers: [0, 2]", "target_accuracy: 0.5", "`target_accuracy` needs `epochs`"),
         ("workers: [0, 2]", "target_accuracy: 70", "greater than the maximum of 1"),
         ("workers: [0, 2]", "target_accuracy: .5\n    epochs: 2\n    consumer: vgg11", "a `holdout` on the dataset"),

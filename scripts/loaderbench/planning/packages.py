@@ -22,7 +22,8 @@ def package_name(requirement: str) -> str:
     except InvalidRequirement:
         shown = requirement.rpartition("@")[2] if "://" in requirement else requirement
         raise UserError(f"packages: {shown!r} is not a pip requirement, such as albumentations==2.0.8") from None
-    if parsed.url and (urlsplit(parsed.url).password or urlsplit(parsed.url).query):
+    url = urlsplit(parsed.url or "")
+    if url.password or url.query or (url.username and "ssh" not in url.scheme):
         raise UserError(
             f"packages: the URL of {parsed.name} may hold a password or token; put that in ~/.netrc instead"
         )
