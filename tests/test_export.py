@@ -34,6 +34,8 @@ seen["added"] = counts()
 validation = make_loader("../val", train=False)
 seen["validation"] = [label for _, labels in validation for label in labels.tolist()]
 seen["repeats"] = all(torch.equal(first[0], second[0]) for first, second in zip(list(validation), validation))
+passes = [(loader := make_loader(batch_size=11))(0), loader(1), loader(0)]
+seen["passes"] = [len(passes[0]), *(next(each)[1].tolist() for each in passes)]
 seen["versions"] = sorted(len(list(folder.iterdir())) for folder in Path("stores").iterdir() if folder.is_dir())
 try:
     make_loader("../other", train=False)
@@ -88,6 +90,17 @@ def test_a_users_transform_comes_with_its_modules_and_packages(tmp_path):
     assert all("kornia" in (out / "loading" / name).read_text() for name in ("requirements.txt", "environment.yaml"))
 
 
+def test_a_transform_file_does_not_hide_the_library(tmp_path):
+    standins.write_files(tmp_path, {"datasets.py": b"train = 1\n"})
+    export(
+        standins.photo_folder(tmp_path / "photos"),
+        tmp_path / "out",
+        "datasets",
+        transform=f"{tmp_path}/datasets.py:train",
+    )
+    assert {path.name for path in (tmp_path / "out").glob("*.py")} == {"load_data.py", "my_datasets.py"}
+
+
 @pytest.mark.parametrize("loader", ["pytorch", pytest.param("webdataset", marks=pytest.mark.slow)])
 def test_it_follows_the_data(space, loader):
     python = space.write({"e": {"dataset": "noise", "loader": loader}}).pythons()[loader]
@@ -105,6 +118,8 @@ def test_it_follows_the_data(space, loader):
     assert (seen["early"], seen["named"]) == ([0, 0, 1, 1], [[2, 2, 0, 0]])
     assert seen["peek"].startswith("a new pass over the loader ended this one")
     assert seen["refusal"].endswith("has classes that the training data lacks: ants")
+    steps, first, second, first_again = seen["passes"]
+    assert (steps, first == first_again, first == second) == (2, True, False)
     assert seen["versions"] == [1, 1, 1]
     assert process.stderr.count("Checking the images") == 4  # and not for "again"
 

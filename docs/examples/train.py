@@ -5,11 +5,11 @@ from load_data import make_loader
 from torchvision.models import resnet18
 
 if __name__ == "__main__":
-    train, validation = make_loader(), make_loader(sys.argv[1], train=False)
-    model = net = resnet18(num_classes=len(train.classes)).to(train.device)
-    if torch.distributed.is_torchelastic_launched():  # by torchrun: each process gets its share of both loaders
+    if launched := torch.distributed.is_torchelastic_launched():  # by torchrun: each gets a share of both loaders
         torch.distributed.init_process_group()
-        model = torch.nn.parallel.DistributedDataParallel(net)
+    train, validation = make_loader(), make_loader(sys.argv[1], train=False)
+    net = resnet18(num_classes=len(train.classes)).to(train.device)
+    model = torch.nn.parallel.DistributedDataParallel(net) if launched else net
     optimiser = torch.optim.AdamW(model.parameters())
     for epoch in range(3):
         for images, labels in train(epoch):

@@ -29,7 +29,8 @@ HEADING = '''"""Batches from {loader}, with its {recipe} recipe, as loaderbench 
             for images, labels in loader:  # on loader.device; split over ranks under torchrun
                 ...
 
-Keep {beside} beside this file. To install what it needs:
+Under torchrun, call init_process_group() before you use the loader. Images may be channels-last in memory, so
+flatten with reshape(), not view(). Keep {beside} beside this file. To install what it needs:
 
     {install}
 """'''
@@ -63,10 +64,11 @@ def export(what: Export, folder: Path) -> Path:
         f"{FOLDER}/{path.name}": _detached(path.read_text("utf-8"), ".")
         for path in with_imports(*entries, *[Path(transform.file)] * preset)
     }
+    imported = set(re.findall(r"(?m)^ *(?:from|import) (\w+)", "".join(files.values())))
     files[f"{FOLDER}/__init__.py"] = f'"""What {SCRIPT} is made of. {what.loader.adapter.name} is the loader."""\n'
     files[f"{FOLDER}/classes.json"] = json.dumps(what.source.classes, indent=2) + "\n"
     files |= _install_lists(what)
-    copies = {} if preset else _users_files(Path(transform.file))
+    copies = {} if preset else _users_files(Path(transform.file), imported)
     files[SCRIPT] = _script(what, list(copies), pip=f"{FOLDER}/requirements.txt" in files)
     remove(folder)
     for name, content in copies.items():
@@ -84,10 +86,10 @@ def _detached(code: str, package: str) -> str:
     return re.sub(block, lambda found: "".join(sorted(found[0].splitlines(keepends=True))), code)
 
 
-def _users_files(file: Path) -> dict[str, bytes]:
+def _users_files(file: Path, imported: set[str]) -> dict[str, bytes]:
     """The transform's file first, under a name that can be imported, then the modules beside it that it imports."""
-    name = file.stem
-    if not name.isidentifier() or keyword.iskeyword(name) or name in (*sys.stdlib_module_names, FOLDER, SCRIPT[:-3]):
+    name, taken = file.stem, {*imported, *sys.stdlib_module_names, FOLDER, SCRIPT[:-3]}
+    if not name.isidentifier() or keyword.iskeyword(name) or name in taken:
         name = "my_" + re.sub(r"\W", "_", name, flags=re.ASCII)
     beside = sorted(path for path in with_imports(file) - {file} if path.is_relative_to(file.parent))
     beside = [path for path in beside if not path.is_relative_to(PACKAGE)]

@@ -2,6 +2,7 @@
 
 import random
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -84,6 +85,7 @@ class Reference:
         fewer = {
             place: steps[:place] + steps[place + 1 :] for place, step in enumerate(steps) if kind(step) not in needed
         }
-        return {
-            names([steps[place]])[0]: Plain(lambda image, rest=rest: run(rest, image)) for place, rest in fewer.items()
-        }
+        called = {place: names([steps[place]])[0] for place in fewer}
+        twice = {name for name, count in Counter(called.values()).items() if count > 1}
+        called |= {place: f"{name} (step {place + 1})" for place, name in called.items() if name in twice}
+        return {called[place]: Plain(lambda image, rest=rest: run(rest, image)) for place, rest in fewer.items()}

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from loaderbench.portable.dataset import Target
+from loaderbench.portable.dataset import Target, UserError
 
 
 def is_albumentations(transform: object) -> bool:
@@ -22,6 +22,8 @@ class Plain:
     def __init__(self, transform: Any) -> None:
         self.transform, self.albumentations = transform, is_albumentations(transform)
         self.copies: dict[int, Any] = {}
+        if self.albumentations and not hasattr(transform, "set_random_seed"):
+            raise UserError("this Albumentations is too old to be seeded for each worker; use 2.0 or later")
 
     def __call__(self, image: Image.Image, target: Target) -> tuple[np.ndarray, Target]:
         if self.albumentations:

@@ -24,6 +24,26 @@ from loaderbench.portable.stores import Store
 from loaderbench.portable.validation import without_augmentation
 
 
+class Pass(Iterator[tuple[torch.Tensor, Any]]):
+    """One epoch of a loader, which starts when its first batch is asked for."""
+
+    def __init__(self, loader: "Loader", number: int) -> None:
+        def batches() -> Iterator[tuple[torch.Tensor, Any]]:
+            loader.set_epoch(number)
+            yield from loader
+
+        self._loader, self._batches = loader, batches()
+
+    def __next__(self) -> tuple[torch.Tensor, Any]:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def close(self) -> None:
+        self._batches.close()  # type: ignore[attr-defined]
+
+
 class Loader:
     """Yields (images, labels) on `device`. For detection, a list of {"labels", "boxes"} stands for the labels."""
 
@@ -60,9 +80,8 @@ class Loader:
         """Without it, each pass is the next epoch."""
         self._epoch = number
 
-    def __call__(self, number: int) -> "Loader":
-        self.set_epoch(number)
-        return self
+    def __call__(self, number: int) -> Pass:
+        return Pass(self, number)
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, Any]]:
         for batch in self.batches():
