@@ -19,6 +19,7 @@ include: "rules/report.smk"
 
 
 rule all:
+    """Run the study, and write its tables, figures and report."""
     default_target: True
     input:
         rules.aggregate_records.output,
@@ -27,38 +28,38 @@ rule all:
         rules.write_report.output,
 
 
-# Try the study's own transforms on its datasets, and stop there.
 rule transforms:
+    """Try the study's own transforms and models on its datasets, and stop there."""
     input:
-        pipeline.outputs_of("transform"),
+        pipeline.outputs_of("transform", "model"),
 
 
-# Fetch and convert the datasets, and stop there.
 rule stores:
+    """Fetch and convert the datasets, and stop there."""
     input:
         pipeline.outputs_of("convert"),
 
 
-# Convert and audit every cell, but time nothing.
 rule audits:
+    """Convert and audit every cell, but time nothing."""
     input:
         pipeline.outputs_of("audit"),
 
 
-# What a race may need, so that --conda-create-envs-only finds every env before its first round.
 rule environments:
+    """What a race may need, so that --conda-create-envs-only finds every env before its first round."""
     input:
         pipeline.outputs_of("audit", "ceiling"),
         pipeline.outputs_of("race")[:1],
 
 
 onstart:
-    pipeline.start()
+    pipeline.run.start()
 
 
 onsuccess:
-    pipeline.finish()
+    pipeline.run.finish()
 
 
 onerror:
-    pipeline.finish_despite_failures()
+    pipeline.run.finish_despite_failures()

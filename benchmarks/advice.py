@@ -22,7 +22,7 @@ sys.path.insert(0, str(ROOT / "scripts"))
 from loaderbench.advice import sampling  # noqa: E402
 from loaderbench.commands.advise import worker_counts  # noqa: E402
 from loaderbench.planning.entries import shipped_loaders  # noqa: E402
-from loaderbench.planning.study import write_yaml  # noqa: E402
+from loaderbench.planning.yaml_files import write_yaml  # noqa: E402
 from loaderbench.report.statistics import is_tie  # noqa: E402
 
 CELL = ["loader", "recipe", "workers"]

@@ -19,8 +19,8 @@ from loaderbench.commands import workflow
 from loaderbench.model.records import RunResult
 from loaderbench.planning.entries import resolve_loader, shipped_loaders
 from loaderbench.planning.own_code import anchored
-from loaderbench.planning.study import write_yaml
 from loaderbench.planning.transforms import resolve_transform
+from loaderbench.planning.yaml_files import write_yaml
 from loaderbench.records import read_record
 from loaderbench.report.statistics import mean_interval
 

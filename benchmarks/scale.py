@@ -46,14 +46,15 @@ def planning(folder: Path) -> None:
     datasets = {"noise": {"kind": "random", "samples": 2048, "size": 32}}
     one = {"dataset": "noise", "loader": "pytorch"}
     snakemake(folder, {"datasets": datasets, "repeats": 1, "seconds": 2, "experiments": {"one": one}})
-    real = {kind: next((folder / "results/records" / kind).glob("*.json")) for kind in ("audits", "runs")}
+    real = {kind: next((folder / "results/records" / kind).rglob("*.json")) for kind in ("audits", "runs")}
 
     grid = one | {"loader": ["pytorch", "torchdata"], "workers": list(range(20)), "batch_size": list(range(1, 51))}
-    study = {"datasets": datasets, "repeats": 5, "experiments": {"grid": grid}}
+    study = {"datasets": datasets, "repeats": 5, "ceilings": False, "experiments": {"grid": grid}}
     print(f"Dry run of 10,000 runs: {snakemake(folder, study, '--dry-run')[0]:.1f} s (target 60 s)")
 
     listing = snakemake(folder, study, "--dry-run", "--quiet", "host")[2]
     for path, kind in re.findall(r"output: (results/records/(\w+)/\S+)", listing):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(real[kind], folder / path)
     seconds = snakemake(folder, study, "results/scale/summary.csv")[0]
     [record] = (folder / "results/scale").glob(".aggregate-*.json")
@@ -80,7 +81,7 @@ def big_folder(folder: Path, count: int, loaders: list[str]) -> None:
 
     report("planning", *snakemake(folder, study, "stores", "--dry-run")[:2])
     snakemake(folder, study, "stores", cores=1)  # one job at a time
-    for path in sorted(folder.glob("resources/*/*/record.json")):
+    for path in sorted(folder.glob("resources/**/record.json")):
         record = json.loads(path.read_text())
         step = "scan" if record["stage"] == "dataset" else path.parent.name.rpartition("-")[0]
         started = datetime.fromisoformat(record["provenance"]["started"]).timestamp()

@@ -5,3 +5,6 @@ data_dir: null # the study's own, or else resources/
 stage_dir: null
 device: auto
 cluster: null
+only: [] # such as loader=ffcv,dali
+rerun: [] # as `only`; these cells are measured again
+measure: true # false only reports the records that there are

@@ -25,6 +25,9 @@ $defs:
       data_dir: {type: [string, "null"]}
       stage_dir: {type: [string, "null"]}
       device: {$ref: "#/$defs/device"}
+      only: {type: array, items: {$ref: "#/$defs/text"}}
+      rerun: {type: array, items: {$ref: "#/$defs/text"}}
+      measure: {type: boolean}
       cluster:
         type: [object, "null"]
         additionalProperties: false

@@ -1,10 +1,10 @@
 rule download_archive:
-    input:
-        pipeline.inputs,
+    """Fetch a dataset's archive, and check its checksum."""
     output:
-        pipeline.output("download"),
+        folder=update(directory(f"{DATA}/downloads/{{dataset}}-{{digest}}")),
+        record=update(f"{DATA}/downloads/{{dataset}}-{{digest}}/record.json"),
     log:
-        pipeline.log("download"),
+        f"{LOGS}/download/{{dataset}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -13,16 +13,18 @@ rule download_archive:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule build_dataset:
+    """Generate, unpack or scan a dataset, and list its samples."""
     input:
-        pipeline.inputs,
+        archives=pipeline.made_by("download"),
     output:
-        pipeline.output("dataset"),
+        dataset=update(directory(f"{DATA}/datasets/{{dataset}}-{{digest}}")),
+        record=update(f"{DATA}/datasets/{{dataset}}-{{digest}}/record.json"),
     log:
-        pipeline.log("dataset"),
+        f"{LOGS}/dataset/{{dataset}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -31,16 +33,17 @@ rule build_dataset:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule check_transform:
+    """Try a user's transform on a dataset, before any long work."""
     input:
-        pipeline.inputs,
+        dataset=pipeline.made_by("dataset"),
     output:
-        pipeline.output("transform"),
+        record=update(f"{RECORDS}/transforms/{{dataset}}/{{transform}}-{{digest}}.json"),
     log:
-        pipeline.log("transform"),
+        f"{LOGS}/transform/{{dataset}}/{{transform}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -49,16 +52,38 @@ rule check_transform:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"
+
+
+rule check_model:
+    """Build a user's model for a dataset, before any long work."""
+    input:
+        dataset=pipeline.made_by("dataset"),
+    output:
+        record=update(f"{RECORDS}/models/{{dataset}}/{{model}}-{{digest}}.json"),
+    log:
+        f"{LOGS}/model/{{dataset}}/{{model}}-{{digest}}.log",
+    priority: pipeline.priority
+    conda:
+        pipeline.env
+    resources:
+        **pipeline.resources("model"),
+    params:
+        launch=pipeline.launch,
+    shell:
+        "{params.launch} {output.record:q}"
 
 
 rule convert_dataset:
+    """Write a dataset in one library's format, and time that."""
     input:
-        pipeline.inputs,
+        dataset=pipeline.made_by("dataset"),
+        checks=pipeline.made_by("transform", "model"),
     output:
-        pipeline.output("convert"),
+        store=update(directory(f"{DATA}/stores/{{dataset}}/{{format}}-{{digest}}")),
+        record=update(f"{DATA}/stores/{{dataset}}/{{format}}-{{digest}}/record.json"),
     log:
-        pipeline.log("convert"),
+        f"{LOGS}/convert/{{dataset}}/{{format}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -67,4 +92,4 @@ rule convert_dataset:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"

@@ -1,14 +1,15 @@
 checkpoint choose_round:
+    """Choose the next runs of a race from how the last ones went, or give the advice."""
     input:
-        race.inputs(checkpoints),
+        runs=race.inputs(checkpoints),
     output:
-        pipeline.output("race"),
+        record=f"{RECORDS}/races/round{{round}}-{{digest}}.json",
     log:
-        pipeline.log("race"),
+        f"{LOGS}/race/round{{round}}-{{digest}}.log",
     localrule: True
     conda:
         "../envs/report.yaml"
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"

@@ -1,81 +1,86 @@
 rule aggregate_records:
+    """Gather the records into the tables."""
     input:
-        race.end(checkpoints) or pipeline.outputs_of("audit", "measure", "ceiling"),
+        records=race.end(checkpoints) or pipeline.outputs_of("audit", "measure", "ceiling"),
+        outdated=pipeline.if_outdated("aggregate"),
     output:
-        record=pipeline.output("aggregate"),
-        summary=report(f"{pipeline.folder}/summary.csv", "../config/captions/summary.rst", category="Tables"),
-        runs=report(f"{pipeline.folder}/runs.csv", "../config/captions/runs.rst", category="Tables"),
+        record=pipeline.report("aggregate").output,
+        summary=report(update(f"{STUDY}/summary.csv"), "../config/captions/summary.rst", category="Tables"),
+        runs=report(update(f"{STUDY}/runs.csv"), "../config/captions/runs.rst", category="Tables"),
+        others=update([f"{STUDY}/{name}" for name in OTHER_TABLES]),
     log:
-        pipeline.log("aggregate"),
+        pipeline.report("aggregate").log,
     conda:
         "../envs/report.yaml"
     resources:
         **pipeline.resources("aggregate"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan.reports["aggregate"],
     shell:
-        "{params.launch} {params.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule export_traces:
+    """Write each run's timeline for Perfetto."""
     input:
-        rules.aggregate_records.output,
+        tables=rules.aggregate_records.output,
+        outdated=pipeline.if_outdated("trace"),
     output:
-        record=pipeline.output("trace"),
-        traces=directory(f"{pipeline.folder}/traces"),
+        record=pipeline.report("trace").output,
+        traces=update(directory(f"{STUDY}/traces")),
     log:
-        pipeline.log("trace"),
+        pipeline.report("trace").log,
     conda:
         "../envs/report.yaml"
     resources:
         **pipeline.resources("trace"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan.reports["trace"],
     shell:
-        "{params.launch} {params.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule plot_figures:
+    """Draw the figures."""
     input:
-        rules.aggregate_records.output,
+        tables=rules.aggregate_records.output,
+        outdated=pipeline.if_outdated("plot"),
     output:
-        record=pipeline.output("plot"),
+        record=pipeline.report("plot").output,
         figures=report(
-            directory(f"{pipeline.folder}/figures"),
+            update(directory(f"{STUDY}/figures")),
             "../config/captions/figure.rst",
             category="Figures",
             patterns=["{name}.png"],
         ),
     log:
-        pipeline.log("plot"),
+        pipeline.report("plot").log,
     conda:
         "../envs/report.yaml"
     resources:
         **pipeline.resources("plot"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan.reports["plot"],
         captions=CAPTIONS,
     shell:
-        "{params.launch} {params.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule write_report:
+    """Put the tables and figures on one page."""
     input:
-        rules.plot_figures.output,
+        figures=rules.plot_figures.output,
+        outdated=pipeline.if_outdated("page"),
     output:
-        record=pipeline.output("page"),
-        page=report(f"{pipeline.folder}/report.html", "../config/captions/page.rst", category="Report"),
+        record=pipeline.report("page").output,
+        page=report(update(f"{STUDY}/report.html"), "../config/captions/page.rst", category="Report"),
     log:
-        pipeline.log("page"),
+        pipeline.report("page").log,
     conda:
         "../envs/report.yaml"
     resources:
         **pipeline.resources("page"),
     params:
         launch=pipeline.launch,
-        job=pipeline.plan.reports["page"],
     shell:
-        "{params.launch} {params.job}"
+        "{params.launch} {output.record:q}"

@@ -1,10 +1,15 @@
 rule audit_cell:
+    """Check the samples, order and pixels that one cell delivers."""
     input:
-        pipeline.inputs,
+        dataset=pipeline.made_by("dataset"),
+        transform=pipeline.made_by("transform"),
+        store=pipeline.made_by("convert"),
+        remote=pipeline.made_by("upload", "server", "check_bucket"),
+        again=pipeline.if_asked_again,
     output:
-        pipeline.output("audit"),
+        record=update(f"{RECORDS}/audits/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"),
     log:
-        pipeline.log("audit"),
+        f"{LOGS}/audit/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -14,16 +19,22 @@ rule audit_cell:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule measure_run:
+    """Time one repeat of one cell, with nothing else running."""
     input:
-        pipeline.inputs,
+        dataset=pipeline.made_by("dataset"),
+        checks=pipeline.made_by("transform", "model"),
+        store=pipeline.made_by("convert"),
+        remote=pipeline.made_by("upload", "server", "check_bucket"),
+        audit=pipeline.made_by("audit"),
+        again=pipeline.if_asked_again,
     output:
-        pipeline.output("measure"),
+        record=update(f"{RECORDS}/runs/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.json"),
     log:
-        pipeline.log("measure"),
+        f"{LOGS}/measure/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -33,16 +44,18 @@ rule measure_run:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule measure_ceiling:
+    """Time how fast this machine can read, decode, transform and collate a dataset."""
     input:
-        pipeline.inputs,
+        dataset=pipeline.made_by("dataset"),
+        transform=pipeline.made_by("transform"),
     output:
-        pipeline.output("ceiling"),
+        record=update(f"{RECORDS}/ceilings/{{dataset}}/{{transform}}-{{digest}}/r{{repeat}}.json"),
     log:
-        pipeline.log("ceiling"),
+        f"{LOGS}/ceiling/{{dataset}}/{{transform}}-{{digest}}/r{{repeat}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -52,4 +65,4 @@ rule measure_ceiling:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"

@@ -1,10 +1,10 @@
 rule install_server:
-    input:
-        pipeline.inputs,
+    """Put the embedded S3 server where every env can start it."""
     output:
-        pipeline.output("server"),
+        server=update(directory(f"{DATA}/servers/minio-{{digest}}")),
+        record=update(f"{DATA}/servers/minio-{{digest}}/record.json"),
     log:
-        pipeline.log("server"),
+        f"{LOGS}/server/minio-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -13,16 +13,16 @@ rule install_server:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule check_bucket:
-    input:
-        pipeline.inputs,
+    """Make sure that a user's own bucket can be written."""
     output:
-        pipeline.output("check_bucket"),
+        folder=update(directory(f"{DATA}/check_buckets/{{bucket}}-{{digest}}")),
+        record=update(f"{DATA}/check_buckets/{{bucket}}-{{digest}}/record.json"),
     log:
-        pipeline.log("check_bucket"),
+        f"{LOGS}/check_bucket/{{bucket}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -31,16 +31,19 @@ rule check_bucket:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"
 
 
 rule upload_store:
+    """Copy a store to the embedded server or to a user's bucket."""
     input:
-        pipeline.inputs,
+        store=pipeline.made_by("convert"),
+        destination=pipeline.made_by("server", "check_bucket"),
     output:
-        pipeline.output("upload"),
+        upload=update(directory(f"{DATA}/uploads/{{dataset}}/{{format}}-{{digest}}")),
+        record=update(f"{DATA}/uploads/{{dataset}}/{{format}}-{{digest}}/record.json"),
     log:
-        pipeline.log("upload"),
+        f"{LOGS}/upload/{{dataset}}/{{format}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -49,4 +52,4 @@ rule upload_store:
     params:
         launch=pipeline.launch,
     shell:
-        "{params.launch} {wildcards.job}"
+        "{params.launch} {output.record:q}"

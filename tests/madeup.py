@@ -1,6 +1,7 @@
 """Records made up for tests of what comes after them."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from loaderbench.model.jobs import AuditJob, CeilingJob, MeasureJob
@@ -63,17 +64,28 @@ def ceiling_record(job):
     return Record(provenance=MACHINE, result=CeilingResult(samples_per_s=rates, decoder="Pillow"))
 
 
-def report(space, monkeypatch, rate_of, hardware_of=lambda job: {}, figures=False, change=None, **settings):
-    """Run the reporting stages on made-up runs. `hardware_of` says what differs, and `change` may edit each result."""
-    plan = space.plan(**settings)
-    for job in plan.jobs.values():
+def write_records(plan, rate_of, hardware_of=lambda job: {}, change=None):
+    """`hardware_of` says what differs, and `change` may edit each result."""
+
+    def write(job, record):
+        named = {"cell": getattr(job, "cell", None), "repeat": job.repeat or None, "audit": getattr(job, "audit", None)}
+        named |= {"device": job.device, "options": getattr(job, "options", None)}
+        record.provenance = replace(record.provenance, started=datetime.now(UTC).isoformat())
+        write_record(Path(job.output), replace(record, stage=job.stage, depends=job.depends, study=plan.study, **named))
+
+    for job in (job for job in plan.jobs.values() if job.wanted):
         if isinstance(job, AuditJob | CeilingJob):
-            write_record(Path(job.output), (audit_record if isinstance(job, AuditJob) else ceiling_record)(job))
+            write(job, (audit_record if isinstance(job, AuditJob) else ceiling_record)(job))
         elif isinstance(job, MeasureJob) and (rate := rate_of(job.cell)):
             record = run_record(job, rate * (0.99, 1, 1 / 0.99, 1)[job.repeat - 1], hardware_of(job))
             if change:
                 change(record.result)
-            write_record(Path(job.output), record)
+            write(job, record)
+
+
+def report(space, monkeypatch, rate_of, hardware_of=lambda job: {}, figures=False, change=None, **settings):
+    """Run the reporting stages on made-up runs."""
+    write_records(plan := space.plan(**settings), rate_of, hardware_of, change)
     write_plan(space.folder / "plan.json", plan)
     monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))
     space.results = Path(plan.folder)

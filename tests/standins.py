@@ -12,7 +12,7 @@ from PIL import Image
 
 from loaderbench.planning.catalogue import COCO_CLASSES
 from loaderbench.planning.layout import STUDIES
-from loaderbench.planning.study import read_yaml
+from loaderbench.planning.yaml_files import read_yaml
 from loaderbench.sources import imagenette
 
 

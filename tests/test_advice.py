@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import random
+import signal
 from dataclasses import replace
 
 import pytest
@@ -16,6 +18,7 @@ from loaderbench.advice.race import Candidate, next_round
 from loaderbench.advice.types import Race, WholeFacts
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
+from workspace import wait_for
 
 LOADERS = ["pytorch", *"abcdefghijkl"]
 RACE = Race(0, 1e4, "", [4, 2, 8], None, WholeFacts("photos", 100_000, 5e9, "jpeg"))
@@ -188,6 +191,21 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
     assert "Keep the plain PyTorch DataLoader" in (space.folder / advice["report"]).read_text()
     assert "import pytorch as" in (space.folder / advice["script"]).read_text()
     assert sorted(space.folder.glob("pngs/**/*")) == before
+
+    def delivered():
+        return {path: path.read_bytes() for path in space.folder.glob("results/advice/**/[!.]*") if path.is_file()}
+
+    last = delivered()
+    for number in (signal.SIGKILL, signal.SIGINT):  # the second start also shows that nothing is left locked
+        rounds = len(space.records("races"))
+        process = space.start_command("advise", "pngs", *options, "--config", "device=cpu")
+        wait_for(lambda rounds=rounds: len(space.records("races")) > rounds)
+        os.killpg(process.pid, number)
+        assert ("The last advice is as it was" in process.communicate(timeout=120)[0]) == (number == signal.SIGINT)
+        wait_for(lambda: not space.processes(), 30)
+        assert delivered() == last
+    space.command("clean", "old-stores")
+    assert not list(space.folder.glob("resources/*"))
 
 
 @pytest.mark.slow

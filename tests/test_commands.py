@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
 
@@ -14,6 +15,7 @@ from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.layout import user_cache
 from workspace import ROOT, Workspace
 
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 CELL = {"e": {"dataset": "noise", "loader": "pytorch", "workers": 0}}
 
 
@@ -45,7 +47,7 @@ def user(installed, tmp_path):
 @pytest.mark.slow
 def test_the_installed_command_runs_a_study_and_writes_nowhere_else(user, installed):
     before = set(installed.rglob("*"))
-    output = user.write(CELL).command("run", "mine.yaml", "--cores", 1, "--config", "data_dir=elsewhere")
+    output = user.write(CELL).command("run", "mine.yaml", "--verbose", "--cores", 1, "--config", "data_dir=elsewhere")
     assert list(user.table().status) == ["ok"]
     assert "Provided cores: 1" in output
     assert "loaderbench run mine.yaml --config data_dir=elsewhere" in (user.results / "report.html").read_text()
@@ -68,6 +70,7 @@ def test_init_list_and_doctor(user):
     assert rows.keys() > set(shipped_loaders())
     assert rows["ffcv"] == ["1.0.2", "yes", "threads", "yes", "yes", "yes", "no", "no"]
 
+    assert user.command("--version") == f"loaderbench {VERSION}\n"
     assert all(word in user.command("doctor") for word in ("conda", "shared memory", "disk", "GPU"))
     (conda := user.folder / "conda").write_text("#!/bin/sh\necho conda 4.12.0\n")
     conda.chmod(0o755)

@@ -9,7 +9,7 @@ import pytest
 
 from loaderbench.model.records import AuditResult, CopyResult
 from loaderbench.planning.entries import shipped_loaders
-from loaderbench.planning.study import read_yaml
+from loaderbench.planning.yaml_files import read_yaml
 from loaderbench.records import read_record
 from workspace import ROOT, SHORT, Workspace
 

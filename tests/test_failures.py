@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from functools import partial
 from ipaddress import ip_address
 
 import psutil
@@ -20,7 +21,7 @@ def faulty(space, fault, **options):
 
 
 def finished_runs(space):
-    return {path: path.read_bytes() for path in (space.folder / "results/records/runs").glob("*.json")}
+    return {path: path.read_bytes() for path in (space.folder / "results/records/runs").rglob("r?.json")}
 
 
 def mount_small(space, folder, size):
@@ -76,37 +77,57 @@ def test_failures_become_cells_and_only_they_are_retried(space):
     assert before.items() <= finished_runs(space).items()
 
 
-def test_killed_at_every_stage_it_still_finishes(space):
+def test_stopped_at_every_stage_it_loses_nothing_and_still_finishes(space):
     switch = space.folder / "switch"
-    grid = {"dataset": "noise", "loader": "stalls", "batch_size": 8}
-    space.write({"e": grid}, loaders={"stalls": faulty(space, "hang")}, repeats=3)
-    for place, kill, signal_number in (
-        ("convert", os.killpg, signal.SIGKILL),
-        ("audit", os.killpg, signal.SIGINT),  # Ctrl-C
-        ("measure 2", os.kill, signal.SIGKILL),  # Snakemake alone
+    study = {"experiments": {"e": {"dataset": "noise", "loader": "stalls", "batch_size": 8, "workers": 0}}}
+    study["loaders"] = {"stalls": faulty(space, "hang")}
+    space.write(**study).run()
+
+    def shown():
+        return {path: path.read_bytes() for path in space.results.rglob("[!.]*") if path.is_file()}
+
+    last, kept = shown(), finished_runs(space)
+    space.write(**study, repeats=2, datasets={"noise": NOISE | {"seed": 1}})
+    for place, start, kill, signal_number in (
+        ("convert", space.start, os.killpg, signal.SIGKILL),
+        ("convert", partial(space.start_command, "run", "mine.yaml"), os.kill, signal.SIGINT),
+        ("audit", space.start, os.killpg, signal.SIGINT),  # Ctrl-C
+        ("audit", partial(space.start_command, "run", "mine.yaml"), os.kill, signal.SIGKILL),
+        ("measure 2", space.start, os.kill, signal.SIGKILL),  # Snakemake alone
+        ("measure 2", partial(space.start_command, "run", "mine.yaml"), os.killpg, signal.SIGINT),
     ):
         switch.write_text(place)
-        process = space.start()
+        process = start()
         wait_for(switch.with_suffix(".reached").exists)
-        if place == "audit":
+        if (place, signal_number) == ("audit", signal.SIGINT):
             assert "another study is running" in space.run(succeeds=False)
-        if place == "measure 2":  # Snakemake sleeps through a timed run, though other jobs are waiting
+        if (place, signal_number) == ("measure 2", signal.SIGKILL):  # Snakemake sleeps through a timed run
             wake_ups = psutil.Process(process.pid).num_ctx_switches()
             time.sleep(2.5)
             assert psutil.Process(process.pid).num_ctx_switches() == wake_ups
         kill(process.pid, signal_number)
-        process.communicate(timeout=120)
+        output = process.communicate(timeout=120)[0]
         assert process.returncode
+        assert output.count("Run the same command to go on.") == (signal_number == signal.SIGINT), output
+        assert "FAILED" not in output
         wait_for(lambda: not space.processes(), 30)
         switch.with_suffix(".reached").unlink()
+        assert shown() == last
 
-    before = finished_runs(space)
-    assert len(before) == 1
+    assert len(kept := kept | finished_runs(space)) == 2
     switch.unlink()
+    process = space.start()
+    wait_for((space.results / ".figures.partial").exists)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate(timeout=120)
+    wait_for(lambda: not space.processes(), 30)
+    assert all(shown()[path] == last[path] for path in last if path.suffix in (".html", ".png"))
+
     space.run()
     [row] = space.table().itertuples()
-    assert (row.status, row.repeats, row.delivered) == ("ok", 3, 96)
-    assert before.items() <= finished_runs(space).items()
+    assert (row.status, row.repeats, row.delivered) == ("ok", 2, 96)
+    assert kept.items() <= finished_runs(space).items()
+    assert (space.results / "report.html").read_bytes() != last[space.results / "report.html"]
 
 
 def test_the_s3_server_dies_in_mid_epoch(space):

@@ -1,26 +1,34 @@
-"""What a change reruns, by Snakemake's own dry run. Jobs count as done here once their outputs exist."""
+"""What a change reruns, by Snakemake's own dry run, on a study whose records are made up."""
 
 import json
 import os
 import shutil
 from collections import Counter
+from contextlib import chdir
+from pathlib import Path
 
 import pytest
 
+import madeup
 import standins
+from loaderbench.inventory import take_inventory
+from loaderbench.model.jobs import ReportJob
+from loaderbench.records import FINISHED, write_record
+from loaderbench.usage import lock_folder
 from workspace import NOISE, REPORTING, Workspace, require
 
 GRID = {"dataset": ["noise", "photos", "cifar"], "loader": ["pytorch", "webdataset"], "workers": [0]}
+OTHER = {"dataset": "noise", "loader": "pytorch", "batch_size": 8, "transform": "imagenet"}
+DATASETS = {
+    "noise": NOISE,
+    "photos": {"kind": "folder", "path": "photos"},
+    "cifar": {"kind": "cifar10", "url": "http://127.0.0.1:9/never-fetched"},
+}
+WEBDATASET, METHOD = "scripts/loaderbench/loaders/webdataset.py", "scripts/loaderbench/planning/method.py"
 
 
-def write(space, experiments=None, **study):
-    datasets = {
-        "noise": NOISE,
-        "photos": {"kind": "folder", "path": "photos"},
-        "cifar": {"kind": "cifar10", "url": "http://127.0.0.1:9/never-fetched"},
-    }
-    other = {"dataset": "noise", "loader": "pytorch", "batch_size": 8}
-    space.write(experiments or {"grid": GRID, "other": other}, **{"datasets": datasets, "repeats": 2} | study)
+def write(space, grid=GRID, **study):
+    space.write({"grid": grid, "other": OTHER}, **{"datasets": DATASETS, "repeats": 2} | study)
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +36,19 @@ def original(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("reruns")).copy_checkout()
     standins.photo_folder(space.folder / "photos", count=6)
     write(space)
-    jobs = space.planned()
-    assert Counter(rule for rule, *_ in jobs)["measure_run"] == 14
-    for _, outputs, _ in sorted(jobs, key=lambda job: [*REPORTING].index(job[0]) if job[0] in REPORTING else -1):
-        for output in outputs:
-            path = space.folder / output
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.mkdir() if path.name in ("figures", "traces") else path.touch()
+    madeup.write_records(plan := space.plan(), lambda cell: 100)
+    for job in (job for job in plan.jobs.values() if not isinstance(job, ReportJob)):
+        standins.write_files(space.folder, {job.log: FINISHED.encode()})
+        if job.sealed:
+            standins.write_files(job.data, {"shard": b"samples"})
+            take_inventory(job.data)
+        if job.owns_folder:
+            write_record(Path(job.output), {"result": {}})
+    jobs = {rule: outputs for rule, outputs, _ in space.planned()}
+    assert jobs.keys() == REPORTING.keys()
+    for path in (space.folder / output for rule in REPORTING for output in jobs[rule]):
+        path.parent.mkdir(exist_ok=True)
+        path.mkdir() if path.name in ("figures", "traces") else path.touch()
     return space.folder
 
 
@@ -44,106 +58,214 @@ def done(original, tmp_path):
     return Workspace(tmp_path / "copy", tmp_path / "copy" / "checkout")
 
 
-def reruns(space, **options):
-    """The jobs besides the tables and figures, which must be among them."""
-    jobs = space.planned(**options)
-    assert {rule for rule, *_ in jobs} >= REPORTING.keys()
-    space.outputs = [outputs[0] for rule, outputs, _ in jobs if rule not in REPORTING]
-    return Counter(rule for rule, *_ in jobs if rule not in REPORTING)
+def edit(name, old, new):
+    def change(space):
+        text = (space.checkout / name).read_text()
+        assert old in text
+        (space.checkout / name).write_text(text.replace(old, new))
+
+    return change
 
 
-def edit(space, name):
-    with (space.checkout / name).open("a") as file:
-        file.write("# edited\n")
+def study(**changed):
+    return lambda space: write(space, **changed)
 
 
-def test_nothing_a_touch_or_other_cores(done):
-    assert done.planned() == []
-    for path in (*done.checkout.rglob("*"), *(done.folder / "photos").rglob("*"), done.study):
+def first(pattern, action):
+    return lambda space: action(min(space.folder.glob(pattern)))
+
+
+def both(*changes):
+    return lambda space: [change(space) for change in changes]
+
+
+def touch_all(space):
+    for path in (*space.checkout.rglob("*"), *(space.folder / "photos").rglob("*"), space.study):
         os.utime(path)
-    assert done.planned(cores=1) == []
 
 
-def test_a_value_added_to_a_grid(done):
-    write(done, {"grid": GRID | {"workers": [0, 1]}})
-    assert reruns(done) == {"audit_cell": 6, "measure_run": 12}
-    assert all("-w1-" in output for output in done.outputs)
+def restyle_all(space):
+    for path in space.checkout.glob("scripts/**/*.py"):
+        path.write_text(f"# A comment.\n{path.read_text()}\n\n\n".replace('"""', '"""Reworded. ', 1))
+    for path in space.checkout.glob("envs/*.yaml"):
+        path.write_text(f"# A comment.\n\n{path.read_text()}")
 
 
-@pytest.mark.slow
-def test_one_more_repeat(done):
-    write(done, repeats=3)
-    assert reruns(done) == {"measure_run": 7}
-    assert all("-r3-" in output for output in done.outputs)
+def rename(space):
+    renamed = json.loads(space.study.read_text().replace('"noise"', '"static"'))
+    renamed["experiments"] = {"b": renamed["experiments"]["other"], "a": renamed["experiments"]["grid"]}
+    space.study.write_text(json.dumps(renamed))
 
 
-@pytest.mark.slow
-def test_experiments_and_datasets_renamed_and_reordered(done):
-    study = json.loads(done.study.read_text().replace('"noise"', '"static"'))
-    study["experiments"] = {"b": study["experiments"]["other"], "a": study["experiments"]["grid"]}
-    done.study.write_text(json.dumps(study))
-    assert reruns(done) == {}
+def second_study(space):
+    space.study = space.study.rename(space.folder / "second.yaml")
 
 
-@pytest.mark.slow
-def test_a_second_study_with_the_same_cells(done):
-    done.study = done.study.rename(done.folder / "second.yaml")
-    assert reruns(done) == {}
+def reverse_keeping_time(path):
+    status = path.stat()
+    path.write_bytes(path.read_bytes()[::-1])
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["scripts/loaderbench/loaders/webdataset.py", "envs/webdataset.yaml"])
-def test_one_loaders_module_or_env(done, name):
-    edit(done, name)
-    assert reruns(done) == {"convert_dataset": 3, "audit_cell": 3, "measure_run": 6}
-    assert all("/webdataset-" in output for output in done.outputs)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["measuring/window.py", "measuring/timing.py", "measuring/supervisor.py"])
-def test_the_timing_code(done, name):
-    edit(done, f"scripts/loaderbench/{name}")
-    assert reruns(done) == {"measure_run": 14}
-
-
-@pytest.mark.slow
-def test_plotting_code(done):
-    edit(done, "scripts/loaderbench/report/figures/canvas.py")
-    assert [rule for rule, *_ in done.planned()] == ["plot_figures", "write_report"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("change", ["add", "change", "remove"])
-def test_an_image_in_a_users_folder(done, change):
-    image = done.folder / "photos" / "cats" / "000.jpg"
-    done.plan()  # so that the folder has been seen as it was
-    if change == "add":
-        shutil.copy(image, image.with_name("new.jpg"))
-    elif change == "change":  # with its size and time kept
-        status = image.stat()
-        image.write_bytes(image.read_bytes()[::-1])
-        os.utime(image, ns=(status.st_atime_ns, status.st_mtime_ns))
-    else:
-        image.unlink()
-    assert reruns(done) == {"build_dataset": 1, "convert_dataset": 2, "audit_cell": 2, "measure_run": 4}
-
-
-@pytest.mark.slow
-def test_a_value_removed_from_a_grid(done):
-    write(done, {"grid": GRID | {"loader": "pytorch"}})
-    assert reruns(done) == {}
-
-
-@pytest.mark.slow
-def test_deleting_the_stores_loses_no_run(done):
-    shutil.rmtree(done.folder / "resources")
-    assert done.planned() == []
-    write(done, repeats=3)
-    assert reruns(done) == {"download_archive": 1, "build_dataset": 3, "convert_dataset": 6, "measure_run": 7}
-
-
-@pytest.mark.slow
-def test_other_hardware_measures_again(done):
+def fewer_cores(space):
     require(len(os.sched_getaffinity(0)) > 1, "two cores")
-    done.wrapper = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    assert reruns(done) == {"audit_cell": 7, "measure_run": 14}
+    space.wrapper = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+
+
+def jobs(downloads=0, datasets=0, stores=0, audits=0, runs=0, tables=True):
+    counts = {"download_archive": downloads, "build_dataset": datasets, "convert_dataset": stores}
+    return +Counter(counts | {"audit_cell": audits, "measure_run": runs} | (REPORTING if tables else {}))
+
+
+NOTHING, TABLES, OF_PHOTOS = jobs(tables=False), jobs(), jobs(datasets=1, stores=2, audits=2, runs=4)
+IMAGE, RUN = "photos/cats/000.jpg", "results/records/runs/photos/webdataset/*/r2.json"
+STORE = "resources/stores/photos/webdataset-*/data"
+NO_STORES = first("resources", shutil.rmtree)
+# The change, the jobs that run again, a word in each of their paths, and what the dry run says.
+CHANGES = {
+    "comments, docstrings and times": (both(restyle_all, touch_all), NOTHING, "", "(0 to do)"),
+    "a release with the same method": (
+        both(
+            edit("scripts/loaderbench/measuring/supervisor.py", "no progress for", "nothing new for"),
+            edit("scripts/loaderbench/sources/folder.py", "\ndef ", "\nUNUSED = 1\n\n\ndef "),
+            edit("scripts/loaderbench/portable/files.py", "\nINDEX", "\nUNUSED = 1\nINDEX"),
+        ),
+        NOTHING,
+        "",
+        "(0 to do)",
+    ),
+    "how a loader reads": (
+        edit(WEBDATASET, "def read(", "def unused(): ...\n\n\ndef read("),
+        jobs(audits=3, runs=6),
+        "/webdataset/",
+        "6 run(s) of webdataset on cifar, noise, photos are due, as their loader's code changed.",
+    ),
+    "how a loader writes": (
+        edit(WEBDATASET, "def write(dataset: Dataset,", "def write(dataset: object,"),
+        jobs(stores=3, audits=3, runs=6),
+        "/webdataset",
+        "their loader's code changed",
+    ),
+    "a loader's env": (
+        edit("envs/webdataset.yaml", "webdataset==1.0.2", "webdataset==1.0.3"),
+        jobs(stores=3, audits=3, runs=6),
+        "/webdataset",
+        "their env changed",
+    ),
+    "a transform": (
+        edit("scripts/loaderbench/transforms/imagenet.py", "RandomHorizontalFlip", "RandomVerticalFlip"),
+        jobs(audits=1, runs=2),
+        "-imagenet-",
+        "their transform changed",
+    ),
+    "the timing's version": (edit(METHOD, "TIMING = ", "TIMING = 100 + "), jobs(runs=14), "", "their method changed"),
+    "the audit's version": (edit(METHOD, "AUDITS = ", "AUDITS = 100 + "), jobs(audits=7), "", "(0 to do)"),
+    "plotting code": (
+        edit("scripts/loaderbench/report/figures/canvas.py", "\nclass Canvas", "\nUNUSED = 1\n\n\nclass Canvas"),
+        {"plot_figures": 1, "write_report": 1},
+        "",
+        "(0 to do)",
+    ),
+    "a value added": (study(grid=GRID | {"workers": [0, 1]}), jobs(audits=6, runs=12), "-w1-", "they have no record"),
+    "a value removed": (study(grid=GRID | {"loader": "pytorch"}), TABLES, "", "(0 to do)"),
+    "one more repeat": (study(repeats=3), jobs(runs=7), "/r3.json", "they have no record"),
+    "longer runs": (study(seconds=2), jobs(runs=14), "", "their timing changed"),
+    "names and order": (rename, TABLES, "", "(0 to do)"),
+    "a second study": (second_study, TABLES, "", "(0 to do)"),
+    "an image changed": (first(IMAGE, reverse_keeping_time), OF_PHOTOS, "/photos", "their data changed"),
+    "an image removed": (first(IMAGE, Path.unlink), OF_PHOTOS, "/photos", "their data changed"),
+    "other hardware": (fewer_cores, jobs(audits=7, runs=14), "", "their machine changed"),
+    "the stores deleted": (NO_STORES, NOTHING, "", "(0 to do)"),
+    "the stores deleted, and needed": (
+        both(NO_STORES, study(repeats=3)),
+        jobs(downloads=1, datasets=3, stores=6, runs=7),
+        "",
+        "is missing, so it is made again.",
+    ),
+    "a record deleted": (first(RUN, Path.unlink), jobs(runs=1), "/r2.json", "r2.json is missing, so it is made again."),
+    "a record cut off": (
+        first(RUN, lambda path: path.write_text(path.read_text().partition("}")[0] + "}")),
+        jobs(runs=1),
+        "/r2.json",
+        "r2.json is damaged, so it is made again.",
+    ),
+    "a store damaged": (
+        both(first(RUN, Path.unlink), first(f"{STORE}/shard", lambda path: path.write_bytes(b"SAMPLES"))),
+        jobs(stores=1, runs=1),
+        "/photos/webdataset",
+        "data is damaged (shard has changed), so it is made again.",
+    ),
+    "a store emptied": (
+        both(first(RUN, Path.unlink), first(STORE, shutil.rmtree)),
+        jobs(stores=1, runs=1),
+        "/photos/webdataset",
+        "data is missing, so it is made again.",
+    ),
+}
+QUICK = ("comments, docstrings and times", "how a loader reads", "a store damaged")
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in CHANGES]
+)
+def test_exactly_these_jobs_run_again(done, name):
+    change, expected, in_paths, said = CHANGES[name]
+    done.plan()  # so that the folder has been seen as it was
+    change(done)
+    planned = done.planned()
+    assert Counter(rule for rule, *_ in planned) == expected
+    assert all(in_paths in outputs[0] for rule, outputs, _ in planned if rule not in REPORTING)
+    assert said in done.said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["--forcerun", "audit_cell"], jobs(audits=7, runs=14)),
+        (["--forcerun", RUN], jobs(runs=1)),
+        (["--forcerun", STORE.removesuffix("/data")], jobs(stores=1, audits=1, runs=2)),
+        (["--forceall", "--until", "convert_dataset"], jobs(downloads=1, datasets=3, stores=6, tables=False)),
+    ],
+)
+def test_forcing_reruns_what_follows_too(done, arguments, expected):
+    found = [min(done.folder.glob(word)) if "*" in word else word for word in arguments]
+    typed = [os.path.relpath(path, done.folder) if isinstance(path, Path) else path for path in found]
+    assert Counter(rule for rule, *_ in done.planned(*typed)) == expected
+
+
+@pytest.mark.slow
+def test_a_part_asked_for_again_is_left_alone_until_it_runs(done):
+    min(done.folder.glob(f"{STORE}/shard")).write_bytes(b"SAMPLES")
+    before = {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}
+    planned = done.planned(config=["rerun=loader=webdataset"])
+    assert Counter(rule for rule, *_ in planned) == jobs(stores=1, runs=6)
+    assert "6 run(s) of webdataset on cifar, noise, photos are due, as they were asked for again." in done.said
+    assert "did you mean 'audits'?" in done.run("audts", config=["rerun=loader=webdataset"], succeeds=False)
+    assert before == {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}
+
+
+@pytest.mark.slow
+def test_a_table_asked_for_by_name_follows_the_study(done):
+    write(done, repeats=3)
+    planned = done.planned("results/mine/summary.csv")
+    assert Counter(rule for rule, *_ in planned) == {"measure_run": 7, "aggregate_records": 1}
+
+
+@pytest.mark.slow
+def test_summary_rulegraph_and_deleting_all_output(done):
+    listed = {line.split("\t")[0]: line for line in done.run("--summary").splitlines()}
+    for name in ("results/mine/summary.csv", os.path.relpath(min(done.folder.glob(RUN)), done.folder)):
+        assert listed[name].endswith("no update")
+    assert str(min(done.folder.glob(STORE)).parent) in listed
+    graph = done.run("--rulegraph")
+    assert all(f'"{rule}"' in graph for rule in ("convert_dataset", "audit_cell", "measure_run", *REPORTING))
+
+    standins.write_files(done.folder, {"results/mine/notes.txt": b"mine", "resources/archives/own.tar": b"mine"})
+    own = {path: path.read_bytes() for path in done.folder.glob("photos/*/*")}
+    with chdir(done.folder), lock_folder():
+        assert "another study is running" in done.run("--delete-all-output", succeeds=False)
+    done.run("--delete-all-output")
+    left = [path for name in ("results", "resources") for path in (done.folder / name).rglob("*") if path.is_file()]
+    assert {path.name for path in left if path.suffix != ".log"} == {"notes.txt", "own.tar"}
+    assert own == {path: path.read_bytes() for path in done.folder.glob("photos/*/*")}

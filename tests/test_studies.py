@@ -65,7 +65,7 @@ def test_waiting_for_another_rank_is_a_stall(timed):
 
 def test_runs_are_alone_on_the_machine_and_interleaved(timed):
     spans = []
-    for path in timed.folder.glob("results/records/*/*.json"):
+    for path in timed.folder.glob("results/records/**/*.json"):
         record = json.loads(path.read_text())
         started = datetime.fromisoformat(record["provenance"]["started"]).timestamp()
         spans.append((started, path.stat().st_mtime, record.get("repeat", 0)))

@@ -16,6 +16,7 @@ from workspace import PAPER_LOADERS, ROOT
 
 MODEL = ROOT / "docs" / "examples" / "small_model.py"
 AUGMENT = ROOT / "docs" / "examples" / "augment.py"
+MERGES = "a0: &a0 {k: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(11))
 STUDY = """\
 datasets:
   noise: {kind: random, samples: 64, size: 32}
@@ -76,6 +77,10 @@ experiments:
         ("repeats: 2", "loaders: {ffcv: {adapter: ffcv, version: 1.10}}", "put the version in quotes"),
         ("workers: [0, 2]", "storage: wam", "did you mean 'wan'?"),
         ("workers: [0, 2]", "filter: [[0, 20]]", "unknown class '20'"),
+        ("workers: [0, 2]", "filter: 2024-02-30", "unknown class '2024-02-30'"),
+        ("repeats: 2", "repeats: !!int two", "line 4: this value can't be read"),
+        ("repeats: 2", "repeats: &again [*again]", "an alias is inside itself"),
+        pytest.param("repeats: 2", MERGES, "more than a million values", id="merge keys"),
         ("workers: [0, 2]", "epochs: 1\n    seconds: 3", "one bound"),
         ("dataset: noise", "dataset: pets\n    filter: cat", "unknown class 'cat'; did you mean 'cats'?"),
         ("kind: random, samples: 64", "kind: folder, path: fotos", "fotos; did you mean 'photos'?"),
@@ -176,13 +181,18 @@ def test_another_version_is_another_env_and_only_used_envs_are_planned(space):
     assert envs["webdataset-0.2.111"] == (ROOT / "envs/webdataset.yaml").read_text().replace("1.0.2", "0.2.111")
 
 
+def forget_code():
+    for cached in (identity.own_code_digest, identity.file_digest):
+        cached.cache_clear()
+
+
 def test_a_module_beside_a_users_model_counts_as_its_code(space):
     (space.folder / "model.py").write_text("from layers import build\n")
     space.write({"e": {"dataset": "noise", "loader": "pytorch", "consumer": "model.py:build"}})
     rows = []
     for width in (8, 16):
         (space.folder / "layers.py").write_text(f"def build(classes): return {width}\n")
-        identity.code_digest.cache_clear()
+        forget_code()
         rows += space.plan().rows
     assert (rows[0].audit == rows[1].audit, rows[0].runs == rows[1].runs) == (True, False)
 
@@ -193,7 +203,7 @@ def test_a_transform_reruns_its_own_cells_and_no_conversion(space):
     plans = []
     for size in (8, 16):
         (space.folder / "steps.py").write_text(f"train = {size}\n")
-        identity.code_digest.cache_clear()
+        forget_code()
         plans.append(space.plan())
     new = [job.stage for name, job in plans[1].jobs.items() if name not in plans[0].jobs]
     assert sorted(new) == sorted(["transform", "audit", "measure", *plans[1].reports])

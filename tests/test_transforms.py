@@ -87,11 +87,15 @@ def test_a_faulty_transform_is_named_with_its_line_before_any_conversion(space):
     }
     standins.write_files(space.folder, {f"{name}.py": code.encode() for name, (code, _) in faults.items()})
     grid = {"dataset": "photos", "loader": "pytorch", "transform": [f"{name}.py:train" for name in faults]}
+    (space.folder / "model.py").write_text("def build(classes):\n    return classes / 0\n")
+    grid["consumer"] = "model.py:build"
     output = space.write({"e": grid}, datasets={"photos": {"kind": "folder", "path": "photos"}}).run(
         "audits", succeeds=False
     )
     for name, (_, message) in faults.items():
         assert f"{space.folder / name}.py, {message}" in output
+    assert f"{space.folder}/model.py, line 2: build can't be built: ZeroDivisionError" in output
+    assert "Traceback" not in output
     assert not list(space.folder.glob("resources/stores/*"))
 
 

@@ -80,20 +80,24 @@ class Workspace:
         assert succeeds is None or (process.returncode == 0) == succeeds, output
         return output
 
-    def command(self, *arguments, status=0):
-        """`loaderbench` with these arguments. Returns all that it prints."""
-        ran = subprocess.run(
+    def start_command(self, *arguments):
+        return subprocess.Popen(
             [*(self.wrapper or [ROOT / "run", "loaderbench"]), *map(str, arguments)],
             cwd=self.folder,
             env=os.environ | self.variables,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=2400,
-            check=False,
+            start_new_session=True,
         )
-        assert ran.returncode == status, ran.stdout
-        return ran.stdout
+
+    def command(self, *arguments, status=0):
+        """`loaderbench` with these arguments. Returns all that it prints."""
+        process = self.start_command(*arguments)
+        output = process.communicate(timeout=2400)[0]
+        assert process.returncode == status, output
+        return output
 
     def pythons(self):
         """The Python of each env that the study uses."""
@@ -103,10 +107,12 @@ class Workspace:
 
     def planned(self, *arguments, **options):
         """Snakemake's own dry run, as (rule, its outputs, all that it says of the job)."""
-        output = self.run("--dry-run", *arguments, "--quiet", "host", **options)
+        self.said = output = self.run("--dry-run", *arguments, "--quiet", "host", **options)
         blocks = re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)+)", output, re.MULTILINE)
         return [
-            (rule, found[1].split(", "), text) for rule, text in blocks if (found := re.search("output: (.*)", text))
+            (rule, found[1].replace(" (update)", "").split(", "), text)
+            for rule, text in blocks
+            if (found := re.search("output: (.*)", text))
         ]
 
     def plan(self, **settings):
@@ -117,7 +123,7 @@ class Workspace:
         return pd.read_csv(self.results / f"{name}.csv", keep_default_na=False, na_values=[""])
 
     def records(self, kind):
-        return [json.loads(path.read_text()) for path in (self.folder / "results/records" / kind).glob("*.json")]
+        return [json.loads(path.read_text()) for path in (self.folder / "results/records" / kind).rglob("*.json")]
 
     def processes(self):
         """Whatever is still running that this workspace started."""

@@ -2,39 +2,71 @@
 
 import argparse
 import sys
+from typing import NoReturn
 
-from loaderbench.commands import advise, check, compare, doctor, init, listing, run
-from loaderbench.errors import UserError
+from loaderbench.commands import advise, check, clean, compare, doctor, init, listing, options, report, run
+from loaderbench.errors import UserError, unknown
+from loaderbench.planning.identity import version
 
 COMMANDS = {
     "advise": advise,
     "run": run,
+    "report": report,
+    "clean": clean,
     "init": init,
     "list": listing,
     "doctor": doctor,
     "check": check,
     "compare": compare,
 }
-USE_SNAKEMAKE = ("advise", "run", "check")
+GO_ON = "What had finished is kept. Run the same command to go on."
+# Those that start Snakemake, with what to say after Ctrl-C.
+USE_SNAKEMAKE = {
+    "advise": "The last advice is as it was. The same command starts a new race.",
+    "run": GO_ON,
+    "report": "No record has changed.",
+    "check": GO_ON,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="loaderbench", description="Which PyTorch data loader should you use?")
+    parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
-        epilog = "Any other option goes to Snakemake, such as --cores, --dry-run or --profile." * (
-            name in USE_SNAKEMAKE
-        )
-        settings = {"help": command.__doc__, "description": command.__doc__, "epilog": epilog}
-        command.configure(commands.add_parser(name, allow_abbrev=False, **settings))  # type: ignore[arg-type]
+        own = commands.add_parser(name, allow_abbrev=False, help=command.__doc__, description=command.__doc__)
+        command.configure(own)
+        own.set_defaults(go_on=USE_SNAKEMAKE.get(name, ""))
+        if name in USE_SNAKEMAKE:
+            own.add_argument("--verbose", action="store_true", help="show Snakemake's own log too")
+            own.epilog = "Any other option goes to Snakemake, such as --cores, --dry-run or --profile."
+    if (first := next(iter(sys.argv[1:]), "-h")) not in (*COMMANDS, *options.flags_of(parser)):
+        _fail(unknown("command", first, [*COMMANDS, *options.flags_of(parser)]))
     arguments, others = parser.parse_known_args()
-    if others and arguments.command not in USE_SNAKEMAKE:
-        parser.error(f"unrecognized arguments: {' '.join(others)}")
     arguments.snakemake = others
     try:
+        _check_options(arguments.command, others, options.flags_of(commands.choices[arguments.command]))
         sys.exit(COMMANDS[arguments.command].main(arguments))
     except (UserError, OSError) as error:
-        print(f"loaderbench: {error}", file=sys.stderr)
-        sys.exit(2)
+        _fail(error)
     except KeyboardInterrupt:
+        print(f"\nStopped. {arguments.go_on}".rstrip(), file=sys.stderr)
         sys.exit(130)
+
+
+class Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print(f"loaderbench {version()}")
+        parser.exit()
+
+
+def _check_options(command: str, others: list[str], own_flags: list[str]) -> None:
+    if others and command in USE_SNAKEMAKE:
+        options.check(others, own_flags)
+    elif others:
+        raise UserError(unknown("option", others[0].partition("=")[0], own_flags))
+
+
+def _fail(error: object) -> NoReturn:
+    print(f"loaderbench: {error}", file=sys.stderr)
+    sys.exit(2)

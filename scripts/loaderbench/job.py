@@ -1,4 +1,4 @@
-"""What every rule runs: `python -m loaderbench.job ID`, with the plan's path in LOADERBENCH_PLAN."""
+"""What every rule runs: `python -m loaderbench.job RECORD` does the job that writes that record."""
 
 import os
 import socket
@@ -13,6 +13,8 @@ from typing import IO, Any
 from loaderbench.disk import locked
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.hardware import describe_hardware, usable_cores
+from loaderbench.history import keep_copy
+from loaderbench.inventory import take_inventory
 from loaderbench.measuring.placement import place_store
 from loaderbench.measuring.processes import become_guardian, kill_descendants, stop_with
 from loaderbench.measuring.supervisor import supervise
@@ -21,16 +23,18 @@ from loaderbench.model.jobs import CellJob, Job, MachineJob, MeasureJob
 from loaderbench.model.plan import Plan
 from loaderbench.model.records import Provenance, Record, Result
 from loaderbench.model.serial import to_json
-from loaderbench.records import read_plan, read_record, write_record
+from loaderbench.records import FINISHED, SNAKEMAKE_VARIABLE, job_writing, read_record, write_record
 
 
-def main(job_id: str) -> int:
-    plan = read_plan(rows=False)
-    job = plan.jobs[job_id]
-    waiting_parent = os.getpid()
+def main(record_path: str) -> int:
+    try:
+        job, plan = job_writing(record_path)
+    except UserError as error:
+        sys.exit(f"loaderbench: {error}")
+    waiting_parent, snakemake = os.getpid(), os.environ.get(SNAKEMAKE_VARIABLE)
     become_guardian()
     # On a cluster, jobs belong to the scheduler and may outlive Snakemake.
-    stop_with([waiting_parent] if plan.cluster else [waiting_parent, plan.snakemake_pid])
+    stop_with([waiting_parent] if plan.cluster or not snakemake else [waiting_parent, int(snakemake)])
 
     output, log_path = Path(job.output), Path(job.log)
     try:
@@ -41,23 +45,30 @@ def main(job_id: str) -> int:
             # Another checkout, or a cluster job that outlived its Snakemake, may be building the same folder.
             if job.owns_folder:
                 stack.enter_context(locked(output.with_name("lock")))
-                if output.exists():
+                if output.exists() and snakemake and not job.replaces:
                     return 0
+                output.unlink(missing_ok=True)
             log = stack.enter_context(log_path.open("a", buffering=1, errors="backslashreplace"))
             gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
             print(f"{job.title}, on {socket.gethostname()} (CUDA_VISIBLE_DEVICES: {gpus})", file=log)
             started, record = time.time(), _blank_record(job, plan)
             (_try_job if job.limits.may_fail else run_job)(job, plan, log, record)
             record.job_s = time.time() - started
+            if job.sealed and record.result["status"] == "ok":
+                take_inventory(job.data)
+            if job.timed and output.exists():
+                keep_copy(output)
             write_record(output, record)
+            with suppress(OSError):
+                print(FINISHED, file=log)
     except (UserError, OSError) as error:
-        print(f"FAILED {job.title}: {error}\n  log: {log_path}", file=sys.stderr)
+        print(f"{job.title}: {error}", file=sys.stderr)
         with suppress(OSError):  # the disk may be full
             write_record(job.failure_path, {"cause": str(error), "code": _code_of(error)})
             with log_path.open("a", errors="backslashreplace") as log:
                 print(f"FAILED: {error}", file=log)
         return 1
-    if headline := record.result["headline"]:
+    if not snakemake and (headline := record.result["headline"]):
         print(f"{job.title}: {headline}", file=sys.stderr)
     return 0
 
@@ -67,13 +78,15 @@ def _blank_record(job: Job, plan: Plan) -> Record[Any]:
     hardware = describe_hardware(job.device if isinstance(job, MachineJob) else "cpu")
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
     provenance = Provenance(hardware, started, socket.gethostname(), usable_cores(), plan.revision)
-    record: Record[Any] = Record(stage=job.stage, provenance=provenance, result=None)
+    record: Record[Any] = Record(stage=job.stage, provenance=provenance, result=None, depends=job.depends)
+    record.study = plan.study
     if isinstance(job, MachineJob):
         record.device, record.repeat = job.device, job.repeat or None
     if isinstance(job, CellJob):
         record.cell, record.options = job.cell, job.options
     if isinstance(job, MeasureJob):
         record.consumer, record.bound, record.target_accuracy = job.consumer, job.bound, job.target_accuracy
+        record.audit = job.audit
     return record
 
 

@@ -8,13 +8,15 @@ from typing import Any
 
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
-from loaderbench.model.jobs import job_to_json
+from loaderbench.model.jobs import Job, job_to_json
 from loaderbench.model.plan import Plan, StoredJobs
 from loaderbench.model.records import Outcome, Record, Result
 from loaderbench.model.serial import Json, from_json, to_json
 
 FORMAT_VERSION = 1
-PLAN_VARIABLE = "LOADERBENCH_PLAN"
+PLAN_VARIABLE, SNAKEMAKE_VARIABLE = "LOADERBENCH_PLAN", "LOADERBENCH_SNAKEMAKE"  # its path, and a process id
+STATE = Path(".snakemake", "loaderbench")
+FINISHED = "Its record is written."  # a log's last line
 
 
 def write_record(path: Path, content: Any) -> None:
@@ -52,8 +54,18 @@ def write_plan(path: Path, plan: Plan) -> None:
     write_record(path, to_json(plan) | {"jobs": {name: job_to_json(job) for name, job in plan.jobs.items()}})
 
 
-def read_plan(rows: bool = True) -> Plan:
-    """The plan of the study that this job belongs to. Without its rows it is read much sooner."""
+def read_plan() -> Plan:
+    """The plan of the study that this job belongs to."""
     content = read_json(os.environ[PLAN_VARIABLE])
-    plan = from_json(Plan, content if rows else content | {"rows": []})
-    return replace(plan, jobs=StoredJobs(content["jobs"]))
+    return replace(from_json(Plan, content), jobs=StoredJobs(content["jobs"]))
+
+
+def job_writing(output: str) -> tuple[Job, Plan]:
+    """And its plan, without the rows, which are slow to read. Run by hand, a job is looked for in the latest plans."""
+    given = os.environ.get(PLAN_VARIABLE)
+    for path in [Path(given)] if given else sorted(STATE.glob("plans/*.json"), key=os.path.getmtime, reverse=True):
+        content = read_json(path)
+        if job := (jobs := StoredJobs(content["jobs"])).writing(output):
+            os.environ[PLAN_VARIABLE] = str(path.absolute())
+            return job, replace(from_json(Plan, content | {"rows": []}), jobs=jobs)
+    raise UserError(f"no study that was run in this folder makes {output}")

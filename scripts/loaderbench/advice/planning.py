@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from loaderbench.advice.types import ADVICE_TEXT, Race, RoundResult
+from loaderbench.advice.types import NEXT_ADVICE_TEXT, Race, RoundResult
 from loaderbench.model.jobs import MeasureJob, PageJob, RoundJob
 from loaderbench.model.plan import Plan
 from loaderbench.model.serial import from_json
@@ -21,15 +21,12 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
         return
     race = from_json(Race, settings)
     plan.every_run, plan.command = False, race.command
-    plan.job(plan.reports["page"], PageJob).preface = f"{plan.folder}/{ADVICE_TEXT}"
+    plan.job(plan.reports["page"], PageJob).preface = f"{plan.folder}/{NEXT_ADVICE_TEXT}"
     rounds: list[RoundJob] = []
     for number in range(MOST_ROUNDS):
         job = RoundJob(title=f"round {number + 1}", race=settings, last=number == MOST_ROUNDS - 1)
-        rounds.append(
-            builder.add(
-                job, f"round{number}", [settings, number], builder.environment(ENVS / "report.yaml"), rounds[-1:]
-            )
-        )
+        env = builder.environment(ENVS / "report.yaml")
+        rounds.append(builder.add(job, {"race": [settings, number]}, env, rounds[-1:], round=str(number + 1)))
     for each in plan.jobs.values():
         if each.stage in OF_ONE_CANDIDATE:
             each.limits = replace(each.limits, deadline=race.deadline, may_fail=True)
@@ -47,9 +44,8 @@ class Rounds:
         """The runs that the round before has chosen."""
 
         def outputs(wildcards: Any) -> list[str]:
-            decisions = [
-                checkpoints.choose_round.get(job=name).output[0] for name in self.plan.jobs[wildcards.job].needs
-            ]
+            before = self.rounds[: int(wildcards.round) - 1][-1:]
+            decisions = [checkpoints.choose_round.get(**job.wildcards).output[0] for job in before]
             return [*decisions, *(self.plan.jobs[name].output for decision in decisions for name in _next(decision))]
 
         return outputs
@@ -59,7 +55,7 @@ class Rounds:
 
         def outputs(wildcards: Any) -> list[str]:
             for job in self.rounds:
-                if not _next(decision := checkpoints.choose_round.get(job=job.id).output[0]):
+                if not _next(decision := checkpoints.choose_round.get(**job.wildcards).output[0]):
                     break
             return [decision]
 

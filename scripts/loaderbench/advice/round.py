@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from loaderbench.advice.race import Candidate, next_round
-from loaderbench.advice.types import ADVICE, ADVICE_TEXT, Race, RoundResult
+from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, Race, RoundResult
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.disk import write_atomically
@@ -59,5 +59,5 @@ def _give_advice(plan: Plan, race: Race) -> None:
     not_raced = list(dict.fromkeys(row.cell.loader for row in plan.rows if row.cell.loader not in raced))
     advice = advise(cells, race, plan.rows[0].cell.transform, not_raced)
     keys = json.loads(json.dumps(asdict(advice)), parse_constant=lambda _: None)  # NaN is no JSON
-    write_record(Path(plan.folder, ADVICE), (keys.pop("pick") or {"loader": None}) | keys)
-    write_atomically(Path(plan.folder, ADVICE_TEXT), advice_text(advice))
+    write_record(Path(plan.folder, NEXT_ADVICE), (keys.pop("pick") or {"loader": None}) | keys)
+    write_atomically(Path(plan.folder, NEXT_ADVICE_TEXT), advice_text(advice))

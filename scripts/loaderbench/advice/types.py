@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from loaderbench.model.records import Result
 
 ADVICE, ADVICE_TEXT = "advice.json", "advice.txt"
+NEXT_ADVICE, NEXT_ADVICE_TEXT = ".next.json", ".next.txt"  # until its report and export are there too
 
 
 @dataclass(frozen=True)

@@ -8,25 +8,29 @@ import tempfile
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from loaderbench.advice import exporting, sampling
 from loaderbench.advice.planning import add_race
 from loaderbench.advice.race import REPEATS
-from loaderbench.advice.types import ADVICE, ADVICE_TEXT, Race
+from loaderbench.advice.types import ADVICE, ADVICE_TEXT, NEXT_ADVICE, NEXT_ADVICE_TEXT, Race
 from loaderbench.commands import workflow
+from loaderbench.commands.options import given, is_dry_run
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
 from loaderbench.hardware import usable_cores
-from loaderbench.model.jobs import TransformJob
+from loaderbench.model.jobs import ModelJob, TransformJob
 from loaderbench.model.parts import TransformRef
 from loaderbench.model.serial import Json
 from loaderbench.model.study import LoaderEntry
 from loaderbench.planning.entries import require_adapter, resolve_loader, shipped_loaders
+from loaderbench.planning.leftovers import RACE_MARK, RACE_PREFIX
 from loaderbench.planning.own_code import anchored
 from loaderbench.planning.packages import package_name
-from loaderbench.planning.study import write_yaml
+from loaderbench.planning.paths import expanded
 from loaderbench.planning.transforms import resolve_transform
+from loaderbench.planning.yaml_files import write_yaml
 from loaderbench.records import read_json
 
 # Roughly the fastest first, so that a short budget is spent where it is likeliest to count.
@@ -34,7 +38,6 @@ LIKELY = ("pytorch", "torchdata", "dali", "ffcv", "grain", "spdl", "litdata", "w
 MOST_USUAL_WORKERS = 16
 SHORTEST_BUDGET_S = 45
 REPORTING_S = 15  # of the budget, kept for the tables and the report
-NAME = "advice"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -91,35 +94,47 @@ def _quantity(text: str, units: dict[str, float], example: str) -> float:
 
 
 def main(arguments: Namespace) -> int:
-    began, source, options = time.time(), arguments.path.expanduser().resolve(), arguments.snakemake
+    began, source, options = time.time(), expanded(arguments.path).resolve(), arguments.snakemake
     loaders, parent = _loaders(arguments.loaders), Path("resources").absolute()
     for written in filter(None, (parent, arguments.json)):
         if written.resolve().is_relative_to(source):
             raise UserError(f"{written} would be written inside {source}, which is only read; run from another folder")
-    if arguments.json and (arguments.json.is_dir() or not arguments.json.absolute().parent.is_dir()):
-        raise UserError(f"--json {arguments.json}: not a file in a folder that exists")
+    if arguments.json:
+        _require_writable(arguments.json)
     whole = sampling.survey(source, arguments.split)
     arguments.transform = anchored(arguments.transform or ("paper" if whole.split else "imagenet"), Path.cwd())
     transform = resolve_transform(arguments.transform, "detection" if whole.split else "classification")
     for requirement in arguments.packages:
         package_name(requirement)
     parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f"{NAME}-", dir=parent, ignore_cleanup_errors=True) as work:
+    with tempfile.TemporaryDirectory(prefix=RACE_PREFIX, dir=parent, ignore_cleanup_errors=True) as work:
+        Path(work, RACE_MARK).touch()  # by which `clean` knows the folder, should this process be killed
         study = _study(arguments, loaders, whole, Path(work))
-        plan = workflow.plan_of(path := write_yaml(Path(work, f"{NAME}.yaml"), study), options, add_race)
-        if workflow.given(options, "--dry-run", "--dryrun", "-n", "--conda-create-envs-only"):
-            return workflow.snakemake(path, options, "environments")
+        plan = workflow.plan_of(path := write_yaml(Path(work, "advice.yaml"), study), options, add_race)
+        snakemake = partial(workflow.snakemake, path, options, verbose=arguments.verbose)
+        if is_dry_run(options) or given(options, "--conda-create-envs-only"):
+            return snakemake("environments")
         print("Making any envs that are missing, a minute or so each. The budget doesn't cover that.", file=sys.stderr)
         spent = time.time() - began
-        if plan.jobs_of(TransformJob) and workflow.snakemake(path, options, "transforms", "--quiet", "all"):
+        if any(isinstance(job, TransformJob | ModelJob) for job in plan.jobs.values()) and snakemake("transforms"):
             return 2  # before the other envs are made
-        workflow.snakemake(path, options, "environments", "--conda-create-envs-only", "--quiet", "all")
+        snakemake("environments", "--conda-create-envs-only")
         started = time.time() - spent
         study["race"] |= {"started": started, "deadline": started + arguments.budget - REPORTING_S}
         print(f"The budget of {arguments.budget:.0f} s runs from now.", file=sys.stderr)
-        if workflow.snakemake(write_yaml(path, study), options, "--quiet", "all"):
+        write_yaml(path, study)
+        if snakemake():
             return 1
     return _deliver(Path(plan.folder), whole, transform, arguments, time.time() - started)
+
+
+def _require_writable(file: Path) -> None:
+    if file.is_dir() or not file.absolute().parent.is_dir():
+        raise UserError(f"--json {file}: not a file in a folder that exists")
+    try:
+        tempfile.NamedTemporaryFile(dir=file.absolute().parent).close()
+    except OSError as error:
+        raise UserError(f"--json {file}: cannot write there ({error.strerror})") from None
 
 
 def worker_counts() -> list[int]:
@@ -134,7 +149,7 @@ def _loaders(typed: list[str] | None) -> dict[str, str]:
     for word in typed or [*LIKELY, *shipped]:
         for part in [word] if Path(word).is_file() else re.findall(r"[^\s,]+", word):
             if part.endswith(".py"):
-                path = Path(part).expanduser().resolve()
+                path = expanded(part).resolve()
                 name = path.name if path.stem in shipped else path.stem
                 require_adapter(resolve_loader(name, {name: LoaderEntry(str(path))}))
                 if own.setdefault(name, str(path)) != str(path):
@@ -175,8 +190,8 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole,
 
 
 def _deliver(folder: Path, whole: sampling.Whole, transform: TransformRef, arguments: Namespace, took_s: float) -> int:
-    advice = read_json(folder / ADVICE) | {"took_s": took_s, "report": str(folder / "report.html")}
-    print(f"\n{(folder / ADVICE_TEXT).read_text('utf-8')}\n")
+    advice = read_json(folder / NEXT_ADVICE) | {"took_s": took_s, "report": str(folder / "report.html")}
+    print(f"\n{(folder / NEXT_ADVICE_TEXT).read_text('utf-8')}\n")
     if advice["loader"] in shipped_loaders():
         source, loader = whole.source(arguments.size), resolve_loader(advice["loader"], {})
         settings: Json = {key: advice[key] for key in ("recipe", "workers", "batch_size", "device")}
@@ -188,6 +203,8 @@ def _deliver(folder: Path, whole: sampling.Whole, transform: TransformRef, argum
         advice["script"] = None
         print("Script: none, as that loader is your own.\n" * bool(advice["loader"]), end="")
     print(f"Report: {advice['report']}")
+    (folder / NEXT_ADVICE_TEXT).replace(folder / ADVICE_TEXT)
+    (folder / NEXT_ADVICE).unlink()
     for path in filter(None, (folder / ADVICE, arguments.json)):
         write_atomically(path, json.dumps(advice, indent=2) + "\n")
     return 0 if advice["loader"] else 1

@@ -12,7 +12,8 @@ from loaderbench.model.study import LoaderEntry
 from loaderbench.planning.entries import require_adapter, resolve_loader
 from loaderbench.planning.layout import STUDIES
 from loaderbench.planning.own_code import anchored
-from loaderbench.planning.study import read_yaml, write_yaml
+from loaderbench.planning.paths import expanded
+from loaderbench.planning.yaml_files import read_yaml, write_yaml
 from loaderbench.report.outcomes import audit_of
 
 HINTS = {
@@ -58,7 +59,7 @@ def main(arguments: Namespace) -> int:
     study["packages"] = arguments.packages
     path = write_yaml(Path("results", "checks", f"check-{name}.yaml"), study)
     plan = workflow.plan_of(path, arguments.snakemake)
-    workflow.snakemake(path, arguments.snakemake, "audits")
+    workflow.snakemake(path, arguments.snakemake, "audits", verbose=arguments.verbose)
     print()
     verdicts = [_tell(row, plan) for row in plan.rows]
     passed, wrong = verdicts.count("ok"), len(verdicts) - verdicts.count("ok") - verdicts.count("unsupported")
@@ -67,7 +68,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _absolute(path: str | Path) -> str:
-    return str(Path(path).expanduser().absolute())
+    return str(expanded(path).absolute())
 
 
 def _tell(row: Row, plan: Plan) -> str:

@@ -70,6 +70,8 @@ def _judge(
     """The table's columns, and the exit status that this cell asks for."""
     (a, a_rates), (b, b_rates) = before, after
     speeds = [format_rate(mean_interval(rates).value) if rates else row["status"] for row, rates in (before, after)]
+    if b["status"] == "pending" or b.get("outdated"):
+        return [*speeds, "", "", f"B was {b.get('outdated') or 'not measured'}"], CANNOT_TELL
     if not (a_rates and b_rates):
         return [*speeds, "", "", f"BROKEN: {b['reason']}" if a_rates else ""], REGRESSION * bool(a_rates)
     ratio = ratio_interval(b_rates, a_rates)

@@ -1,21 +1,34 @@
 """Run a study: one that ships with loaderbench, or your own file."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import NoReturn
 
-from loaderbench.commands import workflow
+from loaderbench.commands import options, workflow
 from loaderbench.planning.layout import STUDIES
 from loaderbench.planning.study import find_study
 
+# With these Snakemake runs no study, and its own lines are the answer.
+ASKING_SNAKEMAKE = ("--report", "--delete-all-output", "--delete-temp-output", "--lint", "--touch", "--archive")
+FORCING = ("--forcerun", "-R", "--forceall", "-F", "--force", "-f")
 
-def configure(parser: ArgumentParser) -> None:
+
+def add_study(parser: ArgumentParser) -> None:
     shipped = ", ".join(sorted(path.stem for path in STUDIES.glob("*.yaml")))
     parser.add_argument("study", metavar="STUDY", help=f"a YAML file, or one of {shipped}")
 
 
-def main(arguments: Namespace) -> NoReturn:
+def configure(parser: ArgumentParser) -> None:
+    add_study(parser)
+    part = {"action": "append", "default": [], "metavar": "KEY=VALUES"}
+    parser.add_argument("--only", help="run only these cells, such as loader=ffcv,dali", **part)  # type: ignore[arg-type]
+    parser.add_argument("--rerun", help="measure these cells again", **part)  # type: ignore[arg-type]
+
+
+def main(arguments: Namespace) -> int:
     find_study(arguments.study, Path.cwd())  # before conda is installed for it
-    command = workflow.command(arguments.study, arguments.snakemake)
-    os.execve(command[0], command, workflow.variables())
+    passed_on = arguments.snakemake
+    settings = {key: values for key in ("only", "rerun") if (values := getattr(arguments, key))}
+    if forcing := ["--rerun"] * bool(arguments.rerun) + [flag for flag in FORCING if options.given(passed_on, flag)]:
+        arguments.go_on = f"What had finished is kept. To go on, run the same command without {forcing[0]}."
+    verbose = arguments.verbose or options.given(passed_on, *ASKING_SNAKEMAKE)
+    return workflow.snakemake(arguments.study, passed_on, verbose=verbose, **settings)

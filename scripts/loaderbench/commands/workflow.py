@@ -1,53 +1,104 @@
 """Starting Snakemake on the workflow, from any folder."""
 
-import json
+import ctypes
+import io
 import os
+import re
+import signal
 import subprocess
 import sys
+from collections import deque
+from contextlib import closing, redirect_stderr, suppress
+from datetime import datetime
 from pathlib import Path
 
 from loaderbench.bootstrap import path_with_conda
+from loaderbench.commands.display import Display
+from loaderbench.commands.options import given, with_settings
+from loaderbench.errors import UserError
 from loaderbench.model.plan import Plan
 from loaderbench.model.serial import Json
 from loaderbench.planning.layout import SNAKEFILE, WORKFLOW
 from loaderbench.planning.plan import Amendment, make_plan
-from loaderbench.planning.study import read_yaml
+from loaderbench.planning.yaml_files import read_yaml
+from loaderbench.telling import LISTENER_VARIABLE, Message, heard
+
+PR_SET_PDEATHSIG = 1
+LOGS = Path(".snakemake", "log")
+LAST_LINES = 100
 
 
-def command(study: object, options: list[str], *first: str) -> list[str]:
+def command(study: object, options: list[str], *first: str, **settings: object) -> list[str]:
     """`first` are targets and flags of our own. Of two equal options Snakemake takes the later, the user's."""
     profile = WORKFLOW / "profiles" / "default"
     own = ["--snakefile", str(SNAKEFILE), "--workflow-profile", str(profile), "--cores", "all"]
     if given(options, "--workflow-profile"):
         del own[2:4]
-    options = [part for option in options for part in (option.split("=", 1) if "--config=" in option else [option])]
-    at = next((place for place, option in enumerate(options) if option in ("--config", "-C")), len(options))
-    settings = ["--config", f"study={json.dumps(str(study), ensure_ascii=False)}"]
-    return [sys.executable, "-P", "-m", "snakemake", *first, *own, *options[:at], *settings, *options[at + 1 :]]
+    options = with_settings(options, {"study": str(study), **settings})
+    return [sys.executable, "-P", "-m", "snakemake", *first, *own, *options]
 
 
-def given(options: list[str], *names: str) -> bool:
-    return any(option.partition("=")[0] in names for option in options)
+def snakemake(study: object, options: list[str], *first: str, verbose: bool = False, **settings: object) -> int:
+    """Shows the pipeline's own lines. Snakemake's go to a file, and are shown if nothing else explains a failure."""
+    arguments = command(study, options, *first, **settings)
+    log_path = LOGS / f"{datetime.now():%Y-%m-%dT%H%M%S.%f}.loaderbench.log"
+    try:
+        LOGS.mkdir(parents=True, exist_ok=True)
+        log = log_path.open("w", buffering=1, errors="backslashreplace")
+    except OSError as error:
+        raise UserError(f"cannot write in {Path.cwd()} ({error.strerror}); run from another folder") from None
+    variables = os.environ | {"PATH": path_with_conda(Path(sys.executable)), LISTENER_VARIABLE: "1"}
+    process = subprocess.Popen(
+        arguments,
+        env=variables,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="backslashreplace",
+        preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+    )
+    received, last_lines, explained = list[int](), deque[str](maxlen=LAST_LINES), False
+
+    def pass_on(number: int, _: object) -> None:
+        received.append(number)
+        process.send_signal(number)
+
+    before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
+    with log, process, closing(Display(plain=verbose)) as display:
+        for line in process.stderr or ():
+            if message := heard(line):
+                display.show(message)
+                explained = explained or message.text.startswith(("loaderbench: ", "FAILED "))
+                line = f"{message.plain()}\n" * bool(message.text)
+            elif verbose:
+                display.show(Message(line.rstrip("\n")))
+            else:
+                last_lines.append(line)
+            with suppress(OSError):  # a full disk is for the jobs to report
+                log.write(line)
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    if received:
+        raise KeyboardInterrupt
+    if process.returncode and not (verbose or explained):
+        print(f"{_cause(''.join(last_lines))}\nSnakemake's log: {log_path}", file=sys.stderr)
+    return process.returncode
 
 
-def variables() -> dict[str, str]:
-    return os.environ | {"PATH": path_with_conda(Path(sys.executable))}
+def _cause(said: str) -> str:
+    """Snakemake answers some mistakes in its options with a traceback, which stays in the log."""
+    said = re.sub(r"(?m)^(?:Traceback .*|  File .*(?:\n    .*)*|Using .*profile .*|Config file .*)\n", "", said)
+    return said.strip()
 
 
-def snakemake(study: object, options: list[str], *first: str) -> int:
-    with subprocess.Popen(command(study, options, *first), env=variables()) as process:
-        try:
-            return process.wait()
-        except KeyboardInterrupt:  # it got the signal too, and is stopping its jobs
-            process.wait()
-            raise
-
-
-def plan_of(study: Path, options: list[str], amend: Amendment | None = None) -> Plan:
+def plan_of(study: str | Path, options: list[str], amend: Amendment | None = None, **own: object) -> Plan:
     """The plan that Snakemake will make with these options. It raises what is wrong with the study."""
-    from snakemake.cli import parse_args, parse_config
+    from loaderbench.planning.private import parse_args, parse_config
 
-    _, arguments = parse_args(command(study, options)[4:])
+    try:
+        with redirect_stderr(said := io.StringIO()):  # it names the profiles
+            _, arguments = parse_args(command(study, options, **own)[4:])
+    except SystemExit:
+        raise UserError(said.getvalue().strip().rpartition("\n")[2]) from None
     settings: Json = {}
     for file in arguments.configfile or ():
         settings |= read_yaml(Path(file))

@@ -6,13 +6,13 @@ import torch
 
 from loaderbench.errors import Unsupported
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.training import Trainer, own_model
+from loaderbench.measuring.training import Trainer, outputs_for, own_model
 from loaderbench.model.parts import Consumer
 from loaderbench.toolkit.api import Batch
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    classes = max(len(dataset.classes), 2)
+    classes = outputs_for(dataset)
     model = own_model(settings, classes) if settings.file else _by_name(str(settings.model), classes, dataset.size)
     return Trainer(model, torch.optim.Adam, _loss, device, ranks)
 

@@ -5,13 +5,13 @@ from functools import partial
 import torch
 
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.training import Trainer, own_model
+from loaderbench.measuring.training import Trainer, outputs_for, own_model
 from loaderbench.model.parts import Consumer
 from loaderbench.toolkit.api import Batch
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    classes = len(dataset.classes) + 1
+    classes = outputs_for(dataset)
     model = own_model(settings, classes) if settings.file else _faster_rcnn(classes, settings.size)
     return Trainer(model, partial(torch.optim.SGD, lr=0.005, momentum=0.9), _loss, device, ranks)
 

@@ -22,6 +22,7 @@ from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import CellJob, DownloadJob, Job, MeasureJob, job_to_json
 from loaderbench.model.records import Record, Watching
 from loaderbench.model.serial import from_json, to_json
+from loaderbench.telling import say
 
 POLL_S = 0.5
 SAMPLING_SHARE = 0.007  # of a core, at most, goes into watching a timed run
@@ -112,7 +113,7 @@ class Output:
             except (OSError, ValueError) as error:
                 self.fault = f"cannot write the log ({error})"
             if echo and line.strip():
-                print(line, end="", file=sys.stderr)
+                say(line)
 
 
 def _command(job: Job, scratch: Path) -> list[str]:

@@ -8,6 +8,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from loaderbench.errors import UserError
+from loaderbench.manifest import Dataset
 from loaderbench.model.parts import Consumer
 from loaderbench.toolkit.api import Batch
 from loaderbench.toolkit.importing import import_file
@@ -42,6 +43,11 @@ class Trainer:
         self._scaler.step(self._optimiser)
         self._scaler.update()
         return loss.detach()
+
+
+def outputs_for(dataset: Dataset) -> int:
+    """A detector has one for the background too."""
+    return len(dataset.classes) + 1 if dataset.task == "detection" else max(len(dataset.classes), 2)
 
 
 def own_model(settings: Consumer, classes: int) -> torch.nn.Module:

@@ -4,7 +4,7 @@ Each axis is declared here once. The study's schema and defaults, jobs' names an
 what is ranked together all follow from it.
 """
 
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from loaderbench.model.serial import Json
@@ -66,9 +66,20 @@ class Cell:
 
     def title(self, timed: bool) -> str:
         always = [f"{self.loader} on {self.dataset}", f"{self.workers} workers", f"batch {self.batch_size}"]
-        others = [name for name in DEFAULTS if name not in ("workers", "batch_size")]
-        shown = [name for name in others if timed or AXES[name].reruns != "measure"]
-        return ", ".join([*always, *filter(None, (phrase(name, self.columns()[name]) for name in shown))])
+        return ", ".join([*always, *self._unusual(timed, besides=("workers", "batch_size"))])
+
+    def setting(self, timed: bool) -> str:
+        """As paths say it."""
+        always = [self.recipe, self.transform, f"w{self.workers}", f"b{self.batch_size}"]
+        return " ".join([*always, *self._unusual(timed, besides=("recipe", "transform", "workers", "batch_size"))])
+
+    def audited(self) -> "Cell":
+        """Cells that differ only in how they are timed share an audit."""
+        return replace(self, **{name: DEFAULTS[name] for name in AXES if AXES[name].reruns == "measure"})
+
+    def _unusual(self, timed: bool, besides: tuple[str, ...]) -> list[str]:
+        columns = (self if timed else self.audited()).columns()
+        return [text for name in DEFAULTS if name not in besides and (text := phrase(name, columns[name]))]
 
 
 def as_column(value: Any) -> str | int:

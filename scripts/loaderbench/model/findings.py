@@ -39,6 +39,8 @@ class Code(StrEnum):
     UNSTABLE = auto()
     MIXED_HARDWARE = auto()
     TARGET_MISSED = auto()
+    PARTIAL = auto()
+    OUTDATED = auto()
 
     @classmethod
     def _missing_(cls, value: object) -> "Code":

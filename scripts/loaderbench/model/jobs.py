@@ -37,12 +37,20 @@ class DatasetRef:
 class Job:
     stage: ClassVar[str]
     module: ClassVar[str] = ""
+    rule: ClassVar[str] = ""
     folder_name: ClassVar[str] = ""  # under the records, or under the data if it owns a folder
+    pattern: ClassVar[str] = ""  # its place in there, with its rule's wildcards
     owns_folder: ClassVar[bool] = False
+    sealed: ClassVar[bool] = False  # nothing may change in its data, which gets an inventory
     timed: ClassVar[bool] = False
 
     title: str
     id: str = ""
+    depends: dict[str, str] = field(default_factory=dict)  # a digest of each thing that decides its result
+    wildcards: dict[str, str] = field(default_factory=dict)
+    wanted: bool = True  # if not, it is reported if it has a record, and is not run
+    again: bool = False  # it runs even if it has a record
+    replaces: bool = False  # its folder was whole when the study was planned
     env: str = ""
     needs: list[str] = field(default_factory=list)
     output: str = ""
@@ -60,6 +68,11 @@ class Job:
         return Path(self.output).with_name("data")
 
     @property
+    def content(self) -> Path | None:
+        """What it leaves beside its record, if anything."""
+        return None
+
+    @property
     def failure_path(self) -> Path:
         """Where it leaves the cause if it fails."""
         return Path(self.log).with_suffix(".failure.json")
@@ -72,6 +85,7 @@ class Job:
 @dataclass(kw_only=True)
 class DownloadJob(Job):
     stage, folder_name, owns_folder = "download", "downloads", True
+    rule, pattern = "download_archive", "{dataset}-{digest}"
     url: str
     checksum: str
     archive: str
@@ -80,7 +94,13 @@ class DownloadJob(Job):
 @dataclass(kw_only=True)
 class DatasetJob(Job):
     stage, folder_name, owns_folder = "dataset", "datasets", True
+    rule, pattern = "build_dataset", "{dataset}-{digest}"
+    sealed = True
     source: Source
+
+    @property
+    def content(self) -> Path:
+        return self.data
 
     @property
     def reference(self) -> DatasetRef:
@@ -90,6 +110,7 @@ class DatasetJob(Job):
 @dataclass(kw_only=True)
 class TransformJob(Job):
     stage, folder_name = "transform", "transforms"
+    rule, pattern = "check_transform", "{dataset}/{transform}-{digest}"
     dataset: DatasetRef
     transform: TransformRef
 
@@ -97,20 +118,32 @@ class TransformJob(Job):
 @dataclass(kw_only=True)
 class ConvertJob(Job):
     stage, folder_name, owns_folder = "convert", "stores", True
+    rule, pattern = "convert_dataset", "{dataset}/{format}-{digest}"
+    sealed = True
     dataset: DatasetRef
     writer: str
     format: str
     options: Json
 
+    @property
+    def content(self) -> Path:
+        return self.data
+
 
 @dataclass(kw_only=True)
 class ServerJob(Job):
     stage, folder_name, owns_folder = "server", "servers", True
+    rule, pattern = "install_server", "minio-{digest}"
+
+    @property
+    def content(self) -> Path:
+        return Path(self.output).with_name("minio")
 
 
 @dataclass(kw_only=True)
 class BucketJob(Job):
     stage, folder_name, owns_folder = "check_bucket", "check_buckets", True
+    rule, pattern = "check_bucket", "{bucket}-{digest}"
     storage: Storage
     root: str
 
@@ -118,10 +151,15 @@ class BucketJob(Job):
 @dataclass(kw_only=True)
 class UploadJob(Job):
     stage, folder_name, owns_folder = "upload", "uploads", True
+    rule, pattern = "upload_store", "{dataset}/{format}-{digest}"
     storage: Storage
     store: str
     root: str = ""
     minio: str | None  # the embedded server's program
+
+    @property
+    def content(self) -> Path | None:
+        return self.data if self.minio else None
 
 
 @dataclass(frozen=True)
@@ -144,6 +182,15 @@ class MachineJob(Job):
 
 
 @dataclass(kw_only=True)
+class ModelJob(MachineJob):
+    """On that hardware, as a model's file may ask for a GPU."""
+
+    stage, folder_name = "model", "models"
+    rule, pattern = "check_model", "{dataset}/{model}-{digest}"
+    consumer: Consumer
+
+
+@dataclass(kw_only=True)
 class CellJob(MachineJob):
     cell: Cell
     store: str
@@ -156,12 +203,14 @@ class CellJob(MachineJob):
 @dataclass(kw_only=True)
 class AuditJob(CellJob):
     stage, folder_name = "audit", "audits"
+    rule, pattern = "audit_cell", "{dataset}/{loader}/{setting}-{digest}"
     conversion: str  # its record
 
 
 @dataclass(kw_only=True)
 class MeasureJob(CellJob):
     stage, folder_name, timed = "measure", "runs", True
+    rule, pattern = "measure_run", "{dataset}/{loader}/{setting}-{digest}/r{repeat}"
     audit: str  # its record
     consumer: Consumer
     bound: Bound
@@ -172,6 +221,7 @@ class MeasureJob(CellJob):
 @dataclass(kw_only=True)
 class CeilingJob(MachineJob):
     stage, folder_name, timed = "ceiling", "ceilings", True
+    rule, pattern = "measure_ceiling", "{dataset}/{transform}-{digest}/r{repeat}"
     cold: bool
     read_from: str
     cpus: int
@@ -180,6 +230,7 @@ class CeilingJob(MachineJob):
 @dataclass(kw_only=True)
 class RoundJob(Job):
     stage, module, folder_name = "race", "loaderbench.advice.round", "races"
+    rule, pattern = "choose_round", "round{round}-{digest}"
     race: Json
     last: bool
 

@@ -35,6 +35,8 @@ class Row:
     unsupported: Finding | None
     audit: str = ""
     runs: list[str] = field(default_factory=list)
+    outdated: str = ""  # why its records are not those that the study would make now
+    device: str = ""  # of those records, if it is outdated
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Ceilings:
     dataset: str
     transform: str
     jobs: list[str]
+    earlier: list[Json] = field(default_factory=list)  # rows of the last tables, for cells that are as old
 
 
 @dataclass
@@ -53,13 +56,13 @@ class Plan:
     device: str
     cluster: Cluster | None
     revision: str
-    snakemake_pid: int
     command: str  # what runs it again
     rows: list[Row] = field(default_factory=list)
     ceilings: list[Ceilings] = field(default_factory=list)
     reports: dict[str, str] = field(default_factory=dict)  # each reporting stage's job
     broken_envs: dict[str, str] = field(default_factory=dict)  # their logs
     every_run: bool = True  # if not, runs are chosen along the way, and those that were never made aren't missed
+    only_reports: bool = False
     jobs: Mapping[str, Job] = field(default_factory=dict)
 
     def job(self, name: str, kind: type[SomeJob]) -> SomeJob:
@@ -79,6 +82,9 @@ class StoredJobs(Mapping[str, Job]):
 
     def __getitem__(self, name: str) -> Job:
         return job_from_json(self._stored[name])
+
+    def writing(self, output: str) -> Job | None:
+        return next((job_from_json(job) for job in self._stored.values() if job["output"] == output), None)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._stored)

@@ -11,7 +11,7 @@ from loaderbench.model.serial import Json, optional
 
 @dataclass(kw_only=True)
 class Result:
-    status: str = "ok"  # or unsupported, invalid, failed, out of time
+    status: str = "ok"  # or unsupported, invalid, failed, pending, out of time
     reason: str = ""
     findings: list[Finding] = field(default_factory=list)
     headline: str = ""  # for the terminal
@@ -63,6 +63,9 @@ class Record(Generic[Outcome]):
     watching: Watching | None = optional()
     storage: StorageFacts = field(default_factory=StorageFacts)
     job_s: float = 0
+    depends: dict[str, str] = field(default_factory=dict)  # as its job had them
+    study: str | None = optional()  # the one that made it
+    audit: str | None = optional()  # of a run: that record's path
 
 
 @dataclass

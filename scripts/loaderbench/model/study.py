@@ -14,6 +14,9 @@ class Settings:
     stage_dir: str | None
     device: str
     cluster: Cluster | None
+    only: list[str] = field(default_factory=list)  # KEY=VALUES
+    rerun: list[str] = field(default_factory=list)
+    measure: bool = True
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from loaderbench.errors import UserError, unknown
 from loaderbench.model.parts import Consumer
 from loaderbench.model.study import Study
-from loaderbench.planning.identity import code_digest
+from loaderbench.planning.identity import own_code_digest
 from loaderbench.planning.own_code import OWN, require_name
 
 LONGEST_STEP_MS = 60_000
@@ -42,7 +42,7 @@ def resolve_consumer(name: str, study: Study, task: str) -> Consumer:
     if own := OWN.fullmatch(name):
         require_name(file := Path(own["file"]), own["name"], "function")
         shown, module = f"{file.name}:{own['name']}", "detector" if task == "detection" else "classifier"
-        return Consumer(shown, module, True, file=str(file), function=own["name"], code=code_digest(file))
+        return Consumer(shown, module, True, file=str(file), function=own["name"], code=own_code_digest(file))
     consumers = [
         Consumer("none", "none", False),
         Consumer("fasterrcnn", "detector", True, "detection", size=study.fasterrcnn_size),

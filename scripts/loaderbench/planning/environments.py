@@ -12,6 +12,7 @@ from loaderbench.errors import UserError
 from loaderbench.planning.identity import digest
 from loaderbench.planning.layout import user_cache
 from loaderbench.planning.packages import package_name, with_packages
+from loaderbench.planning.yaml_files import read_yaml
 
 CPU_BUILD = re.compile(r"((?:pytorch|torchvision)=[\w.*]+)=cpu\S*")
 
@@ -31,10 +32,14 @@ def conda_environment(file: Path, device: str, packages: Sequence[str] = ()) -> 
     if device == "cuda" and (for_cuda := CPU_BUILD.sub(r"\1=cuda*", text)) != text:
         text = re.sub(r"(?m)^( *- )pytorch=", r"\1nvidia-ml-py\n\g<0>", for_cuda)
         file = _derived(f"{file.stem}-cuda", text)
-    own = digest(text)
+    own = _digest_of(file)
     if packages:
-        file = _derived(f"{file.stem}-with-packages", text := with_packages(text, sorted(packages)))
-    return Environment(file, digest(text), own, [*map(package_name, packages)])
+        file = _derived(f"{file.stem}-with-packages", with_packages(text, sorted(packages)))
+    return Environment(file, _digest_of(file), own, [*map(package_name, packages)])
+
+
+def _digest_of(file: Path) -> str:
+    return digest(read_yaml(file))  # so its comments and layout don't count
 
 
 def with_version(file: Path, packages: list[str], version: str) -> Path:

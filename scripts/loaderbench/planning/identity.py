@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import subprocess
-import sys
+import tomllib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -15,7 +15,9 @@ from pathlib import Path
 from loaderbench.disk import format_bytes, write_atomically
 from loaderbench.errors import UserError
 from loaderbench.model.serial import to_json
-from loaderbench.planning.layout import PACKAGE, WORKFLOW, file_of, user_cache
+from loaderbench.planning.layout import INSTALLED, PACKAGE, WORKFLOW, file_of, user_cache
+from loaderbench.planning.syntax import essence, needed_by
+from loaderbench.telling import say
 
 
 def digest(*parts: object) -> str:
@@ -32,7 +34,27 @@ def parse(file: Path) -> ast.Module:
 @cache
 def code_digest(*files: Path) -> str:
     """Of these files, and of all that they import from loaderbench or from beside a user's file, directly or not."""
-    return digest(sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in with_imports(*files)))
+    return digest(sorted(map(file_digest, with_imports(*files))))
+
+
+@cache
+def own_code_digest(file: Path, function: str | None = None) -> str:
+    """Of a loader, transform or model, or of what one of its functions needs.
+
+    The rest of loaderbench that it imports counts by the method's version instead.
+    """
+    imported = (path for path in with_imports(file) - {file} if not is_method(path))
+    own = digest(essence(needed_by(function, parse(file)))) if function else file_digest(file)
+    return digest(own, sorted(map(file_digest, imported)))
+
+
+def is_method(file: Path) -> bool:
+    return file.is_relative_to(PACKAGE) and file.relative_to(PACKAGE).parts[0] not in ("loaders", "transforms")
+
+
+@cache
+def file_digest(file: Path) -> str:
+    return digest(essence(parse(file).body))
 
 
 def with_imports(*files: Path) -> set[Path]:
@@ -86,7 +108,7 @@ def content_digest(root: Path, list_files: Callable[[], Iterable[str]]) -> tuple
     if memo.exists():
         return memo.read_text(), count, total_bytes
     if total_bytes > 1e9:
-        print(f"Reading {format_bytes(total_bytes)} in {root} to see what has changed", file=sys.stderr)
+        say(f"Reading {format_bytes(total_bytes)} in {root} to see what has changed")
     contents = hashlib.sha256()
     for name in list_files():
         contents.update(os.fsencode(name) + b"\0")
@@ -108,3 +130,9 @@ def revision() -> str:
     with suppress(metadata.PackageNotFoundError):
         return metadata.version("loaderbench")
     return "unknown"
+
+
+def version() -> str:
+    if INSTALLED:
+        return metadata.version("loaderbench")
+    return f"{tomllib.loads((WORKFLOW / 'pyproject.toml').read_text('utf-8'))['project']['version']} ({revision()})"

@@ -1,6 +1,5 @@
 """From cells to jobs. A job's name is a digest of all that its result depends on, and of nothing else."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,25 +11,21 @@ from loaderbench.model.jobs import Job, Limits, Sizes
 from loaderbench.model.parts import Storage
 from loaderbench.model.plan import SomeJob
 from loaderbench.model.study import Study
+from loaderbench.planning import method
 from loaderbench.planning.catalogue import Archive
 from loaderbench.planning.environments import Environment, active_environment, conda_environment
 from loaderbench.planning.grid import Resolved
-from loaderbench.planning.identity import code_digest, digest
+from loaderbench.planning.identity import code_digest, digest, own_code_digest
 from loaderbench.planning.layout import ENVS, PACKAGE, file_of
+from loaderbench.planning.places import Places, word
 
 MOST_CEILING_REPEATS = 3
 READING_OPTIONS = ("shuffle_buffer", "prefetch")  # changing these converts nothing again
 
 
-def output_pattern(kind: type[Job], data_dir: str, results_dir: str) -> str:
-    """Where a stage's jobs leave their record, with {job} for the job's name."""
-    if kind.owns_folder:
-        return f"{data_dir}/{kind.folder_name}/{{job}}/record.json"
-    return f"{results_dir}/records/{kind.folder_name}/{{job}}.json"
-
-
-def log_pattern(kind: type[Job], results_dir: str) -> str:
-    return f"{results_dir}/logs/{kind.stage}/{{job}}.log"
+def stage_code(job: Job) -> str:
+    """For the jobs that are quick and that no digest rests on, so that any change may rerun them."""
+    return code_digest(file_of(job.module_name()))
 
 
 @dataclass
@@ -40,21 +35,25 @@ class JobBuilder:
     machine: object  # what runs are measured on; another machine makes other jobs
     gpus: int
     use_conda: bool
-    data_dir: str
-    results_dir: str
+    places: Places
     stage_dir: str | None
     jobs: dict[str, Job] = field(default_factory=dict)
     _environments: dict[object, Environment] = field(default_factory=dict)
     _stores: dict[tuple[str, ...], tuple[kinds.DatasetJob, kinds.ConvertJob]] = field(default_factory=dict)
 
-    def add(self, job: SomeJob, label: str, identity: object, env: Environment, needs: Sequence[Job] = ()) -> SomeJob:
-        """Names the job. If there is one of that name already, returns that."""
-        code = code_digest(file_of(job.module_name()))
-        job.id = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', label)[:60].lstrip('-')}-{digest(job.stage, code, identity)}"
+    def add(
+        self, job: SomeJob, depends: dict[str, object], env: Environment, needs: Sequence[Job] = (), **names: str
+    ) -> SomeJob:
+        """Names the job by all that it `depends` on. If there is one of that name already, returns that."""
+        job.depends = {name: part if isinstance(part, str) else digest(part) for name, part in depends.items()}
+        self.places.assign(job, own := digest(job.stage, job.depends), names)
+        # Names of datasets are left out, as a bucket and the traces have these too.
+        label = [word(names[name]) for name in ("loader", "format") if name in names] or [job.stage]
+        label += [f"w{job.cell.workers}-b{job.cell.batch_size}"] if isinstance(job, kinds.CellJob) else []
+        job.id = "-".join([*label, *([f"r{names['repeat']}"] if "repeat" in names else []), own])
         job.env, job.needs = str(env.file), [needed.id for needed in needs]
-        job.output = output_pattern(type(job), self.data_dir, self.results_dir).replace("{job}", job.id)
-        job.log = log_pattern(type(job), self.results_dir).replace("{job}", job.id)
         job.limits = Limits(self.study.timeout_seconds, self.study.memory_limit_mb)
+        job.replaces = job.owns_folder and Path(job.output).exists()
         return self.jobs.setdefault(job.id, job)  # type: ignore[return-value]
 
     def environment(self, file: Path, *packages: str) -> Environment:
@@ -101,10 +100,8 @@ class JobBuilder:
         cell, loader, about = each.cell, each.loader, each.loader.about
         dataset, store = self._store(each)
         env = self.environment(loader.env, "torch", *about.packages)
-        inputs: list[Job] = [dataset, store]
-        for check in self._transform_check(dataset, each, among):
-            inputs.append(check)
-            store.needs += [check.id] * (check.id not in store.needs)  # so that a mistake shows before that long work
+        transform, model = self._transform_check(dataset, each, among), self._model_check(dataset, each, among)
+        inputs: list[Job] = [dataset, store, *transform]
         remote = None
         if each.storage:
             upload, ready = self._upload(store, each.storage)
@@ -127,25 +124,19 @@ class JobBuilder:
         }
 
         # Names of datasets and storages are left out, so that renaming one reruns nothing.
-        identity: list[object] = [
-            store.id,
-            cell.rerunning("audit"),
-            each.storage,
-            code_digest(loader.adapter),
-            loader.options,
-        ]
-        identity += [
-            each.transform.code,
-            each.transform.attribute,
-            env.digest,
-            self.device,
-            self.machine,
-            self.study.seed,
-        ]
-        identity += [code_digest(*sorted((PACKAGE / "audits").glob("*.py")))]
-        label = f"{loader.name}-w{cell.workers}-b{cell.batch_size}"
+        depends: dict[str, object] = {
+            "data": dataset.id,
+            "store": {name: part for name, part in store.depends.items() if name != "data"},
+            "loader's code": own_code_digest(loader.adapter),
+            "loader's options": digest(loader.options),
+            "env": env.digest,
+            "transform": digest(each.transform.code, each.transform.attribute),
+            "machine": digest(self.device, self.machine),
+            "settings": digest(cell.rerunning("audit"), each.storage, self.study.seed),
+        }
+        names = {"dataset": cell.dataset, "loader": loader.name}
         audit = kinds.AuditJob(title=f"audit {cell.title(timed=False)}", conversion=store.output, **shared)
-        audit = self.add(audit, label, identity, env, inputs)
+        audit = self.add(audit, depends | {"method": method.AUDITS}, env, inputs, **names, setting=cell.setting(False))
 
         timing: dict[str, Any] = {
             "consumer": each.consumer,
@@ -153,13 +144,17 @@ class JobBuilder:
             "target_accuracy": each.target_accuracy,
         }
         timing["warm_up_s"] = self.study.warm_up_seconds
-        harness = code_digest(PACKAGE / "job.py", PACKAGE / "consumers" / f"{each.consumer.module}.py")
-        same = digest(audit.id, timing, cell.rerunning("measure"), bool(self.stage_dir), harness)
+        depends = audit.depends | {
+            "method": digest(method.TIMING),
+            "consumer": digest(replace(each.consumer, file=None)),
+            "timing": digest(timing | {"consumer": None}, cell.rerunning("measure"), bool(self.stage_dir)),
+        }
+        names["setting"] = cell.setting(timed=True)
         runs: list[Job] = []
         for repeat in range(1, each.repeats + 1):
             title = f"run {repeat} of {cell.title(timed=True)}"
             run = kinds.MeasureJob(title=title, audit=audit.output, repeat=repeat, **shared, **timing)
-            runs.append(self.add(run, f"{label}-r{repeat}", [same, repeat], env, [*inputs, audit]))
+            runs.append(self.add(run, depends, env, [*inputs, *model, audit], **names, repeat=str(repeat)))
         return audit, runs
 
     def add_ceilings(self, cells: list[Resolved], among: list[Resolved]) -> list[Job]:
@@ -169,16 +164,15 @@ class JobBuilder:
         if env.missing:
             return []
         dataset, cold = self._dataset(first), any(each.cell.cache == "cold" for each in cells)
-        identity = [
-            dataset.id,
-            first.transform.code,
-            first.transform.attribute,
-            self.device,
-            self.machine,
-            cold,
-            self.study.seed,
-        ]
-        identity += [bool(self.stage_dir), self.environment(ENVS / "pytorch.yaml", "torch", "torchvision").digest]
+        depends: dict[str, object] = {
+            "data": dataset.id,
+            "transform": [first.transform.code, first.transform.attribute],
+            "machine": [self.device, self.machine],
+            "settings": [cold, self.study.seed, bool(self.stage_dir)],
+            "env": self.environment(ENVS / "pytorch.yaml", "torch", "torchvision").digest,
+            "method": method.CEILINGS,
+        }
+        names = {"dataset": first.cell.dataset, "transform": first.transform.name}
         needs, jobs = [dataset, *self._transform_check(dataset, first, among)], list[Job]()
         for repeat in range(1, min(max(each.repeats for each in cells), MOST_CEILING_REPEATS) + 1):
             job = kinds.CeilingJob(
@@ -189,11 +183,11 @@ class JobBuilder:
                 seed=self.study.seed,
                 repeat=repeat,
                 cold=cold,
-                read_from=self.stage_dir or self.data_dir,
+                read_from=self.stage_dir or self.places.data_dir,
                 cpus=max(each.cell.cpus for each in cells),
                 sizes=dataset.sizes,
             )
-            jobs.append(self.add(job, f"r{repeat}", [identity, repeat], env, needs))
+            jobs.append(self.add(job, depends, env, needs, **names, repeat=str(repeat)))
         return jobs
 
     def _torch_environment(self, among: list[Resolved], own_code: bool) -> Environment:
@@ -210,8 +204,27 @@ class JobBuilder:
         env = self._torch_environment(among, own_code=True)
         title = f"transform {transform.name} on {each.cell.dataset}"
         job = kinds.TransformJob(title=title, dataset=dataset.reference, transform=transform, packages=env.added)
-        identity = [dataset.id, transform.code, transform.attribute, self.study.packages]
-        return [self.add(job, transform.name, identity, env, [dataset])]
+        depends: dict[str, object] = {"data": dataset.id, "transform": [transform.code, transform.attribute]}
+        depends |= {"env": self.study.packages, "method": stage_code(job)}
+        return [self.add(job, depends, env, [dataset], dataset=each.cell.dataset, transform=transform.name)]
+
+    def _model_check(self, dataset: kinds.DatasetJob, each: Resolved, among: list[Resolved]) -> list[Job]:
+        """None for a shipped model, or for ranks, where a model may need its process group."""
+        if not (consumer := each.consumer).file or each.cell.ranks > 1:
+            return []
+        env = self._torch_environment(among, own_code=True)
+        job = kinds.ModelJob(
+            title=f"model {consumer.name} on {each.cell.dataset}",
+            dataset=dataset.reference,
+            transform=each.transform,
+            consumer=consumer,
+            device=self.device,
+            seed=self.study.seed,
+            packages=env.added,
+        )
+        depends: dict[str, object] = {"data": dataset.id, "model": [consumer.code, consumer.function]}
+        depends |= {"env": self.study.packages, "method": stage_code(job)}
+        return [self.add(job, depends, env, [dataset], dataset=each.cell.dataset, model=consumer.name)]
 
     def _store(self, each: Resolved) -> tuple[kinds.DatasetJob, kinds.ConvertJob]:
         if (key := (each.cell.dataset, each.loader.name, each.cell.recipe)) not in self._stores:
@@ -223,26 +236,21 @@ class JobBuilder:
         env, name, source = self.environment(ENVS / "data.yaml"), each.cell.dataset, each.dataset.source
         downloads = {role: self._download(name, archive, env) for role, archive in each.dataset.archives.items()}
         contents, count, size = each.dataset.contents
-        identity = [
-            replace(source, path=""),
-            contents,
-            env.digest,
-            code_digest(PACKAGE / "sources" / f"{source.kind}.py"),
-        ]
+        depends: dict[str, object] = {"data": [replace(source, path=""), contents], "env": env.digest}
         job = kinds.DatasetJob(
             title=f"dataset {name}",
             source=replace(source, archives={role: job.archive for role, job in downloads.items()}),
             sizes=Sizes(count, size, image_bytes=12 * source.size**2),
             new_bytes=500 * count + (0 if source.path else size + 2048 * count),
         )
-        return self.add(job, source.kind, identity, env, list(downloads.values()))
+        return self.add(job, depends | {"method": method.DATASETS}, env, list(downloads.values()), dataset=name)
 
     def _download(self, name: str, archive: Archive, env: Environment) -> kinds.DownloadJob:
         # The archive's own path depends on its checksum alone, so no change of code fetches it again.
-        kept = archive.local or f"{self.data_dir}/archives/{archive.checksum.replace(':', '-')}"
+        kept = archive.local or f"{self.places.data_dir}/archives/{archive.checksum.replace(':', '-')}"
         job = kinds.DownloadJob(title=f"fetch {name}", url=archive.url, checksum=archive.checksum, archive=kept)
         job.sizes, job.new_bytes = Sizes(bytes=archive.bytes), 0 if Path(kept).exists() else archive.bytes
-        return self.add(job, "archive", [archive.checksum, archive.local], env)
+        return self.add(job, {"data": [archive.checksum, archive.local]}, env, dataset=name)
 
     def _conversion(self, dataset: kinds.DatasetJob, each: Resolved) -> kinds.ConvertJob:
         loader, sizes, env = each.loader, dataset.sizes, self.environment(ENVS / "data.yaml")
@@ -264,8 +272,10 @@ class JobBuilder:
                 loader.about.packages,
                 loader.about.variables_for(1),
             )
-        identity = [dataset.id, code_digest(Path(job.writer)), env.own_digest, job.options]
-        return self.add(job, loader.format, identity, env, [dataset])
+        writer = "files" if loader.about.format == "files" else own_code_digest(loader.adapter, "write")
+        depends: dict[str, object] = {"data": dataset.id, "writer": [writer, job.options, job.variables]}
+        depends |= {"env": env.own_digest, "method": method.STORES}
+        return self.add(job, depends, env, [dataset], dataset=each.cell.dataset, format=loader.format)
 
     def _upload(self, store: kinds.ConvertJob, storage: Storage) -> tuple[kinds.UploadJob, Job]:
         """And the job that makes the place for it ready."""
@@ -275,11 +285,13 @@ class JobBuilder:
         ready: Job
         if storage.bucket:
             root = f"s3://{storage.bucket}/{storage.prefix}"
-            ready = self.add(kinds.BucketJob(title=f"check {root}", storage=storage, root=root), "bucket", storage, env)
+            check = kinds.BucketJob(title=f"check {root}", storage=storage, root=root)
+            ready = self.add(check, {"storage": storage}, env, bucket=storage.bucket)
         else:
             root = "s3://loaderbench"
-            ready = self.add(kinds.ServerJob(title="install the S3 server"), "minio", env.digest, env)
-            job.minio, job.new_bytes = str(Path(ready.output).with_name("minio")), store.new_bytes
-        job = self.add(job, store.format, [store.id, ready.id], env, [store, ready])
+            ready = self.add(kinds.ServerJob(title="install the S3 server"), {"env": env.digest}, env)
+            job.minio, job.new_bytes = str(ready.content), store.new_bytes
+        depends: dict[str, object] = {"store": store.id, "storage": ready.id}
+        job = self.add(job, depends, env, [store, ready], dataset=store.wildcards["dataset"], format=store.format)
         job.root = f"{root}/{job.id}"
         return job, ready

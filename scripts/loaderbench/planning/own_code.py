@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loaderbench.errors import UserError, unknown
 from loaderbench.planning.identity import parse
-from loaderbench.planning.paths import missing_path
+from loaderbench.planning.paths import expanded, missing_path
 
 OWN = re.compile(r"(?P<file>.+\.py) ?: ?(?P<name>\w+)")
 
@@ -14,7 +14,7 @@ OWN = re.compile(r"(?P<file>.+\.py) ?: ?(?P<name>\w+)")
 def anchored(value: str, folder: Path) -> str:
     """With an absolute path, if it is a user's."""
     own = OWN.fullmatch(value)
-    return f"{(folder / Path(own['file']).expanduser()).resolve()}:{own['name']}" if own else value
+    return f"{(folder / expanded(own['file'])).resolve()}:{own['name']}" if own else value
 
 
 def defined_names(file: Path) -> set[str]:

@@ -1,5 +1,6 @@
-"""Saying what is wrong with a path."""
+"""Paths as users type them, and what is wrong with one."""
 
+import os
 from pathlib import Path
 
 from loaderbench.errors import unknown
@@ -16,3 +17,8 @@ def missing_path(what: str, path: Path) -> str:
         siblings = []
     hint = "; " + unknown("name", first_missing.name, siblings).rpartition("; ")[2] if siblings else ""
     return f"no such {what}: {path}{hint}"
+
+
+def expanded(path: str | Path) -> Path:
+    """With `~` as a shell reads it: one that names no user stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

@@ -1,91 +1,123 @@
 """The plan as Snakemake sees it: what the rule files call."""
 
-import logging
+import gc
 import os
 import shlex
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
+from inspect import signature
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from snakemake.deployment.conda import Env
-from snakemake.exceptions import CreateCondaEnvironmentException
+from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
-from snakemake.logging import logger
-from snakemake.settings.types import DeploymentMethod
-from snakemake.shell import shell
 
-from loaderbench.disk import locked, write_atomically
+from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
-from loaderbench.model.jobs import JOB_TYPES
+from loaderbench.model.jobs import JOB_TYPES, Job
 from loaderbench.model.serial import Json
+from loaderbench.planning.due import announcement, reasons
 from loaderbench.planning.identity import digest
-from loaderbench.planning.jobs import log_pattern, output_pattern
 from loaderbench.planning.layout import INSTALLED, PACKAGE, user_cache
-from loaderbench.planning.plan import Amendment, announcement, make_plan
+from loaderbench.planning.lifecycle import Lifecycle, stop
+from loaderbench.planning.plan import Amendment, make_plan
+from loaderbench.planning.private import Running, skip_backups
+from loaderbench.planning.repair import repair
 from loaderbench.planning.resources import RESOURCE_NAMES, cluster_resources
-from loaderbench.records import PLAN_VARIABLE, read_plan, write_plan
+from loaderbench.planning.targets import forced_jobs, spell_targets
+from loaderbench.records import STATE, read_plan
+from loaderbench.telling import say
 
 EVERY_CORE = 100_000  # Snakemake cuts a job's threads down to --cores
-CHATTER = ("Select jobs", "Execute ", "Activating conda", "Finished jobid")  # each job prints its own line
-
-
-def stop(error: object) -> NoReturn:
-    sys.exit(f"loaderbench: {error}")
 
 
 class Pipeline:
     def __init__(self, workflow: Any, config: Json, amend: Amendment | None = None) -> None:
-        self.workflow = workflow
-        deployment = workflow.deployment_settings
-        self.use_conda = DeploymentMethod.CONDA in deployment.deployment_method
-        deployment.conda_prefix = deployment.conda_prefix or user_cache() / "envs"
-        if workflow.is_main_process:
+        gc.set_threshold(100_000)  # a large study is millions of objects, and few of them become garbage
+        self.running = running = Running(workflow)
+        running.keep_envs_in(user_cache() / "envs")
+        self.due: list[Job] = []
+        self._forced: set[str] = set()
+        if running.is_main_process:
             try:
-                self.plan = make_plan(config, self.use_conda, Path(workflow.workdir_init), amend)
+                self.plan = make_plan(config, running.use_conda, running.invoked_in, amend)
             except (UserError, OSError) as error:
                 stop(error)
-            print(announcement(self.plan), file=sys.stderr)
+            running.before_dag(self._take_stock)
         else:  # on a cluster's node, where the study's files may have changed since
             self.plan = read_plan()
-        self.jobs = self.plan.jobs
-        self.folder = self.plan.folder
-        self._configure_installers()
-        self._survive_broken_envs()
-        if not workflow.modifier.is_main_snakefile():
-            self._run_as_module()
+        self.jobs = dict(self.plan.jobs)
+        self.run = Lifecycle(self.plan, running, self.launch)
+        self._by_wildcards = {frozenset(job.wildcards.items()): job for job in self.jobs.values() if job.wildcards}
+        skip_backups(self._is_output)
 
-    # What rules are made of. Rules with no {job} in their output name the job instead.
+    def _take_stock(self) -> None:
+        """Once the command line's targets are known, and before Snakemake looks at any file."""
+        try:
+            spell_targets(self.running, self.plan)
+            self._forced = forced_jobs(self.running, self.plan)
+            for name in self._forced:
+                self.jobs[name].again = True
+            self.due, losses = repair(self.plan)
+        except (UserError, OSError) as error:
+            stop(error)
+        explained = reasons(self.plan, self.due) if self.running.is_dry_run and self.plan.every_run else []
+        # A race is announced when its clock runs, and not for the steps before it.
+        if self.plan.every_run or self.running.is_dry_run or any(job.limits.deadline for job in self.due):
+            say("\n".join([*losses, announcement(self.plan, self.due), *explained]))
 
-    def output(self, stage: str) -> str:
-        if stage in self.plan.reports:
-            return self.jobs[self.plan.reports[stage]].output
-        return output_pattern(JOB_TYPES[stage], self.plan.data_dir, self.plan.results_dir)
+    def job(self, wildcards: Any) -> Job:
+        if job := self._by_wildcards.get(frozenset(wildcards.items())):
+            return job
+        raise WorkflowError(f"The study {self.plan.study} makes no such file as it is now. --summary lists its files.")
 
-    def log(self, stage: str) -> str:
-        if stage in self.plan.reports:
-            return self.jobs[self.plan.reports[stage]].log
-        return log_pattern(JOB_TYPES[stage], self.plan.results_dir)
+    def report(self, stage: str) -> Job:
+        return self.jobs[self.plan.reports[stage]]
 
     def outputs_of(self, *stages: str) -> list[str]:
-        return [job.output for job in self.jobs.values() if job.stage in stages]
+        return [job.output for job in self.jobs.values() if job.stage in stages and job.wanted]
 
-    def inputs(self, wildcards: Any) -> list[str]:
-        # A job's name already changes with its inputs, so their times must not count.
-        job, asked = self.jobs[wildcards.job], self.workflow.dag_settings
-        inputs = [self.jobs[name].output for name in job.needs]
-        if Path(job.output).exists() and not (asked.forceall or asked.forcerun or asked.forcetargets):
-            # Nor does a finished job run again because a deleted store is remade for another.
-            inputs = [path for path in inputs if Path(path).exists()]
-        return [ancient(path) for path in inputs]
+    def made_by(self, *stages: str) -> Callable[[Any], list[str]]:
+        """An input function for what a job needs from these stages."""
+
+        def inputs(wildcards: Any) -> list[str]:
+            job, paths = self.job(wildcards), list[str]()
+            for needed in (self.jobs[name] for name in job.needs if self.jobs[name].stage in stages):
+                # A finished job doesn't run again because a deleted store is remade for another.
+                if job.again or not Path(job.output).exists() or Path(needed.output).exists():
+                    own = [str(Path(needed.output).parent)] * needed.owns_folder + [needed.output]
+                    # A job's name already changes with its inputs, so their times must not count.
+                    paths += own if needed.id in self._forced else map(ancient, own)
+            return paths
+
+        inputs.__signature__ = signature(inputs)  # type: ignore[attr-defined]  # Snakemake asks for it at every job
+        return inputs
+
+    def if_outdated(self, stage: str) -> Callable[[Any], list[str]]:
+        """An input that is newer than the study's tables or figures if they must be made again, and otherwise none.
+
+        Their names don't change with the plan, and Snakemake doesn't miss a record that is gone.
+        """
+
+        def inputs(wildcards: Any) -> list[str]:
+            current = not self.running.is_main_process or (Path(self.report(stage).output).exists() and not self.due)
+            return [] if current else [_just_written(stage, self.plan.study)]
+
+        return inputs
+
+    def if_asked_again(self, wildcards: Any) -> list[str]:
+        """An input that is newer than the job's record if it must run though it has one, and otherwise none."""
+        asked = self.running.is_main_process and self.job(wildcards).again
+        return [_just_written("again", self.plan.study)] if asked else []
 
     def env(self, wildcards: Any) -> str:
-        return self.jobs[wildcards.job].env
+        return self.job(wildcards).env
 
     def priority(self, wildcards: Any) -> int:
-        return self.jobs[wildcards.job].priority
+        return self.job(wildcards).priority
 
     @property
     def measuring_threads(self) -> int:
@@ -95,7 +127,7 @@ class Pipeline:
     def auditing_threads(self, wildcards: Any) -> int:
         """An audit is a whole loader with its workers, so only a few fit in memory at once, or on a GPU."""
         at_once = 2 if self.plan.device == "cuda" else 4
-        return 1 if self.plan.cluster else max((self.workflow.resource_settings.cores or 1) // at_once, 1)
+        return 1 if self.plan.cluster else max(self.running.cores // at_once, 1)
 
     def resources(self, stage: str) -> dict[str, Callable[..., Any]]:
         if not (cluster := self.plan.cluster):
@@ -103,7 +135,7 @@ class Pipeline:
 
         def resource(name: str) -> Callable[..., Any]:
             def value(wildcards: Any, attempt: int) -> Any:
-                job = self.jobs[wildcards.get("job") or self.plan.reports[stage]]
+                job = self.report(stage) if stage in self.plan.reports else self.job(wildcards)
                 return cluster_resources(job, cluster, attempt)[name]
 
             return value
@@ -112,9 +144,9 @@ class Pipeline:
 
     @cached_property
     def launch(self) -> str:
-        """The start of every job's command line. The job's name follows."""
+        """The start of every job's command line. The path of the job's record follows."""
         path = [str(_import_path())]
-        if self.use_conda:
+        if self.running.use_conda:
             python = "PYTHONNOUSERSITE=1 python"
         else:
             python, path = shlex.quote(sys.executable), [*path, *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -122,99 +154,15 @@ class Pipeline:
         python = f"PYTHONDONTWRITEBYTECODE=1 {python}" if INSTALLED else python
         return f"PYTHONPATH={shlex.quote(os.pathsep.join(path))} {python} -P -m loaderbench.job"
 
-    # The run's start and end.
+    def _is_output(self, path: Path) -> bool:
+        folders = [f"{self.plan.data_dir}/{kind.folder_name}" for kind in JOB_TYPES.values() if kind.owns_folder]
+        return any(map(path.is_relative_to, (*folders, self.plan.folder, f"{self.plan.results_dir}/records")))
 
-    def start(self) -> None:
-        if bool(self.plan.cluster) != self.workflow.non_local_exec:
-            stop("a cluster needs both its executor and its `cluster` settings; use --profile profiles/slurm")
-        # With its rate limiter on, Snakemake goes over all waiting jobs many times a second, even during a timed run.
-        self.workflow.scheduler.job_rate_limiter = None
-        logger.addFilter(lambda record: record.levelno > logging.INFO or not str(record.msg).startswith(CHATTER))
-        state = Path(".snakemake/loaderbench").absolute()
-        try:
-            state.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs
-            # Snakemake's own lock outlives a SIGKILL. This one ends with the process.
-            self._lock = locked(state / "lock", wait=False)
-            self._plan_path = state / f"plan-{digest(self.plan.reports, self.plan.cluster)}.json"
-            write_plan(self._plan_path, self.plan)
-        except BlockingIOError:
-            stop("another study is running in this folder, and the two would disturb each other's timings")
-        except OSError as error:
-            stop(error)
-        os.environ[PLAN_VARIABLE] = str(self._plan_path)
 
-    def finish(self) -> None:
-        self._plan_path.unlink(missing_ok=True)
-        if Path(self.output("aggregate")).exists():
-            self._print_conclusion()
-
-    def finish_despite_failures(self) -> None:
-        """Snakemake skips the tables and figures when a job has failed. Make them from what there is."""
-        reports = [self.jobs[self.plan.reports[stage]] for stage in self.plan.reports]
-        if Path(reports[0].output).exists():
-            return  # the tables are whole, and something made from them failed
-        context = {}
-        for env in self.workflow.dag.conda_envs.values() if self.use_conda else ():
-            if _file_of(env) == reports[0].env:
-                context = {"conda_env": env.address, "conda_base_path": self.workflow.conda_base_path}
-        if self.use_conda and not context:
-            return  # the tables were not asked for
-        with suppress(Exception):  # the job has said what went wrong
-            for job in reports:
-                shell("{command}", command=f"{self.launch} {job.id}", **context)
-                Path(job.output).unlink()  # these tables are not the final ones
-            self._print_conclusion()
-        self._plan_path.unlink(missing_ok=True)
-
-    def _print_conclusion(self) -> None:
-        if self.plan.every_run:  # otherwise whoever chose the runs has the last word
-            ranking = Path(self.folder, "ranking.txt").read_text("utf-8")
-            print(f"\n{ranking}\nResults: {self.folder}\nReport: {self.folder}/report.html", file=sys.stderr)
-
-    def _run_as_module(self) -> None:
-        """Snakemake ignores a module's handlers, so they are put in front of the main workflow's when it starts."""
-        workflow, execute = self.workflow, self.workflow.execute
-
-        def chain(own: Callable[[], object], theirs: Callable[[Any], object]) -> Callable[[Any], object]:
-            return lambda log: (own(), theirs(log))
-
-        def execute_with_handlers(*arguments: Any, **settings: Any) -> Any:
-            workflow._onstart = chain(self.start, workflow._onstart)
-            workflow._onsuccess = chain(self.finish, workflow._onsuccess)
-            workflow._onerror = chain(self.finish_despite_failures, workflow._onerror)
-            return execute(*arguments, **settings)
-
-        workflow.execute = execute_with_handlers
-
-    def _configure_installers(self) -> None:
-        os.environ.setdefault("CONDA_REGISTER_ENVS", "false")  # or conda would write to ~/.conda
-        os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
-        if self.plan.cluster and self.plan.device == "cuda":  # a login node has no driver for conda to see
-            os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(self.plan.cluster.cuda_version))
-
-    def _survive_broken_envs(self) -> None:
-        """Snakemake stops at an env that it can't create. Have only the jobs that need that env fail."""
-        create, broken = Env.create, self.plan.broken_envs
-
-        def create_or_note(env: Env, dryrun: bool = False) -> Any:
-            if _file_of(env) in broken:
-                return env.address
-            try:
-                if dryrun:
-                    return create(env, dryrun)
-                Path(env.address).parent.mkdir(parents=True, exist_ok=True)
-                with locked(Path(f"{env.address}.lock")):  # a study in another folder may be making it too
-                    return create(env, dryrun)
-            except CreateCondaEnvironmentException as error:
-                if self.workflow.execution_settings is None:  # --conda-create-envs-only
-                    raise
-                log = Path(self.plan.results_dir, "logs", "env", f"{Path(_file_of(env)).stem}.log")
-                write_atomically(log, str(error))
-                broken[_file_of(env)] = str(log)
-                print(f"FAILED to create the env {_file_of(env)}\n  log: {log}", file=sys.stderr)
-                return env.address
-
-        Env.create = create_or_note  # type: ignore[method-assign,assignment]
+@cache
+def _just_written(why: str, study: str) -> str:
+    write_atomically(sign := STATE / "outdated" / why / study, str(time.time()))
+    return str(sign)
 
 
 def _import_path() -> Path:
@@ -226,7 +174,3 @@ def _import_path() -> Path:
     with suppress(FileExistsError):
         link.symlink_to(PACKAGE)
     return link.parent
-
-
-def _file_of(env: Env) -> str:
-    return os.path.normpath(env.file.get_path_or_uri(secret_free=True))

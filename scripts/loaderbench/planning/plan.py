@@ -2,29 +2,44 @@
 
 import os
 import shlex
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from loaderbench.disk import format_bytes
 from loaderbench.errors import UserError
 from loaderbench.hardware import describe_hardware, usable_cores, visible_gpus
-from loaderbench.model.jobs import REPORTING, AuditJob, DownloadJob, Job, MachineJob, MeasureJob, PageJob
+from loaderbench.model.jobs import (
+    REPORTING,
+    AuditJob,
+    ConvertJob,
+    Job,
+    MachineJob,
+    MeasureJob,
+    ModelJob,
+    PageJob,
+    TransformJob,
+)
 from loaderbench.model.parts import Cluster
 from loaderbench.model.plan import Ceilings, Plan, Row
 from loaderbench.model.serial import Json, from_json
 from loaderbench.model.study import Settings, Study
+from loaderbench.planning.earlier import fill_from_earlier
 from loaderbench.planning.grid import Resolved, expand, located
 from loaderbench.planning.identity import digest, revision
-from loaderbench.planning.jobs import JobBuilder
+from loaderbench.planning.jobs import JobBuilder, stage_code
 from loaderbench.planning.layout import ENVS, PAGE_TEMPLATE, STUDIES, WORKFLOW
+from loaderbench.planning.paths import expanded
+from loaderbench.planning.places import Places
 from loaderbench.planning.schema import check
-from loaderbench.planning.study import find_study, load_study, read_yaml
+from loaderbench.planning.selection import ask_again, select, want_only
+from loaderbench.planning.study import find_study, load_study
+from loaderbench.planning.yaml_files import read_yaml
 
 RESERVED_NAMES = ("records", "logs", "reference")
 CLUSTER_IDENTITY = ("name", "partition", "gpu_type", "constraint", "exclusive", "cpus_per_node")
-PREPARATION = ("audit", "upload", "convert", "transform", "dataset", "download", "server", "check_bucket")
+PREPARATION = ("audit", "upload", "convert", "model", "transform", "dataset", "download", "server", "check_bucket")
 
 Amendment = Callable[[Plan, JobBuilder], None]
 
@@ -32,6 +47,7 @@ Amendment = Callable[[Plan, JobBuilder], None]
 def read_settings(config: Json) -> Settings:
     config = read_yaml(WORKFLOW / "config" / "config.yaml") | config  # a module gets only what it is given
     config["study"] = str(config["study"])
+    config |= {key: [config[key]] for key in ("only", "rerun") if isinstance(config[key], str)}
     check(config, "settings", "--config")
     return from_json(Settings, config)
 
@@ -44,13 +60,14 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
         raise UserError(f"{path}: results/{path.stem} has another use; rename the study")
     study = load_study(path)
     device, gpus, machine = _machine(settings.device if settings.device != "auto" else study.device, settings.cluster)
-    data_dir = Path(settings.data_dir or study.data_dir or "resources").expanduser().absolute()
-    results_dir = Path(settings.results_dir).expanduser()
+    data_dir = expanded(settings.data_dir or study.data_dir or "resources").absolute()
+    results_dir = expanded(settings.results_dir)
     with located(str(path)):
         cells = expand(study)
         _check_folders(cells, data_dir, results_dir / path.stem)
 
-    builder = JobBuilder(study, device, machine, gpus, use_conda, str(data_dir), str(results_dir), settings.stage_dir)
+    places = Places(str(data_dir), str(results_dir))
+    builder = JobBuilder(study, device, machine, gpus, use_conda, places, settings.stage_dir)
     plan = Plan(
         study=path.stem,
         folder=str(results_dir / path.stem),
@@ -59,12 +76,18 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
         device=device,
         cluster=settings.cluster,
         revision=revision(),
-        snakemake_pid=os.getpid(),
+        only_reports=not settings.measure,
         command=_command(path.stem if path.parent == STUDIES else os.path.relpath(path, invoked_in), settings),
         jobs=builder.jobs,
     )
     _add_cells(plan, cells, builder, study)
     _set_priorities(list(builder.jobs.values()))
+    if settings.only or plan.only_reports:
+        want_only(plan, [] if plan.only_reports else select(plan.rows, settings.only, "--only"))
+        fill_from_earlier(plan, builder.jobs)
+    if settings.rerun:
+        ask_again(plan, select(plan.rows, settings.rerun, "--rerun"))
+    _hold_stores(plan)
     _add_reporting(plan, builder)
     if amend:
         amend(plan, builder)
@@ -142,6 +165,15 @@ def _row(each: Resolved, builder: JobBuilder) -> Row:
     )
 
 
+def _hold_stores(plan: Plan) -> None:
+    """A store waits for the checks of the user's transforms and models, so that a mistake shows before long work."""
+    for run in (run for run in plan.jobs_of(MeasureJob) if run.wanted):
+        needed = [plan.jobs[name] for name in run.needs]
+        [store] = (job for job in needed if isinstance(job, ConvertJob))
+        checks = [job.id for job in needed if isinstance(job, TransformJob | ModelJob)]
+        store.needs = list(dict.fromkeys(store.needs + checks))
+
+
 def _set_priorities(jobs: list[Job]) -> None:
     """All preparation first. Then repeat by repeat, with the loaders of one setting side by side, shuffled.
 
@@ -163,28 +195,14 @@ def _set_priorities(jobs: list[Job]) -> None:
 
 def _add_reporting(plan: Plan, builder: JobBuilder) -> None:
     env = builder.environment(ENVS / "report.yaml")
-    needs = [job for job in builder.jobs.values() if job.timed or isinstance(job, AuditJob)]
-    identity: object = [plan.rows, plan.ceilings, env.digest, plan.study]
+    needs = [job for job in builder.jobs.values() if job.wanted and (job.timed or isinstance(job, AuditJob))]
+    # Nothing tells Snakemake when a record that isn't wanted appears, so such tables are made every time.
+    moment = 0 if all(job.wanted for job in builder.jobs.values()) else time.time()
+    identity: object = [plan.rows, plan.ceilings, env.digest, plan.study, moment]
     for kind in REPORTING:
-        if kind is PageJob:
-            identity = [identity, digest(PAGE_TEMPLATE.read_text("utf-8"))]
-        job = builder.add(
-            kind(title=f"{kind.stage} {plan.study}", folder=plan.folder), kind.stage, identity, env, needs
-        )
+        job = kind(title=f"{kind.stage} {plan.study}", folder=plan.folder)
+        template = digest(PAGE_TEMPLATE.read_text("utf-8")) if kind is PageJob else ""
+        builder.add(job, {"cells": identity, "code": [stage_code(job), template]}, env, needs)
         # The record's name tells which plan the study's folder is up to date with.
-        job.output, plan.reports[kind.stage] = f"{plan.folder}/.{job.id}.json", job.id
-        needs, identity = [job], job.id
-
-
-def announcement(plan: Plan) -> str:
-    """What the study is about to cost."""
-    if not plan.every_run:
-        return f"Choosing among {len(plan.rows):,} cells on {plan.device}."
-    to_do = [job for job in plan.jobs.values() if not Path(job.output).exists()]
-    runs, runs_to_do = len(plan.jobs_of(MeasureJob)), sum(isinstance(job, MeasureJob) for job in to_do)
-    downloads = sum(job.new_bytes for job in to_do if isinstance(job, DownloadJob))
-    return (
-        f"Study {plan.study}: {len(plan.rows):,} cells, {runs:,} timed runs on {plan.device} "
-        f"({runs_to_do:,} to do). To download: {format_bytes(downloads)}. "
-        f"Disk needed in {plan.data_dir}: about {format_bytes(sum(job.new_bytes for job in to_do))}."
-    )
+        job.output, job.log = f"{plan.folder}/.{job.id}.json", f"{plan.results_dir}/logs/{job.stage}/{plan.study}.log"
+        plan.reports[kind.stage], needs, identity = job.id, [job], job.id

@@ -1,10 +1,6 @@
 """Reading a study file."""
 
-import math
 from pathlib import Path
-from typing import Any
-
-from ruamel.yaml import YAML, YAMLError
 
 from loaderbench.errors import UserError, unknown
 from loaderbench.model.cell import AXES
@@ -13,11 +9,11 @@ from loaderbench.model.study import Study
 from loaderbench.planning.layout import STUDIES
 from loaderbench.planning.own_code import anchored
 from loaderbench.planning.packages import package_name
-from loaderbench.planning.paths import missing_path
+from loaderbench.planning.paths import expanded, missing_path
 from loaderbench.planning.schema import check
+from loaderbench.planning.yaml_files import read_yaml
 
 SECTIONS = ("datasets", "storages", "loaders", "experiments")
-LARGEST_FILE_BYTES = 1_000_000
 
 
 def find_study(name: str, relative_to: Path) -> Path:
@@ -25,7 +21,7 @@ def find_study(name: str, relative_to: Path) -> Path:
     shipped = {path.stem: path for path in STUDIES.glob("*.yaml")}
     if name in shipped:
         return shipped[name]
-    path = relative_to / Path(name).expanduser()
+    path = relative_to / expanded(name)
     if path.is_file():
         return path.absolute()
     if "/" in name or path.suffix:
@@ -60,43 +56,6 @@ def _extended(path: Path, extended_by: tuple[Path, ...]) -> Json:
     return base | study | {section: base.get(section, {}) | study.get(section, {}) for section in SECTIONS}
 
 
-def read_yaml(path: Path) -> Any:
-    try:
-        if path.stat().st_size > LARGEST_FILE_BYTES:
-            raise UserError(f"{path}: a study file may be at most 1 MB")
-        return _plain(YAML(typ="safe").load(path.read_bytes()), path, [LARGEST_FILE_BYTES])
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    except (YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = " ".join(str(getattr(error, "problem", error)).split()).partition(" with value")[0]
-        hint = "; indent with spaces, not tabs" if "\\t" in problem else "" if mark else "; save it as UTF-8"
-        raise UserError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}{hint}") from None
-
-
-def write_yaml(path: Path, study: Json) -> Path:
-    """For the studies that commands make."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    yaml = YAML(typ="safe")
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(study, path)
-    return path
-
-
-def _plain(value: Any, path: Path, allowance: list[int]) -> Any:
-    """As JSON would have it: text keys, 2.0 as 2, dates as they were typed, and no shared parts."""
-    allowance[0] -= 1
-    if allowance[0] < 0:
-        raise UserError(f"{path}: its aliases expand to more than a million values")
-    if isinstance(value, dict):
-        return {str(key): _plain(item, path, allowance) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item, path, allowance) for item in value]
-    if isinstance(value, float) and math.isfinite(value):
-        return int(value) if value.is_integer() else value
-    return value if value is None or isinstance(value, int) else str(value)
-
-
 def _make_lists(study: Json) -> None:
     if isinstance(study.get("packages"), str):
         study["packages"] = [study["packages"]]
@@ -112,7 +71,7 @@ def _make_lists(study: Json) -> None:
 def _anchor_paths(study: Json, folder: Path) -> None:
     def anchor(owner: Json, key: str) -> None:
         if key in owner and "://" not in owner[key]:
-            owner[key] = str((folder / Path(owner[key]).expanduser()).resolve())
+            owner[key] = str((folder / expanded(owner[key])).resolve())
 
     anchor(study, "data_dir")
     for dataset in study.get("datasets", {}).values():

@@ -5,7 +5,7 @@ from typing import cast
 
 from loaderbench.errors import UserError, unknown
 from loaderbench.model.parts import TransformRef
-from loaderbench.planning.identity import code_digest
+from loaderbench.planning.identity import own_code_digest
 from loaderbench.planning.layout import PACKAGE, modules_in
 from loaderbench.planning.own_code import OWN, constant, require_name
 
@@ -14,7 +14,7 @@ def resolve_transform(name: str, task: str) -> TransformRef:
     """`task` is the dataset's, which a user's own transform is taken to be for."""
     if own := OWN.fullmatch(name):
         require_name(file := Path(own["file"]), own["name"], "name")
-        return TransformRef(f"{file.name}:{own['name']}", str(file), own["name"], code_digest(file))
+        return TransformRef(f"{file.name}:{own['name']}", str(file), own["name"], own_code_digest(file))
     if name.endswith(".py"):
         raise UserError(f"transform {name!r}: add the name that it has in that file, as in {name}:train_transform")
     if name not in modules_in("transforms"):
@@ -22,4 +22,4 @@ def resolve_transform(name: str, task: str) -> TransformRef:
     file = PACKAGE / "transforms" / f"{name}.py"
     if task not in (tasks := cast(tuple[str], constant(file, "TASKS"))):
         raise UserError(f"the transform {name!r} is for {' and '.join(tasks)}; for {task}, use `paper` or your own")
-    return TransformRef(name, str(file), None, code_digest(file))
+    return TransformRef(name, str(file), None, own_code_digest(file))

@@ -36,6 +36,7 @@ Run = tuple[Columns, Record[RunResult]]
 class Collection:
     plan: Plan
     ceilings: list[StageCeiling]
+    earlier_ceilings: list[StageCeiling]  # those of the outdated cells
     runs: list[Columns] = field(default_factory=list)
     cells: list[Columns] = field(default_factory=list)
     conversions: dict[tuple[str, str], Columns] = field(default_factory=dict)
@@ -43,7 +44,7 @@ class Collection:
 
     def add(self, row: Row) -> None:
         beat()
-        cell = _describe(row, self.plan.device)
+        cell = _describe(row, row.device or self.plan.device)
         if found := row.unsupported:
             self.cells.append(cell | _outcome(Result(status="unsupported", reason=found.message, findings=[found])))
             return
@@ -69,15 +70,21 @@ class Collection:
                 run |= unfinished[-1]
             self.runs.append(run)
 
-        if unfinished:  # the repeats that survived may not be typical, so the cell gets no rate
-            self.cells.append(cell | unfinished[0] | {"repeats": len(row.runs) - len(unfinished)})
+        # If a repeat failed, those that survived may not be typical, so the cell gets no rate.
+        broken = [each for each in unfinished if each["status"] != "pending"]
+        if broken or not by_hardware:
+            self.cells.append(cell | (broken or unfinished)[0] | {"repeats": len(row.runs) - len(unfinished)})
             return
+        doubts = [Finding(Code.OUTDATED, f"outdated: {row.outdated}")] * bool(row.outdated)
+        doubts += [Finding(Code.PARTIAL, f"partial: {len(unfinished)} of its repeats are to come")] * bool(unfinished)
+        if len(by_hardware) > 1:
+            mixed = "its repeats ran on unlike hardware, and each kind has its own row"
+            doubts.append(Finding(Code.MIXED_HARDWARE, mixed))
+        ceilings = self.earlier_ceilings if row.outdated else self.ceilings
         for runs in by_hardware.values():
-            pooled = cell | _pool(runs, mixed=len(by_hardware) > 1, to_accuracy=bool(row.target_accuracy))
+            pooled = cell | _pool(runs, doubts, to_accuracy=bool(row.target_accuracy))
             if audit.dataset and not row.synthetic:
-                pooled |= explain(
-                    pooled, self.ceilings, audit.dataset.dataset.total_bytes / audit.dataset.dataset.count
-                )
+                pooled |= explain(pooled, ceilings, audit.dataset.dataset.total_bytes / audit.dataset.dataset.count)
             self.cells.append(pooled)
 
     def _add_conversion(self, row: Row, dataset: DatasetResult, conversion: Record[CopyResult]) -> None:
@@ -103,9 +110,12 @@ class Collection:
 
 
 def collect(plan: Plan) -> Collection:
-    collection = Collection(plan, stage_ceilings(plan))
+    earlier = [StageCeiling(**row) for each in plan.ceilings for row in each.earlier]
+    collection = Collection(plan, stage_ceilings(plan), earlier)
     for row in plan.rows if plan.every_run else _with_the_runs_made(plan):
         collection.add(row)
+    current = {(each.dataset, each.transform) for each in collection.ceilings}
+    collection.ceilings += [each for each in earlier if (each.dataset, each.transform) not in current]
     return collection
 
 
@@ -148,6 +158,7 @@ def _describe(row: Row, device: str) -> Columns:
         **cell.columns(),
         "bound": bound,
         "bound_unit": unit,
+        "outdated": row.outdated,
         "label": cell.loader + (" (tuned)" if cell.tuned else ""),
         "image_size": row.size if cell.transform == "paper" else math.nan,
         "step_ms": 1000 * (consumer.step_s or math.nan) * cell.batch_size / (consumer.of_samples or cell.batch_size),
@@ -180,7 +191,7 @@ def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: C
     }
 
 
-def _pool(runs: list[Run], mixed: bool, to_accuracy: bool) -> Columns:
+def _pool(runs: list[Run], of_cell: list[Finding], to_accuracy: bool) -> Columns:
     rows, (first, first_record) = [row for row, _ in runs], runs[0]
     rates = [row["samples_per_s"] for row in rows]
     doubts = list(dict.fromkeys(doubt for _, record in runs for doubt in metrics.doubts(record)))
@@ -188,8 +199,7 @@ def _pool(runs: list[Run], mixed: bool, to_accuracy: bool) -> Columns:
         doubts.append(Finding(Code.ONE_REPEAT, "one repeat, so no interval"))
     if max(rates) > UNSTABLE_SPREAD * min(rates):
         doubts.append(Finding(Code.UNSTABLE, f"unstable: repeats differ by {max(rates) / min(rates) - 1:.0%}"))
-    if mixed:
-        doubts.append(Finding(Code.MIXED_HARDWARE, "its repeats ran on unlike hardware, and each kind has its own row"))
+    doubts += of_cell
     pooled: Columns = {}
     for name in (*metrics.MEASURES, *metrics.COSTS):
         known = [row[name] for row in rows if not math.isnan(row[name])]

@@ -25,17 +25,33 @@ def audit_of(plan: Plan, name: str) -> AuditResult:
 
 
 def failure_of(plan: Plan, job: Job) -> Result:
-    """Why a job has no record: its own cause, or that of the job it waited for."""
+    """Why a job has no record: its own cause, that of a job that it waited for, or that it wasn't asked for."""
+    if found := _cause(plan, job):
+        return found
+    if not job.wanted:
+        return Result(status="pending", reason="not measured yet")
+    return _failed(_stopped(plan, job), "it left no result: interrupted, never started, or stopped by the scheduler")
+
+
+def _stopped(plan: Plan, job: Job) -> Job:
+    """The first on the way to this job that has no record."""
+    waited_for = (plan.jobs[name] for name in job.needs)
+    return next((_stopped(plan, needed) for needed in waited_for if not Path(needed.output).exists()), job)
+
+
+def _cause(plan: Plan, job: Job) -> Result | None:
     if log := plan.broken_envs.get(job.env):
         return Result(status="failed", reason="its conda env could not be created", log=log)
     for needed in (plan.jobs[name] for name in job.needs):
-        if not Path(needed.output).exists():
-            return failure_of(plan, needed)
+        if not Path(needed.output).exists() and (found := _cause(plan, needed)):
+            return found
     try:
         failure = read_json(job.failure_path)
     except (OSError, UserError):
-        failure = {"cause": "it left no result: interrupted, never started, or stopped by the scheduler"}
-    reason = ("" if isinstance(job, CellJob) else f"{job.title}: ") + failure["cause"]
-    return Result(
-        status="failed", reason=reason, findings=[Finding(Code(failure.get("code", Code.OTHER)), reason)], log=job.log
-    )
+        return None
+    return _failed(job, failure["cause"], Code(failure.get("code", Code.OTHER)))
+
+
+def _failed(job: Job, cause: str, code: Code = Code.OTHER) -> Result:
+    reason = cause if isinstance(job, CellJob) else f"{job.title}: {cause}"
+    return Result(status="failed", reason=reason, findings=[Finding(code, reason)], log=job.log)

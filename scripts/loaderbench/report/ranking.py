@@ -9,12 +9,25 @@ from loaderbench.report.tables import best_per_loader, describe_scenario, found,
 
 MOST_RANKINGS = 3
 MOST_PROBLEMS = 20
-DOUBTS = (Code.UNSTABLE, Code.TOO_SHORT, Code.BUSY_MACHINE, Code.TARGET_MISSED)
+DOUBTS = (Code.UNSTABLE, Code.TOO_SHORT, Code.BUSY_MACHINE, Code.TARGET_MISSED, Code.PARTIAL)
 
 
 def conclusion(summary: pd.DataFrame) -> str:
     lines = [line for group in _main_scenarios(summary) for line in _ranking(group)]
-    return "\n".join([*lines, *_doubts(summary), f"Cells: {_counts(summary)}", *_problems(summary)]) + "\n"
+    return (
+        "\n".join([*caveats(summary), *lines, *_doubts(summary), f"Cells: {_counts(summary)}", *_problems(summary)])
+        + "\n"
+    )
+
+
+def caveats(summary: pd.DataFrame) -> list[str]:
+    """What a reader must know before any number: that the study isn't finished, or isn't current."""
+    pending, partial = (summary.status == "pending").sum(), found(summary, Code.PARTIAL).sum()
+    lacking = [f"{pending} have not been measured"] * bool(pending) + [f"{partial} lack repeats"] * bool(partial)
+    lines = [f"This report is partial: of {len(summary)} cells, {' and '.join(lacking)}."] * bool(lacking)
+    for why, count in summary.outdated[summary.outdated != ""].value_counts().items():
+        lines.append(f"{count} cell(s) were {why}, and are ranked only with each other.")
+    return lines
 
 
 def calibration_lines(checks: pd.DataFrame) -> str:

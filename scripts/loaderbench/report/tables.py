@@ -19,12 +19,12 @@ SUMMARY_COLUMNS = [
     *(*MEASURES, *AUDIT, "filter_method", *CONTEXT),
     *("page_cache", "bottleneck", "share_of_ceiling", "ceiling_samples_per_s", "ceiling_stage"),
     *(*COSTS, *TIME_TO_ACCURACY, "image_size"),
-    *(*LATER_AXES, "transform_steps", "pixel_check", "not_checked", "codes"),
+    *(*LATER_AXES, "transform_steps", "pixel_check", "not_checked", "codes", "outdated"),
 ]
 RUNS_COLUMNS = [
     *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),
     *("host", "usable_cores", "started", "revision", "record", "page_cache", *COSTS, "time_to_accuracy_s", "trace"),
-    *(*LATER_AXES, "codes"),
+    *(*LATER_AXES, "codes", "outdated"),
 ]
 TEXT_COLUMNS = [
     "reason",
@@ -38,9 +38,10 @@ TEXT_COLUMNS = [
     "transform_steps",
     "pixel_check",
     "not_checked",
+    "outdated",
 ]
 # Cells are compared only when they share all of these. Within one, each loader may be at its best tuning.
-SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware"]
+SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware", "outdated"]
 TUNING = [name for name, axis in AXES.items() if axis.role == "tuning"]
 PLAIN = {"ranks": 1, "filter": "", "storage": "local", "cache": "warm"}
 
@@ -118,6 +119,7 @@ def describe_scenario(cell: pd.Series, without: str = "") -> str:
     parts = {name: phrase(name, cell[name]) for name in SCENARIO if name in AXES}
     parts["consumer"] = parts["consumer"] or "no model"
     parts["bound"] = "" if cell.bound_unit == "seconds" else cell.bound
+    parts["outdated"] = cell.outdated
     return ", ".join(text for axis, text in parts.items() if text and axis != without)
 
 
@@ -128,7 +130,7 @@ def support_table(summary: pd.DataFrame) -> pd.DataFrame:
     )
     cells = summary.assign(
         mode=[" + ".join(modes.columns[list(row)]) or "default" for row in modes.itertuples(index=False)],
-        severity=summary.status.map({"ok": 0, "unsupported": 1, "invalid": 2, "failed": 3}),
+        severity=summary.status.map({"ok": 0, "unsupported": 1, "pending": 2, "invalid": 3, "failed": 4}),
     )
     groups = cells.groupby(["loader", "dataset", "mode"], sort=False)
     table = cells.loc[groups.severity.idxmax(), ["loader", "dataset", "mode", "status", "reason"]]

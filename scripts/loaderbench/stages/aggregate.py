@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from loaderbench.disk import write_atomically
+from loaderbench.history import remember_runs
 from loaderbench.model.jobs import AggregateJob
 from loaderbench.model.records import Result
 from loaderbench.model.serial import Json
@@ -18,10 +19,6 @@ from loaderbench.report.ranking import calibration_lines, conclusion
 
 def run(job: AggregateJob) -> Result:
     folder, plan = Path(job.folder), read_plan()
-    # The hidden records say which plan the folder is up to date with, which from here on is no earlier one.
-    for outdated in (".*-*.json", "calibration.csv", "report.html"):
-        for path in folder.glob(outdated):
-            path.unlink()
     found = collect(plan)
     tables.add_places(found.cells)
     summary, runs = tables.frame(found.cells, tables.SUMMARY_COLUMNS), tables.frame(found.runs, tables.RUNS_COLUMNS)
@@ -39,6 +36,10 @@ def run(job: AggregateJob) -> Result:
     if summary.synthetic_loader.any():
         written["calibration"] = calibration_table(summary, runs)
         text += calibration_lines(written["calibration"])
+    remember_runs(folder)
+    # The hidden records say which plan the folder is up to date with, which from here on is no earlier one.
+    for path in (*folder.glob(".*-*.json"), *folder.glob("calibration.csv")):
+        path.unlink()
     for name, table in written.items():
         tables.write_csv(table, folder / f"{name}.csv")
     write_atomically(folder / "ranking.txt", text)
@@ -47,6 +48,7 @@ def run(job: AggregateJob) -> Result:
         "cells": found.cells,
         "conversions": conversions,
         "ceilings": [each._asdict() for each in found.ceilings],
+        "earlier_ceilings": [each._asdict() for each in found.earlier_ceilings],
     }
     content |= {name: written[name].to_dict("records") for name in ("claims", "calibration") if name in written}
     content |= {"traces": {Path(run["trace"]).name: run["record"] for run in found.runs if run["status"] == "ok"}}

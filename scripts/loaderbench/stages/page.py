@@ -14,7 +14,7 @@ from loaderbench.report import tables
 from loaderbench.report.captions import CAPTIONS
 from loaderbench.report.metrics import Columns
 from loaderbench.report.phrases import format_duration, format_interval, format_rate
-from loaderbench.report.ranking import sentences
+from loaderbench.report.ranking import caveats, sentences
 from loaderbench.report.statistics import is_tie
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "report"
@@ -34,6 +34,7 @@ def run(job: PageJob) -> Result:
         preface=job.preface and Path(job.preface).read_text("utf-8"),
         transforms=summary[summary.pixel_check != ""].drop_duplicates(TRANSFORM_COLUMNS).to_dict("records"),
         interval=format_interval,
+        caveats=caveats(summary),
         conclusion=sentences(summary),
         ranking=_ranking(summary),
         figures=_figures(folder / "figures"),

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from loaderbench.disk import empty_folder
+from loaderbench.disk import replacing_folder
 from loaderbench.model.jobs import PlotJob
 from loaderbench.model.records import Result
+from loaderbench.model.serial import Json
 from loaderbench.records import read_json
 from loaderbench.report.figures import ceilings, comparisons, costs, overview, speed, times
 from loaderbench.report.figures.canvas import Canvas
@@ -14,10 +15,14 @@ from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
 
 
 def run(job: PlotJob) -> Result:
-    folder = Path(job.folder)
-    tables = read_json(folder / "tables.json")
+    with replacing_folder(figures := Path(job.folder, "figures")) as folder:
+        _draw(read_json(Path(job.folder, "tables.json")), folder)
+    return Result(headline=f"{len(list(figures.glob('*.png')))} figures")
+
+
+def _draw(tables: Json, folder: Path) -> None:
     summary = frame(tables["cells"], SUMMARY_COLUMNS)
-    canvas = Canvas(empty_folder(folder / "figures"), summary)
+    canvas = Canvas(folder, summary)
     overview.support(canvas, summary)
     overview.conversion(canvas, pd.DataFrame(tables["conversions"]))
     if len(cells := ok_cells(summary[~summary.synthetic_loader])):
@@ -36,4 +41,3 @@ def run(job: PlotJob) -> Result:
         times.timeline(canvas, cells)
         times.early_speed(canvas, cells)
         times.by_storage(canvas, cells)
-    return Result(headline=f"{len(list(canvas.folder.glob('*.png')))} figures")

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.disk import empty_folder
+from loaderbench.disk import replacing_folder
 from loaderbench.heartbeat import beat
 from loaderbench.model.jobs import TraceJob
 from loaderbench.model.records import Record, Result, RunResult
@@ -17,11 +17,11 @@ LOOP, PHASES, WINDOW = 1, 2, 3  # a rank's tracks
 
 
 def run(job: TraceJob) -> Result:
-    folder = empty_folder(Path(job.folder, "traces"))
-    for name, path in read_json(Path(job.folder, "tables.json"))["traces"].items():
-        beat()
-        trace = json.dumps({"traceEvents": list(events(read_record(path, RunResult)))})
-        (folder / name).write_bytes(gzip.compress(trace.encode(), compresslevel=1, mtime=0))
+    with replacing_folder(Path(job.folder, "traces")) as folder:
+        for name, path in read_json(Path(job.folder, "tables.json"))["traces"].items():
+            beat()
+            trace = json.dumps({"traceEvents": list(events(read_record(path, RunResult)))})
+            (folder / name).write_bytes(gzip.compress(trace.encode(), compresslevel=1, mtime=0))
     return Result()
 
 

@@ -62,6 +62,8 @@ class Canvas:
         matplotlib.rcParams.update(STYLE)
         self.folder = folder
         self.hardware = sorted(set(summary.hardware) - {""})
+        unfinished = ((summary.status == "pending") | found(summary, Code.PARTIAL)).sum()
+        self._partial = [f"Partial: {unfinished} of {len(summary)} cells are unfinished."] * bool(unfinished)
         known = [*COLOURS, *sorted(set(summary.loader) - set(COLOURS))]
         self._position = {loader: position for position, loader in enumerate(known)}
 
@@ -129,7 +131,8 @@ class Canvas:
             some = panels[first : first + PANELS_PER_PAGE]
             across = columns or (2 if len(some) == 4 else min(len(some), 3))
             down, width = math.ceil(len(some) / across), max(size[0] * across, 6)
-            footer = "\n".join(textwrap.fill(text, int(width * 16)) for text in (note, "; ".join(self.hardware)))
+            notes = (*self._partial, note, "; ".join(self.hardware))
+            footer = "\n".join(textwrap.fill(text, int(width * 16)) for text in notes)
             figure = Figure((width + 1.3 * bool(legend), size[1] * down + 0.7), layout="constrained")
             for position, panel in enumerate(some, start=1):
                 draw_panel(figure.add_subplot(down, across, position), panel)

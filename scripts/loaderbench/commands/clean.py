@@ -1,0 +1,93 @@
+"""Show what stores, envs and superseded records take on disk, and free what you pick."""
+
+import os
+import re
+import shutil
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from tabulate import tabulate
+
+from loaderbench.disk import format_bytes
+from loaderbench.errors import UserError, unknown
+from loaderbench.planning import leftovers
+from loaderbench.planning.layout import user_cache
+from loaderbench.usage import lock_folder
+
+KINDS = {
+    "old-stores": "stores and prepared datasets that no study here used when it last ran",
+    "stores": "all of them; they are made again when a run needs them",
+    "envs": "every conda env, which all your working folders share; they too are made again",
+    "records": "audits and runs that have been made again since, and that no study's tables show",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("kinds", nargs="*", metavar="WHAT", help=f"free these without asking: {', '.join(KINDS)}")
+    parser.add_argument("--results-dir", type=Path, default=Path("results"), help="default: results")
+
+
+def main(arguments: Namespace) -> int:
+    picked = _checked(arguments.kinds)
+    if not picked:
+        found = _find(arguments.results_dir, list(KINDS))
+        rows = [[kind, format_bytes(_bytes(found[kind])), about] for kind, about in KINDS.items()]
+        print(tabulate(rows, tablefmt="plain", colalign=("left", "right")))
+        if not sys.stdin.isatty():
+            print("\nTo free some, name them: loaderbench clean old-stores records")
+            return 0
+        with suppress(EOFError):
+            picked = _checked([input("\nWhich shall be freed? Type their names, or nothing: ")])
+    if picked:
+        with lock_folder():
+            found = _find(arguments.results_dir, picked)
+            _refuse_if_in_use(found.get("envs", []))
+            for kind in picked:
+                paths = [path for path in found[kind] if os.path.lexists(path)]
+                size = _bytes(paths)
+                for path in paths:
+                    _remove(path)
+                print(f"Freed {format_bytes(size)} of {kind}.")
+    return 0
+
+
+def _checked(typed: list[str]) -> list[str]:
+    kinds = list(dict.fromkeys(re.findall(r"[^\s,]+", " ".join(typed).lower())))
+    for kind in (kind for kind in kinds if kind not in KINDS):
+        raise UserError(unknown("kind", kind, KINDS))
+    return kinds
+
+
+def _find(results_dir: Path, kinds: list[str]) -> dict[str, list[Path]]:
+    finders = {
+        "old-stores": lambda: leftovers.stores(results_dir, unused=True),
+        "stores": lambda: leftovers.stores(results_dir, unused=False),
+        # The marks that say "made" go first, so that half an env is never taken for a whole one.
+        "envs": lambda: sorted((user_cache() / "envs").glob("*"), key=Path.is_dir),
+        "records": lambda: leftovers.superseded_records(results_dir),
+    }
+    return {kind: finders[kind]() for kind in kinds}
+
+
+def _refuse_if_in_use(envs: list[Path]) -> None:
+    for process in psutil.process_iter(["exe"]) if envs else ():
+        if Path(process.info["exe"] or "/").is_relative_to(envs[0].parent.resolve()):
+            raise UserError(f"process {process.pid} is running in one of the envs, so nothing was freed")
+
+
+def _bytes(paths: list[Path]) -> int:
+    """Linked files count once, and only for themselves."""
+    inside = (Path(parent, name) for path in paths for parent, _, names in os.walk(path) for name in names)
+    statuses = (file.lstat() for files in (paths, inside) for file in files)
+    return sum({(status.st_dev, status.st_ino): status.st_size for status in statuses}.values())
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        (path / "record.json").unlink(missing_ok=True)  # first, so that what is left is never taken for whole
+        shutil.rmtree(path)
+    else:
+        path.unlink()

@@ -1,0 +1,162 @@
+"""A study's start and end, whether it finishes, fails or is interrupted."""
+
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn, TextIO
+
+import psutil
+from snakemake.logging import logger
+from snakemake.shell import shell
+from snakemake_interface_logger_plugins.common import LogEvent
+
+from loaderbench.disk import locked, write_atomically
+from loaderbench.errors import UserError
+from loaderbench.model.jobs import Job
+from loaderbench.model.plan import Plan
+from loaderbench.planning.private import Running
+from loaderbench.planning.progress import Tracker
+from loaderbench.planning.repair import make_way
+from loaderbench.records import PLAN_VARIABLE, SNAKEMAKE_VARIABLE, STATE, write_plan
+from loaderbench.telling import LISTENER_VARIABLE, say
+from loaderbench.usage import lock_folder, note_uses
+
+CHATTER = ("Select jobs", "Execute ", "Activating conda", "Finished jobid", "Restored previous version")
+ENV_GB = 0.8
+GO_ON = "Stopped. What had finished is kept, and so are the last tables and report. Run the same command to go on."
+
+
+def stop(error: object) -> NoReturn:
+    say(f"loaderbench: {error}")
+    sys.exit(1)
+
+
+class Lifecycle:
+    def __init__(self, plan: Plan, running: Running, launch: str) -> None:
+        self.plan, self.running, self.launch, self.interrupted = plan, running, launch, False
+        self.reports = [plan.jobs[name] for name in plan.reports.values()]
+        self._locks: dict[str, TextIO] = {}
+        os.environ.setdefault("CONDA_REGISTER_ENVS", "false")  # or conda would write to ~/.conda
+        os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
+        if plan.cluster and plan.device == "cuda":  # a login node has no driver for conda to see
+            os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(plan.cluster.cuda_version))
+        running.before_deleting(self._lock_folder)
+        running.watch_envs(self._making_env, self._broken_env)
+        if running.is_module:
+            running.add_handlers(self.start, self.finish, self.finish_despite_failures)
+
+    def start(self) -> None:
+        plan = self.plan
+        if bool(plan.cluster) != self.running.on_cluster and not plan.only_reports:
+            stop("a cluster needs both its executor and its `cluster` settings; use --profile profiles/slurm")
+        self.running.stop_rate_limiter()
+        path = STATE.absolute() / "plans" / f"{plan.study}{'.report' * plan.only_reports}.json"
+        asked = self.running.outputs_to_make()
+        to_do = [job for job in plan.jobs.values() if job.output in asked]
+        try:
+            if plan.only_reports:
+                self._lock_reports()
+            else:
+                self._lock_folder()
+                note_uses(plan)
+                make_way([] if self.running.only_touches else to_do)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs
+            write_plan(path, plan)
+        except (UserError, OSError) as error:
+            stop(error)
+        os.environ[PLAN_VARIABLE], os.environ[SNAKEMAKE_VARIABLE] = str(path), str(os.getpid())
+        self._follow_jobs(to_do)
+        with suppress(ValueError):  # only the main thread gets signals
+            self._follow_signals()
+
+    def finish(self) -> None:
+        if Path(self.reports[-1].output).exists():
+            self._conclude()
+
+    def finish_despite_failures(self) -> None:
+        """Snakemake skips the tables and figures when a job has failed. Make them from what there is."""
+        if self.interrupted:
+            if not os.environ.get(LISTENER_VARIABLE):  # a command knows better how it was called
+                say(GO_ON)
+            return
+        settings = self.running.shell_settings(self.reports[0].env)
+        if settings is None or self.reports[0].id not in self._asked or self.reports[0].id in self._finished:
+            return  # the tables were not asked for, or they are whole and something made from them failed
+        with suppress(Exception):  # the job has said what went wrong
+            self._lock_reports()
+            for job in self.reports:
+                shell("{command} {output:q}", command=self.launch, output=job.output, **settings)
+                Path(job.output).unlink()  # these tables are not the final ones
+            self._conclude()
+
+    def _lock_folder(self) -> None:
+        try:
+            self._locks["folder"] = lock_folder()
+        except (UserError, OSError) as error:
+            stop(error)
+
+    def _lock_reports(self) -> None:
+        """Until this process ends, so that a `report` and the end of a run take turns."""
+        if "reports" not in self._locks:
+            STATE.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._locks["reports"] = locked(STATE / f"{self.plan.study}.reports.lock")
+
+    def _conclude(self) -> None:
+        if self.plan.every_run:  # otherwise whoever chose the runs has the last word
+            folder = self.plan.folder
+            say(f"\n{Path(folder, 'ranking.txt').read_text('utf-8')}\nResults: {folder}\nReport: {folder}/report.html")
+
+    def _follow_jobs(self, to_do: list[Job]) -> None:
+        by_output = {job.output: job for job in self.plan.jobs.values()}
+        self._asked, self._finished = {job.id for job in to_do}, set[str]()
+        tracker, by_number = Tracker(self.plan, to_do), dict[int, Job]()
+
+        def follow(record: logging.LogRecord) -> bool:
+            facts = vars(record)
+            if facts.get("event") == LogEvent.JOB_INFO:
+                for path in {path.removesuffix(" (update)") for path in facts["output"]} & by_output.keys():
+                    if by_output[path] in self.reports:
+                        self._lock_reports()
+                    tracker.started(by_number.setdefault(facts["jobid"], by_output[path]))
+            elif facts.get("event") == LogEvent.JOB_FINISHED and (job := by_number.get(facts["job_id"])):
+                self._finished.add(job.id)
+                tracker.finished(job)
+            elif facts.get("event") == LogEvent.JOB_ERROR and (job := by_number.get(facts["jobid"])):
+                if self.interrupted:
+                    return False
+                tracker.failed(job)
+            return record.levelno > logging.WARNING or not str(record.msg).startswith(CHATTER)
+
+        logger.addFilter(follow)
+
+    def _follow_signals(self) -> None:
+        graceful = signal.getsignal(signal.SIGTERM)
+
+        def terminate(number: int, frame: object) -> None:
+            self.interrupted = True
+            if callable(graceful):
+                graceful(number, None)
+
+        def interrupt(*_: object) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, lambda *_: None)  # a second one would cut short the cancelling of jobs
+            for child in psutil.Process().children(recursive=True):  # in case this process alone got it
+                with suppress(psutil.Error, ProcessLookupError):
+                    if os.getpgid(child.pid) == os.getpgrp():
+                        child.send_signal(signal.SIGINT)
+            raise KeyboardInterrupt
+
+        signal.signal(signal.SIGTERM, terminate)
+        signal.signal(signal.SIGINT, interrupt)
+
+    def _making_env(self, file: str, left: int) -> None:
+        say(f"Making the env {Path(file).stem}. With it {left} are left: about {left} min and {left * ENV_GB:.1f} GB.")
+
+    def _broken_env(self, file: str, error: str) -> None:
+        log = Path(self.plan.results_dir, "logs", "env", f"{Path(file).stem}.log")
+        write_atomically(log, error)
+        self.plan.broken_envs[file] = str(log)
+        say(f"FAILED to create the env {file}\n  log: {log}")

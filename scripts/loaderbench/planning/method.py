@@ -1,0 +1,11 @@
+"""The version of each part of the measuring method. Raising one makes every result that rests on it due again.
+
+Loaders and transforms need no version, as their code is part of their jobs' digests. For all other code that decides
+a result, tests/test_method.py asks for a decision whenever it changes.
+"""
+
+DATASETS = 1  # fetching, generating and scanning; everything rests on it
+STORES = 1  # what the loaders' writers share
+AUDITS = 1
+TIMING = 1  # the window, the consumers, the emulated link, and what the loaders share when they read
+CEILINGS = 1
