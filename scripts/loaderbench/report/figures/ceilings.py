@@ -57,7 +57,9 @@ def stages(canvas: Canvas, cells: pd.DataFrame, ceilings: pd.DataFrame) -> None:
         canvas.bars(axes, group.loader, shares, "Share of the ceiling (%)", group.label + ": " + group.bottleneck)
         axes.axvline(100, color=GREY, lw=0.8, linestyle="--")
         axes.set_xlim(right=max(axes.get_xlim()[1], 105))
-        canvas.title(axes, group, detail=f"the ceiling is {group.ceiling_stage.iloc[0]}")
+        usual, *others = group.ceiling_stage.value_counts().index  # a loader with its own operators may have another
+        apart = (f"; for {', '.join(group.label[group.ceiling_stage == stage])} it is {stage}" for stage in others)
+        canvas.title(axes, group, detail=f"the ceiling is {usual}{''.join(apart)}")
 
     known = cells.dropna(subset="share_of_ceiling")
     alone = known[known.consumer == "none"]
