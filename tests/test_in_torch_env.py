@@ -17,7 +17,8 @@ settings = json.loads(sys.argv[1])
 torch.manual_seed(0)
 torch.set_num_threads(1)  # as importing FFCV does
 consumer = importlib.import_module("loaderbench.consumers." + settings["module"])
-dataset = types.SimpleNamespace(classes="abc", size=64)
+task = "detection" if settings["module"] == "detector" else "classification"
+dataset = types.SimpleNamespace(classes="abc", size=64, task=task)
 step = consumer.build(types.SimpleNamespace(file=None, **settings), dataset, torch.device("cpu"), 1)
 ids, images = torch.arange(2), torch.randn(2, 3, 64, 64)
 if settings["module"] == "detector":  # the second image has no box
