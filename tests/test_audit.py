@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import standins
-from loaderbench.audits import boxes, order
+from loaderbench.audits import boxes, order, pixels
 from loaderbench.audits.base import Case
 from loaderbench.audits.delivery import Delivery
 from loaderbench.model.records import AuditResult
@@ -105,3 +105,12 @@ def test_the_crop_is_recovered_from_the_boxes(seed, count, flip):
     region = random_crop_keeping(annotated, 640, 480)
     views = boxes.explain(annotated, move_boxes(annotated, region, 64, flip), 640, 480, 64)
     assert any(flipped == flip and np.allclose(crop, region, atol=0.3) for crop, flipped in views)
+
+
+@pytest.mark.parametrize(
+    ("crop", "off_by", "passes"),
+    [((20, 0, 28, 93), 8, True), ((20, 0, 28, 93), 13, False), ((0, 0, 32, 93), 8, False)],
+)
+def test_only_an_enlarged_sliver_may_differ_as_much_as_filters_do(crop, off_by, passes):
+    expected = np.full((32, 32, 3), 100.0)
+    assert (pixels.fault(expected + off_by, expected, True, pixels.is_sliver(crop, 32)) is None) == passes

@@ -87,7 +87,8 @@ class Outcomes(Audit):
 
         if not augmented:
             self.errors.append(error)
-        if found := pixels.fault(levels, expected, resized):
+        sliver = augmented and dataset.detection and pixels.is_sliver(views[0][0], dataset.size)
+        if found := pixels.fault(levels, expected, resized, sliver):
             self.fault(found.code, found.message, entry.id)
         elif augmented and pixels.difference(expected, expected[:, ::-1], resized) > 2 * error + 0.5:
             self._note("flip", flipped)

@@ -10,6 +10,7 @@ from loaderbench.model.findings import Code, Finding
 TOLERANCE = 4.0  # JPEG decoders round and upsample colour differently
 RESIZED_TOLERANCE = 6.0  # and resampling filters differ, so resized images are compared in blocks
 BLOCK = 4
+SLIVER = 32  # px; when a random crop so thin is enlarged, a block has too few of its pixels to even filters out
 
 Region = tuple[float, float, float, float]
 
@@ -34,10 +35,16 @@ def difference(first: np.ndarray, second: np.ndarray, resized: bool) -> float:
     return float(np.abs(error).mean())
 
 
-def fault(levels: np.ndarray, expected: np.ndarray, resized: bool) -> Finding | None:
+def is_sliver(region: Region, size: int) -> bool:
+    left, top, right, bottom = region
+    return min(right - left, bottom - top) < min(size, SLIVER)
+
+
+def fault(levels: np.ndarray, expected: np.ndarray, resized: bool, sliver: bool = False) -> Finding | None:
     if channels_swapped(levels, expected, resized):
         return Finding(Code.CHANNELS_SWAPPED, "red and blue are swapped")
-    if difference(levels, expected, resized) > (tolerance := RESIZED_TOLERANCE if resized else TOLERANCE):
+    tolerance = (RESIZED_TOLERANCE if resized else TOLERANCE) * (2 if sliver else 1)
+    if difference(levels, expected, resized) > tolerance:
         return Finding(Code.WRONG_PIXELS, f"pixels are off by more than {tolerance:g}/255")
     return None
 
