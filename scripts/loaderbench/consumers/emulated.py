@@ -1,10 +1,10 @@
 """An emulated accelerator: holds each batch for a set time and uses no CPU meanwhile."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 from loaderbench.manifest import Dataset
+from loaderbench.measuring import seat
 from loaderbench.model.parts import Consumer
 
 
@@ -16,8 +16,8 @@ def build(settings: Consumer, dataset: Dataset, device: Any, ranks: int) -> Call
         nonlocal overslept
         share = len(batch.images) / settings.of_samples if settings.of_samples else 1
         hold = max((settings.step_s or 0) * share - overslept, 0)
-        started = time.perf_counter()
-        time.sleep(hold)
-        overslept = time.perf_counter() - started - hold
+        started = seat.now()
+        seat.hold(hold)
+        overslept = seat.now() - started - hold
 
     return step

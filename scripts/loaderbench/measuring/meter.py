@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from loaderbench.measuring import seat
 from loaderbench.measuring.processes import SUPERVISOR_VARIABLE
 from loaderbench.measuring.ranks import Ranks
 
@@ -20,15 +21,15 @@ class Meter:
         self._paused_s = self._paused_cpu_s = 0.0
 
     def now(self) -> float:
-        return time.monotonic() - self._paused_s
+        return seat.now() - self._paused_s
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """For the harness's own work between two epochs. All ranks enter it."""
-        started, cpu_s = time.monotonic(), time.thread_time()
+        started, cpu_s = seat.now(), time.thread_time()
         yield
         self.ranks.add_up(0)
-        self._paused_s += time.monotonic() - started
+        self._paused_s += seat.now() - started
         self._paused_cpu_s += time.thread_time() - cpu_s
 
     def read(self, opening: bool) -> tuple[float, Usage]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from loaderbench.heartbeat import beat
+from loaderbench.measuring import seat
 from loaderbench.measuring.gpu import watch_gpu
 from loaderbench.measuring.meter import Meter
 from loaderbench.measuring.processes import tree_memory_mb
@@ -32,6 +33,8 @@ def time_run(
     """Build the loader and feed the consumer until the bound. Returns rank 0's timings and the first batch."""
     meter = Meter(ranks)
     with watch_gpu(ranks.gpu_uuid, meter.now) as gpu_readings:
+        ranks.add_up(0)
+        seat.wait_for_start()
         ranks.add_up(0)  # start together
         start = Mark(*meter.read(True), steps=0, samples=0)
         feed = read(request)
@@ -76,6 +79,8 @@ def time_run(
         filter_method=request.filter_method,
         filter_setup_s=request.filter_setup_s,
         notes=notes,
+        read_ahead=read_ahead,
+        epoch_samples=epoch_samples,
         ranks=timelines,
     )
     return result, first_batch
@@ -87,11 +92,11 @@ def _feed_consumer(
     steps: list[tuple[float, float, int]] = []
     epoch_ends: list[float] = []
     ranks, clock = meter.ranks, meter.now
-    leader, consumed = ranks.rank == 0, clock()
+    leader, consumed, over = ranks.rank == 0, clock(), False
 
     def outcome() -> Any:
         with meter.paused():  # the workers are still there, and nothing is left to disturb
-            memory = (time.monotonic(), tree_memory_mb(meter.root_pid) if leader else 0)
+            memory = (seat.now(), tree_memory_mb(meter.root_pid) if leader else 0)
         return steps, epoch_ends, first_batch, memory
 
     while True:
@@ -102,7 +107,7 @@ def _feed_consumer(
             if not steps:  # copied, as some loaders reuse their buffers
                 first_batch = copy.deepcopy(batch)
             # Every step meets the other ranks, as a gradient exchange would. Rank 0 says when to stop.
-            total, active, stop = ranks.add_up(samples, 1, leader and window.finished)
+            total, active, stop = ranks.add_up(samples, 1, over)
             if stop:
                 return outcome()
             if active < ranks.count:
@@ -114,8 +119,10 @@ def _feed_consumer(
             steps.append((arrived, consumed, samples))
             beat()
             if leader:
-                window.step(consumed, total, waited)
-                if window.finished and ranks.count == 1:
+                if not window.finished:
+                    window.step(consumed, total, waited)
+                over = seat.may_stop(window.opened is not None, window.finished)
+                if over and ranks.count == 1:
                     return outcome()
         if len(steps) == steps_before:
             raise RuntimeError(f"epoch {len(epoch_ends) + 1} delivered no batch")
@@ -127,7 +134,8 @@ def _feed_consumer(
                 enough = between_epochs()
         if leader and not window.finished:
             window.end_epoch(last=enough)
-        if ranks.add_up(0, 0, leader and window.finished)[2]:
+            over = seat.may_stop(window.opened is not None, window.finished)
+        if ranks.add_up(0, 0, over)[2]:
             return outcome()
 
 

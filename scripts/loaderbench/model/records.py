@@ -168,6 +168,8 @@ class RunResult(Result):
     cached_samples_per_s: float | None = optional()
     accuracies: list[float] = field(default_factory=list)
     still_cached: list[float] = field(default_factory=list)  # before each epoch
+    read_ahead: int | None = optional()  # samples over all ranks, as is the next
+    epoch_samples: int | None = optional()
 
 
 @dataclass(kw_only=True)
