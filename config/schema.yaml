@@ -14,6 +14,10 @@ $defs:
     type: string
     pattern: "^((md5:)?[0-9a-fA-F]{32}|(sha256:)?[0-9a-fA-F]{64})$"
     description: an MD5 or SHA-256 in hexadecimal
+  precision:
+    type: [string, "null"]
+    pattern: "^±? ?\\d*\\.?\\d+ ?%$"
+    description: a percentage, such as 5%
   names: {type: array, minItems: 1, items: {$ref: "#/$defs/text"}}
 
   settings:
@@ -65,6 +69,9 @@ $defs:
       device: {$ref: "#/$defs/device"}
       data_dir: {$ref: "#/$defs/text"}
       ceilings: {type: boolean}
+      turns: {type: boolean}
+      precision: {$ref: "#/$defs/precision"}
+      one_reference: {type: boolean} # `advise` writes it
       packages: {type: array, items: {$ref: "#/$defs/text"}}
       race: {type: object, required: [started, deadline, command, workers, epochs, whole]} # `advise` writes it
 

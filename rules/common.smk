@@ -11,7 +11,7 @@ pipeline = Pipeline(workflow, config, add_race)
 race = Rounds(pipeline.plan)
 
 OTHER_TABLES = [f"{name}.csv" for name in ("ceilings", "claims", "conversions", "datasets", "support")]
-OTHER_TABLES += ["ranking.txt", "tables.json"]
+OTHER_TABLES += ["ranking.txt", "tables.json", "verdict.json"]
 DATA, STUDY = pipeline.plan.data_dir, pipeline.plan.folder
 RECORDS, LOGS = f"{pipeline.plan.results_dir}/records", f"{pipeline.plan.results_dir}/logs"
 

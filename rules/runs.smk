@@ -23,13 +23,15 @@ rule audit_cell:
 
 
 rule measure_run:
-    """Time one repeat of one cell, with nothing else running."""
+    """Time one repeat of one cell, in turns with its reference where that is fair, with nothing else running."""
     input:
         dataset=pipeline.made_by("dataset"),
         checks=pipeline.made_by("transform", "model"),
         store=pipeline.made_by("convert"),
         remote=pipeline.made_by("upload", "server", "check_bucket"),
         audit=pipeline.made_by("audit"),
+        reference=pipeline.reference_on_cluster,
+        earlier=pipeline.made_by("measure"),
         again=pipeline.if_asked_again,
     output:
         record=update(f"{RECORDS}/runs/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.json"),

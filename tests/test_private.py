@@ -3,6 +3,7 @@
 import inspect
 import re
 from importlib import import_module
+from operator import attrgetter
 
 import pytest
 import snakemake.api  # noqa: F401  (its other modules import each other in a circle)
@@ -26,6 +27,8 @@ LEANED_ON = {
     "settings.types:DeploymentSettings": ["conda_prefix:", "deployment_method:"],
     "settings.types:OutputSettings": ["dryrun:"],
     "deployment.conda:Env": ["def create(self, dryrun", "def address", "self.file = ", "get_env_setup_done_flag_file("],
+    "deployment.conda:Env.__init__": ["env_file=None"],
+    "sourcecache:infer_source_file": ["(path_or_uri"],
     "shell:shell": ['"conda_env"', '"conda_base_path"'],
     "cli:parse_args": ["return parser, args"],
     "cli:parse_config": ["(entries)"],
@@ -37,7 +40,7 @@ PUBLIC = r"snakemake\.(exceptions|io|logging|shell|utils) import"
 @pytest.mark.parametrize(("place", "part"), [(place, part) for place, parts in LEANED_ON.items() for part in parts])
 def test_snakemake_still_has(place, part):
     module, name = place.split(":")
-    assert part in inspect.getsource(getattr(import_module(f"snakemake.{module}"), name))
+    assert part in inspect.getsource(attrgetter(name)(import_module(f"snakemake.{module}")))
 
 
 def test_no_other_file_leans_on_them():

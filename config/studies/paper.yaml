@@ -6,6 +6,7 @@ datasets:
   coco: {kind: coco, split: train2017, size: 64}
 repeats: 3
 seconds: 10
+turns: false # each run has the machine to itself, in one piece
 experiments:
   # Figures 1 to 3: the grid, by default, on two GPUs and filtered.
   classification: &classification

@@ -5,10 +5,13 @@ import os
 import zlib
 from pathlib import Path
 
-NAME = "inventory.jsonl"
+from loaderbench.disk import write_atomically
+
+NAME, FOUND = "inventory.jsonl", "damage.txt"
 
 
 def take_inventory(data: Path) -> None:
+    data.with_name(FOUND).unlink(missing_ok=True)
     with data.with_name(NAME).open("w") as inventory:
         for parent, _, names in os.walk(data):
             for path in (path for name in names if (path := Path(parent, name)).is_file()):
@@ -19,13 +22,18 @@ def take_inventory(data: Path) -> None:
         os.fsync(inventory.fileno())
 
 
-def damage(data: Path) -> str:
-    """The first thing that is wrong, if any. Only the files whose times have changed are read."""
+def damage(data: Path, read_bytes: float = 0) -> str:
+    """The first thing that is wrong, if any. Past `read_bytes`, only the files whose times have changed are read."""
+    if (found := data.with_name(FOUND)).exists():
+        return found.read_text("utf-8")
     try:
         with data.with_name(NAME).open() as inventory:
             for name, size, modified_ns, checksum in map(json.loads, inventory):
-                status = os.stat(f"{data}/{name}")  # noqa: PTH116  (pathlib would double the time)
-                if status.st_size != size or (status.st_mtime_ns != modified_ns and _checksum(data / name) != checksum):
+                status, read_bytes = os.stat(f"{data}/{name}"), read_bytes - size  # noqa: PTH116  (pathlib is slower)
+                touched = status.st_mtime_ns != modified_ns
+                if status.st_size != size or ((touched or read_bytes > 0) and _checksum(data / name) != checksum):
+                    if not touched:  # a look that reads nothing would miss it
+                        write_atomically(found, f"{name} has changed")
                     return f"{name} has changed"
     except FileNotFoundError as error:
         return f"{Path(error.filename).name} is missing"

@@ -15,9 +15,11 @@ from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.hardware import describe_hardware, usable_cores
 from loaderbench.history import keep_copy
 from loaderbench.inventory import take_inventory
-from loaderbench.measuring.placement import place_store
+from loaderbench.measuring.placement import Placement, place_store
 from loaderbench.measuring.processes import become_guardian, kill_descendants, stop_with
-from loaderbench.measuring.supervisor import supervise
+from loaderbench.measuring.readiness import prepare_run, require_audited_store
+from loaderbench.measuring.reference import python_for, reference_for
+from loaderbench.measuring.supervisor import Companion, supervise
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import CellJob, Job, MachineJob, MeasureJob
 from loaderbench.model.plan import Plan
@@ -86,7 +88,7 @@ def _blank_record(job: Job, plan: Plan) -> Record[Any]:
         record.cell, record.options = job.cell, job.options
     if isinstance(job, MeasureJob):
         record.consumer, record.bound, record.target_accuracy = job.consumer, job.bound, job.target_accuracy
-        record.audit = job.audit
+        record.audit, record.whole_samples = job.audit, job.whole_samples
     return record
 
 
@@ -116,15 +118,28 @@ def _code_of(error: Exception) -> Code:
 def run_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
     if log_of_env := plan.broken_envs.get(job.env):
         raise UserError(f"its conda env could not be created; see {log_of_env}")
-    if isinstance(job, MeasureJob) and (verdict := read_record(job.audit, Result).result).status != "ok":
-        record.result = to_json(Result(status=verdict.status, reason=verdict.reason, findings=verdict.findings))
-        return
+    if isinstance(job, MeasureJob):
+        if isinstance(prepared := prepare_run(job, plan), Result):
+            record.result = to_json(prepared)
+            return
+        job = prepared
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
-        placement = stack.enter_context(place_store(job, scratch))
+
+        def place(each: Job) -> tuple[Placement, Path]:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
+            return stack.enter_context(place_store(each, scratch)), scratch
+
+        (placement, scratch), companion = place(job), None
+        if isinstance(job, MeasureJob) and job.beside:
+            if isinstance(reference := reference_for(job, plan, placement.facts), Finding):
+                record.why_alone = reference
+            else:
+                companion = Companion(reference, *place(reference), python_for(reference, job, plan))
         stack.callback(kill_descendants)
         record.storage = placement.facts
-        supervise(job, placement, scratch, log, record)
+        supervise(job, placement, scratch, log, record, companion)
+    if isinstance(job, MeasureJob):
+        require_audited_store(job, plan)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,11 @@ def write_record(path: Path, content: Any) -> None:
     write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **keys}, default=to_json))
 
 
+def without_nan(content: Any) -> Json:
+    """For a file that other programs read, as NaN is no JSON."""
+    return json.loads(json.dumps(content, default=to_json), parse_constant=lambda _: None)
+
+
 def read_json(path: str | Path) -> Json:
     try:
         content: Json = json.loads(Path(path).read_bytes())

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from loaderbench.advice.types import NEXT_ADVICE_TEXT, Race, RoundResult
-from loaderbench.model.jobs import MeasureJob, PageJob, RoundJob
+from loaderbench.model.jobs import ConvertJob, MeasureJob, PageJob, RoundJob
+from loaderbench.model.parts import Bound
 from loaderbench.model.plan import Plan
 from loaderbench.model.serial import from_json
 from loaderbench.planning.jobs import JobBuilder
 from loaderbench.planning.layout import ENVS
 from loaderbench.records import read_record
 
-MOST_ROUNDS = 20
+MOST_ROUNDS = 24
 OF_ONE_CANDIDATE = ("convert", "server", "upload", "audit", "measure", "ceiling")  # a failure puts only that out
 
 
@@ -20,7 +21,7 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
     if not (settings := builder.study.race):
         return
     race = from_json(Race, settings)
-    plan.every_run, plan.command = False, race.command
+    plan.every_run, plan.command, plan.epochs = False, race.command, race.epochs
     plan.job(plan.reports["page"], PageJob).preface = f"{plan.folder}/{NEXT_ADVICE_TEXT}"
     rounds: list[RoundJob] = []
     for number in range(MOST_ROUNDS):
@@ -32,6 +33,13 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
             each.limits = replace(each.limits, deadline=race.deadline, may_fail=True)
         if not isinstance(each, MeasureJob):  # the limit is about the loader, not about our own work
             each.limits = replace(each.limits, memory_mb=None)
+    for run in plan.jobs_of(MeasureJob):
+        run.whole_samples = race.whole.samples
+        if run.beside and run.repeat > 1:
+            run.bound = Bound(seconds=race.later_seconds)
+    if any(row.cell.cache == "cold" for row in plan.rows):  # the user's files are read from the disk that they lie on
+        for store in (job for job in plan.jobs_of(ConvertJob) if job.format == "files"):
+            store.options = {"in_place": True}
 
 
 class Rounds:

@@ -2,96 +2,160 @@
 
 import math
 from dataclasses import dataclass, field
-from statistics import fmean, geometric_mean
+from statistics import fmean
 
 from loaderbench.advice.types import Entrant, Race
-from loaderbench.report.metrics import FED
+from loaderbench.report.statistics import Outcome
+from loaderbench.report.verdict import Standing
 
-REPEATS = 3
-CLOSE = 0.75  # of the leader; one run on a noisy machine can be that far off
+MOST_REPEATS = 8
+PRECISION = 0.05  # of the finalists' ratios
+FEWEST_APART = 3  # repeats of a finalist that can't take turns
+CLOSE = 0.85  # of the leader
 MOST_LEADERS = 2
 MOST_FINALISTS = 3
-ROUND_S = 3  # what choosing a round costs
+ROUND_S = 4  # what choosing a round costs
+FINAL_SHARE = 0.15  # of the budget, at most, is kept from the newcomers
 
 
 @dataclass(kw_only=True)
 class Candidate(Entrant):
-    rates: list[float] = field(default_factory=list)
-    stalls: list[float] = field(default_factory=list)
+    converts: bool = False
+    has_env: bool = True
     run_s: list[float] = field(default_factory=list)  # what each of its runs cost the budget
     preparation_s: float = 0  # and its conversion and audit
-    conversion_s: float = 0  # of the whole dataset
-    out: bool = False  # it failed, or its audit did
+    # The rest is known once it has run. Without a standing it is out.
+    standing: Standing | None = None
+    is_pick: bool = False
+    worth: float = 0
+    in_turns: bool = False
 
     @property
     def runs(self) -> int:
         return len(self.run_s)
 
     @property
-    def fed(self) -> bool:
-        return bool(self.stalls) and fmean(self.stalls) <= 1 - FED
+    def error(self) -> float:
+        """Of its ratio. Infinite if that has no interval."""
+        error = self.standing.relative_high / self.standing.relative - 1 if self.standing else math.nan
+        return math.inf if math.isnan(error) else error
+
+    def next_run_s(self, race: Race) -> float:
+        longer = 2 * (race.later_seconds - race.first_seconds) if self.in_turns and self.runs == 1 else 0
+        return self.run_s[-1] + longer
 
 
 def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
     """Those that get one more run. None ends the race. Candidates come in the order in which to try them."""
-    usual = race.workers[0]
-    plain = next((each for each in candidates if each.is_plain and each.workers == usual), None)
     tried = [each for each in candidates if each.runs]
     if not tried:
-        return [plain] if plain else candidates[:1]
-    standing = [each for each in tried if not each.out]
-    merit = {id(each): race.worth(geometric_mean(each.rates), each.conversion_s) for each in standing}
-    standing.sort(key=lambda each: -merit[id(each)])
-    close = [each for each in standing if merit[id(each)] >= CLOSE * merit[id(standing[0])]]
-
-    run_s = fmean(seconds for each in tried for seconds in each.run_s)
-    entry_s = run_s + fmean(each.preparation_s for each in tried)
-    if not (plain and not plain.out and plain.fed):
-        # The finalists' repeats come first in the budget, and each wave leaves time to correct the estimate.
-        final_s = min(2 * MOST_FINALISTS * run_s, 0.4 * (race.deadline - race.started))
-        room = (seconds_left - final_s - ROUND_S) / entry_s
-        newcomers = _entrants(candidates, usual) or _variants(candidates, close, usual)
-        if newcomers and room >= 1:
-            return newcomers[: math.ceil(room / 2)]
-
-    finalists = close[:MOST_FINALISTS]
-    finalists += [each for each in close if each.loader == "pytorch" and each not in finalists][:1]
-    for loader in race.own:  # the user's own is a baseline too
-        finalists += [
-            each for each in [each for each in standing if each.loader == loader][:1] if each not in finalists
-        ]
-    if plain and not plain.out:
-        finalists = [plain] if plain.fed else [*finalists, *([plain] if plain not in finalists else [])]
+        return [each for each in candidates if _is_baseline(each, race)] or candidates[:1]
+    # The finalists' repeats come first in the budget, and each wave leaves time to correct the estimate.
+    final_s = min(MOST_FINALISTS * fmean(each.next_run_s(race) for each in tried), FINAL_SHARE * race.budget_s)
+    room = (seconds_left - final_s - ROUND_S) / _entry_s(tried)
+    if (waiting := newcomers(candidates, race)) and room >= 1:
+        return waiting[: math.ceil(room * 0.6)]
     chosen = []
-    for each in (each for each in finalists if each.runs < REPEATS):
-        seconds_left -= fmean(each.run_s)
-        chosen += [each] if seconds_left > ROUND_S else []
+    for each in unsettled(candidates, race):
+        if each.runs < MOST_REPEATS and seconds_left - each.next_run_s(race) > ROUND_S:
+            seconds_left -= each.next_run_s(race)
+            chosen.append(each)
     return chosen
 
 
-def _entrants(candidates: list[Candidate], usual: int) -> list[Candidate]:
+def seconds_to_settle(candidates: list[Candidate], race: Race) -> float:
+    """Roughly, on top of what has been spent."""
+    tried = [each for each in candidates if each.runs]
+    needed = len(_entrants(candidates, race)) * _entry_s(tried) if tried else 0
+    for each in unsettled(candidates, race):
+        # A tie between two takes half the error that either may have.
+        times = min((2 * each.error / PRECISION) ** 2 - 1, 3 * MOST_REPEATS) if each.runs > 1 or each.in_turns else 3
+        needed += max(times, 1) * sum(each.run_s)
+    return needed
+
+
+def newcomers(candidates: list[Candidate], race: Race) -> list[Candidate]:
+    """Those that are yet to run and could be picked. The user's own and PyTorch go before any other."""
+    waiting = _entrants(candidates, race) or _variants(candidates, race)
+    first = [each for each in waiting if each.loader in (*race.own, "pytorch")]
+    unless_fed = any(each.standing and each.standing.consumer != "none" for each in candidates)
+    return first if first and (unless_fed or not all(each.has_env for each in waiting)) else waiting
+
+
+def unsettled(candidates: list[Candidate], race: Race) -> list[Candidate]:
+    """Those of which too little is known, the most important first."""
+    ranked = _ranked(candidates)
+    if not ranked:
+        return []
+    [pick] = (each for each in ranked if each.is_pick)
+    doubted = [each for each in ranked if each.standing and each.standing.open]
+    close = [] if _is_fed(pick) else [each for each in ranked if each.worth >= CLOSE * ranked[0].worth]
+    close = [each for each in close if each.standing and each.standing.verdict != Outcome.SLOWER][:MOST_FINALISTS]
+    yours = [next((each for each in ranked if each.loader == loader), pick) for loader in race.own]
+    baseline = [each for each in ranked if _is_baseline(each, race)]
+    # How far a finalist is measured depends on its interval's width, and not on where that lies.
+    wide = [each for each in (pick, *close, *yours) if each.error > PRECISION and not _is_fed(each)]
+    few = [each for each in (pick, *close, *yours) if not each.in_turns and each.runs < FEWEST_APART]
+    # A ratio of runs that were made apart is only as good as both of its sides.
+    apart = any(not each.in_turns for each in (*wide, *few, *doubted))
+    behind = [each for each in baseline if apart and each.runs <= max(one.runs for one in (*wide, *few, *doubted))]
+    chosen = [*wide, *few, *([pick] if doubted and not (pick.in_turns and _is_baseline(pick, race)) else []), *doubted]
+    chosen = [each for each in chosen if not (each.in_turns and _is_baseline(each, race))] + behind
+    return list({id(each): each for each in chosen}.values())
+
+
+def _ranked(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted((each for each in candidates if each.standing), key=lambda each: -each.worth)
+
+
+def _is_baseline(candidate: Candidate, race: Race) -> bool:
+    return candidate.is_plain and candidate.workers == race.workers[0]
+
+
+def _is_fed(candidate: Candidate) -> bool:
+    return bool(candidate.standing and candidate.standing.fed)
+
+
+def _entry_s(tried: list[Candidate]) -> float:
+    """Two are prepared side by side."""
+    return fmean(each.run_s[0] + each.preparation_s / 2 for each in tried)
+
+
+def _could_be_picked(candidate: Candidate, candidates: list[Candidate], race: Race) -> bool:
+    """Once the accelerator is fed, only what is no more of a change."""
+    if not (pick := next((each for each in candidates if each.is_pick and _is_fed(each)), None)):
+        return True
+    theirs = race.own or ["pytorch"]
+    if pick.loader in theirs:
+        return candidate.loader in theirs and candidate.recipe == "default" and candidate.workers == race.workers[0]
+    return candidate.loader in theirs or candidate.converts < pick.converts
+
+
+def _entrants(candidates: list[Candidate], race: Race) -> list[Candidate]:
     """Each loader once, tuned if it can be. One whose first try is out gets another: its default, or fewer workers."""
-    entrants = []
+    entrants, usual = [], race.workers[0]
     for loader in dict.fromkeys(each.loader for each in candidates):
-        own = [each for each in candidates if each.loader == loader and not (each.is_plain and each.workers == usual)]
-        own = [each for each in own if each.workers <= usual]
-        own.sort(key=lambda each: (each.recipe != "tuned", -each.workers))
-        if not any(each.runs and not each.out for each in own):
+        own = [each for each in candidates if each.loader == loader and not _is_baseline(each, race)]
+        own = [each for each in own if each.workers <= usual and _could_be_picked(each, candidates, race)]
+        own.sort(key=lambda each: ((each.recipe == "tuned") == (loader in race.own), -each.workers))
+        if not any(each.standing for each in own):
             entrants += [each for each in own[:2] if not each.runs][:1]
     return entrants
 
 
-def _variants(candidates: list[Candidate], close: list[Candidate], usual: int) -> list[Candidate]:
-    """The leaders with other numbers of workers, and the very first with its other recipe."""
-    if not close or close[0].fed or any(each.runs > 1 and not each.is_plain for each in close):
-        return []
-    leaders = [each for each in close if each.workers == usual][:MOST_LEADERS]
+def _variants(candidates: list[Candidate], race: Race) -> list[Candidate]:
+    """The leaders with more workers, and the user's own loader tuned."""
+    ranked, usual = _ranked(candidates), race.workers[0]
+    leaders = [each for each in ranked if each.workers == usual and each.worth >= CLOSE * ranked[0].worth]
+    if not ranked or _is_fed(ranked[0]):  # more workers may make the user's loader enough
+        leaders = [each for each in ranked if each.workers == usual and each.loader in (race.own or ["pytorch"])][:1]
 
-    def wanted(each: Candidate, leader: Candidate) -> bool:
-        if each.loader != leader.loader:
-            return False
-        if leader is leaders[0]:  # fewer workers rarely win, and the other recipe hardly ever
-            return each.recipe == leader.recipe or each.workers == usual
-        return each.recipe == leader.recipe and each.workers > usual
+    def wanted(each: Candidate) -> bool:
+        if each.workers == usual:
+            return each.loader in race.own
+        # Fewer workers rarely win.
+        among = leaders[: MOST_LEADERS if each.workers > usual else 1]
+        return any((each.loader, each.recipe) == (leader.loader, leader.recipe) for leader in among)
 
-    return [each for each in candidates if not each.runs and any(wanted(each, leader) for leader in leaders)]
+    waiting = [each for each in candidates if not each.runs and _could_be_picked(each, candidates, race)]
+    return sorted(filter(wanted, waiting), key=lambda each: each.workers < usual)

@@ -1,63 +1,64 @@
 """One checkpoint of a race: read how the candidates have done, and choose the next runs or give the advice."""
 
-import json
 import time
-from dataclasses import asdict
 from pathlib import Path
 
-from loaderbench.advice.race import Candidate, next_round
-from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, Race, RoundResult
+from loaderbench.advice.race import Candidate, newcomers, next_round, seconds_to_settle
+from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, Ending, Race, RoundResult
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.disk import write_atomically
 from loaderbench.model.jobs import RoundJob
 from loaderbench.model.plan import Plan, Row
-from loaderbench.model.records import AuditResult, Record, Result, RunResult
+from loaderbench.model.records import AuditResult, Result
 from loaderbench.model.serial import from_json
-from loaderbench.records import read_outcome, read_plan, read_record, write_record
+from loaderbench.records import read_plan, read_record, without_nan, write_record
 from loaderbench.report.collect import collect
-from loaderbench.report.metrics import run_metrics
+from loaderbench.report.metrics import Columns
+from loaderbench.report.ratios import IN_TURNS
+from loaderbench.report.verdict import Ranking, decide
 
 
 def run(job: RoundJob) -> RoundResult:
     plan, race = read_plan(), from_json(Race, job.race)
-    made = [name for earlier in job.needs for name in read_record(plan.jobs[earlier].output, RoundResult).result.chosen]
-    rows = [row for row in plan.rows if not row.unsupported]
-    candidates = [_candidate(row, set(made), plan, race) for row in rows]
-    chosen = [] if job.last else next_round(candidates, race, race.deadline - time.time())
-    if not chosen:
-        _give_advice(plan, race)
-        return RoundResult(next=[], chosen=made, headline="the race is over")
-    runs = [rows[candidates.index(each)].runs[each.runs] for each in chosen]
-    ceilings = [] if made else [name for each in plan.ceilings for name in each.jobs[:1]]
-    listed = ", ".join(f"{each.loader} ({each.recipe}, {each.workers} workers)" for each in chosen)
-    return RoundResult(next=runs + ceilings, chosen=made + runs, headline=listed)
-
-
-def _candidate(row: Row, made: set[str], plan: Plan, race: Race) -> Candidate:
-    candidate = Candidate(loader=row.cell.loader, recipe=row.cell.recipe, workers=row.cell.workers)
-    for path in (plan.jobs[name].output for name in row.runs if name in made):
-        candidate.run_s.append(read_record(path, Result).job_s)
-        if isinstance(record := read_outcome(path, RunResult), Record):
-            metrics = run_metrics(record)
-            candidate.rates.append(metrics["samples_per_s"])
-            candidate.stalls.append(metrics["stall_fraction"])
-        else:
-            candidate.out = True
-    if candidate.runs:
-        audit = read_record(plan.jobs[row.audit].output, AuditResult)
-        candidate.preparation_s = audit.job_s
-        if (conversion := audit.result.conversion) and audit.result.expected:
-            candidate.preparation_s += conversion.job_s
-            candidate.conversion_s = race.scaled(conversion.result.seconds, audit.result.expected, row.format)
-    return candidate
-
-
-def _give_advice(plan: Plan, race: Race) -> None:
     cells = collect(plan).cells
-    raced = {cell["loader"] for cell in cells}
-    not_raced = list(dict.fromkeys(row.cell.loader for row in plan.rows if row.cell.loader not in raced))
-    advice = advise(cells, race, plan.rows[0].cell.transform, not_raced)
-    keys = json.loads(json.dumps(asdict(advice)), parse_constant=lambda _: None)  # NaN is no JSON
-    write_record(Path(plan.folder, NEXT_ADVICE), (keys.pop("pick") or {"loader": None}) | keys)
-    write_atomically(Path(plan.folder, NEXT_ADVICE_TEXT), advice_text(advice))
+    ranking = next(iter(decide(cells).rankings), None)
+    rows = [row for row in plan.rows if not row.unsupported]
+    candidates = [_candidate(row, plan, cells, ranking) for row in rows]
+    deadline = plan.jobs[rows[0].runs[0]].limits.deadline or 0  # which making an env puts off
+    chosen = [] if job.last or time.time() > deadline else next_round(candidates, race, deadline - time.time())
+    pausing = race.first_answer and bool(ranking) and not all(each.has_env for each in chosen)
+    if pausing or not chosen:
+        raced = {each.loader for each in candidates if each.runs}
+        waiting = (
+            [each for each in candidates if each.loader not in raced]
+            if newcomers(candidates, race) or not raced
+            else []
+        )
+        not_raced = list(dict.fromkeys(each.loader for each in waiting))
+        ending = Ending(not_raced, seconds_to_settle(candidates, race), deadline - race.deadline, pausing)
+        advice = advise(cells, ranking, race, plan.rows[0].cell.transform, ending)
+        keys = without_nan(advice)
+        write_record(Path(plan.folder, NEXT_ADVICE), (keys.pop("pick") or {"loader": None}) | keys)
+        write_atomically(Path(plan.folder, NEXT_ADVICE_TEXT), advice_text(advice))
+        return RoundResult(next=[], headline="here is a first answer" if pausing else "the race is over")
+    runs = [row.runs[each.runs] for each in chosen for row, one in zip(rows, candidates, strict=True) if one is each]
+    ceilings = [name for each in plan.ceilings for name in each.jobs[:1] if ranking]  # once something has a rate
+    listed = ", ".join(f"{each.loader} ({each.recipe}, {each.workers} workers)" for each in chosen)
+    return RoundResult(next=runs + ceilings, headline=listed)
+
+
+def _candidate(row: Row, plan: Plan, cells: list[Columns], ranking: Ranking | None) -> Candidate:
+    candidate = Candidate(loader=row.cell.loader, recipe=row.cell.recipe, workers=row.cell.workers)
+    audit = plan.jobs[row.audit]
+    candidate.converts, candidate.has_env = row.format != "files", audit.env not in plan.missing_envs
+    made = (read_record(path, Result) for name in row.runs if (path := Path(plan.jobs[name].output)).exists())
+    candidate.run_s = [record.job_s for record in made if record.result.status != "out of time"]
+    if candidate.runs:
+        record = read_record(audit.output, AuditResult)
+        candidate.preparation_s = record.job_s + (record.result.conversion.job_s if record.result.conversion else 0)
+    for each in ranking.standings if ranking else ():
+        if (each.loader, each.recipe, each.workers) == (candidate.loader, candidate.recipe, candidate.workers):
+            candidate.standing, candidate.is_pick = each, bool(ranking and each is ranking.pick)
+            candidate.worth, candidate.in_turns = cells[each.index]["worth"], cells[each.index]["timing"] == IN_TURNS
+    return candidate

@@ -7,6 +7,7 @@ from loaderbench.model.records import Result
 
 ADVICE, ADVICE_TEXT = "advice.json", "advice.txt"
 NEXT_ADVICE, NEXT_ADVICE_TEXT = ".next.json", ".next.txt"  # until its report and export are there too
+REPORTING_S = 15  # of the budget, kept for the tables and the report
 
 
 @dataclass(frozen=True)
@@ -28,20 +29,36 @@ class Race:
     epochs: int | None
     whole: WholeFacts
     own: list[str] = field(default_factory=list)  # the user's own loaders
+    first_seconds: float = 2  # of a candidate's first run
+    first_answer: bool = True  # it pauses to give one before it makes another env
+
+    @property
+    def budget_s(self) -> float:
+        return self.deadline - self.started + REPORTING_S
+
+    @property
+    def later_seconds(self) -> float:
+        """Of a further run in turns. It grows with the budget, so that more time always gives a sharper answer."""
+        return min(max(self.budget_s / 50, 2 * self.first_seconds), 60)
 
     def scaled(self, amount: float, sample: int, store_format: str) -> float:
         """A conversion's seconds or bytes, for the whole dataset. Loose files are read where they lie."""
         return 0 if store_format == "files" else amount * self.whole.samples / sample
 
-    def worth(self, rate: float, conversion_s: float) -> float:
-        """Samples per second. With a number of epochs, over the whole training with its conversion."""
-        return 1 / (1 / rate + conversion_s / ((self.epochs or math.inf) * self.whole.samples))
-
 
 @dataclass(kw_only=True)
 class RoundResult(Result):
     next: list[str]  # the jobs to run; none ends the race
-    chosen: list[str]  # the runs of all rounds so far
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Where a race stood when it stopped."""
+
+    not_raced: list[str] = field(default_factory=list)  # loaders that could have been picked
+    seconds_to_settle: float = 0
+    envs_s: float = 0  # that making envs took
+    pausing: bool = False  # for a first answer
 
 
 @dataclass(kw_only=True)
@@ -67,6 +84,10 @@ class Raced(Entrant):
     ci_low: float
     ci_high: float
     repeats: int
+    relative: float
+    relative_low: float
+    relative_high: float
+    verdict: str
 
 
 @dataclass
@@ -86,6 +107,12 @@ class Measured(Raced):
     """The columns of a cell that the advice repeats."""
 
     batch_size: int
+    ranks: int
+    cache: str
+    api: str
+    timing: str
+    steady_samples_per_s: float
+    epoch_start_s: float
     consumer: str
     real_model: bool
     device: str
@@ -102,7 +129,9 @@ class Measured(Raced):
 
 @dataclass(kw_only=True)
 class Pick(Measured):
+    why: str
     ties: list[Raced]
+    not_known: list[Raced]
     keep_plain_pytorch: bool
     why_keep: str
     plain_samples_per_s: float | None
@@ -128,3 +157,7 @@ class Advice:
     epochs: int | None
     out: list[Out]
     not_raced: list[str]
+    conclusive: bool
+    budget_to_settle_s: int | None
+    first_answer: bool
+    envs_s: float

@@ -5,37 +5,62 @@ from loaderbench.disk import format_bytes
 from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
 
 BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's step, not the loader"}
-WHY_KEEP = {"fed": "it already keeps the accelerator fed", "tie": "nothing was measurably faster"}
+WHY = {
+    "fed": "it is the least change that keeps the accelerator fed",
+    "tie": "it is the least change that ties with the fastest",
+    "fastest": "it is the fastest",
+    "alone": "nothing else was measured",
+}
 
 
 def advice_text(advice: Advice) -> str:
     if not (pick := advice.pick):
-        return "\n".join(["No loader finished a run.", *_left_out(advice)])
-    if pick.keep_plain_pytorch:
-        why = WHY_KEEP[pick.why_keep] if pick.why_keep == "fed" or len(pick.raced) > 1 else "nothing else was measured"
-        headline = f"Keep the plain PyTorch DataLoader, with {pick.workers} workers: {why}."
+        return "\n".join(["No loader finished a run.", *_left_out(advice), *_doubt(advice)])
+    why = "it already keeps the accelerator fed" if pick.why_keep == "fed" else WHY[pick.why]
+    plain = f"the plain PyTorch DataLoader, with {pick.workers} workers"
+    if advice.conclusive:
+        headline = f"Keep {plain}: {why}." if pick.keep_plain_pytorch else f"Use {_name(pick)}: {why}."
     else:
-        headline = f"Use {_name(pick)}."
+        name = plain if pick.keep_plain_pytorch else _name(pick)
+        headline = f"The best guess so far is {name}: {why.replace('is the fastest', 'was the fastest')}."
     whole, baseline = advice.whole, name_baseline(advice.transform)
     facts = {
         "Speed": f"{format_rate(pick.samples_per_s)} samples/s ({format_interval(pick.ci_low, pick.ci_high)})",
         "Ties with": "; ".join(f"{_name(tie)} ({format_rate(tie.samples_per_s)})" for tie in pick.ties),
+        "Not known": "; ".join(f"{_name(each)} ({format_rate(each.samples_per_s)})" for each in pick.not_known),
         "Gain": _gain(pick.gain, baseline, pick.plain_samples_per_s or 0) if pick.gain else "",
         "Over yours": "; ".join(_gain(own.gain, own.loader, own.samples_per_s) for own in pick.yours),
         "Accelerator": _accelerator(pick),
         "Bottleneck": BOTTLENECKS.get(pick.bottleneck, ""),
+        "API": pick.api,
         "Transform": f"{advice.transform} ({pick.transform_steps})",
         "Not checked": pick.not_checked,
-        "One epoch": f"{format_duration(pick.epoch_s)} for all {whole.samples:,} images",
+        "One epoch": f"{format_duration(pick.epoch_s)} for all {whole.samples:,} images{_start(pick)}",
         "Conversion": _conversion(pick),
-        "Measured on": f"{pick.sample:,} images, as {whole.encoding.upper()}; {pick.hardware}",
+        "Measured on": f"{pick.sample:,} images, as {whole.encoding.upper()}{_where(pick)}; {pick.hardware}",
         "Emulated": pick.synthetic.replace("emulated ", "the "),
     }
     if pick.share_of_ceiling > 0:
         facts["Bottleneck"] += f"; this is {pick.share_of_ceiling:.0%} of the machine's ceiling"
     lines = [headline, "", *(f"  {label:12} {text}" for label, text in facts.items() if text)]
-    remarks = [*(f"Warning: {warning}." for warning in pick.warnings), *_left_out(advice)]
+    remarks = [*_doubt(advice), *(f"Warning: {warning}." for warning in pick.warnings), *_left_out(advice)]
     return "\n".join([*lines, *([""] if remarks else []), *remarks])
+
+
+def _doubt(advice: Advice) -> list[str]:
+    if advice.first_answer:
+        return [f"This is a first answer. The race goes on with {', '.join(advice.not_raced)}, making their envs."]
+    if not advice.budget_to_settle_s:
+        return []
+    return [f"This is not conclusive. About --budget {advice.budget_to_settle_s // 60}m should settle it."]
+
+
+def _start(pick: Pick) -> str:
+    return f", of which {pick.epoch_start_s:.2f} s is for starting it" if pick.epoch_start_s >= 0 else ""
+
+
+def _where(pick: Pick) -> str:
+    return ", read cold" * (pick.cache == "cold") + f", by {pick.ranks} ranks" * (pick.ranks > 1)
 
 
 def _name(candidate: Entrant) -> str:
@@ -43,8 +68,8 @@ def _name(candidate: Entrant) -> str:
 
 
 def _gain(gain: Gain, over: str, rate: float) -> str:
-    interval = f"95%: {gain.low:.1f} to {gain.high:.1f}" if gain.low > 0 else "too few repeats for an interval"
-    return f"{gain.value:.1f}× the {format_rate(rate)} of {over} ({interval})"
+    interval = f"95%: {gain.low:.2f} to {gain.high:.2f}" if gain.low > 0 else "too few repeats for an interval"
+    return f"{gain.value:.2f}× the {format_rate(rate)} of {over} ({interval})"
 
 
 def _accelerator(pick: Pick) -> str:
@@ -73,6 +98,6 @@ def _left_out(advice: Advice) -> list[str]:
     for each in advice.out:
         reasons.setdefault(each.reason, {})[each.loader if each.status == "unsupported" else _name(each)] = None
     lines = [f"Out: {'; '.join(names)}: {reason}." for reason, names in reasons.items()]
-    if advice.not_raced and not (advice.pick and advice.pick.why_keep == "fed"):
+    if advice.not_raced and not advice.first_answer:
         lines.append(f"The budget didn't allow for {', '.join(advice.not_raced)}.")
     return lines

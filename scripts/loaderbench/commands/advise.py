@@ -13,13 +13,14 @@ from pathlib import Path
 
 from loaderbench.advice import exporting, sampling
 from loaderbench.advice.planning import add_race
-from loaderbench.advice.race import REPEATS
-from loaderbench.advice.types import ADVICE, ADVICE_TEXT, NEXT_ADVICE, NEXT_ADVICE_TEXT, Race
+from loaderbench.advice.race import MOST_REPEATS
+from loaderbench.advice.types import ADVICE, ADVICE_TEXT, NEXT_ADVICE, NEXT_ADVICE_TEXT, REPORTING_S, Race
+from loaderbench.bootstrap import path_with_conda
 from loaderbench.commands import workflow
 from loaderbench.commands.options import given, is_dry_run
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
-from loaderbench.hardware import usable_cores
+from loaderbench.hardware import usable_cores, usable_memory
 from loaderbench.model.jobs import ModelJob, TransformJob
 from loaderbench.model.parts import TransformRef
 from loaderbench.model.serial import Json
@@ -36,8 +37,7 @@ from loaderbench.records import read_json
 # Roughly the fastest first, so that a short budget is spent where it is likeliest to count.
 LIKELY = ("pytorch", "torchdata", "dali", "ffcv", "grain", "spdl", "litdata", "webdataset", "mosaic", "datasets")
 MOST_USUAL_WORKERS = 16
-SHORTEST_BUDGET_S = 45
-REPORTING_S = 15  # of the budget, kept for the tables and the report
+FITS = 0.8  # of the memory
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -56,6 +56,9 @@ def configure(parser: ArgumentParser) -> None:
     loaders = "names, or your own adapter.py; default: all; pytorch is always among them"
     parser.add_argument("--loaders", nargs="+", metavar="LOADER", help=loaders)
     parser.add_argument("--storage", default="local", help="local, s3, lan, wan, or s3://bucket/prefix")
+    parser.add_argument("--ranks", type=count, default=1, help="training processes that share this machine; default: 1")
+    caches = "default: cold if the dataset won't fit in memory"
+    parser.add_argument("--cache", choices=["warm", "cold"], help=caches)
     parser.add_argument("--max-memory", type=megabytes, metavar="8GB", help="rule out what takes more")
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")
     parser.add_argument("--budget", type=seconds, default="10m", metavar="10m", help="making the envs comes on top")
@@ -75,10 +78,7 @@ def milliseconds(text: str) -> float:
 
 
 def seconds(text: str) -> float:
-    value = _quantity(text, {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}, "90s, 10m or 1h")
-    if value < SHORTEST_BUDGET_S:
-        raise ArgumentTypeError(f"{text} is too short for one run; give at least {SHORTEST_BUDGET_S}s")
-    return value
+    return _quantity(text, {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}, "90s, 10m or 1h")
 
 
 def megabytes(text: str) -> int:
@@ -112,20 +112,27 @@ def main(arguments: Namespace) -> int:
         study = _study(arguments, loaders, whole, Path(work))
         plan = workflow.plan_of(path := write_yaml(Path(work, "advice.yaml"), study), options, add_race)
         snakemake = partial(workflow.snakemake, path, options, verbose=arguments.verbose)
+        if all(row.unsupported for row in plan.rows) and (refused := plan.rows[0].unsupported):
+            raise UserError(f"no loader can run: {refused.message}")
         if is_dry_run(options) or given(options, "--conda-create-envs-only"):
             return snakemake("environments")
-        print("Making any envs that are missing, a minute or so each. The budget doesn't cover that.", file=sys.stderr)
         spent = time.time() - began
         if any(isinstance(job, TransformJob | ModelJob) for job in plan.jobs.values()) and snakemake("transforms"):
-            return 2  # before the other envs are made
-        snakemake("environments", "--conda-create-envs-only")
-        started = time.time() - spent
-        study["race"] |= {"started": started, "deadline": started + arguments.budget - REPORTING_S}
-        print(f"The budget of {arguments.budget:.0f} s runs from now.", file=sys.stderr)
-        write_yaml(path, study)
-        if snakemake():
-            return 1
-    return _deliver(Path(plan.folder), whole, transform, arguments, time.time() - started)
+            return 2
+        path_with_conda(Path(sys.executable))  # which installs it if need be, before the clock runs
+        print(f"The budget is {arguments.budget:.0f} s. Making an env, a minute or so, doesn't count.", file=sys.stderr)
+        while True:
+            started = time.time() - spent
+            study["race"] |= {"started": started, "deadline": started + arguments.budget - REPORTING_S}
+            write_yaml(path, study)
+            if snakemake():
+                return 1
+            advice = read_json(Path(plan.folder, NEXT_ADVICE))
+            spent = advice["took_s"] = time.time() - started - advice["envs_s"]
+            _deliver(advice, Path(plan.folder), whole, transform, arguments)
+            if not advice["first_answer"]:
+                return 0 if advice["loader"] else 1
+            study["race"]["first_answer"], arguments.go_on = False, "The first answer stands, with its script."
 
 
 def _require_writable(file: Path) -> None:
@@ -137,9 +144,9 @@ def _require_writable(file: Path) -> None:
         raise UserError(f"--json {file}: cannot write there ({error.strerror})") from None
 
 
-def worker_counts() -> list[int]:
-    """The usual number, then its alternatives."""
-    usual = min(usable_cores(), MOST_USUAL_WORKERS)
+def worker_counts(ranks: int = 1) -> list[int]:
+    """For each rank: the usual number, then its alternatives."""
+    usual = min(max(usable_cores() // ranks, 1), MOST_USUAL_WORKERS)
     return [usual, usual // 2, 2 * usual]
 
 
@@ -162,17 +169,19 @@ def _loaders(typed: list[str] | None) -> dict[str, str]:
 
 
 def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole, work: Path) -> Json:
-    workers = worker_counts()
+    workers = worker_counts(arguments.ranks)
     consumer = f"step:{arguments.step_ms:f}ms" if arguments.step_ms is not None else arguments.model or "none"
     storage, storages = arguments.storage, {}
     if storage.startswith("s3://"):
         bucket, _, prefix = storage.removeprefix("s3://").partition("/")
         storage, storages = "bucket", {"bucket": {"bucket": bucket, "prefix": prefix}}
-    size = arguments.samples or sampling.usual_size(whole, workers[0] * arguments.batch_size)
+    size = arguments.samples or sampling.usual_size(whole, arguments.ranks * workers[0] * arguments.batch_size)
     dataset = sampling.link_sample(whole, size, work / "sample") | {"size": arguments.size, "skip_unreadable": True}
     name, own = whole.root.name or "images", {name: LoaderEntry(path) for name, path in loaders.items() if name != path}
     grid = {"dataset": name, "workers": workers, "batch_size": arguments.batch_size, "storage": storage}
     grid |= {"consumer": anchored(consumer, Path.cwd()), "transform": arguments.transform}
+    cold = storage == "local" and whole.bytes > FITS * usable_memory()
+    grid |= {"ranks": arguments.ranks, "cache": arguments.cache or ("cold" if cold else "warm")}
     tuned = [loader for loader in loaders if resolve_loader(loader, own).about.tuned]
     experiments = {"race": grid | {"loader": tuned, "recipe": ["default", "tuned"]}}
     if untuned := [loader for loader in loaders if loader not in tuned]:
@@ -184,13 +193,14 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole,
         "loaders": {name: {"adapter": entry.adapter} for name, entry in own.items()},
         "packages": arguments.packages,
     }
-    study |= {"repeats": REPEATS, "seconds": 2, "data_dir": str(work / "data")}
+    study |= {"repeats": MOST_REPEATS, "seconds": race.first_seconds, "warm_up_seconds": 0.5, "one_reference": True}
+    study["data_dir"] = str(work / "data")
     study["seed"] = int(time.time()) % 10**9  # a new one each time, so that no earlier run is taken for this one's
     return study | ({"memory_limit_mb": arguments.max_memory} if arguments.max_memory else {})
 
 
-def _deliver(folder: Path, whole: sampling.Whole, transform: TransformRef, arguments: Namespace, took_s: float) -> int:
-    advice = read_json(folder / NEXT_ADVICE) | {"took_s": took_s, "report": str(folder / "report.html")}
+def _deliver(advice: Json, folder: Path, whole: sampling.Whole, transform: TransformRef, arguments: Namespace) -> None:
+    advice["report"] = str(folder / "report.html")
     print(f"\n{(folder / NEXT_ADVICE_TEXT).read_text('utf-8')}\n")
     if advice["loader"] in shipped_loaders():
         source, loader = whole.source(arguments.size), resolve_loader(advice["loader"], {})
@@ -202,9 +212,8 @@ def _deliver(folder: Path, whole: sampling.Whole, transform: TransformRef, argum
         exporting.remove(folder)
         advice["script"] = None
         print("Script: none, as that loader is your own.\n" * bool(advice["loader"]), end="")
-    print(f"Report: {advice['report']}")
+    print(f"Report: {advice['report']}", flush=True)
     (folder / NEXT_ADVICE_TEXT).replace(folder / ADVICE_TEXT)
     (folder / NEXT_ADVICE).unlink()
     for path in filter(None, (folder / ADVICE, arguments.json)):
         write_atomically(path, json.dumps(advice, indent=2) + "\n")
-    return 0 if advice["loader"] else 1

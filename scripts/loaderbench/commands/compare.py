@@ -11,11 +11,15 @@ from tabulate import tabulate
 from loaderbench.errors import UserError
 from loaderbench.model.cell import AXES, DEFAULTS, LATER_AXES
 from loaderbench.planning.paths import missing_path
-from loaderbench.report.phrases import format_rate
-from loaderbench.report.statistics import is_tie, mean_interval, ratio_interval
+from loaderbench.report.phrases import format_rate, format_ratio
+from loaderbench.report.ratios import IN_TURNS, RATE, RELATIVE
+from loaderbench.report.statistics import Estimate, Outcome, outcome, ratio_interval
 
 KEY = (*AXES, "bound")
+SETTING = [name for name in KEY if name not in ("loader", "recipe", "workers")]
 REGRESSION, CANNOT_TELL = 1, 2
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+UNSURE = Outcome.NOT_KNOWN
 
 Key = tuple[str, ...]
 Row = dict[str, str]
@@ -27,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("b", metavar="B", type=Path, help="the one to hold against it")
     explanation = "exit with 1 if a cell of B is really this much slower, and with 2 if that can't be told"
     parser.add_argument("--fail-slower", type=percentage, metavar="10%", help=explanation)
+    parser.add_argument("--strict", action="store_true", help="also exit with 2 if such a loss can't be ruled out")
 
 
 def percentage(text: str) -> float:
@@ -39,13 +44,15 @@ def percentage(text: str) -> float:
 
 
 def main(arguments: Namespace) -> int:
+    if arguments.strict and arguments.fail_slower is None:
+        raise UserError("--strict needs --fail-slower, which gives the size of the loss")
     before, after, limit = _read(arguments.a), _read(arguments.b), arguments.fail_slower
     if not (shared := [key for key in before if key in after]):
         raise UserError(f"{arguments.a} and {arguments.b} have no cell in common")
     shown = [at for at, axis in enumerate(KEY) if axis == "loader" or len({key[at] for key in shared}) > 1]
-    judged = [_judge(before[key], after[key], limit) for key in shared]
+    judged = [_judge(before[key], after[key], _has_reference(key, before, after), arguments) for key in shared]
     rows = [[*(key[at] for at in shown), *texts] for key, (texts, _) in zip(shared, judged, strict=True)]
-    headers = [*(KEY[at] for at in shown), "A (samples/s)", "B", "B ÷ A", "95%", "verdict"]
+    headers = [*(KEY[at] for at in shown), "A (samples/s)", "B", "B ÷ A (95%)", "against the reference", "verdict"]
     print(tabulate(rows, headers, disable_numparse=True), end="\n\n")
 
     hardware = [_values(results, "hardware") for results in (before, after)]
@@ -65,28 +72,70 @@ def main(arguments: Namespace) -> int:
 
 
 def _judge(
-    before: tuple[Row, list[float]], after: tuple[Row, list[float]], limit: float | None
+    before: tuple[Row, list[float]], after: tuple[Row, list[float]], by_reference: bool, arguments: Namespace
 ) -> tuple[list[str], int]:
     """The table's columns, and the exit status that this cell asks for."""
-    (a, a_rates), (b, b_rates) = before, after
-    speeds = [format_rate(mean_interval(rates).value) if rates else row["status"] for row, rates in (before, after)]
+    (a, a_rates), (b, b_rates), limit = before, after, arguments.fail_slower
+    speeds = [format_rate(_estimate(row, RATE).value) if rates else row["status"] for row, rates in (before, after)]
     if b["status"] == "pending" or b.get("outdated"):
         return [*speeds, "", "", f"B was {b.get('outdated') or 'not measured'}"], CANNOT_TELL
     if not (a_rates and b_rates):
         return [*speeds, "", "", f"BROKEN: {b['reason']}" if a_rates else ""], REGRESSION * bool(a_rates)
-    ratio = ratio_interval(b_rates, a_rates)
-    interval = "" if math.isnan(ratio.low) else f"{ratio.low:.2f} to {ratio.high:.2f}"
-    verdict = "tie" if is_tie(a_rates, b_rates) else "faster" if ratio.value > 1 else "slower"
-    past_limit, status = limit is not None and ratio.value < 1 - limit, 0
+    in_turns = IN_TURNS in (a.get("timing"), b.get("timing"))
+    of_rates = _between(a, b, RATE) if in_turns else ratio_interval(b_rates, a_rates)
+    of_ratios = _between(a, b, RELATIVE) if by_reference else UNKNOWN
+    known = [each for each in (of_ratios, of_rates) if each.low > 0]
+    # The ratios are the sharper, and the rates show a loss that the reference shares.
+    verdict, status = str(next((found for found in map(outcome, known) if found != UNSURE), UNSURE)), 0
+    past_limit = [each for each in known if limit is not None and each.value < 1 - limit]
     if a["hardware"] != b["hardware"]:
         verdict, status = f"{verdict}, on other hardware", CANNOT_TELL
     elif any(a.get(name) and b.get(name) and a[name] != b[name] for name in ("expected", "image_size")):
         verdict, status = f"{verdict}, on other data", CANNOT_TELL
-    elif not interval:
+    elif not known:
         verdict, status = "one repeat", CANNOT_TELL
+    elif any(each.high < 1 for each in past_limit):
+        shared = of_ratios.high >= 1
+        verdict, status = "REGRESSION" + ", which its reference shares" * shared, REGRESSION
+    elif arguments.strict and not (of_rates.low >= 1 - limit and known[0].low >= 1 - limit):
+        verdict, status = f"{verdict}; such a loss is not ruled out", CANNOT_TELL
     elif past_limit:
-        verdict, status = ("REGRESSION", REGRESSION) if verdict == "slower" else ("tie; more repeats would tell", 0)
-    return [*speeds, f"{ratio.value:.2f}", interval, verdict], status
+        verdict = f"{verdict}; more repeats would tell"
+    return [*speeds, _shown(of_rates), _shown(of_ratios), verdict], status
+
+
+def _has_reference(key: Key, before: Results, after: Results) -> bool:
+    """Whether both held it against one and the same. A reference that has changed would pass for a change in it."""
+
+    def reference_in(results: Results) -> object:
+        row = results[key][0]
+        for other, _ in results.values():
+            label = other["loader"] + " (tuned)" * (other["recipe"] == "tuned")
+            label += f", {other['workers']} workers" * (other["workers"] != row["workers"])
+            if other is not row and row.get("reference") == label and all(other[axis] == row[axis] for axis in SETTING):
+                return row["reference"], other.get("versions")
+        return None
+
+    return bool(reference := reference_in(before)) and reference == reference_in(after)
+
+
+def _estimate(row: Row, columns: tuple[str, ...]) -> Estimate:
+    try:
+        return Estimate(*(float(row.get(name) or "nan") for name in columns))
+    except ValueError as error:
+        raise UserError(f"summary.csv, {row['loader']}: {error}") from None
+
+
+def _between(a: Row, b: Row, columns: tuple[str, ...]) -> Estimate:
+    """B ÷ A, from their two intervals."""
+    first, second = _estimate(a, columns), _estimate(b, columns)
+    value = second.value / first.value
+    spread = math.exp(math.hypot(*(math.log(each.high / each.value) for each in (first, second))))
+    return Estimate(value, value / spread, value * spread)
+
+
+def _shown(ratio: Estimate) -> str:
+    return format_ratio(*ratio).replace("×", "")
 
 
 def _values(results: Results, column: str) -> str:

@@ -44,13 +44,13 @@ class Meter:
             return {}
         totals = dict.fromkeys(("cpu_s", "helpers_cpu_s", "disk_bytes"), 0.0)
         root, supervisor = psutil.Process(self.root_pid), psutil.Process(self.supervisor_pid)
-        own = {root, *root.children(recursive=True)}
+        tree = {root, *root.children(recursive=True)}
         for process in (supervisor, *supervisor.children(recursive=True)):
             with suppress(psutil.Error):
                 times = process.cpu_times()
                 seconds = times.user + times.system + times.children_user + times.children_system
-                totals["cpu_s" if process in own else "helpers_cpu_s"] += seconds
-                totals["disk_bytes"] += process.io_counters().read_bytes if process in own else 0
+                totals["cpu_s" if process in tree else "helpers_cpu_s"] += seconds
+                totals["disk_bytes"] += process.io_counters().read_bytes if process in tree else 0
         usable = os.sched_getaffinity(0)
         cores = [core for number, core in enumerate(psutil.cpu_times(percpu=True)) if number in usable]
         busy = sum(core.user + core.nice + core.system + core.steal for core in cores)
@@ -58,4 +58,5 @@ class Meter:
             "cpu_s": totals["cpu_s"] - self._paused_cpu_s,
             "other_cpu_s": busy - totals["cpu_s"] - totals["helpers_cpu_s"],
             "disk_bytes": totals["disk_bytes"],
+            "frozen_s": own.signs[seat.Sign.FROZEN_S] if (own := seat.own_seat()) else 0,
         }

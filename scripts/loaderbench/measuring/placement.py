@@ -41,7 +41,7 @@ def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
             store = Path(job.store)
             if job.stage_dir:
                 store = _private_copy(store, _stage_folder(job.stage_dir), shutil.copy, stack)
-            facts = StorageFacts(file_system(store), staged=bool(job.stage_dir))
+            facts = StorageFacts(file_system(next(store.glob("*/*"), store)), staged=bool(job.stage_dir))
             if isinstance(job, MeasureJob) and job.cell.cache == "warm":
                 facts.fits_in_memory = page_cache.warm(store)
             yield Placement(str(store), facts=facts)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +18,8 @@ from loaderbench.hardware import usable_cores
 from loaderbench.heartbeat import HEARTBEAT_VARIABLE
 from loaderbench.measuring.placement import Placement
 from loaderbench.measuring.processes import SUPERVISOR_VARIABLE, shared_memory_prefix, tree_memory_mb
+from loaderbench.measuring.seat import SEAT_VARIABLE, Seat
+from loaderbench.measuring.turns import Pair, Side
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import CellJob, DownloadJob, Job, MeasureJob, job_to_json
 from loaderbench.model.records import Record, Watching
@@ -37,33 +39,86 @@ FATAL_OUTPUT = {
 }
 
 
-def supervise(job: Job, placement: Placement, scratch: Path, log: IO[str], record: Record[Any]) -> None:
+class Worker:
+    """A job's processes, from their start."""
+
+    def __init__(
+        self, job: Job, placement: Placement, scratch: Path, log: IO[str], python: list[str] | None, seated: bool
+    ) -> None:
+        if isinstance(job, CellJob) and placement.store:
+            job = replace(job, store=placement.store)
+        (scratch / "job.json").write_text(json.dumps(job_to_json(job), default=to_json))
+        self.scratch, self.heartbeat = scratch, scratch / "heartbeat"
+        self.heartbeat.touch()
+        variables = _variables(job, scratch) | placement.variables | {HEARTBEAT_VARIABLE: str(self.heartbeat)}
+        if seated:
+            variables[SEAT_VARIABLE], seat = str(scratch / "seat"), Seat(scratch / "seat")
+        self.process = subprocess.Popen(
+            [*(python or [sys.executable]), *_arguments(job, scratch)],
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="backslashreplace",
+            process_group=0 if seated else None,
+        )
+        self.side = Side(self.process, seat, self.heartbeat) if seated else None
+        self.output = Output(self.process, log, variables, echo=isinstance(job, DownloadJob))
+
+    def now(self) -> float:
+        return self.side.now() if self.side else time.monotonic()
+
+    def result(self) -> Any:
+        """With its packages' versions. None if it left none."""
+        path = self.scratch / "result.json"
+        return json.loads(path.read_text()) if self.process.poll() == 0 and path.exists() else None
+
+
+@dataclass(frozen=True)
+class Companion:
+    """A reference that is ready to run."""
+
+    job: MeasureJob
+    placement: Placement
+    scratch: Path
+    python: list[str] | None
+
+
+def supervise(
+    job: Job, placement: Placement, scratch: Path, log: IO[str], record: Record[Any], companion: Companion | None
+) -> None:
     """Run the job, and put its result and the memory that it took into the record. Raises UserError with the cause."""
-    if isinstance(job, CellJob) and placement.store:
-        job = replace(job, store=placement.store)
-    (scratch / "job.json").write_text(json.dumps(job_to_json(job), default=to_json))
-    limits = job.limits
-    heartbeat = scratch / "heartbeat"
-    heartbeat.touch()
-    variables = _variables(job, scratch) | placement.variables | {HEARTBEAT_VARIABLE: str(heartbeat)}
     oom_kills = _oom_kills()
-    process = subprocess.Popen(
-        _command(job, scratch),
-        env=variables,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="backslashreplace",
-    )
-    output = Output(process, log, variables, echo=isinstance(job, DownloadJob))
-    started, cpu_s, sample_cost = time.monotonic(), time.thread_time(), 0.0
+    worker = Worker(job, placement, scratch, log, None, seated=bool(companion))
+    if companion:
+        other = Worker(companion.job, companion.placement, companion.scratch, log, companion.python, seated=True)
+        assert worker.side and other.side
+        pair = Pair(worker.side, other.side, companion.job.bound.seconds or 0, job.limits.timeout_seconds)
+        (playing := threading.Thread(target=pair.play, daemon=True)).start()
+    _watch(worker, job, placement, record)
+    worker.output.reader.join(timeout=1)  # an orphaned worker may keep the pipe open
+
+    if fault := placement.fault() or worker.output.fault:
+        raise UserError(fault)
+    if not (found := worker.result()):
+        cause = _cause(worker.process.returncode, scratch, _oom_kills() > oom_kills)
+        raise JobFailed(replace(cause, message=worker.output.redact(cause.message)))
+    record.result, record.packages = found
+    if companion and record.result["status"] == "ok":
+        playing.join()
+        pair.note(record, companion.job.cell, (other.result() or [None])[0])
+
+
+def _watch(worker: Worker, job: Job, placement: Placement, record: Record[Any]) -> None:
+    limits, output = job.limits, worker.output
+    started, on_the_wall, cpu_s, sample_cost = worker.now(), time.monotonic(), time.thread_time(), 0.0
     rationed = isinstance(job, MeasureJob) and not limits.memory_mb
     memory: list[tuple[float, float]] = []
     while not output.ended.wait(POLL_S):
-        elapsed, spent = time.monotonic() - started, time.thread_time() - cpu_s
+        elapsed, spent = worker.now() - started, time.thread_time() - cpu_s
         if not (rationed and memory) or spent + sample_cost <= SAMPLING_SHARE * elapsed:
-            memory.append((round(elapsed, 2), round(tree_memory_mb(process.pid), 1)))
+            memory.append((round(elapsed, 2), round(tree_memory_mb(worker.process.pid), 1)))
             sample_cost = time.thread_time() - cpu_s - spent  # which grows with the memory
         if fault := placement.fault() or output.fault:
             raise UserError(fault)
@@ -71,17 +126,9 @@ def supervise(job: Job, placement: Placement, scratch: Path, log: IO[str], recor
             raise UserError(f"out of memory: it took {memory[-1][1]:,.0f} MB, past `memory_limit_mb`")
         if limits.deadline and time.time() > limits.deadline:
             raise OutOfTime
-        if time.time() - heartbeat.stat().st_mtime > limits.timeout_seconds:
+        if time.time() - worker.heartbeat.stat().st_mtime > limits.timeout_seconds:
             raise UserError(f"hung: no progress for {limits.timeout_seconds:g} s (`timeout_seconds`)")
-    record.watching = Watching(started, (time.thread_time() - cpu_s) / (time.monotonic() - started))
-    output.reader.join(timeout=1)  # an orphaned worker may keep the pipe open
-
-    if fault := placement.fault() or output.fault:
-        raise UserError(fault)
-    if process.returncode or not (scratch / "result.json").exists():
-        cause = _cause(process.returncode, scratch, _oom_kills() > oom_kills)
-        raise JobFailed(replace(cause, message=output.redact(cause.message)))
-    record.result, record.packages = json.loads((scratch / "result.json").read_text())
+    record.watching = Watching(started, (time.thread_time() - cpu_s) / (time.monotonic() - on_the_wall))
     record.memory_mb = memory
 
 
@@ -116,15 +163,15 @@ class Output:
                 say(line)
 
 
-def _command(job: Job, scratch: Path) -> list[str]:
+def _arguments(job: Job, scratch: Path) -> list[str]:
     worker = ["-m", "loaderbench.measuring.worker", str(scratch)]
     ranks = job.cell.ranks if isinstance(job, CellJob) else 1
     if ranks == 1:
-        return [sys.executable, *worker]
+        return worker
     # Port 0 has the kernel pick a free one, so jobs on one node can't collide.
     rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     torchrun = ["-m", "torch.distributed.run", "--nnodes=1", f"--nproc-per-node={ranks}", *rendezvous]
-    return [sys.executable, *torchrun, *worker]
+    return [*torchrun, *worker]
 
 
 def _variables(job: Job, scratch: Path) -> dict[str, str]:

@@ -55,6 +55,10 @@ class Cell:
         return self.recipe == "tuned"
 
     @property
+    def label(self) -> str:
+        return self.loader + (" (tuned)" if self.tuned else "")
+
+    @property
     def cpus(self) -> int:
         return self.ranks * (max(self.workers, 1) + 1)
 

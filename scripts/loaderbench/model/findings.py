@@ -29,7 +29,13 @@ class Code(StrEnum):
     # Why a job failed.
     MISSING_MODULE = auto()
     S3_AS_FILE = auto()
+    DAMAGED_STORE = auto()
+    # Why a run took no turns with its reference.
+    WAITS = auto()
+    NO_REFERENCE = auto()
     # Why to doubt a number.
+    IMPRECISE = auto()
+    QUEUED = auto()
     TOO_SHORT = auto()
     EPOCH_RESTARTS = auto()
     PARTLY_WARM = auto()

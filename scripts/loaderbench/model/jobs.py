@@ -152,6 +152,7 @@ class BucketJob(Job):
 class UploadJob(Job):
     stage, folder_name, owns_folder = "upload", "uploads", True
     rule, pattern = "upload_store", "{dataset}/{format}-{digest}"
+    sealed = True
     storage: Storage
     store: str
     root: str = ""
@@ -216,6 +217,9 @@ class MeasureJob(CellJob):
     bound: Bound
     warm_up_s: float
     target_accuracy: float | None
+    beside: str | None = None  # a run of the reference that it takes turns with
+    precision: float | None = None  # it is made only if the runs that it needs fall short of this
+    whole_samples: int | None = None  # its rate is predicted for an epoch of so many
 
 
 @dataclass(kw_only=True)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from loaderbench.model.cell import Cell
 from loaderbench.model.findings import Finding
-from loaderbench.model.jobs import Job, job_from_json
+from loaderbench.model.jobs import Job, MeasureJob, job_from_json
 from loaderbench.model.parts import Bound, Cluster, Consumer, Storage
 from loaderbench.model.serial import Json
 
@@ -33,6 +33,10 @@ class Row:
     target_accuracy: float | None
     notes: list[str]
     unsupported: Finding | None
+    api: str = ""
+    own: bool = False  # its adapter is the user's
+    reference: Cell | None = None
+    precision: float | None = None
     audit: str = ""
     runs: list[str] = field(default_factory=list)
     outdated: str = ""  # why its records are not those that the study would make now
@@ -61,8 +65,12 @@ class Plan:
     ceilings: list[Ceilings] = field(default_factory=list)
     reports: dict[str, str] = field(default_factory=dict)  # each reporting stage's job
     broken_envs: dict[str, str] = field(default_factory=dict)  # their logs
+    env_prefixes: dict[str, str] = field(default_factory=dict)  # by env file, if conda is used
+    conda_base: str = ""
+    missing_envs: list[str] = field(default_factory=list)  # files of those that are yet to be made
     every_run: bool = True  # if not, runs are chosen along the way, and those that were never made aren't missed
     only_reports: bool = False
+    epochs: int | None = None  # cells are ranked by a training of so many, with their conversion
     jobs: Mapping[str, Job] = field(default_factory=dict)
 
     def job(self, name: str, kind: type[SomeJob]) -> SomeJob:
@@ -72,6 +80,10 @@ class Plan:
 
     def jobs_of(self, kind: type[SomeJob]) -> list[SomeJob]:
         return [job for job in self.jobs.values() if isinstance(job, kind)]
+
+    def for_reference(self, job: Job) -> list[str]:
+        """What a run's reference needs. The run would like it, but can do without."""
+        return self.jobs[job.beside].needs if isinstance(job, MeasureJob) and job.beside else []
 
 
 class StoredJobs(Mapping[str, Job]):

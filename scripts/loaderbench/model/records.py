@@ -11,7 +11,7 @@ from loaderbench.model.serial import Json, optional
 
 @dataclass(kw_only=True)
 class Result:
-    status: str = "ok"  # or unsupported, invalid, failed, pending, out of time
+    status: str = "ok"  # or unsupported, invalid, failed, pending, out of time, not needed
     reason: str = ""
     findings: list[Finding] = field(default_factory=list)
     headline: str = ""  # for the terminal
@@ -46,6 +46,16 @@ class Watching:
     core_share: float
 
 
+@dataclass
+class Turns:
+    """That a run took with its reference. Each is a start and an end, in seconds from the start of that side's run."""
+
+    own_s: list[tuple[float, float]]
+    reference_s: list[tuple[float, float]]
+    cell: Cell  # the reference
+    reference: "RunResult"
+
+
 @dataclass(kw_only=True)
 class Record(Generic[Outcome]):
     stage: str = ""
@@ -66,6 +76,9 @@ class Record(Generic[Outcome]):
     depends: dict[str, str] = field(default_factory=dict)  # as its job had them
     study: str | None = optional()  # the one that made it
     audit: str | None = optional()  # of a run: that record's path
+    turns: Turns | None = optional()
+    why_alone: Finding | None = optional()  # if it was to take turns
+    whole_samples: int | None = optional()  # of the dataset that this one is a sample of
 
 
 @dataclass
@@ -139,6 +152,7 @@ class TimedWindow:
     whole_epochs: int
     start_s: float = 0
     other_cpu_s: float | None = optional()
+    frozen_s: float = 0  # between its ends, and not among its seconds
     disk_bytes: float | None = optional()
 
 

@@ -46,4 +46,7 @@ class Study:
     device: str = "auto"
     data_dir: str | None = None
     ceilings: bool = True
+    turns: bool = True
+    precision: str | None = None
+    one_reference: bool = False  # for all cells, whatever their settings
     race: Json | None = None  # only advice/ looks inside

@@ -12,6 +12,7 @@ from loaderbench.model.plan import Plan
 MOST_NAMED = 4
 # For a first guess at the time, which the progress display corrects as jobs end.
 STARTING_S, SAMPLES_PER_S, BYTES_PER_S = 6, 500, 50e6
+SPARE_SHARE = 0.3  # of the runs that are made only for `precision`
 
 
 def announcement(plan: Plan, due: list[Job]) -> str:
@@ -20,11 +21,14 @@ def announcement(plan: Plan, due: list[Job]) -> str:
     disk = format_bytes(sum(job.new_bytes for job in due))
     if not plan.every_run:
         return f"Choosing among {len(plan.rows):,} cells on {plan.device}. Disk needed meanwhile: at most {disk}."
-    runs = sum(job.wanted for job in plan.jobs_of(MeasureJob))
+    runs = sum(job.wanted and not job.precision for job in plan.jobs_of(MeasureJob))
+    to_do = [job for job in due if isinstance(job, MeasureJob)]
+    spare = sum(bool(job.precision) for job in to_do)
+    more = f", and up to {spare:,} more for the precision" * bool(spare)
     downloads = sum(job.new_bytes for job in due if isinstance(job, DownloadJob))
     return (
         f"Study {plan.study}: {len(plan.rows):,} cells, {runs:,} timed runs on {plan.device} "
-        f"({sum(isinstance(job, MeasureJob) for job in due):,} to do). To download: {format_bytes(downloads)}. "
+        f"({len(to_do) - spare:,} to do{more}). To download: {format_bytes(downloads)}. "
         f"Disk needed in {plan.data_dir}: about {disk}."
     )
 
@@ -33,7 +37,8 @@ def likely_seconds(job: Job) -> float:
     one_pass = job.sizes.count / SAMPLES_PER_S
     if isinstance(job, MeasureJob):
         batches = (job.bound.batches or 0) * job.cell.batch_size / SAMPLES_PER_S
-        return STARTING_S + job.warm_up_s + (job.bound.seconds or 0) + batches + (job.bound.epochs or 0) * one_pass
+        timed = job.warm_up_s + (job.bound.seconds or 0) + batches + (job.bound.epochs or 0) * one_pass
+        return (STARTING_S + timed * (2 if job.beside else 1)) * (SPARE_SHARE if job.precision else 1)
     if isinstance(job, CellJob):
         return STARTING_S + 2 * one_pass
     if job.timed or isinstance(job, ReportJob):
@@ -62,7 +67,7 @@ def reasons(plan: Plan, due: list[Job]) -> list[str]:
 
     groups = defaultdict(list)
     for job in due:
-        if isinstance(job, MeasureJob):
+        if isinstance(job, MeasureJob) and not job.precision:
             groups[reason(job)].append(job)
     return [f"{len(jobs):,} run(s) of {_named(jobs)} are due, as {why}." for why, jobs in sorted(groups.items())]
 

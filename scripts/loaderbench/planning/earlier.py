@@ -78,7 +78,9 @@ def _point_to(audit: Stored, runs: list[Stored], row: Row, plan: Plan, jobs: dic
 
 
 def _same_generation(run: Stored, newest: Stored, audit: Stored) -> bool:
-    return run.record.depends == newest.record.depends if newest.record.depends else run.started >= audit.started
+    if not newest.record.depends:
+        return run.started >= audit.started
+    return run.record.depends | {"precision": ""} == newest.record.depends | {"precision": ""}
 
 
 def _carry_ceilings(plan: Plan) -> None:

@@ -18,8 +18,10 @@ from loaderbench.planning.grid import Resolved
 from loaderbench.planning.identity import code_digest, digest, own_code_digest
 from loaderbench.planning.layout import ENVS, PACKAGE, file_of
 from loaderbench.planning.places import Places, word
+from loaderbench.planning.study import precision_of
 
 MOST_CEILING_REPEATS = 3
+SPARE_PAIRS, SPARE_RUNS = 2, 7  # at most so many further runs go into reaching `precision`
 READING_OPTIONS = ("shuffle_buffer", "prefetch")  # changing these converts nothing again
 
 
@@ -95,8 +97,11 @@ class JobBuilder:
             return Finding(Code.MISSING_MODULE, f"not installed in the active environment: {', '.join(missing)}")
         return None
 
-    def add_cell(self, each: Resolved, among: list[Resolved]) -> tuple[Job, list[Job]]:
-        """The cell's audit and its timed runs, with all that they need. `among` has a cell of each env that is used."""
+    def add_cell(self, each: Resolved, among: list[Resolved], beside: Job | None) -> tuple[Job, list[Job]]:
+        """The cell's audit and its timed runs, with all that they need.
+
+        `among` has a cell of each env that is used. `beside` is a run of the reference that they take turns with.
+        """
         cell, loader, about = each.cell, each.loader, each.loader.about
         dataset, store = self._store(each)
         env = self.environment(loader.env, "torch", *about.packages)
@@ -149,12 +154,19 @@ class JobBuilder:
             "consumer": digest(replace(each.consumer, file=None)),
             "timing": digest(timing | {"consumer": None}, cell.rerunning("measure"), bool(self.stage_dir)),
         }
+        if beside:
+            depends["reference"], timing["beside"] = beside.wildcards["digest"], beside.id
         names["setting"] = cell.setting(timed=True)
         runs: list[Job] = []
-        for repeat in range(1, each.repeats + 1):
+        precision = precision_of(self.study)
+        spare = (SPARE_PAIRS if beside else SPARE_RUNS) if precision and not each.target_accuracy else 0
+        for repeat in range(1, each.repeats + spare + 1):
+            if repeat > each.repeats:
+                depends["precision"], timing["precision"] = [precision, each.repeats], precision
             title = f"run {repeat} of {cell.title(timed=True)}"
             run = kinds.MeasureJob(title=title, audit=audit.output, repeat=repeat, **shared, **timing)
-            runs.append(self.add(run, depends, env, [*inputs, *model, audit], **names, repeat=str(repeat)))
+            needs = [*inputs, *model, audit, *(runs if run.precision else ())]
+            runs.append(self.add(run, depends, env, needs, **names, repeat=str(repeat)))
         return audit, runs
 
     def add_ceilings(self, cells: list[Resolved], among: list[Resolved]) -> list[Job]:

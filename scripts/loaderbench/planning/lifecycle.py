@@ -4,7 +4,10 @@ import logging
 import os
 import signal
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, TextIO
 
@@ -17,7 +20,7 @@ from loaderbench.disk import locked, write_atomically
 from loaderbench.errors import UserError
 from loaderbench.model.jobs import Job
 from loaderbench.model.plan import Plan
-from loaderbench.planning.private import Running
+from loaderbench.planning.private import Running, is_made
 from loaderbench.planning.progress import Tracker
 from loaderbench.planning.repair import make_way
 from loaderbench.records import PLAN_VARIABLE, SNAKEMAKE_VARIABLE, STATE, write_plan
@@ -39,6 +42,7 @@ class Lifecycle:
         self.plan, self.running, self.launch, self.interrupted = plan, running, launch, False
         self.reports = [plan.jobs[name] for name in plan.reports.values()]
         self._locks: dict[str, TextIO] = {}
+        self._plan_path: Path | None = None
         os.environ.setdefault("CONDA_REGISTER_ENVS", "false")  # or conda would write to ~/.conda
         os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
         if plan.cluster and plan.device == "cuda":  # a login node has no driver for conda to see
@@ -64,13 +68,22 @@ class Lifecycle:
                 note_uses(plan)
                 make_way([] if self.running.only_touches else to_do)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs
-            write_plan(path, plan)
+            self._plan_path = path
+            self._write_plan()
         except (UserError, OSError) as error:
             stop(error)
         os.environ[PLAN_VARIABLE], os.environ[SNAKEMAKE_VARIABLE] = str(path), str(os.getpid())
         self._follow_jobs(to_do)
         with suppress(ValueError):  # only the main thread gets signals
             self._follow_signals()
+
+    def _write_plan(self) -> None:
+        plan = self.plan
+        plan.env_prefixes = self.running.env_prefixes({job.env for job in plan.jobs.values()})
+        plan.missing_envs = [file for file, prefix in plan.env_prefixes.items() if not is_made(prefix)]
+        plan.conda_base = self.running.conda_base
+        if self._plan_path:
+            write_plan(self._plan_path, plan)
 
     def finish(self) -> None:
         if Path(self.reports[-1].output).exists():
@@ -152,8 +165,17 @@ class Lifecycle:
         signal.signal(signal.SIGTERM, terminate)
         signal.signal(signal.SIGINT, interrupt)
 
-    def _making_env(self, file: str, left: int) -> None:
+    @contextmanager
+    def _making_env(self, file: str, left: int) -> Iterator[None]:
+        """That counts against no deadline."""
         say(f"Making the env {Path(file).stem}. With it {left} are left: about {left} min and {left * ENV_GB:.1f} GB.")
+        began = time.time()
+        yield
+        took_s = time.time() - began
+        for job in self.plan.jobs.values():
+            if job.limits.deadline:
+                job.limits = replace(job.limits, deadline=job.limits.deadline + took_s)
+        self._write_plan()
 
     def _broken_env(self, file: str, error: str) -> None:
         log = Path(self.plan.results_dir, "logs", "env", f"{Path(file).stem}.log")

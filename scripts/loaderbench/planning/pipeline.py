@@ -96,6 +96,23 @@ class Pipeline:
         inputs.__signature__ = signature(inputs)  # type: ignore[attr-defined]  # Snakemake asks for it at every job
         return inputs
 
+    def reference_on_cluster(self, wildcards: Any) -> list[str]:
+        """On one machine, priorities put a reference's preparation first, and its failure holds up no other cell.
+
+        A cluster starts whatever is ready, so there a run waits for it, unless it failed last time.
+        """
+        job = self.job(wildcards)
+        needed = [self.jobs[name] for name in self.plan.for_reference(job) if self.plan.cluster]
+        if not (job.again or not Path(job.output).exists()) or any(each.failure_path.exists() for each in needed):
+            return []
+        return [ancient(each.output) for each in needed]
+
+    def for_references(self, wildcards: Any) -> list[str]:
+        """What is to be made again only because it is some run's reference."""
+        due = {job.id for job in self.due} if self.plan.every_run else set()
+        needed = {name for each in due for name in self.plan.for_reference(self.jobs[each])}
+        return [self.jobs[name].output for name in sorted(needed & due)]
+
     def if_outdated(self, stage: str) -> Callable[[Any], list[str]]:
         """An input that is newer than the study's tables or figures if they must be made again, and otherwise none.
 

@@ -29,12 +29,13 @@ from loaderbench.planning.earlier import fill_from_earlier
 from loaderbench.planning.grid import Resolved, expand, located
 from loaderbench.planning.identity import digest, revision
 from loaderbench.planning.jobs import JobBuilder, stage_code
-from loaderbench.planning.layout import ENVS, PAGE_TEMPLATE, STUDIES, WORKFLOW
+from loaderbench.planning.layout import ENVS, PACKAGE, PAGE_TEMPLATE, STUDIES, WORKFLOW
 from loaderbench.planning.paths import expanded
 from loaderbench.planning.places import Places
+from loaderbench.planning.references import can_take_turns, references
 from loaderbench.planning.schema import check
 from loaderbench.planning.selection import ask_again, select, want_only
-from loaderbench.planning.study import find_study, load_study
+from loaderbench.planning.study import find_study, load_study, precision_of
 from loaderbench.planning.yaml_files import read_yaml
 
 RESERVED_NAMES = ("records", "logs", "reference")
@@ -129,9 +130,13 @@ def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: St
     runnable = [(each, row) for each, row in zip(cells, plan.rows, strict=True) if not row.unsupported]
     among = list({each.loader.env: each for each, _ in runnable}.values())
     with_ceilings = defaultdict(list)
-    for each, row in runnable:
-        audit, runs = builder.add_cell(each, among)
-        row.audit, row.runs = audit.id, [run.id for run in runs]
+    held_against = references([each for each, _ in runnable], study)
+    of_references = {key: builder.add_cell(each, among, None) for key, each in {id(r): r for r in held_against}.items()}
+    for (each, row), reference in zip(runnable, held_against, strict=True):
+        audit, runs = of_references[id(reference)]
+        if each is not reference:
+            audit, runs = builder.add_cell(each, among, runs[0] if can_take_turns(each, study, plan.device) else None)
+        row.audit, row.runs, row.reference = audit.id, [run.id for run in runs], reference.cell
         if study.ceilings and not row.synthetic:
             with_ceilings[each.cell.dataset, each.cell.transform].append(each)
     for key, own in with_ceilings.items():
@@ -162,6 +167,8 @@ def _row(each: Resolved, builder: JobBuilder) -> Row:
         target_accuracy=each.target_accuracy,
         notes=notes,
         unsupported=builder.unsupported(each),
+        own=not each.loader.adapter.is_relative_to(PACKAGE),
+        precision=precision_of(builder.study) or None,
     )
 
 

@@ -1,7 +1,8 @@
 """Every use of Snakemake that it doesn't promise to keep. tests/test_private.py names the one that breaks."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from snakemake.deployment.conda import Env, get_env_setup_done_flag_file
 from snakemake.exceptions import CreateCondaEnvironmentException
 from snakemake.persistence import FileBackupMixin
 from snakemake.settings.types import DeploymentMethod
+from snakemake.sourcecache import infer_source_file
 
 from loaderbench.disk import locked
 
-__all__ = ["Running", "get_argument_parser", "parse_args", "parse_config", "skip_backups"]
+__all__ = ["Running", "get_argument_parser", "is_made", "parse_args", "parse_config", "skip_backups"]
 NAMING = ("targets", "forcerun", "until", "omit_from")
 
 
@@ -84,12 +86,21 @@ class Running:
         """With it on, Snakemake goes over all waiting jobs many times a second, even during a timed run."""
         self._workflow.scheduler.job_rate_limiter = None
 
+    @property
+    def conda_base(self) -> str:
+        return self._workflow.conda_base_path if self.use_conda else ""
+
+    def env_prefixes(self, files: Iterable[str]) -> dict[str, str]:
+        """The folder that each of these envs has or will have."""
+        envs = {file: Env(self._workflow, env_file=infer_source_file(file)) for file in files if self.use_conda}
+        return {file: str(env.address) for file, env in envs.items()}
+
     def shell_settings(self, env_file: str) -> dict[str, str] | None:
         """For `shell` to run in this env, or None if no job that was asked for has it."""
         if not self.use_conda:
             return {}
         found = [env for env in self._workflow.dag.conda_envs.values() if _file_of(env) == env_file]
-        return {"conda_env": found[0].address, "conda_base_path": self._workflow.conda_base_path} if found else None
+        return {"conda_env": found[0].address, "conda_base_path": self.conda_base} if found else None
 
     def add_handlers(self, *handlers: Callable[[], object]) -> None:
         """Start, success and error. Snakemake ignores a module's, so they go in front of the main workflow's."""
@@ -105,37 +116,41 @@ class Running:
 
         workflow.execute = execute_with_handlers
 
-    def watch_envs(self, making: Callable[[str, int], None], broke: Callable[[str, str], None]) -> None:
-        """`making` gets an env's file and how many are left to make. `broke` gets its file and the error.
+    def watch_envs(
+        self, making: Callable[[str, int], AbstractContextManager[None]], broke: Callable[[str, str], None]
+    ) -> None:
+        """`making` goes around that, and gets an env's file and how many are left. `broke` gets its file and the error.
 
         Snakemake stops at an env that it can't create. This way only the jobs that need that env fail.
         """
         create, workflow, broken = Env.create, self._workflow, set[str]()
 
         def is_missing(env: Env) -> bool:
-            return _file_of(env) not in broken and not get_env_setup_done_flag_file(Path(env.address)).exists()
+            return _file_of(env) not in broken and not is_made(env.address)
 
         def create_or_note(env: Env, dryrun: bool = False) -> Any:
             if dryrun or not env.file:
                 return create(env, dryrun)
             if _file_of(env) in broken:
                 return env.address
-            try:
-                if is_missing(env):
-                    making(
-                        _file_of(env), sum(is_missing(each) for each in workflow.dag.conda_envs.values() if each.file)
-                    )
-                Path(env.address).parent.mkdir(parents=True, exist_ok=True)
-                with locked(Path(f"{env.address}.lock")):  # a study in another folder may be making it too
-                    return create(env, dryrun)
-            except CreateCondaEnvironmentException as error:
-                if workflow.execution_settings is None:  # --conda-create-envs-only
-                    raise
-                broken.add(_file_of(env))
-                broke(_file_of(env), str(error))
-                return env.address
+            left = sum(is_missing(each) for each in workflow.dag.conda_envs.values() if each.file)
+            with making(_file_of(env), left) if is_missing(env) else nullcontext():
+                try:
+                    Path(env.address).parent.mkdir(parents=True, exist_ok=True)
+                    with locked(Path(f"{env.address}.lock")):  # a study in another folder may be making it too
+                        return create(env, dryrun)
+                except CreateCondaEnvironmentException as error:
+                    if workflow.execution_settings is None:  # --conda-create-envs-only
+                        raise
+                    broken.add(_file_of(env))
+                    broke(_file_of(env), str(error))
+                    return env.address
 
         Env.create = create_or_note  # type: ignore[method-assign,assignment]
+
+
+def is_made(prefix: str) -> bool:
+    return get_env_setup_done_flag_file(Path(prefix)).exists()
 
 
 def skip_backups(is_ours: Callable[[Path], bool]) -> None:

@@ -21,7 +21,7 @@ class Tracker:
     def __init__(self, plan: Plan, to_do: list[Job]) -> None:
         self.plan, self.began = plan, time.time()
         self.last_end = self.began
-        self.deadline = max((job.limits.deadline or 0 for job in plan.jobs.values()), default=0)
+        self._limited = next((job for job in plan.jobs.values() if job.limits.deadline), None)
         self.cells_of, self.needed_by = defaultdict[str, list[int]](list), defaultdict[str, list[Job]](list)
         only_prepares = not any(isinstance(job, CellJob | ReportJob | RoundJob) for job in to_do)
         rows = [row for row in plan.rows if row.runs and plan.jobs[row.runs[0]].wanted and not only_prepares]
@@ -36,6 +36,10 @@ class Tracker:
             self._add(job)
         if (self.cells or (only_prepares and plan.every_run and to_do)) and not self.deadline:
             say(f"That will take very roughly {roughly(sum(self.left.values()))}{' of job time' * bool(plan.cluster)}.")
+
+    @property
+    def deadline(self) -> float | None:
+        return self._limited.limits.deadline if self._limited else None
 
     def started(self, job: Job) -> None:
         self._add(job)  # a retry, or a run that a race has just chosen

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from loaderbench.history import keep_copy, went_wrong
+from loaderbench.history import keep_copy, read_all, went_wrong
 from loaderbench.inventory import damage
-from loaderbench.model.jobs import Job, MeasureJob, ReportJob
+from loaderbench.model.findings import Code
+from loaderbench.model.jobs import AuditJob, Job, MeasureJob, ReportJob
 from loaderbench.model.plan import Plan
 from loaderbench.records import FINISHED
 
@@ -20,7 +21,7 @@ def repair(plan: Plan) -> tuple[list[Job], list[str]]:
     for name in faults:
         _set_aside(plan.jobs[name])
     for run in plan.jobs_of(MeasureJob):
-        run.again |= run.wanted and _repeats_an_old_verdict(run, plan)
+        run.again |= run.wanted and (_repeats_an_old_verdict(run, plan) or _missed_its_reference(run, plan))
 
     due, seen = [], set()
     pending = [job for job in plan.jobs.values() if job.wanted and (job.timed or job.stage == "audit")]
@@ -33,9 +34,10 @@ def repair(plan: Plan) -> tuple[list[Job], list[str]]:
             _set_aside(job)
         if (missing := not Path(job.output).exists()) or job.again:
             due.append(job)
-            pending += (plan.jobs[name] for name in job.needs)
+            pending += (plan.jobs[name] for name in (*job.needs, *plan.for_reference(job)))
             if missing and job.id not in faults and _finished_once(job):
                 faults[job.id] = f"{Path(job.output).parent if job.owns_folder else job.output} is missing"
+    due += _audits_of_other_stores(due, plan)
     lines = [f"{fault}{', so it is made again' * plan.jobs[name].wanted}." for name, fault in faults.items()]
     more = len(lines) - MOST_LINES
     return due, lines[:MOST_LINES] + [f"The same goes for {more:,} more."] * (more > 0)
@@ -57,6 +59,33 @@ def _repeats_an_old_verdict(run: MeasureJob, plan: Plan) -> bool:
         return False
     settled = audit.exists() and audit.stat().st_mtime <= record.stat().st_mtime
     return (not settled or any(plan.jobs[name].again for name in run.needs)) and went_wrong(record)
+
+
+def _audits_of_other_stores(due: list[Job], plan: Plan) -> list[Job]:
+    """A store that is made again has not been audited, so before a run reads it, it is."""
+    stale = {}
+    for run in (job for job in due if isinstance(job, MeasureJob)):
+        [audit] = (job for name in run.needs if isinstance(job := plan.jobs[name], AuditJob))
+        record, store = Path(audit.output), Path(audit.conversion)
+        if (
+            record.exists()
+            and not audit.again
+            and (not store.exists() or store.stat().st_mtime > record.stat().st_mtime)
+        ):
+            audit.again, stale[audit.id] = True, audit
+    return list(stale.values())
+
+
+def _missed_its_reference(run: MeasureJob, plan: Plan) -> bool:
+    """It ran alone for want of a reference, which has passed its audit since."""
+    if not run.beside or not (record := Path(run.output)).exists():
+        return False
+    audit = Path(plan.job(run.beside, MeasureJob).audit)
+    if not audit.exists() or audit.stat().st_mtime <= record.stat().st_mtime or went_wrong(audit):
+        return False
+    return any(
+        found.record.why_alone and found.record.why_alone.code == Code.NO_REFERENCE for found in read_all([record])
+    )
 
 
 def _cut_off(plan: Plan) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import math
 
+from loaderbench.measuring.precision import LONGEST
 from loaderbench.model.jobs import AuditJob, CeilingJob, CellJob, Job, MachineJob, MeasureJob, UploadJob
 from loaderbench.model.parts import Cluster
 
@@ -58,7 +59,11 @@ def _memory_mb(job: Job) -> float:
     per_rank = 1500 + processes * (500 + manifest_mb) + queued_samples * job.sizes.image_bytes / 1e6
     per_rank += 4000 if isinstance(job, MeasureJob) and job.consumer.real else 0
     # The page cache counts against a job's memory, and a warm store must fit in it.
-    return job.cell.ranks * per_rank + job.sizes.bytes / 1e6
+    return (job.cell.ranks * per_rank + job.sizes.bytes / 1e6) * _sides(job)
+
+
+def _sides(job: Job) -> int:
+    return 2 if isinstance(job, MeasureJob) and job.beside else 1
 
 
 def _seconds(job: Job) -> float:
@@ -73,4 +78,5 @@ def _seconds(job: Job) -> float:
     bound, staging = job.bound, sizes.bytes / (5 * SLOW_BYTES_PER_S)
     batches = (bound.batches or 0) * job.cell.batch_size / SLOW_SAMPLES_PER_S
     warm_up = 100 * job.cell.workers  # a slow model takes long to get through each worker's shuffle buffer
-    return 600 + warm_up + staging + 3 * (bound.seconds or 0) + batches + (bound.epochs or 0) * one_pass
+    timed = 3 * (bound.seconds or 0) * (LONGEST if job.precision else 1) + batches + (bound.epochs or 0) * one_pass
+    return 600 + _sides(job) * (warm_up + staging + timed)

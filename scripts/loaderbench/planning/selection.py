@@ -47,7 +47,7 @@ def want_only(plan: Plan, rows: list[Row]) -> None:
     while pending:
         if not (job := plan.jobs[pending.pop()]).wanted:
             job.wanted = True
-            pending += job.needs
+            pending += [*job.needs, *plan.for_reference(job)]
 
 
 def ask_again(plan: Plan, rows: list[Row]) -> None:

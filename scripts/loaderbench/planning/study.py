@@ -35,9 +35,16 @@ def load_study(path: Path) -> Study:
     try:
         for requirement in study.packages:
             package_name(requirement)
+        if study.precision and not 0.005 <= precision_of(study) <= 0.5:
+            raise UserError(f"precision: {study.precision} is not from 0.5% to 50%")
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     return study
+
+
+def precision_of(study: Study) -> float:
+    """0 if it asks for none."""
+    return float((study.precision or "0").strip("± %")) / 100
 
 
 def _extended(path: Path, extended_by: tuple[Path, ...]) -> Json:

@@ -18,7 +18,10 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     for entry, encoded in dataset.samples():
         path = store / image_name(entry.id)
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(encoded)
+        if options.get("in_place"):
+            path.symlink_to(dataset.path(entry).resolve())
+        else:
+            path.write_bytes(encoded)
     write_index(store, dataset.entries())
 
 

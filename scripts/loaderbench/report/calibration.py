@@ -6,7 +6,8 @@ from itertools import combinations
 
 import pandas as pd
 
-from loaderbench.report.statistics import is_tie, mean_interval, ratio_interval
+from loaderbench.report.phrases import format_ratio
+from loaderbench.report.statistics import Outcome, cell_ratio, mean_interval, outcome, shared_ratio
 from loaderbench.report.tables import SCENARIO, TUNING, ok_cells
 
 COLUMNS = ["check", "case", "measured", "target", "met"]
@@ -44,24 +45,20 @@ def _sampling(runs: pd.DataFrame) -> Iterator[Check]:
         yield "resource sampling, of one core's time", case, f"{shares.max():.2%}", "1%", shares.max() < 0.01
 
 
-def _ratio(first: list[float], second: list[float]) -> tuple[float, str]:
-    value, low, high = ratio_interval(first, second)
-    return value, f"{value:.2f}" + (f" ({low:.2f} to {high:.2f})" if low > 0 else "")
-
-
 def _short_and_long(cells: pd.DataFrame) -> Iterator[Check]:
     keys = [key for key in (*SCENARIO, *TUNING, "loader") if key != "bound"]
     short, long = (cells[cells.bound_unit == unit] for unit in ("seconds", "epochs"))
     for pair in short.merge(long, on=keys, suffixes=("", "_long")).itertuples():
-        value, text = _ratio(pair.rates, pair.rates_long)
-        yield "short window ÷ long run", pair.loader, text, "0.9 to 1.1", abs(value - 1) <= 0.1
+        ratio = shared_ratio(pair.samples_per_s, pair.errors, pair.samples_per_s_long, pair.errors_long)
+        yield "short window ÷ long run", pair.loader, format_ratio(*ratio), "0.9 to 1.1", abs(ratio.value - 1) <= 0.1
 
 
 def _twins(cells: pd.DataFrame) -> Iterator[Check]:
     for _, group in cells.groupby([*SCENARIO, *TUNING, "library", "versions", cells.options.map(str)]):
-        for first, second in combinations(group.itertuples(), 2):
-            case, tie = f"{first.loader} ÷ {second.loader}", is_tie(first.rates, second.rates)
-            yield "one loader entered twice", case, _ratio(first.rates, second.rates)[1], "a tie", tie
+        for first, second in combinations(group.to_dict("records"), 2):
+            case, ratio = f"{first['loader']} ÷ {second['loader']}", cell_ratio(first, second)
+            alike = outcome(ratio) in (Outcome.TIE, Outcome.NOT_KNOWN)
+            yield "one loader entered twice", case, format_ratio(*ratio), "not called different", alike
 
 
 def _coverage() -> Check:

@@ -2,6 +2,7 @@
 
 CAPTIONS = {
     "speed": "Each loader's speed at its best recipe, workers and batch size.",
+    "relative": "Each cell's speed over that of its setting's reference.",
     "recipes": "Each loader's default recipe beside its tuned one.",
     "utilisation": "How busy each loader keeps an emulated accelerator as its step gets shorter.",
     "ceilings": "How fast this machine can do each stage of loading, and each loader's share of the slowest stage.",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from loaderbench.model.findings import Code
-from loaderbench.report.statistics import is_tie, ratio_interval
+from loaderbench.report.statistics import Outcome, cell_ratio, outcome, ratio_interval
 from loaderbench.report.tables import (
     against_baseline,
     best_per_loader,
@@ -88,9 +88,9 @@ def _ffcv_leads_on_several_gpus(summary: pd.DataFrame) -> Finding:
         ffcv, others = best[best.library == "ffcv"], best[best.library != "ffcv"]
         if len(ffcv) and len(others):
             own, rival = ffcv.iloc[0], others.iloc[0]
-            ratio = own.samples_per_s / rival.samples_per_s
-            text = f"{ratio:.2f}× the best other, {rival.loader}, on {own.device}"
-            findings.append((ratio > 1 and not is_tie(own.rates, rival.rates), f"{_where(own)}: {text}"))
+            ratio = cell_ratio(own, rival)
+            text = f"{ratio.value:.2f}× the best other, {rival.loader}, on {own.device}"
+            findings.append((outcome(ratio) == Outcome.FASTER, f"{_where(own)}: {text}"))
     lacks_gpus = not findings and found(summary, Code.TOO_FEW_GPUS).any()
     return _conclude(findings, "needs FFCV and another loader on two GPUs", _on_gpu(summary) and not lacks_gpus)
 
@@ -128,7 +128,7 @@ CLAIMS: list[tuple[str, str, Callable[[pd.DataFrame], Finding]]] = [
     ),
     (
         "FFCV stands out on several GPUs",
-        "in most settings with several GPUs it is the fastest, and no tie",
+        "in most settings with several GPUs it is shown to be the fastest",
         _ffcv_leads_on_several_gpus,
     ),
     ("FFCV can't read from S3", "its S3 cells are unsupported", _ffcv_cannot_read_s3),

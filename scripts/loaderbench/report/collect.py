@@ -7,7 +7,11 @@ from pathlib import Path
 from statistics import fmean
 
 from loaderbench.heartbeat import beat
+from loaderbench.measuring.pace import Pace
+from loaderbench.measuring.pairs import log_ratios
+from loaderbench.measuring.readiness import NOT_NEEDED
 from loaderbench.model.findings import Code, Finding, messages
+from loaderbench.model.jobs import Job, MeasureJob
 from loaderbench.model.plan import Plan, Row
 from loaderbench.model.records import AuditResult, CopyResult, DatasetResult, Record, Result, RunResult
 from loaderbench.records import read_record
@@ -15,6 +19,7 @@ from loaderbench.report import metrics
 from loaderbench.report.ceilings import StageCeiling, explain, stage_ceilings
 from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import audit_of, outcome_of
+from loaderbench.report.ratios import APART, IN_TURNS, Measured, relate
 from loaderbench.report.statistics import mean_interval
 
 AUDITED = (
@@ -39,6 +44,7 @@ class Collection:
     earlier_ceilings: list[StageCeiling]  # those of the outdated cells
     runs: list[Columns] = field(default_factory=list)
     cells: list[Columns] = field(default_factory=list)
+    measured: list[Measured] = field(default_factory=list)
     conversions: dict[tuple[str, str], Columns] = field(default_factory=dict)
     datasets: dict[str, Columns] = field(default_factory=dict)
 
@@ -61,9 +67,11 @@ class Collection:
         for repeat, name in enumerate(row.runs, start=1):
             job, record = self.plan.jobs[name], outcome_of(self.plan, name, RunResult)
             run = cell | {"repeat": repeat, "log": job.log}
+            if isinstance(record, Result) and (record.status == NOT_NEEDED or _may_not_be_needed(job, record)):
+                continue
             if isinstance(record, Record):
                 run |= {"status": "ok", "reason": "", "record": job.output, "trace": f"traces/{name}.json.gz"}
-                run |= metrics.run_metrics(record) | _doubts(metrics.doubts(record))
+                run |= metrics.run_metrics(record) | _doubts(metrics.doubts(record)) | _of_turns(record)
                 by_hardware[record.provenance.hardware.label].append((run, record))
             else:
                 unfinished.append(_outcome(record) | {"log": record.log or job.log})
@@ -73,19 +81,30 @@ class Collection:
         # If a repeat failed, those that survived may not be typical, so the cell gets no rate.
         broken = [each for each in unfinished if each["status"] != "pending"]
         if broken or not by_hardware:
-            self.cells.append(cell | (broken or unfinished)[0] | {"repeats": len(row.runs) - len(unfinished)})
+            self.cells.append(cell | (broken or unfinished)[0] | {"repeats": sum(map(len, by_hardware.values()))})
             return
         doubts = [Finding(Code.OUTDATED, f"outdated: {row.outdated}")] * bool(row.outdated)
         doubts += [Finding(Code.PARTIAL, f"partial: {len(unfinished)} of its repeats are to come")] * bool(unfinished)
         if len(by_hardware) > 1:
             mixed = "its repeats ran on unlike hardware, and each kind has its own row"
             doubts.append(Finding(Code.MIXED_HARDWARE, mixed))
-        ceilings = self.earlier_ceilings if row.outdated else self.ceilings
         for runs in by_hardware.values():
-            pooled = cell | _pool(runs, doubts, to_accuracy=bool(row.target_accuracy))
-            if audit.dataset and not row.synthetic:
-                pooled |= explain(pooled, ceilings, audit.dataset.dataset.total_bytes / audit.dataset.dataset.count)
-            self.cells.append(pooled)
+            self.cells.append(pooled := cell | _pool(runs, doubts, to_accuracy=bool(row.target_accuracy)))
+            path = Path(runs[0][0]["record"])
+            path = path.parent if runs[0][1].depends else path  # the first release's records lie in one folder
+            self.measured.append(Measured(row, path.name.rpartition("-")[2], pooled, [record for _, record in runs]))
+
+    def finish(self) -> None:
+        """What can be said of a cell only once all are there."""
+        relate(self.measured)
+        for each in self.measured:
+            cell, row = each.columns, each.row
+            cell |= _doubts([*cell["doubts"], *_of_spread(each)])
+            cell["worth"] = cell["samples_per_s"]
+            if self.plan.epochs and row.format != "files":  # loose files are read where they lie
+                cell["worth"] = 1 / (1 / cell["worth"] + cell["conversion_s"] / cell["expected"] / self.plan.epochs)
+            if "sample_bytes" in cell and not row.synthetic:
+                cell |= explain(cell, self.earlier_ceilings if row.outdated else self.ceilings, cell["sample_bytes"])
 
     def _add_conversion(self, row: Row, dataset: DatasetResult, conversion: Record[CopyResult]) -> None:
         name, facts = row.cell.dataset, dataset.dataset
@@ -114,6 +133,7 @@ def collect(plan: Plan) -> Collection:
     collection = Collection(plan, stage_ceilings(plan), earlier)
     for row in plan.rows if plan.every_run else _with_the_runs_made(plan):
         collection.add(row)
+    collection.finish()
     current = {(each.dataset, each.transform) for each in collection.ceilings}
     collection.ceilings += [each for each in earlier if (each.dataset, each.transform) not in current]
     return collection
@@ -128,6 +148,10 @@ def _with_the_runs_made(plan: Plan) -> list[Row]:
     return [row for row in rows if row.runs or row.unsupported]
 
 
+def _may_not_be_needed(job: Job, result: Result) -> bool:
+    return result.status == "pending" and isinstance(job, MeasureJob) and bool(job.precision)
+
+
 def _codes(findings: list[Finding]) -> str:
     return " ".join(dict.fromkeys(finding.code for finding in findings if finding.code != Code.OTHER))
 
@@ -138,7 +162,27 @@ def _outcome(result: Result) -> Columns:
 
 
 def _doubts(findings: list[Finding]) -> Columns:
-    return {"warnings": messages(findings), "codes": _codes(findings), "doubts": [vars(each) for each in findings]}
+    return {"warnings": messages(findings), "codes": _codes(findings), "doubts": findings}
+
+
+def _of_turns(record: Record[RunResult]) -> Columns:
+    if not (record.turns and (blocks := log_ratios(record))):
+        return {"timing": APART}
+    reference = Pace(record.turns.reference).rate(record.whole_samples)
+    return {"timing": IN_TURNS, "relative": math.exp(fmean(blocks)), "reference_samples_per_s": reference}
+
+
+def _of_spread(each: Measured) -> list[Finding]:
+    cell, doubts = each.columns, []
+    if math.isnan(cell["ci_low"]):
+        doubts.append(Finding(Code.ONE_REPEAT, "one repeat, so no interval"))
+    # Between runs that took turns, the rates' drift has cancelled.
+    repeats = cell["ratios"] if each.paired else cell["rates"] if cell["timing"] == APART else [1]
+    if (spread := max(repeats) / min(repeats)) > UNSTABLE_SPREAD:
+        doubts.append(Finding(Code.UNSTABLE, f"unstable: repeats differ by {spread - 1:.0%}"))
+    if (asked := each.row.precision) and (reached := cell["relative_high"] / cell["relative"] - 1) > asked:
+        doubts.append(Finding(Code.IMPRECISE, f"imprecise: its ratio is known only to ±{reached:.1%}"))
+    return doubts
 
 
 def _describe(row: Row, device: str) -> Columns:
@@ -159,7 +203,10 @@ def _describe(row: Row, device: str) -> Columns:
         "bound": bound,
         "bound_unit": unit,
         "outdated": row.outdated,
-        "label": cell.loader + (" (tuned)" if cell.tuned else ""),
+        "label": cell.label,
+        "api": row.api,
+        "own": row.own,
+        "changed_settings": cell.tuned + (cell.workers != (row.reference or cell).workers),
         "image_size": row.size if cell.transform == "paper" else math.nan,
         "step_ms": 1000 * (consumer.step_s or math.nan) * cell.batch_size / (consumer.of_samples or cell.batch_size),
         "target_accuracy": target or math.nan,
@@ -186,6 +233,7 @@ def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: C
         "image_size": audit.shape[-1] if audit.shape else row.size,
         "conversion_s": conversion.seconds,
         "store_bytes": conversion.bytes,
+        "sample_bytes": dataset.dataset.total_bytes / dataset.dataset.count,
         "converted": dataset.converted,
         "unreadable": dataset.unreadable,
     }
@@ -193,15 +241,10 @@ def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: C
 
 def _pool(runs: list[Run], of_cell: list[Finding], to_accuracy: bool) -> Columns:
     rows, (first, first_record) = [row for row, _ in runs], runs[0]
-    rates = [row["samples_per_s"] for row in rows]
     doubts = list(dict.fromkeys(doubt for _, record in runs for doubt in metrics.doubts(record)))
-    if len(runs) == 1:
-        doubts.append(Finding(Code.ONE_REPEAT, "one repeat, so no interval"))
-    if max(rates) > UNSTABLE_SPREAD * min(rates):
-        doubts.append(Finding(Code.UNSTABLE, f"unstable: repeats differ by {max(rates) / min(rates) - 1:.0%}"))
     doubts += of_cell
     pooled: Columns = {}
-    for name in (*metrics.MEASURES, *metrics.COSTS):
+    for name in (*metrics.MEASURES, *metrics.COSTS, *metrics.EPOCH):
         known = [row[name] for row in rows if not math.isnan(row[name])]
         pooled[name] = fmean(known) if known else math.nan
     if to_accuracy:  # a mean over only the repeats that got there would flatter the loader, so it takes all of them
@@ -217,8 +260,8 @@ def _pool(runs: list[Run], of_cell: list[Finding], to_accuracy: bool) -> Columns
         "status": "ok",
         "reason": "",
         "repeats": len(runs),
-        **dict(zip(("samples_per_s", "ci_low", "ci_high"), mean_interval(rates), strict=True)),
-        "rates": rates,
+        "rates": [row["samples_per_s"] for row in rows],
+        "ratios": [row.get("relative") for row in rows],
         "stalls": [row["stall_fraction"] for row in rows],
         "totals": [row["total_s"] for row in rows],
         **_doubts(doubts),

@@ -5,6 +5,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
+from loaderbench.measuring.pace import Pace
 from loaderbench.measuring.page_cache import COLD_ENOUGH
 from loaderbench.measuring.window import SHORTEST_WINDOW_S
 from loaderbench.model.findings import Code, Finding
@@ -26,6 +27,7 @@ COSTS = (
     *("disk_read_mb", "gpu_utilisation", "gpu_memory_mb", "gpu_joules_per_sample"),
     *("other_cores_busy", "sampling_core_share", "best_accuracy"),
 )
+EPOCH = ("steady_samples_per_s", "epoch_start_s")
 TIME_TO_ACCURACY = ("time_to_accuracy_s", "time_to_accuracy_low", "time_to_accuracy_high")
 
 Columns = dict[str, Any]  # a row of a table, by its columns' names
@@ -34,11 +36,14 @@ Columns = dict[str, Any]  # a row of a table, by its columns' names
 def run_metrics(record: Record[RunResult]) -> Columns:
     result, storage, provenance = record.result, record.storage, record.provenance
     window, ranks = result.window, result.ranks
-    rate = window.samples / window.seconds
+    pace = Pace(result)
+    rate, (steady, start_s) = pace.rate(record.whole_samples), pace.steady_and_start()
     epochs = [end - start for start, end in pairwise([result.init_s, *result.epoch_ends_s])]
     reached = [seconds for seconds, accuracy in accuracy_curve(result) if accuracy >= (record.target_accuracy or 0)]
     return {
         "samples_per_s": rate,
+        "steady_samples_per_s": _known(steady),
+        "epoch_start_s": _known(start_s),
         "paper_samples_per_s": sum(paper_estimate(rank.consumed_s, rank.samples) for rank in ranks),
         "early_samples_per_s": sum(_early_rate(rank) for rank in ranks),
         "init_s": result.init_s,
@@ -48,7 +53,7 @@ def run_metrics(record: Record[RunResult]) -> Columns:
         "epoch2_s": epochs[1] if len(epochs) > 1 else math.nan,
         "window_s": window.seconds,
         "window_samples": window.samples,
-        "stall_fraction": _stall_fraction(result, rate),
+        "stall_fraction": stall_fraction(result, record.whole_samples),
         "cpu_s_per_sample": window.cpu_s / window.samples,
         "peak_memory_mb": max((megabytes for _, megabytes in memory_curve(record)), default=math.nan),
         "disk_read_mb": _known(result.disk_bytes) / 1e6,
@@ -104,14 +109,15 @@ def _early_rate(rank: Timeline) -> float:
     return sum(samples[1:]) / (stamps[-1] - stamps[0]) if stamps[-1] > stamps[0] else math.nan
 
 
-def _stall_fraction(result: RunResult, rate: float) -> float:
+def stall_fraction(result: RunResult, whole_samples: int | None) -> float:
+    rate = Pace(result).rate(whole_samples) if whole_samples else result.window.samples / result.window.seconds
     # A real model works on while the loop waits, so it is held against itself on a cached batch.
     if result.cached_samples_per_s:
         return max(1 - rate / result.cached_samples_per_s, 0)
     window, first = result.window, result.ranks[0]
     steps = range(window.first_step, window.first_step + window.steps)
     busy = sum(first.consumed_s[step] - first.arrived_s[step] for step in steps)
-    return max(1 - busy / window.seconds, 0)
+    return max(1 - rate * busy / window.samples, 0)
 
 
 def _gpu_metrics(ranks: list[Timeline], window: TimedWindow, rate: float) -> Columns:
@@ -130,7 +136,7 @@ def _gpu_metrics(ranks: list[Timeline], window: TimedWindow, rate: float) -> Col
 
 
 def _other_cores_busy(window: TimedWindow) -> float:
-    return math.nan if window.other_cpu_s is None else max(window.other_cpu_s, 0) / window.seconds
+    return math.nan if window.other_cpu_s is None else max(window.other_cpu_s, 0) / (window.seconds + window.frozen_s)
 
 
 def _page_cache(record: Record[RunResult]) -> str:
@@ -140,15 +146,25 @@ def _page_cache(record: Record[RunResult]) -> str:
     return {True: "in memory", False: "partly warm", None: ""}[record.storage.fits_in_memory]
 
 
+def _is_for_the_whole(record: Record[RunResult]) -> bool:
+    """Whether a sample's rate has as much of an epoch's start in it as the whole dataset's will."""
+    whole = record.whole_samples
+    return (
+        whole == record.result.epoch_samples or Pace(record.result).steady_and_start()[1] is not None
+        if whole
+        else False
+    )
+
+
 def doubts(record: Record[RunResult]) -> list[Finding]:
-    window, warnings = record.result.window, []
+    window, warnings = record.result.window, [record.why_alone] if record.why_alone else []
     if not window.steady:
         warnings.append(
             Finding(Code.TOO_SHORT, "too short for a steady window: the rate covers the whole run, start-up included")
         )
     elif window.seconds < SHORTEST_WINDOW_S:
         warnings.append(Finding(Code.TOO_SHORT, "too short to trust: its timed epochs took less than a second"))
-    elif window.whole_epochs and not (record.bound and record.bound.epochs):
+    elif window.whole_epochs and not (record.bound and record.bound.epochs) and not _is_for_the_whole(record):
         warnings.append(
             Finding(
                 Code.EPOCH_RESTARTS, "dataset too small for a window within one epoch: the rate includes epoch restarts"

@@ -9,6 +9,11 @@ def format_interval(low: float, high: float) -> str:
     return f"95%: {format_rate(low)} to {format_rate(high)}" if low > 0 else "one repeat"
 
 
+def format_ratio(value: float, low: float, high: float) -> str:
+    """Empty if it isn't known."""
+    return f"{value:.2f}×" * (value > 0) + f" ({low:.2f} to {high:.2f})" * (0 < low < high)
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"

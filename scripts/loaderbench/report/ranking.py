@@ -1,33 +1,31 @@
-"""The few lines with which a study ends in the terminal, and the sentences with which its report opens."""
+"""The verdict in words: the lines with which a study ends in the terminal, and those with which its report opens."""
+
+from collections import Counter, defaultdict
 
 import pandas as pd
 
-from loaderbench.model.findings import Code
-from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
-from loaderbench.report.statistics import is_tie
-from loaderbench.report.tables import best_per_loader, describe_scenario, found, ok_cells, plain, scenarios
+from loaderbench.report.caveats import Caveat
+from loaderbench.report.metrics import Columns
+from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_ratio, name_baseline
+from loaderbench.report.statistics import Outcome, cell_ratio
+from loaderbench.report.verdict import BEST, Ranking, Standing, Verdict
 
-MOST_RANKINGS = 3
 MOST_PROBLEMS = 20
-DOUBTS = (Code.UNSTABLE, Code.TOO_SHORT, Code.BUSY_MACHINE, Code.TARGET_MISSED, Code.PARTIAL)
+MOST_NAMED = 4
+REMARKS = {
+    BEST: "",
+    Outcome.TIE: "ties with the first",
+    Outcome.SLOWER: "slower",
+    Outcome.NOT_KNOWN: "not known to be slower",
+}
 
 
-def conclusion(summary: pd.DataFrame) -> str:
-    lines = [line for group in _main_scenarios(summary) for line in _ranking(group)]
-    return (
-        "\n".join([*caveats(summary), *lines, *_doubts(summary), f"Cells: {_counts(summary)}", *_problems(summary)])
-        + "\n"
-    )
-
-
-def caveats(summary: pd.DataFrame) -> list[str]:
-    """What a reader must know before any number: that the study isn't finished, or isn't current."""
-    pending, partial = (summary.status == "pending").sum(), found(summary, Code.PARTIAL).sum()
-    lacking = [f"{pending} have not been measured"] * bool(pending) + [f"{partial} lack repeats"] * bool(partial)
-    lines = [f"This report is partial: of {len(summary)} cells, {' and '.join(lacking)}."] * bool(lacking)
-    for why, count in summary.outdated[summary.outdated != ""].value_counts().items():
-        lines.append(f"{count} cell(s) were {why}, and are ranked only with each other.")
-    return lines
+def conclusion(verdict: Verdict, cells: list[Columns]) -> str:
+    lines = [caveat.text for caveat in verdict.caveats if not caveat.cells]
+    for ranking in (each for each in verdict.rankings if each.headline):
+        lines += [*_table(ranking, cells), decision(ranking), ""]
+    lines += [f"Warning: {warning(caveat, cells)}" for caveat in verdict.caveats if caveat.cells]
+    return "\n".join([*lines, f"Cells: {counts(cells)}", *_problems(cells)]) + "\n"
 
 
 def calibration_lines(checks: pd.DataFrame) -> str:
@@ -35,72 +33,96 @@ def calibration_lines(checks: pd.DataFrame) -> str:
     return "".join([f"Calibration: {checks.met.sum()} of {len(checks)} checks met\n", *missed])
 
 
-def sentences(summary: pd.DataFrame) -> list[str]:
-    winners = [_winner(group) for group in _main_scenarios(summary)] or ["No loader has a speed to report."]
-    return [*winners, " ".join([f"Cells: {_counts(summary)}.", *_doubts(summary)])]
+def counts(cells: list[Columns]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in Counter(cell["status"] for cell in cells).most_common())
 
 
-def _main_scenarios(summary: pd.DataFrame) -> list[pd.DataFrame]:
-    cells = ok_cells(summary[~summary.synthetic_loader])
-    groups = scenarios(plain(cells) if len(plain(cells)) else cells)
-    return sorted(groups, key=lambda group: -group.loader.nunique())[:MOST_RANKINGS]
+def warning(caveat: Caveat, cells: list[Columns]) -> str:
+    everyone = len(caveat.cells) == sum(cell["status"] == "ok" for cell in cells)
+    labels = _listed([cells[index]["label"] for index in caveat.cells])
+    return f"{caveat.text} ({'every cell' if everyone else f'{len(caveat.cells)} cell(s) of {labels}'})."
 
 
-def _setting(cell: pd.Series) -> str:
-    labels = ", ".join(filter(None, [cell.synthetic, "data in memory" if cell.page_cache == "in memory" else ""]))
-    return describe_scenario(cell) + (f" ({labels})" if labels else "")
+def setting(ranking: Ranking) -> str:
+    return ranking.setting + (f" ({ranking.labels})" if ranking.labels else "")
 
 
-def _counts(summary: pd.DataFrame) -> str:
-    return ", ".join(f"{count} {status}" for status, count in summary.status.value_counts().items())
-
-
-def _doubts(summary: pd.DataFrame) -> list[str]:
-    busy, unstable = (found(summary, code).sum() for code in (Code.BUSY_MACHINE, Code.UNSTABLE))
-    doubts = [f"Warning: other programs kept the machine busy during {busy} cell(s), which may look slow."] * bool(busy)
-    return doubts + [f"Warning: {unstable} cell(s) are unstable, with repeats over 20% apart."] * bool(unstable)
-
-
-def _winner(group: pd.DataFrame) -> str:
-    best = best_per_loader(group)
-    first = best.iloc[0]
-    verb = "is the fastest, at" if len(best) > 1 else "delivers"
-    text = f"On {_setting(first)}, {first.label} with {first.workers} workers {verb} "
-    text += f"{format_rate(first.samples_per_s)} samples/s ({format_interval(first.ci_low, first.ci_high)})."
-    if len(best) > 1 and best.repeats.min() < 2:
-        text += " One repeat can't show that the difference is real."
-    elif ties := [cell.label for cell in best.iloc[1:].itertuples() if is_tie(first.rates, cell.rates)]:
-        text += f" It ties with {', '.join(ties)}."
-    default = group[(group.loader == "pytorch") & (group.recipe == "default")].samples_per_s.max()
-    if default < first.samples_per_s:
-        text += f" That is {first.samples_per_s / default:.1f}× {name_baseline(first['transform'])}."
-    share = (
-        f", and it reaches {first.share_of_ceiling:.0%} of this machine's ceiling" if first.share_of_ceiling > 0 else ""
+def decision(ranking: Ranking) -> str:
+    """The pick and its reason."""
+    pick, best = ranking.pick, ranking.standings[0]
+    if ranking.why == "alone":
+        return f"Only {name_in(ranking, pick)} was measured."
+    if ranking.why == "fed":
+        others = any(each.fed and each is not pick for each in ranking.standings)
+        reason = "it keeps the accelerator fed" + ", and is the least change that does" * others
+    elif ranking.why == "tie":
+        reason = f"it ties with the fastest, {name_in(ranking, best)}, and is the least change that does"
+    elif ties := [name_in(ranking, each) for each in ranking.standings if each.verdict == Outcome.TIE]:
+        reason = f"it is the fastest, and no more of a change than those that tie with it ({_listed(ties)})"
+    else:
+        reason = "it is the fastest" if ranking.conclusive else "it was the fastest"
+    if ranking.conclusive:
+        return f"Use {name_in(ranking, pick)}: {reason}."
+    rivals = [name_in(ranking, each) for each in ranking.standings if each.open and each is not pick]
+    doubt = (
+        f"whether {_listed(rivals, 'or')} would be the better choice" if rivals else "whether that holds in more runs"
     )
-    return text + f" Its bottleneck is {'' if first.bottleneck == 'storage' else 'the '}{first.bottleneck}{share}."
+    return f"The best guess is {name_in(ranking, pick)}: {reason}. It is not known {doubt}; `precision` measures on."
 
 
-def _ranking(group: pd.DataFrame) -> list[str]:
-    best = best_per_loader(group)
-    first, width = best.iloc[0], best.label.str.len().max()
-    lines = [f"{_setting(first)}, on {first.hardware}", "samples/s with 95% interval:"]
-    for place, (_, cell) in enumerate(best.iterrows()):
-        interval = f"({format_interval(cell.ci_low, cell.ci_high).removeprefix('95%: ')})"
-        remarks = [f"{cell.workers} workers", f"batch {cell.batch_size}"]
-        remarks += [f"accurate after {format_duration(cell.time_to_accuracy_s)}"] if cell.time_to_accuracy_s > 0 else []
-        remarks += ["ties with the first"] if place and is_tie(first.rates, cell.rates) else []
-        remarks += [code.replace("_", " ") for code in DOUBTS if code in cell.codes.split()]
-        lines.append(f"  {cell.label:{width}} {format_rate(cell.samples_per_s):>8}  {interval:20}{', '.join(remarks)}")
-    return [*lines, ""]
+def details(ranking: Ranking, cells: list[Columns]) -> str:
+    """Of the pick."""
+    pick = cells[ranking.pick.index]
+    spread = format_interval(pick["ci_low"], pick["ci_high"])
+    text = f"It delivers {format_rate(pick['samples_per_s'])} samples/s ({spread})"
+    plain = next((each for each in ranking.standings if (each.loader, each.recipe) == ("pytorch", "default")), None)
+    if plain and plain is not ranking.pick:
+        text += f", which is {format_ratio(*cell_ratio(pick, cells[plain.index]))} {name_baseline(pick['transform'])}"
+    text += f". Its bottleneck is {'' if pick['bottleneck'] == 'storage' else 'the '}{pick['bottleneck']}"
+    share = pick["share_of_ceiling"]
+    return text + (f", and it reaches {share:.0%} of this machine's ceiling." if share > 0 else ".")
 
 
-def _problems(summary: pd.DataFrame) -> list[str]:
-    broken = summary[summary.status.isin(["failed", "invalid"])]
+def name_in(ranking: Ranking, standing: Standing) -> str:
+    """With the settings that the ranking has several of."""
+    name = standing.label
+    if len({each.workers for each in ranking.standings}) > 1:
+        name += f" with {standing.workers} workers"
+    return name + (
+        f" at batch {standing.batch_size}" if len({each.batch_size for each in ranking.standings}) > 1 else ""
+    )
+
+
+def _listed(names: list[str], last: str = "and") -> str:
+    names = list(dict.fromkeys(names))
+    names = [*names[: MOST_NAMED - 1], f"{len(names) - MOST_NAMED + 1} others"] if len(names) > MOST_NAMED else names
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _table(ranking: Ranking, cells: list[Columns]) -> list[str]:
+    shown = [each for each in ranking.standings if each.shown]
+    references = _listed([each.reference for each in shown if each.reference] or ["the reference"], "or")
+    rows = [["", "samples/s", "(95%)", f"÷ {references} (95%)", ""]]
+    for each in shown:
+        cell, remarks = cells[each.index], [f"{each.workers} workers", f"batch {each.batch_size}"]
+        if cell.get("time_to_accuracy_s", 0) > 0:
+            remarks.append(f"accurate after {format_duration(cell['time_to_accuracy_s'])}")
+        remarks += filter(None, ["fed" * each.fed, REMARKS[each.verdict]])
+        spread = f"({format_interval(each.ci_low, each.ci_high).removeprefix('95%: ')})"
+        ratio = format_ratio(each.relative, each.relative_low, each.relative_high)
+        rows.append([each.label, format_rate(each.samples_per_s), spread, ratio, ", ".join(remarks)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (f"  {a:{widths[0]}}  {b:>{widths[1]}} {c:{widths[2]}}  {d:{widths[3]}}  {e}" for a, b, c, d, e in rows)
+    return [f"{setting(ranking)}, on {ranking.hardware}", *map(str.rstrip, lines)]
+
+
+def _problems(cells: list[Columns]) -> list[str]:
+    groups = defaultdict[tuple[str, ...], list[Columns]](list)
+    for cell in (cell for cell in cells if cell["status"] in ("failed", "invalid")):
+        groups[cell["status"], cell["label"], cell["dataset"], cell["reason"]].append(cell)
     lines = []
-    for (status, loader, dataset, reason), group in broken.groupby(
-        ["status", "label", "dataset", "reason"], sort=False
-    ):
-        log = f"\n  log: {group.log.iloc[0]}" if group.log.iloc[0] else ""
+    for (status, loader, dataset, reason), group in groups.items():
+        log = f"\n  log: {group[0]['log']}" if group[0]["log"] else ""
         lines.append(f"{status.upper()}: {loader} on {dataset}, {len(group)} cell(s): {reason}{log}")
     more = len(lines) - MOST_PROBLEMS
     return lines[:MOST_PROBLEMS] + ([f"and {more} more in summary.csv"] if more > 0 else [])

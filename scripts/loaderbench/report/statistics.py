@@ -1,19 +1,32 @@
-"""Means, intervals and ties. Repeats are compared on a log scale, as noise on a machine is multiplicative."""
+"""Means, intervals and what they show. All on a log scale, as noise on a machine is multiplicative."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
 from functools import cache
 from itertools import pairwise
-from statistics import fmean, variance
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from scipy.special import stdtrit
+
+from loaderbench.measuring.pairs import Term, mean_term
+
+CLOSE, SURELY_CLOSE = 1.05, 1.1  # a tie's ratio, and its whole interval, lie within these either way
+BEYOND_NOISE = 2  # a ratio that needs no interval to be believed
 
 
 class Estimate(NamedTuple):
     value: float
-    low: float  # a 95% interval; NaN without two repeats
+    low: float  # a 95% interval; NaN if there is too little to go by
     high: float
+
+
+class Outcome(StrEnum):
+    FASTER = "faster"
+    SLOWER = "slower"
+    TIE = "tie"
+    NOT_KNOWN = "not known"
 
 
 @cache
@@ -21,35 +34,52 @@ def _t_quantile(degrees_of_freedom: float) -> float:
     return float(stdtrit(degrees_of_freedom, 0.975))
 
 
-def _estimate(log_value: float, half_width: float) -> Estimate:
+def estimate(log_value: float, errors: Iterable[Sequence[float]]) -> Estimate:
+    """With independent errors, each a variance and its degrees of freedom, combined as Welch and Satterthwaite do."""
+    errors = list(errors)
+    total = half_width = sum(variance for variance, _ in errors)
+    if total > 0:
+        freedom = total**2 / sum(variance**2 / freedom for variance, freedom in errors)
+        half_width = _t_quantile(round(freedom, 2)) * math.sqrt(total)
     return Estimate(math.exp(log_value), math.exp(log_value - half_width), math.exp(log_value + half_width))
+
+
+def interval(term: Term) -> Estimate:
+    return estimate(term.value, [term[1:]])
 
 
 def mean_interval(values: Sequence[float]) -> Estimate:
     """The geometric mean, with Student's t interval."""
-    logs = [math.log(value) for value in values]
-    if len(logs) < 2:
-        return _estimate(logs[0], math.nan)
-    return _estimate(fmean(logs), _t_quantile(len(logs) - 1) * math.sqrt(variance(logs) / len(logs)))
+    return interval(mean_term(values))
 
 
 def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate:
     """The ratio of two geometric means, with Welch's interval."""
-    groups = [[math.log(value) for value in values] for values in (numerators, denominators)]
-    difference = fmean(groups[0]) - fmean(groups[1])
-    if min(map(len, groups)) < 2:
-        return _estimate(difference, math.nan)
-    errors = [variance(group) / len(group) for group in groups]
-    if not sum(errors):
-        return _estimate(difference, 0)
-    freedom = sum(errors) ** 2 / sum(error**2 / (len(group) - 1) for error, group in zip(errors, groups, strict=True))
-    return _estimate(difference, _t_quantile(round(freedom, 2)) * math.sqrt(sum(errors)))
+    above, below = mean_term(numerators), mean_term(denominators)
+    return estimate(above.value - below.value, [above[1:], below[1:]])
 
 
-def is_tie(first: Sequence[float], second: Sequence[float]) -> bool:
-    """True unless the repeats show a difference, which a single repeat never does."""
-    ratio = ratio_interval(first, second)
-    return not (ratio.low > 1 or ratio.high < 1)
+def cell_ratio(cell: Any, other: Any, of: str = "samples_per_s") -> Estimate:
+    """Of two cells' rates, or of a column that goes with them."""
+    return shared_ratio(cell[of], cell["errors"], other[of], other["errors"])
+
+
+def shared_ratio(
+    rate: float, errors: Mapping[str, Sequence[float]], other: float, its_errors: Mapping[str, Sequence[float]]
+) -> Estimate:
+    """Each error is named by what was measured. One that both have, such as their reference's rate, cancels."""
+    apart = [error for name, error in {**errors, **its_errors}.items() if (name in errors) != (name in its_errors)]
+    return estimate(math.log(rate / other), apart)
+
+
+def outcome(ratio: Estimate) -> Outcome:
+    if 1 / CLOSE <= ratio.value <= CLOSE and ratio.low >= 1 / SURELY_CLOSE and ratio.high <= SURELY_CLOSE:
+        return Outcome.TIE
+    if ratio.low > 1 or (math.isnan(ratio.low) and ratio.value > BEYOND_NOISE):
+        return Outcome.FASTER
+    if ratio.high < 1 or (math.isnan(ratio.high) and ratio.value < 1 / BEYOND_NOISE):
+        return Outcome.SLOWER
+    return Outcome.NOT_KNOWN
 
 
 def paper_estimate(stamps: Sequence[float], samples: Sequence[int]) -> float:

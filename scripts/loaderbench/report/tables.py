@@ -8,8 +8,7 @@ import pandas as pd
 from loaderbench.disk import write_atomically
 from loaderbench.model.cell import AXES, FIRST_AXES, LATER_AXES, phrase
 from loaderbench.model.findings import Code
-from loaderbench.report.metrics import COSTS, MEASURES, TIME_TO_ACCURACY, Columns
-from loaderbench.report.statistics import is_tie
+from loaderbench.report.metrics import COSTS, EPOCH, MEASURES, TIME_TO_ACCURACY, Columns
 
 CELL = ["experiment", *FIRST_AXES]
 AUDIT = ["expected", "delivered", "missing", "duplicates", "pixel_error", "shuffle_score"]
@@ -20,11 +19,12 @@ SUMMARY_COLUMNS = [
     *("page_cache", "bottleneck", "share_of_ceiling", "ceiling_samples_per_s", "ceiling_stage"),
     *(*COSTS, *TIME_TO_ACCURACY, "image_size"),
     *(*LATER_AXES, "transform_steps", "pixel_check", "not_checked", "codes", "outdated"),
+    *("relative", "relative_low", "relative_high", "reference", "timing", "verdict", "pick", *EPOCH, "api"),
 ]
 RUNS_COLUMNS = [
     *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),
     *("host", "usable_cores", "started", "revision", "record", "page_cache", *COSTS, "time_to_accuracy_s", "trace"),
-    *(*LATER_AXES, "codes", "outdated"),
+    *(*LATER_AXES, "codes", "outdated", "timing", "relative", "reference_samples_per_s", *EPOCH),
 ]
 TEXT_COLUMNS = [
     "reason",
@@ -52,20 +52,6 @@ def frame(rows: list[Columns], columns: list[str]) -> pd.DataFrame:
     table = table.reindex(columns=list(dict.fromkeys([*columns, *TEXT_COLUMNS, *table.columns])))
     table["synthetic_loader"] = table.get("synthetic_loader", False)  # there may be no rows
     return table.astype(dict.fromkeys(TEXT_COLUMNS, object)).fillna(dict.fromkeys(TEXT_COLUMNS, ""))
-
-
-def add_places(cells: list[Columns]) -> None:
-    """Among the ok cells that differ only in their loader: 1 + how many are measurably faster."""
-    groups: dict[tuple[object, ...], list[Columns]] = {}
-    for cell in cells:
-        if cell["status"] == "ok" and not cell["synthetic_loader"]:
-            groups.setdefault(tuple(cell[key] for key in ("experiment", *SCENARIO, *TUNING)), []).append(cell)
-    for rivals in groups.values():
-        best = max(rivals, key=lambda cell: cell["samples_per_s"])
-        for cell in rivals:
-            faster = (rival for rival in rivals if rival["samples_per_s"] > cell["samples_per_s"])
-            cell["place"] = 1 + sum(not is_tie(rival["rates"], cell["rates"]) for rival in faster)
-            cell["ties_with_best"] = is_tie(best["rates"], cell["rates"])
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -115,11 +101,11 @@ def found(cells: pd.DataFrame, code: Code) -> pd.Series:
     return cells.codes.map(lambda codes: code in codes.split()).astype(bool)
 
 
-def describe_scenario(cell: pd.Series, without: str = "") -> str:
+def describe_scenario(cell: Columns | pd.Series, without: str = "") -> str:
     parts = {name: phrase(name, cell[name]) for name in SCENARIO if name in AXES}
     parts["consumer"] = parts["consumer"] or "no model"
-    parts["bound"] = "" if cell.bound_unit == "seconds" else cell.bound
-    parts["outdated"] = cell.outdated
+    parts["bound"] = "" if cell["bound_unit"] == "seconds" else cell["bound"]
+    parts["outdated"] = cell["outdated"]
     return ", ".join(text for axis, text in parts.items() if text and axis != without)
 
 

@@ -15,12 +15,13 @@ from loaderbench.report.calibration import calibration_table
 from loaderbench.report.claims import claims_table
 from loaderbench.report.collect import collect
 from loaderbench.report.ranking import calibration_lines, conclusion
+from loaderbench.report.verdict import decide, write_verdict
 
 
 def run(job: AggregateJob) -> Result:
     folder, plan = Path(job.folder), read_plan()
     found = collect(plan)
-    tables.add_places(found.cells)
+    verdict = decide(found.cells)
     summary, runs = tables.frame(found.cells, tables.SUMMARY_COLUMNS), tables.frame(found.runs, tables.RUNS_COLUMNS)
     conversions = list(found.conversions.values())
     written = {
@@ -32,7 +33,7 @@ def run(job: AggregateJob) -> Result:
         "support": tables.support_table(summary),
         "claims": claims_table(summary),
     }
-    text = conclusion(summary)
+    text = conclusion(verdict, found.cells)
     if summary.synthetic_loader.any():
         written["calibration"] = calibration_table(summary, runs)
         text += calibration_lines(written["calibration"])
@@ -43,6 +44,7 @@ def run(job: AggregateJob) -> Result:
     for name, table in written.items():
         tables.write_csv(table, folder / f"{name}.csv")
     write_atomically(folder / "ranking.txt", text)
+    write_verdict(folder, verdict)
 
     content: Json = {
         "cells": found.cells,

@@ -10,12 +10,13 @@ from loaderbench.disk import write_atomically
 from loaderbench.model.jobs import PageJob
 from loaderbench.model.records import Result
 from loaderbench.records import read_json
+from loaderbench.report import ranking as words
 from loaderbench.report import tables
 from loaderbench.report.captions import CAPTIONS
+from loaderbench.report.caveats import Caveat
 from loaderbench.report.metrics import Columns
-from loaderbench.report.phrases import format_duration, format_interval, format_rate
-from loaderbench.report.ranking import caveats, sentences
-from loaderbench.report.statistics import is_tie
+from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_ratio
+from loaderbench.report.verdict import Verdict, read_verdict
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "report"
 TRANSFORM_COLUMNS = ["label", "transform", "transform_steps", "pixel_check", "not_checked"]
@@ -24,19 +25,27 @@ TRANSFORM_COLUMNS = ["label", "transform", "transform_steps", "pixel_check", "no
 def run(job: PageJob) -> Result:
     folder = Path(job.folder)
     content = read_json(folder / "tables.json")
-    summary = tables.frame(content["cells"], tables.SUMMARY_COLUMNS)
+    cells, verdict = content["cells"], read_verdict(folder)
+    summary = tables.frame(cells, tables.SUMMARY_COLUMNS)
     summary["setting"] = [tables.describe_scenario(cell) for _, cell in summary.iterrows()]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True)
     environment.filters |= {"rate": format_rate, "duration": format_duration}
     support = tables.support_table(summary)
     page = environment.get_template("page.html.j2").render(
         content,
-        preface=job.preface and Path(job.preface).read_text("utf-8"),
+        preface=job.preface and _without(verdict.caveats, Path(job.preface).read_text("utf-8")),
         transforms=summary[summary.pixel_check != ""].drop_duplicates(TRANSFORM_COLUMNS).to_dict("records"),
         interval=format_interval,
-        caveats=caveats(summary),
-        conclusion=sentences(summary),
-        ranking=_ranking(summary),
+        ratio=format_ratio,
+        notices=[each.text for each in verdict.caveats if not each.cells],
+        caveats=[words.warning(each, cells) for each in verdict.caveats if each.cells],
+        decisions=[
+            (words.setting(each), words.decision(each), words.details(each, cells))
+            for each in verdict.rankings
+            if each.headline
+        ],
+        counts=words.counts(cells),
+        ranking=_ranking(verdict, cells),
         figures=_figures(folder / "figures"),
         modes=list(dict.fromkeys(zip(support.dataset, support["mode"], strict=True))),
         support={
@@ -52,16 +61,20 @@ def run(job: PageJob) -> Result:
     return Result()
 
 
-def _ranking(summary: pd.DataFrame) -> list[Columns]:
-    """Each setting's cells, the fastest first. The settings with the most loaders come first."""
-    rows = []
-    for group in sorted(
-        tables.scenarios(tables.ok_cells(summary[~summary.synthetic_loader])), key=lambda group: -group.loader.nunique()
-    ):
-        cells = group.sort_values("samples_per_s", ascending=False).to_dict("records")
-        for place, cell in enumerate(cells, start=1):
-            tie = place > 1 and is_tie(cells[0]["rates"], cell["rates"])
-            rows.append({**cell, "rank": place, "tie": tie, "top": cells[0]["samples_per_s"]})
+def _without(caveats: list[Caveat], preface: str) -> str:
+    """The page has its own place for these."""
+    return "\n".join(line for line in preface.splitlines() if not any(each.text in line for each in caveats))
+
+
+def _ranking(verdict: Verdict, cells: list[Columns]) -> list[Columns]:
+    rows, numbered = [], [set(each.cells) for each in verdict.caveats if each.cells]
+    for ranking in verdict.rankings:
+        top = max(each.samples_per_s for each in ranking.standings)
+        for place, each in enumerate(ranking.standings, start=1):
+            remarks = ["the pick" * (each is ranking.pick), "fed" * each.fed, words.REMARKS[each.verdict]]
+            row = {"setting": ranking.setting, "rank": place, "top": top, "remarks": ", ".join(filter(None, remarks))}
+            row["caveats"] = [number for number, having in enumerate(numbered, start=1) if each.index in having]
+            rows.append(cells[each.index] | vars(each) | row)
     return rows
 
 

@@ -12,21 +12,22 @@ from loaderbench.records import read_json
 from loaderbench.report.figures import ceilings, comparisons, costs, overview, speed, times
 from loaderbench.report.figures.canvas import Canvas
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
+from loaderbench.report.verdict import Verdict, read_verdict
 
 
 def run(job: PlotJob) -> Result:
     with replacing_folder(figures := Path(job.folder, "figures")) as folder:
-        _draw(read_json(Path(job.folder, "tables.json")), folder)
+        _draw(read_json(Path(job.folder, "tables.json")), read_verdict(Path(job.folder)), folder)
     return Result(headline=f"{len(list(figures.glob('*.png')))} figures")
 
 
-def _draw(tables: Json, folder: Path) -> None:
+def _draw(tables: Json, verdict: Verdict, folder: Path) -> None:
     summary = frame(tables["cells"], SUMMARY_COLUMNS)
     canvas = Canvas(folder, summary)
     overview.support(canvas, summary)
     overview.conversion(canvas, pd.DataFrame(tables["conversions"]))
     if len(cells := ok_cells(summary[~summary.synthetic_loader])):
-        speed.ranking(canvas, cells)
+        speed.ranking(canvas, summary, verdict)
         speed.by_axis(canvas, summary, "workers", "Workers")
         speed.by_axis(canvas, summary, "batch_size", "Batch size (samples)")
         speed.estimator(canvas, cells)

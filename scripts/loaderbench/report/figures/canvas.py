@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ GREY = "#555555"
 RATE = ["samples_per_s", "ci_low", "ci_high"]
 PANELS_PER_PAGE = 12
 RATE_LABEL = "Speed (samples/s)"
-INTERVALS = "Error bars are 95% intervals over repeats."
+INTERVALS = "Error bars are 95% intervals."
 
 CAVEATS = {Code.EPOCH_RESTARTS: "short epochs", Code.TOO_SHORT: "runs too short", Code.BUSY_MACHINE: "busy machine"}
 
@@ -96,7 +96,7 @@ class Canvas:
         lines += [cell.hardware] if len(self.hardware) > 1 else []
         axes.set_title("\n".join(textwrap.fill(line, 38) for line in lines))
 
-    def height_for(self, panels: Iterable[pd.DataFrame]) -> float:
+    def height_for(self, panels: Iterable[Sized]) -> float:
         """Of a panel with a bar for each row of the longest of these."""
         return max(2.7, 1.3 + 0.18 * max(map(len, panels), default=0))
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE_LABEL, Canvas, error_bars, log_scale
-from loaderbench.report.statistics import ratio_interval
+from loaderbench.report.statistics import shared_ratio
 from loaderbench.report.tables import PLAIN, against_baseline, best_per_loader, scenarios
 
 PAIRING = "Each pair shares its recipe, workers and batch size."
@@ -51,7 +51,9 @@ def effects(canvas: Canvas, cells: pd.DataFrame) -> None:
     def panel(axes: Axes, content: tuple[pd.DataFrame, str]) -> None:
         pairs, against = content
         if against:
-            ratios = list(map(ratio_interval, pairs.rates, pairs.base_rates))
+            ratios = list(
+                map(shared_ratio, pairs.samples_per_s, pairs.errors, pairs.base_samples_per_s, pairs.base_errors)
+            )
             canvas.bars(axes, pairs.loader, ratios, f"Speed ÷ speed with {against}", pairs.label)
             axes.axvline(1, color=GREY, lw=0.8, linestyle="--")
             axes.set_xlim(right=max(axes.get_xlim()[1], 1.05))

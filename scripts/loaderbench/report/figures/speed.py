@@ -1,21 +1,56 @@
 """Speed: the ranking, by workers, by batch size, and against the paper's estimator."""
 
+import textwrap
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas, log_scale
-from loaderbench.report.tables import best_per_loader, scenarios
+from loaderbench.report.ranking import name_in
+from loaderbench.report.ratios import RELATIVE
+from loaderbench.report.statistics import Outcome
+from loaderbench.report.tables import scenarios
+from loaderbench.report.verdict import Ranking, Standing, Verdict
 
 
-def ranking(canvas: Canvas, cells: pd.DataFrame) -> None:
-    def panel(axes: Axes, best: pd.DataFrame) -> None:
-        canvas.bars(axes, best.loader, best[RATE].to_numpy(), RATE_LABEL, best.label)
-        canvas.title(axes, best)
+def ranking(canvas: Canvas, summary: pd.DataFrame, verdict: Verdict) -> None:
+    def panel(axes: Axes, each: Ranking, relative: bool = False) -> None:
+        shown = [one for one in each.standings if one.shown or relative]
+        ticks = [_tick(one, each, relative) for one in shown]
+        values = [[getattr(one, name) for name in (RELATIVE if relative else RATE)] for one in shown]
+        label = (
+            f"Speed ÷ that of {' or '.join(dict.fromkeys(one.reference for one in shown))}" if relative else RATE_LABEL
+        )
+        canvas.bars(axes, [one.loader for one in shown], values, textwrap.fill(label, 40), ticks)
+        axes.get_yticklabels()[shown.index(each.pick)].set_fontweight("bold")
+        if relative:
+            axes.axvline(1, color=GREY, lw=0.8, linestyle="--")
+        canvas.title(axes, summary.iloc[[one.index for one in shown]])
 
-    note = f"Each loader at its best recipe, workers and batch size. {INTERVALS}"
-    panels = [best_per_loader(group) for group in scenarios(cells)]
-    canvas.draw("speed", "Speed", panels, panel, note, size=(4.2, canvas.height_for(panels)))
+    marks = "The pick is in bold. Each other is slower than the first, unless it is marked as a tie or as not known."
+    note = f"Each loader at its best recipe, workers and batch size. {marks} {INTERVALS}"
+    size = (4.4, canvas.height_for([one for one in each.standings if one.shown] for each in verdict.rankings))
+    canvas.draw("speed", "Speed", verdict.rankings, panel, note, size=size)
+
+    known = [
+        each for each in verdict.rankings if len(each.standings) > 1 and all(one.relative > 0 for one in each.standings)
+    ]
+    size = (4.8, canvas.height_for(each.standings for each in known))
+    canvas.draw(
+        "relative",
+        "Speed against the reference",
+        known,
+        partial(panel, relative=True),
+        f"{marks} {INTERVALS}",
+        size=size,
+    )
+
+
+def _tick(standing: Standing, ranking: Ranking, with_settings: bool) -> str:
+    name = name_in(ranking, standing) if with_settings else standing.label
+    return name + (f" ({standing.verdict})" if standing.verdict in (Outcome.TIE, Outcome.NOT_KNOWN) else "")
 
 
 def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> None:

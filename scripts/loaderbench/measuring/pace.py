@@ -1,0 +1,107 @@
+"""A run's pace in each part of an epoch, which tells its steady rate from the cost of starting an epoch."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal
+
+from loaderbench.model.records import RunResult
+
+LONGEST_END = 0.25  # of an epoch
+FEWEST_BURSTS = 4
+
+Part = Literal["start", "middle", "end"]
+ENDS: tuple[Part, Part] = ("start", "end")
+
+
+@dataclass
+class Burst:
+    """The batches that come after one wait."""
+
+    part: Part
+    began: float
+    ended: float
+    samples: int = 0
+
+
+class Pace:
+    """Of all that a run did from the opening of its window."""
+
+    def __init__(self, result: RunResult) -> None:
+        self.result, self.epoch_samples = result, result.epoch_samples or 0
+        self.bursts = _bursts(result) if self.epoch_samples and result.window.steady else []
+        self.seconds, self.samples = defaultdict[Part, float](float), Counter[Part]()
+        for burst in self.bursts:
+            self.seconds[burst.part] += burst.ended - burst.began
+            self.samples[burst.part] += burst.samples
+        self._times = [*(burst.began for burst in self.bursts[:1]), *(burst.ended for burst in self.bursts)]
+        due = (burst.samples * self.seconds[burst.part] / self.samples[burst.part] for burst in self.bursts)
+        self._due = list(accumulate(due, initial=0.0))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return (self._times[0], self._times[-1]) if self._times else (0, 0)
+
+    def speed(self, start: float, end: float) -> float:
+        """Between these times, as a share of what is usual for the parts of the epoch that it was in."""
+        return (self._due_by(end) - self._due_by(start)) / (end - start)
+
+    def _due_by(self, time: float) -> float:
+        after = min(max(bisect_left(self._times, time), 1), len(self._times) - 1)
+        share = (time - self._times[after - 1]) / max(self._times[after] - self._times[after - 1], 1e-9)
+        return self._due[after - 1] + share * (self._due[after] - self._due[after - 1])
+
+    def steady_and_start(self) -> tuple[float | None, float | None]:
+        """Samples per second in the middle of an epoch, and the seconds that each epoch takes on top of that."""
+        if self._count("middle") < FEWEST_BURSTS:
+            return None, None
+        steady, starts = self.samples["middle"] / self.seconds["middle"], self._count("start")
+        # Buffers deeper than the end may be emptying in the middle too, unless the start was too short to fill them.
+        deep = (self.result.read_ahead or 0) > _end_samples(self.result)
+        if not starts:
+            before_the_end = self.epoch_samples - (self.result.read_ahead or 0)
+            return steady if sum(sum(rank.samples) for rank in self.result.ranks) <= before_the_end else None, None
+        start_s, end_s = (self.seconds[part] - self.samples[part] / steady for part in ENDS)
+        if deep and start_s / starts * steady > LONGEST_END * self.epoch_samples:
+            return None, None
+        return steady, max((start_s + end_s) / starts, 0)
+
+    def _count(self, part: Part) -> int:
+        return sum(burst.part == part for burst in self.bursts)
+
+    def rate(self, whole_samples: int | None) -> float:
+        """The window's, or that over an epoch of so many samples where it can be predicted."""
+        window = self.result.window
+        if whole_samples and not (whole_samples == self.epoch_samples and window.whole_epochs):
+            steady, start_s = self.steady_and_start()
+            if steady and start_s is not None:
+                return whole_samples / (start_s + whole_samples / steady)
+        return window.samples / window.seconds
+
+
+def _end_samples(result: RunResult) -> float:
+    return max(min(result.read_ahead or 0, LONGEST_END * (result.epoch_samples or 0)), 1)
+
+
+def _bursts(result: RunResult) -> list[Burst]:
+    stamps, first = result.ranks[0].consumed_s, result.window.first_step
+    if not 0 < first < len(stamps):
+        return []
+    usual_gap = (stamps[-1] - stamps[first - 1]) / (len(stamps) - first)
+    end_begins = (result.epoch_samples or 0) - _end_samples(result)
+    bursts: list[Burst] = []
+    epoch = position = 0
+    for step, (stamp, *counts) in enumerate(zip(stamps, *(rank.samples for rank in result.ranks), strict=False)):
+        if (now_in := bisect_right(result.epoch_ends_s, stamp - 1e-6)) > epoch:
+            epoch, position = now_in, 0
+        if step >= first:
+            if not position or stamp - stamps[step - 1] >= 0.9 * usual_gap:
+                bursts.append(Burst("middle" if position else "start", stamps[step - 1], stamp))
+            if bursts:
+                last = bursts[-1]
+                last.ended, last.samples = stamp, last.samples + sum(counts)
+                if last.part == "middle" and position + sum(counts) > end_begins + 1:
+                    last.part = "end"
+        position += sum(counts)
+    return bursts[:-1]  # the run may have stopped inside the last

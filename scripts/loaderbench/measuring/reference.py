@@ -1,0 +1,33 @@
+"""The run of a cell's reference, inside that cell's job."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from loaderbench.history import went_wrong
+from loaderbench.inventory import damage
+from loaderbench.measuring.readiness import READ_BYTES
+from loaderbench.model.findings import Code, Finding
+from loaderbench.model.jobs import MeasureJob
+from loaderbench.model.plan import Plan
+from loaderbench.model.records import StorageFacts
+
+
+def reference_for(job: MeasureJob, plan: Plan, storage: StorageFacts) -> MeasureJob | Finding:
+    """It, or why it can't run. A cell never fails for its reference's sake."""
+    if not storage.fits_in_memory:
+        return Finding(Code.WAITS, "it reads from a disk, which would go on while it is frozen")
+    reference = plan.job(str(job.beside), MeasureJob)
+    audit, store = Path(reference.audit), Path(reference.store)
+    if not audit.exists() or went_wrong(audit) or went_wrong(Path(reference.output)):
+        return Finding(Code.NO_REFERENCE, "its reference has failed, or failed its audit")
+    if reference.env in plan.broken_envs or not store.with_name("record.json").exists() or damage(store, READ_BYTES):
+        return Finding(Code.NO_REFERENCE, "its reference's env or store is not there")
+    return replace(reference, repeat=job.repeat, bound=job.bound, limits=job.limits)
+
+
+def python_for(job: MeasureJob, beside: MeasureJob, plan: Plan) -> list[str] | None:
+    """The command for Python in the job's env, from inside that of the other. None if it is this very one."""
+    if job.env == beside.env or job.env not in plan.env_prefixes:
+        return None
+    activate = f"{plan.conda_base}/bin/activate"
+    return ["bash", "-c", 'source "$0" "$1" && shift && exec python "$@"', activate, plan.env_prefixes[job.env]]

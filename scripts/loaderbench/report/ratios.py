@@ -1,0 +1,90 @@
+"""Each cell's rate, and its ratio to its reference's.
+
+Where a cell took turns with its reference, the ratio is what was measured. Its rate is that ratio times the reference's
+rate over all of the reference's runs, so that the rates of one setting are those of one and the same machine.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from loaderbench.measuring.pace import Pace
+from loaderbench.measuring.pairs import Term, mean_term, paired_term
+from loaderbench.model.cell import Cell
+from loaderbench.model.plan import Row
+from loaderbench.model.records import Record, RunResult
+from loaderbench.report.metrics import FED, Columns, stall_fraction
+from loaderbench.report.statistics import Estimate, cell_ratio, estimate, interval
+
+RATE, RELATIVE = ("samples_per_s", "ci_low", "ci_high"), ("relative", "relative_low", "relative_high")
+IN_TURNS, APART = "in turns", "apart"
+
+
+@dataclass
+class Measured:
+    row: Row
+    name: str  # the digest of its runs
+    columns: Columns
+    records: list[Record[RunResult]]
+
+    def __post_init__(self) -> None:
+        self.paired: Term | None = None if any(map(_has_a_fed_side, self.records)) else paired_term(self.records)
+
+    def key(self, name: object) -> str:
+        return f"{name}, {self.columns['hardware']}, {self.row.outdated}"
+
+    @property
+    def anchor(self) -> str:
+        """The rate that its own rests on."""
+        return self.key(self.records[0].depends["reference"] if self.paired else self.name)
+
+
+def _has_a_fed_side(record: Record[RunResult]) -> bool:
+    """An accelerator's pace doesn't drift with the machine, so then there is nothing to cancel."""
+    sides = [record.result, record.turns.reference] if record.turns else []
+    return any(stall_fraction(side, record.whole_samples) <= 1 - FED for side in sides)
+
+
+def relate(cells: list[Measured]) -> None:
+    windows = defaultdict[str, list[float]](list)
+    for each in {each.key(each.name): each for each in cells}.values():  # experiments share runs
+        if each.paired:
+            windows[each.anchor] += [
+                Pace(one.turns.reference).rate(one.whole_samples) for one in each.records if one.turns
+            ]
+        else:
+            windows[each.anchor] += each.columns["rates"]
+    in_turns = {each.anchor for each in cells if each.paired}
+    for each in cells:
+        terms = {each.anchor: mean_term(windows[each.anchor])}
+        terms |= {f"{each.key(each.name)}, ratio": each.paired} if each.paired else {}
+        errors = {name: term[1:] for name, term in terms.items()}
+        rate = estimate(sum(term.value for term in terms.values()), errors.values())
+        drift = rate.value / geometric_mean(each.columns["rates"])
+        each.columns["steady_samples_per_s"] *= drift
+        each.columns["epoch_start_s"] /= drift
+        each.columns |= dict(zip(RATE, rate, strict=True))
+        each.columns |= {"errors": errors, "timing": IN_TURNS if each.anchor in in_turns else APART}
+
+    by_cell = {each.key((each.row.cell, each.row.bound, place)): each for each in cells for place in _places(each)}
+    for each in cells:
+        reference, ratio = each.row.reference, Estimate(math.nan, math.nan, math.nan)
+        found = (by_cell.get(each.key((reference, each.row.bound, place))) for place in _places(each))
+        if each.paired and (turns := each.records[0].turns):
+            reference, ratio = turns.cell, interval(each.paired)
+        elif other := next(filter(None, found), None):
+            ratio = cell_ratio(each.columns, other.columns)
+        each.columns |= dict(zip(RELATIVE, ratio, strict=True))
+        each.columns |= {"reference": _named(reference, each.row.cell), "is_reference": reference == each.row.cell}
+
+
+def _places(each: Measured) -> list[str | None]:
+    """Where its reference is looked for: in its experiment, then in any."""
+    return [each.row.experiment, None]
+
+
+def _named(reference: Cell | None, cell: Cell) -> str:
+    if not reference:
+        return ""
+    return reference.label + (f", {reference.workers} workers" if reference.workers != cell.workers else "")
