@@ -1,6 +1,8 @@
 """Each epoch has a new order, and mixes data that is sorted by class."""
 
-from itertools import pairwise
+import math
+from collections.abc import Sequence
+from itertools import chain, pairwise, zip_longest
 from statistics import fmean
 from typing import Self
 
@@ -10,39 +12,48 @@ from loaderbench.audits.base import Audit, Case
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.records import AuditResult
 
-LOWEST_SHUFFLE_SCORE = 0.25
+LOWEST_SHUFFLE_SCORE = 0.5
 FEWEST_TO_JUDGE = 16  # with fewer samples a true shuffle can look like none
-SCORE_CLASSES = 10
-SCORE_STRETCH = 32
+PAIR_NOISE = math.sqrt(0.4)  # in a full shuffle, the mean distance of n pairs has a relative error of this over √n
+ERRORS_ALLOWED = 3
+
+Batches = list[list[int]]
 
 
 class Order(Audit):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
-        self.orders: list[list[int]] = []
+        self.epochs: list[Batches] = []
 
     @classmethod
     def applies(cls, case: Case) -> bool:
         return case.augmented
 
-    def epoch(self, batches: list[list[int]]) -> None:
-        self.orders.append([sample_id for batch in batches for sample_id in batch])
+    def epoch(self, batches: Batches) -> None:
+        self.epochs.append(batches)
 
     def judge(self, ranks: list[Self], result: AuditResult) -> None:
-        scores = [shuffle_score(self.case.expected, order) for rank in ranks for order in rank.orders]
-        if not (known := [score for score in scores if score is not None]):
+        orders = [[list(chain(*batches)) for batches in rank.epochs] for rank in ranks]
+        scores = [self._score(epoch) for epoch in zip(*(rank.epochs for rank in ranks), strict=True)]
+        known = [score for score in scores if score is not None]
+        if not known or max(map(len, chain(*orders))) < FEWEST_TO_JUDGE:
             result.not_checked.append(
                 Finding(Code.NOT_CHECKED, f"the order, with fewer than {FEWEST_TO_JUDGE} samples")
             )
             return
         result.shuffle_score = score = fmean(known)
-        if any(repeats_order(*rank.orders[:2]) for rank in ranks):
+        if any(repeats_order(*own[:2]) for own in orders):
             result.findings.append(
                 Finding(Code.SAME_ORDER_EVERY_EPOCH, "the second epoch repeats the first one's order")
             )
         if score < LOWEST_SHUFFLE_SCORE:
             message = f"class-sorted data is barely mixed (shuffle score {score:.2f})"
             result.findings.append(Finding(Code.POORLY_SHUFFLED, message))
+
+    def _score(self, batches_by_rank: Sequence[Batches]) -> float | None:
+        """Gradients are averaged over the ranks, so a step is one batch of each."""
+        steps = [list(chain(*batches)) for batches in zip_longest(*batches_by_rank, fillvalue=())]
+        return shuffle_score(self.case.expected, list(chain(*steps)), [len(step) for step in steps])
 
 
 def repeats_order(first: list[int], second: list[int]) -> bool:
@@ -52,20 +63,45 @@ def repeats_order(first: list[int], second: list[int]) -> bool:
     return len(set(pairwise(first)) & set(pairwise(second))) > 0.6 * (len(first) - 1)
 
 
-def shuffle_score(expected: set[int], order: list[int]) -> float | None:
-    """How well class-sorted input gets mixed: near 0 for not at all, near 1 for a full shuffle.
+def shuffle_score(expected: set[int], order: list[int], step_sizes: Sequence[int] = ()) -> float | None:
+    """How well class-sorted input gets mixed: 0 for not at all, 1 for as well as by a full shuffle.
 
-    The dataset's order is cut into ten equal classes. The score is the chance that two samples from one
-    stretch of 32 delivered differ in class, over that chance for a full shuffle.
+    A shuffle scatters the dataset's neighbours over the epoch, and fills each step from all over the dataset. The score
+    is the worse of the two, as either can hold alone: workers that each shuffle one sorted shard do only the first,
+    and sorted shards that are interleaved do only the second. Without `step_sizes` the epoch is one step.
     """
-    if len(order) < FEWEST_TO_JUDGE or len(expected) < FEWEST_TO_JUDGE:
+    ids, arrivals = np.unique(np.array(order, np.int64), return_index=True)  # the first, if ranks pad with repeats
+    arrivals = arrivals[np.isin(ids, list(expected))]
+    if len(arrivals) < FEWEST_TO_JUDGE:
         return None
-    classes = np.searchsorted(sorted(expected), order) * SCORE_CLASSES // len(expected)
-    stretches = np.array_split(classes, max(len(classes) // SCORE_STRETCH, 1))
-    everything = np.arange(len(expected)) * SCORE_CLASSES // len(expected)
-    return float(np.mean([_chance_to_differ(stretch) for stretch in stretches]) / _chance_to_differ(everything))
+    steps = np.searchsorted(np.cumsum(step_sizes), arrivals, side="right")
+    return min(_scatter_of_neighbours(arrivals.argsort().argsort()), _spread_of_steps(steps))
 
 
-def _chance_to_differ(classes: np.ndarray) -> float:
-    counts = np.bincount(classes)
-    return float(1 - (counts * (counts - 1)).sum() / (len(classes) * (len(classes) - 1)))
+def _scatter_of_neighbours(arrivals: np.ndarray) -> float:
+    """How far apart in the epoch two samples arrive that are next to each other in the dataset."""
+    return _share_of_full_shuffle(np.abs(np.diff(arrivals)).mean(), len(arrivals), pairs=len(arrivals) - 1)
+
+
+def _spread_of_steps(steps: np.ndarray) -> float:
+    """How far apart in the dataset two samples of one step lie. `steps` has each sample's, in the dataset's order."""
+    places_by_step = np.split(steps.argsort(kind="stable"), np.bincount(steps).cumsum())
+    if not (groups := [places for places in places_by_step if len(places) > 1]):
+        return 1.0
+    sizes = [len(places) for places in groups]
+    distance = fmean([_mean_distance(places) for places in groups], sizes)
+    # Steps count by their samples, so the pairs of a short one weigh more, and add more noise.
+    pairs = sum(sizes) ** 2 / sum(2 * size / (size - 1) for size in sizes)
+    return _share_of_full_shuffle(distance, len(steps), pairs)
+
+
+def _mean_distance(ascending: np.ndarray) -> float:
+    """Over all pairs, without forming them."""
+    count = len(ascending)
+    return float((ascending * np.arange(1.0 - count, count, 2)).sum() / math.comb(count, 2))
+
+
+def _share_of_full_shuffle(distance: float, samples: int, pairs: float) -> float:
+    """0 for a mean distance of 1, which is the least, and 1 from where an unlucky full shuffle would be."""
+    unlucky = (samples + 1) / 3 * (1 - ERRORS_ALLOWED * PAIR_NOISE / math.sqrt(pairs))
+    return 1.0 if distance >= unlucky else float((distance - 1) / (unlucky - 1))

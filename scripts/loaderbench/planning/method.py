@@ -6,6 +6,6 @@ a result, tests/test_method.py asks for a decision whenever it changes.
 
 DATASETS = 1  # fetching, generating and scanning; everything rests on it
 STORES = 1  # what the loaders' writers share
-AUDITS = 1
+AUDITS = 2
 TIMING = 1  # the window, the consumers, the emulated link, and what the loaders share when they read
 CEILINGS = 1
