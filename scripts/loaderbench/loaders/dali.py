@@ -19,6 +19,7 @@ from loaderbench.portable.request import Feed, Request
 
 ABOUT = {
     "packages": ["nvidia-dali-cuda120|nvidia-dali-cuda130"],
+    "api": "nvidia.dali.plugin.pytorch.DALIGenericIterator",
     "format": "files",
     "workers": "threads",
     "tuned": "erases before normalising, a deeper queue",

@@ -19,6 +19,7 @@ from loaderbench.portable.transform import Example
 ABOUT = {
     "packages": ["datasets"],
     "s3_packages": ["s3fs"],
+    "api": "datasets.Dataset, or from S3 IterableDataset, in a torch DataLoader",
     "variables": {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }

@@ -17,6 +17,8 @@ from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["deeplake"],
+    "api": "deeplake.DatasetView.pytorch in a torch DataLoader",
+    "tuned_api": "deeplake.ColumnView.get_bytes in a torch DataLoader",
     "tuned": "a batch's bytes in one read, torchvision's decoder, uint8 until the batch, persistent workers",
 }
 

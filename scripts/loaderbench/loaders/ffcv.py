@@ -30,6 +30,7 @@ from loaderbench.portable.transform import open_image
 
 ABOUT = {
     "packages": ["ffcv"],
+    "api": "ffcv.loader.Loader",
     "workers": "threads",
     "variables": {"NUMBA_NUM_THREADS": "{workers}"},
     "unsupported": {

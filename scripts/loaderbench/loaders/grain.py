@@ -21,6 +21,8 @@ from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["grain", "array-record"],
+    "api": "grain.MapDataset.to_iter_dataset, then mp_prefetch",
+    "tuned_api": "grain.MapDataset.to_iter_dataset",
     "unsupported": {"s3": "ArrayRecord reads local files and Google Cloud Storage, but not S3"},
     "workers": "threads when tuned",
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",

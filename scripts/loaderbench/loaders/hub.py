@@ -16,6 +16,7 @@ from loaderbench.portable.request import Feed, Request
 
 ABOUT = {
     "packages": ["hub"],
+    "api": "hub.Dataset.pytorch; with 0 workers, its create_dataloader",
     "variables": {"BUGGER_OFF": "true"},  # no usage reports
     "notes": ["shuffles chunks, then through a buffer of decoded samples"],
     "tuned": "bytes for torchvision's decoder, uint8 until the batch",

@@ -21,6 +21,7 @@ from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["litdata"],
+    "api": "litdata.StreamingDataLoader; with a filter, StreamingDataset in a torch DataLoader",
     "notes": ["shuffles chunks, and within each"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }

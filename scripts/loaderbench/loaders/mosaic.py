@@ -20,6 +20,7 @@ from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["mosaicml-streaming"],
+    "api": "streaming.StreamingDataset in a torch DataLoader",
     "variables": {"HF_HUB_OFFLINE": "1"},  # it imports transformers
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }

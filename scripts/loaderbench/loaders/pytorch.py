@@ -11,6 +11,7 @@ from loaderbench.portable.request import Feed, Request
 ABOUT = {
     "packages": ["torch"],
     "s3_packages": ["s3torchconnector"],
+    "api": "torch.utils.data.DataLoader",
     "format": "files",
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }

@@ -15,6 +15,7 @@ from loaderbench.portable.transform import Example
 ABOUT = {
     "packages": ["spdl"],
     "s3_packages": ["s3torchconnector"],
+    "api": "spdl.pipeline.PipelineBuilder",
     "format": "files",
     "workers": "threads",
     "notes": ["its FFmpeg decoder is too far from Pillow to pass the audit, and is not used"],

@@ -19,6 +19,7 @@ from loaderbench.portable.transform import Example
 ABOUT = {
     "packages": ["squirrel-core"],
     "s3_packages": ["s3fs"],
+    "api": "squirrel.driver.MessagepackDriver.get_iter in a torch DataLoader",
     "notes": ["shuffles shards, then through a buffer", "its shards are gzipped, so it also decompresses"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }

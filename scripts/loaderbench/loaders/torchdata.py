@@ -18,6 +18,7 @@ from loaderbench.portable.request import Feed, Request
 ABOUT = {
     "packages": ["torchdata"],
     "s3_packages": ["s3torchconnector"],
+    "api": "torchdata.nodes.Loader",
     "format": "files",
     "notes": ["torchdata.nodes; the DataPipes that the paper used no longer exist"],
     "workers": "threads when tuned",

@@ -20,6 +20,7 @@ from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["webdataset"],
+    "api": "webdataset.WebDataset in a torch DataLoader",
     "notes": ["shuffles shards, then through a buffer"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }

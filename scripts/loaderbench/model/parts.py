@@ -67,6 +67,12 @@ class About:
     synthetic: bool = False
     tuned: str = ""
     tuned_options: Json = field(default_factory=dict)
+    api: str = ""
+    tuned_api: str = ""
+
+    def api_for(self, recipe: str) -> str:
+        """Empty if the adapter names none."""
+        return self.tuned_api if recipe == "tuned" and self.tuned_api else self.api
 
     def variables_for(self, workers: int) -> dict[str, str]:
         return {name: value.replace("{workers}", str(max(workers, 1))) for name, value in self.variables.items()}

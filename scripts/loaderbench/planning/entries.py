@@ -89,6 +89,8 @@ def _read_about(adapter: Path) -> About:
             raise UserError(f"{adapter}: ABOUT: {key!r} must be a {kind.__name__}")
     for mode in about.get("unsupported", {}).keys() - set(MODES):
         raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, MODES)}")
+    if about.get("tuned_api") and not about.get("tuned"):
+        raise UserError(f"{adapter}: ABOUT has 'tuned_api' but no 'tuned', so it has no tuned recipe")
     return About(**about)
 
 
