@@ -1,5 +1,6 @@
 """What a number was measured on."""
 
+import math
 import os
 import platform
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from loaderbench import cgroups
 from loaderbench.model.parts import Hardware
 
 
@@ -18,8 +20,36 @@ def cpu_model() -> str:
     return platform.machine()
 
 
+def cpu_capacity() -> float:
+    """The cores' worth of CPU time that this process may use: its affinity mask's, or its quota if that is less."""
+    cores, quota = len(os.sched_getaffinity(0)), cgroups.cpu_quota()
+    if quota is None or quota >= cores:
+        return cores
+    return int(quota) if quota.is_integer() else round(quota, 3)  # a label says "2 cores", not "2.0 cores"
+
+
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
+    """A fractional quota is rounded up, as it takes that many processes to use all of it."""
+    return math.ceil(cpu_capacity())
+
+
+def is_throttled() -> bool:
+    """Whether a quota keeps this process from using all the cores that it may run on."""
+    return cpu_capacity() < len(os.sched_getaffinity(0))
+
+
+def usable_memory() -> int:
+    """In bytes: the host's, or a container's limit if that is less."""
+    return _within(cgroups.memory_limit(), psutil.virtual_memory().total)
+
+
+def available_memory() -> int:
+    """The bytes of that which are free, or hold only caches."""
+    return _within(cgroups.memory_available(), psutil.virtual_memory().available)
+
+
+def _within(limit: int | None, of_host: int) -> int:
+    return of_host if limit is None else min(limit, of_host)
 
 
 def visible_gpus() -> list[str]:
@@ -38,10 +68,11 @@ def visible_gpus() -> list[str]:
     return names[: len(chosen)]
 
 
-def describe_hardware(device: str) -> Hardware:
+def describe_hardware(device: str, whole_node: bool = False) -> Hardware:
+    """What this process may use. A cluster's jobs ask for `whole_node`, as their shares differ by job and by retry."""
     gpus = visible_gpus() if device == "cuda" else []
-    memory_gb = round(psutil.virtual_memory().total / 2**30)
-    return Hardware(cpu_model(), os.cpu_count(), memory_gb, " + ".join(sorted(set(gpus))))
+    cores, memory = (os.cpu_count(), psutil.virtual_memory().total) if whole_node else (cpu_capacity(), usable_memory())
+    return Hardware(cpu_model(), cores, max(round(memory / 2**30), 1), " + ".join(sorted(set(gpus))))
 
 
 def file_system(path: Path) -> str:

@@ -75,7 +75,7 @@ def main(record_path: str) -> int:
 
 def _blank_record(job: Job, plan: Plan) -> Record[Any]:
     """Its result stays as JSON here, as only the stage knows that type."""
-    hardware = describe_hardware(job.device if isinstance(job, MachineJob) else "cpu")
+    hardware = describe_hardware(job.device if isinstance(job, MachineJob) else "cpu", whole_node=bool(plan.cluster))
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
     provenance = Provenance(hardware, started, socket.gethostname(), usable_cores(), plan.revision)
     record: Record[Any] = Record(stage=job.stage, provenance=provenance, result=None, depends=job.depends)

@@ -12,7 +12,15 @@ import psutil
 
 from loaderbench.bootstrap import CACHE, OWN_CONDA
 from loaderbench.disk import format_bytes
-from loaderbench.hardware import describe_hardware, file_system, usable_cores, visible_gpus
+from loaderbench.hardware import (
+    cpu_capacity,
+    describe_hardware,
+    file_system,
+    is_throttled,
+    usable_cores,
+    usable_memory,
+    visible_gpus,
+)
 from loaderbench.report.metrics import BUSY_SHARE
 
 OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"
@@ -26,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    findings = [_platform(), _conda(), *_disks(), _shared_memory(), _gpu(), _load()]
+    findings = [_platform(), *_limits(), _conda(), *_disks(), _shared_memory(), _gpu(), _load()]
     for what, verdict, text in findings:
         print(f"{verdict:8} {what:14} {text}")
     return int(any(verdict == PROBLEM for _, verdict, _ in findings))
@@ -36,6 +44,17 @@ def _platform() -> Finding:
     if (found := f"{platform.system()} on {platform.machine()}") != "Linux on x86_64":
         return "machine", PROBLEM, f"{found}; loaderbench needs Linux on x86_64"
     return "machine", OK, describe_hardware("cuda").label
+
+
+def _limits() -> Iterator[Finding]:
+    cores, memory = os.cpu_count(), psutil.virtual_memory().total
+    if is_throttled():
+        text = f"a quota of {cpu_capacity()} of the host's {cores} cores, which pauses all workers whenever it is spent"
+        yield "CPU limit", WARNING, f"{text}; pinned cores give steadier timings (Docker: --cpuset-cpus)"
+    elif usable_cores() != cores:
+        yield "CPU limit", OK, f"pinned to {usable_cores()} of the host's {cores} cores"
+    if usable_memory() < memory:
+        yield "memory limit", OK, f"{usable_memory() / 2**30:.1f} of the host's {memory / 2**30:.0f} GB"
 
 
 def _conda() -> Finding:
@@ -84,7 +103,11 @@ def _gpu() -> Finding:
 
 
 def _load() -> Finding:
-    busy = psutil.cpu_percent(interval=0.5) / 100
+    """Other programs count only where they leave less idle than this one may use."""
+    allowed, percents = os.sched_getaffinity(0), psutil.cpu_percent(interval=0.5, percpu=True)
+    # A container may be shown only its own cores, numbered from 0.
+    own = [percent for core, percent in enumerate(percents) if core in allowed or len(percents) <= len(allowed)]
+    busy = max(1 - sum(1 - percent / 100 for percent in own) / cpu_capacity(), 0)
     if busy > BUSY_SHARE:
         return "load", WARNING, f"other programs take {busy:.0%} of the CPU, which would slow every loader"
-    return "load", OK, f"{busy:.0%} of the CPU is in use"
+    return "load", OK, f"{busy:.0%} of the usable CPU is in use"

@@ -6,9 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 from loaderbench.disk import folder_bytes
+from loaderbench.hardware import available_memory
 from loaderbench.heartbeat import beat
 
 COLD_ENOUGH = 0.02  # of a store's pages may stay
@@ -19,7 +18,7 @@ _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 def warm(store: Path) -> bool:
     """Read the store once, so that no repeat finds it colder than another. Returns whether it fits."""
-    if folder_bytes(store) > 0.8 * psutil.virtual_memory().available:
+    if folder_bytes(store) > 0.8 * available_memory():
         return False
     block = bytearray(1 << 20)
     for path in _files(store):

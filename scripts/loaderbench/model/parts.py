@@ -83,7 +83,7 @@ class Hardware:
     """Runs are pooled only if these are equal. The host's name is left out: like nodes may be pooled."""
 
     cpu: str
-    cores: int | None
+    cores: float | None  # an int, unless a container's quota is a fraction
     memory_gb: int
     gpu: str
 

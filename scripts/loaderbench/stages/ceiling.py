@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 from torchvision.io import decode_jpeg
 
-from loaderbench.hardware import usable_cores
+from loaderbench.hardware import is_throttled, usable_cores, usable_memory
 from loaderbench.heartbeat import beat
 from loaderbench.manifest import Dataset
 from loaderbench.measuring import page_cache
@@ -28,8 +28,10 @@ from loaderbench.portable.batches import Normaliser, collate
 from loaderbench.portable.transform import decode, prepare
 
 STAGE_SECONDS = 0.4
+THROTTLED_STAGE_SECONDS = 1.6  # a quota is handed out per 0.1 s, and a short stage would gain from its first burst
 MOST_IMAGES = 64
 MOST_PIXELS = 100_000_000  # decoded images are kept in memory
+MEMORY_PER_PIXEL = 24  # so that they take at most an eighth of it
 READ_BYTES = 128_000_000
 
 Work = Callable[[], object]  # one stage, for all the chosen images
@@ -39,7 +41,8 @@ def run(job: CeilingJob) -> CeilingResult:
     dataset = Dataset.open(job.dataset)
     chosen = set(random.Random(job.seed + job.repeat).sample(range(dataset.count), min(dataset.count, MOST_IMAGES)))
     entries = [entry for entry in dataset.entries() if entry.id in chosen]
-    entries = entries[:: 1 + sum(entry.width * entry.height for entry in entries) // MOST_PIXELS]
+    most_pixels = min(MOST_PIXELS, usable_memory() // MEMORY_PER_PIXEL)
+    entries = entries[:: 1 + sum(entry.width * entry.height for entry in entries) // most_pixels]
     encoded, count = [dataset.read(entry) for entry in entries], len(entries)
     transform = prepare(load_transform(job.transform, dataset), dataset, tuned=True)
     normalise = transform.deferred and Normaliser(transform.deferred, transform.shape[2], count, torch.device("cpu"))
@@ -118,10 +121,11 @@ def _on_every_core(work: Work) -> float:
 
 
 def _rate(work: Work, ready: Callable[[], object] = lambda: None) -> float:
+    duration = THROTTLED_STAGE_SECONDS if is_throttled() else STAGE_SECONDS
     work()
     ready()
     started, calls = time.perf_counter(), 0
-    while (seconds := time.perf_counter() - started) < STAGE_SECONDS:
+    while (seconds := time.perf_counter() - started) < duration:
         work()
         calls += 1
     return calls / seconds
