@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from loaderbench.hardware import cpu_capacity
 from loaderbench.measuring import seat
 from loaderbench.measuring.processes import SUPERVISOR_VARIABLE
 from loaderbench.measuring.ranks import Ranks
@@ -19,6 +20,7 @@ class Meter:
         self.ranks, self.supervisor_pid = ranks, int(os.environ[SUPERVISOR_VARIABLE])
         self.root_pid = os.getppid() if ranks.count > 1 else os.getpid()  # of all ranks and their workers
         self._paused_s = self._paused_cpu_s = 0.0
+        self._capacity = cpu_capacity()
 
     def now(self) -> float:
         return seat.now() - self._paused_s
@@ -54,6 +56,7 @@ class Meter:
         usable = os.sched_getaffinity(0)
         cores = [core for number, core in enumerate(psutil.cpu_times(percpu=True)) if number in usable]
         busy = sum(core.user + core.nice + core.system + core.steal for core in cores)
+        busy -= (len(usable) - self._capacity) * time.monotonic()  # under a quota, others may have the spare cores
         return {
             "cpu_s": totals["cpu_s"] - self._paused_cpu_s,
             "other_cpu_s": busy - totals["cpu_s"] - totals["helpers_cpu_s"],

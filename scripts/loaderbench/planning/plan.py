@@ -167,6 +167,7 @@ def _row(each: Resolved, builder: JobBuilder) -> Row:
         target_accuracy=each.target_accuracy,
         notes=notes,
         unsupported=builder.unsupported(each),
+        api=about.api_for(cell.recipe),
         own=not each.loader.adapter.is_relative_to(PACKAGE),
         precision=precision_of(builder.study) or None,
     )

@@ -59,7 +59,7 @@ def _memory_mb(job: Job) -> float:
     per_rank = 1500 + processes * (500 + manifest_mb) + queued_samples * job.sizes.image_bytes / 1e6
     per_rank += 4000 if isinstance(job, MeasureJob) and job.consumer.real else 0
     # The page cache counts against a job's memory, and a warm store must fit in it.
-    return (job.cell.ranks * per_rank + job.sizes.bytes / 1e6) * _sides(job)
+    return (job.cell.ranks * per_rank + job.sizes.bytes / 0.8 / 1e6) * _sides(job)
 
 
 def _sides(job: Job) -> int:
