@@ -1,9 +1,11 @@
 """Records made up for tests of what comes after them."""
 
+import math
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from loaderbench.model.cell import Cell
 from loaderbench.model.jobs import AuditJob, CeilingJob, MeasureJob
 from loaderbench.model.parts import Hardware
 from loaderbench.model.records import (
@@ -18,6 +20,7 @@ from loaderbench.model.records import (
     StorageFacts,
     TimedWindow,
     Timeline,
+    Turns,
 )
 from loaderbench.records import PLAN_VARIABLE, write_plan, write_record
 from loaderbench.stages import aggregate, page, plot
@@ -64,8 +67,45 @@ def ceiling_record(job):
     return Record(provenance=MACHINE, result=CeilingResult(samples_per_s=rates, decoder="Pillow"))
 
 
-def write_records(plan, rate_of, hardware_of=lambda job: {}, change=None):
-    """`hardware_of` says what differs, and `change` may edit each result."""
+def in_turns(record, reference, rate):
+    """As if it had taken turns with a reference at this rate."""
+    theirs = run_record(reference, rate, {}).result
+    spans = []
+    for result in (record.result, theirs):
+        result.read_ahead, result.epoch_samples = 0, 640
+        opened, turn_s = result.window.start_s, result.window.seconds / 10
+        spans.append([(opened + turn * turn_s, opened + (turn + 1) * turn_s) for turn in range(10)])
+    record.turns = Turns(*spans, reference.cell, theirs)
+
+
+def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, **more):
+    """The columns of one that was timed apart, with this standard error."""
+    errors = {f"{loader} {recipe} {workers}": (error**2 if repeats > 1 else math.nan, 20)}
+    spread = math.exp(2.1 * error) if repeats > 1 else math.nan
+    return {
+        **Cell("photos", loader, recipe, "step:20ms", workers=workers).columns(),
+        **{"label": Cell("", loader, recipe).label, "experiment": "e", "status": "ok", "repeats": repeats, "api": ""},
+        **{"samples_per_s": rate, "worth": rate, "ci_low": rate / spread, "ci_high": rate * spread, "errors": errors},
+        **{"relative": 1, "relative_low": 1 / spread, "relative_high": spread, "reference": "", "timing": "apart"},
+        **{"format": "files" if loader == "pytorch" else loader, "conversion_s": 2, "store_bytes": 6e7, "own": False},
+        **{
+            "stall_fraction": stall,
+            "stalls": [stall] * repeats,
+            "real_model": False,
+            "device": "cpu",
+            "expected": 1000,
+        },
+        **{"bottleneck": "CPU", "share_of_ceiling": math.nan, "peak_memory_mb": 1, "hardware": "made up", "codes": ""},
+        **{"synthetic": "emulated accelerator", "synthetic_loader": False, "page_cache": "in memory", "memory_gb": 16},
+        **{"converted": {}, "unreadable": 0, "transform_steps": "", "pixel_check": "", "not_checked": ""},
+        **{"bound": "2 seconds", "bound_unit": "seconds", "outdated": "", "cpu_s_per_sample": 1},
+        **{"steady_samples_per_s": rate, "epoch_start_s": 0, "changed_settings": (recipe == "tuned") + (workers != 4)},
+        **more,
+    }
+
+
+def write_records(plan, rate_of, hardware_of=lambda job: {}, change=None, turns=False, machine=lambda cell: 1):
+    """`hardware_of` says what differs, `change` may edit each result, and `machine` is its speed during a cell."""
 
     def write(job, record):
         named = {"cell": getattr(job, "cell", None), "repeat": job.repeat or None, "audit": getattr(job, "audit", None)}
@@ -77,15 +117,19 @@ def write_records(plan, rate_of, hardware_of=lambda job: {}, change=None):
         if isinstance(job, AuditJob | CeilingJob):
             write(job, (audit_record if isinstance(job, AuditJob) else ceiling_record)(job))
         elif isinstance(job, MeasureJob) and (rate := rate_of(job.cell)):
-            record = run_record(job, rate * (0.99, 1, 1 / 0.99, 1)[job.repeat - 1], hardware_of(job))
+            speed = machine(job.cell) * (0.99, 1, 1 / 0.99, 1)[job.repeat - 1]
+            record = run_record(job, rate * speed, hardware_of(job))
+            if turns and job.beside:
+                in_turns(record, reference := plan.jobs[job.beside], rate_of(reference.cell) * speed)
             if change:
                 change(record.result)
             write(job, record)
 
 
-def report(space, monkeypatch, rate_of, hardware_of=lambda job: {}, figures=False, change=None, **settings):
+def report(space, monkeypatch, rate_of, hardware_of=lambda job: {}, figures=False, **settings):
     """Run the reporting stages on made-up runs."""
-    write_records(plan := space.plan(**settings), rate_of, hardware_of, change)
+    made = {name: settings.pop(name) for name in ("change", "turns", "machine") if name in settings}
+    write_records(plan := space.plan(**settings), rate_of, hardware_of, **made)
     write_plan(space.folder / "plan.json", plan)
     monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))
     space.results = Path(plan.folder)

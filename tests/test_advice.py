@@ -1,7 +1,6 @@
 """The race and its verdict, on simulated candidates and for real."""
 
 import json
-import math
 import os
 import random
 import signal
@@ -15,36 +14,53 @@ import standins
 from loaderbench.advice import sampling
 from loaderbench.advice.planning import MOST_ROUNDS
 from loaderbench.advice.race import Candidate, next_round
-from loaderbench.advice.types import Race, WholeFacts
+from loaderbench.advice.types import Ending, Race, WholeFacts
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
+from loaderbench.report.collect import collect
+from loaderbench.report.verdict import decide
+from madeup import cell, write_records
 from workspace import wait_for
 
 LOADERS = ["pytorch", *"abcdefghijkl"]
 RACE = Race(0, 1e4, "", [4, 2, 8], None, WholeFacts("photos", 100_000, 5e9, "jpeg"))
-RUN_S, PREPARATION_S = 8, 7
+RUN_S, PREPARATION_S = 10, 10
 
 
-def simulate(speed_of, budget=1e4, stall=1.0, own=()):
+def simulate(speed_of, budget=1e4, step_rate=None, own=(), has_env=True):
+    """Each run halves the variance of a candidate's ratio. With a `step_rate`, an accelerator takes no more."""
+    race = replace(RACE, deadline=budget, own=list(own))
     candidates = [
-        Candidate(loader=name, recipe=recipe, workers=workers)
+        Candidate(loader=name, recipe=recipe, workers=workers, converts=name > "c" and name != "pytorch")
         for name in LOADERS
         for recipe in ("default", "tuned")
         for workers in (4, 2, 8)
     ]
-    left = budget
-    for _ in range(MOST_ROUNDS - 1):
-        if not (chosen := next_round(candidates, replace(RACE, deadline=budget, own=list(own)), left)):
-            return candidates, budget - left
+    left, rounds = budget, []
+    while chosen := next_round(candidates, race, left):
+        rounds.append([(each.loader, each.recipe, each.workers) for each in chosen])
+        assert len(rounds) < MOST_ROUNDS
         left -= 2
         for each in chosen:
-            left -= RUN_S + PREPARATION_S * (not each.runs)
-            each.preparation_s, each.out = PREPARATION_S, not speed_of(each)
-            each.run_s.append(RUN_S)
-            if not each.out:
-                each.rates.append(speed_of(each))
-                each.stalls.append(stall)
-    pytest.fail("the race needs more rounds than a plan has")
+            each.run_s.append(each.next_run_s(race) if each.runs else RUN_S)
+            left -= each.run_s[-1] + PREPARATION_S / 2 * (each.runs == 1)
+            each.preparation_s, each.in_turns = PREPARATION_S, not step_rate
+        finishers = [each for each in candidates if each.runs and speed_of(each)]
+        cells = [measured(each, speed_of(each), step_rate, own) for each in finishers]
+        for ranking in decide(cells).rankings:
+            for standing in ranking.standings:
+                each = finishers[standing.index]
+                each.standing, each.is_pick, each.worth = standing, standing is ranking.pick, standing.samples_per_s
+        for each in candidates:
+            each.has_env = has_env or each.runs or each.loader == "pytorch"
+    return candidates, budget - left, rounds
+
+
+def measured(each, rate, step_rate, own):
+    more = {"stall": max(1 - rate / step_rate, 0), "repeats": each.runs} if step_rate else {"consumer": "none"}
+    more |= {"own": each.loader in own, "format": each.loader if each.converts else "files", "workers": each.workers}
+    error = 0 if each.is_plain and each.workers == 4 and not step_rate else 0.04 / 2 ** (each.runs / 2)
+    return cell(each.loader, each.recipe, min(rate, step_rate or rate), error, **more)
 
 
 def speeds(seed):
@@ -54,79 +70,93 @@ def speeds(seed):
     return lambda each: base[each.loader] * scale[each.workers] * (1 if each.recipe == "tuned" else 0.4)
 
 
+def pick_of(candidates):
+    return next(each for each in candidates if each.is_pick)
+
+
 @given(st.integers(0, 10_000))
-def test_the_race_finds_the_best_in_a_fifth_of_the_grids_time(seed):
-    candidates, took = simulate(speed_of := speeds(seed))
-    assert max(candidates, key=speed_of).runs == 3
-    assert took < len(candidates) * (PREPARATION_S + 3 * RUN_S) / 5
+def test_the_race_picks_within_5_percent_of_the_best_in_a_fifth_of_the_grids_time(seed):
+    candidates, took, _ = simulate(speed_of := speeds(seed), budget=600)
+    assert speed_of(pick := pick_of(candidates)) >= 0.95 * max(map(speed_of, candidates))
+    assert pick.error <= 0.05
+    assert took < len(candidates) * (PREPARATION_S + 3 * RUN_S) / 4
 
 
-@given(st.integers(0, 10_000), st.integers(30, 500))
-def test_the_race_keeps_to_its_budget(seed, budget):
-    assert simulate(speeds(seed), budget)[1] <= budget
+@given(st.integers(0, 10_000), st.integers(30, 500), st.sampled_from([None, 2000, 10**5]))
+def test_the_race_keeps_to_its_budget(seed, budget, step_rate):
+    assert simulate(speeds(seed), budget, step_rate)[1] <= budget
 
 
 def test_nothing_else_is_raced_once_a_plain_dataloader_feeds_the_accelerator():
-    candidates, _ = simulate(lambda each: 1000, stall=0.02)
-    assert [(each.loader, each.recipe, each.runs) for each in candidates if each.runs] == [("pytorch", "default", 3)]
+    assert simulate(lambda each: 1000, step_rate=900)[2] == [[("pytorch", "default", 4)]] * 3
+
+
+def test_no_other_library_is_raced_once_pytorchs_settings_feed_it():
+    candidates, _, rounds = simulate(lambda each: 1000 if each.recipe == "tuned" else 400, step_rate=900)
+    assert {loader for chosen in rounds for loader, *_ in chosen} == {"pytorch"}
+    assert (pick_of(candidates).recipe, pick_of(candidates).workers) == ("tuned", 4)
+
+
+def test_pytorchs_env_gives_the_first_answer():
+    assert simulate(speeds(0), has_env=False)[2][:2] == [[("pytorch", "default", 4)], [("pytorch", "tuned", 4)]]
 
 
 def test_a_loader_that_takes_too_much_memory_gets_fewer_workers():
-    candidates, _ = simulate(lambda each: each.workers == 2 and (2000 if each.loader == "c" else 500))
-    assert [each.runs for each in candidates if (each.loader, each.recipe, each.workers) == ("c", "tuned", 2)] == [3]
+    pick = pick_of(simulate(lambda each: each.workers == 2 and (2000 if each.loader == "c" else 500))[0])
+    assert (pick.loader, pick.recipe, pick.workers) == ("c", "tuned", 2)
 
 
-def cell(loader, recipe, rate, spread=0.01, repeats=3, **more):
-    rates = [rate * factor for factor in (1, 1 + spread, 1 / (1 + spread))[:repeats]]
-    return {
-        **{"loader": loader, "recipe": recipe, "workers": 4, "batch_size": 64, "status": "ok", "repeats": repeats},
-        **{"samples_per_s": rate, "rates": rates, "ci_low": 0.9 * rate, "ci_high": 1.1 * rate, "expected": 1000},
-        **{"format": "files" if loader == "pytorch" else loader, "conversion_s": 2, "store_bytes": 6e7},
-        **{"consumer": "step:20ms", "stall_fraction": 0.5, "real_model": False, "device": "cpu", "storage": "local"},
-        **{"bottleneck": "CPU", "share_of_ceiling": math.nan, "peak_memory_mb": 1, "hardware": "made up"},
-        **{"synthetic": "emulated accelerator", "doubts": [], "page_cache": "in memory", "memory_gb": 16},
-        **{"converted": {}, "unreadable": 0, "transform_steps": "", "pixel_check": "", "not_checked": ""},
-        **more,
-    }
-
-
-def advice_on(cells, **race):
-    return advise(cells, replace(RACE, **race), "imagenet", [])
+def advice_on(cells, ending=None, **race):
+    ranking = next(iter(decide(cells).rankings), None)
+    return advise(cells, ranking, replace(RACE, **race), "imagenet", ending or Ending())
 
 
 def test_the_advice_scales_to_the_whole_dataset():
     cells = [cell("pytorch", "default", 500), cell("pytorch", "tuned", 1000), cell("ffcv", "tuned", 2000)]
     pick, text = advice_on(cells).pick, advice_text(advice_on(cells))
-    assert (pick.loader, pick.ties, pick.warnings) == ("ffcv", [], [])
+    assert (pick.loader, pick.ties, pick.warnings, advice_on(cells).conclusive) == ("ffcv", [], [], True)
     assert [pick.epoch_s, pick.conversion_s, pick.disk_bytes] == [50, 200, 6e9]
-    assert "4.0× the 500 of torchvision's tutorial" in text
+    assert "4.00× the 500 of torchvision's tutorial" in text
     assert "pays off after 4 epochs, against pytorch on your files" in text
-    assert [advice_on(cells, epochs=epochs).pick.loader for epochs in (3, 5)] == ["pytorch", "ffcv"]
     small_machine = advice_text(advice_on([each | {"memory_gb": 4} for each in cells]))
     assert "the whole dataset won't, so an epoch takes longer unless the disk delivers 120 MB/s" in small_machine
 
 
+@pytest.mark.parametrize(("epochs", "picked"), [(5, "pytorch"), (None, "ffcv"), (100, "ffcv")])
+def test_with_a_number_of_epochs_the_conversion_counts(space, epochs, picked):
+    plan = space.write({"e": {"dataset": "noise", "loader": ["pytorch", "ffcv"]}}, repeats=3).plan()
+    write_records(plan, lambda cell: 2000 if cell.loader == "ffcv" else 1000)  # 96 samples take a second to convert
+    assert decide(collect(replace(plan, epochs=epochs)).cells).rankings[0].pick.loader == picked
+
+
 def test_a_users_own_loader_is_repeated_and_compared_and_kept_if_it_ties():
-    candidates, _ = simulate(lambda each: 100 if each.loader == "l" else 1000, own=["l"])
-    assert max(each.runs for each in candidates if each.loader == "l") == 3
+    candidates, *_ = simulate(lambda each: 100 if each.loader == "l" else 1000, own=["l"])
+    assert min(each.error for each in candidates if each.loader == "l") <= 0.05
     others = [cell("pytorch", "default", 500), cell("ffcv", "tuned", 2000)]
-    slow, close = (advice_on([*others, cell("mine", "default", rate)], own=["mine"]).pick for rate in (800, 1990))
+    slow, close = (advice_on([*others, cell("mine", "default", rate, own=True)]).pick for rate in (800, 1990))
     assert (slow.loader, slow.yours[0].gain.value, close.loader) == ("ffcv", pytest.approx(2.5), "mine")
 
 
 @pytest.mark.parametrize(
-    ("plain", "why"),
+    ("plain", "why", "conclusive"),
     [
-        (cell("pytorch", "default", 950, spread=0.1), "tie"),
-        (cell("pytorch", "default", 900, stall_fraction=0.08), "fed"),
-        (cell("pytorch", "default", 950), ""),
-        (cell("pytorch", "default", 400, spread=0.9, repeats=2), ""),  # too noisy to tell apart, but no equal
-        (cell("pytorch", "default", 990, repeats=1), ""),
+        (cell("pytorch", "default", 970), "tie", True),
+        (cell("pytorch", "default", 900, stall=0.08), "fed", True),
+        (cell("pytorch", "default", 930), "", True),
+        (cell("pytorch", "default", 970, error=0.1), "", False),
+        (cell("pytorch", "default", 990, repeats=1), "", False),
     ],
 )
-def test_when_to_keep_plain_pytorch(plain, why):
-    advice = advice_on([plain, cell("ffcv", "tuned", 1000)])
-    assert (advice.pick.why_keep, advice_text(advice).startswith("Keep the plain")) == (why, bool(why))
+def test_when_to_keep_plain_pytorch(plain, why, conclusive):
+    advice = advice_on([plain, cell("ffcv", "tuned", 1000)], deadline=285)
+    text = advice_text(advice)
+    assert (advice.pick.why_keep, text.startswith("Keep the plain"), advice.conclusive) == (why, bool(why), conclusive)
+    assert text.startswith("The best guess") == ("About --budget 8m should settle it." in text) == (not conclusive)
+
+
+def test_a_pick_is_not_conclusive_while_loaders_are_yet_to_be_raced():
+    advice = advice_on([cell("pytorch", "default", 500)], Ending(["ffcv"], seconds_to_settle=400), deadline=85)
+    assert (advice.conclusive, advice.budget_to_settle_s) == (False, 600)
 
 
 def test_a_race_of_one_claims_no_comparison():

@@ -114,6 +114,27 @@ def test_compare(space, report, rate, hardware, repeats, status, said):
     assert " ".join(said.split()) in " ".join(output.split())
 
 
+@pytest.mark.parametrize(
+    ("dali", "machine", "strict", "status", "said"),
+    [
+        (2000, 1, True, 0, "dali 2,000 2,000 1.00"),
+        (1600, 1.25, False, 1, "REGRESSION 0.80×"),  # a faster machine hides it from the rates
+        (2000, 0.8, False, 1, "REGRESSION, which its reference shares 1.00×"),
+        (1820, 1, False, 0, "slower 0.91×"),
+        (1820, 1, True, 2, "such a loss is not ruled out"),
+    ],
+)
+def test_compare_uses_the_ratios_and_the_rates(space, report, dali, machine, strict, status, said):
+    space.write({"e": {"dataset": "noise", "loader": ["pytorch", "dali"]}}, repeats=3)
+    report(lambda cell: 2000 if cell.loader == "dali" else 1000, turns=True)
+    shutil.copytree(space.results, space.folder / "before")
+    report(lambda cell: dali if cell.loader == "dali" else 1000, turns=True, machine=lambda cell: machine)
+    output = space.command(
+        "compare", "before", space.results, "--fail-slower=10%", *["--strict"] * strict, status=status
+    )
+    assert said in " ".join(output.split())
+
+
 def test_compare_reads_a_released_folder_however_it_was_saved(space):
     released = ROOT / "tests" / "released"
     (space.folder / "saved").mkdir()

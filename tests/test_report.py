@@ -13,7 +13,7 @@ from loaderbench.records import read_record
 from loaderbench.report.ceilings import StageCeiling, bottleneck, explain
 from loaderbench.report.figures.ceilings import shortest_step_fed
 from loaderbench.report.metrics import run_metrics
-from loaderbench.report.statistics import is_tie, mean_interval, paper_estimate, ratio_interval
+from loaderbench.report.statistics import mean_interval, paper_estimate, ratio_interval
 from loaderbench.stages import trace
 from workspace import NOISE
 
@@ -58,7 +58,7 @@ def test_a_study_where_nothing_ran_still_gets_its_tables(space, report):
 def test_quick_draws_every_kind_of_figure(space, report):
     report(lambda cell: 100 * len(cell.loader) + cell.workers, figures=True, study="quick", device="cpu")
     kinds = "speed speed_by_workers speed_by_batch_size ranks_gain filter_effect timeline model early_speed"
-    kinds += " storage_time storage_effect support estimator conversion ceilings cost memory"
+    kinds += " storage_time storage_effect support estimator conversion ceilings cost memory relative"
     expected = {f"{kind}.{suffix}" for kind in kinds.split() for suffix in ("png", "pdf")}
     assert {path.name for path in (space.results / "figures").iterdir()} == expected
 
@@ -81,7 +81,9 @@ def test_intervals_cover_the_truth_95_times_in_100():
     generator = random.Random(0)
     samples = [[generator.lognormvariate(0, 0.05) for _ in range(3)] for _ in range(4000)]
     assert sum(low <= 1 <= high for _, low, high in map(mean_interval, samples)) / 4000 == pytest.approx(0.95, abs=0.01)
-    assert sum(map(is_tie, samples[::2], samples[1::2])) / 2000 == pytest.approx(0.96, abs=0.02)
+    assert sum(
+        low <= 1 <= high for _, low, high in map(ratio_interval, samples[::2], samples[1::2])
+    ) / 2000 == pytest.approx(0.96, abs=0.02)
 
 
 def test_ratio_interval_is_welchs():

@@ -89,6 +89,8 @@ def changes(before: dict[str, str], now: dict[str, str]) -> str:
     names = [name for name in now if before and before.get(name) != now[name]]
     if {"loader's code", "loader's options", "env"} & set(names):  # which is why the store did
         names = [name for name in names if name != "store"]
+    if len(names) > 1:  # the reference has the same data, machine and settings
+        names = [name for name in names if name != "reference"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

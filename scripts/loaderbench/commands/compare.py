@@ -52,8 +52,9 @@ def main(arguments: Namespace) -> int:
     shown = [at for at, axis in enumerate(KEY) if axis == "loader" or len({key[at] for key in shared}) > 1]
     judged = [_judge(before[key], after[key], _has_reference(key, before, after), arguments) for key in shared]
     rows = [[*(key[at] for at in shown), *texts] for key, (texts, _) in zip(shared, judged, strict=True)]
-    headers = [*(KEY[at] for at in shown), "A (samples/s)", "B", "B ÷ A (95%)", "against the reference", "verdict"]
-    print(tabulate(rows, headers, disable_numparse=True), end="\n\n")
+    headers = [*(KEY[at] for at in shown), "A (samples/s)", "B", "B ÷ A", "95%", "verdict"]
+    headers += ["B ÷ A, against the reference"] * any(row[-1] for row in rows)
+    print(tabulate([row[: len(headers)] for row in rows], headers, disable_numparse=True), end="\n\n")
 
     hardware = [_values(results, "hardware") for results in (before, after)]
     if all(hardware) and hardware[0] != hardware[1]:
@@ -78,9 +79,9 @@ def _judge(
     (a, a_rates), (b, b_rates), limit = before, after, arguments.fail_slower
     speeds = [format_rate(_estimate(row, RATE).value) if rates else row["status"] for row, rates in (before, after)]
     if b["status"] == "pending" or b.get("outdated"):
-        return [*speeds, "", "", f"B was {b.get('outdated') or 'not measured'}"], CANNOT_TELL
+        return [*speeds, "", "", f"B was {b.get('outdated') or 'not measured'}", ""], CANNOT_TELL
     if not (a_rates and b_rates):
-        return [*speeds, "", "", f"BROKEN: {b['reason']}" if a_rates else ""], REGRESSION * bool(a_rates)
+        return [*speeds, "", "", f"BROKEN: {b['reason']}" if a_rates else "", ""], REGRESSION * bool(a_rates)
     in_turns = IN_TURNS in (a.get("timing"), b.get("timing"))
     of_rates = _between(a, b, RATE) if in_turns else ratio_interval(b_rates, a_rates)
     of_ratios = _between(a, b, RELATIVE) if by_reference else UNKNOWN
@@ -101,7 +102,8 @@ def _judge(
         verdict, status = f"{verdict}; such a loss is not ruled out", CANNOT_TELL
     elif past_limit:
         verdict = f"{verdict}; more repeats would tell"
-    return [*speeds, _shown(of_rates), _shown(of_ratios), verdict], status
+    interval = f"{of_rates.low:.2f} to {of_rates.high:.2f}" * (of_rates.low > 0)
+    return [*speeds, f"{of_rates.value:.2f}", interval, verdict, format_ratio(*of_ratios)], status
 
 
 def _has_reference(key: Key, before: Results, after: Results) -> bool:
@@ -132,10 +134,6 @@ def _between(a: Row, b: Row, columns: tuple[str, ...]) -> Estimate:
     value = second.value / first.value
     spread = math.exp(math.hypot(*(math.log(each.high / each.value) for each in (first, second))))
     return Estimate(value, value / spread, value * spread)
-
-
-def _shown(ratio: Estimate) -> str:
-    return format_ratio(*ratio).replace("×", "")
 
 
 def _values(results: Results, column: str) -> str:

@@ -4,11 +4,13 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import accumulate
+from statistics import fmean
 from typing import Literal
 
 from loaderbench.model.records import RunResult
 
 LONGEST_END = 0.25  # of an epoch
+MOST_SAVED = 0.03  # of an epoch; if its ends are quicker still, its middle was filling a buffer
 FEWEST_BURSTS = 4
 
 Part = Literal["start", "middle", "end"]
@@ -62,10 +64,11 @@ class Pace:
         if not starts:
             before_the_end = self.epoch_samples - (self.result.read_ahead or 0)
             return steady if sum(sum(rank.samples) for rank in self.result.ranks) <= before_the_end else None, None
-        start_s, end_s = (self.seconds[part] - self.samples[part] / steady for part in ENDS)
-        if deep and start_s / starts * steady > LONGEST_END * self.epoch_samples:
+        start_s, end_s = ((self.seconds[part] - self.samples[part] / steady) / starts for part in ENDS)
+        epoch_s = self.epoch_samples / steady
+        if (deep and start_s > LONGEST_END * epoch_s) or start_s + end_s < -MOST_SAVED * epoch_s:
             return None, None
-        return steady, max((start_s + end_s) / starts, 0)
+        return steady, max(start_s + end_s, 0)
 
     def _count(self, part: Part) -> int:
         return sum(burst.part == part for burst in self.bursts)
@@ -85,23 +88,23 @@ def _end_samples(result: RunResult) -> float:
 
 
 def _bursts(result: RunResult) -> list[Burst]:
-    stamps, first = result.ranks[0].consumed_s, result.window.first_step
-    if not 0 < first < len(stamps):
-        return []
-    usual_gap = (stamps[-1] - stamps[first - 1]) / (len(stamps) - first)
-    end_begins = (result.epoch_samples or 0) - _end_samples(result)
-    bursts: list[Burst] = []
+    stamps, steps = result.ranks[0].consumed_s, []
     epoch = position = 0
     for step, (stamp, *counts) in enumerate(zip(stamps, *(rank.samples for rank in result.ranks), strict=False)):
         if (now_in := bisect_right(result.epoch_ends_s, stamp - 1e-6)) > epoch:
             epoch, position = now_in, 0
-        if step >= first:
-            if not position or stamp - stamps[step - 1] >= 0.9 * usual_gap:
-                bursts.append(Burst("middle" if position else "start", stamps[step - 1], stamp))
-            if bursts:
-                last = bursts[-1]
-                last.ended, last.samples = stamp, last.samples + sum(counts)
-                if last.part == "middle" and position + sum(counts) > end_begins + 1:
-                    last.part = "end"
+        if step >= max(result.window.first_step, 1):
+            steps.append((stamps[step - 1], stamp, position, sum(counts)))
         position += sum(counts)
+    usual_gap = fmean([ended - began for began, ended, position, _ in steps if position] or [0])
+    end_begins = (result.epoch_samples or 0) - _end_samples(result)
+    bursts: list[Burst] = []
+    for began, ended, position, samples in steps:
+        if not position or ended - began >= 0.9 * usual_gap:
+            bursts.append(Burst("middle" if position else "start", began, ended))
+        if bursts:
+            last = bursts[-1]
+            last.ended, last.samples = ended, last.samples + samples
+            if last.part == "middle" and position + samples > end_begins + 1:
+                last.part = "end"
     return bursts[:-1]  # the run may have stopped inside the last

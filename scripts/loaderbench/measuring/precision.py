@@ -13,15 +13,19 @@ from loaderbench.model.records import Record, RunResult
 LONGEST = 4  # times the study's `seconds`, for one further run
 
 
-def shortfall(term: Term, precision: float) -> float:
-    """How many times as much measuring the precision needs.
+def after_stopping(term: Term) -> Term:
+    """The runs that a rule has stopped at agree a little too well. That costs one degree of freedom."""
+    if term.freedom < 2:
+        return term
+    return Term(term.value, term.variance * term.freedom / (term.freedom - 1), term.freedom - 1)
 
-    Stopping as soon as few repeats happen to agree would make intervals too narrow, so it asks for more than
-    Student's t does, and the more so the fewer they are.
-    """
+
+def shortfall(term: Term, precision: float) -> float:
+    """How many times as much measuring the precision needs."""
     if math.isnan(term.variance):
         return math.inf
-    quantile = 2 + 4 / term.freedom + 16 / term.freedom**2
+    term = after_stopping(term)
+    quantile = 2 + 3 / term.freedom + 8 / term.freedom**2  # a little over Student's t, which needs scipy
     return quantile**2 * term.variance / math.log1p(precision) ** 2
 
 
@@ -31,6 +35,9 @@ def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: flo
         missing = shortfall(term, precision) - 1
         so_far = sum(end - start for record in earlier if record.turns for start, end in record.turns.own_s)
         return min(max(1.3 * missing * so_far / seconds, 1), LONGEST) if missing > 0 else 0
-    rates = [Pace(record.result).rate(record.whole_samples) for record in earlier]
-    # The ratio has the reference's error too, so each gets half of the variance that is allowed.
-    return float(2 * shortfall(mean_term(rates), precision) > 1)
+    return float(not enough_apart([Pace(record.result).rate(record.whole_samples) for record in earlier], precision))
+
+
+def enough_apart(rates: Sequence[float], precision: float) -> bool:
+    """The ratio has the reference's error too, so each gets half of the variance."""
+    return 2 * shortfall(mean_term(rates), precision) <= 1

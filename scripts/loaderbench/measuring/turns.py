@@ -1,17 +1,20 @@
 """Two runs that take short turns on the machine, so that its drift slows both alike. docs/method.md explains why."""
 
+import math
 import os
 import signal
 import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import psutil
 
+from loaderbench.measuring.pairs import log_ratios
 from loaderbench.measuring.seat import Seat, Sign
 from loaderbench.measuring.waiting import Waits
 from loaderbench.model.cell import Cell
@@ -99,6 +102,8 @@ class Pair:
 
         own, theirs = from_start(self.own, record.result), from_start(self.reference, of_reference)
         record.turns = Turns(own, theirs, reference, from_json(RunResult, of_reference))
+        if blocks := log_ratios(replace(record, result=from_json(RunResult, record.result))):
+            record.result["headline"] += f", {math.exp(fmean(blocks)):.2f}× {reference.label} in turns with it"
 
     def _warm_up(self, side: Side, who: str) -> None:
         """With the machine to itself, which also shows whether freezing it would be fair."""

@@ -11,6 +11,7 @@ from statistics import geometric_mean
 
 from loaderbench.measuring.pace import Pace
 from loaderbench.measuring.pairs import Term, mean_term, paired_term
+from loaderbench.measuring.precision import after_stopping
 from loaderbench.model.cell import Cell
 from loaderbench.model.plan import Row
 from loaderbench.model.records import Record, RunResult
@@ -30,6 +31,10 @@ class Measured:
 
     def __post_init__(self) -> None:
         self.paired: Term | None = None if any(map(_has_a_fed_side, self.records)) else paired_term(self.records)
+        self.paired = self.paired and self.corrected(self.paired)
+
+    def corrected(self, term: Term) -> Term:
+        return after_stopping(term) if self.row.precision else term
 
     def key(self, name: object) -> str:
         return f"{name}, {self.columns['hardware']}, {self.row.outdated}"
@@ -57,7 +62,7 @@ def relate(cells: list[Measured]) -> None:
             windows[each.anchor] += each.columns["rates"]
     in_turns = {each.anchor for each in cells if each.paired}
     for each in cells:
-        terms = {each.anchor: mean_term(windows[each.anchor])}
+        terms = {each.anchor: each.corrected(mean_term(windows[each.anchor]))}
         terms |= {f"{each.key(each.name)}, ratio": each.paired} if each.paired else {}
         errors = {name: term[1:] for name, term in terms.items()}
         rate = estimate(sum(term.value for term in terms.values()), errors.values())

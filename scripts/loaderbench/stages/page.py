@@ -45,7 +45,7 @@ def run(job: PageJob) -> Result:
             if each.headline
         ],
         counts=words.counts(cells),
-        ranking=_ranking(verdict, cells),
+        ranking=_ranking(verdict, summary.to_dict("records")),
         figures=_figures(folder / "figures"),
         modes=list(dict.fromkeys(zip(support.dataset, support["mode"], strict=True))),
         support={

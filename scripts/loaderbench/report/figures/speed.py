@@ -55,7 +55,7 @@ def _tick(standing: Standing, ranking: Ranking, with_settings: bool) -> str:
 
 def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> None:
     """As in the paper, each point takes the best over the other axis. Only an experiment is a full grid."""
-    cells = summary[summary.status == "ok"]
+    cells = summary[(summary.status == "ok") & ~summary.synthetic_loader]
     groups = [group for _, own in cells.groupby(["experiment", "recipe"], sort=False) for group in scenarios(own)]
     other = "batch_size" if axis == "workers" else "workers"
 

@@ -1,0 +1,87 @@
+"""Real processes that take turns."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from loaderbench.measuring.turns import TURN_S
+from workspace import ROOT
+
+# It works for as long as it may, and so does a helper that has left its session and lost its parent.
+RUN = """
+import os, sys, time
+from loaderbench.measuring import seat
+seat.wait_for_start()
+helper = not os.fork()
+if helper and (os.setsid() or os.fork()):
+    os._exit(0)
+began = seat.now()
+with open(sys.argv[1] + ".helper" * helper, "w", buffering=1) as log:
+    while helper or not seat.may_stop(True, seat.now() - began > 1):
+        until = time.thread_time() + 0.002
+        while time.thread_time() < until:
+            pass
+        print(time.monotonic(), seat.now(), file=log)
+        if sys.argv[2] == "sleeps":
+            time.sleep(0.05)
+        if sys.argv[2] == "crashes" and seat.now() - began > 0.9:
+            os._exit(1)
+"""
+# A process of its own, which adopts orphans as a job's does.
+PLAY = """
+import json, os, subprocess, sys, threading
+from pathlib import Path
+from loaderbench.measuring.processes import become_guardian, kill_descendants
+from loaderbench.measuring.seat import SEAT_VARIABLE, Seat
+from loaderbench.measuring.turns import Pair, Side
+become_guardian()
+def side(name, how):
+    seat, beat = Seat(Path(name + ".seat")), Path(name + ".beat")
+    beat.touch()
+    variables = os.environ | {SEAT_VARIABLE: name + ".seat"}
+    process = subprocess.Popen([sys.executable, "-c", sys.argv[1], name, how], env=variables, process_group=0)
+    threading.Thread(target=process.wait, daemon=True).start()
+    return Side(process, seat, beat)
+pair = Pair(side("own", sys.argv[2]), side("reference", sys.argv[3]), seconds=1, timeout_seconds=100)
+pair.play()
+kill_descendants()
+print(json.dumps([pair.why_alone and pair.why_alone.code, pair.own.process.returncode, pair.own.turns]))
+"""
+
+
+def play(folder, own, reference):
+    command = [sys.executable, "-c", PLAY, RUN, own, reference]
+    return json.loads(
+        subprocess.check_output(command, cwd=folder, env={"PYTHONPATH": str(ROOT / "scripts")}, timeout=200)
+    )
+
+
+def stamps(path):
+    return [tuple(map(float, line.split())) for line in path.read_text().splitlines()[:-1]]
+
+
+def test_nothing_works_outside_its_turn_and_its_clock_stands_still(tmp_path):
+    why_alone, status, own_turns = play(tmp_path, "works", "works")
+    assert (why_alone, status) == (None, 0)
+    own = [stamp for stamp in stamps(tmp_path / "own") if own_turns[0][0] < stamp[1] < own_turns[-1][1]]
+    on_the_wall = [[wall for wall, at in own if start + 0.005 < at < end - 0.005] for start, end in own_turns]
+    spans = [(inside[0], inside[-1]) for inside in on_the_wall if inside]
+    assert len(spans) >= 3
+    for name in ("reference", "reference.helper"):
+        during = [wall for wall, _ in stamps(tmp_path / name) if spans[0][0] < wall < spans[-1][1]]
+        assert during
+        # One that was stopped may still finish the line that it was writing.
+        assert sum(start < wall < end for wall in during for start, end in spans) <= len(spans)
+    assert own[-1][0] - own[0][0] - (own[-1][1] - own[0][1]) >= (len(spans) - 1) * TURN_S
+
+
+@pytest.mark.parametrize(
+    ("own", "reference", "why"),
+    [("sleeps", "works", "waits"), ("works", "sleeps", "waits"), ("works", "crashes", "no_reference")],
+)
+def test_a_run_goes_on_alone_where_turns_would_be_unfair_or_its_reference_fails(tmp_path, own, reference, why):
+    why_alone, status, own_turns = play(tmp_path, own, reference)
+    assert (why_alone, status) == (why, 0)
+    assert why != "waits" or not own_turns
