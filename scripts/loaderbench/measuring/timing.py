@@ -8,6 +8,7 @@ from typing import Any
 
 from loaderbench.heartbeat import beat
 from loaderbench.measuring import seat
+from loaderbench.measuring.draining import DrainedWindow
 from loaderbench.measuring.gpu import watch_gpu
 from loaderbench.measuring.meter import Meter
 from loaderbench.measuring.processes import tree_memory_mb
@@ -40,8 +41,9 @@ def time_run(
         feed = read(request)
         started, built = start.time, meter.now()
         read_ahead = feed.read_ahead * ranks.count
-        window = Window(job.bound, job.warm_up_s, epoch_samples, read_ahead, start, meter.read)
-        steps, epoch_ends, first_batch, last_memory = _feed_consumer(feed, step, meter, window, between_epochs)
+        window = _window_for(job, epoch_samples, read_ahead, start, meter)
+        outcome = _feed_consumer(feed, step, meter, window, between_epochs)
+        steps, skipped, epoch_ends, first_batch, last_memory = outcome
         notes = feed.notes
         del feed  # stops the workers, which is the run's wrap-up
         ended, usage = meter.read(False)
@@ -53,6 +55,7 @@ def time_run(
         consumed_s=[round(stamp - started, 6) for stamp in consumed],
         samples=list(samples),
         gpu=[(stamp - started, busy, megabytes, joules) for stamp, busy, megabytes, joules in gpu_readings],
+        skipped=skipped,
     )
     timelines = ranks.gather(timeline)
     if ranks.rank:
@@ -66,6 +69,7 @@ def time_run(
         samples=closed.samples - opened.samples,
         steady=steady,
         whole_epochs=window.whole_epochs,
+        may_be_queued=window.may_be_queued(),
         **{name: closed.usage[name] - opened.usage[name] for name in usage},
     )
     result = RunResult(
@@ -86,10 +90,18 @@ def time_run(
     return result, first_batch
 
 
+def _window_for(job: MeasureJob, epoch_samples: int, read_ahead: int, start: Mark, meter: Meter) -> Window:
+    # No queue builds up before a consumer that drops its batches. Any other bound than seconds promises every step.
+    if job.bound.seconds and read_ahead and job.consumer.module != "none" and not job.target_accuracy:
+        return DrainedWindow(job.bound, job.warm_up_s, epoch_samples, read_ahead, start, meter.read, job.cell.workers)
+    return Window(job.bound, job.warm_up_s, epoch_samples, read_ahead, start, meter.read)
+
+
 def _feed_consumer(
     feed: Feed, step: Step, meter: Meter, window: Window, between_epochs: BetweenEpochs | None
-) -> tuple[list[tuple[float, float, int]], list[float], Batch, tuple[float, float]]:
+) -> tuple[list[tuple[float, float, int]], list[int], list[float], Batch, tuple[float, float]]:
     steps: list[tuple[float, float, int]] = []
+    skipped: list[int] = []
     epoch_ends: list[float] = []
     ranks, clock = meter.ranks, meter.now
     leader, consumed, over = ranks.rank == 0, clock(), False
@@ -97,7 +109,7 @@ def _feed_consumer(
     def outcome() -> Any:
         with meter.paused():  # the workers are still there, and nothing is left to disturb
             memory = (seat.now(), tree_memory_mb(meter.root_pid) if leader else 0)
-        return steps, epoch_ends, first_batch, memory
+        return steps, skipped, epoch_ends, first_batch, memory
 
     while True:
         steps_before = len(steps)
@@ -106,20 +118,25 @@ def _feed_consumer(
             samples = len(batch.images)
             if not steps:  # copied, as some loaders reuse their buffers
                 first_batch = copy.deepcopy(batch)
-            # Every step meets the other ranks, as a gradient exchange would. Rank 0 says when to stop.
-            total, active, stop = ranks.add_up(samples, 1, over)
+            # Every step meets the other ranks, as a gradient exchange would. Rank 0 says when to stop or drain.
+            total, active, stop, draining = ranks.add_up(samples, 1, over, window.draining)
             if stop:
                 return outcome()
             if active < ranks.count:
                 raise RuntimeError("the ranks' epochs have unequal numbers of steps")
             arrived = clock()  # on every rank, so that waiting for another's loader counts as waiting
             waited = arrived - consumed
-            step(batch)
-            consumed = clock()
+            skip = draining and ranks.add_up(leader and window.skips(arrived, total, waited))[0]
+            if skip:
+                skipped.append(len(steps))
+                consumed = arrived
+            else:
+                step(batch)
+                consumed = clock()
             steps.append((arrived, consumed, samples))
             beat()
             if leader:
-                if not window.finished:
+                if not (skip or window.finished):
                     window.step(consumed, total, waited)
                 over = seat.may_stop(window.opened is not None, window.finished)
                 if over and ranks.count == 1:

@@ -140,6 +140,7 @@ class TimedWindow:
     start_s: float = 0
     other_cpu_s: float | None = optional()
     disk_bytes: float | None = optional()
+    may_be_queued: bool = False  # the rate may be too high, as the loader's queue wasn't seen empty before the window
 
 
 @dataclass
@@ -150,6 +151,7 @@ class Timeline:
     consumed_s: list[float]
     samples: list[int]
     gpu: list[tuple[float, float, float, float | None]] = field(default_factory=list)  # time, busy, MB, joules
+    skipped: list[int] = field(default_factory=list)  # the entries that got no step, to drain the loader's queue
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,7 @@
 """The numbers of one timed run, from its record. Records of earlier releases lack some, which are then NaN."""
 
 import math
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any
 
@@ -39,7 +39,7 @@ def run_metrics(record: Record[RunResult]) -> Columns:
     reached = [seconds for seconds, accuracy in accuracy_curve(result) if accuracy >= (record.target_accuracy or 0)]
     return {
         "samples_per_s": rate,
-        "paper_samples_per_s": sum(paper_estimate(rank.consumed_s, rank.samples) for rank in ranks),
+        "paper_samples_per_s": sum(paper_estimate(*_without_drains(rank)) for rank in ranks),
         "early_samples_per_s": sum(_early_rate(rank) for rank in ranks),
         "init_s": result.init_s,
         "first_batch_s": max(rank.arrived_s[0] for rank in ranks) - result.init_s,
@@ -99,8 +99,18 @@ def _known(value: float | None) -> float:
     return math.nan if value is None else value
 
 
+def _without_drains(rank: Timeline) -> tuple[list[float], list[int]]:
+    """Stamps and samples, with the skipped batches cut out, and the wait that follows them."""
+    if not rank.skipped:
+        return rank.consumed_s, rank.samples
+    cut = {*rank.skipped, *(step + 1 for step in rank.skipped)}
+    kept = [step for step in range(1, len(rank.samples)) if step not in cut]
+    intervals = (rank.consumed_s[step] - rank.consumed_s[step - 1] for step in kept)
+    return list(accumulate(intervals, initial=rank.consumed_s[0])), [rank.samples[step] for step in (0, *kept)]
+
+
 def _early_rate(rank: Timeline) -> float:
-    stamps, samples = rank.consumed_s[:EARLY_BATCHES], rank.samples[:EARLY_BATCHES]
+    stamps, samples = (each[:EARLY_BATCHES] for each in _without_drains(rank))
     return sum(samples[1:]) / (stamps[-1] - stamps[0]) if stamps[-1] > stamps[0] else math.nan
 
 
