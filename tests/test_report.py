@@ -187,7 +187,11 @@ def test_gpu_costs_come_from_the_window(space, report):
 @pytest.mark.parametrize(("error", "met"), [(1.005, True), (1.02, False)])
 def test_calibration_can_fail(space, report, error, met):
     def rate_of(cell):
-        return 1000 * error * (1.5 if cell.loader == "pytorch again" and not met else 1)
+        return (
+            (2000 if cell.loader == "computing faster" else 1000)
+            * error
+            * (1.5 if cell.loader == "pytorch again" and not met else 1)
+        )
 
     report(rate_of, study="calibrate", device="cpu")
     checks = space.table("calibration").groupby("check").met.all()

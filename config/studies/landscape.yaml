@@ -1,8 +1,9 @@
 # All thirteen loaders with both recipes, on the paper's RANDOM at 256 px. Twenty minutes on 2 cores.
 datasets:
   random: {kind: random, samples: 2048, size: 256}
-repeats: 3
-seconds: 2
+repeats: 1
+seconds: 4
+precision: 5%
 experiments:
   recipes:
     dataset: random

@@ -1,7 +1,7 @@
 """A synthetic loader that hands out ready batches by a timetable, so that its true rate is known.
 
 Options: `samples_per_s` (without it, no waiting at all), `burst` (batches that come together), `start_s` (a delay
-before the first) and `queue` (batches made before any is handed out).
+before the first), `queue` (batches made before any is handed out) and `spin` (it computes for that long instead).
 """
 
 import math
@@ -28,6 +28,14 @@ def read(request: Request) -> Feed:
     burst, queue = options.get("burst", 1), options.get("queue", 0)
     seconds_per_batch = request.batch_size / options["samples_per_s"]
 
+    def spinning(number: int) -> Iterator[Batch]:
+        due = time.thread_time()
+        for batch in epochs[number % ORDERS]:
+            due += seconds_per_batch
+            while time.thread_time() < due:
+                pass
+            yield batch
+
     def epoch(number: int) -> Iterator[Batch]:
         started = time.monotonic() + (0 if number else options.get("start_s", 0))
         for made, batch in enumerate(epochs[number % ORDERS], start=1):
@@ -36,4 +44,4 @@ def read(request: Request) -> Feed:
                 time.sleep(early)
             yield batch
 
-    return Feed(epoch, max(burst, queue) * request.batch_size)
+    return Feed(spinning if options.get("spin") else epoch, max(burst, queue) * request.batch_size)

@@ -7,6 +7,7 @@ from itertools import combinations
 import pandas as pd
 
 from loaderbench.report.phrases import format_ratio
+from loaderbench.report.ratios import APART, IN_TURNS
 from loaderbench.report.statistics import Outcome, cell_ratio, mean_interval, outcome, shared_ratio
 from loaderbench.report.tables import SCENARIO, TUNING, ok_cells
 
@@ -34,6 +35,9 @@ def _known_rates(cells: pd.DataFrame) -> Iterator[Check]:
                 "2%",
                 error <= 0.02,
             )
+            if cell.options.get("spin") or not cell.is_reference:
+                fair = IN_TURNS if cell.options.get("spin") else APART
+                yield "timed in turns only where that is fair", cell.loader, cell.timing, fair, cell.timing == fair
         else:
             cost = 1e6 * cell.batch_size / cell.samples_per_s
             yield "the harness's cost per batch", cell.loader, f"{cost:.1f} µs", "20 µs", cost < 20

@@ -1,7 +1,7 @@
 """The numbers of one timed run, from its record. Records of earlier releases lack some, which are then NaN."""
 
 import math
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any
 
@@ -44,7 +44,7 @@ def run_metrics(record: Record[RunResult]) -> Columns:
         "samples_per_s": rate,
         "steady_samples_per_s": _known(steady),
         "epoch_start_s": _known(start_s),
-        "paper_samples_per_s": sum(paper_estimate(rank.consumed_s, rank.samples) for rank in ranks),
+        "paper_samples_per_s": sum(paper_estimate(*_without_drains(rank)) for rank in ranks),
         "early_samples_per_s": sum(_early_rate(rank) for rank in ranks),
         "init_s": result.init_s,
         "first_batch_s": max(rank.arrived_s[0] for rank in ranks) - result.init_s,
@@ -104,8 +104,18 @@ def _known(value: float | None) -> float:
     return math.nan if value is None else value
 
 
+def _without_drains(rank: Timeline) -> tuple[list[float], list[int]]:
+    """Stamps and samples, with the skipped batches cut out, and the wait that follows them."""
+    if not rank.skipped:
+        return rank.consumed_s, rank.samples
+    cut = {*rank.skipped, *(step + 1 for step in rank.skipped)}
+    kept = [step for step in range(1, len(rank.samples)) if step not in cut]
+    intervals = (rank.consumed_s[step] - rank.consumed_s[step - 1] for step in kept)
+    return list(accumulate(intervals, initial=rank.consumed_s[0])), [rank.samples[step] for step in (0, *kept)]
+
+
 def _early_rate(rank: Timeline) -> float:
-    stamps, samples = rank.consumed_s[:EARLY_BATCHES], rank.samples[:EARLY_BATCHES]
+    stamps, samples = (each[:EARLY_BATCHES] for each in _without_drains(rank))
     return sum(samples[1:]) / (stamps[-1] - stamps[0]) if stamps[-1] > stamps[0] else math.nan
 
 
@@ -157,7 +167,11 @@ def _is_for_the_whole(record: Record[RunResult]) -> bool:
 
 
 def doubts(record: Record[RunResult]) -> list[Finding]:
-    window, warnings = record.result.window, [record.why_alone] if record.why_alone else []
+    window, warnings = record.result.window, []
+    if record.why_alone and stall_fraction(record.result, record.whole_samples) > 1 - FED:  # else nothing drifts
+        warnings.append(record.why_alone)
+    if window.may_be_queued:
+        warnings.append(Finding(Code.QUEUED, "may be too high: the loader's queue can have been emptying"))
     if not window.steady:
         warnings.append(
             Finding(Code.TOO_SHORT, "too short for a steady window: the rate covers the whole run, start-up included")

@@ -32,9 +32,11 @@ def events(record: Record[RunResult]) -> Iterator[Json]:
         yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"rank {number}"}}
         yield {"ph": "M", "name": "thread_name", "pid": pid, "tid": LOOP, "args": {"name": "loop"}}
         ready = min(result.init_s, rank.arrived_s[0])
-        for arrived, consumed, samples in zip(rank.arrived_s, rank.consumed_s, rank.samples, strict=True):
+        skipped, steps = set(rank.skipped), zip(rank.arrived_s, rank.consumed_s, rank.samples, strict=True)
+        for step, (arrived, consumed, samples) in enumerate(steps):
             yield _slice("wait for a batch", pid, LOOP, ready, arrived)
-            yield _slice("consume", pid, LOOP, arrived, ready := consumed) | {"args": {"samples": samples}}
+            name = "drain" if step in skipped else "consume"
+            yield _slice(name, pid, LOOP, arrived, ready := consumed) | {"args": {"samples": samples}}
         for seconds, busy, megabytes, _ in rank.gpu:
             yield _counter("GPU", pid, seconds, {"busy %": 100 * busy, "MB": megabytes})
 
