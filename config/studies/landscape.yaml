@@ -2,7 +2,7 @@
 datasets:
   random: {kind: random, samples: 2048, size: 256}
 repeats: 1
-seconds: 4
+seconds: 6
 precision: 5%
 experiments:
   recipes:
