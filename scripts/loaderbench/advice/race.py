@@ -15,7 +15,6 @@ CLOSE = 0.85  # of the leader
 MOST_LEADERS = 2
 MOST_FINALISTS = 3
 ROUND_S = 4  # what choosing a round costs
-FINAL_SHARE = 0.15  # of the budget, at most, is kept from the newcomers
 
 
 @dataclass(kw_only=True)
@@ -50,11 +49,11 @@ def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> 
     tried = [each for each in candidates if each.runs]
     if not tried:
         return [each for each in candidates if _is_baseline(each, race)] or candidates[:1]
-    # The finalists' repeats come first in the budget, and each wave leaves time to correct the estimate.
-    final_s = min(MOST_FINALISTS * fmean(each.next_run_s(race) for each in tried), FINAL_SHARE * race.budget_s)
+    # Variants leave time for the finalists' repeats, and each wave leaves time to correct the estimate.
+    final_s = 0 if _entrants(candidates, race) else MOST_FINALISTS * fmean(each.next_run_s(race) for each in tried)
     room = (seconds_left - final_s - ROUND_S) / _entry_s(tried)
     if (waiting := newcomers(candidates, race)) and room >= 1:
-        return waiting[: math.ceil(room * 0.6)]
+        return waiting[: math.ceil(room * 0.75)]
     chosen = []
     for each in unsettled(candidates, race):
         if each.runs < MOST_REPEATS and seconds_left - each.next_run_s(race) > ROUND_S:
@@ -117,8 +116,8 @@ def _is_fed(candidate: Candidate) -> bool:
 
 
 def _entry_s(tried: list[Candidate]) -> float:
-    """Two are prepared side by side."""
-    return fmean(each.run_s[0] + each.preparation_s / 2 for each in tried)
+    """Two are prepared side by side. The baseline's own run is short, as it has no other beside it."""
+    return fmean(each.run_s[0] * (1.6 if len(tried) == 1 else 1) + each.preparation_s / 2 for each in tried)
 
 
 def _could_be_picked(candidate: Candidate, candidates: list[Candidate], race: Race) -> bool:

@@ -39,7 +39,7 @@ class Race:
     @property
     def later_seconds(self) -> float:
         """Of a further run in turns. It grows with the budget, so that more time always gives a sharper answer."""
-        return min(max(self.budget_s / 50, 2 * self.first_seconds), 60)
+        return min(max(self.budget_s / 75, 2 * self.first_seconds), 60)
 
     def scaled(self, amount: float, sample: int, store_format: str) -> float:
         """A conversion's seconds or bytes, for the whole dataset. Loose files are read where they lie."""

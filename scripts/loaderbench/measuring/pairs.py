@@ -9,8 +9,7 @@ from typing import NamedTuple
 from loaderbench.measuring.pace import Pace
 from loaderbench.model.records import Record, RunResult
 
-BLOCK_S = 0.45
-BURSTS_PER_BLOCK = 2  # of the slower side, at least
+BLOCK_S = 0.3  # or the time between two bursts of the slower side, if that is longer
 FEWEST_BLOCKS = 2
 # One process is a little faster than the next for as long as it lives, and no number of turns averages that out.
 BETWEEN_PROCESSES = 0.015
@@ -43,7 +42,7 @@ def log_ratios(record: Record[RunResult]) -> list[float]:
     if not both:
         return []
     burst_s = max((pace.span[1] - pace.span[0]) / len(pace.bursts) for pace in paces)
-    count = int((both[-1][0][1] - both[0][0][0]) / max(BLOCK_S, BURSTS_PER_BLOCK * burst_s))
+    count = int((both[-1][0][1] - both[0][0][0]) / max(BLOCK_S, burst_s))
     count = min(max(count, FEWEST_BLOCKS), len(both))
     blocks = list(pairwise(round(edge * len(both) / count) for edge in range(count + 1)))
     sides = []

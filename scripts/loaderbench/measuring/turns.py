@@ -24,7 +24,7 @@ from loaderbench.model.serial import Json, from_json
 
 TURN_S = 0.15
 POLL_S = 0.02
-WATCHED_S = 0.6  # at least, to see whether a loader waits
+WATCHED_S = 0.5  # at least, to see whether a loader waits
 FAILED = Finding(Code.NO_REFERENCE, "its reference's run failed")
 
 
