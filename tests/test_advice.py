@@ -27,9 +27,9 @@ RACE = Race(0, 1e4, "", [4, 2, 8], None, WholeFacts("photos", 100_000, 5e9, "jpe
 RUN_S, PREPARATION_S = 10, 10
 
 
-def simulate(speed_of, budget=1e4, step_rate=None, own=(), has_env=True):
+def simulate(speed_of, budget=1e4, step_rate=None, own=()):
     """Each run halves the variance of a candidate's ratio. With a `step_rate`, an accelerator takes no more."""
-    race = replace(RACE, deadline=budget, own=list(own))
+    race = replace(RACE, deadline=budget, own=list(own), has_consumer=bool(step_rate))
     candidates = [
         Candidate(loader=name, recipe=recipe, workers=workers, converts=name > "c" and name != "pytorch")
         for name in LOADERS
@@ -51,8 +51,6 @@ def simulate(speed_of, budget=1e4, step_rate=None, own=(), has_env=True):
             for standing in ranking.standings:
                 each = finishers[standing.index]
                 each.standing, each.is_pick, each.worth = standing, standing is ranking.pick, standing.samples_per_s
-        for each in candidates:
-            each.has_env = has_env or each.runs or each.loader == "pytorch"
     return candidates, budget - left, rounds
 
 
@@ -98,7 +96,8 @@ def test_no_other_library_is_raced_once_pytorchs_settings_feed_it():
 
 
 def test_pytorchs_env_gives_the_first_answer():
-    assert simulate(speeds(0), has_env=False)[2][:2] == [[("pytorch", "default", 4)], [("pytorch", "tuned", 4)]]
+    assert simulate(speeds(0))[2][0] == [("pytorch", "default", 4), ("pytorch", "tuned", 4)]
+    assert simulate(speeds(0), step_rate=10**5)[2][:2] == [[("pytorch", "default", 4)], [("pytorch", "tuned", 4)]]
 
 
 def test_a_loader_that_takes_too_much_memory_gets_fewer_workers():

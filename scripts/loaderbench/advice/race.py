@@ -11,9 +11,11 @@ from loaderbench.report.verdict import Standing
 MOST_REPEATS = 8
 PRECISION = 0.05  # of the finalists' ratios
 FEWEST_APART = 3  # repeats of a finalist that can't take turns
+USUAL_ERROR = 0.12  # of a first run; a wider interval says more about how short it was than about the noise
 CLOSE = 0.85  # of the leader
 MOST_LEADERS = 2
 MOST_FINALISTS = 3
+FIRST_RUN_S = 15
 ROUND_S = 4  # what choosing a round costs
 
 
@@ -48,15 +50,19 @@ def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> 
     """Those that get one more run. None ends the race. Candidates come in the order in which to try them."""
     tried = [each for each in candidates if each.runs]
     if not tried:
-        return [each for each in candidates if _is_baseline(each, race)] or candidates[:1]
+        # With no accelerator that the baseline might feed, PyTorch's tuned recipe is sure to be wanted too.
+        first = [each for each in candidates if each.loader == "pytorch" and each.workers == race.workers[0]]
+        both = not race.has_consumer and seconds_left > 4 * FIRST_RUN_S
+        return [each for each in first if both or each.is_plain] or candidates[:1]
     # Variants leave time for the finalists' repeats, and each wave leaves time to correct the estimate.
     final_s = 0 if _entrants(candidates, race) else MOST_FINALISTS * fmean(each.next_run_s(race) for each in tried)
     room = (seconds_left - final_s - ROUND_S) / _entry_s(tried)
     if (waiting := newcomers(candidates, race)) and room >= 1:
         return waiting[: math.ceil(room * 0.75)]
     chosen = []
+    seconds_left -= ROUND_S
     for each in unsettled(candidates, race):
-        if each.runs < MOST_REPEATS and seconds_left - each.next_run_s(race) > ROUND_S:
+        if each.runs < MOST_REPEATS and seconds_left - each.next_run_s(race) > 0:
             seconds_left -= each.next_run_s(race)
             chosen.append(each)
     return chosen
@@ -64,12 +70,13 @@ def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> 
 
 def seconds_to_settle(candidates: list[Candidate], race: Race) -> float:
     """Roughly, on top of what has been spent."""
-    tried = [each for each in candidates if each.runs]
-    needed = len(_entrants(candidates, race)) * _entry_s(tried) if tried else 0
+    tried, ranked = [each for each in candidates if each.runs], _ranked(candidates)
+    needed = len(newcomers(candidates, race)) * _entry_s(tried) if tried else 0
     for each in unsettled(candidates, race):
-        # A tie between two takes half the error that either may have.
-        times = min((2 * each.error / PRECISION) ** 2 - 1, 3 * MOST_REPEATS) if each.runs > 1 or each.in_turns else 3
-        needed += max(times, 1) * sum(each.run_s)
+        # The further it is from its nearest rival for first place, the less sharp it need be. A tie takes the most.
+        rival = next((other for other in ranked if other is not each), each)
+        enough = max(abs(math.log(each.worth / rival.worth)) / 2, 0.7 * PRECISION)
+        needed += max((min(each.error, USUAL_ERROR) / enough) ** 2 - 1, 1) * sum(each.run_s)
     return needed
 
 
@@ -77,8 +84,7 @@ def newcomers(candidates: list[Candidate], race: Race) -> list[Candidate]:
     """Those that are yet to run and could be picked. The user's own and PyTorch go before any other."""
     waiting = _entrants(candidates, race) or _variants(candidates, race)
     first = [each for each in waiting if each.loader in (*race.own, "pytorch")]
-    unless_fed = any(each.standing and each.standing.consumer != "none" for each in candidates)
-    return first if first and (unless_fed or not all(each.has_env for each in waiting)) else waiting
+    return first if first and (race.has_consumer or not all(each.has_env for each in waiting)) else waiting
 
 
 def unsettled(candidates: list[Candidate], race: Race) -> list[Candidate]:
@@ -117,7 +123,7 @@ def _is_fed(candidate: Candidate) -> bool:
 
 def _entry_s(tried: list[Candidate]) -> float:
     """Two are prepared side by side. The baseline's own run is short, as it has no other beside it."""
-    return fmean(each.run_s[0] * (1.6 if len(tried) == 1 else 1) + each.preparation_s / 2 for each in tried)
+    return fmean(each.run_s[0] * (1.6 if each.is_plain else 1) + each.preparation_s / 2 for each in tried)
 
 
 def _could_be_picked(candidate: Candidate, candidates: list[Candidate], race: Race) -> bool:

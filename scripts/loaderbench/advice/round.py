@@ -18,6 +18,8 @@ from loaderbench.report.metrics import Columns
 from loaderbench.report.ratios import IN_TURNS
 from loaderbench.report.verdict import Ranking, decide
 
+CEILING_S = 12  # with the round after it
+
 
 def run(job: RoundJob) -> RoundResult:
     plan, race = read_plan(), from_json(Race, job.race)
@@ -26,9 +28,13 @@ def run(job: RoundJob) -> RoundResult:
     rows = [row for row in plan.rows if not row.unsupported]
     candidates = [_candidate(row, plan, cells, ranking) for row in rows]
     deadline = plan.jobs[rows[0].runs[0]].limits.deadline or 0  # which making an env puts off
-    chosen = [] if job.last or time.time() > deadline else next_round(candidates, race, deadline - time.time())
+    seconds_left = deadline - time.time()
+    chosen = [] if job.last or seconds_left < 0 else next_round(candidates, race, seconds_left)
+    # The ceilings only explain a rate, so they wait until every loader has had its run.
+    wanted = ranking and not job.last and seconds_left > CEILING_S and all(each.runs for each in chosen)
+    ceilings = [name for each in plan.ceilings for name in each.jobs[:1] if wanted and not _made(name, plan)]
     pausing = race.first_answer and bool(ranking) and not all(each.has_env for each in chosen)
-    if pausing or not chosen:
+    if pausing or not (chosen or ceilings):
         raced = {each.loader for each in candidates if each.runs}
         waiting = (
             [each for each in candidates if each.loader not in raced]
@@ -43,9 +49,12 @@ def run(job: RoundJob) -> RoundResult:
         write_atomically(Path(plan.folder, NEXT_ADVICE_TEXT), advice_text(advice))
         return RoundResult(next=[], headline="here is a first answer" if pausing else "the race is over")
     runs = [row.runs[each.runs] for each in chosen for row, one in zip(rows, candidates, strict=True) if one is each]
-    ceilings = [name for each in plan.ceilings for name in each.jobs[:1] if ranking]  # once something has a rate
     listed = ", ".join(f"{each.loader} ({each.recipe}, {each.workers} workers)" for each in chosen)
-    return RoundResult(next=runs + ceilings, headline=listed)
+    return RoundResult(next=runs + ceilings, headline=listed or "the machine's ceilings")
+
+
+def _made(name: str, plan: Plan) -> bool:
+    return Path(plan.jobs[name].output).exists()
 
 
 def _candidate(row: Row, plan: Plan, cells: list[Columns], ranking: Ranking | None) -> Candidate:

@@ -7,7 +7,7 @@ from loaderbench.model.records import Result
 
 ADVICE, ADVICE_TEXT = "advice.json", "advice.txt"
 NEXT_ADVICE, NEXT_ADVICE_TEXT = ".next.json", ".next.txt"  # until its report and export are there too
-REPORTING_S = 15  # of the budget, kept for the tables and the report
+REPORTING_S = 12  # of the budget, kept for the tables and the report
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Race:
     whole: WholeFacts
     own: list[str] = field(default_factory=list)  # the user's own loaders
     first_seconds: float = 2  # of a candidate's first run
+    has_consumer: bool = False
     first_answer: bool = True  # it pauses to give one before it makes another env
 
     @property

@@ -1,10 +1,11 @@
 """The advice, in plain words."""
 
-from loaderbench.advice.types import Advice, Entrant, Gain, Pick
+from loaderbench.advice.types import Advice, Entrant, Gain, Pick, Raced
 from loaderbench.disk import format_bytes
 from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
 
 BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's step, not the loader"}
+MOST_NAMED = 2
 WHY = {
     "fed": "it is the least change that keeps the accelerator fed",
     "tie": "it is the least change that ties with the fastest",
@@ -26,8 +27,8 @@ def advice_text(advice: Advice) -> str:
     whole, baseline = advice.whole, name_baseline(advice.transform)
     facts = {
         "Speed": f"{format_rate(pick.samples_per_s)} samples/s ({format_interval(pick.ci_low, pick.ci_high)})",
-        "Ties with": "; ".join(f"{_name(tie)} ({format_rate(tie.samples_per_s)})" for tie in pick.ties),
-        "Not known": "; ".join(f"{_name(each)} ({format_rate(each.samples_per_s)})" for each in pick.not_known),
+        "Ties with": _listed(pick.ties),
+        "Not known": _listed(pick.not_known),
         "Gain": _gain(pick.gain, baseline, pick.plain_samples_per_s or 0) if pick.gain else "",
         "Over yours": "; ".join(_gain(own.gain, own.loader, own.samples_per_s) for own in pick.yours),
         "Accelerator": _accelerator(pick),
@@ -53,6 +54,11 @@ def _doubt(advice: Advice) -> list[str]:
     if not advice.budget_to_settle_s:
         return []
     return [f"This is not conclusive. About --budget {advice.budget_to_settle_s // 60}m should settle it."]
+
+
+def _listed(raced: list[Raced]) -> str:
+    names = [f"{_name(each)} ({format_rate(each.samples_per_s)})" for each in raced[:MOST_NAMED]]
+    return "; ".join(names) + f"; and {len(raced) - MOST_NAMED} more" * (len(raced) > MOST_NAMED)
 
 
 def _start(pick: Pick) -> str:

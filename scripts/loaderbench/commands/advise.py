@@ -188,13 +188,20 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole,
         experiments = {"untuned": grid | {"loader": untuned}} | experiments
     command = shlex.join(["loaderbench", *sys.argv[1:]])
     first_s = min(max(arguments.budget / 300, 1), 3)
-    race = Race(time.time(), 0, command, workers, arguments.epochs, whole.facts(), list(own), first_s)
+    race = Race(
+        time.time(), 0, command, workers, arguments.epochs, whole.facts(), list(own), first_s, consumer != "none"
+    )
     study: Json = {"datasets": {name: dataset}, "storages": storages, "experiments": experiments, "race": asdict(race)}
     study |= {
         "loaders": {name: {"adapter": entry.adapter} for name, entry in own.items()},
         "packages": arguments.packages,
     }
-    study |= {"repeats": MOST_REPEATS, "seconds": race.first_seconds, "warm_up_seconds": first_s / 4, "one_reference": True}
+    study |= {
+        "repeats": MOST_REPEATS,
+        "seconds": race.first_seconds,
+        "warm_up_seconds": first_s / 4,
+        "one_reference": True,
+    }
     study["data_dir"] = str(work / "data")
     study["seed"] = int(time.time()) % 10**9  # a new one each time, so that no earlier run is taken for this one's
     return study | ({"memory_limit_mb": arguments.max_memory} if arguments.max_memory else {})

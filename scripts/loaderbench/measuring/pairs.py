@@ -9,7 +9,8 @@ from typing import NamedTuple
 from loaderbench.measuring.pace import Pace
 from loaderbench.model.records import Record, RunResult
 
-BLOCK_S = 0.3  # or the time between two bursts of the slower side, if that is longer
+BLOCK_S = 0.3
+BURSTS_PER_BLOCK = 1.7  # of the slower side, at least, or neighbouring blocks would share their errors
 FEWEST_BLOCKS = 2
 # One process is a little faster than the next for as long as it lives, and no number of turns averages that out.
 BETWEEN_PROCESSES = 0.015
@@ -42,7 +43,7 @@ def log_ratios(record: Record[RunResult]) -> list[float]:
     if not both:
         return []
     burst_s = max((pace.span[1] - pace.span[0]) / len(pace.bursts) for pace in paces)
-    count = int((both[-1][0][1] - both[0][0][0]) / max(BLOCK_S, burst_s))
+    count = int((both[-1][0][1] - both[0][0][0]) / max(BLOCK_S, BURSTS_PER_BLOCK * burst_s))
     count = min(max(count, FEWEST_BLOCKS), len(both))
     blocks = list(pairwise(round(edge * len(both) / count) for edge in range(count + 1)))
     sides = []

@@ -27,7 +27,6 @@ class Standing:
     recipe: str
     workers: int
     batch_size: int
-    consumer: str
     api: str
     samples_per_s: float
     ci_low: float

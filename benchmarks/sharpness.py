@@ -1,0 +1,84 @@
+"""How sharp the ratios are, and whether their intervals can be believed: ./run python benchmarks/sharpness.py twins
+
+`twins` enters PyTorch's DataLoader again and again beside itself, as it is and slowed by 15%.
+`smoke`, `landscape` or any other study's name times that study, and gives its widest intervals.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "scripts"))
+
+from loaderbench.planning.yaml_files import write_yaml  # noqa: E402
+from loaderbench.report.statistics import Estimate, Outcome, outcome  # noqa: E402
+
+
+def run(study: str) -> tuple[pd.DataFrame, float]:
+    command = [str(ROOT / "run"), "loaderbench", "run", study]
+    subprocess.run([*command, "--conda-create-envs-only"], check=True, stdout=sys.stderr)
+    started = time.perf_counter()
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    return pd.read_csv(f"results/{Path(study).stem}/summary.csv").query("status == 'ok'"), time.perf_counter() - started
+
+
+def twins(tries: int, repeats: int, seconds: float) -> None:
+    adapters = {"twin": "pytorch", "slowed": str(ROOT / "benchmarks" / "slowed.py")}
+    counts = {"twin": tries, "slowed": tries // 2}
+    loaders = {f"{kind} {number}": {"adapter": adapters[kind]} for kind in counts for number in range(counts[kind])}
+    study = {"datasets": {"noise": {"kind": "random", "samples": 512, "size": 256}}, "loaders": loaders}
+    grid = {"dataset": "noise", "loader": ["pytorch", *loaders], "recipe": "tuned", "batch_size": 32}
+    settings = {"experiments": {"twins": grid}, "repeats": repeats, "seconds": seconds, "ceilings": False}
+    summary, _ = run(str(write_yaml(Path("twins.yaml"), study | settings)))
+    for kind in counts:
+        own = summary[summary.loader.str.startswith(kind)]
+        ratios = [Estimate(*row) for row in own[["relative", "relative_low", "relative_high"]].to_numpy()]
+        outcomes = pd.Series([outcome(ratio) for ratio in ratios]).value_counts()
+        said = ", ".join(f"{outcomes.get(each, 0)} {each}" for each in Outcome)
+        print(
+            f"{kind}, {len(own)} times: {said}; {sum(each.low <= 1 <= each.high for each in ratios)} intervals hold 1"
+        )
+        spread = np.log(own.relative).std()
+        print(f"  the ratio is {own.relative.mean():.3f}, and varies by {spread:.1%}")
+    rates = pd.read_csv("results/twins/runs.csv").query("loader.str.startswith('twin')").samples_per_s
+    print(f"The twins' own runs vary by {np.log(rates).std():.1%}, on {summary.hardware.iloc[0]}")
+
+
+def widths(study: str) -> None:
+    summary, seconds = run(study)
+    ratios = (summary.relative_high / summary.relative - 1)[summary.relative != 1]
+    print(f"{study}: {seconds / 60:.1f} min for {len(summary)} cells, on {summary.hardware.iloc[0]}")
+    print(f"  ratios: ±{ratios.median():.1%} at the median, and ±{ratios.max():.1%} at the widest")
+    print(f"  within ±5%: {(ratios <= 0.05).sum()} of {len(ratios)}; within ±15%: {(ratios <= 0.15).sum()}")
+    print(f"  the widest interval of a rate spans {(summary.ci_high / summary.ci_low).max():.2f}×")
+    print(f"  unstable: {summary.codes.fillna('').str.contains('unstable').sum()}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", help="twins, or a shipped study")
+    parser.add_argument("--tries", type=int, default=20, help="of a twin; the slowed one gets half as many")
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave the results there")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        if arguments.keep:
+            arguments.keep.mkdir()
+        os.chdir(arguments.keep or temporary)
+        if arguments.what == "twins":
+            twins(arguments.tries, arguments.repeats, arguments.seconds)
+        else:
+            widths(arguments.what)
+
+
+if __name__ == "__main__":
+    main()
