@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+from argparse import ArgumentParser
 from dataclasses import replace
 
 import pytest
@@ -17,6 +18,7 @@ from loaderbench.advice.race import Candidate, next_round
 from loaderbench.advice.types import Ending, Race, WholeFacts
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
+from loaderbench.commands import advise as command
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import decide
 from madeup import cell, write_records
@@ -214,6 +216,7 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
     advice = json.loads((space.folder / "advice.json").read_text())
     assert (advice["loader"], advice["recipe"], advice["why_keep"], advice["ties"]) == ("pytorch", "default", "fed", [])
     assert advice["epoch_s"] == pytest.approx(200 / advice["samples_per_s"])
+    assert advice["conclusive"]
     assert advice["samples_per_s"] < 1.01 * 8 / 0.3
     assert "Out: ffcv: FFCV stores JPEGs or raw pixels, and can't decode PNG." in output
     assert space.records("audits")[0]["result"]["dataset"]["headline"] == "100 images"  # and none converted
@@ -235,6 +238,55 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
         assert delivered() == last
     space.command("clean", "old-stores")
     assert not list(space.folder.glob("resources/*"))
+
+
+@pytest.mark.slow
+def test_a_budget_too_short_for_any_result_says_what_would_do(space):
+    standins.photo_folder(space.folder / "photos", count=6)
+    output = space.command("advise", "photos", "--budget", "5s", "--json", "advice.json", status=1)
+    advice = json.loads((space.folder / "advice.json").read_text())
+    assert (advice["loader"], advice["conclusive"], len(advice["not_raced"])) == (None, False, 13)
+    assert f"About --budget {advice['budget_to_settle_s'] // 60}m" in output
+
+
+@pytest.mark.slow
+def test_ranks_race_cold_on_the_files_where_they_lie(space):
+    standins.photo_folder(space.folder / "photos", count=60)
+    options = [
+        "--ranks",
+        2,
+        "--cache",
+        "cold",
+        "--step-ms",
+        200,
+        "--batch-size",
+        4,
+        "--size",
+        32,
+        "--loaders",
+        "pytorch",
+    ]
+    process = space.start_command(
+        "advise", "photos", *options, "--samples", 40, "--json", "a.json", "--config", "device=cpu"
+    )
+    wait_for(lambda: space.records("audits"))
+    stored = {path.resolve() for path in space.folder.glob("resources/*/data/stores/*/*/data/*/*")}
+    assert sum(path.is_relative_to(space.folder / "photos") for path in stored) > 20  # the rest had to be converted
+    output = process.communicate(timeout=600)[0]
+    advice = json.loads((space.folder / "a.json").read_text())
+    assert (advice["ranks"], advice["cache"], advice["timing"], advice["sample"]) == (2, "cold", "apart", 40)
+    assert "read cold, by 2 ranks" in output
+
+
+@pytest.mark.parametrize(("memory", "cache"), [(10**12, "warm"), (1000, "cold")])
+def test_the_race_is_cold_if_the_data_will_not_fit_and_ranks_share_the_cores(tmp_path, monkeypatch, memory, cache):
+    monkeypatch.setattr(command, "usable_memory", lambda: memory)
+    monkeypatch.setattr(command, "usable_cores", lambda: 32)
+    command.configure(parser := ArgumentParser())
+    whole = sampling.survey(standins.photo_folder(tmp_path / "photos", count=6), None)
+    arguments = parser.parse_args(["photos", "--ranks", "8"])
+    grid = command._study(arguments, {"pytorch": "pytorch"}, whole, tmp_path)["experiments"]["race"]
+    assert (grid["cache"], grid["ranks"], grid["workers"]) == (cache, 8, [4, 2, 8])
 
 
 @pytest.mark.slow

@@ -77,6 +77,35 @@ def test_failures_become_cells_and_only_they_are_retried(space):
     assert before.items() <= finished_runs(space).items()
 
 
+def test_a_reference_that_fails_costs_no_other_cell_and_is_caught_up_with(space):
+    (space.folder / "switch").touch()
+    grid = {"dataset": "noise", "loader": ["first", "pytorch"], "batch_size": 8, "workers": 0}
+    space.write({"e": grid}, loaders={"first": faulty(space, "raise", place="convert")}).run(succeeds=False)
+    first, second = space.table().itertuples()
+    assert (first.status, second.status, second.timing, "no_reference" in second.codes) == (
+        "failed",
+        "ok",
+        "apart",
+        True,
+    )
+    (space.folder / "switch").unlink()
+    space.run()
+    assert list(space.table().timing) == ["in turns"] * 2
+
+
+def test_a_store_that_is_damaged_after_its_audit_is_not_timed(space):
+    space.write({"e": {"dataset": "noise", "loader": "pytorch", "workers": 0}}).run("audits")
+    image = min(space.folder.glob("resources/stores/noise/*/data/*/*"))
+    status, content = image.stat(), image.read_bytes()
+    image.write_bytes(content[:-40] + bytes(38) + content[-2:])  # it still decodes, and has its size and its time
+    os.utime(image, ns=(status.st_atime_ns, status.st_mtime_ns))
+    space.run(succeeds=False)
+    [row] = space.table().itertuples()
+    assert (row.status, row.codes, f"{image.name} has changed" in row.reason) == ("failed", "damaged_store", True)
+    assert "audit pytorch" in space.run()
+    assert (list(space.table().status), image.read_bytes()) == (["ok"], content)
+
+
 def test_stopped_at_every_stage_it_loses_nothing_and_still_finishes(space):
     switch = space.folder / "switch"
     study = {"experiments": {"e": {"dataset": "noise", "loader": "stalls", "batch_size": 8, "workers": 0}}}

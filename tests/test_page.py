@@ -35,10 +35,11 @@ def loaders(page):
 
 def test_the_page(page):
     conclusion = page.inner_text("#conclusion")
-    assert (
-        f"On {NAME}, no model (generated data, data in memory), torchdata with 2 workers is the fastest" in conclusion
+    assert conclusion.startswith(
+        "Use torchdata: it is the fastest, and no more of a change than those that tie with it (hub)."
     )
-    assert "It ties with hub. That is 11.1× the paper's float64 DataLoader." in conclusion
+    assert f"On {NAME}, no model (generated data, data in memory)" in conclusion
+    assert "which is 11.11× (10.86 to 11.37) the paper's float64 DataLoader." in conclusion
     assert f"dali: dataset {NAME}: it left no result" in page.inner_text("#failures")
     assert "FFCV memory-maps one local file" in page.inner_text("#support")
     assert "Made-up CPU" in page.inner_text("#setup")

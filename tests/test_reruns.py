@@ -36,7 +36,7 @@ def original(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("reruns")).copy_checkout()
     standins.photo_folder(space.folder / "photos", count=6)
     write(space)
-    madeup.write_records(plan := space.plan(), lambda cell: 100)
+    plan = space.plan()
     for job in (job for job in plan.jobs.values() if not isinstance(job, ReportJob)):
         standins.write_files(space.folder, {job.log: FINISHED.encode()})
         if job.sealed:
@@ -44,6 +44,7 @@ def original(tmp_path_factory):
             take_inventory(job.data)
         if job.owns_folder:
             write_record(Path(job.output), {"result": {}})
+    madeup.write_records(plan, lambda cell: 100)  # after the stores that they are of
     jobs = {rule: outputs for rule, outputs, _ in space.planned()}
     assert jobs.keys() == REPORTING.keys()
     for path in (space.folder / output for rule in REPORTING for output in jobs[rule]):
@@ -140,6 +141,18 @@ CHANGES = {
         "/webdataset/",
         "6 run(s) of webdataset on cifar, noise, photos are due, as their loader's code changed.",
     ),
+    "how the reference reads": (
+        edit("scripts/loaderbench/loaders/pytorch.py", "def read(", "def unused(): ...\n\n\ndef read("),
+        jobs(audits=4, runs=14),
+        "",
+        "6 run(s) of webdataset on cifar, noise, photos are due, as their reference changed.",
+    ),
+    "a precision": (
+        study(precision="5%"),
+        jobs(runs=4 * 7 + 3 * 2),
+        "",
+        "(0 to do, and up to 34 more for the precision)",
+    ),
     "how a loader writes": (
         edit(WEBDATASET, "def write(dataset: Dataset,", "def write(dataset: object,"),
         jobs(stores=3, audits=3, runs=6),
@@ -178,7 +191,7 @@ CHANGES = {
     "the stores deleted": (NO_STORES, NOTHING, "", "(0 to do)"),
     "the stores deleted, and needed": (
         both(NO_STORES, study(repeats=3)),
-        jobs(downloads=1, datasets=3, stores=6, runs=7),
+        jobs(downloads=1, datasets=3, stores=6, audits=7, runs=7),
         "",
         "is missing, so it is made again.",
     ),
@@ -191,13 +204,13 @@ CHANGES = {
     ),
     "a store damaged": (
         both(first(RUN, Path.unlink), first(f"{STORE}/shard", lambda path: path.write_bytes(b"SAMPLES"))),
-        jobs(stores=1, runs=1),
+        jobs(stores=1, audits=1, runs=1),
         "/photos/webdataset",
         "data is damaged (shard has changed), so it is made again.",
     ),
     "a store emptied": (
         both(first(RUN, Path.unlink), first(STORE, shutil.rmtree)),
-        jobs(stores=1, runs=1),
+        jobs(stores=1, audits=1, runs=1),
         "/photos/webdataset",
         "data is missing, so it is made again.",
     ),
@@ -239,7 +252,7 @@ def test_a_part_asked_for_again_is_left_alone_until_it_runs(done):
     min(done.folder.glob(f"{STORE}/shard")).write_bytes(b"SAMPLES")
     before = {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}
     planned = done.planned(config=["rerun=loader=webdataset"])
-    assert Counter(rule for rule, *_ in planned) == jobs(stores=1, runs=6)
+    assert Counter(rule for rule, *_ in planned) == jobs(stores=1, audits=1, runs=6)
     assert "6 run(s) of webdataset on cifar, noise, photos are due, as they were asked for again." in done.said
     assert "did you mean 'audits'?" in done.run("audts", config=["rerun=loader=webdataset"], succeeds=False)
     assert before == {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}

@@ -58,6 +58,24 @@ def test_an_emulated_accelerator_sets_a_ceiling_and_is_labelled(timed):
     assert cells.synthetic.str.contains("emulated accelerator").all()
 
 
+def test_a_loader_in_another_env_takes_turns_with_its_reference(timed):
+    cells, runs = (timed.table(name).query("experiment == 'all'").set_index("loader") for name in ("summary", "runs"))
+    assert (list(cells.reference), cells.relative["pytorch"]) == (["pytorch"] * 3, 1)
+    assert list(cells.relative) == pytest.approx(list(cells.samples_per_s / cells.samples_per_s["pytorch"]), rel=1e-4)
+    assert (runs.timing["ffcv"], cells.api["ffcv"]) == ("in turns", "ffcv.loader.Loader")
+    turns = json.loads((timed.folder / runs.record["ffcv"]).read_text())["turns"]
+    assert len(turns["own_s"]) == len(turns["reference_s"]) >= 6
+
+
+def test_precision_measures_on_only_where_it_is_not_reached(space):
+    grid = {"dataset": "noise", "loader": ["pytorch", "twin"], "batch_size": 8, "workers": 0}
+    for precision, repeats in (("50%", 2), ("0.5%", 4)):
+        space.write({"e": grid}, loaders={"twin": {"adapter": "pytorch"}}, repeats=2, seconds=0.5, precision=precision)
+        space.run(config=["only=loader=twin"])
+        twin = space.table().set_index("loader").loc["twin"]
+        assert (twin.repeats, "imprecise" in twin.codes) == (repeats, repeats == 4)
+
+
 def test_waiting_for_another_rank_is_a_stall(timed):
     [cell] = timed.table().query("ranks == 2").itertuples()
     assert cell.stall_fraction > 0.9  # there is no consumer to be busy
@@ -78,7 +96,7 @@ def test_runs_are_alone_on_the_machine_and_interleaved(timed):
 def test_a_removed_value_leaves_the_tables(timed):
     narrowed = Workspace(timed.folder)
     narrowed.study, narrowed.results = timed.folder / "fewer.yaml", timed.folder / "results" / "fewer"
-    for loaders in (["pytorch", "ffcv"], ["ffcv"], ["pytorch", "ffcv"]):
+    for loaders in (["pytorch", "ffcv"], ["pytorch"], ["pytorch", "ffcv"]):
         narrowed.study.write_text(
             json.dumps({"extends": "mine.yaml", "only": {"loader": loaders, "experiment": "all"}})
         )

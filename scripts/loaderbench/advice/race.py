@@ -58,7 +58,7 @@ def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> 
     final_s = 0 if _entrants(candidates, race) else MOST_FINALISTS * fmean(each.next_run_s(race) for each in tried)
     room = (seconds_left - final_s - ROUND_S) / _entry_s(tried)
     if (waiting := newcomers(candidates, race)) and room >= 1:
-        return waiting[: math.ceil(room * 0.75)]
+        return waiting[: min(math.ceil(room * 0.75), int(room))]
     chosen = []
     seconds_left -= ROUND_S
     for each in unsettled(candidates, race):
