@@ -71,7 +71,7 @@ $defs:
       ceilings: {type: boolean}
       turns: {type: boolean}
       precision: {$ref: "#/$defs/precision"}
-      one_reference: {type: boolean} # `advise` writes it
+      one_reference: {type: boolean}
       packages: {type: array, items: {$ref: "#/$defs/text"}}
       race: {type: object, required: [started, deadline, command, workers, epochs, whole]} # `advise` writes it
 

@@ -48,5 +48,5 @@ class Study:
     ceilings: bool = True
     turns: bool = True
     precision: str | None = None
-    one_reference: bool = False  # for all cells, whatever their settings
+    one_reference: bool = False  # for all numbers of workers, and PyTorch if it is there
     race: Json | None = None  # only advice/ looks inside

@@ -11,9 +11,8 @@ def references(cells: list[Resolved], study: Study) -> list[Resolved]:
     firsts: dict[object, Resolved] = {}
 
     def setting(each: Resolved) -> object:
-        if study.one_reference:
-            return each.loader.about.synthetic
-        return each.experiment, replace(each.cell, loader="", recipe=""), each.loader.about.synthetic
+        shared = replace(each.cell, loader="", recipe=""), each.bound, each.loader.about.synthetic
+        return (replace(shared[0], workers=0), *shared[1:]) if study.one_reference else (each.experiment, *shared)
 
     for each in sorted(cells, key=lambda each: study.one_reference and each.cell.loader != "pytorch"):
         firsts.setdefault(setting(each), each)
