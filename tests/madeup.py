@@ -98,7 +98,7 @@ def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, **m
         **{"bottleneck": "CPU", "share_of_ceiling": math.nan, "peak_memory_mb": 1, "hardware": "made up", "codes": ""},
         **{"synthetic": "emulated accelerator", "synthetic_loader": False, "page_cache": "in memory", "memory_gb": 16},
         **{"converted": {}, "unreadable": 0, "transform_steps": "", "pixel_check": "", "not_checked": ""},
-        **{"bound": "2 seconds", "bound_unit": "seconds", "outdated": "", "cpu_s_per_sample": 1},
+        **{"bound": "2 seconds", "bound_unit": "seconds", "outdated": "", "cpu_s_per_sample": 1, "headroom": 1},
         **{"steady_samples_per_s": rate, "epoch_start_s": 0, "changed_settings": (recipe == "tuned") + (workers != 4)},
         **more,
     }

@@ -149,10 +149,20 @@ def test_a_users_own_loader_is_repeated_and_compared_and_kept_if_it_ties():
     ],
 )
 def test_when_to_keep_plain_pytorch(plain, why, conclusive):
-    advice = advice_on([plain, cell("ffcv", "tuned", 1000)], deadline=285)
+    advice = advice_on([plain, cell("ffcv", "tuned", 1000)], Ending(seconds_to_settle=50), deadline=285)
     text = advice_text(advice)
     assert (advice.pick.why_keep, text.startswith("Keep the plain"), advice.conclusive) == (why, bool(why), conclusive)
     assert text.startswith("The best guess") == ("About --budget 8m should settle it." in text) == (not conclusive)
+
+
+def test_a_pick_is_not_conclusive_while_a_setting_is_yet_to_be_tried():
+    assert not advice_on([cell("pytorch", "default", 500)], Ending(unfinished=True)).conclusive
+
+
+def test_a_loader_whose_epoch_could_not_be_predicted_is_not_called_slower():
+    advice = advice_on([cell("pytorch", "default", 1000), cell("hub", "tuned", 850, headroom=1.6)])
+    assert (advice.pick.raced[1].verdict, advice.conclusive, advice.budget_to_settle_s) == ("not known", False, None)
+    assert "hub (tuned) may be slower only on so small a sample" in advice_text(advice)
 
 
 def test_a_pick_is_not_conclusive_while_loaders_are_yet_to_be_raced():

@@ -135,6 +135,15 @@ def test_compare_uses_the_ratios_and_the_rates(space, report, dali, machine, str
     assert said in " ".join(output.split())
 
 
+def test_compare_does_not_blame_a_loader_for_a_reference_that_has_changed(space, report):
+    grid = {"e": {"dataset": "noise", "loader": ["mine", "dali"]}}
+    for rate, prefetch in ((1000, 2), (1300, 4)):
+        space.write(grid, repeats=3, loaders={"mine": {"adapter": "pytorch", "options": {"prefetch": prefetch}}})
+        report(lambda cell, rate=rate: 2000 if cell.loader == "dali" else rate, turns=True)
+        shutil.copytree(space.results, space.folder / str(rate))
+    assert "0 regression(s)" in space.command("compare", "1000", "1300", "--fail-slower", "10%")
+
+
 def test_compare_reads_a_released_folder_however_it_was_saved(space):
     released = ROOT / "tests" / "released"
     (space.folder / "saved").mkdir()

@@ -88,7 +88,9 @@ def test_a_reference_that_fails_costs_no_other_cell_and_is_caught_up_with(space)
         "apart",
         True,
     )
+    assert [rule for rule, *_ in space.planned()].count("measure_run") == 1
     (space.folder / "switch").unlink()
+    space.run("audits")
     space.run()
     assert list(space.table().timing) == ["in turns"] * 2
 

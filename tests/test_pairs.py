@@ -82,6 +82,9 @@ def test_a_small_sample_does_not_flatter_a_loader_that_reads_on_into_the_next_ep
 def test_a_buffer_that_empties_is_never_taken_for_the_steady_rate(buffer_steps):
     pace = Pace(run_of(Loader(1000, buffer_steps=buffer_steps), [1] * 60)[0])
     assert pace.rate(10**6) == pytest.approx(1000, rel=0.02)
+    slow_to_start = Pace(run_of(Loader(1000, 0.6, buffer_steps=buffer_steps), [1] * 90)[0])
+    assert slow_to_start.rate(10**6) <= 1020
+    assert slow_to_start.rate(10**6) * slow_to_start.headroom(10**6) >= 980
 
 
 @pytest.mark.parametrize(

@@ -149,9 +149,9 @@ CHANGES = {
     ),
     "a precision": (
         study(precision="5%"),
-        jobs(runs=4 * 7 + 3 * 2),
+        jobs(runs=7 * 2),
         "",
-        "(0 to do, and up to 34 more for the precision)",
+        "(0 to do, and up to 14 more for the precision)",
     ),
     "how a loader writes": (
         edit(WEBDATASET, "def write(dataset: Dataset,", "def write(dataset: object,"),

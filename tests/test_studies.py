@@ -70,7 +70,7 @@ def test_a_loader_in_another_env_takes_turns_with_its_reference(timed):
 def test_precision_measures_on_only_where_it_is_not_reached(space):
     grid = {"dataset": "noise", "loader": ["pytorch", "twin"], "batch_size": 8, "workers": 0}
     for precision, repeats in (("50%", 2), ("0.5%", 4)):
-        space.write({"e": grid}, loaders={"twin": {"adapter": "pytorch"}}, repeats=2, seconds=0.5, precision=precision)
+        space.write({"e": grid}, loaders={"twin": {"adapter": "pytorch"}}, repeats=2, seconds=2, precision=precision)
         space.run(config=["only=loader=twin"])
         twin = space.table().set_index("loader").loc["twin"]
         assert (twin.repeats, "imprecise" in twin.codes) == (repeats, repeats == 4)

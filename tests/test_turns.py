@@ -17,7 +17,7 @@ seat.wait_for_start()
 helper = not os.fork()
 if helper and (os.setsid() or os.fork()):
     os._exit(0)
-began = seat.now()
+began, napped = seat.now(), False
 with open(sys.argv[1] + ".helper" * helper, "w", buffering=1) as log:
     while helper or not seat.may_stop(True, seat.now() - began > 1):
         until = time.thread_time() + 0.002
@@ -26,6 +26,10 @@ with open(sys.argv[1] + ".helper" * helper, "w", buffering=1) as log:
         print(time.monotonic(), seat.now(), file=log)
         if sys.argv[2] == "sleeps":
             time.sleep(0.05)
+        if sys.argv[2] == "naps" and not helper and not napped and (napped := seat.now() - began > 0.8):
+            before = seat.now()
+            time.sleep(1)
+            open("nap", "w").write(str(seat.now() - before))
         if sys.argv[2] == "crashes" and seat.now() - began > 0.9:
             os._exit(1)
 """
@@ -75,6 +79,11 @@ def test_nothing_works_outside_its_turn_and_its_clock_stands_still(tmp_path):
         # One that was stopped may still finish the line that it was writing.
         assert sum(start < wall < end for wall in during for start, end in spans) <= len(spans)
     assert own[-1][0] - own[0][0] - (own[-1][1] - own[0][1]) >= (len(spans) - 1) * TURN_S
+
+
+def test_a_sleep_after_the_warm_up_is_paid_for(tmp_path):
+    assert play(tmp_path, "naps", "works")[:2] == [None, 0]
+    assert float((tmp_path / "nap").read_text()) >= 1 - 1.1 * TURN_S  # a freeze may come just as it falls asleep
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,28 @@ def test_an_accelerator_that_was_fed_once_is_not_yet_shown_to_be():
     assert not ranked(cell("pytorch", "default", 500, stall=0.08, stalls=[0.02, 0.14, 0.08])).conclusive
 
 
+def test_a_queue_that_may_be_emptying_or_one_close_run_settles_nothing():
+    queued = ranked(cell("pytorch", "default", 152, stall=0.05, codes="queued"))
+    close = ranked(cell("pytorch", "default", 895, stall=0.105, repeats=1), cell("ffcv", "tuned", 1000, stall=0))
+    assert (queued.why, queued.conclusive, close.conclusive) == ("alone", False, False)
+
+
+def test_neither_a_small_batch_that_is_fed_nor_a_missed_target_is_picked():
+    small = cell("pytorch", "default", 800, stall=0, batch_size=16)
+    assert ranked(small, cell("ffcv", "tuned", 5400)).pick.loader == "ffcv"
+    assert ranked(cell("dali", "tuned", 800), cell("ffcv", "tuned", 5400, codes="target_missed")).pick.loader == "dali"
+
+
+def test_a_cell_that_is_measured_in_two_ways_has_a_ranking_for_each(space, report):
+    rates = {"pytorch": 1000, "ffcv": 2000, "dali": 2400}
+    grids = {name: {"dataset": "noise", "loader": list(rates)[at : at + 2]} for at, name in enumerate("ef")}
+    space.write(grids, repeats=3)
+    summary = report(
+        lambda cell: rates[cell.loader], turns=True, machine=lambda cell: 0.6 if cell.loader == "dali" else 1
+    )
+    assert list(summary.verdict) == ["slower", "best"] * 2
+
+
 def test_synthetic_loaders_are_never_ranked_with_real_ones(space, report):
     loaders = {"paced": {"adapter": str(ROOT / "config/studies/adapters/paced.py")}}
     space.write({"e": {"dataset": "noise", "loader": ["paced", "pytorch", "dali"], "workers": [0, 2]}}, loaders=loaders)

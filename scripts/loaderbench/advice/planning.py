@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from loaderbench.advice.race import FEWEST_APART
 from loaderbench.advice.types import NEXT_ADVICE_TEXT, Race, RoundResult
 from loaderbench.model.jobs import ConvertJob, MeasureJob, PageJob, RoundJob
 from loaderbench.model.parts import Bound
@@ -35,7 +36,7 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
             each.limits = replace(each.limits, memory_mb=None)
     for run in plan.jobs_of(MeasureJob):
         run.whole_samples = race.whole.samples
-        if run.beside and run.repeat > 1:
+        if run.repeat > (1 if run.beside else FEWEST_APART):
             run.bound = Bound(seconds=race.later_seconds)
     if any(row.cell.cache == "cold" for row in plan.rows):  # the user's files are read from the disk that they lie on
         for store in (job for job in plan.jobs_of(ConvertJob) if job.format == "files"):

@@ -15,7 +15,7 @@ USUAL_ERROR = 0.12  # of a first run; a wider interval says more about how short
 CLOSE = 0.85  # of the leader
 MOST_LEADERS = 2
 MOST_FINALISTS = 3
-FIRST_RUN_S = 15
+PAIR_S = 15  # a guess at one run, before there is any
 ROUND_S = 4  # what choosing a round costs
 
 
@@ -38,12 +38,19 @@ class Candidate(Entrant):
     @property
     def error(self) -> float:
         """Of its ratio. Infinite if that has no interval."""
-        error = self.standing.relative_high / self.standing.relative - 1 if self.standing else math.nan
-        return math.inf if math.isnan(error) else error
+        if not (standing := self.standing):
+            return math.inf
+        # Without the baseline there is only the rate.
+        high = (
+            standing.relative_high / standing.relative
+            if standing.relative > 0
+            else standing.ci_high / standing.samples_per_s
+        )
+        return math.inf if math.isnan(high) else high - 1
 
     def next_run_s(self, race: Race) -> float:
-        longer = 2 * (race.later_seconds - race.first_seconds) if self.in_turns and self.runs == 1 else 0
-        return self.run_s[-1] + longer
+        sides, lengthens = (2, self.runs == 1) if self.in_turns else (1, self.runs == FEWEST_APART)
+        return self.run_s[-1] + sides * lengthens * (race.later_seconds - race.first_seconds)
 
 
 def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
@@ -52,7 +59,7 @@ def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> 
     if not tried:
         # With no accelerator that the baseline might feed, PyTorch's tuned recipe is sure to be wanted too.
         first = [each for each in candidates if each.loader == "pytorch" and each.workers == race.workers[0]]
-        both = not race.has_consumer and seconds_left > 4 * FIRST_RUN_S
+        both = not race.has_consumer and seconds_left > 4 * PAIR_S
         return [each for each in first if both or each.is_plain] or candidates[:1]
     # Variants leave time for the finalists' repeats, and each wave leaves time to correct the estimate.
     final_s = 0 if _entrants(candidates, race) else MOST_FINALISTS * fmean(each.next_run_s(race) for each in tried)
@@ -87,13 +94,22 @@ def newcomers(candidates: list[Candidate], race: Race) -> list[Candidate]:
     return first if first and (race.has_consumer or not all(each.has_env for each in waiting)) else waiting
 
 
+def not_raced(candidates: list[Candidate], race: Race) -> list[str]:
+    """The loaders that have had no run, and could be picked."""
+    raced = {each.loader for each in candidates if each.runs}
+    waiting = (each for each in candidates if each.loader not in raced and _could_be_picked(each, candidates, race))
+    return list(dict.fromkeys(each.loader for each in waiting))
+
+
 def unsettled(candidates: list[Candidate], race: Race) -> list[Candidate]:
     """Those of which too little is known, the most important first."""
     ranked = _ranked(candidates)
     if not ranked:
         return []
     [pick] = (each for each in ranked if each.is_pick)
-    doubted = [each for each in ranked if each.standing and each.standing.open]
+    doubted = [
+        each for each in ranked if each.standing and each.standing.open and not each.standing.needs_larger_sample
+    ]
     close = [] if _is_fed(pick) else [each for each in ranked if each.worth >= CLOSE * ranked[0].worth]
     close = [each for each in close if each.standing and each.standing.verdict != Outcome.SLOWER][:MOST_FINALISTS]
     yours = [next((each for each in ranked if each.loader == loader), pick) for loader in race.own]

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from loaderbench.advice.race import Candidate, newcomers, next_round, seconds_to_settle
+from loaderbench.advice.race import Candidate, newcomers, next_round, not_raced, seconds_to_settle
 from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, Ending, Race, RoundResult
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
@@ -35,14 +35,13 @@ def run(job: RoundJob) -> RoundResult:
     ceilings = [name for each in plan.ceilings for name in each.jobs[:1] if wanted and not _made(name, plan)]
     pausing = race.first_answer and bool(ranking) and not all(each.has_env for each in chosen)
     if pausing or not (chosen or ceilings):
-        raced = {each.loader for each in candidates if each.runs}
-        waiting = (
-            [each for each in candidates if each.loader not in raced]
-            if newcomers(candidates, race) or not raced
-            else []
+        ending = Ending(
+            not_raced=not_raced(candidates, race),
+            unfinished=bool(newcomers(candidates, race)),
+            seconds_to_settle=seconds_to_settle(candidates, race),
+            envs_s=deadline - race.deadline,
+            pausing=pausing,
         )
-        not_raced = list(dict.fromkeys(each.loader for each in waiting))
-        ending = Ending(not_raced, seconds_to_settle(candidates, race), deadline - race.deadline, pausing)
         advice = advise(cells, ranking, race, plan.rows[0].cell.transform, ending)
         keys = without_nan(advice)
         write_record(Path(plan.folder, NEXT_ADVICE), (keys.pop("pick") or {"loader": None}) | keys)

@@ -7,6 +7,7 @@ from loaderbench.model.records import Result
 
 ADVICE, ADVICE_TEXT = "advice.json", "advice.txt"
 NEXT_ADVICE, NEXT_ADVICE_TEXT = ".next.json", ".next.txt"  # until its report and export are there too
+LONGEST_RUN_S = 60
 REPORTING_S = 12  # of the budget, kept for the tables and the report
 
 
@@ -38,9 +39,13 @@ class Race:
         return self.deadline - self.started + REPORTING_S
 
     @property
+    def is_at_its_longest(self) -> bool:
+        return self.later_seconds >= LONGEST_RUN_S
+
+    @property
     def later_seconds(self) -> float:
-        """Of a further run in turns. It grows with the budget, so that more time always gives a sharper answer."""
-        return min(max(self.budget_s / 75, 2 * self.first_seconds), 60)
+        """Of the further runs. It grows with the budget, so that more time gives a sharper answer."""
+        return min(max(self.budget_s / 75, 2 * self.first_seconds), LONGEST_RUN_S)
 
     def scaled(self, amount: float, sample: int, store_format: str) -> float:
         """A conversion's seconds or bytes, for the whole dataset. Loose files are read where they lie."""
@@ -58,6 +63,7 @@ class Ending:
 
     not_raced: list[str] = field(default_factory=list)  # loaders that could have been picked
     seconds_to_settle: float = 0
+    unfinished: bool = False  # some candidate was still to enter, if only another setting of a loader
     envs_s: float = 0  # that making envs took
     pausing: bool = False  # for a first answer
 

@@ -3,6 +3,7 @@
 import math
 
 from loaderbench.advice.types import Advice, Ending, Gain, Measured, Out, Pick, Race, Raced, Yours
+from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.findings import Code
 from loaderbench.model.serial import from_json
 from loaderbench.report.caveats import TEXTS
@@ -12,16 +13,17 @@ from loaderbench.report.verdict import Ranking, against
 
 CONVERSION = ("conversion_s", "store_bytes")
 FEW = 0.05  # of the sample
-FIRST_RUN_S = 90  # a budget in which the baseline usually gets a rate
+SHORTEST_BUDGET_S = 90  # a budget in which the baseline usually gets a rate
 
 
 def advise(cells: list[Columns], ranking: Ranking | None, race: Race, transform: str, ending: Ending) -> Advice:
-    out = [from_json(Out, cell) for cell in cells if cell["status"] != "ok"]
-    conclusive = bool(ranking and ranking.conclusive and not ending.not_raced)
-    budget_s = None
-    if not conclusive and (ranking or ending.not_raced):  # if every loader is out, no budget would help
+    out = [from_json(Out, cell) for cell in cells if cell["status"] not in ("ok", "pending")]
+    waiting = bool(ending.not_raced or ending.unfinished)
+    conclusive, budget_s = bool(ranking and ranking.conclusive and not waiting), None
+    # No budget helps if every loader is out, if the runs can get no longer, or if the sample is too small.
+    if waiting or (not conclusive and ending.seconds_to_settle and not race.is_at_its_longest):
         needed_s = max(race.budget_s + 1.25 * ending.seconds_to_settle, (1.5 if ranking else 3) * race.budget_s)
-        budget_s = 60 * math.ceil(max(needed_s, FIRST_RUN_S) / 60)
+        budget_s = 60 * math.ceil(max(needed_s, SHORTEST_BUDGET_S) / 60)
     return Advice(
         pick=_pick(cells, ranking, race) if ranking else None,
         whole=race.whole,
@@ -63,7 +65,7 @@ def _pick(cells: list[Columns], ranking: Ranking, race: Race) -> Pick:
         sample=pick["expected"],
         pays_off_after_epochs=math.ceil(conversion_s / saved_s) if saved_s and saved_s > 0 else None,
         pays_off_against=_brief(unconverted) if unconverted else None,
-        warnings=_warnings(pick, disk_bytes, race),
+        warnings=_warnings(pick, disk_bytes, race) + _of_the_sample(ranking),
         raced=[_brief(each) for each in ok],
     )
 
@@ -74,6 +76,11 @@ def _brief(cell: Columns) -> Raced:
 
 def _busy(cell: Columns) -> float | None:
     return None if cell["consumer"] == "none" else 1 - cell["stall_fraction"]
+
+
+def _of_the_sample(ranking: Ranking) -> list[str]:
+    names = ", ".join(dict.fromkeys(each.label for each in ranking.standings if each.open and each.needs_larger_sample))
+    return [f"{names} may be slower only on so small a sample; a larger --samples would tell"] * bool(names)
 
 
 def _warnings(pick: Columns, disk_bytes: float, race: Race) -> list[str]:
@@ -92,7 +99,7 @@ def _warnings(pick: Columns, disk_bytes: float, race: Race) -> list[str]:
             f"{changed:,} images ({kinds}) were measured as plain RGB {encoding}s, as the script will store them"
         )
     size = max(race.whole.bytes, disk_bytes)
-    if pick["page_cache"] == "in memory" and size > 0.8 * pick["memory_gb"] * 2**30:
+    if pick["page_cache"] == "in memory" and size > FITS * pick["memory_gb"] * 2**30:
         needed = pick["samples_per_s"] * size / race.whole.samples / 1e6
         warnings.append(
             "the sample fits in memory and the whole dataset won't, so an epoch takes longer "

@@ -18,12 +18,14 @@ def advice_text(advice: Advice) -> str:
     if not (pick := advice.pick):
         return "\n".join(["No loader finished a run.", *_left_out(advice), *_doubt(advice)])
     why = "it already keeps the accelerator fed" if pick.why_keep == "fed" else WHY[pick.why]
+    if advice.epochs:
+        why = why.replace("the fastest", f"the quickest over {advice.epochs} epochs, conversion included")
     plain = f"the plain PyTorch DataLoader, with {pick.workers} workers"
     if advice.conclusive:
         headline = f"Keep {plain}: {why}." if pick.keep_plain_pytorch else f"Use {_name(pick)}: {why}."
     else:
         name = plain if pick.keep_plain_pytorch else _name(pick)
-        headline = f"The best guess so far is {name}: {why.replace('is the fastest', 'was the fastest')}."
+        headline = f"The best guess so far is {name}: {why.replace('it is the fastest', 'it was the fastest')}."
     whole, baseline = advice.whole, name_baseline(advice.transform)
     facts = {
         "Speed": f"{format_rate(pick.samples_per_s)} samples/s ({format_interval(pick.ci_low, pick.ci_high)})",
@@ -52,7 +54,9 @@ def _doubt(advice: Advice) -> list[str]:
     if advice.first_answer:
         return [f"This is a first answer. The race goes on with {', '.join(advice.not_raced)}, making their envs."]
     if not advice.budget_to_settle_s:
-        return []
+        return ["This is not conclusive, and a larger budget would not settle it."] * bool(
+            advice.pick and not advice.conclusive
+        )
     return [f"This is not conclusive. About --budget {advice.budget_to_settle_s // 60}m should settle it."]
 
 

@@ -21,6 +21,7 @@ from loaderbench.commands.options import given, is_dry_run
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
 from loaderbench.hardware import usable_cores, usable_memory
+from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.jobs import ModelJob, TransformJob
 from loaderbench.model.parts import TransformRef
 from loaderbench.model.serial import Json
@@ -37,7 +38,6 @@ from loaderbench.records import read_json
 # Roughly the fastest first, so that a short budget is spent where it is likeliest to count.
 LIKELY = ("pytorch", "torchdata", "dali", "ffcv", "grain", "spdl", "litdata", "webdataset", "mosaic", "datasets")
 MOST_USUAL_WORKERS = 16
-FITS = 0.8  # of the memory
 
 
 def configure(parser: ArgumentParser) -> None:

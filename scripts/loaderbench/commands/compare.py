@@ -9,10 +9,10 @@ from pathlib import Path
 from tabulate import tabulate
 
 from loaderbench.errors import UserError
-from loaderbench.model.cell import AXES, DEFAULTS, LATER_AXES
+from loaderbench.model.cell import AXES, DEFAULTS, LATER_AXES, Cell
 from loaderbench.planning.paths import missing_path
 from loaderbench.report.phrases import format_rate, format_ratio
-from loaderbench.report.ratios import IN_TURNS, RATE, RELATIVE
+from loaderbench.report.ratios import IN_TURNS, RATE, RELATIVE, name_reference
 from loaderbench.report.statistics import Estimate, Outcome, outcome, ratio_interval
 
 KEY = (*AXES, "bound")
@@ -88,6 +88,8 @@ def _judge(
     known = [each for each in (of_ratios, of_rates) if each.low > 0]
     # The ratios are the sharper, and the rates show a loss that the reference shares.
     verdict, status = str(next((found for found in map(outcome, known) if found != UNSURE), UNSURE)), 0
+    if len(known) == 2 and verdict != (shared := outcome(of_rates)) in (Outcome.SLOWER, Outcome.FASTER):
+        verdict = f"{shared}, as is its reference" if verdict == Outcome.TIE else f"{verdict} against its reference"
     past_limit = [each for each in known if limit is not None and each.value < 1 - limit]
     if a["hardware"] != b["hardware"]:
         verdict, status = f"{verdict}, on other hardware", CANNOT_TELL
@@ -96,8 +98,7 @@ def _judge(
     elif not known:
         verdict, status = "one repeat", CANNOT_TELL
     elif any(each.high < 1 for each in past_limit):
-        shared = of_ratios.high >= 1
-        verdict, status = "REGRESSION" + ", which its reference shares" * shared, REGRESSION
+        verdict, status = "REGRESSION" + ", which its reference shares" * (of_ratios.high >= 1), REGRESSION
     elif arguments.strict and not (of_rates.low >= 1 - limit and known[0].low >= 1 - limit):
         verdict, status = f"{verdict}; such a loss is not ruled out", CANNOT_TELL
     elif past_limit:
@@ -112,10 +113,10 @@ def _has_reference(key: Key, before: Results, after: Results) -> bool:
     def reference_in(results: Results) -> object:
         row = results[key][0]
         for other, _ in results.values():
-            label = other["loader"] + " (tuned)" * (other["recipe"] == "tuned")
-            label += f", {other['workers']} workers" * (other["workers"] != row["workers"])
-            if other is not row and row.get("reference") == label and all(other[axis] == row[axis] for axis in SETTING):
-                return row["reference"], other.get("versions")
+            cell = Cell(other["dataset"], other["loader"], other["recipe"], workers=other["workers"])  # type: ignore[arg-type]
+            named = name_reference(cell, row["workers"]) == row.get("reference")  # type: ignore[arg-type]
+            if named and other is not row and all(other[axis] == row[axis] for axis in SETTING):
+                return row["reference"], other.get("versions"), other.get("loader_digest")
         return None
 
     return bool(reference := reference_in(before)) and reference == reference_in(after)

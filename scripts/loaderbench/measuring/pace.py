@@ -9,6 +9,7 @@ from typing import Literal
 
 from loaderbench.model.records import RunResult
 
+FED = 0.9  # MLPerf Storage calls an accelerator fed when it is this busy
 LONGEST_END = 0.25  # of an epoch
 MOST_SAVED = 0.03  # of an epoch; if its ends are quicker still, its middle was filling a buffer
 FEWEST_BURSTS = 4
@@ -81,6 +82,24 @@ class Pace:
             if steady and start_s is not None:
                 return whole_samples / (start_s + whole_samples / steady)
         return window.samples / window.seconds
+
+    def headroom(self, whole_samples: int | None) -> float:
+        """How many times faster an epoch of so many samples may be than `rate` says, where that is no prediction."""
+        if not whole_samples or whole_samples <= self.epoch_samples or self.steady_and_start()[1] is not None:
+            return 1
+        total_s = sum(self.seconds.values())
+        return total_s / max(total_s - self.seconds["start"], 1e-9) if total_s else 1
+
+
+def stall_fraction(result: RunResult, whole_samples: int | None) -> float:
+    rate = Pace(result).rate(whole_samples) if whole_samples else result.window.samples / result.window.seconds
+    # A real model works on while the loop waits, so it is held against itself on a cached batch.
+    if result.cached_samples_per_s:
+        return max(1 - rate / result.cached_samples_per_s, 0)
+    window, first = result.window, result.ranks[0]
+    steps = range(window.first_step, window.first_step + window.steps)
+    busy = sum(first.consumed_s[step] - first.arrived_s[step] for step in steps)
+    return max(1 - rate * busy / window.samples, 0)
 
 
 def _end_samples(result: RunResult) -> float:

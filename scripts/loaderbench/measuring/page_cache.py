@@ -10,6 +10,7 @@ from loaderbench.disk import folder_bytes
 from loaderbench.hardware import available_memory
 from loaderbench.heartbeat import beat
 
+FITS = 0.8  # of the memory, at most, can be counted on for data
 COLD_ENOUGH = 0.02  # of a store's pages may stay
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -18,7 +19,7 @@ _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 def warm(store: Path) -> bool:
     """Read the store once, so that no repeat finds it colder than another. Returns whether it fits."""
-    if folder_bytes(store) > 0.8 * available_memory():
+    if folder_bytes(store) > FITS * available_memory():
         return False
     block = bytearray(1 << 20)
     for path in _files(store):

@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from loaderbench.measuring.pace import Pace
+from loaderbench.measuring.pace import FED, Pace, stall_fraction
 from loaderbench.model.records import Record, RunResult
 
 BLOCK_S = 0.3
@@ -78,7 +78,13 @@ def ratio_term(runs: Sequence[Sequence[float]]) -> Term:
     return Term(value, max(disagreement / max(len(runs) - 1, 1), 1) / sum(weights), freedom)
 
 
+def _has_a_fed_side(record: Record[RunResult]) -> bool:
+    """An accelerator's pace doesn't drift with the machine, so then there is nothing to cancel."""
+    sides = [record.result, record.turns.reference] if record.turns else []
+    return any(stall_fraction(side, record.whole_samples) <= 1 - FED for side in sides)
+
+
 def paired_term(records: Sequence[Record[RunResult]]) -> Term | None:
     """None unless every run took turns. A loader that was once seen to wait can't be trusted to the freezes."""
-    runs = [log_ratios(record) for record in records]
+    runs = [[] if _has_a_fed_side(record) else log_ratios(record) for record in records]
     return ratio_term(runs) if runs and all(runs) else None

@@ -78,11 +78,12 @@ class Pair:
             for side in (own, reference):
                 side.groups = _groups_below(side.process.pid) | {side.process.pid}
             self._freeze(reference)
-            self._warm_up(own, "it")
-            self._warm_up(reference, "its reference")
-            self._alternate()
+            self._alternate([self._warm_up(own, "it"), self._warm_up(reference, "its reference")])
         except Alone as alone:
             self.why_alone = alone.why
+        except (psutil.Error, OSError):  # a process has ended under its hands
+            self.why_alone = FAILED
+        if self.why_alone:
             reference.send(signal.SIGKILL, reference.groups | {reference.process.pid})
         for side in (own, reference):  # one after the other, as a run's wrap-up is timed too
             side.seat.give(Sign.START)
@@ -105,7 +106,7 @@ class Pair:
         if blocks := log_ratios(replace(record, result=from_json(RunResult, record.result))):
             record.result["headline"] += f", {math.exp(fmean(blocks)):.2f}× {reference.label} in turns with it"
 
-    def _warm_up(self, side: Side, who: str) -> None:
+    def _warm_up(self, side: Side, who: str) -> Waits:
         """With the machine to itself, which also shows whether freezing it would be fair."""
         side.seat.give(Sign.START)
         side.thaw()
@@ -114,15 +115,18 @@ class Pair:
         self._wait_until(lambda: side.has(Sign.WARM) and time.monotonic() > until, waits.look)
         if waits.are_common():
             raise Alone(Finding(Code.WAITS, f"{who} waits for something that would go on while it is frozen"))
+        self._wait_until(waits.is_in_none)
         self._freeze(side)
+        return waits
 
-    def _alternate(self) -> None:
+    def _alternate(self, waits: list[Waits]) -> None:
         sides = (self.own, self.reference)
         while len(self.own.turns) * TURN_S < self.seconds or not all(side.has(Sign.ENOUGH) for side in sides):
-            for side in sides:
+            for side, its_waits in zip(sides, waits, strict=True):
                 began = side.now()
                 side.thaw()
                 time.sleep(TURN_S)
+                self._wait_until(its_waits.is_in_none)  # a sleep would go on in the freeze, and cost it nothing
                 self._freeze(side)
                 side.turns.append((began, side.now()))
             self._check()

@@ -18,6 +18,7 @@ from loaderbench.planning.grid import Resolved
 from loaderbench.planning.identity import code_digest, digest, own_code_digest
 from loaderbench.planning.layout import ENVS, PACKAGE, file_of
 from loaderbench.planning.places import Places, word
+from loaderbench.planning.references import can_take_turns
 from loaderbench.planning.study import precision_of
 
 MOST_CEILING_REPEATS = 3
@@ -159,7 +160,11 @@ class JobBuilder:
         names["setting"] = cell.setting(timed=True)
         runs: list[Job] = []
         precision = precision_of(self.study)
-        spare = (SPARE_PAIRS if beside else SPARE_RUNS) if precision and not each.target_accuracy else 0
+        spare = (
+            (SPARE_PAIRS if can_take_turns(each, self.study, self.device) else SPARE_RUNS)
+            if precision and not each.target_accuracy
+            else 0
+        )
         for repeat in range(1, each.repeats + spare + 1):
             if repeat > each.repeats:
                 depends["precision"], timing["precision"] = [precision, each.repeats], precision

@@ -77,11 +77,11 @@ def _audits_of_other_stores(due: list[Job], plan: Plan) -> list[Job]:
 
 
 def _missed_its_reference(run: MeasureJob, plan: Plan) -> bool:
-    """It ran alone for want of a reference, which has passed its audit since, or is about to be tried again."""
+    """It ran alone for want of a reference, which has passed its audit since."""
     if not run.beside or not (record := Path(run.output)).exists():
         return False
     audit = Path(plan.job(run.beside, MeasureJob).audit)
-    if audit.exists() and (audit.stat().st_mtime <= record.stat().st_mtime or went_wrong(audit)):
+    if not audit.exists() or audit.stat().st_mtime <= record.stat().st_mtime or went_wrong(audit):
         return False
     return any(
         found.record.why_alone and found.record.why_alone.code == Code.NO_REFERENCE for found in read_all([record])

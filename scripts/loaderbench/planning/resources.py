@@ -2,6 +2,7 @@
 
 import math
 
+from loaderbench.measuring.page_cache import FITS
 from loaderbench.measuring.precision import LONGEST
 from loaderbench.model.jobs import AuditJob, CeilingJob, CellJob, Job, MachineJob, MeasureJob, UploadJob
 from loaderbench.model.parts import Cluster
@@ -59,7 +60,7 @@ def _memory_mb(job: Job) -> float:
     per_rank = 1500 + processes * (500 + manifest_mb) + queued_samples * job.sizes.image_bytes / 1e6
     per_rank += 4000 if isinstance(job, MeasureJob) and job.consumer.real else 0
     # The page cache counts against a job's memory, and a warm store must fit in it.
-    return (job.cell.ranks * per_rank + job.sizes.bytes / 0.8 / 1e6) * _sides(job)
+    return (job.cell.ranks * per_rank + job.sizes.bytes / FITS / 1e6) * _sides(job)
 
 
 def _sides(job: Job) -> int:

@@ -4,9 +4,10 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from loaderbench.measuring.pace import FED
 from loaderbench.model.plan import Plan
 from loaderbench.model.records import CeilingResult, Record
-from loaderbench.report.metrics import FED, Columns
+from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import outcome_of
 from loaderbench.report.statistics import mean_interval
 

@@ -133,6 +133,9 @@ def collect(plan: Plan) -> Collection:
     collection = Collection(plan, stage_ceilings(plan), earlier)
     for row in plan.rows if plan.every_run else _with_the_runs_made(plan):
         collection.add(row)
+    if not collection.cells:  # the tables need a row
+        waiting = Result(status="pending", reason="the budget was spent before it ran")
+        collection.cells.append(_describe(plan.rows[0], plan.device) | _outcome(waiting))
     collection.finish()
     current = {(each.dataset, each.transform) for each in collection.ceilings}
     collection.ceilings += [each for each in earlier if (each.dataset, each.transform) not in current]
@@ -244,7 +247,7 @@ def _pool(runs: list[Run], of_cell: list[Finding], to_accuracy: bool) -> Columns
     doubts = list(dict.fromkeys(doubt for _, record in runs for doubt in metrics.doubts(record)))
     doubts += of_cell
     pooled: Columns = {}
-    for name in (*metrics.MEASURES, *metrics.COSTS, *metrics.EPOCH):
+    for name in (*metrics.MEASURES, *metrics.COSTS, *metrics.EPOCH, "headroom"):
         known = [row[name] for row in rows if not math.isnan(row[name])]
         pooled[name] = fmean(known) if known else math.nan
     if to_accuracy:  # a mean over only the repeats that got there would flatter the loader, so it takes all of them
@@ -261,6 +264,7 @@ def _pool(runs: list[Run], of_cell: list[Finding], to_accuracy: bool) -> Columns
         "reason": "",
         "repeats": len(runs),
         "rates": [row["samples_per_s"] for row in rows],
+        "loader_digest": "-".join(first_record.depends.get(name, "") for name in ("loader's code", "loader's options")),
         "ratios": [row.get("relative") for row in rows],
         "stalls": [row["stall_fraction"] for row in rows],
         "totals": [row["total_s"] for row in rows],

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any
 
-from loaderbench.measuring.pace import Pace
+from loaderbench.measuring.pace import FED, Pace, stall_fraction
 from loaderbench.measuring.page_cache import COLD_ENOUGH
 from loaderbench.measuring.window import SHORTEST_WINDOW_S
 from loaderbench.model.findings import Code, Finding
@@ -14,7 +14,6 @@ from loaderbench.report.statistics import paper_estimate
 
 EARLY_BATCHES = 10  # as many as the paper timed
 TIMELINE_BATCHES = 200
-FED = 0.9  # MLPerf Storage calls an accelerator fed when it is this busy
 BUSY_SHARE = 0.1  # of the usable cores, taken by other programs
 
 # Averaged over a cell's repeats, besides the rate itself.
@@ -44,6 +43,7 @@ def run_metrics(record: Record[RunResult]) -> Columns:
         "samples_per_s": rate,
         "steady_samples_per_s": _known(steady),
         "epoch_start_s": _known(start_s),
+        "headroom": pace.headroom(record.whole_samples),
         "paper_samples_per_s": sum(paper_estimate(*_without_drains(rank)) for rank in ranks),
         "early_samples_per_s": sum(_early_rate(rank) for rank in ranks),
         "init_s": result.init_s,
@@ -117,17 +117,6 @@ def _without_drains(rank: Timeline) -> tuple[list[float], list[int]]:
 def _early_rate(rank: Timeline) -> float:
     stamps, samples = (each[:EARLY_BATCHES] for each in _without_drains(rank))
     return sum(samples[1:]) / (stamps[-1] - stamps[0]) if stamps[-1] > stamps[0] else math.nan
-
-
-def stall_fraction(result: RunResult, whole_samples: int | None) -> float:
-    rate = Pace(result).rate(whole_samples) if whole_samples else result.window.samples / result.window.seconds
-    # A real model works on while the loop waits, so it is held against itself on a cached batch.
-    if result.cached_samples_per_s:
-        return max(1 - rate / result.cached_samples_per_s, 0)
-    window, first = result.window, result.ranks[0]
-    steps = range(window.first_step, window.first_step + window.steps)
-    busy = sum(first.consumed_s[step] - first.arrived_s[step] for step in steps)
-    return max(1 - rate * busy / window.samples, 0)
 
 
 def _gpu_metrics(ranks: list[Timeline], window: TimedWindow, rate: float) -> Columns:

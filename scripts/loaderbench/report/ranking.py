@@ -57,6 +57,10 @@ def decision(ranking: Ranking) -> str:
         reason = "it keeps the accelerator fed" + ", and is the least change that does" * others
     elif ranking.why == "tie":
         reason = f"it ties with the fastest, {name_in(ranking, best)}, and is the least change that does"
+    elif ranking.why == "accurate":
+        reason = "it is the fastest of those that reached the target accuracy"
+    elif ranking.conclusive and any(each.verdict == Outcome.NOT_KNOWN for each in ranking.standings):
+        reason = "nothing else can be over 10% faster"
     elif ties := [name_in(ranking, each) for each in ranking.standings if each.verdict == Outcome.TIE]:
         reason = f"it is the fastest, and no more of a change than those that tie with it ({_listed(ties)})"
     else:
@@ -93,6 +97,13 @@ def name_in(ranking: Ranking, standing: Standing) -> str:
     )
 
 
+def references_of(standings: list[Standing]) -> str:
+    """What their ratios are over."""
+    names = _listed([each.reference for each in standings if each.reference] or ["the reference"], "or")
+    mixed = len({(each.workers, each.batch_size) for each in standings}) > 1
+    return names + " at the same settings" * (mixed and not any("," in each.reference for each in standings))
+
+
 def _listed(names: list[str], last: str = "and") -> str:
     names = list(dict.fromkeys(names))
     names = [*names[: MOST_NAMED - 1], f"{len(names) - MOST_NAMED + 1} others"] if len(names) > MOST_NAMED else names
@@ -101,8 +112,7 @@ def _listed(names: list[str], last: str = "and") -> str:
 
 def _table(ranking: Ranking, cells: list[Columns]) -> list[str]:
     shown = [each for each in ranking.standings if each.shown]
-    references = _listed([each.reference for each in shown if each.reference] or ["the reference"], "or")
-    rows = [["", "samples/s", "(95%)", f"÷ {references} (95%)", ""]]
+    rows = [["", "samples/s", "(95%)", f"÷ {references_of(shown)} (95%)", ""]]
     for each in shown:
         cell, remarks = cells[each.index], [f"{each.workers} workers", f"batch {each.batch_size}"]
         if cell.get("time_to_accuracy_s", 0) > 0:

@@ -15,7 +15,7 @@ from loaderbench.measuring.precision import after_stopping
 from loaderbench.model.cell import Cell
 from loaderbench.model.plan import Row
 from loaderbench.model.records import Record, RunResult
-from loaderbench.report.metrics import FED, Columns, stall_fraction
+from loaderbench.report.metrics import Columns
 from loaderbench.report.statistics import Estimate, cell_ratio, estimate, interval
 
 RATE, RELATIVE = ("samples_per_s", "ci_low", "ci_high"), ("relative", "relative_low", "relative_high")
@@ -30,8 +30,8 @@ class Measured:
     records: list[Record[RunResult]]
 
     def __post_init__(self) -> None:
-        self.paired: Term | None = None if any(map(_has_a_fed_side, self.records)) else paired_term(self.records)
-        self.paired = self.paired and self.corrected(self.paired)
+        paired = paired_term(self.records)
+        self.paired = paired and self.corrected(paired)
 
     def corrected(self, term: Term) -> Term:
         return after_stopping(term) if self.row.precision else term
@@ -43,12 +43,6 @@ class Measured:
     def anchor(self) -> str:
         """The rate that its own rests on."""
         return self.key(self.records[0].depends["reference"] if self.paired else self.name)
-
-
-def _has_a_fed_side(record: Record[RunResult]) -> bool:
-    """An accelerator's pace doesn't drift with the machine, so then there is nothing to cancel."""
-    sides = [record.result, record.turns.reference] if record.turns else []
-    return any(stall_fraction(side, record.whole_samples) <= 1 - FED for side in sides)
 
 
 def relate(cells: list[Measured]) -> None:
@@ -81,7 +75,10 @@ def relate(cells: list[Measured]) -> None:
         elif other := next(filter(None, found), None):
             ratio = cell_ratio(each.columns, other.columns)
         each.columns |= dict(zip(RELATIVE, ratio, strict=True))
-        each.columns |= {"reference": _named(reference, each.row.cell), "is_reference": reference == each.row.cell}
+        each.columns |= {
+            "reference": name_reference(reference, each.row.cell.workers),
+            "is_reference": reference == each.row.cell,
+        }
 
 
 def _places(each: Measured) -> list[str | None]:
@@ -89,7 +86,7 @@ def _places(each: Measured) -> list[str | None]:
     return [each.row.experiment, None]
 
 
-def _named(reference: Cell | None, cell: Cell) -> str:
+def name_reference(reference: Cell | None, workers: int) -> str:
     if not reference:
         return ""
-    return reference.label + (f", {reference.workers} workers" if reference.workers != cell.workers else "")
+    return reference.label + (f", {reference.workers} workers" if reference.workers != workers else "")

@@ -19,7 +19,18 @@ SUMMARY_COLUMNS = [
     *("page_cache", "bottleneck", "share_of_ceiling", "ceiling_samples_per_s", "ceiling_stage"),
     *(*COSTS, *TIME_TO_ACCURACY, "image_size"),
     *(*LATER_AXES, "transform_steps", "pixel_check", "not_checked", "codes", "outdated"),
-    *("relative", "relative_low", "relative_high", "reference", "timing", "verdict", "pick", *EPOCH, "api"),
+    *(
+        "relative",
+        "relative_low",
+        "relative_high",
+        "reference",
+        "timing",
+        "verdict",
+        "pick",
+        *EPOCH,
+        "api",
+        "loader_digest",
+    ),
 ]
 RUNS_COLUMNS = [
     *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),

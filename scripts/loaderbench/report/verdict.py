@@ -2,17 +2,21 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from loaderbench.measuring.pace import FED
+from loaderbench.model.findings import Code
 from loaderbench.model.serial import from_json
 from loaderbench.records import read_json, without_nan, write_record
 from loaderbench.report.caveats import Caveat, caveats
-from loaderbench.report.metrics import FED, Columns
+from loaderbench.report.metrics import Columns
 from loaderbench.report.statistics import SURELY_CLOSE, Outcome, cell_ratio, outcome
 from loaderbench.report.tables import PLAIN, SCENARIO, TUNING, describe_scenario
 
 MOST_HEADLINES = 3
+ONE_RUNS_NOISE = 0.1  # of the accelerator's time
 BEST = "best"
 FILE = "verdict.json"
 
@@ -38,6 +42,7 @@ class Standing:
     verdict: str  # "best", or against that one: "tie", "slower" or "not known"
     fed: bool
     open: bool  # more measuring of it could change the pick
+    needs_larger_sample: bool  # to tell how it stands; more runs would not
     shown: bool = False  # where there is room only for each loader's best, and the pick
 
 
@@ -48,7 +53,7 @@ class Ranking:
     hardware: str
     standings: list[Standing]  # the best first
     picked: int  # among these
-    why: str  # "fed", "tie", "fastest" or "alone"
+    why: str  # "fed", "tie", "fastest", "accurate" or "alone"
     conclusive: bool
     headline: bool = False
 
@@ -76,14 +81,13 @@ def read_verdict(folder: Path) -> Verdict:
 
 def decide(cells: list[Columns]) -> Verdict:
     """It also fills the cells' columns of the verdict."""
-    groups = defaultdict[object, dict[object, list[int]]](lambda: defaultdict(list))
-    for index, cell in enumerate(cells):
-        if cell["status"] == "ok" and not cell["synthetic_loader"]:  # experiments may share a cell
-            groups[_values(cell, SCENARIO)][_values(cell, ["loader", *TUNING])].append(index)
     rankings = []
-    for group in groups.values():
-        copies = {same[0]: same for same in group.values()}
-        rankings.append(ranking := _rank({index: cells[index] for index in copies}))
+    for experiment, indices in _comparable(cells):
+        alike = defaultdict[object, list[int]](list)
+        for index in indices:  # experiments may share a cell
+            alike[_values(cells[index], ["loader", *TUNING])].append(index)
+        copies = {same[0]: same for same in alike.values()}
+        rankings.append(ranking := _rank({index: cells[index] for index in copies}, experiment))
         for standing in ranking.standings:
             for index in copies[standing.index]:
                 cells[index] |= {"verdict": standing.verdict, "pick": standing is ranking.pick}
@@ -95,19 +99,53 @@ def decide(cells: list[Columns]) -> Verdict:
     return Verdict(rankings, caveats(cells))
 
 
+def _comparable(cells: list[Columns]) -> Iterator[tuple[str, list[int]]]:
+    """The cells of each scenario. Experiments that have measured one cell in two ways are kept apart, and named."""
+    scenarios = defaultdict[object, list[int]](list)
+    for index, cell in enumerate(cells):
+        if cell["status"] == "ok" and not cell["synthetic_loader"]:
+            scenarios[_values(cell, SCENARIO)].append(index)
+    for indices in scenarios.values():
+        measured = {(_values(cells[index], ["loader", *TUNING]), *cells[index]["errors"]) for index in indices}
+        if len(measured) == len({each[0] for each in measured}):
+            yield "", indices
+            continue
+        for name in dict.fromkeys(cells[index]["experiment"] for index in indices):
+            yield name, [index for index in indices if cells[index]["experiment"] == name]
+
+
 def _values(cell: Columns, keys: list[str]) -> tuple[object, ...]:
     return tuple(cell[key] for key in keys)
 
 
 def against(cell: Columns, other: Columns) -> Outcome:
-    return outcome(cell_ratio(cell, other, "worth"))
+    ratio = cell_ratio(cell, other, "worth")
+    found = outcome(ratio)
+    return Outcome.NOT_KNOWN if found == Outcome.SLOWER and _needs_larger_sample(cell, other) else found
 
 
-def is_fed(cell: Columns) -> bool:
+def _needs_larger_sample(cell: Columns, other: Columns) -> bool:
+    """It is slower on the sample, but that may be only the start of its epochs, which couldn't be told apart."""
+    ratio = cell_ratio(cell, other, "worth")
+    return outcome(ratio) == Outcome.SLOWER and cell["headroom"] > 1 and ratio.value * cell["headroom"] > 1
+
+
+def _looks_fed(cell: Columns) -> bool:
     return cell["consumer"] != "none" and cell["stall_fraction"] <= 1 - FED
 
 
-def _rank(cells: dict[int, Columns]) -> Ranking:
+def is_fed(cell: Columns) -> bool:
+    return _looks_fed(cell) and Code.QUEUED not in cell["codes"].split()
+
+
+def _may_be_fed(cell: Columns) -> bool:
+    """Where its runs leave that in doubt."""
+    if cell["repeats"] < 2:
+        return cell["consumer"] != "none" and cell["stall_fraction"] <= 1 - FED + ONE_RUNS_NOISE
+    return len({stall <= 1 - FED for stall in cell["stalls"]}) > 1 or _looks_fed(cell) != is_fed(cell)
+
+
+def _rank(cells: dict[int, Columns], experiment: str) -> Ranking:
     cells = dict(sorted(cells.items(), key=lambda item: -item[1]["worth"]))
     best, *_ = everyone = list(cells.values())
     theirs = {cell["loader"] for cell in everyone if cell["own"]} or {"pytorch"}
@@ -118,34 +156,38 @@ def _rank(cells: dict[int, Columns]) -> Ranking:
             return cell["changed_settings"], cell["cpu_s_per_sample"]
         return 10 + (cell["format"] != "files"), cell["cpu_s_per_sample"]
 
-    good = [cell for cell in everyone if cell is best or is_fed(cell) or against(cell, best) == Outcome.TIE]
-    pick = min([cell for cell in good if is_fed(cell)] or good, key=change)
+    leader, *_ = usable = [cell for cell in everyone if Code.TARGET_MISSED not in cell["codes"].split()] or everyone
+    # A smaller batch is easier to feed, and makes the training slower.
+    fed = [cell for cell in usable if is_fed(cell) and cell["batch_size"] == leader["batch_size"]]
+    pick = min(fed or [cell for cell in usable if against(cell, leader) == Outcome.TIE], key=change)
 
     def is_open(cell: Columns) -> bool:
         less_change = change(cell)[0] < change(pick)[0]
-        if is_fed(pick):  # nothing can do better, so all that matters is who feeds it
-            in_doubt = {stall <= 1 - FED for stall in cell["stalls"]} == {True, False}
-            return (cell is pick and (in_doubt or cell["repeats"] < 2)) or (less_change and in_doubt)
-        if cell is pick or against(cell, pick) == Outcome.SLOWER:
+        if not any(cell is each for each in usable):
             return False
-        may_be_faster = not cell_ratio(cell, pick, "worth").high <= SURELY_CLOSE
-        return may_be_faster or (less_change and against(cell, best) == Outcome.NOT_KNOWN)
+        if (cell is pick or less_change) and cell["batch_size"] == leader["batch_size"] and _may_be_fed(cell):
+            return True
+        if fed or cell is pick or against(cell, pick) == Outcome.SLOWER:  # nothing does better than to feed it
+            return False
+        may_be_faster = not cell_ratio(cell, pick, "worth").high * cell["headroom"] <= SURELY_CLOSE
+        return may_be_faster or (less_change and against(cell, leader) == Outcome.NOT_KNOWN)
 
     standings: list[Standing] = []
     for index, cell in cells.items():
         verdict = BEST if cell is best else against(cell, best)
         found = {"index": index, "verdict": verdict, "fed": is_fed(cell), "open": is_open(cell)}
+        found["needs_larger_sample"] = _needs_larger_sample(cell, best)
         first_of_loader = all(each.loader != cell["loader"] for each in standings)
         standings.append(from_json(Standing, cell | found | {"shown": first_of_loader or cell is pick}))
-    why = "fed" if is_fed(pick) else "alone" if len(cells) == 1 else "fastest" if pick is best else "tie"
+    why = "fastest" if pick is best else "accurate" if pick is leader else "tie"
     labels = [best["synthetic"], "data in memory" * (best["page_cache"] == "in memory")]
     return Ranking(
-        setting=describe_scenario(best),
+        setting=describe_scenario(best) + f", in {experiment}" * bool(experiment),
         labels=", ".join(filter(None, labels)),
         hardware=best["hardware"],
         standings=standings,
         picked=next(place for place, cell in enumerate(everyone) if cell is pick),
-        why=why,
+        why="fed" if fed else "alone" if len(cells) == 1 else why,
         conclusive=not any(each.open for each in standings) and not math.isnan(pick["ci_low"]),
     )
 

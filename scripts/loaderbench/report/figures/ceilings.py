@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from loaderbench.measuring.pace import FED
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas, error_bars, log_scale
-from loaderbench.report.metrics import FED
 from loaderbench.report.phrases import format_rate
 from loaderbench.report.tables import against_baseline, best_per_loader, scenarios
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas, log_scale
-from loaderbench.report.ranking import name_in
+from loaderbench.report.ranking import name_in, references_of
 from loaderbench.report.ratios import RELATIVE
 from loaderbench.report.statistics import Outcome
 from loaderbench.report.tables import scenarios
@@ -20,9 +20,7 @@ def ranking(canvas: Canvas, summary: pd.DataFrame, verdict: Verdict) -> None:
         shown = [one for one in each.standings if one.shown or relative]
         ticks = [_tick(one, each, relative) for one in shown]
         values = [[getattr(one, name) for name in (RELATIVE if relative else RATE)] for one in shown]
-        label = (
-            f"Speed ÷ that of {' or '.join(dict.fromkeys(one.reference for one in shown))}" if relative else RATE_LABEL
-        )
+        label = f"Speed ÷ that of {references_of(shown)}" if relative else RATE_LABEL
         canvas.bars(axes, [one.loader for one in shown], values, textwrap.fill(label, 40), ticks)
         axes.get_yticklabels()[shown.index(each.pick)].set_fontweight("bold")
         if relative:
