@@ -5,7 +5,7 @@ datasets:
   noise: {kind: random, samples: 2048, size: 128}
   noise256: {kind: random, samples: 768, size: 256}
   boxes: {kind: random, task: detection, samples: 1024, size: 64}
-repeats: 3
+repeats: 2
 seconds: 2
 fasterrcnn_size: 64
 experiments:
@@ -14,10 +14,11 @@ experiments:
     loader: &all [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali]
   workers: {dataset: noise, loader: &some [pytorch, webdataset, dali], workers: [0, 2]}
   batch_size: {dataset: noise, loader: *some, batch_size: [16, 64]}
-  model: {dataset: noise, loader: [pytorch, dali], consumer: resnet18, batch_size: 16, repeats: 2}
-  filter: {dataset: noise, loader: *all, filter: [[0, 2, 4, 6, 8, 10, 12, 14, 16, 18]], repeats: 2}
-  ranks: {dataset: noise, loader: *all, ranks: 2, repeats: 2}
-  detection: {dataset: boxes, loader: *all, batch_size: 4, repeats: 2}
-  detector: {dataset: boxes, loader: pytorch, consumer: fasterrcnn, batch_size: 4, repeats: 2}
-  remote: {dataset: noise256, loader: *all, storage: lan, epochs: 2, repeats: 2}
-  local: {dataset: noise256, loader: [pytorch, webdataset, deeplake], epochs: 2, repeats: 2}
+  model: {dataset: noise, loader: [pytorch, dali], consumer: resnet18, batch_size: 16}
+  # One run in turns has an interval of its own.
+  filter: {dataset: noise, loader: *all, filter: [[0, 2, 4, 6, 8, 10, 12, 14, 16, 18]], repeats: 1}
+  ranks: {dataset: noise, loader: *all, ranks: 2, repeats: 1}
+  detection: {dataset: boxes, loader: *all, batch_size: 4, repeats: 1}
+  detector: {dataset: boxes, loader: pytorch, consumer: fasterrcnn, batch_size: 4}
+  remote: {dataset: noise256, loader: *all, storage: lan, epochs: 2}
+  local: {dataset: noise256, loader: [pytorch, webdataset, deeplake], epochs: 2}

@@ -68,6 +68,8 @@ def _without(caveats: list[Caveat], preface: str) -> str:
 
 def _ranking(verdict: Verdict, cells: list[Columns]) -> list[Columns]:
     rows, numbered = [], [set(each.cells) for each in verdict.caveats if each.cells]
+    measured = sum(cell["status"] == "ok" for cell in cells)
+    numbered = [having if len(having) < measured else set() for having in numbered]  # those of every cell need no mark
     for ranking in verdict.rankings:
         top = max(each.samples_per_s for each in ranking.standings)
         for place, each in enumerate(ranking.standings, start=1):
