@@ -29,10 +29,11 @@ def run(job: RoundJob) -> RoundResult:
     candidates = [_candidate(row, plan, cells, ranking) for row in rows]
     deadline = plan.jobs[rows[0].runs[0]].limits.deadline or 0  # which making an env puts off
     seconds_left = deadline - time.time()
-    chosen = [] if job.last or seconds_left < 0 else next_round(candidates, race, seconds_left)
     # The ceilings only explain a rate, so they wait until every loader has had its run.
-    wanted = ranking and not job.last and seconds_left > CEILING_S and all(each.runs for each in chosen)
+    wanted = ranking and not job.last and seconds_left > CEILING_S and not not_raced(candidates, race)
     ceilings = [name for each in plan.ceilings for name in each.jobs[:1] if wanted and not _made(name, plan)]
+    seconds_left -= CEILING_S * bool(ceilings)
+    chosen = [] if job.last or seconds_left < 0 else next_round(candidates, race, seconds_left)
     pausing = race.first_answer and bool(ranking) and not all(each.has_env for each in chosen)
     if pausing or not (chosen or ceilings):
         ending = Ending(

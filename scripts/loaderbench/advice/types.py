@@ -8,7 +8,7 @@ from loaderbench.model.records import Result
 ADVICE, ADVICE_TEXT = "advice.json", "advice.txt"
 NEXT_ADVICE, NEXT_ADVICE_TEXT = ".next.json", ".next.txt"  # until its report and export are there too
 LONGEST_RUN_S = 60
-REPORTING_S = 12  # of the budget, kept for the tables and the report
+REPORTING_S = 15  # of the budget, kept for the tables and the report
 
 
 @dataclass(frozen=True)
