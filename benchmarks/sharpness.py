@@ -40,6 +40,8 @@ def twins(tries: int, repeats: int, seconds: float) -> None:
     summary, _ = run(str(write_yaml(Path("twins.yaml"), study | settings)))
     for kind in counts:
         own = summary[summary.loader.str.startswith(kind)]
+        if len(own) < counts[kind]:
+            sys.exit(f"only {len(own)} of {counts[kind]} {kind} cells ran")
         ratios = [Estimate(*row) for row in own[["relative", "relative_low", "relative_high"]].to_numpy()]
         outcomes = pd.Series([outcome(ratio) for ratio in ratios]).value_counts()
         said = ", ".join(f"{outcomes.get(each, 0)} {each}" for each in Outcome)

@@ -6,7 +6,7 @@ from typing import Any
 from loaderbench.toolkit.api import Feed, Request
 from loaderbench.toolkit.file_dataset import FileDataset
 
-ABOUT = {"packages": ["torch"], "format": "files", "api": "torch.utils.data.DataLoader"}
+ABOUT = {"packages": ["torch"], "format": "files", "api": "torch.utils.data.DataLoader", "tuned": "as pytorch's"}
 
 SPEED = 0.85
 
