@@ -1,19 +1,21 @@
 """`advise` against the whole grid, and the epoch that it predicts: ./run python benchmarks/advice.py grid PHOTOS
 
-`grid` holds the pick and its time against a study of every candidate. `epoch` links the photos over and over into a
-dataset ten times the sample, and times real epochs of it. `first` installs a wheel on an empty cache, and times the
-first advice; it needs the network. PHOTOS is a folder of class folders.
+`finalists` gives the widths of a race's intervals. `grid` also holds the pick and its time against a study of every
+candidate. `epoch` links the photos over and over into a dataset ten times the sample, and times real epochs of it.
+`first` installs a wheel on an empty cache, and times the first advice; it needs the network. PHOTOS is a folder of
+class folders.
 """
 
 import argparse
 import itertools
 import json
+import math
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,9 @@ CELL = ["loader", "recipe", "workers"]
 
 
 def loaderbench(*arguments: object) -> float:
+    """A cell that fails spoils no other, so the results say how it went."""
     started = time.perf_counter()
-    subprocess.run([ROOT / "run", "loaderbench", *map(str, arguments)], check=True, stdout=sys.stderr)
+    subprocess.run([ROOT / "run", "loaderbench", *map(str, arguments)], check=False, stdout=sys.stderr)
     return time.perf_counter() - started
 
 
@@ -45,29 +48,48 @@ def advise(photos: Path, arguments: argparse.Namespace, *more: object) -> dict[s
     print(
         f"Advice: {[advice[key] for key in CELL]} in {seconds:.0f} s, of {len(raced)} loaders, on {advice['hardware']}"
     )
-    for each in (each for each in advice["raced"] if each["verdict"] != "slower" and each["relative_high"]):
-        print(
-            f"  {[each[key] for key in CELL]}, {each['verdict']}: ±{each['relative_high'] / each['relative'] - 1:.1%}"
-        )
+    for each in (each for each in advice["raced"] if each["verdict"] != "slower"):
+        error = f"±{each['relative_high'] / each['relative'] - 1:.1%}" if each["relative_high"] else "no interval"
+        print(f"  {[each[key] for key in CELL]}, {each['verdict']}: {error}")
     print(f"  conclusive: {advice['conclusive']}", flush=True)
     return advice
 
 
-def study(photos: Path, grid: dict[str, Any], **settings: Any) -> tuple[pd.DataFrame, float]:
-    experiments = {"grid": {"dataset": "photos", "transform": "imagenet", **grid}}
-    content = {"datasets": {"photos": {"kind": "folder", "path": str(photos)}}, "experiments": experiments}
-    seconds = loaderbench("run", write_yaml(Path("grid.yaml"), content | {"ceilings": False} | settings))
-    return pd.read_csv("results/grid/summary.csv").query("status == 'ok'").set_index(CELL), seconds
+def study(name: str, photos: Path, grids: list[dict[str, Any]], **settings: Any) -> tuple[pd.DataFrame, float]:
+    """All in turns with the race's baseline."""
+    grids = [{"loader": "pytorch", "workers": worker_counts()[0]}, *grids]
+    experiments = {f"e{at}": {"dataset": "photos", "transform": "imagenet", **grid} for at, grid in enumerate(grids)}
+    content: dict[str, Any] = {"datasets": {"photos": {"kind": "folder", "path": str(photos)}}}
+    content |= {"experiments": experiments, "ceilings": False, "one_reference": True} | settings
+    seconds = loaderbench("run", write_yaml(Path(f"{name}.yaml"), content))
+    summary = pd.read_csv(f"results/{name}/summary.csv").drop_duplicates(CELL).set_index(CELL)
+    for cell, row in summary.query("status != 'ok'").iterrows():
+        print(f"  {cell} is {row.status}: {row.reason}")
+    return summary.query("status == 'ok'"), seconds
+
+
+def grids_of(cells: Iterable[tuple[str, str, int]]) -> list[dict[str, Any]]:
+    return [{"loader": loader, "recipe": recipe, "workers": int(workers)} for loader, recipe, workers in cells]
+
+
+def finalists(photos: Path, arguments: argparse.Namespace) -> None:
+    advise(photos, arguments)
 
 
 def against_grid(photos: Path, arguments: argparse.Namespace) -> None:
-    advice, (usual, *others) = advise(photos, arguments), worker_counts()
-    grid = {"loader": arguments.loaders, "recipe": ["default", "tuned"], "workers": [usual, *others]}
-    summary, seconds = study(photos, grid, seconds=2, repeats=arguments.repeats, one_reference=True)
-    rates = summary.samples_per_s
-    share = rates[tuple(advice[key] for key in CELL)] / rates.max()
-    print(f"Pick: {share:.0%} of the speed of the grid's best, {rates.idxmax()}")
-    print(f"Time: {advice['seconds'] / seconds:.0%} of the {seconds:.0f} s for all {len(rates)} cells")
+    advice = advise(photos, arguments)
+    grid = {"loader": arguments.loaders, "recipe": ["default", "tuned"], "workers": worker_counts()}
+    summary, seconds = study("grid", photos, [grid], seconds=2, repeats=arguments.repeats)
+    print(f"Time: {advice['seconds'] / seconds:.0%} of the {seconds:.0f} s for all {len(summary)} cells", flush=True)
+    # The highest of so many short measurements is partly luck, so the leaders are timed afresh.
+    pick = tuple(advice[key] for key in CELL)
+    leaders = grids_of(dict.fromkeys([pick, *summary.samples_per_s.nlargest(3).index]))
+    final, _ = study("final", photos, leaders, seconds=6, repeats=2, precision="3%")
+    for name, table in (("the grid", summary), ("the grid's leaders, timed again", final)):
+        best = table.samples_per_s.idxmax()
+        share = table.samples_per_s[pick] / table.samples_per_s[best]
+        error = math.hypot(*(table.relative_high[cell] / table.relative[cell] - 1 for cell in (pick, best)))
+        print(f"Pick: {share:.0%}{f' ±{error:.0%}' * (pick != best)} of the best of {name}, {best}")
 
 
 def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
@@ -77,17 +99,15 @@ def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(photos / name)
     advice = advise(Path("whole").absolute(), arguments, "--samples", arguments.samples)
-    raced = {
-        tuple(each[key] for key in CELL): each for each in advice["raced"] if each["workers"] == worker_counts()[0]
-    }
-    grid = {"loader": list(dict.fromkeys(["pytorch", *arguments.loaders])), "recipe": ["default", "tuned"]}
+    usual = (each for each in advice["raced"] if each["workers"] == worker_counts()[0])
+    raced = {tuple(each[key] for key in CELL): each for each in usual}
     # Long runs in turns cover whole epochs, and leave the machine's drift out of the ratios.
-    seconds = 1.2 * advice["whole"]["samples"] / advice["plain_samples_per_s"]
-    summary, _ = study(Path("whole").absolute(), grid | {"workers": worker_counts()[0]}, seconds=seconds, repeats=1)
-    for cell, each in raced.items():
-        real = summary.loc[cell]
+    seconds = advice["whole"]["samples"] / advice["plain_samples_per_s"]
+    summary, _ = study("epochs", Path("whole").absolute(), grids_of(raced), seconds=seconds, repeats=1)
+    for cell in summary.index.intersection(list(raced)):
+        predicted, real = raced[cell], summary.loc[cell]
         print(
-            f"{cell}: predicted {each['samples_per_s']:.0f}/s, {each['relative']:.2f}× the baseline; "
+            f"{cell}: predicted {predicted['samples_per_s']:.0f}/s, {predicted['relative']:.2f}× the baseline; "
             f"measured {real.samples_per_s:.0f}/s, {real.relative:.2f}×"
         )
 
@@ -102,12 +122,16 @@ def first_advice(photos: Path, arguments: argparse.Namespace) -> None:
     with subprocess.Popen(command, env=clean, stdout=sys.stderr) as process:
         while process.poll() is None and not Path("advice.json").exists():
             time.sleep(0.5)
-        print(f"First advice: {time.perf_counter() - started:.0f} s after the install")
-        process.send_signal(signal.SIGINT)
+        seconds = time.perf_counter() - started
+        process.terminate()
+    advice = json.loads(Path("advice.json").read_text())
+    if not advice["loader"]:
+        sys.exit("no loader finished a run")
+    print(f"First advice: {[advice[key] for key in CELL]}, {seconds:.0f} s after the install, on {advice['hardware']}")
 
 
 def main() -> None:
-    benchmarks = {"grid": against_grid, "epoch": against_epochs, "first": first_advice}
+    benchmarks = {"finalists": finalists, "grid": against_grid, "epoch": against_epochs, "first": first_advice}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=benchmarks)
     parser.add_argument("photos", type=Path)
@@ -115,10 +139,13 @@ def main() -> None:
     parser.add_argument("--budget", default="5m")
     parser.add_argument("--repeats", type=int, default=2, help="of the grid")
     parser.add_argument("--samples", type=int, default=1024, help="for `epoch`")
+    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave the results there")
     arguments = parser.parse_args()
     photos = arguments.photos.resolve()
     with tempfile.TemporaryDirectory() as temporary:
-        os.chdir(temporary)
+        if arguments.keep:
+            arguments.keep.mkdir()
+        os.chdir(arguments.keep or temporary)
         benchmarks[arguments.what](photos, arguments)
 
 

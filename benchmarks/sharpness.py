@@ -26,8 +26,10 @@ def run(study: str) -> tuple[pd.DataFrame, float]:
     command = [str(ROOT / "run"), "loaderbench", "run", study]
     subprocess.run([*command, "--conda-create-envs-only"], check=True, stdout=sys.stderr)
     started = time.perf_counter()
-    subprocess.run(command, check=True, stdout=sys.stderr)
-    return pd.read_csv(f"results/{Path(study).stem}/summary.csv").query("status == 'ok'"), time.perf_counter() - started
+    subprocess.run(command, check=False, stdout=sys.stderr)  # a cell that fails spoils no other
+    seconds, summary = time.perf_counter() - started, pd.read_csv(f"results/{Path(study).stem}/summary.csv")
+    print("Cells:", summary.status.value_counts().to_dict())
+    return summary.query("status == 'ok'"), seconds
 
 
 def twins(tries: int, repeats: int, seconds: float) -> None:
@@ -60,6 +62,7 @@ def widths(study: str) -> None:
     print(f"{study}: {seconds / 60:.1f} min for {len(summary)} cells, on {summary.hardware.iloc[0]}")
     print(f"  ratios: ±{ratios.median():.1%} at the median, and ±{ratios.max():.1%} at the widest")
     print(f"  within ±5%: {(ratios <= 0.05).sum()} of {len(ratios)}; within ±15%: {(ratios <= 0.15).sum()}")
+    print(f"  with no interval: {ratios.isna().sum()} ratios and {summary.ci_high.isna().sum()} rates")
     print(f"  the widest interval of a rate spans {(summary.ci_high / summary.ci_low).max():.2f}×")
     print(f"  unstable: {summary.codes.fillna('').str.contains('unstable').sum()}")
 

@@ -29,7 +29,7 @@ RACE = Race(0, 1e4, "", [4, 2, 8], None, WholeFacts("photos", 100_000, 5e9, "jpe
 RUN_S, PREPARATION_S = 10, 10
 
 
-def simulate(speed_of, budget=1e4, step_rate=None, own=()):
+def simulate(speed_of, budget=1e4, step_rate=None, own=(), in_turns=False):
     """Each run halves the variance of a candidate's ratio. With a `step_rate`, an accelerator takes no more."""
     race = replace(RACE, deadline=budget, own=list(own), has_consumer=bool(step_rate))
     candidates = [
@@ -46,7 +46,7 @@ def simulate(speed_of, budget=1e4, step_rate=None, own=()):
         for each in chosen:
             each.run_s.append(each.next_run_s(race) if each.runs else RUN_S)
             left -= each.run_s[-1] + PREPARATION_S / 2 * (each.runs == 1)
-            each.preparation_s, each.in_turns = PREPARATION_S, not step_rate
+            each.preparation_s, each.in_turns = PREPARATION_S, in_turns or not step_rate
         finishers = [each for each in candidates if each.runs and speed_of(each)]
         cells = [measured(each, speed_of(each), step_rate, own) for each in finishers]
         for ranking in decide(cells).rankings:
@@ -95,6 +95,12 @@ def test_no_other_library_is_raced_once_pytorchs_settings_feed_it():
     candidates, _, rounds = simulate(lambda each: 1000 if each.recipe == "tuned" else 400, step_rate=900)
     assert {loader for chosen in rounds for loader, *_ in chosen} == {"pytorch"}
     assert (pick_of(candidates).recipe, pick_of(candidates).workers) == ("tuned", 4)
+
+
+def test_a_baseline_that_nearly_feeds_the_accelerator_runs_again():
+    candidates, *_ = simulate(lambda each: 840 if each.loader == "pytorch" else 500, step_rate=1000, in_turns=True)
+    [baseline] = (each for each in candidates if each.is_plain and each.workers == 4)
+    assert baseline.runs > 1
 
 
 def test_pytorchs_env_gives_the_first_answer():
@@ -162,7 +168,15 @@ def test_a_pick_is_not_conclusive_while_a_setting_is_yet_to_be_tried():
 def test_a_loader_whose_epoch_could_not_be_predicted_is_not_called_slower():
     advice = advice_on([cell("pytorch", "default", 1000), cell("hub", "tuned", 850, headroom=1.6)])
     assert (advice.pick.raced[1].verdict, advice.conclusive, advice.budget_to_settle_s) == ("not known", False, None)
-    assert "hub (tuned) may be slower only on so small a sample" in advice_text(advice)
+    assert "hub (tuned) may do better than so small a sample shows" in advice_text(advice)
+
+
+def test_a_tie_that_only_a_larger_sample_could_break_is_not_run_on():
+    cells = [cell("pytorch", "default", 1000, 0.005), cell("hub", "tuned", 990, 0.005, headroom=1.2)]
+    advice = advice_on(cells)
+    assert decide(cells).rankings[0].standings[1].needs_larger_sample
+    assert ([each.loader for each in advice.pick.ties], advice.pick.not_known) == (["hub"], [])
+    assert "hub (tuned) may do better than so small a sample shows" in advice_text(advice)
 
 
 def test_a_pick_is_not_conclusive_while_loaders_are_yet_to_be_raced():

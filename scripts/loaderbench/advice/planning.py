@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from loaderbench.advice.race import FEWEST_APART
-from loaderbench.advice.types import NEXT_ADVICE_TEXT, Race, RoundResult
-from loaderbench.model.jobs import ConvertJob, MeasureJob, PageJob, RoundJob
+from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, Race, RoundResult
+from loaderbench.model.jobs import AggregateJob, ConvertJob, MeasureJob, PageJob, RoundJob
 from loaderbench.model.parts import Bound
 from loaderbench.model.plan import Plan
 from loaderbench.model.serial import from_json
@@ -23,6 +23,7 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
         return
     race = from_json(Race, settings)
     plan.every_run, plan.command, plan.epochs = False, race.command, race.epochs
+    plan.job(plan.reports["aggregate"], AggregateJob).advice = f"{plan.folder}/{NEXT_ADVICE}"
     plan.job(plan.reports["page"], PageJob).preface = f"{plan.folder}/{NEXT_ADVICE_TEXT}"
     rounds: list[RoundJob] = []
     for number in range(MOST_ROUNDS):

@@ -121,6 +121,8 @@ def unsettled(candidates: list[Candidate], race: Race) -> list[Candidate]:
     apart = any(not each.in_turns for each in (*wide, *few, *doubted))
     behind = [each for each in baseline if apart and each.runs <= max(one.runs for one in (*wide, *few, *doubted))]
     chosen = [*wide, *few, *([pick] if doubted and not (pick.in_turns and _is_baseline(pick, race)) else []), *doubted]
+    # The baseline runs beside every other anyway, but only its own runs show whether it feeds the accelerator.
+    behind += [each for each in baseline if race.has_consumer and each.runs < 2 and each in doubted]
     chosen = [each for each in chosen if not (each.in_turns and _is_baseline(each, race))] + behind
     return list({id(each): each for each in chosen}.values())
 

@@ -46,12 +46,13 @@ def _pick(cells: list[Columns], ranking: Ranking, race: Race) -> Pick:
     unconverted = next((each for each in ok if each["format"] == "files"), None) if disk_bytes else None
     saved_s = unconverted and race.whole.samples * (1 / unconverted["samples_per_s"] - 1 / pick["samples_per_s"])
     own = {each["loader"]: each for each in reversed(ok) if each["own"] and each["loader"] != pick["loader"]}
-    others = [each for each in ranking.standings if each is not ranking.pick]
+    in_doubt = [cells[each.index] for each in ranking.standings if each.open and each is not ranking.pick]
+    ties = [each for each in ok if each is not pick and against(each, pick) == Outcome.TIE]
     return Pick(
         **vars(from_json(Measured, pick)),
         why=ranking.why,
-        ties=[_brief(each) for each in ok if each is not pick and against(each, pick) == Outcome.TIE],
-        not_known=[_brief(cells[each.index]) for each in others if each.open],
+        ties=[_brief(each) for each in ties],
+        not_known=[_brief(each) for each in in_doubt if not any(each is tie for tie in ties)],
         keep_plain_pytorch=keep,
         why_keep=("fed" if ranking.why == "fed" else "tie") if keep else "",
         plain_samples_per_s=plain["samples_per_s"] if plain else None,
@@ -80,7 +81,7 @@ def _busy(cell: Columns) -> float | None:
 
 def _of_the_sample(ranking: Ranking) -> list[str]:
     names = ", ".join(dict.fromkeys(each.label for each in ranking.standings if each.open and each.needs_larger_sample))
-    return [f"{names} may be slower only on so small a sample; a larger --samples would tell"] * bool(names)
+    return [f"{names} may do better than so small a sample shows; a larger --samples would tell"] * bool(names)
 
 
 def _warnings(pick: Columns, disk_bytes: float, race: Race) -> list[str]:

@@ -121,6 +121,7 @@ def main(arguments: Namespace) -> int:
             return 2
         path_with_conda(Path(sys.executable))  # which installs it if need be, before the clock runs
         print(f"The budget is {arguments.budget:.0f} s. Making an env, a minute or so, doesn't count.", file=sys.stderr)
+        envs_s = 0
         while True:
             started = time.time() - spent
             study["race"] |= {"started": started, "deadline": started + arguments.budget - REPORTING_S}
@@ -128,7 +129,10 @@ def main(arguments: Namespace) -> int:
             if snakemake():
                 return 1
             advice = read_json(Path(plan.folder, NEXT_ADVICE))
-            spent = advice["took_s"] = time.time() - started - advice["envs_s"]
+            started += advice["envs_s"]
+            spent = Path(plan.folder, NEXT_ADVICE).stat().st_mtime - started  # a first answer's report is free
+            envs_s += advice["envs_s"]
+            advice |= {"took_s": time.time() - started, "envs_s": envs_s}
             _deliver(advice, Path(plan.folder), whole, transform, arguments)
             if not advice["first_answer"]:
                 return 0 if advice["loader"] else 1

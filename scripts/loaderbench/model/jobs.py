@@ -244,8 +244,10 @@ class ReportJob(Job):
     folder: str
 
 
+@dataclass(kw_only=True)
 class AggregateJob(ReportJob):
     stage = "aggregate"
+    advice: str | None = None  # a race's, which also knows of the candidates that have yet to run
 
 
 class TraceJob(ReportJob):

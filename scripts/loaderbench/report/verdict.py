@@ -172,11 +172,16 @@ def _rank(cells: dict[int, Columns], experiment: str) -> Ranking:
         may_be_faster = not cell_ratio(cell, pick, "worth").high * cell["headroom"] <= SURELY_CLOSE
         return may_be_faster or (less_change and against(cell, leader) == Outcome.NOT_KNOWN)
 
+    def may_win_on_more(cell: Columns) -> bool:
+        """However sharp its ratio gets, the start of its epochs may hide that it is faster than the pick."""
+        at_best = cell_ratio(cell, pick, "worth").value * cell["headroom"]
+        return not fed and cell is not pick and cell["headroom"] > 1 and at_best > SURELY_CLOSE
+
     standings: list[Standing] = []
     for index, cell in cells.items():
         verdict = BEST if cell is best else against(cell, best)
         found = {"index": index, "verdict": verdict, "fed": is_fed(cell), "open": is_open(cell)}
-        found["needs_larger_sample"] = _needs_larger_sample(cell, best)
+        found["needs_larger_sample"] = _needs_larger_sample(cell, best) or may_win_on_more(cell)
         first_of_loader = all(each.loader != cell["loader"] for each in standings)
         standings.append(from_json(Standing, cell | found | {"shown": first_of_loader or cell is pick}))
     why = "fastest" if pick is best else "accurate" if pick is leader else "tie"

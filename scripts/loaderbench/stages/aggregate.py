@@ -9,7 +9,7 @@ from loaderbench.history import remember_runs
 from loaderbench.model.jobs import AggregateJob
 from loaderbench.model.records import Result
 from loaderbench.model.serial import Json
-from loaderbench.records import read_plan, write_record
+from loaderbench.records import read_json, read_plan, write_record
 from loaderbench.report import ceilings, tables
 from loaderbench.report.calibration import calibration_table
 from loaderbench.report.claims import claims_table
@@ -22,6 +22,9 @@ def run(job: AggregateJob) -> Result:
     folder, plan = Path(job.folder), read_plan()
     found = collect(plan)
     verdict = decide(found.cells)
+    if job.advice:
+        for ranking in verdict.rankings:
+            ranking.conclusive &= read_json(Path(job.advice))["conclusive"]
     summary, runs = tables.frame(found.cells, tables.SUMMARY_COLUMNS), tables.frame(found.runs, tables.RUNS_COLUMNS)
     conversions = list(found.conversions.values())
     written = {
