@@ -58,6 +58,7 @@ def run_record(job, rate, hardware):
         bound=job.bound,
         storage=StorageFacts(file_system="ext4", fits_in_memory=True),
         memory_mb=[(1, 300)],
+        job_s=8,
     )
 
 

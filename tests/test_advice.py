@@ -4,23 +4,30 @@ import json
 import os
 import random
 import signal
+import time
 from argparse import ArgumentParser
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import standins
+from loaderbench.advice import round as racing
 from loaderbench.advice import sampling
-from loaderbench.advice.planning import MOST_ROUNDS
+from loaderbench.advice.planning import MOST_ROUNDS, add_race
 from loaderbench.advice.race import Candidate, next_round
-from loaderbench.advice.types import Ending, Race, WholeFacts
+from loaderbench.advice.types import NEXT_ADVICE, Ending, Race, WholeFacts
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.commands import advise as command
+from loaderbench.model.jobs import MeasureJob, RoundJob
+from loaderbench.planning.yaml_files import write_yaml
+from loaderbench.records import PLAN_VARIABLE, read_json, write_plan
 from loaderbench.report.collect import collect
-from loaderbench.report.verdict import decide
+from loaderbench.report.verdict import decide, read_verdict
+from loaderbench.stages import aggregate
 from madeup import cell, write_records
 from workspace import wait_for
 
@@ -182,6 +189,31 @@ def test_a_tie_that_only_a_larger_sample_could_break_is_not_run_on():
 def test_a_pick_is_not_conclusive_while_loaders_are_yet_to_be_raced():
     advice = advice_on([cell("pytorch", "default", 500)], Ending(["ffcv"], seconds_to_settle=400), deadline=85)
     assert (advice.conclusive, advice.budget_to_settle_s) == (False, 600)
+
+
+def test_a_race_pauses_for_a_first_answer_and_its_verdict_claims_no_more(space, monkeypatch):
+    command.configure(parser := ArgumentParser())
+    arguments = parser.parse_args(["photos", "--transform", "imagenet"])
+    whole = sampling.survey(standins.photo_folder(space.folder / "photos", count=6), None)
+    study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, space.folder)
+    study["race"]["deadline"] = time.time() + 600
+    write_yaml(space.study, study)
+    plan = space.plan(amend=add_race)
+    plan.missing_envs = [job.env for job in plan.jobs.values() if job.env.endswith("ffcv.yaml")]
+    write_plan(space.folder / "plan.json", plan)
+    monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))
+    first, second, *_ = plan.jobs_of(RoundJob)
+    chosen = [plan.jobs[name] for name in racing.run(first).next]
+    for job in plan.jobs_of(MeasureJob):
+        job.wanted = job in chosen
+    write_records(plan, lambda cell: 700 if cell.tuned else 350, turns=True)
+
+    assert racing.run(second).next == []
+    aggregate.run(plan.jobs[plan.reports["aggregate"]])
+    advice = read_json(Path(plan.folder, NEXT_ADVICE))
+    assert (advice["first_answer"], advice["recipe"], advice["not_raced"]) == (True, "tuned", ["ffcv"])
+    assert decide(collect(plan).cells).rankings[0].conclusive  # of those that have run
+    assert (advice["conclusive"], read_verdict(Path(plan.folder)).rankings[0].conclusive) == (False, False)
 
 
 def test_a_race_of_one_claims_no_comparison():

@@ -115,9 +115,9 @@ class Workspace:
             if (found := re.search("output: (.*)", text))
         ]
 
-    def plan(self, **settings):
+    def plan(self, amend=None, **settings):
         folders = {"results_dir": str(self.folder / "results"), "data_dir": str(self.folder / "resources")}
-        return make_plan(SETTINGS | folders | {"study": str(self.study)} | settings, True, self.folder)
+        return make_plan(SETTINGS | folders | {"study": str(self.study)} | settings, True, self.folder, amend)
 
     def table(self, name="summary"):
         return pd.read_csv(self.results / f"{name}.csv", keep_default_na=False, na_values=[""])
