@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaderbench.measuring.pace import Pace
-from loaderbench.measuring.pairs import mean_term, paired_term
+from loaderbench.measuring.pairs import Term, mean_term, paired_term
 from loaderbench.measuring.precision import after_stopping, enough_apart, stretch
 from loaderbench.planning.jobs import SPARE_PAIRS, SPARE_RUNS
-from loaderbench.report.statistics import Estimate, Outcome, interval, outcome
+from loaderbench.report.statistics import Estimate, Outcome, interval, outcome, product
 from simulated import BATCH, Loader, pair, run_of
 
 REFERENCE = Loader(800, start_s=0.15)
@@ -35,6 +35,13 @@ def test_twins_are_seldom_called_different_and_a_slowed_one_is_caught():
     twins, slowed = (list(map(outcome, ratios(own, 2))) for own in (REFERENCE, Loader(680, 0.15 / 0.85)))
     assert sum(each in (Outcome.FASTER, Outcome.SLOWER) for each in twins) <= 0.05 * TRIES
     assert slowed.count(Outcome.SLOWER) >= 0.95 * TRIES
+
+
+@given(st.lists(st.builds(Term, st.floats(-1, 1), st.floats(1e-5, 0.02), st.integers(1, 30)), min_size=1, max_size=2))
+def test_a_rate_is_no_sharper_than_the_ratio_that_it_rests_on(terms):
+    rate = product(terms)
+    assert all(rate.high / rate.value >= 0.999 * each.high / each.value for each in map(interval, terms))
+    assert math.isnan(product([*terms, Term(0, math.nan, 0)]).high)
 
 
 def test_measuring_on_in_turns_keeps_the_interval_honest():

@@ -16,7 +16,7 @@ from loaderbench.model.cell import Cell
 from loaderbench.model.plan import Row
 from loaderbench.model.records import Record, RunResult
 from loaderbench.report.metrics import Columns
-from loaderbench.report.statistics import Estimate, cell_ratio, estimate, interval
+from loaderbench.report.statistics import Estimate, cell_ratio, interval, product
 
 RATE, RELATIVE = ("samples_per_s", "ci_low", "ci_high"), ("relative", "relative_low", "relative_high")
 IN_TURNS, APART = "in turns", "apart"
@@ -59,7 +59,7 @@ def relate(cells: list[Measured]) -> None:
         terms = {each.anchor: each.corrected(mean_term(windows[each.anchor]))}
         terms |= {f"{each.key(each.name)}, ratio": each.paired} if each.paired else {}
         errors = {name: term[1:] for name, term in terms.items()}
-        rate = estimate(sum(term.value for term in terms.values()), errors.values())
+        rate = product(list(terms.values()))
         drift = rate.value / geometric_mean(each.columns["rates"])
         each.columns["steady_samples_per_s"] *= drift
         each.columns["epoch_start_s"] /= drift

@@ -48,6 +48,12 @@ def interval(term: Term) -> Estimate:
     return estimate(term.value, [term[1:]])
 
 
+def product(terms: Sequence[Term]) -> Estimate:
+    """Never sharper than one of its factors, as Welch's rule could make it where a factor has few blocks."""
+    value, errors = sum(term.value for term in terms), [term[1:] for term in terms]
+    return max(estimate(value, errors), *(estimate(value, [error]) for error in errors), key=lambda each: each.high)
+
+
 def mean_interval(values: Sequence[float]) -> Estimate:
     """The geometric mean, with Student's t interval."""
     return interval(mean_term(values))
