@@ -1,6 +1,6 @@
 """How sharp the ratios are, and whether their intervals can be believed: ./run python benchmarks/sharpness.py twins
 
-`twins` enters PyTorch's DataLoader again and again beside itself, as it is and slowed by 15%.
+`twins` enters PyTorch's DataLoader again and again beside itself, and `slowed` does so with it slowed by 15%.
 `smoke`, `landscape` or any other study's name times that study, and gives its widest intervals.
 """
 
@@ -21,6 +21,8 @@ sys.path.insert(0, str(ROOT / "scripts"))
 from loaderbench.planning.yaml_files import write_yaml  # noqa: E402
 from loaderbench.report.statistics import Estimate, Outcome, outcome  # noqa: E402
 
+ADAPTERS = {"twins": "pytorch", "slowed": str(ROOT / "benchmarks" / "slowed.py")}
+
 
 def run(study: str) -> tuple[pd.DataFrame, float]:
     command = [str(ROOT / "run"), "loaderbench", "run", study]
@@ -32,28 +34,22 @@ def run(study: str) -> tuple[pd.DataFrame, float]:
     return summary.query("status == 'ok'"), seconds
 
 
-def twins(tries: int, repeats: int, seconds: float) -> None:
-    adapters = {"twin": "pytorch", "slowed": str(ROOT / "benchmarks" / "slowed.py")}
-    counts = {"twin": tries, "slowed": tries // 2}
-    loaders = {f"{kind} {number}": {"adapter": adapters[kind]} for kind in counts for number in range(counts[kind])}
+def beside_pytorch(kind: str, tries: int, repeats: int, seconds: float) -> None:
+    loaders = {f"{kind} {number}": {"adapter": ADAPTERS[kind]} for number in range(tries)}
     study = {"datasets": {"noise": {"kind": "random", "samples": 512, "size": 256}}, "loaders": loaders}
     grid = {"dataset": "noise", "loader": ["pytorch", *loaders], "recipe": "tuned", "batch_size": 32}
-    settings = {"experiments": {"twins": grid}, "repeats": repeats, "seconds": seconds, "ceilings": False}
-    summary, _ = run(str(write_yaml(Path("twins.yaml"), study | settings)))
-    for kind in counts:
-        own = summary[summary.loader.str.startswith(kind)]
-        if len(own) < counts[kind]:
-            sys.exit(f"only {len(own)} of {counts[kind]} {kind} cells ran")
-        ratios = [Estimate(*row) for row in own[["relative", "relative_low", "relative_high"]].to_numpy()]
-        outcomes = pd.Series([outcome(ratio) for ratio in ratios]).value_counts()
-        said = ", ".join(f"{outcomes.get(each, 0)} {each}" for each in Outcome)
-        print(
-            f"{kind}, {len(own)} times: {said}; {sum(each.low <= 1 <= each.high for each in ratios)} intervals hold 1"
-        )
-        spread = np.log(own.relative).std()
-        print(f"  the ratio is {own.relative.mean():.3f}, and varies by {spread:.1%}")
-    rates = pd.read_csv("results/twins/runs.csv").query("loader.str.startswith('twin')").samples_per_s
-    print(f"The twins' own runs vary by {np.log(rates).std():.1%}, on {summary.hardware.iloc[0]}")
+    settings = {"experiments": {kind: grid}, "repeats": repeats, "seconds": seconds, "ceilings": False}
+    summary, _ = run(str(write_yaml(Path(f"{kind}.yaml"), study | settings)))
+    own = summary.query("loader != 'pytorch'")
+    if len(own) < tries:
+        sys.exit(f"only {len(own)} of {tries} cells ran")
+    ratios = [Estimate(*row) for row in own[["relative", "relative_low", "relative_high"]].to_numpy()]
+    outcomes = pd.Series([outcome(ratio) for ratio in ratios]).value_counts()
+    said = ", ".join(f"{outcomes.get(each, 0)} {each}" for each in Outcome)
+    print(f"{kind}, {tries} times: {said}; {sum(each.low <= 1 <= each.high for each in ratios)} intervals hold 1")
+    print(f"  the ratio is {own.relative.mean():.3f}, and varies by {np.log(own.relative).std():.1%}")
+    rates = pd.read_csv(f"results/{kind}/runs.csv").query("loader != 'pytorch'").samples_per_s
+    print(f"  their own runs vary by {np.log(rates).std():.1%}, on {summary.hardware.iloc[0]}")
 
 
 def widths(study: str) -> None:
@@ -69,8 +65,8 @@ def widths(study: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", help="twins, or a shipped study")
-    parser.add_argument("--tries", type=int, default=20, help="of a twin; the slowed one gets half as many")
+    parser.add_argument("what", help="twins, slowed, or a shipped study")
+    parser.add_argument("--tries", type=int, default=20, help="for twins and slowed")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--keep", type=Path, help="work in this new folder, and leave the results there")
@@ -79,8 +75,8 @@ def main() -> None:
         if arguments.keep:
             arguments.keep.mkdir()
         os.chdir(arguments.keep or temporary)
-        if arguments.what == "twins":
-            twins(arguments.tries, arguments.repeats, arguments.seconds)
+        if arguments.what in ADAPTERS:
+            beside_pytorch(arguments.what, arguments.tries, arguments.repeats, arguments.seconds)
         else:
             widths(arguments.what)
 

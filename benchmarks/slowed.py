@@ -1,25 +1,40 @@
-"""PyTorch's DataLoader, whose workers spin after each batch until they have lost 15% of their speed."""
+"""PyTorch's DataLoader, each of whose processes spins after a batch until it has lost 15% of its speed."""
 
+import os
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from loaderbench.toolkit.api import Feed, Request
+from loaderbench.toolkit.api import Batch, Feed, Request
 from loaderbench.toolkit.file_dataset import FileDataset
 
 ABOUT = {"packages": ["torch"], "format": "files", "api": "torch.utils.data.DataLoader", "tuned": "as pytorch's"}
 
 SPEED = 0.85
+paid_until: dict[int, float] = {}  # each process's CPU time
+
+
+def brake() -> None:
+    now = time.process_time()
+    since = paid_until.get(os.getpid(), now)
+    paid_until[os.getpid()] = until = since + (now - since) / SPEED
+    while time.process_time() < until:
+        pass
 
 
 class Slowed(FileDataset):
     def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
-        began = time.thread_time()
-        examples = [self[index] for index in indices]
-        until = began + (time.thread_time() - began) / SPEED
-        while time.thread_time() < until:
-            pass
-        return examples
+        brake()
+        return [self[index] for index in indices]
 
 
 def read(request: Request) -> Feed:
-    return request.shuffled_feed(Slowed(request))
+    feed = request.shuffled_feed(Slowed(request))
+
+    def epoch(number: int) -> Iterator[Batch]:
+        for batch in feed.epoch(number):
+            brake()
+            yield batch
+
+    return replace(feed, epoch=epoch)
