@@ -17,6 +17,15 @@ seat.wait_for_start()
 helper = not os.fork()
 if helper and (os.setsid() or os.fork()):
     os._exit(0)
+def every(work_s, sleep_s):
+    while True:
+        until = time.thread_time() + work_s
+        while time.thread_time() < until:
+            pass
+        time.sleep(sleep_s)
+for rhythm in {"polls": [(0.0005, 0.007)], "has sleepy workers": [(0.008, 0.1)] * 12}.get(sys.argv[2], []):
+    if not helper and not os.fork():
+        every(*rhythm)
 began, napped = seat.now(), False
 with open(sys.argv[1] + ".helper" * helper, "w", buffering=1) as log:
     while helper or not seat.may_stop(True, seat.now() - began > 1):
@@ -81,6 +90,10 @@ def test_nothing_works_outside_its_turn_and_its_clock_stands_still(tmp_path):
     assert own[-1][0] - own[0][0] - (own[-1][1] - own[0][1]) >= (len(spans) - 1) * TURN_S
 
 
+def test_a_thread_that_only_polls_is_no_reason_to_go_on_alone(tmp_path):
+    assert play(tmp_path, "polls", "works")[:2] == [None, 0]
+
+
 def test_a_sleep_after_the_warm_up_is_paid_for(tmp_path):
     assert play(tmp_path, "naps", "works")[:2] == [None, 0]
     assert float((tmp_path / "nap").read_text()) >= 1 - 1.1 * TURN_S  # a freeze may come just as it falls asleep
@@ -88,7 +101,12 @@ def test_a_sleep_after_the_warm_up_is_paid_for(tmp_path):
 
 @pytest.mark.parametrize(
     ("own", "reference", "why"),
-    [("sleeps", "works", "waits"), ("works", "sleeps", "waits"), ("works", "crashes", "no_reference")],
+    [
+        ("sleeps", "works", "waits"),
+        ("works", "sleeps", "waits"),
+        ("has sleepy workers", "works", "waits"),
+        ("works", "crashes", "no_reference"),
+    ],
 )
 def test_a_run_goes_on_alone_where_turns_would_be_unfair_or_its_reference_fails(tmp_path, own, reference, why):
     why_alone, status, own_turns = play(tmp_path, own, reference)

@@ -6,36 +6,43 @@ from pathlib import Path
 
 import psutil
 
-COMMON = 0.25  # of the looks
-AT_WORK = 0.1  # of the looks; a thread that runs less than this only polls
+MOST_IDLE, MOST_ASLEEP = 0.25, 0.15  # of the looks
+BUSIEST = 4  # threads, which are looked at first
 
 
 class Waits:
     def __init__(self, pid: int) -> None:
         self.root, self.looks, self.idle = psutil.Process(pid), 0, 0
-        self.running, self.waiting = Counter[Path](), Counter[Path]()
+        self.seen, self.waiting = Counter[Path](), Counter[Path]()  # in how many looks; a worker may last one epoch
+        self.ticks = Counter[Path]()  # of CPU time
+        self._ticks_before: dict[Path, int] = {}
 
     def look(self) -> None:
-        states = self._states(self._list())
+        states = self._states(threads := self._list())
+        for thread in threads:
+            with suppress(OSError):
+                ticks = sum(map(int, _stat(thread)[11:13]))
+                self.ticks[thread] = ticks - self._ticks_before.setdefault(thread, ticks)
         self.looks += 1
+        self.seen.update(threads)
         self.idle += "running" not in states.values()
-        self.running.update(thread for thread, state in states.items() if state == "running")
         self.waiting.update(thread for thread, state in states.items() if state == "waiting")
 
     def are_common(self) -> bool:
-        """Often nothing runs at all, or a thread that does the work is often asleep."""
-        return max([self.idle, *(self.waiting[thread] for thread in self._at_work())]) > COMMON * self.looks
+        """Often nothing runs at all, or the threads that do the work are often asleep.
+
+        Each counts by its CPU time, so one that only polls, or that sleeps because it is ahead, counts for little.
+        """
+        asleep = sum(ticks * self.waiting[thread] / self.seen[thread] for thread, ticks in self.ticks.items())
+        return self.idle > MOST_IDLE * self.looks or asleep > MOST_ASLEEP * self.ticks.total()
 
     def is_in_none(self) -> bool:
         """Whether it is computing now, and its loop isn't asleep. Mostly that takes a few small files to tell."""
         loop = Path(f"/proc/{self.root.pid}/task/{self.root.pid}")
-        states = self._states([loop, *self._at_work()])
+        states = self._states([loop, *(thread for thread, _ in self.ticks.most_common(BUSIEST))])
         if states.get(loop) == "waiting":
             return False
         return "running" in states.values() or "running" in self._states(self._list()).values()
-
-    def _at_work(self) -> list[Path]:
-        return [thread for thread, count in self.running.items() if count >= AT_WORK * self.looks]
 
     def _list(self) -> list[Path]:
         threads: list[Path] = []
@@ -53,9 +60,13 @@ class Waits:
         return states
 
 
+def _stat(thread: Path) -> list[bytes]:
+    """The fields after its name."""
+    return (thread / "stat").read_bytes().rpartition(b") ")[2].split()
+
+
 def _state(thread: Path) -> str:
     """A thread that waits for another thread is neither running nor waiting."""
-    letter = (thread / "stat").read_bytes().rpartition(b") ")[2][:1]
-    if letter == b"R":
+    if _stat(thread)[:1] == [b"R"]:
         return "running"
     return "waiting" if b"nanosleep" in (place := (thread / "wchan").read_bytes()) or b"folio_wait" in place else ""
