@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +70,6 @@ def study(name: str, photos: Path, grids: list[dict[str, Any]], **settings: Any)
 
 def grids_of(cells: Iterable[tuple[str, str, int]]) -> list[dict[str, Any]]:
     return [{"loader": loader, "recipe": recipe, "workers": int(workers)} for loader, recipe, workers in cells]
-
-
-def finalists(photos: Path, arguments: argparse.Namespace) -> None:
-    advise(photos, arguments)
 
 
 def against_grid(photos: Path, arguments: argparse.Namespace) -> None:
@@ -131,7 +127,8 @@ def first_advice(photos: Path, arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    benchmarks = {"finalists": finalists, "grid": against_grid, "epoch": against_epochs, "first": first_advice}
+    benchmarks: dict[str, Callable[[Path, argparse.Namespace], object]]
+    benchmarks = {"finalists": advise, "grid": against_grid, "epoch": against_epochs, "first": first_advice}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=benchmarks)
     parser.add_argument("photos", type=Path)

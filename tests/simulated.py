@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
-from loaderbench.measuring.pairs import BETWEEN_PROCESSES
 from loaderbench.measuring.turns import TURN_S
 from loaderbench.model.cell import Cell
 from loaderbench.model.records import Record, RunResult, TimedWindow, Timeline, Turns
@@ -72,7 +71,7 @@ def drifting(generator, turns):
 
 def pair(own, reference, generator, seconds=3, whole_samples=None):
     speeds = drifting(generator, 2 * round(seconds / TURN_S))
-    own = replace(own, steady=own.steady * math.exp(generator.gauss(0, BETWEEN_PROCESSES)))  # this process's luck
+    own = replace(own, steady=own.steady * math.exp(generator.gauss(0, 0.01)))  # this process's luck
     (result, own_s), (theirs, reference_s) = run_of(own, speeds[::2]), run_of(reference, speeds[1::2])
     turns = Turns(own_s, reference_s, Cell("noise", "pytorch"), theirs)
     return Record(provenance=MACHINE, result=result, turns=turns, whole_samples=whole_samples)

@@ -18,11 +18,13 @@ class Waits:
         self._ticks_before: dict[Path, int] = {}
 
     def look(self) -> None:
-        states = self._states(threads := self._list())
+        states, threads = {}, self._list()
         for thread in threads:
             with suppress(OSError):
-                ticks = sum(map(int, _stat(thread)[11:13]))
+                stat = _stat(thread)
+                ticks = sum(map(int, stat[11:13]))
                 self.ticks[thread] = ticks - self._ticks_before.setdefault(thread, ticks)
+                states[thread] = _state(thread, stat)
         self.looks += 1
         self.seen.update(threads)
         self.idle += "running" not in states.values()
@@ -56,7 +58,7 @@ class Waits:
         states = {}
         for thread in threads:
             with suppress(OSError):
-                states[thread] = _state(thread)
+                states[thread] = _state(thread, _stat(thread))
         return states
 
 
@@ -65,8 +67,8 @@ def _stat(thread: Path) -> list[bytes]:
     return (thread / "stat").read_bytes().rpartition(b") ")[2].split()
 
 
-def _state(thread: Path) -> str:
+def _state(thread: Path, stat: list[bytes]) -> str:
     """A thread that waits for another thread is neither running nor waiting."""
-    if _stat(thread)[:1] == [b"R"]:
+    if stat[:1] == [b"R"]:
         return "running"
     return "waiting" if b"nanosleep" in (place := (thread / "wchan").read_bytes()) or b"folio_wait" in place else ""

@@ -174,8 +174,9 @@ def _rank(cells: dict[int, Columns], experiment: str) -> Ranking:
 
     def may_win_on_more(cell: Columns) -> bool:
         """However sharp its ratio gets, the start of its epochs may hide that it is faster than the pick."""
-        at_best = cell_ratio(cell, pick, "worth").value * cell["headroom"]
-        return not fed and cell is not pick and cell["headroom"] > 1 and at_best > SURELY_CLOSE
+        if fed or cell is pick:
+            return False
+        return cell["headroom"] > 1 and cell_ratio(cell, pick, "worth").value * cell["headroom"] > SURELY_CLOSE
 
     standings: list[Standing] = []
     for index, cell in cells.items():
