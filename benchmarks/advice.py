@@ -13,35 +13,26 @@ import math
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from harness import ROOT, add_keep, loaderbench, run_study, working_folder
 
-ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.advice import sampling  # noqa: E402
-from loaderbench.commands.advise import worker_counts  # noqa: E402
-from loaderbench.planning.entries import shipped_loaders  # noqa: E402
-from loaderbench.planning.yaml_files import write_yaml  # noqa: E402
+from loaderbench.advice import sampling
+from loaderbench.commands.advise import worker_counts
+from loaderbench.planning.entries import shipped_loaders
+from loaderbench.planning.yaml_files import write_yaml
 
 CELL = ["loader", "recipe", "workers"]
 
 
-def loaderbench(*arguments: object) -> float:
-    """A cell that fails spoils no other, so the results say how it went."""
-    started = time.perf_counter()
-    subprocess.run([ROOT / "run", "loaderbench", *map(str, arguments)], check=False, stdout=sys.stderr)
-    return time.perf_counter() - started
-
-
 def advise(photos: Path, arguments: argparse.Namespace, *more: object) -> dict[str, Any]:
     common = ["advise", photos, "--loaders", *arguments.loaders, *more]
-    loaderbench(*common, "--conda-create-envs-only")
     seconds = loaderbench(*common, "--budget", arguments.budget, "--json", "advice.json")
     advice = json.loads(Path("advice.json").read_text()) | {"seconds": seconds}
     raced = {each["loader"] for each in advice["raced"]}
@@ -61,11 +52,8 @@ def study(name: str, photos: Path, grids: list[dict[str, Any]], **settings: Any)
     experiments = {f"e{at}": {"dataset": "photos", "transform": "imagenet", **grid} for at, grid in enumerate(grids)}
     content: dict[str, Any] = {"datasets": {"photos": {"kind": "folder", "path": str(photos)}}}
     content |= {"experiments": experiments, "ceilings": False, "one_reference": True} | settings
-    seconds = loaderbench("run", write_yaml(Path(f"{name}.yaml"), content))
-    summary = pd.read_csv(f"results/{name}/summary.csv").drop_duplicates(CELL).set_index(CELL)
-    for cell, row in summary.query("status != 'ok'").iterrows():
-        print(f"  {cell} is {row.status}: {row.reason}")
-    return summary.query("status == 'ok'"), seconds
+    summary, seconds = run_study(write_yaml(Path(f"{name}.yaml"), content))
+    return summary.drop_duplicates(CELL).set_index(CELL), seconds
 
 
 def grids_of(cells: Iterable[tuple[str, str, int]]) -> list[dict[str, Any]]:
@@ -136,13 +124,10 @@ def main() -> None:
     parser.add_argument("--budget", default="5m")
     parser.add_argument("--repeats", type=int, default=2, help="of the grid")
     parser.add_argument("--samples", type=int, default=1024, help="for `epoch`")
-    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave the results there")
+    add_keep(parser)
     arguments = parser.parse_args()
     photos = arguments.photos.resolve()
-    with tempfile.TemporaryDirectory() as temporary:
-        if arguments.keep:
-            arguments.keep.mkdir()
-        os.chdir(arguments.keep or temporary)
+    with working_folder(arguments.keep):
         benchmarks[arguments.what](photos, arguments)
 
 

@@ -5,33 +5,19 @@
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import ROOT, add_keep, run_study, working_folder
 
-ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.planning.yaml_files import write_yaml  # noqa: E402
-from loaderbench.report.statistics import Estimate, Outcome, outcome  # noqa: E402
+from loaderbench.planning.yaml_files import write_yaml
+from loaderbench.report.statistics import Estimate, Outcome, outcome
 
 ADAPTERS = {"twins": "pytorch", "slowed": str(ROOT / "benchmarks" / "slowed.py")}
-
-
-def run(study: str) -> tuple[pd.DataFrame, float]:
-    command = [str(ROOT / "run"), "loaderbench", "run", study]
-    subprocess.run([*command, "--conda-create-envs-only"], check=True, stdout=sys.stderr)
-    started = time.perf_counter()
-    subprocess.run(command, check=False, stdout=sys.stderr)  # a cell that fails spoils no other
-    seconds, summary = time.perf_counter() - started, pd.read_csv(f"results/{Path(study).stem}/summary.csv")
-    print("Cells:", summary.status.value_counts().to_dict())
-    return summary.query("status == 'ok'"), seconds
 
 
 def beside_pytorch(kind: str, tries: int, repeats: int, seconds: float) -> None:
@@ -39,7 +25,7 @@ def beside_pytorch(kind: str, tries: int, repeats: int, seconds: float) -> None:
     study = {"datasets": {"noise": {"kind": "random", "samples": 512, "size": 256}}, "loaders": loaders}
     grid = {"dataset": "noise", "loader": ["pytorch", *loaders], "recipe": "tuned", "batch_size": 32}
     settings = {"experiments": {kind: grid}, "repeats": repeats, "seconds": seconds, "ceilings": False}
-    summary, _ = run(str(write_yaml(Path(f"{kind}.yaml"), study | settings)))
+    summary, _ = run_study(write_yaml(Path(f"{kind}.yaml"), study | settings))
     own = summary.query("loader != 'pytorch'")
     if len(own) < tries:
         sys.exit(f"only {len(own)} of {tries} cells ran")
@@ -53,7 +39,7 @@ def beside_pytorch(kind: str, tries: int, repeats: int, seconds: float) -> None:
 
 
 def widths(study: str) -> None:
-    summary, seconds = run(study)
+    summary, seconds = run_study(study)
     ratios = (summary.relative_high / summary.relative - 1)[summary.relative != 1]
     print(f"{study}: {seconds / 60:.1f} min for {len(summary)} cells, on {summary.hardware.iloc[0]}")
     print(f"  ratios: ±{ratios.median():.1%} at the median, and ±{ratios.max():.1%} at the widest")
@@ -69,12 +55,9 @@ def main() -> None:
     parser.add_argument("--tries", type=int, default=20, help="for twins and slowed")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=2)
-    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave the results there")
+    add_keep(parser)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        if arguments.keep:
-            arguments.keep.mkdir()
-        os.chdir(arguments.keep or temporary)
+    with working_folder(arguments.keep):
         if arguments.what in ADAPTERS:
             beside_pytorch(arguments.what, arguments.tries, arguments.repeats, arguments.seconds)
         else:

@@ -1,0 +1,45 @@
+"""What the benchmarks share: a folder to work in, and a timed command."""
+
+import argparse
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def add_keep(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave the results there")
+
+
+@contextlib.contextmanager
+def working_folder(keep: Path | None) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as temporary:
+        if keep:
+            keep.mkdir()
+        with contextlib.chdir(keep or temporary):
+            yield
+
+
+def loaderbench(*arguments: object) -> float:
+    """Its seconds, without making envs. A cell that fails spoils no other, so the results say how it went."""
+    command = [str(ROOT / "run"), "loaderbench", *map(str, arguments)]
+    subprocess.run([*command, "--conda-create-envs-only"], check=True, stdout=sys.stderr)
+    started = time.perf_counter()
+    subprocess.run(command, check=False, stdout=sys.stderr)
+    return time.perf_counter() - started
+
+
+def run_study(study: str | Path) -> tuple[pd.DataFrame, float]:
+    """The cells that are ok, and the seconds."""
+    seconds = loaderbench("run", study)
+    summary = pd.read_csv(f"results/{Path(study).stem}/summary.csv")
+    for row in summary.query("status != 'ok'").itertuples():
+        print(f"  {row.experiment}: {row.loader}, {row.recipe}, {row.workers} workers is {row.status}: {row.reason}")
+    return summary.query("status == 'ok'"), seconds
