@@ -71,7 +71,7 @@ def drifting(generator, turns):
 
 def pair(own, reference, generator, seconds=3, whole_samples=None):
     speeds = drifting(generator, 2 * round(seconds / TURN_S))
-    own = replace(own, steady=own.steady * math.exp(generator.gauss(0, 0.01)))  # this process's luck
+    own = replace(own, steady=own.steady * math.exp(generator.gauss(0, 0.015)))  # this process's luck
     (result, own_s), (theirs, reference_s) = run_of(own, speeds[::2]), run_of(reference, speeds[1::2])
     turns = Turns(own_s, reference_s, Cell("noise", "pytorch"), theirs)
     return Record(provenance=MACHINE, result=result, turns=turns, whole_samples=whole_samples)

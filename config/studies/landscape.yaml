@@ -1,9 +1,8 @@
-# All thirteen loaders with both recipes, on the paper's RANDOM at 256 px. Half an hour on 2 cores.
+# All thirteen loaders with both recipes, on the paper's RANDOM at 256 px. Twenty minutes on 2 cores.
 datasets:
   random: {kind: random, samples: 2048, size: 256}
 repeats: 1
-seconds: 6
-precision: 5%
+seconds: 10
 experiments:
   recipes:
     dataset: random

@@ -13,7 +13,7 @@ BLOCK_S = 0.3
 BURSTS_PER_BLOCK = 1.7  # of the slower side, at least, or neighbouring blocks would share their errors
 FEWEST_BLOCKS = 2
 # One process is a little faster than the next for as long as it lives, and no number of turns averages that out.
-BETWEEN_PROCESSES = 0.01
+BETWEEN_PROCESSES = 0.015
 
 
 class Term(NamedTuple):
