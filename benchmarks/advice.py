@@ -31,17 +31,19 @@ from loaderbench.planning.yaml_files import write_yaml
 CELL = ["loader", "recipe", "workers"]
 
 
+def said(cell: Iterable[object]) -> str:
+    return "{} ({}, {} workers)".format(*cell)
+
+
 def advise(photos: Path, arguments: argparse.Namespace, *more: object) -> dict[str, Any]:
     common = ["advise", photos, "--loaders", *arguments.loaders, *more]
     seconds = loaderbench(*common, "--budget", arguments.budget, "--json", "advice.json")
     advice = json.loads(Path("advice.json").read_text()) | {"seconds": seconds}
     raced = {each["loader"] for each in advice["raced"]}
-    print(
-        f"Advice: {[advice[key] for key in CELL]} in {seconds:.0f} s, of {len(raced)} loaders, on {advice['hardware']}"
-    )
+    print(f"Advice: {said(map(advice.get, CELL))} in {seconds:.0f} s, of {len(raced)} loaders, on {advice['hardware']}")
     for each in (each for each in advice["raced"] if each["verdict"] != "slower"):
         error = f"±{each['relative_high'] / each['relative'] - 1:.1%}" if each["relative_high"] else "no interval"
-        print(f"  {[each[key] for key in CELL]}, {each['verdict']}: {error}")
+        print(f"  {said(map(each.get, CELL))}, {each['verdict']}: {error}")
     print(f"  conclusive: {advice['conclusive']}", flush=True)
     return advice
 
@@ -73,7 +75,7 @@ def against_grid(photos: Path, arguments: argparse.Namespace) -> None:
         best = table.samples_per_s.idxmax()
         share = table.samples_per_s[pick] / table.samples_per_s[best]
         error = math.hypot(*(table.relative_high[cell] / table.relative[cell] - 1 for cell in (pick, best)))
-        print(f"Pick: {share:.0%}{f' ±{error:.0%}' * (pick != best)} of the best of {name}, {best}")
+        print(f"Pick: {share:.0%}{f' ±{error:.0%}' * (pick != best)} of the best of {name}, {said(best)}")
 
 
 def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
@@ -91,7 +93,7 @@ def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
     for cell in summary.index.intersection(list(raced)):
         predicted, real = raced[cell], summary.loc[cell]
         print(
-            f"{cell}: predicted {predicted['samples_per_s']:.0f}/s, {predicted['relative']:.2f}× the baseline; "
+            f"{said(cell)}: predicted {predicted['samples_per_s']:.0f}/s, {predicted['relative']:.2f}× the baseline; "
             f"measured {real.samples_per_s:.0f}/s, {real.relative:.2f}×"
         )
 
@@ -111,7 +113,7 @@ def first_advice(photos: Path, arguments: argparse.Namespace) -> None:
     advice = json.loads(Path("advice.json").read_text())
     if not advice["loader"]:
         sys.exit("no loader finished a run")
-    print(f"First advice: {[advice[key] for key in CELL]}, {seconds:.0f} s after the install, on {advice['hardware']}")
+    print(f"First advice: {said(map(advice.get, CELL))}, {seconds:.0f} s after the install, on {advice['hardware']}")
 
 
 def main() -> None:
