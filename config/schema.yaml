@@ -84,7 +84,7 @@ $defs:
     type: object
     required: [dataset, loader]
     properties:
-      repeats: {$ref: "#/$defs/count"}
+      repeats: {type: [integer, string], minimum: 1, pattern: ^fewest$, description: a whole number or `fewest`}
       seconds: {$ref: "#/$defs/duration"}
       batches: {$ref: "#/$defs/count"}
       epochs: {$ref: "#/$defs/count"}

@@ -224,6 +224,20 @@ def test_every_shipped_study_can_be_planned(space, study):
     assert (loaders >= set(shipped_loaders())) == (study in ("accuracy", "calibrate", "contract", "landscape"))
 
 
+def test_the_fewest_repeats_are_one_in_turns_and_two_apart(space):
+    grid = {"dataset": "noise", "loader": ["pytorch", "webdataset"], "cache": ["warm", "cold"], "repeats": "fewest"}
+    rows = space.write({"fewest": grid}).plan(device="cpu").rows
+    assert {(row.cell.cache, len(row.runs)) for row in rows} == {("warm", 1), ("cold", 2)}
+    with pytest.raises(UserError, match="repeats: 'few' is not a whole number or `fewest`"):
+        space.write({"few": grid | {"repeats": "few"}}).plan()
+
+
+@pytest.mark.parametrize("study", ["smoke", "quick", "landscape"])
+def test_a_shipped_study_has_intervals_where_no_cell_can_take_turns(space, study):
+    space.study.write_text(f"{{extends: {study}, turns: false}}")
+    assert min(len(row.runs) for row in space.plan(device="cpu").rows if not row.unsupported) >= 2
+
+
 @pytest.mark.parametrize("study", ["quick", "paper"])
 def test_shipped_study_has_every_library_in_every_mode(space, study):
     rows = space.plan(study=str(ROOT / "config" / "studies" / f"{study}.yaml"), device="cpu").rows

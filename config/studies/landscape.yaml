@@ -2,7 +2,9 @@
 datasets:
   random: {kind: random, samples: 2048, size: 256}
 repeats: 1
-seconds: 10
+seconds: 9
+# One run in turns usually does better. This adds runs for a noisy loader, and for those timed apart, as on a GPU.
+precision: 10%
 experiments:
   recipes:
     dataset: random

@@ -3,7 +3,7 @@
 # experiments leave it out.
 datasets:
   noise: {kind: random, samples: 2048, size: 128}
-  noise256: {kind: random, samples: 768, size: 256}
+  noise256: {kind: random, samples: 512, size: 256}
   boxes: {kind: random, task: detection, samples: 1024, size: 64}
 repeats: 2
 seconds: 2
@@ -12,13 +12,12 @@ experiments:
   loaders:
     dataset: noise
     loader: &all [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali]
-  workers: {dataset: noise, loader: &some [pytorch, webdataset, dali], workers: [0, 2]}
-  batch_size: {dataset: noise, loader: *some, batch_size: [16, 64]}
   model: {dataset: noise, loader: [pytorch, dali], consumer: resnet18, batch_size: 16}
-  # One run in turns has an interval of its own.
-  filter: {dataset: noise, loader: *all, filter: [[0, 2, 4, 6, 8, 10, 12, 14, 16, 18]], repeats: 1}
-  ranks: {dataset: noise, loader: *all, ranks: 2, repeats: 1}
-  detection: {dataset: boxes, loader: *all, batch_size: 4, repeats: 1}
+  workers: {dataset: noise, loader: &some [pytorch, webdataset, dali], workers: [0, 2], repeats: fewest}
+  batch_size: {dataset: noise, loader: *some, batch_size: [16, 64], repeats: fewest}
+  filter: {dataset: noise, loader: *all, filter: [[0, 2, 4, 6, 8, 10, 12, 14, 16, 18]], repeats: fewest}
+  ranks: {dataset: noise, loader: *all, ranks: 2, repeats: fewest}
+  detection: {dataset: boxes, loader: *all, batch_size: 4, repeats: fewest}
   detector: {dataset: boxes, loader: pytorch, consumer: fasterrcnn, batch_size: 4}
   remote: {dataset: noise256, loader: *all, storage: lan, epochs: 2}
   local: {dataset: noise256, loader: [pytorch, webdataset, deeplake], epochs: 2}

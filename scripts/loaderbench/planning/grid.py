@@ -19,6 +19,7 @@ from loaderbench.planning.sources import Located, resolve_source
 from loaderbench.planning.transforms import resolve_transform
 
 MOST_RUNS = 50_000
+RUNS_FOR_AN_INTERVAL = 2  # of a cell that is timed apart
 BOUNDS = ("seconds", "batches", "epochs")
 
 
@@ -36,6 +37,7 @@ class Resolved:
     consumer: Consumer
     storage: Storage | None
     transform: TransformRef
+    once_in_turns: bool = False  # such a run has an interval of its own
 
 
 @contextmanager
@@ -53,7 +55,7 @@ def expand(study: Study) -> list[Resolved]:
     if "local" in study.storages:
         raise UserError("storages: the name 'local' is taken")
     grids = _narrowed_grids(study)
-    runs = sum(math.prod(len(grid[axis]) for axis in AXES) * grid["repeats"] for grid in grids.values())
+    runs = sum(math.prod(len(grid[axis]) for axis in AXES) * _repeats(grid) for grid in grids.values())
     if runs > MOST_RUNS:
         raise UserError(f"the study has {runs:,} runs, and the limit is {MOST_RUNS:,}; split it into several")
 
@@ -71,6 +73,10 @@ def expand(study: Study) -> list[Resolved]:
     _refuse_namesakes("models", ((each.consumer.name, each.consumer.file) for each in cells))
     _refuse_namesakes("transforms", ((each.transform.name, each.transform.file) for each in cells))
     return cells
+
+
+def _repeats(grid: Json) -> int:
+    return RUNS_FOR_AN_INTERVAL if grid["repeats"] == "fewest" else int(grid["repeats"])
 
 
 def _refuse_namesakes(what: str, names_and_files: Iterable[tuple[str, str | None]]) -> None:
@@ -120,7 +126,9 @@ def _cells(experiment: str, grid: Json, datasets: dict[str, Located], study: Stu
             classes = _class_names(typed["filter"], dataset)
         cell = from_json(Cell, typed | {"consumer": consumer.name, "transform": transform.name, "filter": classes})
         parts = (dataset, loaders[cell.loader], consumer, storages[cell.storage], transform)
-        resolved = Resolved(experiment, cell, Bound(**bounds), grid["repeats"], target, *parts)
+        resolved = Resolved(
+            experiment, cell, Bound(**bounds), _repeats(grid), target, *parts, grid["repeats"] == "fewest"
+        )
         if target:
             _check_accuracy(resolved)
         cells[cell, consumer.file, transform.file] = resolved

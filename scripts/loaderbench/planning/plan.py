@@ -32,7 +32,7 @@ from loaderbench.planning.jobs import JobBuilder, stage_code
 from loaderbench.planning.layout import ENVS, PACKAGE, PAGE_TEMPLATE, STUDIES, WORKFLOW
 from loaderbench.planning.paths import expanded
 from loaderbench.planning.places import Places
-from loaderbench.planning.references import can_take_turns, references
+from loaderbench.planning.references import can_take_turns, references, without_needless_repeats
 from loaderbench.planning.schema import check
 from loaderbench.planning.selection import ask_again, select, want_only
 from loaderbench.planning.study import find_study, load_study, precision_of
@@ -64,7 +64,7 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
     data_dir = expanded(settings.data_dir or study.data_dir or "resources").absolute()
     results_dir = expanded(settings.results_dir)
     with located(str(path)):
-        cells = expand(study)
+        cells = without_needless_repeats(expand(study), study, device)
         _check_folders(cells, data_dir, results_dir / path.stem)
 
     places = Places(str(data_dir), str(results_dir))

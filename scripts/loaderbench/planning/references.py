@@ -23,3 +23,10 @@ def can_take_turns(each: Resolved, study: Study, device: str) -> bool:
     """A freeze stops no network, disk or GPU. And a real model on the CPU hides every loader, at twice the cost."""
     steady = bool(each.bound.seconds) and not each.storage and each.cell.cache == "warm"
     return study.turns and steady and device == "cpu" and not each.consumer.real
+
+
+def without_needless_repeats(cells: list[Resolved], study: Study, device: str) -> list[Resolved]:
+    return [
+        replace(each, repeats=1) if each.once_in_turns and can_take_turns(each, study, device) else each
+        for each in cells
+    ]
