@@ -3,6 +3,9 @@
 import json
 import os
 import random
+import re
+import shlex
+import shutil
 import signal
 import time
 from argparse import ArgumentParser
@@ -23,6 +26,7 @@ from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.commands import advise as command
 from loaderbench.model.jobs import MeasureJob, RoundJob
+from loaderbench.planning.layout import user_cache
 from loaderbench.planning.yaml_files import write_yaml
 from loaderbench.records import PLAN_VARIABLE, read_json, write_plan
 from loaderbench.report.collect import collect
@@ -215,6 +219,12 @@ def test_a_race_pauses_for_a_first_answer_and_its_verdict_claims_no_more(space, 
     assert decide(collect(plan).cells).rankings[0].conclusive  # of those that have run
     assert (advice["conclusive"], read_verdict(Path(plan.folder)).rankings[0].conclusive) == (False, False)
 
+    study["race"]["first_answer"] = False
+    write_yaml(space.study, study)
+    going_on = space.plan(amend=add_race)
+    assert not set(going_on.reports.values()) & set(plan.reports.values())  # or Snakemake would find nothing to do
+    assert [job.id for job in going_on.jobs_of(MeasureJob)] == [job.id for job in plan.jobs_of(MeasureJob)]
+
 
 def test_a_race_of_one_claims_no_comparison():
     assert "4 workers: nothing else was measured." in advice_text(advice_on([cell("pytorch", "default", 500)]))
@@ -294,6 +304,37 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
         assert delivered() == last
     space.command("clean", "old-stores")
     assert not list(space.folder.glob("resources/*"))
+
+
+CONDA_THAT_LINKS = """#!/bin/sh
+[ "$1 $2" = "env create" ] || exec {conda} "$@"
+for made in {envs}/*.yaml; do cmp -s "$made" "$6" && exec ln -s "${{made%.yaml}}" "$8"; done
+exit 1
+"""
+
+
+@pytest.mark.slow
+def test_on_a_clean_machine_the_race_goes_on_after_its_first_answer(space):
+    standins.photo_folder(space.folder / "photos", count=60)
+    advise = ["advise", "photos", "--loaders", "webdataset", "--batch-size", 4, "--size", 32, "--json", "a.json"]
+    # An empty folder of envs, and a conda that makes each by linking to the real one.
+    paths = {"conda": shutil.which("conda"), "envs": user_cache() / "envs"}
+    script = CONDA_THAT_LINKS.format_map({name: shlex.quote(str(path)) for name, path in paths.items()})
+    standins.write_files(space.folder, {"bin/conda": script.encode()})
+    (space.folder / "bin/conda").chmod(0o755)
+    space.variables["PATH"] = f"{space.folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    process = space.start_command(*advise, "--conda-prefix", "envs", "--config", "device=cpu")
+
+    said = ""
+    for line in process.stdout:
+        said += line
+        if "run 1 of webdataset" in line:
+            os.killpg(process.pid, signal.SIGINT)
+    steps = ["Making the env pytorch", "This is a first answer", "Making the env webdataset", "run 1 of webdataset"]
+    assert re.search(".*".join([*steps, "The first answer stands"]), said, re.DOTALL), said
+    assert said.count("run 1 of pytorch") == 2  # once for each recipe
+    advice = json.loads((space.folder / "a.json").read_text())
+    assert (advice["loader"], advice["first_answer"], advice["not_raced"]) == ("pytorch", True, ["webdataset"])
 
 
 @pytest.mark.slow

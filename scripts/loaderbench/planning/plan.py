@@ -206,7 +206,7 @@ def _add_reporting(plan: Plan, builder: JobBuilder) -> None:
     needs = [job for job in builder.jobs.values() if job.wanted and (job.timed or isinstance(job, AuditJob))]
     # Nothing tells Snakemake when a record that isn't wanted appears, so such tables are made every time.
     moment = 0 if all(job.wanted for job in builder.jobs.values()) else time.time()
-    identity: object = [plan.rows, plan.ceilings, env.digest, plan.study, moment]
+    identity: object = [plan.rows, plan.ceilings, env.digest, plan.study, moment, builder.study.race]
     for kind in REPORTING:
         job = kind(title=f"{kind.stage} {plan.study}", folder=plan.folder)
         template = digest(PAGE_TEMPLATE.read_text("utf-8")) if kind is PageJob else ""
