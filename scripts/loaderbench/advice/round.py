@@ -15,6 +15,7 @@ from loaderbench.model.serial import from_json
 from loaderbench.records import read_plan, read_record, without_nan, write_record
 from loaderbench.report.collect import collect
 from loaderbench.report.metrics import Columns
+from loaderbench.report.phrases import format_workers
 from loaderbench.report.ratios import IN_TURNS
 from loaderbench.report.verdict import Ranking, decide
 
@@ -49,7 +50,7 @@ def run(job: RoundJob) -> RoundResult:
         write_atomically(Path(plan.folder, NEXT_ADVICE_TEXT), advice_text(advice))
         return RoundResult(next=[], headline="here is a first answer" if pausing else "the race is over")
     runs = [row.runs[each.runs] for each in chosen for row, one in zip(rows, candidates, strict=True) if one is each]
-    listed = ", ".join(f"{each.loader} ({each.recipe}, {each.workers} workers)" for each in chosen)
+    listed = ", ".join(f"{each.loader} ({each.recipe}, {format_workers(each.workers)})" for each in chosen)
     return RoundResult(next=runs + ceilings, headline=listed or "the machine's ceilings")
 
 

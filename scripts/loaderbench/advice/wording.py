@@ -2,7 +2,7 @@
 
 from loaderbench.advice.types import Advice, Entrant, Gain, Pick, Raced
 from loaderbench.disk import format_bytes
-from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
+from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_workers, name_baseline
 
 BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's step, not the loader"}
 MOST_NAMED = 2
@@ -20,7 +20,7 @@ def advice_text(advice: Advice) -> str:
     why = "it already keeps the accelerator fed" if pick.why_keep == "fed" else WHY[pick.why]
     if advice.epochs:
         why = why.replace("the fastest", f"the quickest over {advice.epochs} epochs, conversion included")
-    plain = f"the plain PyTorch DataLoader, with {pick.workers} workers"
+    plain = f"the plain PyTorch DataLoader, with {format_workers(pick.workers)}"
     if advice.conclusive:
         headline = f"Keep {plain}: {why}." if pick.keep_plain_pytorch else f"Use {_name(pick)}: {why}."
     else:
@@ -74,7 +74,7 @@ def _where(pick: Pick) -> str:
 
 
 def _name(candidate: Entrant) -> str:
-    return f"{candidate.loader}, {candidate.recipe} recipe, {candidate.workers} workers"
+    return f"{candidate.loader}, {candidate.recipe} recipe, {format_workers(candidate.workers)}"
 
 
 def _gain(gain: Gain, over: str, rate: float) -> str:

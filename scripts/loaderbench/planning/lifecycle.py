@@ -168,7 +168,7 @@ class Lifecycle:
     @contextmanager
     def _making_env(self, file: str, left: int) -> Iterator[None]:
         """That counts against no deadline."""
-        say(f"Making the env {Path(file).stem}. With it {left} are left: about {left} min and {left * ENV_GB:.1f} GB.")
+        say(f"Making the env {Path(file).stem}. Left to make: {left}, about {left} min and {left * ENV_GB:.1f} GB.")
         began = time.time()
         yield
         took_s = time.time() - began

@@ -20,6 +20,10 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
+def format_workers(workers: int) -> str:
+    return f"{workers} worker{'s' * (workers != 1)}"
+
+
 def name_baseline(transform: str) -> str:
     """What PyTorch's default recipe is."""
     return "the paper's float64 DataLoader" if transform == "paper" else "torchvision's tutorial DataLoader"
