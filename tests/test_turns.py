@@ -1,12 +1,16 @@
 """Real processes that take turns."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from loaderbench.measuring.turns import TURN_S
+from loaderbench.measuring.waiting import Waits
 from workspace import ROOT
 
 # It works for as long as it may, and so does a helper that has left its session and lost its parent.
@@ -97,6 +101,28 @@ def test_a_thread_that_only_polls_is_no_reason_to_go_on_alone(tmp_path):
 def test_a_sleep_after_the_warm_up_is_paid_for(tmp_path):
     assert play(tmp_path, "naps", "works")[:2] == [None, 0]
     assert float((tmp_path / "nap").read_text()) >= 1 - 1.1 * TURN_S  # a freeze may come just as it falls asleep
+
+
+@pytest.mark.parametrize(("second_rank", "may_end"), [("pass", True), ("time.sleep(100)", False)])
+def test_a_turn_waits_for_a_sleeping_rank_and_not_for_their_launcher(second_rank, may_end):
+    launcher = f"""
+import os, time
+for work in ("pass", {second_rank!r}):
+    if not os.fork():
+        exec("while True: " + work)
+print(flush=True)
+time.sleep(100)
+"""
+    with subprocess.Popen([sys.executable, "-c", launcher], stdout=subprocess.PIPE, process_group=0) as process:
+        try:
+            process.stdout.readline()
+            waits, looks = Waits(process.pid, ranks=2), []
+            while looks[-20:] != [may_end] * 20 and len(looks) < 500:  # until all have fallen asleep
+                time.sleep(0.02)
+                looks.append(waits.is_in_none())
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+    assert looks[-20:] == [may_end] * 20
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class Worker:
             errors="backslashreplace",
             process_group=0 if seated else None,
         )
-        self.side = Side(self.process, seat, self.heartbeat) if seated else None
+        self.side = Side(self.process, seat, self.heartbeat, _ranks(job)) if seated else None
         self.output = Output(self.process, log, variables, echo=isinstance(job, DownloadJob))
 
     def now(self) -> float:
@@ -163,10 +163,13 @@ class Output:
                 say(line)
 
 
+def _ranks(job: Job) -> int:
+    return job.cell.ranks if isinstance(job, CellJob) else 1
+
+
 def _arguments(job: Job, scratch: Path) -> list[str]:
     worker = ["-m", "loaderbench.measuring.worker", str(scratch)]
-    ranks = job.cell.ranks if isinstance(job, CellJob) else 1
-    if ranks == 1:
+    if (ranks := _ranks(job)) == 1:
         return worker
     # Port 0 has the kernel pick a free one, so jobs on one node can't collide.
     rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

@@ -40,6 +40,7 @@ class Side:
     process: subprocess.Popen[str]  # the leader of a process group
     seat: Seat
     heartbeat: Path
+    ranks: int = 1
     turns: list[tuple[float, float]] = field(default_factory=list)  # each one's start and end, on its own clock
     groups: set[int] = field(default_factory=set)
     frozen_at: float | None = None
@@ -111,7 +112,7 @@ class Pair:
         side.seat.give(Sign.START)
         side.thaw()
         self._wait_until(lambda: side.has(Sign.DELIVERING))
-        waits, until = Waits(side.process.pid), time.monotonic() + WATCHED_S
+        waits, until = Waits(side.process.pid, side.ranks), time.monotonic() + WATCHED_S
         self._wait_until(lambda: side.has(Sign.WARM) and time.monotonic() > until, waits.look)
         if waits.are_common():
             raise Alone(Finding(Code.WAITS, f"{who} waits for something that would go on while it is frozen"))

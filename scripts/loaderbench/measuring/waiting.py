@@ -11,8 +11,11 @@ BUSIEST = 4  # threads, which are looked at first
 
 
 class Waits:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, ranks: int) -> None:
         self.root, self.looks, self.idle = psutil.Process(pid), 0, 0
+        # Several ranks are the children of a launcher, which sleeps whatever they do.
+        looping = self.root.children() if ranks > 1 else [self.root]
+        self.loops = [Path(f"/proc/{process.pid}/task/{process.pid}") for process in looping]
         self.seen, self.waiting = Counter[Path](), Counter[Path]()  # in how many looks; a worker may last one epoch
         self.ticks = Counter[Path]()  # of CPU time
         self._ticks_before: dict[Path, int] = {}
@@ -39,10 +42,9 @@ class Waits:
         return self.idle > MOST_IDLE * self.looks or asleep > MOST_ASLEEP * self.ticks.total()
 
     def is_in_none(self) -> bool:
-        """Whether it is computing now, and its loop isn't asleep. Mostly that takes a few small files to tell."""
-        loop = Path(f"/proc/{self.root.pid}/task/{self.root.pid}")
-        states = self._states([loop, *(thread for thread, _ in self.ticks.most_common(BUSIEST))])
-        if states.get(loop) == "waiting":
+        """Whether it is computing now, and no rank's loop is asleep. Mostly that takes a few small files to tell."""
+        states = self._states([*self.loops, *(thread for thread, _ in self.ticks.most_common(BUSIEST))])
+        if any(states.get(loop) == "waiting" for loop in self.loops):
             return False
         return "running" in states.values() or "running" in self._states(self._list()).values()
 
