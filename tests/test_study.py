@@ -238,6 +238,12 @@ def test_a_shipped_study_has_intervals_where_no_cell_can_take_turns(space, study
     assert min(len(row.runs) for row in space.plan(device="cpu").rows if not row.unsupported) >= 2
 
 
+@pytest.mark.parametrize("study", ["smoke", "quick", "landscape"])
+def test_no_shipped_study_rests_on_one_run_of_a_ceiling(space, study):
+    space.study.write_text(f"{{extends: {study}}}")
+    assert min(len(each.jobs) for each in space.plan(device="cpu").ceilings) >= 2
+
+
 @pytest.mark.parametrize("study", ["quick", "paper"])
 def test_shipped_study_has_every_library_in_every_mode(space, study):
     rows = space.plan(study=str(ROOT / "config" / "studies" / f"{study}.yaml"), device="cpu").rows

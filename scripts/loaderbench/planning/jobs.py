@@ -191,7 +191,9 @@ class JobBuilder:
         }
         names = {"dataset": first.cell.dataset, "transform": first.transform.name}
         needs, jobs = [dataset, *self._transform_check(dataset, first, among)], list[Job]()
-        for repeat in range(1, min(max(each.repeats for each in cells), MOST_CEILING_REPEATS) + 1):
+        # With `precision`, one long run may do for a cell. A ceiling's run is short, and takes no turns.
+        repeats = MOST_CEILING_REPEATS if self.study.precision else max(each.repeats for each in cells)
+        for repeat in range(1, min(repeats, MOST_CEILING_REPEATS) + 1):
             job = kinds.CeilingJob(
                 title=f"ceiling {repeat} of {first.cell.dataset}",
                 dataset=dataset.reference,
