@@ -232,6 +232,20 @@ def test_the_fewest_repeats_are_one_in_turns_and_two_apart(space):
         space.write({"few": grid | {"repeats": "few"}}).plan()
 
 
+def test_the_fewest_repeats_are_two_for_a_cell_with_no_other_to_take_turns_with(space):
+    grid = {"dataset": "noise", "loader": "pytorch", "workers": [0, 2], "repeats": "fewest"}
+    assert [len(row.runs) for row in space.write({"alone": grid}).plan(device="cpu").rows] == [2, 2]
+
+
+def test_experiments_that_share_a_cell_show_the_same_runs_and_add_none(space):
+    pair = {"dataset": "noise", "loader": ["pytorch", "webdataset"]}
+    other_reference = {"dataset": "noise", "loader": ["dali", "webdataset"], "repeats": 1}
+    experiments = {"long": pair | {"repeats": 3}, "short": pair | {"repeats": "fewest"}, "other": other_reference}
+    runs = [row.runs for row in space.write(experiments).plan(device="cpu").rows]
+    assert runs[:2] == runs[2:4]
+    assert list(map(len, runs)) == [3, 3, 3, 3, 1, 1]
+
+
 @pytest.mark.parametrize("study", ["smoke", "quick", "landscape"])
 def test_a_shipped_study_has_intervals_where_no_cell_can_take_turns(space, study):
     space.study.write_text(f"{{extends: {study}, turns: false}}")

@@ -21,7 +21,7 @@ from loaderbench.report.tables import SUMMARY_COLUMNS, frame
 from loaderbench.report.verdict import decide, read_verdict
 from loaderbench.stages import page
 from madeup import cell
-from workspace import ROOT
+from workspace import NOISE, ROOT
 
 LOADERS = ["pytorch", "webdataset", "dali", "ffcv"]
 
@@ -79,6 +79,18 @@ def test_a_cell_that_is_measured_in_two_ways_has_a_ranking_for_each(space, repor
         lambda cell: rates[cell.loader], turns=True, machine=lambda cell: 0.6 if cell.loader == "dali" else 1
     )
     assert list(summary.verdict) == ["slower", "best"] * 2
+
+
+@pytest.mark.parametrize("other", ["noise", "same noise"])
+@pytest.mark.parametrize("turns", [True, False])
+def test_a_shorter_experiment_takes_no_run_out_of_a_longer_ones_rates(space, report, other, turns):
+    def rates(experiments):
+        space.write(experiments, datasets=dict.fromkeys(["noise", "same noise"], NOISE))
+        return list(report(lambda cell: 1000, turns=turns).query("experiment == 'long'").samples_per_s)
+
+    long = {"dataset": "noise", "loader": ["pytorch", "dali"], "repeats": 3}
+    alone = rates({"long": long})
+    assert rates({"long": long, "short": long | {"dataset": other, "repeats": 1}}) == pytest.approx(alone)
 
 
 def test_synthetic_loaders_are_never_ranked_with_real_ones(space, report):

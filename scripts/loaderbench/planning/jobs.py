@@ -175,7 +175,7 @@ class JobBuilder:
         return audit, runs
 
     def add_ceilings(self, cells: list[Resolved], among: list[Resolved]) -> list[Job]:
-        """The jobs that time this machine's stages on these cells' dataset and transform, once beside each repeat."""
+        """The jobs that time this machine's stages on these cells' dataset and transform, between their repeats."""
         first = cells[0]
         env = self._torch_environment(among, own_code=bool(first.transform.attribute))
         if env.missing:

@@ -32,7 +32,7 @@ from loaderbench.planning.jobs import JobBuilder, stage_code
 from loaderbench.planning.layout import ENVS, PACKAGE, PAGE_TEMPLATE, STUDIES, WORKFLOW
 from loaderbench.planning.paths import expanded
 from loaderbench.planning.places import Places
-from loaderbench.planning.references import can_take_turns, references, without_needless_repeats
+from loaderbench.planning.references import can_take_turns, references, with_settled_repeats
 from loaderbench.planning.schema import check
 from loaderbench.planning.selection import ask_again, select, want_only
 from loaderbench.planning.study import find_study, load_study, precision_of
@@ -64,7 +64,7 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
     data_dir = expanded(settings.data_dir or study.data_dir or "resources").absolute()
     results_dir = expanded(settings.results_dir)
     with located(str(path)):
-        cells = without_needless_repeats(expand(study), study, device)
+        cells = expand(study)
         _check_folders(cells, data_dir, results_dir / path.stem)
 
     places = Places(str(data_dir), str(results_dir))
@@ -127,12 +127,13 @@ def _check_folders(cells: list[Resolved], *written: Path) -> None:
 
 def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: Study) -> None:
     plan.rows = [_row(each, builder) for each in cells]
-    runnable = [(each, row) for each, row in zip(cells, plan.rows, strict=True) if not row.unsupported]
-    among = list({each.loader.env: each for each, _ in runnable}.values())
+    runnable = [each for each, row in zip(cells, plan.rows, strict=True) if not row.unsupported]
+    runnable, rows = with_settled_repeats(runnable, study, plan.device), [r for r in plan.rows if not r.unsupported]
+    among = list({each.loader.env: each for each in runnable}.values())
     with_ceilings = defaultdict(list)
-    held_against = references([each for each, _ in runnable], study)
+    held_against = references(runnable, study)
     of_references = {key: builder.add_cell(each, among, None) for key, each in {id(r): r for r in held_against}.items()}
-    for (each, row), reference in zip(runnable, held_against, strict=True):
+    for each, row, reference in zip(runnable, rows, held_against, strict=True):
         audit, runs = of_references[id(reference)]
         if each is not reference:
             audit, runs = builder.add_cell(each, among, runs[0] if can_take_turns(each, study, plan.device) else None)

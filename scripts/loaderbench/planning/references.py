@@ -1,5 +1,6 @@
 """Which cell each cell is held against, and whether the two can take turns."""
 
+from collections import Counter
 from dataclasses import replace
 
 from loaderbench.model.study import Study
@@ -25,8 +26,14 @@ def can_take_turns(each: Resolved, study: Study, device: str) -> bool:
     return study.turns and steady and device == "cpu" and not each.consumer.real
 
 
-def without_needless_repeats(cells: list[Resolved], study: Study, device: str) -> list[Resolved]:
-    return [
-        replace(each, repeats=1) if each.once_in_turns and can_take_turns(each, study, device) else each
-        for each in cells
-    ]
+def with_settled_repeats(cells: list[Resolved], study: Study, device: str) -> list[Resolved]:
+    """`fewest` is one run for a cell that takes turns. Experiments that share a cell's runs all get all of them."""
+    held_against = references(cells, study)
+    group_sizes = Counter(map(id, held_against))
+    keys, most = [], Counter[object]()
+    for each, reference in zip(cells, held_against, strict=True):
+        in_turns = can_take_turns(each, study, device) and group_sizes[id(reference)] > 1
+        beside = reference.cell if in_turns and each is not reference else None
+        keys.append(key := (each.cell, each.bound, each.target_accuracy, beside))
+        most[key] = max(most[key], 1 if each.once_in_turns and in_turns else each.repeats)
+    return [replace(each, repeats=most[key]) for each, key in zip(cells, keys, strict=True)]

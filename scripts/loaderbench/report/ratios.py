@@ -47,7 +47,9 @@ class Measured:
 
 def relate(cells: list[Measured]) -> None:
     windows = defaultdict[str, list[float]](list)
-    for each in {each.key(each.name): each for each in cells}.values():  # experiments share runs
+    # Rows may share runs, as when one dataset has two names. The row with the most has them all.
+    fewest_first = sorted(cells, key=lambda each: len(each.records))
+    for each in {(each.key(each.name), each.anchor): each for each in fewest_first}.values():
         if each.paired:
             windows[each.anchor] += [
                 Pace(one.turns.reference).rate(one.whole_samples) for one in each.records if one.turns
