@@ -8,6 +8,7 @@ from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, Ending, Race
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.disk import write_atomically
+from loaderbench.model.cell import format_workers
 from loaderbench.model.jobs import RoundJob
 from loaderbench.model.plan import Plan, Row
 from loaderbench.model.records import AuditResult, Result
@@ -15,7 +16,6 @@ from loaderbench.model.serial import from_json
 from loaderbench.records import read_plan, read_record, without_nan, write_record
 from loaderbench.report.collect import collect
 from loaderbench.report.metrics import Columns
-from loaderbench.report.phrases import format_workers
 from loaderbench.report.ratios import IN_TURNS
 from loaderbench.report.verdict import Ranking, decide
 

@@ -2,7 +2,8 @@
 
 from loaderbench.advice.types import Advice, Entrant, Gain, Pick, Raced
 from loaderbench.disk import format_bytes
-from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_workers, name_baseline
+from loaderbench.model.cell import format_workers
+from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
 
 BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's step, not the loader"}
 MOST_NAMED = 2

@@ -69,7 +69,7 @@ class Cell:
         return [getattr(self, name) for name, declared in AXES.items() if declared.reruns == stage]
 
     def title(self, timed: bool) -> str:
-        always = [f"{self.loader} on {self.dataset}", f"{self.workers} workers", f"batch {self.batch_size}"]
+        always = [f"{self.loader} on {self.dataset}", format_workers(self.workers), f"batch {self.batch_size}"]
         return ", ".join([*always, *self._unusual(timed, besides=("workers", "batch_size"))])
 
     def setting(self, timed: bool) -> str:
@@ -88,6 +88,10 @@ class Cell:
 
 def as_column(value: Any) -> str | int:
     return "+".join(value) if isinstance(value, tuple) else value
+
+
+def format_workers(workers: int) -> str:
+    return f"{workers} worker{'s' * (workers != 1)}"
 
 
 def phrase(name: str, column: object) -> str:

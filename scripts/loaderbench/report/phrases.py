@@ -1,5 +1,7 @@
 """Numbers and names as people read them."""
 
+from loaderbench.model.cell import format_workers
+
 
 def format_rate(rate: float) -> str:
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
@@ -20,8 +22,8 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
-def format_workers(workers: int) -> str:
-    return f"{workers} worker{'s' * (workers != 1)}"
+def format_tuning(workers: int, batch_size: int) -> str:
+    return f"{format_workers(workers)}, batch {batch_size}"
 
 
 def name_baseline(transform: str) -> str:

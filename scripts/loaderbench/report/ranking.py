@@ -4,9 +4,17 @@ from collections import Counter, defaultdict
 
 import pandas as pd
 
+from loaderbench.model.cell import format_workers
 from loaderbench.report.caveats import Caveat
 from loaderbench.report.metrics import Columns
-from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_ratio, name_baseline
+from loaderbench.report.phrases import (
+    format_duration,
+    format_interval,
+    format_rate,
+    format_ratio,
+    format_tuning,
+    name_baseline,
+)
 from loaderbench.report.statistics import Outcome, cell_ratio
 from loaderbench.report.verdict import BEST, Ranking, Standing, Verdict
 
@@ -91,7 +99,7 @@ def name_in(ranking: Ranking, standing: Standing) -> str:
     """With the settings that the ranking has several of."""
     name = standing.label
     if len({each.workers for each in ranking.standings}) > 1:
-        name += f" with {standing.workers} workers"
+        name += f" with {format_workers(standing.workers)}"
     return name + (
         f" at batch {standing.batch_size}" if len({each.batch_size for each in ranking.standings}) > 1 else ""
     )
@@ -114,7 +122,7 @@ def _table(ranking: Ranking, cells: list[Columns]) -> list[str]:
     shown = [each for each in ranking.standings if each.shown]
     rows = [["", "samples/s", "(95%)", f"÷ {references_of(shown)} (95%)", ""]]
     for each in shown:
-        cell, remarks = cells[each.index], [f"{each.workers} workers", f"batch {each.batch_size}"]
+        cell, remarks = cells[each.index], [format_tuning(each.workers, each.batch_size)]
         if cell.get("time_to_accuracy_s", 0) > 0:
             remarks.append(f"accurate after {format_duration(cell['time_to_accuracy_s'])}")
         remarks += filter(None, ["fed" * each.fed, REMARKS[each.verdict]])

@@ -12,7 +12,7 @@ from statistics import geometric_mean
 from loaderbench.measuring.pace import Pace
 from loaderbench.measuring.pairs import Term, mean_term, paired_term
 from loaderbench.measuring.precision import after_stopping
-from loaderbench.model.cell import Cell
+from loaderbench.model.cell import Cell, format_workers
 from loaderbench.model.plan import Row
 from loaderbench.model.records import Record, RunResult
 from loaderbench.report.metrics import Columns
@@ -91,4 +91,4 @@ def _places(each: Measured) -> list[str | None]:
 def name_reference(reference: Cell | None, workers: int) -> str:
     if not reference:
         return ""
-    return reference.label + (f", {reference.workers} workers" if reference.workers != workers else "")
+    return reference.label + (f", {format_workers(reference.workers)}" if reference.workers != workers else "")

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 
 from loaderbench.measuring.pace import FED
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas, error_bars, log_scale
-from loaderbench.report.phrases import format_rate
+from loaderbench.report.phrases import format_rate, format_tuning
 from loaderbench.report.tables import against_baseline, best_per_loader, scenarios
 
 FEWEST_STEP_TIMES = 3
@@ -106,7 +106,7 @@ def utilisation(canvas: Canvas, cells: pd.DataFrame) -> None:
         log_scale(axes, "x")
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
         first = group.iloc[0]
-        canvas.title(axes, group, without="consumer", detail=f"{first.workers} workers, batch {first.batch_size}")
+        canvas.title(axes, group, without="consumer", detail=format_tuning(first.workers, first.batch_size))
 
     emulated = cells.dropna(subset="step_ms")
     groups = [each for group in scenarios(emulated, "consumer") for _, each in group.groupby(["batch_size", "workers"])]

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE_LABEL, Canvas
-from loaderbench.report.phrases import format_duration
+from loaderbench.report.phrases import format_duration, format_tuning
 from loaderbench.report.tables import best_per_loader, scenarios
 
 
@@ -59,7 +59,7 @@ def accuracy(canvas: Canvas, cells: pd.DataFrame) -> None:
     def panel(axes: Axes, group: pd.DataFrame) -> None:
         for cell in canvas.in_order(group).itertuples():
             took = format_duration(cell.time_to_accuracy_s) if cell.time_to_accuracy_s > 0 else "target missed"
-            setting = f", {cell.workers} workers, batch {cell.batch_size}" * bool(group.label.duplicated().any())
+            setting = f", {format_tuning(cell.workers, cell.batch_size)}" * bool(group.label.duplicated().any())
             for repeat, curve in enumerate(cell.curves):
                 seconds, right = np.array(curve).T
                 label = None if repeat else f"{cell.label}{setting}: {took}"

@@ -8,6 +8,7 @@ from matplotlib.patches import Patch
 
 from loaderbench.report.figures.canvas import GREY, INTERVALS, Canvas, error_bars
 from loaderbench.report.metrics import EARLY_BATCHES
+from loaderbench.report.phrases import format_tuning
 from loaderbench.report.statistics import mean_interval
 from loaderbench.report.tables import SCENARIO, TUNING, scenarios
 
@@ -24,7 +25,7 @@ def _legend(looks: dict[str, dict]) -> list[Patch]:
 
 
 def _tuning(cell: pd.Series) -> str:
-    return f"{cell.workers} workers, batch {cell.batch_size}{', tuned' if cell.recipe == 'tuned' else ''}"
+    return f"{format_tuning(cell.workers, cell.batch_size)}{', tuned' if cell.recipe == 'tuned' else ''}"
 
 
 def timeline(canvas: Canvas, cells: pd.DataFrame) -> None:
