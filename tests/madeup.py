@@ -105,8 +105,13 @@ def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, **m
     }
 
 
-def write_records(plan, rate_of, hardware_of=lambda job: {}, change=None, turns=False, machine=lambda cell: 1):
-    """`hardware_of` says what differs, `change` may edit each result, and `machine` is its speed during a cell."""
+def write_records(
+    plan, rate_of, hardware_of=lambda job: {}, change=None, turns=False, machine=lambda cell: 1, drift=None
+):
+    """`hardware_of` says what differs, `change` may edit each result, and `machine` is its speed during a cell.
+
+    `drift` has its speed during each job.
+    """
 
     def write(job, record):
         named = {"cell": getattr(job, "cell", None), "repeat": job.repeat or None, "audit": getattr(job, "audit", None)}
@@ -118,7 +123,7 @@ def write_records(plan, rate_of, hardware_of=lambda job: {}, change=None, turns=
         if isinstance(job, AuditJob | CeilingJob):
             write(job, (audit_record if isinstance(job, AuditJob) else ceiling_record)(job))
         elif isinstance(job, MeasureJob) and (rate := rate_of(job.cell)):
-            speed = machine(job.cell) * (0.99, 1, 1 / 0.99, 1)[job.repeat - 1]
+            speed = drift[job.id] if drift else machine(job.cell) * (0.99, 1, 1 / 0.99, 1)[job.repeat - 1]
             record = run_record(job, rate * speed, hardware_of(job))
             if turns and job.beside:
                 in_turns(record, reference := plan.jobs[job.beside], rate_of(reference.cell) * speed)
@@ -129,7 +134,7 @@ def write_records(plan, rate_of, hardware_of=lambda job: {}, change=None, turns=
 
 def report(space, monkeypatch, rate_of, hardware_of=lambda job: {}, figures=False, **settings):
     """Run the reporting stages on made-up runs."""
-    made = {name: settings.pop(name) for name in ("change", "turns", "machine") if name in settings}
+    made = {name: settings.pop(name) for name in ("change", "turns", "machine", "drift") if name in settings}
     write_records(plan := space.plan(**settings), rate_of, hardware_of, **made)
     write_plan(space.folder / "plan.json", plan)
     monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))

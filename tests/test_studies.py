@@ -1,6 +1,7 @@
 """Whole studies, from nothing to their figures."""
 
 import json
+import math
 import re
 from datetime import datetime
 
@@ -81,16 +82,20 @@ def test_waiting_for_another_rank_is_a_stall(timed):
     assert cell.stall_fraction > 0.9  # there is no consumer to be busy
 
 
-def test_runs_are_alone_on_the_machine_and_interleaved(timed):
+def test_runs_are_alone_on_the_machine_and_in_the_planned_order(timed):
+    priorities = {job.output: job.priority for job in timed.plan().jobs.values() if job.timed}
     spans = []
     for path in timed.folder.glob("results/records/**/*.json"):
         record = json.loads(path.read_text())
         started = datetime.fromisoformat(record["provenance"]["started"]).timestamp()
-        spans.append((started, path.stat().st_mtime, record.get("repeat", 0)))
+        spans.append((started, path.stat().st_mtime, priorities.get(str(path), math.inf)))
     spans.sort()
-    repeats = [repeat for *_, repeat in spans]
-    assert repeats == sorted(repeats)
-    assert all(start > max(end for _, end, _ in spans[:at]) for at, (start, _, repeat) in enumerate(spans) if repeat)
+    order = [priority for *_, priority in spans]
+    assert order == sorted(order, reverse=True)
+    assert order[-1] == 1
+    assert all(
+        start > max(end for _, end, _ in spans[:at]) for at, (start, _, rank) in enumerate(spans) if rank < math.inf
+    )
 
 
 def test_a_removed_value_leaves_the_tables(timed):

@@ -3,15 +3,16 @@
 # experiments leave it out.
 datasets:
   noise: {kind: random, samples: 2048, size: 128}
-  noise256: {kind: random, samples: 512, size: 256}
+  noise256: {kind: random, samples: 640, size: 256}
   boxes: {kind: random, task: detection, samples: 1024, size: 64}
-repeats: 2
+repeats: 3
 seconds: 2
 fasterrcnn_size: 64
 experiments:
   loaders:
     dataset: noise
     loader: &all [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali]
+    repeats: 2
   model: {dataset: noise, loader: [pytorch, dali], consumer: resnet18, batch_size: 16}
   workers: {dataset: noise, loader: &some [pytorch, webdataset, dali], workers: [0, 2], repeats: fewest}
   batch_size: {dataset: noise, loader: *some, batch_size: [16, 64], repeats: fewest}

@@ -5,7 +5,6 @@ import shlex
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from loaderbench.errors import UserError
@@ -14,8 +13,6 @@ from loaderbench.model.jobs import (
     REPORTING,
     AuditJob,
     ConvertJob,
-    Job,
-    MachineJob,
     MeasureJob,
     ModelJob,
     PageJob,
@@ -30,6 +27,7 @@ from loaderbench.planning.grid import Resolved, expand, located
 from loaderbench.planning.identity import digest, revision
 from loaderbench.planning.jobs import JobBuilder, stage_code
 from loaderbench.planning.layout import ENVS, PACKAGE, PAGE_TEMPLATE, STUDIES, WORKFLOW
+from loaderbench.planning.order import set_priorities
 from loaderbench.planning.paths import expanded
 from loaderbench.planning.places import Places
 from loaderbench.planning.references import can_take_turns, references, with_settled_repeats
@@ -40,7 +38,6 @@ from loaderbench.planning.yaml_files import read_yaml
 
 RESERVED_NAMES = ("records", "logs", "reference")
 CLUSTER_IDENTITY = ("name", "partition", "gpu_type", "constraint", "exclusive", "cpus_per_node")
-PREPARATION = ("audit", "upload", "convert", "model", "transform", "dataset", "download", "server", "check_bucket")
 
 Amendment = Callable[[Plan, JobBuilder], None]
 
@@ -82,7 +79,7 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
         jobs=builder.jobs,
     )
     _add_cells(plan, cells, builder, study)
-    _set_priorities(list(builder.jobs.values()))
+    set_priorities(plan)
     if settings.only or plan.only_reports:
         want_only(plan, [] if plan.only_reports else select(plan.rows, settings.only, "--only"))
         fill_from_earlier(plan, builder.jobs)
@@ -181,25 +178,6 @@ def _hold_stores(plan: Plan) -> None:
         [store] = (job for job in needed if isinstance(job, ConvertJob))
         checks = [job.id for job in needed if isinstance(job, TransformJob | ModelJob)]
         store.needs = list(dict.fromkeys(store.needs + checks))
-
-
-def _set_priorities(jobs: list[Job]) -> None:
-    """All preparation first. Then repeat by repeat, with the loaders of one setting side by side, shuffled.
-
-    One loader's recipes and bounds come next to each other, as they are compared most closely.
-    """
-
-    def turn(job: MachineJob) -> tuple[object, ...]:
-        if not isinstance(job, MeasureJob):
-            return job.repeat, digest(job.repeat)
-        setting = digest(job.repeat, replace(job.cell, loader="", recipe=""))
-        return job.repeat, setting, digest(setting, job.cell.loader), digest(setting, job.cell.recipe, job.bound)
-
-    runs = sorted((job for job in jobs if isinstance(job, MachineJob) and job.timed), key=turn, reverse=True)
-    for priority, run in enumerate(runs, start=1):
-        run.priority = priority
-    for job in (job for job in jobs if not job.timed):
-        job.priority = len(runs) + 1 + PREPARATION.index(job.stage)
 
 
 def _add_reporting(plan: Plan, builder: JobBuilder) -> None:

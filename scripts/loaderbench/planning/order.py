@@ -1,0 +1,47 @@
+"""The order of the jobs, which keeps the machine's drift from favouring any cell."""
+
+from dataclasses import replace
+
+from loaderbench.model.cell import Cell
+from loaderbench.model.jobs import MeasureJob
+from loaderbench.model.plan import Plan
+from loaderbench.planning.identity import digest
+
+PREPARATION = ("audit", "upload", "convert", "model", "transform", "dataset", "download", "server", "check_bucket")
+
+
+def set_priorities(plan: Plan) -> None:
+    """All preparation first. Then each cell's repeats are spread evenly over the study, and spare runs come last.
+
+    The loaders of a setting that is timed apart run one after another, so that they meet the same machine. Those that
+    take turns have no need of that, and are scattered. In one stretch their reference's windows would all share that
+    stretch's speed, and give a narrow interval around a rate that no other setting could be compared with.
+    """
+    in_turns = {_setting(run.cell) for run in plan.jobs_of(MeasureJob) if run.beside}
+    places: dict[str, tuple[float, str]] = {}
+    for row in plan.rows:
+        runs, setting = [plan.job(name, MeasureJob) for name in row.runs], _setting(row.cell)
+        repeats = sum(not run.precision for run in runs)
+        for run in runs:
+            lot = _lot(run.repeat, row.cell if setting in in_turns else setting)
+            # One loader's recipes and bounds come next to each other, as they are compared most closely.
+            within = digest(lot, row.cell.loader) + digest(lot, row.cell.recipe, row.bound)
+            places[run.id] = (run.repeat - 1 + lot) / repeats, within
+    for ceilings in plan.ceilings:
+        for before, name in enumerate(ceilings.jobs):
+            places[name] = (before + _lot(before, ceilings.dataset, ceilings.transform)) / len(ceilings.jobs), ""
+
+    for priority, name in enumerate(sorted(places, key=places.__getitem__, reverse=True), start=1):
+        plan.jobs[name].priority = priority
+    for job in (job for job in plan.jobs.values() if not job.timed):
+        job.priority = len(places) + 1 + PREPARATION.index(job.stage)
+
+
+def _setting(cell: Cell) -> Cell:
+    return replace(cell, loader="", recipe="")
+
+
+def _lot(*parts: object) -> float:
+    """From 0 to 1 as if at random, but the same in every plan."""
+    drawn = digest(*parts)
+    return float(int(drawn, 16) / 16 ** len(drawn))

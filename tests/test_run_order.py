@@ -1,0 +1,36 @@
+"""The order of a study's runs, on a machine that drifts."""
+
+import math
+
+from workspace import PAPER_LOADERS
+
+
+def in_order(plan):
+    return sorted((job for job in plan.jobs.values() if job.timed), key=lambda job: -job.priority)
+
+
+def test_drift_between_settings_is_in_the_intervals_of_their_rates(space, report):
+    grid = {"dataset": "noise", "loader": PAPER_LOADERS}
+    space.write({"once": grid | {"batch_size": [8, 16, 32]}, "twice": grid | {"repeats": 2}})
+    order = in_order(space.plan())
+    speeds = {job.id: math.exp(0.5 * ((at + 0.5) / len(order) - 0.5)) for at, job in enumerate(order)}
+    summary = report(lambda cell: 1000, turns=True, drift=speeds).query("loader == 'pytorch'")
+    assert list((summary.ci_low < 1000) & (summary.ci_high > 1000)) == [True] * 4
+
+
+def test_apart_the_loaders_of_a_setting_run_together_and_repeat_by_repeat(space):
+    space.write({"e": {"dataset": "noise", "loader": PAPER_LOADERS, "workers": [0, 1, 2]}}, repeats=3, turns=False)
+    order, count = in_order(space.plan()), len(PAPER_LOADERS)
+    stretches = [order[at : at + count] for at in range(0, len(order), count)]
+    assert [len({job.cell.workers for job in stretch}) for stretch in stretches] == [1] * 9
+    assert [job.repeat for job in order] == sorted(job.repeat for job in order)
+    assert len({tuple(job.cell.loader for job in stretch) for stretch in stretches}) == 9
+
+
+def test_spare_runs_come_last_and_the_ceilings_lie_among_the_others(space):
+    space.write({"e": {"dataset": "noise", "loader": PAPER_LOADERS}}, precision="5%", ceilings=True)
+    kinds = [job.stage if not getattr(job, "precision", None) else "spare" for job in in_order(space.plan())]
+    planned = kinds[: kinds.index("spare")]
+    assert (planned.count("measure"), planned.count("ceiling")) == (len(PAPER_LOADERS), 3)
+    first, *_, last = (at for at, kind in enumerate(planned) if kind == "ceiling")
+    assert "measure" in planned[first:last]
