@@ -91,7 +91,7 @@ def as_column(value: Any) -> str | int:
 
 
 def format_workers(workers: int) -> str:
-    return f"{workers} worker{'s' * (workers != 1)}"
+    return "1 worker" if workers == 1 else f"{workers} workers"
 
 
 def phrase(name: str, column: object) -> str:
