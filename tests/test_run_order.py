@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from workspace import PAPER_LOADERS
 
 
@@ -34,3 +36,11 @@ def test_spare_runs_come_last_and_the_ceilings_lie_among_the_others(space):
     assert (planned.count("measure"), planned.count("ceiling")) == (len(PAPER_LOADERS), 3)
     first, *_, last = (at for at, kind in enumerate(planned) if kind == "ceiling")
     assert "measure" in planned[first:last]
+
+
+def test_calibration_holds_each_short_window_against_the_long_run_next_to_it(space, report):
+    order = in_order(space.plan(study="calibrate", device="cpu"))
+    speeds = {job.id: math.exp(at / len(order)) for at, job in enumerate(order)}
+    report(lambda cell: 1000, study="calibrate", device="cpu", turns=True, drift=speeds)
+    checks = space.table("calibration").query("check == 'short window ÷ long run'")
+    assert [float(text.partition("×")[0]) for text in checks.measured] == pytest.approx([1] * 13, abs=0.02)

@@ -31,4 +31,4 @@ experiments:
     dataset: noise
     loader: &all [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
   long run: {dataset: noise, loader: *all, epochs: 3}
-  twins: {dataset: noise, loader: [pytorch, pytorch again], repeats: 4}
+  twins: {dataset: noise, loader: [pytorch, pytorch again], batch_size: 32, repeats: 4}

@@ -13,9 +13,9 @@ PREPARATION = ("audit", "upload", "convert", "model", "transform", "dataset", "d
 def set_priorities(plan: Plan) -> None:
     """All preparation first. Then each cell's repeats are spread evenly over the study, and spare runs come last.
 
-    The loaders of a setting that is timed apart run one after another, so that they meet the same machine. Those that
-    take turns have no need of that, and are scattered. In one stretch their reference's windows would all share that
-    stretch's speed, and give a narrow interval around a rate that no other setting could be compared with.
+    The loaders of a setting with no turns run one after another, so that they meet the same machine. Any other setting
+    is scattered. In one stretch its reference's windows would all share that stretch's speed, and give a narrow
+    interval around a rate that no other setting could be compared with.
     """
     in_turns = {_setting(run.cell) for run in plan.jobs_of(MeasureJob) if run.beside}
     places: dict[str, tuple[float, str]] = {}

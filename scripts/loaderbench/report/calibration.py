@@ -8,7 +8,7 @@ import pandas as pd
 
 from loaderbench.report.phrases import format_ratio
 from loaderbench.report.ratios import APART, IN_TURNS
-from loaderbench.report.statistics import Outcome, cell_ratio, mean_interval, outcome, shared_ratio
+from loaderbench.report.statistics import Outcome, cell_ratio, mean_interval, outcome, ratio_interval
 from loaderbench.report.tables import SCENARIO, TUNING, ok_cells
 
 COLUMNS = ["check", "case", "measured", "target", "met"]
@@ -53,7 +53,7 @@ def _short_and_long(cells: pd.DataFrame) -> Iterator[Check]:
     keys = [key for key in (*SCENARIO, *TUNING, "loader") if key != "bound"]
     short, long = (cells[cells.bound_unit == unit] for unit in ("seconds", "epochs"))
     for pair in short.merge(long, on=keys, suffixes=("", "_long")).itertuples():
-        ratio = shared_ratio(pair.samples_per_s, pair.errors, pair.samples_per_s_long, pair.errors_long)
+        ratio = ratio_interval(pair.rates, pair.rates_long)  # the runs' own, as they were made next to each other
         yield "short window ÷ long run", pair.loader, format_ratio(*ratio), "0.9 to 1.1", abs(ratio.value - 1) <= 0.1
 
 

@@ -15,7 +15,7 @@ from loaderbench.report import tables
 from loaderbench.report.captions import CAPTIONS
 from loaderbench.report.caveats import Caveat
 from loaderbench.report.metrics import Columns
-from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_ratio
+from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_ratio, format_tuning
 from loaderbench.report.verdict import Verdict, read_verdict
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "report"
@@ -75,6 +75,7 @@ def _ranking(verdict: Verdict, cells: list[Columns]) -> list[Columns]:
         for place, each in enumerate(ranking.standings, start=1):
             remarks = ["the pick" * (each is ranking.pick), "fed" * each.fed, words.REMARKS[each.verdict]]
             row = {"setting": ranking.setting, "rank": place, "top": top, "remarks": ", ".join(filter(None, remarks))}
+            row["tuning"] = format_tuning(each.workers, each.batch_size)
             row["caveats"] = [number for number, having in enumerate(numbered, start=1) if each.index in having]
             rows.append(cells[each.index] | vars(each) | row)
     return rows
