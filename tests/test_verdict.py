@@ -93,6 +93,14 @@ def test_a_shorter_experiment_takes_no_run_out_of_a_longer_ones_rates(space, rep
     assert rates({"long": long, "short": long | {"dataset": other, "repeats": 1}}) == pytest.approx(alone)
 
 
+@pytest.mark.parametrize(("without_workers", "said"), [(500, "."), (1200, " at its best (0 workers, batch 64).")])
+def test_a_gain_over_another_setting_than_the_picks_names_it(space, report, without_workers, said):
+    space.write({"e": {"dataset": "noise", "loader": ["pytorch", "dali"], "workers": [0, 2]}}, repeats=3)
+    report(lambda cell: {"pytorch": 1000, "dali": 3000}[cell.loader] if cell.workers else without_workers)
+    page.run(PageJob(title="page", folder=str(space.results)))
+    assert f"the paper's float64 DataLoader{said}" in html.unescape((space.results / "report.html").read_text())
+
+
 def test_synthetic_loaders_are_never_ranked_with_real_ones(space, report):
     loaders = {"paced": {"adapter": str(ROOT / "config/studies/adapters/paced.py")}}
     space.write({"e": {"dataset": "noise", "loader": ["paced", "pytorch", "dali"], "workers": [0, 2]}}, loaders=loaders)

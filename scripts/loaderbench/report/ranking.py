@@ -90,6 +90,8 @@ def details(ranking: Ranking, cells: list[Columns]) -> str:
     plain = next((each for each in ranking.standings if (each.loader, each.recipe) == ("pytorch", "default")), None)
     if plain and plain is not ranking.pick:
         text += f", which is {format_ratio(*cell_ratio(pick, cells[plain.index]))} {name_baseline(pick['transform'])}"
+        if (plain.workers, plain.batch_size) != (ranking.pick.workers, ranking.pick.batch_size):
+            text += f" at its best ({format_tuning(plain.workers, plain.batch_size)})"
     text += f". Its bottleneck is {'' if pick['bottleneck'] == 'storage' else 'the '}{pick['bottleneck']}"
     share = pick["share_of_ceiling"]
     return text + (f", and it reaches {share:.0%} of this machine's ceiling." if share > 0 else ".")
