@@ -1,11 +1,9 @@
 """The order of the jobs, which keeps the machine's drift from favouring any cell."""
 
-from dataclasses import replace
-
-from loaderbench.model.cell import Cell
 from loaderbench.model.jobs import MeasureJob
 from loaderbench.model.plan import Plan
 from loaderbench.planning.identity import digest
+from loaderbench.planning.references import setting_of
 
 PREPARATION = ("audit", "upload", "convert", "model", "transform", "dataset", "download", "server", "check_bucket")
 
@@ -17,10 +15,10 @@ def set_priorities(plan: Plan) -> None:
     is scattered. In one stretch its reference's windows would all share that stretch's speed, and give a narrow
     interval around a rate that no other setting could be compared with.
     """
-    in_turns = {_setting(run.cell) for run in plan.jobs_of(MeasureJob) if run.beside}
+    in_turns = {setting_of(run.cell) for run in plan.jobs_of(MeasureJob) if run.beside}
     places: dict[str, tuple[float, str]] = {}
     for row in plan.rows:
-        runs, setting = [plan.job(name, MeasureJob) for name in row.runs], _setting(row.cell)
+        runs, setting = [plan.job(name, MeasureJob) for name in row.runs], setting_of(row.cell)
         repeats = sum(not run.precision for run in runs)
         for run in runs:
             lot = _lot(run.repeat, row.cell if setting in in_turns else setting)
@@ -35,10 +33,6 @@ def set_priorities(plan: Plan) -> None:
         plan.jobs[name].priority = priority
     for job in (job for job in plan.jobs.values() if not job.timed):
         job.priority = len(places) + 1 + PREPARATION.index(job.stage)
-
-
-def _setting(cell: Cell) -> Cell:
-    return replace(cell, loader="", recipe="")
 
 
 def _lot(*parts: object) -> float:

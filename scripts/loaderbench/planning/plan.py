@@ -124,13 +124,13 @@ def _check_folders(cells: list[Resolved], *written: Path) -> None:
 
 def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: Study) -> None:
     plan.rows = [_row(each, builder) for each in cells]
-    runnable = [each for each, row in zip(cells, plan.rows, strict=True) if not row.unsupported]
-    runnable, rows = with_settled_repeats(runnable, study, plan.device), [r for r in plan.rows if not r.unsupported]
+    supported = [(each, row) for each, row in zip(cells, plan.rows, strict=True) if not row.unsupported]
+    runnable = with_settled_repeats([each for each, _ in supported], study, plan.device)
     among = list({each.loader.env: each for each in runnable}.values())
     with_ceilings = defaultdict(list)
     held_against = references(runnable, study)
     of_references = {key: builder.add_cell(each, among, None) for key, each in {id(r): r for r in held_against}.items()}
-    for each, row, reference in zip(runnable, rows, held_against, strict=True):
+    for each, (_, row), reference in zip(runnable, supported, held_against, strict=True):
         audit, runs = of_references[id(reference)]
         if each is not reference:
             audit, runs = builder.add_cell(each, among, runs[0] if can_take_turns(each, study, plan.device) else None)

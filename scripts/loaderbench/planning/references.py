@@ -3,8 +3,14 @@
 from collections import Counter
 from dataclasses import replace
 
+from loaderbench.model.cell import Cell
 from loaderbench.model.study import Study
 from loaderbench.planning.grid import Resolved
+
+
+def setting_of(cell: Cell) -> Cell:
+    """What a cell has in common with those that differ from it only in loader and recipe."""
+    return replace(cell, loader="", recipe="")
 
 
 def references(cells: list[Resolved], study: Study) -> list[Resolved]:
@@ -12,7 +18,7 @@ def references(cells: list[Resolved], study: Study) -> list[Resolved]:
     firsts: dict[object, Resolved] = {}
 
     def setting(each: Resolved) -> object:
-        shared = replace(each.cell, loader="", recipe=""), each.bound, each.loader.about.synthetic
+        shared = setting_of(each.cell), each.bound, each.loader.about.synthetic
         return (replace(shared[0], workers=0), *shared[1:]) if study.one_reference else (each.experiment, *shared)
 
     for each in sorted(cells, key=lambda each: study.one_reference and each.cell.loader != "pytorch"):
