@@ -19,11 +19,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from harness import ROOT, add_keep, loaderbench, run_study, working_folder
+from harness import ROOT, add_keep, loaderbench, photos_in, run_study, working_folder
 
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.advice import sampling
 from loaderbench.commands.advise import worker_counts
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.yaml_files import write_yaml
@@ -83,7 +82,7 @@ def against_grid(photos: Path, arguments: argparse.Namespace) -> None:
 
 
 def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
-    files = sampling.survey(photos, None).files
+    files = [str(path.relative_to(photos.resolve())) for path in photos_in(photos)]
     for index, name in zip(range(10 * arguments.samples), itertools.cycle(files), strict=False):
         link = Path("whole", Path(name).parts[0], f"{index}{Path(name).suffix}")
         link.parent.mkdir(parents=True, exist_ok=True)

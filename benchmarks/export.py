@@ -10,12 +10,14 @@ import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from loaderbench.advice import exporting, sampling
+from loaderbench.advice import exporting
 from loaderbench.commands import workflow
+from loaderbench.inspection.survey import survey
 from loaderbench.model.records import RunResult
 from loaderbench.planning.entries import resolve_loader, shipped_loaders
 from loaderbench.planning.own_code import anchored
@@ -53,7 +55,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--turns", type=int, default=4)
     arguments = parser.parse_args()
-    source = sampling.survey(arguments.photos.resolve(), None).source(SIZE)
+    source = replace(survey(str(arguments.photos)).source, size=SIZE)
     transform = anchored(arguments.transform, Path.cwd())
 
     with tempfile.TemporaryDirectory() as temporary:

@@ -12,6 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "scripts"))
+
+from loaderbench.planning.sources import resolve_source  # noqa: E402
 
 
 def add_keep(parser: argparse.ArgumentParser) -> None:
@@ -43,3 +46,9 @@ def run_study(study: str | Path) -> tuple[pd.DataFrame, float]:
     for row in summary.query("status != 'ok'").itertuples():
         print(f"  {row.experiment}: {row.loader}, {row.recipe}, {row.workers} workers is {row.status}: {row.reason}")
     return summary.query("status == 'ok'"), seconds
+
+
+def photos_in(folder: Path) -> list[Path]:
+    """Of a folder of class folders."""
+    located = resolve_source({"kind": "folder", "path": str(folder.resolve())})
+    return [Path(located.source.path, name) for name in located.index.files()]

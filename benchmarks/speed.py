@@ -14,13 +14,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import ROOT, add_keep, run_study, working_folder
+from harness import ROOT, add_keep, photos_in, run_study, working_folder
 from PIL import Image
 from tabulate import tabulate
 
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.advice.sampling import survey
 from loaderbench.hardware import usable_cores
 from loaderbench.planning.yaml_files import write_yaml
 
@@ -94,9 +93,9 @@ def main() -> None:
     parser.add_argument("--small-only", action="store_true", help="leave the enlarged photos out")
     add_keep(parser)
     arguments = parser.parse_args()
-    whole = survey(arguments.photos.resolve(), None)
+    photos = photos_in(arguments.photos)
     with working_folder(arguments.keep, may_exist=True):
-        summary, seconds = run_study(study([whole.root / name for name in whole.files], arguments))
+        summary, seconds = run_study(study(photos, arguments))
         cells = len(pd.read_csv("results/speed/summary.csv"))
     print(f"Times the speed of torchvision's tutorial, with 95% intervals, on {summary.hardware.iloc[0]}\n")
     print(table(summary), end="\n\n")

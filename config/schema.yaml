@@ -103,7 +103,10 @@ $defs:
       seed: {$ref: "#/$defs/seed"}
       task: {enum: [classification, detection]}
       path: {$ref: "#/$defs/text"}
-      split: {type: string, pattern: "^[\\w.-]+$", description: "a folder's name, such as val2017"}
+      split: {$ref: "#/$defs/text"}
+      max_samples: {$ref: "#/$defs/samples"}
+      levels: {type: array, items: {type: number}, minItems: 2, maxItems: 2}
+      surveyed: {type: array} # `advise` writes it
       url: {$ref: "#/$defs/text"}
       checksum: {$ref: "#/$defs/checksum"}
       annotations_url: {$ref: "#/$defs/text"}

@@ -7,3 +7,11 @@ dependencies:
   - psutil=7.2.2
   - pycurl=7.47.0
   - tqdm=4.70.1
+  - botocore=1.43.90
+  - pip
+  - pip:
+      - braceexpand==0.1.7
+      - pillow-avif-plugin==1.6.0
+      - pillow-heif==1.9.0
+      - pyarrow==27.0.0
+      - pyyaml==6.0.5

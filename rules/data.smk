@@ -28,6 +28,7 @@ rule build_dataset:
     priority: pipeline.priority
     conda:
         pipeline.env
+    threads: pipeline.converting_threads
     resources:
         **pipeline.resources("dataset"),
     params:
@@ -109,6 +110,7 @@ rule convert_dataset:
     priority: pipeline.priority
     conda:
         pipeline.env
+    threads: pipeline.converting_threads
     resources:
         **pipeline.resources("convert"),
     params:

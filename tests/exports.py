@@ -1,26 +1,59 @@
 """Exporting a loader without a race, and running the export where there is no loaderbench."""
 
+import json
 import subprocess
-from dataclasses import replace
+from dataclasses import asdict, replace
 
-from loaderbench.advice import exporting, sampling
+from loaderbench.advice import exporting
+from loaderbench.inspection.survey import survey
 from loaderbench.planning.entries import resolve_loader
 from loaderbench.planning.transforms import resolve_transform
+from workspace import PROBES, ROOT
 
+ADDED = {"pyarrow": "pyarrow", "pyyaml": "yaml", "braceexpand": "braceexpand"}
+ADDED |= {"pillow-heif": "*pillow_heif*", "pillow-avif-plugin": "pillow_avif*"}
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
 TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
 
 
-def export(data, folder, loader="pytorch", recipe="tuned", transform="imagenet", packages=(), shrunk=None):
+def export(
+    data,
+    folder,
+    loader="pytorch",
+    recipe="tuned",
+    transform="imagenet",
+    packages=(),
+    shrunk=None,
+    keys=None,
+    **settings,
+):
     """With 2 workers, batches of 8, and 32 px for a preset. `shrunk` is a loader and its shrink."""
-    source = sampling.survey(data, None).source(32)
+    source = replace(survey(str(data), keys).source, size=32)
     reference = resolve_transform(transform, source.task)
-    what = exporting.Export(source, resolve_loader(loader, {}), recipe, 2, 8, "cpu", reference, list(packages))
+    what = exporting.Export(
+        source, resolve_loader(loader, {}), recipe, 2, 8, "cpu", reference, list(packages), **settings
+    )
     other = shrunk and replace(what, loader=resolve_loader(shrunk[0], {}), recipe="tuned", shrink=shrunk[1])
     exporting.export(what, folder, other)
     return what
 
 
-def run_outside(python, folder, *arguments):
-    variables = {"HOME": str(folder), "PATH": "/usr/bin:/bin", "GLOO_SOCKET_IFNAME": "lo"}
+def run_outside(python, folder, *arguments, **more):
+    variables = {"HOME": str(folder), "PATH": "/usr/bin:/bin", "GLOO_SOCKET_IFNAME": "lo"} | more
     return subprocess.run([python, *arguments], cwd=folder, env=variables, capture_output=True, text=True, timeout=600)
+
+
+def add_requirements(folder, data_python):
+    """Stands in for installing what the export lists for its data: it links those of the pipeline's own env."""
+    listed = (folder / "loading" / "requirements.txt").read_text()
+    [installed] = data_python.parents[1].glob("lib/python3.11/site-packages")
+    for package, names in ADDED.items():
+        for path in installed.glob(names) if f"{package}==" in listed else ():
+            (folder / path.name).symlink_to(path)
+
+
+def judge(python, dumps):
+    """What the audits find in each of (the export's folder, the pipeline's dataset, the export)."""
+    cases = [[str(folder), asdict(dataset), asdict(what.transform)] for folder, dataset, what in dumps]
+    variables = {"PYTHONPATH": str(ROOT / "scripts"), "OMP_NUM_THREADS": "1"}
+    return json.loads(subprocess.check_output([python, PROBES / "judge.py", json.dumps(cases)], env=variables))

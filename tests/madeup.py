@@ -90,6 +90,8 @@ def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, **m
         **{"samples_per_s": rate, "worth": rate, "ci_low": rate / spread, "ci_high": rate * spread, "errors": errors},
         **{"relative": 1, "relative_low": 1 / spread, "relative_high": spread, "reference": "", "timing": "apart"},
         **{"format": "files" if loader == "pytorch" else loader, "conversion_s": 2, "store_bytes": 6e7, "own": False},
+        **{"converts": more.get("format", loader) not in ("files", "pytorch", "source"), "unpacked": False},
+        "data_warnings": [],
         **{
             "stall_fraction": stall,
             "stalls": [stall] * repeats,

@@ -19,13 +19,13 @@ from hypothesis import strategies as st
 
 import standins
 from loaderbench.advice import round as racing
-from loaderbench.advice import sampling
 from loaderbench.advice.planning import MOST_ROUNDS, add_race
 from loaderbench.advice.race import Candidate, next_round
 from loaderbench.advice.types import NEXT_ADVICE, Ending, Race, WholeFacts
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.commands import advise as command
+from loaderbench.inspection.survey import survey
 from loaderbench.model.jobs import MeasureJob, RoundJob
 from loaderbench.planning.layout import user_cache
 from loaderbench.planning.yaml_files import write_yaml
@@ -199,7 +199,7 @@ def test_a_pick_is_not_conclusive_while_loaders_are_yet_to_be_raced():
 def test_a_race_pauses_for_a_first_answer_and_its_verdict_claims_no_more(space, monkeypatch):
     command.configure(parser := ArgumentParser())
     arguments = parser.parse_args(["photos", "--transform", "imagenet"])
-    whole = sampling.survey(standins.photo_folder(space.folder / "photos", count=6), None)
+    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
     study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, space.folder)
     study["race"]["deadline"] = time.time() + 600
     write_yaml(space.study, study)
@@ -238,23 +238,11 @@ def test_it_warns_of_images_that_it_could_not_measure_as_they_are():
     ]
 
 
-def test_a_coco_sample_has_only_its_own_boxes(tmp_path):
-    whole = sampling.survey(standins.coco_folder(tmp_path / "coco"), None)
-    entry = sampling.link_sample(whole, 5, tmp_path / "sample")
-    subset = json.loads((tmp_path / "sample/annotations/instances_val2017.json").read_text())
-    assert (entry["kind"], whole.facts().samples, len(list((tmp_path / "sample/val2017").iterdir()))) == (
-        "coco",
-        23,
-        5,
-    )
-    assert {each["image_id"] for each in subset["annotations"]} <= {image["id"] for image in subset["images"]}
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["fotos"], "did you mean 'photos'?"),
-        (["photos/cats"], "has no class folders"),
+        (["photos", "--split", "val"], "has no split 'val'"),
         (["."], "which is only read"),
         (["photos", "--loaders", "dali,fcv"], "did you mean 'ffcv'?"),
         (["photos", "--model", "resnet-50"], "did you mean 'resnet50'?"),
@@ -376,7 +364,7 @@ def test_the_race_is_cold_if_the_data_will_not_fit_and_ranks_share_the_cores(tmp
     monkeypatch.setattr(command, "usable_memory", lambda: memory)
     monkeypatch.setattr(command, "usable_cores", lambda: 32)
     command.configure(parser := ArgumentParser())
-    whole = sampling.survey(standins.photo_folder(tmp_path / "photos", count=6), None)
+    whole = survey(str(standins.photo_folder(tmp_path / "photos", count=6)))
     arguments = parser.parse_args(["photos", "--ranks", "8"])
     grid = command._study(arguments, {"pytorch": "pytorch"}, whole, tmp_path)["experiments"]["race"]
     assert (grid["cache"], grid["ranks"], grid["workers"]) == (cache, 8, [4, 2, 8])
@@ -394,7 +382,7 @@ def test_a_race_goes_on_past_failures(space):
 def test_the_ceilings_need_no_env_of_a_loader_that_was_not_raced(space):
     command.configure(parser := ArgumentParser())
     arguments = parser.parse_args(["photos", "--transform", "imagenet"])
-    whole = sampling.survey(standins.photo_folder(space.folder / "photos", count=6), None)
+    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
     write_yaml(space.study, command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, space.folder))
     plan = space.plan(amend=add_race)
     for ran in ("pytorch", "ffcv"):

@@ -80,7 +80,7 @@ def without_own_imports(path):
 @pytest.mark.parametrize("loader", shipped_loaders())
 def test_the_files_are_the_measured_ones_and_need_no_others(tmp_path, loader):
     export(standins.photo_folder(tmp_path / "photos", count=3), tmp_path / "out", loader)
-    folders = ("portable", "media", "sources", "transforms", "loaders", "loaders/parts")
+    folders = ("portable", "media", "sources", "sources/parts", "transforms", "loaders", "loaders/parts")
     originals = {path.name: path for folder in folders for path in (PACKAGE / folder).glob("[!_]*.py")}
     copies = list((tmp_path / "out" / "loading").glob("[!_]*.py"))
     assert {f"{loader}.py", "folder.py", "imagenet.py"} < {path.name for path in copies}

@@ -1,18 +1,15 @@
 """Every loader's export, run by that loader's own Python, which has no loaderbench, and then audited."""
 
-import json
 import shutil
-import subprocess
-from dataclasses import asdict
 from itertools import product
 
 import pytest
 
 import standins
-from exports import TORCHRUN, export, run_outside
+from exports import TORCHRUN, export, judge, run_outside
 from loaderbench.model.jobs import DatasetJob, ShrinkJob
 from loaderbench.planning.entries import shipped_loaders
-from workspace import OWN_TRANSFORMS, PROBES, ROOT, Workspace
+from workspace import OWN_TRANSFORMS, PROBES, Workspace
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +44,7 @@ def judged(tmp_path_factory, chosen_loaders):
             what = export(roots[data], folder := space.folder / f"{loader}, {case}", loader, recipe, transform)
             shutil.copy(PROBES / "dump.py", folder)
             ran[loader, case] = run_outside(pythons[loader], folder, *arguments)
-            dumps.append([str(folder), asdict(scans[str(roots[data])].reference), asdict(what.transform)])
+            dumps.append((folder, scans[str(roots[data])].reference, what))
     for loader, (case, how) in shrunk.items():
         data, _, transform, arguments = CASES[case]
         what = export(
@@ -55,10 +52,8 @@ def judged(tmp_path_factory, chosen_loaders):
         )
         (folder / "dump.py").write_text((PROBES / "dump.py").read_text().replace("load_data", "load_data_shrunk"))
         ran[loader, "shrunk"] = run_outside(pythons[loader], folder, *arguments)
-        dumps.append([str(folder), asdict(copies[how].reference), asdict(what.transform)])
-    variables = {"PYTHONPATH": str(ROOT / "scripts"), "OMP_NUM_THREADS": "1"}
-    verdicts = subprocess.check_output([pythons["pytorch"], PROBES / "judge.py", json.dumps(dumps)], env=variables)
-    return dict(zip(ran, zip(ran.values(), json.loads(verdicts), strict=True), strict=True))
+        dumps.append((folder, copies[how].reference, what))
+    return dict(zip(ran, zip(ran.values(), judge(pythons["pytorch"], dumps), strict=True), strict=True))
 
 
 @pytest.mark.parametrize(("case", "loader"), [*product(CASES, shipped_loaders()), *product(["shrunk"], SHRUNK)])

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.portable.shards import shard_size
+from loaderbench.portable.sharding import shard_size
 from loaderbench.toolkit import shards as toolkit
 from loaderbench.toolkit.shards import count_matches, stretches
 

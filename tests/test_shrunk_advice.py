@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import standins
-from loaderbench.advice import sampling, shrinks
+from loaderbench.advice import shrinks
 from loaderbench.advice.planning import MOST_ROUNDS, add_race
 from loaderbench.advice.race import Candidate
 from loaderbench.advice.shrunk_race import FIRST_SHARE, next_of_both
@@ -22,6 +22,7 @@ from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.commands import advise as command
 from loaderbench.errors import UserError
+from loaderbench.inspection.survey import survey
 from loaderbench.model.jobs import DatasetJob, LossJob, MeasureJob, TransformJob, job_to_json
 from loaderbench.model.records import Record, TransformResult
 from loaderbench.model.serial import to_json
@@ -83,12 +84,12 @@ def test_the_option():
 def test_the_size_that_a_users_transform_returns_counts_and_the_baseline_reads_the_originals(space):
     command.configure(parser := ArgumentParser())
     arguments = parser.parse_args(["photos", "--transform", f"{OWN_TRANSFORMS}:jitter"])
-    whole = sampling.survey(standins.photo_folder(space.folder / "photos", count=6), None)
+    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
     study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, space.folder)
     write_yaml(space.study, study)
     [check] = (plan := space.plan(amend=add_race)).jobs_of(TransformJob)
     write_record(space.folder / check.output, Record(provenance=MACHINE, result=TransformResult(shape=[3, 14, 21])))
-    command._add_shrunk(study, None, command._output_side(plan, 224), whole, space.folder)
+    command._add_shrunk(study, None, command._output_side(plan, 224), whole)
     write_yaml(space.study, study)
     plan = space.plan(amend=add_race)
     runs = [run for run in plan.jobs_of(MeasureJob) if run.cell.shrink != "none"]

@@ -12,6 +12,7 @@ from loaderbench.model.jobs import ConvertJob
 from loaderbench.planning import identity
 from loaderbench.planning import plan as planning
 from loaderbench.planning.entries import shipped_loaders
+from loaderbench.planning.selection import select
 from workspace import PAPER_LOADERS, ROOT
 
 MODEL = ROOT / "docs" / "examples" / "small_model.py"
@@ -84,8 +85,8 @@ experiments:
         ("workers: [0, 2]", "epochs: 1\n    seconds: 3", "one bound"),
         ("dataset: noise", "dataset: pets\n    filter: cat", "unknown class 'cat'; did you mean 'cats'?"),
         ("kind: random, samples: 64", "kind: folder, path: fotos", "fotos; did you mean 'photos'?"),
-        ("kind: random, samples: 64", "kind: folder, path: photos/cats", "has no class folders"),
-        ("kind: random, samples: 64", "kind: coco, path: photos", "train2017"),
+        ("kind: random, samples: 64", "kind: folder, path: photos, split: val", "has no split 'val'"),
+        ("kind: random, samples: 64", "kind: coco, path: photos", "has no COCO annotations"),
         ("kind: random, samples: 64", "kind: cifar10, url: gone.tgz", "no such archive"),
         ("kind: random, samples: 64", "kind: cifar10, url: 'http://me:pw@127.0.0.1/a'", "put it in ~/.netrc"),
     ],
@@ -119,21 +120,19 @@ def test_however_it_is_saved_the_plan_is_the_same(space, saved):
 
 def test_class_names_match_as_people_type_them(space):
     decomposed = unicodedata.normalize("NFD", "café")
-    standins.photo_folder(space.folder / "photos", classes=(decomposed, "no", "007", "7"), count=4)
-    study = STUDY.replace("dataset: noise", "dataset: pets\n    filter: [[café, no, '007']]")
-    space.study.write_text(study)
-    assert space.plan().rows[0].cell.filter == ("007", decomposed, "no")
-    space.study.write_text(study.replace("'007'", "007"))
-    with pytest.raises(UserError, match="put it in quotes"):
-        space.plan()
+    odd = ["007", "1.0", "1e3", "1_1", "0x10", "no", "true", "2024-02-30"]
+    classes = (decomposed, *odd, "7", "1", "1000", "11", "16")
+    standins.photo_folder(space.folder / "photos", classes=classes, count=len(classes))
+    for typed in (f"filter: [[café, {', '.join(odd)}]]", f"<<: {{filter: [[café, {', '.join(odd)}]]}}"):
+        space.study.write_text(STUDY.replace("dataset: noise", f"dataset: pets\n    {typed}"))
+        assert space.plan().rows[0].cell.filter == tuple(sorted([decomposed, *odd]))
 
 
-def test_splits_are_not_taken_for_classes(space):
-    for split in ("train", "val"):
-        standins.photo_folder(space.folder / "photos" / split, count=3)
-    space.study.write_text(STUDY.replace("dataset: noise", "dataset: pets"))
-    with pytest.raises(UserError, match=r"holds splits, not classes; did you mean .*photos/train\?"):
-        space.plan()
+def test_a_class_with_a_plus_is_not_taken_for_two(space):
+    standins.photo_folder(space.folder / "photos", classes=("a", "b", "a+b"), count=3)
+    space.study.write_text(STUDY.replace("dataset: noise", "dataset: pets\n    filter: [[a, b], a+b]"))
+    assert {row.cell.columns()["filter"] for row in space.plan().rows} == {"a+b", '"a+b"'}
+    assert {row.cell.filter for row in select(space.plan().rows, ['filter="a+b"'], "--only")} == {("a+b",)}
 
 
 def test_nothing_is_written_into_a_users_folder(space):

@@ -4,11 +4,14 @@ import argparse
 import sys
 from typing import NoReturn
 
-from loaderbench.commands import advise, check, clean, compare, doctor, init, listing, options, report, run
+from loaderbench.commands import advise, check, clean, compare, doctor, init, inspect, listing, options, report, run
 from loaderbench.errors import UserError, unknown
+from loaderbench.inspection.wording import unclear_text
 from loaderbench.planning.identity import version
+from loaderbench.portable.index import Unclear
 
 COMMANDS = {
+    "inspect": inspect,
     "advise": advise,
     "run": run,
     "report": report,
@@ -47,6 +50,8 @@ def main() -> None:
     try:
         _check_options(arguments.command, others, options.flags_of(commands.choices[arguments.command]))
         sys.exit(COMMANDS[arguments.command].main(arguments))
+    except Unclear as error:
+        _fail(unclear_text(error))
     except (UserError, OSError) as error:
         _fail(error)
     except KeyboardInterrupt:

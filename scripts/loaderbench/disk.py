@@ -73,4 +73,6 @@ def require_free_space(folder: Path, needed_bytes: float, purpose: str) -> None:
 
 
 def format_bytes(count: float) -> str:
+    if 0 < count < 1e6:
+        return f"{max(count / 1e3, 1):.0f} kB"
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"

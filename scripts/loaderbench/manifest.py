@@ -22,8 +22,7 @@ class Dataset(portable.Dataset):
     @classmethod
     def open(cls, reference: DatasetRef) -> "Dataset":
         facts = read_record(reference.record, DatasetResult).result.dataset
-        source = Path(reference.source) if reference.source else None
-        return cls(folder=Path(reference.record).with_name("data"), source=source, **vars(facts))
+        return cls(folder=Path(reference.record).with_name("data"), **cls.lying_at(reference.source), **vars(facts))
 
     def held_out(self) -> "Dataset":
         return replace(self, folder=self.folder / HELD_OUT, count=self.held_out_count, held_out_count=0)

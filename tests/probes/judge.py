@@ -50,6 +50,7 @@ def judge(folder, dataset, transform):
         "steps": [[rank["len"], *map(len, rank["measured"])] for rank in ranks],
         "threads": ranks[0]["threads"],
         "validation": [[number for batch in rank["validation"][0] for number in batch[0].tolist()] for rank in ranks],
+        "validation labels": [each.tolist() for batch in ranks[0]["validation"][0] for each in batch[2]],
         "count": dataset.count,
         "draws": [number for some in draws for number in some.tolist()],
     }

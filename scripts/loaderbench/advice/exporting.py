@@ -5,20 +5,24 @@ import keyword
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from loaderbench.disk import write_atomically
+from loaderbench.media.images import PLUGINS
+from loaderbench.model.jobs import AS_IS
 from loaderbench.model.parts import TransformRef
 from loaderbench.planning.entries import Loader
 from loaderbench.planning.environments import pins, standalone_text
 from loaderbench.planning.identity import with_imports
-from loaderbench.planning.layout import PACKAGE
+from loaderbench.planning.layout import ENVS, PACKAGE
+from loaderbench.planning.sources import reader_of
 from loaderbench.portable.dataset import Source
 
 SCRIPT, SHRUNK_SCRIPT, FOLDER = "load_data.py", "load_data_shrunk.py", "loading"
 OWN_IMPORT = re.compile(
-    r"from loaderbench\.(?:portable|sources|media|transforms|loaders\.parts|loaders)\b\.?(\w*) import"
+    r"from loaderbench\.(?:portable|sources\.parts|sources|media|transforms|loaders\.parts|loaders)\b\.?(\w*) import"
 )
 HEADING = '''"""Batches from {loader}, with its {recipe} recipe, as loaderbench measured them.
 {shrunk}
@@ -51,6 +55,8 @@ class Export:
     transform: TransformRef
     packages: list[str]
     shrink: str = "none"
+    storage: str = AS_IS
+    formats: Sequence[str] = ()  # of the images
 
     @property
     def script(self) -> str:
@@ -114,12 +120,18 @@ def _users_files(file: Path, imported: set[str]) -> dict[str, bytes]:
 
 def _install_lists(what: Export, suffix: str) -> dict[str, str]:
     """For conda, and then for pip."""
-    env = standalone_text(what.loader.env, what.device, what.packages)
+    for_data = [*reader_of(what.source.kind).ABOUT.get("packages", [])]
+    for_data += [package for name, (_, package) in PLUGINS.items() if name in what.formats]
+    data_pins, own_pins = pins(ENVS / "data.yaml"), pins(what.loader.env)
+    added = [f"{name}=={data_pins[name]}" for name in for_data if name not in own_pins] + what.packages
+    env = standalone_text(what.loader.env, what.device, added)
     lists = {f"{FOLDER}/environment{suffix}.yaml": env}
     if "compiler" not in env:  # pip alone can't build such a library
-        wanted = "|".join(["torch", "torchvision", "numpy", "pillow", *what.loader.about.packages]).split("|")
-        needed = [f"{name}=={version}" for name, version in pins(what.loader.env).items() if name in wanted]
-        lists[f"{FOLDER}/requirements{suffix}.txt"] = "\n".join([*needed, *what.packages]) + "\n"
+        about, uses_s3 = what.loader.about, what.source.remote or what.storage.startswith("s3://")
+        wanted = ["torch", "torchvision", "numpy", "pillow", *about.packages, *for_data]
+        wanted = "|".join(wanted + ["botocore", "aiobotocore", "boto3", *about.s3_packages] * uses_s3).split("|")
+        needed = [f"{name}=={version}" for name, version in own_pins.items() if name in wanted]
+        lists[f"{FOLDER}/requirements{suffix}.txt"] = "\n".join([*needed, *added]) + "\n"
     return lists
 
 
@@ -143,7 +155,10 @@ def _script(what: Export, users_files: list[str], for_conda: str, for_pip: str =
         loader=library, recipe=what.recipe, shrunk=shrunk, beside=beside, install="\n    ".join(install)
     )
     settings = {  # by the first name on their line; a user's text only ever appears as a literal
-        "DATA": f"Path({_literal(source.path)})",
+        "DATA": _literal(source.path) if source.remote else f"Path({_literal(source.path)})",
+        "READING": _literal(source.own),
+        "LEVELS": _literal(source.levels),
+        "STORAGE": _literal(what.storage),
         "KIND": _literal(source.kind, source.task, source.split, source.encoding),
         "SIZE": _literal(source.size, source.mean, source.std),
         "BATCH_SIZE": _literal(what.batch_size, what.workers, what.recipe != "default"),

@@ -16,12 +16,15 @@ from loaderbench.transforms import imagenet as preset
 
 DATA = Path("photos")
 KIND, TASK, SPLIT, ENCODING = "folder", "classification", "", "jpeg"
+READING: dict[str, Any] = {}  # how DATA is read, where that isn't clear: the keys of a study's dataset
+LEVELS: dict[str, list[float]] = {}  # black and white, of images with more than 8 bits
 SIZE, MEAN, STD = 224, [0.5] * 3, [0.5] * 3  # for a preset transform
 BATCH_SIZE, WORKERS, TUNED = 64, 2, True
 SHRINK = "none"  # "none" trains on the originals; "jpeg:256" or "raw:256" on a copy with that shorter side
 OPTIONS: dict[str, Any] = {}
 VARIABLES: dict[str, str] = {}  # that the library reads at import
 STORES = Path(__file__).resolve().with_name("stores")  # converted data; it can be deleted
+STORAGE = "source"  # read DATA where it lies if the library can; "local" copies a bucket; or a URL to keep stores at
 DEVICE = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
 
 
@@ -37,8 +40,9 @@ def measured_transform(dataset: Dataset) -> Any:
 
 
 CLASSES = json.loads((Path(__file__).with_name("loading") / "classes.json").read_text())
-SOURCE = Source(KIND, TASK, SIZE, MEAN, STD, CLASSES, str(DATA), SPLIT, skip_unreadable=True, encoding=ENCODING)
-RECIPE = Recipe(library, reader, SOURCE, measured_transform, TUNED, WORKERS, OPTIONS, STORES, DEVICE)
+SETTINGS: dict[str, Any] = {"skip_unreadable": True, "encoding": ENCODING, "levels": LEVELS, "own": READING}
+SOURCE = Source(KIND, TASK, SIZE, MEAN, STD, CLASSES, str(DATA), SPLIT, **SETTINGS)
+RECIPE = Recipe(library, reader, SOURCE, measured_transform, TUNED, WORKERS, OPTIONS, STORES, DEVICE, STORAGE)
 
 
 def make_loader(
@@ -46,12 +50,12 @@ def make_loader(
     train: bool = True,
     transform: Any = None,
     batch_size: int | None = None,
-    split: str = SPLIT,
+    split: str | None = None,
     seed: int = 0,
     classes: list[str] | None = None,
     shrink: str | None = None,
 ) -> Loader:
-    """None means as it was measured. Without `train`: the originals in order, unaugmented, with training's labels."""
+    """None is as measured. Without `train`: the validation split in order, unaugmented, with training's labels."""
     return RECIPE.loader(root, split, train, transform, batch_size or BATCH_SIZE, seed, classes, shrink or SHRINK)
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from loaderbench.advice.types import Entrant, Race
 from loaderbench.report.statistics import Outcome
-from loaderbench.report.verdict import Standing
+from loaderbench.report.verdict import Standing, in_use
 
 MOST_REPEATS = 8
 PRECISION = 0.05  # of the finalists' ratios
@@ -22,6 +22,7 @@ ROUND_S = 4  # what choosing a round costs
 @dataclass(kw_only=True)
 class Candidate(Entrant):
     converts: bool = False
+    as_is: bool = False
     has_env: bool = True
     run_s: list[float] = field(default_factory=list)  # what each of its runs cost the budget
     preparation_s: float = 0  # and its conversion and audit
@@ -90,7 +91,7 @@ def seconds_to_settle(candidates: list[Candidate], race: Race) -> float:
 def newcomers(candidates: list[Candidate], race: Race) -> list[Candidate]:
     """Those that are yet to run and could be picked. The user's own and PyTorch go before any other."""
     waiting = _entrants(candidates, race) or _variants(candidates, race)
-    first = [each for each in waiting if each.loader in (*race.own, "pytorch")]
+    first = [each for each in waiting if each.loader in (*_theirs(candidates, race), "pytorch")]
     return first if first and (race.has_consumer or not all(each.has_env for each in waiting)) else waiting
 
 
@@ -144,11 +145,16 @@ def entry_s(tried: list[Candidate]) -> float:
     return fmean(each.run_s[0] * (1.6 if each.is_plain else 1) + each.preparation_s / 2 for each in tried)
 
 
+def _theirs(candidates: list[Candidate], race: Race) -> list[str]:
+    """A loader that is out can't be theirs."""
+    return in_use(race.own, [each.loader for each in candidates if each.as_is and (each.standing or not each.runs)])
+
+
 def _could_be_picked(candidate: Candidate, candidates: list[Candidate], race: Race) -> bool:
     """Once the accelerator is fed, only what is no more of a change."""
     if not (pick := next((each for each in candidates if each.is_pick and _is_fed(each)), None)):
         return True
-    theirs = race.own or ["pytorch"]
+    theirs = _theirs(candidates, race)
     if pick.loader in theirs:
         return candidate.loader in theirs and candidate.recipe == "default" and candidate.workers == race.workers[0]
     return candidate.loader in theirs or candidate.converts < pick.converts
@@ -171,7 +177,7 @@ def _variants(candidates: list[Candidate], race: Race) -> list[Candidate]:
     ranked, usual = _ranked(candidates), race.workers[0]
     leaders = [each for each in ranked if each.workers == usual and each.worth >= CLOSE * ranked[0].worth]
     if not ranked or _is_fed(ranked[0]):  # more workers may make the user's loader enough
-        leaders = [each for each in ranked if each.workers == usual and each.loader in (race.own or ["pytorch"])][:1]
+        leaders = [each for each in ranked if each.workers == usual and each.loader in _theirs(candidates, race)][:1]
 
     def wanted(each: Candidate) -> bool:
         if each.workers == usual:

@@ -21,7 +21,7 @@ from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.disk import write_atomically
 from loaderbench.model.cell import format_workers
-from loaderbench.model.jobs import CeilingJob, LossJob, RoundJob
+from loaderbench.model.jobs import AS_IS, CeilingJob, LossJob, RoundJob
 from loaderbench.model.plan import Plan, Row
 from loaderbench.model.records import AuditResult, Result
 from loaderbench.model.serial import from_json
@@ -105,7 +105,8 @@ def _candidate(row: Row, plan: Plan, cells: list[Columns], ranking: Ranking | No
         loader=row.cell.loader, recipe=row.cell.recipe, workers=row.cell.workers, shrink=row.cell.shrink
     )
     audit = plan.jobs[row.audit]
-    candidate.converts, candidate.has_env = row.format != "files", audit.env not in plan.missing_envs
+    candidate.converts, candidate.has_env = row.converts, audit.env not in plan.missing_envs
+    candidate.as_is = row.format == AS_IS
     made = (read_record(path, Result) for name in row.runs if (path := Path(plan.jobs[name].output)).exists())
     candidate.run_s = [record.job_s for record in made if record.result.status != "out of time"]
     if candidate.runs:

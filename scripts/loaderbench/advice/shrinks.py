@@ -1,23 +1,16 @@
 """Which shrunk copies a race tries."""
 
 import math
-import random
 import re
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
-
-from PIL import Image
 
 from loaderbench.advice.types import WholeFacts
 from loaderbench.disk import format_bytes
 from loaderbench.errors import UserError
-from loaderbench.media.images import FORMATS, UNREADABLE
 from loaderbench.portable.shrinking import ENCODINGS, Shrink
 
 MARGIN = 256 / 224  # of the shorter side over the transform's, as ImageNet is usually shrunk
 HARDLY_SMALLER = 0.9  # of the pixels
-OPENED = 256  # images whose sizes stand for all
 
 
 class Room(NamedTuple):
@@ -42,19 +35,8 @@ def named(typed: list[str] | None) -> list[str] | None:
     return names
 
 
-def image_sizes(folder: Path) -> list[tuple[int, int]]:
-    """Of some of its images, from their headers."""
-    files, sizes = sorted(path for path in folder.rglob("*") if path.is_file()), []
-    for path in random.Random(0).sample(files, min(len(files), OPENED)):
-        with suppress(*UNREADABLE), Image.open(path, formats=FORMATS) as image:
-            sizes.append(image.size)
-    return sizes
-
-
 def usual(output_side: int, sizes: list[tuple[int, int]], whole: WholeFacts, room: Room) -> tuple[list[str], list[str]]:
     """Those worth trying for a transform that returns such images, and why the others are not."""
-    if not sizes:
-        return [], ["the sizes of your images could not be read"]
     names = [f"{kind}:{round(output_side * MARGIN)}" for kind in ENCODINGS]
     reasons = {name: _why_not(name, sizes, whole, room) for name in names}
     return [name for name in names if not reasons[name]], [reason for reason in reasons.values() if reason]

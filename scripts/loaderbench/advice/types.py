@@ -20,6 +20,7 @@ class WholeFacts:
     samples: int
     bytes: float
     encoding: str
+    counted: str = ""  # "about" or "at least", if `samples` isn't exact
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,6 @@ class Race:
     def later_seconds(self) -> float:
         """Of the further runs. It grows with the budget, so that more time gives a sharper answer."""
         return min(max(self.budget_s / 75, 2 * self.first_seconds), LONGEST_RUN_S)
-
-    def scaled(self, amount: float, sample: int, store_format: str) -> float:
-        """A conversion's seconds or bytes, for the whole dataset. Loose files are read where they lie."""
-        return 0 if store_format == "files" else amount * self.whole.samples / sample
 
 
 @dataclass(kw_only=True)
@@ -129,6 +126,7 @@ class Measured(Raced):
     real_model: bool
     device: str
     storage: str
+    reads: str = ""
     bottleneck: str = ""
     share_of_ceiling: float = math.nan
     peak_memory_mb: float

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from loaderbench.advice.types import Advice, Ending, Gain, Measured, Out, Pick, Race, Raced, Yours
+from loaderbench.disk import format_bytes
 from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.findings import Code
 from loaderbench.model.serial import from_json
@@ -54,12 +55,14 @@ def ruled_out(cells: list[Columns]) -> list[Out]:
 
 
 def costs_of(cell: Columns, race: Race) -> Costs:
-    seconds, stored = (race.scaled(cell[name], cell["expected"], cell["format"]) for name in CONVERSION)
+    scale = race.whole.samples / cell["expected"]
+    seconds, stored = (cell[name] * scale * cell["converts"] for name in CONVERSION)
+    # Shards and buckets are unpacked to loose files first, which stay. So does a shrunk copy.
+    unpacked = race.whole.bytes * (cell["unpacked"] and (cell["format"], cell["shrink"]) != ("files", "none"))
     if cell["shrink"] == "none":
-        return Costs(seconds, 0, stored, max(race.whole.bytes, stored))
-    # The shrunk copy stays beside a store that is written from it.
-    shrink_s, copy = (cell[name] * race.whole.samples / cell["expected"] for name in ("shrink_s", "shrunk_bytes"))
-    return Costs(shrink_s + seconds, shrink_s, copy + stored, stored or copy)
+        return Costs(seconds, 0, unpacked + stored, max(race.whole.bytes, stored))
+    shrink_s, copy = (cell[name] * scale for name in ("shrink_s", "shrunk_bytes"))
+    return Costs(shrink_s + seconds, shrink_s, unpacked + copy + stored, stored or copy)
 
 
 def memory_for_data(cell: Columns) -> float:
@@ -71,9 +74,9 @@ def pick_of(cells: list[Columns], ranking: Ranking, race: Race, originals: Ranki
     ok, pick = [cells[each.index] for each in ranking.standings], cells[ranking.pick.index]
     rivals, costs = [cells[each.index] for each in (originals or ranking).standings], costs_of(pick, race)
     plain = next((each for each in rivals if each["loader"] == "pytorch" and not each["changed_settings"]), None)
-    keep = _brief(pick).is_plain
+    keep = _brief(pick).is_plain and not pick["converts"]
     conversion_s, disk_bytes = costs.conversion_s, costs.disk_bytes
-    unconverted = next((each for each in ok if each["format"] == "files"), None) if disk_bytes else None
+    unconverted = next((each for each in ok if not each["converts"]), None) if disk_bytes else None
     saved_s = unconverted and race.whole.samples * (1 / unconverted["samples_per_s"] - 1 / pick["samples_per_s"])
     own = {each["loader"]: each for each in reversed(rivals) if each["own"] and each["loader"] != pick["loader"]}
     in_doubt = [cells[each.index] for each in ranking.standings if each.open and each is not ranking.pick]
@@ -96,7 +99,9 @@ def pick_of(cells: list[Columns], ranking: Ranking, race: Race, originals: Ranki
         sample=pick["expected"],
         pays_off_after_epochs=math.ceil(conversion_s / saved_s) if saved_s and saved_s > 0 else None,
         pays_off_against=_brief(unconverted) if unconverted else None,
-        warnings=_warnings(pick, costs.read_bytes, race) + _of_the_sample(ranking),
+        warnings=_warnings(pick, costs.read_bytes, race)
+        + _of_the_disk(costs, race) * (not originals)
+        + _of_the_sample(ranking),
         raced=[_brief(each) for each in ok],
     )
 
@@ -107,6 +112,14 @@ def _brief(cell: Columns) -> Raced:
 
 def _busy(cell: Columns) -> float | None:
     return None if cell["consumer"] == "none" else 1 - cell["stall_fraction"]
+
+
+def _of_the_disk(costs: Costs, race: Race) -> list[str]:
+    if costs.disk_bytes <= race.free_bytes:
+        return []
+    return [
+        f"converting needs {format_bytes(costs.disk_bytes)}, and this disk has {format_bytes(race.free_bytes)} free"
+    ]
 
 
 def _of_the_sample(ranking: Ranking) -> list[str]:
@@ -124,6 +137,11 @@ def _warnings(pick: Columns, size: float, race: Race) -> list[str]:
         )
     if unreadable := pick["unreadable"]:
         warnings.append(f"{unreadable} image(s) of the sample can't be read; the script names them and leaves them out")
+    warnings += pick["data_warnings"]
+    if race.whole.counted == "at least":
+        warnings.append(
+            "the bucket was listed only in part, so an epoch and a conversion may take much longer than this"
+        )
     if (changed := sum(pick["converted"].values())) > FEW * pick["expected"]:
         kinds, encoding = ", ".join(pick["converted"]), race.whole.encoding.upper()
         warnings.append(

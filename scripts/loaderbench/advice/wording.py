@@ -34,6 +34,7 @@ def advice_text(advice: Advice) -> str:
         name = plain if pick.keep_plain_pytorch else _name(pick)
         headline = f"The best guess so far is {name}: {why.replace('it is the fastest', 'it was the fastest')}."
     whole, baseline = advice.whole, name_baseline(advice.transform)
+    images = f"{whole.counted or 'all'} {whole.samples:,} images"
     facts = {
         "Speed": f"{format_rate(pick.samples_per_s)} samples/s ({format_interval(pick.ci_low, pick.ci_high)})",
         "Ties with": _listed(pick.ties),
@@ -45,7 +46,8 @@ def advice_text(advice: Advice) -> str:
         "API": pick.api,
         "Transform": f"{advice.transform} ({pick.transform_steps})",
         "Not checked": pick.not_checked,
-        "One epoch": f"{format_duration(pick.epoch_s)} for all {whole.samples:,} images{_start(pick)}",
+        "One epoch": f"{format_duration(pick.epoch_s)} for {images}{_start(pick)}",
+        "Reads": pick.reads,
         "Conversion": _conversion(pick),
         "Measured on": f"{pick.sample:,} images, as {whole.encoding.upper()}{_where(pick)}; {pick.hardware}",
         "Emulated": pick.synthetic.replace("emulated ", "the "),

@@ -32,6 +32,7 @@ class Case:
     comparison: Comparison = Comparison.OUTCOMES
     reference: "Reference | None" = None  # for any transform but the paper's
     augmented: bool = True
+    users_order: bool = False  # it streams the user's own shards, which may be mixed already
 
 
 @dataclass

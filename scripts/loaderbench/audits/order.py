@@ -11,6 +11,7 @@ import numpy as np
 from loaderbench.audits.base import Audit, Case
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.records import AuditResult
+from loaderbench.portable.index import is_sorted_by_class
 
 LOWEST_SHUFFLE_SCORE = 0.5
 FEWEST_TO_JUDGE = 16  # with fewer samples a true shuffle can look like none
@@ -34,26 +35,40 @@ class Order(Audit):
 
     def judge(self, ranks: list[Self], result: AuditResult) -> None:
         orders = [[list(chain(*batches)) for batches in rank.epochs] for rank in ranks]
-        scores = [self._score(epoch) for epoch in zip(*(rank.epochs for rank in ranks), strict=True)]
+        places = self._sorted_places()
+        scores = [self._score(epoch, places) for epoch in zip(*(rank.epochs for rank in ranks), strict=True)]
         known = [score for score in scores if score is not None]
         if not known or max(map(len, chain(*orders))) < FEWEST_TO_JUDGE:
             result.not_checked.append(
                 Finding(Code.NOT_CHECKED, f"the order, with fewer than {FEWEST_TO_JUDGE} samples")
             )
             return
-        result.shuffle_score = score = fmean(known)
         if any(repeats_order(*own[:2]) for own in orders):
             result.findings.append(
                 Finding(Code.SAME_ORDER_EVERY_EPOCH, "the second epoch repeats the first one's order")
             )
+        if self.case.users_order and len(self.case.dataset.classes) == 1:
+            result.not_checked.append(Finding(Code.NOT_CHECKED, "how well your shards are mixed, with no classes"))
+            return
+        result.shuffle_score = score = fmean(known)
         if score < LOWEST_SHUFFLE_SCORE:
             message = f"class-sorted data is barely mixed (shuffle score {score:.2f})"
+            message += "; `as_is: false` on the dataset gives it mixed shards" * self.case.users_order
             result.findings.append(Finding(Code.POORLY_SHUFFLED, message))
 
-    def _score(self, batches_by_rank: Sequence[Batches]) -> float | None:
+    def _sorted_places(self) -> dict[int, int]:
+        """Where each sample would be in the dataset if that were sorted by class. Empty if it is so already."""
+        entries = self.case.entries
+        if not self.case.users_order or is_sorted_by_class([entry.target["label"] for entry in entries]):
+            return {}
+        by_class = sorted(entries, key=lambda entry: (entry.target["label"], entry.hash))
+        return {entry.id: place for place, entry in enumerate(by_class)}
+
+    def _score(self, batches_by_rank: Sequence[Batches], places: dict[int, int]) -> float | None:
         """Gradients are averaged over the ranks, so a step is one batch of each."""
         steps = [list(chain(*batches)) for batches in zip_longest(*batches_by_rank, fillvalue=())]
-        return shuffle_score(self.case.expected, list(chain(*steps)), [len(step) for step in steps])
+        expected = {places.get(each, each) for each in self.case.expected}
+        return shuffle_score(expected, [places.get(each, each) for each in chain(*steps)], list(map(len, steps)))
 
 
 def repeats_order(first: list[int], second: list[int]) -> bool:

@@ -8,9 +8,9 @@ import sys
 import tempfile
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from loaderbench.advice import exporting, sampling, shrinks
 from loaderbench.advice.planning import add_race
@@ -26,16 +26,18 @@ from loaderbench.advice.types import (
     Race,
 )
 from loaderbench.bootstrap import path_with_conda
-from loaderbench.commands import workflow
+from loaderbench.commands import reading, workflow
 from loaderbench.commands.options import given, is_dry_run
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
 from loaderbench.hardware import usable_cores, usable_memory
+from loaderbench.inspection.survey import Survey, survey
+from loaderbench.inspection.wording import survey_text
 from loaderbench.measuring.page_cache import FITS
-from loaderbench.model.jobs import ModelJob, TransformJob
+from loaderbench.model.jobs import AS_IS, DatasetJob, ModelJob, TransformJob
 from loaderbench.model.parts import TransformRef
 from loaderbench.model.plan import Plan
-from loaderbench.model.records import TransformResult
+from loaderbench.model.records import DatasetResult, TransformResult
 from loaderbench.model.serial import Json
 from loaderbench.model.study import LoaderEntry
 from loaderbench.planning.entries import require_adapter, resolve_loader, shipped_loaders
@@ -53,7 +55,7 @@ MOST_USUAL_WORKERS = 16
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", type=Path, help="a folder of class folders, or a COCO folder")
+    parser.add_argument("path", metavar="PATH", help=reading.PATH_HELP)
     consumer = parser.add_mutually_exclusive_group()
     consumer.add_argument("--model", help="a torchvision classifier such as resnet50, fasterrcnn, or file.py:function")
     consumer.add_argument("--step-ms", type=milliseconds, help="how long your accelerator takes over one batch")
@@ -71,7 +73,9 @@ def configure(parser: ArgumentParser) -> None:
         "smaller copies to try apart, such as jpeg:256 raw:256, or none; default: those two, sized for the transform"
     )
     parser.add_argument("--shrink", nargs="+", metavar="HOW", help=shrunk)
-    parser.add_argument("--storage", default="local", help="local, s3, lan, wan, or s3://bucket/prefix")
+    parser.add_argument(
+        "--storage", default=AS_IS, help="local, source, s3, lan, wan, or s3://bucket/prefix; default: where PATH lies"
+    )
     parser.add_argument("--ranks", type=count, default=1, help="training processes that share this machine; default: 1")
     caches = "default: cold if the dataset won't fit in memory"
     parser.add_argument("--cache", choices=["warm", "cold"], help=caches)
@@ -79,8 +83,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")
     parser.add_argument("--budget", type=seconds, default="10m", metavar="10m", help="making the envs comes on top")
     parser.add_argument("--samples", type=count, help="how many images to race on; default: 2,048 or more")
-    parser.add_argument("--split", help="of a COCO folder; default: its training split")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the advice here too")
+    reading.add_flags(parser)
 
 
 def count(text: str) -> int:
@@ -110,17 +114,18 @@ def _quantity(text: str, units: dict[str, float], example: str) -> float:
 
 
 def main(arguments: Namespace) -> int:
-    began, source, options = time.time(), expanded(arguments.path).resolve(), arguments.snakemake
+    began, options = time.time(), arguments.snakemake
     loaders, parent = _loaders(arguments.loaders), Path("resources").absolute()
     named_shrinks = shrinks.named(arguments.shrink)
     for written in filter(None, (parent, arguments.json)):
-        if written.resolve().is_relative_to(source):
-            raise UserError(f"{written} would be written inside {source}, which is only read; run from another folder")
+        reading.require_outside(written, arguments.path)
     if arguments.json:
-        _require_writable(arguments.json)
-    whole = sampling.survey(source, arguments.split)
-    arguments.transform = anchored(arguments.transform or ("paper" if whole.split else "imagenet"), Path.cwd())
-    transform = resolve_transform(arguments.transform, "detection" if whole.split else "classification")
+        reading.require_writable(arguments.json)
+    whole = survey(arguments.path, reading.given_keys(arguments), arguments.samples or sampling.FEWEST_SAMPLES)
+    print(f"{survey_text(whole)}\n", flush=True)
+    task = whole.source.task
+    arguments.transform = anchored(arguments.transform or ("paper" if task == "detection" else "imagenet"), Path.cwd())
+    transform = resolve_transform(arguments.transform, task)
     for requirement in arguments.packages:
         package_name(requirement)
     parent.mkdir(exist_ok=True)
@@ -136,7 +141,7 @@ def main(arguments: Namespace) -> int:
         spent = time.time() - began
         if any(isinstance(job, TransformJob | ModelJob) for job in plan.jobs.values()) and snakemake("transforms"):
             return 2
-        _add_shrunk(study, named_shrinks, _output_side(plan, arguments.size), whole, Path(work))
+        _add_shrunk(study, named_shrinks, _output_side(plan, arguments.size), whole)
         path_with_conda(Path(sys.executable))  # which installs it if need be, before the clock runs
         print(f"The budget is {arguments.budget:.0f} s. Making an env, a minute or so, doesn't count.", file=sys.stderr)
         envs_s = 0
@@ -151,19 +156,10 @@ def main(arguments: Namespace) -> int:
             spent = Path(plan.folder, NEXT_ADVICE).stat().st_mtime - started  # a first answer's report is free
             envs_s += advice["envs_s"]
             advice |= {"took_s": time.time() - started, "envs_s": envs_s}
-            _deliver(advice, Path(plan.folder), whole, transform, arguments)
+            _deliver(advice, plan, whole, transform, arguments)
             if not advice["first_answer"]:
                 return 0 if advice["loader"] else 1
             study["race"]["first_answer"], arguments.go_on = False, "The first answer stands, with its script."
-
-
-def _require_writable(file: Path) -> None:
-    if file.is_dir() or not file.absolute().parent.is_dir():
-        raise UserError(f"--json {file}: not a file in a folder that exists")
-    try:
-        tempfile.NamedTemporaryFile(dir=file.absolute().parent).close()
-    except OSError as error:
-        raise UserError(f"--json {file}: cannot write there ({error.strerror})") from None
 
 
 def worker_counts(ranks: int = 1) -> list[int]:
@@ -190,16 +186,17 @@ def _loaders(typed: list[str] | None) -> dict[str, str]:
     return {"pytorch": "pytorch"} | own | {name: name for name in names}
 
 
-def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole, work: Path) -> Json:
+def _study(arguments: Namespace, loaders: dict[str, str], whole: Survey, work: Path) -> Json:
     workers = worker_counts(arguments.ranks)
     consumer = f"step:{arguments.step_ms:f}ms" if arguments.step_ms is not None else arguments.model or "none"
-    storage, storages = arguments.storage, {}
+    storage, storages = "local" if arguments.storage == AS_IS and not whole.source.remote else arguments.storage, {}
     if storage.startswith("s3://"):
         bucket, _, prefix = storage.removeprefix("s3://").partition("/")
         storage, storages = "bucket", {"bucket": {"bucket": bucket, "prefix": prefix}}
     size = arguments.samples or sampling.usual_size(whole, arguments.ranks * workers[0] * arguments.batch_size)
-    dataset = sampling.link_sample(whole, size, work / "sample") | {"size": arguments.size, "skip_unreadable": True}
-    name, own = whole.root.name or "images", {name: LoaderEntry(path) for name, path in loaders.items() if name != path}
+    dataset = sampling.entry(whole, size) | {"size": arguments.size}
+    name = PurePath(whole.source.path).name or "images"
+    own = {name: LoaderEntry(path) for name, path in loaders.items() if name != path}
     grid = {"dataset": name, "workers": workers, "batch_size": arguments.batch_size, "storage": storage}
     grid |= {"consumer": anchored(consumer, Path.cwd()), "transform": arguments.transform}
     cold = storage == "local" and whole.bytes > FITS * usable_memory()
@@ -211,9 +208,18 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: sampling.Whole,
     command = shlex.join(["loaderbench", *sys.argv[1:]])
     first_s = min(max(arguments.budget / 300, 1), 3)
     race = Race(
-        time.time(), 0, command, workers, arguments.epochs, whole.facts(), list(own), first_s, consumer != "none"
+        time.time(),
+        0,
+        command,
+        workers,
+        arguments.epochs,
+        sampling.facts(whole),
+        list(own),
+        first_s,
+        consumer != "none",
     )
     study: Json = {"datasets": {name: dataset}, "storages": storages, "experiments": experiments, "race": asdict(race)}
+    study["race"]["free_bytes"] = shutil.disk_usage(work).free
     study |= {
         "loaders": {name: {"adapter": entry.adapter} for name, entry in own.items()},
         "packages": arguments.packages,
@@ -235,36 +241,50 @@ def _output_side(plan: Plan, size: int) -> int:
     return max(next(shapes, [3, size, size])[1:])
 
 
-def _add_shrunk(study: Json, named: list[str] | None, output_side: int, whole: sampling.Whole, work: Path) -> None:
+def _add_shrunk(study: Json, named: list[str] | None, output_side: int, whole: Survey) -> None:
     """Every shipped loader gets its cells, as it isn't known yet which will lead."""
-    grid, free = study["experiments"]["race"], shutil.disk_usage(work).free
+    grid, free = study["experiments"]["race"], study["race"]["free_bytes"]
     if named is None:
         warm = grid["cache"] == "warm" and grid["storage"] == "local"
         room = shrinks.Room(free, FITS * usable_memory() if warm else None)
-        names, reasons = shrinks.usual(output_side, shrinks.image_sizes(work / "sample"), whole.facts(), room)
+        names, reasons = shrinks.usual(output_side, whole.sizes, sampling.facts(whole), room)
     else:
         names, reasons = named, ["--shrink none was given"] * (not named)
-    study["race"] |= {"shrinks": names, "not_shrunk": reasons, "free_bytes": free}
+    study["race"] |= {"shrinks": names, "not_shrunk": reasons}
     if names:
         shipped = [loader for loader in grid["loader"] if loader not in study["loaders"]]
         study["experiments"]["shrunk"] = grid | {"loader": shipped, "recipe": "tuned", "shrink": names}
 
 
-def _deliver(advice: Json, folder: Path, whole: sampling.Whole, transform: TransformRef, arguments: Namespace) -> None:
+def _as_measured(plan: Plan, whole: Survey, arguments: Namespace) -> Json:
+    """The data of an export, and where it reads that from."""
+    [job] = plan.jobs_of(DatasetJob)
+    scanned = read_record(job.output, DatasetResult).result
+    levels = scanned.dataset.levels | job.source.levels
+    source = replace(whole.source, size=arguments.size, own=job.source.own, levels=levels)
+    storage = AS_IS if arguments.storage == AS_IS or not source.remote else "local"
+    if arguments.storage.startswith("s3://"):
+        storage = f"{arguments.storage.rstrip('/')}/loaderbench"
+    return {"source": source, "storage": storage, "formats": [*whole.formats, *scanned.converted]}
+
+
+def _deliver(advice: Json, plan: Plan, whole: Survey, transform: TransformRef, arguments: Namespace) -> None:
+    folder = Path(plan.folder)
     advice["report"] = str(folder / "report.html")
     print(f"\n{(folder / NEXT_ADVICE_TEXT).read_text('utf-8')}\n")
     advice["script"], shrunk, exports = None, advice["shrunk"], []
     for choice in (each for each in (advice, shrunk) if each and each["loader"] in shipped_loaders()):
-        source, loader = whole.source(arguments.size), resolve_loader(choice["loader"], {})
         settings: Json = {key: choice[key] for key in ("recipe", "workers", "batch_size", "device", "shrink")}
-        exports.append(exporting.Export(source, loader, transform=transform, packages=arguments.packages, **settings))
+        settings |= {"transform": transform, "packages": arguments.packages} | _as_measured(plan, whole, arguments)
+        exports.append(exporting.Export(loader=resolve_loader(choice["loader"], {}), **settings))
         choice["script"] = str(folder / exports[-1].script)
     if exports:
         exporting.export(exports[0], folder, *exports[1:])
     else:
         exporting.remove(folder)
     if advice["script"]:
-        print(f"Script: {advice['script']}{'' if advice['storage'] == 'local' else ' (it reads from the local disk)'}")
+        emulated = any(row.storage and not row.storage.bucket for row in plan.rows)
+        print(f"Script: {advice['script']}" + " (it reads from the local disk)" * emulated)
     elif advice["loader"]:
         print("Script: none, as that loader is your own.")
     (folder / PICTURE).unlink(missing_ok=True)

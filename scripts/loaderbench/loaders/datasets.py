@@ -1,9 +1,11 @@
 """Hugging Face Datasets: Arrow shards, memory-mapped from a disk and streamed from S3."""
 
+import glob
 import json
 import math
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -12,7 +14,7 @@ from typing import Any
 import datasets
 from datasets.arrow_writer import ArrowWriter
 
-from loaderbench.portable import shards
+from loaderbench.portable import as_is, sharding
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import shuffled_feed, streamed_feed
 from loaderbench.portable.request import Feed, Request
@@ -21,7 +23,8 @@ from loaderbench.portable.transform import Example
 ABOUT = {
     "packages": ["datasets"],
     "s3_packages": ["s3fs"],
-    "api": "datasets.Dataset, or from S3 IterableDataset, in a torch DataLoader",
+    "api": "datasets.Dataset, or from S3 or Parquet IterableDataset, in a torch DataLoader",
+    "reads": ["parquet"],
     "variables": {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }
@@ -36,7 +39,7 @@ FEATURES["target"] = datasets.Value("string")
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    for number, samples in enumerate(shards.split_into_shards(dataset, store, options, SHARD_BYTES)):
+    def write_shard(number: int, samples: sharding.Samples) -> None:
         with (store / f"{number:06d}.arrow").open("wb") as file:
             sink = ArrowWriter(features=FEATURES, stream=file, writer_batch_size=ROWS)
             for entry, image in samples:
@@ -45,8 +48,12 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
                 )
             sink.finalize(close_stream=False)
 
+    sharding.write_shards(dataset, store, options, write_shard, SHARD_BYTES)
+
 
 def read(request: Request) -> Feed:
+    if request.as_is:
+        return _read_as_is(request)
     transform, keep = request.transform, request.filter
 
     def prepare(row: Any) -> Example:
@@ -74,7 +81,7 @@ def read(request: Request) -> Feed:
 
 def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
     """`load_from_disk` would copy everything first. Workers open S3 themselves, as a connection doesn't fork."""
-    counts = shards.shard_counts(request)
+    counts = sharding.shard_counts(request)
     options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")}
 
     @cache
@@ -82,7 +89,7 @@ def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
         settings = {"split": "train", "streaming": True, "features": FEATURES, "storage_options": options}
         return datasets.load_dataset("arrow", data_files=f"{request.store}/*.arrow", **settings)
 
-    def read_stretches(stretches: list[shards.Stretch]) -> Any:
+    def read_stretches(stretches: list[sharding.Stretch]) -> Any:
         for number, start, stop in stretches:
             yield from islice(_unsplit_rows(filtered(all_shards().shard(len(counts), number))), start, stop)
 
@@ -90,17 +97,48 @@ def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
         stream = filtered(all_shards())
         if request.ranks == 1:
             return map(prepare, stream.shuffle(seed, buffer_size=request.shuffle_buffer))
-        if not (own := shards.own_stretches(counts, seed, request.rank, request.ranks)):
+        if not (own := sharding.own_stretches(counts, seed, request.rank, request.ranks)):
             return ()
         stream = datasets.IterableDataset.from_generator(read_stretches, gen_kwargs={"stretches": own})
         return map(prepare, _unsplit_rows(stream.shuffle(seed, buffer_size=request.shuffle_buffer)))
 
     # Each open shard has one block of s3fs, and two batches of Arrow. Their queues add up to thrice the buffer.
-    each = min(max(counts), shards.samples_in(request.dataset, BLOCK_BYTES) + 2 * ROWS)
+    each = min(max(counts), sharding.samples_in(request.dataset, BLOCK_BYTES) + 2 * ROWS)
     opened = min(SHARDS_AT_ONCE, math.ceil(len(counts) / max(request.workers, 1)) + 1)
     return streamed_feed(
         request, examples, fetched=min(opened * max(counts), opened * each + 3 * request.shuffle_buffer)
     )
+
+
+def _read_as_is(request: Request) -> Feed:
+    """Streamed, as `load_dataset` would otherwise convert the Parquet files to Arrow."""
+    packs = as_is.Packs(request)
+    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else None
+
+    @cache
+    def opened(url: str, column: str) -> Any:
+        settings = {"split": "train", "streaming": True, "storage_options": options, "batch_size": ROWS}
+        return (
+            datasets.load_dataset("parquet", data_files=glob.escape(url), **settings)
+            .select_columns(column)
+            .decode(False)
+        )
+
+    def read_file(url: str, column: str) -> Any:
+        for number, row in enumerate(_unsplit_rows(opened(url, column))):
+            yield str(number), {column: row[column]["bytes"] if isinstance(row[column], dict) else row[column]}
+
+    def rows(seed: int) -> Iterator[Options]:
+        for sample_id, image, target in packs.samples(seed, read_file):
+            yield {"id": sample_id, "image": image, "label": target["label"]}
+
+    def examples(seed: int) -> Iterable[Example]:
+        stream = datasets.IterableDataset.from_generator(rows, gen_kwargs={"seed": seed})
+        mixed = _unsplit_rows(stream.shuffle(seed, buffer_size=request.shuffle_buffer))
+        return (request.transform(row["id"], row["image"], {"label": row["label"]}) for row in mixed)
+
+    fetched = min(max(packs.counts), sharding.samples_in(request.dataset, BLOCK_BYTES) * request.remote + 3 * ROWS)
+    return replace(streamed_feed(request, examples, packs.steps, fetched), notes=[as_is.NOTE])
 
 
 def _unsplit_rows(stream: Any) -> Iterator[Options]:

@@ -84,12 +84,16 @@ def read(request: Request) -> Feed:
 
 
 def _credentials() -> dict[str, str]:
-    variables = {
-        "aws_access_key_id": "AWS_ACCESS_KEY_ID",
-        "aws_secret_access_key": "AWS_SECRET_ACCESS_KEY",
-        "aws_session_token": "AWS_SESSION_TOKEN",
-        "aws_region": "AWS_REGION",
-        "endpoint_url": "AWS_ENDPOINT_URL",
+    """It reads no profile, so they are resolved for it."""
+    import botocore.session
+
+    keys = botocore.session.get_session().get_credentials().get_frozen_credentials()
+    settings = {
+        "aws_access_key_id": keys.access_key,
+        "aws_secret_access_key": keys.secret_key,
+        "aws_session_token": keys.token,
+        "aws_region": os.environ.get("AWS_REGION"),
+        "endpoint_url": os.environ.get("AWS_ENDPOINT_URL"),
     }
-    credentials = {key: os.environ[name] for key, name in variables.items() if name in os.environ}
+    credentials = {key: value for key, value in settings.items() if value}
     return credentials | ({"s3_force_path_style": "true"} if "endpoint_url" in credentials else {})

@@ -29,8 +29,9 @@ from loaderbench.loaders.parts.ffcv_operations import Finish, InPython
 from loaderbench.media.images import encode
 from loaderbench.portable.batches import Batch, BatchFiller, detection_batch, threads_kept, use_one_thread
 from loaderbench.portable.boxes import move_boxes
-from loaderbench.portable.dataset import Dataset, Options, Target
+from loaderbench.portable.dataset import Dataset, Entries, Options, Target
 from loaderbench.portable.operators import Division, all_in_python, divide
+from loaderbench.portable.parallel import in_processes
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.steps import CentreCrop, RandomCrop
 from loaderbench.portable.transform import decode, open_image, scaled_note
@@ -78,10 +79,15 @@ class JpegField(RGBImageField):
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    entries, raw, mended = list(dataset.entries()), dataset.encoding == "ppm", {}
-    for entry, data in dataset.samples():  # here, as an error in the writer's process would leave it waiting for ever
-        if not raw and (jpeg := _mended(data, entry.height, entry.width)):
-            mended[entry.id] = jpeg
+    entries, raw = dataset.indexed(), dataset.encoding == "ppm"
+
+    def mend(some: Entries) -> dict[int, bytes]:
+        read = ((entry, dataset.read(entry)) for entry in some)
+        return {each.id: jpeg for each, data in read if not raw and (jpeg := _mended(data, each.height, each.width))}
+
+    # Beforehand, as an error in the writer's process would leave it waiting for ever.
+    with in_processes(mend, dataset.writers) as run:
+        mended = {key: jpeg for some in run(entries.in_parts(256)) for key, jpeg in some.items()}
 
     class Rows:
         def __len__(self) -> int:
@@ -95,7 +101,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     fields = {"image": JpegField(), "target": JSONField() if dataset.detection else IntField(), "id": IntField()}
     largest = max([dataset.max_bytes, *map(len, mended.values())])
     page_size = 2 ** max(23, math.ceil(math.log2(2 * largest)))  # a sample must fit in a page
-    DatasetWriter(str(store / FILE), fields, page_size, num_workers=1).from_indexed_dataset(Rows())
+    DatasetWriter(str(store / FILE), fields, page_size, num_workers=dataset.writers).from_indexed_dataset(Rows())
 
 
 def _mended(jpeg: bytes, height: int, width: int) -> bytes | None:

@@ -13,7 +13,7 @@ import numpy as np
 from loaderbench.portable.batches import collate
 from loaderbench.portable.dataset import Dataset, Options, labels_of
 from loaderbench.portable.request import Feed, Request
-from loaderbench.portable.shards import samples_in
+from loaderbench.portable.sharding import samples_in
 from loaderbench.portable.transform import decode
 
 ABOUT = {
@@ -51,7 +51,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
         table.create_tensor("labels", htype="class_label")
         if dataset.detection:
             table.create_tensor("boxes", htype="bbox", coords={"type": "pixel", "mode": "LTRB"})
-        for entry in dataset.mixed_entries(options):
+        for entry in dataset.mixed(options):
             data = dataset.read(entry)
             image = decode(data).numpy() if raw else hub.core.sample.Sample(buffer=data, compression=dataset.encoding)
             row = {

@@ -10,7 +10,7 @@ from typing import Any
 import litdata
 from litdata.streaming import downloader
 
-from loaderbench.portable import files, shards
+from loaderbench.portable import files, sharding
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import in_sequence, shuffled_feed, with_local_copy
@@ -30,13 +30,18 @@ CHUNKS_AHEAD = 32  # per worker: from S3 it raises max_pre_download by itself, u
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    entries = dataset.mixed_entries(options)
+    entries = dataset.mixed(options)
 
     def row(position: int) -> Options:
         entry = entries[position]
         return {"id": entry.id, "image": dataset.read(entry), "target": json.dumps(entry.target)}
 
-    settings = {"num_workers": 1, "start_method": "fork", "reorder_files": False, "keep_data_ordered": True}
+    settings = {
+        "num_workers": dataset.writers,
+        "start_method": "fork",
+        "reorder_files": False,
+        "keep_data_ordered": True,
+    }
     litdata.optimize(row, [*range(len(entries))], str(store), chunk_size=_chunk_size(dataset, options), **settings)
     files.write_index(store, entries)
 
@@ -44,7 +49,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 def _chunk_size(dataset: Dataset, options: Options) -> int:
     """Its FAQ advises 64 MB, and 256 MB for samples of megabytes."""
     aim_bytes = 256_000_000 if dataset.total_bytes > 1_000_000 * dataset.count else 64_000_000
-    return shards.shard_size(dataset, options, aim_bytes, dealt_whole=False)
+    return sharding.shard_size(dataset, options, aim_bytes, dealt_whole=False)
 
 
 def read(request: Request) -> Feed:

@@ -9,7 +9,7 @@ import streaming
 from streaming.base.shared import prefix
 from torch.utils.data import DataLoader
 
-from loaderbench.portable import files, shards
+from loaderbench.portable import files, sharding
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import shuffled_feed, with_local_copy
@@ -31,9 +31,9 @@ prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOAD
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
     columns = {"id": "int", "image": "bytes", "target": "json"}
-    samples = shards.shard_size(dataset, options, 1 << 26, dealt_whole=False)  # MDSWriter's own limit
+    samples = sharding.shard_size(dataset, options, 1 << 26, dealt_whole=False)  # MDSWriter's own limit
     shard_bytes = samples * dataset.total_bytes // dataset.count + dataset.max_bytes + 1000
-    entries = dataset.mixed_entries(options)
+    entries = dataset.mixed(options)
     with streaming.MDSWriter(out=str(store), columns=columns, size_limit=min(shard_bytes, 2**32 - 1)) as sink:
         for entry in entries:
             sink.write({"id": entry.id, "image": dataset.read(entry), "target": entry.target})

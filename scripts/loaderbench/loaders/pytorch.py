@@ -13,6 +13,7 @@ ABOUT = {
     "s3_packages": ["s3torchconnector"],
     "api": "torch.utils.data.DataLoader",
     "format": "files",
+    "reads": ["files"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers; from S3, a batch's files at once",
     "nvjpeg": "workers only read; torchvision decodes each batch on the GPU, where it is also cropped and normalised",
 }

@@ -18,6 +18,7 @@ ABOUT = {
     "s3_packages": ["s3torchconnector"],
     "api": "spdl.pipeline.PipelineBuilder",
     "format": "files",
+    "reads": ["files"],
     "workers": "threads",
     "notes": ["its FFmpeg decoder is too far from Pillow to pass the audit, and is not used"],
     "tuned": "torchvision's decoder, a whole batch per task, written straight into reused buffers",

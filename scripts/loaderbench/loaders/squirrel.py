@@ -10,7 +10,7 @@ from squirrel.driver import MessagepackDriver
 from squirrel.iterstream import IterableSource
 from squirrel.iterstream.torch_composables import SplitByWorker
 
-from loaderbench.portable import shards
+from loaderbench.portable import sharding
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import streamed_feed
 from loaderbench.portable.request import Feed, Request
@@ -30,26 +30,29 @@ PREFETCH_BYTES = 256_000_000  # per worker, as they wait in memory
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
     sink = MessagepackDriver(str(store)).store
-    for number, samples in enumerate(shards.split_into_shards(dataset, store, options)):
+
+    def write_shard(number: int, samples: sharding.Samples) -> None:
         shard = [{"id": entry.id, "jpeg": jpeg, "target": entry.target} for entry, jpeg in samples]
         sink.set(shard, key=f"{number:06d}")
+
+    sharding.write_shards(dataset, store, options, write_shard)
 
 
 def read(request: Request) -> Feed:
     # Keys come from the index: listing S3 here would leave forked workers with a dead connection.
-    keep, counts = request.filter, shards.shard_counts(request)
+    keep, counts = request.filter, sharding.shard_counts(request)
     keys = [f"{number:06d}" for number in range(len(counts))]
     options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else {}
     driver = MessagepackDriver(request.store, storage_options=options)
     # get_iter's own prefetching only makes each shard's generator, and nothing is read until that one's turn.
     at_once = 0
     if request.remote and request.tuned:
-        at_once = min(max(shards.samples_in(request.dataset, PREFETCH_BYTES) // max(*counts, 1), 2), PREFETCH_SHARDS)
+        at_once = min(max(sharding.samples_in(request.dataset, PREFETCH_BYTES) // max(*counts, 1), 2), PREFETCH_SHARDS)
 
     def wanted(sample: Any) -> bool:
         return not keep or keep(sample["target"])
 
-    def read_stretch(stretch: shards.Stretch) -> Iterable[Any]:
+    def read_stretch(stretch: sharding.Stretch) -> Iterable[Any]:
         return islice(filter(wanted, driver.get(keys[stretch.shard])), stretch.start, stretch.stop)
 
     def stream(parts: Any, read_part: Callable[[Any], Iterable[Any]]) -> Any:
@@ -59,9 +62,9 @@ def read(request: Request) -> Feed:
 
     def examples(seed: int) -> Iterable[Example]:
         # Every worker must split up the same order, or shards are repeated and dropped.
-        order = [keys[number] for number in shards.shard_order(len(keys), seed, request.workers)]
+        order = [keys[number] for number in sharding.shard_order(len(keys), seed, request.workers)]
         if request.ranks > 1:
-            own = shards.own_stretches(counts, seed, request.rank, request.ranks)
+            own = sharding.own_stretches(counts, seed, request.rank, request.ranks)
             source = stream(IterableSource(own), read_stretch)
         elif at_once:
             source = stream(IterableSource(order).compose(SplitByWorker), lambda key: filter(wanted, driver.get(key)))
@@ -71,4 +74,4 @@ def read(request: Request) -> Feed:
         return samples.map(lambda sample: request.transform(sample["id"], sample["jpeg"], sample["target"]))
 
     fetched = max(at_once, 1) * max(counts) if request.remote else 0  # s3fs reads 50 MB at a time
-    return streamed_feed(request, examples, shards.steps_per_epoch(request, counts), fetched)
+    return streamed_feed(request, examples, sharding.steps_per_epoch(request, counts), fetched)

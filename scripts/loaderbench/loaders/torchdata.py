@@ -21,6 +21,7 @@ ABOUT = {
     "s3_packages": ["s3torchconnector"],
     "api": "torchdata.nodes.Loader",
     "format": "files",
+    "reads": ["files"],
     "notes": ["torchdata.nodes; the DataPipes that the paper used no longer exist"],
     "workers": "threads when tuned",
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",

@@ -3,24 +3,25 @@
 import json
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import webdataset as wds
 from webdataset.gopen import gopen_schemes
 
-from loaderbench.portable import shards
+from loaderbench.portable import as_is, sharding
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import streamed_feed
 from loaderbench.portable.request import Feed, Request
-from loaderbench.portable.s3 import connect
+from loaderbench.portable.s3 import connect, split_url
 from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["webdataset"],
     "api": "webdataset.WebDataset in a torch DataLoader",
+    "reads": ["shards"],
     "notes": ["shuffles shards, then through a buffer"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
 }
@@ -30,16 +31,20 @@ BUFFERED_BYTES = 80_000_000  # the most that waits in the buffers of one connect
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    for number, samples in enumerate(shards.split_into_shards(dataset, store, options, SHARD_BYTES)):
+    def write_shard(number: int, samples: sharding.Samples) -> None:
         with (store / f"{number:06d}.tar").open("wb") as file, wds.TarWriter(file) as sink:
             for entry, jpeg in samples:
                 sink.write({"__key__": str(entry.id), "jpg": jpeg, "json": entry.target})
+
+    sharding.write_shards(dataset, store, options, write_shard, SHARD_BYTES)
 
 
 def read(request: Request) -> Feed:
     if request.remote:
         _register_s3()
-    keep, counts = request.filter, shards.shard_counts(request)
+    if request.as_is:
+        return _read_as_is(request)
+    keep, counts = request.filter, sharding.shard_counts(request)
     urls = [f"{request.store}/{number:06d}.tar" for number in range(len(counts))]
 
     def stream(urls: list[str], **settings: Any) -> Any:
@@ -53,18 +58,38 @@ def read(request: Request) -> Feed:
     def examples(seed: int) -> Iterable[Example]:
         if request.ranks == 1:
             source = stream(
-                [urls[number] for number in shards.shard_order(len(urls), seed, request.workers)], shardshuffle=False
+                [urls[number] for number in sharding.shard_order(len(urls), seed, request.workers)], shardshuffle=False
             )
         else:
-            source = partial(shards.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
+            source = partial(sharding.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
         return wds.DataPipeline(
             source,
             wds.shuffle(request.shuffle_buffer, seed=seed),
             wds.map(lambda sample: request.transform(sample["__key__"], sample["jpg"], sample["json"])),
         )
 
-    fetched = min(max(counts), shards.samples_in(request.dataset, BUFFERED_BYTES)) if request.remote else 0
-    return streamed_feed(request, examples, shards.steps_per_epoch(request, counts), fetched)
+    return streamed_feed(request, examples, sharding.steps_per_epoch(request, counts), _fetched(request, counts))
+
+
+def _read_as_is(request: Request) -> Feed:
+    packs = as_is.Packs(request)
+
+    def read_shard(url: str, _: str) -> Any:
+        samples = wds.WebDataset([url], empty_check=False, nodesplitter=None, shardshuffle=False, workersplitter=None)
+        return ((sample["__key__"], sample) for sample in samples)
+
+    def examples(seed: int) -> Iterable[Example]:
+        return wds.DataPipeline(
+            partial(packs.samples, seed, read_shard),
+            wds.shuffle(request.shuffle_buffer, seed=seed),
+            wds.map(lambda sample: request.transform(*sample)),
+        )
+
+    return replace(streamed_feed(request, examples, packs.steps, _fetched(request, packs.counts)), notes=[as_is.NOTE])
+
+
+def _fetched(request: Request, counts: list[int]) -> int:
+    return min(max(counts), sharding.samples_in(request.dataset, BUFFERED_BYTES)) if request.remote else 0
 
 
 def _register_s3() -> None:
@@ -72,7 +97,7 @@ def _register_s3() -> None:
     client_of_process = cache(lambda pid: connect(os.environ, patient=True))
 
     def open_object(url: str, *_: Any, **__: Any) -> Any:
-        parts = urlsplit(url)
-        return client_of_process(os.getpid()).get_object(Bucket=parts.netloc, Key=parts.path[1:])["Body"]
+        bucket, key = split_url(url)
+        return client_of_process(os.getpid()).get_object(Bucket=bucket, Key=key)["Body"]
 
     gopen_schemes["s3"] = open_object

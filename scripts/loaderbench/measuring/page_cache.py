@@ -1,14 +1,15 @@
 """Bringing a store into the page cache, and getting it out again without root."""
 
 import ctypes
+import json
 import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.disk import folder_bytes
 from loaderbench.hardware import available_memory
 from loaderbench.heartbeat import beat
+from loaderbench.portable.dataset import EXTENTS
 
 FITS = 0.8  # of the memory, at most, can be counted on for data
 COLD_ENOUGH = 0.02  # of a store's pages may stay
@@ -19,12 +20,12 @@ _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 def warm(store: Path) -> bool:
     """Read the store once, so that no repeat finds it colder than another. Returns whether it fits."""
-    if folder_bytes(store) > FITS * available_memory():
+    if sum(length for _, length in _files(store)) > FITS * available_memory():
         return False
     block = bytearray(1 << 20)
-    for path in _files(store):
+    for path, length in _files(store):
         with path.open("rb", buffering=0) as file:
-            while file.readinto(block):
+            while file.tell() < length and file.readinto(block):
                 pass
     return True
 
@@ -33,7 +34,7 @@ def evict(store: Path) -> float:
     """Drop the store's files from the page cache. Returns the share of their pages that is still there."""
     _release_mappings(store)
     cached = pages = 0
-    for path in _files(store):
+    for path, _ in _files(store):
         beat()
         with path.open("rb", buffering=0) as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -42,8 +43,12 @@ def evict(store: Path) -> float:
     return cached / max(pages, 1)
 
 
-def _files(store: Path) -> Iterator[Path]:
-    return (Path(parent, name) for parent, _, names in os.walk(store) for name in names)
+def _files(store: Path) -> Iterator[tuple[Path, int]]:
+    """With how much of each is read. A store may only list the user's own shards."""
+    if (listed := store / EXTENTS).exists():
+        return ((Path(name), length) for name, length in json.loads(listed.read_text()).items())
+    paths = (Path(parent, name) for parent, _, names in os.walk(store) for name in names)
+    return ((path, path.stat().st_size) for path in paths)
 
 
 def _residency(descriptor: int) -> bytes:

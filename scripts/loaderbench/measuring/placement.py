@@ -12,8 +12,10 @@ from loaderbench.disk import folder_bytes, require_free_space
 from loaderbench.errors import UserError
 from loaderbench.hardware import file_system
 from loaderbench.measuring import page_cache
-from loaderbench.model.jobs import BucketJob, CellJob, Job, MeasureJob, Remote, UploadJob
+from loaderbench.model.jobs import BucketJob, CellJob, DatasetJob, Job, MeasureJob, Remote, UploadJob
+from loaderbench.model.parts import Storage
 from loaderbench.model.records import StorageFacts
+from loaderbench.portable.s3 import split_url
 
 
 @dataclass
@@ -30,11 +32,13 @@ def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
         require_free_space(scratch, job.sizes.bytes, f"{job.cell.loader}'s copy of the bucket, which goes into $TMPDIR")
     with ExitStack() as stack:
         if isinstance(job, BucketJob | UploadJob) and job.storage.bucket:
-            from loaderbench.storage.client import own_bucket_variables
-
-            yield Placement(variables=own_bucket_variables(job.storage))
+            yield Placement(variables=_variables_for(job.storage))
+        elif isinstance(job, DatasetJob) and job.source.remote:
+            yield Placement(variables=_variables_for(Storage(split_url(job.source.path)[0])))
         elif not isinstance(job, CellJob):
             yield Placement()
+        elif job.remote and job.as_is:  # the link isn't probed, as that would write to the bucket
+            yield Placement(variables=_variables_for(job.remote.storage), facts=StorageFacts("s3"))
         elif job.remote and job.remote.storage.bucket:
             yield _own_bucket(job.remote)
         elif job.remote:
@@ -43,17 +47,23 @@ def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
             store = Path(job.store)
             if job.stage_dir:
                 store = _private_copy(store, _stage_folder(job.stage_dir), shutil.copy, stack)
-            facts = StorageFacts(file_system(next(store.glob("*/*"), store)), staged=bool(job.stage_dir))
+            read_from = Path(job.dataset.source) if job.as_is else next(store.glob("*/*"), store)
+            facts = StorageFacts(file_system(read_from), staged=bool(job.stage_dir))
             if isinstance(job, MeasureJob) and job.cell.cache == "warm":
                 facts.fits_in_memory = page_cache.warm(store)
             yield Placement(str(store), facts=facts)
 
 
-def _own_bucket(remote: Remote) -> Placement:
+def _variables_for(storage: Storage) -> dict[str, str]:
     from loaderbench.storage.client import own_bucket_variables
+
+    return own_bucket_variables(storage)
+
+
+def _own_bucket(remote: Remote) -> Placement:
     from loaderbench.storage.link import measure_link
 
-    variables, facts = own_bucket_variables(remote.storage), StorageFacts("s3")
+    variables, facts = _variables_for(remote.storage), StorageFacts("s3")
     facts.latency_ms, facts.bandwidth_mb_s = measure_link(variables, remote.root)
     return Placement(f"{remote.root}/store", variables, facts)
 

@@ -44,7 +44,7 @@ def make_request(job: CellJob, ranks: Ranks) -> Request:
     labels = frozenset(label for label, name in enumerate(dataset.classes) if name in cell.filter)
     request = Request(
         dataset=dataset,
-        store=job.store,
+        store=dataset.origin if job.as_is else job.store,
         batch_size=cell.batch_size,
         workers=cell.workers,
         rank=ranks.rank,
@@ -57,6 +57,7 @@ def make_request(job: CellJob, ranks: Ranks) -> Request:
         scratch=Path(tempfile.mkdtemp()),
         tuned=cell.tuned,
         given=given,
+        as_is=job.as_is,
     )
     with importing():
         request.transform  # noqa: B018  (it may import torchvision, and imports are not timed)

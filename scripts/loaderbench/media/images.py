@@ -1,27 +1,50 @@
 """Bringing any ordinary image to the one form that every loader decodes alike: an upright RGB JPEG or PNG."""
 
+import importlib
 import io
-from pathlib import Path
+import struct
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, features
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+from loaderbench.media.depth import Depth, Levels, to_8_bits
+from loaderbench.media.jpeg import is_regular
+from loaderbench.portable.dataset import UserError
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 # A file with one of these endings that doesn't decode is unreadable, where any other is not an image.
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".avif", ".heic", ".heif", ".jxl"),
 }
-UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+PLUGINS = {"AVIF": ("pillow_avif", "pillow-avif-plugin"), "HEIF": ("pillow_heif", "pillow-heif")}
+UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError)
 PNG_BIT_DEPTH_AT = 24  # Pillow opens 16-bit colour as 8-bit, and other decoders don't
-HUFFMAN_TABLES, START_OF_SCAN, END_OF_IMAGE = b"\xff\xc4", b"\xff\xda", b"\xff\xd9"
+BLANK = 4  # levels from the darkest pixel to the lightest, below which nothing can be seen
+
+
+class Turn(Enum):
+    """What was done about an EXIF rotation, and why."""
+
+    ASSUMED_UPRIGHT = auto()
+    SHOWN_UPRIGHT = auto()  # by the size that its annotations state
+    SHOWN_AS_STORED = auto()
+    TOLD_UPRIGHT = auto()
+    TOLD_AS_STORED = auto()
 
 
 class Picture(NamedTuple):
     encoded: bytes
     size: tuple[int, int]
     converted_from: str = ""  # empty if the bytes are the original ones
+    format: str = ""  # of the original
+    turn: Turn | None = None
+    depth: Depth | None = None
+    flattened: bool = False  # it is blank, and the original was not
 
 
 def encode(image: Image.Image, encoding: str, **options: int) -> Picture:
@@ -29,18 +52,67 @@ def encode(image: Image.Image, encoding: str, **options: int) -> Picture:
     return Picture(buffer.getvalue(), image.size)
 
 
-def to_rgb(data: bytes, encoding: str, turn_upright: bool = True) -> Picture:
-    image = Image.open(io.BytesIO(data), formats=FORMATS)
+def open_any(data: bytes) -> Image.Image:
+    if data[4:8] != b"ftyp":
+        return Image.open(io.BytesIO(data), formats=FORMATS)
+    brands = data[8 : int.from_bytes(data[:4], "big")]
+    return Image.open(io.BytesIO(data), formats=[_with_plugin("AVIF" if b"avi" in brands else "HEIF")])
+
+
+@cache
+def _with_plugin(name: str) -> str:
+    """Some builds of Pillow have AVIF, and none has HEIF."""
+    if name == "AVIF" and "avif" in features.get_supported_modules():
+        return name
+    module, package = PLUGINS[name]
+    try:
+        plugin = importlib.import_module(module)
+    except ImportError:  # not UNREADABLE, or such images would only be left out
+        raise UserError(f"{name} images need another package: pip install {package}") from None
+    if name == "HEIF":
+        plugin.register_heif_opener()
+    return name
+
+
+def to_rgb(
+    data: bytes, encoding: str, levels: Levels | None = None, exif: str = "", stated_size: Sequence[int] | None = None
+) -> Picture:
+    """`exif` is obey or ignore. Without it, an image is turned upright unless `stated_size` speaks against that."""
+    image = open_any(data)
+    kind = "JPEG" if image.format == "MPO" else str(image.format)
+    # Before the EXIF tag is asked for, which loads a PNG.
+    deep = to_8_bits(image, data, levels or {})
     reason = _not_plain_png(image, data) if encoding == "png" else _not_plain_jpeg(image, data)
-    if not reason and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
-        reason = "EXIF-rotated"  # some decoders obey the tag and some don't
-    if reason:
-        options = {"quality": 95, "subsampling": 0} if encoding == "jpeg" else {}
-        return encode(_flatten(image, turn_upright), encoding, **options)._replace(converted_from=reason)
-    size = image.size
-    image.draft("RGB", (1, 1))  # only decoding finds a truncated file, and the smallest scale will do
-    image.load()
-    return Picture(data, size)
+    turn = _turn(image, exif, stated_size)
+    if not (reason or turn):
+        size = image.size
+        image.draft("RGB", (1, 1))  # only decoding finds a truncated file, and the smallest scale will do
+        image.load()
+        return Picture(data, size, format=kind)
+    source, depth = deep or (image, None)
+    if turn not in (None, Turn.SHOWN_AS_STORED, Turn.TOLD_AS_STORED):
+        source.getexif()[ExifTags.Base.Orientation] = image.getexif()[ExifTags.Base.Orientation]
+        source = ImageOps.exif_transpose(source)
+    plain = _on_white(source)
+    if depth or source.has_transparency_data:
+        flattened = _span(plain) < BLANK and (depth.varies if depth else _span(source.convert("RGBA")) >= BLANK)
+    else:
+        flattened = False
+    encoded = encode(plain, encoding, **({"quality": 95, "subsampling": 0} if encoding == "jpeg" else {})).encoded
+    # Some decoders obey the tag and some don't, so it goes either way.
+    return Picture(encoded, plain.size, reason or "EXIF-rotated", kind, turn, depth, flattened)
+
+
+def _turn(image: Image.Image, exif: str, stated_size: Sequence[int] | None) -> Turn | None:
+    if image.format == "TIFF":
+        image.load()  # which turns it upright
+    if (tag := image.getexif().get(ExifTags.Base.Orientation)) not in range(2, 9):
+        return None
+    if exif:
+        return Turn.TOLD_UPRIGHT if exif == "obey" else Turn.TOLD_AS_STORED
+    if not stated_size or tag in (2, 3, 4) or image.width == image.height:
+        return Turn.ASSUMED_UPRIGHT
+    return Turn.SHOWN_AS_STORED if tuple(stated_size) == image.size else Turn.SHOWN_UPRIGHT
 
 
 def _not_plain_jpeg(image: Image.Image, data: bytes) -> str:
@@ -48,13 +120,7 @@ def _not_plain_jpeg(image: Image.Image, data: bytes) -> str:
         return str(image.format)
     if image.mode != "RGB":
         return "CMYK" if image.mode == "CMYK" else "greyscale"
-    # Pillow forgives stray bytes, missing tables and a missing end. Other decoders don't.
-    place, markers = 2, [b""]
-    while markers[-1] != START_OF_SCAN and data[place : place + 1] == b"\xff":
-        markers.append(data[place : place + 2])
-        place += 2 + int.from_bytes(data[place + 2 : place + 4], "big")
-    whole = markers[-1] == START_OF_SCAN and HUFFMAN_TABLES in markers and data.rfind(END_OF_IMAGE) >= place
-    return "" if whole else "irregular JPEG"
+    return "" if is_regular(data) else "irregular JPEG"
 
 
 def _not_plain_png(image: Image.Image, data: bytes) -> str:
@@ -63,10 +129,7 @@ def _not_plain_png(image: Image.Image, data: bytes) -> str:
     return "not 8-bit RGB" if image.mode != "RGB" or image.has_transparency_data or data[PNG_BIT_DEPTH_AT] != 8 else ""
 
 
-def _flatten(image: Image.Image, turn_upright: bool) -> Image.Image:
-    image = ImageOps.exif_transpose(image) if turn_upright else image
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+def _on_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("RGB")
@@ -74,11 +137,15 @@ def _flatten(image: Image.Image, turn_upright: bool) -> Image.Image:
     return image
 
 
-def looks_like_image(path: Path) -> bool:
-    if path.suffix.lower() in IMAGE_SUFFIXES:
-        return True
+def _span(image: Image.Image) -> int:
+    return int(np.ptp(image.getextrema(), axis=1).max())
+
+
+def looks_like_image(start: bytes) -> bool:
+    """From the first bytes of a file whose name doesn't say."""
+    if start[4:8] == b"ftyp":
+        return start[8:12] in (b"avif", b"heic", b"heix", b"mif1")
     try:
-        with Image.open(path, formats=FORMATS):
-            return True
+        return bool(Image.open(io.BytesIO(start), formats=FORMATS))
     except UNREADABLE:
-        return False
+        return start.startswith((b"\xff\xd8\xff", b"II*\0", b"MM\0*")) or start[8:12] == b"WEBP"  # a longer header

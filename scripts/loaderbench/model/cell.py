@@ -4,6 +4,7 @@ Each axis is declared here once. The study's schema and defaults, jobs' names an
 what is ranked together all follow from it.
 """
 
+import json
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, Literal
 
@@ -99,7 +100,10 @@ class Cell:
 
 
 def as_column(value: Any) -> str | int:
-    return "+".join(value) if isinstance(value, tuple) else value
+    """A name with a plus in it is quoted, or the class a+b would pass for the classes a and b."""
+    if not isinstance(value, tuple):
+        return value
+    return "+".join(json.dumps(name, ensure_ascii=False) if "+" in name or name[:1] == '"' else name for name in value)
 
 
 def format_workers(workers: int) -> str:

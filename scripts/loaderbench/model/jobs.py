@@ -9,6 +9,8 @@ from loaderbench.model.parts import Bound, Consumer, Storage, TransformRef
 from loaderbench.model.serial import Json, from_json, to_json
 from loaderbench.portable.dataset import Source
 
+AS_IS = "source"  # the format of a store that is the user's own files, and the storage where those lie
+
 
 @dataclass(frozen=True)
 class Sizes:
@@ -30,7 +32,7 @@ class Limits:
 @dataclass(frozen=True)
 class DatasetRef:
     record: str
-    source: str  # the user's folder, if it has one
+    source: str  # the user's folder or its URL, if it has one
     original: str = ""  # of a shrunk copy: the record of the dataset that it was made from
 
     @property
@@ -211,6 +213,7 @@ class CellJob(MachineJob):
     options: Json
     stage_dir: str | None
     remote: Remote | None
+    as_is: bool = False  # it reads the user's own files, and `store` only lists them
 
 
 @dataclass(kw_only=True)

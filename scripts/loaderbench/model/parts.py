@@ -62,6 +62,7 @@ class About:
     packages: list[str] = field(default_factory=list)
     s3_packages: list[str] = field(default_factory=list)
     format: str = ""
+    reads: list[str] = field(default_factory=list)
     workers: str = "processes"
     unsupported: dict[str, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from loaderbench.model.cell import Cell
 from loaderbench.model.findings import Finding
-from loaderbench.model.jobs import Job, MachineJob, job_from_json
+from loaderbench.model.jobs import AS_IS, Job, MachineJob, job_from_json
 from loaderbench.model.parts import Bound, Cluster, Consumer, Storage
 from loaderbench.model.serial import Json
 
@@ -34,6 +34,7 @@ class Row:
     notes: list[str]
     unsupported: Finding | None
     api: str = ""
+    unpacked: bool = False  # a store is written from a local copy of the user's shards or bucket
     own: bool = False  # its adapter is the user's
     reference: Cell | None = None
     precision: float | None = None
@@ -41,6 +42,11 @@ class Row:
     runs: list[str] = field(default_factory=list)
     outdated: str = ""  # why its records are not those that the study would make now
     device: str = ""  # of those records, if it is outdated
+
+    @property
+    def converts(self) -> bool:
+        """Whether a user would have to. Loose files on a disk are read where they lie."""
+        return self.format != AS_IS and (self.format != "files" or (self.unpacked and self.cell.shrink == "none"))
 
 
 @dataclass

@@ -94,6 +94,7 @@ class DatasetFacts:
     std: list[float]
     encoding: str = "jpeg"
     held_out_count: int = 0
+    levels: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass
@@ -109,6 +110,7 @@ class DatasetResult(Result):
     tally: dict[str, int] = field(default_factory=dict)  # for people: what was converted, passed over or left out
     converted: dict[str, int] = field(default_factory=dict)  # by what they were
     unreadable: int = 0
+    warnings: list[str] = field(default_factory=list)
     shrinking: Shrinking | None = optional()  # if this is a shrunk copy
 
 

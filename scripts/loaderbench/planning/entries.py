@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from loaderbench.errors import UserError, unknown
+from loaderbench.model.jobs import AS_IS
 from loaderbench.model.parts import About, Storage
 from loaderbench.model.serial import Json, from_json
 from loaderbench.model.study import LoaderEntry
@@ -96,12 +97,12 @@ def _read_about(adapter: Path) -> About:
 
 
 def resolve_storage(name: str, entries: dict[str, Json]) -> Storage | None:
-    """None for the local disk."""
+    """None for the local disk, which is also where `source` keeps the stores of loaders that need one."""
     storages = SHIPPED_STORAGES | entries
-    if name == "local":
+    if name == "local" or (name == AS_IS and name not in storages):
         return None
     if name not in storages:
-        raise UserError(unknown("storage", name, ["local", *storages]))
+        raise UserError(unknown("storage", name, ["local", AS_IS, *storages]))
     entry = storages[name]
     if "bucket" not in entry:
         if stray := entry.keys() - {"rtt_ms", "bandwidth_mb_s"}:

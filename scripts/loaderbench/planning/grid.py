@@ -5,11 +5,12 @@ import math
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from loaderbench.errors import UserError, unknown
 from loaderbench.model.cell import AXES, DEFAULTS, Cell
+from loaderbench.model.jobs import AS_IS
 from loaderbench.model.parts import Bound, Consumer, Storage, TransformRef
 from loaderbench.model.serial import Json, from_json
 from loaderbench.model.study import Study
@@ -17,6 +18,8 @@ from loaderbench.planning.consumers import resolve_consumer, with_step
 from loaderbench.planning.entries import Loader, resolve_loader, resolve_storage
 from loaderbench.planning.sources import Located, resolve_source
 from loaderbench.planning.transforms import resolve_transform
+from loaderbench.portable.as_is import can_read
+from loaderbench.portable.s3 import split_url
 
 MOST_RUNS = 50_000
 RUNS_FOR_AN_INTERVAL = 2  # of a cell that is timed apart
@@ -38,6 +41,11 @@ class Resolved:
     storage: Storage | None
     transform: TransformRef
     once_in_turns: bool = False  # such a run has an interval of its own
+    as_is: bool = False  # it reads the user's shards or bucket, with no store
+
+    @property
+    def format(self) -> str:
+        return AS_IS if self.as_is else self.loader.format
 
 
 @contextmanager
@@ -48,7 +56,7 @@ def located(where: str) -> Iterator[None]:
         raise UserError(f"{where}: {error}") from None
 
 
-def expand(study: Study) -> list[Resolved]:
+def expand(study: Study, staged: bool = False) -> list[Resolved]:
     for section in ("datasets", "experiments"):
         if not getattr(study, section):
             raise UserError(f"the study has no `{section}`")
@@ -72,7 +80,19 @@ def expand(study: Study) -> list[Resolved]:
             cells += _cells(name, grid, {dataset: dataset_of(dataset) for dataset in grid["dataset"]}, study)
     _refuse_namesakes("models", ((each.consumer.name, each.consumer.file) for each in cells))
     _refuse_namesakes("transforms", ((each.transform.name, each.transform.file) for each in cells))
-    return cells
+    return [_as_is_if_it_can(each, staged) for each in cells]
+
+
+def _as_is_if_it_can(each: Resolved, staged: bool) -> Resolved:
+    """Only where the cell's storage is the kind of place that the user's files lie in."""
+    cell, source, storage = each.cell, each.dataset.source, each.storage
+    if cell.shrink != "none" or not can_read(each.loader.about.reads, source, each.dataset.packed):
+        return each
+    if not source.remote:
+        return replace(each, as_is=not (storage or staged))
+    if storage.bucket if storage else cell.storage == AS_IS:
+        return replace(each, as_is=True, storage=Storage(split_url(source.path)[0]))
+    return each
 
 
 def _repeats(grid: Json) -> int:
@@ -160,9 +180,6 @@ def _class_names(value: object, dataset: Located) -> tuple[str, ...]:
     classes = {unicodedata.normalize("NFC", name): name for name in dataset.classes}
     names = set()
     for name in value if isinstance(value, list) else [value]:
-        # YAML reads 007 as 7, which must not silently pick another class.
-        if isinstance(name, int) and any(c.isdecimal() and int(c) == name and c != str(name) for c in classes):
-            raise UserError(f"class {name} is a number here, but text in the dataset; put it in quotes")
         if (typed := unicodedata.normalize("NFC", str(name))) not in classes:
             raise UserError(unknown("class", typed, classes))
         names.add(classes[typed])

@@ -3,21 +3,17 @@
 import ast
 import hashlib
 import json
-import os
 import subprocess
 import tomllib
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from loaderbench.disk import format_bytes, write_atomically
 from loaderbench.errors import UserError
 from loaderbench.model.serial import to_json
-from loaderbench.planning.layout import INSTALLED, PACKAGE, WORKFLOW, file_of, user_cache
+from loaderbench.planning.layout import INSTALLED, PACKAGE, WORKFLOW, file_of
 from loaderbench.planning.syntax import essence, needed_by
-from loaderbench.telling import say
 
 
 def digest(*parts: object) -> str:
@@ -88,37 +84,6 @@ def _imported_files(file: Path, root: Path) -> list[Path]:
     modules = [module for path in beside for module in (path.with_suffix(".py"), path / "__init__.py")]
     modules += [folder / "__init__.py" for path in beside for folder in path.parents if root in folder.parents]
     return [path for path in (*paths, *modules) if path.exists()]
-
-
-def content_digest(root: Path, list_files: Callable[[], Iterable[str]]) -> tuple[str, int, int]:
-    """A digest of the files' names and contents, their count and their bytes.
-
-    They are read only when their sizes or times have changed since the last look, so a touch changes nothing.
-    """
-    stamps, count, total_bytes = hashlib.sha256(), 0, 0
-    for name in list_files():
-        count += 1
-        stamps.update(os.fsencode(name))
-        with suppress(OSError):
-            status = os.stat(f"{root}/{name}")  # noqa: PTH116  (pathlib would double the time)
-            total_bytes += status.st_size
-            stamps.update(f"\0{status.st_size},{status.st_mtime_ns},{status.st_ctime_ns}\0".encode())
-
-    memo = user_cache() / "folders" / digest(str(root), stamps.hexdigest())
-    if memo.exists():
-        return memo.read_text(), count, total_bytes
-    if total_bytes > 1e9:
-        say(f"Reading {format_bytes(total_bytes)} in {root} to see what has changed")
-    contents = hashlib.sha256()
-    for name in list_files():
-        contents.update(os.fsencode(name) + b"\0")
-        # The scan names unreadable files.
-        with suppress(OSError), open(f"{root}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
-            while block := file.read(1 << 16):
-                contents.update(block)
-    with suppress(OSError):  # it only saves time
-        write_atomically(memo, contents.hexdigest())
-    return contents.hexdigest(), count, total_bytes
 
 
 def revision() -> str:

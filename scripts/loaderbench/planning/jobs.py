@@ -15,7 +15,7 @@ from loaderbench.planning import method
 from loaderbench.planning.catalogue import Archive
 from loaderbench.planning.entries import Loader
 from loaderbench.planning.environments import Environment, active_environment, conda_environment
-from loaderbench.planning.grid import Resolved
+from loaderbench.planning.grid import Resolved, located
 from loaderbench.planning.identity import code_digest, digest, own_code_digest
 from loaderbench.planning.layout import ADAPTERS, ENVS, PACKAGE, file_of
 from loaderbench.planning.places import Places, word
@@ -128,7 +128,9 @@ class JobBuilder:
         transform, model = self._transform_check(original, each, among), self._model_check(original, each, among)
         inputs: list[Job] = [original, *[dataset] * (dataset is not original), store, *transform]
         remote = None
-        if each.storage:
+        if each.storage and each.as_is:
+            remote = kinds.Remote(each.storage, each.dataset.source.path, None, "")
+        elif each.storage:
             upload, ready = self._upload(store, each.storage)
             remote = kinds.Remote(each.storage, upload.root, upload.minio, str(upload.data), about.keeps_a_copy)
             inputs += [upload, ready]
@@ -138,6 +140,7 @@ class JobBuilder:
             "transform": each.transform,
             "store": str(store.data),
             "remote": remote,
+            "as_is": each.as_is,
             "adapter": str(loader.adapter),
             "options": loader.options_for(cell.recipe),
             "packages": [*about.packages, *about.s3_packages, *env.added],
@@ -273,7 +276,9 @@ class JobBuilder:
         return [self.add(job, depends, env, [dataset], dataset=each.cell.dataset, model=consumer.name)]
 
     def _store(self, each: Resolved) -> tuple[kinds.DatasetJob, Images, kinds.ConvertJob]:
-        if (key := (each.cell.dataset, each.cell.shrink, each.loader.name, each.cell.recipe)) not in self._stores:
+        if (
+            key := (each.cell.dataset, each.cell.shrink, each.loader.name, each.cell.recipe, each.format)
+        ) not in self._stores:
             original = self._dataset(each)
             images = original if each.cell.shrink == "none" else self._shrunk(original, each)
             self._stores[key] = original, images, self._conversion(images, each)
@@ -293,13 +298,14 @@ class JobBuilder:
     def _dataset(self, each: Resolved) -> kinds.DatasetJob:
         env, name, source = self.environment(ENVS / "data.yaml"), each.cell.dataset, each.dataset.source
         downloads = {role: self._download(name, archive, env) for role, archive in each.dataset.archives.items()}
-        contents, count, size = each.dataset.contents
+        with located(f"dataset {name}"):
+            contents, count, size = each.dataset.contents
         depends: dict[str, object] = {"data": [replace(source, path=""), contents], "env": env.digest}
         job = kinds.DatasetJob(
             title=f"dataset {name}",
             source=replace(source, archives={role: job.archive for role, job in downloads.items()}),
             sizes=Sizes(count, size, image_bytes=12 * source.size**2),
-            new_bytes=500 * count + (0 if source.path else size + 2048 * count),
+            new_bytes=500 * count + (0 if source.path and each.dataset.is_loose else size + 2048 * count),
         )
         return self.add(job, depends | {"method": method.DATASETS}, env, list(downloads.values()), dataset=name)
 
@@ -312,6 +318,11 @@ class JobBuilder:
 
     def _conversion(self, dataset: Images, each: Resolved) -> kinds.ConvertJob:
         loader, sizes, env = each.loader, dataset.sizes, self.environment(ENVS / "data.yaml")
+        if each.as_is:
+            title, path = f"list the files of {each.cell.dataset}", each.dataset.source.path
+            job = kinds.ConvertJob(title=title, dataset=dataset.reference, writer="", format=each.format, options={})
+            listed: dict[str, object] = {"data": dataset.id, "writer": [each.format, path], "method": method.STORES}
+            return self.add(job, listed, env, [dataset], dataset=each.cell.dataset, format=each.format)
         job = kinds.ConvertJob(
             title=f"convert {_images_name(each)} to {loader.format}",
             dataset=dataset.reference,

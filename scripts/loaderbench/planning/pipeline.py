@@ -28,6 +28,7 @@ from loaderbench.planning.private import Running, skip_backups
 from loaderbench.planning.repair import repair
 from loaderbench.planning.resources import RESOURCE_NAMES, cluster_resources
 from loaderbench.planning.targets import forced_jobs, spell_targets
+from loaderbench.portable.parallel import is_large
 from loaderbench.records import STATE, read_plan
 from loaderbench.telling import say
 
@@ -140,6 +141,10 @@ class Pipeline:
     def measuring_threads(self) -> int:
         """On one machine a timed run takes every core, so that nothing else runs beside it."""
         return 1 if self.plan.cluster else EVERY_CORE
+
+    def converting_threads(self, wildcards: Any) -> int:
+        sizes = self.job(wildcards).sizes
+        return self.measuring_threads if is_large(sizes.count, sizes.bytes) else 1
 
     def auditing_threads(self, wildcards: Any) -> int:
         """An audit is a whole loader with its workers, so only a few fit in memory at once, or on a GPU."""

@@ -62,7 +62,7 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
     data_dir = expanded(settings.data_dir or study.data_dir or "resources").absolute()
     results_dir = expanded(settings.results_dir)
     with located(str(path)):
-        cells = expand(study)
+        cells = expand(study, staged=bool(settings.stage_dir))
         _check_folders(cells, data_dir, results_dir / path.stem)
 
     places = Places(str(data_dir), str(results_dir))
@@ -79,7 +79,8 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
         command=_command(path.stem if path.parent == STUDIES else os.path.relpath(path, invoked_in), settings),
         jobs=builder.jobs,
     )
-    _add_cells(plan, cells, builder, study)
+    with located(str(path)):
+        _add_cells(plan, cells, builder, study)
     set_priorities(plan)
     if settings.only or plan.only_reports:
         want_only(plan, [] if plan.only_reports else select(plan.rows, settings.only, "--only"))
@@ -153,6 +154,8 @@ def _row(each: Resolved, builder: JobBuilder) -> Row:
     notes = list(about.notes)
     if described := about.describe(cell.recipe):
         notes.append(f"{cell.recipe}: {described}")
+    if source.remote and not each.storage:
+        notes.append("reads a copy on the local disk, and not the bucket")
     if about.workers == "threads":
         notes.append("workers are threads" + ("" if cell.workers else ", and 0 runs as 1"))
     return Row(
@@ -165,7 +168,8 @@ def _row(each: Resolved, builder: JobBuilder) -> Row:
         consumer=each.consumer,
         storage=each.storage,
         library=each.loader.adapter.stem,
-        format=each.loader.format,
+        format=each.format,
+        unpacked=bool(source.path) and not each.dataset.is_loose,
         options=each.loader.options_for(cell.recipe),
         synthetic=about.synthetic,
         threads=about.workers == "threads" or (cell.tuned and about.workers == "threads when tuned"),

@@ -36,7 +36,9 @@ def references(cells: list[Resolved], study: Study) -> list[Resolved]:
 
 def can_take_turns(each: Resolved, study: Study, device: str) -> bool:
     """A freeze stops no network, disk or GPU. And a real model on the CPU hides every loader, at twice the cost."""
-    steady = bool(each.bound.seconds) and not each.storage and each.cell.cache == "warm"
+    # Beside a user's bucket even a local store can't, as its reference may read from there.
+    local = not each.storage and not (each.dataset.source.remote and each.cell.storage != "local")
+    steady = bool(each.bound.seconds) and local and each.cell.cache == "warm"
     return study.turns and steady and device == "cpu" and not each.consumer.real
 
 

@@ -4,8 +4,20 @@ import math
 
 from loaderbench.measuring.page_cache import FITS
 from loaderbench.measuring.precision import LONGEST
-from loaderbench.model.jobs import AuditJob, CeilingJob, CellJob, Job, MachineJob, MeasureJob, ShrinkJob, UploadJob
+from loaderbench.model.jobs import (
+    AuditJob,
+    CeilingJob,
+    CellJob,
+    ConvertJob,
+    DatasetJob,
+    Job,
+    MachineJob,
+    MeasureJob,
+    ShrinkJob,
+    UploadJob,
+)
 from loaderbench.model.parts import Cluster
+from loaderbench.portable.parallel import is_large
 
 RESOURCE_NAMES = (
     *("mem_mb", "runtime", "cpus_per_task", "tasks", "gpu", "gpu_model"),
@@ -14,7 +26,7 @@ RESOURCE_NAMES = (
 SLOW_SAMPLES_PER_S = 100  # time limits are met by loaders as slow as this
 SLOW_BYTES_PER_S = 10e6
 OWN_BUCKET_RTT_MS = 50
-SHRINKING_CPUS = 8
+CONVERTING_CPUS = 8
 
 
 def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, object]:
@@ -44,8 +56,9 @@ def _cpus(job: Job) -> int:
     """The embedded server and its link take two."""
     if isinstance(job, CellJob):
         return job.cell.cpus + (2 if job.remote and job.remote.minio else 0)
-    if isinstance(job, ShrinkJob):
-        return SHRINKING_CPUS
+    large = isinstance(job, DatasetJob | ConvertJob) and is_large(job.sizes.count, job.sizes.bytes)
+    if large or isinstance(job, ShrinkJob):
+        return CONVERTING_CPUS
     return job.cpus if isinstance(job, CeilingJob) else 3 if isinstance(job, UploadJob) and job.minio else 1
 
 

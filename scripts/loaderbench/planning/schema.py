@@ -13,6 +13,7 @@ from loaderbench.planning.layout import SCHEMA, modules_in
 from loaderbench.planning.sources import reader_of
 
 COMMON_KEYS = ["kind", "samples", "size", "seed"]
+FILES_KEYS = ["max_samples", "levels", "surveyed"]
 
 
 def check(document: Json, definition: str, source: str) -> None:
@@ -36,7 +37,8 @@ def _schema() -> Json:
     for kind in modules_in("sources"):
         about = reader_of(kind).ABOUT
         own = {"properties": about.get("own", {}), "required": about.get("required", [])}
-        own["propertyNames"] = {"enum": [*COMMON_KEYS, *about["keys"], *own["properties"]]}
+        of_files = FILES_KEYS if "path" in about["keys"] else []
+        own["propertyNames"] = {"enum": [*COMMON_KEYS, *of_files, *about["keys"], *own["properties"]]}
         dataset["allOf"].append({"if": {"required": ["kind"], "properties": {"kind": {"const": kind}}}, "then": own})
     return schema
 

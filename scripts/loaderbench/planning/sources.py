@@ -5,14 +5,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from loaderbench.errors import UserError, unknown
+from loaderbench.media.depth import KINDS
 from loaderbench.model.serial import Json, from_json
 from loaderbench.planning.catalogue import ARCHIVES, COCO_CLASSES, Archive
-from loaderbench.planning.identity import content_digest
+from loaderbench.planning.contents import content_digest, stamp_digest
+from loaderbench.planning.layout import modules_in
 from loaderbench.planning.paths import missing_path
 from loaderbench.portable.dataset import Source
+from loaderbench.portable.index import Index, Unclear
+from loaderbench.portable.trees import Tree, located, open_tree
+from loaderbench.sources.parts.looking import Likely, Reading
 
 USUAL = {"task": "classification", "size": 224, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 LOCATIONS = ("url", "checksum", "annotations_url", "annotations_checksum")
@@ -22,57 +28,120 @@ def reader_of(kind: str) -> ModuleType:
     return importlib.import_module(f"loaderbench.sources.{kind}")
 
 
+def kinds_of_files() -> list[str]:
+    """Those that read a user's own."""
+    return [kind for kind in modules_in("sources") if hasattr(reader_of(kind), "index")]
+
+
+def readings_of(tree: Tree) -> list[Reading]:
+    """The likeliest first."""
+    found = (reading for kind in kinds_of_files() for reading in reader_of(kind).recognise(tree))
+    return sorted(found, key=lambda reading: -reading.likely)
+
+
 @dataclass
 class Located:
-    """Cheap to make. Only `contents` reads a user's images."""
+    """Cheap to make. Only `classes` and `contents` look at a user's files."""
 
     source: Source
     archives: dict[str, Archive] = field(default_factory=dict)
+    surveyed: list[Any] | None = None  # the count, the bytes and when, if the caller has just looked
+
+    @property
+    def packed(self) -> bool:
+        return reader_of(self.source.kind).ABOUT.get("packed", False)
+
+    @property
+    def is_loose(self) -> bool:
+        """Its images are local files, or become so before anything is measured."""
+        return not (self.packed or self.source.remote)
+
+    @cached_property
+    def tree(self) -> Tree:
+        return open_tree(self.source.path)
+
+    @cached_property
+    def index(self) -> Index:
+        require_own_layout(self.tree, self.source)
+        return reader_of(self.source.kind).index(self.tree, self.source)
 
     @cached_property
     def classes(self) -> list[str]:
-        return self.source.classes or reader_of(self.source.kind).classes(self.source)
+        return self.source.classes or self.index.all_classes()
 
     @cached_property
     def contents(self) -> tuple[object, int, float]:
         """What identifies the images, about how many there are, and about how many bytes they take."""
-        source, reader = self.source, reader_of(self.source.kind)
+        source = self.source
         identity: object
         size: float
+        if self.surveyed:
+            return self.surveyed, self.surveyed[0], self.surveyed[1]
         if source.path:
-            identity, count, size = content_digest(Path(source.path), lambda: reader.files(source))
+            classes, count = list(self.index.classes), self.index.count
+            # Shards are too large to read for this, and so is a bucket.
+            files, size = (content_digest if self.is_loose else stamp_digest)(self.tree, self.index.files)
+            identity = [classes, files]
+            if not self.packed:  # then only the sample's files have been weighed
+                return identity, min(source.samples or count, count), size
         elif self.archives:
             identity = [archive.checksum for archive in self.archives.values()]
             count, size = self.archives["images"].images, self.archives["images"].bytes
         else:
             identity, count = None, source.samples or 0
-            size = count * reader.likely_bytes(source)
+            size = count * reader_of(source.kind).likely_bytes(source)
         share = min((source.samples or count) / max(count, 1), 1)
         return identity, round(count * share), size * share
+
+
+def require_own_layout(tree: Tree, source: Source) -> None:
+    """Any layout has folders of images, so `kind: folder` would pass its labels over."""
+    if source.kind != "folder" or "labels" in source.own:
+        return
+    if all(reading.likely >= Likely.PROBABLY for reading in reader_of("folder").recognise(tree)):
+        return
+    if others := [(each.keys, each.text) for each in readings_of(tree) if each.likely > Likely.FOR_WANT_OF_BETTER]:
+        raise Unclear(f"{tree.root} has no class folders", [*others, ({"labels": "none"}, "the images alone")])
 
 
 def resolve_source(entry: Json) -> Located:
     about = reader_of(kind := entry["kind"]).ABOUT
     settings = USUAL | about.get("defaults", {})
     settings |= about.get("by_task", {}).get((settings | entry)["task"], {}) | entry
-    source = from_json(Source, settings | {"own": {key: entry[key] for key in about.get("own", {}) if key in entry}})
+    settings["own"] = {key: entry[key] for key in about.get("own", {}) if key in entry}
+    if "max_samples" in entry:
+        if "samples" in entry:
+            raise UserError("`samples` and `max_samples` exclude each other")
+        settings |= {"samples": entry["max_samples"], "at_most": True}
+    if levels := entry.get("levels"):
+        if not levels[0] < levels[1]:
+            raise UserError(f"`levels` is black and then white, so {levels[0]} must be less than {levels[1]}")
+        settings["levels"] = dict.fromkeys(KINDS, levels)
+    source = from_json(Source, settings)
     if source.path:
-        if located := [key for key in LOCATIONS if key in entry]:
-            raise UserError(f"`path` and `{located[0]}` exclude each other")
-        if not Path(source.path).is_dir():
-            raise UserError(missing_path("folder", Path(source.path)))
-        for path in (Path(source.path, name.format(split=source.split)) for name in about.get("needs", ())):
-            if not path.exists():
-                raise UserError(missing_path("file or folder", path) + " (set `split`)")
-        # Annotations are slow to read, and only a filter needs their classes.
-        return Located(source if "needs" in about else replace(source, classes=reader_of(kind).classes(source)))
+        if misplaced := [key for key in LOCATIONS if key in entry]:
+            raise UserError(f"`path` and `{misplaced[0]}` exclude each other")
+        if "file" in (source := existing(source)).own and "file" not in about["own"]:
+            raise UserError(f"{entry['path']} is not a folder")
+        return Located(source, surveyed=entry.get("surveyed"))
     if kind == "coco":
-        if source.split not in (official := ["train2017", "val2017"]):
-            raise UserError(unknown("split", source.split, official))
-        archives = {"images": _archive(ARCHIVES[f"coco {source.split}"], entry, "")}
+        if (split := source.split or "train2017") not in (official := ["train2017", "val2017"]):
+            raise UserError(unknown("split", split, official))
+        archives = {"images": _archive(ARCHIVES[f"coco {split}"], entry, "")}
         archives["annotations"] = _archive(ARCHIVES["coco annotations"], entry, "annotations_")
-        return Located(replace(source, classes=COCO_CLASSES), archives)
+        return Located(replace(source, classes=COCO_CLASSES, split=split), archives)
     return Located(source, {"images": _archive(ARCHIVES[kind], entry, "")} if kind in ARCHIVES else {})
+
+
+def existing(source: Source) -> Source:
+    """With its path as a folder, and a `file` in it if it named one."""
+    typed = source.path
+    if "://" in typed and not (source.remote and "@" not in urlsplit(typed).netloc):
+        raise UserError("a dataset's path is on a disk, or is s3://bucket/prefix with no credentials in it")
+    source = located(source, typed)
+    if not source.remote and not (Path(source.path).is_dir() and (Path(typed).exists() or set("{*") & set(typed))):
+        raise UserError(missing_path("folder" if Path(source.path) == Path(typed) else "file", Path(typed)))
+    return source
 
 
 def _archive(official: Archive, entry: Json, prefix: str) -> Archive:

@@ -78,7 +78,9 @@ def _make_lists(study: Json) -> None:
 def _anchor_paths(study: Json, folder: Path) -> None:
     def anchor(owner: Json, key: str) -> None:
         if key in owner and "://" not in owner[key]:
-            owner[key] = str((folder / expanded(owner[key])).resolve())
+            path = folder / expanded(owner[key])
+            # A table or a shard may be a link into some cache, and the others lie beside the link.
+            owner[key] = str(path.absolute() if key == "path" and not path.is_dir() else path.resolve())
 
     anchor(study, "data_dir")
     for dataset in study.get("datasets", {}).values():

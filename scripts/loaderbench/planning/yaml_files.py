@@ -7,12 +7,36 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import ConstructorError, SafeConstructor
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from loaderbench.errors import UserError
 from loaderbench.model.serial import Json
 
 LARGEST_FILE_BYTES = MOST_VALUES = 1_000_000
+# The keys whose values name something in a user's data.
+NAMES = {"experiments": ("filter",), "datasets": ("split", "images", "image_column", "label_column")}
+
+
+def _pairs(node: Node) -> list[tuple[Node, Node]]:
+    return node.value if isinstance(node, MappingNode) else []
+
+
+def _keep_as_typed(entry: Node, keys: tuple[str, ...]) -> None:
+    for place, (key, value) in enumerate(_pairs(entry)):
+        if key.value in keys:
+            entry.value[place] = key, _as_typed(value)
+        elif str(key.tag).endswith(":merge"):
+            for merged in value.value if isinstance(value, SequenceNode) else [value]:
+                _keep_as_typed(merged, keys)
+
+
+def _as_typed(node: Node) -> Node:
+    """Or a class called 1e3 would become 1000."""
+    if isinstance(node, SequenceNode):
+        return SequenceNode(node.tag, list(map(_as_typed, node.value)), node.start_mark, node.end_mark)
+    if isinstance(node, MappingNode) or str(node.tag).endswith(":null"):
+        return node
+    return ScalarNode("tag:yaml.org,2002:str", node.value, node.start_mark, node.end_mark)
 
 
 class Constructor(SafeConstructor):
@@ -25,6 +49,9 @@ class Constructor(SafeConstructor):
 
         if size(node) > MOST_VALUES:  # before merge keys copy them all
             raise ConstructorError(None, None, "its aliases expand to more than a million values", node.start_mark)
+        for section, entries in _pairs(node):
+            for _, entry in _pairs(entries) if section.value in tuple(NAMES) else ():
+                _keep_as_typed(entry, NAMES[section.value])
         return super().construct_document(node)
 
     def construct_object(self, node: Node, deep: bool = False) -> Any:

@@ -3,12 +3,19 @@
 import hashlib
 import json
 import random
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
+
+from loaderbench.portable.parallel import cores, is_large
 
 MANIFEST = "manifest.jsonl"
+PLACES = "places.jsonl"  # beside it: where each image lies in the user's shards or bucket
+EXTENTS = "extents.json"  # and how far into each shard that goes
+IMAGES_IN_A_FOLDER = 1000
 
 # {"label": 3} for classification; {"labels": [3, 7], "boxes": [[x0, y0, x1, y1], ...]} for detection.
 Target = dict[str, Any]
@@ -29,8 +36,7 @@ def labels_of(target: Target) -> list[int]:
 
 
 def image_name(sample_id: int) -> str:
-    """Numbered, a thousand to a folder."""
-    return f"{sample_id // 1000:04d}/{sample_id:07d}.jpg"
+    return f"{sample_id // IMAGES_IN_A_FOLDER:04d}/{sample_id:07d}.jpg"
 
 
 def content_hash(data: bytes) -> str:
@@ -48,16 +54,22 @@ class Source:
     path: str = ""
     split: str = ""
     samples: int | None = None
+    at_most: bool = False  # there may be fewer images than `samples`
     seed: int = 0
     skip_unreadable: bool = False
     encoding: str = "jpeg"
     holdout: float = 0
+    levels: dict[str, list[float]] = field(default_factory=dict)  # black and white, by the kind of pixel
     own: Options = field(default_factory=dict)  # the settings that only its kind has
     archives: dict[str, str] = field(default_factory=dict)  # downloaded files, by role
 
+    @property
+    def remote(self) -> bool:
+        return self.path.startswith("s3://")
+
     def subset(self, items: Sequence[Item]) -> Sequence[Item]:
         """`samples` of the items, in their own order."""
-        if self.samples is None:
+        if self.samples is None or (self.at_most and self.samples >= len(items)):
             return items
         if self.samples > len(items):
             raise UserError(f"`samples: {self.samples}` is more than the {len(items)} images that there are")
@@ -74,6 +86,37 @@ class Entry:
     height: int
     target: Target
 
+    def line(self) -> str:
+        return json.dumps({name: getattr(self, name) for name in self.__dataclass_fields__}) + "\n"
+
+
+class Entries(Sequence[Entry]):
+    """Some of a manifest's, of which only the places are in memory."""
+
+    def __init__(self, manifest: Path, starts: "array[int]") -> None:
+        self.manifest, self.starts = manifest, starts
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @overload
+    def __getitem__(self, index: int) -> Entry: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Entries": ...
+    def __getitem__(self, index: int | slice) -> "Entry | Entries":
+        if isinstance(index, slice):
+            return Entries(self.manifest, self.starts[index])
+        return next(iter(Entries(self.manifest, array("q", [self.starts[index]]))))
+
+    def __iter__(self) -> Iterator[Entry]:
+        with self.manifest.open("rb", buffering=512) as file:
+            for start in self.starts:
+                file.seek(start)
+                yield Entry(**json.loads(file.readline()))
+
+    def in_parts(self, size: int) -> Iterator["Entries"]:
+        return (self[start : start + size] for start in range(0, len(self), size))
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -89,6 +132,18 @@ class Dataset:
     mean: list[float]
     std: list[float]
     encoding: str = "jpeg"  # png, or ppm for raw pixels: of every image, whatever its file's ending
+    origin: str = field(default="", kw_only=True)  # the user's folder, or its URL
+    levels: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  # that deeper pixels were scaled by
+
+    @staticmethod
+    def lying_at(path: str) -> dict[str, Any]:
+        """The fields that say so."""
+        return {"source": Path(path) if path and not path.startswith("s3://") else None, "origin": path}
+
+    @property
+    def writers(self) -> int:
+        """How many processes convert it."""
+        return cores() if is_large(self.count, self.total_bytes) else 1
 
     @property
     def detection(self) -> bool:
@@ -99,18 +154,29 @@ class Dataset:
             for line in lines:
                 yield Entry(**json.loads(line))
 
-    def mixed_entries(self, options: Options) -> list[Entry]:
+    def indexed(self) -> Entries:
+        with (self.folder / MANIFEST).open("rb") as lines:
+            return Entries(self.folder / MANIFEST, array("q", accumulate(map(len, lines), initial=0))[:-1])
+
+    def mixed(self, options: Options) -> Entries:
         """The order in which to write a format that is read in stretches. Sorted by class, they would barely mix."""
-        entries = list(self.entries())
+        entries = self.indexed()
         if options.get("shuffle_store", True):
-            random.Random(0).shuffle(entries)
+            random.Random(0).shuffle(entries.starts)
         return entries
 
+    def mixed_entries(self, options: Options) -> list[Entry]:
+        return list(self.mixed(options))
+
+    def location(self, entry: Entry) -> str:
+        return f"{self.source if entry.in_source and self.source else self.folder}/{entry.file}"
+
     def path(self, entry: Entry) -> Path:
-        return (self.source if entry.in_source and self.source else self.folder) / entry.file
+        return Path(self.location(entry))
 
     def read(self, entry: Entry) -> bytes:
-        data = self.path(entry).read_bytes()
+        with open(self.location(entry), "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
+            data = file.read()
         if content_hash(data) != entry.hash:
             raise UserError(f"{self.path(entry)} changed while it was being read; run it again")
         return data

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.request import Epoch, Feed, Request
-from loaderbench.portable.shards import SPLIT_NOTE
+from loaderbench.portable.sharding import SPLIT_NOTE
 from loaderbench.portable.transform import Example
 
 

@@ -7,7 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from loaderbench.portable.dataset import Dataset, Entry, Options, Target, image_name
+from loaderbench.portable.as_is import places
+from loaderbench.portable.dataset import IMAGES_IN_A_FOLDER, Dataset, Entries, Entry, Options, Target, image_name
+from loaderbench.portable.parallel import in_processes
 
 if TYPE_CHECKING:  # writing needs no torch
     from loaderbench.portable.request import Request
@@ -21,14 +23,21 @@ DOWNLOADS_PER_PROCESS = 128
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    for entry, encoded in dataset.samples():
-        path = store / image_name(entry.id)
-        path.parent.mkdir(exist_ok=True)
-        if options.get("in_place"):
-            path.symlink_to(dataset.path(entry).resolve())
-        else:
-            path.write_bytes(encoded)
-    write_index(store, dataset.entries())
+    def write_folder(entries: Entries) -> str:
+        (store / image_name(entries[0].id)).parent.mkdir()
+        lines = []
+        for entry in entries:
+            path, encoded = f"{store}/{image_name(entry.id)}", dataset.read(entry)
+            if options.get("in_place"):
+                Path(path).symlink_to(dataset.path(entry).resolve())
+            else:
+                with open(path, "wb") as file:  # noqa: PTH123  (pathlib is slower)
+                    file.write(encoded)
+            lines.append(json.dumps(entry.target) + "\n")
+        return "".join(lines)
+
+    with in_processes(write_folder, dataset.writers) as run, (store / INDEX).open("w") as index:
+        index.writelines(run(dataset.indexed().in_parts(IMAGES_IN_A_FOLDER)))
 
 
 def write_index(store: Path, entries: Iterable[Entry]) -> None:
@@ -44,7 +53,7 @@ def parse_index(index: bytes) -> list[Target]:
 
 def list_files(request: "Request") -> list[tuple[int, Target]]:
     """The place in the store and the target of each sample that passes the filter."""
-    if request.store:
+    if request.store and not request.as_is:
         listed = list(enumerate(parse_index(request.read_file(INDEX))))
     else:
         listed = [(entry.id, entry.target) for entry in request.dataset.entries()]
@@ -55,9 +64,13 @@ def list_files(request: "Request") -> list[tuple[int, Target]]:
 
 
 def paths_of(request: "Request", listed: list[tuple[int, Target]]) -> list[str]:
-    if request.store:
+    dataset = request.dataset
+    if request.as_is:
+        paths = [f"{request.store}/{own[0]}" if own[-1] else dataset.location(entry) for entry, own in places(dataset)]
+    elif request.store:
         return [f"{request.store}/{image_name(place)}" for place, _ in listed]
-    paths = [str(request.dataset.path(entry)) for entry in request.dataset.entries()]
+    else:
+        paths = list(map(dataset.location, dataset.entries()))
     return [paths[place] for place, _ in listed]
 
 
@@ -74,7 +87,9 @@ class FileDataset:
         self.listed, self.transform = list_files(request), request.transform
         self.paths = paths_of(request, self.listed)
         connections = downloads_at_once(request.dataset, request.workers)
-        self.objects = _s3_objects(self.paths, connections) if request.remote else None
+        # In a user's bucket, those that had to be converted are local. Their places are kept by a URL that is not read.
+        urls = [path if path.startswith("s3://") else f"{request.store}/-" for path in self.paths if request.remote]
+        self.objects = _s3_objects(urls, connections) if request.remote else None
         self._at_once = downloads_at_once(request.dataset) if request.remote and request.tuned else 1
         self._started: dict[int, Future[tuple[int, bytes]]] = {}
 
@@ -94,7 +109,7 @@ class FileDataset:
             return [self[index] for index in indices]
 
     def fetch(self, index: int) -> tuple[int, bytes]:
-        if self.objects is not None:
+        if self.objects is not None and self.paths[index].startswith("s3://"):
             return index, self.objects[index].read()
         with open(self.paths[index], "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
             return index, file.read()

@@ -1,88 +1,190 @@
-"""Checking a source's images, and writing their manifest."""
+"""Checking a source's images on every core, and writing their manifest."""
 
 import json
-import os
+import shutil
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
-from itertools import islice
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TypeVar
 
-from PIL import UnidentifiedImageError
+from loaderbench.media.images import Picture
+from loaderbench.portable.checking import Checked, check, fitted
+from loaderbench.portable.dataset import (
+    EXTENTS,
+    MANIFEST,
+    PLACES,
+    Dataset,
+    Entry,
+    Source,
+    Target,
+    UserError,
+    content_hash,
+    image_name,
+)
+from loaderbench.portable.index import Index, Sample, some_of
+from loaderbench.portable.oddities import Oddities
+from loaderbench.portable.parallel import batched, cores, in_processes
+from loaderbench.portable.trees import Tree
 
-from loaderbench.media.images import UNREADABLE, Picture, to_rgb
-from loaderbench.portable.dataset import Dataset, Entry, Item, Source, Target, UserError, content_hash, image_name
+TASK_BYTES, MOST_IN_A_TASK = 4_000_000, 256
+MOST_UNREADABLE_NAMED = 100
+
+Task = list[tuple[str | bytes, list[int] | None]]  # each image's path or bytes, and its stated size
 
 
 class Importer:
-    """Takes images one at a time, and keeps only totals."""
+    """Takes images one at a time, and keeps only totals.
 
-    def __init__(self, source: Source, folder: Path, manifest: TextIO) -> None:
-        self.source, self.folder, self.manifest = source, folder, manifest
-        self.count = self.total_bytes = self.max_bytes = 0
+    One that is no local file is copied into the folder, unless the loader reads it where it lies: `copies` is then off.
+    """
+
+    def __init__(self, source: Source, folder: Path, copies: bool = True) -> None:
+        self.source, self.folder, self.copies = source, folder, copies
+        self.manifest, self.places = (folder / MANIFEST).open("w"), (folder / PLACES).open("w")
+        self.count = self.total_bytes = self.max_bytes = self.boxes = 0
         self.resize = False
         self.tally: Counter[str] = Counter()  # what was passed over, dropped or kept
         self.converted: Counter[str] = Counter()
         self.unreadable: list[str] = []
+        self.oddities, self.warnings = Oddities(), list[str]()
+        self._checked = self._checked_bytes = 0
 
     def progress(self) -> None:
         """Called for every file, for whoever watches for a hang."""
 
-    def load(
-        self, images: Iterable[tuple[str, Path | bytes, Item]], turn_upright: bool = True
-    ) -> Iterator[tuple[str, Picture, Item]]:
-        """Those of (name, file, anything) that can be read."""
+    def take_index(self, tree: Tree, index: Index) -> list[str]:
+        """Returns the classes."""
+        self.take(index.images(), tree)
+        if not self.source.at_most and (self.source.samples or 0) > self._checked:
+            raise UserError(f"`samples: {self.source.samples}` is more than the {self._checked} images that there are")
+        if index.relabel:
+            self.relabel(index.relabel)
+        (self.folder / EXTENTS).write_text(json.dumps(index.extents))
+        self.tally += index.tally
+        self.warnings += index.warnings
+        return index.classes
 
-        def check(file: Path | bytes) -> Picture | str:
+    def take(self, samples: Iterable[Sample], tree: Tree | None = None) -> None:
+        """Those that come without their data are the tree's files."""
+        source, waiting = self.source, deque[list[Sample]]()
+
+        def fetched(sample: Sample) -> Sample:
+            assert tree
             try:
-                return to_rgb(
-                    file if isinstance(file, bytes) else file.read_bytes(), self.source.encoding, turn_upright
-                )
-            except UnidentifiedImageError:
-                return "not in a known image format"
-            except UNREADABLE as error:
-                return str(getattr(error, "strerror", None) or error)
+                return sample if sample.data is not None else sample._replace(data=tree.read(sample.name))
+            except FileNotFoundError:
+                return sample  # which the check then names
 
-        images = iter(images)
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            while some := list(islice(images, 128)):
-                for (name, _, item), picture in zip(some, pool.map(check, [each[1] for each in some]), strict=True):
-                    self.progress()
-                    if isinstance(picture, str):
-                        self.unreadable.append(f"{name} ({picture})")
-                    else:
-                        yield name, picture, item
+        def tasks() -> Iterator[Task]:
+            for some in batched(tree.each(fetched, samples) if tree and tree.remote else samples, self._task_size):
+                waiting.append(some)
+                files = (f"{source.path}/{each.name}" if each.data is None else each.data for each in some)
+                yield list(zip(files, (each.target.get("size") for each in some), strict=True))
 
-    def add(self, picture: Picture, target: Target, name: str = "") -> None:
-        """An image with a name in the user's folder stays there if it is unchanged. Any other is written out."""
-        stays = bool(name) and not picture.converted_from and name.isprintable()  # some libraries need UTF-8
+        def check_all(task: Task) -> list[Checked | str]:
+            return [check(file, stated_size, source) for file, stated_size in task]
+
+        try:
+            with in_processes(check_all, cores()) as run:
+                for results in run(tasks()):
+                    for sample, checked in zip(waiting.popleft(), results, strict=True):
+                        self._note(sample, checked)
+        except BrokenExecutor:
+            names = some_of(each.name for some in waiting for each in some)
+            raise UserError(f"a decoder crashed or ran out of memory on one of {names}") from None
+
+    def _task_size(self) -> int:
+        fitting = TASK_BYTES * self._checked // max(self._checked_bytes, 1)
+        return max(min(fitting, self._checked // 4, MOST_IN_A_TASK), 1)
+
+    def _note(self, sample: Sample, checked: Checked | str) -> None:
+        self.progress()
+        self._checked += 1
+        if isinstance(checked, str):
+            self.unreadable.append(f"{sample.name} ({checked})")
+            return
+        self._checked_bytes += max(checked.length, checked.original_length)
+        target = sample.target
+        if "boxes" in target:
+            target, outside = fitted(target, checked.picture.size, self.tally)
+            self.oddities.note_boxes(sample, checked.picture, outside)
+        self.oddities.note(sample.name, checked.picture)
+        self.keep(sample._replace(target=target), checked)
+
+    def add(self, picture: Picture, target: Target) -> None:
+        """An image that needs no check."""
+        length = len(picture.encoded)
+        self.keep(Sample("", target, picture.encoded), Checked(picture, content_hash(picture.encoded), length, length))
+
+    def keep(self, sample: Sample, checked: Checked) -> None:
+        """A local file stays where it is if it is unchanged. Some libraries need its name to be UTF-8."""
+        picture, name = checked.picture, sample.name
+        unchanged = not picture.converted_from and name.isprintable()
         if picture.converted_from:
             self.converted[picture.converted_from] += 1
-        if not stays:
+        if not (stays := unchanged and sample.data is None):
             name = image_name(self.count)
-            (self.folder / name).parent.mkdir(exist_ok=True)
-            (self.folder / name).write_bytes(picture.encoded)
-        entry = Entry(self.count, name, stays, content_hash(picture.encoded), *picture.size, target)
-        self.manifest.write(json.dumps(asdict(entry)) + "\n")
+            if self.copies or not (unchanged and self.count):  # a transform is tried on the first
+                data = picture.encoded or sample.data or Path(self.source.path, sample.name).read_bytes()
+                (self.folder / name).parent.mkdir(exist_ok=True)
+                (self.folder / name).write_bytes(data)
+        self.manifest.write(Entry(self.count, name, stays, checked.hash, *picture.size, sample.target).line())
+        if self.source.path and sample.data is not None:
+            place = [sample.pack or sample.name, sample.key, sample.part, checked.original_length, unchanged]
+            self.places.write(json.dumps(place) + "\n")
         self.count += 1
-        self.total_bytes += len(picture.encoded)
-        self.max_bytes = max(self.max_bytes, len(picture.encoded))
+        self.boxes += len(sample.target.get("boxes", ()))
+        self.total_bytes += checked.length
+        self.max_bytes = max(self.max_bytes, checked.length)
         self.resize |= picture.size != (self.source.size, self.source.size)
 
+    def close(self) -> None:
+        self.manifest.close()
+        self.places.close()
+
+    def relabel(self, labels: list[int]) -> None:
+        self.close()
+        with (self.folder / MANIFEST).open() as old, (new := self.folder / f"{MANIFEST}.new").open("w") as manifest:
+            for entry in map(json.loads, old):
+                manifest.write(json.dumps(entry | {"target": {"label": labels[entry["target"]["label"]]}}) + "\n")
+        new.replace(self.folder / MANIFEST)
+
     def finish(self, classes: list[str]) -> Dataset:
-        source, listed = self.source, "; ".join(self.unreadable)
-        if listed and not source.skip_unreadable:
+        source, count = self.source, len(self.unreadable)
+        listed = some_of(self.unreadable, MOST_UNREADABLE_NAMED).replace("), ", "); ")
+        if count and not source.skip_unreadable:
             raise UserError(
-                f"{len(self.unreadable)} unreadable image(s): {listed}. "
-                "Set `skip_unreadable: true` on the dataset to leave them out"
+                f"{count} unreadable image(s): {listed}. Set `skip_unreadable: true` on the dataset to leave them out"
             )
-        if listed:
-            print(f"Left out as unreadable: {listed}", file=sys.stderr)
+        if count:
+            print(f"Left out as unreadable: {'; '.join(self.unreadable)}", file=sys.stderr)
         if not self.count:
             raise UserError("the dataset has no readable image")
+        for warning in self.warnings:
+            print(f"Warning: {warning}.", file=sys.stderr)
         facts: dict[str, Any] = {key: getattr(source, key) for key in ("task", "size", "mean", "std", "encoding")}
         facts |= {key: getattr(self, key) for key in ("folder", "count", "total_bytes", "max_bytes", "resize")}
-        return Dataset(source=Path(source.path) if source.path else None, classes=classes, **facts)
+        return Dataset(**facts, **Dataset.lying_at(source.path), classes=classes, levels=self.oddities.levels())
+
+
+SomeImporter = TypeVar("SomeImporter", bound=Importer)
+
+
+def scan(
+    source: Source, make: Callable[[Source], SomeImporter], fill: Callable[[SomeImporter], list[str]]
+) -> tuple[SomeImporter, list[str]]:
+    """A filled importer, and the classes. If the images show that they need another rule, all are checked again."""
+    while True:
+        importer = make(source)
+        try:
+            classes = fill(importer)
+        finally:
+            importer.close()
+        if (better := importer.oddities.settled(source)) == source:
+            importer.warnings += importer.oddities.warnings()
+            return importer, classes
+        source = better
+        shutil.rmtree(importer.folder)
+        importer.folder.mkdir()

@@ -56,6 +56,7 @@ class Request:
     scratch: Path  # empty at the start, deleted at the end
     tuned: bool = field(default=False, kw_only=True)  # the recipe
     given: Any = field(default=None, kw_only=True)  # the transform, as its author wrote it
+    as_is: bool = field(default=False, kw_only=True)  # `store` is the user's own shards or bucket; see as_is.py
 
     @property
     def remote(self) -> bool:

@@ -1,13 +1,12 @@
 """A copy of a dataset with smaller images, which are much quicker to load. It changes the pixels."""
 
 import io
-import json
 import math
 import os
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -75,7 +74,7 @@ def shrink(dataset: SomeDataset, how: Shrink, folder: Path) -> SomeDataset:
     with (folder / MANIFEST).open("w") as manifest, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         while some := list(islice(entries, 1024)):
             for entry, length in pool.map(write, some):
-                manifest.write(json.dumps(asdict(entry)) + "\n")
+                manifest.write(entry.line())
                 total_bytes, max_bytes = total_bytes + length, max(max_bytes, length)
                 resize |= (entry.width, entry.height) != (dataset.size, dataset.size)
     return replace(

@@ -1,19 +1,24 @@
-"""Checking, shrinking and converting a folder once, and again whenever a file in it changes."""
+"""Checking, shrinking and converting a user's data once, and again whenever a file of it changes."""
 
 import fcntl
 import hashlib
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 
-from loaderbench.portable.dataset import MANIFEST, Dataset, Options, Source, UserError
-from loaderbench.portable.importer import Importer
+from loaderbench.portable import files, mirroring
+from loaderbench.portable.dataset import Dataset, Options, Source, UserError
+from loaderbench.portable.importer import Importer, scan
+from loaderbench.portable.s3 import connect, explained_errors, split_url
 from loaderbench.portable.shrinking import Shrink, shrink
+from loaderbench.portable.trees import open_tree
 
 FACTS = "facts.json"
 
@@ -22,20 +27,20 @@ class Store:
     """What is made from the source as it is now. Ranks that start together wait for the one that makes it."""
 
     def __init__(self, reader: ModuleType, source: Source, parent: Path) -> None:
-        root = Path(source.path)
-        if parent.resolve().is_relative_to(root):
+        if not (source.remote or "file" in source.own) and parent.resolve().is_relative_to(source.path):
             raise UserError(
-                f"{parent} would be written inside {root}, which is only read; set STORES to another folder"
+                f"{parent} would be written inside {source.path}, which is only read; set STORES to another folder"
             )
-        reader.classes(source)  # which says what is wrong with its layout
-        stamps = hashlib.sha256(repr(source).encode())
+        self.source, self._reader = source, reader
+        index = reader.index(tree := open_tree(source.path), source)
+        self.split, self.splits = index.split, index.splits
+        stamps = hashlib.sha256(repr((source, index.classes)).encode())
         for module in sorted(Path(__file__).parent.glob("*.py")):
             stamps.update(module.read_bytes())
-        for name in reader.files(source):
-            with suppress(OSError):  # a broken link, which is named later
-                status = (root / name).stat()
-                stamps.update(ascii((name, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-        versions = parent / hashlib.sha256(ascii((source.path, source.split)).encode()).hexdigest()[:12]
+        for stamp in tree.stamps(index.files()):
+            stamps.update(ascii(stamp).encode())
+        which = (source.path, index.split, source.own.get("file"))
+        versions = parent / hashlib.sha256(ascii(which).encode()).hexdigest()[:12]
         self.folder = versions / stamps.hexdigest()[:12]
         self.folder.mkdir(parents=True, exist_ok=True)
         (parent / ".gitignore").write_text("*\n")
@@ -46,13 +51,27 @@ class Store:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 shutil.rmtree(outdated)
 
-        def check(folder: Path) -> Dataset:
-            with (folder / MANIFEST).open("w") as manifest:
-                importer = Importer(source, folder, manifest)
-                return importer.finish(reader.build(source, importer))
+    @cached_property
+    def dataset(self) -> Dataset:
+        """With a local file for every image."""
+        return self._checked("dataset", copies=True)
 
-        self._root = root
-        self.dataset = self._dataset("dataset", check, f"Checking the images in {root}")
+    @cached_property
+    def listed(self) -> Dataset:
+        """For a library that reads the user's shards or bucket as they are."""
+        return self._checked("listed", copies=False)
+
+    def _checked(self, name: str, copies: bool) -> Dataset:
+        def fill(importer: Importer) -> list[str]:
+            tree = open_tree(self.source.path)
+            return importer.take_index(tree, self._reader.index(tree, importer.source))
+
+        def check(folder: Path) -> Dataset:
+            importer, classes = scan(self.source, lambda source: Importer(source, folder, copies), fill)
+            return importer.finish(classes)
+
+        which = f" ({self.split})" * bool(self.split)
+        return self._dataset(name, check, f"Checking the images in {self.source.path}{which}")
 
     def shrunk(self, how: Shrink) -> Dataset:
         def write(folder: Path) -> Dataset:
@@ -67,22 +86,38 @@ class Store:
         saying = f"Shrinking {self.dataset.count:,} images into {self.folder}"
         return self._dataset(f"shrunk-{how.encoding}-{how.side}", write, saying)
 
-    def converted(self, dataset: Dataset, library: ModuleType, options: Options) -> str:
-        """Empty for a library that reads the files where they lie."""
+    def converted(self, dataset: Dataset, library: ModuleType, options: Options, bucket: str = "") -> str:
+        """Empty for a library that reads local files where they lie. With `bucket`, a URL below that."""
         if not hasattr(library, "write"):
-            return ""
-        saying = f"Converting {self.dataset.count:,} images into {self.folder}"
+            if not bucket:
+                return ""
+            library, options = files, {"in_place": True}
+        saying = f"Converting {dataset.count:,} images into {self.folder}"
         # Two scripts may share this folder, each with its own library or images.
         made_of = hashlib.sha256(ascii((dataset.folder.name, options)).encode()).hexdigest()[:12]
         name = f"{library.__name__.rpartition('.')[2]}-{made_of}"
-        return str(self._once(name, lambda folder: library.write(dataset, folder, options), saying))
+        store = self._once(name, lambda folder: library.write(dataset, folder, options), saying)
+        return self._uploaded(store, f"{bucket}/{self.folder.name}-{name}") if bucket else str(store)
+
+    def _uploaded(self, store: Path, url: str) -> str:
+        """Again if it has been deleted there."""
+        client, (bucket, mark) = connect(os.environ, patient=True), split_url(f"{url}.done")
+        with explained_errors(bucket), (self.folder / "upload.lock").open("w") as lock:
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+            if not client.list_objects_v2(Bucket=bucket, Prefix=mark).get("Contents"):
+                print(f"Uploading them to {url}", file=sys.stderr)
+                mirroring.upload(client, store, url)
+                client.put_object(Bucket=bucket, Key=mark, Body=b"")
+        return url
 
     def _dataset(self, name: str, make: Callable[[Path], Dataset], saying: str) -> Dataset:
         def write(folder: Path) -> None:
-            (folder / FACTS).write_text(json.dumps(asdict(make(folder)), default=str))
+            facts = json.dumps(asdict(make(folder)), default=str)
+            (folder / FACTS).write_text(facts)
 
         folder = self._once(name, write, saying)
-        return Dataset(**json.loads((folder / FACTS).read_text()) | {"folder": folder, "source": self._root})
+        facts = json.loads((folder / FACTS).read_text())
+        return Dataset(**facts | {"folder": folder} | Dataset.lying_at(self.source.path))
 
     def _once(self, name: str, make: Callable[[Path], None], saying: str) -> Path:
         folder, done = self.folder / name, self.folder / f"{name}.done"

@@ -16,12 +16,16 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from loaderbench.portable.as_is import can_read
 from loaderbench.portable.batches import Batch, threads_kept
 from loaderbench.portable.dataset import Dataset, Options, Source, UserError
 from loaderbench.portable.files import FileDataset
+from loaderbench.portable.index import NoSuchSplit
 from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.s3 import explained_errors, split_url, usual_settings
 from loaderbench.portable.shrinking import Shrink
 from loaderbench.portable.stores import Store
+from loaderbench.portable.trees import located, open_tree
 from loaderbench.portable.validation import without_augmentation
 
 
@@ -116,7 +120,7 @@ class Loader:
             return
         if self._running:
             warnings.warn(
-                f"the labels of {self.dataset.source} differ from these; make this loader first", stacklevel=4
+                f"the labels of {self.dataset.origin} differ from these; make this loader first", stacklevel=4
             )
         else:
             self.classes = classes
@@ -142,13 +146,15 @@ class Recipe:
     options: Options
     stores: Path
     device: torch.device
+    storage: str = "source"  # a bucket is read where it lies if the library can; "local" copies it; or a URL for stores
+    levels: dict[str, list[float]] = field(default_factory=dict)  # that the training images were scaled by
     trained_on: list[str] | None = None  # the classes of the last training loader
     early: list[Loader] = field(default_factory=list)  # validation loaders made before any
 
     def loader(
         self,
         root: Path | str,
-        split: str,
+        split: str | None,
         train: bool,
         transform: Any,
         batch_size: int,
@@ -159,9 +165,15 @@ class Recipe:
         how = None if shrink == "none" else Shrink.named(shrink)
         if self.device.type == "cuda":  # pinning and FFCV's streams go by the current one
             torch.cuda.set_device(self.device)
-        source = replace(self.source, path=str(Path(root).expanduser().resolve()), split=split)
-        store = Store(self.reader, source, self.stores)
-        dataset = store.shrunk(how) if how and train else store.dataset  # a model is judged on the originals
+        store, bucket = self._store(str(root), split, train), self.storage * self.storage.startswith("s3://")
+        source, as_is = store.source, False
+        if train:
+            with threads_kept():  # a library may change them at import
+                library = self.library()
+            as_is = not how and can_read(library.ABOUT.get("reads", []), source, "packed" in self.reader.ABOUT)
+            as_is &= self.storage != "local" if source.remote else not bucket
+        # A model is judged on the originals.
+        dataset = store.listed if as_is else store.shrunk(how) if how and train else store.dataset
         if transform is None:
             transform = self.transform(dataset) if train else without_augmentation(self.transform(dataset), dataset)
         settings = (batch_size, self.workers, 0, 1, self.device, seed, train, None, self.options, Path())
@@ -171,25 +183,53 @@ class Recipe:
             if not (classes or self.trained_on):
                 self.early.append(loader)
             return loader
-        with threads_kept():  # a library may change them at import
-            library = self.library()
-        self.trained_on = _covering(classes or dataset.classes, dataset)
+        self.trained_on, self.levels = _covering(classes or dataset.classes, dataset), dataset.levels
         while self.early:
             self.early.pop().follow(self.trained_on)
-        request = replace(request, store=store.converted(dataset, library, self.options))
-        return Loader(library.read, request, self.trained_on, store)
+        if url := source.path * (as_is and source.remote) or bucket:
+            with explained_errors(name := split_url(url)[0]):
+                os.environ.update(usual_settings(name))
+        stored = source.path if as_is else store.converted(dataset, library, self.options, bucket)
+        return Loader(library.read, replace(request, store=stored, as_is=as_is), self.trained_on, store)
+
+    def _store(self, root: str, split: str | None, train: bool) -> Store:
+        """Without a split: the measured one to train on, and the one to validate on, if the data has those."""
+        source = located(replace(self.source, own={}), root)
+        own = dict(self.source.own)
+        if "file" in source.own or (
+            source.path != self.source.path and not open_tree(source.path).is_file(own.get("file", "-"))
+        ):
+            own = {key: value for key, value in own.items() if key not in ("file", "images")}
+        source = replace(source, own=own | source.own, levels=self.source.levels | ({} if train else self.levels))
+        if split is not None:
+            return Store(self.reader, replace(source, split=split), self.stores)
+        if not train:
+            with suppress(NoSuchSplit):
+                return Store(self.reader, replace(source, split="val"), self.stores)
+        try:
+            store = Store(self.reader, source, self.stores)
+        except NoSuchSplit:
+            store = Store(self.reader, replace(source, split=""), self.stores)
+        if not train and len(store.splits) > 1:
+            raise UserError(f"{source.path} has no one split to validate on; give `split` as one of {store.splits}")
+        return store
 
     def _trained_on(self, validation: Dataset) -> list[str]:
         """A validation folder may lack a class, which must not shift the others' labels."""
         if self.trained_on:
             return self.trained_on
-        known = self.reader.classes(self.source) if Path(self.source.path).is_dir() else self.source.classes
+        known = self.source.classes
+        if self.source.remote or Path(self.source.path).is_dir():
+            index = self.reader.index(tree := open_tree(self.source.path), replace(self.source, samples=1))
+            if index.learns_classes and validation.classes == [*map(str, range(len(validation.classes)))]:
+                return validation.classes  # numbers, which are their own labels
+            known = self.reader.index(tree, self.source).all_classes() if index.learns_classes else index.classes
         return validation.classes if set(known).isdisjoint(validation.classes) else known  # other data altogether
 
 
 def _covering(classes: list[str], dataset: Dataset) -> list[str]:
     if unknown := sorted(set(dataset.classes) - set(classes)):
-        raise UserError(f"{dataset.source} has classes that the training data lacks: {', '.join(unknown)}")
+        raise UserError(f"{dataset.origin} has classes that the training data lacks: {', '.join(unknown)}")
     return list(classes)
 
 

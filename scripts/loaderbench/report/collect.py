@@ -11,7 +11,7 @@ from loaderbench.measuring.pace import Pace
 from loaderbench.measuring.pairs import log_ratios
 from loaderbench.measuring.readiness import NOT_NEEDED
 from loaderbench.model.findings import Code, Finding, messages
-from loaderbench.model.jobs import Job, MeasureJob
+from loaderbench.model.jobs import AS_IS, Job, MeasureJob
 from loaderbench.model.plan import Plan, Row
 from loaderbench.model.records import AuditResult, CopyResult, DatasetResult, Record, Result, RunResult
 from loaderbench.records import read_record
@@ -102,7 +102,7 @@ class Collection:
             cell, row = each.columns, each.row
             cell |= _doubts([*cell["doubts"], *_of_spread(each)])
             cell["worth"] = cell["samples_per_s"]
-            if self.plan.epochs and row.format != "files":  # loose files are read where they lie
+            if self.plan.epochs and row.converts:
                 cell["worth"] = 1 / (1 / cell["worth"] + cell["conversion_s"] / cell["expected"] / self.plan.epochs)
             if "sample_bytes" in cell and not row.synthetic:
                 ceilings = self.ceilings
@@ -225,6 +225,9 @@ def _describe(row: Row, device: str) -> Columns:
         "threads": row.threads,
         "options": row.options,
         "format": row.format,
+        "converts": row.converts,
+        "unpacked": row.unpacked,
+        "reads": _reads(row),
         "device": device,
         "task": row.task,
         "library": row.library,
@@ -232,6 +235,15 @@ def _describe(row: Row, device: str) -> Columns:
         "synthetic": ", ".join(label for label, applies in synthetic.items() if applies),
         "notes": "; ".join(row.notes),
     }
+
+
+def _reads(row: Row) -> str:
+    """Where that doesn't go without saying."""
+    if row.format == AS_IS:
+        return "your files as they are" + ", from the bucket" * bool(row.storage)
+    if row.storage:
+        return "a copy in S3"
+    return "a copy on the local disk" * row.unpacked
 
 
 def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: CopyResult) -> Columns:
@@ -250,6 +262,7 @@ def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: C
         "sample_bytes": dataset.dataset.total_bytes / dataset.dataset.count,
         "converted": dataset.converted,
         "unreadable": dataset.unreadable,
+        "data_warnings": dataset.warnings,
     }
 
 

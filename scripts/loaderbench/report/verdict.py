@@ -8,6 +8,7 @@ from pathlib import Path
 
 from loaderbench.measuring.pace import FED
 from loaderbench.model.findings import Code
+from loaderbench.model.jobs import AS_IS
 from loaderbench.model.serial import from_json
 from loaderbench.records import read_json, without_nan, write_record
 from loaderbench.report.caveats import Caveat, caveats
@@ -145,17 +146,23 @@ def _may_be_fed(cell: Columns) -> bool:
     return len({stall <= 1 - FED for stall in cell["stalls"]}) > 1 or _looks_fed(cell) != is_fed(cell)
 
 
+def in_use(own: list[str], read_as_is: list[str]) -> list[str]:
+    """The loaders that the user is taken to have: their own, the one that their shards are for, or PyTorch's."""
+    return own or (read_as_is if read_as_is and "pytorch" not in read_as_is else ["pytorch"])
+
+
 def rank(cells: dict[int, Columns], experiment: str, burden: Callable[[Columns], float] = lambda cell: 0) -> Ranking:
     """`burden`, from 0 to under 1, decides between cells that are as much of a change."""
     cells = dict(sorted(cells.items(), key=lambda item: -item[1]["worth"]))
     best, *_ = everyone = list(cells.values())
-    theirs = {cell["loader"] for cell in everyone if cell["own"]} or {"pytorch"}
+    own = [cell["loader"] for cell in everyone if cell["own"]]
+    theirs = in_use(own, [cell["loader"] for cell in everyone if cell["format"] == AS_IS])
 
     def change(cell: Columns) -> tuple[float, ...]:
         """The user's loader, then its settings, then a library with no conversion, then the lower CPU cost."""
         if cell["loader"] in theirs:
             return cell["changed_settings"] + burden(cell), cell["cpu_s_per_sample"]
-        return 10 + (cell["format"] != "files") + burden(cell), cell["cpu_s_per_sample"]
+        return 10 + cell["converts"] + burden(cell), cell["cpu_s_per_sample"]
 
     leader, *_ = usable = [cell for cell in everyone if Code.TARGET_MISSED not in cell["codes"].split()] or everyone
     # A smaller batch is easier to feed, and makes the training slower.

@@ -1,5 +1,6 @@
 """One module per kind of dataset.
 
-Each has `ABOUT` (the `keys` that it takes, their `defaults`, and the schema of its `own` keys) and
-`build(source, importer)`. One that reads a user's folder also has `classes(source)` and `files(source)`.
+Each has `ABOUT`: the `keys` that it takes, their `defaults`, the schema of its `own` keys, and the `packages` that an
+export of it needs. One that reads a user's files has `recognise(tree)` and `index(tree, source)`. One that generates
+or unpacks its images has `build(source, importer)`.
 """

@@ -1,119 +1,111 @@
-"""COCO detection, from a folder in its layout or from its archives.
+"""COCO detection: from its own archives, or from a folder as COCO, Roboflow, CVAT, Label Studio or FiftyOne has it."""
 
-Boxes are clipped to the image, crowd boxes and boxes left with no area are dropped, and an image with no box stays
-in, with an empty list.
-"""
-
-import json
 import zipfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from itertools import chain
 
-from loaderbench.portable.dataset import Source, Target, UserError
+from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.importer import Importer
-from loaderbench.portable.listing import walk
+from loaderbench.portable.index import Index, Sample
+from loaderbench.portable.trees import Tree
+from loaderbench.sources.parts import splits
+from loaderbench.sources.parts.annotations import parse
+from loaderbench.sources.parts.finding import Finder
+from loaderbench.sources.parts.looking import (
+    TEXT,
+    Likely,
+    Reading,
+    files_near,
+    folders_near,
+    parent_of,
+    require_file,
+    stem_of,
+)
+from loaderbench.sources.parts.tabular import decoded
 
 ABOUT = {
+    "title": "COCO annotations",
     "keys": [
-        "path",
-        "split",
-        "url",
-        "checksum",
-        "annotations_url",
-        "annotations_checksum",
-        "skip_unreadable",
-        "encoding",
+        *("path", "split", "skip_unreadable", "encoding"),
+        *("url", "checksum", "annotations_url", "annotations_checksum"),
     ],
-    "defaults": {"task": "detection", "size": 64, "split": "train2017"},
-    "needs": ["{split}", "annotations/instances_{split}.json"],
+    "own": {"file": TEXT, "images": TEXT, "exif": {"enum": ["obey", "ignore"]}},
+    "defaults": {"task": "detection", "size": 64},
 }
 
-SMALLEST_SIDE = 0.1  # pixels; anything thinner has no area left once scaled down in float32
+SUFFIXES = (".json",)
+USUAL_NAMES = ("_annotations.coco.json", "annotations.json", "labels.json", "result.json")
+MOST_OPENED, SNIFFED_BYTES = 16, 64_000
 
 
-def annotations_name(source: Source) -> str:
-    return f"annotations/instances_{source.split}.json"
+def recognise(tree: Tree) -> list[Reading]:
+    files = list(_annotation_files(tree).values())
+    return [Reading({"kind": "coco"}, f"the boxes in {files[0]}", Likely.SURELY)] if files else []
 
 
-def classes(source: Source) -> list[str]:
-    """In the order of their labels, which is that of their ids."""
-    with annotations(source, keep=("categories", "id", "name")) as coco:
-        return list(_categories(coco).values())
+def _annotation_files(tree: Tree) -> dict[str, str]:
+    """By their split."""
+    near = files_near(tree, SUFFIXES, USUAL_NAMES)
+    if official := {stem_of(file)[10:]: file for file in near if stem_of(file).startswith("instances_")}:
+        # Both splits' annotations come in one download, and their images in two.
+        folders = {part for folder in folders_near(tree) for part in folder.split("/")}
+        return {split: file for split, file in official.items() if split in folders} or official
+    near.sort(key=lambda file: not file.endswith(USUAL_NAMES))
+    found = [file for file in near[:MOST_OPENED] if _looks_like_coco(tree, file)]
+    names = [splits.split_in(file.removesuffix(".json")) or stem_of(file) * (len(found) > 1) for file in found]
+    return {name if names.count(name) == 1 else file: file for name, file in zip(names, found, strict=True)}
 
 
-def files(source: Source) -> Iterator[str]:
-    """All whose change makes it another dataset."""
-    yield annotations_name(source)
-    yield from (name for name, hidden in walk(Path(source.path), f"{source.split}/") if not hidden)
+def _looks_like_coco(tree: Tree, name: str) -> bool:
+    """From its two ends, as it may be a gigabyte."""
+    with tree.open(name, SNIFFED_BYTES) as file:
+        start = file.read(SNIFFED_BYTES)
+        file.seek(max(tree.size(name) - SNIFFED_BYTES, len(start)))
+        text = decoded(start + file.read(SNIFFED_BYTES), name, "replace")
+    return '"file_name"' in text and any(key in text for key in ('"categories"', '"category_id"'))
 
 
-@contextmanager
-def annotations(source: Source, keep: tuple[str, ...] = ()) -> Iterator[Any]:
-    """Without masks, which are nine tenths of the memory. With `keep`, only those keys."""
-
-    def lean(item: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in item.items() if (key in keep if keep else key != "segmentation")}
-
-    with ExitStack() as stack:
-        file = _opener(source, "annotations", stack)(annotations_name(source))
-    try:
-        yield json.loads(file if isinstance(file, bytes) else file.read_bytes(), object_hook=lean)
-    except (KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{Path(source.path, annotations_name(source))} is not in COCO's format: {error!r}") from None
+def index(tree: Tree, source: Source) -> Index:
+    if named := source.own.get("file"):
+        files = {splits.split_in(stem_of(named).removeprefix("instances_")): require_file(tree, named)}
+    elif not (files := _annotation_files(tree)):
+        raise UserError(f"{tree.root} has no COCO annotations, such as annotations/instances_train.json; set `file`")
+    split = splits.choose(files, source.split, tree.root)
+    file = files[split]
+    classes, listed, tally, warnings = parse(tree.read(file), where := tree.location(file))
+    if not listed:
+        raise UserError(f"{where} lists no image")
+    finder = Finder(tree, parent_of(file), split or splits.split_in(file), source.own.get("images", ""))
+    if not (way := finder.way_to([name for name, _ in listed])):
+        raise UserError(
+            f"the images that {where} names, such as {listed[0][0]!r}, are not under {tree.root}; "
+            "move them into images/ there, or set `images` to their folder"
+        )
+    chosen = [Sample(finder.file(name, way), target) for name, target in source.subset(listed)]
+    return Index(
+        classes,
+        images=lambda: chosen,
+        files=lambda: chain([file], (sample.name for sample in chosen)),
+        count=len(listed),
+        split=split,
+        splits=[*filter(None, files)],
+        boxes=sum(len(target["boxes"]) for _, target in listed),
+        notes=[f"the boxes are in {file}, and the images in {way.folder or 'the same folder'}"],
+        warnings=warnings,
+        tally=tally,
+    )
 
 
 def build(source: Source, importer: Importer) -> list[str]:
-    with annotations(source) as coco, ExitStack() as stack:
-        categories, by_image = _categories(coco), defaultdict(list)
-        labels = {key: label for label, key in enumerate(categories)}
-        for annotation in coco["annotations"]:
-            by_image[annotation["image_id"]].append(annotation)
-
-        find, listed = _opener(source, "images", stack), sorted(coco["images"], key=lambda image: image["id"])
-        named = ((f"{source.split}/{image['file_name']}", image) for image in source.subset(listed))
-        # COCO's boxes refer to the pixels as stored, whatever the EXIF tag says.
-        for name, picture, image in importer.load(((name, find(name), image) for name, image in named), False):
-            stated = (image.get("width"), image.get("height"))
-            if all(stated) and stated != picture.size:
-                importer.unreadable.append(f"{name} (it is {picture.size} pixels, annotated as {stated})")
-            else:
-                target = _target(by_image[image["id"]], picture.size, labels, importer.tally)
-                importer.add(picture, target, name if source.path else "")
-    return list(categories.values())
-
-
-def _categories(coco: Any) -> dict[int, str]:
-    return {each["id"]: str(each["name"]) for each in sorted(coco["categories"], key=lambda each: each["id"])}
-
-
-def _opener(source: Source, role: str, stack: ExitStack) -> Callable[[str], Path | bytes]:
-    if source.path:
-        return Path(source.path).joinpath
-    archive = stack.enter_context(zipfile.ZipFile(source.archives[role]))
-
-    def member(name: str) -> bytes:
+    def member(archive: zipfile.ZipFile, name: str) -> bytes:
         if name not in archive.NameToInfo:
             raise UserError(f"{archive.filename} has no {name}")
         return archive.read(name)
 
-    return member
-
-
-def _target(boxes: list[Any], size: tuple[int, int], labels: dict[int, int], tally: Counter[str]) -> Target:
-    target: Target = {"labels": [], "boxes": []}
-    for annotation in boxes:
-        left, top, width, height = map(float, annotation["bbox"])
-        box = [max(left, 0), max(top, 0), min(left + width, size[0]), min(top + height, size[1])]
-        if annotation.get("iscrowd"):
-            tally["boxes dropped: crowd"] += 1
-        elif min(box[2] - box[0], box[3] - box[1]) < SMALLEST_SIDE:
-            tally["boxes dropped: no area"] += 1
-        else:
-            target["labels"].append(labels[annotation["category_id"]])
-            target["boxes"].append([round(float(value), 2) for value in box])
-    if not target["boxes"]:
-        tally["kept: images with no box"] += 1
-    return target
+    with zipfile.ZipFile(source.archives["annotations"]) as archive:
+        classes, listed, tally, _ = parse(member(archive, name := f"annotations/instances_{source.split}.json"), name)
+    importer.source, importer.tally = replace(source, own={"exif": "ignore"} | source.own), tally  # as COCO drew them
+    with zipfile.ZipFile(source.archives["images"]) as archive:
+        named = ((f"{source.split}/{name}", target) for name, target in source.subset(listed))
+        importer.take(Sample(name, target, member(archive, name)) for name, target in named)
+    return classes

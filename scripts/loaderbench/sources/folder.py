@@ -1,52 +1,208 @@
-"""Images in one folder per class."""
+"""Images in one folder per class, perhaps under splits or a wrapper; or images with no labels."""
 
+import random
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
 
-from loaderbench.media.images import looks_like_image
 from loaderbench.portable.dataset import Source, UserError
-from loaderbench.portable.importer import Importer
-from loaderbench.portable.listing import subfolders, walk
+from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
+from loaderbench.portable.parallel import batched
+from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.sources.parts import splits
+from loaderbench.sources.parts.looking import IMAGE_FOLDERS, Likely, Reading, is_image
 
-ABOUT = {"keys": ["path", "skip_unreadable", "encoding", "holdout"], "required": ["path"]}
+ABOUT = {
+    "title": "folders of images",
+    "keys": ["path", "split", "skip_unreadable", "encoding", "holdout"],
+    "own": {"labels": {"enum": ["folders", "none"]}},
+    "required": ["path"],
+}
 
-SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
+MOST_SPLITS = 8
+MOST_WRAPPERS = 8
+STRAY = 3  # images beside the folders, such as a cover
+ANNOTATIONS = (".xml", ".txt", ".json")
+# For a sample of a bucket: so many folders at a time, so many names of each, and enough to stop at.
+FOLDERS_AT_ONCE, OF_ONE_FOLDER, ENOUGH_NAMES, ENOUGH_FOLDERS = 8, 2100, 5000, 64
 
 
-def classes(source: Source) -> list[str]:
-    """In the order of their labels."""
-    root = Path(source.path)
-    names = [name for name in subfolders(root) if any(not hidden for _, hidden in walk(root, f"{name}/"))]
-    if not names:
-        raise UserError(f"{root} has no class folders with files in them; expected the layout <class>/<image>")
-    if all(name.lower() in SPLITS and subfolders(root / name) for name in names):
-        train = next((name for name in names if name.lower().startswith("train")), names[0])
-        raise UserError(f"{root} holds splits, not classes; did you mean {root / train}?")
+class Layout(NamedTuple):
+    base: str  # which holds the class folders
+    classes: list[str]  # that have a folder there; none if the images have no labels
+    known: list[str]  # the training split's
+    split: str
+    splits: list[str]
+    entered: str
+
+
+def recognise(tree: Tree) -> list[Reading]:
+    try:
+        layout = _layout(tree, "", "", [])
+    except Unclear:
+        return [Reading({"kind": "folder"}, "folders of images", Likely.FOR_WANT_OF_BETTER)]
+    except UserError:
+        return []
+    text = f"the class folders {some_of(layout.classes, 3)}" if layout.classes else "images with no labels"
+    likely = Likely.PROBABLY if len(layout.classes) > 1 else Likely.FOR_WANT_OF_BETTER
+    return [Reading({"kind": "folder"}, text, likely)]
+
+
+@lru_cache(maxsize=16)
+def _with_images(tree: Tree, folder: str) -> list[str]:
+    def has_one(name: str) -> bool:
+        return tree.holds(f"{folder}{name}/", lambda file: is_image(tree, file))
+
+    names = tree.subfolders(folder)
+    if tree.remote and len(names) > 10 * ENOUGH_FOLDERS:  # it would take a request for each
+        return names
+    return [name for name, has in zip(names, tree.each(has_one, names), strict=True) if has]
+
+
+def _loose(tree: Tree, folder: str) -> int:
+    """The images directly in it, as far as that matters."""
+    return len(list(islice((name for name in tree.glimpse(folder).files if is_image(tree, folder + name)), 1000)))
+
+
+def _entered(tree: Tree, folder: str, known: list[str]) -> str:
+    """Past folders that only wrap another."""
+    for _ in range(MOST_WRAPPERS):
+        inner = _with_images(tree, folder)
+        if len(inner) != 1 or inner[0] in known or _loose(tree, folder) > STRAY:
+            break
+        wrapper = f"{folder}{inner[0]}/"
+        if not (within := _with_images(tree, wrapper)) or (_loose(tree, wrapper) > STRAY * (len(within) > 1)):
+            break
+        if splits.is_only_a_split(inner[0]) and not splits.split_in(folder):
+            break
+        folder = wrapper
+    return folder
+
+
+def _are_splits(names: list[str]) -> bool:
+    """A class may be called train, too."""
+    roles, plain = set(map(splits.role_of, names)), [name for name in names if splits.is_only_a_split(name)]
+    if not names or len(names) > MOST_SPLITS:
+        return False
+    plain_roles = set(map(splits.role_of, plain))
+    return plain == names or any("train" in own and len(own) > 1 and "" not in own for own in (roles, plain_roles))
+
+
+def _layout(tree: Tree, split: str, labels: str, known: list[str]) -> Layout:
+    """`known` are classes that the caller expects, whatever they are called."""
+    base = _entered(tree, "", known)
+    names, parts, trained_on = _with_images(tree, base), list[str](), list[str]()
+    if not (names or _loose(tree, base)):
+        raise UserError(f"{tree.root} has no images; expected the layout <class>/<image>")
+    if split or (_are_splits(names) and not set(names) <= set(known)):
+        parts = names if _are_splits(names) or split in names else []
+        split = splits.choose(parts or [""], split, tree.location(base))
+        if (training := splits.with_role(parts, "train")) not in (None, split):
+            known = trained_on = _classes(tree, _entered(tree, f"{base}{training}/", known), labels, known)
+        base = _entered(tree, f"{base}{split}/", known)
+    classes = _classes(tree, base, labels, known)
+    if not (labels or parts):
+        _require_classes(tree, base, classes)
+    return Layout(base, classes, trained_on, split, parts, "" if base == f"{split}/" else base)
+
+
+def _classes(tree: Tree, base: str, labels: str, known: list[str]) -> list[str]:
+    names = [] if labels == "none" else _with_images(tree, base)
+    if labels != "folders" and len(names) == 1 and names[0] not in known:  # noqa: SIM102
+        if names[0].lower() in IMAGE_FOLDERS or splits.is_only_a_split(names[0]):
+            return []
     return names
 
 
-def files(source: Source) -> Iterator[str]:
-    """All whose change makes it another dataset."""
-    return (name for name, hidden in walk(Path(source.path)) if not hidden)
+def _require_classes(tree: Tree, base: str, names: list[str]) -> None:
+    """Folders may also hold the parts of some other layout."""
+    if not names or len(names) > MOST_SPLITS:
+        return
+    where, others = tree.location(base), [({"labels": "folders"}, f"the classes {some_of(names)}")]
+    others.append(({"labels": "none"}, "all its images, with no labels"))
+    inner = {name: _with_images(tree, f"{base}{name}/") for name in names}
+    if own := [name for name in names if name.lower() in IMAGE_FOLDERS]:
+        readings = [({"path": tree.location(base + own[0])}, "those images alone"), *others]
+        raise Unclear(f"{where} has a folder called {own[0]}, which is no likely class", readings)
+    if own := [name for name in names if splits.is_only_a_split(name) and len(inner[name]) > 1]:
+        raise Unclear(f"{own[0]} in {where} may be a split or a class", [({"split": own[0]}, "a split"), *others])
+    if all(len(each) > 1 and _are_splits(each) for each in inner.values()):
+        raise Unclear(f"each folder of {where} has splits of its own, which would all be read as one", others)
+    if (loose := _loose(tree, base)) > STRAY and len(names) == 1:
+        raise Unclear(f"{where} has {loose:,} or more images beside its one folder", others)
 
 
-def build(source: Source, importer: Importer) -> list[str]:
-    root, images = Path(source.path), []
-    for name, hidden in walk(root):
-        importer.progress()
+def index(tree: Tree, source: Source) -> Index:
+    layout = _layout(tree, source.split, source.own.get("labels", ""), source.classes)
+    further = [name for name in layout.classes if name not in layout.known]
+    classes = [*layout.known, *further] if layout.classes else [UNLABELLED]
+    labels = {name: label for label, name in enumerate(classes)}
+    found = Index(classes, list, list, 0, split=layout.split, splits=layout.splits)
+    found.notes += [f"it entered {layout.entered}"] * bool(layout.entered)
+    if layout.known and further:
+        found.warnings.append(f"the training split lacks these classes: {some_of(further)}")
+    found.warnings += [f"there is only one class, {classes[0]}"] * (len(layout.classes) == len(classes) == 1)
+
+    def label_of(name: str) -> int:
+        return labels[name[len(layout.base) : name.index("/", len(layout.base))]] if layout.classes else 0
+
+    if tree.remote and source.samples:
+        listed = _some_of_a_bucket(tree, layout, source, found)
+        chosen = source.subset(listed)
+    else:
+        found.per_class = Counter(map(label_of, _images(tree, layout, layout.base, found.tally)))
+        found.count = found.per_class.total()
+        wanted = set(source.subset(range(found.count))) if source.samples else None
+        everything = enumerate(_images(tree, layout, layout.base, Counter()))
+        chosen = [name for place, name in everything if place in wanted] if wanted else []
+    if not found.count:
+        raise UserError(f"{tree.location(layout.base)} has no images; expected the layout <class>/<image>")
+    _note_annotations(found)
+    found.files = lambda: chosen or _images(tree, layout, layout.base, Counter())
+    found.images = lambda: (Sample(name, {"label": label_of(name)}) for name in found.files())
+    return found
+
+
+def _images(tree: Tree, layout: Layout, folder: str, tally: Counter[str]) -> Iterator[str]:
+    classes, start = set(layout.classes), len(layout.base)
+    for name, hidden in tree.walk(folder):
         if hidden:
-            importer.tally["passed over: hidden"] += 1
-        elif not looks_like_image(root / name):
-            importer.tally["passed over: not an image"] += 1
-        elif "/" not in name:
-            importer.tally["passed over: outside the class folders"] += 1
+            tally["passed over: hidden"] += 1
+        elif not is_image(tree, name):
+            tally["passed over: not an image"] += 1
+            if (suffix := suffix_of(name)) in ANNOTATIONS:
+                tally[suffix] += 1
+        elif classes and name[start : name.find("/", start)] not in classes:
+            tally["passed over: outside the class folders"] += 1
         else:
-            images.append(name)
-    if not images:
-        raise UserError(f"{root} has no images in class folders; expected the layout <class>/<image>")
+            yield name
 
-    labels = {name: label for label, name in enumerate(classes(source))}
-    chosen = ((name, root / name, labels[name.partition("/")[0]]) for name in source.subset(images))
-    for name, picture, label in importer.load(chosen):
-        importer.add(picture, {"label": label}, name)
-    return list(labels)
+
+def _note_annotations(found: Index) -> None:
+    for suffix in ANNOTATIONS:
+        if (count := found.tally.pop(suffix, 0)) > max(found.count / 2, STRAY):
+            found.warnings.append(f"{count:,} {suffix} files among the images are not read; boxes need COCO or YOLO")
+
+
+def _some_of_a_bucket(tree: Tree, layout: Layout, source: Source, found: Index) -> list[str]:
+    """The first names of some of its folders. Listing a million objects takes minutes."""
+    inner = layout.classes or ([] if _loose(tree, layout.base) else tree.subfolders(layout.base))
+    folders = [f"{layout.base}{name}/" for name in inner] or [layout.base]
+    random.Random(source.seed).shuffle(folders)
+    wanted, names, visited, cut_short = source.samples or 0, list[str](), 0, False
+    most = max(OF_ONE_FOLDER, wanted, ENOUGH_NAMES // len(folders))
+
+    def first_of(folder: str) -> tuple[list[str], Counter[str]]:
+        return list(islice(_images(tree, layout, folder, tally := Counter[str]()), most)), tally
+
+    for some in batched(folders, lambda: FOLDERS_AT_ONCE):
+        for own, tally in tree.each(first_of, some):
+            names, cut_short, found.tally = names + own, cut_short or len(own) == most, found.tally + tally
+        visited += len(some)
+        if len(names) >= wanted and (len(names) >= ENOUGH_NAMES or visited >= ENOUGH_FOLDERS):
+            break
+    found.count = round(len(names) * len(folders) / visited)
+    found.counted = "at least" if cut_short else "about" if visited < len(folders) else ""
+    return sorted(names)

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 
 from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.importer import Importer
-from loaderbench.portable.listing import is_hidden
+from loaderbench.portable.index import Sample
+from loaderbench.portable.trees import is_hidden
 
 ABOUT = {
     "keys": ["url", "checksum", "skip_unreadable", "holdout"],
@@ -32,12 +33,11 @@ def build(source: Source, importer: Importer) -> list[str]:
         if not members:
             raise UserError(f"{source.archives['images']} has no train/<class>/ images; is it Imagenette?")
 
-        def images() -> Iterator[tuple[str, bytes, int]]:
+        def images() -> Iterator[Sample]:
             # In the archive's own order, as seeking backwards in gzip starts over.
             for member, label in source.subset(members):
                 if file := archive.extractfile(member):
-                    yield member.name, file.read(), label
+                    yield Sample(member.name, {"label": label}, file.read())
 
-        for _, picture, label in importer.load(images()):
-            importer.add(picture, {"label": label})
+        importer.take(images())
     return classes

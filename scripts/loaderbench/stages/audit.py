@@ -15,6 +15,7 @@ from loaderbench.measuring.request import load_transform, make_request
 from loaderbench.model.findings import messages
 from loaderbench.model.jobs import AuditJob
 from loaderbench.model.records import AuditResult, CopyResult, DatasetResult
+from loaderbench.portable.dataset import EXTENTS
 from loaderbench.records import read_record
 from loaderbench.toolkit.api import Request
 from loaderbench.toolkit.importing import import_file
@@ -36,6 +37,7 @@ def run(job: AuditJob) -> AuditResult:
         if not expected:
             raise UserError(f"no sample of the dataset is in the classes {', '.join(job.cell.filter)}")
         case = Case(request.dataset, entries, expected, request.batch_size, request.workers)
+        case.users_order = job.as_is and (request.dataset.folder / EXTENTS).read_text() != "{}"
         if request.given is not None:  # a copy of its own, which no adapter can have changed
             case.reference = Reference(
                 load_transform(job.transform, request.dataset, "plain"), request.dataset, entries

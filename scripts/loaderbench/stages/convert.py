@@ -1,13 +1,16 @@
 """Write a dataset in one library's format, and time it."""
 
 import gc
+import json
 import os
 import time
+from pathlib import Path
 
 from loaderbench.disk import empty_folder, folder_bytes, format_bytes, require_free_space
 from loaderbench.manifest import Dataset
-from loaderbench.model.jobs import ConvertJob
+from loaderbench.model.jobs import AS_IS, ConvertJob
 from loaderbench.model.records import CopyResult
+from loaderbench.portable.dataset import EXTENTS
 from loaderbench.toolkit.importing import import_file
 
 BYTES_PER_SAMPLE = 4096  # file system blocks, tar headers, indexes
@@ -16,6 +19,8 @@ BYTES_PER_SAMPLE = 4096  # file system blocks, tar headers, indexes
 def run(job: ConvertJob) -> CopyResult:
     dataset = Dataset.open(job.dataset)
     store = empty_folder(job.data)
+    if job.format == AS_IS:
+        return _list_as_is(dataset, store)
     require_free_space(store, dataset.total_bytes + dataset.count * BYTES_PER_SAMPLE, "the conversion")
     writer = import_file(job.writer)
     gc.collect()  # now, and not while it is timed
@@ -26,3 +31,10 @@ def run(job: ConvertJob) -> CopyResult:
     require_free_space(store, 0, "the conversion")  # a library may have swallowed a failed write
     size = folder_bytes(store)
     return CopyResult(seconds=seconds, bytes=size, headline=f"{format_bytes(size)} in {seconds:.1f} s")
+
+
+def _list_as_is(dataset: Dataset, store: Path) -> CopyResult:
+    """For whoever brings the user's shards into the page cache, or out of it."""
+    extents = json.loads((dataset.folder / EXTENTS).read_text())
+    (store / EXTENTS).write_text(json.dumps({f"{dataset.origin}/{name}": end for name, end in extents.items()}))
+    return CopyResult(seconds=0, bytes=0, headline="nothing to convert")

@@ -4,18 +4,20 @@ import importlib
 import tarfile
 import zipfile
 from collections import Counter
-from pathlib import PurePath
+from pathlib import Path
 
 from loaderbench.disk import empty_folder, require_free_space
 from loaderbench.errors import UserError
 from loaderbench.heartbeat import beat
 from loaderbench.manifest import HELD_OUT
-from loaderbench.media.images import Picture
 from loaderbench.model.jobs import DatasetJob
 from loaderbench.model.records import DatasetFacts, DatasetResult
 from loaderbench.model.serial import from_json
-from loaderbench.portable.dataset import MANIFEST, Target
-from loaderbench.portable.importer import Importer
+from loaderbench.portable.checking import Checked
+from loaderbench.portable.dataset import Source
+from loaderbench.portable.importer import Importer, scan
+from loaderbench.portable.index import Sample
+from loaderbench.portable.trees import open_tree
 
 USUAL_SUFFIXES = {"jpeg": (".jpg", ".jpeg"), "png": (".png",)}
 
@@ -23,34 +25,48 @@ USUAL_SUFFIXES = {"jpeg": (".jpg", ".jpeg"), "png": (".png",)}
 class HoldingOut(Importer):
     """Passes the source's `holdout` on to another importer."""
 
-    aside: Importer
+    def __init__(self, source: Source, folder: Path) -> None:
+        super().__init__(source, folder)
+        self.aside = Importer(source, empty_folder(folder / HELD_OUT))
 
     def progress(self) -> None:
         beat()
 
-    def add(self, picture: Picture, target: Target, name: str = "") -> None:
+    def keep(self, sample: Sample, checked: Checked) -> None:
         beat()
-        if name and not picture.converted_from and PurePath(name).suffix not in USUAL_SUFFIXES[self.source.encoding]:
+        is_unchanged_file = sample.data is None and not checked.picture.converted_from
+        if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES[self.source.encoding]):
             self.tally["converted: extension only"] += 1
         # At even steps, so that each class of a sorted dataset gives its share.
         if self.aside.count < int((self.count + self.aside.count + 1) * self.source.holdout + 1e-6):
-            self.aside.add(picture, target, name)
+            self.aside.keep(sample, checked)
         else:
-            super().add(picture, target, name)
+            super().keep(sample, checked)
+
+    def relabel(self, labels: list[int]) -> None:
+        super().relabel(labels)
+        self.aside.relabel(labels)
+
+    def close(self) -> None:
+        super().close()
+        self.aside.close()
 
 
 def run(job: DatasetJob) -> DatasetResult:
     source, folder = job.source, empty_folder(job.data)
     require_free_space(folder, job.new_bytes, "the dataset")
     kind = importlib.import_module(f"loaderbench.sources.{source.kind}")
-    held_out = empty_folder(folder / HELD_OUT)
-    with (folder / MANIFEST).open("w") as manifest, (held_out / MANIFEST).open("w") as manifest_aside:
-        importer = HoldingOut(source, folder, manifest)
-        aside = importer.aside = Importer(source, held_out, manifest_aside)
+
+    def fill(importer: Importer) -> list[str]:
+        if source.path:
+            return importer.take_index(tree := open_tree(source.path), kind.index(tree, importer.source))
         try:
-            dataset = importer.finish(kind.build(source, importer))
+            return kind.build(source, importer)
         except (tarfile.TarError, zipfile.BadZipFile) as error:
             raise UserError(f"cannot unpack {' or '.join(source.archives.values())}: {error}") from None
+
+    importer, classes = scan(source, lambda source: HoldingOut(source, folder), fill)
+    dataset, aside = importer.finish(classes), importer.aside
     if source.holdout and not aside.count:
         raise UserError(f"`holdout: {source.holdout}` of {dataset.count} images is no image")
     converted, unreadable = importer.converted + aside.converted, len(importer.unreadable)
@@ -62,5 +78,6 @@ def run(job: DatasetJob) -> DatasetResult:
         tally=dict(tally),
         converted=dict(converted),
         unreadable=unreadable,
-        headline="; ".join(counts),
+        warnings=importer.warnings,
+        headline=". Warning: ".join(["; ".join(counts), *importer.warnings]),
     )

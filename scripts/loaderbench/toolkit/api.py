@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from loaderbench.portable import feeds, shards
+from loaderbench.portable import feeds, sharding
 from loaderbench.portable import request as portable
 from loaderbench.portable.batches import Batch, batch_of, collate, detection_batch
 from loaderbench.portable.request import SHUFFLE_BUFFER, ClassFilter, Epoch, Feed
@@ -53,7 +53,7 @@ class Request(portable.Request):
         self.filter_method, self.filter_setup_s = method, time.perf_counter() - started
 
     def shard_counts(self) -> list[int]:
-        return shards.shard_counts(self)
+        return sharding.shard_counts(self)
 
     def shuffled_feed(self, dataset: Any, **settings: Any) -> Feed:
         return feeds.shuffled_feed(self, dataset, **settings)

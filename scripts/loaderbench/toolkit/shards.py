@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.portable import shards
+from loaderbench.portable import sharding
 from loaderbench.portable.dataset import Dataset, Entry, Options
-from loaderbench.portable.shards import INDEX, SPLIT_NOTE, Stretch, count_matches, read_stretches, stretches
+from loaderbench.portable.sharding import INDEX, SPLIT_NOTE, Stretch, count_matches, read_stretches, stretches
 
 __all__ = [
     "INDEX",
@@ -21,9 +21,9 @@ __all__ = [
 
 def shard_size(dataset: Dataset, options: Options) -> int:
     """The samples in each shard of `split_into_shards`."""
-    return shards.shard_size(dataset, {"shuffle_store": False} | options)
+    return sharding.shard_size(dataset, {"shuffle_store": False} | options)
 
 
 def split_into_shards(dataset: Dataset, store: Path, options: Options) -> Iterator[Iterator[tuple[Entry, bytes]]]:
     """Yield each shard's samples, in the dataset's order unless `shuffle_store` is set. Then write their index."""
-    return shards.split_into_shards(dataset, store, {"shuffle_store": False} | options)
+    return sharding.split_into_shards(dataset, store, {"shuffle_store": False} | options)

@@ -13,7 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from loaderbench.portable.dataset import Dataset, Entry, Options, labels_of
+from loaderbench.portable.dataset import Dataset, Entries, Entry, Options, labels_of
+from loaderbench.portable.parallel import in_processes
 
 if TYPE_CHECKING:  # writing needs no torch
     from loaderbench.portable.request import Request
@@ -23,6 +24,7 @@ SHARD_BYTES = 64_000_000
 SPLIT_NOTE = "ranks take equal stretches of the shards, as the library's own split leaves them uneven"
 
 Sample = TypeVar("Sample")
+Samples = Iterator[tuple[Entry, bytes]]
 
 
 class Stretch(NamedTuple):
@@ -54,14 +56,34 @@ def samples_in(dataset: Dataset, size_bytes: int) -> int:
 
 def split_into_shards(
     dataset: Dataset, store: Path, options: Options, aim_bytes: int = SHARD_BYTES
-) -> Iterator[Iterator[tuple[Entry, bytes]]]:
+) -> Iterator[Samples]:
     """Yield each shard's samples, then write the index of which labels each holds."""
-    entries, size = dataset.mixed_entries(options), shard_size(dataset, options, aim_bytes)
-    shards = [entries[start : start + size] for start in range(0, len(entries), size)]
+    shards = list(dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes)))
     for shard in shards:
         yield ((entry, dataset.read(entry)) for entry in shard)
-    index = [[sorted(set(labels_of(entry.target))) for entry in shard] for shard in shards]
-    (store / INDEX).write_text(json.dumps(index))
+    _write_index(store, map(_labels_in, shards))
+
+
+def write_shards(
+    dataset: Dataset, store: Path, options: Options, write: Callable[[int, Samples], None], aim_bytes: int = SHARD_BYTES
+) -> None:
+    """The same, for a function that writes one shard. A large dataset's are written on every core."""
+
+    def write_one(numbered: tuple[int, Entries]) -> str:
+        number, shard = numbered[0], list(numbered[1])
+        write(number, ((entry, dataset.read(entry)) for entry in shard))
+        return _labels_in(shard)
+
+    with in_processes(write_one, dataset.writers) as run:
+        _write_index(store, run(enumerate(dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes)))))
+
+
+def _labels_in(shard: Iterable[Entry]) -> str:
+    return json.dumps([sorted(set(labels_of(entry.target))) for entry in shard])
+
+
+def _write_index(store: Path, shards: Iterable[str]) -> None:
+    (store / INDEX).write_text(f"[{', '.join(shards)}]")
 
 
 def shard_counts(request: "Request") -> list[int]:
@@ -84,14 +106,18 @@ def shard_order(count: int, seed: int, workers: int) -> list[int]:
 
 def steps_per_epoch(request: "Request", counts: list[int]) -> int | None:
     """Each worker ends on a short batch. With a filter, how many they get depends on the order."""
+    if request.filter or request.ranks > 1:
+        return None if request.filter else steps_in_stretches(request, counts)
     workers = max(request.workers, 1)
-    if request.ranks > 1:
-        lists = [stretches(counts, 0, request.rank, request.ranks, worker, workers) for worker in range(workers)]
-        shares = [sum(stretch.stop - stretch.start for stretch in own) for own in lists]
-    else:
-        order = shard_order(len(counts), 0, workers)
-        shares = [sum(counts[shard] for shard in order[worker::workers]) for worker in range(workers)]
-    return None if request.filter else sum(math.ceil(share / request.batch_size) for share in shares)
+    order = shard_order(len(counts), 0, workers)
+    shares = [sum(counts[shard] for shard in order[worker::workers]) for worker in range(workers)]
+    return sum(math.ceil(share / request.batch_size) for share in shares)
+
+
+def steps_in_stretches(request: "Request", counts: list[int]) -> int:
+    workers = max(request.workers, 1)
+    lists = [stretches(counts, 0, request.rank, request.ranks, worker, workers) for worker in range(workers)]
+    return sum(math.ceil(sum(each.stop - each.start for each in own) / request.batch_size) for own in lists)
 
 
 def count_matches(index: bytes, wanted: frozenset[int] | None) -> list[int]:

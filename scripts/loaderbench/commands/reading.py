@@ -1,0 +1,44 @@
+"""The flags that say how a path is read, which `inspect`, `advise` and `init` share. Each is a key of a dataset."""
+
+import tempfile
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from loaderbench.errors import UserError
+from loaderbench.model.serial import Json
+from loaderbench.planning.paths import expanded
+from loaderbench.planning.sources import kinds_of_files
+
+PATH_HELP = "a folder, a table, annotations, or shards such as 'train-{000..099}.tar'; on a disk or at s3://"
+KEYS = ("kind", "split", "file", "images", "image_column", "label_column", "labels", "exif", "levels")
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags = parser.add_argument_group("how the path is read, where that isn't clear")
+    flags.add_argument("--kind", choices=kinds_of_files())
+    flags.add_argument("--split", help="default: the training split")
+    flags.add_argument("--file", help="the table, annotations, data.yaml or pattern of shards, under the path")
+    flags.add_argument("--images", metavar="FOLDER", help="where the images that it names lie, under the path")
+    flags.add_argument("--image-column", metavar="NAME")
+    flags.add_argument("--label-column", metavar="NAME")
+    flags.add_argument("--labels", choices=["folders", "none"], help="that the folders are classes, or that none are")
+    flags.add_argument("--exif", choices=["obey", "ignore"], help="for boxes on images that have a rotation tag")
+    flags.add_argument("--levels", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="of pixels over 8 bits")
+
+
+def given_keys(arguments: Namespace) -> Json:
+    return {key: value for key in KEYS if (value := getattr(arguments, key))}
+
+
+def require_outside(written: Path, path: str) -> None:
+    if "://" not in path and written.resolve().is_relative_to(source := expanded(path).resolve()):
+        raise UserError(f"{written} would be written inside {source}, which is only read; run from another folder")
+
+
+def require_writable(file: Path) -> None:
+    if file.is_dir() or not file.absolute().parent.is_dir():
+        raise UserError(f"--json {file}: not a file in a folder that exists")
+    try:
+        tempfile.NamedTemporaryFile(dir=file.absolute().parent).close()
+    except OSError as error:
+        raise UserError(f"--json {file}: cannot write there ({error.strerror})") from None

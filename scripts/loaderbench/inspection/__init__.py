@@ -1,0 +1,1 @@
+"""How a path would be read, from a quick look at it."""

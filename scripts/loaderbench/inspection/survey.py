@@ -1,0 +1,188 @@
+"""Sizing a dataset up. It lists the images, and checks some of them as a study would."""
+
+import random
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+from loaderbench.errors import UserError
+from loaderbench.inspection.recognising import entry_for
+from loaderbench.model.serial import Json
+from loaderbench.planning.sources import reader_of, require_own_layout, resolve_source
+from loaderbench.portable.checking import Checked
+from loaderbench.portable.dataset import Source, labels_of
+from loaderbench.portable.importer import Importer, scan
+from loaderbench.portable.index import UNLABELLED, Index, Sample, some_of
+from loaderbench.portable.trees import Tree
+
+# By whether they are in a bucket: how many images stand for all, and how many of those are opened.
+LISTED, OPENED = {False: 4096, True: 256}, {False: 512, True: 64}
+OPENING_S, FEWEST_OPENED = 3, 16
+MOST_PACKED_BYTES = 200e6
+MOST_SPLITS = 5  # whose images are counted
+
+
+@dataclass
+class Survey:
+    entry: Json  # for a study
+    source: Source  # with its classes and its split
+    samples: int
+    counted: str  # "about" or "at least", if that isn't exact
+    bytes: float
+    boxes: int | None
+    boxes_counted: str
+    splits: dict[str, str]  # how many images each has, in words; empty if they weren't counted
+    per_class: Counter[int]  # empty unless all were counted
+    sizes: list[tuple[int, int]]  # of those that were opened, as are the next two
+    formats: Counter[str]
+    converted: Counter[str]
+    unreadable: int
+    sorted_by_class: bool
+    notes: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def labelled(self) -> bool:
+        return self.source.classes != [UNLABELLED]
+
+    @property
+    def packed(self) -> bool:
+        return _is_packed(self.source)
+
+
+class Looking(Importer):
+    """Keeps no image."""
+
+    def __init__(self, source: Source, folder: Path) -> None:
+        super().__init__(source, folder)
+        self.kept: list[Checked] = []
+
+    def keep(self, sample: Sample, checked: Checked) -> None:
+        self.kept.append(checked._replace(picture=checked.picture._replace(encoded=b"")))
+        self.boxes += len(sample.target.get("boxes", ()))
+
+
+def survey(path: str, given: Json | None = None, most: int | None = None) -> Survey:
+    """`given` are keys of the entry, and `most` the size of a sample that is to be taken."""
+    entry, tree, passed_over = entry_for(path, given or {})
+    source = resolve_source(entry).source
+    require_own_layout(tree, source)
+    # A bucket's sample is listed whole, so that the images which are fetched here are among it.
+    wanted = (
+        min(most or LISTED[tree.remote], LISTED[tree.remote]) if _is_packed(source) else most or LISTED[tree.remote]
+    )
+    index = reader_of(source.kind).index(tree, replace(source, samples=wanted, at_most=True))
+    listed = _listed(index)
+    looked = _look_at(listed, tree, source)
+    if not looked.kept:
+        raise UserError(f"no image of {path} can be read: {some_of(looked.unreadable)}")
+    all_listed = not index.counted and len(listed) >= index.count
+    formats = Counter(each.picture.format for each in looked.kept)
+    if 2 * formats["PNG"] > len(looked.kept):
+        entry["encoding"], source = "png", replace(source, encoding="png")
+        looked = _look_at(listed, tree, source)
+        formats = Counter(each.picture.format for each in looked.kept)
+    all_opened = all_listed and len(looked.kept) + len(looked.unreadable) == len(listed)
+    boxes = looked.boxes if all_opened else index.boxes
+    if boxes is None:
+        boxes = round(sum(len(each.target.get("boxes", ())) for each in listed) * index.count / len(listed))
+    relabel = index.relabel or range(len(index.classes))
+    seen = Counter(relabel[label] for each in listed for label in labels_of(each.target))
+    found = Survey(
+        entry,
+        replace(source, classes=index.classes, split=index.split),
+        samples=index.count - len(looked.unreadable),
+        counted=index.counted,
+        bytes=index.packed_bytes or index.count * _mean_bytes(listed, looked, tree),
+        boxes=boxes if source.task == "detection" else None,
+        boxes_counted="" if all_listed or index.boxes is not None else index.counted or "about",
+        splits=dict.fromkeys(index.splits, ""),
+        per_class=index.per_class or (seen if all_listed else Counter()),
+        sizes=[each.picture.size for each in looked.kept],
+        formats=formats,
+        converted=Counter(filter(None, (each.picture.converted_from for each in looked.kept))),
+        unreadable=len(looked.unreadable),
+        sorted_by_class=index.sorted_by_class,
+        notes=index.notes + passed_over,
+        warnings=_warnings(index, looked, all_opened),
+    )
+    _count_splits(found, tree)
+    return found
+
+
+def _is_packed(source: Source) -> bool:
+    return reader_of(source.kind).ABOUT.get("packed", False)
+
+
+def _listed(index: Index) -> list[Sample]:
+    """In a random order. Of the rows of shards, only as many keep their bytes as memory is to be spent on."""
+    listed, held = [], 0
+    for sample in index.images():
+        held += len(sample.data or b"")
+        listed.append(sample if held <= MOST_PACKED_BYTES else sample._replace(data=None))
+    return random.Random(0).sample(listed, len(listed))
+
+
+def _look_at(samples: list[Sample], tree: Tree, source: Source) -> Looking:
+    def for_a_while() -> Iterator[Sample]:
+        deadline = time.monotonic() + OPENING_S
+        for place, sample in enumerate(
+            islice((each for each in samples if each.data is not None or not each.pack), OPENED[tree.remote])
+        ):
+            if place < FEWEST_OPENED or time.monotonic() < deadline:
+                yield sample
+
+    def fill(importer: Looking) -> list[str]:
+        importer.take(for_a_while(), tree)
+        return []
+
+    with tempfile.TemporaryDirectory() as folder:
+        return scan(source, lambda source: Looking(source, Path(folder)), fill)[0]
+
+
+def _mean_bytes(listed: list[Sample], looked: Looking, tree: Tree) -> float:
+    if tree.remote:
+        return fmean(each.original_length for each in looked.kept)
+    return fmean(tree.size(each.name) for each in listed)
+
+
+def _warnings(index: Index, looked: Looking, all_opened: bool) -> list[str]:
+    opened = len(looked.kept) + len(looked.unreadable)
+    among = f" of the {opened:,} that were opened" * (not all_opened)
+    warnings = index.warnings + looked.warnings
+    if looked.unreadable:
+        warnings.append(
+            f"{len(looked.unreadable):,} image(s){among} can't be read: {some_of(looked.unreadable)}; "
+            "`advise` leaves them out, and a study does with `skip_unreadable: true`"
+        )
+    if index.sorted_by_class:
+        warnings.append("the images are packed class by class, so a loader that streams them mixes them poorly")
+    for tally, where in ((index.tally, ""), (looked.tally, among.replace(" of", " in"))):
+        warnings += [f"{count:,} {what}{where}" for what, count in sorted((+tally).items()) if not _is_usual(what)]
+    return warnings
+
+
+def _is_usual(what: str) -> bool:
+    return what in ("passed over: hidden", "passed over: not an image")
+
+
+def _count_splits(found: Survey, tree: Tree) -> None:
+    """A bucket's other splits are left alone, as they would have to be listed for it."""
+    source = replace(found.source, classes=[], samples=1, at_most=True)
+    for name in list(found.splits)[:MOST_SPLITS]:
+        if name == source.split:
+            found.splits[name] = f"{found.counted} {found.samples:,}".strip()
+        elif not tree.remote:
+            try:
+                other = reader_of(source.kind).index(tree, replace(source, split=name))
+            except UserError as error:
+                found.warnings.append(f"the split {name} can't be read: {error}")
+                continue
+            unlabelled = ", no labels" * (found.labelled and other.classes == [UNLABELLED] and not other.learns_classes)
+            found.splits[name] = f"{other.counted} {other.count:,}{unlabelled}".strip()
+            found.warnings += [f"in {name}, {each}" for each in other.warnings if each not in found.warnings]

@@ -1,0 +1,93 @@
+"""A survey in plain words, and as JSON."""
+
+import shlex
+from collections import Counter
+
+from loaderbench.disk import format_bytes
+from loaderbench.inspection.survey import Survey
+from loaderbench.model.serial import Json
+from loaderbench.planning.sources import reader_of
+from loaderbench.portable.index import Unclear, some_of
+
+MOST_CLASSES_NAMED = 8
+
+
+def survey_text(found: Survey) -> str:
+    source, opened = found.source, len(found.sizes)
+    purpose = f"for {source.task}" if found.labelled else "with no labels"
+    title = f"{found.entry['path']}: {reader_of(source.kind).ABOUT['title']}, {purpose} (kind: {source.kind})"
+    among = f", in {opened:,} that were opened" * (opened < found.samples)
+    splits = [f"{name}{f' ({count})' * bool(count)}" for name, count in found.splits.items()]
+    chosen = f"; {source.split or 'what is in none of them'} is read"
+    converted = f"; converted to plain RGB: {_counts(found.converted)}" * bool(found.converted)
+    facts = {
+        "Layout": "; ".join(found.notes),
+        "Splits": some_of(splits, 8) + chosen * (list(found.splits) not in ([], [source.split])),
+        "Classes": f"{len(source.classes):,}: {some_of(source.classes, MOST_CLASSES_NAMED)}" * found.labelled,
+        "Images": f"{found.counted} {found.samples:,}, {format_bytes(found.bytes)}{_balance(found, 'classification')}",
+        "Boxes": f"{found.boxes_counted} {found.boxes:,}{_balance(found, 'detection')}"
+        if found.boxes is not None
+        else "",
+        "Sizes": _sizes(found.sizes),
+        "Formats": _counts(found.formats) + among + converted,
+    }
+    lines = [title, *(f"  {label:9}{text.strip()}" for label, text in facts.items() if text)]
+    lines += [f"Warning: {warning}." for warning in found.warnings]
+    # A name may hold anything, and a terminal would obey it.
+    return "\n".join(line if line.isprintable() else ascii(line)[1:-1] for line in lines)
+
+
+def _counts(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+
+
+def _balance(found: Survey, task: str) -> str:
+    if task != found.source.task or not found.per_class or len(found.source.classes) < 2:
+        return ""
+    counts = [found.per_class[label] for label in range(len(found.source.classes))]
+    return f"; {min(counts):,}" + f" to {max(counts):,}" * (max(counts) > min(counts)) + " in a class"
+
+
+def _sizes(sizes: list[tuple[int, int]]) -> str:
+    by_area = [f"{width}×{height}" for width, height in sorted(sizes, key=lambda size: (size[0] * size[1], size))]
+    if len(set(by_area)) == 1:
+        return by_area[0]
+    return f"{by_area[0]} to {by_area[-1]}, typically {by_area[len(by_area) // 2]}"
+
+
+def survey_json(found: Survey) -> Json:
+    return {
+        "kind": found.source.kind,
+        "task": found.source.task if found.labelled else "unlabelled",
+        "classes": found.source.classes if found.labelled else [],
+        "samples": found.samples,
+        "counted": found.counted or "exactly",
+        "boxes": found.boxes or 0,
+        "bytes": round(found.bytes),
+        "split": found.source.split or None,
+        "splits": list(found.splits),
+        "opened": len(found.sizes),
+        "formats": found.formats,
+        "converted": found.converted,
+        "notes": found.notes,
+        "warnings": found.warnings,
+        "entry": found.entry,
+    }
+
+
+def unclear_text(error: Unclear) -> str:
+    flags = [_as_flags(keys) for keys, _ in error.readings]
+    width = max(map(len, flags), default=0)
+    lines = [f"  {own:{width}}  {text}".rstrip() for own, (_, text) in zip(flags, error.readings, strict=True)]
+    return "\n".join([error.question + ". Say which you mean:" * bool(lines), *lines])
+
+
+def unclear_json(error: Unclear) -> Json:
+    readings = [{"keys": keys, "flags": _as_flags(keys), "text": text} for keys, text in error.readings]
+    unknown: Json = {"kind": None, "task": None, "classes": [], "samples": None, "boxes": None}
+    return unknown | {"warnings": [error.question], "readings": readings}
+
+
+def _as_flags(keys: Json) -> str:
+    words = (("as PATH," if key == "path" else f"--{key.replace('_', '-')}", value) for key, value in keys.items())
+    return " ".join(f"{flag} {shlex.quote(str(value))}" for flag, value in words)

@@ -1,0 +1,141 @@
+"""A user's files in S3. Nothing here writes."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from loaderbench.portable.parallel import in_order
+from loaderbench.portable.s3 import connect, explained_errors, split_url, usual_settings
+from loaderbench.portable.trees import Item, Listing, Result, Tree, is_hidden
+
+AT_ONCE = 32  # requests
+FIRST_PAGE, PAGE = 100, 1000  # keys; a first look often needs only one
+MOST_ASKED_FOR = 5000  # of more objects than that, listing their folders takes fewer requests
+
+
+class Bucket(Tree):
+    remote = True
+
+    def __init__(self, root: str) -> None:
+        super().__init__(root)
+        self.bucket, prefix = split_url(root)
+        self.prefix, self._stamps = prefix + "/" * bool(prefix), dict[str, tuple[int, str]]()
+        with explained_errors(self.bucket):
+            self.client = connect({**os.environ, **usual_settings(self.bucket)}, patient=True, connections=AT_ONCE)
+
+    def _pages(self, start: str, first: int = PAGE, **settings: str) -> Iterator[tuple[list[str], list[str], bool]]:
+        """Each one's files, its folders, and whether it is the last."""
+        asked: dict[str, Any] = {"Bucket": self.bucket, "Prefix": self.prefix + start, "MaxKeys": first, **settings}
+        while True:
+            with explained_errors(self.bucket):
+                page = self.client.list_objects_v2(**asked)
+            # Consoles mark a folder with an empty object.
+            objects = (each for each in page.get("Contents", ()) if not each["Key"].endswith(("/", "_$folder$")))
+            found = {each["Key"].removeprefix(self.prefix): (each["Size"], each["ETag"]) for each in objects}
+            self._stamps |= found
+            folders = [each["Prefix"].removeprefix(self.prefix) for each in page.get("CommonPrefixes", ())]
+            yield list(found), folders, not page["IsTruncated"]
+            if not page["IsTruncated"]:
+                return
+            asked |= {"ContinuationToken": page["NextContinuationToken"], "MaxKeys": PAGE}
+
+    def _list(self, folder: str) -> Listing:
+        files, folders, whole = next(self._pages(folder, Delimiter="/"))
+        return Listing(_visible(files, folder), _visible(folders, folder), whole)
+
+    def subfolders(self, folder: str) -> list[str]:
+        listing = self.glimpse(folder)
+        if not listing.whole and len(listing.folders) > len(listing.files):  # else it would list all the images
+            files, folders, _ = zip(*self._pages(folder, Delimiter="/"), strict=True)
+            self._listings[folder] = Listing(_visible(chain(*files), folder), _visible(chain(*folders), folder))
+        return self._listings[folder].folders
+
+    def walk(self, folder: str = "", ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bool]]:
+        for files, _, _ in self._pages(folder, FIRST_PAGE):
+            yield from ((name, any(map(is_hidden, name.removeprefix(folder).split("/")))) for name in files)
+
+    def holds(self, folder: str, wanted: Callable[[str], bool]) -> bool:
+        return any(not hidden and wanted(name) for name, hidden in islice(self.walk(folder), FIRST_PAGE + PAGE))
+
+    def is_file(self, name: str) -> bool:
+        listing = self._listings.get(name[: name.rfind("/") + 1])
+        return name in self._stamps or (not (listing and listing.whole) and bool(self.stamp(name)[1]))
+
+    def starting_with(self, name: str) -> list[str]:
+        return next(self._pages(name, FIRST_PAGE, Delimiter="/"))[0]
+
+    @contextmanager
+    def _asking_for(self, name: str) -> Iterator[dict[str, str]]:
+        with explained_errors(self.bucket):
+            try:
+                yield {"Bucket": self.bucket, "Key": self.prefix + name}
+            except self.client.exceptions.ClientError as error:
+                if error.response["Error"].get("Code") in ("NoSuchKey", "404"):
+                    raise FileNotFoundError(2, "No such object", self.location(name)) from None
+                raise
+
+    def read(self, name: str, **part: str) -> bytes:
+        with self._asking_for(name) as where:
+            return self.client.get_object(**where, **part)["Body"].read()
+
+    def open(self, name: str, block_bytes: int = io.DEFAULT_BUFFER_SIZE) -> BinaryIO:
+        return io.BufferedReader(Ranges(self, name), block_bytes)
+
+    def stamp(self, name: str) -> tuple[int, str]:
+        if name not in self._stamps:
+            try:
+                with self._asking_for(name) as where:
+                    found = self.client.head_object(**where)
+            except FileNotFoundError:
+                return 0, ""
+            self._stamps[name] = found["ContentLength"], found["ETag"]
+        return self._stamps[name]
+
+    def stamps(self, names: Iterable[str]) -> Iterator[tuple[str, int, str]]:
+        names = list(names)
+        unknown = [name for name in names if name not in self._stamps]
+        if len(unknown) > MOST_ASKED_FOR:
+            folders = {name[: name.rfind("/") + 1] for name in unknown}
+            list(self.each(lambda folder: list(self._pages(folder, Delimiter="/")), folders))
+        else:
+            list(self.each(self.stamp, unknown))
+        return ((name, *self._stamps.get(name, (0, ""))) for name in names)
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            yield from in_order(pool, function, items, AT_ONCE)
+
+
+def _visible(names: Iterable[str], folder: str) -> list[str]:
+    own = (name.removeprefix(folder).removesuffix("/") for name in names)
+    return sorted(name for name in own if name and not is_hidden(name))
+
+
+class Ranges(io.RawIOBase):
+    """An object as a file, of which only the parts that are read are fetched."""
+
+    def __init__(self, bucket: Bucket, name: str) -> None:
+        self.bucket, self.key, self.place, self.size = bucket, name, 0, bucket.size(name)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.place = (0, self.place, self.size)[whence] + offset
+        return self.place
+
+    def readinto(self, buffer: Any) -> int:
+        if (end := min(self.place + len(buffer), self.size)) <= self.place:
+            return 0
+        data = self.bucket.read(self.key, Range=f"bytes={self.place}-{end - 1}")
+        buffer[: len(data)] = data
+        self.place += len(data)
+        return len(data)

@@ -1,0 +1,158 @@
+"""A user's files, on a disk or in a bucket. Names are relative to the root, and a folder's ends in a slash."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeVar
+
+from loaderbench.portable.dataset import Source, UserError
+
+# What archivers and file servers leave behind without a leading dot.
+SYSTEM_NAMES = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
+NAMES_FILES = re.compile(r"[{*]|\.(csv|tsv|jsonl?|ya?ml|tar|tar\.gz|tgz|parquet)$", re.IGNORECASE)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in SYSTEM_NAMES
+
+
+def suffix_of(name: str) -> str:
+    _, dot, ending = name.rpartition(".")
+    return f".{ending.lower()}" if dot and "/" not in ending else ""
+
+
+class Listing(NamedTuple):
+    """What lies directly in a folder and is not hidden, sorted."""
+
+    files: list[str]
+    folders: list[str]
+    whole: bool = True  # of a bucket there is only the first page
+
+
+class Tree:
+    """On a disk. Links are followed."""
+
+    remote = False
+
+    def __init__(self, root: str) -> None:
+        self.root, self._listings = root, dict[str, Listing]()
+
+    def location(self, name: str) -> str:
+        return f"{self.root}/{name}".removesuffix("/")
+
+    def glimpse(self, folder: str) -> Listing:
+        if folder not in self._listings:
+            self._listings[folder] = self._list(folder)
+        return self._listings[folder]
+
+    def subfolders(self, folder: str) -> list[str]:
+        return self.glimpse(folder).folders
+
+    def _list(self, folder: str) -> Listing:
+        files, folders = list[str](), list[str]()
+        for name, is_folder in self._scan(folder):
+            if not is_hidden(name):
+                (folders if is_folder else files).append(name)
+        return Listing(sorted(files), sorted(folders))
+
+    def walk(self, folder: str = "", ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bool]]:
+        """Yield (name, is hidden) in sorted order. A hidden folder is one item."""
+        if (real := Path(self.root, folder).resolve()) in ancestors:  # a link back up the tree
+            return
+        names, inner = [], set()
+        for name, is_folder in self._scan(folder):
+            names.append(name)
+            if is_folder:
+                inner.add(name)
+        for name in sorted(names):
+            if name in inner and not is_hidden(name):
+                yield from self.walk(f"{folder}{name}/", ancestors | {real})
+            else:
+                yield folder + name, is_hidden(name)
+
+    def holds(self, folder: str, wanted: Callable[[str], bool]) -> bool:
+        """At any depth. It stops at the first."""
+        if any(not (is_folder or is_hidden(name)) and wanted(folder + name) for name, is_folder in self._scan(folder)):
+            return True
+        return any(not hidden and wanted(name) for name, hidden in self.walk(folder))
+
+    def _scan(self, folder: str) -> Iterator[tuple[str, bool]]:
+        try:
+            with os.scandir(self.location(folder)) as entries:
+                for entry in entries:
+                    # A broken link is an unreadable file.
+                    if entry.is_file() or entry.is_dir() or not Path(entry).exists():
+                        yield entry.name, entry.is_dir()
+        except OSError as error:
+            raise UserError(f"cannot list {self.location(folder)}: {error.strerror}") from None
+
+    def is_file(self, name: str) -> bool:
+        return os.path.isfile(self.location(name))  # noqa: PTH113  (pathlib is slower, here and below)
+
+    def starting_with(self, name: str) -> list[str]:
+        """Files that a `glimpse` of their folder may have missed."""
+        return []
+
+    def read(self, name: str) -> bytes:
+        with open(self.location(name), "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
+
+    def open(self, name: str, block_bytes: int = io.DEFAULT_BUFFER_SIZE) -> BinaryIO:
+        try:
+            return open(self.location(name), "rb", buffering=block_bytes)  # noqa: PTH123
+        except OSError as error:
+            raise UserError(f"cannot read {self.location(name)}: {error.strerror}") from None
+
+    def head(self, name: str, length: int) -> bytes:
+        with self.open(name, length) as file:
+            return file.read(length)
+
+    def size(self, name: str) -> int:
+        return self.stamp(name)[0]
+
+    def stamp(self, name: str) -> tuple[int, str]:
+        """Its size, and what changes when it does. A missing file has neither."""
+        try:
+            status = os.stat(self.location(name))  # noqa: PTH116
+        except OSError:
+            return 0, ""
+        return status.st_size, f"{status.st_mtime_ns},{status.st_ctime_ns}"
+
+    def stamps(self, names: Iterable[str]) -> Iterator[tuple[str, int, str]]:
+        return ((name, *self.stamp(name)) for name in names)
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For a function that reads from here. A bucket has many of them wait at once."""
+        return map(function, items)
+
+
+def open_tree(root: str) -> Tree:
+    if not root.startswith("s3://"):
+        return Tree(root)
+    from loaderbench.portable.bucket import Bucket
+
+    return Bucket(root)
+
+
+def located(source: Source, path: str) -> Source:
+    """`path` may name a table, annotations or shards. The source's is then their folder, and its `file` the rest."""
+    if path.startswith("s3://"):
+        path = path.rstrip("/")
+    elif (local := Path(os.path.expanduser(path))).is_dir():  # noqa: PTH111  (pathlib refuses ~nobody)
+        return replace(source, path=str(local.resolve()))
+    else:
+        path = str(local.absolute())
+    parts = path.split("/")
+    first = next((place for place, part in enumerate(parts) if "{" in part or "*" in part), len(parts) - 1)
+    if not NAMES_FILES.search(parts[first]) or (path.startswith("s3://") and first < 3):
+        return replace(source, path=path)
+    first -= parts[first - 1].lower() == "annotations"  # COCO's images lie beside that folder
+    root, file = "/".join(parts[:first]), "/".join(parts[first:])
+    root = root if root.startswith("s3://") else str(Path(root or "/").resolve())
+    return replace(source, path=root, own=source.own | {"file": file})

@@ -1,0 +1,150 @@
+"""Finding the images that a table or annotations name. They may name them as on another machine, or with no ending."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+from loaderbench.media.images import IMAGE_SUFFIXES
+from loaderbench.portable.dataset import UserError
+from loaderbench.portable.index import Unclear
+from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.sources.parts.looking import folders_near, parent_of
+from loaderbench.sources.parts.splits import role_of, split_in
+
+PROBES, REMOTE_PROBES = 20, 4
+MOST_PARTS = 6
+MOST_LISTED = 20_000  # of a bucket, to find names that say nothing of their folder
+
+
+class Way(NamedTuple):
+    """From a name to its file."""
+
+    folder: str
+    parts: int  # that are kept of the name's end; 0 if it may lie in any folder below
+    ending: str = ""  # that the names lack
+
+
+def _loosely(name: str) -> str:
+    """A spreadsheet drops leading zeros, Windows ignores case, and macOS decomposes accents."""
+    name = unicodedata.normalize("NFC", name).casefold()
+    return name.lstrip("0") if name.isdecimal() else name
+
+
+def parts_of(name: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]|\?d=", name) if part not in ("", ".", "..")]
+
+
+class Finder:
+    """`home` is the folder of the file that names them."""
+
+    def __init__(self, tree: Tree, home: str, split: str, images: str = "") -> None:
+        self.tree, self.home, self.split = tree, home, split
+        self.given = "".join(f"{part}/" for part in parts_of(images)) if images else None
+        if self.given and not any(tree.glimpse(self.given)[:2]):
+            raise UserError(f"no such folder of images, or an empty one: {tree.location(self.given)}")
+        self._known: dict[tuple[str, bool], dict[str, str | None]] = {}
+
+    def way_to(self, names: Sequence[str]) -> Way | None:
+        """The one that finds most of some of them."""
+        probes = list(dict.fromkeys(names[:: max(len(names) // (REMOTE_PROBES if self.tree.remote else PROBES), 1)]))
+        longest = min(max((len(parts_of(name)) for name in probes), default=0), MOST_PARTS)
+        folders = sorted([self.given] if self.given is not None else folders_near(self.tree), key=self._unlikeliness)
+        # A split that has its own folder doesn't borrow from another's, which may number its images alike.
+        has_own = any(role_of(split_in(folder)) == role_of(self.split) != "" for folder in folders)
+        if self.given is None and has_own:
+            folders = [folder for folder in folders if not self._of_another_split(folder)]
+        found: dict[Way, list[str]] = {}
+        for way in (Way(folder, parts) for folder in folders for parts in range(longest, 0, -1)):
+            best = max(found, key=lambda each: len(found[each]), default=None)
+            complete = best and len(found[best]) == len(probes)
+            if best and complete and self._unlikeliness(way.folder) > self._unlikeliness(best.folder):
+                break
+            if files := self._all_found(probes, way):
+                found[way] = files
+        if max(map(len, found.values()), default=0) < len(probes) and longest:
+            way = Way(self.given or "", 0)
+            if files := self._all_found(probes, way):
+                found[way] = files
+        return self._best(found, probes) if found else None
+
+    def _all_found(self, names: list[str], way: Way) -> list[str]:
+        return list(filter(None, (self._find(name, way) for name in names)))
+
+    def _best(self, found: dict[Way, list[str]], probes: list[str]) -> Way:
+        def rank(way: Way) -> tuple[object, ...]:
+            return -len(found[way]), not way.parts, -way.parts, self._unlikeliness(way.folder)
+
+        best, *others = sorted(found, key=rank)
+        if rivals := [way for way in others if rank(way) == rank(best) and found[way] != found[best]]:
+            readings = [({"images": way.folder.rstrip("/")}, "") for way in (best, *rivals)]
+            raise Unclear(f"several folders of {self.tree.root} have an image called {probes[0]}", readings)
+        endings = Counter(name[name.rfind(".") :] for name in found[best])
+        return best if suffix_of(probes[0]) in IMAGE_SUFFIXES else best._replace(ending=endings.most_common(1)[0][0])
+
+    def _unlikeliness(self, folder: str) -> tuple[bool, ...]:
+        return (
+            folder != self.home,
+            not folder.startswith(self.home),
+            self.split not in folder.split("/")[:-1],
+            self._of_another_split(folder),
+            role_of(split_in(folder)) != role_of(self.split),
+            not re.search("image|img", folder, re.IGNORECASE),
+        )
+
+    def file(self, name: str, way: Way) -> str:
+        """Or where it should be, for the scan to name. A bucket is not asked, as it will be for the image anyway."""
+        usual = way.folder + "/".join(parts_of(name)[-way.parts :])
+        usual += "" if suffix_of(name) in IMAGE_SUFFIXES else way.ending
+        if way.parts and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
+            return usual
+        return self._find(name, way) or usual
+
+    def _find(self, name: str, way: Way) -> str | None:
+        if not (parts := parts_of(name)[-way.parts :]):
+            return None
+        if not way.parts:
+            return self._lookup(way.folder, deep=True).get(_loosely(parts[-1]))
+        folder = way.folder
+        for part in parts[:-1]:
+            listing = self.tree.glimpse(folder)
+            if part not in listing.folders and listing.whole:
+                if not (alike := [each for each in listing.folders if _loosely(each) == _loosely(part)]):
+                    return None
+                part = alike[0]
+            folder += f"{part}/"
+        if not self.tree.remote and suffix_of(name) in IMAGE_SUFFIXES and self.tree.is_file(folder + parts[-1]):
+            return folder + parts[-1]
+        if found := self._lookup(folder, deep=False).get(_loosely(parts[-1])):
+            return found
+        if self.tree.glimpse(folder).whole:
+            return None
+        return _by_name(self.tree.starting_with(folder + parts[-1])).get(_loosely(parts[-1]))
+
+    def _lookup(self, folder: str, deep: bool) -> dict[str, str | None]:
+        if (folder, deep) not in self._known:
+            names = self._below(folder) if deep else (folder + name for name in self.tree.glimpse(folder).files)
+            self._known[folder, deep] = _by_name(names)
+        return self._known[folder, deep]
+
+    def _below(self, folder: str) -> list[str]:
+        """Without those of other splits, which often number their images alike."""
+        listed = islice(self.tree.walk(folder), MOST_LISTED if self.tree.remote else None)
+        names, of_another_split = [name for name, hidden in listed if not hidden], cache(self._of_another_split)
+        return [name for name in names if not of_another_split(parent_of(name))] or names
+
+    def _of_another_split(self, folder: str) -> bool:
+        return role_of(split_in(folder)) not in ("", role_of(self.split) or "train")
+
+
+def _by_name(files: Iterable[str]) -> dict[str, str | None]:
+    """Images by their own name, with and without its ending. One that fits several has None."""
+    found: dict[str, str | None] = {}
+    for file in (file for file in files if suffix_of(file) in IMAGE_SUFFIXES):
+        name = file.rpartition("/")[2]
+        for key in (_loosely(name), _loosely(name.rpartition(".")[0])):
+            found[key] = None if key in found else file
+    return found

@@ -1,0 +1,77 @@
+"""A first look at a user's files, which is quick however many there are."""
+
+from enum import IntEnum
+from itertools import islice
+from typing import NamedTuple
+
+from loaderbench.media.images import IMAGE_SUFFIXES, looks_like_image
+from loaderbench.portable.dataset import Options, UserError
+from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.sources.parts.splits import role_of
+
+DEPTH, MOST_FOLDERS = 3, 60
+WIDE = 12  # a folder with more subfolders has one for each class, and they are all alike
+IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
+OTHER_SUFFIXES = {".txt", ".json", ".jsonl", ".xml", ".csv", ".md", ".yaml", ".npy", ".tar", ".parquet", ".cls"}
+TEXT = {"type": "string", "minLength": 1}
+
+
+class Likely(IntEnum):
+    FOR_WANT_OF_BETTER = 1
+    POSSIBLY = 2
+    PROBABLY = 3
+    SURELY = 4  # it follows a convention that nothing else does
+
+
+class Reading(NamedTuple):
+    keys: Options  # of the dataset's entry
+    text: str
+    likely: Likely
+
+
+def is_image(tree: Tree, name: str) -> bool:
+    if (suffix := suffix_of(name)) in IMAGE_SUFFIXES:
+        return True
+    try:
+        return not (tree.remote or suffix in OTHER_SUFFIXES) and looks_like_image(tree.head(name, 4096))
+    except UserError:
+        return False
+
+
+def folders_near(tree: Tree) -> list[str]:
+    """The root and those a few levels below it, the nearest first. A folder that only wraps another is no level."""
+    found = [("", 0)]
+    for folder, depth in islice(found, MOST_FOLDERS):  # which grows meanwhile
+        inner = tree.glimpse(folder).folders
+        if len(inner) > WIDE:
+            inner = [
+                name for place, name in enumerate(inner) if place < 2 or role_of(name) or name.lower() in IMAGE_FOLDERS
+            ][:WIDE]
+        if depth < DEPTH:
+            found += [(f"{folder}{name}/", depth + (len(inner) > 1)) for name in inner]
+    return [folder for folder, _ in found[:MOST_FOLDERS]]
+
+
+def files_near(tree: Tree, suffixes: tuple[str, ...], usual_names: tuple[str, ...] = ()) -> list[str]:
+    """`usual_names` are asked for where a folder has too many files to list."""
+    found = []
+    for folder in folders_near(tree):
+        listing = tree.glimpse(folder)
+        names = {name for name in listing.files if name.lower().endswith(suffixes)}
+        names |= {name for name in usual_names if not listing.whole and tree.is_file(folder + name)}
+        found += [folder + name for name in sorted(names)]
+    return found
+
+
+def parent_of(name: str) -> str:
+    return name[: name.removesuffix("/").rfind("/") + 1]
+
+
+def stem_of(name: str) -> str:
+    return name.removesuffix("/").rpartition("/")[2].rpartition(".")[0]
+
+
+def require_file(tree: Tree, name: str) -> str:
+    if not tree.is_file(name):
+        raise UserError(f"no such file: {tree.location(name)}")
+    return name

@@ -1,0 +1,150 @@
+"""Files that each hold many images: which of them make a split, and a sample that opens only a few."""
+
+import math
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import NamedTuple
+
+from loaderbench.portable.dataset import Source, UserError
+from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, is_sorted_by_class, some_of
+from loaderbench.portable.trees import Tree
+from loaderbench.sources.parts import labels, splits
+from loaderbench.sources.parts.looking import TEXT, parent_of
+
+OWN_KEYS = {"file": TEXT, "as_is": {"type": "boolean"}, **labels.COLUMN_KEYS}
+FEWEST_OPENED, ROWS_OF_EACH = 8, 256  # for a sample
+MOST_IN_A_PATTERN = 1_000_000
+
+
+class Row(NamedTuple):
+    key: str
+    part: str
+    data: bytes | None
+    label: str  # empty for none
+    end: int  # how far the file has been read
+
+
+Rows = Generator[Row, None, None]
+
+
+class Packs(NamedTuple):
+    names: list[str]
+    split: str
+    splits: list[str]
+
+
+def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
+    pattern = source.own.get("file", "")
+    names = _matching(tree, pattern) if pattern else [name for name, hidden in tree.walk() if not hidden]
+    # A bucket may also hold the stores that were uploaded to it.
+    if not (names := [name for name in names if name.lower().endswith(suffixes) and "loaderbench/" not in name]):
+        raise UserError(f"{tree.location(pattern)} has no {suffixes[0]} files")
+    by_split: dict[str, list[str]] = {}
+    for name in names:
+        words = re.split(r"[-_. ]", name.rpartition("/")[2])
+        own = next(filter(splits.role_of, words), "").rstrip("0123456789") or splits.split_in(parent_of(name))
+        by_split.setdefault("" if pattern and not source.split else own, []).append(name)
+    split = splits.choose(by_split, source.split, tree.root)
+    folders = list(dict.fromkeys(map(parent_of, by_split[split])))
+    if not pattern and len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:
+        readings = [({"path": tree.location(folder)}, "") for folder in folders[:8]]
+        raise Unclear(
+            f"{tree.root} has such files in several folders", [*readings, ({"file": f"*{suffixes[0]}"}, "all of them")]
+        )
+    return Packs(by_split[split], split, [*filter(None, by_split)])
+
+
+def _matching(tree: Tree, pattern: str) -> list[str]:
+    """Such as train-{000..099}.tar or train-*.tar."""
+    names = [pattern]
+    if "{" in pattern:
+        from braceexpand import braceexpand
+
+        try:
+            names = list(dict.fromkeys(islice(braceexpand(pattern), MOST_IN_A_PATTERN + 1)))
+        except ValueError:
+            raise UserError(f"{pattern}: its braces don't match") from None
+        if len(names) > MOST_IN_A_PATTERN:
+            raise UserError(f"{pattern} stands for more than {MOST_IN_A_PATTERN:,} files")
+    if "*" in pattern:
+        there = (name for name, hidden in tree.walk(parent_of(re.split("[{*]", pattern)[0] + "x")) if not hidden)
+        return [name for name in there if any(fnmatchcase(name, each) for each in names)]
+    if missing := [name for name, _, stamp in tree.stamps(names) if not stamp]:
+        raise UserError(f"{tree.root} lacks {some_of(missing)}")
+    return names
+
+
+def index(
+    tree: Tree, source: Source, packs: Packs, rows_of: Callable[[str], Rows], column: str | None, names: list[str]
+) -> Index:
+    """`column` has the labels, and `names` their classes if the files say. The caller sets the count."""
+    found = Index(names or [UNLABELLED], list, lambda: packs.names, 0, "about", packs.split, packs.splits)
+    found.packed_bytes = sum(size for _, size, _ in tree.stamps(packs.names))
+    found.learns_classes, warnings = bool(column) and not names, found.warnings
+
+    def images() -> Iterator[Sample]:
+        seen = {str(label): label for label in range(len(names))}
+        taken, finished, sequence = Counter[str](), set[str](), list[int]()
+        left_out: dict[str, Counter[str]] = {}
+
+        def usable(pack: str) -> Generator[Sample, None, None]:
+            left_out[pack] = Counter()
+            with closing(rows_of(pack)) as rows:
+                for row in rows:
+                    found.extents[pack] = row.end
+                    if row.data is None or (column and row.label in ("", "-1")):
+                        left_out[pack][f"left out: no {'image' if row.data is None else 'label'}"] += 1
+                        continue
+                    if names and row.label not in seen:
+                        raise UserError(f"{tree.location(pack)}, row {row.key}: there is no class {row.label}")
+                    target = {"label": seen.setdefault(row.label, len(seen))}
+                    yield Sample(f"{pack}: {row.key}", target, row.data, pack, row.key, row.part)
+            finished.add(pack)
+
+        for sample in _chosen(packs.names, source, usable, taken, finished):
+            sequence += [sample.target["label"]] * (len(sequence) < 10_000)
+            yield sample
+        if found.learns_classes:
+            _number_classes(seen, found)
+        if finished == set(packs.names):
+            found.count, found.counted = taken.total(), ""
+        elif found.counted:
+            found.count = round(found.packed_bytes * taken.total() / sum(found.extents.values()))
+        found.tally = sum(left_out.values(), Counter[str]())
+        found.sorted_by_class = is_sorted_by_class(sequence)
+        found.warnings = warnings + labels.doubt_about(len(seen) - len(names), taken.total(), f"`{column}`")
+
+    found.images = images
+    return found
+
+
+def _chosen(
+    packs: list[str],
+    source: Source,
+    usable: Callable[[str], Generator[Sample, None, None]],
+    taken: Counter[str],
+    finished: set[str],
+) -> Iterator[Sample]:
+    """All, or for a sample the first rows of some of the packs. If those fall short, it goes on in them."""
+    wanted = source.samples or math.inf
+    order = random.Random(source.seed).sample(packs, len(packs)) if source.samples else packs
+    opened = min(max(FEWEST_OPENED, math.ceil((source.samples or 0) / ROWS_OF_EACH)), len(packs))
+    for share in (math.ceil(wanted / opened), wanted) if source.samples else (wanted,):
+        for pack in (pack for pack in order if pack not in finished):
+            if (room := min(share, wanted - taken.total())) <= 0:
+                return
+            with closing(usable(pack)) as samples:
+                for sample in islice(samples, taken[pack], None if math.isinf(room) else taken[pack] + int(room)):
+                    taken[pack] += 1
+                    yield sample
+
+
+def _number_classes(seen: dict[str, int], found: Index) -> None:
+    found.classes = labels.numbered(seen) or labels.in_order(seen)
+    places = {name: label for label, name in enumerate(found.classes)}
+    found.relabel = [places[name] for name in seen]

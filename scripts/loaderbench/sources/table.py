@@ -1,0 +1,241 @@
+"""Images with a CSV or JSON Lines of labels, as Kaggle and Hugging Face have them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import NamedTuple
+
+from loaderbench.media.images import IMAGE_SUFFIXES
+from loaderbench.portable.dataset import Source, UserError
+from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
+from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.sources.parts import labels, splits
+from loaderbench.sources.parts.finding import Finder, Way
+from loaderbench.sources.parts.looking import TEXT, Likely, Reading, files_near, parent_of, require_file, stem_of
+from loaderbench.sources.parts.tabular import Row, Table, decoded, read_table, without_heading
+
+ABOUT = {
+    "title": "a table of labels",
+    "keys": ["path", "split", "skip_unreadable", "encoding", "holdout"],
+    "own": {"file": TEXT, "images": TEXT, **labels.COLUMN_KEYS},
+    "required": ["path"],
+}
+
+SUFFIXES = (".csv", ".tsv", ".jsonl")
+USUAL_NAMES = ("metadata.csv", "metadata.jsonl", "labels.csv", "train.csv", "_classes.csv")
+IMAGE_NAMES = (
+    *("filename", "file", "filepath", "path", "imagepath", "imgpath", "image", "img"),
+    *("imagename", "imagefile", "imageid", "imgid", "idcode", "id", "name"),
+)
+CAPTION_NAMES = ("text", "caption", "captions", "prompt", "description")
+SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "usage")
+BOX_NAMES = {"xmin", "x1", "bbox", "bboxes", "boxes", "objects"}
+HEAD_BYTES, HEAD_ROWS, MOST_TABLES = 64_000, 200, 12
+
+
+class Opened(NamedTuple):
+    file: str
+    columns: list[str]
+    head: list[Row]
+    rows: Iterator[Row]  # from the first
+    image: int  # the column that names them
+    finder: Finder
+    way: Way
+
+
+def recognise(tree: Tree) -> list[Reading]:
+    if not (tables := _tables(tree, {})):
+        return []
+    file, likely = tables[splits.with_role(tables, "train") or min(tables)], Likely.POSSIBLY
+    with suppress(UserError):
+        table = _open(tree, file, {}, whole=False)
+        names = {cell.casefold() for _, row in table.head for cell in row if isinstance(cell, str)}
+        folders = {parent_of(table.finder.file(str(row[table.image]), table.way)) for _, row in table.head}
+        repeats_the_folders = all(folder.casefold().split("/")[-2:][0] in names - {""} for folder in folders)
+        if len(table.columns) > 1 and not repeats_the_folders:
+            likely = Likely.SURELY if stem_of(file).lower() == "metadata" else Likely.PROBABLY
+    return [Reading({"kind": "table"}, f"the labels in {file}", likely)]
+
+
+def _tables(tree: Tree, own: dict[str, str]) -> dict[str, str]:
+    """By their split."""
+    if "file" in own:
+        return {"": require_file(tree, own["file"])}
+    near = [file for file in files_near(tree, SUFFIXES, USUAL_NAMES) if "submission" not in file.lower()]
+    found = [file for file in near[:MOST_TABLES] if _names_images(tree, file, own)]
+    names = [splits.split_in(file.rpartition(".")[0]) or stem_of(file) * (len(found) > 1) for file in found]
+    return {name if names.count(name) == 1 else file: file for name, file in zip(names, found, strict=True)}
+
+
+def _names_images(tree: Tree, file: str, own: dict[str, str]) -> bool:
+    """Even if they are missing, or it has a fault: that is to be said, and not passed over."""
+    text = decoded(tree.head(file, HEAD_BYTES), file, "replace").lower()
+    if any(suffix in text for suffix in IMAGE_SUFFIXES):
+        return True
+    try:
+        return bool(_open(tree, file, own, whole=False))
+    except UserError as error:
+        return isinstance(error, Unclear)
+
+
+def _open(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
+    where = tree.location(file)
+    data = tree.read(file) if whole else tree.head(file, HEAD_BYTES)
+    text = decoded(data, where, "strict" if whole else "replace")
+    table = read_table(text if whole or len(data) < HEAD_BYTES else text.rpartition("\n")[0], where)
+    head = list(islice(table.rows, HEAD_ROWS if whole else 20))
+    table = table._replace(rows=chain(head, table.rows))
+    finder = Finder(tree, parent_of(file), splits.split_in(file.rpartition(".")[0]), own.get("images", ""))
+    image, way = _image_column(table, head, finder, own.get("image_column", ""), where)
+    first, heading = table.columns[image], table.heading
+    if heading and first and (suffix_of(first) in IMAGE_SUFFIXES or tree.is_file(finder.file(first, way))):
+        table, head = without_heading(table), [heading, *head]
+    return Opened(file, table.columns, head, table.rows, image, finder, way)
+
+
+def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, where: str) -> tuple[int, Way]:
+    def values(place: int) -> list[str]:
+        return [str(row[place]) for _, row in head if row[place] not in ("", None)]
+
+    def unlikeliness(place: int) -> tuple[bool, int]:
+        name = labels.plainly(table.columns[place])
+        is_a_file = any(suffix_of(value) in IMAGE_SUFFIXES for value in values(place))
+        return not is_a_file, IMAGE_NAMES.index(name) if name in IMAGE_NAMES else len(IMAGE_NAMES) + (not name)
+
+    if not head:
+        raise UserError(f"{where} has no rows")
+    places = sorted(range(len(table.columns)), key=unlikeliness)
+    if wanted:
+        numbered = wanted.isdecimal() and wanted not in table.columns and 0 < int(wanted) <= len(places)
+        places = [
+            int(wanted) - 1 if numbered else table.columns.index(labels.named_column(table.columns, wanted, where))
+        ]
+    elif not unlikeliness(places[0])[0]:  # a column of numbers must not stand in for files that are missing
+        places = [place for place in places if not unlikeliness(place)[0]]
+    else:  # labels may be numbers that images are also called by
+        places = [place for place in places if 2 * len(set(values(place))) > len(head)][:4]
+    for place in places:
+        if way := finder.way_to(values(place)):
+            alike = (each for each in places if each != place and unlikeliness(each) == unlikeliness(place))
+            if rivals := [each for each in alike if finder.way_to(values(each))]:
+                readings = [({"image_column": table.columns[each]}, "") for each in (place, *rivals)]
+                raise Unclear(f"several columns of {where} name images", readings)
+            return place, way
+    example = f", such as {values(places[0])[0]!r}," if places and values(places[0]) else ""
+    raise UserError(
+        f"the images that {where} names{example} are not under {finder.tree.root}; "
+        "give a folder that holds both, or set `images` or `image_column`"
+    )
+
+
+def index(tree: Tree, source: Source) -> Index:
+    if not (tables := _tables(tree, source.own)):
+        raise UserError(f"{tree.root} has no CSV or JSON Lines file that names its images; `file` can name one")
+    name = splits.choose(tables, source.split if len(tables) > 1 else "", tree.root)
+    table, found = _open(tree, tables[name], source.own, whole=True), Index([], list, list, 0)
+    rows, column = _rows(table, source, found, tree.location(table.file))
+    if len(rows) == 1 and "" in rows:
+        found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
+        rows = {found.split: rows[""]}
+    else:
+        found.split, found.splits = splits.choose(rows, source.split, tree.location(table.file)), sorted(rows)
+    own, training = rows[found.split], splits.with_role(found.splits, "train")
+    if training is not None and training not in rows and column:
+        with suppress(UserError):  # the training table's own fault
+            other = _open(tree, tables[training], source.own, whole=True)
+            rows[training] = _rows(other, source, Index([], list, list, 0), "")[0].get("", {})
+    label_of = _number_classes(own, rows.get(training or found.split, {}), column, found)
+    listed = [(name, label_of[label]) for name, label in own.items() if label in label_of]
+    if not listed:
+        raise UserError(f"{tree.location(table.file)} names no image")
+    found.count, found.per_class = len(listed), Counter(label for _, label in listed)
+    found.tally += Counter({"left out: no label": len(own) - len(listed)})
+    found.warnings += labels.doubt_about(len(found.classes), len(listed), column)
+    found.notes += [
+        f"{table.file} names the images in `{table.columns[table.image]}`"
+        + f" and their labels in {column}" * bool(column),
+        f"they lie {'in' if table.way.parts else 'somewhere below'} {table.way.folder or 'the same folder'}",
+    ]
+    chosen = source.subset(listed)
+    found.images = lambda: (Sample(table.finder.file(name, table.way), {"label": label}) for name, label in chosen)
+    found.files = lambda: chain([table.file], (sample.name for sample in found.images()))
+    return found
+
+
+def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict[str, dict[str, str]], str]:
+    """Each image's label, by the split that its row names; and what to call the labels' column."""
+    parted_by = _split_column(table)
+    places = _label_columns(table, source, parted_by, found, where)
+    rows, names = dict[str, dict[str, str]](), dict[str, str]()
+    for line, cells in table.rows:
+        at = f"{where}, line {line}"
+        if len(places) > 1:
+            ticked = [table.columns[place] for place in places if str(cells[place]) in ("1", "1.0")]
+            if len(ticked) > 1:
+                raise UserError(f"{at}: it has several labels ({some_of(ticked)}), and an image can have one")
+            label = "".join(ticked)
+        else:
+            label = labels.as_text(cells[places[0]], at) if places else ""
+        if not (image := labels.as_text(cells[table.image], at)):
+            found.tally["left out: rows with no image"] += 1
+            continue
+        own = rows.setdefault("" if parted_by is None else labels.as_text(cells[parted_by], at).lower(), {})
+        if image in own:
+            if own[image].casefold() != label.casefold():
+                raise UserError(
+                    f"{at}: {image} is {label!r} here, and {own[image]!r} above; an image can have one label"
+                )
+            found.tally["left out: repeated rows"] += 1
+        own.setdefault(image, names.setdefault(label, label))
+    return rows or {"": {}}, some_of((f"`{table.columns[place]}`" for place in places), 3)
+
+
+def _split_column(table: Opened) -> int | None:
+    for place, name in enumerate(table.columns):
+        if labels.plainly(name) in SPLIT_NAMES and all(splits.role_of(str(row[place])) for _, row in table.head):
+            return place
+    return None
+
+
+def _label_columns(table: Opened, source: Source, parted_by: int | None, found: Index, where: str) -> list[int]:
+    """One, none, or one for each class."""
+    if source.own.get("labels") == "none":
+        return []
+    places = {name: place for place, name in enumerate(table.columns) if place not in (table.image, parted_by)}
+    if "label_column" not in source.own and BOX_NAMES & set(map(labels.plainly, places)):
+        raise UserError(f"{where} has boxes, which are read only from COCO's or YOLO's format; or set `labels: none`")
+    if (named := labels.label_column(list(places), source, where)) is not None:
+        if table.columns.count(named) > 1:
+            raise UserError(f"{where} has several columns called {named!r}; rename all but one")
+        return [places[named]]
+    others = {name: place for name, place in places.items() if name and labels.plainly(name) not in CAPTION_NAMES}
+    ticks = ([str(row[place]).removesuffix(".0") for place in others.values()] for _, row in table.head)
+    if len(others) > 1 and not all(sorted(row) == ["0"] * (len(row) - 1) + ["1"] for row in ticks):
+        raise labels.which_column(others, where)
+    if not others and (unread := some_of(f"`{name}`" for name in places if name)):
+        found.notes.append(f"{unread} is not read, as it holds no classes")
+    return list(others.values())
+
+
+def _number_classes(own: dict[str, str], training: dict[str, str], column: str, found: Index) -> dict[str, int]:
+    """Another split has the training split's labels, and then its own further ones."""
+    counts = Counter(filter(None, own.values()))
+    if not counts:
+        found.classes = [UNLABELLED]
+        found.warnings += [f"{column} is empty, so the images have no labels"] * bool(column)
+        return {"": 0}
+    trained_on = Counter(filter(None, training.values()))
+    spelling = labels.one_spelling(trained_on or counts)
+    spelling = labels.one_spelling(counts + Counter(dict.fromkeys(spelling.values(), len(own) + 1))) | spelling
+    if respelt := [f"{name!r} as {usual!r}" for name, usual in spelling.items() if name != usual]:
+        found.warnings.append(f"labels that differ only in their letter case are one class: {some_of(respelt)}")
+    known = {spelling[name] for name in trained_on}
+    further = labels.in_order({spelling[name] for name in counts} - known)
+    found.classes = labels.in_order(known) + further
+    if known and further:
+        found.warnings.append(f"the training split lacks these classes: {some_of(further)}")
+    if (numbers := labels.numbered(found.classes)) and numbers != found.classes:
+        found.warnings.append(f"the numbers in {column} are taken as names, so label 0 is class {found.classes[0]}")
+    places = {name: label for label, name in enumerate(found.classes)}
+    return {name: places[spelling[name]] for name in counts}

@@ -1,0 +1,21 @@
+"""A dataset as a study's scan gives it, without Snakemake."""
+
+import tempfile
+from pathlib import Path
+
+from loaderbench.manifest import Dataset
+from loaderbench.model.jobs import DatasetJob
+from loaderbench.planning.schema import check
+from loaderbench.planning.sources import resolve_source
+from loaderbench.stages import dataset as stage
+
+
+def scan(beside, path=None, **entry):
+    """The dataset, and the scan's result."""
+    entry["path"] = str(path or beside)
+    check(entry, "dataset", "the test")
+    located = resolve_source(entry)
+    assert located.contents
+    job = DatasetJob(title="", source=located.source, output=f"{tempfile.mkdtemp(dir=Path(beside).parent)}/record.json")
+    result = stage.run(job)
+    return Dataset(job.data, **Dataset.lying_at(located.source.path), **vars(result.dataset)), result
