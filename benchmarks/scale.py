@@ -4,7 +4,6 @@ It works in a temporary folder, on generated data. Run it with nothing else runn
 """
 
 import argparse
-import io
 import json
 import os
 import re
@@ -19,15 +18,20 @@ from pathlib import Path
 from PIL import Image
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
-FORMATS = ["pytorch", "webdataset", "ffcv", "deeplake", "hub", "squirrel"]  # pytorch stands for loose files
+FORMATS = ["pytorch", "webdataset", "ffcv"]  # pytorch stands for loose files
+CLASSES = 100
 
 
 def snakemake(folder: Path, study: dict | str, *arguments: str, cores: int = 2) -> tuple[float, float, str]:
-    """Its seconds, the peak MB of its largest process, and its output."""
     if isinstance(study, dict):
         (folder / "scale.yaml").write_text(json.dumps(study))
     command = ["snakemake", *arguments, f"--cores={cores}", "--snakefile", str(SNAKEFILE), "--config", "device=cpu"]
     command.append(f"study={study if isinstance(study, str) else 'scale.yaml'}")
+    return timed(command, folder)
+
+
+def timed(command: list[str], folder: Path) -> tuple[float, float, str]:
+    """Its seconds, the peak MB of its largest process, and its output."""
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
@@ -67,20 +71,28 @@ def planning(folder: Path) -> None:
 
 
 def big_folder(folder: Path, count: int, loaders: list[str]) -> None:
+    for label in range(CLASSES):
+        (folder / "images" / f"class {label}").mkdir(parents=True)
     for index in range(count):
-        buffer = io.BytesIO()
-        Image.frombytes("RGB", (16, 16), os.urandom(768)).save(buffer, "JPEG")
-        path = folder / "images" / f"class {index % 100}" / f"{index}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(buffer.getvalue())
+        name = f"{folder}/images/class {index % CLASSES}/{index}.jpg"
+        Image.frombytes("RGB", (16, 16), os.urandom(768)).save(name)
+    os.sync()
     datasets = {"images": {"kind": "folder", "path": "images", "size": 16}}
     study = {"datasets": datasets, "experiments": {"all": {"dataset": "images", "loader": loaders}}}
 
     def report(step: str, seconds: float, megabytes: float) -> None:
-        print(f"{count:>9,} {step:12}{seconds:8.1f} s {1e6 * seconds / count:7.0f} µs/image {megabytes:6.0f} MB")
+        print(
+            f"{count:>9,} {step:12}{seconds:8.1f} s {1e6 * seconds / count:7.0f} µs/image {megabytes:6.0f} MB",
+            flush=True,
+        )
 
+    command = [str(SNAKEFILE.with_name("run")), "loaderbench"]
+    report("inspect", *timed([*command, "inspect", "images"], folder)[:2])
+    report("advise plans", *timed([*command, "advise", "images", "--loaders", "pytorch", "--dry-run"], folder)[:2])
+    sampled = study | {"datasets": {"images": datasets["images"] | {"samples": min(2048, count)}}}
+    report("2,048 of it", *snakemake(folder, sampled, "stores", "--dry-run")[:2])
     report("planning", *snakemake(folder, study, "stores", "--dry-run")[:2])
-    snakemake(folder, study, "stores", cores=1)  # one job at a time
+    snakemake(folder, study, "stores", cores=os.cpu_count() or 1)  # each job takes them all
     for path in sorted(folder.glob("resources/**/record.json")):
         record = json.loads(path.read_text())
         step = "scan" if record["stage"] == "dataset" else path.parent.name.rpartition("-")[0]
@@ -91,7 +103,7 @@ def big_folder(folder: Path, count: int, loaders: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["planning", "folder"])
-    parser.add_argument("--images", type=int, nargs="+", default=[50_000, 500_000])
+    parser.add_argument("--images", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--loaders", nargs="+", default=FORMATS)
     arguments = parser.parse_args()
     for count in arguments.images if arguments.what == "folder" else [0]:

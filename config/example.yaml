@@ -4,7 +4,7 @@
 datasets:
   # Generated images, so that this runs as it is.
   mine: {kind: random, samples: 2048, size: 224}
-  # Your own, as <class>/<image> or in COCO's layout. They are only read.
+  # Your own, which is only read. `loaderbench init --from PATH` writes its entry.
   # mine: {kind: folder, path: photos/, size: 224}
   # mine: {kind: coco, path: coco/, split: val2017, size: 224}
 

@@ -24,11 +24,11 @@ def export(
     transform="imagenet",
     packages=(),
     shrunk=None,
-    keys=None,
     **settings,
 ):
     """With 2 workers, batches of 8, and 32 px for a preset. `shrunk` is a loader and its shrink."""
-    source = replace(survey(str(data), keys).source, size=32)
+    found = survey(str(data))
+    source, settings = replace(found.source, size=32), settings | {"formats": list(found.formats)}
     reference = resolve_transform(transform, source.task)
     what = exporting.Export(
         source, resolve_loader(loader, {}), recipe, 2, 8, "cpu", reference, list(packages), **settings

@@ -155,6 +155,7 @@ def test_loaders_and_their_exports_read_it_where_it_lies(space, server, requests
 @pytest.mark.slow
 def test_advice_on_a_bucket(space, requests):
     options = ["--step-ms", 300, "--batch-size", 8, "--size", 32, "--samples", 48, "--loaders", "pytorch"]
+    options += ["--shrink", "none", "--budget", "3m"]
     output = space.command("advise", "s3://ours/many", *options, "--json", "advice.json", "--config", "device=cpu")
     advice = json.loads((space.folder / "advice.json").read_text())
     assert output.startswith("s3://ours/many: folders of images")

@@ -81,7 +81,8 @@ def test_its_export_passes_the_audit_and_validates_on_the_other_split(studied, n
     if what.source.task == "detection":
         assert seen["validation labels"] == [[label for label, _ in layouts.boxes_of(index)] for index in own]
     else:
-        assert seen["validation labels"] == [layouts.label_of(index) * (name != "unlabelled") for index in own]
+        labels = [layouts.label_of(index) * (name != "unlabelled") for index in own]
+        assert seen["validation labels"] == (sorted(labels) if name == "folder" else labels)
     if loader != "pytorch":  # only the first image, and the one that had to be converted
         assert len(list(folder.glob("stores/*/*/listed/*/*.jpg"))) == 2
         assert "Converting" not in process.stderr

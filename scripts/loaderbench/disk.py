@@ -60,7 +60,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 
 def folder_bytes(folder: Path) -> int:
-    return sum(Path(parent, name).stat().st_size for parent, _, names in os.walk(folder) for name in names)
+    return sum(os.stat(f"{parent}/{name}").st_size for parent, _, names in os.walk(folder) for name in names)  # noqa: PTH116
 
 
 def require_free_space(folder: Path, needed_bytes: float, purpose: str) -> None:

@@ -6,18 +6,24 @@ import zlib
 from pathlib import Path
 
 from loaderbench.disk import write_atomically
+from loaderbench.portable.parallel import batched, in_processes
 
 NAME, FOUND = "inventory.jsonl", "damage.txt"
 
 
-def take_inventory(data: Path) -> None:
+def take_inventory(data: Path, processes: int = 1) -> None:
     data.with_name(FOUND).unlink(missing_ok=True)
-    with data.with_name(NAME).open("w") as inventory:
-        for parent, _, names in os.walk(data):
-            for path in (path for name in names if (path := Path(parent, name)).is_file()):
-                status = path.stat()
-                entry = [str(path.relative_to(data)), status.st_size, status.st_mtime_ns, _checksum(path)]
-                print(json.dumps(entry), file=inventory)
+
+    def lines(names: list[str]) -> str:
+        found = ((name, os.stat(path), path) for name in names if os.path.isfile(path := f"{data}/{name}"))  # noqa: PTH113, PTH116
+        return "".join(
+            json.dumps([name, own.st_size, own.st_mtime_ns, _checksum(path)]) + "\n" for name, own, path in found
+        )
+
+    # Without pathlib, which would take longer than the rest.
+    names = (f"{parent}/{name}"[len(f"{data}/") :] for parent, _, own in os.walk(data) for name in own)
+    with in_processes(lines, processes) as run, data.with_name(NAME).open("w") as inventory:
+        inventory.writelines(run(batched(names, lambda: 256)))
         inventory.flush()
         os.fsync(inventory.fileno())
 
@@ -31,7 +37,7 @@ def damage(data: Path, read_bytes: float = 0) -> str:
             for name, size, modified_ns, checksum in map(json.loads, inventory):
                 status, read_bytes = os.stat(f"{data}/{name}"), read_bytes - size  # noqa: PTH116  (pathlib is slower)
                 touched = status.st_mtime_ns != modified_ns
-                if status.st_size != size or ((touched or read_bytes > 0) and _checksum(data / name) != checksum):
+                if status.st_size != size or ((touched or read_bytes > 0) and _checksum(f"{data}/{name}") != checksum):
                     if not touched:  # a look that reads nothing would miss it
                         write_atomically(found, f"{name} has changed")
                     return f"{name} has changed"
@@ -42,9 +48,9 @@ def damage(data: Path, read_bytes: float = 0) -> str:
     return ""
 
 
-def _checksum(path: Path) -> int:
+def _checksum(path: str) -> int:
     checksum = 0
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(1 << 20):
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        while block := file.read(1 << 16):
             checksum = zlib.crc32(block, checksum)
     return checksum

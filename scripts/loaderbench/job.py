@@ -25,6 +25,7 @@ from loaderbench.model.jobs import CellJob, Job, MachineJob, MeasureJob
 from loaderbench.model.plan import Plan
 from loaderbench.model.records import Provenance, Record, Result
 from loaderbench.model.serial import to_json
+from loaderbench.portable.parallel import cores, is_large
 from loaderbench.records import FINISHED, SNAKEMAKE_VARIABLE, job_writing, read_record, write_record
 
 
@@ -57,7 +58,7 @@ def main(record_path: str) -> int:
             (_try_job if job.limits.may_fail else run_job)(job, plan, log, record)
             record.job_s = time.time() - started
             if job.sealed and record.result["status"] == "ok":
-                take_inventory(job.data)
+                take_inventory(job.data, cores() if is_large(job.sizes.count, job.sizes.bytes) else 1)
             if job.timed and output.exists():
                 keep_copy(output)
             write_record(output, record)

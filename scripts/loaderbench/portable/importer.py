@@ -153,13 +153,14 @@ class Importer:
 
     def finish(self, classes: list[str]) -> Dataset:
         source, count = self.source, len(self.unreadable)
-        listed = some_of(self.unreadable, MOST_UNREADABLE_NAMED).replace("), ", "); ")
+        if count:
+            what = "Left out as unreadable" if source.skip_unreadable else "Unreadable"
+            print(f"{what}: {'; '.join(self.unreadable)}", file=sys.stderr)
         if count and not source.skip_unreadable:
             raise UserError(
-                f"{count} unreadable image(s): {listed}. Set `skip_unreadable: true` on the dataset to leave them out"
+                f"{count} unreadable image(s): {some_of(self.unreadable, MOST_UNREADABLE_NAMED)}. "
+                "Set `skip_unreadable: true` on the dataset to leave them out"
             )
-        if count:
-            print(f"Left out as unreadable: {'; '.join(self.unreadable)}", file=sys.stderr)
         if not self.count:
             raise UserError("the dataset has no readable image")
         for warning in self.warnings:
