@@ -92,6 +92,7 @@ def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, **m
         **{"format": "files" if loader == "pytorch" else loader, "conversion_s": 2, "store_bytes": 6e7, "own": False},
         **{"converts": more.get("format", loader) not in ("files", "pytorch", "source"), "unpacked": False},
         "data_warnings": [],
+        "converted_bytes": 0,
         **{
             "stall_fraction": stall,
             "stalls": [stall] * repeats,

@@ -85,7 +85,7 @@ def test_boxes_in_another_format_are_remarked_on(tmp_path):
     assert "4 of 4 boxes reach well past their image" in coco(tmp_path / "data", corners)[1].headline
 
 
-def turned(root, tags, drawn_on, **keys):
+def turned(root, tags, drawn_on, kind="JPEG", **keys):
     """Whether each image's box lies on its red rectangle, and the warnings."""
     marked = Image.new("RGB", (48, 40), "grey")
     marked.paste("red", (4, 8, 20, 16))
@@ -94,22 +94,23 @@ def turned(root, tags, drawn_on, **keys):
     for index, tag in enumerate(tags):
         (exif := Image.Exif())[274] = tag
         stored = marked.transpose(Image.Transpose[UNDO[tag]]) if drawn_on == "upright" else marked
-        files[f"{index}.jpg"] = encoded(stored, exif=exif, quality=95)
+        files[f"{index}.jpg"] = encoded(stored, kind, exif=exif)
     dataset, result = scan(write_files(root, files | {"a.json": json.dumps(document).encode()}), kind="coco", **keys)
     insides = (Image.open(io.BytesIO(data)).crop(entry.target["boxes"][0]) for entry, data in dataset.samples())
-    return [np.asarray(inside)[..., 0].mean() > 230 for inside in insides], " ".join(result.warnings)
+    return [np.asarray(inside)[..., 0].mean() > 215 for inside in insides], " ".join(result.warnings)
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
 @pytest.mark.parametrize("tag", UNDO)
-def test_boxes_that_were_drawn_on_the_upright_picture(tmp_path, tag):
-    on_red, warning = turned(tmp_path / "data", [tag], "upright")
+def test_boxes_that_were_drawn_on_the_upright_picture(tmp_path, tag, kind):
+    on_red, warning = turned(tmp_path / "data", [tag], "upright", kind)
     assert (on_red, "nothing shows which way up" in warning) == ([True], tag < 5)
 
 
 def test_boxes_that_were_drawn_on_the_stored_pixels(tmp_path):
     on_red, warning = turned(tmp_path / "shown", [3, 6], "stored")  # the second one's size tells for both
     assert (on_red, "the EXIF tag of 0.jpg, 1.jpg is ignored" in warning) == ([True, True], True)
-    assert turned(tmp_path / "told", [3], "stored", exif="ignore")[0] == [True]
+    assert turned(tmp_path / "told", [3, 6, 8], "stored", "TIFF", exif="ignore")[0] == [True] * 3
 
 
 def yolo(root, rows, settings="train: images\nnames: [no, 1e3]"):

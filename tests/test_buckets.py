@@ -112,10 +112,13 @@ def test_what_is_wrong_with_a_bucket_is_said(requests, monkeypatch):
     with pytest.raises(UserError, match="nothing in s3://ours/man looks like"):
         survey("s3://ours/man")
     with pytest.raises(UserError, match="no credentials in it") as raised:
-        survey("s3://me:hunter2@ours/many")
+        survey("s3://me:hunter2/more@ours/many")
     assert "hunter2" not in str(raised.value)
     monkeypatch.delenv("AWS_REGION")
     assert usual_settings("ours")["AWS_REGION"] == "us-west-1"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "me:hunter2@127.0.0.1:1")
+    with pytest.raises(UserError, match="must be an http or https URL without credentials"):
+        usual_settings("ours")
 
 
 @pytest.mark.slow

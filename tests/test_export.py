@@ -4,11 +4,14 @@ import ast
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
+import layouts
 import standins
 from exports import TORCHRUN, export, run_outside
+from loaderbench.advice import exporting
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.layout import PACKAGE
 from workspace import ROOT, Workspace
@@ -187,3 +190,21 @@ def test_the_docs_script_trains_and_validates(tmp_path, launcher):
     process = run_outside(space.pythons()["pytorch"], out, *launcher, script, "../val")
     assert process.returncode == 0, process.stderr[-3000:]
     assert sum(map(int, re.findall(r"of (\d+) right", process.stdout))) == 3 * 7
+
+
+def test_it_validates_on_the_file_beside_the_one_that_it_trains_on_and_never_guesses_labels(space):
+    python = space.write({"e": {"dataset": "noise", "loader": "pytorch"}}).pythons()["pytorch"]
+    root, out = layouts.shards(space.folder / "shards"), space.folder / "out"
+    what = export(root / "train-*.tar", out, transform="paper")
+    exporting.export(replace(what, source=replace(what.source, classes=[])), out)  # as after a race on a sample
+    script = """
+import os, load_data
+def labels(*root):
+    print([label for _, labels in load_data.make_loader(*root, train=False) for label in labels.tolist()])
+labels()
+os.rename("../shards", "../moved")
+labels("../moved")
+"""
+    process = run_outside(python, out, "-c", script)
+    assert json.loads(process.stdout) == [layouts.label_of(index) for index in layouts.VAL]
+    assert "only it has all the classes" in process.stderr

@@ -70,6 +70,7 @@ def test_a_study_that_calls_it_a_folder_is_told_its_kind(tmp_path, name):
         ),
         (["train/x/1.jpg", "val/x/2.jpg", "val/X/3.jpg"], ["x"], "in val, the training split lacks these classes: X"),
         (["cat/1.jpg", "cat/more/2.jpg"], ["cat"], "only one class"),
+        (["a/x/1.jpg", "a/y/2.jpg", "b/x/3.jpg", "b/y/4.jpg"], ["a", "b"], "a, b have the same subfolders"),
         (["images/1.jpg"], ["unlabelled"], "with no labels"),
         (["1.jpg", "2.png"], ["unlabelled"], "with no labels"),
     ],
@@ -84,6 +85,10 @@ def test_folders(tmp_path, names, classes, said):
     ("names", "files", "flag"),
     [
         (["images/1.jpg", "masks/1.png"], {}, "--labels folders"),
+        (["train/images/1.jpg", "train/labels/1.png"], {}, "--labels folders"),
+        (["x/1.jpg", "y/2.jpg", "all/x/1.jpg", "all/y/2.jpg"], {}, "--labels folders"),
+        (["train_1/x/1.jpg", "train_2/x/2.jpg", "val/x/3.jpg"], {}, "--split train_2"),
+        (["1.jpg", "2.jpg"], {"l.csv": b"id,photo_id,label\n1,2,a\n2,1,b\n"}, "--image-column photo_id"),
         (["train/x/1.jpg", "train/y/2.jpg", "extra/3.jpg"], {}, "--split train"),
         (["x/train/1.jpg", "x/test/2.jpg", "y/train/3.jpg", "y/test/4.jpg"], {}, "--labels none"),
         ([*(f"{number}.jpg" for number in range(9)), "thumbs/1.jpg"], {}, "--labels none"),
@@ -135,6 +140,43 @@ def test_a_split_whose_images_are_gone_does_not_borrow_anothers(tmp_path):
     write_files(root, {"annotations/instances_val.json": json.dumps(layouts.coco_document([0])).encode()})
     with pytest.raises(UserError, match=r"such as '0\.jpg', are not under"):
         scan(root, kind="coco", split="val")
+
+
+def test_a_row_never_takes_another_folders_image(tmp_path):
+    root = with_images(tmp_path / "a", *(f"images/{name}.jpg" for name in ("cat/0", "cat/1", "dog/2", "dog/3")))
+    write_files(root, {"l.csv": b"file,label\ncat/0.jpg,c\ncat/1.jpg,c\ndog/2.jpg,d\ndog/3.jpg,d\ndog/0.jpg,d\n"})
+    with pytest.raises(UserError, match=r"1 unreadable image\(s\): images/dog/0\.jpg"):
+        scan(root, kind="table")
+    root = write_files(with_images(tmp_path / "b", "0.jpg"), {"l.csv": b"file,label\ncat/0.jpg,c\ndog/0.jpg,d\n"})
+    with pytest.raises(UserError, match=r"names both cat/0\.jpg and dog/0\.jpg"):
+        scan(root, kind="table")
+    root = write_files(with_images(tmp_path / "c", "test/0.jpg"), {"train.csv": b"file,label\n0.jpg,c\n"})
+    with pytest.raises(UserError, match="only in another split's folder"):
+        scan(root, kind="table")
+
+
+def test_a_table_finds_images_that_lie_in_several_folders(tmp_path):
+    root = with_images(tmp_path / "data", "part_1/a.jpg", "part_1/b.jpg", "part_2/c.jpg", "part_2/d.jpg")
+    write_files(root, {"l.csv": b"image_id,label\na,0.0\nb,1.0\nc,2\nd,NA\n"})
+    assert labels(scan(root, kind="table")[0]) == {0: "0", 1: "1", 2: "2"}
+
+
+@pytest.mark.parametrize(
+    ("names", "splits", "count"),
+    [
+        (
+            ["train-00000-of-00001-3f2a9c0d", "train_aug-00000-of-00001", "extra-00000"],
+            ["extra", "train", "train_aug"],
+            1,
+        ),
+        (["dev_photos-train-0", "dev_photos-train-1", "dev_photos-val-0"], ["dev_photos-train", "dev_photos-val"], 2),
+        (["train/0/shard_000", "train/1/shard_000", "val/shard_000"], ["train", "val"], 2),
+        (["000", "001"], [], 2),
+    ],
+)
+def test_the_splits_of_packs(tmp_path, names, splits, count):
+    found = survey(str(write_files(tmp_path, {f"{name}.tar": tar({"1.jpg": image(1)}) for name in names})))
+    assert (sorted(found.splits), found.samples) == (splits, count)
 
 
 def test_numbered_shards_keep_their_numbers_and_may_be_compressed(tmp_path):

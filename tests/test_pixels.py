@@ -28,21 +28,23 @@ def deep(values, dtype, kind="TIFF", **options):
     return encoded(Image.fromarray(values.astype(dtype)), kind, **options)
 
 
-def colour_png(values):
-    """With 16 bits a colour, which Pillow can't write."""
+def deep_png(*channels):
+    """In colour, or grey with alpha, which Pillow can't write with 16 bits."""
 
     def chunk(name, body):
         return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
 
-    rows = b"".join(b"\0" + np.repeat(row, 3).astype(">u2").tobytes() for row in values)
-    heading = struct.pack(">IIBBBBB", *values.shape[::-1], 16, 2, 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in np.dstack(channels))
+    heading = struct.pack(">IIBBBBB", *RAMP.shape[::-1], 16, 2 if len(channels) == 3 else 4, 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", heading) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
 RAMPS = {
     "12 bits.png": deep(RAMP * 4095, np.uint16, "PNG"),
     "16 bits.tif": deep(RAMP * 65535, np.uint16, compression="tiff_lzw"),
-    "12 bits of colour.png": colour_png(RAMP * 4095),
+    "12 bits of colour.png": deep_png(*[RAMP * 4095] * 3),
+    "with alpha.png": deep_png(RAMP * 1023, RAMP * 0 + 65535),
+    "colour.ppm": b"P6 64 16 65535\n" + np.dstack([RAMP * 1023] * 3).astype(">u2").tobytes(),
     "8 bits in 32.tif": deep(RAMP * 255, np.int32),
     "signed.tif": deep(RAMP * 2047 - 1024, np.int32),
     "float.tif": deep(RAMP, np.float32),
@@ -107,6 +109,7 @@ def test_what_only_pillow_forgives_is_not():
         whole[: whole.index(b"\xff\xc4")] + whole[scan_start:],
         whole[:last_table] + whole[scan_start:],
         whole[:-2],
+        encoded(picture(0), progressive=True).replace(b"\xff\xda\x00\x0c", b"\xff\xda\x00\x03"),
         whole[:scan_start] + b"\0" + whole[scan_start:],
         whole[:-30] + b"\xff\x02" + whole[-30:],
         restarting.replace(b"\xff\xd1", b"\xff\xd3"),

@@ -29,7 +29,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("sources"))
-    space.roots = {name: layouts.BY_NAME[name](space.folder / f"my [{name}]") for name in CASES}
+    space.roots = {name: layouts.BY_NAME[name](space.folder / f"my [{name}] #2") for name in CASES}
     pillow_heif.register_heif_opener()
     phones = {f"train/{index}.{ending}": encoded(picture(index), kind) for index, ending, kind in PHONES}
     write_files(space.roots["unlabelled"], phones)

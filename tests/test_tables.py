@@ -87,9 +87,9 @@ def test_columns_can_be_named_and_numbers_are_in_order(tmp_path):
 
 
 def test_a_column_of_splits_and_a_table_of_captions(tmp_path):
-    text = "file,split,label\nb.jpg,train,y\ne.jpg,test,y\n007.jpg,Train,x\n"
+    text = "file,split,label\nb.jpg,train,y\ne.jpg,test,y\nc d.jpg,,z\n007.jpg,Train,x\n"
     rows, index = read(tmp_path / "a", text, split="test")
-    assert (rows, index.classes, index.splits) == ([("images/e.jpg", "y")], ["x", "y"], ["test", "train"])
+    assert (rows, index.classes, index.splits) == ([("images/e.jpg", "y")], ["x", "y"], ["none", "test", "train"])
     captions = '{"file_name": "images/b.jpg", "text": "a leaf"}\n\n'
     assert read(tmp_path / "b", captions, "metadata.jsonl")[0] == [("images/b.jpg", "unlabelled")]
 

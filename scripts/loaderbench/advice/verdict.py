@@ -7,6 +7,7 @@ from loaderbench.advice.types import Advice, Ending, Gain, Measured, Out, Pick, 
 from loaderbench.disk import format_bytes
 from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.findings import Code
+from loaderbench.model.jobs import AS_IS
 from loaderbench.model.serial import from_json
 from loaderbench.report.caveats import TEXTS
 from loaderbench.report.metrics import Columns
@@ -59,6 +60,8 @@ def costs_of(cell: Columns, race: Race) -> Costs:
     seconds, stored = (cell[name] * scale * cell["converts"] for name in CONVERSION)
     # Shards and buckets are unpacked to loose files first, which stay. So does a shrunk copy.
     unpacked = race.whole.bytes * (cell["unpacked"] and (cell["format"], cell["shrink"]) != ("files", "none"))
+    if cell["format"] == AS_IS:
+        return Costs(0, 0, cell["converted_bytes"] * scale, race.whole.bytes)
     if cell["shrink"] == "none":
         return Costs(seconds, 0, unpacked + stored, max(race.whole.bytes, stored))
     shrink_s, copy = (cell[name] * scale for name in ("shrink_s", "shrunk_bytes"))
@@ -76,7 +79,7 @@ def pick_of(cells: list[Columns], ranking: Ranking, race: Race, originals: Ranki
     plain = next((each for each in rivals if each["loader"] == "pytorch" and not each["changed_settings"]), None)
     keep = _brief(pick).is_plain and not pick["converts"]
     conversion_s, disk_bytes = costs.conversion_s, costs.disk_bytes
-    unconverted = next((each for each in ok if not each["converts"]), None) if disk_bytes else None
+    unconverted = next((each for each in ok if not each["converts"]), None) if conversion_s else None
     saved_s = unconverted and race.whole.samples * (1 / unconverted["samples_per_s"] - 1 / pick["samples_per_s"])
     own = {each["loader"]: each for each in reversed(rivals) if each["own"] and each["loader"] != pick["loader"]}
     in_doubt = [cells[each.index] for each in ranking.standings if each.open and each is not ranking.pick]

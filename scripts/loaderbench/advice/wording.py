@@ -1,8 +1,9 @@
 """The advice, in plain words."""
 
-from loaderbench.advice.types import Advice, Entrant, Gain, Loss, Pick, Raced, Shrunk
+from loaderbench.advice.types import Advice, Entrant, Gain, Loss, Pick, Raced, Shrunk, WholeFacts
 from loaderbench.disk import format_bytes
 from loaderbench.model.cell import format_workers
+from loaderbench.portable.parallel import is_large
 from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
 from loaderbench.report.statistics import Outcome
 
@@ -48,7 +49,8 @@ def advice_text(advice: Advice) -> str:
         "Not checked": pick.not_checked,
         "One epoch": f"{format_duration(pick.epoch_s)} for {images}{_start(pick)}",
         "Reads": pick.reads,
-        "Conversion": _conversion(pick),
+        "Conversion": _conversion(pick, whole),
+        "First start": f"also fetches all {format_bytes(whole.bytes)} once, with any loader" * ("://" in whole.path),
         "Measured on": f"{pick.sample:,} images, as {whole.encoding.upper()}{_where(pick)}; {pick.hardware}",
         "Emulated": pick.synthetic.replace("emulated ", "the "),
     }
@@ -164,10 +166,13 @@ def _accelerator(pick: Pick) -> str:
     return text
 
 
-def _conversion(pick: Pick) -> str:
-    if not pick.disk_bytes:
-        return "none; it checks your files once, and reads them where they are"
-    text = f"{format_duration(pick.conversion_s)} and {format_bytes(pick.disk_bytes)}"
+def _conversion(pick: Pick, whole: WholeFacts) -> str:
+    if not pick.conversion_s:
+        copies = f", but for {format_bytes(pick.disk_bytes)} of converted images" * bool(pick.disk_bytes)
+        return f"none; it checks your files once, and reads them where they are{copies}"
+    # The sample is converted on one core, and a large dataset on all.
+    sooner = is_large(whole.samples, whole.bytes) and not is_large(pick.sample, 0)
+    text = f"{'up to ' * sooner}{format_duration(pick.conversion_s)} and {format_bytes(pick.disk_bytes)}"
     if against := pick.pays_off_against:
         epochs = pick.pays_off_after_epochs
         text += f"; pays off after {epochs} epoch{'s' * (epochs > 1)}" if epochs else "; doesn't pay off"

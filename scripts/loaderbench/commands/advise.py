@@ -256,12 +256,15 @@ def _add_shrunk(study: Json, named: list[str] | None, output_side: int, whole: S
         study["experiments"]["shrunk"] = grid | {"loader": shipped, "recipe": "tuned", "shrink": names}
 
 
-def _as_measured(plan: Plan, whole: Survey, arguments: Namespace) -> Json:
+def _as_measured(choice: Json, plan: Plan, whole: Survey, arguments: Namespace) -> Json:
     """The data of an export, and where it reads that from."""
     [job] = plan.jobs_of(DatasetJob)
     scanned = read_record(job.output, DatasetResult).result
     levels = scanned.dataset.levels | job.source.levels
-    source = replace(whole.source, size=arguments.size, own=job.source.own, levels=levels)
+    as_is = any(row.format == AS_IS and row.cell.loader == choice["loader"] for row in plan.rows)
+    own = job.source.own | ({"as_is": False} if (whole.packed or whole.source.remote) and not as_is else {})
+    classes = whole.source.classes if whole.all_classes else []
+    source = replace(whole.source, size=arguments.size, classes=classes, own=own, levels=levels)
     storage = AS_IS if arguments.storage == AS_IS or not source.remote else "local"
     if arguments.storage.startswith("s3://"):
         storage = f"{arguments.storage.rstrip('/')}/loaderbench"
@@ -275,7 +278,9 @@ def _deliver(advice: Json, plan: Plan, whole: Survey, transform: TransformRef, a
     advice["script"], shrunk, exports = None, advice["shrunk"], []
     for choice in (each for each in (advice, shrunk) if each and each["loader"] in shipped_loaders()):
         settings: Json = {key: choice[key] for key in ("recipe", "workers", "batch_size", "device", "shrink")}
-        settings |= {"transform": transform, "packages": arguments.packages} | _as_measured(plan, whole, arguments)
+        settings |= {"transform": transform, "packages": arguments.packages} | _as_measured(
+            choice, plan, whole, arguments
+        )
         exports.append(exporting.Export(loader=resolve_loader(choice["loader"], {}), **settings))
         choice["script"] = str(folder / exports[-1].script)
     if exports:

@@ -17,7 +17,7 @@ from loaderbench.planning.sources import reader_of, require_own_layout, resolve_
 from loaderbench.portable.checking import Checked
 from loaderbench.portable.dataset import Source, labels_of
 from loaderbench.portable.importer import Importer, scan
-from loaderbench.portable.index import UNLABELLED, Index, Sample, some_of
+from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
 from loaderbench.portable.trees import Tree
 
 # By whether they are in a bucket: how many images stand for all, and how many of those are opened.
@@ -42,6 +42,7 @@ class Survey:
     formats: Counter[str]
     converted: Counter[str]
     unreadable: int
+    all_classes: bool  # or they are only those of the images that were listed
     sorted_by_class: bool
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
@@ -70,6 +71,17 @@ class Looking(Importer):
 def survey(path: str, given: Json | None = None, most: int | None = None) -> Survey:
     """`given` are keys of the entry, and `most` the size of a sample that is to be taken."""
     entry, tree, passed_over = entry_for(path, given or {})
+    try:
+        found = _survey(entry, tree, most)
+    except UserError as error:
+        if isinstance(error, Unclear) or not passed_over:
+            raise
+        raise UserError("; ".join([str(error), *passed_over])) from None
+    found.notes += passed_over
+    return found
+
+
+def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
     source = resolve_source(entry).source
     require_own_layout(tree, source)
     # A bucket's sample is listed whole, so that the images which are fetched here are among it.
@@ -80,7 +92,8 @@ def survey(path: str, given: Json | None = None, most: int | None = None) -> Sur
     listed = _listed(index)
     looked = _look_at(listed, tree, source)
     if not looked.kept:
-        raise UserError(f"no image of {path} can be read: {some_of(looked.unreadable)}")
+        why = looked.unreadable or [f"{count:,} {what}" for what, count in index.tally.items()] or ["it has none"]
+        raise UserError(f"no image of {entry['path']} can be read: {some_of(why)}")
     all_listed = not index.counted and len(listed) >= index.count
     formats = Counter(each.picture.format for each in looked.kept)
     if 2 * formats["PNG"] > len(looked.kept):
@@ -107,8 +120,9 @@ def survey(path: str, given: Json | None = None, most: int | None = None) -> Sur
         formats=formats,
         converted=Counter(filter(None, (each.picture.converted_from for each in looked.kept))),
         unreadable=len(looked.unreadable),
+        all_classes=all_listed or not index.learns_classes,
         sorted_by_class=index.sorted_by_class,
-        notes=index.notes + passed_over,
+        notes=index.notes,
         warnings=_warnings(index, looked, all_opened),
     )
     _count_splits(found, tree)
@@ -185,4 +199,7 @@ def _count_splits(found: Survey, tree: Tree) -> None:
                 continue
             unlabelled = ", no labels" * (found.labelled and other.classes == [UNLABELLED] and not other.learns_classes)
             found.splits[name] = f"{other.counted} {other.count:,}{unlabelled}".strip()
+            shared = zip(found.source.classes, other.classes, strict=False)
+            if source.task == "detection" and any(ours != theirs for ours, theirs in shared):
+                found.warnings.append(f"{name} numbers its classes otherwise; the export gives it training's labels")
             found.warnings += [f"in {name}, {each}" for each in other.warnings if each not in found.warnings]

@@ -18,12 +18,13 @@ def survey_text(found: Survey) -> str:
     title = f"{found.entry['path']}: {reader_of(source.kind).ABOUT['title']}, {purpose} (kind: {source.kind})"
     among = f", in {opened:,} that were opened" * (opened < found.samples)
     splits = [f"{name}{f' ({count})' * bool(count)}" for name, count in found.splits.items()]
+    classes = "at least " * (not found.all_classes) + f"{len(source.classes):,}"
     chosen = f"; {source.split or 'what is in none of them'} is read"
     converted = f"; converted to plain RGB: {_counts(found.converted)}" * bool(found.converted)
     facts = {
         "Layout": "; ".join(found.notes),
         "Splits": some_of(splits, 8) + chosen * (list(found.splits) not in ([], [source.split])),
-        "Classes": f"{len(source.classes):,}: {some_of(source.classes, MOST_CLASSES_NAMED)}" * found.labelled,
+        "Classes": f"{classes}: {some_of(source.classes, MOST_CLASSES_NAMED)}" * found.labelled,
         "Images": f"{found.counted} {found.samples:,}, {format_bytes(found.bytes)}{_balance(found, 'classification')}",
         "Boxes": f"{found.boxes_counted} {found.boxes:,}{_balance(found, 'detection')}"
         if found.boxes is not None

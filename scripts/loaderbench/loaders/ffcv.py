@@ -49,6 +49,7 @@ ABOUT = {
 }
 
 FILE = "data.beton"
+ENLARGING = "FFCV enlarges with OpenCV's area filter, which repeats pixels where Pillow blends them"
 BATCHES_AHEAD = 3  # FFCV's default
 
 
@@ -165,7 +166,9 @@ def read(request: Request) -> Feed:
         return Feed(request.finish(epoch), ahead, [], len(loader), all_in_python(request.transform, "FFCV"))
     scaled = scaled_note(dataset, request.transform.steps) if request.tuned and not dataset.detection else ""
     notes, operators = ["decodes and resizes with its own code"], division.describe("FFCV") + scaled
-    return Feed(request.finish(epoch) if request.tuned else epoch, ahead, notes, len(loader), operators)
+    return Feed(
+        request.finish(epoch) if request.tuned else epoch, ahead, notes, len(loader), operators, enlarging=ENLARGING
+    )
 
 
 def _targets(path: str, dataset: Dataset) -> list[Target]:

@@ -74,7 +74,10 @@ def read(request: Request) -> Feed:
 def _read_as_is(request: Request) -> Feed:
     packs = as_is.Packs(request)
 
+    gopen_schemes["path"] = lambda url, *_, **__: Path(url[5:]).open("rb")  # noqa: SIM115  (its own ends a name at a hash)
+
     def read_shard(url: str, _: str) -> Any:
+        url = url if request.remote else f"path:{url}"
         samples = wds.WebDataset([url], empty_check=False, nodesplitter=None, shardshuffle=False, workersplitter=None)
         return ((sample["__key__"], sample) for sample in samples)
 

@@ -27,7 +27,7 @@ def usual_range(kind: str, lowest: float, highest: float) -> tuple[float, float]
     return black, 2 ** math.ceil(math.log2(max(highest + whole, 256 if whole else 1))) - whole
 
 
-def to_8_bits(image: Image.Image, data: bytes, levels: Levels) -> tuple[Image.Image, Depth] | None:
+def to_8_bits(image: Any, data: bytes, levels: Levels) -> tuple[Image.Image, Depth] | None:
     """None if it has no more than that. The image must not have been loaded yet."""
     if image.mode == "F" or image.mode.startswith("I"):
         kind = "float" if image.mode == "F" else "32-bit" if image.mode == "I" and image.format == "TIFF" else "16-bit"
@@ -39,6 +39,13 @@ def to_8_bits(image: Image.Image, data: bytes, levels: Levels) -> tuple[Image.Im
         again.tile = [_in_mode(tile, mode[:-1] + OTHER_BYTE[mode[-1]]) for tile in again.tile]
         high, low = np.asarray(image), np.asarray(again)
         kind, values, alpha = "16-bit", high[..., :3].astype(np.uint16) << 8 | low[..., :3], high[..., 3:]
+    elif mode == "LA;16B":  # its four bytes are read as if they were colours
+        image.tile = [_in_mode(tile, "RGBA") for tile in image.tile]
+        pixels = np.asarray(image)
+        kind, values, alpha = "16-bit", pixels[..., 0].astype(np.uint16) << 8 | pixels[..., 1], pixels[..., 2]
+    elif data[:2] == b"P6" and image.tile[0].codec_name == "ppm" and image.tile[0].args[-1] > 255:
+        values = np.frombuffer(data, ">u2", 3 * image.width * image.height, image.tile[0].offset)
+        kind, values, alpha = "16-bit", values.reshape(image.height, -1, 3), None
     else:
         return None
     known = values[np.isfinite(values)] if kind == "float" else values

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, features
+from PIL import ExifTags, Image, features
 
 from loaderbench.media.depth import Depth, Levels, to_8_bits
 from loaderbench.media.jpeg import is_regular
@@ -25,6 +25,9 @@ PLUGINS = {"AVIF": ("pillow_avif", "pillow-avif-plugin"), "HEIF": ("pillow_heif"
 UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError)
 PNG_BIT_DEPTH_AT = 24  # Pillow opens 16-bit colour as 8-bit, and other decoders don't
 BLANK = 4  # levels from the darkest pixel to the lightest, below which nothing can be seen
+TURNS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
+TO_UPRIGHT = {tag: Image.Transpose[name] for tag, name in enumerate(TURNS, 2)}  # by EXIF's orientation
+TO_STORED = {6: TO_UPRIGHT[8], 8: TO_UPRIGHT[6]}  # the others undo themselves
 
 
 class Turn(Enum):
@@ -80,19 +83,21 @@ def to_rgb(
     """`exif` is obey or ignore. Without it, an image is turned upright unless `stated_size` speaks against that."""
     image = open_any(data)
     kind = "JPEG" if image.format == "MPO" else str(image.format)
-    # Before the EXIF tag is asked for, which loads a PNG.
-    deep = to_8_bits(image, data, levels or {})
+    # Loading a TIFF turns it, and asking for a PNG's tag loads it, after which its deeper pixels are lost.
+    tag = _orientation(image) if kind == "TIFF" else None
+    source, depth = to_8_bits(image, data, levels or {}) or (image, None)
+    if tag:
+        source = source.transpose(TO_STORED.get(tag, TO_UPRIGHT[tag]))
+    tag = tag or _orientation(image)
     reason = _not_plain_png(image, data) if encoding == "png" else _not_plain_jpeg(image, data)
-    turn = _turn(image, exif, stated_size)
+    turn = _turn(tag, source.size, exif, stated_size) if tag else None
     if not (reason or turn):
         size = image.size
         image.draft("RGB", (1, 1))  # only decoding finds a truncated file, and the smallest scale will do
         image.load()
         return Picture(data, size, format=kind)
-    source, depth = deep or (image, None)
-    if turn not in (None, Turn.SHOWN_AS_STORED, Turn.TOLD_AS_STORED):
-        source.getexif()[ExifTags.Base.Orientation] = image.getexif()[ExifTags.Base.Orientation]
-        source = ImageOps.exif_transpose(source)
+    if tag and turn not in (Turn.SHOWN_AS_STORED, Turn.TOLD_AS_STORED):
+        source = source.transpose(TO_UPRIGHT[tag])
     plain = _on_white(source)
     if depth or source.has_transparency_data:
         flattened = _span(plain) < BLANK and (depth.varies if depth else _span(source.convert("RGBA")) >= BLANK)
@@ -103,16 +108,17 @@ def to_rgb(
     return Picture(encoded, plain.size, reason or "EXIF-rotated", kind, turn, depth, flattened)
 
 
-def _turn(image: Image.Image, exif: str, stated_size: Sequence[int] | None) -> Turn | None:
-    if image.format == "TIFF":
-        image.load()  # which turns it upright
-    if (tag := image.getexif().get(ExifTags.Base.Orientation)) not in range(2, 9):
-        return None
+def _orientation(image: Image.Image) -> int | None:
+    tag = image.getexif().get(ExifTags.Base.Orientation)
+    return tag if tag in tuple(TO_UPRIGHT) else None
+
+
+def _turn(tag: int, size: tuple[int, int], exif: str, stated_size: Sequence[int] | None) -> Turn:
     if exif:
         return Turn.TOLD_UPRIGHT if exif == "obey" else Turn.TOLD_AS_STORED
-    if not stated_size or tag in (2, 3, 4) or image.width == image.height:
+    if not stated_size or tag in (2, 3, 4) or size[0] == size[1]:
         return Turn.ASSUMED_UPRIGHT
-    return Turn.SHOWN_AS_STORED if tuple(stated_size) == image.size else Turn.SHOWN_UPRIGHT
+    return Turn.SHOWN_AS_STORED if tuple(stated_size) == size else Turn.SHOWN_UPRIGHT
 
 
 def _not_plain_jpeg(image: Image.Image, data: bytes) -> str:

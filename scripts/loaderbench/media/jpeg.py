@@ -18,7 +18,7 @@ def is_regular(data: bytes) -> bool:
         end = place + 2 + int.from_bytes(data[place + 2 : place + 4], "big")
         body, place = data[place + 4 : end], end
         if marker in FRAMES:
-            if frame or body[0] != 8 or body[7::3].hex() not in USUAL_SAMPLING or body[6::3] == b"RGB":
+            if frame or body[:1] != b"\x08" or body[7::3].hex() not in USUAL_SAMPLING or body[6::3] == b"RGB":
                 return False
             frame = marker
         elif marker == HUFFMAN:
@@ -26,7 +26,7 @@ def is_regular(data: bytes) -> bool:
                 tables.add(body[0])
                 body = body[17 + sum(body[1:17]) :]
         elif marker == SCAN:
-            if not frame or not _tables_needed(body, progressive=frame == FRAMES[2]) <= tables:
+            if not frame or len(body) < 6 or not _tables_needed(body, progressive=frame == FRAMES[2]) <= tables:
                 return False
             place, scans = _end_of_scan(data, place), scans + 1
         elif marker not in HARMLESS or (marker == ADOBE and body.startswith(b"Adobe") and body[11:12] == b"\0"):

@@ -109,6 +109,7 @@ class DatasetResult(Result):
     dataset: DatasetFacts
     tally: dict[str, int] = field(default_factory=dict)  # for people: what was converted, passed over or left out
     converted: dict[str, int] = field(default_factory=dict)  # by what they were
+    converted_bytes: int = 0
     unreadable: int = 0
     warnings: list[str] = field(default_factory=list)
     shrinking: Shrinking | None = optional()  # if this is a shrunk copy

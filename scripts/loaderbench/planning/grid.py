@@ -90,8 +90,9 @@ def _as_is_if_it_can(each: Resolved, staged: bool) -> Resolved:
         return each
     if not source.remote:
         return replace(each, as_is=not (storage or staged))
-    if storage.bucket if storage else cell.storage == AS_IS:
-        return replace(each, as_is=True, storage=Storage(split_url(source.path)[0]))
+    bucket = split_url(source.path)[0]
+    if storage.bucket == bucket if storage else cell.storage == AS_IS:
+        return replace(each, as_is=True, storage=Storage(bucket))
     return each
 
 

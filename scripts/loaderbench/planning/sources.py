@@ -1,6 +1,7 @@
 """A study's dataset entry, resolved: its settings, its downloads, its identity and its likely size."""
 
 import importlib
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -136,7 +137,7 @@ def resolve_source(entry: Json) -> Located:
 def existing(source: Source) -> Source:
     """With its path as a folder, and a `file` in it if it named one."""
     typed = source.path
-    if "://" in typed and not (source.remote and "@" not in urlsplit(typed).netloc):
+    if "://" in typed and not re.match(r"s3://[\w.-]+(/|$)", typed):
         raise UserError("a dataset's path is on a disk, or is s3://bucket/prefix with no credentials in it")
     source = located(source, typed)
     if not source.remote and not (Path(source.path).is_dir() and (Path(typed).exists() or set("{*") & set(typed))):

@@ -43,7 +43,7 @@ class Importer:
     def __init__(self, source: Source, folder: Path, copies: bool = True) -> None:
         self.source, self.folder, self.copies = source, folder, copies
         self.manifest, self.places = (folder / MANIFEST).open("w"), (folder / PLACES).open("w")
-        self.count = self.total_bytes = self.max_bytes = self.boxes = 0
+        self.count = self.total_bytes = self.max_bytes = self.converted_bytes = self.boxes = 0
         self.resize = False
         self.tally: Counter[str] = Counter()  # what was passed over, dropped or kept
         self.converted: Counter[str] = Counter()
@@ -124,6 +124,7 @@ class Importer:
         unchanged = not picture.converted_from and name.isprintable()
         if picture.converted_from:
             self.converted[picture.converted_from] += 1
+            self.converted_bytes += checked.length
         if not (stays := unchanged and sample.data is None):
             name = image_name(self.count)
             if self.copies or not (unchanged and self.count):  # a transform is tried on the first

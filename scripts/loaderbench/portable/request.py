@@ -28,6 +28,7 @@ class Feed:
     steps: int | None = None  # batches in an epoch, on this rank
     operators: str = ""  # if the library runs steps of the transform with its own code, which ran where
     gpu_decodes: bool = False  # so the CPU's ceiling is none of its own
+    enlarging: str = ""  # how it enlarges small images, if that is unlike Pillow
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -45,9 +45,11 @@ def usual_settings(bucket: str, endpoint: str | None = None, region: str | None 
         )
     # botocore alone passes over AWS_REGION.
     named = region or os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
-    client = session.create_client("s3", region_name=named, endpoint_url=endpoint)
-    if "@" in (url := client.meta.endpoint_url):
-        raise UserError("the S3 endpoint must be a URL without credentials")
+    url = ""
+    with suppress(ValueError):  # its message would quote the endpoint
+        url = (client := session.create_client("s3", region_name=named, endpoint_url=endpoint)).meta.endpoint_url
+    if not url or "@" in url:
+        raise UserError("the S3 endpoint must be an http or https URL without credentials, and the region a plain name")
     if endpoint or not urlsplit(url).netloc.startswith("s3.") or ".amazonaws.com" not in url:
         return {"AWS_REGION": named, "AWS_DEFAULT_REGION": named, "AWS_ENDPOINT_URL": url.rstrip("/")}
     return dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), region or _region_of(bucket, client) or named)

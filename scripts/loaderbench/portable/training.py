@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import tempfile
 import warnings
 import weakref
@@ -195,35 +196,42 @@ class Recipe:
     def _store(self, root: str, split: str | None, train: bool) -> Store:
         """Without a split: the measured one to train on, and the one to validate on, if the data has those."""
         source = located(replace(self.source, own={}), root)
-        own = dict(self.source.own)
-        if "file" in source.own or (
-            source.path != self.source.path and not open_tree(source.path).is_file(own.get("file", "-"))
-        ):
-            own = {key: value for key, value in own.items() if key not in ("file", "images")}
+        own, elsewhere = self.source.own, source.path != self.source.path
+        without_file = {key: value for key, value in own.items() if key not in ("file", "images")}
+        if "file" in source.own or (elsewhere and not open_tree(source.path).is_file(own.get("file", "-"))):
+            own = without_file
+        choices = [own | source.own, *[without_file] * ("file" in own)]  # the training file may have another beside it
         source = replace(source, own=own | source.own, levels=self.source.levels | ({} if train else self.levels))
-        if split is not None:
-            return Store(self.reader, replace(source, split=split), self.stores)
-        if not train:
-            with suppress(NoSuchSplit):
-                return Store(self.reader, replace(source, split="val"), self.stores)
+        for keys in choices if split is not None or not train else ():
+            try:
+                return Store(
+                    self.reader, replace(source, own=keys, split="val" if split is None else split), self.stores
+                )
+            except NoSuchSplit:
+                if split is not None and keys is choices[-1]:
+                    raise
         try:
             store = Store(self.reader, source, self.stores)
         except NoSuchSplit:
             store = Store(self.reader, replace(source, split=""), self.stores)
         if not train and len(store.splits) > 1:
             raise UserError(f"{source.path} has no one split to validate on; give `split` as one of {store.splits}")
+        if not train and (source.path, source.own) == (self.source.path, self.source.own):
+            print(f"{source.path} has no validation split, so these are the training images", file=sys.stderr)
         return store
 
     def _trained_on(self, validation: Dataset) -> list[str]:
         """A validation folder may lack a class, which must not shift the others' labels."""
         if self.trained_on:
             return self.trained_on
-        known = self.source.classes
+        known, numbers = self.source.classes, validation.classes == [*map(str, range(len(validation.classes)))]
         if self.source.remote or Path(self.source.path).is_dir():
             index = self.reader.index(tree := open_tree(self.source.path), replace(self.source, samples=1))
-            if index.learns_classes and validation.classes == [*map(str, range(len(validation.classes)))]:
-                return validation.classes  # numbers, which are their own labels
-            known = self.reader.index(tree, self.source).all_classes() if index.learns_classes else index.classes
+            known = [] if index.learns_classes else index.classes
+            if not (known or numbers):
+                known = self.reader.index(tree, self.source).all_classes()
+        if not (known or numbers):  # numbers are their own labels
+            raise UserError(f"{self.source.path} is gone, and only it has all the classes; give them as `classes`")
         return validation.classes if set(known).isdisjoint(validation.classes) else known  # other data altogether
 
 

@@ -52,7 +52,7 @@ class Tree:
         return self._listings[folder]
 
     def subfolders(self, folder: str) -> list[str]:
-        return self.glimpse(folder).folders
+        return sorted(name for name, is_folder in self._scan(folder) if is_folder and not is_hidden(name))
 
     def _list(self, folder: str) -> Listing:
         files, folders = list[str](), list[str]()

@@ -227,7 +227,6 @@ def _describe(row: Row, device: str) -> Columns:
         "format": row.format,
         "converts": row.converts,
         "unpacked": row.unpacked,
-        "reads": _reads(row),
         "device": device,
         "task": row.task,
         "library": row.library,
@@ -237,10 +236,16 @@ def _describe(row: Row, device: str) -> Columns:
     }
 
 
-def _reads(row: Row) -> str:
+def _own_copies(row: Row, dataset: DatasetResult) -> list[str]:
+    count = sum(dataset.converted.values()) * (row.format == AS_IS)
+    return [f"{count:,} of {dataset.dataset.count:,} images come from converted copies on the local disk"] * bool(count)
+
+
+def _reads(row: Row, dataset: DatasetResult) -> str:
     """Where that doesn't go without saying."""
     if row.format == AS_IS:
-        return "your files as they are" + ", from the bucket" * bool(row.storage)
+        own = "your files as they are" + ", from the bucket" * bool(row.storage)
+        return ", but ".join([own, *_own_copies(row, dataset)])
     if row.storage:
         return "a copy in S3"
     return "a copy on the local disk" * row.unpacked
@@ -249,7 +254,7 @@ def _reads(row: Row) -> str:
 def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: CopyResult) -> Columns:
     return {
         **{name: getattr(audit, name) for name in AUDITED},
-        "notes": "; ".join(row.notes + audit.notes),
+        "notes": "; ".join(row.notes + audit.notes + _own_copies(row, dataset)),
         "transform_steps": audit.steps,
         "gpu_decodes": audit.gpu_decodes,
         "own_operators": bool(audit.operators),
@@ -262,6 +267,8 @@ def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: C
         "sample_bytes": dataset.dataset.total_bytes / dataset.dataset.count,
         "converted": dataset.converted,
         "unreadable": dataset.unreadable,
+        "converted_bytes": dataset.converted_bytes,
+        "reads": _reads(row, dataset),
         "data_warnings": dataset.warnings,
     }
 

@@ -49,7 +49,10 @@ def _annotation_files(tree: Tree) -> dict[str, str]:
     if official := {stem_of(file)[10:]: file for file in near if stem_of(file).startswith("instances_")}:
         # Both splits' annotations come in one download, and their images in two.
         folders = {part for folder in folders_near(tree) for part in folder.split("/")}
-        return {split: file for split, file in official.items() if split in folders} or official
+        roles = set(map(splits.role_of, folders)) - {""}
+        there = {split: file for split, file in official.items() if split in folders}
+        roles -= set(map(splits.role_of, there))
+        return there | {split: file for split, file in official.items() if splits.role_of(split) in roles} or official
     near.sort(key=lambda file: not file.endswith(USUAL_NAMES))
     found = [file for file in near[:MOST_OPENED] if _looks_like_coco(tree, file)]
     names = [splits.split_in(file.removesuffix(".json")) or stem_of(file) * (len(found) > 1) for file in found]
@@ -62,7 +65,8 @@ def _looks_like_coco(tree: Tree, name: str) -> bool:
         start = file.read(SNIFFED_BYTES)
         file.seek(max(tree.size(name) - SNIFFED_BYTES, len(start)))
         text = decoded(start + file.read(SNIFFED_BYTES), name, "replace")
-    return '"file_name"' in text and any(key in text for key in ('"categories"', '"category_id"'))
+    signs = (('"file_name"', '"image_id"'), ('"categories"', '"category_id"'))
+    return text.lstrip().startswith("{") and all(any(key in text for key in either) for either in signs)
 
 
 def index(tree: Tree, source: Source) -> Index:
@@ -76,11 +80,7 @@ def index(tree: Tree, source: Source) -> Index:
     if not listed:
         raise UserError(f"{where} lists no image")
     finder = Finder(tree, parent_of(file), split or splits.split_in(file), source.own.get("images", ""))
-    if not (way := finder.way_to([name for name, _ in listed])):
-        raise UserError(
-            f"the images that {where} names, such as {listed[0][0]!r}, are not under {tree.root}; "
-            "move them into images/ there, or set `images` to their folder"
-        )
+    way = finder.require_way([name for name, _ in listed], where)
     chosen = [Sample(finder.file(name, way), target) for name, target in source.subset(listed)]
     return Index(
         classes,

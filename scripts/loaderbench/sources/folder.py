@@ -12,7 +12,7 @@ from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_
 from loaderbench.portable.parallel import batched
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts import splits
-from loaderbench.sources.parts.looking import IMAGE_FOLDERS, Likely, Reading, is_image
+from loaderbench.sources.parts.looking import IMAGE_FOLDERS, Likely, Reading, files_near, is_image
 
 ABOUT = {
     "title": "folders of images",
@@ -24,6 +24,7 @@ ABOUT = {
 MOST_SPLITS = 8
 MOST_WRAPPERS = 8
 STRAY = 3  # images beside the folders, such as a cover
+TABLES = (".csv", ".json", ".tsv", ".jsonl", ".parquet", ".xlsx", ".mat")
 ANNOTATIONS = (".xml", ".txt", ".json")
 # For a sample of a bucket: so many folders at a time, so many names of each, and enough to stop at.
 FOLDERS_AT_ONCE, OF_ONE_FOLDER, ENOUGH_NAMES, ENOUGH_FOLDERS = 8, 2100, 5000, 64
@@ -36,6 +37,7 @@ class Layout(NamedTuple):
     split: str
     splits: list[str]
     entered: str
+    doubts: list[str]
 
 
 def recognise(tree: Tree) -> list[Reading]:
@@ -103,9 +105,8 @@ def _layout(tree: Tree, split: str, labels: str, known: list[str]) -> Layout:
             known = trained_on = _classes(tree, _entered(tree, f"{base}{training}/", known), labels, known)
         base = _entered(tree, f"{base}{split}/", known)
     classes = _classes(tree, base, labels, known)
-    if not (labels or parts):
-        _require_classes(tree, base, classes)
-    return Layout(base, classes, trained_on, split, parts, "" if base == f"{split}/" else base)
+    doubts = [] if labels else _require_classes(tree, base, classes)
+    return Layout(base, classes, trained_on, split, parts, "" if base == f"{split}/" else base, doubts)
 
 
 def _classes(tree: Tree, base: str, labels: str, known: list[str]) -> list[str]:
@@ -116,10 +117,10 @@ def _classes(tree: Tree, base: str, labels: str, known: list[str]) -> list[str]:
     return names
 
 
-def _require_classes(tree: Tree, base: str, names: list[str]) -> None:
-    """Folders may also hold the parts of some other layout."""
+def _require_classes(tree: Tree, base: str, names: list[str]) -> list[str]:
+    """Folders may also hold the parts of some other layout. Returns what is only a doubt."""
     if not names or len(names) > MOST_SPLITS:
-        return
+        return []
     where, others = tree.location(base), [({"labels": "folders"}, f"the classes {some_of(names)}")]
     others.append(({"labels": "none"}, "all its images, with no labels"))
     inner = {name: _with_images(tree, f"{base}{name}/") for name in names}
@@ -132,6 +133,12 @@ def _require_classes(tree: Tree, base: str, names: list[str]) -> None:
         raise Unclear(f"each folder of {where} has splits of its own, which would all be read as one", others)
     if (loose := _loose(tree, base)) > STRAY and len(names) == 1:
         raise Unclear(f"{where} has {loose:,} or more images beside its one folder", others)
+    if own := [name for name in names if len(set(inner[name]) & set(names)) > 1]:
+        readings = [({"path": tree.location(base + own[0])}, "that copy alone"), *others]
+        raise Unclear(f"{own[0]} in {where} holds the other folders again", readings)
+    alike = [name for name in names if len(inner[name]) > 1 and list(inner.values()).count(inner[name]) > 1]
+    doubt = f"{some_of(alike)} have the same subfolders; if those are the classes, give one of them as the path"
+    return [doubt] * bool(alike)
 
 
 def index(tree: Tree, source: Source) -> Index:
@@ -139,11 +146,15 @@ def index(tree: Tree, source: Source) -> Index:
     further = [name for name in layout.classes if name not in layout.known]
     classes = [*layout.known, *further] if layout.classes else [UNLABELLED]
     labels = {name: label for label, name in enumerate(classes)}
-    found = Index(classes, list, list, 0, split=layout.split, splits=layout.splits)
+    found = Index(classes, list, list, 0, split=layout.split, splits=layout.splits, warnings=[*layout.doubts])
     found.notes += [f"it entered {layout.entered}"] * bool(layout.entered)
     if layout.known and further:
         found.warnings.append(f"the training split lacks these classes: {some_of(further)}")
     found.warnings += [f"there is only one class, {classes[0]}"] * (len(layout.classes) == len(classes) == 1)
+
+    expected = "labels" not in source.own and len(classes) == 1 and not layout.known
+    if expected and (tables := files_near(tree, TABLES)):
+        found.warnings.append(f"no labels were found in {some_of(tables)}, so those are not read")
 
     def label_of(name: str) -> int:
         return labels[name[len(layout.base) : name.index("/", len(layout.base))]] if layout.classes else 0

@@ -74,10 +74,12 @@ def _label_column(table: Any, others: list[str], source: Source, where: str) -> 
         return None, []
     features = _features(table)
     classes = {name: features[name]["names"] for name in others if "names" in (features.get(name) or ())}
-    if "label_column" not in source.own and len(classes) > 1 and "label" not in classes:
+    if "label_column" in source.own or not classes or "label" in map(labels.plainly, others):
+        column = labels.label_column(others, source, where)
+    elif len(classes) > 1:
         raise labels.which_column(classes, where)
-    only = next(iter(classes)) if len(classes) == 1 and "label_column" not in source.own else None
-    column = only or labels.label_column(others, source, where)
+    else:
+        [column] = classes
     if column and table.metadata.num_rows and "label_column" not in source.own:
         some = next(table.iter_batches(1000, columns=[column])).column(0).to_pylist()
         if all(value in (None, -1) for value in some):  # as in a test split
@@ -95,7 +97,7 @@ def index(tree: Tree, source: Source) -> Index:
             raise UserError(f"{where} has no column with the bytes of images; it has {some_of(columns, 12)}")
         if len(images) > 1:
             raise Unclear(f"{where} has several images in a row", [({"image_column": name}, "") for name in images])
-        others = [name for name in columns if name not in images]
+        others = [name for name in columns if name not in _image_columns(table)]
         column, names = _label_column(table, others, source, where)
 
     def rows_of(name: str) -> packs.Rows:
@@ -109,7 +111,7 @@ def index(tree: Tree, source: Source) -> Index:
             for batch in table.iter_batches(ROWS, columns=wanted, use_threads=False):
                 for row in batch.to_pylist():
                     data, number = row[images[0]], number + 1
-                    label = labels.as_text(row.get(column), f"{at}, row {number - 1}")
+                    label = labels.as_label(row.get(column), f"{at}, row {number - 1}")
                     data = data.get("bytes") if isinstance(data, dict) else data
                     yield packs.Row(str(number - 1), images[0], data, label, size * number // count)
 
@@ -123,6 +125,9 @@ def index(tree: Tree, source: Source) -> Index:
     found.counted = "about" * (len(some) < len(all_names))
     found.notes.append(f"{len(all_names):,} file(s), with the images in `{images[0]}`")
     found.notes[-1] += f" and the labels in `{column}`" * bool(column)
+    found.warnings += [
+        f"its column `{name}` is not read, so all rows are one split" for name in others if name == "split"
+    ]
     if not column and others and "labels" not in source.own:
         found.notes.append(f"{some_of(f'`{name}`' for name in others)} is not read; `label_column` can name the labels")
     return found

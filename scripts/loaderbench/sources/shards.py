@@ -107,7 +107,7 @@ def index(tree: Tree, source: Source) -> Index:
             part = image_part or next(iter(_images_in(group)), "")
             value = group.parts.get(column, None) or _columns(group, at).get(column) if column else None
             value = value.decode(errors="replace") if isinstance(value, bytes) else value
-            label = labels.as_text(value, f"{at}: {group.key}")
+            label = labels.as_label(value, f"{at}: {group.key}")
             yield packs.Row(group.key, part, group.parts.get(part), label, group.end)
 
     found = packs.index(tree, source, found_packs, rows_of, column, [])

@@ -29,7 +29,7 @@ IMAGE_NAMES = (
     *("imagename", "imagefile", "imageid", "imgid", "idcode", "id", "name"),
 )
 CAPTION_NAMES = ("text", "caption", "captions", "prompt", "description")
-SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "usage")
+SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "usage", "stage", "phase")
 BOX_NAMES = {"xmin", "x1", "bbox", "bboxes", "boxes", "objects"}
 HEAD_BYTES, HEAD_ROWS, MOST_TABLES = 64_000, 200, 12
 
@@ -86,7 +86,7 @@ def _open(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
     table = read_table(text if whole or len(data) < HEAD_BYTES else text.rpartition("\n")[0], where)
     head = list(islice(table.rows, HEAD_ROWS if whole else 20))
     table = table._replace(rows=chain(head, table.rows))
-    finder = Finder(tree, parent_of(file), splits.split_in(file.rpartition(".")[0]), own.get("images", ""))
+    finder = Finder(tree, parent_of(file), "", own.get("images", ""), borrows=("val", "test"))
     image, way = _image_column(table, head, finder, own.get("image_column", ""), where)
     first, heading = table.columns[image], table.heading
     if heading and first and (suffix_of(first) in IMAGE_SUFFIXES or tree.is_file(finder.file(first, way))):
@@ -103,6 +103,9 @@ def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, wh
         is_a_file = any(suffix_of(value) in IMAGE_SUFFIXES for value in values(place))
         return not is_a_file, IMAGE_NAMES.index(name) if name in IMAGE_NAMES else len(IMAGE_NAMES) + (not name)
 
+    def is_bare(place: int) -> bool:
+        return unlikeliness(place)[0] and labels.plainly(table.columns[place]) not in labels.LABEL_NAMES
+
     if not head:
         raise UserError(f"{where} has no rows")
     places = sorted(range(len(table.columns)), key=unlikeliness)
@@ -117,7 +120,9 @@ def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, wh
         places = [place for place in places if 2 * len(set(values(place))) > len(head)][:4]
     for place in places:
         if way := finder.way_to(values(place)):
-            alike = (each for each in places if each != place and unlikeliness(each) == unlikeliness(place))
+            # Between columns of files their names decide. Row numbers may be what images are called by chance.
+            alike = (each for each in places if is_bare(each) or unlikeliness(each) == unlikeliness(place))
+            alike = (each for each in alike if table.columns[each] and values(each) != values(place))
             if rivals := [each for each in alike if finder.way_to(values(each))]:
                 readings = [({"image_column": table.columns[each]}, "") for each in (place, *rivals)]
                 raise Unclear(f"several columns of {where} name images", readings)
@@ -151,14 +156,17 @@ def index(tree: Tree, source: Source) -> Index:
         raise UserError(f"{tree.location(table.file)} names no image")
     found.count, found.per_class = len(listed), Counter(label for _, label in listed)
     found.tally += Counter({"left out: no label": len(own) - len(listed)})
-    found.warnings += labels.doubt_about(len(found.classes), len(listed), column)
+    found.warnings += labels.doubts_about(found.classes, len(listed), column)
+    split = found.split or splits.split_in(table.file.rpartition(".")[0])
+    finder = Finder(tree, parent_of(table.file), split, source.own.get("images", ""), borrows=("train",))
+    way = finder.require_way([name for name, _ in listed], tree.location(table.file))
     found.notes += [
         f"{table.file} names the images in `{table.columns[table.image]}`"
         + f" and their labels in {column}" * bool(column),
-        f"they lie {'in' if table.way.parts else 'somewhere below'} {table.way.folder or 'the same folder'}",
+        f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
     ]
     chosen = source.subset(listed)
-    found.images = lambda: (Sample(table.finder.file(name, table.way), {"label": label}) for name, label in chosen)
+    found.images = lambda: (Sample(finder.file(name, way), {"label": label}) for name, label in chosen)
     found.files = lambda: chain([table.file], (sample.name for sample in found.images()))
     return found
 
@@ -176,11 +184,16 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
                 raise UserError(f"{at}: it has several labels ({some_of(ticked)}), and an image can have one")
             label = "".join(ticked)
         else:
-            label = labels.as_text(cells[places[0]], at) if places else ""
+            label = labels.as_label(cells[places[0]], at) if places else ""
+        if label in labels.MISSING:
+            found.tally[f"rows say {label}, which is taken as no label"] += 1
+            label = ""
         if not (image := labels.as_text(cells[table.image], at)):
             found.tally["left out: rows with no image"] += 1
             continue
-        own = rows.setdefault("" if parted_by is None else labels.as_text(cells[parted_by], at).lower(), {})
+        own = rows.setdefault(
+            "" if parted_by is None else _split_name(table.columns[parted_by], cells[parted_by], at), {}
+        )
         if image in own:
             if own[image].casefold() != label.casefold():
                 raise UserError(
@@ -192,10 +205,18 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
 
 
 def _split_column(table: Opened) -> int | None:
-    for place, name in enumerate(table.columns):
-        if labels.plainly(name) in SPLIT_NAMES and all(splits.role_of(str(row[place])) for _, row in table.head):
+    for place, name in enumerate(map(labels.plainly, table.columns)):
+        has_roles = any(splits.role_of(str(row[place])) for _, row in table.head)
+        if name in ("split", "isvalid") or (name in SPLIT_NAMES and has_roles):
             return place
     return None
+
+
+def _split_name(column: str, value: object, where: str) -> str:
+    text = labels.as_text(value, where).lower()
+    if labels.plainly(column) == "isvalid":  # as fastai has it
+        return "val" if text in ("true", "1") else "train"
+    return text or "none"
 
 
 def _label_columns(table: Opened, source: Source, parted_by: int | None, found: Index, where: str) -> list[int]:

@@ -1,11 +1,13 @@
 """YOLO detection: a text file of boxes for each image, and a data.yaml with the splits and the classes."""
 
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from loaderbench.portable.dataset import Source, Target, UserError
@@ -46,6 +48,7 @@ class Layout(NamedTuple):
     classes: list[str]
     places: dict[str, list[str]]  # of each split: folders, or text files that list images
     keypoints: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 def recognise(tree: Tree) -> list[Reading]:
@@ -57,7 +60,8 @@ def recognise(tree: Tree) -> list[Reading]:
 def _settings_files(tree: Tree) -> list[str]:
     def is_one(file: str) -> bool:
         text = decoded(tree.head(file, 64_000), file, "replace")
-        return all(re.search(rf"\b({keys})\W?\s*:", text) for keys in ("names|nc", "train|val"))
+        keys = ["names|nc", "train|val"][: 1 if file.endswith("data.yaml") else 2]  # a model's file has `nc` too
+        return all(re.search(rf"\b({each})\W?\s*:", text) for each in keys)
 
     return list(filter(is_one, files_near(tree, SUFFIXES, ("data.yaml",))[:16]))
 
@@ -108,7 +112,7 @@ def _from_settings(tree: Tree, file: str) -> Layout:
         settings = {**yaml.load(decoded(tree.read(file), where), yaml.BaseLoader)}
     except (yaml.YAMLError, TypeError, RecursionError) as error:
         raise UserError(f"{where} is not a YAML mapping: {' '.join(str(error).split())[:200]}") from None
-    places, missing = dict[str, list[str]](), []
+    places, missing, warnings = dict[str, list[str]](), [], []
     for split in ("train", "val", "valid", "test"):
         typed = settings.get(split) or []
         for path in (path for path in (typed if isinstance(typed, list) else [typed]) if isinstance(path, str)):
@@ -116,9 +120,14 @@ def _from_settings(tree: Tree, file: str) -> Layout:
                 places.setdefault(split, []).append(place)
             elif split == "train":
                 missing.append(path)
-    if missing or not places:
+            elif split != "test":  # Roboflow names one even where there is none
+                warnings.append(f"the images of `{split}` in {file} ({path}) are not there")
+    base = os.path.normpath(f"{tree.root}/{parent_of(file)}{settings.get('path', '')}"[:4000])
+    if not tree.remote and Path(base).is_dir() and os.path.commonpath([base, tree.root]) not in (base, tree.root):
+        warnings.append(f"`path` in {file} is {base}, but the images under {tree.root} are read")
+    if missing or not (places := places or _labelled_folders(tree)):
         raise UserError(f"{where}: the images of `train` ({', '.join(missing) or 'not set'}) are not under {tree.root}")
-    return Layout(file, _classes(settings, where), places, "kpt_shape" in settings)
+    return Layout(file, _classes(settings, where), places, "kpt_shape" in settings, tuple(warnings))
 
 
 def _classes(settings: dict[str, Any], where: str) -> list[str]:
@@ -135,7 +144,8 @@ def _classes(settings: dict[str, Any], where: str) -> list[str]:
 def _place(tree: Tree, home: str, base: str, path: str) -> str | None:
     """The longest end of the path that is there. Its start is often another machine's, or a stray `..`."""
     parts = parts_of(base) + parts_of(path)
-    for start in range(len(parts) + (not parts_of(path))):
+    named = [place for place, part in enumerate(parts) if place >= len(parts_of(base)) and splits.is_only_a_split(part)]
+    for start in range(named[-1] + 1 if named else len(parts) + (not parts_of(path))):  # the split's own name stays
         for folder in dict.fromkeys((home, "")):
             if path.endswith(".txt"):
                 if tree.is_file(file := folder + "/".join(parts[start:])):
@@ -162,6 +172,7 @@ def index(tree: Tree, source: Source) -> Index:
         raise UserError(f"no image in {where} has a label file, such as {_label_file(listed[0]) if listed else '.txt'}")
     found = Index(list(layout.classes), list, list, len(listed), "at least" * (len(listed) == most), split)
     found.splits, found.learns_classes = [*filter(None, layout.places)], not layout.classes
+    found.warnings += layout.warnings
     found.notes.append(f"the images are those of {' and '.join(places) or 'this folder'}")
     found.notes.append(f"the classes are named in {layout.file}" if layout.classes else "no file names the classes")
 
@@ -189,8 +200,8 @@ def _images(tree: Tree, place: str, split: str) -> Iterator[str]:
     if not place.endswith(".txt"):
         return (name for name, hidden in tree.walk(place) if not hidden and is_image(tree, name))
     names = [line.strip() for line in decoded(tree.read(place), tree.location(place)).splitlines() if line.strip()]
-    if not (way := (finder := Finder(tree, parent_of(place), split)).way_to(names)):
-        raise UserError(f"the images that {tree.location(place)} names are not under {tree.root}")
+    finder = Finder(tree, parent_of(place), split, borrows=("train",))
+    way = finder.require_way(names or [""], tree.location(place))
     return (finder.file(name, way) for name in names)
 
 

@@ -12,12 +12,12 @@ from loaderbench.audits.watching import Watcher
 from loaderbench.errors import UserError
 from loaderbench.measuring.ranks import Ranks, join_ranks
 from loaderbench.measuring.request import load_transform, make_request
-from loaderbench.model.findings import messages
+from loaderbench.model.findings import Code, Finding, messages
 from loaderbench.model.jobs import AuditJob
 from loaderbench.model.records import AuditResult, CopyResult, DatasetResult
 from loaderbench.portable.dataset import EXTENTS
 from loaderbench.records import read_record
-from loaderbench.toolkit.api import Request
+from loaderbench.toolkit.api import Feed, Request
 from loaderbench.toolkit.importing import import_file
 
 PIXEL_SAMPLES = 192  # images compared in a pass; ids and labels are checked for all
@@ -42,12 +42,15 @@ def run(job: AuditJob) -> AuditResult:
             case.reference = Reference(
                 load_transform(job.transform, request.dataset, "plain"), request.dataset, entries
             )
-        audits = _whole_epochs(adapter, request, case, ranks, result)
+        audits, feed = _whole_epochs(adapter, request, case, ranks, result)
         if not case.reference or (case.comparison == Comparison.DISTRIBUTION and result.operators):
             audits += _without_randomness(adapter, make_request(job, ranks), case)
         for audit in audits:
             audit.conclude(ranks.gather(audit), result)
 
+    enlarged = any(min(entry.width, entry.height) < request.dataset.size for entry in entries)
+    if feed.enlarging and enlarged and any(each.code == Code.WRONG_PIXELS for each in result.findings):
+        result.findings.append(Finding(Code.WRONG_PIXELS, f"images are smaller than `size`, and {feed.enlarging}"))
     result.status, result.reason = "invalid" if result.findings else "ok", messages(result.findings)
     delivery = f"{len(expected) - (result.missing or 0):,} of {len(expected):,} delivered"
     delivery += f", {result.duplicates} repeated to even out the ranks" if result.duplicates else ""
@@ -56,7 +59,9 @@ def run(job: AuditJob) -> AuditResult:
     return result
 
 
-def _whole_epochs(adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult) -> list[Audit]:
+def _whole_epochs(
+    adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult
+) -> tuple[list[Audit], Feed]:
     sign, epochs, samples = request.scratch / "seeded", 2, PIXEL_SAMPLES
     if case.reference and case.reference.seedable:
         request = replace(request, wrap=partial(SeededTransform, sign))
@@ -79,7 +84,7 @@ def _whole_epochs(adapter: ModuleType, request: Request, case: Case, ranks: Rank
     result.shape, result.pixel_check = list(watcher.shape), case.comparison
     own_code = case.reference and case.reference.seedable and case.comparison == Comparison.DISTRIBUTION
     result.steps = feed.operators or ("the adapter's own code" if own_code else request.transform.where)
-    return watcher.audits
+    return watcher.audits, feed
 
 
 def _without_randomness(adapter: ModuleType, request: Request, case: Case) -> list[Audit]:

@@ -77,6 +77,7 @@ def run(job: DatasetJob) -> DatasetResult:
         dataset=from_json(DatasetFacts, vars(dataset) | {"held_out_count": aside.count}),
         tally=dict(tally),
         converted=dict(converted),
+        converted_bytes=importer.converted_bytes,
         unreadable=unreadable,
         warnings=importer.warnings,
         headline=". Warning: ".join(["; ".join(counts), *importer.warnings]),

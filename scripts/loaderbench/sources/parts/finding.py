@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.portable.dataset import UserError
@@ -17,6 +18,7 @@ from loaderbench.sources.parts.splits import role_of, split_in
 
 PROBES, REMOTE_PROBES = 20, 4
 MOST_PARTS = 6
+MOSTLY = 0.7  # of the names; if one folder has so many, the rest are missing and not elsewhere
 MOST_LISTED = 20_000  # of a bucket, to find names that say nothing of their folder
 
 
@@ -35,14 +37,21 @@ def _loosely(name: str) -> str:
 
 
 def parts_of(name: str) -> list[str]:
+    name = unquote(name) if "://" in name or "?d=" in name else name  # Label Studio writes URLs
     return [part for part in re.split(r"[/\\]|\?d=", name) if part not in ("", ".", "..")]
 
 
 class Finder:
-    """`home` is the folder of the file that names them."""
+    """`home` is the folder of the file that names them.
 
-    def __init__(self, tree: Tree, home: str, split: str, images: str = "") -> None:
+    Splits often number their images alike, so it looks in another's folder only if that has a role which it `borrows`
+    from, and this split has no folder of its own.
+    """
+
+    def __init__(self, tree: Tree, home: str, split: str, images: str = "", borrows: tuple[str, ...] = ()) -> None:
         self.tree, self.home, self.split = tree, home, split
+        has_own = any(role_of(split_in(folder)) == role_of(split) != "" for folder in folders_near(tree))
+        self._roles = {"", role_of(split) or "train", role_of(split_in(home)), *(() if has_own else borrows)}
         self.given = "".join(f"{part}/" for part in parts_of(images)) if images else None
         if self.given and not any(tree.glimpse(self.given)[:2]):
             raise UserError(f"no such folder of images, or an empty one: {tree.location(self.given)}")
@@ -53,10 +62,7 @@ class Finder:
         probes = list(dict.fromkeys(names[:: max(len(names) // (REMOTE_PROBES if self.tree.remote else PROBES), 1)]))
         longest = min(max((len(parts_of(name)) for name in probes), default=0), MOST_PARTS)
         folders = sorted([self.given] if self.given is not None else folders_near(self.tree), key=self._unlikeliness)
-        # A split that has its own folder doesn't borrow from another's, which may number its images alike.
-        has_own = any(role_of(split_in(folder)) == role_of(self.split) != "" for folder in folders)
-        if self.given is None and has_own:
-            folders = [folder for folder in folders if not self._of_another_split(folder)]
+        folders = [folder for folder in folders if self._may_be_in(folder)]
         found: dict[Way, list[str]] = {}
         for way in (Way(folder, parts) for folder in folders for parts in range(longest, 0, -1)):
             best = max(found, key=lambda each: len(found[each]), default=None)
@@ -65,18 +71,34 @@ class Finder:
                 break
             if files := self._all_found(probes, way):
                 found[way] = files
-        if max(map(len, found.values()), default=0) < len(probes) and longest:
+        if max(map(len, found.values()), default=0) < MOSTLY * len(probes) and longest:
             way = Way(self.given or "", 0)
             if files := self._all_found(probes, way):
                 found[way] = files
         return self._best(found, probes) if found else None
+
+    def require_way(self, names: Sequence[str], where: str) -> Way:
+        if not (way := self.way_to(names)):
+            raise UserError(
+                f"the images that {where} names, such as {names[0]!r}, are not under {self.tree.root}, or only in "
+                "another split's folder; give a path that holds both, or set `images` to their folder"
+            )
+        kept: dict[str, str] = {}
+        for name in (name for name in names if len(parts_of(name)) > max(way.parts, 1)):
+            other = kept.setdefault("/".join(parts_of(name)[-max(way.parts, 1) :]), name)
+            if parts_of(other) != parts_of(name):
+                raise UserError(
+                    f"{where} names both {other} and {name}, and those folders are not there to tell them apart"
+                )
+        return way
 
     def _all_found(self, names: list[str], way: Way) -> list[str]:
         return list(filter(None, (self._find(name, way) for name in names)))
 
     def _best(self, found: dict[Way, list[str]], probes: list[str]) -> Way:
         def rank(way: Way) -> tuple[object, ...]:
-            return -len(found[way]), not way.parts, -way.parts, self._unlikeliness(way.folder)
+            mostly = min(len(found[way]), MOSTLY * len(probes))
+            return -mostly, not way.parts, -way.parts, -len(found[way]), self._unlikeliness(way.folder)
 
         best, *others = sorted(found, key=rank)
         if rivals := [way for way in others if rank(way) == rank(best) and found[way] != found[best]]:
@@ -131,10 +153,12 @@ class Finder:
         return self._known[folder, deep]
 
     def _below(self, folder: str) -> list[str]:
-        """Without those of other splits, which often number their images alike."""
         listed = islice(self.tree.walk(folder), MOST_LISTED if self.tree.remote else None)
-        names, of_another_split = [name for name, hidden in listed if not hidden], cache(self._of_another_split)
-        return [name for name in names if not of_another_split(parent_of(name))] or names
+        may_be_in = cache(self._may_be_in)
+        return [name for name, hidden in listed if not hidden and may_be_in(parent_of(name))]
+
+    def _may_be_in(self, folder: str) -> bool:
+        return self.given is not None or role_of(split_in(folder)) in self._roles
 
     def _of_another_split(self, folder: str) -> bool:
         return role_of(split_in(folder)) not in ("", role_of(self.split) or "train")

@@ -1,6 +1,7 @@
 """Labels that are written in a column: which column it is, and which class each value is."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -14,6 +15,7 @@ LABEL_NAMES = (
     *("label", "labels", "cls", "class", "classes", "classname", "classid", "labelname", "labelid"),
     *("category", "categoryid", "target", "finelabel", "coarselabel", "species", "breed", "diagnosis"),
 )
+MISSING = ("#N/A", "N/A", "NA", "nan", "NaN", "null", "NULL")  # as spreadsheets, R and pandas write no value
 MOST_NUMBERED = 100_000  # classes; larger numbers are ids, and not places in a list
 FEW = 50  # images; with no more than that, each may well have a class of its own
 
@@ -49,13 +51,19 @@ def which_column(columns: Iterable[str], where: str) -> Unclear:
 
 def as_text(value: object, where: str) -> str:
     """Empty for no value."""
-    if isinstance(value, list | dict):
+    if isinstance(value, list | dict | bytes):
         raise UserError(
-            f"{where}: a label is one name or number, not {str(value)[:60]}; `labels: none` reads no labels"
+            f"{where}: a label is one name or number, not a {type(value).__name__}; `labels: none` reads no labels"
         )
     if isinstance(value, float):
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+
+
+def as_label(value: object, where: str) -> str:
+    """pandas writes 2 as 2.0 once a column has a gap."""
+    text = as_text(value, where)
+    return text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
 
 
 def in_order(names: Collection[str]) -> list[str]:
@@ -82,6 +90,13 @@ def one_spelling(counts: Counter[str]) -> dict[str, str]:
     return {name: usual[name.casefold()] if len(name) > 1 else name for name in counts}
 
 
-def doubt_about(classes: int, images: int, column: str) -> list[str]:
-    doubt = f"{column} has {classes:,} different values in {images:,} images, so it may hold no classes"
-    return [f"{doubt}; `labels: none` reads the images alone"] * (images > FEW and classes > 0.9 * images)
+def doubts_about(classes: Collection[str], images: int, column: str) -> list[str]:
+    known = set(classes)
+    joined = [name for name in classes if len(words := re.split(r"[\s,;|]+", name)) > 1 and known >= set(words)]
+    doubts = {
+        f"{len(known):,} different values in {images:,} images": images > FEW and len(known) > 0.9 * images,
+        "fractions": any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in classes),
+        f"several labels in one, such as {some_of(map(repr, joined), 1)}": bool(joined),
+    }
+    remedy = "each is taken as one class; `labels: none` reads the images alone"
+    return [f"{column} has {doubt}, and {remedy}" for doubt, applies in doubts.items() if applies][:1]

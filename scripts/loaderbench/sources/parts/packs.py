@@ -19,6 +19,7 @@ from loaderbench.sources.parts.looking import TEXT, parent_of
 OWN_KEYS = {"file": TEXT, "as_is": {"type": "boolean"}, **labels.COLUMN_KEYS}
 FEWEST_OPENED, ROWS_OF_EACH = 8, 256  # for a sample
 MOST_IN_A_PATTERN = 1_000_000
+NUMBERED = re.compile(r"([-_. ]?\d[-_.\d]*(of-\d.*)?|-[-0-9a-f]{8,})?\.(tar(\.gz)?|tgz|parquet)$", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -45,13 +46,16 @@ def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
     if not (names := [name for name in names if name.lower().endswith(suffixes) and "loaderbench/" not in name]):
         raise UserError(f"{tree.location(pattern)} has no {suffixes[0]} files")
     by_split: dict[str, list[str]] = {}
-    for name in names:
-        words = re.split(r"[-_. ]", name.rpartition("/")[2])
-        own = next(filter(splits.role_of, words), "").rstrip("0123456789") or splits.split_in(parent_of(name))
+    prefixes = [NUMBERED.sub("", name.rpartition("/")[2]) for name in names]
+    named_for_splits = any(map(splits.role_of, set(prefixes)))
+    for name, prefix in zip(names, prefixes, strict=True):
+        folder = splits.split_in(parent_of(name))
+        by_name = splits.role_of(prefix) and not splits.is_only_a_split(folder)
+        own = prefix if by_name else folder or prefix * named_for_splits
         by_split.setdefault("" if pattern and not source.split else own, []).append(name)
     split = splits.choose(by_split, source.split, tree.root)
     folders = list(dict.fromkeys(map(parent_of, by_split[split])))
-    if not pattern and len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:
+    if not pattern and len({re.sub(r"(?<![^/])\d+/", "", folder) for folder in folders}) > 1:
         readings = [({"path": tree.location(folder)}, "") for folder in folders[:8]]
         raise Unclear(
             f"{tree.root} has such files in several folders", [*readings, ({"file": f"*{suffixes[0]}"}, "all of them")]
@@ -85,7 +89,7 @@ def index(
     """`column` has the labels, and `names` their classes if the files say. The caller sets the count."""
     found = Index(names or [UNLABELLED], list, lambda: packs.names, 0, "about", packs.split, packs.splits)
     found.packed_bytes = sum(size for _, size, _ in tree.stamps(packs.names))
-    found.learns_classes, warnings = bool(column) and not names, found.warnings
+    found.learns_classes, warnings = bool(column) and not names, found.warnings  # which the caller may add to
 
     def images() -> Iterator[Sample]:
         seen = {str(label): label for label in range(len(names))}
@@ -97,7 +101,7 @@ def index(
             with closing(rows_of(pack)) as rows:
                 for row in rows:
                     found.extents[pack] = row.end
-                    if row.data is None or (column and row.label in ("", "-1")):
+                    if row.data is None or (column and row.label in ("", "-1" * bool(names), *labels.MISSING)):
                         left_out[pack][f"left out: no {'image' if row.data is None else 'label'}"] += 1
                         continue
                     if names and row.label not in seen:
@@ -117,7 +121,7 @@ def index(
             found.count = round(found.packed_bytes * taken.total() / sum(found.extents.values()))
         found.tally = sum(left_out.values(), Counter[str]())
         found.sorted_by_class = is_sorted_by_class(sequence)
-        found.warnings = warnings + labels.doubt_about(len(seen) - len(names), taken.total(), f"`{column}`")
+        found.warnings = warnings + labels.doubts_about([*seen][len(names) :], taken.total(), f"`{column}`")
 
     found.images = images
     return found

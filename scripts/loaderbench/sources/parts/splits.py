@@ -18,8 +18,8 @@ def _words(name: str) -> list[str]:
 
 
 def role_of(name: str) -> str:
-    """train, val, test, or nothing."""
-    return next((WORDS[word] for word in _words(name) if word in WORDS), "")
+    """train, val, test, or nothing. The last such word counts, as in dev_photos-train."""
+    return next((WORDS[word] for word in reversed(_words(name)) if word in WORDS), "")
 
 
 def is_only_a_split(name: str) -> bool:
@@ -47,6 +47,9 @@ def choose(splits: Collection[str], wanted: str, where: str) -> str:
         has = f"it has {some_of(map(repr, filter(None, splits)))}" if any(splits) else "it has no splits"
         raise NoSuchSplit(f"{where} has no split {wanted!r}; {has}")
     if (training := with_role(splits, "train")) is not None:
+        parts = [name for name in splits if role_of(name) == "train"]
+        if len(parts) > 1 and not re.fullmatch(r"train(ing)?([-_ ]?20\d\d)?", training, re.IGNORECASE):
+            raise Unclear(f"{where} has its training data in several parts", [({"split": n}, "") for n in parts[:8]])
         return training
     if len(others := [name for name in splits if not role_of(name)]) > 1:
         raise Unclear(f"none of the parts of {where} is named for training", [({"split": n}, "") for n in others])
