@@ -95,7 +95,7 @@ def test_folders(tmp_path, names, classes, said):
         (["x/1.jpg", "y/2.jpg"], {"l.csv": b"file,label\nx/1.jpg,a\ny/2.jpg,b\n"}, "--kind table"),
         (["1.jpg", "2.jpg"], {"l.csv": b"file,age,sex\n1.jpg,3,f\n2.jpg,4,m\n"}, "--label-column sex"),
         ([], {"000.tar": tar({"1.jpg": image(1), "1.mask.png": image(2)})}, "--image-column mask.png"),
-        ([], {f"{each}/000.tar": tar({"1.jpg": image(1)}) for each in ("big", "small")}, "--file '*.tar'"),
+        ([], {f"{each}/000.tar": tar({"1.jpg": image(1)}) for each in ("big", "small")}, "--file '**/*.tar'"),
     ],
 )
 def test_what_is_not_clear_is_asked_and_each_answer_settles_it(tmp_path, names, files, flag):

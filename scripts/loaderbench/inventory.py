@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 
 from loaderbench.disk import write_atomically
-from loaderbench.portable.parallel import batched, in_processes
+from loaderbench.portable.parallel import batched, in_processes, request_files
 
 NAME, FOUND = "inventory.jsonl", "damage.txt"
 
@@ -15,6 +15,7 @@ def take_inventory(data: Path, processes: int = 1) -> None:
     data.with_name(FOUND).unlink(missing_ok=True)
 
     def lines(names: list[str]) -> str:
+        request_files(f"{data}/{name}" for name in names)
         found = ((name, os.stat(path), path) for name in names if os.path.isfile(path := f"{data}/{name}"))  # noqa: PTH113, PTH116
         return "".join(
             json.dumps([name, own.st_size, own.st_mtime_ns, _checksum(path)]) + "\n" for name, own, path in found

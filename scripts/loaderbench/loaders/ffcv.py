@@ -83,7 +83,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     entries, raw = dataset.indexed(), dataset.encoding == "ppm"
 
     def mend(some: Entries) -> dict[int, bytes]:
-        read = ((entry, dataset.read(entry)) for entry in some)
+        read = dataset.samples(some)
         return {each.id: jpeg for each, data in read if not raw and (jpeg := _mended(data, each.height, each.width))}
 
     # Beforehand, as an error in the writer's process would leave it waiting for ever.
@@ -95,8 +95,8 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
             return len(entries)
 
         def __getitem__(self, index: int) -> tuple[Any, ...]:
-            entry = entries[index]
-            data = mended.get(index) or dataset.read(entry)
+            entry, data = dataset.sample_at(entries, index)
+            data = mended.get(index, data)
             return (entry, decode(data).numpy() if raw else data), entry.target.get("label", entry.target), entry.id
 
     fields = {"image": JpegField(), "target": JSONField() if dataset.detection else IntField(), "id": IntField()}

@@ -51,8 +51,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
         table.create_tensor("labels", htype="class_label")
         if dataset.detection:
             table.create_tensor("boxes", htype="bbox", coords={"type": "pixel", "mode": "LTRB"})
-        for entry in dataset.mixed(options):
-            data = dataset.read(entry)
+        for entry, data in dataset.samples(dataset.mixed(options)):
             image = decode(data).numpy() if raw else hub.core.sample.Sample(buffer=data, compression=dataset.encoding)
             row = {
                 "ids": entry.id,

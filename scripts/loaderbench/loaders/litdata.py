@@ -33,8 +33,8 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     entries = dataset.mixed(options)
 
     def row(position: int) -> Options:
-        entry = entries[position]
-        return {"id": entry.id, "image": dataset.read(entry), "target": json.dumps(entry.target)}
+        entry, image = dataset.sample_at(entries, position)
+        return {"id": entry.id, "image": image, "target": json.dumps(entry.target)}
 
     settings = {
         "num_workers": dataset.writers,

@@ -35,8 +35,8 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     shard_bytes = samples * dataset.total_bytes // dataset.count + dataset.max_bytes + 1000
     entries = dataset.mixed(options)
     with streaming.MDSWriter(out=str(store), columns=columns, size_limit=min(shard_bytes, 2**32 - 1)) as sink:
-        for entry in entries:
-            sink.write({"id": entry.id, "image": dataset.read(entry), "target": entry.target})
+        for entry, image in dataset.samples(entries):
+            sink.write({"id": entry.id, "image": image, "target": entry.target})
     files.write_index(store, entries)
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from loaderbench.disk import format_bytes, write_atomically
 from loaderbench.planning.identity import digest
 from loaderbench.planning.layout import user_cache
-from loaderbench.portable.parallel import batched, cores, in_processes, is_large
+from loaderbench.portable.parallel import batched, cores, in_processes, is_large, request_files
 from loaderbench.portable.trees import Tree
 from loaderbench.telling import say
 
@@ -40,6 +40,7 @@ def content_digest(tree: Tree, names: Names) -> tuple[str, int]:
         say(f"Reading {count:,} files ({format_bytes(total_bytes)}) in {tree.root} to see what has changed")
 
     def of_some(some: list[str]) -> bytes:
+        request_files(map(tree.location, some))
         contents = hashlib.sha256()
         for name in some:
             contents.update(os.fsencode(name) + b"\0")

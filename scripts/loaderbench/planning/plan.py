@@ -115,11 +115,13 @@ def _machine(device: str, cluster: Cluster | None) -> tuple[str, int, str]:
 
 
 def _check_folders(cells: list[Resolved], *written: Path) -> None:
-    sources = {each.dataset.source.path for each in cells if each.dataset.source.kind == "folder"}
+    sources = [each.dataset.source for each in cells]
+    # COCO's annotations name each of its images, so nothing that lies beside them can be taken for one.
+    read_whole = {source.path for source in sources if source.is_whole_folder and source.kind != "coco"}
     for folder in written:
         if set("{}?#") & set(str(folder)):  # Snakemake takes braces for wildcards, and libraries the rest for URLs
             raise UserError(f"{folder}: the pipeline can't write to a path with any of {{ }} ? # in it")
-        for source in sources:
+        for source in read_whole:
             if folder.resolve().is_relative_to(source):
                 raise UserError(f"{folder} would be written inside the dataset {source}; move one of them")
 

@@ -4,13 +4,13 @@ import hashlib
 import json
 import random
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from loaderbench.portable.parallel import cores, is_large
+from loaderbench.portable.parallel import REQUESTED_FILES, batched, cores, is_large, request_files
 
 MANIFEST = "manifest.jsonl"
 PLACES = "places.jsonl"  # beside it: where each image lies in the user's shards or bucket
@@ -66,6 +66,11 @@ class Source:
     @property
     def remote(self) -> bool:
         return self.path.startswith("s3://")
+
+    @property
+    def is_whole_folder(self) -> bool:
+        """On a disk; and not only some files that it names there."""
+        return bool(self.path) and not self.remote and "**" in self.own.get("file", "**")
 
     def subset(self, items: Sequence[Item]) -> Sequence[Item]:
         """`samples` of the items, in their own order."""
@@ -181,7 +186,16 @@ class Dataset:
             raise UserError(f"{self.path(entry)} changed while it was being read; run it again")
         return data
 
-    def samples(self) -> Iterator[tuple[Entry, bytes]]:
-        """Every entry with its encoded bytes, one at a time."""
-        for entry in self.entries():
-            yield entry, self.read(entry)
+    def samples(self, entries: Iterable[Entry] | None = None) -> Iterator[tuple[Entry, bytes]]:
+        """Every entry, or these, with its encoded bytes, one at a time."""
+        rest = iter(self.entries() if entries is None else entries)
+        yield from ((entry, self.read(entry)) for entry in islice(rest, 1))  # which is often all that is wanted
+        for some in batched(rest, lambda: REQUESTED_FILES):
+            request_files(map(self.location, some))
+            yield from ((entry, self.read(entry)) for entry in some)
+
+    def sample_at(self, entries: Entries, place: int) -> tuple[Entry, bytes]:
+        """For a library that asks for them by number, in turn."""
+        if place % REQUESTED_FILES == 0:
+            request_files(map(self.location, entries[place : place + REQUESTED_FILES]))
+        return (entry := entries[place]), self.read(entry)

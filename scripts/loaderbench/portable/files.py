@@ -26,8 +26,8 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     def write_folder(entries: Entries) -> str:
         (store / image_name(entries[0].id)).parent.mkdir()
         lines = []
-        for entry in entries:
-            path, encoded = f"{store}/{image_name(entry.id)}", dataset.read(entry)
+        for entry, encoded in dataset.samples(entries):
+            path = f"{store}/{image_name(entry.id)}"
             if options.get("in_place"):
                 Path(path).symlink_to(dataset.path(entry).resolve())
             else:

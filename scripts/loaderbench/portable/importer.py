@@ -25,7 +25,7 @@ from loaderbench.portable.dataset import (
 )
 from loaderbench.portable.index import Index, Sample, some_of
 from loaderbench.portable.oddities import Oddities
-from loaderbench.portable.parallel import batched, cores, in_processes
+from loaderbench.portable.parallel import batched, cores, in_processes, request_files
 from loaderbench.portable.trees import Tree
 
 TASK_BYTES, MOST_IN_A_TASK = 4_000_000, 256
@@ -84,6 +84,7 @@ class Importer:
                 yield list(zip(files, (each.target.get("size") for each in some), strict=True))
 
         def check_all(task: Task) -> list[Checked | str]:
+            request_files(file for file, _ in task if isinstance(file, str))
             return [check(file, stated_size, source) for file, stated_size in task]
 
         try:

@@ -7,12 +7,13 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 PR_SET_PDEATHSIG = 1
+REQUESTED_FILES, REQUESTED_BYTES = 256, 1 << 20  # at once, and of each
 # Below both, starting processes costs about what they would save.
 MANY_IMAGES, MANY_BYTES = 20_000, 2e9
 
@@ -71,3 +72,14 @@ def batched(items: Iterable[Item], size: Callable[[], int]) -> Iterator[list[Ite
     items = iter(items)
     while some := list(islice(items, size())):
         yield some
+
+
+def request_files(paths: Iterable[str]) -> None:
+    """Has the disk fetch them all at once. One after another, small files that aren't cached take ten times as long."""
+    for path in paths:
+        with suppress(OSError):  # whoever reads it will say so
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                os.posix_fadvise(descriptor, 0, REQUESTED_BYTES, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)

@@ -60,7 +60,7 @@ def split_into_shards(
     """Yield each shard's samples, then write the index of which labels each holds."""
     shards = list(dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes)))
     for shard in shards:
-        yield ((entry, dataset.read(entry)) for entry in shard)
+        yield dataset.samples(shard)
     _write_index(store, map(_labels_in, shards))
 
 
@@ -71,7 +71,7 @@ def write_shards(
 
     def write_one(numbered: tuple[int, Entries]) -> str:
         number, shard = numbered[0], list(numbered[1])
-        write(number, ((entry, dataset.read(entry)) for entry in shard))
+        write(number, dataset.samples(shard))
         return _labels_in(shard)
 
     with in_processes(write_one, dataset.writers) as run:

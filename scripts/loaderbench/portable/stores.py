@@ -27,7 +27,7 @@ class Store:
     """What is made from the source as it is now. Ranks that start together wait for the one that makes it."""
 
     def __init__(self, reader: ModuleType, source: Source, parent: Path) -> None:
-        if not (source.remote or "file" in source.own) and parent.resolve().is_relative_to(source.path):
+        if source.is_whole_folder and parent.resolve().is_relative_to(source.path):
             raise UserError(
                 f"{parent} would be written inside {source.path}, which is only read; set STORES to another folder"
             )

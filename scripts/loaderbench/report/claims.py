@@ -101,7 +101,7 @@ def _ffcv_leads_on_several_gpus(summary: pd.DataFrame) -> Finding:
 
 
 def _ffcv_cannot_read_s3(summary: pd.DataFrame) -> Finding:
-    cells = summary[(summary.library == "ffcv") & (summary.storage != "local")]
+    cells = summary[(summary.library == "ffcv") & summary.from_s3]
     if (cells.status == "ok").any():
         return FAILS, "FFCV read from S3"
     refused = cells[found(cells, Code.NO_S3)]

@@ -227,6 +227,7 @@ def _describe(row: Row, device: str) -> Columns:
         "format": row.format,
         "converts": row.converts,
         "unpacked": row.unpacked,
+        "from_s3": bool(row.storage),
         "device": device,
         "task": row.task,
         "library": row.library,

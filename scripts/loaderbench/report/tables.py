@@ -113,9 +113,7 @@ def describe_scenario(cell: Columns | pd.Series, without: str = "") -> str:
 
 def support_table(summary: pd.DataFrame) -> pd.DataFrame:
     """For each loader, dataset and mode: the worst that happened to any of its cells."""
-    modes = pd.DataFrame(
-        {"filter": summary["filter"] != "", "ranks": summary.ranks > 1, "S3": summary.storage != "local"}
-    )
+    modes = pd.DataFrame({"filter": summary["filter"] != "", "ranks": summary.ranks > 1, "S3": summary.from_s3})
     cells = summary.assign(
         mode=[" + ".join(modes.columns[list(row)]) or "default" for row in modes.itertuples(index=False)],
         severity=summary.status.map({"ok": 0, "unsupported": 1, "pending": 2, "invalid": 3, "failed": 4}),

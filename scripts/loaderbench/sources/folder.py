@@ -3,9 +3,9 @@
 import random
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
@@ -28,6 +28,7 @@ TABLES = (".csv", ".json", ".tsv", ".jsonl", ".parquet", ".xlsx", ".mat")
 ANNOTATIONS = (".xml", ".txt", ".json")
 # For a sample of a bucket: so many folders at a time, so many names of each, and enough to stop at.
 FOLDERS_AT_ONCE, OF_ONE_FOLDER, ENOUGH_NAMES, ENOUGH_FOLDERS = 8, 2100, 5000, 64
+WITH_IMAGES = WeakKeyDictionary[Tree, dict[str, list[str]]]()  # the subfolders that have any, once asked for
 
 
 class Layout(NamedTuple):
@@ -52,15 +53,15 @@ def recognise(tree: Tree) -> list[Reading]:
     return [Reading({"kind": "folder"}, text, likely)]
 
 
-@lru_cache(maxsize=16)
 def _with_images(tree: Tree, folder: str) -> list[str]:
     def has_one(name: str) -> bool:
         return tree.holds(f"{folder}{name}/", lambda file: is_image(tree, file))
 
-    names = tree.subfolders(folder)
-    if tree.remote and len(names) > 10 * ENOUGH_FOLDERS:  # it would take a request for each
-        return names
-    return [name for name, has in zip(names, tree.each(has_one, names), strict=True) if has]
+    if folder not in (known := WITH_IMAGES.setdefault(tree, {})):
+        names = known[folder] = tree.subfolders(folder)
+        if not tree.remote or len(names) <= 10 * ENOUGH_FOLDERS:  # it takes a request for each
+            known[folder] = [name for name, has in zip(names, tree.each(has_one, names), strict=True) if has]
+    return known[folder]
 
 
 def _loose(tree: Tree, folder: str) -> int:

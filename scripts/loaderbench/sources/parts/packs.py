@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
 
@@ -58,7 +57,8 @@ def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
     if not pattern and len({re.sub(r"(?<![^/])\d+/", "", folder) for folder in folders}) > 1:
         readings = [({"path": tree.location(folder)}, "") for folder in folders[:8]]
         raise Unclear(
-            f"{tree.root} has such files in several folders", [*readings, ({"file": f"*{suffixes[0]}"}, "all of them")]
+            f"{tree.root} has such files in several folders",
+            [*readings, ({"file": f"**/*{suffixes[0]}"}, "all of them")],
         )
     return Packs(by_split[split], split, [*filter(None, by_split)])
 
@@ -77,7 +77,9 @@ def _matching(tree: Tree, pattern: str) -> list[str]:
             raise UserError(f"{pattern} stands for more than {MOST_IN_A_PATTERN:,} files")
     if "*" in pattern:
         there = (name for name, hidden in tree.walk(parent_of(re.split("[{*]", pattern)[0] + "x")) if not hidden)
-        return [name for name in there if any(fnmatchcase(name, each) for each in names)]
+        # As in a shell, only ** reaches into other folders.
+        either = "|".join(map(re.escape, names)).replace(r"\*\*/", "(.*/)?").replace(r"\*", "[^/]*")
+        return list(filter(re.compile(either).fullmatch, there))
     if missing := [name for name, _, stamp in tree.stamps(names) if not stamp]:
         raise UserError(f"{tree.root} lacks {some_of(missing)}")
     return names
