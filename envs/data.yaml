@@ -12,6 +12,6 @@ dependencies:
   - pip:
       - braceexpand==0.1.7
       - pillow-avif-plugin==1.6.0
-      - pillow-heif==1.9.0
+      - pillow-heif==1.8.1 # a later one would have pip replace Pillow
       - pyarrow==27.0.0
       - pyyaml==6.0.5

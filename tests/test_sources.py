@@ -1,6 +1,7 @@
 """Each source, from its files to an audited run, and to an export that passes the audit too."""
 
 import shutil
+import subprocess
 
 import pillow_heif
 import pytest
@@ -9,6 +10,8 @@ import layouts
 from exports import TORCHRUN, add_requirements, export, judge, run_outside
 from loaderbench.inspection.survey import survey
 from loaderbench.model.jobs import DatasetJob
+from loaderbench.planning.environments import pins
+from loaderbench.planning.layout import ENVS
 from standins import encoded, picture, write_files
 from workspace import PROBES, Workspace
 
@@ -56,6 +59,11 @@ def test_every_source_is_audited_and_timed(studied):
     assert (summary.samples_per_s > 0).all()
     others = {"unlabelled": 50, "a sample": 30, "ranks": 32}
     assert list(summary.delivered) == [others.get(name, 48) for name in summary.index]
+
+
+def test_the_decoders_for_phones_go_with_the_pillow_that_every_env_has(studied):
+    version = subprocess.check_output([studied.found["data"], "-c", "import PIL; print(PIL.__version__)"], text=True)
+    assert version.strip() == pins(ENVS / "pytorch.yaml")["pillow"]
 
 
 def test_shards_and_parquet_are_raced_as_they_are(studied):
