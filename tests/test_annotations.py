@@ -147,3 +147,13 @@ def test_yolo_outlines_confidences_and_names_that_yaml_would_change(tmp_path):
 def test_bad_yolo_labels_are_named(tmp_path, rows, settings, message):
     with pytest.raises(UserError, match=message):
         yolo(tmp_path / "data", rows, settings)
+
+
+@pytest.mark.parametrize("keypoints", [".7 .7 .72 .75", ".7 .7 2 0 0 0"])
+def test_yolo_keypoints_are_not_taken_for_an_outline(tmp_path, keypoints):
+    files = {"images/1.jpg": layouts.image(1), "labels/1.txt": f"0 .75 .75 .25 .25 {keypoints}".encode()}
+    with pytest.raises(UserError, match="kpt_shape"):
+        scan(write_files(tmp_path / "pose" / "data", files), kind="yolo")
+    files["labels/1.txt"] = b"0 .5 .5 .75 .5 .75 .75 .5 .75"
+    dataset, _ = scan(write_files(tmp_path / "outline" / "data", files), kind="yolo")
+    assert next(iter(dataset.entries())).target["boxes"] == [[24, 20, 36, 30]]

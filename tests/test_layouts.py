@@ -268,3 +268,9 @@ def test_the_commands(space):
     assert "--labels none" in space.command("inspect", root, "--json", "found.json", status=1)
     assert json.loads((space.folder / "found.json").read_text())["kind"] is None
     assert "which is only read" in space.command("inspect", root, "--json", root / "found.json", status=2)
+
+
+def test_listing_shows_a_sign_of_life(tmp_path):
+    tree, beats = Tree(str(write_files(tmp_path, {f"a/{number}.jpg": b"" for number in range(9)}))), []
+    tree.progress = lambda: beats.append(1)
+    assert len(list(tree.walk())) == 9 <= len(beats)

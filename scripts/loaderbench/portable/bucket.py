@@ -57,6 +57,7 @@ class Bucket(Tree):
 
     def walk(self, folder: str = "", ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bool]]:
         for files, _, _ in self._pages(folder, FIRST_PAGE):
+            self.progress()
             yield from ((name, any(map(is_hidden, name.removeprefix(folder).split("/")))) for name in files)
 
     def holds(self, folder: str, wanted: Callable[[str], bool]) -> bool:

@@ -42,6 +42,7 @@ class Tree:
 
     def __init__(self, root: str) -> None:
         self.root, self._listings = root, dict[str, Listing]()
+        self.progress: Callable[[], None] = lambda: None  # called while it lists, for whoever watches for a hang
 
     def location(self, name: str) -> str:
         return f"{self.root}/{name}".removesuffix("/")
@@ -86,6 +87,7 @@ class Tree:
         try:
             with os.scandir(self.location(folder)) as entries:
                 for entry in entries:
+                    self.progress()
                     # A broken link is an unreadable file.
                     if entry.is_file() or entry.is_dir() or not Path(entry).exists():
                         yield entry.name, entry.is_dir()

@@ -170,6 +170,8 @@ def index(tree: Tree, source: Source) -> Index:
     chosen, where = source.subset(listed), tree.location(places[0])
     if not any(tree.is_file(_label_file(name)) for name in islice(listed, 200 if tree.remote else None)):
         raise UserError(f"no image in {where} has a label file, such as {_label_file(listed[0]) if listed else '.txt'}")
+    if not layout.file.endswith(SUFFIXES):
+        _refuse_keypoints(tree, listed)
     found = Index(list(layout.classes), list, list, len(listed), "at least" * (len(listed) == most), split)
     found.splits, found.learns_classes = [*filter(None, layout.places)], not layout.classes
     found.warnings += layout.warnings
@@ -203,6 +205,31 @@ def _images(tree: Tree, place: str, split: str) -> Iterator[str]:
     finder = Finder(tree, parent_of(place), split, borrows=("train",))
     way = finder.require_way(names or [""], tree.location(place))
     return (finder.file(name, way) for name in names)
+
+
+def _refuse_keypoints(tree: Tree, images: list[str]) -> None:
+    """With no settings to tell, a box and its keypoints would pass for an outline."""
+    files = [file for file in map(_label_file, images[:50]) if tree.is_file(file)]
+    lines = chain.from_iterable(decoded(tree.read(file), file, "replace").splitlines() for file in files)
+    rows = []
+    for words in (line.split()[1:] for line in lines):
+        with suppress(ValueError):
+            rows += [list(map(float, words))] * (len(words) > 5)
+    if len(set(map(len, rows))) == 1 and sum(map(_has_keypoints, rows)) > len(rows) / 4:
+        where = tree.location(parent_of(files[0]))
+        raise UserError(f"the labels in {where} seem to have keypoints; add a data.yaml that has their `kpt_shape`")
+
+
+def _has_keypoints(values: list[float]) -> bool:
+    x, y, width, height, *rest = values
+
+    def is_inside(point: tuple[float, float]) -> bool:
+        return abs(point[0] - x) <= 0.6 * width and abs(point[1] - y) <= 0.6 * height
+
+    if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1, 2}:  # how visible each is
+        return True
+    seen = [point for point in zip(rest[::2], rest[1::2], strict=False) if any(point)]
+    return all(map(is_inside, seen)) and not is_inside((width, height))  # an outline's second point is near its first
 
 
 def _add_boxes(target: Target, data: bytes, where: str, layout: Layout, tally: Counter[str]) -> None:

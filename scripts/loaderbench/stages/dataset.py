@@ -59,7 +59,9 @@ def run(job: DatasetJob) -> DatasetResult:
 
     def fill(importer: Importer) -> list[str]:
         if source.path:
-            return importer.take_index(tree := open_tree(source.path), kind.index(tree, importer.source))
+            tree = open_tree(source.path)
+            tree.progress = beat
+            return importer.take_index(tree, kind.index(tree, importer.source))
         try:
             return kind.build(source, importer)
         except (tarfile.TarError, zipfile.BadZipFile) as error:

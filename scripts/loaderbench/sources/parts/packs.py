@@ -41,8 +41,9 @@ class Packs(NamedTuple):
 def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
     pattern = source.own.get("file", "")
     names = _matching(tree, pattern) if pattern else [name for name, hidden in tree.walk() if not hidden]
-    # A bucket may also hold the stores that were uploaded to it.
-    if not (names := [name for name in names if name.lower().endswith(suffixes) and "loaderbench/" not in name]):
+    if tree.remote and not pattern:  # a bucket may also hold the stores that were uploaded to it
+        names = [name for name in names if "loaderbench" not in name.split("/")]
+    if not (names := [name for name in names if name.lower().endswith(suffixes)]):
         raise UserError(f"{tree.location(pattern)} has no {suffixes[0]} files")
     by_split: dict[str, list[str]] = {}
     prefixes = [NUMBERED.sub("", name.rpartition("/")[2]) for name in names]
