@@ -1,6 +1,7 @@
 """Installing conda on first use. The standard library only, as `./run` imports this before anything is installed."""
 
 import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loaderbench"
 OWN_CONDA = CACHE / "conda"
+OUTER_VARIABLE = "LOADERBENCH_OUTER"  # what the variables were that `./run` has changed
 
 INSTALL_CONDA = """
 import asyncio, subprocess, sys, rattler
@@ -49,3 +51,13 @@ def path_with_conda(python: Path) -> str:
         install_once(OWN_CONDA, "conda", lambda: subprocess.run(command, check=True))
         path.insert(1, str(OWN_CONDA / "condabin"))
     return os.pathsep.join(path)
+
+
+def remember_environment(*names: str) -> None:
+    os.environ[OUTER_VARIABLE] = json.dumps({name: os.environ.get(name) for name in names})
+
+
+def outer_environment() -> dict[str, str]:
+    """The user's own, in which `python` is not that of loaderbench's tools."""
+    variables = {**os.environ, **json.loads(os.environ.get(OUTER_VARIABLE, "{}")), OUTER_VARIABLE: None}
+    return {name: value for name, value in variables.items() if value is not None}

@@ -4,7 +4,20 @@ import argparse
 import sys
 from typing import NoReturn
 
-from loaderbench.commands import advise, check, clean, compare, doctor, init, inspect, listing, options, report, run
+from loaderbench.commands import (
+    advise,
+    check,
+    clean,
+    compare,
+    doctor,
+    init,
+    inspect,
+    listing,
+    options,
+    profile,
+    report,
+    run,
+)
 from loaderbench.errors import UserError, unknown
 from loaderbench.inspection.wording import unclear_text
 from loaderbench.planning.identity import version
@@ -13,6 +26,7 @@ from loaderbench.portable.index import Unclear
 COMMANDS = {
     "inspect": inspect,
     "advise": advise,
+    "profile": profile,
     "run": run,
     "report": report,
     "clean": clean,

@@ -36,9 +36,16 @@ def require_outside(written: Path, path: str) -> None:
 
 
 def require_writable(file: Path) -> None:
-    if file.is_dir() or not file.absolute().parent.is_dir():
+    if not file.absolute().parent.is_dir():
         raise UserError(f"--json {file}: not a file in a folder that exists")
+    require_makeable(file, "--json")
+
+
+def require_makeable(file: Path, flag: str) -> None:
+    """With the folders that lead to it, none of which is made yet."""
+    if file.is_dir():
+        raise UserError(f"{flag} {file}: not a file in a folder that exists")
     try:
-        tempfile.NamedTemporaryFile(dir=file.absolute().parent).close()
+        tempfile.NamedTemporaryFile(dir=next(each for each in file.absolute().parents if each.exists())).close()
     except OSError as error:
-        raise UserError(f"--json {file}: cannot write there ({error.strerror})") from None
+        raise UserError(f"{flag} {file}: cannot write there ({error.strerror})") from None

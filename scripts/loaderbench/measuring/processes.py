@@ -21,15 +21,18 @@ def become_guardian() -> None:
     The parent only waits and passes on the exit status. Whatever kills it or its process group, SIGKILL
     included, leaves the guardian alive to notice and to clean up.
     """
-    adopt_orphans = ctypes.CDLL(None).prctl
-    adopt_orphans(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     if guardian := os.fork():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         status = os.waitstatus_to_exitcode(os.waitpid(guardian, 0)[1])
         kill_descendants()  # in case it was the guardian that got killed
         os._exit(int(status != 0))
     os.setsid()
-    adopt_orphans(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
+
+
+def adopt_orphans() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def stop_with(pids: list[int]) -> None:
@@ -42,7 +45,7 @@ def stop_with(pids: list[int]) -> None:
         sys.exit(1)
 
     def check(*_: object) -> None:
-        if not all(_alive(process) for process in watched):
+        if not all(is_alive(process) for process in watched):
             stop()
 
     signal.signal(signal.SIGTERM, stop)
@@ -51,7 +54,7 @@ def stop_with(pids: list[int]) -> None:
     atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)  # an alarm during shutdown would be fatal
 
 
-def _alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -21,6 +21,11 @@ class Code(StrEnum):
     WRONG_PIXELS = auto()
     CHANNELS_SWAPPED = auto()
     STEP_DIFFERS = auto()
+    # What `profile` finds in a script, beside three of those.
+    DUPLICATES_ACROSS_WORKERS = auto()
+    DUPLICATES_ACROSS_RANKS = auto()
+    SAME_RANDOMNESS_ACROSS_WORKERS = auto()
+    MEMORY_GROWTH = auto()
     # What the audit could not tell.
     NOT_CHECKED = auto()
     # Why a cell is unsupported.

@@ -1,0 +1,53 @@
+"""Watch your training script as it is: where its time goes, whether its data is right, and what would help."""
+
+import json
+import signal
+import tempfile
+from argparse import REMAINDER, ArgumentParser, Namespace
+from pathlib import Path
+
+from loaderbench.commands import reading
+from loaderbench.commands.quantities import seconds
+from loaderbench.disk import write_atomically
+from loaderbench.errors import UserError
+from loaderbench.model.serial import to_json
+from loaderbench.profiling import wording
+from loaderbench.profiling.page import page
+from loaderbench.profiling.session import Options, Session
+
+PAGE = Path("results/profile/report.html")
+WAIT_IN_BUDGETS, SHORTEST_WAIT_S = 5, 30
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND..."
+    budget = "how long to watch, from the first batch; trying changes takes about as long again; default: 1m"
+    parser.add_argument("--budget", type=seconds, default="1m", metavar="1m", help=budget)
+    wait = f"how long the script may take to its first batch; default: {WAIT_IN_BUDGETS} budgets, or {SHORTEST_WAIT_S}s"
+    parser.add_argument("--wait", type=seconds, metavar="5m", help=wait)
+    parser.add_argument("--watch-only", action="store_true", help="try no changes: only the script reads its Dataset")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the profile here too")
+    parser.add_argument("--page", type=Path, default=PAGE, metavar="FILE", help=f"default: {PAGE}")
+    parser.add_argument("words", nargs=REMAINDER, metavar="COMMAND", help="as you run it, such as python train.py")
+
+
+def main(arguments: Namespace) -> int:
+    if not (command := arguments.words[arguments.words[:1] == ["--"] :]):
+        raise UserError("give the command to watch, as in: loaderbench profile -- python train.py")
+    if not arguments.budget:
+        raise UserError("--budget must be more than 0")
+    if arguments.json:
+        reading.require_writable(arguments.json)
+    reading.require_makeable(arguments.page, "--page")
+    wait_s = arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:
+        session = Session(command, Path(folder), Options(arguments.budget, wait_s, not arguments.watch_only))
+        profile = session.run()
+    print(f"\n{wording.text(profile)}")
+    if arguments.json:
+        write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
+    if profile.loaders:
+        write_atomically(arguments.page, page(profile, session.loaders))
+        print(f"\nThe timeline: {arguments.page}")
+    return profile.exit_status

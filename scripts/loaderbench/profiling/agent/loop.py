@@ -1,0 +1,189 @@
+"""The training loop's side: where a loader is built, and how long each `iter` and `next` takes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import sys
+import threading
+from collections import Counter
+from time import monotonic, monotonic_ns
+from typing import Any
+
+import torch
+
+from . import device, fetching, handover, journal, parking, places, trial
+from .describing import describe
+from .events import CLOSELY_WATCHED, Batch, Built, Learned, Pass, Torch
+from .journal import harmless
+
+ATTRIBUTE = "_loaderbench"  # on a loader it holds only plain values, as the script may pickle that
+
+_numbers = itertools.count(1)
+_passes: Counter[Any] = Counter()
+_origins: dict[int, tuple[type, tuple[list[str], str]]] = {}  # by a Dataset's id: where its latest loader was built
+_is_evaluating = False
+
+
+class Going:
+    """A pass under way."""
+
+    def __init__(self, number: int) -> None:
+        self.number, self.clocks, self.received = number, journal.clocks(), handover.Total()
+
+
+def watch_torch(_: Any) -> None:
+    if not hasattr(torch, "utils"):  # a folder of the user's that has the same name
+        return
+    journal.write(Torch(str(torch.__version__)))
+    module = torch.utils.data.dataloader
+    _watch_loaders(module.DataLoader)
+    _watch_next(module._BaseDataLoaderIter)
+    _watch_learning()
+    fetching.watch()
+    handover.watch()
+
+
+def watch_torchdata(module: Any) -> None:
+    _watch_loaders(module.StatefulDataLoader)  # a subclass that calls neither method of its base
+
+
+def _watch_loaders(kind: Any) -> None:
+    build, begin = kind.__init__, kind.__iter__
+
+    @functools.wraps(build)
+    def watched_build(loader: Any, *arguments: Any, **options: Any) -> None:
+        build(loader, *arguments, **options)
+        _note_site(loader)
+
+    @functools.wraps(begin)
+    def watched_begin(loader: Any) -> Any:
+        if fetching.is_inside():  # a Dataset's own loader is part of that Dataset's work
+            return begin(loader)
+        _prepare(loader)
+        began = monotonic()
+        mark = device.mark()
+        iterator = begin(loader)
+        device.waited(began, mark)
+        _note_pass(loader, iterator, began, monotonic())
+        return iterator
+
+    kind.__init__, kind.__iter__ = watched_build, watched_begin
+
+
+@harmless
+def _note_site(loader: Any) -> None:
+    """Lightning and Accelerate build a user's loader anew. The line to change is then still the first one's."""
+    stack, libraries = places.callers()
+    origin = stack, next(iter(libraries), "")
+    if _rebuilds(libraries):
+        known = ((_origins.get(id(each)), type(each)) for each in places.layers(loader.dataset, "dataset"))
+        origin = next((found[1] for found, kind in known if found and found[0] is kind), origin)
+    _origins[id(loader.dataset)] = type(loader.dataset), origin
+    vars(loader)[ATTRIBUTE] = (monotonic_ns(), *origin)
+    if not trial.running:
+        journal.write(Built(origin[0][0]))
+
+
+def _rebuilds(libraries: list[str]) -> bool:
+    return bool(libraries) and ("lightning" in libraries[0] or libraries[0] == "accelerate")
+
+
+@harmless
+def _prepare(loader: Any) -> None:
+    if ATTRIBUTE not in vars(loader):  # a subclass that has built itself
+        _note_site(loader)
+    key = trial.running or tuple(vars(loader)[ATTRIBUTE][1]), torch.is_grad_enabled()
+    _passes[key] += 1
+    fetching.prepare(_passes[key] <= (1 if trial.running else CLOSELY_WATCHED))
+
+
+@harmless
+def _note_pass(loader: Any, iterator: Any, began: float, ready: float) -> None:
+    instance, stack, builder = vars(loader)[ATTRIBUTE]
+    loop, between = places.callers()
+    number = next(_numbers)
+    event = Pass(
+        number=number,
+        began=began,
+        ready=ready,
+        site=stack[0],
+        loop=loop[0],
+        builder=builder,
+        libraries=between,
+        instance=instance,
+        pids=[worker.pid for worker in getattr(iterator, "_workers", [])] or [os.getpid()],
+        in_main_thread=threading.current_thread() is threading.main_thread(),
+        trial=trial.running,
+        **describe(loader),
+    )
+    journal.write(event)
+    if not trial.running:
+        trial.keep((*stack, torch.is_grad_enabled()), instance, loader)
+    going = vars(iterator)[ATTRIBUTE] = Going(number)
+    handover.receive_into(going.received, iterator)
+
+
+def _watch_next(kind: Any) -> None:
+    take = kind.__next__
+
+    @functools.wraps(take)
+    def watched_take(iterator: Any) -> Any:
+        if not (going := vars(iterator).get(ATTRIBUTE)):
+            return take(iterator)
+        if not trial.running:
+            parking.if_due()
+        clocks, asked = journal.clocks(), monotonic()
+        mark = device.mark()
+        try:
+            batch = take(iterator)
+        except StopIteration:
+            _note_batch(going, clocks, asked, mark, True)
+            raise
+        _note_batch(going, clocks, asked, mark, False)
+        return batch
+
+    kind.__next__ = watched_take
+
+
+@harmless
+def _note_batch(going: Going, clocks: tuple[float, float, float], asked: float, mark: Any, is_end: bool) -> None:
+    got, before = monotonic(), going.clocks
+    device.waited(asked, mark)
+    spent = clocks[0] - before[0], clocks[1] - before[1], clocks[2] - before[2]
+    parts = going.received.take(), fetching.watching.take()
+    journal.write(Batch(going.number, asked, got, is_end, *spent, *parts, torch.is_grad_enabled(), _is_evaluating))
+    parking.enlist()
+    going.clocks = journal.clocks()
+
+
+def _watch_learning() -> None:
+    """It tells a training loader from one for validation."""
+    backward, set_mode = torch.autograd.backward, torch.nn.Module.train
+
+    @functools.wraps(backward)
+    def watched_backward(*arguments: Any, **options: Any) -> Any:
+        result = backward(*arguments, **options)
+        note_learning()
+        return result
+
+    @_never_compiled
+    def note_learning() -> None:
+        journal.write(Learned(monotonic()))
+        parking.has_learned()
+
+    @functools.wraps(set_mode)
+    def watched_set_mode(module: Any, mode: bool = True) -> Any:
+        global _is_evaluating
+        result = set_mode(module, mode)
+        _is_evaluating = not mode
+        return result
+
+    torch.autograd.backward, torch.nn.Module.train = watched_backward, watched_set_mode
+
+
+def _never_compiled(function: Any) -> Any:
+    """torch's own decorator imports its compiler, which takes seconds, so it is used only once the script has."""
+    disabled = torch._disable_dynamo(function)
+    return lambda: disabled() if "torch._dynamo" in sys.modules else function()

@@ -1,0 +1,7 @@
+"""The files by which `loaderbench profile` and the agent talk, in a folder of their own."""
+
+SUPERVISOR = "supervisor"  # has its process id
+PYTHON = "python"  # some Python has started with the agent
+OVER, STOPPED = "over", "stopped"  # the watch, and the script
+READER, ASKED, ANSWERED = ".reader", ".asked", ".answered"  # after a process's id
+STOP, GO_ON, TELL_LENGTHS, TURN = "stop", "go on", "tell lengths", "turn"

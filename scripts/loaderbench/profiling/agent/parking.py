@@ -1,0 +1,97 @@
+"""Once the watch is over, the loop stops in its next `next`, and does what `loaderbench profile` asks."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import sys
+import threading
+import time
+from typing import Any
+
+from . import device, journal, trial
+from .journal import harmless
+from .mail import ANSWERED, ASKED, GO_ON, OVER, READER, STOP, STOPPED, SUPERVISOR
+
+POLL_S = 0.02
+
+_enlisted = 0  # the id of the process, which a fork leaves behind
+_next_look = 0.0
+_learns = _goes_on = False
+
+
+@harmless
+def enlist() -> None:
+    """This process takes batches. If the script ends by itself, changes are tried before its Python does."""
+    global _enlisted
+    if _enlisted != os.getpid():
+        _enlisted = os.getpid()
+        journal.touch(f"{_enlisted}{READER}")
+        # Unlike `atexit`, this comes while processes and threads may still be started. Python 3.8 lacks it.
+        register = getattr(threading, "_register_atexit", None) or __import__("atexit").register
+        register(_at_exit, _enlisted, getattr(sys.modules["__main__"], "__file__", None))
+
+
+def has_learned() -> None:
+    global _learns, _goes_on
+    _learns, _goes_on = True, False
+
+
+def if_due() -> None:
+    global _next_look, _goes_on
+    if _goes_on or (now := time.monotonic()) < _next_look:
+        return
+    if not os.path.exists(journal.path(OVER)):
+        _next_look = now + POLL_S
+        return
+    if not os.path.exists(journal.path(STOPPED)) and _serve(False) != STOP:
+        _goes_on = _learns  # to the end of a step that another rank is waiting in
+    elif threading.current_thread() is threading.main_thread():
+        raise SystemExit(0)  # no KeyboardInterrupt, on which many scripts save a checkpoint
+    else:  # if this thread ended, the loop might take that for the end of the data
+        _next_look = float("inf")
+        main = ctypes.c_ulong(threading.main_thread().ident or 0)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(main, ctypes.py_object(SystemExit))
+
+
+@harmless
+def _at_exit(pid: int, script: str | None) -> None:
+    if pid == os.getpid() and not hasattr(sys, "last_value") and not os.path.exists(journal.path(STOPPED)):
+        if script:  # Python has dropped it by now, and spawned workers need it
+            vars(sys.modules["__main__"]).setdefault("__file__", script)
+        _serve(True)
+
+
+@harmless
+def _serve(is_exiting: bool) -> str:
+    """Returns the last thing that it was asked."""
+    device.settle()
+    _answer({"is_exiting": is_exiting})
+    try:
+        while (request := _request())["do"] not in (STOP, GO_ON):
+            _answer(trial.serve(request))
+        return request["do"]
+    finally:
+        trial.close_all()
+
+
+def _answer(content: Any) -> None:
+    file = journal.path(f"{os.getpid()}{ANSWERED}")
+    with open(file + "~", "w") as opened:
+        json.dump(content, opened)
+    os.replace(file + "~", file)
+
+
+def _request() -> Any:
+    file = journal.path(f"{os.getpid()}{ASKED}")
+    with open(journal.path(SUPERVISOR)) as opened:
+        supervisor = opened.read()
+    while not os.path.exists(file):
+        if not os.path.exists(f"/proc/{supervisor}") or os.path.exists(journal.path(STOPPED)):
+            return {"do": STOP}
+        time.sleep(POLL_S)
+    with open(file) as opened:
+        request = json.load(opened)
+    os.unlink(file)
+    return request

@@ -1,0 +1,233 @@
+"""Where a batch's time goes. Known functions are replaced by timed ones for that batch, and put back after it."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import io
+import os
+import sys
+import weakref
+from collections import Counter, defaultdict
+from threading import get_ident
+from time import perf_counter
+from types import FunctionType
+from typing import Any, Callable, Iterator
+
+from . import marks, places
+from .events import DECODING, READING, REST
+
+WATCHING = ""  # the agent's own time, which is no stage
+IMAGE_DECODERS = [
+    "PIL.Image:open",
+    "PIL.ImageFile:ImageFile.load",
+    "PIL.WebPImagePlugin:WebPImageFile.load",
+    "PIL.AvifImagePlugin:AvifImageFile.load",
+    "PIL.TiffImagePlugin:TiffImageFile.load",
+    "cv2:imread",
+    "cv2:imdecode",
+    *(f"torchvision.io.image:torch.ops.image.decode_{kind}" for kind in ("image", "jpeg", "png", "webp", "gif")),
+]
+KNOWN = {
+    **dict.fromkeys(IMAGE_DECODERS, DECODING),
+    "soundfile:SoundFile.read": DECODING,
+    "torchvision.io.image:torch.ops.image.read_file": READING,
+    "numpy:load": READING,
+    "torch:load": READING,
+    "socket:SocketIO.readinto": READING,
+    "h5py:Dataset.__getitem__": READING,
+    "transformers.tokenization_utils_base:PreTrainedTokenizerBase.__call__": "tokenising",
+}
+OPEN_A_PATH = ("imread", "read_file", "numpy:load")  # others go through `open`
+CONVERT = "PIL.Image:Image.convert"
+COMPOSES = ["torchvision.transforms.transforms:Compose", "torchvision.transforms.v2:Compose", "albumentations:Compose"]
+
+
+class Clock:
+    """Each moment counts for one stage, the innermost."""
+
+    thread: int | None = None  # whose batch is being timed
+
+    def start(self, is_marking: bool) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.files: list[Any] = []
+        self.inputs: list[int | None] = []  # of each outermost Compose
+        self.is_marking, self.has_images, self.is_composing, self.switches = is_marking, False, False, 0
+        for (owner, name), (original, timed) in _patches.values():
+            if owner.__dict__.get(name) is original:
+                setattr(owner, name, timed)
+        self.thread, self.stage, self.since = get_ident(), REST, perf_counter()
+
+    def switch(self, stage: str) -> str:
+        """Returns the stage that it was in."""
+        now, before = perf_counter(), self.stage
+        self.seconds[before] += now - self.since
+        self.stage, self.since = stage, now
+        self.switches += 1
+        return before
+
+    def stop(self) -> None:
+        self.switch(WATCHING)
+        self.thread = None
+        for (owner, name), (original, timed) in _patches.values():
+            if owner.__dict__.get(name) is timed:
+                setattr(owner, name, original)
+
+
+clock = Clock()
+_patches: dict[tuple[int, str], tuple[tuple[Any, str], tuple[Any, Any]]] = {}
+_modules_seen = 0
+
+
+def find_functions() -> None:
+    """In the libraries that the script has imported by now."""
+    global _modules_seen
+    if _modules_seen == len(sys.modules):
+        return
+    _modules_seen = len(sys.modules)
+    for module in (builtins, io):
+        _add(module, "open", _timed_open)
+    for target, stage in KNOWN.items():
+        _add(*_resolve(target), functools.partial(_timed, stage=stage, target=target))
+    _add(*_resolve(CONVERT), _timed_convert)
+    composes = [getattr(*_resolve(target), None) for target in COMPOSES]
+    timed_by_id = {id(original): timed for _, (original, timed) in _patches.values()}
+    for module in places.own_modules():
+        for name, value in list(vars(module).items()):
+            if timed := timed_by_id.get(id(value)):  # from cv2 import imread
+                _patches[id(module), name] = (module, name), (value, timed)
+            elif type(value) is type and "Compose" in value.__name__:
+                composes.append(value)
+    for kind in filter(None, composes):
+        _add(kind, "forward" if "forward" in vars(kind) else "__call__", _timed_compose)
+
+
+def _resolve(target: str) -> tuple[Any, str]:
+    module, _, path = target.partition(":")
+    owner, (*steps, name) = sys.modules.get(module), path.split(".")
+    for step in steps:
+        owner = getattr(owner, step, None)
+    return owner, name
+
+
+def _add(owner: Any, name: str, timing: Callable[[Any], Any]) -> None:
+    if (id(owner), name) not in _patches and hasattr(owner, name) and (original := vars(owner).get(name)):
+        _patches[id(owner), name] = (owner, name), (original, functools.wraps(original)(timing(original)))
+
+
+def _timed(function: Any, stage: str, target: str = "") -> Any:
+    decodes_images, opens = target in IMAGE_DECODERS, target.endswith(OPEN_A_PATH)
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        if clock.thread != get_ident():
+            return function(*arguments, **options)
+        clock.has_images |= decodes_images
+        if opens and arguments:
+            _note_file(arguments[0])
+        before = clock.switch(stage)
+        try:
+            return function(*arguments, **options)
+        finally:
+            clock.switch(before)
+
+    return timed
+
+
+def _timed_convert(convert: Any) -> Any:
+    """`Image.open(path).convert("RGB")` is all decoding. Within a step, converting is that step's work."""
+    decode = _timed(convert, DECODING)
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        is_decoding = clock.thread and clock.stage == REST and clock.has_images
+        return (decode if is_decoding else convert)(*arguments, **options)
+
+    return timed
+
+
+_READERS = {name: _timed(getattr(io.FileIO, name), READING) for name in ("readinto", "readall")}
+
+
+def _timed_open(open_file: Any) -> Any:
+    """Pillow reads while it decodes, so the file's own reads are timed. It stays the object that `open` made."""
+    timed_open = _timed(open_file, READING)
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        file = timed_open(*arguments, **options)
+        if clock.thread == get_ident():
+            buffer = getattr(file, "buffer", file)
+            if type(raw := getattr(buffer, "raw", None)) is io.FileIO and raw.mode == "rb":
+                _note_file(raw.name)
+                for name, read in _READERS.items():  # weakly, or the file would stay open longer
+                    setattr(raw, name, functools.partial(_read, read, weakref.ref(raw)))
+        return file
+
+    return timed
+
+
+def _read(read: Any, raw: Any, *arguments: Any) -> Any:
+    return read(raw(), *arguments)
+
+
+def _note_file(name: Any) -> None:
+    if isinstance(name, (str, os.PathLike)) and clock.files[-1:] != [name := os.fspath(name)]:
+        clock.files.append(name)
+
+
+class Steps(list):
+    """Stands in for a Compose's list. The time until the next step is taken from it is that step's."""
+
+    def __iter__(self) -> Iterator[Any]:
+        steps = self.copy()
+        if clock.thread != get_ident():
+            yield from steps
+            return
+        outer = clock.stage
+        for name, step in zip(_numbered(tuple(map(_name, steps))), steps):
+            clock.switch(name or outer)
+            yield step
+        clock.switch(outer)
+
+
+def _name(step: Any) -> str:
+    if isinstance(step, functools.partial):
+        step = step.func
+    elif type(step).__name__ == "Lambda":
+        step = next((each for each in vars(step).values() if isinstance(each, FunctionType)), step)
+    if isinstance(step, FunctionType) or hasattr(type(step), "__self__"):
+        return "Lambda" if step.__name__ == "<lambda>" else step.__name__
+    return "" if type(step).__name__ == "Compose" else type(step).__name__
+
+
+@functools.lru_cache(maxsize=256)
+def _numbered(names: tuple[str, ...]) -> list[str]:
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(f"{name} #{seen[name]}" if name and seen[name] > 1 else name)
+    return numbered
+
+
+def _timed_compose(call: Any) -> Any:
+    def timed(compose: Any, *arguments: Any, **options: Any) -> Any:
+        own = places.attributes(compose)
+        if clock.thread != get_ident() or type(steps := own.get("transforms", "")) not in (list, tuple):
+            return call(compose, *arguments, **options)
+        outer, was_composing = clock.stage, clock.is_composing
+        if clock.is_marking and not was_composing:
+            _note_input(next(iter((*arguments, *options.values())), None))
+        own["transforms"], clock.is_composing = Steps(steps), True
+        try:
+            return call(compose, *arguments, **options)
+        finally:
+            own["transforms"], clock.is_composing = steps, was_composing
+            clock.switch(outer)
+
+    return timed
+
+
+def _note_input(value: Any) -> None:
+    """What goes into a Compose is the same however it is then augmented."""
+    before = clock.switch(WATCHING)
+    clock.inputs.append(marks.of_input(value))
+    clock.switch(before)

@@ -1,0 +1,145 @@
+"""Runs the user's own Dataset under other settings, a turn at a time, once the script has no more use for it."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from itertools import islice
+from time import monotonic
+from typing import Any, Iterator
+
+import torch
+
+from . import journal
+from .describing import length
+from .events import Length
+from .mail import TELL_LENGTHS
+from .stepping import Steps
+from .threads import init_with_one_thread
+
+MOST_KEPT = 8
+KEPT = ("dataset", "collate_fn", "worker_init_fn", "multiprocessing_context", "batch_size", "drop_last", "in_order")
+FEWEST_ROUNDS = 4  # of one batch from each worker
+
+running = 0  # the number of the setting that is having its turn
+_kept: dict[Any, Parts] = {}
+_loaders: dict[int, Any] = {}
+
+
+class Parts:
+    """What a loader was built from. Keeping the loader would keep its workers."""
+
+    def __init__(self, instance: int, loader: Any) -> None:
+        self.instance, self.sampler, self.is_batched = instance, loader._index_sampler, loader._auto_collation
+        self.options = {name: getattr(loader, name) for name in KEPT if hasattr(loader, name)}
+        self.is_iterable = isinstance(loader.dataset, torch.utils.data.IterableDataset)
+        self.onward: Onward | None = None
+
+    def build(self, setting: dict[str, Any], request: dict[str, Any]) -> Any:
+        options, workers = dict(self.options), setting["workers"]
+        if not self.is_iterable:
+            self.onward = self.onward or Onward(self.sampler, request["seen"])
+            sampler = self.sampler if request["whole"] else self.onward
+            options.update(drop_last=False, batch_size=1 if self.is_batched else None)
+            options["batch_sampler" if self.is_batched else "sampler"] = sampler
+        if setting["one_thread"]:
+            options["worker_init_fn"] = functools.partial(init_with_one_thread, options["worker_init_fn"])
+        options["multiprocessing_context"] = None
+        if workers:
+            options.update(prefetch_factor=setting["prefetch"], persistent_workers=setting["persistent"])
+            options.update(multiprocessing_context=request["start_method"], timeout=request["timeout_s"])
+        return torch.utils.data.DataLoader(num_workers=workers, pin_memory=setting["pinned"], **options)
+
+
+class Onward:
+    """A sampler that goes on where the script and the last turn left it, so no turn finds its files freshly cached."""
+
+    def __init__(self, sampler: Any, seen: int) -> None:
+        self.indices = islice(self._again_and_again(sampler), seen, None)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.indices
+
+    @staticmethod
+    def _again_and_again(sampler: Any) -> Iterator[Any]:
+        is_empty = False
+        while not is_empty:
+            is_empty = True
+            for index in sampler:
+                is_empty = False
+                yield index
+
+
+def keep(key: Any, instance: int, loader: Any) -> None:
+    _kept.pop(key, None)
+    _kept[key] = Parts(instance, loader)
+    if len(_kept) > MOST_KEPT:
+        del _kept[next(iter(_kept))]
+
+
+def close_all() -> None:
+    _loaders.clear()
+
+
+def serve(request: dict[str, Any]) -> dict[str, Any]:
+    global running
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of more workers than cores
+            if request["do"] == TELL_LENGTHS:
+                return _tell_lengths()
+            running = request["number"]
+            return _turn(request)
+    except Exception as error:
+        _loaders.pop(running, None)
+        return {"error": type(error).__name__}  # its text may hold an address with a password
+    finally:
+        running = 0
+
+
+def _tell_lengths() -> dict[str, Any]:
+    for parts in _kept.values():
+        if not parts.is_iterable:
+            batches = length(parts.sampler)
+        elif batches := length(parts.options["dataset"]):
+            batches = -(-batches // (parts.options["batch_size"] or 1))
+        if batches:
+            journal.write(Length(parts.instance, batches))
+    return {}
+
+
+def _turn(request: dict[str, Any]) -> dict[str, Any]:
+    for number in set(_loaders) - set(request["keep"]):
+        del _loaders[number]
+    if running not in _loaders:
+        parts = [each for each in _kept.values() if each.instance in request["instances"]][-1]
+        _loaders[running] = parts.build(request["setting"], request)
+    steps = Steps(request["steps"], request["is_parallel"], request["scale"])
+    until, passes = monotonic() + request["seconds"], []  # type: tuple[float, list[Any]]
+    while not passes or (request["whole"] and monotonic() < until):
+        passes.append(_pass(_loaders[running], steps, request))
+    return {"passes": passes, "copy_s": steps.copy_s}
+
+
+def _pass(loader: Any, steps: Steps, request: dict[str, Any]) -> dict[str, Any]:
+    """Each batch's wait, its step, and what that step took in the script."""
+    width, taken = max(loader.num_workers, 1), []  # type: tuple[int, list[tuple[float, float, float]]]
+    fewest = width * max(FEWEST_ROUNDS, 2 * (loader.prefetch_factor or 0))
+    asked, until, is_cut_short = monotonic(), None, False
+    iterator = iter(loader)
+    for batch in iterator:
+        got = monotonic()
+        nominal = steps.take(batch)
+        taken.append((got - asked, monotonic() - got, nominal))
+        asked, until = monotonic(), until or got + request["seconds"]
+        has_enough = asked > until and len(taken) >= fewest and not len(taken) % width
+        is_cut_short = asked > until + request["timeout_s"] or (has_enough and not request["whole"])
+        if is_cut_short or len(taken) == request["most"]:
+            if loader.persistent_workers:  # or they would work on in the next one's turn
+                iterator._sampler_iter = iter(())
+                for _ in iterator:
+                    pass
+                asked = monotonic()
+            break
+    del iterator
+    return {"taken": taken, "end_s": monotonic() - asked, "is_cut_short": is_cut_short}

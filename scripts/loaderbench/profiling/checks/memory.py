@@ -1,0 +1,61 @@
+"""A worker's memory levels off."""
+
+from itertools import pairwise
+
+from loaderbench.model.findings import Code
+from loaderbench.profiling.agent.events import Memory
+from loaderbench.profiling.checks.base import Outcome, fault
+from loaderbench.profiling.recording import Loader
+from loaderbench.profiling.types import Unchecked
+
+CODE = Code.MEMORY_GROWTH
+FEWEST_READINGS = 4
+NOISE_BYTES, NOISE_BATCHES = 12_000_000, 2  # what the allocator may hold on to
+SETTLED = 6  # batches, by which the loop has rewritten the memory that it had when it forked
+
+
+def growth(loader: Loader) -> Outcome:
+    if not loader.settings.workers:
+        return None
+    workers = {share.pid: share.memory for epoch in loader.everywhere() for share in epoch.shares}
+    longest = max(map(len, workers.values()), default=0)
+    if longest < FEWEST_READINGS:
+        return Unchecked(CODE, "no worker made enough batches")
+    judged = [readings for readings in workers.values() if len(readings) >= max(FEWEST_READINGS, 0.7 * longest)]
+    start = loader.settings
+    place = start.places.get("__iter__" if start.iterable else "__getitem__") or start.site
+    if len(leaks := list(filter(None, map(_leak, judged)))) > len(judged) / 2:
+        remedy = "keep nothing from one sample to the next, or give the cache a limit; each worker has its own"
+        return fault(CODE, f"A worker's memory grew by {_words(*max(leaks))}, and was still growing", place, remedy)
+    if len(copies := list(filter(None, map(_copied, judged)))) > len(judged) / 2:
+        evidence = f"A worker copied {_words(*max(copies))} from the main process, by reading Python objects"
+        return fault(CODE, evidence, place, "read from a NumPy array, a tensor or an Arrow table, not a list or dict")
+    return CODE
+
+
+def _words(grown: int, batches: int) -> str:
+    return f"{grown / 1e6:,.0f} MB in {batches:,} batches"
+
+
+def _noise(readings: list[Memory]) -> int:
+    return NOISE_BYTES + NOISE_BATCHES * max(reading.batch_bytes for reading in readings)
+
+
+def _leak(readings: list[Memory]) -> tuple[int, int] | None:
+    """It grows in both halves of its life, and in more than one jump."""
+    first, last = readings[0], readings[-1]
+    middle = min(readings[1:-1], key=lambda each: abs(2 * each.batches - first.batches - last.batches))
+    early, late = ((b.anonymous - a.anonymous) / (b.batches - a.batches) for a, b in ((first, middle), (middle, last)))
+    rises = [later.anonymous - earlier.anonymous for earlier, later in pairwise(readings)]
+    is_steady = sum(rise > 0.02 * sum(rises) / len(rises) for rise in rises) > 0.7 * len(rises)
+    is_large = sum(rises) > _noise(readings) and sum(rises) - max(rises) > _noise(readings) / 3
+    return (sum(rises), last.batches - first.batches) if is_large and is_steady and late > early / 3 else None
+
+
+def _copied(readings: list[Memory]) -> tuple[int, int] | None:
+    """Reading an object changes its count of references, so a forked worker copies the page, and shares less."""
+    readings = [reading for reading in readings if reading.batches >= SETTLED]
+    falls = [earlier.shared - later.shared for earlier, later in pairwise(readings)]
+    if len(falls) < FEWEST_READINGS - 1 or sum(falls) - max(falls) < _noise(readings):
+        return None
+    return sum(falls), readings[-1].batches - readings[0].batches

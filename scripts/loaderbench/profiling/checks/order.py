@@ -1,0 +1,157 @@
+"""Each epoch has a new order, and mixes the data."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from math import comb
+
+from loaderbench.audits.order import LOWEST_SHUFFLE_SCORE, repeats_order, shuffle_score
+from loaderbench.model.findings import Code
+from loaderbench.profiling.agent.events import NUMBER, WHOLE
+from loaderbench.profiling.checks import identity
+from loaderbench.profiling.checks.base import FEWEST, Outcome, fault
+from loaderbench.profiling.checks.identity import NEARLY_ALL, Columns
+from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.types import Unchecked
+
+LABEL = re.compile(r"number \[(1|'(labels?|targets?|cls|class(_id)?|y)')\]$")
+MOST_CLUMPING = 1 / 3  # 0 in a full shuffle, and 1 if each batch has one label
+SMALLEST_REACH = 0.25  # of a rank's part of the Dataset, that a shuffle's samples come from
+CANNOT_TELL = "the samples are made at random, so their indices don't tell"
+
+
+def repetition(loader: Loader) -> Outcome:
+    code = Code.SAME_ORDER_EVERY_EPOCH
+    pairs = [pair for pair in pairwise(_watched(loader)) if min(map(_samples, pair)) >= FEWEST]
+    if not pairs:
+        return Unchecked(code, "it takes two epochs" if len(loader.epochs) < 2 else "too few samples were seen")
+    verdicts = [_repeats(*pair) for pair in pairs]
+    if not verdicts[-1]:  # the last pair, as a script may set the epoch only after the first
+        return (
+            code if verdicts[-1] is False else Unchecked(code, "the samples have no index, file or id to be known by")
+        )
+    start, count = loader.settings, min(map(_samples, pairs[-1]))
+    if start.iterable:
+        place, remedy = start.places.get("__iter__") or start.site, "shuffle with a seed that changes with the epoch"
+        remedy += "; persistent workers don't see what the loop sets on the Dataset" * start.persistent
+    elif "Distributed" in start.sampler and not _is_ascending(identity.indices_of(pairs[-1][0])):
+        place, remedy = start.loop, "call `sampler.set_epoch(epoch)` before the loop over the loader"
+    elif _is_ascending(identity.indices_of(pairs[-1][0])):
+        place, remedy = start.site, _shuffle(loader)
+    else:
+        place, remedy = start.site, "don't seed the sampler's generator, or torch's, alike before each epoch"
+    return fault(code, f"Two epochs in a row began with the same {count:,} samples in the same order", place, remedy)
+
+
+def _repeats(first: Epoch, second: Epoch) -> bool | None:
+    count, is_random = min(_samples(first), _samples(second)), identity.is_random([first, second])
+    streams = [identity.columns_of(epoch.fetches) for epoch in (first, second)]
+    indices = [identity.indices_of(epoch)[:count] for epoch in (first, second)]
+    if all(indices) and not repeats_order(*indices):
+        return False
+
+    def is_same(name: str) -> bool:
+        ours, theirs = (stream[name][: min(len(each[name]) for each in streams)] for stream in streams)
+        if identity.tells_apart(ours) and repeats_order(ours, theirs):
+            return True
+        return identity.agreement(ours, theirs) >= NEARLY_ALL
+
+    # The same indices may be other samples: the Dataset may shuffle itself, or be another part of the data.
+    if sure := identity.surest(streams, is_random):
+        if is_same(sure) or sure != WHOLE:
+            return is_same(sure) and (all(indices) or len(set(streams[0][sure])) > 1)
+        # It may be random in a way that wasn't seen, but then a field stays.
+        return any(is_same(name) and identity.tells_apart(streams[0][name]) for name in identity.fields(streams))
+    varied = [name for name in identity.fields(streams) if len(set(streams[0][name])) > 1]
+    numbers = [name for name in varied if name.startswith(NUMBER)]
+    if any(not is_same(name) for name in numbers):
+        return None if any(map(is_same, numbers)) else False
+    return True if any(map(is_same, varied)) or (all(indices) and not _is_ascending(indices[0])) else None
+
+
+def mixing(loader: Loader) -> Outcome:
+    code, start = Code.POORLY_SHUFFLED, loader.settings
+    epoch = max(_watched(loader) or loader.epochs, key=_samples)
+    if _samples(epoch) < 2 * FEWEST:
+        return Unchecked(code, "too few samples were seen")
+    columns, indices = identity.columns_of(epoch.fetches), identity.indices_of(epoch)
+    clumping = _clumping(epoch, columns)
+    clumps = clumping and clumping[0] > MOST_CLUMPING and clumping[1]
+    if indices:
+        if not (evidence := _poor_order(epoch, indices, "the Dataset's order")):
+            return code
+        if not clumps and len(watched := _watched(loader)) > 1 and _is_reordered(*watched[:2]):
+            return code if clumping else Unchecked(code, "the Dataset changes its own order, and has no labels")
+        if not clumps and identity.is_random([epoch]) and not identity.surest([columns], True) and not _ids(columns):
+            return Unchecked(code, CANNOT_TELL)
+        remedy = _shuffle(loader) if _is_ascending(indices) else "let the sampler draw from the whole Dataset"
+        return fault(code, evidence + (f", and {clumps}" if clumps else ""), start.site, remedy)
+    place = start.places.get("__iter__") or start.site
+    remedy = "shuffle the data once when you store it, shuffle the files in each epoch, and use a larger buffer"
+    if clumps:
+        return fault(code, clumps[0].upper() + clumps[1:], place, remedy)
+    if ids := _ids(columns):
+        evidence = _poor_order(epoch, columns[ids], f"the order of {identity.known_by(ids)}")
+        return fault(code, evidence, place, remedy) if evidence else code
+    return code if clumping else Unchecked(code, "a stream's order shows only in its labels or ids, and none varied")
+
+
+def _is_reordered(first: Epoch, second: Epoch) -> bool:
+    ours, theirs = identity.indices_of(first), identity.indices_of(second)
+    return len(theirs) >= FEWEST and identity.agreement(ours, theirs) == 1 and _repeats(first, second) is False
+
+
+def _ids(columns: Columns) -> str | None:
+    return next(
+        (name for name, marks in columns.items() if name.startswith(NUMBER) and identity.tells_apart(marks)), None
+    )
+
+
+def _poor_order(epoch: Epoch, places: list[int], what: str) -> str:
+    """The evidence. Empty if they are well mixed."""
+    score = shuffle_score(set(places), places, [fetch.samples for fetch in epoch.fetches])
+    if score is not None and score < LOWEST_SHUFFLE_SCORE:
+        how = "in" if _is_ascending(places) else "nearly in"
+        return f"{len(places):,} samples came {how} {what} (shuffle score {max(score, 0):.2f})"
+    length, reach = epoch.start.dataset_length, max(places) - min(places) + 1
+    if length and epoch.length and not epoch.is_whole:
+        own_part = min(length, epoch.length * len(places) / len(epoch.fetches))
+        if reach < SMALLEST_REACH * own_part:
+            return f"All {len(places):,} samples came from {reach / length:.0%} of the Dataset"
+    return ""
+
+
+def _clumping(epoch: Epoch, columns: Columns) -> tuple[float, str] | None:
+    """How much more often two samples of a batch share a label than two of the epoch. None without labels."""
+    labels = next((marks for name, marks in columns.items() if LABEL.match(name)), [])
+    if not 1 < len(set(labels)) <= len(labels) / 4:
+        return None
+    size = max(epoch.fetches[0].samples, FEWEST)
+    batches = [labels[first : first + size] for first in range(0, len(labels) - size + 1, size)]
+    if len(batches) < 2:
+        return None
+    within, overall = sum(map(_chance_of_a_match, batches)) / len(batches), _chance_of_a_match(labels)
+    words = (
+        f"two samples of a batch have the same label {within:.0%} of the time, against {overall:.0%} in a full shuffle"
+    )
+    return (within - overall) / (1 - overall), words
+
+
+def _chance_of_a_match(labels: list[int]) -> float:
+    return sum(comb(count, 2) for count in Counter(labels).values()) / comb(len(labels), 2)
+
+
+def _shuffle(loader: Loader) -> str:
+    return f"pass `shuffle=True`{' to the sampler' * ('Distributed' in loader.settings.sampler)}"
+
+
+def _is_ascending(places: list[int]) -> bool:
+    return all(one <= other for one, other in pairwise(places))
+
+
+def _watched(loader: Loader) -> list[Epoch]:
+    return [epoch for epoch in loader.epochs if any(fetch.marks or fetch.indices for fetch in epoch.fetches[:1])]
+
+
+def _samples(epoch: Epoch) -> int:
+    return sum(fetch.samples for fetch in epoch.fetches)

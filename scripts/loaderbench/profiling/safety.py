@@ -1,0 +1,34 @@
+"""A faster setting is no fix if it changes the data."""
+
+from loaderbench.model.findings import Code
+from loaderbench.profiling.agent.events import WHOLE
+from loaderbench.profiling.checks import duplicates, identity
+from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.types import Fault
+
+
+def harm(loader: Loader, tried: list[Epoch]) -> str:
+    """Empty if there is no sign of any. `tried` has the epochs of another setting."""
+    own = duplicates.fullest(loader)
+    epoch = next((each for each in tried if each.pid == own.pid), None)
+    if not epoch or epoch.start.workers <= own.start.workers:
+        return ""
+    if epoch.start.workers > 1:
+        outcome = duplicates.of_epoch(epoch)
+        is_unsplit = epoch.start.iterable and not identity.asks_worker(epoch)
+        if isinstance(outcome, Fault):
+            return "the workers would repeat each other's samples"
+        if is_unsplit and outcome != Code.DUPLICATES_ACROSS_WORKERS:
+            return "the Dataset doesn't split itself among workers"
+    if not identity.is_random([own, epoch]) and _changes_samples(loader, own, epoch):
+        return "the workers would deliver other samples, as when they share an open file"
+    return ""
+
+
+def _changes_samples(loader: Loader, own: Epoch, tried: Epoch) -> bool:
+    def differ(one: Epoch, other: Epoch) -> bool:
+        ours, theirs = (identity.by_index(each)[WHOLE] for each in (one, other))
+        return any(ours[index] != theirs[index] for index in ours.keys() & theirs.keys())
+
+    # If the script's own epochs differ, so may this one.
+    return differ(own, tried) and not any(differ(own, other) for other in loader.epochs if other is not own)
