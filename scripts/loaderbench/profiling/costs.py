@@ -10,6 +10,7 @@ from loaderbench.profiling.recording import Loader
 from loaderbench.profiling.types import Limit, Stage, Workers
 
 MOSTLY_BLOCKED, OFTEN_QUEUEING, NEAR_THE_QUOTA = 0.5, 0.2, 0.85
+BUSY_THREADS = 0.1  # of the time that batches take
 ORDER = {READING: 0, DECODING: 1, REST: 3, COLLATING: 4, HANDING_OVER: 5}  # any other is a step, in between
 
 
@@ -59,7 +60,8 @@ def workers_of(loader: Loader, pace: Pace | None, quota: float | None) -> Worker
     return Workers(computing, queueing, blocked, limit, busy)
 
 
-def threads_per_worker(loader: Loader) -> float:
-    """The CPU time of all its threads over that of its own."""
+def has_busy_threads(loader: Loader) -> bool:
+    """Whether a worker's other threads, but for the one that hands over, take much of the CPU."""
     fetches = usual_fetches(loader)
-    return sum(fetch.process_cpu_s for fetch in fetches) / max(sum(fetch.cpu_s for fetch in fetches), 1e-9)
+    others = sum(fetch.process_cpu_s - fetch.cpu_s - 2 * fetch.sent_s for fetch in fetches)
+    return others > BUSY_THREADS * sum(fetch.seconds for fetch in fetches)

@@ -19,7 +19,6 @@ CLEAR = 1.3  # a ratio that one pair of turns is enough for
 SHARP = 1.04  # an interval that needs no more turns
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 12
 MOST_WORKERS = 32  # that only wait
-THREADED = 1.15  # a worker's CPU time over that of its main thread
 FAITHFUL = 1.5  # how far the emulated loop's speed may be from the script's
 
 
@@ -67,7 +66,7 @@ class Search:
         """The likeliest first."""
         pace, workers = self.emulation.pace, self.profile.workers
         cores = max(min(self.loader.settings.cores, usable_cores() // len(self.loader.ranks)), 1)
-        if self.own.workers and not best.one_thread and costs.threads_per_worker(self.loader) > THREADED:
+        if self.own.workers and not best.one_thread and costs.has_busy_threads(self.loader):
             yield "one_thread", True
         starts_count = not self.emulation.ignores_start and pace.start_s > SMALL_START * pace.epoch_s
         if best.workers and not best.persistent and starts_count:

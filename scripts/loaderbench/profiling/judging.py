@@ -12,7 +12,7 @@ from loaderbench.profiling.agent.events import DECODING
 from loaderbench.profiling.checks import check
 from loaderbench.profiling.checks.base import shown
 from loaderbench.profiling.pace import Pace
-from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.recording import TRAINING, Epoch, Loader
 from loaderbench.profiling.types import BOTTLENECK, Fault, LoaderProfile, Unchecked
 
 MUCH_DECODING = 1 / 3  # of a sample's time
@@ -33,6 +33,7 @@ def judge(loader: Loader, pace: Pace | None, alone: Epoch | None) -> LoaderProfi
         ranks=len(loader.ranks),
         epochs=len(loader.epochs),
         batches=sum(len(epoch.batches) for epoch in loader.epochs),
+        seconds=sum((epoch.end or epoch.batches[-1]).got - epoch.start.began for epoch in loader.epochs),
         samples_per_s=None if math.isnan(rate) else rate,
         waiting_fraction=pace.waiting if pace else None,
         steady_waiting_fraction=pace.wait_s / (pace.wait_s + pace.work_s) if pace else None,
@@ -49,7 +50,7 @@ def judge(loader: Loader, pace: Pace | None, alone: Epoch | None) -> LoaderProfi
         not_checked=[each for each in outcomes if isinstance(each, Unchecked)],
         notes=_notes(loader, pace),
     )
-    profile.advise = _advise(loader, profile)
+    profile.advise = _advise(loader, profile) if loader.role == TRAINING else ""
     return profile
 
 

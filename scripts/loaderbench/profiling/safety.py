@@ -17,7 +17,7 @@ def harm(loader: Loader, tried: list[Epoch]) -> str:
         outcome = duplicates.of_epoch(epoch)
         is_unsplit = epoch.start.iterable and not identity.asks_worker(epoch)
         if isinstance(outcome, Fault):
-            return "the workers would repeat each other's samples"
+            return "the same samples then came from several workers"
         if is_unsplit and outcome != Code.DUPLICATES_ACROSS_WORKERS:
             return "the Dataset doesn't split itself among workers"
     if not identity.is_random([own, epoch]) and _changes_samples(loader, own, epoch):

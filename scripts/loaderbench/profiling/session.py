@@ -164,7 +164,7 @@ class Session:
     def _is_to_try(self, loader: Loader, pace: Pace | None, profile: LoaderProfile) -> bool:
         if not (pace and profile.is_bottleneck and profile.stages) or profile.not_tried:
             return False
-        waited_s = pace.waiting_s * profile.batches / pace.batches
+        waited_s = pace.waiting * profile.seconds
         if loader.role != TRAINING and waited_s < BOTTLENECK * (min(self.until, time.monotonic()) - self.began):
             profile.not_tried = f"this waiting is less than {BOTTLENECK:.0%} of the script's time"
         elif not {epochs[0].pid for epochs in loader.ranks.values()} <= self.script.readers():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from loaderbench.profiling.pace import steps_of
-from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.recording import TRAINING, Epoch, Loader
 
 COLUMNS = 100
 BATCHES_SHOWN, RANKS_SHOWN, WORKERS_SHOWN = 40, 4, 8
@@ -71,7 +71,7 @@ def close_up(loader: Loader, zero: float) -> Drawing:
     """From the start of the second epoch, as the first is not like the others."""
     epochs = loader.epochs[1:] if len(loader.epochs) > 2 else loader.epochs
     batches = [batch for epoch in epochs for batch in epoch.batches]
-    batches = batches[:BATCHES_SHOWN] if loader.role == "training" else epochs[0].batches[:BATCHES_SHOWN]
+    batches = batches[:BATCHES_SHOWN] if loader.role == TRAINING else epochs[0].batches[:BATCHES_SHOWN]
     began, end = epochs[0].start.began, batches[-1].got + (batches[-1].got - epochs[0].start.began) / len(batches) / 2
     lanes, count = defaultdict[str, list[Span]](list), 0
     for place, (rank, own) in enumerate(loader.ranks.items()):

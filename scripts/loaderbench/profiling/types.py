@@ -78,6 +78,7 @@ class LoaderProfile:
     ranks: int
     epochs: int
     batches: int
+    seconds: float  # that its epochs took while they were watched
     samples_per_s: float | None
     waiting_fraction: float | None
     steady_waiting_fraction: float | None  # without the epochs' starts

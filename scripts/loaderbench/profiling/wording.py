@@ -48,7 +48,12 @@ def time_rows(loader: LoaderProfile) -> list[tuple[str, str]]:
     rows = []
     if loader.samples_per_s:
         seen = f"{_count(loader.batches, 'batch', 'batches')} in {_count(loader.epochs, 'epoch')}"
-        rows.append(("Speed", f"{format_rate(loader.samples_per_s)} samples/s, over {seen}"))
+        rows.append(
+            (
+                "Speed",
+                f"{format_rate(loader.samples_per_s)} samples/s, over {seen} and {format_duration(loader.seconds)}",
+            )
+        )
     if loader.step_ms is not None and loader.wait_ms is not None:
         rows.append(("Each step", f"{_ms(loader.wait_ms)} ms waiting, {_ms(loader.step_ms)} ms in your code"))
     share = f", {loader.epoch_start_s / loader.epoch_s:.0%} of an epoch" if loader.epoch_s else ""

@@ -1,0 +1,134 @@
+"""A training script whose costs are given, for profiling.py. It prints what its own stopwatch says, as JSON."""
+
+import io
+import json
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torchvision import datasets, transforms
+
+CASE: dict[str, Any] = {"samples": 100_000, "batch": 16, "step_ms": 0, "loader": {}} | json.loads(sys.argv[1])
+decoding_s = torch.zeros(2, dtype=torch.float64).share_memory_()  # and how many
+
+
+def spin(ms: float, clock: Callable[[], float] = time.perf_counter) -> None:
+    until = clock() + ms / 1000
+    while clock() < until:
+        pass
+
+
+class Cheap:
+    def __call__(self, value: Any) -> Any:
+        spin(CASE["stages"][type(self).__name__])
+        return value
+
+
+class Dear(Cheap):
+    pass
+
+
+class Known(Dataset):
+    def __init__(self) -> None:
+        self.steps = transforms.Compose([Cheap(), Dear()])
+        noise = np.random.default_rng(0).integers(0, 255, (256, 256, 3), np.uint8)
+        Image.fromarray(noise).save(encoded := io.BytesIO(), "JPEG")
+        self.jpeg, self.matrix = encoded.getvalue(), np.ones((128, 128))
+
+    def __len__(self) -> int:
+        return CASE["samples"]
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        if wait_ms := CASE.get("storage_ms", 0) + CASE.get("stall_ms", 0) * (index % 200 == 0):
+            time.sleep(wait_ms / 1000)
+        spin(CASE.get("cpu_ms", 0), time.thread_time)
+        for _ in range(CASE.get("products", 0)):
+            self.matrix @ self.matrix
+        if "stages" in CASE:
+            began = time.perf_counter()
+            Image.open(io.BytesIO(self.jpeg)).load()
+            decoding_s.numpy()[:] += time.perf_counter() - began, 1
+            spin(CASE["stages"]["rest of Known.__getitem__"])
+            self.steps(index)
+        return torch.full((8,), float(index)), index % 5
+
+
+def collate(samples: list[Any]) -> Any:
+    """All of it takes the stated time."""
+    began = time.perf_counter()
+    batch = torch.utils.data.default_collate(samples)
+    spin(CASE.get("stages", {}).get("collating", 0) * len(samples) - 1000 * (time.perf_counter() - began))
+    return batch
+
+
+def threads(_: int) -> None:
+    torch.set_num_threads(1 if CASE.get("one_thread") else 2)
+
+
+def make_step() -> Callable[[Any], None]:
+    """A sleep, as a GPU's step is to the CPU, or a real model."""
+    layers = [
+        torch.nn.Conv2d(3, 16, 7, 4),
+        torch.nn.ReLU(),
+        torch.nn.Conv2d(16, 32, 3, 2),
+        torch.nn.AdaptiveAvgPool2d(1),
+    ]
+    model = torch.nn.Sequential(*layers)
+
+    def step(batch: Any) -> None:
+        if CASE.get("model"):
+            model(batch[0]).sum().backward()
+        if CASE["step_ms"]:
+            time.sleep(CASE["step_ms"] / 1000)
+        if torch.distributed.is_initialized():
+            torch.distributed.barrier()
+
+    return step
+
+
+def make_loader() -> DataLoader:
+    augment = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+    data = datasets.ImageFolder(CASE["photos"], transforms.Compose(augment)) if "photos" in CASE else Known()
+    sampler = DistributedSampler(data) if torch.distributed.is_initialized() else None
+    init = threads if "products" in CASE else None
+    return DataLoader(
+        data, CASE["batch"], not sampler, sampler, collate_fn=collate, worker_init_fn=init, **CASE["loader"]
+    )
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    if torch.distributed.is_torchelastic_launched():
+        torch.distributed.init_process_group("gloo")
+    loader, step = make_loader(), make_step()
+    if progress := CASE.get("progress"):  # another process counts its batches
+        counter = np.memmap(Path(progress), np.int64, "w+", shape=1)
+    is_short, began, batches, working = len(loader) < 200, 0.0, 0, 0.0
+    try:
+        while not began or time.perf_counter() < began + CASE.get("seconds", 1e9):
+            for number, batch in enumerate(loader):
+                got = time.perf_counter()
+                step(batch)
+                batches, working = batches + 1, working + time.perf_counter() - got
+                if progress:
+                    counter[0] += 1
+                if not began and number + 1 == (len(loader) if is_short else 32):  # what came before is its warm-up
+                    began, batches, working = time.perf_counter(), 0, 0.0
+                elif began and not is_short and time.perf_counter() > began + CASE.get("seconds", 1e9):
+                    break
+    finally:
+        seconds = time.perf_counter() - began
+        decoding_ms = 1000 * float(decoding_s[0] / decoding_s[1].clamp(1))
+        own = {"batches_per_s": batches / seconds, "waiting": 1 - working / seconds, "decoding_ms": decoding_ms}
+        print(f"stopwatch {json.dumps(own)}\n", end="")
+
+
+if __name__ == "__main__":
+    main()
