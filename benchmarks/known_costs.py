@@ -40,24 +40,25 @@ class Known(Dataset):
         self.steps = transforms.Compose([Cheap(), Dear()])
         noise = np.random.default_rng(0).integers(0, 255, (256, 256, 3), np.uint8)
         Image.fromarray(noise).save(encoded := io.BytesIO(), "JPEG")
-        self.jpeg, self.matrix = encoded.getvalue(), np.ones((128, 128))
+        self.jpeg, self.matrix = encoded.getvalue(), torch.ones(128, 128)
 
     def __len__(self) -> int:
         return CASE["samples"]
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        began, sample = time.perf_counter(), (torch.full((8,), float(index)), index % 5)
         if wait_ms := CASE.get("storage_ms", 0) + CASE.get("stall_ms", 0) * (index % 200 == 0):
             time.sleep(wait_ms / 1000)
         spin(CASE.get("cpu_ms", 0), time.thread_time)
         for _ in range(CASE.get("products", 0)):
             self.matrix @ self.matrix
         if "stages" in CASE:
-            began = time.perf_counter()
+            decoding = time.perf_counter()
             Image.open(io.BytesIO(self.jpeg)).load()
-            decoding_s.numpy()[:] += time.perf_counter() - began, 1
-            spin(CASE["stages"]["rest of Known.__getitem__"])
+            decoding_s.numpy()[:] += (decoding := time.perf_counter() - decoding), 1
+            spin(CASE["stages"]["rest of Known.__getitem__"] - 1000 * (time.perf_counter() - began - decoding))
             self.steps(index)
-        return torch.full((8,), float(index)), index % 5
+        return sample
 
 
 def collate(samples: list[Any]) -> Any:

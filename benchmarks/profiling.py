@@ -52,7 +52,7 @@ class Bench:
 
     def overhead(self) -> Rows:
         """From the first batch on, a watched and a plain copy take turns, each frozen while the other runs."""
-        cases = {
+        cases: dict[str, Case] = {
             "photos, 2 workers, no step": self.photos | workers(2),
             "photos, no workers, no step": self.photos,
             "photos, 2 workers, a small model": self.photos | workers(2) | {"model": True},
@@ -131,7 +131,7 @@ class Bench:
                 }
 
     def gains(self) -> Rows:
-        cases = {
+        cases: dict[str, Case] = {
             "slow storage": {"storage_ms": 5, "step_ms": 15} | workers(1),
             "a dear transform": {"cpu_ms": 3, "step_ms": 20},
             "short epochs, spawned": {"cpu_ms": 1, "step_ms": 30, "samples": 800}

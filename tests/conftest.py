@@ -80,6 +80,14 @@ def space(tmp_path):
         process.kill()
 
 
+@pytest.fixture(scope="session")
+def torch_python(tmp_path_factory):
+    from workspace import Workspace
+
+    space = Workspace(tmp_path_factory.mktemp("env")).write({"e": {"dataset": "noise", "loader": "pytorch"}})
+    return space.pythons()["pytorch"]
+
+
 @pytest.fixture
 def report(space, monkeypatch):
     import madeup

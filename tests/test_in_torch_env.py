@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from loaderbench.planning.consumers import CLASSIFIERS
-from workspace import PROBES, ROOT, Workspace, require
+from workspace import PROBES, ROOT, require
 
 TRAIN = """
 import importlib, json, sys, types, torch
@@ -76,10 +76,9 @@ print(json.dumps({"kept": bool((kept == 1).all()), "reused": len(addresses) == 1
 """
 
 
-@pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    space = Workspace(tmp_path_factory.mktemp("env")).write({"e": {"dataset": "noise", "loader": "pytorch"}})
-    return space.pythons()["pytorch"]
+@pytest.fixture
+def python(torch_python):
+    return torch_python
 
 
 @pytest.mark.slow

@@ -41,16 +41,20 @@ def stages_of(loader: Loader) -> list[Stage]:
 
 def workers_of(loader: Loader, pace: Pace | None, quota: float | None) -> Workers | None:
     """`quota` is a container's, in cores. Linux holds a process back at it without counting that as queueing."""
-    if not (fetches := usual_fetches(loader)):
+    fetches, count = usual_fetches(loader), loader.settings.workers
+    if not (seconds := sum(fetch.weight * fetch.seconds for fetch in fetches)):
         return None
-    seconds, count = sum(fetch.seconds for fetch in fetches), loader.settings.workers
     # A worker may wait for threads of its own. With no workers, other threads are the model's.
-    cpu = sum(min(fetch.process_cpu_s if count else fetch.cpu_s, fetch.seconds) for fetch in fetches)
-    queued = sum(fetch.queued_s for fetch in fetches)
+    cpu = sum(fetch.weight * min(fetch.process_cpu_s if count else fetch.cpu_s, fetch.seconds) for fetch in fetches)
+    queued = sum(fetch.weight * fetch.queued_s for fetch in fetches)
     computing = max(cpu / seconds, 0.0)
     queueing = None if math.isnan(queued) else min(queued / seconds, 1 - computing)
     blocked = 1 - computing - (queueing or 0)
-    busy = min(seconds / len(fetches) * pace.batches / pace.epoch_s / max(count, 1), 1.0) if pace else 0.0
+    busy = (
+        min(fmean(fetch.seconds for fetch in fetches) * pace.batches / pace.epoch_s / max(count, 1), 1.0)
+        if pace
+        else 0.0
+    )
     cores_used = computing * busy * max(count, 1) * len(loader.ranks)
     is_held_back = cores_used > NEAR_THE_QUOTA * (quota or (loader.settings.cores if queueing is None else math.inf))
     if (queueing or 0) > max(OFTEN_QUEUEING, blocked) or is_held_back:
@@ -62,6 +66,6 @@ def workers_of(loader: Loader, pace: Pace | None, quota: float | None) -> Worker
 
 def has_busy_threads(loader: Loader) -> bool:
     """Whether a worker's other threads, but for the one that hands over, take much of the CPU."""
-    fetches = usual_fetches(loader)
+    fetches = [fetch for fetch in usual_fetches(loader) if fetch.stages]
     others = sum(fetch.process_cpu_s - fetch.cpu_s - 2 * fetch.sent_s for fetch in fetches)
     return others > BUSY_THREADS * sum(fetch.seconds for fetch in fetches)

@@ -56,8 +56,8 @@ class Emulation:
         self.ignores_start = not pace.knows_length or (is_long and pace.start_s < SMALL_START * pace.epoch_s)
         steps = [step for step in pace.steps if step.spent][-MOST_STEPS:]
         spent = [step.spent for step in steps if step.spent]
-        cpu, seconds = sum(each.cpu_s for each in spent), sum(step.work or 0 for step in steps)
-        has_threads = sum(each.process_cpu_s for each in spent) > MANY_THREADS * cpu > 0.3 * seconds
+        cpu, seconds = sum(each[0] for each in spent), sum(step.work or 0 for step in steps)
+        has_threads = sum(each[1] for each in spent) > MANY_THREADS * cpu > 0.3 * seconds
         self.is_parallel = has_threads and not loader.epochs[-1].idle
         fitting = pace.work_s * len(steps) / seconds if seconds else 1
         self.steps = [[fitting * part for part in _parts(step)] for step in steps] or [[0.0, pace.work_s]]
@@ -153,6 +153,5 @@ class Emulation:
 def _parts(step: Step) -> tuple[float, float]:
     """Its seconds on the CPU and off it. Queueing for a core is neither: the emulated step will queue by itself."""
     assert step.spent
-    work, queued = step.work or 0.0, 0.0 if math.isnan(step.spent.queued_s) else step.spent.queued_s
-    busy = min(step.spent.cpu_s, work)
-    return busy, max(work - busy - queued, 0.0)
+    work, (cpu, _, queued) = step.work or 0.0, step.spent
+    return min(cpu, work), max(work - cpu - (0 if math.isnan(queued) else queued), 0.0)

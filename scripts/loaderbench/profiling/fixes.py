@@ -132,7 +132,8 @@ class Search:
         for setting in settings:
             found, change = gain(setting, self.own), changes.describe(self.loader, self.own, setting)
             value, low, high = (min(each, ceiling) for each in found)
-            if low > 1 and value >= CLOSE and gain(setting, shown).value >= CLOSE:
+            further = gain(setting, shown)
+            if low > 1 and min(value, further.value) >= CLOSE and (further.low > 1 or further.value > CLEAR):
                 waiting = fmean(turn.waiting for turn in turns[setting])
                 self.profile.fixes.insert(0, Fix(change, value, low, high, changes.line(self.loader), waiting))
                 self.profile.notes += changes.cautions(self.loader, self.own, setting)

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from statistics import fmean, median
 from typing import NamedTuple
 
-from loaderbench.profiling.agent.events import CLOSELY_WATCHED, Batch
+from loaderbench.profiling.agent.events import CLOSELY_WATCHED
 from loaderbench.profiling.recording import TRAINING, Epoch, Loader
 
 WARM_UP = 2  # steps of the first epoch, in which a model is compiled or tuned
@@ -18,7 +18,7 @@ class Step(NamedTuple):
     asked: float
     wait: float
     work: float | None  # what the loop then did; None if that wasn't seen, or had another loader's epoch in it
-    spent: Batch | None  # which has the CPU's times of that work
+    spent: tuple[float, float, float] | None  # in that work: its thread's CPU time, the process's, and queueing
 
 
 class Lap(NamedTuple):
@@ -61,7 +61,7 @@ def steps_of(epoch: Epoch, interruptions: list[float]) -> list[Step]:
         wait, work = idle(batch.asked, seconds), None
         if after and bisect_left(interruptions, batch.got) == bisect_left(interruptions, after.asked):
             work = after.asked - batch.got + seconds - wait
-        steps.append(Step(batch.asked, wait, work, after))
+        steps.append(Step(batch.asked, wait, work, after.spent if after else None))
     start, end = epoch.start, epoch.end
     around = idle(start.began, start.ready - start.began) + (idle(end.asked, end.got - end.asked) if end else 0)
     steps[0] = steps[0]._replace(wait=steps[0].wait + around)

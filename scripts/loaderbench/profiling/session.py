@@ -22,7 +22,7 @@ from loaderbench.profiling.script import GRACE_S, Script, wait_until
 from loaderbench.profiling.types import BOTTLENECK, Ending, LoaderProfile, Profile
 from loaderbench.report.phrases import format_duration
 
-LOOK_S = 0.1
+LOOK_S = 0.25
 FEWEST_TRYING_S, MOST_TRIED = 30, 3
 SHORTEST_HOLD_S = 10  # for every rank to reach its next batch
 

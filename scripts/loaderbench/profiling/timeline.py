@@ -42,9 +42,9 @@ def _spans(epoch: Epoch) -> Iterator[Span]:
     for place, (batch, step) in enumerate(zip(epoch.batches, steps_of(epoch, []), strict=True)):
         idle = min(step.wait, batch.got - batch.asked)
         yield Span(WAIT if place else START, batch.got - idle, idle)
-        if step.spent:
+        if after := next(iter(epoch.batches[place + 1 : place + 2]), end):
             yield Span(STEP, batch.asked, batch.got - batch.asked - idle)
-            yield Span(STEP, batch.got, step.spent.asked - batch.got)
+            yield Span(STEP, batch.got, after.asked - batch.got)
     if end:
         yield Span(START, end.asked, end.got - end.asked)
 

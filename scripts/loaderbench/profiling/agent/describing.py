@@ -29,7 +29,7 @@ def describe(loader: Any) -> dict[str, Any]:
     default = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
     sizes = [loader.batch_size, *(places.attributes(each).get("batch_size") for each in samplers)]
     return {
-        **_rank(),
+        **rank(),
         "dataset": type(dataset).__name__,
         "dataset_length": None if iterable else length(loader.dataset),
         "root": next((os.path.abspath(str(root)) for root in roots if _is_folder(root)), ""),
@@ -59,10 +59,8 @@ def _is_folder(root: Any) -> bool:
     return isinstance(root, (str, os.PathLike)) and os.path.isdir(root)
 
 
-def _rank() -> dict[str, int]:
+def rank() -> dict[str, int]:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return {"rank": torch.distributed.get_rank(), "world": torch.distributed.get_world_size()}
-    rank, world = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    return (
-        {"rank": int(rank), "world": int(world)} if rank.isdecimal() and world.isdecimal() else {"rank": 0, "world": 1}
-    )
+    own, world = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    return {"rank": int(own), "world": int(world)} if own.isdecimal() and world.isdecimal() else {"rank": 0, "world": 1}

@@ -9,7 +9,7 @@ REST = "rest"  # of the Dataset's own code
 # Columns of marks. Any other is one field of the sample, and its name starts with FIELD or NUMBER.
 WHOLE, FILE, INPUT = "whole", "file", "input"
 FIELD, NUMBER = "field ", "number "  # a whole number is its own mark
-CLOSELY_WATCHED = 4  # passes of each loader, whose samples are marked
+CLOSELY_WATCHED = 3  # passes of each loader, whose samples are marked
 
 
 class Torch(NamedTuple):
@@ -60,9 +60,7 @@ class Batch(NamedTuple):
     asked: float
     got: float
     is_end: bool
-    cpu_s: float
-    process_cpu_s: float
-    queued_s: float
+    spent: tuple[float, float, float] | None  # as `journal.clocks` has them; of quick steps, only now and then
     received_s: float  # the loop's side of handing over
     watching_s: float  # what watching has added to the wait, with no workers
     has_gradients: bool
@@ -102,16 +100,17 @@ class Fetch(NamedTuple):
     began: float
     seconds: float
     samples: int
-    cpu_s: float
-    process_cpu_s: float
-    queued_s: float
-    sent_s: float  # the worker's side of handing over, since its last batch
-    asks_worker: bool  # whether the Dataset has called get_worker_info
-    weight: float  # how many batches its stages stand for
-    stages: dict[str, float] | None
-    indices: list[int] | None
-    marks: dict[str, list[int]] | None
-    folder: str  # that holds the images which it opened; "?" if they came from no file
+    sent_s: float = 0.0  # the worker's side of handing over, since its last batch
+    asks_worker: bool = False  # whether the Dataset has called get_worker_info
+    indices: list[int] | None = None
+    # Only if it was timed.
+    stages: dict[str, float] | None = None
+    weight: float = 0.0  # how many batches it stands for
+    cpu_s: float = 0.0
+    process_cpu_s: float = 0.0
+    queued_s: float = 0.0
+    marks: dict[str, list[int]] | None = None
+    folder: str = ""  # that holds the images which it opened; "?" if they came from no file
 
 
 class Drew(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import multiprocessing
 import operator
 import os
@@ -16,14 +17,16 @@ from typing import Any
 import torch
 
 from . import generators, handover, journal, marks, places, stages
+from .describing import rank
 from .events import COLLATING, FILE, INPUT, Drew, Fetch, Fetcher, Memory
 from .journal import harmless
 from .stages import WATCHING, clock
 
 ATTRIBUTE = "_loaderbench"
 ALLOWED = 0.003  # of the time, for each of timing stages, marking samples and reading memory
-SWITCH_S, PATCHING_S = 1.5e-6, 30e-6  # what timing the stages costs
-ALWAYS_MARKED = 2048  # samples at the start of a closely watched pass, whatever that costs
+SWITCH_S, PATCHING_S = 2.5e-6, 100e-6  # what timing the stages costs
+# At the start of a closely watched pass so many samples are marked, whatever that costs, and more while it is cheap.
+MARKED_OF_A_STREAM, MARKED_WITH_INDICES, MARKING_S = 2048, 128, 0.01
 MEMORY_AT = {2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256}  # batches, in a closely watched worker
 
 watching = handover.Total()
@@ -102,63 +105,70 @@ def _attach(fetcher: Any) -> None:
 def _watched(fetch: Any) -> Any:
     @functools.wraps(fetch)
     def watched_fetch(fetcher: Any, index: Any) -> Any:
-        began = monotonic()
-        if not (watcher := vars(fetcher).get(ATTRIBUTE)) or not watcher.begin(fetcher):
+        if not (watcher := fetcher.__dict__.get(ATTRIBUTE)):
             return fetch(fetcher, index)
+        began = entered = monotonic()
+        watcher.batches += 1
+        watcher.samples = 0
+        if watcher.batches >= watcher.next_timed and not clock.thread:
+            watcher.start_timing(fetcher)
+            began = monotonic()
         _fetching.watcher = watcher
         try:
             batch = fetch(fetcher, index)
-        except StopIteration:
-            watcher.end(None, None)
+        except BaseException as error:
+            _fetching.watcher = None
+            watcher.stop_timing()
+            if isinstance(error, StopIteration):
+                journal.write(Fetch(watcher.number, began, 0.0, 0))
             raise
-        except BaseException:
-            watcher.put_back()
-            raise
-        if seconds := watcher.end(index, batch):
-            watching.seconds += monotonic() - began - seconds
+        _fetching.watcher = None
+        if seconds := watcher.end(began, monotonic() - began, index, batch):
+            watching.seconds += monotonic() - entered - seconds
         return batch
 
     return watched_fetch
 
 
 class Watcher:
-    """Of one worker in one pass."""
+    """Of one worker in one pass. It counts every batch, and looks into as many as it can afford."""
 
     def __init__(self, collate: Any, is_batched: bool) -> None:
         self.own_collate, self.is_batched, self.number = collate, is_batched, next(_numbers)
-        self.worker = _worker()
+        self.worker, self.created = _worker(), monotonic()
         parent: Any = multiprocessing.parent_process()
         self.is_close = os.path.exists(journal.path(f"{parent.pid}.close")) if self.worker else _is_close
-        self.is_marking, self.chance, self.created = self.is_close, 1.0, monotonic()
-        self.batches = self.marked = 0
-        self.marking_s, self.asks_worker, self.is_collating = 0.0, False, False
-        self.is_timed, self.marks = False, None  # type: tuple[bool, Any]
+        self.batches = self.samples = self.marked = self.next_timed = 0
+        self.is_marking, self.marking_s, self.weight = self.is_close, 0.0, 1.0
+        self.is_timed = self.is_collating = self.asks_worker = self.has_file_for_each = False
+        self.marks: Any = None
+        self.generators: list[generators.Found] = []
         journal.write(Fetcher(self.number, self.created, self.worker.id if self.worker else 0))
 
     @harmless
-    def begin(self, fetcher: Any) -> bool:
-        self.batches += 1
-        self.samples, self.marks = 0, None
-        self.generators: list[generators.Found] = []
+    def start_timing(self, fetcher: Any) -> None:
+        self.marks, self.generators = None, []
         if self.batches <= 2:  # a Dataset may import a library, or make a generator, when it is first used
             stages.find_functions()
-            self.generators = self._find_generators(fetcher) if self.is_close else []
-        self.weight = 1.0 if self.is_marking else 1 / self.chance
-        self.is_timed = not clock.thread and (self.is_marking or _chance.random() < self.chance)
-        self.clocks, self.began = journal.clocks(), monotonic()
-        if self.is_timed:
-            clock.start(self.is_marking)
-        return True
+            roots = {"dataset": fetcher.dataset, "collate_fn": self.own_collate}
+            roots["iterator"] = getattr(fetcher, "dataset_iter", None)
+            self.generators = (self.is_close and generators.find(roots)) or []
+        self.clocks = journal.clocks()
+        clock.start(self.is_marking, self.has_file_for_each)
+        self.is_timed = True
 
-    @harmless
-    def _find_generators(self, fetcher: Any) -> list[generators.Found]:
-        roots = {"dataset": fetcher.dataset, "collate_fn": self.own_collate}
-        return generators.find({**roots, "iterator": getattr(fetcher, "dataset_iter", None)})
+    def stop_timing(self) -> None:
+        if self.is_timed:
+            self.is_timed = False
+            clock.stop()
 
     def collate(self, samples: Any) -> Any:
         before = clock.switch(WATCHING) if self.is_timed else ""
-        self._look_at(samples)
+        is_list = self.is_batched and type(samples) is list
+        self.samples = len(samples) if is_list else marks.rows(samples) or 1
         if self.is_timed:
+            if self.is_marking:
+                self.marks = marks.of_samples(samples) if is_list else marks.of_rows(samples, self.samples)
             clock.switch(COLLATING)
         self.is_collating = True
         try:
@@ -169,61 +179,59 @@ class Watcher:
                 clock.switch(before)
 
     @harmless
-    def _look_at(self, samples: Any) -> None:
-        is_list = self.is_batched and isinstance(samples, list)
-        self.samples = len(samples) if is_list else 1
-        if not is_list:
-            self.samples = marks.rows(samples)
-        if self.is_marking:
-            self.marks = marks.of_samples(samples if is_list else marks.split(samples, self.samples))
-
-    def put_back(self) -> None:
-        _fetching.watcher = None
-        if self.is_timed:
-            clock.stop()
-            self.is_timed = False
-
-    @harmless
-    def end(self, index: Any, batch: Any) -> float:
+    def end(self, began: float, seconds: float, index: Any, batch: Any) -> float:
         """Returns the seconds that were the script's own."""
-        was_timed = self.is_timed
-        self.put_back()
-        seconds, clocks, before = monotonic() - self.began, journal.clocks(), self.clocks
-        own_s = clock.seconds.pop(WATCHING, 0.0) if was_timed else 0.0
-        is_list = isinstance(index, list) and bool(index) and index[0] is not None
+        is_listed = type(index) is list and index[:1] != [None]
+        self.samples = len(index) if is_listed else self.samples
+        sent_s, asks = handover.sent.take(), self.asks_worker or _process.asks_worker
+        if self.is_timed:
+            self.stop_timing()
+            event = self._timed(began, is_listed)._replace(sent_s=sent_s, asks_worker=asks)
+        else:
+            event = Fetch(self.number, began, seconds, self.samples, sent_s, asks)
+        journal.write(event._replace(indices=_indices(index)) if self.is_close else event)
+        if self.worker:
+            _process.batches += 1
+            if began > _process.memory_due or (self.is_close and _process.batches in MEMORY_AT):
+                _note_memory(batch)
+        return event.seconds
+
+    def _timed(self, began: float, is_listed: bool) -> Fetch:
+        spent = [now - before for now, before in zip(journal.clocks(), self.clocks)]
+        own_s = clock.seconds.pop(WATCHING, 0.0)
         event = Fetch(
             self.number,
-            self.began,
-            seconds - own_s,
-            len(index) if is_list else self.samples,
-            clocks[0] - before[0] - own_s,
-            clocks[1] - before[1] - own_s,
-            clocks[2] - before[2],
-            handover.sent.take() if self.worker else 0.0,
-            self.asks_worker or _process.asks_worker,
-            self.weight,
-            dict(clock.seconds) if was_timed else None,
-            _indices(index) if self.is_close else None,
-            self._with_origins(is_list) if was_timed and self.marks else self.marks,
-            _folder() if was_timed and self.batches <= 2 and clock.has_images else "",
+            began,
+            sum(clock.seconds.values()),
+            self.samples,
+            cpu_s=spent[0] - own_s,
+            process_cpu_s=spent[1] - own_s,
+            queued_s=spent[2],
+            weight=self.weight,
+            stages=dict(clock.seconds),
+            marks=self.marks and self._with_origins(is_listed),
+            folder=_folder() if self.batches <= 2 and clock.has_images else "",
         )
-        journal.write(event)
-        if was_timed:
-            self._keep_cheap(own_s, clock.switches * SWITCH_S + PATCHING_S)
-        for found in self.generators or []:
+        for found in self.generators:
             if streams := generators.streams(found):
                 place = places.of_assignment(found.code, found.variable)
                 journal.write(Drew(self.number, self.batches, found.name, place, streams))
-        if self.worker:
-            _note_memory(batch, self.is_close)
-        return event.seconds
+        self._plan(own_s, clock.switches * SWITCH_S + PATCHING_S, is_listed)
+        return event
 
-    def _keep_cheap(self, marking_s: float, timing_s: float) -> None:
+    def _plan(self, marking_s: float, timing_s: float, has_indices: bool) -> None:
+        """Which batch is timed next. By chance, so that no pattern in the data is missed."""
         allowed_s = ALLOWED * (monotonic() - self.created)
-        self.chance = min(allowed_s / self.batches / timing_s, 1.0)
-        self.marked += self.samples
-        self.marking_s += marking_s + timing_s
-        self.is_marking &= self.marked < ALWAYS_MARKED or self.marking_s < allowed_s
+        if self.is_marking:
+            self.marked += self.samples
+            self.marking_s += marking_s + timing_s
+            # Only what two ranks have both marked shows whether an index is the same sample on each.
+            fewest = MARKED_WITH_INDICES if has_indices and rank()["world"] == 1 else MARKED_OF_A_STREAM
+            self.is_marking = self.marked < fewest or self.marking_s < MARKING_S + allowed_s
+        is_next = self.is_marking or (self.is_close and self.batches < 2)
+        self.weight = 1.0 if is_next else max(timing_s * self.batches / allowed_s, 1.0)
+        gap = math.log(1 - _chance.random()) / math.log(1 - 1 / self.weight) if self.weight > 1 else 0
+        self.next_timed = self.batches + 1 + int(gap)
 
     def _with_origins(self, has_indices: bool) -> dict[str, list[int]]:
         """What the samples were made from, which augmenting doesn't change."""
@@ -235,6 +243,7 @@ class Watcher:
                 found = found[:: len(found) // self.samples]
             if found and None not in found:
                 self.marks[name] = found
+        self.has_file_for_each = len(self.marks.get(FILE, ())) == self.samples > 1
         return self.marks
 
 
@@ -250,10 +259,7 @@ def _folder() -> str:
 
 
 @harmless
-def _note_memory(batch: Any, is_close: bool) -> None:
-    _process.batches += 1
-    if not ((is_close and _process.batches in MEMORY_AT) or monotonic() > _process.memory_due):
-        return
+def _note_memory(batch: Any) -> None:
     began, _process.memory_due = perf_counter(), float("inf")
     if not os.path.exists(file := "/proc/self/smaps_rollup"):
         return

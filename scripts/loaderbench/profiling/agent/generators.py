@@ -14,6 +14,7 @@ from typing import Any, Iterator, NamedTuple
 import torch
 
 from . import places
+from .journal import harmless
 from .marks import digest
 
 MOST_OBJECTS, MOST_ITEMS, DEEPEST = 1500, 24, 8
@@ -29,6 +30,7 @@ class Found(NamedTuple):
     state: Any
 
 
+@harmless
 def find(roots: dict[str, Any]) -> list[Found]:
     """Breadth first, and only so far, as a Dataset may hold millions of objects."""
     queue: deque[tuple[str, Any, Any, str, int]] = deque()
@@ -111,6 +113,7 @@ def _digest(state: Any) -> int:
     return digest(state.tobytes() if hasattr(state, "tobytes") else repr(state).encode())
 
 
+@harmless
 def streams(found: Found) -> list[int]:
     """Empty if it has drawn nothing since it was found. Workers may draw more or less, so their states won't do."""
     generator, before = found.generator, _digest(found.state)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import os
 import sys
 import threading
@@ -19,6 +20,7 @@ from .events import CLOSELY_WATCHED, Batch, Built, Learned, Pass, Torch
 from .journal import harmless
 
 ATTRIBUTE = "_loaderbench"  # on a loader it holds only plain values, as the script may pickle that
+QUICK_S, QUICK_ONES = 0.005, 11  # of steps that take less, one in so many has its CPU time read
 
 _numbers = itertools.count(1)
 _passes: Counter[Any] = Counter()
@@ -30,7 +32,8 @@ class Going:
     """A pass under way."""
 
     def __init__(self, number: int) -> None:
-        self.number, self.clocks, self.received = number, journal.clocks(), handover.Total()
+        self.number, self.began, self.batches, self.received = number, monotonic(), 0, handover.Total()
+        self.clocks: tuple[float, float, float] | None = None
 
 
 def watch_torch(_: Any) -> None:
@@ -130,32 +133,34 @@ def _watch_next(kind: Any) -> None:
 
     @functools.wraps(take)
     def watched_take(iterator: Any) -> Any:
-        if not (going := vars(iterator).get(ATTRIBUTE)):
+        if not (going := iterator.__dict__.get(ATTRIBUTE)):
             return take(iterator)
-        if not trial.running:
+        spent = going.clocks and tuple(map(operator.sub, journal.clocks(), going.clocks))
+        if (asked := monotonic()) > parking.next_look and not trial.running:
             parking.if_due()
-        clocks, asked = journal.clocks(), monotonic()
-        mark = device.mark()
+            asked = monotonic()
+        mark = torch.cuda.is_initialized() and device.mark()
         try:
             batch = take(iterator)
         except StopIteration:
-            _note_batch(going, clocks, asked, mark, True)
+            _note_batch(going, asked, monotonic(), mark, spent, True)
             raise
-        _note_batch(going, clocks, asked, mark, False)
+        _note_batch(going, asked, monotonic(), mark, spent, False)
         return batch
 
     kind.__next__ = watched_take
 
 
-@harmless
-def _note_batch(going: Going, clocks: tuple[float, float, float], asked: float, mark: Any, is_end: bool) -> None:
-    got, before = monotonic(), going.clocks
-    device.waited(asked, mark)
-    spent = clocks[0] - before[0], clocks[1] - before[1], clocks[2] - before[2]
-    parts = going.received.take(), fetching.watching.take()
-    journal.write(Batch(going.number, asked, got, is_end, *spent, *parts, torch.is_grad_enabled(), _is_evaluating))
-    parking.enlist()
-    going.clocks = journal.clocks()
+def _note_batch(going: Going, asked: float, got: float, mark: Any, spent: Any, is_end: bool) -> None:
+    if mark:
+        device.waited(asked, mark)
+    received_s, watching_s, has_gradients = going.received.take(), fetching.watching.take(), torch.is_grad_enabled()
+    journal.write(Batch(going.number, asked, got, is_end, spent, received_s, watching_s, has_gradients, _is_evaluating))
+    if not going.batches:
+        parking.enlist()
+    is_quick = got - going.began < QUICK_S * going.batches
+    going.clocks = None if is_quick and going.batches % QUICK_ONES else journal.clocks()
+    going.batches += 1
 
 
 def _watch_learning() -> None:

@@ -17,6 +17,7 @@ from .places import attributes
 
 MOST_FIELDS = 8
 WHOLE_UP_TO, TAKEN = 2048, 509  # elements of an array; so many are taken from a larger one
+LARGE = 50_000  # elements, such as an image has, of which fewer will do
 
 
 def digest(data: Any) -> int:
@@ -46,6 +47,7 @@ def _is_flat(values: Any) -> bool:
     return not values or isinstance(values[0], (int, float, str))
 
 
+@harmless
 def of_samples(samples: list[Any]) -> dict[str, list[int]]:
     """A column for each field, and one for the whole sample. That is left out if a field is of an unknown kind."""
     columns: dict[str, list[int]] = {}
@@ -101,13 +103,16 @@ def _of_array(array: Any) -> int:
             return digest(repr(flat[:: len(flat) // TAKEN | 1].tolist()).encode())
     if array.size <= WHOLE_UP_TO:
         return digest(array.tobytes())
-    return digest(array.flat[:64].tobytes() + array.flat[:: array.size // TAKEN | 1].tobytes())
+    return digest(
+        array.flat[:64].tobytes() + array.flat[:: array.size // (TAKEN if array.size < LARGE else 127) | 1].tobytes()
+    )
 
 
 def size_in_bytes(batch: Any) -> int:
     return sum(int(value.nbytes) for _, value in fields(batch) if _is_array(value))
 
 
+@harmless
 def rows(item: Any) -> int:
     """How many samples an item is, if the Dataset makes its own batches. Several fields of one length tell that."""
     values = [value for _, value in fields(item)]
@@ -118,12 +123,11 @@ def rows(item: Any) -> int:
 
 @harmless
 def of_input(value: Any) -> int | None:
-    return of_samples([value]).get(WHOLE, [None])[0]
+    return (of_samples([value]) or {}).get(WHOLE, [None])[0]
 
 
-def split(item: Any, count: int) -> list[Any]:
-    """The samples of an item that has this many rows."""
-    if count == 1:
-        return [item]
+@harmless
+def of_rows(item: Any, count: int) -> dict[str, list[int]]:
+    """Of an item that is so many samples."""
     columns = [value for _, value in fields(item)]
-    return [tuple(column[row] for column in columns) for row in range(count)]
+    return of_samples([item] if count == 1 else [tuple(each[row] for each in columns) for row in range(count)])

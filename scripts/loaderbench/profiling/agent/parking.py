@@ -14,10 +14,10 @@ from . import device, journal, trial
 from .journal import harmless
 from .mail import ANSWERED, ASKED, GO_ON, OVER, READER, STOP, STOPPED, SUPERVISOR
 
-POLL_S = 0.02
+POLL_S, LOOK_S = 0.02, 0.1
 
 _enlisted = 0  # the id of the process, which a fork leaves behind
-_next_look = 0.0
+next_look = 0.0
 _learns = _goes_on = False
 
 
@@ -39,18 +39,18 @@ def has_learned() -> None:
 
 
 def if_due() -> None:
-    global _next_look, _goes_on
-    if _goes_on or (now := time.monotonic()) < _next_look:
+    global next_look, _goes_on
+    if _goes_on:
         return
     if not os.path.exists(journal.path(OVER)):
-        _next_look = now + POLL_S
+        next_look = time.monotonic() + LOOK_S
         return
     if not os.path.exists(journal.path(STOPPED)) and _serve(False) != STOP:
         _goes_on = _learns  # to the end of a step that another rank is waiting in
     elif threading.current_thread() is threading.main_thread():
         raise SystemExit(0)  # no KeyboardInterrupt, on which many scripts save a checkpoint
     else:  # if this thread ended, the loop might take that for the end of the data
-        _next_look = float("inf")
+        next_look = float("inf")
         main = ctypes.c_ulong(threading.main_thread().ident or 0)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(main, ctypes.py_object(SystemExit))
 

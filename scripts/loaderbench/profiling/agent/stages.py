@@ -48,7 +48,8 @@ class Clock:
 
     thread: int | None = None  # whose batch is being timed
 
-    def start(self, is_marking: bool) -> None:
+    def start(self, is_marking: bool, has_file_for_each: bool) -> None:
+        self.has_file_for_each = has_file_for_each  # sample, so that it needs no mark of its input
         self.seconds: dict[str, float] = defaultdict(float)
         self.files: list[Any] = []
         self.inputs: list[int | None] = []  # of each outermost Compose
@@ -228,6 +229,8 @@ def _timed_compose(call: Any) -> Any:
 
 def _note_input(value: Any) -> None:
     """What goes into a Compose is the same however it is then augmented."""
+    if clock.has_file_for_each:
+        return
     before = clock.switch(WATCHING)
     clock.inputs.append(marks.of_input(value))
     clock.switch(before)

@@ -82,7 +82,8 @@ def mixing(loader: Loader) -> Outcome:
             return code
         if not clumps and len(watched := _watched(loader)) > 1 and _is_reordered(*watched[:2]):
             return code if clumping else Unchecked(code, "the Dataset changes its own order, and has no labels")
-        if not clumps and identity.is_random([epoch]) and not identity.surest([columns], True) and not _ids(columns):
+        is_drawn = identity.is_random([epoch]) and not identity.surest([columns], True) and not _ids(columns)
+        if is_drawn and not clumps and len(set(_labels(columns))) != 1:
             return Unchecked(code, CANNOT_TELL)
         remedy = _shuffle(loader) if _is_ascending(indices) else "let the sampler draw from the whole Dataset"
         return fault(code, evidence + (f", and {clumps}" if clumps else ""), start.site, remedy)
@@ -121,9 +122,13 @@ def _poor_order(epoch: Epoch, places: list[int], what: str) -> str:
     return ""
 
 
+def _labels(columns: Columns) -> list[int]:
+    return next((marks for name, marks in columns.items() if LABEL.match(name)), [])
+
+
 def _clumping(epoch: Epoch, columns: Columns) -> tuple[float, str] | None:
     """How much more often two samples of a batch share a label than two of the epoch. None without labels."""
-    labels = next((marks for name, marks in columns.items() if LABEL.match(name)), [])
+    labels = _labels(columns)
     if not 1 < len(set(labels)) <= len(labels) / 4:
         return None
     size = max(epoch.fetches[0].samples, FEWEST)

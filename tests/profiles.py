@@ -1,0 +1,64 @@
+"""Running `loaderbench profile` on the scripts in trainings/."""
+
+import ast
+import json
+import os
+import re
+import shutil
+import subprocess
+
+from layouts import CLASSES, image
+from standins import write_files
+from workspace import ROOT
+
+TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+
+
+def furnish(space):
+    """The scripts, and 120 generated images in `photos`."""
+    shutil.copytree(ROOT / "tests" / "trainings", space.folder, dirs_exist_ok=True)
+    write_files(
+        space.folder / "photos", {f"{CLASSES[number % 3]}/{number}.jpg": image(number) for number in range(120)}
+    )
+    return space
+
+
+def profile(space, *command, options="--watch-only", status=0):
+    """Its JSON, with all that was printed as `said`."""
+    said = space.command("profile", "--json=profile.json", *options.split(), "--", *command, status=status)
+    assert space.processes() == []
+    return json.loads((space.folder / "profile.json").read_text()) | {"said": said}
+
+
+def unwatched(space, *command):
+    done = subprocess.run(command, cwd=space.folder, env=os.environ, capture_output=True, text=True, check=True)
+    return done.stdout
+
+
+def losses(said):
+    return re.findall(r"loss (0x\S+)\n", said)
+
+
+def line_of(space, script, text):
+    [number] = [n for n, line in enumerate((space.folder / script).read_text().splitlines(), 1) if text in line]
+    return f"{script}:{number}"
+
+
+def codes(loader):
+    return [finding["code"] for finding in loader["findings"]]
+
+
+def cases_in(script):
+    """Its functions that are named for a fault or start with `fine_`, with their lines."""
+    body = ast.parse((ROOT / "tests" / "trainings" / script).read_text()).body
+    functions = [each for each in body if isinstance(each, ast.FunctionDef) and "_" in each.name]
+    return {each.name: range(each.lineno, each.end_lineno + 1) for each in functions}
+
+
+def by_case(found, script):
+    lines = {int(loader["line"].partition(":")[2]): loader for loader in found["loaders"]}
+    return {name: next(lines[line] for line in own if line in lines) for name, own in cases_in(script).items()}
+
+
+def expected_of(case):
+    return [] if case.startswith("fine_") else [case.partition("__")[0]]

@@ -1,0 +1,69 @@
+"""Each finding has a faulty loader that raises it, and a corrected one that doesn't."""
+
+from functools import cache
+
+import pytest
+
+from profiles import TORCHRUN, by_case, cases_in, codes, expected_of, furnish, line_of, profile
+from workspace import Workspace
+
+CASES = [(script, case) for script in ("faults.py", "ranks.py", "twice.py") for case in cases_in(script)]
+CODES = ["duplicates_across_workers", "duplicates_across_ranks", "same_order_every_epoch", "poorly_shuffled"]
+CODES += ["same_randomness_across_workers", "uneven_ranks", "memory_growth"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return furnish(Workspace(tmp_path_factory.mktemp("findings")))
+
+
+@pytest.fixture(scope="module")
+def loaders(folder, torch_python):
+    @cache
+    def of(script):
+        launcher, options = TORCHRUN * (script == "ranks.py"), "--budget=10m" + " --watch-only" * (script != "twice.py")
+        found = profile(folder, torch_python, *launcher, script, options=options)
+        assert (found["ending"], found["notes"], len(found["loaders"])) == ("finished", [], len(cases_in(script)))
+        return by_case(found, script)
+
+    return of
+
+
+@pytest.mark.parametrize(("script", "case"), CASES)
+def test_a_loader_has_its_own_fault_and_no_other(loaders, script, case):
+    assert codes(loaders(script)[case]) == expected_of(case)
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_each_check_is_both_failed_and_passed(loaders, code):
+    assert any(code in codes(loaders(script)[case]) for script, case in CASES)
+    assert any(code in loaders(script)[case]["passed"] for script, case in CASES if case.startswith("fine_"))
+
+
+@pytest.mark.parametrize(
+    ("case", "script", "line", "evidence"),
+    [
+        ("duplicates_across_workers", "common.py", "def __iter__", "the same 256 samples in the same order"),
+        ("same_order_every_epoch", "common.py", "for _ in loader", "`sampler.set_epoch(epoch)`"),
+        ("poorly_shuffled", "faults.py", "Indexed(), batch_size=16), epochs=1", "`shuffle=True`"),
+        ("same_randomness_across_workers", "faults.py", "default_rng(0)", "`dataset.make.generator`"),
+        ("same_randomness_across_workers__by_pythons_seed", "faults.py", ": random.seed(1)", "from `random`"),
+        ("memory_growth", "common.py", "def __getitem__", "was still growing"),
+    ],
+)
+def test_a_finding_has_its_evidence_and_its_line(folder, loaders, case, script, line, evidence):
+    [finding] = loaders("faults.py")[case]["findings"]
+    assert f"At {line_of(folder, script, line)}," in finding["message"]
+    assert evidence in finding["message"]
+
+
+def test_what_was_not_seen_is_not_checked(loaders):
+    one_epoch, random = (loaders("faults.py")[case] for case in ("poorly_shuffled", "fine_random_windows"))
+    assert one_epoch["not_checked"] == [{"code": "same_order_every_epoch", "message": "it takes two epochs"}]
+    assert "poorly_shuffled" in {each["code"] for each in random["not_checked"]} - set(random["passed"])
+
+
+def test_a_validation_loader_may_be_in_order(loaders):
+    loader = loaders("faults.py")["fine_validation_in_order"]
+    assert (loader["role"], loader["epochs"]) == ("validation", 2)  # though it is built twice
+    assert "poorly_shuffled" not in loader["passed"]
