@@ -33,11 +33,7 @@ def test_each_kind_of_script_is_watched_unchanged_and_stopped(space, pythons, ki
     found = profile(furnish(space), *endless, options="--budget=5s --watch-only")
     assert (found["ending"], found["notes"]) == ("stopped", [])
     assert not any(words in found["said"] for words in ("saved the final model", "Traceback"))
-    assert (
-        set(losses(found["said"]))
-        >= set(losses(unwatched(space, *short))[: 3 * ranks if kind == "trainer" else None])
-        != set()
-    )
+    assert set(losses(found["said"])) >= set(losses(unwatched(space, *short))) != set()
 
     training, validation = found["loaders"]
     assert (training["role"], validation["role"], training["ranks"]) == ("training", "validation", ranks)
@@ -77,7 +73,7 @@ def test_workers_are_no_fix_if_they_would_break_the_data(space, pythons, data, w
 
 def test_the_page(space, pythons):
     require(chromium := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
-    name = "<img src=x onerror=alert(1)>.py"
+    name = "<b>bold&amp;.py"
     shutil.copy(furnish(space).folder / "plain.py", space.folder / name)
     profile(space, pythons["pytorch"], name, "photos", "3", options="--watch-only --page=mine.html")
     with sync_playwright() as playwright:

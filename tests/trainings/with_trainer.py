@@ -25,6 +25,7 @@ if __name__ == "__main__":
         "checkpoints",
         num_train_epochs=EPOCHS,
         per_device_train_batch_size=16,
+        lr_scheduler_type="constant",
         eval_strategy="epoch",
         save_strategy="no",
         use_cpu=True,

@@ -1,6 +1,7 @@
 """A worker's memory levels off."""
 
 from itertools import pairwise
+from statistics import median
 
 from loaderbench.model.findings import Code
 from loaderbench.profiling.agent.events import Memory
@@ -42,14 +43,15 @@ def _noise(readings: list[Memory]) -> int:
 
 
 def _leak(readings: list[Memory]) -> tuple[int, int] | None:
-    """It grows in both halves of its life, and in more than one jump."""
-    first, last = readings[0], readings[-1]
-    middle = min(readings[1:-1], key=lambda each: abs(2 * each.batches - first.batches - last.batches))
-    early, late = ((b.anonymous - a.anonymous) / (b.batches - a.batches) for a, b in ((first, middle), (middle, last)))
-    rises = [later.anonymous - earlier.anonymous for earlier, later in pairwise(readings)]
-    is_steady = sum(rise > 0.02 * sum(rises) / len(rises) for rise in rises) > 0.7 * len(rises)
-    is_large = sum(rises) > _noise(readings) and sum(rises) - max(rises) > _noise(readings) / 3
-    return (sum(rises), last.batches - first.batches) if is_large and is_steady and late > early / 3 else None
+    """It grows from nearly each reading to the next, and at the end still about as fast. One jump is a library's."""
+    rises = [(b.anonymous - a.anonymous, b.batches - a.batches) for a, b in pairwise(readings)]
+    rates = [grown / batches for grown, batches in rises]
+    usual, batches = median(rates), readings[-1].batches - readings[0].batches
+    later = [reading for reading in readings[:-1] if reading.batches <= readings[-1].batches - batches / 3][-1]
+    lately = (readings[-1].anonymous - later.anonymous) / (readings[-1].batches - later.batches)
+    grown = sum(min(rate, 3 * usual) * length for rate, (_, length) in zip(rates, rises, strict=True))
+    is_steady = sum(rate > usual / 10 > 0 for rate in rates) > 0.7 * len(rates) and lately > usual / 3
+    return (readings[-1].anonymous - readings[0].anonymous, batches) if is_steady and grown > _noise(readings) else None
 
 
 def _copied(readings: list[Memory]) -> tuple[int, int] | None:
