@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import NamedTuple
 
 from loaderbench.model.serial import Json
 from loaderbench.profiling.agent.mail import TURN
+from loaderbench.profiling.costs import usual_fetches
 from loaderbench.profiling.pace import Pace, Step
 from loaderbench.profiling.recording import Loader
 from loaderbench.profiling.script import Script
 
-TURN_S = 0.5
+SHORTEST_TURN_S, LONGEST_TURN_S = 0.5, 2.5
+TURN_ERROR = 0.1  # that the unevenness of the batches may leave in one turn
 SHORT_EPOCH_S, LONG_EPOCH_S = 3, 30  # a turn is whole epochs below the first; above the second, starts may not count
 SMALL_START = 0.03  # of an epoch
 MOST_STEPS = 200
@@ -62,12 +64,15 @@ class Emulation:
         fitting = pace.work_s * len(steps) / seconds if seconds else 1
         self.steps = [[fitting * part for part in _parts(step)] for step in steps] or [[0.0, pace.work_s]]
         self.step_s, self.scale = fmean(map(sum, self.steps)), 1.0
+        costs = [fetch.seconds for fetch in usual_fetches(loader)]
+        batches = (pstdev(costs) / fmean(costs) / TURN_ERROR) ** 2
+        self.turn_s = min(max(batches * (pace.wait_s + pace.work_s), SHORTEST_TURN_S), LONGEST_TURN_S)
 
     def calibrate(self) -> None:
         """So that under the script's own setting the emulated step takes what the real one took."""
         busy, idle = (fmean(part) for part in zip(*self.steps, strict=True))
         for _ in range(2 if self.is_parallel else 1):
-            answer = self._ask(self.own, TURN_S)[0]
+            answer = self._ask(self.own, SHORTEST_TURN_S)[0]
             taken = [each for one in answer["passes"] for each in one["taken"]]
             if self.is_parallel:
                 took = fmean(work - nominal for _, work, nominal in taken) + busy
@@ -83,7 +88,7 @@ class Emulation:
             self._ask(setting, 0)
         self._warm.add(setting)
         turns = []
-        for answer in self._ask(setting, TURN_S):
+        for answer in self._ask(setting, self.turn_s):
             epochs = [self._epoch(each, max(setting.workers, 1)) for each in answer["passes"]]
             turns.append(Turn(fmean(each.epoch_s for each in epochs), fmean(each.waiting for each in epochs)))
         return max(turns)

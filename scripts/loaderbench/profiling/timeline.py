@@ -53,17 +53,17 @@ def overview(loader: Loader, zero: float) -> Drawing:
     """The first rank's share of waiting, in equal slices of time."""
     spans = [span for epoch in loader.epochs for span in _spans(epoch)]
     end = max(span.began + span.seconds for span in spans)
-    width, seconds = (end - zero) / COLUMNS, defaultdict[tuple[int, bool], float](float)
+    width, seconds = (end - zero) / COLUMNS, defaultdict[tuple[int, str], float](float)
     for kind, began, length in spans:
         first, last = (began - zero) / width, (began + length - zero) / width
         for column in range(int(first), min(math.ceil(last), COLUMNS)):
-            seconds[column, kind != STEP] += min(last, column + 1) - max(first, column)
+            seconds[column, kind] += min(last, column + 1) - max(first, column)
     boxes = []
     for column in sorted({column for column, _ in seconds}):
-        waiting, busy = seconds[column, True], seconds[column, False]
-        title = f"at {column * width:.1f} s: waiting {waiting:.0%}"
-        left, wide = 100 * column / COLUMNS, 100 / COLUMNS
-        boxes += [Box(STEP, left, wide, 100 * (waiting + busy), title), Box(WAIT, left, wide, 100 * waiting, title)]
+        starting, waiting, busy = (seconds[column, kind] for kind in (START, WAIT, STEP))
+        title = f"at {column * width:.1f} s: waiting {starting + waiting:.0%}"
+        heights = {STEP: starting + waiting + busy, WAIT: starting + waiting, START: starting}
+        boxes += [Box(kind, 100 * column / COLUMNS, 100 / COLUMNS, 100 * top, title) for kind, top in heights.items()]
     return Drawing({"loop": boxes}, _ticks(0, end - zero), 0)
 
 

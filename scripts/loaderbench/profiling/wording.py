@@ -79,7 +79,7 @@ def stage_rows(loader: LoaderProfile) -> list[tuple[str, str, float]]:
 
 def data_rows(loader: LoaderProfile) -> list[tuple[str, str]]:
     rows = [("Fault", f"{fault.code}: {fault.message}") for fault in loader.findings]
-    rows += [("Passed", ", ".join(loader.passed))] * bool(loader.passed)
+    rows += [("No sign of", ", ".join(loader.passed))] * bool(loader.passed)
     by_reason = defaultdict(list)
     for each in loader.not_checked:
         by_reason[each.message].append(each.code)
@@ -91,9 +91,9 @@ def help_rows(loader: LoaderProfile) -> list[tuple[str, str]]:
     for fix in loader.fixes:
         gain = f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f}; emulated step)"
         rows.append(("Or only" if rows else "Change", f"{fix.change} at {fix.line}: {gain}"))
-    rows += [("No gain", "; ".join(dict.fromkeys(loader.no_gain)))] * bool(loader.no_gain)
+    rows += [("Also tried", f"with no clear gain: {'; '.join(dict.fromkeys(loader.no_gain))}")] * bool(loader.no_gain)
     rows += [("Not tried", f"other settings, as {loader.not_tried}")] * bool(loader.not_tried)
-    return rows + [("Next", f"decoding takes much of the time, so run: {loader.advise}")] * bool(loader.advise)
+    return rows + [("Next", f"decoding takes much of the time, so run `{loader.advise}`")] * bool(loader.advise)
 
 
 def note_rows(loader: LoaderProfile) -> list[tuple[str, str]]:
@@ -114,7 +114,7 @@ def text(profile: Profile) -> str:
 
 def _row(label: str, content: str) -> str:
     if label == "Next":  # a command is copied whole
-        return f"  {label:{LABEL - 2}}{content}"
+        return f"  {label:{LABEL - 2}}" + content.removesuffix("`").replace(" `", "\n" + " " * LABEL, 1)
     indents = {"initial_indent": f"  {label:{LABEL - 2}}", "subsequent_indent": " " * LABEL}
     return textwrap.fill(content, WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
 
