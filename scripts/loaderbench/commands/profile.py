@@ -48,6 +48,6 @@ def main(arguments: Namespace) -> int:
     if arguments.json:
         write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
     if profile.loaders:
-        write_atomically(arguments.page, page(profile, session.loaders))
+        write_atomically(arguments.page, page(profile, session.conclusions.loaders))
         print(f"\nThe timeline: {arguments.page}")
     return profile.exit_status

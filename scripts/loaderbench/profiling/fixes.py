@@ -31,7 +31,6 @@ class Search:
 
     def run(self) -> None:
         """Fills in the profile's fixes."""
-        self.profile.not_tried = "the trials were cut short"
         try:
             self.emulation.calibrate()
             if path := self._climb():

@@ -33,7 +33,7 @@ def judge(loader: Loader, pace: Pace | None, alone: Epoch | None) -> LoaderProfi
         ranks=len(loader.ranks),
         epochs=len(loader.epochs),
         batches=sum(len(epoch.batches) for epoch in loader.epochs),
-        seconds=sum((epoch.end or epoch.batches[-1]).got - epoch.start.began for epoch in loader.epochs),
+        seconds=loader.seconds,
         samples_per_s=None if math.isnan(rate) else rate,
         waiting_fraction=pace.waiting if pace else None,
         steady_waiting_fraction=pace.wait_s / (pace.wait_s + pace.work_s) if pace else None,

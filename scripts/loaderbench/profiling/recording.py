@@ -82,6 +82,10 @@ class Loader:
     def settings(self) -> Pass:
         return self.epochs[-1].start
 
+    @property
+    def seconds(self) -> float:
+        return sum((epoch.end or epoch.batches[-1]).got - epoch.start.began for epoch in self.epochs)
+
     def everywhere(self) -> Iterator[Epoch]:
         return chain.from_iterable(self.ranks.values())
 

@@ -1,12 +1,11 @@
-"""The user's command as a running process: started with the agent, asked things, and stopped."""
+"""The user's command as a running process, which is started with the agent and can be asked things."""
 
 import json
 import os
 import shutil
-import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,23 +14,26 @@ import psutil
 from loaderbench.bootstrap import outer_environment
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
-from loaderbench.measuring.processes import adopt_orphans, is_alive, kill_descendants
+from loaderbench.hardware import available_memory
+from loaderbench.measuring.processes import adopt_orphans, is_alive
 from loaderbench.model.serial import Json
-from loaderbench.profiling.agent.mail import ANSWERED, ASKED, READER, STOPPED, SUPERVISOR
+from loaderbench.profiling.agent.mail import ANSWERED, ASKED, READER, ROOM, SUPERVISOR
 from loaderbench.profiling.agent.startup import AGENT
 
 POLL_S = 0.02
-GRACE_S, TERMINATING_S = 30, 5  # for it to end by itself, and after SIGTERM
-SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "make"}
+CLOCK_S = 1  # by which a process's start is known
+GRACE_S = 30  # for it to get to its next batch, and to end by itself
+ROOM_SHARE = 0.2  # of the free memory, up to which a process keeps a Dataset that the script has dropped
 
 
 class Script:
-    def __init__(self, command: list[str], folder: Path) -> None:
+    def __init__(self, command: list[str], folder: Path, keeps_datasets: bool) -> None:
         self.folder, self._processes = folder, dict[int, psutil.Process | None]()
         agent = Path(__file__).with_name("agent")
         shutil.copytree(agent, folder / AGENT, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(agent / "startup.py", folder / "sitecustomize.py")
         (folder / SUPERVISOR).write_text(str(os.getpid()))
+        (folder / ROOM).write_text(str(int(keeps_datasets * ROOM_SHARE * available_memory())))
         variables = outer_environment()
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), variables.get("PYTHONPATH")]))
         adopt_orphans()
@@ -48,10 +50,11 @@ class Script:
         status = self.process.poll()
         return status if status is None or status >= 0 else 128 - status
 
-    def first_batch(self) -> float | None:
-        """When that was, on the monotonic clock."""
-        times = [file.stat().st_mtime for file in self.folder.glob(f"*{READER}")]
-        return time.monotonic() - (time.time() - min(times)) if times else None
+    def has_had_readers(self) -> bool:
+        return any(self.folder.glob(f"*{READER}"))
+
+    def uses_torch(self, pid: int) -> bool:
+        return any(self.folder.glob(f"{pid}-*.events"))
 
     def readers(self) -> set[int]:
         """The live processes that have taken a batch."""
@@ -61,9 +64,24 @@ class Script:
                 self._processes[pid] = psutil.Process(pid)
         return {pid for pid, process in self._processes.items() if process and is_alive(process)}
 
+    def all_stand_by(self) -> bool:
+        """But for one that has left the reading to its children, as after a look at one batch."""
+        readers = self.readers()
+        return all(self._has_left_it(pid, readers) for pid in readers - self.answers().keys())
+
+    def _has_left_it(self, pid: int, readers: set[int]) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            starts = [
+                each.create_time() for each in psutil.Process(pid).children(recursive=True) if each.pid in readers
+            ]
+            written = max(file.stat().st_mtime for file in self.folder.glob(f"{pid}-*.events"))
+            return bool(starts) and written < min(starts) + CLOCK_S
+        return False
+
     def answers(self) -> dict[int, Json]:
         """Of those that are standing by. An answer stays until the next request."""
-        return {int(file.stem): json.loads(file.read_text()) for file in self.folder.glob(f"*{ANSWERED}")}
+        files = {int(file.stem): file for file in self.folder.glob(f"*{ANSWERED}")}
+        return {pid: json.loads(files[pid].read_text()) for pid in files and files.keys() & self.readers()}
 
     def tell(self, pid: int, request: Json) -> None:
         (self.folder / f"{pid}{ANSWERED}").unlink(missing_ok=True)
@@ -78,31 +96,6 @@ class Script:
         answers = self.answers()
         return [answers[pid] for pid in pids] if pids <= answers.keys() else None
 
-    def stop(self, gently: bool) -> bool:
-        """Whether it ended with no signal. Gently, each loop raises SystemExit, so that the script cleans up."""
-        self._end_shells()
-        (self.folder / STOPPED).touch()
-        if not (ended := gently and wait_until(self._has_ended, GRACE_S)):
-            _signal(self._outermost(), signal.SIGTERM)
-            wait_until(self._has_ended, TERMINATING_S)
-        kill_descendants()
-        return ended
-
-    def _end_shells(self) -> None:
-        """One would take the stop for a success, and go on to its next command."""
-        own = set(psutil.Process().children(recursive=True))
-        with suppress(psutil.NoSuchProcess):
-            above = {parent for pid in self.readers() for parent in psutil.Process(pid).parents()} & own
-            # A launcher would take its rank's shell for a rank that has failed.
-            shells = [each for each in above if all(map(_is_shell, {each, *each.parents()} & own))]
-            _signal(shells, signal.SIGKILL)
-
-    def _outermost(self) -> list[psutil.Process]:
-        return [process for process in psutil.Process().children() if is_alive(process)]
-
-    def _has_ended(self) -> bool:
-        return self.status is not None and not self.readers()
-
 
 def wait_until(done: Callable[[], object], seconds: float) -> bool:
     until = time.monotonic() + seconds
@@ -111,13 +104,3 @@ def wait_until(done: Callable[[], object], seconds: float) -> bool:
             return False
         time.sleep(POLL_S)
     return True
-
-
-def _is_shell(process: psutil.Process) -> bool:
-    return Path(process.exe()).name in SHELLS
-
-
-def _signal(processes: Iterable[psutil.Process], number: int) -> None:
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)

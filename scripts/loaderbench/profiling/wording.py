@@ -1,5 +1,6 @@
 """A profile in words, for the terminal and the page."""
 
+import sys
 import textwrap
 from collections import defaultdict
 
@@ -17,6 +18,10 @@ ENDINGS = {
     Ending.INTERRUPTED: "until it was interrupted",
 }
 LIMITS = {Limit.COMPUTING: "busy computing", Limit.CORES: "short of CPU", Limit.STORAGE: "waiting on storage"}
+
+
+def say(text: str) -> None:
+    print(f"loaderbench: {text}", file=sys.stderr, flush=True)
 
 
 def opening(profile: Profile) -> str:

@@ -6,11 +6,11 @@ import functools
 import itertools
 import math
 import multiprocessing
-import operator
 import os
 import random
 import re
 import threading
+from array import array
 from time import monotonic, perf_counter
 from typing import Any
 
@@ -249,8 +249,8 @@ class Watcher:
 
 def _indices(index: Any) -> list[int] | None:
     try:
-        return [operator.index(each) for each in (index if isinstance(index, list) else [index])]
-    except TypeError:  # an IterableDataset, or keys that are no numbers
+        return array("q", index if isinstance(index, list) else [index]).tolist()
+    except (TypeError, OverflowError):  # an IterableDataset, or keys that are no places
         return None
 
 

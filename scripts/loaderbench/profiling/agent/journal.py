@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import functools
 import marshal
 import os
@@ -13,9 +14,10 @@ from .events import KINDS, Trouble
 
 FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 CODES = {kind: code for code, kind in enumerate(KINDS)}
+HIGH = 900
 FORMAT = 4  # of marshal, which every Python 3 reads
 
-_file: int | None = None
+_file: _Descriptor | None = None
 _troubles: set[str] = set()
 _schedules = threading.local()
 
@@ -32,10 +34,10 @@ def write(event: Any) -> None:
     global _file
     try:
         if _file is None:
-            _file = os.open(path(f"{os.getpid()}-{time.monotonic_ns()}.events"), os.O_CREAT | os.O_WRONLY | os.O_APPEND)
+            _file = _open(path(f"{os.getpid()}-{time.monotonic_ns()}.events"), os.O_CREAT | os.O_WRONLY | os.O_APPEND)
         os.write(_file, marshal.dumps((CODES[type(event)], *event), FORMAT))
     except OSError:
-        pass  # the script may outlive the profile and its folder
+        _file = None  # the script may have closed it, or outlived the profile and its folder
 
 
 def harmless(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,7 +61,7 @@ def clocks() -> tuple[float, float, float]:
     try:
         if not hasattr(_schedules, "file"):
             _schedules.file = None
-            _schedules.file = _Descriptor(os.open("/proc/thread-self/schedstat", os.O_RDONLY))
+            _schedules.file = _open("/proc/thread-self/schedstat", os.O_RDONLY)
         queued = int(os.pread(_schedules.file, 80, 0).split()[1]) / 1e9
     except (OSError, TypeError, IndexError):
         queued = float("nan")
@@ -67,16 +69,23 @@ def clocks() -> tuple[float, float, float]:
 
 
 class _Descriptor(int):
-    """Closed when its thread ends."""
+    """Closed when it is dropped."""
 
-    def __del__(self, close: Callable[[int], None] = os.close) -> None:
-        close(self)
+    def __del__(self, close: Callable[[int, int], None] = os.closerange) -> None:
+        close(self, self + 1)
+
+
+def _open(name: str, flags: int) -> _Descriptor:
+    """With a high number. If the script closes it, the script's next file won't get that number and our events."""
+    low = os.open(name, flags)
+    try:
+        return _Descriptor(fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, min(HIGH, os.sysconf("SC_OPEN_MAX") // 2)))
+    finally:
+        os.close(low)
 
 
 def _forget() -> None:
     global _file
-    if _file is not None:
-        os.close(_file)
     _file = None
     vars(_schedules).clear()
 

@@ -6,7 +6,6 @@ import functools
 import itertools
 import operator
 import os
-import sys
 import threading
 from collections import Counter
 from time import monotonic, monotonic_ns
@@ -14,7 +13,7 @@ from typing import Any
 
 import torch
 
-from . import device, fetching, handover, journal, parking, places, trial
+from . import device, fetching, handover, journal, keeping, parking, places, trial
 from .describing import describe
 from .events import CLOSELY_WATCHED, Batch, Built, Learned, Pass, Torch
 from .journal import harmless
@@ -33,12 +32,14 @@ class Going:
 
     def __init__(self, number: int) -> None:
         self.number, self.began, self.batches, self.received = number, monotonic(), 0, handover.Total()
+        self.parts: keeping.Parts | None = None
         self.clocks: tuple[float, float, float] | None = None
 
 
 def watch_torch(_: Any) -> None:
     if not hasattr(torch, "utils"):  # a folder of the user's that has the same name
         return
+    parking.refuse_if_stopped()
     journal.write(Torch(str(torch.__version__)))
     module = torch.utils.data.dataloader
     _watch_loaders(module.DataLoader)
@@ -72,7 +73,7 @@ def _watch_loaders(kind: Any) -> None:
         _note_pass(loader, iterator, began, monotonic())
         return iterator
 
-    kind.__init__, kind.__iter__ = watched_build, watched_begin
+    kind.__init__, kind.__iter__ = watched_build, _never_compiled(watched_begin)
 
 
 @harmless
@@ -122,10 +123,10 @@ def _note_pass(loader: Any, iterator: Any, began: float, ready: float) -> None:
         **describe(loader),
     )
     journal.write(event)
-    if not trial.running:
-        trial.keep((*stack, torch.is_grad_enabled()), instance, loader)
     going = vars(iterator)[ATTRIBUTE] = Going(number)
     handover.receive_into(going.received, iterator)
+    if not trial.running:
+        going.parts = keeping.keep((*stack, torch.is_grad_enabled()), instance, loader)
 
 
 def _watch_next(kind: Any) -> None:
@@ -148,7 +149,7 @@ def _watch_next(kind: Any) -> None:
         _note_batch(going, asked, monotonic(), mark, spent, False)
         return batch
 
-    kind.__next__ = watched_take
+    kind.__next__ = _never_compiled(watched_take)
 
 
 def _note_batch(going: Going, asked: float, got: float, mark: Any, spent: Any, is_end: bool) -> None:
@@ -189,6 +190,6 @@ def _watch_learning() -> None:
 
 
 def _never_compiled(function: Any) -> Any:
-    """torch's own decorator imports its compiler, which takes seconds, so it is used only once the script has."""
-    disabled = torch._disable_dynamo(function)
-    return lambda: disabled() if "torch._dynamo" in sys.modules else function()
+    """torch.compile would trace the agent's code, and warn about it."""
+    disabled, is_compiling = torch._disable_dynamo(function), torch.compiler.is_compiling
+    return functools.wraps(function)(lambda *arguments: (disabled if is_compiling() else function)(*arguments))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import sys
 from collections.abc import Mapping
@@ -95,17 +96,22 @@ def of_value(value: Any) -> int | None:
 
 
 def _of_array(array: Any) -> int:
-    if isinstance(array, torch.Tensor):
-        try:
-            array = torch.Tensor.numpy(array.detach() if array.requires_grad else array)
-        except (TypeError, RuntimeError):  # a type that NumPy lacks, or no NumPy
-            flat = array.reshape(-1)
-            return digest(repr(flat[:: len(flat) // TAKEN | 1].tolist()).encode())
-    if array.size <= WHOLE_UP_TO:
-        return digest(array.tobytes())
-    return digest(
-        array.flat[:64].tobytes() + array.flat[:: array.size // (TAKEN if array.size < LARGE else 127) | 1].tobytes()
-    )
+    if not isinstance(array, torch.Tensor):
+        return digest((array if array.size <= WHOLE_UP_TO else array.flat[_places(array.size).numpy()]).tobytes())
+    array = array.as_subclass(torch.Tensor).detach()
+    # A copy, as NumPy would keep the sample's own memory from ever being resized.
+    copy = array.clone() if array.numel() <= WHOLE_UP_TO else array.take(_places(array.numel()))
+    try:
+        return digest(copy.numpy().tobytes())
+    except (TypeError, RuntimeError):  # a type that NumPy lacks, or no NumPy
+        return digest(repr(copy.tolist()).encode())
+
+
+@functools.lru_cache(maxsize=64)
+def _places(size: int) -> torch.Tensor:
+    """The first ones, as the rest may be padding, and some from all over."""
+    step = size // (TAKEN if size < LARGE else 127) | 1
+    return torch.cat([torch.arange(64, device="cpu"), torch.arange(64, size, step, device="cpu")])
 
 
 def size_in_bytes(batch: Any) -> int:

@@ -18,7 +18,8 @@ POLL_S, LOOK_S = 0.02, 0.1
 
 _enlisted = 0  # the id of the process, which a fork leaves behind
 next_look = 0.0
-_learns = _goes_on = False
+_learner = 0  # the thread that calls backward
+_goes_on = _was_raised = False
 
 
 @harmless
@@ -34,8 +35,14 @@ def enlist() -> None:
 
 
 def has_learned() -> None:
-    global _learns, _goes_on
-    _learns, _goes_on = True, False
+    global _learner, _goes_on
+    _learner, _goes_on = threading.get_ident(), False
+
+
+def refuse_if_stopped() -> None:
+    """A sweep would go on to its next training."""
+    if os.path.exists(journal.path(STOPPED)):
+        raise SystemExit(1)
 
 
 def if_due() -> None:
@@ -44,15 +51,25 @@ def if_due() -> None:
         return
     if not os.path.exists(journal.path(OVER)):
         next_look = time.monotonic() + LOOK_S
-        return
-    if not os.path.exists(journal.path(STOPPED)) and _serve(False) != STOP:
-        _goes_on = _learns  # to the end of a step that another rank is waiting in
-    elif threading.current_thread() is threading.main_thread():
-        raise SystemExit(0)  # no KeyboardInterrupt, on which many scripts save a checkpoint
-    else:  # if this thread ended, the loop might take that for the end of the data
-        next_look = float("inf")
-        main = ctypes.c_ulong(threading.main_thread().ident or 0)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(main, ctypes.py_object(SystemExit))
+    elif os.path.exists(journal.path(STOPPED)) or _serve(False) == STOP:
+        _stop()
+    else:
+        _goes_on = bool(_learner)  # to the end of a step that another rank is waiting in
+
+
+def _stop() -> None:
+    """With no KeyboardInterrupt, on which many scripts save a checkpoint."""
+    global next_look, _was_raised
+    main, here = threading.main_thread().ident, threading.get_ident()
+    if _was_raised and not sys.exc_info()[0]:  # a bare `except` has caught it, and the loop races to its end
+        sys.stdout.flush()
+        os._exit(0)
+    if here != main:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(main or 0), ctypes.py_object(SystemExit))
+    if here in (main, _learner):
+        _was_raised = True
+        raise SystemExit(0)
+    next_look = float("inf")  # if a thread that only reads ended, the loop might take that for the end of the data
 
 
 @harmless

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import io
+import operator
 import os
 import sys
 import weakref
@@ -13,6 +14,8 @@ from threading import get_ident
 from time import perf_counter
 from types import FunctionType
 from typing import Any, Callable, Iterator
+
+import torch
 
 from . import marks, places
 from .events import DECODING, READING, REST
@@ -76,6 +79,7 @@ class Clock:
 
 
 clock = Clock()
+is_compiling = torch.compiler.is_compiling
 _patches: dict[tuple[int, str], tuple[tuple[Any, str], tuple[Any, Any]]] = {}
 _modules_seen = 0
 
@@ -112,15 +116,35 @@ def _resolve(target: str) -> tuple[Any, str]:
 
 
 def _add(owner: Any, name: str, timing: Callable[[Any], Any]) -> None:
-    if (id(owner), name) not in _patches and hasattr(owner, name) and (original := vars(owner).get(name)):
+    if (id(owner), name) in _patches or not hasattr(owner, name) or not (original := vars(owner).get(name)):
+        return
+    if not isinstance(owner, type):
+        _patches[id(owner), name] = (owner, name), (original, Timed(original, timing(original)))
+    elif isinstance(original, FunctionType):
         _patches[id(owner), name] = (owner, name), (original, functools.wraps(original)(timing(original)))
+
+
+class Timed:
+    """A module's function. A Dataset may keep it, and is then pickled with the real one."""
+
+    def __init__(self, original: Any, timed: Any) -> None:
+        self.__wrapped__, self._timed = original, timed
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._timed(*arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __reduce__(self) -> Any:
+        return operator.getitem, ([self.__wrapped__], 0)
 
 
 def _timed(function: Any, stage: str, target: str = "") -> Any:
     decodes_images, opens = target in IMAGE_DECODERS, target.endswith(OPEN_A_PATH)
 
     def timed(*arguments: Any, **options: Any) -> Any:
-        if clock.thread != get_ident():
+        if is_compiling() or clock.thread != get_ident():
             return function(*arguments, **options)
         clock.has_images |= decodes_images
         if opens and arguments:
@@ -174,19 +198,28 @@ def _note_file(name: Any) -> None:
         clock.files.append(name)
 
 
-class Steps(list):
-    """Stands in for a Compose's list. The time until the next step is taken from it is that step's."""
+def _in_turn(steps: Any, own_order: Iterator[Any]) -> Iterator[Any]:
+    """The time until the next step is taken is that step's."""
+    if clock.thread != get_ident():
+        yield from own_order
+        return
+    outer, names = clock.stage, _numbered(tuple(map(_name, steps[:])))
+    for place, step in enumerate(own_order):
+        clock.switch((names[place] if place < len(names) else _name(step)) or outer)
+        yield step
+    clock.switch(outer)
+
+
+class ListOfSteps(list):
+    """Stands in for a Compose's own during one call."""
 
     def __iter__(self) -> Iterator[Any]:
-        steps = self.copy()
-        if clock.thread != get_ident():
-            yield from steps
-            return
-        outer = clock.stage
-        for name, step in zip(_numbered(tuple(map(_name, steps))), steps):
-            clock.switch(name or outer)
-            yield step
-        clock.switch(outer)
+        return _in_turn(self, super().__iter__())
+
+
+class TupleOfSteps(tuple):
+    def __iter__(self) -> Iterator[Any]:
+        return _in_turn(tuple(super().__iter__()), super().__iter__())
 
 
 def _name(step: Any) -> str:
@@ -211,17 +244,24 @@ def _numbered(names: tuple[str, ...]) -> list[str]:
 
 def _timed_compose(call: Any) -> Any:
     def timed(compose: Any, *arguments: Any, **options: Any) -> Any:
+        if is_compiling() or clock.thread != get_ident():
+            return call(compose, *arguments, **options)
         own = places.attributes(compose)
-        if clock.thread != get_ident() or type(steps := own.get("transforms", "")) not in (list, tuple):
+        if type(steps := own.get("transforms", "")) not in (list, tuple):
             return call(compose, *arguments, **options)
         outer, was_composing = clock.stage, clock.is_composing
         if clock.is_marking and not was_composing:
             _note_input(next(iter((*arguments, *options.values())), None))
-        own["transforms"], clock.is_composing = Steps(steps), True
+        stand_in = own["transforms"] = ListOfSteps(steps) if type(steps) is list else TupleOfSteps(steps)
+        clock.is_composing = True
         try:
             return call(compose, *arguments, **options)
         finally:
-            own["transforms"], clock.is_composing = steps, was_composing
+            if type(steps) is list:  # it may have shuffled them
+                steps[:] = stand_in[:]
+            if own.get("transforms") is stand_in:
+                own["transforms"] = steps
+            clock.is_composing = was_composing
             clock.switch(outer)
 
     return timed

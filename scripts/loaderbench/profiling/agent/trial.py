@@ -10,45 +10,33 @@ from typing import Any, Iterator
 
 import torch
 
-from . import journal
+from . import journal, keeping
 from .describing import length
 from .events import Length
 from .mail import TELL_LENGTHS
 from .stepping import Steps
 from .threads import init_with_one_thread
 
-MOST_KEPT = 8
-KEPT = ("dataset", "collate_fn", "worker_init_fn", "multiprocessing_context", "batch_size", "drop_last", "in_order")
 FEWEST_ROUNDS = 4  # of one batch from each worker
 
 running = 0  # the number of the setting that is having its turn
-_kept: dict[Any, Parts] = {}
 _loaders: dict[int, Any] = {}
 
 
-class Parts:
-    """What a loader was built from. Keeping the loader would keep its workers."""
-
-    def __init__(self, instance: int, loader: Any) -> None:
-        self.instance, self.sampler, self.is_batched = instance, loader._index_sampler, loader._auto_collation
-        self.options = {name: getattr(loader, name) for name in KEPT if hasattr(loader, name)}
-        self.is_iterable = isinstance(loader.dataset, torch.utils.data.IterableDataset)
-        self.onward: Onward | None = None
-
-    def build(self, setting: dict[str, Any], request: dict[str, Any]) -> Any:
-        options, workers = dict(self.options), setting["workers"]
-        if not self.is_iterable:
-            self.onward = self.onward or Onward(self.sampler, request["seen"])
-            sampler = self.sampler if request["whole"] else self.onward
-            options.update(drop_last=False, batch_size=1 if self.is_batched else None)
-            options["batch_sampler" if self.is_batched else "sampler"] = sampler
-        if setting["one_thread"]:
-            options["worker_init_fn"] = functools.partial(init_with_one_thread, options["worker_init_fn"])
-        options["multiprocessing_context"] = None
-        if workers:
-            options.update(prefetch_factor=setting["prefetch"], persistent_workers=setting["persistent"])
-            options.update(multiprocessing_context=request["start_method"], timeout=request["timeout_s"])
-        return torch.utils.data.DataLoader(num_workers=workers, pin_memory=setting["pinned"], **options)
+def _build(parts: keeping.Parts, request: dict[str, Any]) -> Any:
+    options, setting = dict(parts.options), request["setting"]
+    if not parts.is_iterable:
+        parts.onward = parts.onward or Onward(parts.sampler, request["seen"])
+        options.update(drop_last=False, batch_size=1 if parts.is_batched else None)
+        options["batch_sampler" if parts.is_batched else "sampler"] = (
+            parts.sampler if request["whole"] else parts.onward
+        )
+    if setting["one_thread"]:
+        options["worker_init_fn"] = functools.partial(init_with_one_thread, options["worker_init_fn"])
+    if setting["workers"]:
+        options.update(prefetch_factor=setting["prefetch"], persistent_workers=setting["persistent"])
+        options.update(multiprocessing_context=request["start_method"], timeout=request["timeout_s"])
+    return torch.utils.data.DataLoader(num_workers=setting["workers"], pin_memory=setting["pinned"], **options)
 
 
 class Onward:
@@ -68,13 +56,6 @@ class Onward:
             for index in sampler:
                 is_empty = False
                 yield index
-
-
-def keep(key: Any, instance: int, loader: Any) -> None:
-    _kept.pop(key, None)
-    _kept[key] = Parts(instance, loader)
-    if len(_kept) > MOST_KEPT:
-        del _kept[next(iter(_kept))]
 
 
 def close_all() -> None:
@@ -98,7 +79,7 @@ def serve(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tell_lengths() -> dict[str, Any]:
-    for parts in _kept.values():
+    for parts in list(keeping.living):
         if not parts.is_iterable:
             batches = length(parts.sampler)
         elif batches := length(parts.options["dataset"]):
@@ -112,8 +93,9 @@ def _turn(request: dict[str, Any]) -> dict[str, Any]:
     for number in set(_loaders) - set(request["keep"]):
         del _loaders[number]
     if running not in _loaders:
-        parts = [each for each in _kept.values() if each.instance in request["instances"]][-1]
-        _loaders[running] = parts.build(request["setting"], request)
+        if not (own := [each for each in keeping.living if each.instance in request["instances"]]):
+            return {"error": "the script has dropped it"}
+        _loaders[running] = _build(max(own, key=lambda each: each.instance), request)
     steps = Steps(request["steps"], request["is_parallel"], request["scale"])
     until, passes = monotonic() + request["seconds"], []  # type: tuple[float, list[Any]]
     while not passes or (request["whole"] and monotonic() < until):
