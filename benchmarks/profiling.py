@@ -23,7 +23,7 @@ from loaderbench.report.statistics import mean_interval
 
 SCRIPT = Path(__file__).resolve().with_name("known_costs.py")
 STAGES = {"Cheap": 0.25, "Dear": 2, "rest of Known.__getitem__": 0.5, "collating": 0.2}
-TURN_S, TURNS, PAIRS = 0.1, 50, 6
+TURN_S, TURNS, PAIRS = 0.1, 100, 6
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 
 Case = dict[str, Any]
@@ -35,8 +35,11 @@ def workers(count: int, **options: object) -> Case:
 
 
 class Bench:
-    def __init__(self, python: str, photos: Path) -> None:
-        self.python, self.photos = python, {"photos": str(photos.resolve())}
+    def __init__(self, python: str, photos: Path, only: str) -> None:
+        self.python, self.photos, self.only = python, {"photos": str(photos.resolve())}, only
+
+    def chosen(self, cases: dict[str, Case]) -> list[tuple[str, Case]]:
+        return [(name, case) for name, case in cases.items() if re.search(self.only, name)]
 
     def command(self, case: Case, *watching: str) -> list[str]:
         profile = [str(ROOT / "run"), "loaderbench", "profile", "--json=profile.json", *watching, "--"]
@@ -59,9 +62,7 @@ class Bench:
             "20 µs samples, batch 256, 2 workers": {"cpu_ms": 0.02, "batch": 256, "samples": 2_000_000} | workers(2),
             "0.1 ms samples, batch 16, no workers": {"cpu_ms": 0.1},
         }
-        for name, case in cases.items():
-            if name not in os.environ.get("ONLY", name):
-                continue
+        for name, case in self.chosen(cases):
             slowdown = mean_interval([self._slowdown(case, number % 2 == 0) for number in range(PAIRS)])
             low, high = slowdown.low - 1, slowdown.high - 1
             yield {"script": name, "overhead": f"{slowdown.value - 1:+.1%}", "95%": f"{low:+.1%} to {high:+.1%}"}
@@ -77,6 +78,7 @@ class Bench:
         for side in ["watched", "plain"][:: 1 if is_watched_first else -1]:
             Path(side).unlink(missing_ok=True)
             command = self.command(case | {"progress": side}, *["--budget=1h"] * (side == "watched"))
+            command = ["taskset", "-c", "0"] * ("loader" not in case) + command  # one core may be slower than another
             quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             processes[side] = psutil.Popen(
                 command, env=os.environ | {"TMPDIR": str(Path.cwd())}, start_new_session=True, **quiet
@@ -99,14 +101,14 @@ class Bench:
         return plain / watched
 
     def waiting(self) -> Rows:
-        cases = {
+        cases: dict[str, Case] = {
             "no workers": {"storage_ms": 2, "step_ms": 30},
             "2 workers that fall behind": {"storage_ms": 5, "step_ms": 25} | workers(2),
             "2 workers that keep up": {"storage_ms": 2, "step_ms": 40} | workers(2),
             "short epochs": {"storage_ms": 2, "step_ms": 30, "samples": 160} | workers(2),
             "2 ranks": {"storage_ms": 4, "step_ms": 20, "ranks": 2} | workers(1),
         }
-        for name, case in cases.items():
+        for name, case in self.chosen(cases):
             found, true = self.profile(case, "--watch-only"), self.stopwatch(case | {"seconds": 6})["waiting"]
             off = f"{100 * (found['waiting_fraction'] - true):+.1f}"
             yield {
@@ -142,9 +144,7 @@ class Bench:
             "photos": self.photos | {"step_ms": 30},
             "photos and a small model": self.photos | {"model": True},
         }
-        for name, case in cases.items():
-            if name not in os.environ.get("ONLY", name):
-                continue
+        for name, case in self.chosen(cases):
             if not (fixes := self.profile(case)["fixes"]):
                 yield {"script": name, "change": "none"}
             for fix in fixes:
@@ -168,8 +168,9 @@ def main() -> None:
     parser.add_argument("python", help="one that has torch and torchvision")
     parser.add_argument("photos", type=Path, help="a folder of class folders")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", default="", help="the scripts whose names match this")
     arguments = parser.parse_args()
-    bench = Bench(os.path.abspath(arguments.python), arguments.photos)  # noqa: PTH100  (a venv's Python is a link)
+    bench = Bench(os.path.abspath(arguments.python), arguments.photos, arguments.only)  # noqa: PTH100  (a venv's Python is a link)
     with working_folder(None):
         for part in arguments.parts:
             print(f"\n{tabulate(list(getattr(bench, part)()), 'keys', 'github', disable_numparse=True)}", flush=True)

@@ -69,6 +69,27 @@ def test_the_stop_is_clean_and_the_shell_goes_no_further(space, torch_python):
     assert not any((space.folder / name).exists() for name in ("published", "next"))
 
 
+def test_a_sweep_goes_no_further_and_an_earlier_script_does_not_end_the_watch(space, script, torch_python):
+    script(FOREVER)
+    (space.folder / "first.py").write_text(LOOP + "list(loader)")
+    runs = "for name in ('first.py', 'mine.py'):\n    subprocess.run([sys.executable, name])\nopen('published', 'w')"
+    (space.folder / "sweep.py").write_text(f"import subprocess, sys\n{runs}")
+    found = profile(space, "timeout", "600", torch_python, "sweep.py", options="--budget=2s --watch-only")
+    assert (found["ending"], found["notes"]) == ("stopped", [])
+    assert [loader["line"] for loader in found["loaders"]] == ["first.py:2", "mine.py:2"]
+    assert not (space.folder / "published").exists()
+
+
+def test_a_bare_except_does_not_lead_to_the_final_save(space, script):
+    loop = "for _ in range(10**9):\n    try:\n        list(loader)\n    except:\n        pass\n"
+    assert profile(space, *script(LOOP + loop), options="--budget=0.5s --watch-only")["notes"] == []
+
+
+def test_unusual_datasets_give_the_same_samples(space, torch_python):
+    said = profile(furnish(space), torch_python, "unusual.py")["said"]
+    assert unwatched(space, torch_python, "unusual.py") in said.replace("loaderbench: watching for 60 s\n", "")
+
+
 def test_a_loader_in_a_thread_stops_the_script_too(space, script):
     found = profile(space, *script(LOOP + IN_A_THREAD), options="--budget=0.5s")
     assert (found["notes"], found["loaders"][0]["is_bottleneck"], found["loaders"][0]["fixes"]) == ([], None, [])
@@ -84,10 +105,11 @@ def test_a_failure_comes_through(space, script, end, status, said):
     assert said in found["said"]
 
 
-def test_ctrl_c_still_gives_the_profile(space, script):
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_an_interruption_still_gives_the_profile(space, script, send, number):
     process = space.start_command("profile", "--", *script(FOREVER))
     assert "watching" in process.stdout.readline()
-    os.killpg(process.pid, signal.SIGINT)
+    send(process.pid, number)
     assert "until it was interrupted" in process.communicate(timeout=120)[0]
     assert process.returncode == 130
     wait_for(lambda: not space.processes())

@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 from loaderbench.profiling.agent.events import Batch, Fetch, Pass
 from loaderbench.profiling.checks.identity import Overlap
 from loaderbench.profiling.costs import stages_of, workers_of
+from loaderbench.profiling.emulation import Setting
 from loaderbench.profiling.judging import judge
 from loaderbench.profiling.pace import pace_of
-from loaderbench.profiling.recording import TRAINING, VALIDATION, Epoch, Loader, Share
+from loaderbench.profiling.recording import Epoch, Loader, Share
+from loaderbench.profiling.roles import TRAINING, VALIDATION
+from loaderbench.profiling.safety import foreseen
 
 PASS = Pass(**dict.fromkeys(Pass._fields))._replace(site="t.py:1", libraries=[], places={}, dataset="D", root="")
 PASS = PASS._replace(rank=0, world=1, workers=0, batch_size=10, cores=8, in_main_thread=True)
@@ -55,6 +58,25 @@ def test_validation_within_an_epoch_is_no_step():
     assert [pace_of(each, [training, validation]).waiting for each in (training, validation)] == pytest.approx(
         [0.5, 0.9]
     )
+
+
+def test_steps_that_come_after_the_last_batch_count():
+    one = epoch(0, [(1, 0)] * 4)
+    one.last_learned = 4 + 12
+    assert pace([one]).waiting == pytest.approx(0.25)
+
+
+def test_a_loader_that_is_started_for_each_batch():
+    assert pace([epoch(4 * step, [(3, 1)], ends=False, length=1) for step in range(4)]).start_s == pytest.approx(3)
+
+
+def test_persistence_is_no_fix_if_the_loop_changes_the_dataset():
+    def reason(*states):
+        loader = Loader(TRAINING, {0: [epoch(0, [(1, 1)], state={"epoch": state}, workers=1) for state in states]})
+        return foreseen(loader, Setting(1, True, 2, False))
+
+    assert "`epoch` changes" in reason(0, 1)
+    assert reason(0, 0) == ""
 
 
 def test_waiting_for_another_ranks_batch_is_waiting():

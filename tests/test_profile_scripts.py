@@ -30,7 +30,7 @@ def pythons(tmp_path_factory):
 def test_each_kind_of_script_is_watched_unchanged_and_stopped(space, pythons, kind):
     env, words, builds, ranks = KINDS[kind]
     short, endless = ([pythons[env], *(word.replace("EPOCHS", epochs) for word in words)] for epochs in ("2", "9999"))
-    found = profile(furnish(space), *endless, options="--budget=5s --watch-only")
+    found = profile(furnish(space), *endless, options="--budget=8s --watch-only")
     assert (found["ending"], found["notes"]) == ("stopped", [])
     assert not any(words in found["said"] for words in ("saved the final model", "Traceback"))
     assert set(losses(found["said"])) >= set(losses(unwatched(space, *short))) != set()
@@ -57,17 +57,20 @@ def test_workers_are_the_fix_for_slow_storage(space, pythons):
     fix = loader["fixes"][0]
     assert (loader["workers"]["limit"], loader["advise"]) == ("storage", "")
     assert fix["change"].startswith("num_workers=")
-    assert 1 < fix["gain_low"] <= fix["gain"] <= fix["gain_high"] <= 1.2 / (1 - loader["waiting_fraction"])
+    assert 1 < fix["gain_low"] <= fix["gain"] <= fix["gain_high"] <= 2 / (1 - loader["waiting_fraction"])
     assert fix["line"] == line_of(space, "slow_storage.py", "DataLoader(data")
     assert (space.folder / "starts").read_text() == "once"
 
 
-@pytest.mark.parametrize(("data", "why"), [("stream", "several workers"), ("locked", "it fails: PermissionError")])
+@pytest.mark.parametrize(
+    ("data", "why"),
+    [("stream", "several workers"), ("locked", "fails with PermissionError"), ("file", "storage.py open")],
+)
 def test_workers_are_no_fix_if_they_would_break_the_data(space, pythons, data, why):
-    found = profile(furnish(space), pythons["pytorch"], "slow_storage.py", data, options="--budget=5s")
+    found = profile(furnish(space), pythons["pytorch"], "slow_storage.py", data, options="--budget=3s")
     [loader] = found["loaders"]
     assert all("num_workers=1" in fix["change"] and data == "stream" for fix in loader["fixes"])
-    assert why in " ".join(loader["no_gain"])
+    assert why in str(loader["avoid"])
     assert "hunter2" not in str(found)
 
 

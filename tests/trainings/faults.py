@@ -2,6 +2,7 @@
 
 import io
 import random
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -92,6 +93,29 @@ def same_order_every_epoch__in_persistent_workers():
     train(DataLoader(data, persistent_workers=True, **TWO), before=data.set_epoch)
 
 
+def same_order_every_epoch__without_end():
+    train(islice(DataLoader(Stream(lambda _: cycle(everything(0))), 16), 40), epochs=1)
+
+
+def fine_batches_read_ahead():
+    for _ in range(2):
+        train(list(DataLoader(Indexed(), 16, shuffle=True)), epochs=1)
+
+
+def fine_buckets_by_length():
+    buckets = [list(range(first, first + 16)) for first in shuffled(range(0, COUNT, 16), 0)]
+    train(DataLoader(Indexed(lambda number: torch.ones(3) * number), batch_sampler=buckets), epochs=1)
+
+
+def fine_stored_shuffled():
+    train(DataLoader([sample(number) for number in everything(0)], 16), epochs=1)
+
+
+def fine_stream_with_a_counter():
+    data = Stream(lambda epoch: enumerate(everything(epoch)), lambda each: (*sample(each[1]), each[0]))
+    train(DataLoader(data, 16), before=data.set_epoch)
+
+
 def fine_with_set_epoch():
     sampler = DistributedSampler(data := Indexed(noisy), 1, 0)
     train(DataLoader(data, sampler=sampler, persistent_workers=True, **TWO), before=sampler.set_epoch)
@@ -152,6 +176,14 @@ def same_randomness_across_workers__by_pythons_seed():
 
 def same_randomness_across_workers__by_torchs_seed():
     train(DataLoader(Indexed(noisy), shuffle=True, worker_init_fn=lambda _: torch.manual_seed(1), **TWO))
+
+
+def same_randomness_across_workers__by_one_seed_for_each_sample():
+    train(DataLoader(drawing(lambda: np.random.default_rng(42).random()), shuffle=True, **TWO))
+
+
+def fine_seed_for_each_index():
+    train(DataLoader(Indexed(lambda index: (np.random.default_rng(index).random(), index)), shuffle=True, **TWO))
 
 
 def fine_generator_seeded_in_the_worker():

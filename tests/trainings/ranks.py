@@ -25,6 +25,11 @@ def duplicates_across_ranks__of_a_stream():
     train(DataLoader(data := Stream(lambda epoch: own_part(everything(epoch))), 16, num_workers=2), 2, data.set_epoch)
 
 
+def duplicates_across_ranks__by_a_split_of_their_own():
+    sampler = DistributedSampler(data := Subset(Indexed(), everything(RANK)))
+    train(DataLoader(data, 16, sampler=sampler), before=sampler.set_epoch)
+
+
 def same_order_every_epoch():
     train(DataLoader(data := Indexed(), 16, sampler=DistributedSampler(data)))
 

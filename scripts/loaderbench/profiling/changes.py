@@ -4,7 +4,7 @@ import ast
 from contextlib import suppress
 from pathlib import Path
 
-from loaderbench.profiling.checks import identity, randomness
+from loaderbench.profiling.checks import randomness
 from loaderbench.profiling.checks.base import shown
 from loaderbench.profiling.emulation import Setting
 from loaderbench.profiling.recording import Loader
@@ -36,8 +36,8 @@ def cautions(loader: Loader, before: Setting, after: Setting) -> list[str]:
         if len({epoch.start.instance for epoch in loader.epochs}) > 1:
             notes.append("The loader is built again and again. Workers persist only if you build it once.")
         notes.append("Persistent workers don't see changes that the loop makes to the Dataset.")
-    if before.workers < 2 <= after.workers and identity.is_random(loader.epochs):
-        drawn = {drew.name for epoch in loader.epochs for share in epoch.shares for drew in share.drew}
+    if before.workers < 2 <= after.workers:
+        drawn = {drew.name for epoch in loader.epochs for share in epoch.shares for drew in share.drew if drew.streams}
         if own := sorted(drawn - set(randomness.SEEDED_BY_TORCH)):
             notes.append(f"Each worker would get a copy of `{own[0]}`. Seed it anew there, from {randomness.OWN_SEED}.")
     return notes

@@ -6,7 +6,8 @@ from loaderbench.profiling.emulation import Emulation, Failed, Lost, Setting
 from loaderbench.profiling.fixes import Search
 from loaderbench.profiling.judging import judge
 from loaderbench.profiling.pace import Pace, pace_of
-from loaderbench.profiling.recording import TRAINING, Epoch, Loader, Recording
+from loaderbench.profiling.recording import Epoch, Loader, Recording
+from loaderbench.profiling.roles import TRAINING
 from loaderbench.profiling.script import GRACE_S, Script
 from loaderbench.profiling.types import BOTTLENECK, LoaderProfile
 from loaderbench.profiling.wording import say

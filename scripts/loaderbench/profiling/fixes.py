@@ -11,7 +11,7 @@ from loaderbench.measuring.pairs import ratio_term
 from loaderbench.profiling import changes, costs, safety
 from loaderbench.profiling.emulation import SMALL_START, Emulation, Failed, Setting, Turn
 from loaderbench.profiling.recording import Recording
-from loaderbench.profiling.types import Fix, Limit, LoaderProfile
+from loaderbench.profiling.types import Avoid, Fix, Limit, LoaderProfile
 from loaderbench.report.statistics import CLOSE, Estimate, interval
 
 FED = 0.03  # of its time spent waiting, below which nothing more is tried
@@ -22,11 +22,16 @@ MOST_WORKERS = 32  # that only wait
 FAITHFUL = 1.5  # how far the emulated loop's speed may be from the script's
 
 
+class Harmful(Exception):
+    """A setting breaks the Dataset, or changes its data."""
+
+
 class Search:
     def __init__(self, emulation: Emulation, recording: Recording, profile: LoaderProfile, seconds: float) -> None:
         self.emulation, self.recording, self.profile = emulation, recording, profile
         self.loader, self.own = emulation.loader, emulation.own
         self.began, self.seconds = time.monotonic(), seconds
+        self.most_workers = self._workers_that_fit()
         self.waiting = {self.own: emulation.pace.waiting}
 
     def run(self) -> None:
@@ -55,10 +60,16 @@ class Search:
             setting = replace(best, **dict([move]))  # type: ignore[arg-type]
             setting = setting if setting.workers else replace(setting, persistent=False, prefetch=2)
             self.emulation.keep_only(best)
-            if why_not := self._why_not(setting, best):
-                self.profile.no_gain.append(changes.describe(self.loader, best, setting) + why_not.rstrip())
-            else:
-                path.append(setting)
+            change = changes.describe(self.loader, best, setting)
+            try:
+                if self._helps(setting, best):
+                    path.append(setting)
+                else:
+                    self.profile.no_gain.append(change)
+            except Harmful as harm:
+                self.profile.avoid.append(Avoid(change, str(harm)))
+                if setting.workers > best.workers:  # one more may still do, where there is none
+                    self.most_workers = max(best.workers, int(setting.workers > 1))
         return path[1:]
 
     def _moves(self, best: Setting) -> Iterator[tuple[str, object]]:
@@ -73,7 +84,7 @@ class Search:
         batch_s = fmean(fetch.seconds for fetch in costs.usual_fetches(self.loader))
         needed = math.ceil(1.2 * batch_s * (1 - ((workers and workers.queueing) or 0)) / max(pace.work_s, 1e-6))
         is_blocked = workers and workers.limit == Limit.STORAGE
-        most = min(max(MOST_WORKERS, cores) if is_blocked else 2 * cores, self._workers_that_fit())
+        most = min(max(MOST_WORKERS, cores) if is_blocked else 2 * cores, self.most_workers)
         most = min(most, math.ceil(pace.batches)) if pace.knows_length else most
         if best.workers < (enough := min(needed, most if is_blocked else min(cores, most))):
             yield "workers", enough
@@ -95,21 +106,21 @@ class Search:
         size = max((max(each.anonymous - each.shared, 0) + 8 * each.batch_bytes for each in readings), default=0)
         return max(available_memory() // (2 * len(self.loader.ranks) * max(size, 100_000_000)), 1)
 
-    def _why_not(self, setting: Setting, best: Setting) -> str:
-        """Empty if it seems to help. Otherwise what there is to add to its name, or a space."""
+    def _helps(self, setting: Setting, best: Setting) -> bool:
+        if harm := safety.foreseen(self.loader, setting):
+            raise Harmful(harm)
         try:
             turn = self.emulation.turn(setting)
-            self.recording.read()
-            epochs = self.recording.epochs(self.emulation.known[setting])
-            if harm := safety.harm(self.loader, epochs):
-                return f" ({harm})"
         except Failed as error:
-            return f" (it fails: {error})"
+            raise Harmful(f"it fails with {error}") from None
+        self.recording.read()
+        if harm := safety.harm(self.loader, self.recording.epochs(self.emulation.known[setting])):
+            raise Harmful(harm)
         ratios = [self.emulation.turn(best).epoch_s / turn.epoch_s]
         if 2 / (1 + CLEAR) < ratios[0] < CLEAR:
             ratios.append(self.emulation.turn(best).epoch_s / (turn := self.emulation.turn(setting)).epoch_s)
         self.waiting[setting] = turn.waiting
-        return "" if geometric_mean(ratios) > CLOSE else " "
+        return geometric_mean(ratios) > CLOSE
 
     def _measure(self, settings: list[Setting]) -> None:
         """In turns with the script's own setting. Those of the climb don't count, as luck has chosen among them."""

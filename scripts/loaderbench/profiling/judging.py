@@ -12,11 +12,13 @@ from loaderbench.profiling.agent.events import DECODING
 from loaderbench.profiling.checks import check
 from loaderbench.profiling.checks.base import shown
 from loaderbench.profiling.pace import Pace
-from loaderbench.profiling.recording import TRAINING, Epoch, Loader
+from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.roles import TRAINING
 from loaderbench.profiling.types import BOTTLENECK, Fault, LoaderProfile, Unchecked
 
 MUCH_DECODING = 1 / 3  # of a sample's time
 FEW_STEPS = 10
+REPLAYED = 2  # epochs' worth of steps with no new batch
 
 
 def judge(loader: Loader, pace: Pace | None, alone: Epoch | None) -> LoaderProfile:
@@ -60,6 +62,14 @@ def _notes(loader: Loader, pace: Pace | None) -> list[str]:
         notes.append("A background thread reads this loader. The waiting is that thread's; the loop may wait less.")
     if pace and len(pace.steps) < FEW_STEPS and not loader.epochs[0].is_over:
         notes.append(f"These figures rest on {len(pace.steps)} steps; a longer --budget makes them surer.")
+    if len(loader.epochs) > 2 and all(len(epoch.batches) == 1 and not epoch.is_whole for epoch in loader.epochs):
+        notes.append("The loader is started anew for each batch. Call `iter(loader)` once, and keep what it returns.")
+    within, after = loader.epochs[-1].backwards
+    if loader.role == TRAINING and after > within + REPLAYED * len(loader.epochs[-1].batches):
+        cause = "If the script keeps the batches, as `itertools.cycle` does, they are never shuffled or augmented again"
+        notes.append(f"{after:,} backward passes came after its last batch. {cause}.")
+    if loader.role == TRAINING and not any(sum(epoch.backwards) for epoch in loader.epochs):
+        notes.append("No backward pass was seen. If this loader is not for training, its order doesn't matter.")
     if len(loader.ranks) < own.world:
         notes.append(f"The figures are those of the {len(loader.ranks)} of {own.world} ranks that read it here.")
     if own.batch_size is None and all(fetch.samples == 1 for fetch in loader.epochs[0].fetches):

@@ -8,7 +8,8 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from loaderbench.profiling.agent.events import CLOSELY_WATCHED
-from loaderbench.profiling.recording import TRAINING, Epoch, Loader
+from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.roles import TRAINING
 
 WARM_UP = 2  # steps of the first epoch, in which a model is compiled or tuned
 FEWEST_STEPS = 2
@@ -65,11 +66,11 @@ def steps_of(epoch: Epoch, interruptions: list[float]) -> list[Step]:
     start, end = epoch.start, epoch.end
     around = idle(start.began, start.ready - start.began) + (idle(end.asked, end.got - end.asked) if end else 0)
     steps[0] = steps[0]._replace(wait=steps[0].wait + around)
-    if "accelerate" in start.libraries:  # it reads a batch ahead, so each step comes one `next` later
-        if end and epoch.last_learned > end.got:
-            steps[0] = steps[0]._replace(work=epoch.last_learned - end.got, spent=None)
-        else:
-            steps[0] = steps[0]._replace(work=None)
+    after_the_end = max(epoch.last_learned - end.got, 0) if end else 0  # the loop has read ahead
+    if "accelerate" in start.libraries:  # by one batch, so the first step is empty
+        steps[0] = steps[0]._replace(work=after_the_end or None, spent=None)
+    elif after_the_end and steps[-1].work is not None:
+        steps[-1] = steps[-1]._replace(work=steps[-1].work + after_the_end)
     return steps
 
 
@@ -80,6 +81,9 @@ def pace_of(loader: Loader, everything: list[Loader]) -> Pace | None:
         others = (other for each in everything if each.role != loader.role for other in each.everywhere())
         begins = sorted(each.batches[0].asked for each in others if each.pid == epochs[0].pid)
         by_rank.append([Lap(steps_of(epoch, begins), epoch.is_over) for epoch in epochs])
+        for lap, epoch, later in zip(by_rank[-1], epochs, epochs[1:], strict=False):
+            if len(lap.steps) == 1 and not epoch.end:  # `next(iter(loader))` in each step
+                lap.steps[0] = lap.steps[0]._replace(work=later.start.began - epoch.batches[0].got)
     if loader.role == TRAINING and _are_in_step(by_rank):
         by_rank = [[_slowest(laps) for laps in zip(*by_rank, strict=False)]]
     laps = [lap for own in by_rank for lap in _settled(own)]

@@ -1,7 +1,7 @@
 """From the agent's events to the script's loaders, each with its ranks, their epochs, and each worker's part."""
 
 import marshal
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,10 +20,10 @@ from loaderbench.profiling.agent.events import (
     Learned,
     Length,
     Memory,
+    Moved,
     Pass,
 )
-
-TRAINING, VALIDATION = "training", "validation"
+from loaderbench.profiling.roles import TRAINING, VALIDATION, assign_roles
 
 Event = TypeVar("Event")
 
@@ -38,6 +38,7 @@ class Share:
     drew: list[Drew]
     memory: list[Memory]  # of its process, in all epochs
     pid: int
+    open_files: list[str] = field(default_factory=list)  # that it read from, and had not opened itself
 
 
 @dataclass
@@ -50,6 +51,8 @@ class Epoch:
     role: str = TRAINING
     is_left: bool = False  # the script has gone on to the next one
     last_learned: float = 0.0  # after its last batch, and before any loader was used again
+    backwards: tuple[int, int] = (0, 0)  # between its batches, and after the last
+    is_random: bool | None = None  # whether a sample differs from one epoch to the next, if that was seen
     length: int | None = None  # in batches, as the sampler has it
     idle: dict[float, float] = field(default_factory=dict)  # the GPU's, by when the wait began
 
@@ -130,7 +133,7 @@ class Recording:
                 if taken := [each for each in taken if not each.is_end]:
                     length = start.batches or lengths.get(start.instance)
                     own.append(Epoch(start, pids[process], taken, end, shares[start.number], length=length, idle=idle))
-            _assign_roles(own, [each.at for each in self.events[Learned][process] if each.at <= until])
+            assign_roles(own, [each for each in self.events[Learned][process] if each.at <= until])
             found += own
         return sorted(found, key=lambda epoch: epoch.start.began)
 
@@ -148,25 +151,26 @@ class Recording:
                         made = [each for each in fetches[number] if each.samples]
                         is_exhausted = len(made) < len(fetches[number])
                         share = Share(worker, made, is_exhausted, drew[number], self.events[Memory][process], pid)
+                        share.open_files = [each.name for each in self.events[Moved][process] if each.fetcher == number]
                         shares[own[place - 1].number].append(share)
         for each in shares.values():
             each.sort(key=lambda share: share.worker)
         return shares
 
     def loaders(self, until: float) -> list[Loader]:
-        """Training loaders first. Those built at one line are one, unless they are read side by side."""
-        lanes: dict[tuple[str, str, int], list[list[Epoch]]] = defaultdict(list)
+        """Training loaders first. Those built alike at one line are one, unless they are read side by side."""
+        lanes: dict[tuple[tuple[str, ...], int], list[list[Epoch]]] = defaultdict(list)
         for epoch in _without_peeks(self.epochs(until=until)):
-            own = lanes[epoch.role, epoch.start.site, epoch.start.rank]
+            own = lanes[(epoch.role, epoch.start.site, epoch.start.dataset, epoch.start.sampler), epoch.start.rank]
             if lane := next((lane for lane in own if _follows(epoch, lane[-1])), None):
                 lane[-1].is_left = True
                 lane.append(epoch)
             else:
                 own.append([epoch])
-        loaders: dict[tuple[str, str, int], Loader] = {}
-        for (role, site, rank), own in lanes.items():
+        loaders: dict[tuple[tuple[str, ...], int], Loader] = {}
+        for (kind, rank), own in lanes.items():
             for number, lane in enumerate(own):
-                loaders.setdefault((role, site, number), Loader(role, {})).ranks[rank] = lane
+                loaders.setdefault((kind, number), Loader(lane[0].role, {})).ranks[rank] = lane
         for loader in loaders.values():
             loader.ranks = dict(sorted(loader.ranks.items()))
         return sorted(loaders.values(), key=lambda loader: loader.role)
@@ -187,28 +191,6 @@ def _by(name: str, events: list[Event]) -> dict[int, list[Event]]:
 def _follows(epoch: Epoch, earlier: Epoch) -> bool:
     is_after = earlier.batches[-1].got < epoch.batches[0].asked
     return epoch.pid == earlier.pid and (is_after or epoch.start.instance == earlier.start.instance)
-
-
-def _assign_roles(epochs: list[Epoch], learned: list[float]) -> None:
-    """Of one process. Training is what backward passes follow; a script with none is judged by its other signs."""
-    uses = sorted([each.start.began for each in epochs] + [batch.asked for each in epochs for batch in each.batches])
-    any_shuffles = any(not _is_in_order(each) and not each.start.iterable for each in epochs)
-    for epoch in epochs:
-        first, last = epoch.batches[0], epoch.batches[-1]
-        next_use = next(iter(uses[(place := bisect_right(uses, last.got)) : place + 1]), float("inf"))
-        if (place := bisect_left(learned, next_use)) and learned[place - 1] > last.got:
-            epoch.last_learned = learned[place - 1]
-        usual = epoch.batches[len(epoch.batches) // 2]
-        if learned:
-            within = bisect_left(learned, last.asked) > bisect_left(learned, first.got)
-            trains = usual.has_gradients and (within or (len(epoch.batches) < 3 and epoch.last_learned > 0))
-        else:
-            trains = usual.has_gradients and not usual.is_evaluating and not (any_shuffles and _is_in_order(epoch))
-        epoch.role = TRAINING if trains else VALIDATION
-
-
-def _is_in_order(epoch: Epoch) -> bool:
-    return epoch.start.sampler == "SequentialSampler"
 
 
 def _without_peeks(epochs: list[Epoch]) -> list[Epoch]:

@@ -3,8 +3,23 @@
 from loaderbench.model.findings import Code
 from loaderbench.profiling.agent.events import WHOLE
 from loaderbench.profiling.checks import duplicates, identity
+from loaderbench.profiling.emulation import Setting
 from loaderbench.profiling.recording import Epoch, Loader
 from loaderbench.profiling.types import Fault
+
+
+def foreseen(loader: Loader, setting: Setting) -> str:
+    """What the script's own epochs show. Empty if there is no sign of harm."""
+    own, first = loader.settings, loader.epochs[0]
+    if setting.workers > own.workers and (files := [name for share in first.shares for name in share.open_files]):
+        return f"the Dataset keeps {files[0]} open, and workers would share its position; open it in each worker first"
+    if setting.persistent and not own.persistent:
+        same = [epoch.start.state for epoch in loader.epochs if epoch.start.instance == own.instance]
+        if changed := [name for name, mark in own.state.items() if any(each.get(name) != mark for each in same)]:
+            return f"the Dataset's `{changed[0]}` changes between epochs, which persistent workers wouldn't see"
+        if own.has_set_epoch:
+            return "persistent workers wouldn't see the Dataset's `set_epoch`"
+    return ""
 
 
 def harm(loader: Loader, tried: list[Epoch]) -> str:

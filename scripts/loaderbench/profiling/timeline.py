@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from loaderbench.profiling.pace import steps_of
-from loaderbench.profiling.recording import TRAINING, Epoch, Loader
+from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.roles import TRAINING
 
 COLUMNS = 100
 BATCHES_SHOWN, RANKS_SHOWN, WORKERS_SHOWN = 40, 4, 8

@@ -57,6 +57,12 @@ class Fix:
 
 
 @dataclass(frozen=True)
+class Avoid:
+    change: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Workers:
     """Shares of the time that making batches took."""
 
@@ -95,6 +101,7 @@ class LoaderProfile:
     not_checked: list[Unchecked] = field(default_factory=list)
     fixes: list[Fix] = field(default_factory=list)
     no_gain: list[str] = field(default_factory=list)  # the other changes that were tried
+    avoid: list[Avoid] = field(default_factory=list)
     not_tried: str = ""  # why none was
     advise: str = ""
     notes: list[str] = field(default_factory=list)

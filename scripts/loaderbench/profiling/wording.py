@@ -94,8 +94,9 @@ def data_rows(loader: LoaderProfile) -> list[tuple[str, str]]:
 def help_rows(loader: LoaderProfile) -> list[tuple[str, str]]:
     rows: list[tuple[str, str]] = []
     for fix in loader.fixes:
-        gain = f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f}; emulated step)"
-        rows.append(("Or only" if rows else "Change", f"{fix.change} at {fix.line}: {gain}"))
+        gain = f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f}), with your step emulated"
+        rows.append(("Or just" if rows else "Change", f"{fix.change} at {fix.line}: {gain}"))
+    rows += [("Avoid", f"{change}: {reason}") for reason, change in {a.reason: a.change for a in loader.avoid}.items()]
     rows += [("Also tried", f"with no clear gain: {'; '.join(dict.fromkeys(loader.no_gain))}")] * bool(loader.no_gain)
     rows += [("Not tried", f"other settings, as {loader.not_tried}")] * bool(loader.not_tried)
     return rows + [("Next", f"decoding takes much of the time, so run `{loader.advise}`")] * bool(loader.advise)

@@ -34,6 +34,9 @@ def describe(loader: Any) -> dict[str, Any]:
         "dataset_length": None if iterable else length(loader.dataset),
         "root": next((os.path.abspath(str(root)) for root in roots if _is_folder(root)), ""),
         "places": {name: places.of_function(function) for name, function in methods.items()},
+        "state": _state(dataset),
+        # Hugging Face's shares its epoch with the workers.
+        "has_set_epoch": hasattr(type(dataset), "set_epoch") and not type(dataset).__module__.startswith("datasets."),
         "iterable": iterable,
         "sampler": type(samplers[-1]).__name__,
         "replacement": any(places.attributes(each).get("replacement") is True for each in samplers),
@@ -53,6 +56,17 @@ def length(thing: Any) -> int | None:
         return len(thing)
     except Exception:  # each library has its own way to say that it has none
         return None
+
+
+def _state(dataset: Any) -> dict[str, int]:
+    """Enough to see that the loop has set or shuffled something."""
+    state = {}
+    for name, value in places.attributes(dataset).items():
+        if type(value) in (int, float, bool, str):
+            state[name] = hash(value)
+        elif type(value) is list:
+            state[name] = hash((len(value), *map(id, value[:8])))
+    return state
 
 
 def _is_folder(root: Any) -> bool:

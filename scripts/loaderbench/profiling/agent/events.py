@@ -35,11 +35,14 @@ class Pass(NamedTuple):
     rank: int
     world: int
     in_main_thread: bool
+    is_joined: bool  # within DDP's `join`, which lets ranks be uneven
     trial: int  # 0 for the script's own
     dataset: str
     dataset_length: int | None
     root: str
     places: dict[str, str]  # of the Dataset's methods and of worker_init_fn
+    state: dict[str, int]  # a mark of each of its plain attributes
+    has_set_epoch: bool
     iterable: bool
     sampler: str
     replacement: bool
@@ -68,9 +71,10 @@ class Batch(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """A backward pass has returned."""
+    """A backward pass has returned, or an optimiser's step."""
 
     at: float
+    is_update: bool
 
 
 class DeviceIdle(NamedTuple):
@@ -114,13 +118,20 @@ class Fetch(NamedTuple):
 
 
 class Drew(NamedTuple):
-    """A random generator has moved on during one of a fetcher's first batches."""
+    """A random generator has moved on during one of a fetcher's first batches. Number 0 is `iter(dataset)`."""
 
     fetcher: int
     batch: int
     name: str
     place: str
     streams: list[int]  # two generators that share one give the same numbers
+
+
+class Moved(NamedTuple):
+    """The first batch has moved the position of a file that was open before."""
+
+    fetcher: int
+    name: str
 
 
 class Memory(NamedTuple):
@@ -138,4 +149,4 @@ class Trouble(NamedTuple):
     what: str
 
 
-KINDS = (Torch, Built, Pass, Batch, Learned, DeviceIdle, Length, Fetcher, Fetch, Drew, Memory, Trouble)
+KINDS = (Torch, Built, Pass, Batch, Learned, DeviceIdle, Length, Fetcher, Fetch, Drew, Moved, Memory, Trouble)

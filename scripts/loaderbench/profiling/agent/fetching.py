@@ -16,9 +16,9 @@ from typing import Any
 
 import torch
 
-from . import generators, handover, journal, marks, places, stages
+from . import generators, handles, handover, journal, marks, places, stages
 from .describing import rank
-from .events import COLLATING, FILE, INPUT, Drew, Fetch, Fetcher, Memory
+from .events import COLLATING, FILE, INPUT, Drew, Fetch, Fetcher, Memory, Moved
 from .journal import harmless
 from .stages import WATCHING, clock
 
@@ -100,6 +100,8 @@ def _start_afresh() -> None:
 def _attach(fetcher: Any) -> None:
     watcher = vars(fetcher)[ATTRIBUTE] = Watcher(fetcher.collate_fn, fetcher.auto_collation)
     fetcher.collate_fn = watcher.collate
+    if watcher.is_close and isinstance(fetcher.dataset, torch.utils.data.IterableDataset):
+        watcher.generators = generators.find({"dataset": fetcher.dataset}) or []
 
 
 def _watched(fetch: Any) -> Any:
@@ -147,7 +149,9 @@ class Watcher:
 
     @harmless
     def start_timing(self, fetcher: Any) -> None:
-        self.marks, self.generators = None, []
+        self._note_draws(self.batches - 1)
+        self.marks = None
+        self.positions = self.is_close and self.batches == 1 and not self.worker and handles.positions()
         if self.batches <= 2:  # a Dataset may import a library, or make a generator, when it is first used
             stages.find_functions()
             roots = {"dataset": fetcher.dataset, "collate_fn": self.own_collate}
@@ -210,14 +214,23 @@ class Watcher:
             weight=self.weight,
             stages=dict(clock.seconds),
             marks=self.marks and self._with_origins(is_listed),
-            folder=_folder() if self.batches <= 2 and clock.has_images else "",
+            folder=_folder() if clock.has_images else "",
         )
+        self._note_draws(self.batches)
+        for name, seeds in clock.seeds.items() if self.is_close and self.batches <= 2 else ():
+            is_constant = is_listed and len(seeds) > 1 and len(set(seeds)) == 1 and seeds[0] is not None
+            journal.write(Drew(self.number, self.batches, name, "", [hash(seeds[0])] if is_constant else []))
+        for name in (self.positions and handles.moved(self.positions)) or ():
+            journal.write(Moved(self.number, name))
+        self._plan(own_s, clock.switches * SWITCH_S + PATCHING_S, is_listed)
+        return event
+
+    def _note_draws(self, batch: int) -> None:
         for found in self.generators:
             if streams := generators.streams(found):
                 place = places.of_assignment(found.code, found.variable)
-                journal.write(Drew(self.number, self.batches, found.name, place, streams))
-        self._plan(own_s, clock.switches * SWITCH_S + PATCHING_S, is_listed)
-        return event
+                journal.write(Drew(self.number, batch, found.name, place, streams))
+        self.generators = []
 
     def _plan(self, marking_s: float, timing_s: float, has_indices: bool) -> None:
         """Which batch is timed next. By chance, so that no pattern in the data is missed."""
@@ -255,7 +268,8 @@ def _indices(index: Any) -> list[int] | None:
 
 
 def _folder() -> str:
-    return os.path.commonpath([os.path.dirname(os.path.abspath(name)) for name in clock.files]) if clock.files else "?"
+    folders = {os.path.dirname(os.fsdecode(name)) for name in clock.files}
+    return os.path.commonpath(list(map(os.path.abspath, folders))) if folders else "?"
 
 
 @harmless

@@ -6,6 +6,7 @@ import functools
 import itertools
 import operator
 import os
+import sys
 import threading
 from collections import Counter
 from time import monotonic, monotonic_ns
@@ -24,7 +25,7 @@ QUICK_S, QUICK_ONES = 0.005, 11  # of steps that take less, one in so many has i
 _numbers = itertools.count(1)
 _passes: Counter[Any] = Counter()
 _origins: dict[int, tuple[type, tuple[list[str], str]]] = {}  # by a Dataset's id: where its latest loader was built
-_is_evaluating = False
+_is_evaluating = _is_joined = False
 
 
 class Going:
@@ -45,6 +46,7 @@ def watch_torch(_: Any) -> None:
     _watch_loaders(module.DataLoader)
     _watch_next(module._BaseDataLoaderIter)
     _watch_learning()
+    _watch_joining()
     fetching.watch()
     handover.watch()
 
@@ -119,6 +121,7 @@ def _note_pass(loader: Any, iterator: Any, began: float, ready: float) -> None:
         instance=instance,
         pids=[worker.pid for worker in getattr(iterator, "_workers", [])] or [os.getpid()],
         in_main_thread=threading.current_thread() is threading.main_thread(),
+        is_joined=_is_joined,
         trial=trial.running,
         **describe(loader),
     )
@@ -176,8 +179,12 @@ def _watch_learning() -> None:
 
     @_never_compiled
     def note_learning() -> None:
-        journal.write(Learned(monotonic()))
+        journal.write(Learned(monotonic(), False))
         parking.has_learned()
+
+    def note_update(*_: Any) -> None:
+        if not torch.compiler.is_compiling():  # a step may be compiled whole
+            journal.write(Learned(monotonic(), True))
 
     @functools.wraps(set_mode)
     def watched_set_mode(module: Any, mode: bool = True) -> Any:
@@ -187,9 +194,22 @@ def _watch_learning() -> None:
         return result
 
     torch.autograd.backward, torch.nn.Module.train = watched_backward, watched_set_mode
+    sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(note_update)
+
+
+def _watch_joining() -> None:
+    if module := sys.modules.get("torch.distributed.algorithms.join"):
+        enter = module.Join.__enter__
+
+        def watched_enter(join: Any) -> Any:
+            global _is_joined
+            _is_joined = True
+            return enter(join)
+
+        module.Join.__enter__ = watched_enter
 
 
 def _never_compiled(function: Any) -> Any:
-    """torch.compile would trace the agent's code, and warn about it."""
-    disabled, is_compiling = torch._disable_dynamo(function), torch.compiler.is_compiling
-    return functools.wraps(function)(lambda *arguments: (disabled if is_compiling() else function)(*arguments))
+    """torch.compile would trace the agent, and warn. Its decorator takes seconds unless the script has imported it."""
+    disabled = torch._disable_dynamo(function)
+    return functools.wraps(function)(lambda *given: (disabled if "torch._dynamo" in sys.modules else function)(*given))

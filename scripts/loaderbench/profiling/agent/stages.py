@@ -42,6 +42,7 @@ KNOWN = {
     "transformers.tokenization_utils_base:PreTrainedTokenizerBase.__call__": "tokenising",
 }
 OPEN_A_PATH = ("imread", "read_file", "numpy:load")  # others go through `open`
+SEEDING = {"default_rng(seed)": "numpy.random:default_rng", "Random(seed)": "random:Random.__init__"}
 CONVERT = "PIL.Image:Image.convert"
 COMPOSES = ["torchvision.transforms.transforms:Compose", "torchvision.transforms.v2:Compose", "albumentations:Compose"]
 
@@ -55,6 +56,7 @@ class Clock:
         self.has_file_for_each = has_file_for_each  # sample, so that it needs no mark of its input
         self.seconds: dict[str, float] = defaultdict(float)
         self.files: list[Any] = []
+        self.seeds: dict[str, list[int | None]] = defaultdict(list)  # of generators that are made for the occasion
         self.inputs: list[int | None] = []  # of each outermost Compose
         self.is_marking, self.has_images, self.is_composing, self.switches = is_marking, False, False, 0
         for (owner, name), (original, timed) in _patches.values():
@@ -94,6 +96,8 @@ def find_functions() -> None:
         _add(module, "open", _timed_open)
     for target, stage in KNOWN.items():
         _add(*_resolve(target), functools.partial(_timed, stage=stage, target=target))
+    for name, target in SEEDING.items():
+        _add(*_resolve(target), functools.partial(_noting_seeds, name=name))
     _add(*_resolve(CONVERT), _timed_convert)
     composes = [getattr(*_resolve(target), None) for target in COMPOSES]
     timed_by_id = {id(original): timed for _, (original, timed) in _patches.values()}
@@ -156,6 +160,17 @@ def _timed(function: Any, stage: str, target: str = "") -> Any:
             clock.switch(before)
 
     return timed
+
+
+def _noting_seeds(make: Any, name: str) -> Any:
+    def noting(*arguments: Any, **options: Any) -> Any:
+        if clock.thread == get_ident():
+            clock.seeds[name].append(
+                next((each for each in (*arguments, *options.values()) if type(each) is int), None)
+            )
+        return make(*arguments, **options)
+
+    return noting
 
 
 def _timed_convert(convert: Any) -> Any:

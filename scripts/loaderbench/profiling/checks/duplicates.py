@@ -28,7 +28,7 @@ def wants_one_worker(loader: Loader) -> bool:
     """Whether an epoch with one worker would tell the data's own duplicates from the loader's."""
     epoch = fullest(loader)
     is_split = loader.settings.iterable and loader.settings.workers > 1 and identity.asks_worker(epoch)
-    return is_split and _is_all_marked(epoch) and of_epoch(epoch) != CODE
+    return is_split and identity.is_all_marked(epoch) and of_epoch(epoch) != CODE
 
 
 def of_epoch(epoch: Epoch, alone: Epoch | None = None) -> Outcome:
@@ -61,7 +61,7 @@ def _of_unsplit(epoch: Epoch, streams: list[Columns]) -> Outcome:
         found = identity.overlap(column, streams)
         if found.twins or found.is_beyond_chance or _are_permutations(epoch, found):
             return _fault(epoch, found, SPLIT)
-    if sure and _is_all_marked(epoch):
+    if sure and identity.overlap(sure, streams).within >= FEWEST_SHARED:  # it does: a worker repeats itself too
         return CODE
     why = "the Dataset never asks which worker it is in, which is right only if it draws its samples at random"
     return Unchecked(CODE, why)
@@ -69,13 +69,16 @@ def _of_unsplit(epoch: Epoch, streams: list[Columns]) -> Outcome:
 
 def _are_permutations(epoch: Epoch, found: Overlap) -> bool:
     counts = [Counter(stream) for stream in found.streams]
-    return _is_all_marked(epoch) and len(counts[0]) >= FEWEST_SHARED and all(each == counts[0] for each in counts)
+    return (
+        identity.is_all_marked(epoch) and len(counts[0]) >= FEWEST_SHARED and all(each == counts[0] for each in counts)
+    )
 
 
 def _of_split(epoch: Epoch, streams: list[Columns], alone: Epoch | None) -> Outcome:
     column = identity.surest(streams, identity.is_random([epoch]))
     if not column:  # a field that no two workers share shows that they share no sample
-        overlaps = [identity.overlap(name, streams) for name in identity.fields(streams)]
+        names = [WHOLE] * all(WHOLE in each for each in streams) + identity.fields(streams)
+        overlaps = [identity.overlap(name, streams) for name in names]
         ids = [each for each in overlaps if all(map(identity.tells_apart, each.streams))]
         if any(each.column.startswith(identity.NUMBER) and not each.across for each in ids):
             return CODE
@@ -84,7 +87,11 @@ def _of_split(epoch: Epoch, streams: list[Columns], alone: Epoch | None) -> Outc
     found = identity.overlap(column, streams)
     if not found.across:
         return CODE
-    if alone and _is_all_marked(alone) and (single := Counter(identity.columns_of(alone.fetches).get(column, ()))):
+    if (
+        alone
+        and identity.is_all_marked(alone)
+        and (single := Counter(identity.columns_of(alone.fetches).get(column, ())))
+    ):
         together = Counter(chain(*found.streams))
         if len(together.keys() & single.keys()) >= NEARLY_ALL * len(together):
             surplus = (together - single).total()
@@ -93,12 +100,9 @@ def _of_split(epoch: Epoch, streams: list[Columns], alone: Epoch | None) -> Outc
     if (found.twins and identity.tells_apart(found.streams[0])) or (found.is_total and found.is_beyond_chance):
         return _fault(epoch, found, SPLIT)
     if found.is_beyond_chance:
-        return Unchecked(CODE, f"{found.across:,} samples came from two workers, but the data may have them twice")
+        doubt = "that is a fault unless the data has them twice, which a whole epoch without --watch-only can tell"
+        return Unchecked(CODE, f"{found.across:,} samples came from two workers; {doubt}")
     return CODE
-
-
-def _is_all_marked(epoch: Epoch) -> bool:
-    return bool(epoch.end) and all(fetch.marks for fetch in epoch.fetches)
 
 
 def _fault(epoch: Epoch, found: Overlap, remedy: str) -> Fault:
@@ -108,4 +112,6 @@ def _fault(epoch: Epoch, found: Overlap, remedy: str) -> Fault:
     else:
         evidence = f"{found.across:,} of {found.seen:,} samples had already come from another worker in that epoch"
     place = epoch.start.places.get("__iter__" if epoch.start.iterable else "__getitem__") or epoch.start.site
+    if epoch.start.dataset in ("WebDataset", "DataPipeline"):
+        remedy = "split the shards among the workers, with `split_by_worker`"
     return fault(CODE, f"{evidence}, going by {identity.known_by(found.column)}", place, remedy)

@@ -48,7 +48,31 @@ def indices_of(epoch: Epoch) -> list[int]:
 
 
 def is_random(epochs: Iterable[Epoch]) -> bool:
-    return any(share.drew for epoch in epochs for share in epoch.shares)
+    """Whether a sample's content is. A generator that moves may only be shuffling, so two epochs tell it better."""
+    return any(draws(epoch) if epoch.is_random is None else epoch.is_random for epoch in epochs)
+
+
+def draws(epoch: Epoch) -> bool:
+    return any(share.drew for share in epoch.shares)
+
+
+def note_randomness(epochs: list[Epoch]) -> None:
+    """Of a stream, on one rank."""
+    marks = [columns_of(epoch.fetches).get(WHOLE, []) for epoch in epochs[:2]]
+    if len(marks) < 2 or not epochs[0].start.iterable or min(map(len, marks)) < 2 * FEWEST_SHARED:
+        return
+    common, fewer = len(set(marks[0]) & set(marks[1])), min(len(set(each)) for each in marks)
+    found = None
+    if common >= max(fewer / 4, FEWEST_SHARED) and agreement(*marks) < 0.5:  # the same samples, in another order
+        found = False
+    elif common < fewer / 20 and is_all_marked(epochs[0]):
+        found = True
+    for epoch in epochs:
+        epoch.is_random = found
+
+
+def is_all_marked(epoch: Epoch) -> bool:
+    return bool(epoch.end) and all(fetch.marks for fetch in epoch.fetches)
 
 
 def asks_worker(epoch: Epoch) -> bool:

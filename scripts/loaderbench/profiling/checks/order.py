@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import comb
 
 from loaderbench.audits.order import LOWEST_SHUFFLE_SCORE, repeats_order, shuffle_score
@@ -14,15 +14,20 @@ from loaderbench.profiling.checks.identity import NEARLY_ALL, Columns
 from loaderbench.profiling.recording import Epoch, Loader
 from loaderbench.profiling.types import Unchecked
 
-LABEL = re.compile(r"number \[(1|'(labels?|targets?|cls|class(_id)?|y)')\]$")
+NO_LABEL = re.compile(r"len|size|count|num|width|height|rate|shard|worker|rank|epoch|step")  # which may come in runs
+AN_ID = re.compile(r"'(\w*_)?(id|idx|index)'")
 MOST_CLUMPING = 1 / 3  # 0 in a full shuffle, and 1 if each batch has one label
 SMALLEST_REACH = 0.25  # of a rank's part of the Dataset, that a shuffle's samples come from
-CANNOT_TELL = "the samples are made at random, so their indices don't tell"
+POOR = Code.POORLY_SHUFFLED
 
 
 def repetition(loader: Loader) -> Outcome:
     code = Code.SAME_ORDER_EVERY_EPOCH
     pairs = [pair for pair in pairwise(_watched(loader)) if min(map(_samples, pair)) >= FEWEST]
+    if not pairs and (lap := _lap_of_an_endless_one(loader.epochs[0])):
+        place = loader.settings.places.get("__iter__") if loader.settings.iterable else ""
+        evidence = f"After {lap:,} samples it starts over, in the same order"
+        return fault(code, evidence, place or loader.settings.site, "shuffle anew each time round")
     if not pairs:
         return Unchecked(code, "it takes two epochs" if len(loader.epochs) < 2 else "too few samples were seen")
     verdicts = [_repeats(*pair) for pair in pairs]
@@ -33,14 +38,25 @@ def repetition(loader: Loader) -> Outcome:
     start, count = loader.settings, min(map(_samples, pairs[-1]))
     if start.iterable:
         place, remedy = start.places.get("__iter__") or start.site, "shuffle with a seed that changes with the epoch"
+        remedy += ", by calling `dataset.set_epoch(epoch)`" * (start.dataset == "IterableDataset")  # Hugging Face's
         remedy += "; persistent workers don't see what the loop sets on the Dataset" * start.persistent
     elif "Distributed" in start.sampler and not _is_ascending(identity.indices_of(pairs[-1][0])):
         place, remedy = start.loop, "call `sampler.set_epoch(epoch)` before the loop over the loader"
     elif _is_ascending(identity.indices_of(pairs[-1][0])):
         place, remedy = start.site, _shuffle(loader)
     else:
-        place, remedy = start.site, "don't seed the sampler's generator, or torch's, alike before each epoch"
+        place, remedy = start.site, "give the sampler a new order in each epoch: no fixed list, and no seed set again"
     return fault(code, f"Two epochs in a row began with the same {count:,} samples in the same order", place, remedy)
+
+
+def _lap_of_an_endless_one(epoch: Epoch) -> int:
+    """After how many samples it repeats itself. 0 if it isn't seen to."""
+    if epoch.is_whole or not epoch.shares:
+        return 0
+    columns = identity.columns_of(epoch.shares[0].fetches)
+    stream = identity.indices_of(epoch) or columns.get(identity.surest([columns], is_augmented=False) or "", [])
+    lap = stream.index(stream[0], 1) if stream and stream[0] in stream[1:] else 0
+    return lap if FEWEST <= lap <= len(stream) - FEWEST and identity.agreement(stream, stream[lap:]) == 1 else 0
 
 
 def _repeats(first: Epoch, second: Epoch) -> bool | None:
@@ -70,31 +86,52 @@ def _repeats(first: Epoch, second: Epoch) -> bool | None:
 
 
 def mixing(loader: Loader) -> Outcome:
-    code, start = Code.POORLY_SHUFFLED, loader.settings
     epoch = max(_watched(loader) or loader.epochs, key=_samples)
     if _samples(epoch) < 2 * FEWEST:
-        return Unchecked(code, "too few samples were seen")
-    columns, indices = identity.columns_of(epoch.fetches), identity.indices_of(epoch)
-    clumping = _clumping(epoch, columns)
-    clumps = clumping and clumping[0] > MOST_CLUMPING and clumping[1]
-    if indices:
-        if not (evidence := _poor_order(epoch, indices, "the Dataset's order")):
-            return code
-        if not clumps and len(watched := _watched(loader)) > 1 and _is_reordered(*watched[:2]):
-            return code if clumping else Unchecked(code, "the Dataset changes its own order, and has no labels")
-        is_drawn = identity.is_random([epoch]) and not identity.surest([columns], True) and not _ids(columns)
-        if is_drawn and not clumps and len(set(_labels(columns))) != 1:
-            return Unchecked(code, CANNOT_TELL)
-        remedy = _shuffle(loader) if _is_ascending(indices) else "let the sampler draw from the whole Dataset"
-        return fault(code, evidence + (f", and {clumps}" if clumps else ""), start.site, remedy)
-    place = start.places.get("__iter__") or start.site
+        return Unchecked(POOR, "too few samples were seen")
+    columns = identity.columns_of(epoch.fetches)
+    found = [each for marks in _labels(columns).values() if (each := _clumping(epoch, marks))]
+    clumping, words = max(found, default=(None, ""))
+    clumps = words * ((clumping or 0) > MOST_CLUMPING)
+    mixing_of = _mixing_of_indices if identity.indices_of(epoch) else _mixing_of_a_stream
+    return mixing_of(loader, epoch, columns, bool(found), clumps)
+
+
+def _mixing_of_indices(loader: Loader, epoch: Epoch, columns: Columns, has_labels: bool, clumps: str) -> Outcome:
+    indices, watched = identity.indices_of(epoch), _watched(loader)
+    if not (evidence := _poor_order(epoch, indices, "the Dataset's order")):
+        return POOR
+    has_one_label = any(len(set(marks)) == 1 for marks in _labels(columns).values()) and not has_labels
+    if not clumps:
+        if len(watched) > 1 and _is_reordered(*watched[:2]):
+            return POOR if has_labels else Unchecked(POOR, "the Dataset changes its own order, and has no labels")
+        is_drawn = identity.is_random([epoch]) and not identity.surest([columns], True) and not _ids(loader, columns)
+        if is_drawn and not has_one_label:
+            return Unchecked(POOR, "the samples are made at random, so their indices don't tell")
+        firsts = [fetch.indices[0] for fetch in epoch.fetches if fetch.indices]
+        if _are_scattered(firsts):
+            return Unchecked(POOR, "each batch has neighbours and the batches are shuffled, as in bucketing by length")
+        if has_labels and len(loader.epochs) == 1:
+            return Unchecked(POOR, "it doesn't shuffle, but the labels are mixed, so the data may be stored shuffled")
+    remedy = _shuffle(loader) if _is_ascending(indices) else "let the sampler draw each batch from the whole Dataset"
+    return fault(POOR, evidence + (f", and {clumps}" if clumps else ""), loader.settings.site, remedy)
+
+
+def _mixing_of_a_stream(loader: Loader, epoch: Epoch, columns: Columns, has_labels: bool, clumps: str) -> Outcome:
+    place = loader.settings.places.get("__iter__") or loader.settings.site
     remedy = "shuffle the data once when you store it, shuffle the files in each epoch, and use a larger buffer"
     if clumps:
-        return fault(code, clumps[0].upper() + clumps[1:], place, remedy)
-    if ids := _ids(columns):
+        return fault(POOR, clumps[0].upper() + clumps[1:], place, remedy)
+    if ids := _ids(loader, columns):
         evidence = _poor_order(epoch, columns[ids], f"the order of {identity.known_by(ids)}")
-        return fault(code, evidence, place, remedy) if evidence else code
-    return code if clumping else Unchecked(code, "a stream's order shows only in its labels or ids, and none varied")
+        return fault(POOR, evidence, place, remedy) if evidence else POOR
+    return POOR if has_labels else Unchecked(POOR, "a stream's order shows only in its labels or ids, and none varied")
+
+
+def _are_scattered(places: list[int]) -> bool:
+    """Two at random are a third of the range apart."""
+    steps = [abs(later - earlier) for earlier, later in pairwise(places)]
+    return len(steps) > 7 and sum(steps) / len(steps) > (max(places) - min(places)) / 5
 
 
 def _is_reordered(first: Epoch, second: Epoch) -> bool:
@@ -102,10 +139,18 @@ def _is_reordered(first: Epoch, second: Epoch) -> bool:
     return len(theirs) >= FEWEST and identity.agreement(ours, theirs) == 1 and _repeats(first, second) is False
 
 
-def _ids(columns: Columns) -> str | None:
-    return next(
-        (name for name, marks in columns.items() if name.startswith(NUMBER) and identity.tells_apart(marks)), None
-    )
+def _ids(loader: Loader, columns: Columns) -> str | None:
+    """A number that is each sample's own, and is not named as something else."""
+    epochs = [identity.columns_of(epoch.fetches) for epoch in _watched(loader)[:2]]
+    for name, marks in columns.items():
+        if not name.startswith(NUMBER) or not identity.tells_apart(marks) or NO_LABEL.search(name[len(NUMBER) :]):
+            continue
+        # A mere counter goes with another label in each epoch.
+        labels = [list(zip(each.get(name, ()), *_labels(each).values(), strict=False)) for each in epochs]
+        is_a_counter = len(labels) > 1 and len(set(chain(*labels))) > 1.1 * len({row[0] for row in chain(*labels)})
+        if not is_a_counter and (AN_ID.search(name) or "'" not in name):
+            return name
+    return None
 
 
 def _poor_order(epoch: Epoch, places: list[int], what: str) -> str:
@@ -122,14 +167,15 @@ def _poor_order(epoch: Epoch, places: list[int], what: str) -> str:
     return ""
 
 
-def _labels(columns: Columns) -> list[int]:
-    return next((marks for name, marks in columns.items() if LABEL.match(name)), [])
+def _labels(columns: Columns) -> Columns:
+    """The whole numbers that have few values."""
+    names = [name for name in columns if name.startswith(NUMBER) and not NO_LABEL.search(name[len(NUMBER) :])]
+    return {name: columns[name] for name in names if len(set(columns[name])) <= len(columns[name]) / 4}
 
 
-def _clumping(epoch: Epoch, columns: Columns) -> tuple[float, str] | None:
-    """How much more often two samples of a batch share a label than two of the epoch. None without labels."""
-    labels = _labels(columns)
-    if not 1 < len(set(labels)) <= len(labels) / 4:
+def _clumping(epoch: Epoch, labels: list[int]) -> tuple[float, str] | None:
+    """How much more often two samples of a batch share a label than two of the epoch."""
+    if len(set(labels)) < 2:
         return None
     size = max(epoch.fetches[0].samples, FEWEST)
     batches = [labels[first : first + size] for first in range(0, len(labels) - size + 1, size)]

@@ -6,6 +6,7 @@ from itertools import combinations
 from loaderbench.model.findings import Code
 from loaderbench.profiling.checks.base import Outcome, fault
 from loaderbench.profiling.recording import Epoch, Loader
+from loaderbench.profiling.roles import TRAINING
 from loaderbench.profiling.types import Fault, Unchecked
 
 CODE = Code.SAME_RANDOMNESS_ACROSS_WORKERS
@@ -21,13 +22,16 @@ def across_workers(loader: Loader) -> Outcome:
     epochs = [epoch for epoch in loader.epochs if sum(len(share.fetches) >= batch for share in epoch.shares) > 1]
     if not epochs:
         return Unchecked(CODE, "too few batches were seen")
-    return of_epoch(epochs[0]) or CODE
+    return next(filter(None, map(_of_epoch, epochs)), CODE)
 
 
-def of_epoch(epoch: Epoch) -> Fault | None:
+def _of_epoch(epoch: Epoch) -> Fault | None:
+    if epoch.is_random is False:  # the numbers only order the samples
+        return None
     streams, places = defaultdict[str, dict[int, set[int]]](dict), {}
     for share in epoch.shares:
         in_use = {drew.name for drew in share.drew if drew.batch > 1 or not epoch.start.iterable}
+        in_use -= {name for name in in_use if name.endswith("(seed)") and epoch.role != TRAINING}  # a fixed mask
         for drew in (drew for drew in share.drew if drew.name in in_use):
             streams[drew.name].setdefault(share.worker, set()).update(drew.streams)
             places[drew.name] = drew.place
@@ -43,7 +47,13 @@ def _remedy(epoch: Epoch, name: str, place: str) -> tuple[str, str]:
     start = epoch.start
     method = start.places.get("__iter__" if start.iterable else "__getitem__")
     if name in SEEDED_BY_TORCH:
+        place = start.places.get("worker_init_fn", "")
         remedy = f"don't seed it alike in each: torch has seeded it already, or use {OWN_SEED}"
-        return start.places.get("worker_init_fn") or method or start.site, remedy
-    remedy = f"each worker gets a copy of that generator; seed it anew in the worker, from {OWN_SEED}"
-    return place or start.site, remedy
+    elif name.endswith("(seed)"):
+        remedy = "don't make it with the same seed for every sample"
+    elif name.endswith((".py_random", ".random_generator")):  # Albumentations'
+        return start.site, f"in a `worker_init_fn`, call the transform's `set_random_seed` with {OWN_SEED}"
+    else:
+        remedy = f"seed that generator anew in each worker, from {OWN_SEED}"
+    remedy += "; but a shuffle before the split needs a generator of its own, seeded alike in all" * start.iterable
+    return place or method or start.site, remedy

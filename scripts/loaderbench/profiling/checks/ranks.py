@@ -59,7 +59,7 @@ def _by_index(epochs: list[Epoch], has_one_dataset: bool | None) -> Outcome:
         expected = len(streams[0]) * len(streams[1]) / length  # if they chose apart from each other
         if expected < 2 * FEWEST_SHARED and not (start.replacement or all(epoch.is_whole for epoch in epochs)):
             return Unchecked(CODE, "too little of the epoch was seen for repeats to show")
-        return CODE
+        return _in_other_orders(epochs, padding) or CODE
     if not has_one_dataset:
         return Unchecked(CODE, "the ranks ask for the same indices, which is right only if each has data of its own")
     if start.replacement or found.within:
@@ -69,6 +69,19 @@ def _by_index(epochs: list[Epoch], has_one_dataset: bool | None) -> Outcome:
     else:
         remedy = "pass `sampler=DistributedSampler(dataset)` in place of `shuffle`"
     return _fault(epochs, found, "their indices", start.site, remedy)
+
+
+def _in_other_orders(epochs: list[Epoch], padding: int) -> Fault | None:
+    """Other indices are the same samples if the ranks' Datasets are not in the same order."""
+    streams = [identity.columns_of(epoch.fetches) for epoch in epochs]
+    if not (sure := identity.surest(streams, identity.is_random(epochs))):
+        return None
+    found, indices = identity.overlap(sure, streams), identity.indices_of(epochs[0])
+    is_dealt_by_chance = sure == identity.FILE or indices != sorted(indices)  # or neighbouring duplicates are parted
+    if epochs[0].start.replacement or found.across < padding or not (found.is_beyond_chance and is_dealt_by_chance):
+        return None
+    remedy = "give every rank the same Dataset in the same order: shuffle or split it with one seed for all"
+    return _fault(epochs, found, identity.known_by(sure), epochs[0].start.site, remedy)
 
 
 def _by_content(epochs: list[Epoch]) -> Outcome:
@@ -110,6 +123,8 @@ def evenness(loader: Loader) -> Outcome:
         return None
     if len(loader.ranks) == 1:
         return Unchecked(code, ONE_RANK)
+    if loader.settings.is_joined:
+        return Unchecked(code, "the script uses `join`, which lets ranks be uneven")
     is_shown = False
     for number, epochs in enumerate(zip(*loader.ranks.values(), strict=False), 1):
         exact = {epoch.start.rank: count for epoch in epochs if (count := _batches(epoch))}
