@@ -210,6 +210,12 @@ def _watch_joining() -> None:
 
 
 def _never_compiled(function: Any) -> Any:
-    """torch.compile would trace the agent, and warn. Its decorator takes seconds unless the script has imported it."""
-    disabled = torch._disable_dynamo(function)
-    return functools.wraps(function)(lambda *given: (disabled if "torch._dynamo" in sys.modules else function)(*given))
+    """Within a compiled function torch would trace the agent, and warn about it."""
+    disabled, is_compiling = torch._disable_dynamo(function), torch.compiler.is_compiling
+    tracer = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)  # a later torch has it
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        return disabled(*arguments) if is_compiling() or tracer() else function(*arguments)
+
+    return call
