@@ -224,7 +224,7 @@ def fine_bounded_cache():
 
 def naming(names):
     return Indexed(
-        lambda number: sample(number + 0 * sum(map(len, names[number * 290 : number * 290 + 290 : 7])), 1024), 1024
+        lambda number: sample(number + 0 * sum(map(len, names[number * 290 : number * 290 + 290 : 3])), 1024), 1024
     )
 
 

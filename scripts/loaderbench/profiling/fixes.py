@@ -103,7 +103,8 @@ class Search:
 
     def _workers_that_fit(self) -> int:
         readings = [each for epoch in self.loader.epochs for share in epoch.shares for each in share.memory]
-        size = max((max(each.anonymous - each.shared, 0) + 8 * each.batch_bytes for each in readings), default=0)
+        own = [max(each.anonymous - each.shared, 0) for each in readings if each.shared is not None]
+        size = max(own, default=0) + 8 * max((each.batch_bytes for each in readings), default=0)
         return max(available_memory() // (2 * len(self.loader.ranks) * max(size, 100_000_000)), 1)
 
     def _helps(self, setting: Setting, best: Setting) -> bool:

@@ -139,7 +139,7 @@ class Memory(NamedTuple):
 
     batches: int
     anonymous: int
-    shared: int
+    shared: int | None
     batch_bytes: int
 
 

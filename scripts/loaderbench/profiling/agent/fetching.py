@@ -8,26 +8,24 @@ import math
 import multiprocessing
 import os
 import random
-import re
 import threading
 from array import array
-from time import monotonic, perf_counter
+from time import monotonic
 from typing import Any
 
 import torch
 
-from . import generators, handles, handover, journal, marks, places, stages
+from . import generators, handles, handover, journal, marks, memory, places, stages
 from .describing import rank
-from .events import COLLATING, FILE, INPUT, Drew, Fetch, Fetcher, Memory, Moved
+from .events import COLLATING, FILE, INPUT, Drew, Fetch, Fetcher, Moved
 from .journal import harmless
 from .stages import WATCHING, clock
 
 ATTRIBUTE = "_loaderbench"
-ALLOWED = 0.003  # of the time, for each of timing stages, marking samples and reading memory
+ALLOWED = 0.003  # of the time, for each of timing stages and marking samples
 SWITCH_S, PATCHING_S = 2.5e-6, 100e-6  # what timing the stages costs
 # At the start of a closely watched pass so many samples are marked, whatever that costs, and more while it is cheap.
 MARKED_OF_A_STREAM, MARKED_WITH_INDICES, MARKING_S = 2048, 128, 0.01
-MEMORY_AT = {2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256}  # batches, in a closely watched worker
 
 watching = handover.Total()
 _numbers = itertools.count(1)
@@ -40,7 +38,7 @@ class Process:
     """What outlasts a pass in a persistent worker."""
 
     def __init__(self) -> None:
-        self.batches, self.asks_worker, self.memory_due = 0, False, monotonic() + 2
+        self.asks_worker, self.memory = False, memory.Gauge()
 
 
 _process = Process()
@@ -195,9 +193,7 @@ class Watcher:
             event = Fetch(self.number, began, seconds, self.samples, sent_s, asks)
         journal.write(event._replace(indices=_indices(index)) if self.is_close else event)
         if self.worker:
-            _process.batches += 1
-            if began > _process.memory_due or (self.is_close and _process.batches in MEMORY_AT):
-                _note_memory(batch)
+            _process.memory.count(batch, self.worker.id, self.is_close)
         return event.seconds
 
     def _timed(self, began: float, is_listed: bool) -> Fetch:
@@ -270,14 +266,3 @@ def _indices(index: Any) -> list[int] | None:
 def _folder() -> str:
     folders = {os.path.dirname(os.fsdecode(name)) for name in clock.files}
     return os.path.commonpath(list(map(os.path.abspath, folders))) if folders else "?"
-
-
-@harmless
-def _note_memory(batch: Any) -> None:
-    began, _process.memory_due = perf_counter(), float("inf")
-    if not os.path.exists(file := "/proc/self/smaps_rollup"):
-        return
-    with open(file) as opened:
-        sizes = {name: 1024 * int(size) for name, size in re.findall(r"(\w+): +(\d+) kB", opened.read())}
-    journal.write(Memory(_process.batches, sizes["Anonymous"], sizes["Shared_Dirty"], marks.size_in_bytes(batch)))
-    _process.memory_due = monotonic() + (perf_counter() - began) / ALLOWED

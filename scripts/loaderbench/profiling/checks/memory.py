@@ -28,7 +28,7 @@ def growth(loader: Loader) -> Outcome:
     if len(leaks := list(filter(None, map(_leak, judged)))) > len(judged) / 2:
         remedy = "keep nothing from one sample to the next, or give the cache a limit; each worker has its own"
         return fault(CODE, f"A worker's memory grew by {_words(*max(leaks))}, and was still growing", place, remedy)
-    if len(copies := list(filter(None, map(_copied, judged)))) > len(judged) / 2:
+    if copies := list(filter(None, map(_copied, judged))):
         evidence = f"A worker copied {_words(*max(copies))} from the main process, by reading Python objects"
         return fault(CODE, evidence, place, "read from a NumPy array, a tensor or an Arrow table, not a list or dict")
     return CODE
@@ -56,8 +56,8 @@ def _leak(readings: list[Memory]) -> tuple[int, int] | None:
 
 def _copied(readings: list[Memory]) -> tuple[int, int] | None:
     """Reading an object changes its count of references, so a forked worker copies the page, and shares less."""
-    readings = [reading for reading in readings if reading.batches >= SETTLED]
-    falls = [earlier.shared - later.shared for earlier, later in pairwise(readings)]
-    if len(falls) < FEWEST_READINGS - 1 or sum(falls) - max(falls) < _noise(readings):
+    shared = [(each.batches, each.shared) for each in readings if each.shared is not None and each.batches >= SETTLED]
+    falls = [earlier - later for (_, earlier), (_, later) in pairwise(shared)]
+    if len(falls) < 2 or sum(falls) - max(falls) < _noise(readings):
         return None
-    return sum(falls), readings[-1].batches - readings[0].batches
+    return sum(falls), shared[-1][0] - shared[0][0]
