@@ -23,7 +23,7 @@ from loaderbench.report.statistics import mean_interval
 
 SCRIPT = Path(__file__).resolve().with_name("known_costs.py")
 STAGES = {"Cheap": 0.25, "Dear": 2, "rest of Known.__getitem__": 0.5, "collating": 0.2}
-TURN_S, TURNS, PAIRS = 0.1, 100, 6
+TURN_S, TURNS, PAIRS = 0.1, 100, 4
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 
 Case = dict[str, Any]
@@ -54,12 +54,10 @@ class Bench:
         return json.loads(Path("profile.json").read_text())["loaders"][0] | {"stopwatch": own}
 
     def overhead(self) -> Rows:
-        """From the first batch on, a watched and a plain copy take turns, each frozen while the other runs."""
+        """With no step to hide it. From their first batches on, a watched and a plain copy take turns."""
         cases: dict[str, Case] = {
             "photos, 2 workers, no step": self.photos | workers(2),
             "photos, no workers, no step": self.photos,
-            "photos, 2 workers, a small model": self.photos | workers(2) | {"model": True},
-            "20 µs samples, batch 256, 2 workers": {"cpu_ms": 0.02, "batch": 256, "samples": 2_000_000} | workers(2),
             "0.1 ms samples, batch 16, no workers": {"cpu_ms": 0.1},
         }
         for name, case in self.chosen(cases):
@@ -109,13 +107,14 @@ class Bench:
             "2 ranks": {"storage_ms": 4, "step_ms": 20, "ranks": 2} | workers(1),
         }
         for name, case in self.chosen(cases):
-            found, true = self.profile(case, "--watch-only"), self.stopwatch(case | {"seconds": 6})["waiting"]
-            off = f"{100 * (found['waiting_fraction'] - true):+.1f}"
+            plain = self.stopwatch(case | {"seconds": 6})
+            found = self.profile(case | {"seconds": 6}, "--watch-only", "--budget=1m")
             yield {
                 "script": name,
-                "unwatched": f"{true:.1%}",
+                "unwatched": f"{plain['waiting']:.1%}",
                 "profile": f"{found['waiting_fraction']:.1%}",
-                "points": off,
+                "points": f"{100 * (found['waiting_fraction'] - plain['waiting']):+.1f}",
+                "overhead": f"{plain['batches_per_s'] / found['stopwatch']['batches_per_s'] - 1:+.1%}",
             }
 
     def stages(self) -> Rows:

@@ -19,7 +19,7 @@ from loaderbench.profiling.types import Ending, Profile
 from loaderbench.profiling.wording import say
 from loaderbench.report.phrases import format_duration
 
-LOOK_S = 0.25
+LOOK_S = 0.5
 FEWEST_BATCHES = 8  # with fewer, the script is still getting going
 SOUGHT = (
     "It looks for batches taken from a `torch.utils.data.DataLoader`, or a subclass of it, in the command's Python "

@@ -22,7 +22,7 @@ from .journal import harmless
 from .stages import WATCHING, clock
 
 ATTRIBUTE = "_loaderbench"
-ALLOWED = 0.003  # of the time, for each of timing stages and marking samples
+ALLOWED = 0.002  # of the time, for each of timing stages and marking samples
 SWITCH_S, PATCHING_S = 2.5e-6, 100e-6  # what timing the stages costs
 # At the start of a closely watched pass so many samples are marked, whatever that costs, and more while it is cheap.
 MARKED_OF_A_STREAM, MARKED_WITH_INDICES, MARKING_S = 2048, 128, 0.01
