@@ -88,8 +88,6 @@ def make_step() -> Callable[[Any], None]:
             model(batch[0]).sum().backward()
         if CASE["step_ms"]:
             time.sleep(CASE["step_ms"] / 1000)
-        if torch.distributed.is_initialized():
-            torch.distributed.barrier()
 
     return step
 
@@ -118,6 +116,8 @@ def main() -> None:
                 got = time.perf_counter()
                 step(batch)
                 batches, working = batches + 1, working + time.perf_counter() - got
+                if torch.distributed.is_initialized():
+                    torch.distributed.barrier()  # which waits for the other rank's batch
                 if progress:
                     counter[0] += 1
                 if not began and number + 1 == (len(loader) if is_short else 32):  # what came before is its warm-up

@@ -48,6 +48,12 @@ def test_a_start_counts_once_in_an_epoch_of_which_only_a_part_was_seen():
     assert (found.waiting, found.epoch_s) == pytest.approx((0.01, 5000))
 
 
+def test_an_epoch_that_the_watch_cut_short_would_have_ended_its_workers_too():
+    whole, cut = epoch(0, [(1, 1)] * 4), epoch(20, [(1, 1)] * 3, ends=False)
+    whole.end = whole.end._replace(got=whole.end.asked + 2)
+    assert pace([whole, cut]).start_s == pytest.approx(3)
+
+
 def test_a_first_step_that_compiles_the_model_is_left_out():
     assert pace([epoch(0, [(1, 60)] + [(1, 1)] * 19)]).waiting == pytest.approx(0.5)
 

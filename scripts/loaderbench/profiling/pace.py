@@ -81,6 +81,9 @@ def pace_of(loader: Loader, everything: list[Loader]) -> Pace | None:
         others = (other for each in everything if each.role != loader.role for other in each.everywhere())
         begins = sorted(each.batches[0].asked for each in others if each.pid == epochs[0].pid)
         by_rank.append([Lap(steps_of(epoch, begins), epoch.is_over) for epoch in epochs])
+        if ends := [epoch.end.got - epoch.end.asked for epoch in epochs if epoch.end]:
+            first, *_ = steps = by_rank[-1][-1].steps  # the watch may have ended before this epoch did
+            steps[0] = first._replace(wait=first.wait + fmean(ends) * (not epochs[-1].is_over))
         for lap, epoch, later in zip(by_rank[-1], epochs, epochs[1:], strict=False):
             if len(lap.steps) == 1 and not epoch.end:  # `next(iter(loader))` in each step
                 lap.steps[0] = lap.steps[0]._replace(work=later.start.began - epoch.batches[0].got)

@@ -218,7 +218,8 @@ def _in_turn(steps: Any, own_order: Iterator[Any]) -> Iterator[Any]:
     if clock.thread != get_ident():
         yield from own_order
         return
-    outer, names = clock.stage, _numbered(tuple(map(_name, steps[:])))
+    outer = clock.switch(WATCHING)
+    names = _numbered(tuple(map(_name, steps[:])))
     for place, step in enumerate(own_order):
         clock.switch((names[place] if place < len(names) else _name(step)) or outer)
         yield step
@@ -264,14 +265,16 @@ def _timed_compose(call: Any) -> Any:
         own = places.attributes(compose)
         if type(steps := own.get("transforms", "")) not in (list, tuple):
             return call(compose, *arguments, **options)
-        outer, was_composing = clock.stage, clock.is_composing
+        outer, was_composing = clock.switch(WATCHING), clock.is_composing
         if clock.is_marking and not was_composing:
             _note_input(next(iter((*arguments, *options.values())), None))
         stand_in = own["transforms"] = ListOfSteps(steps) if type(steps) is list else TupleOfSteps(steps)
         clock.is_composing = True
+        clock.switch(outer)
         try:
             return call(compose, *arguments, **options)
         finally:
+            clock.switch(WATCHING)
             if type(steps) is list:  # it may have shuffled them
                 steps[:] = stand_in[:]
             if own.get("transforms") is stand_in:
@@ -284,8 +287,5 @@ def _timed_compose(call: Any) -> Any:
 
 def _note_input(value: Any) -> None:
     """What goes into a Compose is the same however it is then augmented."""
-    if clock.has_file_for_each:
-        return
-    before = clock.switch(WATCHING)
-    clock.inputs.append(marks.of_input(value))
-    clock.switch(before)
+    if not clock.has_file_for_each:
+        clock.inputs.append(marks.of_input(value))

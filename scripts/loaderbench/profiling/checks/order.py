@@ -182,9 +182,8 @@ def _clumping(epoch: Epoch, labels: list[int]) -> tuple[float, str] | None:
     if len(batches) < 2:
         return None
     within, overall = sum(map(_chance_of_a_match, batches)) / len(batches), _chance_of_a_match(labels)
-    words = (
-        f"two samples of a batch have the same label {within:.0%} of the time, against {overall:.0%} in a full shuffle"
-    )
+    words = f"two samples of a batch share a label {within:.0%} of the time, "
+    words += f"against {overall:.0%} for any two of the first {len(labels):,}"
     return (within - overall) / (1 - overall), words
 
 
