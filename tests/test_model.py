@@ -16,7 +16,7 @@ from loaderbench.records import PLAN_VARIABLE, read_plan, write_plan
 def imported_by(path):
     nodes = list(ast.walk(ast.parse(path.read_text())))
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    return {*modules, *(node.module for node in nodes if isinstance(node, ast.ImportFrom))}
+    return {*modules, *(node.module or "." for node in nodes if isinstance(node, ast.ImportFrom))}
 
 
 @pytest.mark.parametrize("study", ["quick", "bottlenecks"])

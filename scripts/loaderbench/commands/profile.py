@@ -40,7 +40,8 @@ def main(arguments: Namespace) -> int:
         reading.require_writable(arguments.json)
     reading.require_makeable(arguments.page, "--page")
     wait_s = arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job starts with the first ignored
+        signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:
         session = Session(command, Path(folder), Options(arguments.budget, wait_s, not arguments.watch_only))
         profile = session.run()
