@@ -54,7 +54,7 @@ class Emulation:
         self.kept = {self.own}
         self._warm: set[Setting] = set()
         self.is_whole = pace.knows_length and pace.epoch_s <= SHORT_EPOCH_S
-        is_long = not pace.knows_length or pace.epoch_s > LONG_EPOCH_S
+        is_long = pace.epoch_s > LONG_EPOCH_S
         self.ignores_start = not pace.knows_length or (is_long and pace.start_s < SMALL_START * pace.epoch_s)
         steps = [step for step in pace.steps if step.spent][-MOST_STEPS:]
         spent = [step.spent for step in steps if step.spent]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from loaderbench.model.findings import Code
+from loaderbench.profiling.agent.events import Pass
 from loaderbench.profiling.types import Fault, Unchecked
 
 FEWEST = 16  # samples, to judge by
@@ -12,6 +13,16 @@ Outcome = Fault | Unchecked | Code | None
 
 def fault(code: Code, evidence: str, place: str, remedy: str) -> Fault:
     return Fault(code, f"{evidence}. At {shown(place)}, {remedy}.", evidence, shown(place), remedy)
+
+
+def dataset_line(start: Pass) -> str:
+    """The method that makes the samples, if it is the user's. Otherwise where the loader is built."""
+    return start.places.get("__iter__" if start.iterable else "__getitem__") or start.site
+
+
+def order_line(start: Pass) -> str:
+    """A stream chooses its own samples. Any other Dataset's are chosen by the loader's sampler."""
+    return dataset_line(start) if start.iterable else start.site
 
 
 def shown(place: str) -> str:

@@ -6,7 +6,7 @@ from itertools import chain
 from loaderbench.model.findings import Code
 from loaderbench.profiling.agent.events import WHOLE
 from loaderbench.profiling.checks import identity
-from loaderbench.profiling.checks.base import Outcome, fault
+from loaderbench.profiling.checks.base import Outcome, dataset_line, fault
 from loaderbench.profiling.checks.identity import FEWEST_SHARED, NEARLY_ALL, Columns, Overlap
 from loaderbench.profiling.recording import Epoch, Loader
 from loaderbench.profiling.types import Fault, Unchecked
@@ -111,7 +111,7 @@ def _fault(epoch: Epoch, found: Overlap, remedy: str) -> Fault:
         evidence = f"Workers {twins[0]} and {twins[1]} gave the same {count:,} samples in the same order"
     else:
         evidence = f"{found.across:,} of {found.seen:,} samples had already come from another worker in that epoch"
-    place = epoch.start.places.get("__iter__" if epoch.start.iterable else "__getitem__") or epoch.start.site
+    place = dataset_line(epoch.start)
     if epoch.start.dataset in ("WebDataset", "DataPipeline"):
         remedy = "split the shards among the workers, with `split_by_worker`"
     return fault(CODE, f"{evidence}, going by {identity.known_by(found.column)}", place, remedy)

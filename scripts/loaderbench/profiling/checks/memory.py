@@ -5,7 +5,7 @@ from statistics import median
 
 from loaderbench.model.findings import Code
 from loaderbench.profiling.agent.events import Memory
-from loaderbench.profiling.checks.base import Outcome, fault
+from loaderbench.profiling.checks.base import Outcome, dataset_line, fault
 from loaderbench.profiling.recording import Loader
 from loaderbench.profiling.types import Unchecked
 
@@ -23,8 +23,7 @@ def growth(loader: Loader) -> Outcome:
     if longest < FEWEST_READINGS:
         return Unchecked(CODE, "no worker made enough batches")
     judged = [readings for readings in workers.values() if len(readings) >= max(FEWEST_READINGS, 0.7 * longest)]
-    start = loader.settings
-    place = start.places.get("__iter__" if start.iterable else "__getitem__") or start.site
+    place = dataset_line(loader.settings)
     if len(leaks := list(filter(None, map(_leak, judged)))) > len(judged) / 2:
         remedy = "keep nothing from one sample to the next, or give the cache a limit; each worker has its own"
         return fault(CODE, f"A worker's memory grew by {_words(*max(leaks))}, and was still growing", place, remedy)

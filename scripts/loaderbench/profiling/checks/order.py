@@ -9,7 +9,7 @@ from loaderbench.audits.order import LOWEST_SHUFFLE_SCORE, repeats_order, shuffl
 from loaderbench.model.findings import Code
 from loaderbench.profiling.agent.events import NUMBER, WHOLE
 from loaderbench.profiling.checks import identity
-from loaderbench.profiling.checks.base import FEWEST, Outcome, fault
+from loaderbench.profiling.checks.base import FEWEST, Outcome, fault, order_line
 from loaderbench.profiling.checks.identity import NEARLY_ALL, Columns
 from loaderbench.profiling.recording import Epoch, Loader
 from loaderbench.profiling.types import Unchecked
@@ -25,9 +25,8 @@ def repetition(loader: Loader) -> Outcome:
     code = Code.SAME_ORDER_EVERY_EPOCH
     pairs = [pair for pair in pairwise(_watched(loader)) if min(map(_samples, pair)) >= FEWEST]
     if not pairs and (lap := _lap_of_an_endless_one(loader.epochs[0])):
-        place = loader.settings.places.get("__iter__") if loader.settings.iterable else ""
         evidence = f"After {lap:,} samples it starts over, in the same order"
-        return fault(code, evidence, place or loader.settings.site, "shuffle anew each time round")
+        return fault(code, evidence, order_line(loader.settings), "shuffle anew each time round")
     if not pairs:
         return Unchecked(code, "it takes two epochs" if len(loader.epochs) < 2 else "too few samples were seen")
     verdicts = [_repeats(*pair) for pair in pairs]
@@ -37,7 +36,7 @@ def repetition(loader: Loader) -> Outcome:
         )
     start, count = loader.settings, min(map(_samples, pairs[-1]))
     if start.iterable:
-        place, remedy = start.places.get("__iter__") or start.site, "shuffle with a seed that changes with the epoch"
+        place, remedy = order_line(start), "shuffle with a seed that changes with the epoch"
         remedy += ", by calling `dataset.set_epoch(epoch)`" * (start.dataset == "IterableDataset")  # Hugging Face's
         remedy += "; persistent workers don't see what the loop sets on the Dataset" * start.persistent
     elif "Distributed" in start.sampler and not _is_ascending(identity.indices_of(pairs[-1][0])):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import combinations
 
 from loaderbench.model.findings import Code
-from loaderbench.profiling.checks.base import Outcome, fault
+from loaderbench.profiling.checks.base import Outcome, dataset_line, fault
 from loaderbench.profiling.recording import Epoch, Loader
 from loaderbench.profiling.roles import TRAINING
 from loaderbench.profiling.types import Fault, Unchecked
@@ -45,7 +45,6 @@ def _of_epoch(epoch: Epoch) -> Fault | None:
 
 def _remedy(epoch: Epoch, name: str, place: str) -> tuple[str, str]:
     start = epoch.start
-    method = start.places.get("__iter__" if start.iterable else "__getitem__")
     if name in SEEDED_BY_TORCH:
         place = start.places.get("worker_init_fn", "")
         remedy = f"don't seed it alike in each: torch has seeded it already, or use {OWN_SEED}"
@@ -56,4 +55,4 @@ def _remedy(epoch: Epoch, name: str, place: str) -> tuple[str, str]:
     else:
         remedy = f"seed that generator anew in each worker, from {OWN_SEED}"
     remedy += "; but a shuffle before the split needs a generator of its own, seeded alike in all" * start.iterable
-    return place or method or start.site, remedy
+    return place or dataset_line(start), remedy

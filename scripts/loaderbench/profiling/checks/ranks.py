@@ -3,7 +3,7 @@
 from loaderbench.model.findings import Code
 from loaderbench.profiling.agent.events import WHOLE
 from loaderbench.profiling.checks import identity
-from loaderbench.profiling.checks.base import FEWEST, Outcome, fault
+from loaderbench.profiling.checks.base import FEWEST, Outcome, fault, order_line
 from loaderbench.profiling.checks.identity import FEWEST_SHARED, NEARLY_ALL, Overlap
 from loaderbench.profiling.recording import Epoch, Loader
 from loaderbench.profiling.types import Fault, Unchecked
@@ -97,8 +97,7 @@ def _by_content(epochs: list[Epoch]) -> Outcome:
         is_certain = found.is_beyond_chance and (found.is_total or found.column == identity.FILE)
         if (found.twins and is_varied) or is_certain:
             remedy = "give each rank its own part, by `torch.distributed.get_rank()` and `get_world_size()`"
-            place = start.places.get("__iter__") if start.iterable else ""
-            return _fault(epochs, found, identity.known_by(found.column), place or start.site, remedy)
+            return _fault(epochs, found, identity.known_by(found.column), order_line(start), remedy)
     if not sure:
         return Unchecked(CODE, "the samples have no index, file or id to be known by, and may be changed at random")
     if overlaps[0].is_beyond_chance:
@@ -136,8 +135,7 @@ def evenness(loader: Loader) -> Outcome:
                 f"{'' if most in exact else 'at least '}{at_least[most]:,}, so one waits for a step that never comes"
             )
             remedy = "give every rank the same number of batches, by padding or dropping the rest"
-            place = loader.settings.places.get("__iter__") if loader.settings.iterable else ""
-            return fault(code, evidence, place or loader.settings.site, remedy)
+            return fault(code, evidence, order_line(loader.settings), remedy)
         is_shown |= len(exact) == len(epochs)
     return code if is_shown else Unchecked(code, "no epoch came to its end, and the loader has no length")
 
