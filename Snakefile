@@ -28,6 +28,12 @@ rule all:
         rules.write_report.output,
 
 
+rule fetch:
+    """Download the study's data and its models' weights, and stop there."""
+    input:
+        pipeline.from_the_network(),
+
+
 rule transforms:
     """Try the study's own transforms and models on its datasets, and stop there."""
     input:
@@ -43,7 +49,7 @@ rule stores:
 rule audits:
     """Convert and audit every cell, but time nothing."""
     input:
-        pipeline.outputs_of("audit"),
+        pipeline.outputs_of("audit", "resume"),
 
 
 rule environments:

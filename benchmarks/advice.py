@@ -24,6 +24,7 @@ from harness import ROOT, add_keep, loaderbench, photos_in, run_study, working_f
 sys.path.insert(0, str(ROOT / "scripts"))
 
 from loaderbench.commands.advise import worker_counts
+from loaderbench.hardware import usable_cores
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.yaml_files import write_yaml
 
@@ -53,7 +54,7 @@ def advise(photos: Path, arguments: argparse.Namespace, *more: object) -> dict[s
 
 def study(name: str, photos: Path, grids: list[dict[str, Any]], **settings: Any) -> tuple[pd.DataFrame, float]:
     """All in turns with the race's baseline."""
-    grids = [{"loader": "pytorch", "workers": worker_counts()[0]}, *grids]
+    grids = [{"loader": "pytorch", "workers": worker_counts(usable_cores())[0]}, *grids]
     experiments = {f"e{at}": {"dataset": "photos", "transform": "imagenet", **grid} for at, grid in enumerate(grids)}
     content: dict[str, Any] = {"datasets": {"photos": {"kind": "folder", "path": str(photos)}}}
     content |= {"experiments": experiments, "ceilings": False, "one_reference": True} | settings
@@ -67,7 +68,7 @@ def grids_of(cells: Iterable[tuple[str, str, int]]) -> list[dict[str, Any]]:
 
 def against_grid(photos: Path, arguments: argparse.Namespace) -> None:
     advice = advise(photos, arguments)
-    grid = {"loader": arguments.loaders, "recipe": ["default", "tuned"], "workers": worker_counts()}
+    grid = {"loader": arguments.loaders, "recipe": ["default", "tuned"], "workers": worker_counts(usable_cores())}
     summary, seconds = study("grid", photos, [grid], seconds=2, repeats=arguments.repeats)
     print(f"Time: {advice['seconds'] / seconds:.0%} of the {seconds:.0f} s for all {len(summary)} cells", flush=True)
     # The highest of so many short measurements is partly luck, so the leaders are timed afresh.
@@ -88,7 +89,7 @@ def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(photos / name)
     advice = advise(Path("whole").absolute(), arguments, "--samples", arguments.samples)
-    usual = (each for each in advice["raced"] if each["workers"] == worker_counts()[0])
+    usual = (each for each in advice["raced"] if each["workers"] == worker_counts(usable_cores())[0])
     raced = {tuple(each[key] for key in CELL): each for each in usual}
     # Long runs in turns cover whole epochs, and leave the machine's drift out of the ratios.
     seconds = advice["whole"]["samples"] / advice["plain_samples_per_s"]

@@ -40,7 +40,7 @@ $defs:
           account: {type: [string, integer, "null"]}
           partition: {type: [string, "null"]}
           cpu_partition: {type: [string, "null"]}
-          gpu_type: {type: [string, integer, "null"]}
+          gpu_type: {type: [string, integer, "null"], pattern: "^[\\w.+-]+$", description: "a name, such as a100-80gb"}
           constraint: {type: [string, "null"]}
           gpus_per_node: {type: integer, minimum: 0}
           cpus_per_node: {type: [integer, "null"], minimum: 1}
@@ -92,6 +92,7 @@ $defs:
       epochs: {$ref: "#/$defs/count"}
       compile: {type: boolean}
       ceilings: {type: boolean}
+      resume: {type: boolean}
       target_accuracy: {type: number, exclusiveMinimum: 0, maximum: 1}
 
   dataset:
@@ -140,3 +141,5 @@ $defs:
           shard_size: {$ref: "#/$defs/count"}
           shuffle_buffer: {$ref: "#/$defs/count"}
           prefetch: {$ref: "#/$defs/count"}
+          stateful: {type: boolean}
+          keep_epoch: {type: boolean}

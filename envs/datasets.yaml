@@ -10,6 +10,7 @@ dependencies:
   - pip
   - pip:
       - datasets==5.2.0
+      - torchdata==0.11.0 # its docs resume through StatefulDataLoader
       - s3fs==2026.9.0
       - aiobotocore==3.10.0
       - botocore==1.43.117

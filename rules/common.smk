@@ -10,7 +10,7 @@ from loaderbench.report.captions import CAPTIONS
 pipeline = Pipeline(workflow, config, add_race)
 race = Rounds(pipeline.plan)
 
-OTHER_TABLES = [f"{name}.csv" for name in ("ceilings", "claims", "conversions", "datasets", "support")]
+OTHER_TABLES = [f"{name}.csv" for name in ("ceilings", "claims", "conversions", "datasets", "resume", "support")]
 OTHER_TABLES += ["ranking.txt", "tables.json", "verdict.json"]
 DATA, STUDY = pipeline.plan.data_dir, pipeline.plan.folder
 RECORDS, LOGS = f"{pipeline.plan.results_dir}/records", f"{pipeline.plan.results_dir}/logs"
@@ -20,6 +20,7 @@ RECORDS, LOGS = f"{pipeline.plan.results_dir}/records", f"{pipeline.plan.results
 # A {digest} covers all that decides a file's content.
 wildcard_constraints:
     bucket=WORD,
+    code=WORD,
     dataset=WORD,
     digest=DIGEST,
     format=WORD,

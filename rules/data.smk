@@ -16,6 +16,21 @@ rule download_archive:
         "{params.launch} {output.record:q}"
 
 
+rule fetch_weights:
+    """Have a user's own model or transform download what it needs."""
+    output:
+        record=update(f"{RECORDS}/weights/{{code}}-{{digest}}.json"),
+    log:
+        f"{LOGS}/weights/{{code}}-{{digest}}.log",
+    localrule: True
+    conda:
+        pipeline.env
+    params:
+        launch=pipeline.launch,
+    shell:
+        "{params.launch} {output.record:q}"
+
+
 rule build_dataset:
     """Generate, unpack or scan a dataset, and list its samples."""
     input:

@@ -1,7 +1,7 @@
 rule aggregate_records:
     """Gather the records into the tables."""
     input:
-        records=race.end(checkpoints) or pipeline.outputs_of("audit", "measure", "ceiling"),
+        records=race.end(checkpoints) or pipeline.outputs_of("audit", "resume", "measure", "ceiling"),
         references=pipeline.for_references,
         outdated=pipeline.if_outdated("aggregate"),
     output:

@@ -22,6 +22,31 @@ rule audit_cell:
         "{params.launch} {output.record:q}"
 
 
+rule audit_resuming:
+    """Stop one cell's loader, and check how it goes on in a fresh process. Its first batch is timed, so it runs alone."""
+    input:
+        dataset=pipeline.made_by("dataset", "shrink"),
+        transform=pipeline.made_by("transform"),
+        store=pipeline.made_by("convert"),
+        remote=pipeline.made_by("upload", "server", "check_bucket"),
+        audit=pipeline.made_by("audit"),
+        again=pipeline.if_asked_again,
+    output:
+        record=update(f"{RECORDS}/resumes/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"),
+    log:
+        f"{LOGS}/resume/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.log",
+    priority: pipeline.priority
+    conda:
+        pipeline.env
+    threads: pipeline.measuring_threads
+    resources:
+        **pipeline.resources("resume"),
+    params:
+        launch=pipeline.launch,
+    shell:
+        "{params.launch} {output.record:q}"
+
+
 rule measure_run:
     """Time one repeat of one cell, in turns with its reference where that is fair, with nothing else running."""
     input:

@@ -31,7 +31,15 @@ def export(
     source, settings = replace(found.source, size=32), settings | {"formats": list(found.formats)}
     reference = resolve_transform(transform, source.task)
     what = exporting.Export(
-        source, resolve_loader(loader, {}), recipe, 2, 8, "cpu", reference, list(packages), **settings
+        source,
+        resolve_loader(loader, {}).set_up(False, True),
+        recipe,
+        2,
+        8,
+        "cpu",
+        reference,
+        list(packages),
+        **settings,
     )
     other = shrunk and replace(what, loader=resolve_loader(shrunk[0], {}), recipe="tuned", shrink=shrunk[1])
     exporting.export(what, folder, other)

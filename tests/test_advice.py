@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 
 import standins
 from loaderbench.advice import round as racing
-from loaderbench.advice.planning import MOST_ROUNDS, add_race
-from loaderbench.advice.race import Candidate, next_round
+from loaderbench.advice.machine import Machine, machine_of
+from loaderbench.advice.planning import add_race
+from loaderbench.advice.race import MOST_ROUNDS, Candidate, next_round
 from loaderbench.advice.types import NEXT_ADVICE, Ending, Race, WholeFacts
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
@@ -39,6 +40,7 @@ from workspace import wait_for
 LOADERS = ["pytorch", *"abcdefghijkl"]
 RACE = Race(0, 1e4, "", [4, 2, 8], None, WholeFacts("photos", 100_000, 5e9, "jpeg"))
 RUN_S, PREPARATION_S = 10, 10
+HERE = machine_of(None)
 
 
 def simulate(speed_of, budget=1e4, step_rate=None, own=(), in_turns=False):
@@ -200,7 +202,7 @@ def test_a_race_pauses_for_a_first_answer_and_its_verdict_claims_no_more(space, 
     command.configure(parser := ArgumentParser())
     arguments = parser.parse_args(["photos", "--transform", "imagenet"])
     whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
-    study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, space.folder)
+    study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, HERE, space.folder)
     study["race"]["deadline"] = time.time() + 600
     write_yaml(space.study, study)
     plan = space.plan(amend=add_race)
@@ -360,13 +362,13 @@ def test_ranks_race_cold_on_the_files_where_they_lie(space):
 
 
 @pytest.mark.parametrize(("memory", "cache"), [(10**12, "warm"), (1000, "cold")])
-def test_the_race_is_cold_if_the_data_will_not_fit_and_ranks_share_the_cores(tmp_path, monkeypatch, memory, cache):
-    monkeypatch.setattr(command, "usable_memory", lambda: memory)
-    monkeypatch.setattr(command, "usable_cores", lambda: 32)
+def test_the_race_is_cold_if_the_data_will_not_fit_and_ranks_share_the_cores(tmp_path, memory, cache):
     command.configure(parser := ArgumentParser())
     whole = survey(str(standins.photo_folder(tmp_path / "photos", count=6)))
     arguments = parser.parse_args(["photos", "--ranks", "8"])
-    grid = command._study(arguments, {"pytorch": "pytorch"}, whole, tmp_path)["experiments"]["race"]
+    grid = command._study(arguments, {"pytorch": "pytorch"}, whole, Machine(32, memory), tmp_path)["experiments"][
+        "race"
+    ]
     assert (grid["cache"], grid["ranks"], grid["workers"]) == (cache, 8, [4, 2, 8])
 
 
@@ -383,7 +385,9 @@ def test_the_ceilings_need_no_env_of_a_loader_that_was_not_raced(space):
     command.configure(parser := ArgumentParser())
     arguments = parser.parse_args(["photos", "--transform", "imagenet"])
     whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
-    write_yaml(space.study, command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, space.folder))
+    write_yaml(
+        space.study, command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, HERE, space.folder)
+    )
     plan = space.plan(amend=add_race)
     for ran in ("pytorch", "ffcv"):
         [name] = racing._due_ceilings(plan, [{"library": ran, "status": "ok"}])

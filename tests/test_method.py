@@ -14,7 +14,7 @@ from loaderbench.planning.layout import PACKAGE
 from loaderbench.planning.syntax import essence, needed_by
 
 DECIDED = Path(__file__).with_name("method.json")
-STAGES = ("download", "dataset", "convert", "upload", "audit", "measure", "ceiling")
+STAGES = ("download", "dataset", "convert", "upload", "audit", "resume", "measure", "ceiling")
 FOLDERS = (
     "audits",
     "ceilings",
@@ -23,6 +23,7 @@ FOLDERS = (
     "measuring",
     "media",
     "portable",
+    "resuming",
     "sources",
     "storage",
     "toolkit",

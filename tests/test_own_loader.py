@@ -41,7 +41,8 @@ def test_the_audit_tells_each_pitfall_from_the_right_way(space):
     space.study.write_text("{extends: pitfalls, device: cpu}")
     space.run("audits")
     plan = space.plan()
-    reasons = {row.cell.loader: audit_of(plan, row.audit).reason for row in plan.rows}
+    reasons = {row.cell.loader: audit_of(plan, row.audit).reason for row in plan.rows if not row.unsupported}
+    assert {row.unsupported.code for row in plan.rows if row.cell.nodes == 2} == {"no_cluster"}
     wrong = {
         "resampled shards": "samples missing",
         "unseeded shuffle": "samples missing",

@@ -134,6 +134,7 @@ def test_a_cell_is_a_share_of_its_stages_in_series_or_of_a_slower_disk(space, re
         ({"own_operators": True, "library": "dali", "device": "cuda"}, 250),
         ({"bandwidth_mb_s": 0.05}, 50),
         ({"gpu_decodes": True, "recipe": "nvjpeg", "ranks": 2}, 600),
+        ({"ranks": 3, "nodes": 3}, 300),
         ({"gpu_decodes": True}, math.nan),
     ],
 )
@@ -143,7 +144,14 @@ def test_a_ceiling_has_only_the_stages_that_were_timed_as_the_loader_does_them(c
         StageCeiling("d", name, *[rate] * 3, 1, "", 2, "h", "t", "none", "ffcv") for name, rate in rates.items()
     ]
     usual = {"dataset": "d", "hardware": "h", "transform": "t", "shrink": "none", "cache": "warm", "device": "cpu"}
-    usual |= {"bandwidth_mb_s": 0, "own_operators": False, "gpu_decodes": False, "recipe": "tuned", "ranks": 1}
+    usual |= {
+        "bandwidth_mb_s": 0,
+        "own_operators": False,
+        "gpu_decodes": False,
+        "recipe": "tuned",
+        "ranks": 1,
+        "nodes": 1,
+    }
     explained = explain(usual | {"samples_per_s": 40, "stall_fraction": 0, "errors": {}} | cell, ceilings, 1000)
     assert explained["share_of_ceiling"] == pytest.approx(40 / ceiling, nan_ok=True)
 
@@ -178,7 +186,14 @@ def test_a_share_is_never_sharper_than_its_ceiling():
         StageCeiling("d", stage, 100, 0, 0, 2, "", 2, "h", "t", errors={"ceiling": (1e-4, 1)}) for stage in STAGES
     ]
     cell = {"dataset": "d", "hardware": "h", "transform": "t", "shrink": "none", "cache": "warm", "device": "cuda"}
-    cell |= {"bandwidth_mb_s": 0, "own_operators": False, "gpu_decodes": False, "recipe": "tuned", "ranks": 1}
+    cell |= {
+        "bandwidth_mb_s": 0,
+        "own_operators": False,
+        "gpu_decodes": False,
+        "recipe": "tuned",
+        "ranks": 1,
+        "nodes": 1,
+    }
     cell |= {"samples_per_s": 100, "stall_fraction": 0, "errors": {"own": (2e-4, 30)}}
     assert explain(cell, ceilings, 1000)["share_high"] == pytest.approx(math.exp(12.706 * 0.01), rel=1e-4)
 
@@ -212,7 +227,7 @@ def test_a_gpu_waits_between_its_steps_and_may_also_be_slowed_in_them(on_device,
     ],
 )
 def test_the_bottleneck(cell, expected):
-    usual = {"stall_fraction": 0.5, "storage": "local", "page_cache": "cold", "ranks": 1, "workers": 2}
+    usual = {"stall_fraction": 0.5, "storage": "local", "page_cache": "cold", "ranks": 1, "nodes": 1, "workers": 2}
     assert bottleneck(usual | {"usable_cores": 2, "samples_per_s": 1000, "cpu_s_per_sample": 0.0005} | cell) == expected
 
 

@@ -13,8 +13,9 @@ from PIL import Image
 
 import standins
 from loaderbench.advice import shrinks
-from loaderbench.advice.planning import MOST_ROUNDS, add_race
-from loaderbench.advice.race import Candidate
+from loaderbench.advice.machine import machine_of
+from loaderbench.advice.planning import add_race
+from loaderbench.advice.race import MOST_ROUNDS, Candidate
 from loaderbench.advice.shrunk_race import FIRST_SHARE, next_of_both
 from loaderbench.advice.shrunk_verdict import add_shrunk, rank_shrunk
 from loaderbench.advice.types import Ending, Loss, LossResult, Pick, Race, WholeFacts
@@ -85,11 +86,11 @@ def test_the_size_that_a_users_transform_returns_counts_and_the_baseline_reads_t
     command.configure(parser := ArgumentParser())
     arguments = parser.parse_args(["photos", "--transform", f"{OWN_TRANSFORMS}:jitter"])
     whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
-    study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, space.folder)
+    study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, machine_of(None), space.folder)
     write_yaml(space.study, study)
     [check] = (plan := space.plan(amend=add_race)).jobs_of(TransformJob)
     write_record(space.folder / check.output, Record(provenance=MACHINE, result=TransformResult(shape=[3, 14, 21])))
-    command._add_shrunk(study, None, command._output_side(plan, 224), whole)
+    command._add_shrunk(study, None, command._output_side(plan, 224), whole, machine_of(None))
     write_yaml(space.study, study)
     plan = space.plan(amend=add_race)
     runs = [run for run in plan.jobs_of(MeasureJob) if run.cell.shrink != "none"]

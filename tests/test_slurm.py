@@ -1,168 +1,203 @@
-"""The slurm profile, against a real slurmctld and slurmd on loopback."""
+"""The slurm profile, against a real slurmctld and two slurmd, on nodes that can reach only each other."""
 
-import getpass
 import json
 import os
 import re
-import secrets
 import shutil
-import socket
-import stat
 import subprocess
-import tempfile
-from contextlib import ExitStack
+import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from workspace import ROOT, require, wait_for
+import standins
+from cluster import NODES, two_nodes
+from workspace import FAULTY, NOISE, ROOT, require, wait_for
 
 pytestmark = pytest.mark.slow
 
-CONFIGURATION = """\
-ClusterName=test
-SlurmctldHost=localhost(127.0.0.1)
-SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-SlurmUser={user}
-AuthInfo=socket={home}/munge.socket
-StateSaveLocation={home}
-SlurmdSpoolDir={home}
-SlurmctldPidFile={home}/slurmctld.pid
-SlurmdPidFile={home}/slurmd.pid
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-SelectType=select/cons_tres
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0
-MinJobAge=3600
-ReturnToService=2
-GresTypes=gpu
-NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Features=fast Gres=gpu:pretend:2
-PartitionName=small Nodes=node Default=YES State=UP
-PartitionName=big Nodes=node State=UP
-"""
-SITE = {"partition": "big", "cpu_partition": "small", "account": "lab", "gpu_type": "pretend", "constraint": "fast"}
+SITE = {"partition": "big", "cpu_partition": "small", "account": "lab", "gpu_type": "a100-80gb", "constraint": "fast"}
 GRID = {"dataset": "noise", "loader": "pytorch", "workers": 2, "batch_size": 8}
+SPREAD = GRID | {"nodes": 2, "ranks": 2, "workers": 1}
+PRETRAINED = """
+import torch
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+def build(classes):
+    size = torch.hub.load_state_dict_from_url("http://127.0.0.1:8000/weights.pt")["size"]
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(size, classes))
+"""
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    """The variables with which Slurm's commands find a cluster of one node with two pretended GPUs."""
     require(os.geteuid() == 0 and shutil.which("slurmctld"), "root, and Debian's slurmctld, slurmd and munge")
-    with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
-        ports = (free_port(), free_port())
-        (home / "slurm.conf").write_text(CONFIGURATION.format(home=home, ports=ports, user=getpass.getuser()))
-        (home / "gres.conf").write_text(f"Name=gpu Type=pretend File={home}/gpu[0-1] Flags=nvidia_gpu_env\n")
-        for number in range(2):
-            os.mknod(home / f"gpu{number}", stat.S_IFCHR | 0o600, os.makedev(1, 3))
-        (home / "munge.key").write_bytes(secrets.token_bytes(64))
-        # The job-step plugin drops SLURM_CONF, and without accounting there is nobody to vouch for an account.
-        scripts = {"srun": f'SLURM_CONF={home}/slurm.conf exec {shutil.which("srun")} "$@"', "sacctmgr": "echo lab"}
-        for name, script in scripts.items():
-            (home / name).write_text(f"#!/bin/sh\n{script}\n")
-            (home / name).chmod(0o755)
-        variables = {"SLURM_CONF": str(home / "slurm.conf"), "PATH": f"{home}:{os.environ['PATH']}"}
-
-        def start(*command):
-            log = stack.enter_context((home / f"{command[0]}.out").open("w"))
-            process = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
-            stack.callback(process.wait)
-            stack.callback(process.terminate)
-
-        files = [f"--{kind}-file={home}/munge.{kind}" for kind in ("key", "pid", "seed")]
-        start("munged", "--foreground", "--force", f"--socket={home}/munge.socket", *files)
-        wait_for((home / "munge.socket").exists, 30)
-        start("slurmctld", "-D")
-        start("slurmd", "-D", "-N", "node")
-        wait_for(lambda: "idle" in ask(variables, "sinfo"), 60)
-        yield variables
-        ask(variables, "scancel", f"--user={getpass.getuser()}")
+    with two_nodes() as running:
+        yield running
 
 
-def ask(variables, *command):
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=False).stdout
-
-
-def submitted(space):
+def submitted(space, cluster):
     """What the scheduler was asked for, by rule."""
     jobs = {}
-    for line in ask(space.variables, "scontrol", "show", "job", "--oneliner").splitlines():
+    for line in cluster.ask("scontrol", "show", "job", "--oneliner").splitlines():
         job = dict(re.findall(r"([\w/:]+)=(\S*)", line))
-        if job["WorkDir"] == str(space.folder):
+        if job.get("WorkDir") == str(space.folder):
             jobs.setdefault(re.match(r"rule_(.+?)(_wildcards.*)?$", job["Comment"])[1], []).append(job)
     return jobs
 
 
-def on_cluster(space, variables, stage_dir=None, **site):
+def on_cluster(space, cluster, stage_dir=None, command=False, **site):
     """The shipped profile, with this cluster's site file. Returns Snakemake's arguments."""
     profile = shutil.copytree(ROOT / "profiles" / "slurm", space.folder / "profiles" / "slurm")
     (profile / "site.yaml").write_text(json.dumps({"cluster": SITE | site, "stage_dir": stage_dir}))
-    space.variables |= variables
+    space.variables |= cluster.variables
+    space.wrapper = [*cluster.on(), *[ROOT / "run", "loaderbench"] * command]
     polling = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
     return ["--profile", "profiles/slurm", "--slurm-status-command=squeue", *polling]
 
 
-def test_a_study_runs_to_its_figures(space, cluster):
-    (space.folder / "scratch").mkdir()
-    arguments = on_cluster(space, cluster | {"SCRATCH": str(space.folder / "scratch")}, "$SCRATCH", gpus_per_node=0)
-    # The two audits run side by side on the node, each with a rendezvous and an S3 server of its own.
-    experiments = {"a": GRID | {"workers": 0, "ranks": 2, "storage": "s3", "batch_size": [8, 16]}, "b": GRID}
-    space.write(experiments, device="auto").run(*arguments, "--retries=0", cores=None)
+def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster, torch_python):
+    arguments = on_cluster(space, cluster, "$TMPDIR", command=True, gpus_per_node=0)
+    (served := space.folder / "served").mkdir()
+    archive = standins.cifar10_archive(served / "cifar.tar.gz", per_batch=20)
+    subprocess.run(
+        [torch_python, "-c", "import torch; torch.save({'size': 3072}, 'weights.pt')"], cwd=served, check=True
+    )
+    (space.folder / "model.py").write_text(PRETRAINED)
+    space.variables["TORCH_HOME"] = str(space.folder / "torch")
+    data = {"kind": "cifar10", "url": "http://127.0.0.1:8000/cifar.tar.gz", "checksum": standins.md5(archive)}
+    experiments = {
+        "trained": SPREAD | {"consumer": "model.py:build"},
+        "staged": SPREAD | {"loader": "webdataset"},
+        "cached": SPREAD | {"loader": ["litdata", "mosaic"], "storage": "s3"},
+        "wrong": SPREAD | {"loader": "local rank"},
+    }
+    loaders = {"local rank": {"adapter": str(ROOT / "config/studies/adapters/local_rank.py")}}
+    space.write(experiments, datasets={"noise": data}, loaders=loaders, device="auto")
+    server = cluster.start(*cluster.on(), "python", "-m", "http.server", "--bind=127.0.0.1", f"--directory={served}")
+    wait_for(lambda: ":8000" in cluster.ask("ss", "-ltn"), 30)
+    space.command("fetch", space.study, *arguments)
+    server.kill()
+    assert submitted(space, cluster) == {}
+    # Of the one-node twins, that of the first is enough.
+    space.command("run", space.study, *arguments, "--retries=0", "--only", "experiment=trained")
+    space.command("run", space.study, *arguments, "--retries=0", "--only", "nodes=2")
 
     summary = space.table()
-    assert list(summary.status) == ["ok"] * 3
-    assert summary.file_system.str.endswith(", staged").all()
-    assert list((space.folder / "scratch").iterdir()) == []
-    assert (space.results / "figures" / "speed.pdf").exists()
-    jobs = submitted(space)
-    assert sorted(job["CPUs/Task"] for job in jobs["measure_run"]) == ["3", "6", "6"]
+    spread = summary.query("nodes == 2").set_index("loader")
+    assert dict(spread.status) == dict.fromkeys(["pytorch", "webdataset", "litdata", "mosaic"], "ok") | {
+        "local rank": "invalid"
+    }
+    assert (spread.missing["local rank"], spread.duplicates["local rank"]) == (50, 50)
+    timed = spread.query("status == 'ok'")
+    assert timed.synthetic.str.contains("emulated nodes").all()
+    assert timed.file_system.str.endswith(", staged").all()
+    assert timed.slowest_rank.isin([0, 1]).all()
+    assert (timed.slowest_rank_samples_per_s >= 0.99 * timed.samples_per_s / 2).all()
+    [alone] = summary.query("nodes == 1 and status == 'ok'").itertuples()
+    assert (alone.loader, alone.ranks) == ("pytorch", 1)
+    assert timed.efficiency["pytorch"] == pytest.approx(timed.samples_per_s["pytorch"] / 2 / alone.samples_per_s, 1e-4)
+    for record in (each for each in space.records("runs") if each["cell"]["nodes"] == 2 and "nodes" in each):
+        assert [node["name"] for node in record["nodes"]] == list(NODES)
+    assert (space.results / "figures" / "scaling.png").exists()
+    assert cluster.left_in_scratch() == []
+
+    jobs = submitted(space, cluster)
+    assert sorted(job["NumNodes"] for job in jobs["measure_run"]) == ["1", *"22222"]
+    assert sorted(job["CPUs/Task"] for job in jobs["measure_run"]) == [*"222244"]
     for rule, own in jobs.items():
-        on_cell = rule in ("audit_cell", "measure_run")
+        on_cell = rule in ("audit_cell", "measure_run", "check_model")
         for job in own:
             assert (job["Partition"], job["Features"]) == (("big", "fast") if on_cell else ("small", "(null)"))
             assert (job["OverSubscribe"] == "NO") == (rule == "measure_run")
-            assert (job["Account"], job["NumTasks"], job["JobState"]) == ("lab", "1", "COMPLETED")
-            assert "TresPerJob" not in job
+            assert (job["Account"], job["NumTasks"], job["JobState"]) == ("lab", job["NumNodes"], "COMPLETED")
+            assert "TresPerNode" not in job
     assert jobs.keys() >= {"build_dataset", "convert_dataset", "upload_store", "aggregate_records", "plot_figures"}
 
 
-def test_a_two_gpu_cell_starts_once_with_both_and_refuses_a_cpu_build(space, cluster):
-    space.write({"e": GRID | {"ranks": 2}}, device="auto")
-    arguments = on_cluster(space, cluster, gpus_per_node=2)
+def test_gpus_are_asked_for_by_node_and_a_cpu_build_is_refused(space, cluster):
+    space.write({"e": GRID | {"ranks": 4, "nodes": 2}}, device="auto")
     space.run("--conda-create-envs-only", config=["device=cpu"])
+    arguments = on_cluster(space, cluster, gpus_per_node=2)
 
     def envs(*options, **settings):
         listing = space.run("--list-conda-envs", *options, **settings)
         return {Path(file).stem: space.folder / place for file, place in re.findall(r"(\S+\.yaml)\t\t(\S+)", listing)}
 
     # Stand the CPU build where the CUDA one belongs, as if it had been replaced since.
-    arguments += ["--conda-prefix", str(space.folder / "envs")]
-    real, wanted = envs(config=["device=cpu"]), envs(*arguments)
+    real = envs(*arguments, config=["device=cpu"])
+    wanted = envs(*(arguments := [*arguments, "--conda-prefix", str(space.folder / "envs")]))
     assert wanted.keys() == {"data", "report", "pytorch-cuda"}
     for name, place in wanted.items():
         place.symlink_to(real[name.removesuffix("-cuda")].resolve())
         Path(f"{place}.env_setup_done").touch()
-
-    [asked] = [text for rule, _, text in space.planned(*arguments, cores=None) if rule == "measure_run"]
-    assert all(wish in asked for wish in ("gpu=2", "gpu_model=pretend", "cpus_per_task=6", "--exclusive"))
     space.run(*arguments, "--retries=1", cores=None, succeeds=False)
 
-    [row] = space.table().itertuples()
-    assert row.status == "failed"
-    assert "is a CPU build" in row.reason
-    assert re.findall(r"CUDA_VISIBLE_DEVICES: (.*)\)", (space.folder / row.log).read_text()) == ["0,1"]
-    jobs = submitted(space)
-    first, retry = sorted(jobs["audit_cell"], key=lambda job: int(job["JobId"]))
-    assert (first["TresPerJob"], first["NumTasks"], first["CPUs/Task"]) == ("gres:gpu:pretend:2", "1", "6")
+    for row in space.table().itertuples():
+        assert (row.status, "is a CPU build" in row.reason) == ("failed", True)
+        assert re.findall(r"CUDA_VISIBLE_DEVICES: (.*)\)", (space.folder / row.log).read_text()) == ["0,1"]
+    jobs = submitted(space, cluster)
+    asked = sorted(
+        (job["NumNodes"], job["NumTasks"], job["CPUs/Task"], job["TresPerNode"]) for job in jobs["audit_cell"]
+    )
+    assert asked == [(nodes, nodes, "6", "gres:gpu:a100-80gb:2") for nodes in "1122"]
+    first, retry = sorted(
+        (job for job in jobs["audit_cell"] if job["NumNodes"] == "1"), key=lambda job: int(job["JobId"])
+    )
     assert int(retry["MinMemoryNode"][:-1]) == 2 * int(first["MinMemoryNode"][:-1])
     assert retry["TimeLimit"] > first["TimeLimit"]
-    assert "TresPerJob" not in jobs["convert_dataset"][0]
+    assert "TresPerNode" not in jobs["convert_dataset"][0]
+
+
+def test_advice_is_given_though_the_queue_took_longer_than_its_budget(space, cluster):
+    arguments = on_cluster(space, cluster, command=True, gpus_per_node=0, cpus_per_node=2)
+    standins.photo_folder(space.folder / "photos")
+    cluster.ask("scontrol", "update", "PartitionName=big", "State=DOWN")
+    asked = ["--loaders", "pytorch", "--shrink", "none", "--size=32", "--batch-size=8", "--budget=60s", "--step-ms=50"]
+    process = space.start_command("advise", "photos", *asked, *arguments)
+    wait_for(lambda: process.poll() is not None or "big" in cluster.ask("squeue", "--format=%P"))
+    time.sleep(35)  # with the jobs before, that is past the budget
+    cluster.ask("scontrol", "update", "PartitionName=big", "State=UP")
+    output = process.communicate(timeout=900)[0]
+    assert process.returncode == 0, output
+    advice = json.loads((space.folder / "results/advice/advice.json").read_text())
+    assert (advice["loader"], advice["workers"]) == ("pytorch", 2)
+    assert Path(space.folder, advice["script"]).exists()
+    starts = [datetime.fromisoformat(each["provenance"]["started"]).timestamp() for each in space.records("runs")]
+    assert min(starts) > int(space.folder.joinpath("photos").stat().st_mtime) + 45
+    assert "measure_run" in submitted(space, cluster)
+
+
+def test_a_rank_or_a_node_that_dies_costs_one_run_and_leaves_nothing(space, cluster):
+    arguments = on_cluster(space, cluster, gpus_per_node=0)
+    (switch := space.folder / "switch").write_text("measure 1")
+    loaders = {"faulty": {"adapter": FAULTY, "options": {"switch": str(switch), "fault": "pause"}}}
+    experiments = {"e": SPREAD | {"loader": "faulty", "workers": 0}}
+    space.write(experiments, loaders=loaders, datasets={"noise": NOISE}, repeats=3, timeout_seconds=20)
+    plan = space.plan(cluster=SITE | {"gpus_per_node": 0})
+    runs = [plan.jobs[name] for name in plan.rows[0].runs]
+
+    def on_node2():
+        own = [each for each in space.processes() if each.environ().get("SLURMD_NODENAME") == "node2"]
+        return [each for each in own if each.environ().get("RANK") == "1"]
+
+    def kill_a_rank():
+        min(on_node2(), key=lambda process: process.create_time()).kill()
+
+    for repeat, strike in enumerate((kill_a_rank, lambda: cluster.pull_the_plug("node2")), start=1):
+        switch.write_text(f"measure {repeat}")
+        process = space.start(runs[repeat - 1].output, *arguments, "--retries=0", cores=None)
+        wait_for(switch.with_suffix(".reached").exists)
+        strike()
+        wait_for(runs[repeat - 1].failure_path.exists, 90)
+        if strike is not kill_a_rank:
+            cluster.boot("node2")
+        assert process.communicate(timeout=300) and process.returncode != 0
+        cause = json.loads(runs[repeat - 1].failure_path.read_text())["cause"]
+        assert ("on node2: " if strike is kill_a_rank else "no word from node2") in cause
+        wait_for(lambda: not space.processes(), 30)
+        switch.with_suffix(".reached").unlink()
+        cluster.wait_until_idle()
+        assert cluster.left_in_scratch() == []
+    space.run(runs[2].output, *arguments, "--retries=0", cores=None)
+    assert [Path(run.output).exists() for run in runs] == [False, False, True]

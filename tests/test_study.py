@@ -202,7 +202,7 @@ def test_a_transform_reruns_its_own_cells_and_no_conversion(space):
         forget_code()
         plans.append(space.plan())
     new = [job.stage for name, job in plans[1].jobs.items() if name not in plans[0].jobs]
-    assert sorted(new) == sorted(["transform", "audit", "measure", *plans[1].reports])
+    assert sorted(new) == sorted(["transform", "weights", "audit", "measure", *plans[1].reports])
 
 
 def test_packages_go_into_the_loaders_envs_and_change_no_store(space):
@@ -217,7 +217,9 @@ def test_packages_go_into_the_loaders_envs_and_change_no_store(space):
 @pytest.mark.parametrize("study", sorted(path.stem for path in (ROOT / "config" / "studies").glob("*.yaml")))
 def test_every_shipped_study_can_be_planned(space, study):
     loaders = {row.cell.loader for row in space.plan(study=study, device="cpu").rows}
-    assert (loaders >= set(shipped_loaders())) == (study in ("accuracy", "calibrate", "contract", "landscape"))
+    assert (loaders >= set(shipped_loaders())) == (
+        study in ("accuracy", "calibrate", "contract", "landscape", "resume")
+    )
 
 
 def test_the_fewest_repeats_are_one_in_turns_and_two_apart(space):

@@ -12,9 +12,12 @@ loaders:
   tiny buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 16, shuffle_store: false}}
   large buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 1000, shuffle_store: false}}
   sorted chunks: {adapter: litdata, options: {shard_size: 322, shuffle_store: false}}
+  local rank: {adapter: adapters/local_rank.py}
 experiments:
   WebDataset's shards: {dataset: noise, loader: [resampled shards, webdataset]}
   Squirrel's shuffle: {dataset: noise, loader: [unseeded shuffle, squirrel]}
   DALI's last batch: {dataset: noise, loader: [default last batch, dali]}
   shuffle buffer: {dataset: noise, loader: [tiny buffer, large buffer]}
   LitData's order: {dataset: noise, loader: [sorted chunks, litdata]}
+  # Only on a cluster.
+  two nodes: {dataset: noise, loader: [local rank, pytorch], nodes: 2, ranks: 2}

@@ -10,6 +10,7 @@ from loaderbench.commands import (
     clean,
     compare,
     doctor,
+    fetch,
     init,
     inspect,
     listing,
@@ -28,6 +29,7 @@ COMMANDS = {
     "advise": advise,
     "profile": profile,
     "run": run,
+    "fetch": fetch,
     "report": report,
     "clean": clean,
     "init": init,
@@ -43,6 +45,7 @@ USE_SNAKEMAKE = {
     "run": GO_ON,
     "report": "No record has changed.",
     "check": GO_ON,
+    "fetch": GO_ON,
 }
 
 

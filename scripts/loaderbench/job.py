@@ -6,27 +6,31 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
+from loaderbench.budget import deadline_of
 from loaderbench.disk import locked
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.hardware import describe_hardware, usable_cores
 from loaderbench.history import keep_copy
 from loaderbench.inventory import take_inventory
+from loaderbench.measuring.nodes import run_on_nodes
 from loaderbench.measuring.placement import Placement, place_store
 from loaderbench.measuring.processes import become_guardian, kill_descendants, stop_with
 from loaderbench.measuring.readiness import prepare_run, require_audited_store
 from loaderbench.measuring.reference import FROM_A_DISK, python_for, reference_for
 from loaderbench.measuring.supervisor import Companion, supervise
 from loaderbench.model.findings import Code, Finding
-from loaderbench.model.jobs import CellJob, Job, MachineJob, MeasureJob
+from loaderbench.model.jobs import CellJob, Job, MachineJob, MeasureJob, ResumeJob
 from loaderbench.model.plan import Plan
 from loaderbench.model.records import Provenance, Record, Result
-from loaderbench.model.serial import to_json
+from loaderbench.model.serial import Json, to_json
 from loaderbench.portable.parallel import cores, is_large
 from loaderbench.records import FINISHED, SNAKEMAKE_VARIABLE, job_writing, read_record, write_record
+from loaderbench.resuming.cases import audit_resuming
 
 
 def main(record_path: str) -> int:
@@ -39,6 +43,7 @@ def main(record_path: str) -> int:
     # On a cluster, jobs belong to the scheduler and may outlive Snakemake.
     stop_with([waiting_parent] if plan.cluster or not snakemake else [waiting_parent, int(snakemake)])
 
+    job.limits = replace(job.limits, deadline=deadline_of(job, plan))
     output, log_path = Path(job.output), Path(job.log)
     try:
         for path in (output, log_path):
@@ -124,7 +129,26 @@ def run_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
             record.result = to_json(prepared)
             return
         job = prepared
+
+    def leg(each: ResumeJob) -> Json:
+        _launch(each, plan, log, record)
+        return record.result
+
+    if isinstance(job, ResumeJob):
+        record.result = to_json(audit_resuming(job, leg))
+    else:
+        _launch(job, plan, log, record)
+    if isinstance(job, MeasureJob):
+        require_audited_store(job, plan)
+
+
+def _launch(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
+    """Starts the job's processes afresh, and puts what they find into the record."""
     with ExitStack() as stack:
+        if isinstance(job, CellJob) and job.nodes > 1:
+            stack.callback(kill_descendants)
+            run_on_nodes(job, log, record)
+            return
 
         def place(each: Job) -> tuple[Placement, Path]:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
@@ -142,8 +166,6 @@ def run_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
         stack.callback(kill_descendants)
         record.storage = placement.facts
         supervise(job, placement, scratch, log, record, companion)
-    if isinstance(job, MeasureJob):
-        require_audited_store(job, plan)
 
 
 if __name__ == "__main__":

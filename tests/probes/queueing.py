@@ -57,6 +57,7 @@ def validate():
 os.environ[SUPERVISOR_VARIABLE] = str(os.getpid())
 time.monotonic, torch.cuda.Event, Batch.to = lambda: now, Event, lambda batch, device: batch
 ranks = types.SimpleNamespace(rank=0, count=1, device=torch.device("cuda"), gpu_uuid=None, gather=lambda own: [own])
+ranks.local_rank = 0
 ranks.add_up, ranks.synchronise_device = lambda *values: list(values), lambda: wait_until(free_at)
 job = types.SimpleNamespace(bound=Bound(epochs=3), warm_up_s=0, target_accuracy=None, whole_samples=None)
 job.consumer, request = Consumer("model", "classifier", True), types.SimpleNamespace(filter_method="", filter_setup_s=0)

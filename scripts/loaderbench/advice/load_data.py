@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from loaderbench.portable.dataset import Dataset, Source
-from loaderbench.portable.training import Loader, Recipe
+from loaderbench.portable.passes import Loader
+from loaderbench.portable.training import Recipe
 from loaderbench.sources import folder as reader
 from loaderbench.transforms import imagenet as preset
 

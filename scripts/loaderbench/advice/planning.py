@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from loaderbench.advice.race import FEWEST_APART
-from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, Race, RoundResult
+from loaderbench.advice.race import FEWEST_APART, MOST_ROUNDS
+from loaderbench.advice.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, REPORTING_S, Race, RoundResult
 from loaderbench.model.jobs import (
     AggregateJob,
     CeilingJob,
@@ -14,6 +14,7 @@ from loaderbench.model.jobs import (
     LossJob,
     MeasureJob,
     PageJob,
+    ResumeJob,
     RoundJob,
 )
 from loaderbench.model.parts import Bound
@@ -23,7 +24,6 @@ from loaderbench.planning.jobs import JobBuilder, stage_code
 from loaderbench.planning.layout import ENVS
 from loaderbench.records import read_record
 
-MOST_ROUNDS = 24
 OF_ONE_CANDIDATE = ("shrink", "convert", "server", "upload", "audit", "measure", "ceiling")  # only that is then out
 
 
@@ -32,6 +32,10 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
         return
     race = from_json(Race, settings)
     plan.every_run, plan.command, plan.epochs = False, race.command, race.epochs
+    if plan.cluster and race.node:  # it tries more workers than there are cores
+        plan.cluster = replace(plan.cluster, cpus_per_node=race.node[0], max_memory_mb=race.node[1] // 2**20)
+    if race.resumable:
+        _keep_the_baseline_out(plan, race)
     plan.job(plan.reports["aggregate"], AggregateJob).advice = f"{plan.folder}/{NEXT_ADVICE}"
     plan.job(plan.reports["page"], PageJob).preface = f"{plan.folder}/{NEXT_ADVICE_TEXT}"
     rounds: list[RoundJob] = []
@@ -43,9 +47,12 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
         ceilings.jobs = [
             name for first in ceilings.jobs[:1] for name in _ceilings(plan.job(first, CeilingJob), builder)
         ]
+    budget_s = race.budget_s - REPORTING_S if plan.cluster else None
     for each in plan.jobs.values():
         if each.stage in OF_ONE_CANDIDATE:
-            each.limits = replace(each.limits, deadline=race.deadline, may_fail=True)
+            each.limits = replace(each.limits, deadline=race.deadline, budget_s=budget_s, may_fail=True)
+        if isinstance(each, ResumeJob):  # it has no deadline, as there is no pick without it
+            each.limits = replace(each.limits, may_fail=True)
         if not isinstance(each, MeasureJob):  # the limit is about the loader, not about our own work
             each.limits = replace(each.limits, memory_mb=None)
     for run in plan.jobs_of(MeasureJob):
@@ -57,6 +64,17 @@ def add_race(plan: Plan, builder: JobBuilder) -> None:
             store.options = {"in_place": True}
     if race.shrinks:
         _add_shrunk(plan, builder, race)
+
+
+def _keep_the_baseline_out(plan: Plan, race: Race) -> None:
+    """It has no state, so it runs only to be held against, and no other setting of PyTorch is tried."""
+    baseline = ("default", race.workers[0], "none")
+    plan.resumable = True
+    plan.rows = [
+        replace(row, resume="") if row.cell.loader == "pytorch" else row
+        for row in plan.rows
+        if row.cell.loader != "pytorch" or (row.cell.recipe, row.cell.workers, row.cell.shrink) == baseline
+    ]
 
 
 def _ceilings(first: CeilingJob, builder: JobBuilder) -> list[str]:

@@ -9,6 +9,7 @@ from loaderbench.report.statistics import Outcome
 from loaderbench.report.verdict import Standing, in_use
 
 MOST_REPEATS = 8
+MOST_ROUNDS = 24
 PRECISION = 0.05  # of the finalists' ratios
 FEWEST_APART = 3  # repeats of a finalist that can't take turns
 USUAL_ERROR = 0.12  # of a first run; a wider interval says more about how short it was than about the noise
@@ -31,6 +32,7 @@ class Candidate(Entrant):
     is_pick: bool = False
     worth: float = 0
     in_turns: bool = False
+    barred: bool = False  # from being picked. Only the baseline then keeps its standing.
 
     @property
     def runs(self) -> int:
@@ -105,14 +107,13 @@ def not_raced(candidates: list[Candidate], race: Race) -> list[str]:
 def unsettled(candidates: list[Candidate], race: Race) -> list[Candidate]:
     """Those of which too little is known, the most important first."""
     ranked = _ranked(candidates)
-    if not ranked:
+    if not (pick := next((each for each in ranked if each.is_pick), None)):
         return []
-    [pick] = (each for each in ranked if each.is_pick)
     doubted = [
         each for each in ranked if each.standing and each.standing.open and not each.standing.needs_larger_sample
     ]
     close = [] if _is_fed(pick) else [each for each in ranked if each.worth >= CLOSE * ranked[0].worth]
-    close = [each for each in close if each.standing and each.standing.verdict != Outcome.SLOWER][:MOST_FINALISTS]
+    close = [each for each in close if each.standing and not each.barred and _may_lead(each, race)][:MOST_FINALISTS]
     yours = [next((each for each in ranked if each.loader == loader), pick) for loader in race.own]
     baseline = [each for each in ranked if _is_baseline(each, race)]
     # How far a finalist is measured depends on its interval's width, and not on where that lies.
@@ -128,8 +129,13 @@ def unsettled(candidates: list[Candidate], race: Race) -> list[Candidate]:
     return list({id(each): each for each in chosen}.values())
 
 
+def _may_lead(each: Candidate, race: Race) -> bool:
+    """Its verdict is against the fastest, which may be one that can't resume."""
+    return race.resumable or bool(each.standing and each.standing.verdict != Outcome.SLOWER)
+
+
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:
-    return sorted((each for each in candidates if each.standing), key=lambda each: -each.worth)
+    return sorted((each for each in candidates if each.standing), key=lambda each: (each.barred, -each.worth))
 
 
 def _is_baseline(candidate: Candidate, race: Race) -> bool:

@@ -4,7 +4,7 @@ import shutil
 import time
 from pathlib import Path
 
-from loaderbench.advice.race import Candidate, newcomers, not_raced, seconds_to_settle
+from loaderbench.advice.race import MOST_ROUNDS, Candidate, newcomers, not_raced, seconds_to_settle
 from loaderbench.advice.shrunk_race import next_of_both
 from loaderbench.advice.shrunk_verdict import add_shrunk, rank_shrunk
 from loaderbench.advice.types import (
@@ -19,6 +19,7 @@ from loaderbench.advice.types import (
 )
 from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
+from loaderbench.budget import deadline_of
 from loaderbench.disk import write_atomically
 from loaderbench.model.cell import format_workers
 from loaderbench.model.jobs import AS_IS, CeilingJob, LossJob, RoundJob
@@ -29,33 +30,41 @@ from loaderbench.records import read_plan, read_record, without_nan, write_recor
 from loaderbench.report.collect import collect
 from loaderbench.report.metrics import Columns
 from loaderbench.report.ratios import IN_TURNS
-from loaderbench.report.verdict import Ranking, decide
+from loaderbench.report.verdict import Ranking, decide, is_barred
 
 CEILING_S = 18  # with the round after it
+ROUNDS_FOR_RESUMING = 6  # the last ones, as one pick after another may turn out lossy
 
 
 def run(job: RoundJob) -> RoundResult:
     plan, race = read_plan(), from_json(Race, job.race)
     cells = collect(plan).cells
     ranking = next((each for each in decide(cells).rankings if cells[each.pick.index]["shrink"] == "none"), None)
+    standings, ranking = ranking, None if not ranking or is_barred(cells[ranking.pick.index]) else ranking
     of_shrunk = rank_shrunk(cells, race)
     rows = [row for row in plan.rows if not row.unsupported]
-    everyone = [_candidate(row, plan, cells, ranking if row.cell.shrink == "none" else of_shrunk) for row in rows]
+    everyone = [_candidate(row, plan, cells, standings if row.cell.shrink == "none" else of_shrunk) for row in rows]
     candidates = [each for each in everyone if each.shrink == "none"]
-    deadline = plan.jobs[rows[0].runs[0]].limits.deadline or 0  # which making an env puts off
-    seconds_left = deadline - time.time()
+    timed = plan.jobs[rows[0].runs[0]]
+    seconds_left = (deadline_of(timed, plan) or 0) - time.time()
     # The ceilings only explain a rate, so they wait until every loader has had its run.
     wanted = ranking and not job.last and seconds_left > CEILING_S and not not_raced(candidates, race)
     ceilings = _due_ceilings(plan, cells) if wanted else []
     seconds_left -= CEILING_S * bool(ceilings)
-    chosen = [] if job.last or seconds_left < 0 else next_of_both(everyone, race, seconds_left)
+    closing = job.last or (race.resumable and int(job.wildcards["round"]) > MOST_ROUNDS - ROUNDS_FOR_RESUMING)
+    chosen = [] if closing or seconds_left < 0 else next_of_both(everyone, race, seconds_left)
     pausing = race.first_answer and bool(ranking) and not all(each.has_env for each in chosen)
+    picks = [(row, each) for row, each in zip(rows, everyone, strict=True) if each.is_pick and row.resume]
+    if not (chosen or ceilings or job.last) and (due := [pick for pick in picks if not _made(pick[0].resume, plan)]):
+        return RoundResult(next=[row.resume for row, _ in due], headline=f"how {_name(due[0][1])} resumes")
+    if job.last and not all(_made(row.resume, plan) for row, _ in picks):
+        ranking = None
     if pausing or not (chosen or ceilings):
         ending = Ending(
             not_raced=not_raced(candidates, race),
             unfinished=bool(newcomers(candidates, race)),
             seconds_to_settle=seconds_to_settle(candidates, race),
-            envs_s=deadline - race.deadline,
+            envs_s=(timed.limits.deadline or 0) - race.deadline,  # which making an env puts off
             pausing=pausing,
         )
         advice = advise(cells, ranking, race, plan.rows[0].cell.transform, ending)
@@ -118,4 +127,7 @@ def _candidate(row: Row, plan: Plan, cells: list[Columns], ranking: Ranking | No
         ):
             candidate.standing, candidate.is_pick = each, bool(ranking and each is ranking.pick)
             candidate.worth, candidate.in_turns = cells[each.index]["worth"], cells[each.index]["timing"] == IN_TURNS
+            if is_barred(cells[each.index]):
+                candidate.barred, candidate.is_pick = True, False
+                candidate.standing = each if candidate.is_plain else None
     return candidate

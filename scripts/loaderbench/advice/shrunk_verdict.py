@@ -9,7 +9,7 @@ from loaderbench.disk import format_bytes
 from loaderbench.model.serial import from_json
 from loaderbench.report.metrics import Columns
 from loaderbench.report.statistics import Outcome, cell_ratio, outcome
-from loaderbench.report.verdict import Ranking, rank
+from loaderbench.report.verdict import Ranking, is_barred, rank
 
 BYTES_PER_FILE = 2048  # half a block of the file system
 
@@ -35,7 +35,8 @@ def add_shrunk(advice: Advice, cells: list[Columns], originals: Ranking | None, 
     ran = _shrunk(cells)
     ranking = rank_shrunk(cells, race)
     waiting = [name for name in race.shrinks if all(cell["shrink"] != name for cell in cells)]
-    leader = next((each.loader for each in originals.standings if each.loader not in race.own), None)
+    able = (each for each in originals.standings if each.loader not in race.own and not is_barred(cells[each.index]))
+    leader = next((each.loader for each in able), None)
     if leader and ranking and not ranking.pick.fed:
         untried = set(race.shrinks) - {*waiting, *(cell["shrink"] for cell in cells if cell["loader"] == leader)}
         waiting += [f"{leader} on {name}" for name in sorted(untried)]
@@ -54,7 +55,8 @@ def add_shrunk(advice: Advice, cells: list[Columns], originals: Ranking | None, 
 
 
 def _shrunk(cells: list[Columns]) -> dict[int, Columns]:
-    return {index: cell for index, cell in enumerate(cells) if cell["shrink"] != "none" and cell["status"] == "ok"}
+    ran = {index: cell for index, cell in enumerate(cells) if cell["status"] == "ok" and not is_barred(cell)}
+    return {index: cell for index, cell in ran.items() if cell["shrink"] != "none"}
 
 
 def _weighed(cells: list[Columns], race: Race) -> list[Columns]:

@@ -38,6 +38,8 @@ class Race:
     shrinks: list[str] = field(default_factory=list)  # to try, apart from the originals
     not_shrunk: list[str] = field(default_factory=list)  # why others aren't
     free_bytes: float = math.inf  # of the disk, before the race wrote to it
+    resumable: bool = False  # the pick must resume exactly
+    node: list[int] = field(default_factory=list)  # the cores and the bytes of memory of what it runs on
 
     @property
     def budget_s(self) -> float:
@@ -135,6 +137,9 @@ class Measured(Raced):
     transform_steps: str
     pixel_check: str
     not_checked: str
+    resume: str = ""
+    resume_s: float | None = None
+    resume_growth: str = ""
 
 
 @dataclass(kw_only=True)
@@ -207,5 +212,6 @@ class Advice:
     budget_to_settle_s: int | None
     first_answer: bool
     envs_s: float
+    resumable: bool = False
     shrunk: Shrunk | None = None
     not_shrunk: list[str] = field(default_factory=list)  # why there is none, or why some were left out

@@ -11,8 +11,9 @@ from loaderbench.model.jobs import AS_IS
 from loaderbench.model.serial import from_json
 from loaderbench.report.caveats import TEXTS
 from loaderbench.report.metrics import Columns
+from loaderbench.report.resuming import found
 from loaderbench.report.statistics import Outcome, cell_ratio
-from loaderbench.report.verdict import Ranking, against
+from loaderbench.report.verdict import Ranking, against, is_barred
 
 CONVERSION = ("conversion_s", "store_bytes")
 FEW = 0.05  # of the sample
@@ -48,11 +49,15 @@ def advise(cells: list[Columns], ranking: Ranking | None, race: Race, transform:
         budget_to_settle_s=budget_s,
         first_answer=ending.pausing,
         envs_s=ending.envs_s,
+        resumable=race.resumable,
     )
 
 
 def ruled_out(cells: list[Columns]) -> list[Out]:
-    return [from_json(Out, cell) for cell in cells if cell["status"] not in ("ok", "pending")]
+    out = [from_json(Out, cell) for cell in cells if cell["status"] not in ("ok", "pending")]
+    for cell in (cell for cell in cells if is_barred(cell) and cell.get("resume_job")):
+        out.append(from_json(Out, cell | {"status": "not resumable", "reason": f"resuming is {found(cell)}"}))
+    return out
 
 
 def costs_of(cell: Columns, race: Race) -> Costs:
@@ -74,7 +79,8 @@ def memory_for_data(cell: Columns) -> float:
 
 def pick_of(cells: list[Columns], ranking: Ranking, race: Race, originals: Ranking | None = None) -> Pick:
     """Gains are over the cells of `originals`, if that is another ranking."""
-    ok, pick = [cells[each.index] for each in ranking.standings], cells[ranking.pick.index]
+    raced, pick = [cells[each.index] for each in ranking.standings], cells[ranking.pick.index]
+    ok = [each for each in raced if not is_barred(each)]
     rivals, costs = [cells[each.index] for each in (originals or ranking).standings], costs_of(pick, race)
     plain = next((each for each in rivals if each["loader"] == "pytorch" and not each["changed_settings"]), None)
     keep = _brief(pick).is_plain and not pick["converts"]
@@ -105,7 +111,7 @@ def pick_of(cells: list[Columns], ranking: Ranking, race: Race, originals: Ranki
         warnings=_warnings(pick, costs.read_bytes, race)
         + _of_the_disk(costs, race) * (not originals)
         + _of_the_sample(ranking),
-        raced=[_brief(each) for each in ok],
+        raced=[_brief(each) for each in raced],
     )
 
 

@@ -13,6 +13,7 @@ WHY = {
     "fed": "it is the least change that keeps the accelerator fed",
     "tie": "it is the least change that ties with the fastest",
     "fastest": "it is the fastest",
+    "resumes": "it is the fastest",
     "alone": "nothing else was measured",
 }
 NO_GAIN: dict[str, str] = {
@@ -24,10 +25,12 @@ NO_GAIN: dict[str, str] = {
 
 def advice_text(advice: Advice) -> str:
     if not (pick := advice.pick):
-        return "\n".join(["No loader finished a run.", *_left_out(advice), *_doubt(advice)])
+        none = "No loader was found that resumes exactly." if advice.resumable else "No loader finished a run."
+        return "\n".join([none, *_left_out(advice), *_doubt(advice)])
     why = "it already keeps the accelerator fed" if pick.why_keep == "fed" else WHY[pick.why]
     if advice.epochs:
         why = why.replace("the fastest", f"the quickest over {advice.epochs} epochs, conversion included")
+    why += " among those that resume exactly" * bool(pick.resume)
     plain = f"the plain PyTorch DataLoader, with {format_workers(pick.workers)}"
     if advice.conclusive:
         headline = f"Keep {plain}: {why}." if pick.keep_plain_pytorch else f"Use {_name(pick)}: {why}."
@@ -46,6 +49,7 @@ def advice_text(advice: Advice) -> str:
         "Bottleneck": BOTTLENECKS.get(pick.bottleneck, ""),
         "API": pick.api,
         "Transform": f"{advice.transform} ({pick.transform_steps})",
+        "Resuming": _resuming(pick),
         "Not checked": pick.not_checked,
         "One epoch": f"{format_duration(pick.epoch_s)} for {images}{_start(pick)}",
         "Reads": pick.reads,
@@ -60,6 +64,13 @@ def advice_text(advice: Advice) -> str:
     lines = [headline, "", *_table(facts)]
     remarks = [*_doubt(advice), *(f"Warning: {warning}." for warning in pick.warnings), *_left_out(advice)]
     return "\n\n".join("\n".join(block) for block in (lines, remarks, _shrunk(advice, pick)) if block)
+
+
+def _resuming(pick: Pick) -> str:
+    if not (pick.resume and pick.resume_s):
+        return ""
+    later = ", and longer in a longer epoch" * (pick.resume_growth == "grows")
+    return f"{pick.resume}; its first batch took at most {format_duration(pick.resume_s)}{later}"
 
 
 def _shrunk(advice: Advice, pick: Pick) -> list[str]:

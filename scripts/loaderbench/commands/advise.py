@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path, PurePath
 
 from loaderbench.advice import exporting, sampling, shrinks
+from loaderbench.advice.machine import Machine, machine_of
 from loaderbench.advice.planning import add_race
 from loaderbench.advice.race import MOST_REPEATS
 from loaderbench.advice.types import (
@@ -26,12 +27,11 @@ from loaderbench.advice.types import (
     Race,
 )
 from loaderbench.bootstrap import path_with_conda
-from loaderbench.commands import reading, workflow
+from loaderbench.commands import fetch, reading, workflow
 from loaderbench.commands.options import given, is_dry_run
 from loaderbench.commands.quantities import count, megabytes, milliseconds, seconds
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
-from loaderbench.hardware import usable_cores, usable_memory
 from loaderbench.inspection.survey import Survey, survey
 from loaderbench.inspection.wording import survey_text
 from loaderbench.measuring.page_cache import FITS
@@ -81,6 +81,7 @@ def configure(parser: ArgumentParser) -> None:
     caches = "default: cold if the dataset won't fit in memory"
     parser.add_argument("--cache", choices=["warm", "cold"], help=caches)
     parser.add_argument("--max-memory", type=megabytes, metavar="8GB", help="rule out what takes more")
+    parser.add_argument("--resumable", action="store_true", help="pick only among those that resume exactly")
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")
     parser.add_argument("--budget", type=seconds, default="10m", metavar="10m", help="making the envs comes on top")
     parser.add_argument("--samples", type=count, help="how many images to race on; default: 2,048 or more")
@@ -91,6 +92,9 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     began, options = time.time(), arguments.snakemake
     loaders, parent = _loaders(arguments.loaders), Path("resources").absolute()
+    if arguments.resumable:
+        loaders = _with_a_state(loaders, named=bool(arguments.loaders))
+    machine = machine_of(workflow.cluster_of(options))
     named_shrinks = shrinks.named(arguments.shrink)
     for written in filter(None, (parent, arguments.json)):
         reading.require_outside(written, arguments.path)
@@ -106,7 +110,7 @@ def main(arguments: Namespace) -> int:
     parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=RACE_PREFIX, dir=parent, ignore_cleanup_errors=True) as work:
         Path(work, RACE_MARK).touch()  # by which `clean` knows the folder, should this process be killed
-        study = _study(arguments, loaders, whole, Path(work))
+        study = _study(arguments, loaders, whole, machine, Path(work))
         plan = workflow.plan_of(path := write_yaml(Path(work, "advice.yaml"), study), options, add_race)
         snakemake = partial(workflow.snakemake, path, options, verbose=arguments.verbose)
         if all(row.unsupported for row in plan.rows) and (refused := plan.rows[0].unsupported):
@@ -114,11 +118,13 @@ def main(arguments: Namespace) -> int:
         if is_dry_run(options) or given(options, "--conda-create-envs-only"):
             return snakemake("environments")
         spent = time.time() - began
+        if plan.cluster and fetch.download(path, options, arguments.verbose):  # its nodes may have no network
+            return 2
         if any(isinstance(job, TransformJob | ModelJob) for job in plan.jobs.values()) and snakemake("transforms"):
             return 2
-        _add_shrunk(study, named_shrinks, _output_side(plan, arguments.size), whole)
+        _add_shrunk(study, named_shrinks, _output_side(plan, arguments.size), whole, machine)
         path_with_conda(Path(sys.executable))  # which installs it if need be, before the clock runs
-        print(f"The budget is {arguments.budget:.0f} s. Making an env, a minute or so, doesn't count.", file=sys.stderr)
+        print(f"The budget is {arguments.budget:.0f} s. {_uncounted(plan)} count.", file=sys.stderr)
         envs_s = 0
         while True:
             started = time.time() - spent
@@ -137,10 +143,28 @@ def main(arguments: Namespace) -> int:
             study["race"]["first_answer"], arguments.go_on = False, "The first answer stands, with its script."
 
 
-def worker_counts(ranks: int = 1) -> list[int]:
+def _uncounted(plan: Plan) -> str:
+    more = ["waiting in the queue"] * bool(plan.cluster) + ["auditing the pick's resuming"] * plan.resumable
+    return ", ".join(
+        ["Making an env, a minute or so", *(f"and {each}" for each in more), "don't" if more else "doesn't"]
+    )
+
+
+def worker_counts(cores: int, ranks: int = 1) -> list[int]:
     """For each rank: the usual number, then its alternatives."""
-    usual = min(max(usable_cores() // ranks, 1), MOST_USUAL_WORKERS)
+    usual = min(max(cores // ranks, 1), MOST_USUAL_WORKERS)
     return [usual, usual // 2, 2 * usual]
+
+
+def _with_a_state(loaders: dict[str, str], named: bool) -> dict[str, str]:
+    """And the baseline. Whether the user's own has one shows in its audit."""
+    able = [name for name, adapter in loaders.items() if name != adapter or resolve_loader(name, {}).about.resume]
+    if not able:
+        others = ", ".join(name for name in shipped_loaders() if resolve_loader(name, {}).about.resume)
+        raise UserError(f"--resumable: none of these loaders has a way of resuming; {others} do")
+    if named and (lacking := [name for name in loaders if name not in (*able, "pytorch")]):
+        print(f"Left out, with no way of resuming: {', '.join(lacking)}.", file=sys.stderr)
+    return {name: loaders[name] for name in ("pytorch", *able)}
 
 
 def _loaders(typed: list[str] | None) -> dict[str, str]:
@@ -161,8 +185,8 @@ def _loaders(typed: list[str] | None) -> dict[str, str]:
     return {"pytorch": "pytorch"} | own | {name: name for name in names}
 
 
-def _study(arguments: Namespace, loaders: dict[str, str], whole: Survey, work: Path) -> Json:
-    workers = worker_counts(arguments.ranks)
+def _study(arguments: Namespace, loaders: dict[str, str], whole: Survey, machine: Machine, work: Path) -> Json:
+    workers = worker_counts(machine.cores, arguments.ranks)
     consumer = f"step:{arguments.step_ms:f}ms" if arguments.step_ms is not None else arguments.model or "none"
     storage, storages = "local" if arguments.storage == AS_IS and not whole.source.remote else arguments.storage, {}
     if storage.startswith("s3://"):
@@ -174,8 +198,9 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: Survey, work: P
     own = {name: LoaderEntry(path) for name, path in loaders.items() if name != path}
     grid = {"dataset": name, "workers": workers, "batch_size": arguments.batch_size, "storage": storage}
     grid |= {"consumer": anchored(consumer, Path.cwd()), "transform": arguments.transform}
-    cold = storage == "local" and whole.bytes > FITS * usable_memory()
+    cold = storage == "local" and whole.bytes > FITS * machine.memory
     grid |= {"ranks": arguments.ranks, "cache": arguments.cache or ("cold" if cold else "warm")}
+    grid["resume"] = arguments.resumable
     tuned = [loader for loader in loaders if resolve_loader(loader, own).about.tuned]
     experiments = {"race": grid | {"loader": tuned, "recipe": ["default", "tuned"]}}
     if untuned := [loader for loader in loaders if loader not in tuned]:
@@ -195,6 +220,7 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: Survey, work: P
     )
     study: Json = {"datasets": {name: dataset}, "storages": storages, "experiments": experiments, "race": asdict(race)}
     study["race"]["free_bytes"] = shutil.disk_usage(work).free
+    study["race"] |= {"node": list(machine), "resumable": arguments.resumable, "first_answer": not arguments.resumable}
     study |= {
         "loaders": {name: {"adapter": entry.adapter} for name, entry in own.items()},
         "packages": arguments.packages,
@@ -216,12 +242,12 @@ def _output_side(plan: Plan, size: int) -> int:
     return max(next(shapes, [3, size, size])[1:])
 
 
-def _add_shrunk(study: Json, named: list[str] | None, output_side: int, whole: Survey) -> None:
+def _add_shrunk(study: Json, named: list[str] | None, output_side: int, whole: Survey, machine: Machine) -> None:
     """Every shipped loader gets its cells, as it isn't known yet which will lead."""
     grid, free = study["experiments"]["race"], study["race"]["free_bytes"]
     if named is None:
         warm = grid["cache"] == "warm" and grid["storage"] == "local"
-        room = shrinks.Room(free, FITS * usable_memory() if warm else None)
+        room = shrinks.Room(free, FITS * machine.memory if warm else None)
         names, reasons = shrinks.usual(output_side, whole.sizes, sampling.facts(whole), room)
     else:
         names, reasons = named, ["--shrink none was given"] * (not named)
@@ -256,7 +282,8 @@ def _deliver(advice: Json, plan: Plan, whole: Survey, transform: TransformRef, a
         settings |= {"transform": transform, "packages": arguments.packages} | _as_measured(
             choice, plan, whole, arguments
         )
-        exports.append(exporting.Export(loader=resolve_loader(choice["loader"], {}), **settings))
+        loader = resolve_loader(choice["loader"], {}).set_up(plan.resumable, exported=True)
+        exports.append(exporting.Export(loader=loader, **settings))
         choice["script"] = str(folder / exports[-1].script)
     if exports:
         exporting.export(exports[0], folder, *exports[1:])

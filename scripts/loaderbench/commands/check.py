@@ -4,17 +4,20 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loaderbench.commands import workflow
-from loaderbench.model.findings import Code
+from loaderbench.model.findings import Code, Finding
 from loaderbench.model.plan import Plan, Row
 from loaderbench.model.records import Result
-from loaderbench.model.serial import from_json
+from loaderbench.model.resuming import Verdict
+from loaderbench.model.serial import Json, from_json
 from loaderbench.model.study import LoaderEntry
 from loaderbench.planning.entries import require_adapter, resolve_loader
 from loaderbench.planning.layout import STUDIES
 from loaderbench.planning.own_code import anchored
 from loaderbench.planning.paths import expanded
 from loaderbench.planning.yaml_files import read_yaml, write_yaml
+from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import audit_of
+from loaderbench.report.resuming import found, resume_columns
 
 HINTS = {
     Code.MISSING: "Is a short last batch dropped, or do workers or ranks skip part of the data?",
@@ -29,7 +32,9 @@ HINTS = {
     Code.WRONG_LABEL: "Labels must stay with their ids.",
     Code.MISSING_MODULE: "Add it to the env file, and give that with --env.",
     Code.S3_AS_FILE: 'If the library can\'t read S3, say so in ABOUT: "unsupported": {"s3": "the reason"}.',
+    Code.NOT_RESUMABLE: "Does the state count only the batches that were delivered, and not those read ahead?",
 }
+RESUMED = ("varied sizes", "two ranks", "tuned")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -47,7 +52,7 @@ def main(arguments: Namespace) -> int:
     entry = {"adapter": _absolute(arguments.adapter) if arguments.adapter.endswith(".py") else arguments.adapter}
     entry |= {"env": _absolute(arguments.env)} if arguments.env else {}
     entry |= {"version": arguments.version} if arguments.version else {}
-    require_adapter(resolve_loader(name, {name: from_json(LoaderEntry, entry)}))
+    require_adapter(loader := resolve_loader(name, {name: from_json(LoaderEntry, entry)}))
 
     study = read_yaml(STUDIES / "contract.yaml") | {"loaders": {name: entry}}
     study["experiments"] = {case: grid | {"loader": name} for case, grid in study["experiments"].items()}
@@ -57,9 +62,11 @@ def main(arguments: Namespace) -> int:
             case: grid | own for case, grid in study["experiments"].items() if grid["dataset"] != "boxes"
         }
     study["packages"] = arguments.packages
-    path = write_yaml(Path("results", "checks", f"check-{name}.yaml"), study)
-    plan = workflow.plan_of(path, arguments.snakemake)
-    workflow.snakemake(path, arguments.snakemake, "audits", verbose=arguments.verbose)
+    plan = _audit(study, name, arguments)
+    has_state = any(audit_of(plan, row.audit).has_state for row in plan.rows if not row.unsupported)
+    if has_state or loader.about.resume:
+        cases = {f"resuming, {case}": study["experiments"][case] | {"resume": True} for case in RESUMED}
+        plan = _audit(study | {"experiments": study["experiments"] | cases}, name, arguments)
     print()
     verdicts = [_tell(row, plan) for row in plan.rows]
     passed, wrong = verdicts.count("ok"), len(verdicts) - verdicts.count("ok") - verdicts.count("unsupported")
@@ -67,17 +74,33 @@ def main(arguments: Namespace) -> int:
     return int(bool(wrong) or not passed)
 
 
+def _audit(study: Json, name: str, arguments: Namespace) -> Plan:
+    path = write_yaml(Path("results", "checks", f"check-{name}.yaml"), study)
+    plan = workflow.plan_of(path, arguments.snakemake)
+    side_by_side = ("--set-threads", "audit_resuming=1")  # as no time is told
+    workflow.snakemake(path, arguments.snakemake, "audits", *side_by_side, verbose=arguments.verbose)
+    return plan
+
+
 def _absolute(path: str | Path) -> str:
     return str(expanded(path).absolute())
+
+
+def _of_resuming(cell: Columns) -> Result:
+    status = {Verdict.LOSSY: "invalid", Verdict.UNSUPPORTED: "unsupported", "": "failed"}.get(cell["resume"], "ok")
+    findings = [Finding(Code.NOT_RESUMABLE, "")] * (status == "invalid")
+    return Result(status=status, reason=found(cell), findings=findings, log=cell.get("resume_log"))
 
 
 def _tell(row: Row, plan: Plan) -> str:
     result = (
         Result(status="unsupported", reason=row.unsupported.message) if row.unsupported else audit_of(plan, row.audit)
     )
+    if row.resume and result.status == "ok":
+        result = _of_resuming(resume_columns(plan, row))
     word = {"ok": "ok", "unsupported": "unsupported", "invalid": "WRONG", "failed": "CRASHED"}[result.status]
     print(f"{word:12}{row.experiment}{': ' * bool(result.reason)}{result.reason}")
-    hints = dict.fromkeys(HINTS[found.code] for found in result.findings if found.code in HINTS)
+    hints = dict.fromkeys(HINTS[each.code] for each in result.findings if each.code in HINTS)
     for line in (*hints, *([f"log: {result.log}"] if result.log else [])):
         print(f"{'':12}{line}")
     return result.status

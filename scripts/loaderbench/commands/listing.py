@@ -17,9 +17,13 @@ def main(arguments: Namespace) -> int:
     rows = [
         [loader.name, _version(loader), "no" if loader.format == "files" else "yes", loader.about.workers]
         + ["no" if mode in loader.about.unsupported else "yes" for mode in MODES]
+        + ["yes" if loader.about.resume else "no"]
         for loader in loaders
     ]
-    print(tabulate(rows, ["loader", "version", "converts", "workers", *MODES], disable_numparse=True), end="\n\n")
+    print(
+        tabulate(rows, ["loader", "version", "converts", "workers", *MODES, "has a state"], disable_numparse=True),
+        end="\n\n",
+    )
     for loader in loaders:
         for reason in loader.about.unsupported.values():
             print(f"{loader.name}: {reason}.")

@@ -16,10 +16,11 @@ from loaderbench.bootstrap import path_with_conda
 from loaderbench.commands.display import Display
 from loaderbench.commands.options import given, with_settings
 from loaderbench.errors import UserError
+from loaderbench.model.parts import Cluster
 from loaderbench.model.plan import Plan
 from loaderbench.model.serial import Json
 from loaderbench.planning.layout import ACTIVE_PROFILE, SNAKEFILE, WORKFLOW
-from loaderbench.planning.plan import Amendment, make_plan
+from loaderbench.planning.plan import Amendment, make_plan, read_settings
 from loaderbench.planning.yaml_files import read_yaml
 from loaderbench.telling import LISTENER_VARIABLE, Message, heard
 
@@ -94,6 +95,15 @@ def _cause(said: str) -> str:
 
 def plan_of(study: str | Path, options: list[str], amend: Amendment | None = None, **own: object) -> Plan:
     """The plan that Snakemake will make with these options. It raises what is wrong with the study."""
+    return make_plan(*_configured(study, options, **own), Path.cwd(), amend)
+
+
+def cluster_of(options: list[str]) -> Cluster | None:
+    return read_settings(_configured("any", options)[0]).cluster if options else None
+
+
+def _configured(study: str | Path, options: list[str], **own: object) -> tuple[Json, bool]:
+    """The settings, and whether conda is used."""
     from loaderbench.planning.private import parse_args, parse_config
 
     try:
@@ -104,5 +114,4 @@ def plan_of(study: str | Path, options: list[str], amend: Amendment | None = Non
     settings: Json = {}
     for file in arguments.configfile or ():
         settings |= read_yaml(Path(file))
-    use_conda = bool(arguments.software_deployment_method)
-    return make_plan(settings | parse_config(arguments.config), use_conda, Path.cwd(), amend)
+    return settings | parse_config(arguments.config), bool(arguments.software_deployment_method)

@@ -1,7 +1,7 @@
 """NVIDIA DALI over loose files: one graph, which decodes on the GPU if there is one."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
 from loaderbench.loaders.parts import dali_operators as operators
 from loaderbench.portable.batches import Batch, detection_batch
-from loaderbench.portable.dataset import Target
-from loaderbench.portable.feeds import in_sequence
+from loaderbench.portable.dataset import Options, Target
+from loaderbench.portable.feeds import InSequence, Reading
 from loaderbench.portable.files import list_files, paths_of
 from loaderbench.portable.operators import all_in_python, divide
 from loaderbench.portable.request import Feed, Request
@@ -24,6 +24,7 @@ ABOUT = {
     "workers": "threads",
     "tuned": "decodes only the random crop, erases before normalising, a deeper queue",
     "tuned_options": {"prefetch": 3},
+    "resume": "enable_checkpointing, and the iterator's checkpoints",
 }
 
 Listed = list[tuple[int, Target]]
@@ -37,7 +38,10 @@ def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
         labels[[sample_id for sample_id, _ in listed]] = torch.tensor([target["label"] for _, target in listed])
 
     @pipeline_def(
-        batch_size=request.batch_size, num_threads=max(request.workers, 1), prefetch_queue_depth=request.prefetch
+        batch_size=request.batch_size,
+        num_threads=max(request.workers, 1),
+        prefetch_queue_depth=request.prefetch,
+        enable_checkpointing=True,
     )
     def graph(order: int) -> tuple[Any, ...]:
         if division and detection:
@@ -55,25 +59,34 @@ def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
         padded = zip(outputs["labels"].numpy(), outputs["boxes"].numpy(), strict=True)
         return detection_batch(ids, outputs["images"], [(own[own >= 0], boxes[own >= 0]) for own, boxes in padded])
 
-    def start(number: int) -> Callable[[], Iterator[Batch]]:
-        seed = request.seed + number * request.ranks + request.rank
+    def start(number: int, state: Options | None) -> Reading:
+        checkpoint, done = (state["checkpoint"], state["done"]) if state else (None, 0)
+        seed, device_id = request.seed + number * request.ranks + request.rank, request.device.index if cuda else None
         loader = DALIGenericIterator(
-            graph(request.seed + number, seed=seed, device_id=request.device.index if cuda else None),
+            graph(request.seed + number, seed=seed, device_id=device_id, checkpoint=checkpoint),
             ["ids", "images", "labels", "boxes"][: 4 if detection else 2],
             reader_name="reader",
             auto_reset=True,
             # A partial last batch could leave one rank a step short, so ranks fill theirs up.
             last_batch_policy=last_batch if request.ranks == 1 else LastBatchPolicy.FILL,
         )
-        return lambda: (as_batch(outputs) for (outputs,) in loader)
 
-    epoch, ahead = in_sequence(start), (request.prefetch + 1) * request.batch_size
+        def next_epoch() -> Iterator[Batch]:
+            nonlocal done
+            for (outputs,) in loader if done < steps else ():  # restored at an epoch's end, it would give the next
+                done += 1
+                yield as_batch(outputs)
+            done = 0
+
+        return Reading(next_epoch, lambda: {"checkpoint": loader.checkpoints()[0], "done": done})
+
     steps = -(-len(listed) // (request.ranks * request.batch_size))
+    epoch, ahead = InSequence(start), (request.prefetch + 1) * request.batch_size
     on_gpu = cuda and division is not None and not division.python and request.dataset.encoding == "jpeg"
     notes = [f"decodes with its own code, on the {'GPU' if on_gpu else 'CPU'}"]
     if division:
-        return Feed(epoch, ahead, notes, steps, division.describe("DALI"), on_gpu)
-    return Feed(request.finish(epoch), ahead, notes, steps, all_in_python(request.transform, "DALI"))
+        return epoch.resumable(Feed(epoch, ahead, notes, steps, division.describe("DALI"), on_gpu))
+    return epoch.resumable(Feed(request.finish(epoch), ahead, notes, steps, all_in_python(request.transform, "DALI")))
 
 
 def _reader_settings(request: Request, order: int) -> dict[str, Any]:

@@ -6,27 +6,31 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import datasets
 from datasets.arrow_writer import ArrowWriter
+from datasets.distributed import split_dataset_by_node
 
 from loaderbench.portable import as_is, sharding
+from loaderbench.portable.batches import Batch, collate
 from loaderbench.portable.dataset import Dataset, Options
-from loaderbench.portable.feeds import shuffled_feed, streamed_feed
+from loaderbench.portable.feeds import sharded_feed, shuffled_feed, streamed_feed
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["datasets"],
     "s3_packages": ["s3fs"],
-    "api": "datasets.Dataset, or from S3 or Parquet IterableDataset, in a torch DataLoader",
+    "api": "datasets.Dataset, or from S3, from Parquet or to resume IterableDataset, in a torch DataLoader",
     "reads": ["parquet"],
     "variables": {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "resume": "IterableDataset.state_dict, through torchdata's StatefulDataLoader",
+    "resume_options": {"stateful": True},  # its memory-mapped Dataset has no state
 }
 
 SHARD_BYTES = 500_000_000  # its max_shard_size
@@ -64,6 +68,8 @@ def read(request: Request) -> Feed:
             return table
         return table.filter(lambda target: keep(json.loads(target)), input_columns="target", **settings)
 
+    if request.options.get("stateful"):
+        return _stateful(request, prepare, filtered)
     if request.remote:
         return _streamed(request, prepare, filtered)
     paths = sorted(Path(request.store).glob("*.arrow"))
@@ -81,13 +87,7 @@ def read(request: Request) -> Feed:
 
 def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
     """`load_from_disk` would copy everything first. Workers open S3 themselves, as a connection doesn't fork."""
-    counts = sharding.shard_counts(request)
-    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")}
-
-    @cache
-    def all_shards() -> Any:
-        settings = {"split": "train", "streaming": True, "features": FEATURES, "storage_options": options}
-        return datasets.load_dataset("arrow", data_files=f"{request.store}/*.arrow", **settings)
+    counts, all_shards = sharding.shard_counts(request), cache(partial(_open_shards, request))
 
     def read_stretches(stretches: list[sharding.Stretch]) -> Any:
         for number, start, stop in stretches:
@@ -102,12 +102,39 @@ def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
         stream = datasets.IterableDataset.from_generator(read_stretches, gen_kwargs={"stretches": own})
         return map(prepare, _unsplit_rows(stream.shuffle(seed, buffer_size=request.shuffle_buffer)))
 
-    # Each open shard has one block of s3fs, and two batches of Arrow. Their queues add up to thrice the buffer.
-    each = min(max(counts), sharding.samples_in(request.dataset, BLOCK_BYTES) + 2 * ROWS)
+    return streamed_feed(request, examples, fetched=_fetched(request, counts))
+
+
+def _stateful(request: Request, prepare: Any, filtered: Any) -> Feed:
+    """As its guide to resuming has it."""
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    stream = filtered(_open_shards(request)).shuffle(request.seed, buffer_size=request.shuffle_buffer)
+    if request.ranks > 1:  # whole shards would leave the ranks uneven
+        stream = split_dataset_by_node(stream, request.rank, request.ranks, strategy="examples")
+    settings = request.loader_settings() | {"collate_fn": lambda rows: collate([*map(prepare, rows)])}
+    loader = StatefulDataLoader(stream, persistent_workers=request.persistent, **settings)
+
+    def epoch(number: int) -> Iterable[Batch]:
+        stream.set_epoch(number)
+        return loader
+
+    feed = sharded_feed(request, epoch, fetched=_fetched(request, sharding.shard_counts(request)))
+    notes = ["streams, as only then does it have a state", *["each rank reads every shard"] * (request.ranks > 1)]
+    return replace(feed, notes=notes, state_dict=loader.state_dict, load_state_dict=loader.load_state_dict)
+
+
+def _open_shards(request: Request) -> Any:
+    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else None
+    settings = {"split": "train", "streaming": True, "features": FEATURES, "storage_options": options}
+    return datasets.load_dataset("arrow", data_files=f"{glob.escape(request.store)}/*.arrow", **settings)
+
+
+def _fetched(request: Request, counts: list[int]) -> int:
+    """Each open shard has one block of s3fs, and two batches of Arrow. Their queues add up to thrice the buffer."""
+    each = min(max(counts), sharding.samples_in(request.dataset, BLOCK_BYTES) * request.remote + 2 * ROWS)
     opened = min(SHARDS_AT_ONCE, math.ceil(len(counts) / max(request.workers, 1)) + 1)
-    return streamed_feed(
-        request, examples, fetched=min(opened * max(counts), opened * each + 3 * request.shuffle_buffer)
-    )
+    return min(opened * max(counts), opened * each + 3 * request.shuffle_buffer)
 
 
 def _read_as_is(request: Request) -> Feed:

@@ -2,8 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
 
 import grain
@@ -14,7 +13,7 @@ from array_record.python.array_record_module import ArrayRecordWriter
 from loaderbench.portable import files
 from loaderbench.portable.batches import Batch, batch_of
 from loaderbench.portable.dataset import Dataset, Options
-from loaderbench.portable.feeds import in_sequence
+from loaderbench.portable.feeds import InSequence, Reading
 from loaderbench.portable.files import list_files
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.transform import Example
@@ -26,6 +25,8 @@ ABOUT = {
     "unsupported": {"s3": "ArrayRecord reads local files and Google Cloud Storage, but not S3"},
     "workers": "threads when tuned",
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
+    "resume": "the iterator's get_state",
+    "resumes_with_other": ["rank"],
 }
 
 FILE = "data.array_record"
@@ -66,17 +67,28 @@ def read(request: Request) -> Feed:
         request.batch_size, batch_fn=(lambda some: fill(map(prepare, some))) if request.tuned else stack
     )
 
-    def start(number: int) -> Callable[[], Iterator[Batch]]:
+    def start(number: int, state: Options | None) -> Reading:
         """One long stream, as in its guide: each pass is shuffled anew, and the workers start once."""
         rest = batches.repeat(MOST_EPOCHS).slice(slice(number * steps, None))
         if request.tuned:
             ready = iter(rest.to_iter_dataset(grain.ReadOptions(num_threads=workers, prefetch_buffer_size=ahead)))
-            return lambda: islice(ready, steps)
-        stream = rest.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
-        stacked = iter(
-            stream.mp_prefetch(grain.MultiprocessingOptions(workers, per_worker_buffer_size=request.prefetch))
-        )
-        return lambda: (batch_of(torch.from_numpy(each["images"]), each["rest"]) for each in islice(stacked, steps))
+        else:
+            stream = rest.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+            options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=request.prefetch)
+            ready = iter(stream.mp_prefetch(options))
+        done = 0  # of this epoch's steps, as the stream knows nothing of epochs
+        if state:
+            ready.set_state(state["iterator"])
+            done = state["done"]
 
-    notes = ["workers are threads"] if request.tuned else []
-    return Feed(request.finish(in_sequence(start)), (ahead + workers) * request.batch_size, notes, steps)
+        def next_epoch() -> Iterator[Batch]:
+            nonlocal done
+            while done < steps:
+                each, done = next(ready), done + 1
+                yield each if request.tuned else batch_of(torch.from_numpy(each["images"]), each["rest"])
+            done = 0
+
+        return Reading(next_epoch, lambda: {"iterator": ready.get_state(), "done": done})
+
+    notes, epoch = ["workers are threads"] if request.tuned else [], InSequence(start)
+    return epoch.resumable(Feed(request.finish(epoch), (ahead + workers) * request.batch_size, notes, steps))

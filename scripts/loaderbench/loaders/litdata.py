@@ -3,7 +3,7 @@
 import json
 import os
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from litdata.streaming import downloader
 from loaderbench.portable import files, sharding
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import Dataset, Options
-from loaderbench.portable.feeds import in_sequence, shuffled_feed, with_local_copy
+from loaderbench.portable.feeds import InSequence, Reading, shuffled_feed, with_local_copy
 from loaderbench.portable.files import Selection
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.transform import Example
@@ -24,6 +24,9 @@ ABOUT = {
     "notes": ["shuffles chunks, and within each"],
     "keeps_a_copy": True,
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "resume": "StreamingDataLoader.state_dict",
+    "export_options": {"keep_epoch": True},
+    "resumes_with_other": ["rank", "workers", "ranks"],
 }
 
 CHUNKS_AHEAD = 32  # per worker: from S3 it raises max_pre_download by itself, up to this
@@ -55,6 +58,7 @@ def _chunk_size(dataset: Dataset, options: Options) -> int:
 def read(request: Request) -> Feed:
     transform = request.transform
     request.join_ranks()
+    os.environ["NNODES"] = str(request.nodes)  # or it would guess them from the number of GPUs
 
     def prepare(row: Any) -> Example:
         return transform(row["id"], row["image"], json.loads(row["target"]))
@@ -72,15 +76,22 @@ def read(request: Request) -> Feed:
         return with_local_copy(request, feed, request.dataset.count)  # a row brings its whole chunk
     options = request.loader_settings() | {"persistent_workers": request.persistent}
 
-    def start(number: int) -> Callable[[], Iterable[Batch]]:
+    def start(number: int, state: Options | None) -> Reading:
         """Each persistent worker counts the epochs that it finishes, so after a break they would shuffle apart."""
         loader = litdata.StreamingDataLoader(dataset, **options)
         loader.current_epoch = number
-        weakref.finalize(next_epoch := lambda: loader, _stop_workers, loader)
-        return next_epoch
+        if state:  # it refuses one from when its folders were others, or from before the ranks had to be evened out
+            now = {"input_dir_path": dataset.input_dir.path, "cache_dir_path": dataset.cache_dir.path}
+            loader.load_state_dict(state | {"dataset": state["dataset"] | now | {"drop_last": dataset.drop_last}})
+        if state and request.options.get("keep_epoch"):  # or its next state would have the first epoch's order
+            dataset.current_epoch = state["dataset"]["current_epoch"]
+        # After an epoch's last batch it has nothing to restore, and its next pass is the next epoch.
+        passes: list[Iterable[Batch]] = [()] if state and not loader.restore else []
+        weakref.finalize(next_epoch := lambda: passes.pop() if passes else loader, _stop_workers, loader)
+        return Reading(next_epoch, loader.state_dict)
 
-    steps = len(litdata.StreamingDataLoader(dataset, **options))
-    feed = Feed(request.finish(in_sequence(start)), request.read_ahead, steps=steps)
+    steps, epoch = len(litdata.StreamingDataLoader(dataset, **options)), InSequence(start)
+    feed = epoch.resumable(Feed(request.finish(epoch), request.read_ahead, steps=steps))
     chunks = max(request.workers, 1) * (CHUNKS_AHEAD + 1)
     return with_local_copy(request, feed, chunks * _chunk_size(request.dataset, request.options))
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import streaming
 from streaming.base.shared import prefix
-from torch.utils.data import DataLoader
 
 from loaderbench.portable import files, sharding
 from loaderbench.portable.batches import Batch
@@ -19,10 +18,12 @@ from loaderbench.portable.transform import Example
 
 ABOUT = {
     "packages": ["mosaicml-streaming"],
-    "api": "streaming.StreamingDataset in a torch DataLoader",
+    "api": "streaming.StreamingDataLoader; with a filter, StreamingDataset in a torch DataLoader",
     "variables": {"HF_HUB_OFFLINE": "1"},  # it imports transformers
     "keeps_a_copy": True,
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "resume": "StreamingDataLoader.state_dict",
+    "resumes_with_other": ["rank", "workers", "ranks"],
 }
 
 # It numbers its shared memory from 0, so two jobs that start together would take the same.
@@ -60,7 +61,7 @@ def read(request: Request) -> Feed:
         feed = shuffled_feed(request, Selection(request, dataset.get_item))
         feed.notes.append("has no filter, so the chosen rows are read one by one")
         return with_local_copy(request, feed, request.dataset.count)  # a row brings its whole shard
-    loader = DataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
+    loader = streaming.StreamingDataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
 
     def epoch(number: int) -> Iterable[Batch]:
         dataset.next_epoch = number
@@ -68,4 +69,6 @@ def read(request: Request) -> Feed:
 
     # py1e scatters each shard over up to 5 million samples, and the first of its own to come brings all of it.
     fetched = 5_000_000 // request.ranks + max(request.workers, 1) * dataset.predownload
-    return with_local_copy(request, Feed(request.finish(epoch), request.read_ahead, steps=len(loader)), fetched)
+    feed = Feed(request.finish(epoch), request.read_ahead, steps=len(loader))
+    feed.state_dict, feed.load_state_dict = loader.state_dict, loader.load_state_dict
+    return with_local_copy(request, feed, fetched)

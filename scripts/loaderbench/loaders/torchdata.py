@@ -25,6 +25,8 @@ ABOUT = {
     "notes": ["torchdata.nodes; the DataPipes that the paper used no longer exist"],
     "workers": "threads when tuned",
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
+    "resume": "nodes.Loader.state_dict",
+    "resumes_with_other": ["rank"],
 }
 
 
@@ -52,7 +54,7 @@ def read(request: Request) -> Feed:
         node = nodes.PinMemory(node)
     if request.workers:
         node = nodes.Prefetcher(node, prefetch_factor=request.prefetch * request.workers)
-    loader = nodes.Loader(node)
+    loader = nodes.Loader(node, restart_on_stop_iteration=False)  # or a state at an end would bring another epoch
 
     def epoch(number: int) -> Iterator[Batch]:
         nonlocal current
@@ -69,7 +71,9 @@ def read(request: Request) -> Feed:
 
     notes = ["workers are threads"] if fill else []
     ahead = request.read_ahead + 2 * request.workers * request.batch_size + 2 * downloads  # two per worker
-    return Feed(request.finish(epoch), ahead, notes, math.ceil(len(sampler) / request.batch_size))
+    feed = Feed(request.finish(epoch), ahead, notes, math.ceil(len(sampler) / request.batch_size))
+    feed.state_dict, feed.load_state_dict = loader.state_dict, loader.load_state_dict
+    return feed
 
 
 def _stop(mapper: nodes.ParallelMapper) -> None:

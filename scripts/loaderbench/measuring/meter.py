@@ -21,6 +21,7 @@ class Meter:
         self.root_pid = os.getppid() if ranks.count > 1 else os.getpid()  # of all ranks and their workers
         self._paused_s = self._paused_cpu_s = 0.0
         self._capacity = cpu_capacity()
+        self.readings: list[Usage] = []
 
     def now(self) -> float:
         return seat.now() - self._paused_s
@@ -38,11 +39,25 @@ class Meter:
         # Reading the counters takes milliseconds, so it stays outside the window at both ends.
         usage = self._usage() if opening else {}
         self.ranks.synchronise_device()
-        return self.now(), usage if opening else self._usage()
+        now = self.now()
+        self.readings.append(usage if opening else self._usage())
+        return now, self.readings[-1]
+
+    def catch_up(self, readings: int) -> None:
+        """Rank 0 decides when to read. The first rank of each other node follows, as soon as it is told."""
+        while len(self.readings) < readings:
+            self.readings.append(self._usage())
+
+    def add_other_nodes(self) -> None:
+        """To each of rank 0's readings. All ranks call it."""
+        _, *others = self.ranks.gather(self.readings)
+        for readings in others if self.ranks.rank == 0 else ():
+            for own, theirs in zip(self.readings, readings, strict=True):
+                own.update({name: own[name] + value for name, value in theirs.items()})
 
     def _usage(self) -> Usage:
-        """Totals so far, ended processes included."""
-        if self.ranks.rank:
+        """This node's totals so far, ended processes included."""
+        if self.ranks.local_rank:
             return {}
         totals = dict.fromkeys(("cpu_s", "helpers_cpu_s", "disk_bytes"), 0.0)
         root, supervisor = psutil.Process(self.root_pid), psutil.Process(self.supervisor_pid)

@@ -18,12 +18,20 @@ from loaderbench.model.records import StorageFacts
 from loaderbench.portable.s3 import split_url
 
 
+@dataclass(frozen=True)
+class Rendezvous:
+    node: int  # this one's number
+    address: str  # of the first
+    port: int
+
+
 @dataclass
 class Placement:
     store: str | None = None
     variables: dict[str, str] = field(default_factory=dict)  # for the job's processes
     facts: StorageFacts = field(default_factory=StorageFacts)  # for its record
     fault: Callable[[], str] = lambda: ""  # polled while it runs
+    rendezvous: Rendezvous | None = None  # where its ranks meet those of other nodes
 
 
 @contextmanager

@@ -18,6 +18,7 @@ class Ranks:
     count: int
     device: torch.device
     control: Any  # a gloo group, so that keeping in step never waits for a GPU
+    local_rank: int = 0
 
     def add_up(self, *values: int) -> list[int]:
         if self.count == 1:
@@ -44,14 +45,14 @@ class Ranks:
 
 
 @contextmanager
-def join_ranks(device_type: str, count: int) -> Iterator[Ranks]:
-    rank = int(os.environ["RANK"]) if count > 1 else 0
-    device = _claim_gpu(rank, count) if device_type == "cuda" else torch.device("cpu")
+def join_ranks(device_type: str, count: int, nodes: int = 1) -> Iterator[Ranks]:
+    rank, local_rank = (int(os.environ[name]) if count > 1 else 0 for name in ("RANK", "LOCAL_RANK"))
+    device = _claim_gpu(local_rank, count // nodes) if device_type == "cuda" else torch.device("cpu")
     control = None
     if count > 1:
         dist.init_process_group("nccl" if device_type == "cuda" else "gloo")
         control = dist.new_group(backend="gloo")
-    yield Ranks(rank, count, device, control)
+    yield Ranks(rank, count, device, control, local_rank)
     if count > 1:
         dist.barrier(group=control)
         dist.destroy_process_group()

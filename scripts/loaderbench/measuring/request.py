@@ -58,6 +58,7 @@ def make_request(job: CellJob, ranks: Ranks) -> Request:
         tuned=cell.tuned,
         given=given,
         as_is=job.as_is,
+        nodes=cell.nodes,
     )
     with importing():
         request.transform  # noqa: B018  (it may import torchvision, and imports are not timed)

@@ -16,7 +16,7 @@ from typing import IO, Any
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.hardware import usable_cores
 from loaderbench.heartbeat import HEARTBEAT_VARIABLE
-from loaderbench.measuring.placement import Placement
+from loaderbench.measuring.placement import Placement, Rendezvous
 from loaderbench.measuring.processes import SUPERVISOR_VARIABLE, shared_memory_prefix, tree_memory_mb
 from loaderbench.measuring.seat import SEAT_VARIABLE, Seat
 from loaderbench.measuring.turns import Pair, Side
@@ -54,7 +54,7 @@ class Worker:
         if seated:
             variables[SEAT_VARIABLE], seat = str(scratch / "seat"), Seat(scratch / "seat")
         self.process = subprocess.Popen(
-            [*(python or [sys.executable]), *_arguments(job, scratch)],
+            [*(python or [sys.executable]), *_arguments(job, scratch, placement.rendezvous)],
             env=variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -164,27 +164,34 @@ class Output:
 
 
 def _ranks(job: Job) -> int:
-    return job.cell.ranks if isinstance(job, CellJob) else 1
+    """On this node."""
+    return job.cell.ranks_per_node if isinstance(job, CellJob) else 1
 
 
-def _arguments(job: Job, scratch: Path) -> list[str]:
+def _arguments(job: Job, scratch: Path, meeting: Rendezvous | None) -> list[str]:
     worker = ["-m", "loaderbench.measuring.worker", str(scratch)]
-    if (ranks := _ranks(job)) == 1:
+    if meeting:
+        rendezvous = [
+            f"--node-rank={meeting.node}",
+            f"--master-addr={meeting.address}",
+            f"--master-port={meeting.port}",
+        ]
+    elif _ranks(job) > 1:  # port 0 has the kernel pick a free one, so jobs on one node can't collide
+        rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    else:
         return worker
-    # Port 0 has the kernel pick a free one, so jobs on one node can't collide.
-    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    torchrun = ["-m", "torch.distributed.run", "--nnodes=1", f"--nproc-per-node={ranks}", *rendezvous]
-    return [*torchrun, *worker]
+    torchrun = ["-m", "torch.distributed.run", f"--nnodes={job.nodes}", f"--nproc-per-node={_ranks(job)}"]
+    return [*torchrun, *rendezvous, *worker]
 
 
 def _variables(job: Job, scratch: Path) -> dict[str, str]:
     # The placement supplies the AWS settings of jobs that need them. Inherited ranks would confuse libraries.
-    inherited = re.compile(r"AWS_.*(?<!_CA_BUNDLE)|(LOCAL_)?RANK|WORLD_SIZE")
+    inherited = re.compile(r"AWS_.*(?<!_CA_BUNDLE)|(LOCAL_|GLOBAL_)?RANK|(LOCAL_)?WORLD_SIZE")
     variables = {name: value for name, value in os.environ.items() if not inherited.fullmatch(name)}
     # Snakemake sets these from --cores. Only a model on the CPU gets more than one thread for its tensors.
     threads = 1
     if isinstance(job, MeasureJob) and job.consumer.real and job.device == "cpu":
-        threads = max(usable_cores() // job.cell.ranks, 1)
+        threads = max(usable_cores() // _ranks(job), 1)
     variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
     variables |= {
         SUPERVISOR_VARIABLE: str(os.getpid()),
@@ -192,12 +199,23 @@ def _variables(job: Job, scratch: Path) -> dict[str, str]:
         "LOADERBENCH_SHM_PREFIX": shared_memory_prefix(),
         "PYTHONUNBUFFERED": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
-        "GLOO_SOCKET_IFNAME": "lo",
-        "NCCL_SOCKET_IFNAME": "lo",
     }
+    if job.nodes == 1:
+        variables |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     if job.packages is not None:  # it runs a loader library, whose caches must start empty and stay the job's own
+        variables |= _model_caches()
         variables |= {"HOME": str(scratch), "XDG_CACHE_HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
     return variables | job.variables
+
+
+def _model_caches() -> dict[str, str]:
+    """The user's usual ones, so that weights are downloaded once, and are there on a node with no network."""
+    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    usual = {
+        "TORCH_HOME": f"{cache}/torch",
+        "HF_HUB_CACHE": f"{os.environ.get('HF_HOME') or f'{cache}/huggingface'}/hub",
+    }
+    return {name: os.environ.get(name) or path for name, path in usual.items()}
 
 
 def _cause(status: int, scratch: Path, kernel_killed_for_memory: bool) -> Finding:

@@ -23,6 +23,7 @@ LONG_EPOCH_S = 20
 
 Step = Callable[[Batch], Any]
 BetweenEpochs = Callable[[], bool]  # untimed work; true ends the run
+Stamps = tuple[float, float, int, float]  # a step's arrival, end and samples, and its wait for the other ranks
 
 
 def time_run(
@@ -52,8 +53,9 @@ def time_run(
         del feed  # stops the workers, which is the run's wrap-up
         ended, usage = meter.read(False)
     gc.collect()
+    meter.add_other_nodes()
 
-    arrived, consumed, samples = zip(*steps, strict=True)
+    arrived, consumed, samples, held = zip(*steps, strict=True)
     if events:
         arrived, consumed = tuple((times := events.times())[::2]), tuple(times[1::2])
     timeline = Timeline(
@@ -62,6 +64,7 @@ def time_run(
         samples=list(samples),
         gpu=[(stamp - started, busy, megabytes, joules) for stamp, busy, megabytes, joules in gpu_readings],
         skipped=skipped,
+        held_s=[round(seconds, 6) for seconds in held if ranks.count > 1],
     )
     timelines = ranks.gather(timeline)
     if ranks.rank:
@@ -112,18 +115,25 @@ def _feed_consumer(
     between_epochs: BetweenEpochs | None,
     job: MeasureJob,
     events: DeviceClock | None,
-) -> tuple[list[tuple[float, float, int]], list[int], list[float], Batch, tuple[float, float]]:
-    steps: list[tuple[float, float, int]] = []
+) -> tuple[list[Stamps], list[int], list[float], Batch, tuple[float, float]]:
+    steps: list[Stamps] = []
     skipped: list[int] = []
     epoch_ends: list[float] = []
     ranks, clock = meter.ranks, meter.now
     leader, consumed, over = ranks.rank == 0, clock(), False
     mark, settle = (events.mark, events.settle) if events else (lambda: None, ranks.synchronise_device)
 
+    def meet(samples: int, active: int) -> list[int]:
+        """The other ranks, as a gradient exchange would. Rank 0 says when to stop, to drain and to read the meter."""
+        *totals, readings = ranks.add_up(samples, active, over, window.draining, leader * len(meter.readings))
+        meter.catch_up(readings)
+        return totals
+
     def outcome() -> Any:
         settle()
         with meter.paused():  # the workers are still there, and nothing is left to disturb
-            memory = (seat.now(), tree_memory_mb(meter.root_pid) if leader else 0)
+            own = 0 if ranks.local_rank else round(tree_memory_mb(meter.root_pid))
+            memory = (seat.now(), ranks.add_up(own)[0])
         return steps, skipped, epoch_ends, first_batch, memory
 
     while True:
@@ -133,8 +143,8 @@ def _feed_consumer(
             samples = len(batch.images)
             if not steps:  # copied, as some loaders reuse their buffers
                 first_batch = copy.deepcopy(batch)
-            # Every step meets the other ranks, as a gradient exchange would. Rank 0 says when to stop or drain.
-            total, active, stop, draining = ranks.add_up(samples, 1, over, window.draining)
+            ready = clock()
+            total, active, stop, draining = meet(samples, 1)
             if stop:
                 return outcome()
             if active < ranks.count:
@@ -150,7 +160,7 @@ def _feed_consumer(
                 step(batch)
                 consumed = clock()
             mark()
-            steps.append((arrived, consumed, samples))
+            steps.append((arrived, consumed, samples, arrived - ready))
             beat()
             if leader:
                 if not (skip or window.finished):
@@ -170,7 +180,7 @@ def _feed_consumer(
         if leader and not window.finished:
             window.end_epoch(last=enough)
             over = seat.may_stop(window.opened is not None, window.finished)
-        if ranks.add_up(0, 0, over)[2]:
+        if meet(0, 0)[2]:
             return outcome()
 
 

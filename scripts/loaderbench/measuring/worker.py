@@ -36,7 +36,7 @@ def main(scratch: Path) -> int:
             traceback.print_exc()
         (scratch / f"error-{rank}.json").write_text(json.dumps(Finding(_code(error), describe(error)), default=to_json))
         return 1
-    if rank == 0:
+    if os.environ.get("LOCAL_RANK", "0") == "0":
         (scratch / "result.json").write_text(json.dumps([result, versions(job)], default=to_json))
     return 0
 

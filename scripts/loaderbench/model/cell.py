@@ -46,7 +46,7 @@ class Cell:
     consumer: str = axis(NAME, "none", reruns="measure")
     batch_size: int = axis(_whole(1, 65536), 64, role="tuning", phrase="batch {}")
     workers: int = axis(_whole(0, 1024), 2, role="tuning", phrase="{} workers")
-    ranks: int = axis(_whole(1, 64), 1, phrase="{} ranks")
+    ranks: int = axis(_whole(1, 4096), 1, phrase="{} ranks")
     filter: tuple[str, ...] = axis(
         {"type": ["array", "string", "integer", "null"], "items": {"type": ["string", "integer"]}},
         (),
@@ -56,6 +56,7 @@ class Cell:
     cache: str = axis({"enum": ["warm", "cold"]}, "warm", phrase="{} cache", reruns="measure")
     transform: str = axis(NAME, "paper", phrase="{} transform", reruns="resolved")
     shrink: str = axis(SHRINK, "none", phrase="shrunk to {}", reruns="resolved")
+    nodes: int = axis(_whole(1, 1024), 1, phrase="{} nodes", reruns="resolved")
 
     @property
     def workload(self) -> tuple[str, str, str]:
@@ -72,8 +73,18 @@ class Cell:
         return self.loader + (f" ({self.recipe})" if self.tuned else "")
 
     @property
+    def ranks_per_node(self) -> int:
+        return self.ranks // self.nodes
+
+    @property
+    def on_one_node(self) -> "Cell":
+        """What each of its nodes does, done alone."""
+        return replace(self, ranks=self.ranks_per_node, nodes=1)
+
+    @property
     def cpus(self) -> int:
-        return self.ranks * (max(self.workers, 1) + 1)
+        """On each node."""
+        return self.ranks_per_node * (max(self.workers, 1) + 1)
 
     def columns(self) -> dict[str, str | int]:
         return {name: as_column(getattr(self, name)) for name in AXES}

@@ -31,6 +31,9 @@ class Code(StrEnum):
     # Why a cell is unsupported.
     NO_S3 = auto()
     TOO_FEW_GPUS = auto()
+    NO_CLUSTER = auto()
+    # What keeps a cell from being picked.
+    NOT_RESUMABLE = auto()
     # Why a job failed.
     MISSING_MODULE = auto()
     S3_AS_FILE = auto()
@@ -49,6 +52,7 @@ class Code(StrEnum):
     ONE_REPEAT = auto()
     UNSTABLE = auto()
     MIXED_HARDWARE = auto()
+    UNLIKE_NODES = auto()
     TARGET_MISSED = auto()
     PARTIAL = auto()
     OUTDATED = auto()

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from loaderbench.model.cell import Cell
 from loaderbench.model.parts import Bound, Consumer, Storage, TransformRef
+from loaderbench.model.resuming import Leg
 from loaderbench.model.serial import Json, from_json, to_json
 from loaderbench.portable.dataset import Source
 
@@ -26,6 +27,7 @@ class Limits:
     timeout_seconds: float = 600  # without progress
     memory_mb: int | None = None
     deadline: float | None = None  # on the wall clock
+    budget_s: float | None = None  # on a cluster, where no deadline can be told beforehand, this stands for it
     may_fail: bool = False  # a failure is then a record like any other, and stops nothing
 
 
@@ -80,6 +82,10 @@ class Job:
         return self.data if self.sealed else None
 
     @property
+    def nodes(self) -> int:
+        return 1
+
+    @property
     def failure_path(self) -> Path:
         """Where it leaves the cause if it fails."""
         return Path(self.log).with_suffix(".failure.json")
@@ -129,6 +135,15 @@ class TransformJob(Job):
     rule, pattern = "check_transform", "{dataset}/{transform}-{digest}"
     dataset: DatasetRef
     transform: TransformRef
+
+
+@dataclass(kw_only=True)
+class WeightsJob(Job):
+    stage, folder_name = "weights", "weights"
+    rule, pattern = "fetch_weights", "{code}-{digest}"
+    own: Consumer | None = None  # a model; or else
+    transform: TransformRef | None = None
+    classes: int = 0
 
 
 @dataclass(kw_only=True)
@@ -215,12 +230,25 @@ class CellJob(MachineJob):
     remote: Remote | None
     as_is: bool = False  # it reads the user's own files, and `store` only lists them
 
+    @property
+    def nodes(self) -> int:
+        return self.cell.nodes
+
 
 @dataclass(kw_only=True)
 class AuditJob(CellJob):
     stage, folder_name = "audit", "audits"
     rule, pattern = "audit_cell", "{dataset}/{loader}/{setting}-{digest}"
     conversion: str  # its record
+
+
+@dataclass(kw_only=True)
+class ResumeJob(CellJob):
+    stage, folder_name = "resume", "resumes"
+    rule, pattern = "audit_resuming", "{dataset}/{loader}/{setting}-{digest}"
+    audit: str  # its record
+    with_other: list[str]  # what its library claims may differ when it resumes
+    leg: Leg | None = None  # what one start of its processes does
 
 
 @dataclass(kw_only=True)

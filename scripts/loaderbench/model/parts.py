@@ -74,6 +74,10 @@ class About:
     tuned_api: str = ""
     nvjpeg: str = ""
     keeps_a_copy: bool = False
+    resume: str = ""
+    resume_options: Json = field(default_factory=dict)
+    export_options: Json = field(default_factory=dict)
+    resumes_with_other: list[str] = field(default_factory=list)
 
     def describe(self, recipe: str) -> str:
         """Empty for the default recipe, and for one that it lacks."""

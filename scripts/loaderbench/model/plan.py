@@ -39,6 +39,8 @@ class Row:
     reference: Cell | None = None
     precision: float | None = None
     audit: str = ""
+    resume: str = ""  # the job that audits it, if the experiment asks for that
+    resume_way: str = ""
     runs: list[str] = field(default_factory=list)
     outdated: str = ""  # why its records are not those that the study would make now
     device: str = ""  # of those records, if it is outdated
@@ -82,6 +84,7 @@ class Plan:
     every_run: bool = True  # if not, runs are chosen along the way, and those that were never made aren't missed
     only_reports: bool = False
     epochs: int | None = None  # cells are ranked by a training of so many, with their conversion
+    resumable: bool = False  # only a cell that resumes exactly may be picked
     jobs: Mapping[str, Job] = field(default_factory=dict)
 
     def job(self, name: str, kind: type[SomeJob]) -> SomeJob:

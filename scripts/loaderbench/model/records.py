@@ -31,6 +31,13 @@ class Provenance:
 
 
 @dataclass
+class Node:
+    name: str
+    hardware: Hardware
+    boot: str  # nodes that have the same are one machine
+
+
+@dataclass
 class StorageFacts:
     file_system: str | None = optional()
     staged: bool | None = optional()
@@ -79,6 +86,7 @@ class Record(Generic[Outcome]):
     turns: Turns | None = optional()
     why_alone: Finding | None = optional()  # if it was to take turns
     whole_samples: int | None = optional()  # of the dataset that this one is a sample of
+    nodes: list[Node] | None = optional()  # if there were several, in the order of their ranks
 
 
 @dataclass
@@ -154,6 +162,7 @@ class AuditResult(Result):
     filter_method: str = ""
     batch_sizes: list[int] = field(default_factory=list)  # all that occurred, the largest first
     gpu_decodes: bool = False
+    has_state: bool = False  # its feed can be resumed
     # Copied in, so that the tables can be made after the datasets and stores are deleted.
     dataset: DatasetResult | None = optional()
     conversion: Record[CopyResult] | None = optional()
@@ -184,6 +193,7 @@ class Timeline:
     samples: list[int]
     gpu: list[tuple[float, float, float, float | None]] = field(default_factory=list)  # time, busy, MB, joules
     skipped: list[int] = field(default_factory=list)  # the entries that got no step, to drain the loader's queue
+    held_s: list[float] = field(default_factory=list)  # how long each batch, once there, waited for the other ranks
 
 
 @dataclass(kw_only=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loaderbench.disk import format_bytes
 from loaderbench.history import Stored, changes, flat_records, read_all
-from loaderbench.model.jobs import CellJob, DownloadJob, Job, MeasureJob, ReportJob
+from loaderbench.model.jobs import CellJob, DownloadJob, Job, MeasureJob, ReportJob, ResumeJob
 from loaderbench.model.plan import Plan
 
 MOST_NAMED = 4
@@ -40,7 +40,7 @@ def likely_seconds(job: Job) -> float:
         timed = job.warm_up_s + (job.bound.seconds or 0) + batches + (job.bound.epochs or 0) * one_pass
         return (STARTING_S + timed * (2 if job.beside else 1)) * (SPARE_SHARE if job.precision else 1)
     if isinstance(job, CellJob):
-        return STARTING_S + 2 * one_pass
+        return (STARTING_S + 2 * one_pass) * (5 if isinstance(job, ResumeJob) else 1)
     if job.timed or isinstance(job, ReportJob):
         return STARTING_S * (3 if job.timed else 0.5)
     return STARTING_S / 2 + one_pass / 4 + job.sizes.bytes / BYTES_PER_S

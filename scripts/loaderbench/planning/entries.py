@@ -1,7 +1,7 @@
 """Resolving the names in a grid: loaders and storages."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +17,7 @@ from loaderbench.planning.own_code import constant, defined_names
 from loaderbench.planning.paths import missing_path
 
 MODES = ("detection", "filter", "ranks", "s3", "png", "raw")
+MAY_DIFFER = ("rank", "workers", "ranks")
 SHIPPED_STORAGES: dict[str, Json] = {
     "s3": {},
     "lan": {"rtt_ms": 1, "bandwidth_mb_s": 125},
@@ -36,6 +37,11 @@ class Loader:
     def format(self) -> str:
         """The name of the store that it reads."""
         return self.about.format or self.adapter.stem
+
+    def set_up(self, to_resume: bool, exported: bool) -> "Loader":
+        """With the options that those need, so that what is timed is what resumes, and what is trained with."""
+        needed = (self.about.resume_options if to_resume else {}) | (self.about.export_options if exported else {})
+        return replace(self, options=needed | self.options)
 
     def options_for(self, recipe: str) -> Json:
         of_recipe = {"tuned": self.about.tuned_options, "nvjpeg": {"decoder": "nvjpeg"}}
@@ -91,6 +97,8 @@ def _read_about(adapter: Path) -> About:
             raise UserError(f"{adapter}: ABOUT: {key!r} must be a {kind.__name__}")
     for mode in about.get("unsupported", {}).keys() - set(MODES):
         raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, MODES)}")
+    for what in (what for what in about.get("resumes_with_other", []) if what not in MAY_DIFFER):
+        raise UserError(f"{adapter}: ABOUT: resumes_with_other: {unknown('value', what, MAY_DIFFER)}")
     if about.get("tuned_api") and not about.get("tuned"):
         raise UserError(f"{adapter}: ABOUT has 'tuned_api' but no 'tuned', so it has no tuned recipe")
     return About(**about)

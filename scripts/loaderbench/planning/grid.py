@@ -42,6 +42,7 @@ class Resolved:
     transform: TransformRef
     once_in_turns: bool = False  # such a run has an interval of its own
     as_is: bool = False  # it reads the user's shards or bucket, with no store
+    resume: bool = False  # that is audited too
 
     @property
     def format(self) -> str:
@@ -131,6 +132,8 @@ def _cells(experiment: str, grid: Json, datasets: dict[str, Located], study: Stu
         raise UserError(f"a run has one bound, not {' and '.join(f'`{key}`' for key in bounds)}")
     tasks, target = {dataset.source.task for dataset in datasets.values()}, grid.get("target_accuracy")
     loaders = {name: resolve_loader(name, study.loaders) for name in grid["loader"]}
+    resume = grid.get("resume", False)
+    loaders = {name: each.set_up(resume, exported=bool(study.race)) for name, each in loaders.items()}
     consumers = {
         (name, task): with_step(
             resolve_consumer(name, study, task), study.paper_step, grid.get("compile", study.compile)
@@ -154,7 +157,14 @@ def _cells(experiment: str, grid: Json, datasets: dict[str, Located], study: Stu
         cell = from_json(Cell, typed | {"consumer": consumer.name, "transform": transform.name, "filter": classes})
         parts = (dataset, loaders[cell.loader], consumer, storages[cell.storage], transform)
         resolved = Resolved(
-            experiment, cell, Bound(**bounds), _repeats(grid), target, *parts, grid["repeats"] == "fewest"
+            experiment,
+            cell,
+            Bound(**bounds),
+            _repeats(grid),
+            target,
+            *parts,
+            grid["repeats"] == "fewest",
+            resume=resume,
         )
         if target:
             _check_accuracy(resolved)

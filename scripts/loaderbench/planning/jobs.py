@@ -1,7 +1,7 @@
 """From cells to jobs. A job's name is a digest of all that its result depends on, and of nothing else."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import Job, Limits, Sizes
 from loaderbench.model.parts import Storage
 from loaderbench.model.plan import SomeJob
+from loaderbench.model.serial import Json
 from loaderbench.model.study import Study
 from loaderbench.planning import method
 from loaderbench.planning.catalogue import Archive
@@ -25,7 +26,7 @@ from loaderbench.portable.shrinking import Shrink
 
 MOST_CEILING_REPEATS = 3
 SPARE_PAIRS, SPARE_RUNS = 2, 7  # at most so many further runs go into reaching `precision`
-READING_OPTIONS = ("shuffle_buffer", "prefetch")  # changing these converts nothing again
+READING_OPTIONS = ("shuffle_buffer", "prefetch", "stateful", "keep_epoch")  # changing these converts nothing again
 LIKELY_BYTES = {
     "jpeg": (0.5, 1),
     "ppm": (4.2, 15),
@@ -52,7 +53,8 @@ class JobBuilder:
     study: Study
     device: str
     machine: object  # what runs are measured on; another machine makes other jobs
-    gpus: int
+    gpus: int  # on each node
+    on_cluster: bool
     use_conda: bool
     places: Places
     stage_dir: str | None
@@ -106,10 +108,15 @@ class JobBuilder:
         for mode, reason in about.unsupported.items():
             if modes.get(mode):
                 return Finding(Code.NO_S3 if mode == "s3" else Code.OTHER, reason)
-        if self.device == "cuda" and cell.ranks > self.gpus:
+        if cell.ranks % cell.nodes:
+            return Finding(Code.OTHER, f"`ranks` counts those of all nodes, and {cell.nodes} can't share {cell.ranks}")
+        if cell.nodes > 1 and not self.on_cluster:
             return Finding(
-                Code.TOO_FEW_GPUS, f"{cell.ranks} ranks need {cell.ranks} GPUs, and this machine has {self.gpus}"
+                Code.NO_CLUSTER, f"{cell.nodes} nodes need a SLURM cluster; run with --profile profiles/slurm"
             )
+        if self.device == "cuda" and (needed := cell.ranks_per_node) > self.gpus:
+            machine = "a node" if self.on_cluster else "this machine"
+            return Finding(Code.TOO_FEW_GPUS, f"{needed} ranks need {needed} GPUs, and {machine} has {self.gpus}")
         packages = ["torch", *about.packages]
         packages += ["botocore", *about.s3_packages] if each.storage else []
         packages += ["torchvision"] if each.consumer.real or cell.tuned or cell.transform != "paper" else []
@@ -117,7 +124,7 @@ class JobBuilder:
             return Finding(Code.MISSING_MODULE, f"not installed in the active environment: {', '.join(missing)}")
         return None
 
-    def add_cell(self, each: Resolved, among: list[Resolved], beside: Job | None) -> tuple[Job, list[Job]]:
+    def add_cell(self, each: Resolved, among: list[Resolved], beside: Job | None) -> tuple[kinds.AuditJob, list[Job]]:
         """The cell's audit and its timed runs, with all that they need.
 
         `among` has a cell of each env that is used. `beside` is a run of the reference that they take turns with.
@@ -162,6 +169,7 @@ class JobBuilder:
             "machine": digest(self.device, self.machine),
             "settings": digest(cell.rerunning("audit"), each.storage, self.study.seed),
         }
+        depends |= {"nodes": cell.nodes} if cell.nodes > 1 else {}
         names = {"dataset": cell.dataset, "loader": loader.name}
         audit = kinds.AuditJob(title=f"audit {cell.title(timed=False)}", conversion=store.output, **shared)
         audit = self.add(audit, depends | {"method": method.AUDITS}, env, inputs, **names, setting=cell.setting(False))
@@ -195,6 +203,25 @@ class JobBuilder:
             needs = [*inputs, *model, audit, *(runs if run.precision else ())]
             runs.append(self.add(run, depends, env, needs, **names, repeat=str(repeat)))
         return audit, runs
+
+    def add_resume(self, audit: kinds.AuditJob, each: Resolved) -> Job:
+        """Of the cell that has this audit."""
+        shared = {own.name: getattr(audit, own.name) for own in fields(kinds.CellJob)}
+        shared["title"] = f"resume {audit.cell.title(timed=False)}"
+        job = kinds.ResumeJob(**shared, audit=audit.output, with_other=each.loader.about.resumes_with_other)
+        env = self.environment(each.loader.env, "torch", *each.loader.about.packages)
+        needs = [*(self.jobs[name] for name in audit.needs), audit]
+        names = {name: value for name, value in audit.wildcards.items() if name != "digest"}
+        return self.add(job, {**audit.depends, "method": [method.AUDITS, method.RESUMING]}, env, needs, **names)
+
+    def add_weights(self, each: Resolved, among: list[Resolved]) -> None:
+        """For `fetch`: the user's own model and transform may download something."""
+        own: list[tuple[str, Json]] = [(each.consumer.name, {"own": each.consumer})] * bool(each.consumer.file)
+        own += [(each.transform.name, {"transform": each.transform})] * bool(each.transform.attribute)
+        for name, part in own:
+            env, classes = self._torch_environment(among, own_code=True), max(len(each.dataset.source.classes), 2)
+            job = kinds.WeightsJob(title=f"fetch what {name} downloads", classes=classes, packages=env.added, **part)
+            self.add(job, {"code": part, "env": env.digest}, env, code=name)
 
     def add_ceilings(self, cells: list[Resolved], among: list[Resolved], beside: Job | None) -> list[Job]:
         """The jobs that time this machine's stages on these cells' dataset and transform, between their repeats."""

@@ -66,7 +66,8 @@ class Lifecycle:
 
     def start(self) -> None:
         plan = self.plan
-        if bool(plan.cluster) != self.running.on_cluster and not plan.only_reports:
+        stays_here = plan.only_reports or "fetch" in self.running.named
+        if bool(plan.cluster) != self.running.on_cluster and not stays_here:
             stop("a cluster needs both its executor and its `cluster` settings; use --profile profiles/slurm")
         self.running.stop_rate_limiter()
         path = STATE.absolute() / "plans" / f"{plan.study}{'.report' * plan.only_reports}.json"

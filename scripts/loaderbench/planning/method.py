@@ -8,5 +8,6 @@ DATASETS = 2  # fetching, generating and scanning; everything rests on it
 SHRINKING = 1
 STORES = 2  # what the loaders' writers share
 AUDITS = 3
+RESUMING = 1
 TIMING = 3  # the window, the turns, the consumers, the emulated link, and what the loaders share when they read
 CEILINGS = 4

@@ -6,6 +6,7 @@ from loaderbench.planning.identity import digest
 from loaderbench.planning.references import setting_of
 
 PREPARATION = (
+    "resume",
     "audit",
     "upload",
     "convert",
@@ -14,6 +15,7 @@ PREPARATION = (
     "transform",
     "dataset",
     "download",
+    "weights",
     "server",
     "check_bucket",
 )

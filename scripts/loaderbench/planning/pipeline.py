@@ -17,7 +17,7 @@ from snakemake.io import ancient
 
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
-from loaderbench.model.jobs import JOB_TYPES, Job
+from loaderbench.model.jobs import JOB_TYPES, DatasetJob, Job
 from loaderbench.model.serial import Json
 from loaderbench.planning.due import announcement, reasons
 from loaderbench.planning.identity import digest
@@ -65,6 +65,8 @@ class Pipeline:
             self.due, losses = repair(self.plan)
         except (UserError, OSError) as error:
             stop(error)
+        if "fetch" in self.running.named:
+            return
         explained = reasons(self.plan, self.due) if self.running.is_dry_run and self.plan.every_run else []
         # A race is announced when its clock runs, and not for the steps before it.
         if self.plan.every_run or self.running.is_dry_run or any(job.limits.deadline for job in self.due):
@@ -80,6 +82,11 @@ class Pipeline:
 
     def outputs_of(self, *stages: str) -> list[str]:
         return [job.output for job in self.jobs.values() if job.stage in stages and job.wanted]
+
+    def from_the_network(self) -> list[str]:
+        """The records of the jobs that a node with no network couldn't do."""
+        in_buckets = [job.output for job in self.plan.jobs_of(DatasetJob) if job.source.remote and job.wanted]
+        return [*self.outputs_of("download", "weights"), *in_buckets]
 
     def made_by(self, *stages: str) -> Callable[[Any], list[str]]:
         """An input function for what a job needs from these stages."""

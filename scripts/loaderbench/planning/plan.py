@@ -5,13 +5,14 @@ import shlex
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from loaderbench.errors import UserError
 from loaderbench.hardware import describe_hardware, usable_cores, visible_gpus
 from loaderbench.model.jobs import (
     REPORTING,
-    AuditJob,
+    CellJob,
     ConvertJob,
     MeasureJob,
     ModelJob,
@@ -66,7 +67,7 @@ def make_plan(config: Json, use_conda: bool, invoked_in: Path, amend: Amendment 
         _check_folders(cells, data_dir, results_dir / path.stem)
 
     places = Places(str(data_dir), str(results_dir))
-    builder = JobBuilder(study, device, machine, gpus, use_conda, places, settings.stage_dir)
+    builder = JobBuilder(study, device, machine, gpus, bool(settings.cluster), use_conda, places, settings.stage_dir)
     plan = Plan(
         study=path.stem,
         folder=str(results_dir / path.stem),
@@ -127,6 +128,7 @@ def _check_folders(cells: list[Resolved], *written: Path) -> None:
 
 
 def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: Study) -> None:
+    cells = _with_one_node_twins(cells, builder)
     plan.rows = [_row(each, builder) for each in cells]
     supported = [(each, row) for each, row in zip(cells, plan.rows, strict=True) if not row.unsupported]
     runnable = with_settled_repeats([each for each, _ in supported], study, plan.device)
@@ -140,15 +142,27 @@ def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: St
         if each is not reference:
             audit, runs = builder.add_cell(each, among, beside)
         row.audit, row.runs, row.reference = audit.id, [run.id for run in runs], reference.cell
+        if each.resume:
+            row.resume, row.resume_way = builder.add_resume(audit, each).id, each.loader.about.resume
         if study.experiments[each.experiment].get("ceilings", study.ceilings) and not row.synthetic:
             with_ceilings[each.cell.workload].append(each)
             if beside:
                 for_ceilings[each.cell.workload].append((each.cell, beside))
+    for each in {(each.consumer, each.transform): each for each in runnable}.values():
+        builder.add_weights(each, among)
     for key, own in with_ceilings.items():
         # Drift cancels only for the cells of one reference, so it is that of the cells which can come nearest.
         nearest = sorted(for_ceilings[key], key=lambda pair: (pair[0].consumer != "none", -pair[0].cpus))
         jobs = builder.add_ceilings(own, among, nearest[0][1] if nearest else None)
         plan.ceilings.append(Ceilings(*key, [job.id for job in jobs]))
+
+
+def _with_one_node_twins(cells: list[Resolved], builder: JobBuilder) -> list[Resolved]:
+    """A cell's efficiency is against one node with as many ranks as each of its own, so that is measured too."""
+    present = {(each.cell, each.bound) for each in cells}
+    spread = (each for each in cells if each.cell.nodes > 1 and not builder.unsupported(each))
+    twins = {(each.cell.on_one_node, each.bound): each for each in spread}
+    return cells + [replace(each, cell=key[0], resume=False) for key, each in twins.items() if key not in present]
 
 
 def _row(each: Resolved, builder: JobBuilder) -> Row:
@@ -195,7 +209,7 @@ def _hold_stores(plan: Plan) -> None:
 
 def _add_reporting(plan: Plan, builder: JobBuilder) -> None:
     env = builder.environment(ENVS / "report.yaml")
-    needs = [job for job in builder.jobs.values() if job.wanted and (job.timed or isinstance(job, AuditJob))]
+    needs = [job for job in builder.jobs.values() if job.wanted and (job.timed or isinstance(job, CellJob))]
     # Nothing tells Snakemake when a record that isn't wanted appears, so such tables are made every time.
     moment = 0 if all(job.wanted for job in builder.jobs.values()) else time.time()
     identity: object = [plan.rows, plan.ceilings, env.digest, plan.study, moment, builder.study.race]

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 
+from loaderbench.budget import deadline_of
 from loaderbench.errors import UserError
 from loaderbench.model.jobs import CellJob, Job, ReportJob, RoundJob
 from loaderbench.model.plan import Plan
@@ -13,7 +14,8 @@ from loaderbench.records import read_record
 from loaderbench.report.outcomes import failure_of
 from loaderbench.telling import Progress, roughly, say
 
-STAGES = {"download": "fetching", "audit": "auditing", "measure": "timing", "ceiling": "timing", "race": "choosing"}
+STAGES = {"download": "fetching", "weights": "fetching", "audit": "auditing", "resume": "auditing"}
+STAGES |= {"measure": "timing", "ceiling": "timing", "race": "choosing"}
 PRIOR_S = 20  # the first guess counts for as much as this much work
 
 
@@ -39,7 +41,7 @@ class Tracker:
 
     @property
     def deadline(self) -> float | None:
-        return self._limited.limits.deadline if self._limited else None
+        return deadline_of(self._limited, self.plan) if self._limited else None
 
     def started(self, job: Job) -> None:
         self._add(job)  # a retry, or a run that a race has just chosen
@@ -86,8 +88,8 @@ class Tracker:
     def _progress(self, job: Job) -> Progress:
         left = sum(seconds * self.taken[timed] / self.guessed[timed] for timed, seconds in self.left.items())
         done = self.cells - len(+self.open_jobs)
-        if self.deadline and not isinstance(job, ReportJob):
-            left = self.deadline - time.time()
+        if (deadline := self.deadline) and not isinstance(job, ReportJob):
+            left = deadline - time.time()
         left, spent = max(left, 0), time.time() - self.began
         stage = "reporting" if isinstance(job, ReportJob) else STAGES.get(job.stage, "preparing")
-        return Progress(stage, len(self.tried) if self.deadline else done, self.cells, spent / (spent + left + 1), left)
+        return Progress(stage, len(self.tried) if deadline else done, self.cells, spent / (spent + left + 1), left)

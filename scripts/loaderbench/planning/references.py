@@ -35,11 +35,11 @@ def references(cells: list[Resolved], study: Study) -> list[Resolved]:
 
 
 def can_take_turns(each: Resolved, study: Study, device: str) -> bool:
-    """A freeze stops no network, disk or GPU. And a real model on the CPU hides every loader, at twice the cost."""
+    """A freeze stops no network, disk, GPU or other node. And a real model on the CPU hides every loader."""
     # Beside a user's bucket even a local store can't, as its reference may read from there.
     local = not each.storage and not (each.dataset.source.remote and each.cell.storage != "local")
     steady = bool(each.bound.seconds) and local and each.cell.cache == "warm"
-    return study.turns and steady and device == "cpu" and not each.consumer.real
+    return study.turns and steady and each.cell.nodes == 1 and device == "cpu" and not each.consumer.real
 
 
 def with_settled_repeats(cells: list[Resolved], study: Study, device: str) -> list[Resolved]:

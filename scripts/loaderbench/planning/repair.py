@@ -8,7 +8,7 @@ from pathlib import Path
 from loaderbench.history import keep_copy, read_all, went_wrong
 from loaderbench.inventory import damage
 from loaderbench.model.findings import Code
-from loaderbench.model.jobs import AuditJob, Job, MeasureJob, ReportJob
+from loaderbench.model.jobs import AuditJob, CellJob, Job, MeasureJob, ReportJob
 from loaderbench.model.plan import Plan
 from loaderbench.records import FINISHED
 
@@ -24,7 +24,7 @@ def repair(plan: Plan) -> tuple[list[Job], list[str]]:
         run.again |= run.wanted and (_repeats_an_old_verdict(run, plan) or _missed_its_reference(run, plan))
 
     due, seen = [], set()
-    pending = [job for job in plan.jobs.values() if job.wanted and (job.timed or job.stage == "audit")]
+    pending = [job for job in plan.jobs.values() if job.wanted and (job.timed or isinstance(job, CellJob))]
     while pending:
         if (job := pending.pop()).id in seen:
             continue

@@ -1,6 +1,7 @@
 """What each job asks the scheduler for."""
 
 import math
+import shlex
 
 from loaderbench.measuring.page_cache import FITS
 from loaderbench.measuring.precision import LONGEST
@@ -13,6 +14,7 @@ from loaderbench.model.jobs import (
     Job,
     MachineJob,
     MeasureJob,
+    ResumeJob,
     ShrinkJob,
     UploadJob,
 )
@@ -20,7 +22,7 @@ from loaderbench.model.parts import Cluster
 from loaderbench.portable.parallel import is_large
 
 RESOURCE_NAMES = (
-    *("mem_mb", "runtime", "cpus_per_task", "tasks", "gpu", "gpu_model"),
+    *("mem_mb", "runtime", "cpus_per_task", "nodes", "tasks", "mpi"),
     *("constraint", "slurm_partition", "slurm_account", "slurm_extra"),
 )
 SLOW_SAMPLES_PER_S = 100  # time limits are met by loaders as slow as this
@@ -31,20 +33,23 @@ CONVERTING_CPUS = 8
 
 def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, object]:
     """A value for each of RESOURCE_NAMES, or None. Memory and time double with every retry."""
-    growth, on_hardware, gpus = 2 ** (attempt - 1), isinstance(job, MachineJob), None
+    growth, on_hardware = 2 ** (attempt - 1), isinstance(job, MachineJob)
+    extra = ["--exclusive"] if cluster.exclusive and job.timed else []
     if isinstance(job, MachineJob) and job.device == "cuda":
-        gpus = job.cell.ranks if isinstance(job, CellJob) else 1
+        # The executor's own `gpu` refuses a type with a hyphen, and counts them over all nodes.
+        gpus = job.cell.ranks_per_node if isinstance(job, CellJob) else 1
+        extra.append("--gpus-per-node=" + ":".join(str(part) for part in (cluster.gpu_type, gpus) if part))
     return {
         "mem_mb": min(math.ceil(_memory_mb(job)) * growth, cluster.max_memory_mb or math.inf),
         "runtime": min(math.ceil(_seconds(job) / 60) * growth, cluster.max_minutes or math.inf),
         "cpus_per_task": min(_cpus(job), cluster.cpus_per_node or math.inf),
-        "tasks": 0 if gpus else 1,  # not one per GPU: torchrun starts the ranks
-        "gpu": gpus,
-        "gpu_model": _text(cluster.gpu_type) if gpus else None,
+        "nodes": job.nodes,
+        "tasks": job.nodes,  # not one per GPU: torchrun starts the ranks
+        "mpi": "srun" if job.nodes > 1 else None,  # the executor then leaves srun to the job
         "constraint": cluster.constraint if on_hardware else None,
         "slurm_partition": cluster.partition if on_hardware else cluster.cpu_partition or cluster.partition,
         "slurm_account": _text(cluster.account),
-        "slurm_extra": "--exclusive" if cluster.exclusive and job.timed else None,
+        "slurm_extra": shlex.join(extra) or None,
     }
 
 
@@ -73,8 +78,9 @@ def _memory_mb(job: Job) -> float:
     queued_samples = 4 * processes * job.cell.batch_size + 1000  # the prefetch queues and a shuffle buffer
     per_rank = 1500 + processes * (500 + manifest_mb) + queued_samples * job.sizes.image_bytes / 1e6
     per_rank += 4000 if isinstance(job, MeasureJob) and job.consumer.real else 0
+    ranks = max(job.cell.ranks_per_node, 2 * isinstance(job, ResumeJob))  # it may go on with a second
     # The page cache counts against a job's memory, and a warm store must fit in it.
-    return (job.cell.ranks * per_rank + job.sizes.bytes / FITS / 1e6) * _sides(job)
+    return (ranks * per_rank + job.sizes.bytes / FITS / 1e6) * _sides(job)
 
 
 def _sides(job: Job) -> int:
@@ -90,6 +96,8 @@ def _seconds(job: Job) -> float:
         one_pass += sizes.bytes / 1e6 / (storage.bandwidth_mb_s or math.inf)
     if isinstance(job, ShrinkJob):  # its sizes are the copy's, and the originals may be huge
         one_pass *= 10
+    if isinstance(job, ResumeJob):
+        return 1200 + 16 * one_pass
     if not isinstance(job, MeasureJob):
         return 600 + one_pass * (3 if isinstance(job, AuditJob) else 1)
     bound, staging = job.bound, sizes.bytes / (5 * SLOW_BYTES_PER_S)

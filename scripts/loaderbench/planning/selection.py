@@ -40,7 +40,7 @@ def want_only(plan: Plan, rows: list[Row]) -> None:
     """Leaves wanted the jobs of these rows, their ceilings, and all that those need."""
     rows = [row for row in rows if not row.unsupported]
     workloads = {row.cell.workload for row in rows}
-    pending = [name for row in rows for name in (row.audit, *row.runs)]
+    pending = [name for row in rows for name in (row.audit, row.resume, *row.runs) if name]
     pending += [name for each in plan.ceilings if each.workload in workloads for name in each.jobs]
     for job in plan.jobs.values():
         job.wanted = False
@@ -51,9 +51,9 @@ def want_only(plan: Plan, rows: list[Row]) -> None:
 
 
 def ask_again(plan: Plan, rows: list[Row]) -> None:
-    """These rows' runs, and their audits if they were not passed."""
+    """These rows' runs and resumes, and their audits if they were not passed."""
     for row in (row for row in rows if not row.unsupported):
         audit = plan.jobs[row.audit]
         audit.again = audit.wanted and went_wrong(Path(audit.output))
-        for run in (plan.jobs[name] for name in row.runs):
+        for run in (plan.jobs[name] for name in (row.resume, *row.runs) if name):
             run.again = run.wanted

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
@@ -64,16 +65,32 @@ def with_local_copy(request: Request, feed: Feed, fetched: int) -> Feed:
     return replace(feed, read_ahead=feed.read_ahead + fetched, notes=[note, *feed.notes])
 
 
-def in_sequence(start: Callable[[int], Callable[[], Iterable[Batch]]]) -> Epoch:
-    """For a library that reads on into the next epoch. It starts anew after a jump, or an epoch that was cut short."""
-    next_epoch, expected = start(0), 0
+class Reading(NamedTuple):
+    next_epoch: Callable[[], Iterable[Batch]]
+    state_dict: Callable[[], Any]
 
-    def epoch(number: int) -> Iterator[Batch]:
-        nonlocal next_epoch, expected
-        if number != expected:
-            next_epoch = start(number)
-        expected = -1
-        yield from next_epoch()
-        expected = number + 1
 
-    return epoch
+class InSequence:
+    """The epochs of a library that reads on into the next. It starts anew after a jump, or one that was cut short.
+
+    `start` gets the epoch to start with. To resume, it gets the one that it had then, and its state.
+    """
+
+    def __init__(self, start: Callable[[int, Any], Reading]) -> None:
+        self._start, self._reading = start, start(0, None)
+        self._first = self._expected = 0
+        self._loaded: dict[str, Any] | None = None
+
+    def __call__(self, number: int) -> Iterator[Batch]:
+        if self._loaded or number != self._expected:
+            loaded, self._loaded = self._loaded or {"first": number, "state": None}, None
+            self._first, self._reading = loaded["first"], self._start(loaded["first"], loaded["state"])
+        self._expected = -1
+        yield from self._reading.next_epoch()
+        self._expected = number + 1
+
+    def resumable(self, feed: Feed) -> Feed:
+        def state_dict() -> dict[str, Any]:
+            return {"first": self._first, "state": self._reading.state_dict()}
+
+        return replace(feed, state_dict=state_dict, load_state_dict=partial(setattr, self, "_loaded"))

@@ -1,5 +1,6 @@
 """What a loader is given, and what it gives back."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 
 from loaderbench.portable.batches import Batch, BatchFiller, Normaliser, batch_of, collate
-from loaderbench.portable.dataset import Dataset, Options, Target, labels_of
+from loaderbench.portable.dataset import Dataset, Options, Target, content_hash, labels_of
 from loaderbench.portable.s3 import read_object
 from loaderbench.portable.transform import Example, Transform, prepare
 from loaderbench.portable.uploading import SideStream
@@ -29,6 +30,10 @@ class Feed:
     operators: str = ""  # if the library runs steps of the transform with its own code, which ran where
     gpu_decodes: bool = False  # so the CPU's ceiling is none of its own
     enlarging: str = ""  # how it enlarges small images, if that is unlike Pillow
+    # If the library can resume. The state is taken after a batch. It is loaded into a new feed, which is then asked
+    # for that same epoch and gives the rest of it: nothing, after its last batch.
+    state_dict: Callable[[], Any] | None = None
+    load_state_dict: Callable[[Any], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,12 @@ class Request:
     tuned: bool = field(default=False, kw_only=True)  # the recipe
     given: Any = field(default=None, kw_only=True)  # the transform, as its author wrote it
     as_is: bool = field(default=False, kw_only=True)  # `store` is the user's own shards or bucket; see as_is.py
+    nodes: int = field(default=1, kw_only=True)  # the machines that share the ranks
+
+    @property
+    def local_rank(self) -> int:
+        """Among the ranks of this machine."""
+        return self.rank % (self.ranks // self.nodes)
 
     @property
     def remote(self) -> bool:
@@ -79,8 +90,8 @@ class Request:
 
     @property
     def shared_scratch(self) -> Path:
-        """Like `scratch`, but the same on all ranks. It doesn't exist yet."""
-        return self.scratch.parent / f"shared-{self.augment}"
+        """Like `scratch`, but the same on all ranks of this machine. It holds nothing of another store."""
+        return self.scratch.parent / f"shared-{content_hash(ascii((self.store, self.augment, os.getuid())).encode())}"
 
     @property
     def read_ahead(self) -> int:

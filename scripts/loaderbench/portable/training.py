@@ -1,15 +1,9 @@
-"""The loader that a training script iterates over."""
+"""Making a training script's loaders, from its data as it is now."""
 
-import atexit
 import os
 import sys
-import tempfile
-import warnings
-import weakref
-from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,120 +12,18 @@ import torch
 from torch.utils.data import DataLoader
 
 from loaderbench.portable.as_is import can_read
-from loaderbench.portable.batches import Batch, threads_kept
+from loaderbench.portable.batches import threads_kept
 from loaderbench.portable.dataset import Dataset, Options, Source, UserError
 from loaderbench.portable.files import FileDataset
 from loaderbench.portable.index import NoSuchSplit
+from loaderbench.portable.passes import Loader
 from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.resuming import ResumableLoader, can_resume
 from loaderbench.portable.s3 import explained_errors, split_url, usual_settings
 from loaderbench.portable.shrinking import Shrink
 from loaderbench.portable.stores import Store
 from loaderbench.portable.trees import located, open_tree
 from loaderbench.portable.validation import without_augmentation
-
-
-class Pass(Iterator[tuple[torch.Tensor, Any]]):
-    """One epoch of a loader, which starts when its first batch is asked for."""
-
-    def __init__(self, loader: "Loader", number: int) -> None:
-        def batches() -> Iterator[tuple[torch.Tensor, Any]]:
-            loader.set_epoch(number)
-            yield from loader
-
-        self._loader, self._batches = loader, batches()
-
-    def __next__(self) -> tuple[torch.Tensor, Any]:
-        return next(self._batches)
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def close(self) -> None:
-        self._batches.close()  # type: ignore[attr-defined]
-
-
-class Loader:
-    """Yields (images, labels) on `device`. For detection, a list of {"labels", "boxes"} stands for the labels."""
-
-    def __init__(self, read: Callable[[Request], Feed], request: Request, classes: list[str], store: Store) -> None:
-        self.classes, self.dataset, self.device = classes, request.dataset, request.device
-        self._read, self._request, self._store, self._scratch = read, request, store, tempfile.TemporaryDirectory()
-        self._epoch, self._running = 0, list[Generator[Batch, None, None]]()
-
-    @cached_property
-    def _feed(self) -> Feed:
-        """Built on first use, by when the script has joined its ranks."""
-        if torch.distributed.is_initialized():
-            rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
-        else:
-            rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-        feed = self._read(replace(self._request, rank=rank, ranks=ranks, scratch=Path(self._scratch.name)))
-        atexit.register(_close_if_alive, weakref.ref(self))
-        return feed
-
-    def close(self) -> None:
-        """Stops the library's threads and processes. Another pass would start them again."""
-        self._end_pass()
-        vars(self).pop("_feed", None)
-
-    def _end_pass(self) -> None:
-        while self._running:
-            self._running.pop().close()
-
-    def __len__(self) -> int:
-        """This rank's batches in an epoch."""
-        return self._feed.steps or 0
-
-    def set_epoch(self, number: int) -> None:
-        """Without it, each pass is the next epoch."""
-        self._epoch = number
-
-    def __call__(self, number: int) -> Pass:
-        return Pass(self, number)
-
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, Any]]:
-        for batch in self.batches():
-            if batch.boxes is None:
-                yield batch.images, batch.labels
-            else:
-                pairs = zip(batch.labels, batch.boxes, strict=True)
-                yield batch.images, [{"labels": labels, "boxes": boxes} for labels, boxes in pairs]
-
-    def batches(self) -> Iterator[Batch]:
-        """An epoch, with each sample's place in `dataset.entries()` as `ids`."""
-        self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
-        self._running.append(epoch := self._batches(self._epoch))
-        self._epoch += 1
-        yield from epoch
-        if epoch not in self._running:
-            raise UserError("a new pass over the loader ended this one; to look at batches meanwhile, make another")
-
-    def _batches(self, number: int) -> Generator[Batch, None, None]:
-        same, places = self.classes == self.dataset.classes, {name: label for label, name in enumerate(self.classes)}
-        relabel = torch.tensor([places[name] for name in self.dataset.classes])
-        for batch in self._feed.epoch(number):
-            if not same:
-                labels = relabel[batch.labels] if batch.boxes is None else [relabel[each] for each in batch.labels]
-                batch = batch._replace(labels=labels)
-            yield batch.to(self.device)
-
-    def follow(self, classes: list[str]) -> None:
-        """For a validation loader that was made before its training loader."""
-        if classes == self.classes or not set(self.dataset.classes) <= set(classes):
-            return
-        if self._running:
-            warnings.warn(
-                f"the labels of {self.dataset.origin} differ from these; make this loader first", stacklevel=4
-            )
-        else:
-            self.classes = classes
-
-
-def _close_if_alive(reference: Callable[[], Loader | None]) -> None:
-    """A library that is still reading ahead while Python takes itself apart can abort the process."""
-    if (loader := reference()) is not None:
-        with suppress(ValueError):  # another of the script's threads is in the middle of a batch
-            loader.close()
 
 
 @dataclass
@@ -191,7 +83,10 @@ class Recipe:
             with explained_errors(name := split_url(url)[0]):
                 os.environ.update(usual_settings(name))
         stored = source.path if as_is else store.converted(dataset, library, self.options, bucket)
-        return Loader(library.read, replace(request, store=stored, as_is=as_is), self.trained_on, store)
+        parts = (library.read, replace(request, store=stored, as_is=as_is), self.trained_on, store)
+        if can_resume(library.ABOUT, self.options):
+            return ResumableLoader(*parts, with_other=library.ABOUT.get("resumes_with_other", []))
+        return Loader(*parts)
 
     def _store(self, root: str, split: str | None, train: bool) -> Store:
         """Without a split: the measured one to train on, and the one to validate on, if the data has those."""

@@ -15,6 +15,7 @@ TEXTS = {
     Code.IMPRECISE: "The runs that `precision` allows were not enough to reach it",
     Code.TARGET_MISSED: "Not every repeat reached the target accuracy",
     Code.MIXED_HARDWARE: "Repeats ran on unlike hardware, and each kind has its own row",
+    Code.UNLIKE_NODES: "The nodes of one run differ, and the slowest sets its pace",
     Code.PARTLY_WARM: "The store doesn't fit in memory, so the page cache was only partly warm",
     Code.PARTLY_COLD: "Only the first epoch was cold, as the loader holds on to the store's pages",
     Code.EPOCH_RESTARTS: "The epochs are short, so the rate includes the cost of starting them",

@@ -95,7 +95,7 @@ def explain(cell: Columns, ceilings: list[StageCeiling], bytes_per_sample: float
     own = {row.stage: row for row in ceilings if all(getattr(row, key) == cell[key] for key in (*WORKLOAD, "hardware"))}
     limits = _limits(cell, own)
     if own and cell["bandwidth_mb_s"] > 0:
-        limits["link"] = Limit(cell["bandwidth_mb_s"] * 1e6 / bytes_per_sample, {})
+        limits["link"] = Limit(cell["nodes"] * cell["bandwidth_mb_s"] * 1e6 / bytes_per_sample, {})
     lowest = min(limits, key=lambda name: limits[name].rate, default="")
     ceiling, errors = limits.get(lowest, Limit(math.nan, NOT_KNOWN))
     share = cautious(math.log(cell["samples_per_s"] / ceiling), unshared(cell["errors"], errors))
@@ -113,7 +113,7 @@ def _limits(cell: Columns, stages: dict[str, StageCeiling]) -> dict[str, Limit]:
         return {}
 
     def limit(name: str) -> Limit:
-        devices = cell["ranks"] if name in ("nvJPEG", "copy") else 1
+        devices = cell["ranks"] if name in ("nvJPEG", "copy") else cell["nodes"]
         return Limit(devices * stages[name].samples_per_s, stages[name].errors or NOT_KNOWN)
 
     beside = {"read cold": cell["cache"] == "cold", "nvJPEG": cell["gpu_decodes"], "copy": not cell["gpu_decodes"]}
@@ -148,5 +148,5 @@ def bottleneck(cell: Columns) -> str:
     if cell["storage"] == "local" and cell["page_cache"] == "in memory":
         return "CPU"
     # With no workers, loading takes turns with the consumer on one core.
-    allowed = min(cell["ranks"] * (cell["workers"] or cell["stall_fraction"]), cell["usable_cores"])
+    allowed = min(cell["ranks"] * (cell["workers"] or cell["stall_fraction"]), cell["nodes"] * cell["usable_cores"])
     return "CPU" if cell["cpu_s_per_sample"] * cell["samples_per_s"] >= SATURATED * allowed else "storage"

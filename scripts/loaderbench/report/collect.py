@@ -20,6 +20,8 @@ from loaderbench.report.ceilings import StageCeiling, above_ceiling, explain, fo
 from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import audit_of, outcome_of
 from loaderbench.report.ratios import APART, IN_TURNS, Measured, relate
+from loaderbench.report.resuming import resume_columns, why_not_resumable
+from loaderbench.report.scaling import add_efficiency, slowest_rank
 from loaderbench.report.statistics import mean_interval
 
 AUDITED = (
@@ -61,6 +63,7 @@ class Collection:
         if audit.status != "ok":
             self.cells.append(cell | _outcome(audit))
             return
+        cell |= resume_columns(self.plan, row)
 
         by_hardware: dict[str, list[Run]] = defaultdict(list)
         unfinished = []
@@ -72,6 +75,7 @@ class Collection:
             if isinstance(record, Record):
                 run |= {"status": "ok", "reason": "", "record": job.output, "trace": f"traces/{name}.json.gz"}
                 run |= metrics.run_metrics(record) | _doubts(metrics.doubts(record)) | _of_turns(record)
+                run |= slowest_rank([record]) | _on_one_machine(cell, [record])
                 by_hardware[record.provenance.hardware.label].append((run, record))
             else:
                 unfinished.append(_outcome(record) | {"log": record.log or job.log})
@@ -88,15 +92,20 @@ class Collection:
         if len(by_hardware) > 1:
             mixed = "its repeats ran on unlike hardware, and each kind has its own row"
             doubts.append(Finding(Code.MIXED_HARDWARE, mixed))
+        if self.plan.resumable and (barred := why_not_resumable(row, cell)):
+            doubts.append(barred)
         for runs in by_hardware.values():
-            self.cells.append(pooled := cell | _pool(runs, doubts, to_accuracy=bool(row.target_accuracy)))
+            records = [record for _, record in runs]
+            pooled = cell | _pool(runs, doubts, to_accuracy=bool(row.target_accuracy))
+            self.cells.append(pooled := pooled | slowest_rank(records) | _on_one_machine(cell, records))
             path = Path(runs[0][0]["record"])
             path = path.parent if runs[0][1].depends else path  # the first release's records lie in one folder
-            self.measured.append(Measured(row, path.name.rpartition("-")[2], pooled, [record for _, record in runs]))
+            self.measured.append(Measured(row, path.name.rpartition("-")[2], pooled, records))
 
     def finish(self) -> None:
         """What can be said of a cell only once all are there."""
         anchors = relate(self.measured)
+        add_efficiency(self.measured)
         self.ceilings = stage_ceilings(self.plan, anchors)
         for each in self.measured:
             cell, row = each.columns, each.row
@@ -181,6 +190,13 @@ def _of_turns(record: Record[RunResult]) -> Columns:
         return {"timing": APART}
     reference = Pace(record.turns.reference).rate(record.whole_samples)
     return {"timing": IN_TURNS, "relative": math.exp(fmean(blocks)), "reference_samples_per_s": reference}
+
+
+def _on_one_machine(cell: Columns, records: list[Record[RunResult]]) -> Columns:
+    """Nodes that are one machine share its cores and its memory, and have no real network between them."""
+    if all(len({node.boot for node in record.nodes or ()}) == len(record.nodes or ()) for record in records):
+        return {}
+    return {"synthetic": ", ".join(filter(None, [cell["synthetic"], "emulated nodes"]))}
 
 
 def _of_spread(each: Measured) -> list[Finding]:

@@ -184,8 +184,10 @@ def doubts(record: Record[RunResult]) -> list[Finding]:
         warnings.append(
             Finding(Code.PARTLY_COLD, "only its first epoch was cold, as the loader holds on to the store's pages")
         )
+    if len({node.hardware for node in record.nodes or ()}) > 1:
+        warnings.append(Finding(Code.UNLIKE_NODES, "its nodes differ, and `hardware` is that of the first"))
     # The kernel counts in hundredths of a second, which says nothing about a short window.
-    busy = _other_cores_busy(window) > BUSY_SHARE * record.provenance.usable_cores
+    busy = _other_cores_busy(window) > BUSY_SHARE * record.provenance.usable_cores * len(record.nodes or [0])
     if busy and window.seconds >= SHORTEST_WINDOW_S:
         warnings.append(
             Finding(Code.BUSY_MACHINE, f"busy machine: other programs took over {BUSY_SHARE:.0%} of its cores")

@@ -15,6 +15,7 @@ from loaderbench.report.phrases import (
     format_tuning,
     name_baseline,
 )
+from loaderbench.report.resuming import resume_lines
 from loaderbench.report.statistics import Outcome, cell_ratio
 from loaderbench.report.verdict import BEST, Ranking, Standing, Verdict
 
@@ -32,6 +33,7 @@ def conclusion(verdict: Verdict, cells: list[Columns]) -> str:
     lines = [caveat.text for caveat in verdict.caveats if not caveat.cells]
     for ranking in (each for each in verdict.rankings if each.headline):
         lines += [*_table(ranking, cells), decision(ranking), ""]
+    lines += resume_lines(cells)
     lines += [f"Warning: {warning(caveat, cells)}" for caveat in verdict.caveats if caveat.cells]
     return "\n".join([*lines, f"Cells: {counts(cells)}", *_problems(cells)]) + "\n"
 
@@ -65,6 +67,8 @@ def decision(ranking: Ranking) -> str:
         reason = "it keeps the accelerator fed" + ", and is the least change that does" * others
     elif ranking.why == "tie":
         reason = f"it ties with the fastest, {name_in(ranking, best)}, and is the least change that does"
+    elif ranking.why == "resumes":
+        reason = "it is the fastest of those that resume exactly"
     elif ranking.why == "accurate":
         reason = "it is the fastest of those that reached the target accuracy"
     elif ranking.conclusive and any(each.verdict == Outcome.NOT_KNOWN for each in ranking.standings):
@@ -130,6 +134,8 @@ def _table(ranking: Ranking, cells: list[Columns]) -> list[str]:
         cell, remarks = cells[each.index], [format_tuning(each.workers, each.batch_size)]
         if cell.get("time_to_accuracy_s", 0) > 0:
             remarks.append(f"accurate after {format_duration(cell['time_to_accuracy_s'])}")
+        if cell.get("efficiency", 0) > 0:
+            remarks.append(f"{cell['efficiency']:.0%} efficient")
         remarks += filter(None, ["fed" * each.fed, REMARKS[each.verdict]])
         spread = f"({format_interval(each.ci_low, each.ci_high).removeprefix('95%: ')})"
         ratio = format_ratio(each.relative, each.relative_low, each.relative_high)

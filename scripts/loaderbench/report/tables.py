@@ -20,13 +20,15 @@ SUMMARY_COLUMNS = [
     *(*COSTS, *TIME_TO_ACCURACY, "image_size"),
     *(LATER_AXES[0], "transform_steps", "pixel_check", "not_checked", "codes", "outdated"),
     *("relative", "relative_low", "relative_high", "reference", "timing", "verdict", "pick", *EPOCH, "api"),
-    *("loader_digest", "shrink_s", "shrunk_bytes", *STEP, *LATER_AXES[1:], "share_low", "share_high"),
+    *("loader_digest", "shrink_s", "shrunk_bytes", *STEP, LATER_AXES[1], "share_low", "share_high"),
+    *(*LATER_AXES[2:], "slowest_rank", "slowest_rank_samples_per_s", "efficiency", "efficiency_low", "efficiency_high"),
+    *("resume", "resume_lost", "resume_repeated", "resume_s", "resume_case", "resume_growth"),
 ]
 RUNS_COLUMNS = [
     *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),
     *("host", "usable_cores", "started", "revision", "record", "page_cache", *COSTS, "time_to_accuracy_s", "trace"),
     *(LATER_AXES[0], "codes", "outdated", "timing", "relative", "reference_samples_per_s", *EPOCH),
-    *(*STEP, *LATER_AXES[1:]),
+    *(*STEP, *LATER_AXES[1:], "slowest_rank", "slowest_rank_samples_per_s"),
 ]
 TEXT_COLUMNS = [
     "reason",
@@ -41,7 +43,10 @@ TEXT_COLUMNS = [
     "pixel_check",
     "not_checked",
     "outdated",
+    "resume",
 ]
+COUNTS = [*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched", "image_size", "slowest_rank"]
+COUNTS += ["resume_lost", "resume_repeated"]
 # Cells are compared only when they share all of these. Within one, each loader may be at its best tuning.
 SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware", "outdated"]
 TUNING = [name for name, axis in AXES.items() if axis.role == "tuning"]
@@ -53,7 +58,9 @@ def frame(rows: list[Columns], columns: list[str]) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     table = table.reindex(columns=list(dict.fromkeys([*columns, *TEXT_COLUMNS, *table.columns])))
     table["synthetic_loader"] = table.get("synthetic_loader", False)  # there may be no rows
-    return table.astype(dict.fromkeys(TEXT_COLUMNS, object)).fillna(dict.fromkeys(TEXT_COLUMNS, ""))
+    return (
+        table.astype(dict.fromkeys(TEXT_COLUMNS, object)).fillna(dict.fromkeys(TEXT_COLUMNS, "")).copy()
+    )  # in one piece
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -61,11 +68,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         # A spreadsheet would run a name such as =1+1.
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
-    whole = [
-        name
-        for name in (*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched", "image_size")
-        if name in table
-    ]
+    whole = [name for name in COUNTS if name in table]
     table = table.assign(**{name: table[name].astype(float).round().astype("Int64") for name in whole})
     text = {name: table[name].map(as_text) for name in table.select_dtypes(["object", "string"])}
     write_atomically(path, table.assign(**text).to_csv(index=False, float_format="%.6g"))
@@ -114,6 +117,7 @@ def describe_scenario(cell: Columns | pd.Series, without: str = "") -> str:
 def support_table(summary: pd.DataFrame) -> pd.DataFrame:
     """For each loader, dataset and mode: the worst that happened to any of its cells."""
     modes = pd.DataFrame({"filter": summary["filter"] != "", "ranks": summary.ranks > 1, "S3": summary.from_s3})
+    modes["nodes"] = summary.nodes > 1
     cells = summary.assign(
         mode=[" + ".join(modes.columns[list(row)]) or "default" for row in modes.itertuples(index=False)],
         severity=summary.status.map({"ok": 0, "unsupported": 1, "pending": 2, "invalid": 3, "failed": 4}),

@@ -20,6 +20,7 @@ MOST_HEADLINES = 3
 ONE_RUNS_NOISE = 0.1  # of the accelerator's time
 BEST = "best"
 FILE = "verdict.json"
+BARS = {Code.TARGET_MISSED, Code.NOT_RESUMABLE}  # from being picked
 
 
 @dataclass(kw_only=True)
@@ -54,7 +55,7 @@ class Ranking:
     hardware: str
     standings: list[Standing]  # the best first
     picked: int  # among these
-    why: str  # "fed", "tie", "fastest", "accurate" or "alone"
+    why: str  # "fed", "tie", "fastest", "accurate", "resumes" or "alone"
     conclusive: bool
     headline: bool = False
 
@@ -92,6 +93,7 @@ def decide(cells: list[Columns]) -> Verdict:
         for standing in ranking.standings:
             for index in copies[standing.index]:
                 cells[index] |= {"verdict": standing.verdict, "pick": standing is ranking.pick}
+                cells[index]["pick"] &= not is_barred(cells[index])
     rankings.sort(key=lambda ranking: -len({standing.loader for standing in ranking.standings}))
     plain = [each for each in rankings if _values(cells[each.pick.index], list(PLAIN)) == tuple(PLAIN.values())]
     for ranking in (plain or rankings)[:MOST_HEADLINES]:
@@ -131,6 +133,11 @@ def _needs_larger_sample(cell: Columns, other: Columns) -> bool:
     return outcome(ratio) == Outcome.SLOWER and cell["headroom"] > 1 and ratio.value * cell["headroom"] > 1
 
 
+def is_barred(cell: Columns) -> bool:
+    """From a race that asks for resuming."""
+    return Code.NOT_RESUMABLE in cell["codes"].split()
+
+
 def _looks_fed(cell: Columns) -> bool:
     return cell["consumer"] != "none" and cell["stall_fraction"] <= 1 - FED
 
@@ -164,7 +171,7 @@ def rank(cells: dict[int, Columns], experiment: str, burden: Callable[[Columns],
             return cell["changed_settings"] + burden(cell), cell["cpu_s_per_sample"]
         return 10 + cell["converts"] + burden(cell), cell["cpu_s_per_sample"]
 
-    leader, *_ = usable = [cell for cell in everyone if Code.TARGET_MISSED not in cell["codes"].split()] or everyone
+    leader, *_ = usable = [cell for cell in everyone if not BARS & set(cell["codes"].split())] or everyone
     # A smaller batch is easier to feed, and makes the training slower.
     fed = [cell for cell in usable if is_fed(cell) and cell["batch_size"] == leader["batch_size"]]
     pick = min(fed or [cell for cell in usable if against(cell, leader) == Outcome.TIE], key=change)
@@ -193,7 +200,8 @@ def rank(cells: dict[int, Columns], experiment: str, burden: Callable[[Columns],
         found["needs_larger_sample"] = _needs_larger_sample(cell, best) or may_win_on_more(cell)
         first_of_loader = all(each.loader != cell["loader"] for each in standings)
         standings.append(from_json(Standing, cell | found | {"shown": first_of_loader or cell is pick}))
-    why = "fastest" if pick is best else "accurate" if pick is leader else "tie"
+    unlike_the_best = "resumes" if is_barred(best) else "accurate"
+    why = "fastest" if pick is best else unlike_the_best if pick is leader else "tie"
     labels = [best["synthetic"], "data in memory" * (best["page_cache"] == "in memory")]
     return Ranking(
         setting=describe_scenario(best) + f", in {experiment}" * bool(experiment),

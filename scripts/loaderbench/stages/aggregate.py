@@ -6,6 +6,7 @@ import pandas as pd
 
 from loaderbench.disk import write_atomically
 from loaderbench.history import remember_runs
+from loaderbench.model.cell import AXES
 from loaderbench.model.jobs import AggregateJob
 from loaderbench.model.records import Result
 from loaderbench.model.serial import Json
@@ -15,6 +16,7 @@ from loaderbench.report.calibration import calibration_table
 from loaderbench.report.claims import claims_table
 from loaderbench.report.collect import collect
 from loaderbench.report.ranking import calibration_lines, conclusion
+from loaderbench.report.resuming import CASE_COLUMNS, audited_cells
 from loaderbench.report.verdict import decide, write_verdict
 
 
@@ -30,6 +32,7 @@ def run(job: AggregateJob) -> Result:
     summary, runs = tables.frame(found.cells, tables.SUMMARY_COLUMNS), tables.frame(found.runs, tables.RUNS_COLUMNS)
     conversions = list(found.conversions.values())
     of_stages = pd.DataFrame(found.ceilings, columns=list(ceilings.StageCeiling._fields))
+    resumed = [cell | case for cell in audited_cells(found.cells) for case in cell.get("resume_cases", ())]
     written = {
         "summary": summary[tables.SUMMARY_COLUMNS],
         "runs": runs[tables.RUNS_COLUMNS],
@@ -38,6 +41,7 @@ def run(job: AggregateJob) -> Result:
         "ceilings": of_stages.drop(columns=["errors", "rests_on"]),
         "support": tables.support_table(summary),
         "claims": claims_table(summary),
+        "resume": pd.DataFrame(resumed, columns=["experiment", *AXES, *CASE_COLUMNS]),
     }
     text = conclusion(verdict, found.cells)
     if summary.synthetic_loader.any():

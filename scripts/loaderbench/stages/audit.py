@@ -30,7 +30,7 @@ def run(job: AuditJob) -> AuditResult:
         dataset=read_record(job.dataset.record, DatasetResult).result,
         conversion=read_record(job.conversion, CopyResult),
     )
-    with join_ranks(job.device, job.cell.ranks) as ranks:
+    with join_ranks(job.device, job.cell.ranks, job.nodes) as ranks:
         adapter, request = import_file(job.adapter), make_request(job, ranks)
         entries = list(request.dataset.entries())
         expected = {entry.id for entry in entries if not request.filter or request.filter(entry.target)}
@@ -80,7 +80,7 @@ def _whole_epochs(
     for number in range(epochs):
         watcher.watch(feed.epoch(number) if number else chain(first, batches), stride, endless)
     result.notes, result.operators, result.filter_method = feed.notes, feed.operators, request.filter_method
-    result.gpu_decodes = feed.gpu_decodes
+    result.gpu_decodes, result.has_state = feed.gpu_decodes, bool(feed.state_dict)
     result.shape, result.pixel_check = list(watcher.shape), case.comparison
     own_code = case.reference and case.reference.seedable and case.comparison == Comparison.DISTRIBUTION
     result.steps = feed.operators or ("the adapter's own code" if own_code else request.transform.where)

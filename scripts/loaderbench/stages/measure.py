@@ -28,7 +28,7 @@ def run(job: MeasureJob) -> Result:
     target, cold = job.target_accuracy, job.cell.cache == "cold"
     accuracies: list[float] = []
     still_cached: list[float] = []
-    with join_ranks(job.device, job.cell.ranks) as ranks:
+    with join_ranks(job.device, job.cell.ranks, job.nodes) as ranks:
         adapter, request, dataset = import_file(job.adapter), make_request(job, ranks), Dataset.open(job.dataset)
         consumer = importlib.import_module(f"loaderbench.consumers.{job.consumer.module}")
         step = consumer.build(

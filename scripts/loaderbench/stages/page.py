@@ -16,6 +16,7 @@ from loaderbench.report.captions import CAPTIONS
 from loaderbench.report.caveats import Caveat
 from loaderbench.report.metrics import Columns
 from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_ratio, format_tuning
+from loaderbench.report.resuming import audited_cells
 from loaderbench.report.verdict import Verdict, read_verdict
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "report"
@@ -39,6 +40,7 @@ def run(job: PageJob) -> Result:
         transforms=summary[summary.pixel_check != ""].drop_duplicates(TRANSFORM_COLUMNS).to_dict("records"),
         interval=format_interval,
         ratio=format_ratio,
+        tuning=format_tuning,
         notices=[each.text for each in verdict.caveats if not each.cells],
         caveats=[words.warning(each, cells) for each in verdict.caveats if each.cells],
         decisions=[
@@ -55,6 +57,7 @@ def run(job: PageJob) -> Result:
             for loader, own in support.groupby("loader", sort=False)
         },
         audits=_audits(summary),
+        resumed=audited_cells(cells),
         problems={status: _problems(summary[summary.status == status]) for status in summary.status.unique()},
         hardware=sorted(set(summary.hardware) - {""}),
         systems=summary.dropna(subset="versions").drop_duplicates(["loader", "versions"]).to_dict("records"),

@@ -9,7 +9,7 @@ from loaderbench.model.jobs import PlotJob
 from loaderbench.model.records import Result
 from loaderbench.model.serial import Json
 from loaderbench.records import read_json
-from loaderbench.report.figures import ceilings, comparisons, costs, overview, speed, times
+from loaderbench.report.figures import ceilings, comparisons, costs, overview, scaling, speed, times
 from loaderbench.report.figures.canvas import Canvas
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
 from loaderbench.report.verdict import Verdict, read_verdict
@@ -39,6 +39,7 @@ def _draw(tables: Json, verdict: Verdict, folder: Path) -> None:
         costs.accuracy(canvas, cells)
         comparisons.with_and_without_model(canvas, cells)
         comparisons.effects(canvas, cells)
+        scaling.by_nodes(canvas, cells)
         times.timeline(canvas, cells)
         times.early_speed(canvas, cells)
         times.by_storage(canvas, cells)

@@ -1,0 +1,125 @@
+"""The training loader of a library that can resume."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from loaderbench.portable.batches import Batch
+from loaderbench.portable.dataset import MANIFEST, Options, UserError, content_hash
+from loaderbench.portable.passes import Loader
+from loaderbench.portable.request import Feed
+
+
+def can_resume(about: Options, options: Options) -> bool:
+    return bool(about.get("resume")) and about.get("resume_options", {}).items() <= options.items()
+
+
+@dataclass
+class Position:
+    epoch: int = 0
+    step: int = 0  # batches of it that have been delivered
+    ended: bool = False
+    library: Any = None  # its state: where it was loaded, or where the pass was left or ended
+
+
+class ResumableLoader(Loader):
+    """It is another class, as frameworks such as Lightning ask every loader that has `state_dict` for its state."""
+
+    def __init__(self, *arguments: Any, with_other: list[str]) -> None:
+        super().__init__(*arguments)
+        self._with_other, self._at = with_other, Position()
+        self._loaded = self._has_read = self._live = False
+        self._resumed_in = -1
+
+    @property
+    def epoch(self) -> int:
+        """That of the next pass."""
+        return self._epoch
+
+    def set_epoch(self, number: int) -> None:
+        super().set_epoch(number)
+        if not (self._live or self._loaded or number in (self._at.epoch, self._at.epoch + self._at.ended)):
+            self._at = Position(number)
+
+    def state_dict(self) -> Options:
+        """Where it is after the last batch that it gave."""
+        at = self._at if self._at.step else Position(self._at.epoch if self._live else self._epoch)
+        if at.step and at.library is None and not at.ended:
+            if not (self._live and self._feed.state_dict):
+                raise UserError("this loader has no state now: it failed, or keeps none in the middle of an epoch")
+            at = replace(at, library=self._feed.state_dict())
+        return deepcopy(vars(at) | {"setting": self._setting()})
+
+    def load_state_dict(self, state: Options) -> None:
+        """The next pass goes on from there. After an epoch's last batch, it is the next epoch."""
+        self._end_pass()
+        at = Position(**{key: deepcopy(value) for key, value in state.items() if key != "setting"})
+        then, now = state["setting"], self._setting()
+        free = {*self._with_other, *["batch size"] * ("ranks" in self._with_other)}
+        changed = [name for name in now if then[name] != now[name]]
+        if refused := [name for name in changed if name not in free] if at.step and not at.ended else []:
+            differences = ", ".join(f"{name} ({then[name]} then, {now[name]} now)" for name in refused)
+            raise UserError(
+                f"this state is from the middle of an epoch with another {differences}. "
+                f"To start that epoch again, call set_epoch({at.epoch}) and load no state"
+            )
+        if at.ended and set(changed) - (free & {"rank"}):
+            at.library = None
+        self._at, self._epoch, self._loaded = at, at.epoch + at.ended, True
+
+    @cached_property
+    def _data(self) -> str:
+        return content_hash((self.dataset.folder / MANIFEST).read_bytes())
+
+    def _setting(self) -> Options:
+        request, (rank, ranks) = self._request, self._place()
+        return {
+            "dataset": self._data,
+            "library": self._read.__module__.rpartition(".")[2] + " (tuned)" * request.tuned,
+            "seed": request.seed,
+            "batch size": request.batch_size,
+            "workers": request.workers,
+            "ranks": ranks,
+            "rank": rank,
+        }
+
+    def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
+        loaded, self._loaded = self._at if self._loaded else None, False
+        if loaded and not (loaded.step and number in (loaded.epoch, loaded.epoch + loaded.ended)):
+            loaded = None  # another epoch was asked for
+        if self._has_read and (loaded or number <= self._resumed_in):  # only a new feed takes a state, and it keeps it
+            self._drop_feed()
+            self._resumed_in = -1
+        self._has_read = True
+        if loaded and loaded.ended and number == loaded.epoch:  # nothing is left of it
+            self._loaded = True
+            return
+        if loaded and loaded.library is not None:
+            assert self._feed.load_state_dict
+            self._feed.load_state_dict(deepcopy(loaded.library))
+            self._resumed_in = loaded.epoch
+            if loaded.ended:
+                list(self._feed.epoch(loaded.epoch))
+        self._at = loaded if loaded and not loaded.ended else Position(number)
+        with closing(super()._read_epoch(number)) as batches:
+            yield from self._counted(batches, self._at, self._feed)
+
+    def _counted(self, batches: Iterable[Batch], at: Position, feed: Feed) -> Iterator[Batch]:
+        """Once a pass is over, a library may have stopped its workers or moved on, so its state is taken before."""
+        self._live = True
+        try:
+            for batch in batches:
+                at.step, at.library = at.step + 1, None
+                if at.step == feed.steps and feed.state_dict:
+                    at.ended, at.library = True, deepcopy(feed.state_dict())
+                yield batch
+            at.ended = True
+        except GeneratorExit:  # the loop was left
+            if feed.state_dict and not at.ended:
+                at.library = deepcopy(feed.state_dict())
+            raise
+        finally:
+            self._live = False

@@ -1,0 +1,1 @@
+"""The audit of stopping and resuming. docs/resuming.md explains it."""
