@@ -142,4 +142,4 @@ $defs:
           shuffle_buffer: {$ref: "#/$defs/count"}
           prefetch: {$ref: "#/$defs/count"}
           stateful: {type: boolean}
-          keep_epoch: {type: boolean}
+          mend_state: {type: boolean}

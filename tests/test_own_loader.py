@@ -52,3 +52,10 @@ def test_the_audit_tells_each_pitfall_from_the_right_way(space):
     }
     assert {loader for loader, reason in reasons.items() if reason} == wrong.keys(), reasons
     assert all(sign in reasons[loader] for loader, sign in wrong.items()), reasons
+
+
+@pytest.mark.slow
+def test_check_finds_a_state_and_what_it_loses(space):
+    output = space.command("check", ROOT / "tests" / "adapters" / "forgetful.py", status=1)
+    assert "WRONG       resuming, varied sizes: lossy (16 lost, 0 repeated), stopped early" in output
+    assert "forgetful: 1 passed, 1 wrong, 10 unsupported." in output

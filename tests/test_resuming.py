@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaderbench.budget import covered
-from loaderbench.errors import UserError
 from loaderbench.model.jobs import ResumeJob
 from loaderbench.model.resuming import Delivered, LegResult, Saved
 from loaderbench.model.serial import to_json
@@ -37,7 +36,7 @@ def simulated(job, count, fault):
             own = own[::-1] if fault == "reversed" and resumed else own
             own = own[rank :: cell.ranks]
             own = own[1:] if fault == "other ranks" and resumed and cell.ranks == 1 else own
-            own = own[1:] if fault == "saving drops one" and leg.stops else own
+            own = own[1:] if fault == "saving drops one" and not resumed else own
             batches = [own[at : at + cell.batch_size] for at in range(0, len(own), cell.batch_size)]
             for stop in (stop for stop in leg.stops if stop.epoch == number):
                 step = len(batches) if stop.last else stop.step
@@ -71,7 +70,7 @@ def audit(tmp_path_factory):
 @given(st.integers(4, 40), st.integers(1, 4), st.integers(1, 9), st.integers(0, 8))
 def test_a_right_loader_is_exact_whatever_the_sizes(audit, steps, ranks, batch_size, short):
     result = audit(count=ranks * 2 * (steps * batch_size - short % batch_size), ranks=ranks, batch_size=2 * batch_size)
-    assert (result.verdict, len(result.cases)) == ("exact", 7)
+    assert (result.verdict, len(result.cases)) == ("exact", 8)
 
 
 @pytest.mark.parametrize(
@@ -105,8 +104,8 @@ def test_the_same_samples_in_another_order_are_reordered(audit):
 
 
 def test_a_loader_that_loses_samples_when_it_saves_does_not_agree_with_itself(audit):
-    with pytest.raises(UserError, match="taking its state lost 2 samples"):
-        audit("saving drops one")
+    worst = audit("saving drops one").worst
+    assert (worst.verdict, worst.name, worst.lost) == ("lossy", "only to take its state", 2)
 
 
 def test_it_tells_whether_the_wait_grows(audit):
@@ -138,7 +137,7 @@ def test_a_cluster_counts_each_second_in_which_any_job_ran(jobs):
 
 
 def test_a_lossy_adapter_is_caught_and_keeps_its_rate(space):
-    loaders = {"forgetful": {"adapter": FORGETFUL, "options": {"fault": "counts ahead"}}}
+    loaders = {"forgetful": {"adapter": FORGETFUL}}
     grid = {"dataset": "noise", "loader": "forgetful", "workers": 0, "batch_size": 8, "resume": True}
     output = space.write({"e": grid}, loaders=loaders, datasets={"noise": NOISE}).run()
     [row] = space.table().itertuples()

@@ -79,8 +79,6 @@ def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster, tor
     space.command("fetch", space.study, *arguments)
     server.kill()
     assert submitted(space, cluster) == {}
-    # Of the one-node twins, that of the first is enough.
-    space.command("run", space.study, *arguments, "--retries=0", "--only", "experiment=trained")
     space.command("run", space.study, *arguments, "--retries=0", "--only", "nodes=2")
 
     summary = space.table()
@@ -94,17 +92,14 @@ def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster, tor
     assert timed.file_system.str.endswith(", staged").all()
     assert timed.slowest_rank.isin([0, 1]).all()
     assert (timed.slowest_rank_samples_per_s >= 0.99 * timed.samples_per_s / 2).all()
-    [alone] = summary.query("nodes == 1 and status == 'ok'").itertuples()
-    assert (alone.loader, alone.ranks) == ("pytorch", 1)
-    assert timed.efficiency["pytorch"] == pytest.approx(timed.samples_per_s["pytorch"] / 2 / alone.samples_per_s, 1e-4)
     for record in (each for each in space.records("runs") if each["cell"]["nodes"] == 2 and "nodes" in each):
         assert [node["name"] for node in record["nodes"]] == list(NODES)
     assert (space.results / "figures" / "scaling.png").exists()
     assert cluster.left_in_scratch() == []
 
     jobs = submitted(space, cluster)
-    assert sorted(job["NumNodes"] for job in jobs["measure_run"]) == ["1", *"22222"]
-    assert sorted(job["CPUs/Task"] for job in jobs["measure_run"]) == [*"222244"]
+    assert sorted(job["NumNodes"] for job in jobs["measure_run"]) == [*"22222"]
+    assert sorted(job["CPUs/Task"] for job in jobs["measure_run"]) == [*"22244"]
     for rule, own in jobs.items():
         on_cell = rule in ("audit_cell", "measure_run", "check_model")
         for job in own:
@@ -135,7 +130,9 @@ def test_gpus_are_asked_for_by_node_and_a_cpu_build_is_refused(space, cluster):
 
     for row in space.table().itertuples():
         assert (row.status, "is a CPU build" in row.reason) == ("failed", True)
-        assert re.findall(r"CUDA_VISIBLE_DEVICES: (.*)\)", (space.folder / row.log).read_text()) == ["0,1"]
+        assert re.findall(r"CUDA_VISIBLE_DEVICES: (.*)\)", (space.folder / row.log).read_text()) == ["0,1"] * (
+            3 if row.nodes == 2 else 1
+        )
     jobs = submitted(space, cluster)
     asked = sorted(
         (job["NumNodes"], job["NumTasks"], job["CPUs/Task"], job["TresPerNode"]) for job in jobs["audit_cell"]

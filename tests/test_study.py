@@ -285,3 +285,16 @@ def test_only_the_papers_study_keeps_its_step_and_a_compiled_model_is_another_co
 def test_the_nvjpeg_recipe_is_pytorchs_and_needs_a_gpu(space):
     rows = space.write({"e": {"dataset": "noise", "loader": ["pytorch", "dali"], "recipe": "nvjpeg"}}).plan().rows
     assert [row.unsupported.message for row in rows] == ["nvJPEG needs a GPU", "its adapter has no nvjpeg recipe"]
+
+
+def test_a_cell_on_several_nodes_gets_a_twin_on_one_with_its_own_options(space):
+    one = {"dataset": "noise", "loader": "datasets"}
+    space.write({"one": one, "many": one | {"nodes": 2, "ranks": [3, 4], "resume": True}})
+    rows = space.plan(cluster={"gpus_per_node": 0}).rows
+    assert [(row.experiment, row.cell.ranks, row.cell.nodes, bool(row.unsupported), row.options) for row in rows] == [
+        ("one", 1, 1, False, {}),
+        ("many", 3, 2, True, {"stateful": True}),
+        ("many", 4, 2, False, {"stateful": True}),
+        ("many", 2, 1, False, {"stateful": True}),
+    ]
+    assert [row.unsupported and row.unsupported.code for row in space.plan().rows] == [None, "other", "no_cluster"]

@@ -8,7 +8,7 @@ turns: false
 loaders:
   StatefulDataLoader: {adapter: adapters/stateful_loader.py, env: ../../envs/torchdata.yaml}
   elastic grain: {adapter: adapters/elastic_grain.py, env: ../../envs/grain.yaml}
-  mended litdata: {adapter: litdata, options: {keep_epoch: true}}
+  mended litdata: {adapter: litdata, options: {mend_state: true}}
 experiments:
   with workers:
     dataset: noise

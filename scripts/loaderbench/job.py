@@ -28,6 +28,7 @@ from loaderbench.model.jobs import CellJob, Job, MachineJob, MeasureJob, ResumeJ
 from loaderbench.model.plan import Plan
 from loaderbench.model.records import Provenance, Record, Result
 from loaderbench.model.serial import Json, to_json
+from loaderbench.planning.resources import cpus_on_a_node
 from loaderbench.portable.parallel import cores, is_large
 from loaderbench.records import FINISHED, SNAKEMAKE_VARIABLE, job_writing, read_record, write_record
 from loaderbench.resuming.cases import audit_resuming
@@ -145,9 +146,9 @@ def run_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
 def _launch(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
     """Starts the job's processes afresh, and puts what they find into the record."""
     with ExitStack() as stack:
-        if isinstance(job, CellJob) and job.nodes > 1:
+        if isinstance(job, CellJob) and job.nodes > 1 and plan.cluster:
             stack.callback(kill_descendants)
-            run_on_nodes(job, log, record)
+            run_on_nodes(job, cpus_on_a_node(job, plan.cluster), log, record)
             return
 
         def place(each: Job) -> tuple[Placement, Path]:

@@ -52,10 +52,13 @@ def main():
     ids(islice(loader.batches(), 1))
     states["left"] = saved(loader)
     seen["after a break"] = goes_on("left", 1) == [1, epochs[1][3:]]
+    loader.load_state_dict(states[1, 3])
+    next(iter(loader))
+    seen["after a peek"] = (loader.epoch, ids(loader.batches()), loader.epoch) == (1, epochs[1][3:], 2)
     try:
-        loader.load_state_dict(states[1, 2] | {"setting": states[1, 2]["setting"] | {"seed": 7}})
+        loader.load_state_dict(states[1, 2] | {"setting": states[1, 2]["setting"] | {"seed": 7, "global batch": 9}})
     except Exception as error:
-        seen["another seed"] = "seed (7 then, 0 now)" in str(error)
+        seen["another seed"] = "global batch (9 then, 8 now), seed (7 then, 0 now)" in str(error)
     return seen
 
 

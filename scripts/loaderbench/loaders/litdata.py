@@ -12,7 +12,7 @@ from litdata.streaming import downloader
 
 from loaderbench.portable import files, sharding
 from loaderbench.portable.batches import Batch
-from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.dataset import Dataset, Options, UserError
 from loaderbench.portable.feeds import InSequence, Reading, shuffled_feed, with_local_copy
 from loaderbench.portable.files import Selection
 from loaderbench.portable.request import Feed, Request
@@ -25,7 +25,7 @@ ABOUT = {
     "keeps_a_copy": True,
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
     "resume": "StreamingDataLoader.state_dict",
-    "export_options": {"keep_epoch": True},
+    "export_options": {"mend_state": True},
     "resumes_with_other": ["rank", "workers", "ranks"],
 }
 
@@ -83,8 +83,8 @@ def read(request: Request) -> Feed:
         if state:  # it refuses one from when its folders were others, or from before the ranks had to be evened out
             now = {"input_dir_path": dataset.input_dir.path, "cache_dir_path": dataset.cache_dir.path}
             loader.load_state_dict(state | {"dataset": state["dataset"] | now | {"drop_last": dataset.drop_last}})
-        if state and request.options.get("keep_epoch"):  # or its next state would have the first epoch's order
-            dataset.current_epoch = state["dataset"]["current_epoch"]
+        if state and request.options.get("mend_state"):
+            _mend(dataset, state["dataset"], request)
         # After an epoch's last batch it has nothing to restore, and its next pass is the next epoch.
         passes: list[Iterable[Batch]] = [()] if state and not loader.restore else []
         weakref.finalize(next_epoch := lambda: passes.pop() if passes else loader, _stop_workers, loader)
@@ -94,6 +94,13 @@ def read(request: Request) -> Feed:
     feed = epoch.resumable(Feed(request.finish(epoch), request.read_ahead, steps=steps))
     chunks = max(request.workers, 1) * (CHUNKS_AHEAD + 1)
     return with_local_copy(request, feed, chunks * _chunk_size(request.dataset, request.options))
+
+
+def _mend(dataset: litdata.StreamingDataset, state: Options, request: Request) -> None:
+    """Its next state would have the first epoch's order, and would forget a change of workers or ranks."""
+    if (state["num_workers"], state["world_size"]) != (max(request.workers, 1), request.ranks):
+        raise UserError("LitData would later repeat samples with other workers or ranks; start the epoch again")
+    dataset.current_epoch = state["current_epoch"]
 
 
 def _stop_workers(loader: litdata.StreamingDataLoader) -> None:

@@ -14,7 +14,7 @@ import psutil
 
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.hardware import describe_hardware
-from loaderbench.measuring.nodes import ORDERS, Ending, Orders, tell
+from loaderbench.measuring.nodes import ORDERS, Orders, Word, tell
 from loaderbench.measuring.placement import Rendezvous, place_store
 from loaderbench.measuring.processes import become_guardian, kill_descendants, stop_with
 from loaderbench.measuring.supervisor import supervise
@@ -29,26 +29,30 @@ def main(shared: Path) -> int:
     waiting_parent, name = os.getpid(), os.environ["SLURMD_NODENAME"]
     become_guardian()
     stop_with([waiting_parent])
-    threading.Thread(target=_stop_at_the_end_of_input, daemon=True).start()
+    print(f"On {name} (CUDA_VISIBLE_DEVICES: {os.environ.get('CUDA_VISIBLE_DEVICES', 'not set')})")
+    threading.Thread(target=_listen, args=(all_ready := threading.Event(),), daemon=True).start()
     try:
-        write_record(shared / f"{name}.json", _run(from_json(Orders, read_json(shared / ORDERS)), name))
-        ending = Ending(name)
+        write_record(shared / f"{name}.json", _run(from_json(Orders, read_json(shared / ORDERS)), name, all_ready))
+        word = Word(name, "done")
     except SystemExit:
-        ending = Ending(name, stopped=True)
+        word = Word(name, "stopped")
     except OutOfTime:
-        ending = Ending(name, out_of_time=True)
+        word = Word(name, "out of time")
     except (UserError, OSError) as error:
-        ending = Ending(name, Finding(error.code if isinstance(error, JobFailed) else Code.OTHER, str(error)[:500]))
-    tell(ending)
+        word = Word(
+            name, "failed", Finding(error.code if isinstance(error, JobFailed) else Code.OTHER, str(error)[:500])
+        )
+    tell(word)
     return 0
 
 
-def _stop_at_the_end_of_input() -> None:
-    os.read(0, 1)
+def _listen(all_ready: threading.Event) -> None:
+    while os.read(0, 1):
+        all_ready.set()
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _run(orders: Orders, name: str) -> Record[Any]:
+def _run(orders: Orders, name: str, all_ready: threading.Event) -> Record[Any]:
     job, number = job_from_json(orders.job), orders.nodes.index(name)
     assert isinstance(job, CellJob)
     hardware = describe_hardware(job.device, whole_node=True)
@@ -61,6 +65,8 @@ def _run(orders: Orders, name: str) -> Record[Any]:
         placement.rendezvous = Rendezvous(number, orders.addresses[0] if number else own_address, orders.port)
         # Gloo goes by the host's name, which often stands for loopback. NCCL finds its own way.
         placement.variables["GLOO_SOCKET_IFNAME"] = os.environ.get("GLOO_SOCKET_IFNAME", interface)
+        tell(Word(name, "ready"))
+        all_ready.wait()  # another may take much longer to stage the store
         stack.callback(kill_descendants)
         record.storage = placement.facts
         supervise(job, placement, scratch, sys.stdout, record, None)

@@ -11,7 +11,7 @@ import threading
 from bisect import bisect_right
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.model.findings import Code, Finding
@@ -34,23 +34,22 @@ class Orders:
 
 
 @dataclass(frozen=True)
-class Ending:
-    """What a node says last. It comes through srun, as a file may show late on a shared disk."""
+class Word:
+    """What a node says. It comes through srun, as a file may show late on a shared disk."""
 
     node: str
+    state: Literal["ready", "done", "failed", "out of time", "stopped"]
     failure: Finding | None = None
-    out_of_time: bool = False
-    stopped: bool = False  # before it had finished
 
 
-def run_on_nodes(job: CellJob, log: IO[str], record: Record[Any]) -> None:
-    """Fills in the record as `supervise` does, from all nodes."""
+def run_on_nodes(job: CellJob, cpus: int, log: IO[str], record: Record[Any]) -> None:
+    """Fills in the record as `supervise` does, from all nodes. Each is held to `cpus`, as a cell on one node is."""
     nodes = _allocated(job.nodes)
     with socket.create_server(("127.0.0.1", 0)) as unused:
         orders = Orders(job_to_json(job), list(nodes), list(nodes.values()), unused.getsockname()[1])
     with tempfile.TemporaryDirectory(prefix=".nodes-", dir=Path(job.log).parent, ignore_cleanup_errors=True) as shared:
         write_record(Path(shared, ORDERS), orders)
-        each = [f"--nodes={job.nodes}", f"--ntasks={job.nodes}", "--ntasks-per-node=1", "--cpu-bind=none"]
+        each = [f"--nodes={job.nodes}", f"--ntasks={job.nodes}", "--ntasks-per-node=1", f"--cpus-per-task={cpus}"]
         agent = [sys.executable, "-P", "-m", "loaderbench.measuring.node", str(Path(shared).absolute())]
         _require_success(_endings(["srun", *each, "--export=ALL", "--label", *agent], log, job), orders.nodes)
         first, *others = (from_json(Record[Any], read_json(Path(shared, f"{name}.json"))) for name in nodes)
@@ -84,8 +83,8 @@ def _ask(*command: str) -> str:
     return answer.stdout
 
 
-def _endings(command: list[str], log: IO[str], job: CellJob) -> list[Ending]:
-    """Once a node has failed, the others are asked to stop, by the end of their input, so that they clean up.
+def _endings(command: list[str], log: IO[str], job: CellJob) -> list[Word]:
+    """A line of input starts the nodes, once each has its store in place. Its end stops them, and lets them clean up.
 
     srun would wait for a node that has died until SLURM gives it up, so its time is limited too.
     """
@@ -93,37 +92,42 @@ def _endings(command: list[str], log: IO[str], job: CellJob) -> list[Ending]:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     )
     assert process.stdin and process.stdout
-    endings = []
+    endings, ready = [], 0
     for line in process.stdout:
         if MARK not in line:
             log.write(line)
-            continue
-        endings.append(ending := from_json(Ending, json.loads(line.partition(MARK)[2])))
-        seconds = LAST_WORDS_S if ending.failure or ending.out_of_time else job.limits.timeout_seconds
-        for number, stop in enumerate((process.stdin.close, process.terminate, process.kill)):
-            (timer := threading.Timer(seconds + number * CLEANING_S, stop)).daemon = True
-            timer.start()
+        elif (word := from_json(Word, json.loads(line.partition(MARK)[2]))).state != "ready":
+            endings.append(word)
+            seconds = job.limits.timeout_seconds if word.state == "done" else LAST_WORDS_S
+            for number, stop in enumerate((process.stdin.close, process.terminate, process.kill)):
+                (timer := threading.Timer(seconds + number * CLEANING_S, stop)).daemon = True
+                timer.start()
+        elif (ready := ready + 1) == job.nodes and not endings:
+            print(file=process.stdin, flush=True)
     process.wait()
     return endings
 
 
-def _require_success(endings: list[Ending], nodes: list[str]) -> None:
-    if any(ending.out_of_time for ending in endings):
+def _require_success(endings: list[Word], nodes: list[str]) -> None:
+    states = {word.node: word.state for word in endings}
+    if list(states.values()) == ["done"] * len(nodes):
+        return
+    if "out of time" in states.values():
         raise OutOfTime
-    failures = {ending.node: ending.failure for ending in endings if ending.failure}
-    silent = [name for name in nodes if all(ending.node != name for ending in endings)]
+    failures = {word.node: word.failure for word in endings if word.failure}
     if len(failures) == len(nodes) and len(set(failures.values())) == 1:
         raise JobFailed(failures[nodes[0]])
-    if failures or silent or any(ending.stopped for ending in endings):  # the others fail because of the first
-        causes = [f"on {name}: {failure.message}" for name, failure in failures.items()]
-        causes += [f"no word from {', '.join(silent)}, which died or hung"] * bool(silent)
-        code = next((failure.code for failure in failures.values()), Code.OTHER)
-        raise JobFailed(Finding(code, "; ".join(causes[:2] + causes[2:][-1:]) or "a node was stopped"))
+    causes = [f"on {name}: {failure.message}" for name, failure in failures.items()][:2]  # the rest follow from those
+    if silent := [name for name in nodes if name not in states]:
+        causes.append(f"no word from {', '.join(silent)}, which died or hung")
+    code = next((failure.code for failure in failures.values()), Code.OTHER)
+    raise JobFailed(Finding(code, "; ".join(causes) or "a node was stopped"))
 
 
 def _held_at(seconds: float, memory: list[tuple[float, float]]) -> float:
     return memory[max(bisect_right(memory, (seconds, float("inf"))) - 1, 0)][1] if memory else 0
 
 
-def tell(ending: Ending) -> None:
-    print(f"{MARK}{json.dumps(ending, default=to_json)}", flush=True)
+def tell(word: Word) -> None:
+    sys.stdout.write(f"{MARK}{json.dumps(word, default=to_json)}\n")
+    sys.stdout.flush()

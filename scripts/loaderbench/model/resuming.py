@@ -69,6 +69,7 @@ class Case:
     epoch: int = 0  # where it was stopped, counted from 0
     step: int = 0
     remark: str = ""
+    raised: bool = False  # the library did, and `remark` says what
 
 
 @dataclass(kw_only=True)

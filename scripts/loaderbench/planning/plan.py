@@ -159,9 +159,9 @@ def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: St
 
 def _with_one_node_twins(cells: list[Resolved], builder: JobBuilder) -> list[Resolved]:
     """A cell's efficiency is against one node with as many ranks as each of its own, so that is measured too."""
-    present = {(each.cell, each.bound) for each in cells}
+    present = {(each.cell, each.experiment) for each in cells}
     spread = (each for each in cells if each.cell.nodes > 1 and not builder.unsupported(each))
-    twins = {(each.cell.on_one_node, each.bound): each for each in spread}
+    twins = {(each.cell.on_one_node, each.experiment): each for each in spread}
     return cells + [replace(each, cell=key[0], resume=False) for key, each in twins.items() if key not in present]
 
 

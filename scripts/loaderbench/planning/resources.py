@@ -42,7 +42,7 @@ def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, obj
     return {
         "mem_mb": min(math.ceil(_memory_mb(job)) * growth, cluster.max_memory_mb or math.inf),
         "runtime": min(math.ceil(_seconds(job) / 60) * growth, cluster.max_minutes or math.inf),
-        "cpus_per_task": min(_cpus(job), cluster.cpus_per_node or math.inf),
+        "cpus_per_task": cpus_on_a_node(job, cluster),
         "nodes": job.nodes,
         "tasks": job.nodes,  # not one per GPU: torchrun starts the ranks
         "mpi": "srun" if job.nodes > 1 else None,  # the executor then leaves srun to the job
@@ -51,6 +51,10 @@ def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, obj
         "slurm_account": _text(cluster.account),
         "slurm_extra": shlex.join(extra) or None,
     }
+
+
+def cpus_on_a_node(job: Job, cluster: Cluster) -> int:
+    return min(_cpus(job), cluster.cpus_per_node or _cpus(job))
 
 
 def _text(value: object) -> str | None:

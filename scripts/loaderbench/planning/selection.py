@@ -8,6 +8,7 @@ from pathlib import Path
 from loaderbench.errors import UserError, unknown
 from loaderbench.history import went_wrong
 from loaderbench.model.cell import AXES
+from loaderbench.model.jobs import WeightsJob
 from loaderbench.model.plan import Plan, Row
 
 KEYS = ("experiment", *AXES)
@@ -43,7 +44,7 @@ def want_only(plan: Plan, rows: list[Row]) -> None:
     pending = [name for row in rows for name in (row.audit, row.resume, *row.runs) if name]
     pending += [name for each in plan.ceilings if each.workload in workloads for name in each.jobs]
     for job in plan.jobs.values():
-        job.wanted = False
+        job.wanted = isinstance(job, WeightsJob)  # which only `fetch` runs
     while pending:
         if not (job := plan.jobs[pending.pop()]).wanted:
             job.wanted = True

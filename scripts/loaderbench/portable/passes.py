@@ -82,6 +82,11 @@ class Loader:
         """Without it, each pass is the next epoch."""
         self._epoch = number
 
+    @property
+    def sampler(self) -> "Loader":
+        """Where frameworks such as Lightning look for `set_epoch`."""
+        return self
+
     def __call__(self, number: int) -> Pass:
         return Pass(self, number)
 

@@ -1,10 +1,11 @@
 """The training loader of a library that can resume."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from loaderbench.portable.batches import Batch
@@ -31,7 +32,8 @@ class ResumableLoader(Loader):
     def __init__(self, *arguments: Any, with_other: list[str]) -> None:
         super().__init__(*arguments)
         self._with_other, self._at = with_other, Position()
-        self._loaded = self._has_read = self._live = False
+        self._loaded: Position | None = None  # that the next pass goes on from
+        self._has_read = self._live = self._may_peek = False
         self._resumed_in = -1
 
     @property
@@ -58,17 +60,17 @@ class ResumableLoader(Loader):
         self._end_pass()
         at = Position(**{key: deepcopy(value) for key, value in state.items() if key != "setting"})
         then, now = state["setting"], self._setting()
-        free = {*self._with_other, *["batch size"] * ("ranks" in self._with_other)}
-        changed = [name for name in now if then[name] != now[name]]
-        if refused := [name for name in changed if name not in free] if at.step and not at.ended else []:
+        changed = {name for name in now if then[name] != now[name]}
+        if refused := sorted(changed - {*self._with_other}) if at.step and not at.ended else []:
             differences = ", ".join(f"{name} ({then[name]} then, {now[name]} now)" for name in refused)
             raise UserError(
                 f"this state is from the middle of an epoch with another {differences}. "
                 f"To start that epoch again, call set_epoch({at.epoch}) and load no state"
             )
-        if at.ended and set(changed) - (free & {"rank"}):
+        # All ranks must decide alike, whoever's state each was given, or they would split different orders.
+        if at.ended and (changed - {"rank"} or (now["ranks"] > 1 and "rank" not in self._with_other)):
             at.library = None
-        self._at, self._epoch, self._loaded = at, at.epoch + at.ended, True
+        self._at, self._epoch, self._loaded, self._may_peek = at, at.epoch + at.ended, at, True
 
     @cached_property
     def _data(self) -> str:
@@ -80,14 +82,14 @@ class ResumableLoader(Loader):
             "dataset": self._data,
             "library": self._read.__module__.rpartition(".")[2] + " (tuned)" * request.tuned,
             "seed": request.seed,
-            "batch size": request.batch_size,
+            "global batch": request.batch_size * ranks,
             "workers": request.workers,
             "ranks": ranks,
             "rank": rank,
         }
 
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
-        loaded, self._loaded = self._at if self._loaded else None, False
+        loaded, self._loaded = self._loaded, None
         if loaded and not (loaded.step and number in (loaded.epoch, loaded.epoch + loaded.ended)):
             loaded = None  # another epoch was asked for
         if self._has_read and (loaded or number <= self._resumed_in):  # only a new feed takes a state, and it keeps it
@@ -95,7 +97,7 @@ class ResumableLoader(Loader):
             self._resumed_in = -1
         self._has_read = True
         if loaded and loaded.ended and number == loaded.epoch:  # nothing is left of it
-            self._loaded = True
+            self._loaded = loaded
             return
         if loaded and loaded.library is not None:
             assert self._feed.load_state_dict
@@ -103,11 +105,19 @@ class ResumableLoader(Loader):
             self._resumed_in = loaded.epoch
             if loaded.ended:
                 list(self._feed.epoch(loaded.epoch))
-        self._at = loaded if loaded and not loaded.ended else Position(number)
-        with closing(super()._read_epoch(number)) as batches:
-            yield from self._counted(batches, self._at, self._feed)
+        self._at = replace(loaded) if loaded and not loaded.ended else Position(number)
+        with (
+            closing(super()._read_epoch(number)) as read,
+            closing(self._counted(read, self._at, self._feed)) as batches,
+        ):
+            for first in islice(batches, 1 if loaded and self._may_peek else 0):
+                # A script may only be looking at a batch, and must not lose its place for that.
+                self._may_peek, self._loaded, self._epoch = False, loaded, number
+                yield first
+                self._loaded, self._epoch = None, number + 1
+            yield from batches
 
-    def _counted(self, batches: Iterable[Batch], at: Position, feed: Feed) -> Iterator[Batch]:
+    def _counted(self, batches: Iterable[Batch], at: Position, feed: Feed) -> Generator[Batch, None, None]:
         """Once a pass is over, a library may have stopped its workers or moved on, so its state is taken before."""
         self._live = True
         try:

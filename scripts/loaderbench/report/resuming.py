@@ -55,7 +55,8 @@ def _case_columns(case: Case, versions: str) -> Columns:
 
 
 def _stopped(case: Case) -> str:
-    return f"stopped {case.name} (epoch {case.epoch + 1}, batch {case.step:,})" + f"; {case.remark}" * bool(case.remark)
+    place = f" (epoch {case.epoch + 1}, batch {case.step:,})" * bool(case.step)
+    return f"stopped {case.name}{place}" + f"; {case.remark}" * bool(case.remark)
 
 
 def _skipping(case: Case) -> str:

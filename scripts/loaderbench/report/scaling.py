@@ -32,8 +32,8 @@ def _own_rates(result: RunResult) -> list[float]:
 
 def add_efficiency(cells: list[Measured]) -> None:
     """1 if each node delivers what it does alone, with as many ranks."""
-    by_cell = {each.key((each.row.cell, each.row.bound)): each for each in reversed(cells)}
+    by_cell = {each.key((each.row.cell, each.row.experiment)): each for each in cells}
     for each in (each for each in cells if each.row.cell.nodes > 1):
-        if alone := by_cell.get(each.key((each.row.cell.on_one_node, each.row.bound))):
+        if alone := by_cell.get(each.key((each.row.cell.on_one_node, each.row.experiment))):
             ratio = cell_ratio(each.columns, alone.columns)
             each.columns |= {name: value / each.row.cell.nodes for name, value in zip(EFFICIENCY, ratio, strict=True)}

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, zip_longest
 
 from loaderbench.errors import UserError
 from loaderbench.model.cell import format_workers
 from loaderbench.model.jobs import ResumeJob
 from loaderbench.model.records import AuditResult
-from loaderbench.model.resuming import Case, Delivered, Leg, LegResult, ResumeResult, Stop, Verdict
+from loaderbench.model.resuming import Batches, Case, Delivered, Leg, LegResult, ResumeResult, Stop, Verdict
 from loaderbench.model.serial import Json, from_json
 from loaderbench.records import read_record
 from loaderbench.resuming import judging
@@ -36,11 +38,11 @@ def audit_resuming(job: ResumeJob, launch: Callable[[ResumeJob], Json]) -> Resum
     if not audit.has_state:
         return trial.skipping(second)
     trial.read_on([0, 1, 2], [early, middle, last, second])
-    trial.require_whole_epochs(audit)
-    cases = {stop: trial.resume(stop)[0] for stop in (early, middle, last)}
-    cases[second], resumed = trial.resume(second, again=True)
-    found = [*cases.values(), *trial.resume_again(second, resumed), *trial.elsewhere(second)]
-    return _result(found, trial.growth(cases[early], {stop: cases[stop] for stop in (middle, last, second)}))
+    if harm := trial.harm_of_saving(audit):
+        return _result([harm], "not known")
+    cases = {stop: list(trial.resume(stop)) for stop in (early, middle, last, second)}
+    growth = trial.growth(cases[early][0], {stop: cases[stop][0] for stop in (middle, last, second)})
+    return _result([*chain(*cases.values()), *trial.elsewhere(second)], growth)
 
 
 def _result(cases: list[Case], growth: str) -> ResumeResult:
@@ -67,41 +69,40 @@ class Trial:
             if rank.error or len(rank.saved) < len(stops):
                 raise UserError(f"the run that wasn't stopped {rank.error or 'had fewer batches than its audit'}")
 
-    def require_whole_epochs(self, audit: AuditResult) -> None:
-        """Or a loader that loses samples whenever its state is taken would agree with itself."""
+    def harm_of_saving(self, audit: AuditResult) -> Case | None:
+        """A loader that loses samples whenever its state is taken would agree with itself."""
         allowed = self.job.cell.ranks * self.job.cell.batch_size - 1 if audit.missing or audit.duplicates else 0
         for number in range(2):
             if sum(found := judging.surplus(self._epoch(number), self.expected)) > allowed:
-                raise UserError(f"taking its state lost {found.lost:,} samples and repeated {found.repeated:,}")
+                return Case(name="only to take its state", verdict=Verdict.LOSSY, **found._asdict(), epoch=number)
+        return None
 
-    def resume(self, stop: Stop, again: bool = False) -> tuple[Case, list[Delivered]]:
-        leg = Leg(
-            [stop.epoch, stop.epoch + 1], [Stop(TWICE, stop.epoch, 1)] * again, self._states(self.unstopped, stop.name)
-        )
-        after = self._run(self.job, leg)
-        case = judging.judge(stop.name, self._wanted(stop), self._before(stop), _by_epoch(after), self.expected)
-        return self._described(case, stop, after), after
-
-    def resume_again(self, stop: Stop, resumed: list[Delivered]) -> Iterator[Case]:
-        """One batch after the last time, when some workers have delivered nothing yet."""
-        if all(TWICE in rank.saved for rank in resumed):
-            after = self._run(self.job, Leg([stop.epoch, stop.epoch + 1], states=self._states(resumed, TWICE)))
-            before = [done + rank.epochs[0][:1] for done, rank in zip(self._before(stop), resumed, strict=True)]
-            case = judging.judge(TWICE, self._wanted(stop), before, _by_epoch(after), self.expected)
-            yield replace(self._described(case, stop, after), step=stop.step + 1)
+    def resume(self, stop: Stop) -> Iterator[Case]:
+        """And from the second epoch again, one batch on, when some workers have delivered nothing yet."""
+        names = [stop.name, TWICE] if stop.epoch else [stop.name]
+        return self._in_a_row(stop, names, self.job, judging.judge)
 
     def elsewhere(self, stop: Stop) -> Iterator[Case]:
-        for name, job in _other_shapes(self.job):
-            states = [self.unstopped[0].saved[stop.name].state] * job.cell.ranks
-            states = states if job.cell.ranks != self.job.cell.ranks else self._states(self.unstopped, stop.name)
-            after = self._run(job, Leg([stop.epoch, stop.epoch + 1], states=states))
-            case = judging.judge_elsewhere(
-                name, self._wanted(stop), self._before(stop), _by_epoch(after), self.expected, job.cell.batch_size
+        for number, (name, job) in enumerate(_other_shapes(self.job)):
+            names = [f"to go on with {name}", f"{TWICE}, going on with {name}"][: 1 if number else 2]
+            judge = partial(judging.judge_elsewhere, batch_size=job.cell.batch_size)
+            for case in self._in_a_row(stop, names, job, judge):
+                refused = case.raised and case.first_batch_s is None  # which loses nothing
+                yield replace(case, verdict=Verdict.UNSUPPORTED, lost=0, repeated=0) if refused else case
+
+    def _in_a_row(self, stop: Stop, names: list[str], job: ResumeJob, judge: Callable[..., Case]) -> Iterator[Case]:
+        """A case for each name. The first goes on from the stop, and each other from one batch further."""
+        states, before = self._states(self.unstopped, stop.name, job), list(self._before(stop))
+        for number, name in enumerate(names):
+            after = self._run(job, Leg([stop.epoch, stop.epoch + 1], [Stop(TWICE, stop.epoch, 1)], states))
+            case = self._described(
+                judge(name, self._wanted(stop), before, _by_epoch(after), self.expected), stop, after
             )
-            case = self._described(case, stop, after)
-            if any(rank.error for rank in after) and not case.first_batch_s:  # to refuse loses nothing
-                case = replace(case, verdict=Verdict.UNSUPPORTED, lost=0, repeated=0)
-            yield case
+            yield replace(case, step=case.step + number)
+            if not all(TWICE in rank.saved for rank in after):
+                return
+            states, firsts = self._states(after, TWICE, job), [rank.epochs[0][:1] for rank in after]
+            before = [done + first for done, first in zip_longest(before, firsts, fillvalue=Batches())]
 
     def skipping(self, stop: Stop) -> ResumeResult:
         """What people do with no state: start that epoch again, and drop the batches that they have had."""
@@ -129,9 +130,10 @@ class Trial:
             raise UserError(result["reason"])
         return from_json(LegResult, result).ranks
 
-    def _states(self, ranks: list[Delivered], name: str) -> list[str]:
+    def _states(self, ranks: list[Delivered], name: str, job: ResumeJob) -> list[str]:
         """Many trainings save only the first rank's, so where the library allows that, all get that one."""
-        return [(ranks[0] if "rank" in self.job.with_other else rank).saved[name].state for rank in ranks]
+        shared = "rank" in job.with_other or len(ranks) != job.cell.ranks
+        return [ranks[0 if shared else rank].saved[name].state for rank in range(job.cell.ranks)]
 
     def _epoch(self, number: int) -> Epoch:
         return [rank.epochs[number] for rank in self.unstopped]
@@ -146,7 +148,7 @@ class Trial:
         waits, error = [rank.first_batch_s for rank in after], next((rank.error for rank in after if rank.error), "")
         case.epoch, case.step = stop.epoch, self.unstopped[0].saved[stop.name].step
         case.first_batch_s = max(filter(None, waits), default=None)
-        return replace(case, verdict=Verdict.LOSSY, remark=f"it {error}") if error else case
+        return replace(case, verdict=Verdict.LOSSY, remark=error, raised=True) if error else case
 
 
 def _by_epoch(ranks: list[Delivered]) -> list[Epoch]:
@@ -159,11 +161,11 @@ def _other_shapes(job: ResumeJob) -> Iterator[tuple[str, ResumeJob]]:
     if "workers" in job.with_other:
         workers = cell.workers - 1 if cell.workers > 1 else 2
         yield (
-            f"to go on with {format_workers(workers)}",
+            format_workers(workers),
             replace(job, cell=replace(cell, workers=workers)),
         )
     if "ranks" in job.with_other:
         ranks = 2 if cell.ranks == 1 else min(cell.ranks // 2, cell.ranks_per_node)
         other = replace(cell, ranks=ranks, nodes=1, batch_size=max(cell.batch_size * cell.ranks // ranks, 1))
         device = "cpu" if ranks > cell.ranks else job.device  # there is no GPU for a second
-        yield f"to go on with {ranks} rank{'s' * (ranks > 1)}", replace(job, cell=other, device=device)
+        yield f"{ranks} rank{'s' * (ranks > 1)}", replace(job, cell=other, device=device)

@@ -64,7 +64,7 @@ def _with_uneven_ranks(case: Case, after: Sequence[Epoch]) -> Case:
             case.remark = "; ".join(
                 filter(None, [case.remark, f"its ranks take {steps} steps, so training would hang"])
             )
-            case.verdict = Verdict.REORDERED if case.verdict == Verdict.EXACT else case.verdict
+            case.verdict = Verdict.LOSSY
             break
     return case
 

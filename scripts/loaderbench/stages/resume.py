@@ -28,9 +28,9 @@ def run(job: ResumeJob) -> LegResult:
         ranks.add_up(0)
         try:
             _read(adapter.read, request, job.leg, delivered)
-        except (OSError, MemoryError):  # the machine's fault, as likely as not
-            raise
         except Exception as error:
+            if isinstance(error, OSError | MemoryError) and not isinstance(error, FileNotFoundError):
+                raise  # the machine's fault, as likely as not
             traceback.print_exc()
             delivered.error = describe(error)
         return LegResult(ranks=ranks.gather(delivered))

@@ -1,5 +1,9 @@
 """Run a user's own code as far as it takes for it to download what it needs, such as a model's weights."""
 
+import traceback
+
+import torch
+
 from loaderbench.blame import OwnCode
 from loaderbench.measuring.training import own_model
 from loaderbench.model.jobs import WeightsJob
@@ -9,8 +13,15 @@ from loaderbench.toolkit.importing import import_file
 
 def run(job: WeightsJob) -> Result:
     if model := job.own:
+        # It may ask which rank it is, as in a training.
+        torch.distributed.init_process_group("gloo", rank=0, world_size=1, store=torch.distributed.HashStore())
         with OwnCode(str(model.file), str(model.function)).blamed("can't be built"):
-            own_model(model, job.classes)
+            try:
+                own_model(model, job.classes)
+            except (AssertionError, RuntimeError) as error:
+                if not any("torch/cuda/" in frame.filename for frame in traceback.extract_tb(error.__traceback__)):
+                    raise
+                return Result(headline="as far as where it asks for a GPU")
     elif transform := job.transform:
         with OwnCode(transform.file, str(transform.attribute)).blamed("can't be imported"):
             import_file(transform.file, "loaderbench_transform")

@@ -28,7 +28,7 @@ def by_nodes(canvas: Canvas, cells: pd.DataFrame) -> None:
         axes.set(xlabel="Nodes", ylabel=RATE_LABEL, xticks=sorted(set(own.nodes)), ylim=(0, top))
         axes.grid(axis="y")
         first = own.iloc[0]
-        each = f"{first.per_node} rank{'s' * (first.per_node > 1)} a node, "
+        each = f"{first.per_node} rank{'s' * int(first.per_node > 1)} a node, "
         each += format_tuning(first.workers, first.batch_size)
         canvas.title(axes, own.assign(ranks=1, nodes=1), detail=each)
 
