@@ -143,3 +143,4 @@ $defs:
           prefetch: {$ref: "#/$defs/count"}
           stateful: {type: boolean}
           mend_state: {type: boolean}
+          keep_to_nodes: {type: boolean}

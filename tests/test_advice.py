@@ -27,14 +27,16 @@ from loaderbench.advice.verdict import advise
 from loaderbench.advice.wording import advice_text
 from loaderbench.commands import advise as command
 from loaderbench.inspection.survey import survey
-from loaderbench.model.jobs import MeasureJob, RoundJob
+from loaderbench.model.jobs import MeasureJob, ResumeJob, RoundJob
+from loaderbench.model.records import Record
+from loaderbench.model.resuming import Case, ResumeResult
 from loaderbench.planning.layout import user_cache
 from loaderbench.planning.yaml_files import write_yaml
-from loaderbench.records import PLAN_VARIABLE, read_json, write_plan
+from loaderbench.records import PLAN_VARIABLE, read_json, write_plan, write_record
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import decide, read_verdict
 from loaderbench.stages import aggregate
-from madeup import cell, write_records
+from madeup import MACHINE, cell, write_records
 from workspace import wait_for
 
 LOADERS = ["pytorch", *"abcdefghijkl"]
@@ -227,6 +229,36 @@ def test_a_race_pauses_for_a_first_answer_and_its_verdict_claims_no_more(space, 
     going_on = space.plan(amend=add_race)
     assert not set(going_on.reports.values()) & set(plan.reports.values())  # or Snakemake would find nothing to do
     assert [job.id for job in going_on.jobs_of(MeasureJob)] == [job.id for job in plan.jobs_of(MeasureJob)]
+
+
+@pytest.mark.parametrize(("exact", "pick"), [({"grain", "dali"}, "dali"), ({"grain"}, "grain"), (set(), None)])
+def test_a_resumable_race_picks_only_what_was_seen_to_resume_exactly(space, monkeypatch, exact, pick):
+    command.configure(parser := ArgumentParser())
+    arguments = parser.parse_args(["photos", "--transform", "imagenet", "--resumable"])
+    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
+    loaders = command._with_a_state(command._loaders(["ffcv,dali,grain"]), named=False)
+    study = command._study(arguments, loaders, whole, HERE, space.folder)
+    study["race"]["deadline"], study["ceilings"] = time.time() + 600, False
+    write_yaml(space.study, study)
+    write_plan(space.folder / "plan.json", plan := space.plan(amend=add_race))
+    monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))
+    rates = {"pytorch": 3000, "dali": 2000, "grain": 1000}
+    for each in plan.jobs_of(RoundJob):
+        if not (chosen := [plan.jobs[name] for name in racing.run(each).next]):
+            break
+        for job in plan.jobs.values():
+            job.wanted = any(job is one or job.id in one.needs for one in chosen)
+        write_records(plan, lambda cell: rates[cell.loader] * (cell.workers == HERE.cores or 0.5), turns=True)
+        for job in (job for job in chosen if isinstance(job, ResumeJob)):
+            case = Case(name="early", verdict="exact" if job.cell.loader in exact else "lossy", lost=3, repeated=0)
+            result = ResumeResult(verdict=case.verdict, worst=case, cases=[case], seconds=1)
+            write_record(Path(job.output), Record(provenance=MACHINE, result=result))
+    advice = read_json(Path(plan.folder, NEXT_ADVICE))
+    assert (list(loaders), advice["loader"], advice.get("resume")) == (list(rates), pick, pick and "exact")
+    assert {each["loader"] for each in advice["out"]} == {"dali", "grain"} - exact
+    aggregate.run(plan.jobs[plan.reports["aggregate"]])
+    space.results = Path(plan.folder)
+    assert list(space.table().query("pick == True and resume == 'exact'").loader) == [pick] * bool(pick)
 
 
 def test_a_race_of_one_claims_no_comparison():

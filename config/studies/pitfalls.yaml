@@ -13,6 +13,7 @@ loaders:
   large buffer: {adapter: webdataset, options: {shard_size: 322, shuffle_buffer: 1000, shuffle_store: false}}
   sorted chunks: {adapter: litdata, options: {shard_size: 322, shuffle_store: false}}
   local rank: {adapter: adapters/local_rank.py}
+  chunks by node: {adapter: litdata, options: {keep_to_nodes: true}}
 experiments:
   WebDataset's shards: {dataset: noise, loader: [resampled shards, webdataset]}
   Squirrel's shuffle: {dataset: noise, loader: [unseeded shuffle, squirrel]}
@@ -20,4 +21,5 @@ experiments:
   shuffle buffer: {dataset: noise, loader: [tiny buffer, large buffer]}
   LitData's order: {dataset: noise, loader: [sorted chunks, litdata]}
   # Only on a cluster.
-  two nodes: {dataset: noise, loader: [local rank, pytorch], nodes: 2, ranks: 2}
+  a sampler's rank: {dataset: noise, loader: [local rank, pytorch], nodes: 2, ranks: 2}
+  LitData's nodes: {dataset: noise, loader: [chunks by node, litdata], nodes: 2, ranks: 2}

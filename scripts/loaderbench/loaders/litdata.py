@@ -58,7 +58,6 @@ def _chunk_size(dataset: Dataset, options: Options) -> int:
 def read(request: Request) -> Feed:
     transform = request.transform
     request.join_ranks()
-    os.environ["NNODES"] = str(request.nodes)  # or it would guess them from the number of GPUs
 
     def prepare(row: Any) -> Example:
         return transform(row["id"], row["image"], json.loads(row["target"]))
@@ -70,6 +69,8 @@ def read(request: Request) -> Feed:
         settings["cache_dir"] = str(request.scratch)
     # Ranks stay in step by dropping what doesn't fill a batch on each.
     dataset = litdata.StreamingDataset(request.store, drop_last=request.ranks > 1, **settings)
+    # If it knows of several nodes, from its second epoch on it gives a chunk that lay across two to both.
+    dataset.distributed_env.num_nodes = request.nodes if request.options.get("keep_to_nodes") else 1
     if request.filter:
         feed = shuffled_feed(request, Selection(request, dataset.__getitem__))
         feed.notes.append("has no filter, so the chosen rows are read one by one")
@@ -92,6 +93,8 @@ def read(request: Request) -> Feed:
 
     steps, epoch = len(litdata.StreamingDataLoader(dataset, **options)), InSequence(start)
     feed = epoch.resumable(Feed(request.finish(epoch), request.read_ahead, steps=steps))
+    if dataset.distributed_env.num_nodes < request.nodes:
+        feed.notes.append("deals its chunks out over all nodes in every epoch, so each comes to fetch them all")
     chunks = max(request.workers, 1) * (CHUNKS_AHEAD + 1)
     return with_local_copy(request, feed, chunks * _chunk_size(request.dataset, request.options))
 

@@ -26,7 +26,13 @@ from loaderbench.portable.shrinking import Shrink
 
 MOST_CEILING_REPEATS = 3
 SPARE_PAIRS, SPARE_RUNS = 2, 7  # at most so many further runs go into reaching `precision`
-READING_OPTIONS = ("shuffle_buffer", "prefetch", "stateful", "mend_state")  # changing these converts nothing again
+READING_OPTIONS = (
+    "shuffle_buffer",
+    "prefetch",
+    "stateful",
+    "mend_state",
+    "keep_to_nodes",
+)  # changing these converts nothing again
 LIKELY_BYTES = {
     "jpeg": (0.5, 1),
     "ppm": (4.2, 15),

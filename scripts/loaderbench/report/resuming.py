@@ -1,5 +1,7 @@
 """What the audit of resuming has found, for the tables, the page and the terminal."""
 
+from pathlib import Path
+
 from loaderbench.model.cell import format_workers
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.plan import Plan, Row
@@ -20,7 +22,8 @@ def resume_columns(plan: Plan, row: Row) -> Columns:
         return {}
     record = outcome_of(plan, row.resume, ResumeResult)
     if not isinstance(record, Record):
-        failed = record.status == "failed"
+        asked = plan.every_run or Path(plan.jobs[row.resume].output).exists()  # a race asks only of its picks
+        failed = asked and record.status == "failed"
         why = f"not checked, as its job failed: {record.reason}" if failed else NOT_YET
         return {"resume_job": row.resume, "resume": "", "resume_case": why, "resume_log": record.log or ""}
     result, worst = record.result, record.result.worst
