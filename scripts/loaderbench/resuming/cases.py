@@ -160,10 +160,7 @@ def _other_shapes(job: ResumeJob) -> Iterator[tuple[str, ResumeJob]]:
     cell = job.cell
     if "workers" in job.with_other:
         workers = cell.workers - 1 if cell.workers > 1 else 2
-        yield (
-            format_workers(workers),
-            replace(job, cell=replace(cell, workers=workers)),
-        )
+        yield format_workers(workers), replace(job, cell=replace(cell, workers=workers))
     if "ranks" in job.with_other:
         ranks = 2 if cell.ranks == 1 else min(cell.ranks // 2, cell.ranks_per_node)
         other = replace(cell, ranks=ranks, nodes=1, batch_size=max(cell.batch_size * cell.ranks // ranks, 1))
