@@ -96,7 +96,8 @@ def decide(cells: list[Columns]) -> Verdict:
                 cells[index]["pick"] &= not is_barred(cells[index])
     rankings.sort(key=lambda ranking: -len({standing.loader for standing in ranking.standings}))
     plain = [each for each in rankings if _values(cells[each.pick.index], list(PLAIN)) == tuple(PLAIN.values())]
-    for ranking in (plain or rankings)[:MOST_HEADLINES]:
+    spread = [each for each in rankings if cells[each.pick.index]["nodes"] > 1]
+    for ranking in (plain or rankings)[:MOST_HEADLINES] + spread[:MOST_HEADLINES]:
         ranking.headline = True
     _add_places(cells)
     return Verdict(rankings, caveats(cells))
