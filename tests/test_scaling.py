@@ -29,5 +29,5 @@ def test_efficiency_and_the_slowest_rank(space, report):
         [1, 1],
         pytest.approx([750 / 0.9] * 2),
     )
-    assert "75% efficient" in (space.results / "ranking.txt").read_text()
+    assert "75% efficient (" in (space.results / "ranking.txt").read_text()
     assert (space.results / "figures" / "scaling.png").exists()

@@ -21,7 +21,7 @@ from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import audit_of, outcome_of
 from loaderbench.report.ratios import APART, IN_TURNS, Measured, relate
 from loaderbench.report.resuming import resume_columns, why_not_resumable
-from loaderbench.report.scaling import add_efficiency, slowest_rank
+from loaderbench.report.scaling import add_efficiency, on_one_machine, slowest_rank
 from loaderbench.report.statistics import mean_interval
 
 AUDITED = (
@@ -75,7 +75,7 @@ class Collection:
             if isinstance(record, Record):
                 run |= {"status": "ok", "reason": "", "record": job.output, "trace": f"traces/{name}.json.gz"}
                 run |= metrics.run_metrics(record) | _doubts(metrics.doubts(record)) | _of_turns(record)
-                run |= slowest_rank([record]) | _on_one_machine(cell, [record])
+                run |= slowest_rank([record]) | on_one_machine(cell, [record])
                 by_hardware[record.provenance.hardware.label].append((run, record))
             else:
                 unfinished.append(_outcome(record) | {"log": record.log or job.log})
@@ -97,7 +97,7 @@ class Collection:
         for runs in by_hardware.values():
             records = [record for _, record in runs]
             pooled = cell | _pool(runs, doubts, to_accuracy=bool(row.target_accuracy))
-            self.cells.append(pooled := pooled | slowest_rank(records) | _on_one_machine(cell, records))
+            self.cells.append(pooled := pooled | slowest_rank(records) | on_one_machine(cell, records))
             path = Path(runs[0][0]["record"])
             path = path.parent if runs[0][1].depends else path  # the first release's records lie in one folder
             self.measured.append(Measured(row, path.name.rpartition("-")[2], pooled, records))
@@ -190,13 +190,6 @@ def _of_turns(record: Record[RunResult]) -> Columns:
         return {"timing": APART}
     reference = Pace(record.turns.reference).rate(record.whole_samples)
     return {"timing": IN_TURNS, "relative": math.exp(fmean(blocks)), "reference_samples_per_s": reference}
-
-
-def _on_one_machine(cell: Columns, records: list[Record[RunResult]]) -> Columns:
-    """Nodes that are one machine share its cores and its memory, and have no real network between them."""
-    if all(len({node.boot for node in record.nodes or ()}) == len(record.nodes or ()) for record in records):
-        return {}
-    return {"synthetic": ", ".join(filter(None, [cell["synthetic"], "emulated nodes"]))}
 
 
 def _of_spread(each: Measured) -> list[Finding]:

@@ -16,6 +16,10 @@ def format_ratio(value: float, low: float, high: float) -> str:
     return f"{value:.2f}×" * (value > 0) + f" ({low:.2f} to {high:.2f})" * (0 < low < high)
 
 
+def format_efficiency(value: float, low: float, high: float) -> str:
+    return f"{value:.0%} efficient" + f" ({100 * low:.0f} to {100 * high:.0f})" * (0 < low < high)
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"

@@ -9,6 +9,7 @@ from loaderbench.report.caveats import Caveat
 from loaderbench.report.metrics import Columns
 from loaderbench.report.phrases import (
     format_duration,
+    format_efficiency,
     format_interval,
     format_rate,
     format_ratio,
@@ -135,7 +136,7 @@ def _table(ranking: Ranking, cells: list[Columns]) -> list[str]:
         if cell.get("time_to_accuracy_s", 0) > 0:
             remarks.append(f"accurate after {format_duration(cell['time_to_accuracy_s'])}")
         if cell.get("efficiency", 0) > 0:
-            remarks.append(f"{cell['efficiency']:.0%} efficient")
+            remarks.append(format_efficiency(cell["efficiency"], cell["efficiency_low"], cell["efficiency_high"]))
         remarks += filter(None, ["fed" * each.fed, REMARKS[each.verdict]])
         spread = f"({format_interval(each.ci_low, each.ci_high).removeprefix('95%: ')})"
         ratio = format_ratio(each.relative, each.relative_low, each.relative_high)

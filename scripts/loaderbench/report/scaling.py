@@ -9,6 +9,7 @@ from loaderbench.report.ratios import Measured
 from loaderbench.report.statistics import cell_ratio
 
 EFFICIENCY = ("efficiency", "efficiency_low", "efficiency_high")
+EMULATED = "emulated nodes"
 SLOWEST = ("slowest_rank", "slowest_rank_samples_per_s")
 
 
@@ -30,6 +31,16 @@ def _own_rates(result: RunResult) -> list[float]:
     ]
 
 
+def on_one_machine(cell: Columns, records: list[Record[RunResult]]) -> Columns:
+    """Nodes that are one machine share its cores and its memory, and have no real network between them."""
+    apart = all(len({node.boot for node in record.nodes or ()}) == len(record.nodes or ()) for record in records)
+    return {} if apart else as_emulated(cell)
+
+
+def as_emulated(cell: Columns) -> Columns:
+    return {"synthetic": ", ".join(dict.fromkeys(filter(None, [*cell["synthetic"].split(", "), EMULATED])))}
+
+
 def add_efficiency(cells: list[Measured]) -> None:
     """1 if each node delivers what it does alone, with as many ranks."""
     by_cell = {each.key((each.row.cell, each.row.experiment)): each for each in cells}
@@ -37,3 +48,5 @@ def add_efficiency(cells: list[Measured]) -> None:
         if alone := by_cell.get(each.key((each.row.cell.on_one_node, each.row.experiment))):
             ratio = cell_ratio(each.columns, alone.columns)
             each.columns |= {name: value / each.row.cell.nodes for name, value in zip(EFFICIENCY, ratio, strict=True)}
+            if EMULATED in each.columns["synthetic"]:  # one node's run can't tell by itself
+                alone.columns |= as_emulated(alone.columns)

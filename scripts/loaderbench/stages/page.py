@@ -15,7 +15,14 @@ from loaderbench.report import tables
 from loaderbench.report.captions import CAPTIONS
 from loaderbench.report.caveats import Caveat
 from loaderbench.report.metrics import Columns
-from loaderbench.report.phrases import format_duration, format_interval, format_rate, format_ratio, format_tuning
+from loaderbench.report.phrases import (
+    format_duration,
+    format_efficiency,
+    format_interval,
+    format_rate,
+    format_ratio,
+    format_tuning,
+)
 from loaderbench.report.resuming import audited_cells
 from loaderbench.report.verdict import Verdict, read_verdict
 
@@ -40,6 +47,7 @@ def run(job: PageJob) -> Result:
         transforms=summary[summary.pixel_check != ""].drop_duplicates(TRANSFORM_COLUMNS).to_dict("records"),
         interval=format_interval,
         ratio=format_ratio,
+        efficiency=format_efficiency,
         tuning=format_tuning,
         notices=[each.text for each in verdict.caveats if not each.cells],
         caveats=[words.warning(each, cells) for each in verdict.caveats if each.cells],

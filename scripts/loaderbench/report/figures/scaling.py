@@ -6,10 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas
-from loaderbench.report.phrases import format_tuning
+from loaderbench.report.phrases import format_efficiency, format_tuning
+from loaderbench.report.scaling import EFFICIENCY
 from loaderbench.report.tables import SCENARIO, TUNING
 
-NOTE = "Dotted lines are perfect scaling from one node, and percentages the efficiency against that."
+NOTE = "Dotted lines are perfect scaling from one node, which the efficiency is against."
 
 
 def by_nodes(canvas: Canvas, cells: pd.DataFrame) -> None:
@@ -22,7 +23,8 @@ def by_nodes(canvas: Canvas, cells: pd.DataFrame) -> None:
                 axes.plot(nodes, rate[0] * nodes, ":", color=look["color"], lw=1)
         last = own[own.nodes == own.nodes.max()].sort_values("samples_per_s", ascending=False)
         for place, cell in enumerate(last[last.efficiency > 0].itertuples()):
-            text, colour = f"{cell.label}: {cell.efficiency:.0%}", canvas.colour(str(cell.loader))
+            efficiency = format_efficiency(*map(float, last.loc[cell.Index, list(EFFICIENCY)]))
+            text, colour = f"{cell.label}: {efficiency}", canvas.colour(str(cell.loader))
             axes.text(0.03, 0.97 - 0.065 * place, text, transform=axes.transAxes, color=colour, va="top", fontsize=8)
         top = 1.15 * max(own.samples_per_s.max(), own[own.nodes == 1].samples_per_s.max() * own.nodes.max())
         axes.set(xlabel="Nodes", ylabel=RATE_LABEL, xticks=sorted(set(own.nodes)), ylim=(0, top))
