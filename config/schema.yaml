@@ -144,3 +144,6 @@ $defs:
           stateful: {type: boolean}
           mend_state: {type: boolean}
           keep_to_nodes: {type: boolean}
+          decoder: {type: string}
+          seek_mode: {enum: [exact, approximate]}
+          pool: {$ref: "#/$defs/count"}

@@ -19,7 +19,7 @@ torch.manual_seed(0)
 torch.set_num_threads(1)  # as importing FFCV does
 consumer = importlib.import_module("loaderbench.consumers." + settings["module"])
 task = "detection" if settings["module"] == "detector" else "classification"
-dataset = types.SimpleNamespace(classes="abc", size=64, task=task)
+dataset = types.SimpleNamespace(classes="abc", size=64, task=task, medium="image")
 step = consumer.build(Consumer("model", real=True, **settings), dataset, torch.device("cpu"), 1)
 ids, images = torch.arange(2), torch.randn(2, 3, 64, 64)
 if settings["module"] == "detector":  # the second image has no box
@@ -35,7 +35,7 @@ import json, sys, types, torch
 from loaderbench.consumers import classifier
 from loaderbench.model.parts import Consumer
 from loaderbench.toolkit.api import Batch
-dataset = types.SimpleNamespace(classes="abc", size=8, task="classification")
+dataset = types.SimpleNamespace(classes="abc", size=8, task="classification", medium="image")
 batch, found = Batch(torch.arange(2), torch.randn(2, 3, 8, 8), torch.tensor([0, 2])), {}
 for name, function, paper in (("usual", "reshaping", None), ("views", "viewing", None), ("paper", "reshaping", True)):
     settings = Consumer(name, "classifier", True, file=sys.argv[1], function=function, paper_step=paper)
@@ -163,3 +163,7 @@ def test_without_conda_only_the_installed_libraries_run(space, python):
     pytorch, ffcv = space.table().itertuples()
     assert (pytorch.status, pytorch.delivered) == ("ok", 96)
     assert (ffcv.status, ffcv.reason) == ("unsupported", "not installed in the active environment: ffcv")
+
+
+def test_packing_and_pools_lose_nothing_and_resume_anywhere(python):
+    assert run_in(python, (PROBES / "regrouping.py").read_text()) < 0.1  # the padding

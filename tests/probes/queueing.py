@@ -61,6 +61,7 @@ ranks.local_rank = 0
 ranks.add_up, ranks.synchronise_device = lambda *values: list(values), lambda: wait_until(free_at)
 job = types.SimpleNamespace(bound=Bound(epochs=3), warm_up_s=0, target_accuracy=None, whole_samples=None)
 job.consumer, request = Consumer("model", "classifier", True), types.SimpleNamespace(filter_method="", filter_setup_s=0)
+request.dataset, request.feed_from = types.SimpleNamespace(units=0, units_per_sample=1), lambda read: read(request)
 result, _ = timing.time_run(lambda request: Feed(epoch, 0), request, step, ranks, job, 4 * STEPS, validate)
 own = result.ranks[0]
 lengths = {round(ended - began, 4) for began, ended in zip(own.arrived_s, own.consumed_s, strict=True)}

@@ -30,16 +30,29 @@ HEADING = '''"""Batches from {loader}, with its {recipe} recipe, as loaderbench 
         loader = make_loader()
         for epoch in range(epochs):
             loader.set_epoch(epoch)
-            for images, labels in loader:  # on loader.device; split over ranks under torchrun
+            for {batch} in loader:  # on loader.device; split over ranks under torchrun
                 ...
 
-Under torchrun, call init_process_group() before you use the loader. Images may be channels-last in memory, so
-flatten with reshape(), not view(). Keep {beside} beside this file. To install what it needs:
+Under torchrun, call init_process_group() before you use the loader. {layout}
+Keep {beside} beside this file. To install what it needs:
 
     {install}
 """'''
+CHANNELS_LAST = "may be channels-last in memory, so flatten\nwith reshape(), not view()."
+BATCHES = {  # by medium: what one is unpacked to, and what to know of that
+    "image": ("images, labels", f"Images {CHANNELS_LAST}"),
+    "text": ("tokens, labels", "Both are N×window, and the labels\nare shifted already."),
+    "audio": (
+        "waveforms, lengths, labels",
+        "Waveforms are N×T at 16 kHz, padded\nwith zeros. Labels are classes, or a list of transcripts.",
+    ),
+    "video": ("clips, labels", f"Clips are N×3×T×H×W, and\n{CHANNELS_LAST.replace(chr(10), ' ')}"),
+}
+TOKENISED = """
+It trains on a copy of your text that is tokenised beforehand. The first call makes that copy.
+"""
 SHRUNK = """
-It trains on a copy of your images that is shrunk to {shrink}, which changes their pixels. The first call makes that
+It trains on a copy of your {noun}s that is shrunk to {shrink}, which changes their pixels. The first call makes that
 copy. Validation reads the originals.
 """
 
@@ -128,7 +141,7 @@ def _install_lists(what: Export, suffix: str) -> dict[str, str]:
     lists = {f"{FOLDER}/environment{suffix}.yaml": env}
     if "compiler" not in env:  # pip alone can't build such a library
         about, uses_s3 = what.loader.about, what.source.remote or what.storage.startswith("s3://")
-        wanted = ["torch", "torchvision", "numpy", "pillow", *about.packages, *for_data]
+        wanted = ["torch", "torchvision", "numpy", "pillow", "scipy", "torchdata", *about.packages, *for_data]
         wanted = "|".join(wanted + ["botocore", "aiobotocore", "boto3", *about.s3_packages] * uses_s3).split("|")
         needed = [f"{name}=={version}" for name, version in own_pins.items() if name in wanted]
         lists[f"{FOLDER}/requirements{suffix}.txt"] = "\n".join([*needed, *added]) + "\n"
@@ -147,12 +160,22 @@ def _script(what: Export, users_files: list[str], for_conda: str, for_pip: str =
         code = code.replace("preset.build(dataset)", "own_transform")
     else:
         code = code.replace("import imagenet as", f"import {transform.name} as")
+    with_ffmpeg = " with FFmpeg's libraries" * ("torchcodec" in what.loader.about.packages)
     install = [f"conda env create --name {library} --file {for_conda}"]
-    install += [f"pip install -r {for_pip}  # or this, in Python 3.11"] * bool(for_pip)
+    install += [f"pip install -r {for_pip}  # or this, in Python 3.11{with_ffmpeg}"] * bool(for_pip)
     beside = " and ".join(dict.fromkeys([f"{FOLDER}/", *(ascii(name.partition("/")[0])[1:-1] for name in users_files)]))
-    shrunk = SHRUNK.format(shrink=what.shrink) * (what.shrink != "none")
+    shrunk = {"none": "", "tokens": TOKENISED}.get(
+        what.shrink, SHRUNK.format(shrink=what.shrink, noun=source.traits.noun)
+    )
+    batch, layout = BATCHES[source.medium]
     heading = HEADING.format(
-        loader=library, recipe=what.recipe, shrunk=shrunk, beside=beside, install="\n    ".join(install)
+        loader=library,
+        recipe=what.recipe,
+        shrunk=shrunk,
+        beside=beside,
+        batch=batch,
+        layout=layout,
+        install="\n    ".join(install),
     )
     settings = {  # by the first name on their line; a user's text only ever appears as a literal
         "DATA": _literal(source.path) if source.remote else f"Path({_literal(source.path)})",

@@ -21,7 +21,7 @@ READING: dict[str, Any] = {}  # how DATA is read, where that isn't clear: the ke
 LEVELS: dict[str, list[float]] = {}  # black and white, of images with more than 8 bits
 SIZE, MEAN, STD = 224, [0.5] * 3, [0.5] * 3  # for a preset transform
 BATCH_SIZE, WORKERS, TUNED = 64, 2, True
-SHRINK = "none"  # "none" trains on the originals; "jpeg:256" or "raw:256" on a copy with that shorter side
+SHRINK = "none"  # "none" trains on the originals; "jpeg:256" or "raw:256" on a smaller copy; "tokens" for text
 OPTIONS: dict[str, Any] = {}
 VARIABLES: dict[str, str] = {}  # that the library reads at import
 STORES = Path(__file__).resolve().with_name("stores")  # converted data; it can be deleted
@@ -61,8 +61,10 @@ def make_loader(
 
 
 if __name__ == "__main__":
-    loader = make_loader()
+    loader, traits = make_loader(), SOURCE.traits
     for number in range(2):
         started = time.perf_counter()
-        count = sum(len(images) for images, _ in loader(number))
-        print(f"epoch {number + 1}: {count} samples, {count / (time.perf_counter() - started):,.0f} a second")
+        units = sum(batch.units for batch in loader.batches()) / traits.counted_in
+        print(
+            f"epoch {number + 1}: {units:.0f} {traits.rate[:-2]}, {units / (time.perf_counter() - started):,.0f} a second"
+        )

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from loaderbench.advice import clip_loss
 from loaderbench.advice.crops import Pair, draw_pairs, psnr
 from loaderbench.advice.types import Loss, LossResult
 from loaderbench.audits.pixels import to_levels
@@ -23,8 +24,9 @@ from loaderbench.manifest import Dataset, Entry, Target
 from loaderbench.measuring.request import load_transform
 from loaderbench.model.jobs import LossJob
 from loaderbench.portable.boxes import random_crop_keeping
+from loaderbench.portable.checking import scaled_target
 from loaderbench.portable.cropping import draw_region
-from loaderbench.portable.shrinking import Shrink, scaled_target
+from loaderbench.portable.shrinking import Shrink
 from loaderbench.portable.steps import CentreCrop, Normalise, RandomCrop, Stretch
 from loaderbench.portable.transform import open_image, prepare
 
@@ -66,6 +68,8 @@ class Probe:
 
 def run(job: LossJob) -> LossResult:
     dataset, folder = Dataset.open(job.dataset), empty_folder(job.data)
+    if dataset.medium == "video":
+        return clip_loss.run(job)
     transform, entries = prepare(load_transform(job.transform, dataset), dataset, False), list(dataset.entries())
 
     def draw(image: Image.Image, target: Target, seed: int) -> np.ndarray:

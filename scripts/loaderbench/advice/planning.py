@@ -94,12 +94,14 @@ def _add_shrunk(plan: Plan, builder: JobBuilder, race: Race) -> None:
     for each in (each for each in plan.jobs_of(MeasureJob) if each.cell.shrink != "none"):
         each.priority = 0  # last in their round, so that the deadline cuts these off first
     [dataset], run = plan.jobs_of(DatasetJob), plan.jobs_of(MeasureJob)[0]
+    if dataset.source.medium == "text":  # nothing is lost
+        return
     job = LossJob(
         title="what shrinking loses", dataset=dataset.reference, transform=run.transform, shrinks=race.shrinks
     )
     depends: dict[str, object] = {"data": [dataset.id, race.shrinks], "method": stage_code(job)}
     depends["transform"] = [run.transform.code, run.transform.attribute]
-    env = builder.environment(ENVS / "pytorch.yaml", "torch", "torchvision")
+    env = builder.plain_environment(dataset.source.medium)
     job = builder.add(job, depends, env, [dataset], dataset=run.cell.dataset)
     # It has no deadline, as a gain is never to be given without its price.
     job.limits, job.priority = replace(job.limits, may_fail=True, memory_mb=None), dataset.priority

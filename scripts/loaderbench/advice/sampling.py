@@ -9,16 +9,26 @@ from loaderbench.model.serial import Json
 FEWEST_SAMPLES = 2048
 BATCHES_PER_WORKER = 16  # so that starting an epoch is a small part of it
 MOST_BYTES = 1e9  # every loader gets a copy
+TEXT_BYTES_PER_WORKER, MOST_DOCUMENTS = 3e6, 20_000  # about a second of tokenising
+FEWEST_VIDEOS, AUDIO_BYTES = 96, 300e6
 
 
 def facts(whole: Survey) -> WholeFacts:
-    return WholeFacts(whole.entry["path"], whole.samples, whole.bytes, whole.source.encoding, whole.counted)
+    return WholeFacts(
+        whole.entry["path"], whole.samples, whole.bytes, whole.source.encoding, whole.counted, whole.source.medium
+    )
 
 
-def usual_size(whole: Survey, samples_per_turn: int) -> int:
-    """`samples_per_turn` is a batch for each worker."""
-    affordable = int(MOST_BYTES * whole.samples / max(whole.bytes, 1))
-    return max(min(max(FEWEST_SAMPLES, BATCHES_PER_WORKER * samples_per_turn), affordable), 2 * samples_per_turn)
+def usual_size(whole: Survey, samples_per_turn: int, workers: int = 1) -> int:
+    """`samples_per_turn` is a batch for each of the workers."""
+    medium = whole.source.medium
+    if medium == "text":
+        return max(min(round(TEXT_BYTES_PER_WORKER * workers / whole.sample_bytes), MOST_DOCUMENTS), 32 * workers)
+    affordable = int((AUDIO_BYTES if medium == "audio" else MOST_BYTES) * whole.samples / max(whole.bytes, 1))
+    wanted = max(FEWEST_SAMPLES, BATCHES_PER_WORKER * samples_per_turn)
+    if medium == "video":  # of which each takes as long as dozens of photos
+        wanted = max(FEWEST_VIDEOS, 4 * samples_per_turn)
+    return max(min(wanted, affordable), 2 * samples_per_turn)
 
 
 def entry(whole: Survey, size: int) -> Json:

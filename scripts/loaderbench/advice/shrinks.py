@@ -7,7 +7,8 @@ from typing import NamedTuple
 from loaderbench.advice.types import WholeFacts
 from loaderbench.disk import format_bytes
 from loaderbench.errors import UserError
-from loaderbench.portable.shrinking import ENCODINGS, Shrink
+from loaderbench.portable.shrinking import Shrink
+from loaderbench.portable.traits import TRAITS
 
 MARGIN = 256 / 224  # of the shorter side over the transform's, as ImageNet is usually shrunk
 HARDLY_SMALLER = 0.9  # of the pixels
@@ -18,7 +19,7 @@ class Room(NamedTuple):
     memory: float | None  # for data, if the race is warm
 
 
-def named(typed: list[str] | None) -> list[str] | None:
+def named(typed: list[str] | None, medium: str = "image") -> list[str] | None:
     """Those of --shrink. None leaves the choice to `usual`."""
     if typed is None:
         return None
@@ -29,7 +30,7 @@ def named(typed: list[str] | None) -> list[str] | None:
         raise UserError("--shrink: `none` stands alone, as the originals are always raced")
     for name in names or [""]:
         try:
-            Shrink.named(name)
+            Shrink.named(name, medium)
         except UserError as error:
             raise UserError(f"--shrink: {error}") from None
     return names
@@ -37,7 +38,10 @@ def named(typed: list[str] | None) -> list[str] | None:
 
 def usual(output_side: int, sizes: list[tuple[int, int]], whole: WholeFacts, room: Room) -> tuple[list[str], list[str]]:
     """Those worth trying for a transform that returns such images, and why the others are not."""
-    names = [f"{kind}:{round(output_side * MARGIN)}" for kind in ENCODINGS]
+    kinds = TRAITS[whole.medium].shrinks
+    if whole.medium != "image":  # raw frames are hundreds of times as large as a video, so they have to be asked for
+        return [kind if kind == "tokens" else f"{kind}:{round(output_side * MARGIN)}" for kind in kinds[:2]], []
+    names = [f"{kind}:{round(output_side * MARGIN)}" for kind in kinds]
     reasons = {name: _why_not(name, sizes, whole, room) for name in names}
     return [name for name in names if not reasons[name]], [reason for reason in reasons.values() if reason]
 

@@ -28,7 +28,9 @@ def add_shrunk(advice: Advice, cells: list[Columns], originals: Ranking | None, 
     if not (advice.pick and originals):
         return
     if originals.pick.fed:
-        advice.not_shrunk = ["the pick keeps the accelerator fed already, so smaller images would gain nothing"]
+        copy = {"image": "smaller images", "text": "tokenising beforehand"}.get(race.whole.medium, "a smaller copy")
+        advice.not_shrunk = [f"the pick keeps the accelerator fed already, so {copy} would gain nothing"]
+        advice.not_shrunk *= bool(race.shrinks or race.not_shrunk)
         return
     out = [each for each in ruled_out(cells) if each.shrink != "none"]
     advice.not_shrunk = [*race.not_shrunk, *(f"{each.loader} on {each.shrink} is out: {each.reason}" for each in out)]
@@ -88,9 +90,9 @@ def _describe(
     if outcome(gain) == Outcome.FASTER:
         epochs = max(math.ceil((found.conversion_s - pick.conversion_s) / (pick.epoch_s - found.epoch_s)), 1)
     warnings = [f"it {lacking}" for lacking in [_lacks_room(cell, race)] if lacking] + found.warnings
-    if not loss:
+    if not (loss or cell["shrink"] == "tokens"):
         warnings.append(f"what is lost could not be measured: {lost.reason or 'that job did not run'}")
-    elif loss.wider_view:
+    elif loss and loss.wider_view:
         warnings.append(
             f"your transform cuts crops at the image's own scale, so each now shows {loss.wider_view:.1f}× as wide a "
             "view; the model would learn from other pictures than it is validated on"

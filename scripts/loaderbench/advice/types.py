@@ -21,6 +21,7 @@ class WholeFacts:
     bytes: float
     encoding: str
     counted: str = ""  # "about" or "at least", if `samples` isn't exact
+    medium: str = "image"
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,9 @@ class Raced(Entrant):
     relative_low: float
     relative_high: float
     verdict: str
+    unit: str = "images"
+    units_per_s: float = math.nan
+    units_per_sample: float = 1
 
 
 @dataclass
@@ -140,6 +144,8 @@ class Measured(Raced):
     resume: str = ""
     resume_s: float | None = None
     resume_growth: str = ""
+    padding_share: float | None = None
+    dropped_tokens: int | None = None
 
 
 @dataclass(kw_only=True)

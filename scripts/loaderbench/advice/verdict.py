@@ -9,6 +9,7 @@ from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.findings import Code
 from loaderbench.model.jobs import AS_IS
 from loaderbench.model.serial import from_json
+from loaderbench.portable.traits import TRAITS
 from loaderbench.report.caveats import TEXTS
 from loaderbench.report.metrics import Columns
 from loaderbench.report.resuming import found
@@ -144,8 +145,11 @@ def _warnings(pick: Columns, size: float, race: Race) -> list[str]:
             "the sample is too small to tell its steady rate from the start of an epoch, so your epoch may be "
             "shorter than predicted; a larger --samples would tell"
         )
+    noun = TRAITS[race.whole.medium].noun
     if unreadable := pick["unreadable"]:
-        warnings.append(f"{unreadable} image(s) of the sample can't be read; the script names them and leaves them out")
+        warnings.append(
+            f"{unreadable} {noun}(s) of the sample can't be read; the script names them and leaves them out"
+        )
     warnings += pick["data_warnings"]
     if race.whole.counted == "at least":
         warnings.append(
@@ -153,9 +157,8 @@ def _warnings(pick: Columns, size: float, race: Race) -> list[str]:
         )
     if (changed := sum(pick["converted"].values())) > FEW * pick["expected"]:
         kinds, encoding = ", ".join(pick["converted"]), race.whole.encoding.upper()
-        warnings.append(
-            f"{changed:,} images ({kinds}) were measured as plain RGB {encoding}s, as the script will store them"
-        )
+        form = f"plain RGB {encoding}s" if encoding else "converted copies"
+        warnings.append(f"{changed:,} {noun}s ({kinds}) were measured as {form}, as the script will store them")
     if pick["page_cache"] == "in memory" and size > memory_for_data(pick):
         needed = pick["samples_per_s"] * size / race.whole.samples / 1e6
         warnings.append(

@@ -4,6 +4,7 @@ from loaderbench.advice.types import Advice, Entrant, Gain, Loss, Pick, Raced, S
 from loaderbench.disk import format_bytes
 from loaderbench.model.cell import format_workers
 from loaderbench.portable.parallel import is_large
+from loaderbench.portable.traits import TRAITS
 from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
 from loaderbench.report.statistics import Outcome
 
@@ -38,24 +39,31 @@ def advice_text(advice: Advice) -> str:
         name = plain if pick.keep_plain_pytorch else _name(pick)
         headline = f"The best guess so far is {name}: {why.replace('it is the fastest', 'it was the fastest')}."
     whole, baseline = advice.whole, name_baseline(advice.transform)
-    images = f"{whole.counted or 'all'} {whole.samples:,} images"
+    nouns = f"{TRAITS[whole.medium].noun}s"
+    encoding = f", as {whole.encoding.upper()}" * bool(whole.encoding)
+    images = f"{whole.counted or 'all'} {whole.samples:,} {nouns}"
+    alike = " as long as the sample's" * (whole.medium in ("text", "audio") and pick.sample < 0.95 * whole.samples)
     facts = {
-        "Speed": f"{format_rate(pick.samples_per_s)} samples/s ({format_interval(pick.ci_low, pick.ci_high)})",
+        "Speed": _speed(pick, whole),
+        "Padding": f"{pick.padding_share:.0%} of its batches, which isn't counted" if pick.padding_share else "",
+        "Packing": f"drops {pick.dropped_tokens:,} tokens at the end of an epoch" if pick.dropped_tokens else "",
         "Ties with": _listed(pick.ties),
         "Not known": _listed(pick.not_known),
-        "Gain": _gain(pick.gain, baseline, pick.plain_samples_per_s or 0) if pick.gain else "",
-        "Over yours": "; ".join(_gain(own.gain, own.loader, own.samples_per_s) for own in pick.yours),
+        "Gain": _gain(pick.gain, baseline, (pick.plain_samples_per_s or 0) * pick.units_per_sample)
+        if pick.gain
+        else "",
+        "Over yours": "; ".join(_gain(own.gain, own.loader, _rate(own)) for own in pick.yours),
         "Accelerator": _accelerator(pick),
         "Bottleneck": BOTTLENECKS.get(pick.bottleneck, ""),
         "API": pick.api,
         "Transform": f"{advice.transform} ({pick.transform_steps})",
         "Resuming": _resuming(pick),
         "Not checked": pick.not_checked,
-        "One epoch": f"{format_duration(pick.epoch_s)} for {images}{_start(pick)}",
+        "One epoch": f"{format_duration(pick.epoch_s)} for {images}{alike}{_start(pick)}",
         "Reads": pick.reads,
         "Conversion": _conversion(pick, whole),
         "First start": f"also fetches all {format_bytes(whole.bytes)} once, with any loader" * ("://" in whole.path),
-        "Measured on": f"{pick.sample:,} images, as {whole.encoding.upper()}{_where(pick)}; {pick.hardware}",
+        "Measured on": f"{pick.sample:,} {nouns}{encoding}{_where(pick)}; {pick.hardware}",
         "Emulated": pick.synthetic.replace("emulated ", "the "),
     }
     if pick.share_of_ceiling > 0:
@@ -64,6 +72,15 @@ def advice_text(advice: Advice) -> str:
     lines = [headline, "", *_table(facts)]
     remarks = [*_doubt(advice), *(f"Warning: {warning}." for warning in pick.warnings), *_left_out(advice)]
     return "\n\n".join("\n".join(block) for block in (lines, remarks, _shrunk(advice, pick)) if block)
+
+
+def _rate(raced: Raced) -> float:
+    return raced.samples_per_s * raced.units_per_sample
+
+
+def _speed(pick: Pick, whole: WholeFacts) -> str:
+    spread = format_interval(pick.ci_low * pick.units_per_sample, pick.ci_high * pick.units_per_sample)
+    return f"{format_rate(_rate(pick))} {TRAITS[whole.medium].rate} ({spread})"
 
 
 def _resuming(pick: Pick) -> str:
@@ -78,23 +95,30 @@ def _shrunk(advice: Advice, pick: Pick) -> list[str]:
     if not (shrunk := advice.shrunk):
         return left_out
     best = "the best" if shrunk.conclusive else "the best guess"
-    headline = f"With shrunk images, whose pixels differ, {best} is {_name(shrunk)}."
+    tokens, nouns = shrunk.shrink == "tokens", f"{TRAITS[advice.whole.medium].noun}s"
+    copy = (
+        "Tokenised beforehand, which gives the same batches" if tokens else f"With shrunk {nouns}, whose pixels differ"
+    )
+    headline = f"{copy}, {best} is {_name(shrunk)}."
     if doubt := NO_GAIN.get(shrunk.verdict_against_pick):
         headline += f" Keep the originals: {doubt}."
     elif _pays_off_too_late(shrunk, advice):
         headline += " Keep the originals: your training ends before it has paid off."
-    baseline, rate = f"{name_baseline(advice.transform)} on the originals", shrunk.plain_samples_per_s or 0
+    baseline, rate = (
+        f"{name_baseline(advice.transform)} on the originals",
+        (shrunk.plain_samples_per_s or 0) * pick.units_per_sample,
+    )
     facts = {
-        "Speed": f"{format_rate(shrunk.samples_per_s)} samples/s ({format_interval(shrunk.ci_low, shrunk.ci_high)})",
+        "Speed": _speed(shrunk, advice.whole),
         "Ties with": _listed(shrunk.ties),
         "Not known": _listed(shrunk.not_known),
         "Gain": _gain(shrunk.gain, baseline, rate) if shrunk.gain else "",
-        "Over pick": _gain(shrunk.gain_over_pick, "the lossless pick", pick.samples_per_s),
+        "Over pick": _gain(shrunk.gain_over_pick, "the pick" if tokens else "the lossless pick", _rate(pick)),
         "Accelerator": f"{shrunk.accelerator_busy:.0%} busy" if shrunk.accelerator_busy is not None else "",
         "Conversion": _shrinking(shrunk, advice),
-        "Lost": _lost(shrunk.loss) if shrunk.loss else "not known",
+        "Lost": _lost(shrunk.loss) if shrunk.loss else "not known" * (not tokens),
         "PSNR": _psnr(shrunk.loss) if shrunk.loss else "",
-        "Accuracy": "not measured; validate before you switch, as the `accuracy` study does",
+        "Accuracy": "not measured; validate before you switch, as the `accuracy` study does" * (not tokens),
     }
     warnings = [f"Warning: {warning}." for warning in shrunk.warnings if warning not in pick.warnings]
     remarks = [*warnings, *left_out]
@@ -106,7 +130,8 @@ def _table(facts: dict[str, str]) -> list[str]:
 
 
 def _shrinking(shrunk: Shrunk, advice: Advice) -> str:
-    text = f"{format_duration(shrunk.conversion_s)} and {format_bytes(shrunk.disk_bytes)}, shrinking included; "
+    making = "tokenising" if shrunk.shrink == "tokens" else "shrinking"
+    text = f"{format_duration(shrunk.conversion_s)} and {format_bytes(shrunk.disk_bytes)}, {making} included; "
     if not (epochs := shrunk.pays_off_after_epochs):
         return text + "not shown to pay off"
     text += f"pays off after {epochs} epoch{'s' * (epochs > 1)}"
@@ -145,7 +170,7 @@ def _doubt(advice: Advice) -> list[str]:
 
 
 def _listed(raced: list[Raced]) -> str:
-    names = [f"{_name(each)} ({format_rate(each.samples_per_s)})" for each in raced[:MOST_NAMED]]
+    names = [f"{_name(each)} ({format_rate(_rate(each))})" for each in raced[:MOST_NAMED]]
     return "; ".join(names) + f"; and {len(raced) - MOST_NAMED} more" * (len(raced) > MOST_NAMED)
 
 

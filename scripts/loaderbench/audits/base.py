@@ -33,6 +33,9 @@ class Case:
     reference: "Reference | None" = None  # for any transform but the paper's
     augmented: bool = True
     users_order: bool = False  # it streams the user's own shards, which may be mixed already
+    originals: Dataset | None = None  # if `dataset` is a shrunk copy
+    ranks: int = 1
+    by_duration: bool = False  # its batches hold any number of samples
 
 
 @dataclass
@@ -55,10 +58,14 @@ class Audit:
 
     @classmethod
     def applies(cls, case: Case) -> bool:
+        """To images."""
         return True
 
     def sample(self, sample: Sample) -> None:
         pass
+
+    def batch(self, batch: Any) -> None:
+        """Of another medium than images, in place of `sample`."""
 
     def epoch(self, batches: list[list[int]]) -> None:
         """The ids of a whole epoch."""

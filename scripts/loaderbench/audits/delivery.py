@@ -25,7 +25,7 @@ class Delivery(Audit):
         self.steps.append(len(batches))
         self.sizes.update(map(len, batches))
         short = sum(len(batch) != self.case.batch_size for batch in batches)
-        if short > max(self.case.workers, 1):  # each worker may end on a short batch
+        if short > max(self.case.workers, 1) and not self.case.by_duration:  # each worker may end on a short batch
             message = f"{short} batches of an epoch are short of {self.case.batch_size}"
             self.fault(Code.SHORT_BATCHES, message, order[0] if order else -1)
 

@@ -1,6 +1,7 @@
 """Each epoch has a new order, and mixes data that is sorted by class."""
 
 import math
+import random
 from collections.abc import Sequence
 from itertools import chain, pairwise, zip_longest
 from statistics import fmean
@@ -51,10 +52,19 @@ class Order(Audit):
             result.not_checked.append(Finding(Code.NOT_CHECKED, "how well your shards are mixed, with no classes"))
             return
         result.shuffle_score = score = fmean(known)
-        if score < LOWEST_SHUFFLE_SCORE:
+        if score < LOWEST_SHUFFLE_SCORE and self.case.by_duration and score > self._score_by_duration() / 2:
+            message = "how well it is mixed, as recordings of like durations lie together in your data"
+            result.not_checked.append(Finding(Code.NOT_CHECKED, message))
+        elif score < LOWEST_SHUFFLE_SCORE:
             message = f"class-sorted data is barely mixed (shuffle score {score:.2f})"
             message += "; `as_is: false` on the dataset gives it mixed shards" * self.case.users_order
             result.findings.append(Finding(Code.POORLY_SHUFFLED, message))
+
+    def _score_by_duration(self) -> float:
+        """Of batches of like durations in a random order, which is as good as those can get."""
+        ids = sorted(self.case.expected, key=lambda each: (self.case.entries[each].target["length"], each))
+        batches = [ids[start : start + self.case.batch_size] for start in range(0, len(ids), self.case.batch_size)]
+        return self._score([random.Random(0).sample(batches, len(batches))], {}) or 0
 
     def _sorted_places(self) -> dict[int, int]:
         """Where each sample would be in the dataset if that were sorted by class. Empty if it is so already."""

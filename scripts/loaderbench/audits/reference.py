@@ -42,12 +42,19 @@ class SeededTransform(Transform):
 
     def __init__(self, sign: Path, inner: Transform) -> None:
         vars(self).update(vars(inner))
-        self.inner, self.sign = inner, sign
+        self.inner, self.sign, self.where = inner, sign, inner.where
+        self.batching, self.takes_paths = inner.batching, inner.takes_paths
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
         self.sign.touch()
         with seeded(int(sample_id)):
             return self.inner(sample_id, source, target)
+
+    def draw(self, sample_id: int, target: Target) -> Any:
+        """Of a clip, for a library that decodes it by itself."""
+        self.sign.touch()
+        with seeded(int(sample_id)):
+            return self.inner.draw(sample_id, target)  # type: ignore[attr-defined]
 
 
 class Reference:

@@ -1,4 +1,4 @@
-"""Race the loaders on a sample of your images, and say which to use."""
+"""Race the loaders on a sample of your data, and say which to use."""
 
 import json
 import re
@@ -41,7 +41,7 @@ from loaderbench.model.plan import Plan
 from loaderbench.model.records import DatasetResult, TransformResult
 from loaderbench.model.serial import Json
 from loaderbench.model.study import LoaderEntry
-from loaderbench.planning.entries import require_adapter, resolve_loader, shipped_loaders
+from loaderbench.planning.entries import all_loaders, require_adapter, resolve_loader, shipped_loaders
 from loaderbench.planning.leftovers import RACE_MARK, RACE_PREFIX
 from loaderbench.planning.own_code import anchored
 from loaderbench.planning.packages import package_name
@@ -51,28 +51,45 @@ from loaderbench.planning.yaml_files import write_yaml
 from loaderbench.records import read_json, read_record
 
 # Roughly the fastest first, so that a short budget is spent where it is likeliest to count.
-LIKELY = ("pytorch", "torchdata", "dali", "ffcv", "grain", "spdl", "litdata", "webdataset", "mosaic", "datasets")
+LIKELY = (
+    "pytorch",
+    "pyav",
+    "torchdata",
+    "dali",
+    "ffcv",
+    "grain",
+    "spdl",
+    "litdata",
+    "webdataset",
+    "mosaic",
+    "datasets",
+)
 MOST_USUAL_WORKERS = 16
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help=reading.PATH_HELP)
     consumer = parser.add_mutually_exclusive_group()
-    consumer.add_argument("--model", help="a torchvision classifier such as resnet50, fasterrcnn, or file.py:function")
+    consumer.add_argument(
+        "--model",
+        help="such as resnet50, fasterrcnn, tiny-gpt, tiny-speech or tiny-video; or file.py:function",
+    )
     consumer.add_argument("--step-ms", type=milliseconds, help="how long your accelerator takes over one batch")
-    parser.add_argument("--batch-size", type=count, default=64, help="default: 64")
+    parser.add_argument(
+        "--batch-size", type=count, help="default: 64 images, 8 windows of text, 16 recordings or 8 clips"
+    )
     parser.add_argument(
         "--size", type=count, default=224, help="the side of the images that a preset transform gives; default: 224"
     )
-    transforms = "imagenet, randaugment, paper, or your own file.py:name; default: imagenet, or paper for detection"
+    transforms = (
+        "for images: imagenet, randaugment, paper, or your own file.py:name; default: imagenet, or paper for detection"
+    )
     parser.add_argument("--transform", metavar="T", help=transforms)
     packages = "a pip requirement of your transform, model or adapter; repeat it for more"
     parser.add_argument("--with", dest="packages", action="append", default=[], metavar="PACKAGE", help=packages)
     loaders = "names, or your own adapter.py; default: all; pytorch is always among them"
     parser.add_argument("--loaders", nargs="+", metavar="LOADER", help=loaders)
-    shrunk = (
-        "smaller copies to try apart, such as jpeg:256 raw:256, or none; default: those two, sized for the transform"
-    )
+    shrunk = "smaller copies to try apart, such as jpeg:256 raw:256, h264:256, tokens or none; default: the usual ones"
     parser.add_argument("--shrink", nargs="+", metavar="HOW", help=shrunk)
     parser.add_argument(
         "--storage", default=AS_IS, help="local, source, s3, lan, wan, or s3://bucket/prefix; default: where PATH lies"
@@ -84,7 +101,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--resumable", action="store_true", help="pick only among those that resume exactly")
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")
     parser.add_argument("--budget", type=seconds, default="10m", metavar="10m", help="making the envs comes on top")
-    parser.add_argument("--samples", type=count, help="how many images to race on; default: 2,048 or more")
+    parser.add_argument("--samples", type=count, help="how many to race on; default: 2,048 images or more")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the advice here too")
     reading.add_flags(parser)
 
@@ -92,19 +109,22 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     began, options = time.time(), arguments.snakemake
     loaders, parent = _loaders(arguments.loaders), Path("resources").absolute()
-    if arguments.resumable:
-        loaders = _with_a_state(loaders, named=bool(arguments.loaders))
     machine = machine_of(workflow.cluster_of(options))
-    named_shrinks = shrinks.named(arguments.shrink)
     for written in filter(None, (parent, arguments.json)):
         reading.require_outside(written, arguments.path)
     if arguments.json:
         reading.require_writable(arguments.json)
     whole = survey(arguments.path, reading.given_keys(arguments), arguments.samples or sampling.FEWEST_SAMPLES)
     print(f"{survey_text(whole)}\n", flush=True)
-    task = whole.source.task
-    arguments.transform = anchored(arguments.transform or ("paper" if task == "detection" else "imagenet"), Path.cwd())
-    transform = resolve_transform(arguments.transform, task)
+    task, medium = whole.source.task, whole.source.medium
+    if not arguments.loaders:
+        loaders = {name: name for name in loaders if name in shipped_loaders(medium)}
+    if arguments.resumable:
+        loaders = _with_a_state(loaders, bool(arguments.loaders), medium)
+    named_shrinks = shrinks.named(arguments.shrink, medium)
+    usual = "imagenet" if (medium, task) == ("image", "classification") else whole.source.traits.transform
+    arguments.transform = anchored(arguments.transform or usual, Path.cwd())
+    transform = resolve_transform(arguments.transform, task, medium)
     for requirement in arguments.packages:
         package_name(requirement)
     parent.mkdir(exist_ok=True)
@@ -156,11 +176,15 @@ def worker_counts(cores: int, ranks: int = 1) -> list[int]:
     return [usual, usual // 2, 2 * usual]
 
 
-def _with_a_state(loaders: dict[str, str], named: bool) -> dict[str, str]:
+def _resumes(name: str, medium: str) -> bool:
+    return bool(resolve_loader(name, {}).for_medium(medium).about.resume)
+
+
+def _with_a_state(loaders: dict[str, str], named: bool, medium: str = "image") -> dict[str, str]:
     """And the baseline. Whether the user's own has one shows in its audit."""
-    able = [name for name, adapter in loaders.items() if name != adapter or resolve_loader(name, {}).about.resume]
+    able = [name for name, adapter in loaders.items() if name != adapter or _resumes(name, medium)]
     if not able:
-        others = ", ".join(name for name in shipped_loaders() if resolve_loader(name, {}).about.resume)
+        others = ", ".join(name for name in shipped_loaders(medium) if _resumes(name, medium))
         raise UserError(f"--resumable: none of these loaders has a way of resuming; {others} do")
     if named and (lacking := [name for name in loaders if name not in (*able, "pytorch")]):
         print(f"Left out, with no way of resuming: {', '.join(lacking)}.", file=sys.stderr)
@@ -169,7 +193,7 @@ def _with_a_state(loaders: dict[str, str], named: bool) -> dict[str, str]:
 
 def _loaders(typed: list[str] | None) -> dict[str, str]:
     """Each one's name and its adapter, in the order in which to try them."""
-    shipped, own, names = shipped_loaders(), dict[str, str](), []
+    shipped, own, names = all_loaders(), dict[str, str](), []
     for word in typed or [*LIKELY, *shipped]:
         for part in [word] if Path(word).is_file() else re.findall(r"[^\s,]+", word):
             if part.endswith(".py"):
@@ -186,13 +210,15 @@ def _loaders(typed: list[str] | None) -> dict[str, str]:
 
 
 def _study(arguments: Namespace, loaders: dict[str, str], whole: Survey, machine: Machine, work: Path) -> Json:
+    arguments.batch_size = arguments.batch_size or whole.source.traits.batch_size
     workers = worker_counts(machine.cores, arguments.ranks)
     consumer = f"step:{arguments.step_ms:f}ms" if arguments.step_ms is not None else arguments.model or "none"
     storage, storages = "local" if arguments.storage == AS_IS and not whole.source.remote else arguments.storage, {}
     if storage.startswith("s3://"):
         bucket, _, prefix = storage.removeprefix("s3://").partition("/")
         storage, storages = "bucket", {"bucket": {"bucket": bucket, "prefix": prefix}}
-    size = arguments.samples or sampling.usual_size(whole, arguments.ranks * workers[0] * arguments.batch_size)
+    all_workers = arguments.ranks * workers[0]
+    size = arguments.samples or sampling.usual_size(whole, all_workers * arguments.batch_size, all_workers)
     dataset = sampling.entry(whole, size) | {"size": arguments.size}
     name = PurePath(whole.source.path).name or "images"
     own = {name: LoaderEntry(path) for name, path in loaders.items() if name != path}
@@ -263,7 +289,8 @@ def _as_measured(choice: Json, plan: Plan, whole: Survey, arguments: Namespace) 
     scanned = read_record(job.output, DatasetResult).result
     levels = scanned.dataset.levels | job.source.levels
     as_is = any(row.format == AS_IS and row.cell.loader == choice["loader"] for row in plan.rows)
-    own = job.source.own | ({"as_is": False} if (whole.packed or whole.source.remote) and not as_is else {})
+    copied = (whole.packed or whole.source.remote) and not as_is and whole.source.medium != "text"
+    own = job.source.own | ({"as_is": False} if copied else {})
     classes = whole.source.classes if whole.all_classes else []
     source = replace(whole.source, size=arguments.size, classes=classes, own=own, levels=levels)
     storage = AS_IS if arguments.storage == AS_IS or not source.remote else "local"
@@ -277,12 +304,14 @@ def _deliver(advice: Json, plan: Plan, whole: Survey, transform: TransformRef, a
     advice["report"] = str(folder / "report.html")
     print(f"\n{(folder / NEXT_ADVICE_TEXT).read_text('utf-8')}\n")
     advice["script"], shrunk, exports = None, advice["shrunk"], []
-    for choice in (each for each in (advice, shrunk) if each and each["loader"] in shipped_loaders()):
+    for choice in (each for each in (advice, shrunk) if each and each["loader"] in all_loaders()):
         settings: Json = {key: choice[key] for key in ("recipe", "workers", "batch_size", "device", "shrink")}
         settings |= {"transform": transform, "packages": arguments.packages} | _as_measured(
             choice, plan, whole, arguments
         )
-        loader = resolve_loader(choice["loader"], {}).set_up(plan.resumable, exported=True)
+        loader = (
+            resolve_loader(choice["loader"], {}).for_medium(whole.source.medium).set_up(plan.resumable, exported=True)
+        )
         exports.append(exporting.Export(loader=loader, **settings))
         choice["script"] = str(folder / exports[-1].script)
     if exports:
@@ -297,7 +326,10 @@ def _deliver(advice: Json, plan: Plan, whole: Survey, transform: TransformRef, a
     (folder / PICTURE).unlink(missing_ok=True)
     if shrunk:
         shrunk["picture"] = str((folder / NEXT_PICTURE).replace(folder / PICTURE)) if shrunk["loss"] else None
-        print(f"Shrunk: {shrunk['script']}" + f", with crops from both in {shrunk['picture']}" * bool(shrunk["loss"]))
+        print(
+            f"{'Tokens' if shrunk['shrink'] == 'tokens' else 'Shrunk'}: {shrunk['script']}"
+            + f", with crops from both in {shrunk['picture']}" * bool(shrunk["loss"])
+        )
     print(f"Report: {advice['report']}", flush=True)
     (folder / NEXT_ADVICE_TEXT).replace(folder / ADVICE_TEXT)
     (folder / NEXT_ADVICE).unlink()

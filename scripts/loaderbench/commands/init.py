@@ -1,6 +1,7 @@
 """Write a commented study to start from."""
 
 import json
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from loaderbench.errors import UserError
 from loaderbench.inspection.survey import Survey, survey
 from loaderbench.inspection.wording import survey_text
 from loaderbench.model.serial import Json
+from loaderbench.planning.consumers import SMALL_MODELS
+from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.layout import WORKFLOW
 
 LARGE = 20_000  # images
@@ -44,9 +47,15 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
+def loaders_for(medium: str) -> list[str]:
+    """The baseline first."""
+    return sorted(shipped_loaders(medium), key=lambda name: name != "pytorch")
+
+
 def _with_dataset(study: str, found: Survey, folder: Path) -> str:
     """In place of the example's. JSON's values are YAML's too, whatever is in a name."""
-    entry: Json = found.entry | {"size": 224} | ({"skip_unreadable": True} if found.unreadable else {})
+    entry: Json = found.entry | ({"size": 224} if any(map(any, found.sizes)) else {})
+    entry |= {"skip_unreadable": True} if found.unreadable else {}
     if not found.source.remote and Path(entry["path"]).is_relative_to(folder.resolve()):
         entry["path"] = str(Path(entry["path"]).relative_to(folder.resolve()))
     lines = [
@@ -58,6 +67,12 @@ def _with_dataset(study: str, found: Survey, folder: Path) -> str:
     study = "\n".join([f"{study[:start]}datasets:", "  mine:", *lines, study[end:]])
     if found.source.task == "detection":
         study = study.replace("transform: imagenet # or randaugment, paper, or", "transform: paper # or")
+    if found.source.medium != "image":  # which has one transform, and other loaders
+        study = re.sub(r"(?m)^ *(# )?transform:.*\n", "", study)
+        study = re.sub(r"(?m)^( *loader:).*", rf"\1 [{', '.join(loaders_for(found.source.medium))}]", study)
+        study = study.replace("resnet50, model", f"{SMALL_MODELS[found.source.medium][0]}, model")
+        study = study.replace(" or h100-resnet50", "")
+        study = re.sub(r"(?m)^( *batch_size:).*", rf"\1 {found.source.traits.batch_size}", study)
     if found.source.remote:
         study = study.replace("# storage: [local, lan] #", "storage: source # or local for a copy;")
     return study

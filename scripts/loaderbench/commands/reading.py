@@ -4,13 +4,17 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from loaderbench.commands.quantities import count
 from loaderbench.errors import UserError
 from loaderbench.model.serial import Json
 from loaderbench.planning.paths import expanded
 from loaderbench.planning.sources import kinds_of_files
 
 PATH_HELP = "a folder, a table, annotations, or shards such as 'train-{000..099}.tar'; on a disk or at s3://"
-KEYS = ("kind", "split", "file", "images", "image_column", "label_column", "labels", "exif", "levels")
+KEYS = (
+    *("kind", "split", "file", "images", "image_column", "label_column", "labels", "exif", "levels"),
+    *("text_column", "documents", "tokenizer", "end_token", "window", "frames", "stride"),
+)
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -18,12 +22,20 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_argument("--kind", choices=kinds_of_files())
     flags.add_argument("--split", help="default: the training split")
     flags.add_argument("--file", help="the table, annotations, data.yaml or pattern of shards, under the path")
-    flags.add_argument("--images", metavar="FOLDER", help="where the images that it names lie, under the path")
-    flags.add_argument("--image-column", metavar="NAME")
+    flags.add_argument("--images", metavar="FOLDER", help="where the files that it names lie, under the path")
+    flags.add_argument("--image-column", "--file-column", metavar="NAME", help="that names the files")
     flags.add_argument("--label-column", metavar="NAME")
     flags.add_argument("--labels", choices=["folders", "none"], help="that the folders are classes, or that none are")
     flags.add_argument("--exif", choices=["obey", "ignore"], help="for boxes on images that have a rotation tag")
     flags.add_argument("--levels", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="of pixels over 8 bits")
+    flags.add_argument("--text-column", metavar="NAME", help="of documents or transcripts")
+    work = parser.add_argument_group("text and video")
+    work.add_argument("--documents", choices=["files", "paragraphs", "lines"], help="of text files; default: files")
+    work.add_argument("--tokenizer", help="a name on the Hugging Face Hub, or a tokenizer.json; default: GPT-2's")
+    work.add_argument("--end-token", metavar="TOKEN", help="that follows each document; default: the tokenizer's")
+    work.add_argument("--window", type=count, metavar="TOKENS", help="default: 2048")
+    work.add_argument("--frames", type=count, help="of a clip; default: 16")
+    work.add_argument("--stride", type=count, help="from one of them to the next; default: 4")
 
 
 def given_keys(arguments: Namespace) -> Json:

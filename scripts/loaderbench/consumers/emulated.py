@@ -14,7 +14,7 @@ def build(settings: Consumer, dataset: Dataset, device: Any, ranks: int) -> Call
     def step(batch: Any) -> None:
         # Sleeps run long. Taking that off the next one keeps the mean step time true.
         nonlocal overslept
-        share = len(batch.images) / settings.of_samples if settings.of_samples else 1
+        share = batch.units / dataset.units_per_sample / settings.of_samples if settings.of_samples else 1
         hold = max((settings.step_s or 0) * share - overslept, 0)
         started = seat.now()
         seat.hold(hold)

@@ -11,7 +11,7 @@ from loaderbench.portable.index import Unclear
 from loaderbench.portable.trees import Tree, open_tree
 from loaderbench.sources.parts.looking import Likely
 
-NOTHING = "class folders, a table of labels, COCO, YOLO, tar shards or Parquet files"
+NOTHING = "class folders, a table of labels, COCO, YOLO, tar shards, Parquet files, text, audio or video"
 
 
 def entry_for(path: str, given: Json) -> tuple[Json, Tree, list[str]]:
@@ -26,7 +26,8 @@ def entry_for(path: str, given: Json) -> tuple[Json, Tree, list[str]]:
         flags = " and ".join(f"--{key.replace('_', '-')}" for key in given if key not in ("split", "levels"))
         raise UserError(f"no kind of dataset is read with {flags} as they are given")
     if file and "kind" not in given:
-        named = [kind for kind in kinds if file.lower().endswith(getattr(reader_of(kind), "SUFFIXES", ()))]
+        named = [kind for kind in kinds if hasattr(reader := reader_of(kind), "claims") and reader.claims(tree, file)]
+        named = named[:1] or [kind for kind in kinds if file.lower().endswith(getattr(reader_of(kind), "SUFFIXES", ()))]
         if len(named) != 1:
             choices = [({"kind": kind}, "") for kind in kinds if "file" in reader_of(kind).ABOUT["own"]]
             raise Unclear(f"the name {file} doesn't say what it holds", choices)
@@ -40,7 +41,7 @@ def entry_for(path: str, given: Json) -> tuple[Json, Tree, list[str]]:
     best, *others = readings
     if tied := [each for each in others if each.likely == best.likely]:
         raise Unclear(f"{path} can be read in more than one way", [(each.keys, each.text) for each in (best, *tied)])
-    others = [each for each in others if each.likely > Likely.FOR_WANT_OF_BETTER]
+    others = [each for each in others if each.likely != Likely.FOR_WANT_OF_BETTER]
     return entry | best.keys, tree, [f"--kind {each.keys['kind']} would read {each.text}" for each in others]
 
 

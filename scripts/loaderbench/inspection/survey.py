@@ -1,4 +1,4 @@
-"""Sizing a dataset up. It lists the images, and checks some of them as a study would."""
+"""Sizing a dataset up. It lists the samples, and checks some of them as a study would."""
 
 import random
 import tempfile
@@ -11,14 +11,19 @@ from pathlib import Path
 from statistics import fmean
 
 from loaderbench.errors import UserError
+from loaderbench.inspection.decoders import make_importable
 from loaderbench.inspection.recognising import entry_for
+from loaderbench.media.images import Picture
 from loaderbench.model.serial import Json
+from loaderbench.planning.schema import check
 from loaderbench.planning.sources import reader_of, require_own_layout, resolve_source
 from loaderbench.portable.checking import Checked
-from loaderbench.portable.dataset import Source, labels_of
+from loaderbench.portable.dataset import Source, Target, labels_of
 from loaderbench.portable.importer import Importer, scan
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
-from loaderbench.portable.trees import Tree
+from loaderbench.portable.medium import Medium
+from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.sources.parts.splits import role_of
 
 # By whether they are in a bucket: how many images stand for all, and how many of those are opened.
 LISTED, OPENED = {False: 4096, True: 256}, {False: 512, True: 64}
@@ -46,6 +51,14 @@ class Survey:
     sorted_by_class: bool
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)  # of those that were opened
+    sample_bytes: float = 0  # their mean, unpacked
+
+    @property
+    def task(self) -> str:
+        if any("text" in target for target in self.targets):
+            return "transcription"
+        return self.source.task if self.labelled or self.source.medium == "text" else "unlabelled"
 
     @property
     def labelled(self) -> bool:
@@ -56,15 +69,26 @@ class Survey:
         return _is_packed(self.source)
 
 
+class Unopened(Medium):
+    """Without its decoder."""
+
+    def check(self, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
+        name, size = ("", len(file)) if isinstance(file, bytes) else (file, 0)
+        return Checked(Picture(b"", (0, 0), format=suffix_of(name)[1:].upper()), "", size, size)
+
+
 class Looking(Importer):
-    """Keeps no image."""
+    """Keeps no sample."""
 
     def __init__(self, source: Source, folder: Path) -> None:
         super().__init__(source, folder)
         self.kept: list[Checked] = []
+        if not make_importable(source.medium):
+            self.medium = Unopened()
+            self.warnings.append("no file was opened, as their decoder could not be installed")
 
     def keep(self, sample: Sample, checked: Checked) -> None:
-        self.kept.append(checked._replace(picture=checked.picture._replace(encoded=b"")))
+        self.kept.append(checked._replace(picture=checked.picture._replace(encoded=b""), facts=sample.target))
         self.boxes += len(sample.target.get("boxes", ()))
 
 
@@ -82,7 +106,10 @@ def survey(path: str, given: Json | None = None, most: int | None = None) -> Sur
 
 
 def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
+    if sizes := {key: entry[key] for key in ("window", "frames", "stride") if key in entry}:
+        check({"kind": entry["kind"], "path": entry["path"]} | sizes, "dataset", "the flags")
     source = resolve_source(entry).source
+    entry |= {key: source.own[key] for key in ("tokenizer",) if key in source.own}  # as an absolute path
     require_own_layout(tree, source)
     # A bucket's sample is listed whole, so that the images which are fetched here are among it.
     wanted = (
@@ -93,7 +120,8 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
     looked = _look_at(listed, tree, source)
     if not looked.kept:
         why = looked.unreadable or [f"{count:,} {what}" for what, count in index.tally.items()] or ["it has none"]
-        raise UserError(f"no image of {entry['path']} can be read: {some_of(why)}")
+        hint = "; audio and video are read only from loose files" * (_is_packed(source) and source.medium == "image")
+        raise UserError(f"no {source.traits.noun} of {entry['path']} can be read: {some_of(why)}{hint}")
     all_listed = not index.counted and len(listed) >= index.count
     formats = Counter(each.picture.format for each in looked.kept)
     if 2 * formats["PNG"] > len(looked.kept):
@@ -124,6 +152,8 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
         sorted_by_class=index.sorted_by_class,
         notes=index.notes,
         warnings=_warnings(index, looked, all_opened),
+        targets=[each.facts or {} for each in looked.kept],
+        sample_bytes=fmean(each.original_length for each in looked.kept),
     )
     _count_splits(found, tree)
     return found
@@ -148,7 +178,7 @@ def _look_at(samples: list[Sample], tree: Tree, source: Source) -> Looking:
         for place, sample in enumerate(
             islice((each for each in samples if each.data is not None or not each.pack), OPENED[tree.remote])
         ):
-            if place < FEWEST_OPENED or time.monotonic() < deadline:
+            if place < (1 if source.medium == "video" else FEWEST_OPENED) or time.monotonic() < deadline:
                 yield sample
 
     def fill(importer: Looking) -> list[str]:
@@ -168,10 +198,10 @@ def _mean_bytes(listed: list[Sample], looked: Looking, tree: Tree) -> float:
 def _warnings(index: Index, looked: Looking, all_opened: bool) -> list[str]:
     opened = len(looked.kept) + len(looked.unreadable)
     among = f" of the {opened:,} that were opened" * (not all_opened)
-    warnings = index.warnings + looked.warnings
+    warnings, noun = index.warnings + looked.warnings, looked.source.traits.noun
     if looked.unreadable:
         warnings.append(
-            f"{len(looked.unreadable):,} image(s){among} can't be read: {some_of(looked.unreadable)}; "
+            f"{len(looked.unreadable):,} {noun}(s){among} can't be read: {some_of(looked.unreadable)}; "
             "`advise` leaves them out, and a study does with `skip_unreadable: true`"
         )
     if index.sorted_by_class:
@@ -182,13 +212,13 @@ def _warnings(index: Index, looked: Looking, all_opened: bool) -> list[str]:
 
 
 def _is_usual(what: str) -> bool:
-    return what in ("passed over: hidden", "passed over: not an image")
+    return what.startswith(("passed over: hidden", "passed over: not a"))
 
 
 def _count_splits(found: Survey, tree: Tree) -> None:
     """A bucket's other splits are left alone, as they would have to be listed for it."""
     source = replace(found.source, classes=[], samples=1, at_most=True)
-    for name in list(found.splits)[:MOST_SPLITS]:
+    for name in sorted(found.splits, key=lambda name: (name != source.split, not role_of(name)))[:MOST_SPLITS]:
         if name == source.split:
             found.splits[name] = f"{found.counted} {found.samples:,}".strip()
         elif not tree.remote:

@@ -10,6 +10,7 @@ from nvidia.dali import fn, pipeline_def, types
 from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
 from loaderbench.loaders.parts import dali_operators as operators
+from loaderbench.loaders.parts import dali_video
 from loaderbench.portable.batches import Batch, detection_batch
 from loaderbench.portable.dataset import Options, Target
 from loaderbench.portable.feeds import InSequence, Reading
@@ -25,12 +26,21 @@ ABOUT = {
     "tuned": "decodes only the random crop, erases before normalising, a deeper queue",
     "tuned_options": {"prefetch": 3},
     "resume": "enable_checkpointing, and the iterator's checkpoints",
+    "media": {
+        "video": {
+            "tuned": "a deeper queue",
+            "resume": "",
+            "unsupported": {"cpu": "DALI decodes H.264 and most other video only on a GPU"},
+        }
+    },
 }
 
 Listed = list[tuple[int, Target]]
 
 
 def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
+    if request.dataset.medium == "video":  # other operators, from the reader on
+        return dali_video.read(request)
     listed, cuda, detection = list_files(request), request.device.type == "cuda", request.dataset.detection
     division = divide(request.transform, request.tuned, can_erase=True)
     labels = torch.zeros(request.dataset.count, dtype=torch.int64)

@@ -16,7 +16,7 @@ from datasets.arrow_writer import ArrowWriter
 from datasets.distributed import split_dataset_by_node
 
 from loaderbench.portable import as_is, sharding
-from loaderbench.portable.batches import Batch, collate
+from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import sharded_feed, shuffled_feed, streamed_feed
 from loaderbench.portable.request import Feed, Request
@@ -31,6 +31,7 @@ ABOUT = {
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
     "resume": "IterableDataset.state_dict, through torchdata's StatefulDataLoader",
     "resume_options": {"stateful": True},  # its memory-mapped Dataset has no state
+    "media": {"text": {"tuned_options": {"prefetch": 8}}, "audio": {}},
 }
 
 SHARD_BYTES = 500_000_000  # its max_shard_size
@@ -112,7 +113,7 @@ def _stateful(request: Request, prepare: Any, filtered: Any) -> Feed:
     stream = filtered(_open_shards(request)).shuffle(request.seed, buffer_size=request.shuffle_buffer)
     if request.ranks > 1:  # whole shards would leave the ranks uneven
         stream = split_dataset_by_node(stream, request.rank, request.ranks, strategy="examples")
-    settings = request.loader_settings() | {"collate_fn": lambda rows: collate([*map(prepare, rows)])}
+    settings = request.loader_settings() | {"collate_fn": lambda rows: request.collate([*map(prepare, rows)])}
     loader = StatefulDataLoader(stream, persistent_workers=request.persistent, **settings)
 
     def epoch(number: int) -> Iterable[Batch]:

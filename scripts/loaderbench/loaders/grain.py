@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import grain
-import numpy as np
 import torch
 from array_record.python.array_record_module import ArrayRecordWriter
 
 from loaderbench.portable import files
-from loaderbench.portable.batches import Batch, batch_of
+from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import InSequence, Reading
 from loaderbench.portable.files import list_files
@@ -27,6 +26,7 @@ ABOUT = {
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
     "resume": "the iterator's get_state",
     "resumes_with_other": ["rank"],
+    "media": {"text": {"tuned_options": {"prefetch": 8}}},
 }
 
 FILE = "data.array_record"
@@ -42,7 +42,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
 
 def read(request: Request) -> Feed:
-    transform, workers = request.transform, request.workers
+    transform, workers, batching = request.transform, request.workers, request.batching
 
     def prepare(record: bytes) -> Example:
         header, _, image = record.partition(b"\n")
@@ -52,8 +52,7 @@ def read(request: Request) -> Feed:
     def stack(records: list[bytes]) -> Options:  # NumPy arrays leave its workers through shared memory
         if workers:
             torch.set_num_threads(1)
-        examples = [prepare(record) for record in records]
-        return {"images": np.stack([example.pop("image") for example in examples]), "rest": examples}
+        return batching.as_arrays([prepare(record) for record in records])
 
     source = grain.sources.ArrayRecordDataSource(str(Path(request.store, FILE)))
     records = grain.MapDataset.source(source)
@@ -85,7 +84,7 @@ def read(request: Request) -> Feed:
             nonlocal done
             while done < steps:
                 each, done = next(ready), done + 1
-                yield each if request.tuned else batch_of(torch.from_numpy(each["images"]), each["rest"])
+                yield each if request.tuned else batching.from_arrays(each)
             done = 0
 
         return Reading(next_epoch, lambda: {"iterator": ready.get_state(), "done": done})

@@ -27,6 +27,7 @@ ABOUT = {
     "resume": "StreamingDataLoader.state_dict",
     "export_options": {"mend_state": True},
     "resumes_with_other": ["rank", "workers", "ranks"],
+    "media": {"text": {"tuned_options": {"prefetch": 8}}},
 }
 
 CHUNKS_AHEAD = 32  # per worker: from S3 it raises max_pre_download by itself, up to this

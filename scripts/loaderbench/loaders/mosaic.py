@@ -24,6 +24,12 @@ ABOUT = {
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
     "resume": "StreamingDataLoader.state_dict",
     "resumes_with_other": ["rank", "workers", "ranks"],
+    "media": {
+        "text": {
+            "tuned_options": {"prefetch": 8},
+            "holds": {"tokenizers": "it imports transformers, which takes no other tokenizers"},
+        }
+    },
 }
 
 # It numbers its shared memory from 0, so two jobs that start together would take the same.

@@ -16,6 +16,14 @@ ABOUT = {
     "reads": ["files"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers; from S3, a batch's files at once",
     "nvjpeg": "workers only read; torchvision decodes each batch on the GPU, where it is also cropped and normalised",
+    "media": {
+        "text": {"tuned_options": {"prefetch": 8}},
+        "audio": {},
+        "video": {
+            "options": {"decoder": "torchcodec"},
+            "tuned": "torchcodec, uint8 until the batch, persistent workers",
+        },
+    },
 }
 
 

@@ -8,7 +8,7 @@ from spdl.pipeline import PipelineBuilder
 from spdl.source import DistributedRandomSampler
 from torch.utils.data import BatchSampler
 
-from loaderbench.portable.batches import Batch, collate, use_one_thread
+from loaderbench.portable.batches import Batch, use_one_thread
 from loaderbench.portable.files import FileDataset, downloads_at_once
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.transform import Example
@@ -22,6 +22,10 @@ ABOUT = {
     "workers": "threads",
     "notes": ["its FFmpeg decoder is too far from Pillow to pass the audit, and is not used"],
     "tuned": "torchvision's decoder, a whole batch per task, written straight into reused buffers",
+    "media": {
+        "audio": {"notes": ["its own decoders are not used"]},
+        "video": {"notes": ["its own decoders are not used"]},
+    },
 }
 
 
@@ -49,7 +53,7 @@ def read(request: Request) -> Feed:
             stages.pipe(lambda items: fill(map(example, items)), concurrency=threads)
         else:
             stages.pipe(load, concurrency=threads)
-            stages.aggregate(request.batch_size).pipe(collate)
+            stages.aggregate(request.batch_size).pipe(request.collate)
             if request.device.type == "cuda":
                 stages.pipe(lambda batch: batch._replace(images=batch.images.pin_memory()))
         # By default it logs a sample that fails, and goes on without it.

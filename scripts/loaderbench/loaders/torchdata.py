@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import DistributedSampler
 from torchdata import nodes
 
-from loaderbench.portable.batches import Batch, collate
+from loaderbench.portable.batches import Batch
 from loaderbench.portable.files import FileDataset, downloads_at_once
 from loaderbench.portable.request import Feed, Request
 
@@ -27,6 +27,7 @@ ABOUT = {
     "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
     "resume": "nodes.Loader.state_dict",
     "resumes_with_other": ["rank"],
+    "media": {"audio": {"resumes_with_other": ["rank"]}, "video": {"resumes_with_other": ["rank"]}},
 }
 
 
@@ -42,7 +43,7 @@ def read(request: Request) -> Feed:
             torch.default_generator.manual_seed(random.getrandbits(63))
             np.random.seed(random.getrandbits(32))
         examples = map(example, items)
-        return fill(examples) if fill else collate(list(examples))
+        return fill(examples) if fill else request.collate(list(examples))
 
     sampler = DistributedSampler(dataset, request.ranks, request.rank, seed=request.seed)
     source = nodes.SamplerWrapper(sampler, epoch_updater=lambda _: current)

@@ -24,6 +24,7 @@ ABOUT = {
     "reads": ["shards"],
     "notes": ["shuffles shards, then through a buffer"],
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "media": {"audio": {}, "video": {}},
 }
 
 SHARD_BYTES = 1_000_000_000  # as in its guide to sharding

@@ -49,6 +49,7 @@ class DrainedWindow(Window):
     """It opens on an empty queue, and closes on one that is as empty again, or that has shown that it keeps up."""
 
     workers: int
+    uneven: bool = False  # its batches differ from epoch to epoch, so none need end just where one did before
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,7 +108,7 @@ class DrainedWindow(Window):
                 self._open(waited)
         elif self._may_close(self.opened, now, is_wait):
             self.closed = self._mark()
-            self.whole_epochs = (self.samples - self.opened.samples) // self.epoch_samples if self._epochs_done else 0
+            self.whole_epochs = self._in_epochs(self.opened)[0] if self._epochs_done else 0
             self._finish()
 
     def _open(self, waited: float) -> None:
@@ -137,12 +138,18 @@ class DrainedWindow(Window):
         # This is where a burst begins, so the window opened inside one.
         return samples <= self.read_ahead and self._is_wait(waited) and waited > 2 * self._opening_wait
 
+    def _in_epochs(self, opened: Mark) -> tuple[int, int]:
+        """The whole ones since then, and the samples by which it is off."""
+        samples = self.samples - opened.samples
+        epochs = max(round(samples / self.epoch_samples), 1) if self.uneven else samples // self.epoch_samples
+        return epochs, abs(samples - epochs * self.epoch_samples)
+
     def _may_close(self, opened: Mark, now: float, is_wait: bool) -> bool:
         steps, samples, length = self.steps - opened.steps, self.samples - opened.samples, now - opened.time
         shortest = self.bound.seconds or 0
         if not self._epochs_done:
             shortest = max(shortest, SHORTEST_WINDOW_S, BURSTS_PER_WINDOW * self._longest_gap)
-        elif samples % self.epoch_samples >= samples / steps / 2:
+        elif self._in_epochs(opened)[1] >= samples / steps / 2:
             return False  # not the same point of a later epoch
         if length < shortest:
             self._too_short_at = self.steps

@@ -1,7 +1,7 @@
 """A run's pace in each part of an epoch, which tells its steady rate from the cost of starting an epoch."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import accumulate
 from statistics import fmean
@@ -25,7 +25,7 @@ class Burst:
     part: Part
     began: float
     ended: float
-    samples: int = 0
+    samples: float = 0
 
 
 class Pace:
@@ -34,7 +34,7 @@ class Pace:
     def __init__(self, result: RunResult) -> None:
         self.result, self.epoch_samples = result, result.epoch_samples or 0
         self.bursts = _bursts(result) if self.epoch_samples and result.window.steady else []
-        self.seconds, self.samples = defaultdict[Part, float](float), Counter[Part]()
+        self.seconds, self.samples = defaultdict[Part, float](float), defaultdict[Part, float](float)
         for burst in self.bursts:
             self.seconds[burst.part] += burst.ended - burst.began
             self.samples[burst.part] += burst.samples
@@ -74,10 +74,15 @@ class Pace:
     def _count(self, part: Part) -> int:
         return sum(burst.part == part for burst in self.bursts)
 
+    def is_of(self, whole_samples: int) -> bool:
+        """Whether its epoch is that long, but for what packing drops and ranks pad."""
+        counted_whole = isinstance(self.result.window.samples, int)
+        return abs(whole_samples - self.epoch_samples) <= (0 if counted_whole else 0.05 * whole_samples)
+
     def rate(self, whole_samples: int | None) -> float:
         """The window's, or that over an epoch of so many samples where it can be predicted."""
         window = self.result.window
-        if whole_samples and not (whole_samples == self.epoch_samples and window.whole_epochs):
+        if whole_samples and not (self.is_of(whole_samples) and window.whole_epochs):
             steady, start_s = self.steady_and_start()
             if steady and start_s is not None:
                 return whole_samples / (start_s + whole_samples / steady)
@@ -114,7 +119,7 @@ def _end_samples(result: RunResult) -> float:
 
 def _bursts(result: RunResult) -> list[Burst]:
     stamps, steps = result.ranks[0].consumed_s, []
-    epoch = position = 0
+    epoch, position = 0, 0.0
     for step, (stamp, *counts) in enumerate(zip(stamps, *(rank.samples for rank in result.ranks), strict=False)):
         if (now_in := bisect_right(result.epoch_ends_s, stamp - 1e-6)) > epoch:
             epoch, position = now_in, 0

@@ -23,13 +23,11 @@ from loaderbench.toolkit.importing import import_file, importing
 def load_transform(reference: TransformRef, dataset: portable.Dataset, copy: str = "transform") -> Any:
     """As its author wrote it. Each `copy` is a module of its own."""
     module = import_file(reference.file, f"loaderbench_{copy}")
-    if not reference.attribute:
-        return module.build(dataset)
     with suppress(ImportError):  # for workers that are spawned, and can't import it under that name
         import cloudpickle
 
         cloudpickle.register_pickle_by_value(sys.modules[module.__name__])
-    return getattr(module, reference.attribute)
+    return getattr(module, reference.attribute) if reference.attribute else module.build(dataset)
 
 
 def make_request(job: CellJob, ranks: Ranks) -> Request:

@@ -32,21 +32,30 @@ def time_run(
     step: Step,
     ranks: Ranks,
     job: MeasureJob,
-    epoch_samples: int,
+    epoch_units: int,
     between_epochs: BetweenEpochs | None,
 ) -> tuple[RunResult | None, Batch]:
-    """Build the loader and feed the consumer until the bound. Returns rank 0's timings and the first batch."""
-    meter = Meter(ranks)
+    """Build the loader and feed the consumer until the bound. Returns rank 0's timings and the first batch.
+
+    The window counts what a batch does, such as tokens, which are whole numbers. The record has samples of mean length.
+    """
+    meter, per_sample = Meter(ranks), request.dataset.units_per_sample
+
+    def as_samples(units: int) -> float:
+        return units / per_sample if request.dataset.units else units
+
     events = DeviceClock(meter.now) if job.consumer.real and ranks.device.type == "cuda" else None
     with watch_gpu(ranks.gpu_uuid, meter.now) as gpu_readings:
         ranks.add_up(0)
         seat.wait_for_start()
         ranks.add_up(0)  # start together
         start = Mark(*meter.read(True), steps=0, samples=0)
-        feed = read(request)
+        feed = request.feed_from(read)
         started, built = start.time, meter.now()
         read_ahead = feed.read_ahead * ranks.count
-        window = _window_for(job, epoch_samples, read_ahead, start, meter)
+        window = _window_for(job, epoch_units, round(read_ahead * per_sample), start, meter)
+        if isinstance(window, DrainedWindow):
+            window.uneven = bool(request.dataset.units)
         outcome = _feed_consumer(feed, step, meter, window, between_epochs, job, events)
         steps, skipped, epoch_ends, first_batch, last_memory = outcome
         notes = feed.notes
@@ -61,7 +70,7 @@ def time_run(
     timeline = Timeline(
         arrived_s=[round(stamp - started, 6) for stamp in arrived],
         consumed_s=[round(stamp - started, 6) for stamp in consumed],
-        samples=list(samples),
+        samples=list(map(as_samples, samples)),
         gpu=[(stamp - started, busy, megabytes, joules) for stamp, busy, megabytes, joules in gpu_readings],
         skipped=skipped,
         held_s=[round(seconds, 6) for seconds in held if ranks.count > 1],
@@ -75,7 +84,7 @@ def time_run(
         seconds=closed.time - opened.time,
         first_step=opened.steps,
         steps=closed.steps - opened.steps,
-        samples=closed.samples - opened.samples,
+        samples=as_samples(closed.samples - opened.samples),
         steady=steady,
         whole_epochs=window.whole_epochs,
         may_be_queued=window.may_be_queued(),
@@ -93,7 +102,7 @@ def time_run(
         filter_setup_s=request.filter_setup_s,
         notes=notes,
         read_ahead=read_ahead,
-        epoch_samples=epoch_samples,
+        epoch_samples=round(as_samples(epoch_units)),
         on_device_clock=bool(events) or None,
         ranks=timelines,
     )
@@ -140,7 +149,7 @@ def _feed_consumer(
         steps_before = len(steps)
         for batch in feed.epoch(len(epoch_ends)):
             batch = batch.to(ranks.device)
-            samples = len(batch.images)
+            samples = batch.units
             if not steps:  # copied, as some loaders reuse their buffers
                 first_batch = copy.deepcopy(batch)
             ready = clock()

@@ -62,20 +62,26 @@ class Trainer:
         if torch.get_num_threads() != self._threads:  # a library may have changed it, as FFCV does at import
             torch.set_num_threads(self._threads)
         self._optimiser.zero_grad()
+        classifies_images = batch.inputs.ndim == 4 and batch.boxes is None
         # Batch norm can't take statistics from one value, which a last batch of one small image comes to.
-        if batch.boxes is None and self.model.training != (training := len(batch.images) > 1):
+        if classifies_images and self.model.training != (training := len(batch.inputs) > 1):
             self._trained.train(training)
-        self._full_batch = max(self._full_batch, len(batch.images))
-        model = self._compiled if len(batch.images) == self._full_batch else self._trained  # or it would compile again
-        images = batch.images.float().contiguous(memory_format=self._layout)  # one layout, as it changes the speed
+        self._full_batch = max(self._full_batch, len(batch.inputs))
+        model = self._compiled if len(batch.inputs) == self._full_batch else self._trained  # or it would compile again
+        if isinstance(batch, Batch):  # one layout, as it changes the speed
+            batch = batch._replace(images=batch.images.float().contiguous(memory_format=self._layout))
         with torch.autocast("cuda", self._precision, enabled=self._cuda):
-            loss = self._loss_of(model, batch._replace(images=images))
+            loss = self._loss_of(model, batch)
         self._scaler.scale(loss).backward()
         return loss.detach()
 
 
 def outputs_for(dataset: Dataset) -> int:
-    """A detector has one for the background too."""
+    """A detector has one for the background too, and a transcript is learnt byte by byte."""
+    if dataset.medium == "text":
+        return dataset.settings["vocabulary"]
+    if dataset.medium == "audio" and "text" in next(dataset.entries()).target:
+        return 256
     return len(dataset.classes) + 1 if dataset.task == "detection" else max(len(dataset.classes), 2)
 
 

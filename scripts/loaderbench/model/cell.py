@@ -13,8 +13,8 @@ from loaderbench.model.serial import Json
 NAME: Json = {"type": "string", "minLength": 1}
 SHRINK: Json = {
     "type": "string",
-    "pattern": r"^(none|(jpeg|raw):[1-9][0-9]{0,4})$",
-    "description": "`none`, or a format and the shorter side with no space between, such as jpeg:256 or raw:256",
+    "pattern": r"^(none|tokens|(jpeg|raw|h264):[1-9][0-9]{0,4})$",
+    "description": "`none`, `tokens`, or a format and the shorter side with no space, such as jpeg:256 or raw:256",
 }
 
 
@@ -125,6 +125,8 @@ def phrase(name: str, column: object) -> str:
     """Empty for the axis's default."""
     if name in DEFAULTS and column == as_column(DEFAULTS[name]):
         return ""
+    if (name, column) == ("shrink", "tokens"):
+        return "tokenised beforehand"
     is_long_list = isinstance(DEFAULTS.get(name), tuple) and len(str(column)) > 20
     return AXES[name].phrase.format(f"{column:.19}…" if is_long_list else column)
 

@@ -21,6 +21,9 @@ class Code(StrEnum):
     WRONG_PIXELS = auto()
     CHANNELS_SWAPPED = auto()
     STEP_DIFFERS = auto()
+    WRONG_TOKENS = auto()
+    WRONG_WAVEFORM = auto()
+    WRONG_FRAMES = auto()
     # What `profile` finds in a script, beside three of those.
     DUPLICATES_ACROSS_WORKERS = auto()
     DUPLICATES_ACROSS_RANKS = auto()

@@ -143,6 +143,7 @@ class WeightsJob(Job):
     rule, pattern = "fetch_weights", "{code}-{digest}"
     own: Consumer | None = None  # a model; or else
     transform: TransformRef | None = None
+    tokenizer: str = ""
     classes: int = 0
 
 

@@ -78,6 +78,16 @@ class About:
     resume_options: Json = field(default_factory=dict)
     export_options: Json = field(default_factory=dict)
     resumes_with_other: list[str] = field(default_factory=list)
+    env: str = ""
+    options: Json = field(default_factory=dict)
+    holds: dict[str, str] = field(default_factory=dict)
+    media: Json = field(default_factory=dict)
+
+    def refusal_of(self, medium: str) -> str:
+        """Empty if it takes it."""
+        if medium == "image":
+            return self.unsupported.get("images", "")
+        return "" if medium in self.media else f"its adapter doesn't read {medium}"
 
     def describe(self, recipe: str) -> str:
         """Empty for the default recipe, and for one that it lacks."""

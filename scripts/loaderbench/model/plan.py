@@ -36,6 +36,7 @@ class Row:
     api: str = ""
     unpacked: bool = False  # a store is written from a local copy of the user's shards or bucket
     own: bool = False  # its adapter is the user's
+    medium: str = "image"
     reference: Cell | None = None
     precision: float | None = None
     audit: str = ""

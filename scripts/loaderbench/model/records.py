@@ -103,6 +103,9 @@ class DatasetFacts:
     encoding: str = "jpeg"
     held_out_count: int = 0
     levels: dict[str, list[float]] = field(default_factory=dict)
+    medium: str = "image"
+    settings: Json = field(default_factory=dict)
+    units: int = 0
 
 
 @dataclass
@@ -163,6 +166,12 @@ class AuditResult(Result):
     batch_sizes: list[int] = field(default_factory=list)  # all that occurred, the largest first
     gpu_decodes: bool = False
     has_state: bool = False  # its feed can be resumed
+    units: int | None = optional()  # in an epoch, as batches count them, if that isn't in samples
+    dropped_tokens: int | None = optional()  # by packing, in the worse epoch
+    unused_documents: int | None = optional()  # that were read only after its last batch
+    batches: int | None = optional()  # of a rank in the shorter epoch, where `batch_size` doesn't tell
+    padding_share: float | None = optional()
+    waveform_error: float | None = optional()  # the worst, as a share of the signal
     # Copied in, so that the tables can be made after the datasets and stores are deleted.
     dataset: DatasetResult | None = optional()
     conversion: Record[CopyResult] | None = optional()
@@ -173,7 +182,7 @@ class TimedWindow:
     seconds: float
     first_step: int
     steps: int
-    samples: int
+    samples: float  # of text and audio, so many of mean length; here and below
     cpu_s: float
     steady: bool
     whole_epochs: int
@@ -190,7 +199,7 @@ class Timeline:
 
     arrived_s: list[float]
     consumed_s: list[float]
-    samples: list[int]
+    samples: list[float]
     gpu: list[tuple[float, float, float, float | None]] = field(default_factory=list)  # time, busy, MB, joules
     skipped: list[int] = field(default_factory=list)  # the entries that got no step, to drain the loader's queue
     held_s: list[float] = field(default_factory=list)  # how long each batch, once there, waited for the other ranks

@@ -32,9 +32,10 @@ FAMILIES = {  # of torchvision 0.25, which isn't installed where studies are pla
     "wide_resnet": "50_2 101_2",
 }
 CLASSIFIERS = [family + member for family, members in FAMILIES.items() for member in members.split()]
+SMALL_MODELS = {"text": ("tiny-gpt", "language"), "audio": ("tiny-speech", "speech"), "video": ("tiny-video", "action")}
 
 
-def resolve_consumer(name: str, study: Study, task: str) -> Consumer:
+def resolve_consumer(name: str, study: Study, task: str, medium: str = "image") -> Consumer:
     """`task` is the dataset's, which a user's own model is taken to be for."""
     if step := re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name):
         if not 0 < (milliseconds := float(step[1])) <= LONGEST_STEP_MS:
@@ -43,11 +44,13 @@ def resolve_consumer(name: str, study: Study, task: str) -> Consumer:
     if own := OWN.fullmatch(name):
         require_name(file := Path(own["file"]), own["name"], "function")
         shown, module = f"{file.name}:{own['name']}", "detector" if task == "detection" else "classifier"
+        module = SMALL_MODELS[medium][1] if medium in SMALL_MODELS else module
         return Consumer(shown, module, True, file=str(file), function=own["name"], code=own_code_digest(file))
     consumers = [
         Consumer("none", "none", False),
         Consumer("fasterrcnn", "detector", True, "detection", size=study.fasterrcnn_size),
         *(Consumer(model, "classifier", True, "classification", model) for model in CLASSIFIERS),
+        *(Consumer(model, module, True) for model, module in SMALL_MODELS.values()),
         *(Consumer(card, "emulated", False, step_s=step, of_samples=400) for card, step in PUBLISHED_STEPS.items()),
     ]
     known = {consumer.name: consumer for consumer in consumers}
@@ -56,6 +59,10 @@ def resolve_consumer(name: str, study: Study, task: str) -> Consumer:
     if name not in known:
         digits = re.search(r"\d+", name)
         raise UserError(unknown("consumer", name, [*known, f"step:{digits[0] if digits else 36}ms"]))
+    meant = next((each for each, (model, _) in SMALL_MODELS.items() if model == name), "image")
+    if name != "none" and meant != medium:
+        hint = f"; {SMALL_MODELS[medium][0]}, step:36ms and file.py:function are" if medium in SMALL_MODELS else ""
+        raise UserError(f"{name} is not for {medium}{'s' * (medium == 'image')}{hint}")
     return known[name]
 
 
@@ -67,5 +74,7 @@ def with_step(consumer: Consumer, paper_step: bool, compiled: bool) -> Consumer:
         raise UserError(
             f"`compile` is for classifiers; {consumer.name} would be compiled again for each count of boxes"
         )
+    if compiled and consumer.module != "classifier":
+        raise UserError(f"`compile` is for classifiers of images, which {consumer.name} is not")
     name = consumer.name + " (compiled)" * compiled
     return replace(consumer, name=name, paper_step=paper_step or None, compile=compiled or None)

@@ -11,10 +11,11 @@ from loaderbench.model.jobs import AS_IS
 from loaderbench.model.parts import About, Storage
 from loaderbench.model.serial import Json, from_json
 from loaderbench.model.study import LoaderEntry
-from loaderbench.planning.environments import with_version
+from loaderbench.planning.environments import with_medium, with_version
 from loaderbench.planning.layout import ADAPTERS, ENVS, modules_in
 from loaderbench.planning.own_code import constant, defined_names
 from loaderbench.planning.paths import missing_path
+from loaderbench.portable.traits import TRAITS, about_for
 
 MODES = ("detection", "filter", "ranks", "s3", "png", "raw")
 MAY_DIFFER = ("rank", "workers", "ranks")
@@ -32,11 +33,18 @@ class Loader:
     env: Path
     options: Json
     about: About
+    shipped_env: bool = False
 
     @property
     def format(self) -> str:
         """The name of the store that it reads."""
         return self.about.format or self.adapter.stem
+
+    def for_medium(self, medium: str) -> "Loader":
+        if medium == "image" or self.about.refusal_of(medium):
+            return self
+        about = About(**about_for(vars(self.about), medium))
+        return replace(self, about=about, env=with_medium(self.env, medium), options=about.options | self.options)
 
     def set_up(self, to_resume: bool, exported: bool) -> "Loader":
         """With the options that those need, so that what is timed is what resumes, and what is trained with."""
@@ -48,17 +56,22 @@ class Loader:
         return of_recipe.get(recipe, {}) | self.options
 
 
-def shipped_loaders() -> list[str]:
+def all_loaders() -> list[str]:
     return modules_in("loaders")
 
 
+def shipped_loaders(medium: str = "image") -> list[str]:
+    return [name for name in all_loaders() if not _read_about(ADAPTERS / f"{name}.py").refusal_of(medium)]
+
+
 def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
-    shipped = shipped_loaders()
+    shipped = all_loaders()
     if name not in (*shipped, *entries):
         raise UserError(unknown("loader", name, (*shipped, *entries)))
     entry = entries.get(name, LoaderEntry(name))
     if entry.adapter in shipped:
-        adapter, env = ADAPTERS / f"{entry.adapter}.py", ENVS / f"{entry.adapter}.yaml"
+        adapter = ADAPTERS / f"{entry.adapter}.py"
+        env = ENVS / f"{_read_about(adapter).env or entry.adapter}.yaml"
     elif entry.adapter.endswith(".py"):
         adapter, env = Path(entry.adapter), ENVS / "pytorch.yaml"
     else:
@@ -72,7 +85,7 @@ def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
     about = _read_about(adapter)
     if entry.version:
         env = with_version(env, about.packages, entry.version)
-    return Loader(name, adapter, env, entry.options, about)
+    return Loader(name, adapter, env, entry.options, about, env.parent == ENVS)
 
 
 def require_adapter(loader: Loader) -> None:
@@ -95,10 +108,15 @@ def _read_about(adapter: Path) -> About:
             raise UserError(f"{adapter}: ABOUT: {unknown('key', key, defaults)}")
         if not isinstance(value, kind := type(defaults[key])):
             raise UserError(f"{adapter}: ABOUT: {key!r} must be a {kind.__name__}")
-    for mode in about.get("unsupported", {}).keys() - set(MODES):
+    for mode in about.get("unsupported", {}).keys() - {*MODES, "images", "cpu"}:
         raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, MODES)}")
     for what in (what for what in about.get("resumes_with_other", []) if what not in MAY_DIFFER):
         raise UserError(f"{adapter}: ABOUT: resumes_with_other: {unknown('value', what, MAY_DIFFER)}")
+    for medium, own in about.get("media", {}).items():
+        if medium not in (others := [name for name in TRAITS if name != "image"]):
+            raise UserError(f"{adapter}: ABOUT: media: {unknown('medium', medium, others)}")
+        if not (isinstance(own, dict) and all(isinstance(own[key], type(defaults.get(key))) for key in own)):
+            raise UserError(f"{adapter}: ABOUT: media: {medium!r} must be a dictionary of ABOUT's own keys, or {{}}")
     if about.get("tuned_api") and not about.get("tuned"):
         raise UserError(f"{adapter}: ABOUT has 'tuned_api' but no 'tuned', so it has no tuned recipe")
     return About(**about)

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
 from loaderbench.planning.cuda import SCRIPT_SUFFIX, for_cuda
 from loaderbench.planning.identity import digest
-from loaderbench.planning.layout import user_cache
-from loaderbench.planning.packages import env_text, package_name, with_packages
+from loaderbench.planning.layout import ENVS, user_cache
+from loaderbench.planning.packages import env_text, package_name, split_dependencies, with_packages
 from loaderbench.planning.yaml_files import read_yaml
 
 
@@ -41,6 +42,27 @@ def _with(file: Path, packages: Sequence[str]) -> Path:
     if not packages:
         return file
     return _derived(f"{file.stem}-with-packages", with_packages(file.read_text("utf-8"), sorted(packages)))
+
+
+def added_for(medium: str, purpose: str) -> dict[str, list[str]]:
+    """`purpose` is scan or load."""
+    return read_yaml(ENVS / "media.yaml")[medium][purpose]
+
+
+@cache
+def with_medium(file: Path, medium: str, purpose: str = "load") -> Path:
+    """Images need nothing more. What the file pins itself stays as it is."""
+    content = read_yaml(file) if medium != "image" else None
+    if not (isinstance(content, dict) and isinstance(content.get("dependencies"), list)):
+        return file
+    (conda, pip), more = split_dependencies(content), added_for(medium, purpose)
+    own = {re.split(r"[=<>!~ ]", each)[0] for each in (*conda, *pip)}
+    for listed, kind in ((conda, "conda"), (pip, "pip")):
+        listed += [each for each in more.get(kind, ()) if each.partition("=")[0] not in own]
+    return _derived(
+        f"{file.stem}-{'text' if medium == 'text' else 'av'}",
+        env_text(content | {"dependencies": [*conda, {"pip": pip}]}),
+    )
 
 
 def _for_device(file: Path, device: str) -> tuple[Path, str]:

@@ -16,10 +16,12 @@ from loaderbench.model.serial import Json, from_json
 from loaderbench.model.study import Study
 from loaderbench.planning.consumers import resolve_consumer, with_step
 from loaderbench.planning.entries import Loader, resolve_loader, resolve_storage
-from loaderbench.planning.sources import Located, resolve_source
+from loaderbench.planning.sources import Located, medium_of_entry, resolve_source
 from loaderbench.planning.transforms import resolve_transform
 from loaderbench.portable.as_is import can_read
 from loaderbench.portable.s3 import split_url
+from loaderbench.portable.shrinking import Shrink
+from loaderbench.portable.traits import TRAITS
 
 MOST_RUNS = 50_000
 RUNS_FOR_AN_INTERVAL = 2  # of a cell that is timed apart
@@ -76,7 +78,7 @@ def expand(study: Study, staged: bool = False) -> list[Resolved]:
             return resolve_source(study.datasets[name])
 
     cells: list[Resolved] = []
-    for name, grid in grids.items():
+    for (name, _), grid in grids.items():
         with located(f"experiments.{name}"):
             cells += _cells(name, grid, {dataset: dataset_of(dataset) for dataset in grid["dataset"]}, study)
     _refuse_namesakes("models", ((each.consumer.name, each.consumer.file) for each in cells))
@@ -108,11 +110,16 @@ def _refuse_namesakes(what: str, names_and_files: Iterable[tuple[str, str | None
             raise UserError(f"two of its own {what} are both called {name}; rename one")
 
 
-def _narrowed_grids(study: Study) -> dict[str, Json]:
+def _narrowed_grids(study: Study) -> dict[tuple[str, str], Json]:
+    """By experiment and medium, as some defaults go by the medium."""
     defaults = {axis: [value] for axis, value in DEFAULTS.items()} | {"repeats": study.repeats}
-    grids: dict[str, Json] = {
-        name: defaults | grid | {"experiment": [name]} for name, grid in study.experiments.items()
-    }
+    grids: dict[tuple[str, str], Json] = {}
+    for name, grid in study.experiments.items():
+        for dataset in grid["dataset"]:
+            traits = TRAITS[medium := medium_of_entry(study.datasets.get(dataset, {}))]
+            usual = {"transform": [traits.transform], "batch_size": [traits.batch_size]}
+            own = grids.setdefault((name, medium), defaults | usual | grid | {"experiment": [name], "dataset": []})
+            own["dataset"].append(dataset)
     for axis, kept in study.only.items():
         present = [value for grid in grids.values() for value in grid[axis]]
         for value in kept:
@@ -131,17 +138,21 @@ def _cells(experiment: str, grid: Json, datasets: dict[str, Located], study: Stu
     if len(bounds) > 1:
         raise UserError(f"a run has one bound, not {' and '.join(f'`{key}`' for key in bounds)}")
     tasks, target = {dataset.source.task for dataset in datasets.values()}, grid.get("target_accuracy")
-    loaders = {name: resolve_loader(name, study.loaders) for name in grid["loader"]}
+    [medium] = {dataset.source.medium for dataset in datasets.values()}
+    for shrink in set(grid["shrink"]) - {"none"}:
+        with located("shrink"):
+            Shrink.named(shrink, medium)
+    loaders = {name: resolve_loader(name, study.loaders).for_medium(medium) for name in grid["loader"]}
     resume = grid.get("resume", False)
     loaders = {name: each.set_up(resume, exported=bool(study.race)) for name, each in loaders.items()}
     consumers = {
         (name, task): with_step(
-            resolve_consumer(name, study, task), study.paper_step, grid.get("compile", study.compile)
+            resolve_consumer(name, study, task, medium), study.paper_step, grid.get("compile", study.compile)
         )
         for name in grid["consumer"]
         for task in tasks
     }
-    transforms = {(name, task): resolve_transform(name, task) for name in grid["transform"] for task in tasks}
+    transforms = {(name, task): resolve_transform(name, task, medium) for name in grid["transform"] for task in tasks}
     storages = {name: resolve_storage(name, study.storages) for name in grid["storage"]}
 
     cells = {}  # a value typed twice is still one cell

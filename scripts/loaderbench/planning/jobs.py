@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from loaderbench.media.texts import USUAL_TOKENIZER
+from loaderbench.media.videos import FRAMES
 from loaderbench.model import jobs as kinds
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import Job, Limits, Sizes
@@ -15,28 +17,35 @@ from loaderbench.model.study import Study
 from loaderbench.planning import method
 from loaderbench.planning.catalogue import Archive
 from loaderbench.planning.entries import Loader
-from loaderbench.planning.environments import Environment, active_environment, conda_environment
+from loaderbench.planning.environments import Environment, active_environment, conda_environment, with_medium
 from loaderbench.planning.grid import Resolved, located
 from loaderbench.planning.identity import code_digest, digest, own_code_digest
 from loaderbench.planning.layout import ADAPTERS, ENVS, PACKAGE, file_of
+from loaderbench.planning.packages import package_name
 from loaderbench.planning.places import Places, word
 from loaderbench.planning.references import can_take_turns
 from loaderbench.planning.study import precision_of
+from loaderbench.portable.dataset import content_hash
 from loaderbench.portable.shrinking import Shrink
 
 MOST_CEILING_REPEATS = 3
 SPARE_PAIRS, SPARE_RUNS = 2, 7  # at most so many further runs go into reaching `precision`
+# Changing these converts nothing again.
 READING_OPTIONS = (
     "shuffle_buffer",
     "prefetch",
     "stateful",
     "mend_state",
     "keep_to_nodes",
-)  # changing these converts nothing again
+    "decoder",
+    "seek_mode",
+    "pool",
+)
 LIKELY_BYTES = {
     "jpeg": (0.5, 1),
     "ppm": (4.2, 15),
 }  # of a shrunk image: per side squared, and per original byte at most
+LIKELY_GROWTH = {"tokens": 0.6, "h264": 1, "jpeg": 5, "ppm": 40}  # of other media, over the originals' bytes
 
 Images = kinds.DatasetJob | kinds.ShrinkJob  # what a store is written from
 
@@ -99,12 +108,17 @@ class JobBuilder:
         cell, about, source = each.cell, each.loader.about, each.dataset.source
         modes = {
             "s3": each.storage,
+            "cpu": self.device == "cpu",
             "detection": source.task == "detection",
             "filter": cell.filter,
             "ranks": cell.ranks > 1,
             "png": source.encoding == "png" and cell.shrink == "none",
             "raw": cell.shrink.startswith("raw"),
         }
+        if refusal := about.refusal_of(source.medium):
+            return Finding(Code.OTHER, refusal)
+        for held in about.holds.keys() & set(map(package_name, self.study.packages)):
+            return Finding(Code.OTHER, about.holds[held])
         if cell.cache == "cold" and each.storage:
             return Finding(Code.OTHER, "`cache: cold` is for local stores; a run always fetches a remote one afresh")
         if cell.tuned and not about.describe(cell.recipe):
@@ -221,18 +235,23 @@ class JobBuilder:
         return self.add(job, {**audit.depends, "method": [method.AUDITS, method.RESUMING]}, env, needs, **names)
 
     def add_weights(self, each: Resolved, among: list[Resolved]) -> None:
-        """For `fetch`: the user's own model and transform may download something."""
+        """For `fetch`: a tokenizer, and whatever the user's own model and transform download."""
+        source = each.dataset.source
+        name = source.own.get("tokenizer", USUAL_TOKENIZER * (source.kind == "text"))
+        if name and not Path(name).is_absolute():
+            job = kinds.WeightsJob(title=f"fetch the tokenizer {name}", tokenizer=name)
+            self.add(job, {"tokenizer": name}, self._scanning_environment(each), code=name)
         own: list[tuple[str, Json]] = [(each.consumer.name, {"own": each.consumer})] * bool(each.consumer.file)
         own += [(each.transform.name, {"transform": each.transform})] * bool(each.transform.attribute)
         for name, part in own:
-            env, classes = self._torch_environment(among, own_code=True), max(len(each.dataset.source.classes), 2)
+            env, classes = self._torch_environment(each, among, own_code=True), max(len(each.dataset.source.classes), 2)
             job = kinds.WeightsJob(title=f"fetch what {name} downloads", classes=classes, packages=env.added, **part)
             self.add(job, {"code": part, "env": env.digest}, env, code=name)
 
     def add_ceilings(self, cells: list[Resolved], among: list[Resolved], beside: Job | None) -> list[Job]:
         """The jobs that time this machine's stages on these cells' dataset and transform, between their repeats."""
         first = cells[0]
-        env = self._torch_environment(among, own_code=bool(first.transform.attribute))
+        env = self._torch_environment(first, among, own_code=bool(first.transform.attribute))
         library = next((each.loader for each in cells if _has_own_forms(each.loader)), None)
         if library:
             env = self.environment(library.env, "torch", "torchvision", *library.about.packages)
@@ -245,7 +264,7 @@ class JobBuilder:
             "transform": [first.transform.code, first.transform.attribute],
             "machine": [self.device, self.machine],
             "settings": [cold, self.study.seed, bool(self.stage_dir)],
-            "env": self.environment(ENVS / "pytorch.yaml", "torch", "torchvision").digest,
+            "env": self.plain_environment(first.dataset.source.medium).digest,
             "library": [env.digest, own_code_digest(library.adapter)] if library else "",
             "method": method.CEILINGS,
         }
@@ -272,10 +291,17 @@ class JobBuilder:
             jobs.append(self.add(job, depends, env, needs, **names, repeat=str(repeat)))
         return jobs
 
-    def _torch_environment(self, among: list[Resolved], own_code: bool) -> Environment:
+    def plain_environment(self, medium: str) -> Environment:
+        return self.environment(with_medium(ENVS / "pytorch.yaml", medium), "torch", "torchvision")
+
+    def _scanning_environment(self, each: Resolved) -> Environment:
+        return self.environment(with_medium(ENVS / "data.yaml", each.dataset.source.medium, "scan"))
+
+    def _torch_environment(self, cell: Resolved, among: list[Resolved], own_code: bool) -> Environment:
         """Every shipped env has the same torchvision and Pillow, so none is made just for this."""
-        used, plain = sorted({each.loader.env for each in among}), ENVS / "pytorch.yaml"
-        shipped = [env for env in used if env.parent == ENVS]
+        plain = with_medium(ENVS / "pytorch.yaml", medium := cell.dataset.source.medium)
+        alike = [each.loader for each in among if each.dataset.source.medium == medium]
+        used, shipped = sorted({each.env for each in alike}), sorted({each.env for each in alike if each.shipped_env})
         others = used if own_code else [plain]  # a user's transform may need what only the user's env has
         return self.environment(plain if plain in shipped else (shipped or others)[0], "torch", "torchvision")
 
@@ -283,7 +309,7 @@ class JobBuilder:
         """None for a preset."""
         if not (transform := each.transform).attribute:
             return []
-        env = self._torch_environment(among, own_code=True)
+        env = self._torch_environment(each, among, own_code=True)
         title = f"transform {transform.name} on {each.cell.dataset}"
         job = kinds.TransformJob(title=title, dataset=dataset.reference, transform=transform, packages=env.added)
         depends: dict[str, object] = {"data": dataset.id, "transform": [transform.code, transform.attribute]}
@@ -294,7 +320,7 @@ class JobBuilder:
         """None for a shipped model, or for ranks, where a model may need its process group."""
         if not (consumer := each.consumer).file or each.cell.ranks > 1:
             return []
-        env = self._torch_environment(among, own_code=True)
+        env = self._torch_environment(each, among, own_code=True)
         job = kinds.ModelJob(
             title=f"model {consumer.name} on {each.cell.dataset}",
             dataset=dataset.reference,
@@ -318,10 +344,13 @@ class JobBuilder:
         return self._stores[key]
 
     def _shrunk(self, original: kinds.DatasetJob, each: Resolved) -> kinds.ShrinkJob:
-        cell, sizes, env = each.cell, original.sizes, self.environment(ENVS / "data.yaml")
-        how = Shrink.named(cell.shrink)
-        per_square, per_byte = LIKELY_BYTES[how.encoding]
-        sizes = replace(sizes, bytes=min(sizes.count * per_square * how.side**2, sizes.bytes * per_byte))
+        cell, sizes, env = each.cell, original.sizes, self._scanning_environment(each)
+        how = Shrink.named(cell.shrink, medium := original.source.medium)
+        if medium == "image":
+            per_square, per_byte = LIKELY_BYTES[how.encoding]
+            sizes = replace(sizes, bytes=min(sizes.count * per_square * how.side**2, sizes.bytes * per_byte))
+        else:
+            sizes = replace(sizes, bytes=sizes.bytes * LIKELY_GROWTH[how.encoding])
         title = f"shrink {cell.dataset} to {cell.shrink}"
         job = kinds.ShrinkJob(title=title, dataset=original.reference, shrink=cell.shrink, sizes=sizes)
         job.new_bytes = sizes.bytes + 2048 * sizes.count
@@ -329,15 +358,21 @@ class JobBuilder:
         return self.add(job, depends, env, [original], dataset=cell.dataset, shrink=cell.shrink)
 
     def _dataset(self, each: Resolved) -> kinds.DatasetJob:
-        env, name, source = self.environment(ENVS / "data.yaml"), each.cell.dataset, each.dataset.source
+        env, name, source = self._scanning_environment(each), each.cell.dataset, each.dataset.source
         downloads = {role: self._download(name, archive, env) for role, archive in each.dataset.archives.items()}
         with located(f"dataset {name}"):
             contents, count, size = each.dataset.contents
         depends: dict[str, object] = {"data": [replace(source, path=""), contents], "env": env.digest}
+        if (tokenizer := Path(source.own.get("tokenizer", ""))).is_absolute():
+            depends["tokenizer"] = content_hash(tokenizer.read_bytes())
         job = kinds.DatasetJob(
             title=f"dataset {name}",
             source=replace(source, archives={role: job.archive for role, job in downloads.items()}),
-            sizes=Sizes(count, size, image_bytes=12 * source.size**2),
+            sizes=Sizes(
+                count,
+                size,
+                image_bytes=12 * source.size**2 * source.own.get("frames", FRAMES if source.medium == "video" else 1),
+            ),
             new_bytes=500 * count + (0 if source.path and each.dataset.is_loose else size + 2048 * count),
         )
         return self.add(job, depends | {"method": method.DATASETS}, env, list(downloads.values()), dataset=name)
@@ -350,7 +385,7 @@ class JobBuilder:
         return self.add(job, {"data": [archive.checksum, archive.local]}, env, dataset=name)
 
     def _conversion(self, dataset: Images, each: Resolved) -> kinds.ConvertJob:
-        loader, sizes, env = each.loader, dataset.sizes, self.environment(ENVS / "data.yaml")
+        loader, sizes, env = each.loader, dataset.sizes, self._scanning_environment(each)
         if each.as_is:
             title, path = f"list the files of {each.cell.dataset}", each.dataset.source.path
             job = kinds.ConvertJob(title=title, dataset=dataset.reference, writer="", format=each.format, options={})

@@ -35,6 +35,8 @@ def with_packages(env: str, requirements: list[str]) -> str:
     """The text of an env file that has these too. pip may not replace what all loaders share to fit them in."""
     content = YAML(typ="safe").load(env)
     conda, pip = split_dependencies(content)
+    if {"tokenizers", "transformers"} & set(map(package_name, requirements)):  # the user's choice of version counts
+        pip = [each for each in pip if not each.startswith("tokenizers==")]
     pins = [pin for each in conda if len(pin := each.split("=")) > 1 and pin[0] in HELD and pin[1][:1].isdigit()]
     pip += [*(f"{HELD[name]}=={version.rstrip('.*')}.*" for name, version, *_ in pins), *requirements]
     return env_text(content | {"dependencies": [*conda, {"pip": pip}]})

@@ -132,7 +132,7 @@ def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: St
     plan.rows = [_row(each, builder) for each in cells]
     supported = [(each, row) for each, row in zip(cells, plan.rows, strict=True) if not row.unsupported]
     runnable = with_settled_repeats([each for each, _ in supported], study, plan.device)
-    among = list({each.loader.env: each for each in runnable}.values())
+    among = list({(each.loader.env, each.dataset.source.medium): each for each in runnable}.values())
     with_ceilings, for_ceilings = defaultdict(list), defaultdict(list)
     held_against = references(runnable, study)
     of_references = {key: builder.add_cell(each, among, None) for key, each in {id(r): r for r in held_against}.items()}
@@ -148,7 +148,7 @@ def _add_cells(plan: Plan, cells: list[Resolved], builder: JobBuilder, study: St
             with_ceilings[each.cell.workload].append(each)
             if beside:
                 for_ceilings[each.cell.workload].append((each.cell, beside))
-    for each in {(each.consumer, each.transform): each for each in runnable}.values():
+    for each in {(each.consumer, each.transform, each.cell.dataset): each for each in runnable}.values():
         builder.add_weights(each, among)
     for key, own in with_ceilings.items():
         # Drift cancels only for the cells of one reference, so it is that of the cells which can come nearest.
@@ -180,6 +180,7 @@ def _row(each: Resolved, builder: JobBuilder) -> Row:
         bound=each.bound,
         kind=source.kind,
         task=source.task,
+        medium=source.medium,
         size=source.size,
         consumer=each.consumer,
         storage=each.storage,

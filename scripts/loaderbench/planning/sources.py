@@ -11,11 +11,12 @@ from urllib.parse import unquote, urlsplit
 
 from loaderbench.errors import UserError, unknown
 from loaderbench.media.depth import KINDS
+from loaderbench.media.texts import TOKENIZER, tokenizer_file
 from loaderbench.model.serial import Json, from_json
 from loaderbench.planning.catalogue import ARCHIVES, COCO_CLASSES, Archive
 from loaderbench.planning.contents import content_digest, stamp_digest
 from loaderbench.planning.layout import modules_in
-from loaderbench.planning.paths import missing_path
+from loaderbench.planning.paths import expanded, missing_path
 from loaderbench.portable.dataset import Source
 from loaderbench.portable.index import Index, Unclear
 from loaderbench.portable.trees import Tree, located, open_tree
@@ -23,6 +24,11 @@ from loaderbench.sources.parts.looking import Likely, Reading
 
 USUAL = {"task": "classification", "size": 224, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 LOCATIONS = ("url", "checksum", "annotations_url", "annotations_checksum")
+ONLY_FOR = {
+    **dict.fromkeys(("task", "encoding", "holdout", "levels"), ("image",)),
+    **dict.fromkeys(("tokenizer", "end_token", "window"), ("text",)),
+    **dict.fromkeys(("frames", "stride"), ("video",)),
+}
 
 
 def reader_of(kind: str) -> ModuleType:
@@ -101,14 +107,22 @@ def require_own_layout(tree: Tree, source: Source) -> None:
         return
     if all(reading.likely >= Likely.PROBABLY for reading in reader_of("folder").recognise(tree)):
         return
-    if others := [(each.keys, each.text) for each in readings_of(tree) if each.likely > Likely.FOR_WANT_OF_BETTER]:
+    of_images = (each for each in readings_of(tree) if medium_of_entry(each.keys) == "image")
+    if others := [(each.keys, each.text) for each in of_images if each.likely > Likely.FOR_WANT_OF_BETTER]:
         raise Unclear(f"{tree.root} has no class folders", [*others, ({"labels": "none"}, "the images alone")])
+
+
+def medium_of_entry(entry: Json) -> str:
+    return Source(entry.get("kind", ""), "", 0, [], [], own=entry).medium
 
 
 def resolve_source(entry: Json) -> Located:
     about = reader_of(kind := entry["kind"]).ABOUT
     settings = USUAL | about.get("defaults", {})
-    settings |= about.get("by_task", {}).get((settings | entry)["task"], {}) | entry
+    settings |= about.get("by_task", {}).get((settings | entry)["task"], {})
+    settings |= about.get("by_medium", {}).get(medium := medium_of_entry(entry), {}) | entry
+    for key in (key for key in entry if medium not in ONLY_FOR.get(key, [medium])):
+        raise UserError(f"`{key}` is not for {medium}{'s' * (medium == 'image')}")
     settings["own"] = {key: entry[key] for key in about.get("own", {}) if key in entry}
     if "max_samples" in entry:
         if "samples" in entry:
@@ -118,6 +132,8 @@ def resolve_source(entry: Json) -> Located:
         if not levels[0] < levels[1]:
             raise UserError(f"`levels` is black and then white, so {levels[0]} must be less than {levels[1]}")
         settings["levels"] = dict.fromkeys(KINDS, levels)
+    if "tokenizer" in entry:
+        settings["own"]["tokenizer"] = _tokenizer(entry["tokenizer"])
     source = from_json(Source, settings)
     if source.path:
         if misplaced := [key for key in LOCATIONS if key in entry]:
@@ -132,6 +148,21 @@ def resolve_source(entry: Json) -> Located:
         archives["annotations"] = _archive(ARCHIVES["coco annotations"], entry, "annotations_")
         return Located(replace(source, classes=COCO_CLASSES, split=split), archives)
     return Located(source, {"images": _archive(ARCHIVES[kind], entry, "")} if kind in ARCHIVES else {})
+
+
+def names_a_file(tokenizer: str, folder: Path) -> bool:
+    """And not one on the Hub."""
+    return tokenizer.endswith(".json") or tokenizer[0] in "/~." or (folder / tokenizer / TOKENIZER).is_file()
+
+
+def _tokenizer(typed: str) -> str:
+    if not names_a_file(typed, Path()):
+        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", typed):
+            raise UserError("`tokenizer` is a name on the Hugging Face Hub, such as gpt2, or a tokenizer.json")
+        return typed
+    if not (file := tokenizer_file(str(expanded(typed).absolute()))).is_file():
+        raise UserError(missing_path("tokenizer", file))
+    return str(file)
 
 
 def existing(source: Source) -> Source:

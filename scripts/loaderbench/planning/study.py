@@ -11,6 +11,7 @@ from loaderbench.planning.own_code import anchored
 from loaderbench.planning.packages import package_name
 from loaderbench.planning.paths import expanded, missing_path
 from loaderbench.planning.schema import check
+from loaderbench.planning.sources import names_a_file
 from loaderbench.planning.yaml_files import read_yaml
 
 SECTIONS = ("datasets", "storages", "loaders", "experiments")
@@ -86,6 +87,8 @@ def _anchor_paths(study: Json, folder: Path) -> None:
     for dataset in study.get("datasets", {}).values():
         for key in ("path", "url", "annotations_url"):
             anchor(dataset, key)
+        if "tokenizer" in dataset and names_a_file(dataset["tokenizer"], folder):
+            dataset["tokenizer"] = str((folder / expanded(dataset["tokenizer"])).absolute())
     for grid in (study.get("only", {}), *study.get("experiments", {}).values()):
         for axis in {"consumer", "transform"} & grid.keys():
             grid[axis] = [anchored(name, folder) for name in grid[axis]]

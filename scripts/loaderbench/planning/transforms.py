@@ -8,10 +8,13 @@ from loaderbench.model.parts import TransformRef
 from loaderbench.planning.identity import own_code_digest
 from loaderbench.planning.layout import PACKAGE, modules_in
 from loaderbench.planning.own_code import OWN, constant, require_name
+from loaderbench.portable.traits import TRAITS
 
 
-def resolve_transform(name: str, task: str) -> TransformRef:
+def resolve_transform(name: str, task: str, medium: str = "image") -> TransformRef:
     """`task` is the dataset's, which a user's own transform is taken to be for."""
+    if medium != "image" and name != TRAITS[medium].transform:
+        raise UserError(f"the one transform for {medium} is `{TRAITS[medium].transform}`, so leave {name!r} out")
     if own := OWN.fullmatch(name):
         require_name(file := Path(own["file"]), own["name"], "name")
         return TransformRef(f"{file.name}:{own['name']}", str(file), own["name"], own_code_digest(file))
@@ -20,6 +23,8 @@ def resolve_transform(name: str, task: str) -> TransformRef:
     if name not in modules_in("transforms"):
         raise UserError(f"{unknown('transform', name, modules_in('transforms'))} Your own is given as file.py:name")
     file = PACKAGE / "transforms" / f"{name}.py"
+    if (meant := constant(file, "MEDIUM") or "image") != medium:
+        raise UserError(f"the transform {name!r} is for {meant}, and not for images")
     if task not in (tasks := cast(tuple[str], constant(file, "TASKS"))):
         raise UserError(f"the transform {name!r} is for {' and '.join(tasks)}; for {task}, use `paper` or your own")
     return TransformRef(name, str(file), None, own_code_digest(file))

@@ -15,17 +15,33 @@ from loaderbench.portable.transform import Example
 
 class Batch(NamedTuple):
     ids: torch.Tensor
-    images: torch.Tensor  # N×C×H×W, as the transform gives them
+    images: torch.Tensor  # N×C×H×W, as the transform gives them; or clips, N×C×T×H×W
     labels: Any  # int64: one tensor of N, or for detection a list of N tensors
     boxes: Any = None  # for detection, a list of N float32 tensors of x0, y0, x1, y1 in output pixels
 
-    def to(self, device: torch.device) -> "Batch":
-        def move(value: Any) -> Any:
-            if isinstance(value, list):
-                return [move(item) for item in value]
-            return None if value is None else value.to(device, non_blocking=True)
+    @property
+    def inputs(self) -> torch.Tensor:
+        return self.images
 
-        return Batch(self.ids, move(self.images), move(self.labels), move(self.boxes))
+    @property
+    def units(self) -> int:
+        return len(self.images)
+
+    def for_training(self) -> tuple[Any, ...]:
+        if self.boxes is None:
+            return self.images, self.labels
+        return self.images, [
+            {"labels": own, "boxes": boxes} for own, boxes in zip(self.labels, self.boxes, strict=True)
+        ]
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(self.ids, *(moved(part, device) for part in self[1:]))
+
+
+def moved(value: Any, device: torch.device) -> Any:
+    if isinstance(value, list):
+        return [moved(item, device) for item in value]
+    return value if value is None or isinstance(value, str) else value.to(device, non_blocking=True)
 
 
 def collate(examples: list[Example]) -> Batch:

@@ -1,15 +1,17 @@
-"""Checking one image, and fitting its boxes to it."""
+"""Checking one sample, and fitting an image's boxes to it."""
 
+import os
 from collections import Counter
 from typing import NamedTuple
 
 from PIL import UnidentifiedImageError
 
 from loaderbench.media.images import UNREADABLE, Picture, to_rgb
-from loaderbench.portable.dataset import Source, Target, content_hash
+from loaderbench.portable.dataset import Entry, Source, Target, content_hash
 
 SMALLEST_SIDE = 0.1  # pixels; anything thinner has no area left once scaled down in float32
 FAR_OUTSIDE = 0.02  # of the image's side; more than rounding or a slip of the hand
+LARGEST_FILE = 2_000_000_000  # bytes of a recording or a video; stores and checks hold one in memory
 
 
 class Checked(NamedTuple):
@@ -17,6 +19,20 @@ class Checked(NamedTuple):
     hash: str
     length: int
     original_length: int
+    facts: Target | None = None  # for its target
+
+
+def read_whole(file: str | bytes) -> bytes | str:
+    """Or why it can't be."""
+    if isinstance(file, bytes):
+        return file or "it is empty"
+    try:
+        with open(file, "rb", buffering=0) as opened:  # noqa: PTH123  (pathlib is slower)
+            if os.fstat(opened.fileno()).st_size > LARGEST_FILE:
+                return f"it has over {LARGEST_FILE // 10**9} GB; cut it into shorter ones"
+            return opened.read() or "it is empty"
+    except OSError as error:
+        return str(error.strerror)
 
 
 def check(file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
@@ -52,3 +68,14 @@ def fitted(target: Target, size: tuple[int, int], tally: Counter[str]) -> tuple[
     if not kept["boxes"]:
         tally["kept: images with no box"] += 1
     return kept, outside
+
+
+def scaled_target(entry: Entry, size: tuple[int, int]) -> Target:
+    if "boxes" not in entry.target:
+        return entry.target
+    sides = [(entry.width, size[0]), (entry.height, size[1])] * 2
+    boxes = [
+        [min(value * new / old, new) for value, (old, new) in zip(box, sides, strict=True)]
+        for box in entry.target["boxes"]
+    ]
+    return entry.target | {"boxes": boxes}

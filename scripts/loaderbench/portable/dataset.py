@@ -1,4 +1,4 @@
-"""A dataset: where it comes from, and the manifest of its checked images."""
+"""A dataset: where it comes from, and the manifest of its checked samples."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from loaderbench.portable.parallel import REQUESTED_FILES, batched, cores, is_large, request_files
+from loaderbench.portable.traits import TRAITS, Traits
 
 MANIFEST = "manifest.jsonl"
 PLACES = "places.jsonl"  # beside it: where each image lies in the user's shards or bucket
@@ -18,6 +19,7 @@ EXTENTS = "extents.json"  # and how far into each shard that goes
 IMAGES_IN_A_FOLDER = 1000
 
 # {"label": 3} for classification; {"labels": [3, 7], "boxes": [[x0, y0, x1, y1], ...]} for detection.
+# Other media's also have what their check found, such as a "length" in tokens, or in samples at 16 kHz.
 Target = dict[str, Any]
 Options = dict[str, Any]
 Item = TypeVar("Item")
@@ -35,8 +37,8 @@ def labels_of(target: Target) -> list[int]:
     return [target["label"]] if "label" in target else target["labels"]
 
 
-def image_name(sample_id: int) -> str:
-    return f"{sample_id // IMAGES_IN_A_FOLDER:04d}/{sample_id:07d}.jpg"
+def image_name(sample_id: int, suffix: str = ".jpg") -> str:
+    return f"{sample_id // IMAGES_IN_A_FOLDER:04d}/{sample_id:07d}{suffix}"
 
 
 def content_hash(data: bytes) -> str:
@@ -64,6 +66,14 @@ class Source:
     archives: dict[str, str] = field(default_factory=dict)  # downloaded files, by role
 
     @property
+    def medium(self) -> str:
+        return self.kind if self.kind in TRAITS else self.own.get("medium", "image")
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.medium]
+
+    @property
     def remote(self) -> bool:
         return self.path.startswith("s3://")
 
@@ -72,12 +82,15 @@ class Source:
         """On a disk; and not only some files that it names there."""
         return bool(self.path) and not self.remote and "**" in self.own.get("file", "**")
 
+    def too_few(self, count: int) -> UserError:
+        return UserError(f"`samples: {self.samples}` is more than the {count} {self.traits.noun}s that there are")
+
     def subset(self, items: Sequence[Item]) -> Sequence[Item]:
         """`samples` of the items, in their own order."""
         if self.samples is None or (self.at_most and self.samples >= len(items)):
             return items
         if self.samples > len(items):
-            raise UserError(f"`samples: {self.samples}` is more than the {len(items)} images that there are")
+            raise self.too_few(len(items))
         return [items[index] for index in sorted(random.Random(self.seed).sample(range(len(items)), self.samples))]
 
 
@@ -139,6 +152,26 @@ class Dataset:
     encoding: str = "jpeg"  # png, or ppm for raw pixels: of every image, whatever its file's ending
     origin: str = field(default="", kw_only=True)  # the user's folder, or its URL
     levels: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  # that deeper pixels were scaled by
+    medium: str = field(default="image", kw_only=True)
+    settings: Options = field(default_factory=dict, kw_only=True)  # of its medium, such as the window of text
+    units: int = field(default=0, kw_only=True)  # the sum of its samples' lengths, if they have any
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.medium]
+
+    @property
+    def units_per_sample(self) -> float:
+        """In what a batch counts."""
+        return self.units / self.count if self.units else 1
+
+    def in_units(self, samples: float) -> float:
+        """Tokens, audio seconds, clips or images."""
+        return samples * self.units_per_sample / self.traits.counted_in
+
+    def file_name(self, sample_id: int) -> str:
+        """In a store of loose files."""
+        return image_name(sample_id, self.traits.suffix)
 
     @staticmethod
     def lying_at(path: str) -> dict[str, Any]:

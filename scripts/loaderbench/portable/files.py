@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loaderbench.portable.as_is import places
-from loaderbench.portable.dataset import IMAGES_IN_A_FOLDER, Dataset, Entries, Entry, Options, Target, image_name
+from loaderbench.portable.dataset import IMAGES_IN_A_FOLDER, Dataset, Entries, Entry, Options, Target
 from loaderbench.portable.parallel import in_processes
 
 if TYPE_CHECKING:  # writing needs no torch
@@ -24,10 +24,10 @@ DOWNLOADS_PER_PROCESS = 128
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
     def write_folder(entries: Entries) -> str:
-        (store / image_name(entries[0].id)).parent.mkdir()
+        (store / dataset.file_name(entries[0].id)).parent.mkdir()
         lines = []
         for entry, encoded in dataset.samples(entries):
-            path = f"{store}/{image_name(entry.id)}"
+            path = f"{store}/{dataset.file_name(entry.id)}"
             if options.get("in_place"):
                 Path(path).symlink_to(dataset.path(entry).resolve())
             else:
@@ -68,7 +68,7 @@ def paths_of(request: "Request", listed: list[tuple[int, Target]]) -> list[str]:
     if request.as_is:
         paths = [f"{request.store}/{own[0]}" if own[-1] else dataset.location(entry) for entry, own in places(dataset)]
     elif request.store:
-        return [f"{request.store}/{image_name(place)}" for place, _ in listed]
+        return [f"{request.store}/{dataset.file_name(place)}" for place, _ in listed]
     else:
         paths = list(map(dataset.location, dataset.entries()))
     return [paths[place] for place, _ in listed]
@@ -91,7 +91,7 @@ class FileDataset:
         urls = [path if path.startswith("s3://") else f"{request.store}/-" for path in self.paths if request.remote]
         self.objects = _s3_objects(urls, connections) if request.remote else None
         self._at_once = downloads_at_once(request.dataset) if request.remote and request.tuned else 1
-        self._started: dict[int, Future[tuple[int, bytes]]] = {}
+        self._started: dict[int, Future[tuple[int, Any]]] = {}
 
     def __len__(self) -> int:
         return len(self.listed)
@@ -108,9 +108,11 @@ class FileDataset:
             self._started = {index: pool.submit(self.fetch, index) for index in indices}
             return [self[index] for index in indices]
 
-    def fetch(self, index: int) -> tuple[int, bytes]:
+    def fetch(self, index: int) -> tuple[int, Any]:
         if self.objects is not None and self.paths[index].startswith("s3://"):
             return index, self.objects[index].read()
+        if self.transform.takes_paths:
+            return index, self.paths[index]
         with open(self.paths[index], "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
             return index, file.read()
 

@@ -1,4 +1,4 @@
-"""Checking a source's images on every core, and writing their manifest."""
+"""Checking a source's samples on every core, and writing their manifest."""
 
 import json
 import shutil
@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from loaderbench.media.images import Picture
-from loaderbench.portable.checking import Checked, check, fitted
+from loaderbench.portable.checking import Checked, fitted
 from loaderbench.portable.dataset import (
     EXTENTS,
     MANIFEST,
     PLACES,
     Dataset,
     Entry,
+    Options,
     Source,
     Target,
     UserError,
@@ -24,6 +25,7 @@ from loaderbench.portable.dataset import (
     image_name,
 )
 from loaderbench.portable.index import Index, Sample, some_of
+from loaderbench.portable.medium import medium_of
 from loaderbench.portable.oddities import Oddities
 from loaderbench.portable.parallel import batched, cores, in_processes, request_files
 from loaderbench.portable.trees import Tree
@@ -35,7 +37,7 @@ Task = list[tuple[str | bytes, list[int] | None]]  # each image's path or bytes,
 
 
 class Importer:
-    """Takes images one at a time, and keeps only totals.
+    """Takes samples one at a time, and keeps only totals.
 
     One that is no local file is copied into the folder, unless the loader reads it where it lies: `copies` is then off.
     """
@@ -44,7 +46,8 @@ class Importer:
         self.source, self.folder, self.copies = source, folder, copies
         self.manifest, self.places = (folder / MANIFEST).open("w"), (folder / PLACES).open("w")
         self.count = self.total_bytes = self.max_bytes = self.converted_bytes = self.boxes = 0
-        self.resize = False
+        self.resize, self.units, self.medium = False, 0, medium_of(source.medium)
+        self.settings: Options = {}
         self.tally: Counter[str] = Counter()  # what was passed over, dropped or kept
         self.converted: Counter[str] = Counter()
         self.unreadable: list[str] = []
@@ -54,11 +57,15 @@ class Importer:
     def progress(self) -> None:
         """Called for every file, for whoever watches for a hang."""
 
+    def start(self) -> None:
+        self.settings = self.medium.start(self.source, self.folder)
+
     def take_index(self, tree: Tree, index: Index) -> list[str]:
         """Returns the classes."""
+        self.start()
         self.take(index.images(), tree)
         if not self.source.at_most and (self.source.samples or 0) > self._checked:
-            raise UserError(f"`samples: {self.source.samples}` is more than the {self._checked} images that there are")
+            raise self.source.too_few(self._checked)
         if index.relabel:
             self.relabel(index.relabel)
         (self.folder / EXTENTS).write_text(json.dumps(index.extents))
@@ -85,13 +92,13 @@ class Importer:
 
         def check_all(task: Task) -> list[Checked | str]:
             request_files(file for file, _ in task if isinstance(file, str))
-            return [check(file, stated_size, source) for file, stated_size in task]
+            return [self.medium.check(file, stated_size, source) for file, stated_size in task]
 
         try:
             with in_processes(check_all, cores()) as run:
                 for results in run(tasks()):
                     for sample, checked in zip(waiting.popleft(), results, strict=True):
-                        self._note(sample, checked)
+                        self._note(sample, sample.fault or checked)
         except BrokenExecutor:
             names = some_of(each.name for some in waiting for each in some)
             raise UserError(f"a decoder crashed or ran out of memory on one of {names}") from None
@@ -107,7 +114,7 @@ class Importer:
             self.unreadable.append(f"{sample.name} ({checked})")
             return
         self._checked_bytes += max(checked.length, checked.original_length)
-        target = sample.target
+        target = sample.target | (checked.facts or {})
         if "boxes" in target:
             target, outside = fitted(target, checked.picture.size, self.tally)
             self.oddities.note_boxes(sample, checked.picture, outside)
@@ -127,7 +134,7 @@ class Importer:
             self.converted[picture.converted_from] += 1
             self.converted_bytes += checked.length
         if not (stays := unchanged and sample.data is None):
-            name = image_name(self.count)
+            name = image_name(self.count, self.source.traits.suffix)
             if self.copies or not (unchanged and self.count):  # a transform is tried on the first
                 data = picture.encoded or sample.data or Path(self.source.path, sample.name).read_bytes()
                 (self.folder / name).parent.mkdir(exist_ok=True)
@@ -137,6 +144,7 @@ class Importer:
             place = [sample.pack or sample.name, sample.key, sample.part, checked.original_length, unchanged]
             self.places.write(json.dumps(place) + "\n")
         self.count += 1
+        self.units += sample.target.get("length", 0)
         self.boxes += len(sample.target.get("boxes", ()))
         self.total_bytes += checked.length
         self.max_bytes = max(self.max_bytes, checked.length)
@@ -160,14 +168,15 @@ class Importer:
             print(f"{what}: {'; '.join(self.unreadable)}", file=sys.stderr)
         if count and not source.skip_unreadable:
             raise UserError(
-                f"{count} unreadable image(s): {some_of(self.unreadable, MOST_UNREADABLE_NAMED)}. "
+                f"{count} unreadable {source.traits.noun}(s): {some_of(self.unreadable, MOST_UNREADABLE_NAMED)}. "
                 "Set `skip_unreadable: true` on the dataset to leave them out"
             )
         if not self.count:
-            raise UserError("the dataset has no readable image")
+            raise UserError(f"the dataset has no readable {source.traits.noun}")
         for warning in self.warnings:
             print(f"Warning: {warning}.", file=sys.stderr)
         facts: dict[str, Any] = {key: getattr(source, key) for key in ("task", "size", "mean", "std", "encoding")}
+        facts |= {"medium": source.medium, "settings": self.settings, "units": self.units}
         facts |= {key: getattr(self, key) for key in ("folder", "count", "total_bytes", "max_bytes", "resize")}
         return Dataset(**facts, **Dataset.lying_at(source.path), classes=classes, levels=self.oddities.levels())
 

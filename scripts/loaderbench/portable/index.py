@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     pack: str = ""  # the shard or Parquet file that it is in,
     key: str = ""  # its row there,
     part: str = ""  # and the column
+    fault: str = ""  # why it can't be read, if its source knows already
 
 
 @dataclass

@@ -20,17 +20,17 @@ from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.stores import Store
 
 
-class Pass(Iterator[tuple[torch.Tensor, Any]]):
+class Pass(Iterator[tuple[Any, ...]]):
     """One epoch of a loader, which starts when its first batch is asked for."""
 
     def __init__(self, loader: "Loader", number: int) -> None:
-        def batches() -> Iterator[tuple[torch.Tensor, Any]]:
+        def batches() -> Iterator[tuple[Any, ...]]:
             loader.set_epoch(number)
             yield from loader
 
         self._loader, self._batches = loader, batches()
 
-    def __next__(self) -> tuple[torch.Tensor, Any]:
+    def __next__(self) -> tuple[Any, ...]:
         return next(self._batches)
 
     def __len__(self) -> int:
@@ -41,7 +41,10 @@ class Pass(Iterator[tuple[torch.Tensor, Any]]):
 
 
 class Loader:
-    """Yields (images, labels) on `device`. For detection, a list of {"labels", "boxes"} stands for the labels."""
+    """Yields (images, labels) on `device`. For detection, a list of {"labels", "boxes"} stands for the labels.
+
+    Text gives (tokens, next tokens), audio (waveforms, lengths, labels or transcripts), and video (clips, labels).
+    """
 
     def __init__(self, read: Callable[[Request], Feed], request: Request, classes: list[str], store: Store) -> None:
         self.classes, self.dataset, self.device = classes, request.dataset, request.device
@@ -53,7 +56,8 @@ class Loader:
         """Built on first use, by when the script has joined its ranks."""
         rank, ranks = self._place()
         nodes = max(ranks // int(os.environ.get("LOCAL_WORLD_SIZE", ranks)), 1)
-        feed = self._read(replace(self._request, rank=rank, ranks=ranks, nodes=nodes, scratch=Path(self._scratch.name)))
+        request = replace(self._request, rank=rank, ranks=ranks, nodes=nodes, scratch=Path(self._scratch.name))
+        feed = request.feed_from(self._read)
         atexit.register(_close_if_alive, weakref.ref(self))
         return feed
 
@@ -76,7 +80,8 @@ class Loader:
 
     def __len__(self) -> int:
         """This rank's batches in an epoch."""
-        return self._feed.steps or 0
+        feed = self._feed
+        return feed.count_steps(self._epoch) if feed.count_steps else feed.steps or 0
 
     def set_epoch(self, number: int) -> None:
         """Without it, each pass is the next epoch."""
@@ -90,13 +95,9 @@ class Loader:
     def __call__(self, number: int) -> Pass:
         return Pass(self, number)
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, Any]]:
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
         for batch in self.batches():
-            if batch.boxes is None:
-                yield batch.images, batch.labels
-            else:
-                pairs = zip(batch.labels, batch.boxes, strict=True)
-                yield batch.images, [{"labels": labels, "boxes": boxes} for labels, boxes in pairs]
+            yield batch.for_training()
 
     def batches(self) -> Iterator[Batch]:
         """An epoch, with each sample's place in `dataset.entries()` as `ids`."""
@@ -112,8 +113,9 @@ class Loader:
         relabel = torch.tensor([places[name] for name in self.dataset.classes])
         for batch in self._read_epoch(number):
             if not same:
-                labels = relabel[batch.labels] if batch.boxes is None else [relabel[each] for each in batch.labels]
-                batch = batch._replace(labels=labels)
+                own = batch.labels
+                labels = [relabel.to(each.device)[each] for each in (own if isinstance(own, list) else [own])]
+                batch = batch._replace(labels=labels if isinstance(own, list) else labels[0])
             yield batch.to(self.device)
 
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:

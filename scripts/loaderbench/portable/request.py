@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from loaderbench.portable.batches import Batch, BatchFiller, Normaliser, batch_of, collate
+from loaderbench.portable.batches import Batch, Normaliser
+from loaderbench.portable.batching import Batching
 from loaderbench.portable.dataset import Dataset, Options, Target, content_hash, labels_of
 from loaderbench.portable.s3 import read_object
 from loaderbench.portable.transform import Example, Transform, prepare
@@ -18,7 +19,7 @@ from loaderbench.portable.uploading import SideStream
 
 SHUFFLE_BUFFER = 1000  # samples, for every library that shuffles through a buffer
 
-Epoch = Callable[[int], Iterable[Batch]]  # the batches of epoch 0, 1, ...
+Epoch = Callable[[int], Iterable[Any]]  # the batches of epoch 0, 1, ...
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Feed:
     # for that same epoch and gives the rest of it: nothing, after its last batch.
     state_dict: Callable[[], Any] | None = None
     load_state_dict: Callable[[Any], None] | None = None
+    count_steps: Callable[[int], int] | None = None  # of this epoch, or nearly, where `steps` isn't known
+    by_duration: bool = False  # its batches of audio are padded already, and hold as many seconds, not as many samples
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,19 @@ class Request:
     @cached_property
     def transform(self) -> Transform:
         """For one sample. A tuned one may leave it in uint8, and `finish` does the rest."""
-        return prepare(self.given, self.dataset, self.tuned)
+        return prepare(self.given, self.dataset, self.tuned, self.options)
+
+    @property
+    def batching(self) -> Batching:
+        return getattr(self.transform, "batching", None) or Batching()
+
+    @property
+    def collate(self) -> Callable[[list[Example]], Any]:
+        return self.batching.collate
+
+    def feed_from(self, read: Callable[[Any], Feed]) -> Feed:
+        """What a loader's `read` gives, in the batches that a model takes."""
+        return self.batching.feed(read, self)
 
     def finish(self, epoch: Epoch) -> Epoch:
         """Normalises the batches, if the transform has left that to them. Tuned ones also go to the GPU."""
@@ -119,8 +134,7 @@ class Request:
 
     def batch_filler(self) -> Callable[[Iterable[Example]], Batch]:
         """The tuned `collate` for threads. It takes the examples one at a time, as they are made."""
-        fill = BatchFiller(self.transform.deferred, self.transform.shape[2], self.batch_size, self.device)
-        return lambda examples: batch_of(*fill(examples))
+        return self.batching.filler(self.transform, self.batch_size, self.device)
 
     def read_file(self, name: str) -> bytes:
         """A small file of the store, such as an index."""
@@ -141,7 +155,7 @@ class Request:
         return {
             "batch_size": self.batch_size,
             "num_workers": self.workers,
-            "collate_fn": collate,
+            "collate_fn": self.collate,
             "pin_memory": self.device.type == "cuda",
             "prefetch_factor": self.prefetch if self.workers else None,
         }

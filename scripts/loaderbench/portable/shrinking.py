@@ -1,4 +1,4 @@
-"""A copy of a dataset with smaller images, which are much quicker to load. It changes the pixels."""
+"""A copy of a dataset that is much quicker to load: smaller pictures, which changes them, or text as tokens."""
 
 import io
 import math
@@ -14,10 +14,12 @@ from typing import NamedTuple, TypeVar
 from PIL import Image
 
 from loaderbench.media.images import encode
-from loaderbench.portable.dataset import MANIFEST, Dataset, Entry, Target, UserError, content_hash, image_name
+from loaderbench.portable.dataset import MANIFEST, Dataset, Entry, UserError, content_hash
+from loaderbench.portable.medium import medium_of
+from loaderbench.portable.traits import TRAITS
 
 QUALITY = 90
-ENCODINGS = {"jpeg": "jpeg", "raw": "ppm"}  # a PPM file is its pixels, behind a line that gives their size
+ENCODINGS = {"raw": "ppm"}  # a PPM file is its pixels, behind a line that gives their size
 BYTES_PER_PIXEL = {"jpeg": 0.4, "ppm": 3}  # the first is a photo's, roughly
 
 SomeDataset = TypeVar("SomeDataset", bound=Dataset)
@@ -28,11 +30,17 @@ class Shrink(NamedTuple):
     side: int  # the shorter one
 
     @classmethod
-    def named(cls, name: str) -> "Shrink":
+    def named(cls, name: str, medium: str = "image") -> "Shrink":
         """Such as jpeg:256."""
-        if not (found := re.fullmatch(r"(jpeg|raw):([1-9][0-9]{0,4})", str(name))):
-            raise UserError(f"{name!r} is neither 'none' nor a format and the shorter side, like jpeg:256 or raw:256")
-        return cls(ENCODINGS[found[1]], int(found[2]))
+        formats, found = TRAITS[medium].shrinks, re.fullmatch(r"(tokens)|(jpeg|raw|h264):([1-9][0-9]{0,4})", str(name))
+        if not (found and (kind := found[1] or found[2]) in formats):
+            if medium == "image":
+                hint = "is neither 'none' nor a format and the shorter side, like jpeg:256 or raw:256"
+            else:
+                others = (each if each == "tokens" else f"{each}:256" for each in formats)
+                hint = f"is not for {medium}, which takes {' or '.join(['none', *others])}"
+            raise UserError(f"{name!r} {hint}")
+        return cls(ENCODINGS.get(kind, kind), int(found[3] or 0))
 
     def size_for(self, width: int, height: int) -> tuple[int, int]:
         """Nothing is enlarged."""
@@ -63,12 +71,13 @@ def _draft(image: Image.Image, size: tuple[int, int]) -> tuple[float, float, flo
 
 def shrink(dataset: SomeDataset, how: Shrink, folder: Path) -> SomeDataset:
     """Writes the copy into an empty folder, on every core. Ids and labels stay, and boxes are scaled."""
+    medium = medium_of(dataset.medium)
 
     def write(entry: Entry) -> tuple[Entry, int]:
-        encoded, size = how.apply(dataset.read(entry)), how.size_for(entry.width, entry.height)
-        (path := folder / (name := image_name(entry.id))).parent.mkdir(exist_ok=True)
+        encoded, size, target = medium.shrunk(dataset, entry, how)
+        (path := folder / (name := dataset.file_name(entry.id))).parent.mkdir(exist_ok=True)
         path.write_bytes(encoded)
-        return Entry(entry.id, name, False, content_hash(encoded), *size, scaled_target(entry, size)), len(encoded)
+        return Entry(entry.id, name, False, content_hash(encoded), *size, target), len(encoded)
 
     entries, total_bytes, max_bytes, resize = dataset.entries(), 0, 0, False
     with (folder / MANIFEST).open("w") as manifest, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -80,14 +89,3 @@ def shrink(dataset: SomeDataset, how: Shrink, folder: Path) -> SomeDataset:
     return replace(
         dataset, folder=folder, total_bytes=total_bytes, max_bytes=max_bytes, resize=resize, encoding=how.encoding
     )
-
-
-def scaled_target(entry: Entry, size: tuple[int, int]) -> Target:
-    if "boxes" not in entry.target:
-        return entry.target
-    sides = [(entry.width, size[0]), (entry.height, size[1])] * 2
-    boxes = [
-        [min(value * new / old, new) for value, (old, new) in zip(box, sides, strict=True)]
-        for box in entry.target["boxes"]
-    ]
-    return entry.target | {"boxes": boxes}

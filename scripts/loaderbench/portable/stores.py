@@ -16,6 +16,7 @@ from types import ModuleType
 from loaderbench.portable import files, mirroring
 from loaderbench.portable.dataset import Dataset, Options, Source, UserError
 from loaderbench.portable.importer import Importer, scan
+from loaderbench.portable.medium import medium_of
 from loaderbench.portable.s3 import connect, explained_errors, split_url
 from loaderbench.portable.shrinking import Shrink, shrink
 from loaderbench.portable.trees import open_tree
@@ -37,6 +38,8 @@ class Store:
         stamps = hashlib.sha256(repr((source, index.classes)).encode())
         for module in sorted(Path(__file__).parent.glob("*.py")):
             stamps.update(module.read_bytes())
+        if (tokenizer := Path(source.own.get("tokenizer", ""))).is_absolute() and tokenizer.is_file():
+            stamps.update(tokenizer.read_bytes())
         for stamp in tree.stamps(index.files()):
             stamps.update(ascii(stamp).encode())
         which = (source.path, index.split, source.own.get("file"))
@@ -71,19 +74,19 @@ class Store:
             return importer.finish(classes)
 
         which = f" ({self.split})" * bool(self.split)
-        return self._dataset(name, check, f"Checking the images in {self.source.path}{which}")
+        return self._dataset(name, check, f"Checking the {self.source.traits.noun}s in {self.source.path}{which}")
 
     def shrunk(self, how: Shrink) -> Dataset:
         def write(folder: Path) -> Dataset:
-            needed = how.likely_bytes((entry.width, entry.height) for entry in self.dataset.entries())
+            needed = medium_of(self.source.medium).shrunk_bytes(self.dataset, how)
             if needed > (free := shutil.disk_usage(folder).free):
                 raise UserError(
-                    f"the shrunk images need about {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB "
+                    f"the shrunk copy needs about {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB "
                     "free; set STORES to another disk"
                 )
             return shrink(self.dataset, how, folder)
 
-        saying = f"Shrinking {self.dataset.count:,} images into {self.folder}"
+        saying = f"Shrinking {self.dataset.count:,} {self.source.traits.noun}s into {self.folder}"
         return self._dataset(f"shrunk-{how.encoding}-{how.side}", write, saying)
 
     def converted(self, dataset: Dataset, library: ModuleType, options: Options, bucket: str = "") -> str:
@@ -92,7 +95,7 @@ class Store:
             if not bucket:
                 return ""
             library, options = files, {"in_place": True}
-        saying = f"Converting {dataset.count:,} images into {self.folder}"
+        saying = f"Converting {dataset.count:,} {dataset.traits.noun}s into {self.folder}"
         # Two scripts may share this folder, each with its own library or images.
         made_of = hashlib.sha256(ascii((dataset.folder.name, options)).encode()).hexdigest()[:12]
         name = f"{library.__name__.rpartition('.')[2]}-{made_of}"

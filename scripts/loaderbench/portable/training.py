@@ -22,6 +22,7 @@ from loaderbench.portable.resuming import ResumableLoader, can_resume
 from loaderbench.portable.s3 import explained_errors, split_url, usual_settings
 from loaderbench.portable.shrinking import Shrink
 from loaderbench.portable.stores import Store
+from loaderbench.portable.traits import about_for
 from loaderbench.portable.trees import located, open_tree
 from loaderbench.portable.validation import without_augmentation
 
@@ -55,7 +56,7 @@ class Recipe:
         classes: list[str] | None,
         shrink: str = "none",
     ) -> Loader:
-        how = None if shrink == "none" else Shrink.named(shrink)
+        how = None if shrink == "none" else Shrink.named(shrink, self.source.medium)
         if self.device.type == "cuda":  # pinning and FFCV's streams go by the current one
             torch.cuda.set_device(self.device)
         store, bucket = self._store(str(root), split, train), self.storage * self.storage.startswith("s3://")
@@ -63,10 +64,13 @@ class Recipe:
         if train:
             with threads_kept():  # a library may change them at import
                 library = self.library()
-            as_is = not how and can_read(library.ABOUT.get("reads", []), source, "packed" in self.reader.ABOUT)
+            about = about_for(library.ABOUT, source.medium)
+            as_is = not how and can_read(about.get("reads", []), source, "packed" in self.reader.ABOUT)
             as_is &= self.storage != "local" if source.remote else not bucket
         # A model is judged on the originals.
         dataset = store.listed if as_is else store.shrunk(how) if how and train else store.dataset
+        if transform is not None and source.medium != "image":
+            raise UserError(f"`transform` is for images; apply yours to the batches of {source.medium}")
         if transform is None:
             transform = self.transform(dataset) if train else without_augmentation(self.transform(dataset), dataset)
         settings = (batch_size, self.workers, 0, 1, self.device, seed, train, None, self.options, Path())
@@ -84,8 +88,8 @@ class Recipe:
                 os.environ.update(usual_settings(name))
         stored = source.path if as_is else store.converted(dataset, library, self.options, bucket)
         parts = (library.read, replace(request, store=stored, as_is=as_is), self.trained_on, store)
-        if can_resume(library.ABOUT, self.options):
-            return ResumableLoader(*parts, with_other=library.ABOUT.get("resumes_with_other", []))
+        if can_resume(about, self.options):
+            return ResumableLoader(*parts, with_other=about.get("resumes_with_other", []))
         return Loader(*parts)
 
     def _store(self, root: str, split: str | None, train: bool) -> Store:
@@ -112,7 +116,10 @@ class Recipe:
         if not train and len(store.splits) > 1:
             raise UserError(f"{source.path} has no one split to validate on; give `split` as one of {store.splits}")
         if not train and (source.path, source.own) == (self.source.path, self.source.own):
-            print(f"{source.path} has no validation split, so these are the training images", file=sys.stderr)
+            print(
+                f"{source.path} has no validation split, so these are the training {source.traits.noun}s",
+                file=sys.stderr,
+            )
         return store
 
     def _trained_on(self, validation: Dataset) -> list[str]:

@@ -11,7 +11,7 @@ from torch.nn.functional import interpolate
 
 from loaderbench.portable.calling import Plain
 from loaderbench.portable.cropping import draw_region
-from loaderbench.portable.dataset import Dataset, Target
+from loaderbench.portable.dataset import Dataset, Options, Target
 from loaderbench.portable.decoding import SCALED_NOTE, Encoded, Photo
 from loaderbench.portable.decoding import decode as decode
 from loaderbench.portable.decoding import open_image as open_image
@@ -27,6 +27,8 @@ class Transform:
     shape: tuple[int, ...]  # of one image in a finished batch
     deferred: Normalise | None = None  # if set, examples are H×W×3 uint8, and this is left to their batch
     where: str  # which steps run where
+    batching: Any = None  # a Batching, if its examples aren't images
+    takes_paths = False  # it reads only a part of a local file, so it would rather open that itself
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
         raise NotImplementedError
@@ -95,7 +97,9 @@ class Eraser:
         return self.step(torch.from_numpy(pixels.copy()).permute(2, 0, 1)).permute(1, 2, 0).numpy()
 
 
-def prepare(given: Any, dataset: Dataset, tuned: bool) -> Transform:
+def prepare(given: Any, dataset: Dataset, tuned: bool, options: Options | None = None) -> Transform:
+    if hasattr(given, "for_request"):
+        return given.for_request(tuned, options or {})
     return given.for_recipe(tuned) if hasattr(given, "for_recipe") else Composed(given, dataset, tuned)
 
 

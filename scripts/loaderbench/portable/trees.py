@@ -6,13 +6,16 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from loaderbench.portable.dataset import Source, UserError
 
 # What archivers and file servers leave behind without a leading dot.
 SYSTEM_NAMES = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
-NAMES_FILES = re.compile(r"[{*]|\.(csv|tsv|jsonl?|ya?ml|tar|tar\.gz|tgz|parquet)$", re.IGNORECASE)
+NAMES_FILES = re.compile(
+    r"[{*]|\.(csv|tsv|jsonl?|ya?ml|tar|tar\.gz|tgz|parquet|txt|md|rst|raw|tokens|psv|gz|zstd?|bz2|xz|ndjson)$",
+    re.IGNORECASE,
+)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,6 +42,7 @@ class Tree:
     """On a disk. Links are followed."""
 
     remote = False
+    wanted: Any = None  # the files that a source is looking for, if they aren't images
 
     def __init__(self, root: str) -> None:
         self.root, self._listings = root, dict[str, Listing]()

@@ -22,9 +22,10 @@ class SideStream:
         """From the training thread, whose stream then waits for it. The thread itself doesn't."""
         training = torch.cuda.current_stream(self.device)
         training.wait_event(done)
-        for part in (batch.images, batch.labels, batch.boxes or []):
+        for part in batch[1:]:
             for tensor in part if isinstance(part, list) else [part]:
-                tensor.record_stream(training)  # or its memory could go to the next batch during the step
+                if getattr(tensor, "is_cuda", False):
+                    tensor.record_stream(training)  # or its memory could go to the next batch during the step
         return batch
 
     def __call__(self, work: Callable[[], Batch]) -> Batch:

@@ -14,6 +14,7 @@ from loaderbench.model.findings import Code, Finding, messages
 from loaderbench.model.jobs import AS_IS, Job, MeasureJob
 from loaderbench.model.plan import Plan, Row
 from loaderbench.model.records import AuditResult, CopyResult, DatasetResult, Record, Result, RunResult
+from loaderbench.portable.traits import TRAITS
 from loaderbench.records import read_record
 from loaderbench.report import metrics
 from loaderbench.report.ceilings import StageCeiling, above_ceiling, explain, for_outdated, stage_ceilings
@@ -34,6 +35,7 @@ AUDITED = (
     "filter_method",
     "pixel_check",
 )
+OF_MEDIA = ("dropped_tokens", "padding_share", "waveform_error")
 UNSTABLE_SPREAD = 1.2  # fastest repeat ÷ slowest
 
 Run = tuple[Columns, Record[RunResult]]
@@ -75,6 +77,7 @@ class Collection:
             if isinstance(record, Record):
                 run |= {"status": "ok", "reason": "", "record": job.output, "trace": f"traces/{name}.json.gz"}
                 run |= metrics.run_metrics(record) | _doubts(metrics.doubts(record)) | _of_turns(record)
+                run["units_per_s"] = run["samples_per_s"] * cell["units_per_sample"]
                 run |= slowest_rank([record]) | on_one_machine(cell, [record])
                 by_hardware[record.provenance.hardware.label].append((run, record))
             else:
@@ -110,7 +113,7 @@ class Collection:
         for each in self.measured:
             cell, row = each.columns, each.row
             cell |= _doubts([*cell["doubts"], *_of_spread(each)])
-            cell["worth"] = cell["samples_per_s"]
+            cell["worth"], cell["units_per_s"] = cell["samples_per_s"], cell["samples_per_s"] * cell["units_per_sample"]
             if self.plan.epochs and row.converts:
                 cell["worth"] = 1 / (1 / cell["worth"] + cell["conversion_s"] / cell["expected"] / self.plan.epochs)
             if "sample_bytes" in cell and not row.synthetic:
@@ -239,6 +242,9 @@ def _describe(row: Row, device: str) -> Columns:
         "from_s3": bool(row.storage),
         "device": device,
         "task": row.task,
+        "medium": row.medium,
+        "unit": TRAITS[row.medium].unit,
+        "units_per_sample": 1,
         "library": row.library,
         "real_model": consumer.real,
         "synthetic": ", ".join(label for label, applies in synthetic.items() if applies),
@@ -248,7 +254,8 @@ def _describe(row: Row, device: str) -> Columns:
 
 def _own_copies(row: Row, dataset: DatasetResult) -> list[str]:
     count = sum(dataset.converted.values()) * (row.format == AS_IS)
-    return [f"{count:,} of {dataset.dataset.count:,} images come from converted copies on the local disk"] * bool(count)
+    of_all = f"{count:,} of {dataset.dataset.count:,} {TRAITS[row.medium].noun}s"
+    return [f"{of_all} come from converted copies on the local disk"] * bool(count)
 
 
 def _reads(row: Row, dataset: DatasetResult) -> str:
@@ -264,12 +271,14 @@ def _reads(row: Row, dataset: DatasetResult) -> str:
 def _audited(row: Row, audit: AuditResult, dataset: DatasetResult, conversion: CopyResult) -> Columns:
     return {
         **{name: getattr(audit, name) for name in AUDITED},
+        **{name: value for name in OF_MEDIA if (value := getattr(audit, name)) is not None},
         "notes": "; ".join(row.notes + audit.notes + _own_copies(row, dataset)),
         "transform_steps": audit.steps,
         "gpu_decodes": audit.gpu_decodes,
         "own_operators": bool(audit.operators),
         "not_checked": messages(audit.not_checked),
-        "image_size": audit.shape[-1] if audit.shape else row.size,
+        "image_size": audit.shape[-1] if audit.shape else math.nan if dataset.dataset.units else row.size,
+        "units_per_sample": dataset.dataset.units / dataset.dataset.count / TRAITS[row.medium].counted_in or 1,
         "conversion_s": conversion.seconds,
         "store_bytes": conversion.bytes,
         "shrink_s": dataset.shrinking.seconds if dataset.shrinking else math.nan,

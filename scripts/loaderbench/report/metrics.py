@@ -107,7 +107,7 @@ def _known(value: float | None) -> float:
     return math.nan if value is None else value
 
 
-def _without_drains(rank: Timeline) -> tuple[list[float], list[int]]:
+def _without_drains(rank: Timeline) -> tuple[list[float], list[float]]:
     """Stamps and samples, with the skipped batches cut out, and the wait that follows them."""
     if not rank.skipped:
         return rank.consumed_s, rank.samples
@@ -151,11 +151,7 @@ def _page_cache(record: Record[RunResult]) -> str:
 def _is_for_the_whole(record: Record[RunResult]) -> bool:
     """Whether a sample's rate has as much of an epoch's start in it as the whole dataset's will."""
     whole = record.whole_samples
-    return (
-        whole == record.result.epoch_samples or Pace(record.result).steady_and_start()[1] is not None
-        if whole
-        else False
-    )
+    return Pace(record.result).is_of(whole) or Pace(record.result).steady_and_start()[1] is not None if whole else False
 
 
 def doubts(record: Record[RunResult]) -> list[Finding]:

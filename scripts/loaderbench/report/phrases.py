@@ -1,10 +1,26 @@
 """Numbers and names as people read them."""
 
+from typing import Any
+
 from loaderbench.model.cell import format_workers
+from loaderbench.portable.traits import TRAITS
+
+BASELINES = {  # by transform
+    "paper": "the paper's float64 DataLoader",
+    "tokenise": "a plain DataLoader with tokenizer.encode",
+    **dict.fromkeys(("waveform", "clip"), "a plain DataLoader with torchcodec"),
+}
 
 
 def format_rate(rate: float) -> str:
+    if rate >= 1e6:
+        return f"{rate / 1e6:,.{2 if rate < 1e7 else 1}f}M"
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
+def name_rate_of(cell: Any) -> str:
+    """Such as tokens/s. Rates that people read are in this unit."""
+    return TRAITS[cell["medium"]].rate
 
 
 def format_interval(low: float, high: float) -> str:
@@ -31,9 +47,9 @@ def format_tuning(workers: int, batch_size: int) -> str:
 
 
 def name_images(shrink: str) -> str:
-    return "the original files" if shrink == "none" else f"the copy shrunk to {shrink}"
+    return {"none": "the original files", "tokens": "the tokens"}.get(shrink, f"the copy shrunk to {shrink}")
 
 
 def name_baseline(transform: str) -> str:
     """What PyTorch's default recipe is."""
-    return "the paper's float64 DataLoader" if transform == "paper" else "torchvision's tutorial DataLoader"
+    return BASELINES.get(transform, "torchvision's tutorial DataLoader")

@@ -15,6 +15,7 @@ from loaderbench.report.phrases import (
     format_ratio,
     format_tuning,
     name_baseline,
+    name_rate_of,
 )
 from loaderbench.report.resuming import resume_lines
 from loaderbench.report.statistics import Outcome, cell_ratio
@@ -90,8 +91,8 @@ def decision(ranking: Ranking) -> str:
 def details(ranking: Ranking, cells: list[Columns]) -> str:
     """Of the pick."""
     pick = cells[ranking.pick.index]
-    spread = format_interval(pick["ci_low"], pick["ci_high"])
-    text = f"It delivers {format_rate(pick['samples_per_s'])} samples/s ({spread})"
+    spread = format_interval(*(pick[end] * pick["units_per_sample"] for end in ("ci_low", "ci_high")))
+    text = f"It delivers {format_rate(pick['units_per_s'])} {name_rate_of(pick)} ({spread})"
     plain = next((each for each in ranking.standings if (each.loader, each.recipe) == ("pytorch", "default")), None)
     if pick.get("reference_shrink", pick["shrink"]) != pick["shrink"]:
         ratio = format_ratio(ranking.pick.relative, ranking.pick.relative_low, ranking.pick.relative_high)
@@ -130,17 +131,20 @@ def _listed(names: list[str], last: str = "and") -> str:
 
 def _table(ranking: Ranking, cells: list[Columns]) -> list[str]:
     shown = [each for each in ranking.standings if each.shown]
-    rows = [["", "samples/s", "(95%)", f"÷ {references_of(shown)} (95%)", ""]]
+    rows = [["", name_rate_of(cells[ranking.pick.index]), "(95%)", f"÷ {references_of(shown)} (95%)", ""]]
     for each in shown:
         cell, remarks = cells[each.index], [format_tuning(each.workers, each.batch_size)]
         if cell.get("time_to_accuracy_s", 0) > 0:
             remarks.append(f"accurate after {format_duration(cell['time_to_accuracy_s'])}")
         if cell.get("efficiency", 0) > 0:
             remarks.append(format_efficiency(cell["efficiency"], cell["efficiency_low"], cell["efficiency_high"]))
+        if cell.get("padding_share"):
+            remarks.append(f"{cell['padding_share']:.0%} padding")
         remarks += filter(None, ["fed" * each.fed, REMARKS[each.verdict]])
-        spread = f"({format_interval(each.ci_low, each.ci_high).removeprefix('95%: ')})"
+        rate, *ends = (value * cell["units_per_sample"] for value in (each.samples_per_s, each.ci_low, each.ci_high))
+        spread = f"({format_interval(*ends).removeprefix('95%: ')})"
         ratio = format_ratio(each.relative, each.relative_low, each.relative_high)
-        rows.append([each.label, format_rate(each.samples_per_s), spread, ratio, ", ".join(remarks)])
+        rows.append([each.label, format_rate(rate), spread, ratio, ", ".join(remarks)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (f"  {a:{widths[0]}}  {b:>{widths[1]}} {c:{widths[2]}}  {d:{widths[3]}}  {e}" for a, b, c, d, e in rows)
     return [f"{setting(ranking)}, on {ranking.hardware}", *map(str.rstrip, lines)]

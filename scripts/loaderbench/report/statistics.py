@@ -95,7 +95,7 @@ def outcome(ratio: Estimate) -> Outcome:
     return Outcome.NOT_KNOWN
 
 
-def paper_estimate(stamps: Sequence[float], samples: Sequence[int]) -> float:
+def paper_estimate(stamps: Sequence[float], samples: Sequence[float]) -> float:
     """The paper's speed for one rank: the mean of batch size ÷ interval, over the intervals after the first."""
     intervals = [later - earlier for earlier, later in pairwise(stamps)]
     rates = [count / max(interval, 1e-6) for count, interval in zip(samples[1:], intervals, strict=True)]

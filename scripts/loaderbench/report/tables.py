@@ -23,12 +23,13 @@ SUMMARY_COLUMNS = [
     *("loader_digest", "shrink_s", "shrunk_bytes", *STEP, LATER_AXES[1], "share_low", "share_high"),
     *(*LATER_AXES[2:], "slowest_rank", "slowest_rank_samples_per_s", "efficiency", "efficiency_low", "efficiency_high"),
     *("resume", "resume_lost", "resume_repeated", "resume_s", "resume_case", "resume_growth"),
+    *("unit", "units_per_s", "dropped_tokens", "padding_share", "waveform_error"),
 ]
 RUNS_COLUMNS = [
     *(*CELL, "repeat", "status", "reason", "samples_per_s", *MEASURES, "window_samples", *CONTEXT),
     *("host", "usable_cores", "started", "revision", "record", "page_cache", *COSTS, "time_to_accuracy_s", "trace"),
     *(LATER_AXES[0], "codes", "outdated", "timing", "relative", "reference_samples_per_s", *EPOCH),
-    *(*STEP, *LATER_AXES[1:], "slowest_rank", "slowest_rank_samples_per_s"),
+    *(*STEP, *LATER_AXES[1:], "slowest_rank", "slowest_rank_samples_per_s", "unit", "units_per_s"),
 ]
 TEXT_COLUMNS = [
     "reason",
@@ -46,7 +47,7 @@ TEXT_COLUMNS = [
     "resume",
 ]
 COUNTS = [*AUDIT[:4], "place", "window_samples", "usable_cores", "bytes_fetched", "image_size", "slowest_rank"]
-COUNTS += ["resume_lost", "resume_repeated"]
+COUNTS += ["resume_lost", "resume_repeated", "dropped_tokens"]
 # Cells are compared only when they share all of these. Within one, each loader may be at its best tuning.
 SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware", "outdated"]
 TUNING = [name for name, axis in AXES.items() if axis.role == "tuning"]
@@ -108,6 +109,7 @@ def found(cells: pd.DataFrame, code: Code) -> pd.Series:
 
 def describe_scenario(cell: Columns | pd.Series, without: str = "") -> str:
     parts = {name: phrase(name, cell[name]) for name in SCENARIO if name in AXES}
+    parts["transform"] *= cell.get("medium", "image") == "image"  # the others have only one
     parts["consumer"] = parts["consumer"] or "no model"
     parts["bound"] = "" if cell["bound_unit"] == "seconds" else cell["bound"]
     parts["outdated"] = cell["outdated"]

@@ -18,6 +18,7 @@ from loaderbench.report.tables import PLAIN, SCENARIO, TUNING, describe_scenario
 
 MOST_HEADLINES = 3
 ONE_RUNS_NOISE = 0.1  # of the accelerator's time
+MUCH_PADDING = 0.15
 BEST = "best"
 FILE = "verdict.json"
 BARS = {Code.TARGET_MISSED, Code.NOT_RESUMABLE}  # from being picked
@@ -175,10 +176,13 @@ def rank(cells: dict[int, Columns], experiment: str, burden: Callable[[Columns],
     leader, *_ = usable = [cell for cell in everyone if not BARS & set(cell["codes"].split())] or everyone
     # A smaller batch is easier to feed, and makes the training slower.
     fed = [cell for cell in usable if is_fed(cell) and cell["batch_size"] == leader["batch_size"]]
+    # And so does padding, which a step spends its time on too.
+    fed = [cell for cell in fed if cell.get("padding_share", 0) <= MUCH_PADDING] or fed
     pick = min(fed or [cell for cell in usable if against(cell, leader) == Outcome.TIE], key=change)
 
     def is_open(cell: Columns) -> bool:
         less_change = change(cell)[0] < change(pick)[0]
+        less_change &= not (fed and cell.get("padding_share", 0) > MUCH_PADDING >= pick.get("padding_share", 0))
         if not any(cell is each for each in usable):
             return False
         if (cell is pick or less_change) and cell["batch_size"] == leader["batch_size"] and _may_be_fed(cell):

@@ -26,6 +26,7 @@ def audit_resuming(job: ResumeJob, launch: Callable[[ResumeJob], Json]) -> Resum
     if audit.status != "ok":
         return ResumeResult(reason="not checked, as the cell didn't pass its audit")
     steps = math.ceil((audit.delivered or 0) / job.cell.ranks / job.cell.batch_size)  # short batches may add some
+    steps = audit.batches or steps
     if steps < FEWEST_STEPS:
         reason = f"not checked, as that takes an epoch of {FEWEST_STEPS} batches on each rank"
         return ResumeResult(reason=reason, headline=reason)
@@ -72,6 +73,7 @@ class Trial:
     def harm_of_saving(self, audit: AuditResult) -> Case | None:
         """A loader that loses samples whenever its state is taken would agree with itself."""
         allowed = self.job.cell.ranks * self.job.cell.batch_size - 1 if audit.missing or audit.duplicates else 0
+        allowed += audit.unused_documents or 0
         for number in range(2):
             if sum(found := judging.surplus(self._epoch(number), self.expected)) > allowed:
                 return Case(name="only to take its state", verdict=Verdict.LOSSY, **found._asdict(), epoch=number)

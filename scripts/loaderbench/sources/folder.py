@@ -12,7 +12,7 @@ from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_
 from loaderbench.portable.parallel import batched
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts import splits
-from loaderbench.sources.parts.looking import IMAGE_FOLDERS, Likely, Reading, files_near, is_image
+from loaderbench.sources.parts.looking import Likely, Reading, files_near, is_image, wanted_in
 
 ABOUT = {
     "title": "folders of images",
@@ -98,7 +98,7 @@ def _layout(tree: Tree, split: str, labels: str, known: list[str]) -> Layout:
     base = _entered(tree, "", known)
     names, parts, trained_on = _with_images(tree, base), list[str](), list[str]()
     if not (names or _loose(tree, base)):
-        raise UserError(f"{tree.root} has no images; expected the layout <class>/<image>")
+        raise _empty(tree, "")
     if split or (_are_splits(names) and not set(names) <= set(known)):
         parts = names if _are_splits(names) or split in names else []
         split = splits.choose(parts or [""], split, tree.location(base))
@@ -110,10 +110,15 @@ def _layout(tree: Tree, split: str, labels: str, known: list[str]) -> Layout:
     return Layout(base, classes, trained_on, split, parts, "" if base == f"{split}/" else base, doubts)
 
 
+def _empty(tree: Tree, folder: str) -> UserError:
+    noun = wanted_in(tree).noun
+    return UserError(f"{tree.location(folder)} has no {noun}s; expected the layout <class>/<{noun}>")
+
+
 def _classes(tree: Tree, base: str, labels: str, known: list[str]) -> list[str]:
     names = [] if labels == "none" else _with_images(tree, base)
     if labels != "folders" and len(names) == 1 and names[0] not in known:  # noqa: SIM102
-        if names[0].lower() in IMAGE_FOLDERS or splits.is_only_a_split(names[0]):
+        if names[0].lower() in wanted_in(tree).folders or splits.is_only_a_split(names[0]):
             return []
     return names
 
@@ -123,17 +128,18 @@ def _require_classes(tree: Tree, base: str, names: list[str]) -> list[str]:
     if not names or len(names) > MOST_SPLITS:
         return []
     where, others = tree.location(base), [({"labels": "folders"}, f"the classes {some_of(names)}")]
-    others.append(({"labels": "none"}, "all its images, with no labels"))
+    noun = wanted_in(tree).noun
+    others.append(({"labels": "none"}, f"all its {noun}s, with no labels"))
     inner = {name: _with_images(tree, f"{base}{name}/") for name in names}
-    if own := [name for name in names if name.lower() in IMAGE_FOLDERS]:
-        readings = [({"path": tree.location(base + own[0])}, "those images alone"), *others]
+    if own := [name for name in names if name.lower() in wanted_in(tree).folders]:
+        readings = [({"path": tree.location(base + own[0])}, f"those {noun}s alone"), *others]
         raise Unclear(f"{where} has a folder called {own[0]}, which is no likely class", readings)
     if own := [name for name in names if splits.is_only_a_split(name) and len(inner[name]) > 1]:
         raise Unclear(f"{own[0]} in {where} may be a split or a class", [({"split": own[0]}, "a split"), *others])
     if all(len(each) > 1 and _are_splits(each) for each in inner.values()):
         raise Unclear(f"each folder of {where} has splits of its own, which would all be read as one", others)
     if (loose := _loose(tree, base)) > STRAY and len(names) == 1:
-        raise Unclear(f"{where} has {loose:,} or more images beside its one folder", others)
+        raise Unclear(f"{where} has {loose:,} or more {noun}s beside its one folder", others)
     if own := [name for name in names if len(set(inner[name]) & set(names)) > 1]:
         readings = [({"path": tree.location(base + own[0])}, "that copy alone"), *others]
         raise Unclear(f"{own[0]} in {where} holds the other folders again", readings)
@@ -155,7 +161,8 @@ def index(tree: Tree, source: Source) -> Index:
 
     expected = "labels" not in source.own and len(classes) == 1 and not layout.known
     if expected and (tables := files_near(tree, TABLES)):
-        found.warnings.append(f"no labels were found in {some_of(tables)}, so those are not read")
+        how = " beside names of these files" * bool(tree.wanted)
+        found.warnings.append(f"no labels were found{how} in {some_of(tables)}, so those are not read")
 
     def label_of(name: str) -> int:
         return labels[name[len(layout.base) : name.index("/", len(layout.base))]] if layout.classes else 0
@@ -170,7 +177,7 @@ def index(tree: Tree, source: Source) -> Index:
         everything = enumerate(_images(tree, layout, layout.base, Counter()))
         chosen = [name for place, name in everything if place in wanted] if wanted else []
     if not found.count:
-        raise UserError(f"{tree.location(layout.base)} has no images; expected the layout <class>/<image>")
+        raise _empty(tree, layout.base)
     _note_annotations(found)
     found.files = lambda: chosen or _images(tree, layout, layout.base, Counter())
     found.images = lambda: (Sample(name, {"label": label_of(name)}) for name in found.files())
@@ -183,8 +190,8 @@ def _images(tree: Tree, layout: Layout, folder: str, tally: Counter[str]) -> Ite
         if hidden:
             tally["passed over: hidden"] += 1
         elif not is_image(tree, name):
-            tally["passed over: not an image"] += 1
-            if (suffix := suffix_of(name)) in ANNOTATIONS:
+            tally[f"passed over: not {f'a {tree.wanted.noun}' if tree.wanted else 'an image'}"] += 1
+            if (suffix := suffix_of(name)) in ANNOTATIONS and not tree.wanted:
                 tally[suffix] += 1
         elif classes and name[start : name.find("/", start)] not in classes:
             tally["passed over: outside the class folders"] += 1

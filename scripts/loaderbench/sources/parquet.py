@@ -29,14 +29,14 @@ MOST_COUNTED = 32  # files, whose rows stand for all
 def recognise(tree: Tree) -> list[Reading]:
     if not (names := files_near(tree, SUFFIXES)):
         return []
-    with suppress(UserError), _opened(tree, names[0]) as table:
+    with suppress(UserError), opened(tree, names[0]) as table:
         if not _image_columns(table):
             return []
     return [Reading({"kind": "parquet"}, f"the rows of {some_of(names, 1)}", Likely.PROBABLY)]
 
 
 @contextmanager
-def _opened(tree: Tree, name: str) -> Iterator[Any]:
+def opened(tree: Tree, name: str) -> Iterator[Any]:
     import pyarrow
     from pyarrow import parquet
 
@@ -90,7 +90,7 @@ def _label_column(table: Any, others: list[str], source: Source, where: str) -> 
 def index(tree: Tree, source: Source) -> Index:
     found_packs = packs.find(tree, source, SUFFIXES)
     where = tree.location(first := found_packs.names[0])
-    with _opened(tree, first) as table:
+    with opened(tree, first) as table:
         columns, wanted = table.schema_arrow.names, source.own.get("image_column")
         images = _image_columns(table)
         if not (images := [labels.named_column(images, wanted, where)] if wanted and images else images):
@@ -102,7 +102,7 @@ def index(tree: Tree, source: Source) -> Index:
 
     def rows_of(name: str) -> packs.Rows:
         at, wanted, number = tree.location(name), [images[0], *filter(None, [column])], 0
-        with _opened(tree, name) as table:
+        with opened(tree, name) as table:
             if missing := set(wanted) - set(table.schema_arrow.names):
                 raise UserError(f"{at} has no column {min(missing)!r}, as {first} has")
             if names and _features(table).get(column or "", {}).get("names", names) != names:
@@ -116,7 +116,7 @@ def index(tree: Tree, source: Source) -> Index:
                     yield packs.Row(str(number - 1), images[0], data, label, size * number // count)
 
     def rows_in(name: str) -> int:
-        with _opened(tree, name) as table:
+        with opened(tree, name) as table:
             return table.metadata.num_rows
 
     found, all_names = packs.index(tree, source, found_packs, rows_of, column, names), found_packs.names

@@ -1,4 +1,4 @@
-"""The paper's RANDOM: JPEGs of uniform noise. With `task: detection`, coloured boxes on noise."""
+"""The paper's RANDOM: JPEGs of uniform noise. With `task: detection`, coloured boxes on noise. Or another `medium`."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -10,24 +10,33 @@ from PIL import Image
 from loaderbench.media.images import Picture, encode
 from loaderbench.portable.dataset import Source, Target
 from loaderbench.portable.importer import Importer
+from loaderbench.portable.traits import TRAITS
+from loaderbench.sources.parts import generating
+from loaderbench.sources.text import TOKEN_KEYS
+from loaderbench.sources.video import CLIP_KEYS
 
 ABOUT = {
     "keys": ["task", "encoding", "holdout"],
-    "own": {"varied": {"type": "boolean"}},
+    "own": {"varied": {"type": "boolean"}, "medium": {"enum": list(TRAITS)}, **TOKEN_KEYS, **CLIP_KEYS},
     "defaults": {"samples": 45_000, "classes": [str(label) for label in range(20)]},
     "by_task": {"classification": {"size": 256, "mean": [0.5] * 3, "std": [0.2] * 3}, "detection": {"size": 64}},
+    "by_medium": generating.DEFAULTS,
 }
 
 BYTES_PER_PIXEL = 0.62  # of noise, as a JPEG at Pillow's default quality
 
 
 def likely_bytes(source: Source) -> float:
-    """Of one image."""
+    """Of one sample."""
+    if source.medium != "image":
+        return generating.LIKELY_BYTES[source.medium]
     pixels = source.size**2 * (9 if source.task == "detection" or source.own.get("varied") else 1)
     return 600 + BYTES_PER_PIXEL * pixels * (5 if source.encoding == "png" else 1)
 
 
 def build(source: Source, importer: Importer) -> list[str]:
+    if source.medium != "image":
+        return generating.build(source, importer)
     count = source.samples or 0
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for start in range(0, count, 256):

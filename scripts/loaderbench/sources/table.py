@@ -6,14 +6,22 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
-from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts import labels, splits
 from loaderbench.sources.parts.finding import Finder, Way
-from loaderbench.sources.parts.looking import TEXT, Likely, Reading, files_near, parent_of, require_file, stem_of
-from loaderbench.sources.parts.tabular import Row, Table, decoded, read_table, without_heading
+from loaderbench.sources.parts.looking import (
+    TEXT,
+    Likely,
+    Reading,
+    files_near,
+    parent_of,
+    require_file,
+    stem_of,
+    wanted_in,
+)
+from loaderbench.sources.parts.tabular import Row, Table, decoded, read_table, read_verbatim, without_heading
 
 ABOUT = {
     "title": "a table of labels",
@@ -23,9 +31,11 @@ ABOUT = {
 }
 
 SUFFIXES = (".csv", ".tsv", ".jsonl")
+LISTS = (".psv", ".txt", ".json")  # which name recordings and videos too
 USUAL_NAMES = ("metadata.csv", "metadata.jsonl", "labels.csv", "train.csv", "_classes.csv")
 IMAGE_NAMES = (
     *("filename", "file", "filepath", "path", "imagepath", "imgpath", "image", "img"),
+    *("audiofilepath", "audiopath", "audio", "wavfilename", "wav", "videopath", "video", "videoid"),
     *("imagename", "imagefile", "imageid", "imgid", "idcode", "id", "name"),
 )
 CAPTION_NAMES = ("text", "caption", "captions", "prompt", "description")
@@ -42,6 +52,7 @@ class Opened(NamedTuple):
     image: int  # the column that names them
     finder: Finder
     way: Way
+    pipes: bool  # lie between its cells
 
 
 def recognise(tree: Tree) -> list[Reading]:
@@ -49,7 +60,7 @@ def recognise(tree: Tree) -> list[Reading]:
         return []
     file, likely = tables[splits.with_role(tables, "train") or min(tables)], Likely.POSSIBLY
     with suppress(UserError):
-        table = _open(tree, file, {}, whole=False)
+        table = opened(tree, file, {}, whole=False)
         names = {cell.casefold() for _, row in table.head for cell in row if isinstance(cell, str)}
         folders = {parent_of(table.finder.file(str(row[table.image]), table.way)) for _, row in table.head}
         repeats_the_folders = all(folder.casefold().split("/")[-2:][0] in names - {""} for folder in folders)
@@ -62,7 +73,8 @@ def _tables(tree: Tree, own: dict[str, str]) -> dict[str, str]:
     """By their split."""
     if "file" in own:
         return {"": require_file(tree, own["file"])}
-    near = [file for file in files_near(tree, SUFFIXES, USUAL_NAMES) if "submission" not in file.lower()]
+    near = files_near(tree, SUFFIXES, USUAL_NAMES) + (files_near(tree, LISTS) if tree.wanted else [])
+    near = [file for file in near if "submission" not in file.lower()]
     found = [file for file in near[:MOST_TABLES] if _names_images(tree, file, own)]
     names = [splits.split_in(file.rpartition(".")[0]) or stem_of(file) * (len(found) > 1) for file in found]
     return {name if names.count(name) == 1 else file: file for name, file in zip(names, found, strict=True)}
@@ -71,27 +83,28 @@ def _tables(tree: Tree, own: dict[str, str]) -> dict[str, str]:
 def _names_images(tree: Tree, file: str, own: dict[str, str]) -> bool:
     """Even if they are missing, or it has a fault: that is to be said, and not passed over."""
     text = decoded(tree.head(file, HEAD_BYTES), file, "replace").lower()
-    if any(suffix in text for suffix in IMAGE_SUFFIXES):
+    if file.lower().endswith(SUFFIXES) and any(suffix in text for suffix in wanted_in(tree).suffixes):
         return True
     try:
-        return bool(_open(tree, file, own, whole=False))
+        return bool(opened(tree, file, own, whole=False))
     except UserError as error:
         return isinstance(error, Unclear)
 
 
-def _open(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
+def opened(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
     where = tree.location(file)
     data = tree.read(file) if whole else tree.head(file, HEAD_BYTES)
     text = decoded(data, where, "strict" if whole else "replace")
-    table = read_table(text if whole or len(data) < HEAD_BYTES else text.rpartition("\n")[0], where)
+    text = text if whole or len(data) < HEAD_BYTES else text.rpartition("\n")[0]
+    table = (read_verbatim if tree.wanted else read_table)(text, where)
     head = list(islice(table.rows, HEAD_ROWS if whole else 20))
     table = table._replace(rows=chain(head, table.rows))
     finder = Finder(tree, parent_of(file), "", own.get("images", ""), borrows=("val", "test"))
     image, way = _image_column(table, head, finder, own.get("image_column", ""), where)
     first, heading = table.columns[image], table.heading
-    if heading and first and (suffix_of(first) in IMAGE_SUFFIXES or tree.is_file(finder.file(first, way))):
+    if heading and first and (suffix_of(first) in finder.suffixes or tree.is_file(finder.file(first, way))):
         table, head = without_heading(table), [heading, *head]
-    return Opened(file, table.columns, head, table.rows, image, finder, way)
+    return Opened(file, table.columns, head, table.rows, image, finder, way, table.pipes)
 
 
 def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, where: str) -> tuple[int, Way]:
@@ -100,7 +113,7 @@ def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, wh
 
     def unlikeliness(place: int) -> tuple[bool, int]:
         name = labels.plainly(table.columns[place])
-        is_a_file = any(suffix_of(value) in IMAGE_SUFFIXES for value in values(place))
+        is_a_file = any(suffix_of(value) in finder.suffixes for value in values(place))
         return not is_a_file, IMAGE_NAMES.index(name) if name in IMAGE_NAMES else len(IMAGE_NAMES) + (not name)
 
     def is_bare(place: int) -> bool:
@@ -125,20 +138,26 @@ def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, wh
             alike = (each for each in alike if table.columns[each] and values(each) != values(place))
             if rivals := [each for each in alike if finder.way_to(values(each))]:
                 readings = [({"image_column": table.columns[each]}, "") for each in (place, *rivals)]
-                raise Unclear(f"several columns of {where} name images", readings)
+                raise Unclear(f"several columns of {where} name {finder.noun}s", readings)
             return place, way
     example = f", such as {values(places[0])[0]!r}," if places and values(places[0]) else ""
     raise UserError(
-        f"the images that {where} names{example} are not under {finder.tree.root}; "
+        f"the {finder.noun}s that {where} names{example} are not under {finder.tree.root}; "
         "give a folder that holds both, or set `images` or `image_column`"
     )
 
 
-def index(tree: Tree, source: Source) -> Index:
+def tables_of(tree: Tree, source: Source) -> dict[str, str]:
     if not (tables := _tables(tree, source.own)):
-        raise UserError(f"{tree.root} has no CSV or JSON Lines file that names its images; `file` can name one")
+        noun = wanted_in(tree).noun
+        raise UserError(f"{tree.root} has no CSV or JSON Lines file that names its {noun}s; `file` can name one")
+    return tables
+
+
+def index(tree: Tree, source: Source) -> Index:
+    tables = tables_of(tree, source)
     name = splits.choose(tables, source.split if len(tables) > 1 else "", tree.root)
-    table, found = _open(tree, tables[name], source.own, whole=True), Index([], list, list, 0)
+    table, found = opened(tree, tables[name], source.own, whole=True), Index([], list, list, 0)
     rows, column = _rows(table, source, found, tree.location(table.file))
     if len(rows) == 1 and "" in rows:
         found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
@@ -148,12 +167,12 @@ def index(tree: Tree, source: Source) -> Index:
     own, training = rows[found.split], splits.with_role(found.splits, "train")
     if training is not None and training not in rows and column:
         with suppress(UserError):  # the training table's own fault
-            other = _open(tree, tables[training], source.own, whole=True)
+            other = opened(tree, tables[training], source.own, whole=True)
             rows[training] = _rows(other, source, Index([], list, list, 0), "")[0].get("", {})
     label_of = _number_classes(own, rows.get(training or found.split, {}), column, found)
     listed = [(name, label_of[label]) for name, label in own.items() if label in label_of]
     if not listed:
-        raise UserError(f"{tree.location(table.file)} names no image")
+        raise UserError(f"{tree.location(table.file)} names no {table.finder.noun}")
     found.count, found.per_class = len(listed), Counter(label for _, label in listed)
     found.tally += Counter({"left out: no label": len(own) - len(listed)})
     found.warnings += labels.doubts_about(found.classes, len(listed), column)
@@ -161,7 +180,7 @@ def index(tree: Tree, source: Source) -> Index:
     finder = Finder(tree, parent_of(table.file), split, source.own.get("images", ""), borrows=("train",))
     way = finder.require_way([name for name, _ in listed], tree.location(table.file))
     found.notes += [
-        f"{table.file} names the images in `{table.columns[table.image]}`"
+        f"{table.file} names the {finder.noun}s in `{table.columns[table.image]}`"
         + f" and their labels in {column}" * bool(column),
         f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
     ]
@@ -173,7 +192,7 @@ def index(tree: Tree, source: Source) -> Index:
 
 def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict[str, dict[str, str]], str]:
     """Each image's label, by the split that its row names; and what to call the labels' column."""
-    parted_by = _split_column(table)
+    parted_by = split_column(table)
     places = _label_columns(table, source, parted_by, found, where)
     rows, names = dict[str, dict[str, str]](), dict[str, str]()
     for line, cells in table.rows:
@@ -189,7 +208,7 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
             found.tally[f"rows say {label}, which is taken as no label"] += 1
             label = ""
         if not (image := labels.as_text(cells[table.image], at)):
-            found.tally["left out: rows with no image"] += 1
+            found.tally[f"left out: rows with no {table.finder.noun}"] += 1
             continue
         own = rows.setdefault(
             "" if parted_by is None else _split_name(table.columns[parted_by], cells[parted_by], at), {}
@@ -204,7 +223,7 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
     return rows or {"": {}}, some_of((f"`{table.columns[place]}`" for place in places), 3)
 
 
-def _split_column(table: Opened) -> int | None:
+def split_column(table: Opened) -> int | None:
     for place, name in enumerate(map(labels.plainly, table.columns)):
         has_roles = any(splits.role_of(str(row[place])) for _, row in table.head)
         if name in ("split", "isvalid") or (name in SPLIT_NAMES and has_roles):

@@ -6,10 +6,12 @@ from functools import partial
 from itertools import chain, islice
 from types import ModuleType
 
+from loaderbench.audits import media
 from loaderbench.audits.base import Audit, Case, Comparison
 from loaderbench.audits.reference import Reference, SeededTransform
 from loaderbench.audits.watching import Watcher
 from loaderbench.errors import UserError
+from loaderbench.manifest import Dataset
 from loaderbench.measuring.ranks import Ranks, join_ranks
 from loaderbench.measuring.request import load_transform, make_request
 from loaderbench.model.findings import Code, Finding, messages
@@ -38,13 +40,11 @@ def run(job: AuditJob) -> AuditResult:
             raise UserError(f"no sample of the dataset is in the classes {', '.join(job.cell.filter)}")
         case = Case(request.dataset, entries, expected, request.batch_size, request.workers)
         case.users_order = job.as_is and (request.dataset.folder / EXTENTS).read_text() != "{}"
-        if request.given is not None:  # a copy of its own, which no adapter can have changed
-            case.reference = Reference(
-                load_transform(job.transform, request.dataset, "plain"), request.dataset, entries
-            )
-        audits, feed = _whole_epochs(adapter, request, case, ranks, result)
-        if not case.reference or (case.comparison == Comparison.DISTRIBUTION and result.operators):
-            audits += _without_randomness(adapter, make_request(job, ranks), case)
+        if request.dataset.medium == "image":
+            audits, feed = _of_images(job, adapter, request, case, ranks, result)
+        else:
+            case.originals = Dataset.open(job.dataset.unshrunk)
+            audits, feed = media.watch(adapter.read, request, case, result)
         for audit in audits:
             audit.conclude(ranks.gather(audit), result)
 
@@ -54,9 +54,22 @@ def run(job: AuditJob) -> AuditResult:
     result.status, result.reason = "invalid" if result.findings else "ok", messages(result.findings)
     delivery = f"{len(expected) - (result.missing or 0):,} of {len(expected):,} delivered"
     delivery += f", {result.duplicates} repeated to even out the ranks" if result.duplicates else ""
+    delivery += f", {result.dropped_tokens:,} tokens dropped" if result.dropped_tokens else ""
+    delivery += f", {result.padding_share:.0%} padding" if result.padding_share else ""
     delivery += f"; not checked: {messages(result.not_checked)}" if result.not_checked else ""
     result.headline = f"{result.status}, {result.reason or delivery}"
     return result
+
+
+def _of_images(
+    job: AuditJob, adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult
+) -> tuple[list[Audit], Feed]:
+    if request.given is not None:  # a copy of its own, which no adapter can have changed
+        case.reference = Reference(load_transform(job.transform, case.dataset, "plain"), case.dataset, case.entries)
+    audits, feed = _whole_epochs(adapter, request, case, ranks, result)
+    if not case.reference or (case.comparison == Comparison.DISTRIBUTION and result.operators):
+        audits += _without_randomness(adapter, make_request(job, ranks), case)
+    return audits, feed
 
 
 def _whole_epochs(

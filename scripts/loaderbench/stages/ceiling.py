@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torchvision.io import decode_jpeg
 
-from loaderbench.ceilings import plain, reading
+from loaderbench.ceilings import media, plain, reading
 from loaderbench.ceilings.sample import Picked, pick
 from loaderbench.ceilings.timing import on_every_core, on_this_core
 from loaderbench.manifest import Dataset
@@ -16,6 +16,7 @@ from loaderbench.measuring.ranks import join_ranks
 from loaderbench.measuring.request import load_transform
 from loaderbench.model.jobs import CeilingJob
 from loaderbench.model.records import CeilingResult
+from loaderbench.portable.staged import InStages
 from loaderbench.portable.transform import Transform, prepare
 from loaderbench.toolkit.importing import importing
 
@@ -25,8 +26,12 @@ BATCHES_AT_ONCE = 4  # nvJPEG gains from more images than a sample has
 def run(job: CeilingJob) -> CeilingResult:
     dataset, on_cpu = Dataset.open(job.dataset), job.device == "cpu"
     transform = prepare(load_transform(job.transform, dataset), dataset, tuned=True)
-    sample = pick(dataset, transform.steps.crop, job.seed + job.repeat)
-    forms, own = plain.forms(sample, transform, on_cpu), plain.Forms()
+    sample, own = list[Picked](), plain.Forms()
+    if isinstance(transform, InStages):
+        forms, worth = media.forms(dataset, transform, job.seed + job.repeat)
+    else:
+        sample = pick(dataset, transform.steps.crop, job.seed + job.repeat)
+        forms, worth = plain.forms(sample, transform, on_cpu), dict.fromkeys(CeilingResult.SERIES, len(sample))
     if job.library:
         with importing():
             module = importlib.import_module(f"loaderbench.ceilings.{job.library}")
@@ -35,17 +40,17 @@ def run(job: CeilingJob) -> CeilingResult:
     seat.wait_for_start()
     started, forms = seat.now(), forms | own
     passes = on_every_core(list(forms.values()), in_turns=True)
-    timed = sorted((len(sample) * rate, *form) for rate, form in zip(passes, forms, strict=True))
+    timed = sorted((worth[form[0]] * rate, *form) for rate, form in zip(passes, forms, strict=True))
     rates, fastest = {stage: rate for rate, stage, _ in timed}, {stage: library for _, stage, library in timed}
     rates |= reading.rates(dataset, Path(job.read_from), job.cold)
-    if not on_cpu:  # last, as CUDA doesn't survive a fork
+    if sample and not on_cpu:  # last, as CUDA doesn't survive a fork
         rates |= _on_the_gpu(sample, transform, dataset.encoding)
     return CeilingResult(
         samples_per_s=rates,
         clock_start=started,
         decoder=fastest["decode"],
         operators_of=job.library if any(stage == "transform" for stage, _ in own) else "",
-        headline=f"{CeilingResult.in_series(rates):,.0f} samples/s in series",
+        headline=f"{dataset.in_units(CeilingResult.in_series(rates)):,.0f} {dataset.traits.rate} in series",
     )
 
 

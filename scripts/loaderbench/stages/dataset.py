@@ -35,7 +35,7 @@ class HoldingOut(Importer):
     def keep(self, sample: Sample, checked: Checked) -> None:
         beat()
         is_unchanged_file = sample.data is None and not checked.picture.converted_from
-        if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES[self.source.encoding]):
+        if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES.get(self.source.encoding, "")):
             self.tally["converted: extension only"] += 1
         # At even steps, so that each class of a sorted dataset gives its share.
         if self.aside.count < int((self.count + self.aside.count + 1) * self.source.holdout + 1e-6):
@@ -74,7 +74,11 @@ def run(job: DatasetJob) -> DatasetResult:
     converted, unreadable = importer.converted + aside.converted, len(importer.unreadable)
     tally = importer.tally + Counter({f"converted: {what}": count for what, count in converted.items()})
     tally += Counter({"held out": aside.count, "left out: unreadable": unreadable})
-    counts = [f"{dataset.count:,} images", *(f"{count:,} {what}" for what, count in sorted(tally.items()))]
+    in_units = f" of {dataset.units / source.traits.counted_in:,.0f} {source.traits.unit}" * bool(dataset.units)
+    counts = [
+        f"{dataset.count:,} {source.traits.noun}s{in_units}",
+        *(f"{count:,} {what}" for what, count in sorted(tally.items())),
+    ]
     return DatasetResult(
         dataset=from_json(DatasetFacts, vars(dataset) | {"held_out_count": aside.count}),
         tally=dict(tally),

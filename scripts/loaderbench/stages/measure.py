@@ -31,9 +31,10 @@ def run(job: MeasureJob) -> Result:
     with join_ranks(job.device, job.cell.ranks, job.nodes) as ranks:
         adapter, request, dataset = import_file(job.adapter), make_request(job, ranks), Dataset.open(job.dataset)
         consumer = importlib.import_module(f"loaderbench.consumers.{job.consumer.module}")
-        step = consumer.build(
-            job.consumer, replace(dataset, size=request.transform.shape[-1]), ranks.device, ranks.count
-        )
+        side = [dataset.size, *request.transform.shape][-1]
+        # Batches of audio differ in their seconds, and a library could look fed only by making them smaller.
+        settings = replace(job.consumer, of_samples=job.cell.batch_size) if dataset.medium == "audio" else job.consumer
+        step = consumer.build(settings, replace(dataset, size=side), ranks.device, ranks.count)
         on_a_gpu = job.device == "cuda" and not job.consumer.paper_step
         if job.consumer.module == "classifier" and (on_a_gpu or job.consumer.compile):
             _rehearse(step, audit.batch_sizes, request)
@@ -51,15 +52,16 @@ def run(job: MeasureJob) -> Result:
             raise Unsupported(f"{left:.0%} of the store stays in memory after eviction, as it does on tmpfs")
         hook = between_epochs if cold or target else None
         gc.collect()  # now, and not while the loader is timed
-        result, batch = time_run(adapter.read, request, step, ranks, job, audit.delivered or 0, hook)
+        result, batch = time_run(adapter.read, request, step, ranks, job, audit.units or audit.delivered or 0, hook)
         cached_rate = None
-        if job.consumer.real:
+        if job.consumer.real and dataset.medium != "audio":  # whose padding makes no batch like another
             cached_step_s = time_cached_step(step, batch, ranks)
-            cached_rate = ranks.add_up(len(batch.images))[0] / cached_step_s
+            cached_rate = ranks.add_up(batch.units)[0] / dataset.units_per_sample / cached_step_s
     if result is None:  # only rank 0's is kept
         return Result()
     result.cached_samples_per_s, result.accuracies, result.still_cached = cached_rate, accuracies, still_cached
-    result.headline = f"{result.window.samples / result.window.seconds:,.1f} samples/s"
+    rate = dataset.in_units(result.window.samples / result.window.seconds)
+    result.headline = f"{rate:,.1f} {dataset.traits.rate}"
     result.headline += f", {accuracies[-1]:.1%} right after {len(accuracies)} epochs" if accuracies else ""
     return result
 

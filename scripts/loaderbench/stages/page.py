@@ -22,6 +22,7 @@ from loaderbench.report.phrases import (
     format_rate,
     format_ratio,
     format_tuning,
+    name_rate_of,
 )
 from loaderbench.report.resuming import audited_cells
 from loaderbench.report.verdict import Verdict, read_verdict
@@ -58,6 +59,7 @@ def run(job: PageJob) -> Result:
         ],
         counts=words.counts(cells),
         ranking=_ranking(verdict, summary.to_dict("records")),
+        rate_heading=rates.pop().capitalize() if len(rates := set(map(name_rate_of, cells))) == 1 else "Speed",
         figures=_figures(folder / "figures"),
         modes=list(dict.fromkeys(zip(support.dataset, support["mode"], strict=True))),
         support={
@@ -88,6 +90,7 @@ def _ranking(verdict: Verdict, cells: list[Columns]) -> list[Columns]:
         for place, each in enumerate(ranking.standings, start=1):
             remarks = ["the pick" * (each is ranking.pick), "fed" * each.fed, words.REMARKS[each.verdict]]
             row = {"setting": ranking.setting, "rank": place, "top": top, "remarks": ", ".join(filter(None, remarks))}
+            row["rate_name"] = name_rate_of(cells[each.index])
             row["tuning"] = format_tuning(each.workers, each.batch_size)
             row["caveats"] = [number for number, having in enumerate(numbered, start=1) if each.index in having]
             rows.append(cells[each.index] | vars(each) | row)

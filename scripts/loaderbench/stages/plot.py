@@ -10,7 +10,7 @@ from loaderbench.model.records import Result
 from loaderbench.model.serial import Json
 from loaderbench.records import read_json
 from loaderbench.report.figures import ceilings, comparisons, costs, overview, scaling, speed, times
-from loaderbench.report.figures.canvas import Canvas
+from loaderbench.report.figures.canvas import Canvas, in_units
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
 from loaderbench.report.verdict import Verdict, read_verdict
 
@@ -28,9 +28,10 @@ def _draw(tables: Json, verdict: Verdict, folder: Path) -> None:
     overview.conversion(canvas, pd.DataFrame(tables["conversions"]))
     if len(cells := ok_cells(summary[~summary.synthetic_loader])):
         speed.ranking(canvas, summary, verdict)
+        speed.estimator(canvas, cells)
+        summary, cells = in_units(summary), in_units(cells)
         speed.by_axis(canvas, summary, "workers", "Workers")
         speed.by_axis(canvas, summary, "batch_size", "Batch size (samples)")
-        speed.estimator(canvas, cells)
         ceilings.recipes(canvas, cells)
         ceilings.stages(canvas, cells, pd.DataFrame(tables["ceilings"]))
         ceilings.utilisation(canvas, cells)

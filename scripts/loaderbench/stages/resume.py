@@ -38,12 +38,13 @@ def run(job: ResumeJob) -> LegResult:
 
 def _read(read: Callable[[Request], Feed], request: Request, leg: Leg, delivered: Delivered) -> None:
     started = time.perf_counter()
-    feed = read(request)
+    feed = request.feed_from(read)
     if leg.states:
         if not feed.load_state_dict:
             raise TypeError("its feed has state_dict, but no load_state_dict")
         feed.load_state_dict(torch.load(io.BytesIO(base64.b64decode(leg.states[request.rank])), weights_only=False))
-    endless = 3 * request.dataset.count // request.batch_size + 2 * request.workers + 3
+    samples = request.dataset.units // request.dataset.settings.get("window", request.dataset.units + 1)
+    endless = 3 * max(request.dataset.count, samples) // request.batch_size + 2 * request.workers + 3
     for number, batches in zip(leg.epochs, delivered.epochs, strict=True):
         began = 0.0
         for step, batch in enumerate(islice(feed.epoch(number), endless), start=1):

@@ -9,15 +9,15 @@ from loaderbench.manifest import Dataset
 from loaderbench.model.jobs import ShrinkJob
 from loaderbench.model.records import DatasetFacts, DatasetResult, Shrinking
 from loaderbench.model.serial import from_json
+from loaderbench.portable.medium import medium_of
 from loaderbench.portable.shrinking import Shrink, shrink
 from loaderbench.records import read_record
 
 
 def run(job: ShrinkJob) -> DatasetResult:
     original, dataset = read_record(job.dataset.record, DatasetResult).result, Dataset.open(job.dataset)
-    how, folder = Shrink.named(job.shrink), empty_folder(job.data)
-    sizes = ((entry.width, entry.height) for entry in dataset.entries())
-    require_free_space(folder, how.likely_bytes(sizes), "the shrunk images")
+    how, folder = Shrink.named(job.shrink, dataset.medium), empty_folder(job.data)
+    require_free_space(folder, medium_of(dataset.medium).shrunk_bytes(dataset, how), "the shrunk copy")
     started = time.perf_counter()
     shrunk = shrink(dataset, how, folder)
     seconds = time.perf_counter() - started

@@ -2,17 +2,21 @@
 
 import traceback
 
-import torch
-
 from loaderbench.blame import OwnCode
-from loaderbench.measuring.training import own_model
+from loaderbench.media.texts import tokenizer_file
 from loaderbench.model.jobs import WeightsJob
 from loaderbench.model.records import Result
 from loaderbench.toolkit.importing import import_file
 
 
 def run(job: WeightsJob) -> Result:
-    if model := job.own:
+    if job.tokenizer:
+        tokenizer_file(job.tokenizer)
+    elif model := job.own:
+        import torch  # which a tokenizer's env lacks
+
+        from loaderbench.measuring.training import own_model
+
         # It may ask which rank it is, as in a training.
         torch.distributed.init_process_group("gloo", rank=0, world_size=1, store=torch.distributed.HashStore())
         with OwnCode(str(model.file), str(model.function)).blamed("can't be built"):

@@ -42,7 +42,7 @@ class Request(portable.Request):
             from loaderbench.portable.validation import without_augmentation
 
             given = without_augmentation(given, self.dataset)
-        transform = prepare(given, self.dataset, self.tuned)
+        transform = prepare(given, self.dataset, self.tuned, self.options)
         return self.wrap(transform) if self.wrap else transform
 
     @contextmanager

@@ -16,6 +16,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullForma
 
 from loaderbench.heartbeat import beat
 from loaderbench.model.findings import Code
+from loaderbench.report.phrases import name_rate_of
 from loaderbench.report.tables import describe_scenario, found
 
 # Okabe and Ito's palette, with grey for its faint yellow, then Paul Tol's.
@@ -39,7 +40,6 @@ MARKERS = "osD^vP*Xph<>d"
 GREY = "#555555"
 RATE = ["samples_per_s", "ci_low", "ci_high"]
 PANELS_PER_PAGE = 12
-RATE_LABEL = "Speed (samples/s)"
 INTERVALS = "Error bars are 95% intervals."
 
 CAVEATS = {Code.EPOCH_RESTARTS: "short epochs", Code.TOO_SHORT: "runs too short", Code.BUSY_MACHINE: "busy machine"}
@@ -136,12 +136,24 @@ class Canvas:
             figure = Figure((width + 1.3 * bool(legend), size[1] * down + 0.7), layout="constrained")
             for position, panel in enumerate(some, start=1):
                 draw_panel(figure.add_subplot(down, across, position), panel)
+            for axis in (each for axes in figure.axes for each in (axes.xaxis, axes.yaxis)):
+                if axis.get_scale() == "linear" and max(axis.get_view_interval()) >= 1e5:  # such as 1.5M tokens
+                    axis.set_major_formatter(EngFormatter(sep=""))
             figure.suptitle(heading, fontweight="bold")
             figure.supxlabel(footer, fontsize=7, color=GREY)
             if legend:
                 figure.legend(handles=legend, loc="outside right center")
             for suffix in ("png", "pdf"):
                 figure.savefig(self.folder / f"{name}{f'_{page + 1}' if page else ''}.{suffix}", dpi=160)
+
+
+def rate_label(cells: pd.DataFrame) -> str:
+    return f"Speed ({name_rate_of(cells.iloc[0])})"
+
+
+def in_units(cells: pd.DataFrame) -> pd.DataFrame:
+    """With their rates as `rate_label` names them."""
+    return cells.assign(**{name: cells[name] * cells.units_per_sample for name in RATE})
 
 
 def error_bars(axes: Axes, values: Any, lows: Any, highs: Any, rows: Any) -> None:

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from loaderbench.measuring.pace import FED
 from loaderbench.model.cell import WORKLOAD
 from loaderbench.report.ceilings import IN_SERIES, SHARE
-from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas, error_bars, log_scale
+from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, Canvas, error_bars, in_units, log_scale, rate_label
 from loaderbench.report.phrases import format_rate, format_tuning
 from loaderbench.report.tables import against_baseline, best_per_loader, scenarios
 
@@ -27,7 +27,7 @@ def recipes(canvas: Canvas, cells: pd.DataFrame) -> None:
         gains = pairs.samples_per_s / pairs.base_samples_per_s
         axes.set_yticks(rows, [f"{loader}, {gain:.1f}×" for loader, gain in zip(pairs.loader, gains, strict=True)])
         right = 1.3 * pairs[["samples_per_s", "base_samples_per_s"]].max().max()
-        axes.set(xlabel=RATE_LABEL, xlim=(0, right), ylim=(len(rows) - 0.4, -0.6))
+        axes.set(xlabel=rate_label(pairs), xlim=(0, right), ylim=(len(rows) - 0.4, -0.6))
         axes.grid(axis="x")
         canvas.title(axes, pairs)
 
@@ -47,7 +47,7 @@ def stages(canvas: Canvas, cells: pd.DataFrame, ceilings: pd.DataFrame) -> None:
         if of_stages:
             keys = [*WORKLOAD, "hardware"]
             own = ceilings[(ceilings[keys] == group[keys].iloc[0]).all(axis=1)]
-            rows = np.arange(len(own))
+            own, rows = in_units(own.assign(units_per_sample=group.units_per_sample.iloc[0])), np.arange(len(own))
             axes.barh(
                 rows, own.samples_per_s, 0.6, color=[GREY if stage == IN_SERIES else "#bbbbbb" for stage in own.stage]
             )
@@ -55,7 +55,7 @@ def stages(canvas: Canvas, cells: pd.DataFrame, ceilings: pd.DataFrame) -> None:
             labels = [f"{row.stage}: {format_rate(row.samples_per_s)}" for row in own.itertuples()]
             axes.set_yticks(rows, labels)
             axes.set(xlim=(own.samples_per_s.min() / 4, own.samples_per_s.max() * 2), ylim=(len(own) - 0.4, -0.6))
-            axes.set_xlabel(f"{RATE_LABEL} on {own.cores.iloc[0]} cores, log scale")
+            axes.set_xlabel(f"{rate_label(group)} on {own.cores.iloc[0]} cores, log scale")
             log_scale(axes, "x")
             axes.grid(axis="x")
             canvas.title(axes, group, detail="each stage, and all in series")

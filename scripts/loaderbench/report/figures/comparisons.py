@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE_LABEL, Canvas, error_bars, log_scale
+from loaderbench.report.figures.canvas import GREY, INTERVALS, Canvas, error_bars, log_scale, rate_label
 from loaderbench.report.statistics import shared_ratio
 from loaderbench.report.tables import PLAIN, against_baseline, best_per_loader, scenarios
 
@@ -26,7 +26,11 @@ def with_and_without_model(canvas: Canvas, cells: pd.DataFrame) -> None:
             error_bars(axes, rate, low, high, rows)
             axes.scatter(rate, rows, facecolors=fill, edgecolors=colours, linewidths=1.5, zorder=3)
         both = pairs[["samples_per_s", "base_samples_per_s"]].to_numpy()
-        axes.set(xlabel=f"{RATE_LABEL}, log scale", xlim=(both.min() / 2, both.max() * 2), ylim=(len(rows) - 0.5, -0.5))
+        axes.set(
+            xlabel=f"{rate_label(pairs)}, log scale",
+            xlim=(both.min() / 2, both.max() * 2),
+            ylim=(len(rows) - 0.5, -0.5),
+        )
         axes.set_yticks(rows, pairs.label)
         log_scale(axes, "x")
         axes.grid(axis="x")

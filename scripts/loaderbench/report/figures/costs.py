@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE_LABEL, Canvas
+from loaderbench.report.figures.canvas import GREY, INTERVALS, Canvas, rate_label
 from loaderbench.report.phrases import format_duration, format_tuning
 from loaderbench.report.tables import best_per_loader, scenarios
 
@@ -28,7 +28,7 @@ def speed_against_cost(canvas: Canvas, cells: pd.DataFrame) -> None:
             spread = np.clip([[cell.samples_per_s - cell.ci_low], [cell.ci_high - cell.samples_per_s]], 0, None)
             look = canvas.line_look(cell.loader, cell.recipe)
             axes.errorbar(scale * cell[cost], cell.samples_per_s, spread, elinewidth=0.5, **look)
-        axes.set(xlabel=label, ylabel=RATE_LABEL, ylim=(0, 1.25 * group.samples_per_s.max()))
+        axes.set(xlabel=label, ylabel=rate_label(group), ylim=(0, 1.25 * group.samples_per_s.max()))
         axes.set_xlim(0, 1.1 * scale * group[cost].max() or 1)
         axes.grid()
         canvas.title(axes, group)

@@ -54,7 +54,7 @@ def conversion(canvas: Canvas, conversions: pd.DataFrame) -> None:
         panels = [(group, column) for group in groups for column in ("seconds", "bytes")]
         note = (
             "Timed once, possibly beside other jobs. Loaders that read loose files share one plain copy. "
-            "The dashed line is the size of the original images."
+            "The dashed line is the size of the original files."
         )
         if others := sorted(
             set(conversions.hardware) - {label.rpartition(", ")[0] + ", no GPU" for label in canvas.hardware}

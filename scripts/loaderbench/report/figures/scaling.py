@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas
+from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, Canvas, rate_label
 from loaderbench.report.phrases import format_efficiency, format_tuning
 from loaderbench.report.scaling import EFFICIENCY
 from loaderbench.report.tables import SCENARIO, TUNING
@@ -27,7 +27,7 @@ def by_nodes(canvas: Canvas, cells: pd.DataFrame) -> None:
             text, colour = f"{cell.label}: {efficiency}", canvas.colour(str(cell.loader))
             axes.text(0.03, 0.97 - 0.065 * place, text, transform=axes.transAxes, color=colour, va="top", fontsize=8)
         top = 1.15 * max(own.samples_per_s.max(), own[own.nodes == 1].samples_per_s.max() * own.nodes.max())
-        axes.set(xlabel="Nodes", ylabel=RATE_LABEL, xticks=sorted(set(own.nodes)), ylim=(0, top))
+        axes.set(xlabel="Nodes", ylabel=rate_label(own), xticks=sorted(set(own.nodes)), ylim=(0, top))
         axes.grid(axis="y")
         first = own.iloc[0]
         each = f"{first.per_node} rank{'s' * int(first.per_node > 1)} a node, "

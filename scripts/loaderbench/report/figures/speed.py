@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, RATE_LABEL, Canvas, log_scale
+from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, Canvas, log_scale, rate_label
 from loaderbench.report.ranking import name_in, references_of
 from loaderbench.report.ratios import RELATIVE
 from loaderbench.report.statistics import Outcome
@@ -19,13 +19,15 @@ def ranking(canvas: Canvas, summary: pd.DataFrame, verdict: Verdict) -> None:
     def panel(axes: Axes, each: Ranking, relative: bool = False) -> None:
         shown = [one for one in each.standings if one.shown or relative]
         ticks = [_tick(one, each, relative) for one in shown]
-        values = [[getattr(one, name) for name in (RELATIVE if relative else RATE)] for one in shown]
-        label = f"Speed ÷ that of {references_of(shown)}" if relative else RATE_LABEL
+        cells = summary.iloc[[one.index for one in shown]]
+        scale = 1 if relative else cells.units_per_sample.iloc[0]
+        values = [[scale * getattr(one, name) for name in (RELATIVE if relative else RATE)] for one in shown]
+        label = f"Speed ÷ that of {references_of(shown)}" if relative else rate_label(cells)
         canvas.bars(axes, [one.loader for one in shown], values, textwrap.fill(label, 40), ticks)
         axes.get_yticklabels()[shown.index(each.pick)].set_fontweight("bold")
         if relative:
             axes.axvline(1, color=GREY, lw=0.8, linestyle="--")
-        canvas.title(axes, summary.iloc[[one.index for one in shown]])
+        canvas.title(axes, cells)
 
     marks = "The pick is in bold. Each other is slower than the first, unless it is marked as a tie or as not known."
     note = f"Each loader at its best recipe, workers and batch size. {marks} {INTERVALS}"
@@ -66,7 +68,7 @@ def by_axis(canvas: Canvas, summary: pd.DataFrame, axis: str, label: str) -> Non
             spread = np.array([line.samples_per_s - line.ci_low, line.ci_high - line.samples_per_s]).clip(0)
             axes.errorbar(across, line.samples_per_s, spread, lw=1.2, elinewidth=0.7, ms=5, **canvas.look(loader))
         top = 1.05 * min(best[RATE].max().max(), 1.6 * best.samples_per_s.max())
-        axes.set(xlabel=label, ylabel=RATE_LABEL, ylim=(0, top), xlim=(-0.4, len(ticks) - 0.6))
+        axes.set(xlabel=label, ylabel=rate_label(group), ylim=(0, top), xlim=(-0.4, len(ticks) - 0.6))
         axes.set_xticks(range(len(ticks)), ticks)
         axes.grid(axis="y")
         values = "/".join(map(str, sorted(group[other].unique())))

@@ -3,17 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear
 from loaderbench.portable.trees import Tree, suffix_of
-from loaderbench.sources.parts.looking import folders_near, parent_of
+from loaderbench.sources.parts.looking import folders_near, parent_of, wanted_in
 from loaderbench.sources.parts.splits import role_of, split_in
 
 PROBES, REMOTE_PROBES = 20, 4
@@ -50,11 +49,12 @@ class Finder:
 
     def __init__(self, tree: Tree, home: str, split: str, images: str = "", borrows: tuple[str, ...] = ()) -> None:
         self.tree, self.home, self.split = tree, home, split
+        self.noun, self.suffixes, _ = wanted_in(tree)
         has_own = any(role_of(split_in(folder)) == role_of(split) != "" for folder in folders_near(tree))
         self._roles = {"", role_of(split) or "train", role_of(split_in(home)), *(() if has_own else borrows)}
         self.given = "".join(f"{part}/" for part in parts_of(images)) if images else None
         if self.given and not any(tree.glimpse(self.given)[:2]):
-            raise UserError(f"no such folder of images, or an empty one: {tree.location(self.given)}")
+            raise UserError(f"no such folder of {self.noun}s, or an empty one: {tree.location(self.given)}")
         self._known: dict[tuple[str, bool], dict[str, str | None]] = {}
 
     def way_to(self, names: Sequence[str]) -> Way | None:
@@ -80,8 +80,8 @@ class Finder:
     def require_way(self, names: Sequence[str], where: str) -> Way:
         if not (way := self.way_to(names)):
             raise UserError(
-                f"the images that {where} names, such as {names[0]!r}, are not under {self.tree.root}, or only in "
-                "another split's folder; give a path that holds both, or set `images` to their folder"
+                f"the {self.noun}s that {where} names, such as {names[0]!r}, are not under {self.tree.root}, or only "
+                "in another split's folder; give a path that holds both, or set `images` to their folder"
             )
         kept: dict[str, str] = {}
         for name in (name for name in names if len(parts_of(name)) > max(way.parts, 1)):
@@ -103,9 +103,9 @@ class Finder:
         best, *others = sorted(found, key=rank)
         if rivals := [way for way in others if rank(way) == rank(best) and found[way] != found[best]]:
             readings = [({"images": way.folder.rstrip("/")}, "") for way in (best, *rivals)]
-            raise Unclear(f"several folders of {self.tree.root} have an image called {probes[0]}", readings)
+            raise Unclear(f"several folders of {self.tree.root} have a file called {probes[0]}", readings)
         endings = Counter(name[name.rfind(".") :] for name in found[best])
-        return best if suffix_of(probes[0]) in IMAGE_SUFFIXES else best._replace(ending=endings.most_common(1)[0][0])
+        return best if suffix_of(probes[0]) in self.suffixes else best._replace(ending=endings.most_common(1)[0][0])
 
     def _unlikeliness(self, folder: str) -> tuple[bool, ...]:
         return (
@@ -120,7 +120,7 @@ class Finder:
     def file(self, name: str, way: Way) -> str:
         """Or where it should be, for the scan to name. A bucket is not asked, as it will be for the image anyway."""
         usual = way.folder + "/".join(parts_of(name)[-way.parts :])
-        usual += "" if suffix_of(name) in IMAGE_SUFFIXES else way.ending
+        usual += "" if suffix_of(name) in self.suffixes else way.ending
         if way.parts and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
             return usual
         return self._find(name, way) or usual
@@ -138,18 +138,18 @@ class Finder:
                     return None
                 part = alike[0]
             folder += f"{part}/"
-        if not self.tree.remote and suffix_of(name) in IMAGE_SUFFIXES and self.tree.is_file(folder + parts[-1]):
+        if not self.tree.remote and suffix_of(name) in self.suffixes and self.tree.is_file(folder + parts[-1]):
             return folder + parts[-1]
         if found := self._lookup(folder, deep=False).get(_loosely(parts[-1])):
             return found
         if self.tree.glimpse(folder).whole:
             return None
-        return _by_name(self.tree.starting_with(folder + parts[-1])).get(_loosely(parts[-1]))
+        return _by_name(self.tree.starting_with(folder + parts[-1]), self.suffixes).get(_loosely(parts[-1]))
 
     def _lookup(self, folder: str, deep: bool) -> dict[str, str | None]:
         if (folder, deep) not in self._known:
             names = self._below(folder) if deep else (folder + name for name in self.tree.glimpse(folder).files)
-            self._known[folder, deep] = _by_name(names)
+            self._known[folder, deep] = _by_name(names, self.suffixes)
         return self._known[folder, deep]
 
     def _below(self, folder: str) -> list[str]:
@@ -164,10 +164,10 @@ class Finder:
         return role_of(split_in(folder)) not in ("", role_of(self.split) or "train")
 
 
-def _by_name(files: Iterable[str]) -> dict[str, str | None]:
+def _by_name(files: Iterable[str], suffixes: Collection[str]) -> dict[str, str | None]:
     """Images by their own name, with and without its ending. One that fits several has None."""
     found: dict[str, str | None] = {}
-    for file in (file for file in files if suffix_of(file) in IMAGE_SUFFIXES):
+    for file in (file for file in files if suffix_of(file) in suffixes):
         name = file.rpartition("/")[2]
         for key in (_loosely(name), _loosely(name.rpartition(".")[0])):
             found[key] = None if key in found else file

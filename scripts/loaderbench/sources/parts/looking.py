@@ -1,5 +1,6 @@
 """A first look at a user's files, which is quick however many there are."""
 
+from collections.abc import Collection
 from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
@@ -17,10 +18,12 @@ TEXT = {"type": "string", "minLength": 1}
 
 
 class Likely(IntEnum):
+    IF_NOTHING_ELSE = 0  # it is named as another reading, and never ties with images
     FOR_WANT_OF_BETTER = 1
     POSSIBLY = 2
-    PROBABLY = 3
-    SURELY = 4  # it follows a convention that nothing else does
+    UNLESS_IMAGES = 3  # another medium, which gives way to any usual layout of images
+    PROBABLY = 4
+    SURELY = 5  # it follows a convention that nothing else does
 
 
 class Reading(NamedTuple):
@@ -29,7 +32,21 @@ class Reading(NamedTuple):
     likely: Likely
 
 
+class Wanted(NamedTuple):
+    """The files that are samples. The readers of folders and tables call them images, whatever they are."""
+
+    noun: str = "image"
+    suffixes: Collection[str] = frozenset(IMAGE_SUFFIXES)
+    folders: tuple[str, ...] = IMAGE_FOLDERS  # that hold them, and are no class
+
+
+def wanted_in(tree: Tree) -> Wanted:
+    return tree.wanted or Wanted()
+
+
 def is_image(tree: Tree, name: str) -> bool:
+    if tree.wanted:
+        return suffix_of(name) in tree.wanted.suffixes
     if (suffix := suffix_of(name)) in IMAGE_SUFFIXES:
         return True
     try:

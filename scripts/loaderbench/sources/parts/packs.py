@@ -27,6 +27,7 @@ class Row(NamedTuple):
     data: bytes | None
     label: str  # empty for none
     end: int  # how far the file has been read
+    fault: str = ""  # why it can't be used
 
 
 Rows = Generator[Row, None, None]
@@ -40,7 +41,7 @@ class Packs(NamedTuple):
 
 def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
     pattern = source.own.get("file", "")
-    names = _matching(tree, pattern) if pattern else [name for name, hidden in tree.walk() if not hidden]
+    names = matching(tree, pattern) if pattern else [name for name, hidden in tree.walk() if not hidden]
     if tree.remote and not pattern:  # a bucket may also hold the stores that were uploaded to it
         names = [name for name in names if "loaderbench" not in name.split("/")]
     if not (names := [name for name in names if name.lower().endswith(suffixes)]):
@@ -64,7 +65,7 @@ def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
     return Packs(by_split[split], split, [*filter(None, by_split)])
 
 
-def _matching(tree: Tree, pattern: str) -> list[str]:
+def matching(tree: Tree, pattern: str) -> list[str]:
     """Such as train-{000..099}.tar or train-*.tar."""
     names = [pattern]
     if "{" in pattern:
@@ -105,12 +106,12 @@ def index(
                 for row in rows:
                     found.extents[pack] = row.end
                     if row.data is None or (column and row.label in ("", "-1" * bool(names), *labels.MISSING)):
-                        left_out[pack][f"left out: no {'image' if row.data is None else 'label'}"] += 1
+                        left_out[pack][f"left out: no {source.medium if row.data is None else 'label'}"] += 1
                         continue
                     if names and row.label not in seen:
                         raise UserError(f"{tree.location(pack)}, row {row.key}: there is no class {row.label}")
                     target = {"label": seen.setdefault(row.label, len(seen))}
-                    yield Sample(f"{pack}: {row.key}", target, row.data, pack, row.key, row.part)
+                    yield Sample(f"{pack}: {row.key}", target, row.data, pack, row.key, row.part, row.fault)
             finished.add(pack)
 
         for sample in _chosen(packs.names, source, usable, taken, finished):
@@ -141,13 +142,14 @@ def _chosen(
     wanted = source.samples or math.inf
     order = random.Random(source.seed).sample(packs, len(packs)) if source.samples else packs
     opened = min(max(FEWEST_OPENED, math.ceil((source.samples or 0) / ROWS_OF_EACH)), len(packs))
+    total = 0
     for share in (math.ceil(wanted / opened), wanted) if source.samples else (wanted,):
         for pack in (pack for pack in order if pack not in finished):
-            if (room := min(share, wanted - taken.total())) <= 0:
+            if (room := min(share, wanted - total)) <= 0:
                 return
             with closing(usable(pack)) as samples:
                 for sample in islice(samples, taken[pack], None if math.isinf(room) else taken[pack] + int(room)):
-                    taken[pack] += 1
+                    taken[pack], total = taken[pack] + 1, total + 1
                     yield sample
 
 

@@ -22,6 +22,7 @@ class Table(NamedTuple):
     columns: list[str]
     rows: Iterator[Row]
     heading: Row | None = None  # which may turn out to be a row like the others
+    pipes: bool = False  # lie between its cells
 
 
 def decoded(data: bytes, where: str, errors: str = "strict") -> str:
@@ -34,6 +35,36 @@ def decoded(data: bytes, where: str, errors: str = "strict") -> str:
 
 def read_table(text: str, where: str) -> Table:
     return _json_lines(text, where) if where.lower().endswith(".jsonl") else _separated(text, where)
+
+
+def read_verbatim(text: str, where: str) -> Table:
+    """In transcripts between pipes or tabs, a quotation mark is what was said. A list may have only a space."""
+    lines = [(number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
+    lines = list(dropwhile(lambda line: line[1].startswith(("# ", "sep=")), lines))
+    first = [line for _, line in lines[:JUDGED_ON]]
+    if first and first[0].lstrip().startswith("{"):
+        return _json_lines(text, where)
+    marks = "|\t" + " " * where.lower().endswith(".txt")
+    mark = next((each for each in marks if 2 * sum(each in line for line in first) > len(first)), "")
+    if not (mark and mark in first[0]) or first[0].startswith('"'):  # a file's name or a heading is quoted only in CSV
+        return _separated(text, where)
+    width = 2 if mark == " " else max(line.count(mark) for line in first[:1] + first[1:][:1]) + 1
+
+    def row(number: int, line: str) -> Row:
+        cells = [_unquoted(cell.strip()) for cell in line.strip(" ").split(mark, 1 if mark == " " else -1)]
+        if mark not in line and line.endswith('"'):
+            raise UserError(f"{where}, line {number}: a cell goes on from the line before; put it on one line")
+        if any(cells[width:]):
+            raise UserError(f"{where}, line {number}: it has more cells than the first; take the {mark!r} out of it")
+        return number, cells[:width] + [""] * (width - len(cells))
+
+    heading = row(*lines[0])
+    return Table(heading[1], (row(*each) for each in lines[1:]), heading, mark == "|")
+
+
+def _unquoted(cell: str) -> str:
+    """As pandas and spreadsheets write one that has quotation marks in it."""
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"[^"]*(""[^"]*)+"', cell) else cell
 
 
 def _json_lines(text: str, where: str) -> Table:
@@ -91,4 +122,4 @@ def _separated(text: str, where: str) -> Table:
 def without_heading(table: Table) -> Table:
     """Its columns are then called 1, 2 and so on."""
     rows = chain(filter(None, [table.heading]), table.rows)
-    return Table([str(place + 1) for place in range(len(table.columns))], rows)
+    return Table([str(place + 1) for place in range(len(table.columns))], rows, pipes=table.pipes)

@@ -1,0 +1,16 @@
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pytorch=2.10.0=cpu_mkl*
+  - torchvision=0.25.0=cpu*
+  - numpy=2.4.6
+  - pillow=12.3.0
+  - psutil=7.2.2
+  - botocore=1.43.90
+  - pip
+  - pip:
+      - lhotse==1.33.0
+      - scipy==1.17.1 # it resamples with this, and does not install it
+      - torchdata==0.11.0
+      - s3torchconnector==1.5.0

@@ -1,0 +1,59 @@
+"""What shrinking loses of videos: the middle frame of a clip through its crop, from the original and from the copy."""
+
+import random
+from itertools import islice
+from statistics import fmean
+
+import numpy as np
+from PIL import Image
+
+from loaderbench.advice.crops import Pair, draw_pairs, psnr
+from loaderbench.advice.types import Loss, LossResult
+from loaderbench.audits.reference import seeded
+from loaderbench.disk import empty_folder
+from loaderbench.manifest import Dataset
+from loaderbench.media.videos import encode, even, plain_frames, upright
+from loaderbench.model.jobs import LossJob
+from loaderbench.portable.shrinking import Shrink
+from loaderbench.transforms.clip import Clip
+
+CLIPS, DRAWS = 16, 2000
+FRAMES = 16  # from the start of each are shrunk, so that the one in their middle is predicted from others
+
+
+def run(job: LossJob) -> LossResult:
+    dataset, folder = Dataset.open(job.dataset), empty_folder(job.data)
+    entries, clip, side = list(dataset.entries()), Clip(dataset), dataset.size
+    hows, pairs = {name: Shrink.named(name, "video") for name in job.shrinks}, {n: list[Pair]() for n in job.shrinks}
+    with seeded(0):
+        drawn = [(each, clip.draw(each.id, each.target).region) for each in random.choices(entries, k=DRAWS)]
+    for entry, region in list({entry.id: (entry, region) for entry, region in drawn}.values())[:CLIPS]:
+        frames = [upright(frame, entry.target["turn"]) for frame in islice(plain_frames(dataset.read(entry)), FRAMES)]
+        for name, how in hows.items():
+            copy = encode(frames, even(how.size_for(entry.width, entry.height)), how.encoding)
+            both = frames[len(frames) // 2], upright(list(plain_frames(copy))[len(frames) // 2], 0)
+            pairs[name].append(Pair(*(_crop(each, region, entry.width, entry.height, side) for each in both)))
+
+    losses = {}
+    zooms = [(side / min(box[2] - box[0], box[3] - box[1]), min(each.width, each.height)) for each, box in drawn]
+    for name, how in hows.items():
+        errors, sizes = [pair.squared_error for pair in pairs[name]], [(each.width, each.height) for each in entries]
+        losses[name] = Loss(
+            pixels_kept=how.pixels_of(sizes) / sum(width * height for width, height in sizes),
+            enlarged=fmean(zoom * max(shorter / how.side, 1) > 1 for zoom, shorter in zooms),
+            enlarged_before=fmean(zoom > 1 for zoom, _ in zooms),
+            crops=len(errors),
+            psnr_db=psnr(fmean(errors)) if any(errors) else None,
+            worst_psnr_db=psnr(max(errors)) if any(errors) else None,
+            unchanged=not any(errors),
+            wider_view=None,
+        )
+        draw_pairs(pairs[name], name, True, any(errors)).save(folder / LossResult.picture(name))
+    return LossResult(losses=losses)
+
+
+def _crop(frame: np.ndarray, region: tuple[float, ...], width: int, height: int, side: int) -> np.ndarray:
+    """`region` is of a picture of that width and height."""
+    left, top, right, bottom = np.multiply(region, [frame.shape[1] / width, frame.shape[0] / height] * 2).tolist()
+    box = (left, top, min(right, frame.shape[1]), min(bottom, frame.shape[0]))
+    return np.asarray(Image.fromarray(frame).resize((side, side), Image.Resampling.BILINEAR, box), np.float32)

@@ -1,0 +1,26 @@
+"""A few convolutions over space and time with random weights, or the user's own model, learning a clip's class."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from loaderbench.manifest import Dataset
+from loaderbench.measuring.training import Trainer, outputs_for, own_model
+from loaderbench.model.parts import Consumer
+
+
+def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
+    model = own_model(settings, outputs_for(dataset)) if settings.file else _tiny(outputs_for(dataset))
+    return Trainer(model, torch.optim.AdamW, _loss, settings, device, ranks)
+
+
+def _tiny(classes: int) -> nn.Module:
+    layers: list[nn.Module] = [nn.Conv3d(3, 32, (1, 8, 8), (1, 8, 8))]
+    for width in (32, 64):
+        layers += [nn.GroupNorm(1, width), nn.GELU(), nn.Conv3d(width, 2 * width, 3, 2, 1)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(128, classes))
+
+
+def _loss(model: nn.Module, batch: Any) -> torch.Tensor:
+    return nn.functional.cross_entropy(model(batch.images), batch.labels)

@@ -1,0 +1,60 @@
+"""A GPT of two layers with random weights, or the user's own model, learning the next token."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from loaderbench.manifest import Dataset
+from loaderbench.measuring.training import Trainer, outputs_for, own_model
+from loaderbench.model.parts import Consumer
+
+WIDTH, HEADS, LAYERS = 64, 2, 2
+
+
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.asking = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH))
+        self.merging = nn.Linear(WIDTH, WIDTH)
+        self.mixing = nn.Sequential(
+            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
+        )
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        asked = self.asking(states).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        heard = nn.functional.scaled_dot_product_attention(*asked, is_causal=True)
+        states = states + self.merging(heard.transpose(1, 2).flatten(2))
+        return states + self.mixing(states)
+
+
+class TinyGPT(nn.Module):
+    """Gives its loss. Its softmax is adaptive, as a batch's logits over GPT-2's vocabulary would take 3 GB."""
+
+    def __init__(self, vocabulary: int, window: int) -> None:
+        super().__init__()
+        self.tokens, self.places = nn.Embedding(vocabulary, WIDTH), nn.Embedding(window, WIDTH)
+        self.blocks = nn.Sequential(*(Block() for _ in range(LAYERS)), nn.LayerNorm(WIDTH))
+        cutoffs = sorted({max(vocabulary // share, 1) for share in (64, 16, 4, 2)})
+        self.guessing = nn.AdaptiveLogSoftmaxWithLoss(WIDTH, vocabulary, cutoffs, div_value=2)
+
+    def forward(self, tokens: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        states = self.blocks(self.tokens(tokens) + self.places.weight)
+        # Ranks need a gradient for every weight, even if a batch has none of the rarest tokens.
+        unused = sum(0 * weights.sum() for weights in self.guessing.tail.parameters())
+        with torch.autocast(tokens.device.type, enabled=False):  # it takes no mixed types
+            return self.guessing(states.flatten(0, 1).float(), labels.flatten()).loss + unused
+
+
+def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
+    if settings.file:
+        return Trainer(own_model(settings, outputs_for(dataset)), torch.optim.AdamW, _loss, settings, device, ranks)
+    model = TinyGPT(outputs_for(dataset), dataset.settings["window"])
+    return Trainer(
+        model, torch.optim.AdamW, lambda own, batch: own(batch.inputs, batch.labels), settings, device, ranks
+    )
+
+
+def _loss(model: nn.Module, batch: Any) -> torch.Tensor:
+    output = model(batch.inputs)
+    return nn.functional.cross_entropy(getattr(output, "logits", output).flatten(0, 1), batch.labels.flatten())

@@ -1,0 +1,57 @@
+"""Audio and video lie as images do: in class folders, or as a table names them."""
+
+import copy
+import re
+from collections import Counter
+from contextlib import suppress
+
+from loaderbench.media.images import IMAGE_SUFFIXES
+from loaderbench.portable.dataset import Source, UserError
+from loaderbench.portable.index import Index, some_of
+from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.sources import folder, table
+from loaderbench.sources.parts.looking import TEXT, Likely, Reading, Wanted, files_near, folders_near
+
+KEYS = {"file": TEXT, "images": TEXT, "image_column": TEXT, "label_column": TEXT}
+KEYS |= {"labels": folder.ABOUT["own"]["labels"]}  # type: ignore[index]
+MORE = 10  # times as many as there are images, if those are more than a few covers
+
+
+def looking_for(tree: Tree, wanted: Wanted) -> Tree:
+    (view := copy.copy(tree)).wanted = wanted
+    return view
+
+
+def recognise(tree: Tree, wanted: Wanted, kind: str) -> list[Reading]:
+    near = Counter(suffix_of(name) for each in folders_near(tree) for name in tree.glimpse(each).files)
+    own, images = (sum(near[suffix] for suffix in suffixes) for suffixes in (wanted.suffixes, IMAGE_SUFFIXES))
+    likely = Likely.UNLESS_IMAGES if own > images * (MORE if images > folder.STRAY else 1) else Likely.IF_NOTHING_ELSE
+    return [Reading({"kind": kind}, f"its {wanted.noun}s", likely)] * bool(own)
+
+
+def claims(tree: Tree, wanted: Wanted, file: str) -> bool:
+    with suppress(UserError):
+        return bool(table.opened(looking_for(tree, wanted), file, {}, whole=False))
+    return False
+
+
+def has_a_table(view: Tree, source: Source) -> bool:
+    """That says more than its folders do."""
+    if source.own.keys() & {"file", "images", "image_column", "label_column", "text_column"}:
+        return True
+    if source.own.get("labels") == "folders" or not (tables := table.recognise(view)):
+        return False
+    return tables[0].likely > max((each.likely for each in folder.recognise(view)), default=0) or (
+        tables[0].likely >= Likely.PROBABLY
+    )
+
+
+def index(view: Tree, source: Source) -> Index:
+    if has_a_table(view, source):
+        return table.index(view, source)
+    found = folder.index(view, source)
+    lists = [name for name in files_near(view, (".txt",)) if not re.search("readme|licen[cs]e", name, re.IGNORECASE)]
+    if lists and "labels" not in source.own:
+        unread = f"no splits, labels or transcripts are taken from {some_of(lists, 3)}"
+        found.warnings.append(f"{unread}; `file` can name a table that has them")
+    return found

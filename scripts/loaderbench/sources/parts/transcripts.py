@@ -1,0 +1,91 @@
+"""Recordings with what is said in them: one table, or LibriSpeech's many."""
+
+from collections import Counter
+from itertools import chain
+
+from loaderbench.portable.dataset import Source, UserError
+from loaderbench.portable.index import UNLABELLED, Index, Sample
+from loaderbench.portable.trees import Tree
+from loaderbench.sources import table
+from loaderbench.sources.parts import labels, splits
+from loaderbench.sources.parts.finding import Finder
+from loaderbench.sources.parts.looking import is_image, parent_of, stem_of
+from loaderbench.sources.parts.tabular import decoded
+
+NAMES = ("normalizedtext", "text", "sentence", "transcript", "transcription", "normalizedtranscription", "wrd", "words")
+CHAPTER = ".trans.txt"
+
+
+def text_columns(opened: table.Opened, source: Source, where: str) -> list[int]:
+    """The first that isn't empty counts. None if the table has classes instead."""
+    columns, others = opened.columns, [place for place in range(len(opened.columns)) if place != opened.image]
+    if wanted := source.own.get("text_column"):
+        return [columns.index(labels.named_column(columns, wanted, where))]
+    if source.own.keys() & {"label_column", "labels"}:
+        return []
+    if named := [place for name in NAMES for place in others if labels.plainly(columns[place]) == name]:
+        return named[:1]
+    if not all(map(str.isdecimal, columns)):
+        return []
+    # With no heading, as in LJSpeech: the last column has the numbers spelt out.
+    said = {place: [str(row[place]) for _, row in opened.head] for place in others}
+    worded = [place for place, own in said.items() if not all(text.isdecimal() for text in own if text)]
+    varied = [place for place in worded if 2 * len(set(said[place])) > len(said[place]) or opened.pipes]
+    spoken = [place for place in varied if 2 * sum(" " in text for text in said[place]) > len(said[place])]
+    return (spoken or worded * opened.pipes)[::-1]
+
+
+def from_table(view: Tree, source: Source) -> Index | None:
+    tables = table.tables_of(view, source)
+    name = splits.choose(tables, source.split if len(tables) > 1 else "", view.root)
+    opened, where = table.opened(view, tables[name], source.own, whole=True), view.location(tables[name])
+    if not (places := text_columns(opened, source, where)):
+        return None
+    found, parted_by, said = Index([UNLABELLED], list, list, 0), table.split_column(opened), dict[str, dict[str, str]]()
+    for line, cells in opened.rows:
+        at = f"{where}, line {line}"
+        file = labels.as_text(cells[opened.image], at)
+        text = next(filter(None, (labels.as_text(cells[place], at) for place in places)), "")
+        own = said.setdefault("" if parted_by is None else labels.as_text(cells[parted_by], at).lower() or "none", {})
+        if not (file and text):
+            found.tally[f"left out: rows with no {'transcript' if file else 'recording'}"] += 1
+        elif file not in own:
+            own[file] = text
+        elif own[file] == text:
+            found.tally["left out: repeated rows"] += 1
+        else:
+            raise UserError(f"{at}: {file} has another transcript above; parts of one recording aren't read")
+    parts = tables if parted_by is None else said
+    found.split, found.splits = splits.choose(parts, source.split, where), sorted(filter(None, parts))
+    if not (listed := list(said.get("" if parted_by is None else found.split, {}).items())):
+        raise UserError(f"{where} has no recording with a transcript")
+    finder = Finder(view, parent_of(opened.file), found.split, source.own.get("images", ""), borrows=("train",))
+    way, chosen = finder.require_way([file for file, _ in listed], where), source.subset(listed)
+    found.count = len(listed)
+    found.notes += [
+        f"{opened.file} names the recordings in `{opened.columns[opened.image]}` and has their transcripts in "
+        f"`{opened.columns[places[0]]}`",
+        f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
+    ]
+    found.images = lambda: (Sample(finder.file(file, way), {"label": 0, "text": text}) for file, text in chosen)
+    found.files = lambda: chain([opened.file], (sample.name for sample in found.images()))
+    return found
+
+
+def from_chapters(view: Tree, source: Source) -> Index:
+    by_split: dict[str, list[str]] = {}
+    for name in (name for name, hidden in view.walk() if name.endswith(CHAPTER) and not hidden):
+        by_split.setdefault(splits.split_in(parent_of(name)), []).append(name)
+    chapters = by_split[split := splits.choose(by_split, source.split, view.root)]
+    listed, tally = list[Sample](), Counter[str]()
+    for chapter, data in zip(chapters, view.each(view.read, chapters), strict=True):
+        there = {stem_of(name): name for name in view.glimpse(parent_of(chapter)).files if is_image(view, name)}
+        for stem, *text in filter(None, (line.split(maxsplit=1) for line in decoded(data, chapter).splitlines())):
+            file = parent_of(chapter) + there.get(stem, f"{stem}.flac")
+            listed += [Sample(file, {"label": 0, "text": each.strip()}) for each in text]
+            tally["left out: rows with no transcript"] += not text
+    chosen = source.subset(listed)
+    found = Index([UNLABELLED], lambda: chosen, lambda: chain(chapters, (each.name for each in chosen)), len(listed))
+    found.split, found.splits, found.tally = split, sorted(filter(None, by_split)), +tally
+    found.notes.append(f"{len(chapters):,} {CHAPTER} file(s) have the transcripts")
+    return found

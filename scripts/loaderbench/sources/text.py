@@ -1,0 +1,145 @@
+"""Documents: text files, or the rows of JSON Lines or Parquet files."""
+
+import re
+from contextlib import closing, suppress
+from functools import partial
+
+from loaderbench.media.images import IMAGE_SUFFIXES
+from loaderbench.portable.dataset import Source, UserError
+from loaderbench.portable.index import Index, Unclear, some_of
+from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.sources import table
+from loaderbench.sources.parts import documents, packs, splits
+from loaderbench.sources.parts.looking import TEXT, Likely, Reading, folders_near, parent_of, stem_of
+
+TOKEN_KEYS = {"tokenizer": TEXT, "end_token": TEXT, "window": {"type": "integer", "minimum": 2, "maximum": 2**20}}
+ABOUT = {
+    "title": "text",
+    "keys": ["path", "split", "skip_unreadable"],
+    "own": {"file": TEXT, "text_column": TEXT, "documents": {"enum": ["files", "paragraphs", "lines"]}, **TOKEN_KEYS},
+    "required": ["path"],
+    "defaults": {"task": "language", "encoding": ""},
+    "packages": ["pyarrow", "braceexpand"],
+    "packed": True,
+}
+
+ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)\.\w+|(dataset_infos?|state)\.json", re.IGNORECASE)
+FEW = 8  # text files; among more, one called test_plan.txt is no split
+MORE, STRAY = 4, 3  # times as many text files as others; and pictures that rows of text may lie beside
+COUNTED_BYTES = 4_000_000
+NAMED_FILES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv", ".webm"}
+
+
+def _is_text(name: str) -> bool:
+    return name.lower().endswith(documents.SUFFIXES) and not ABOUT_THE_DATA.fullmatch(name.rpartition("/")[2])
+
+
+def recognise(tree: Tree) -> list[Reading]:
+    """Labels and captions are text too, so it takes a folder that has little else."""
+    near = [folder + name for folder in folders_near(tree) for name in tree.glimpse(folder).files]
+    own, others = list(filter(_is_text, near)), sum(suffix_of(name) in {*NAMED_FILES, ".tar"} for name in near)
+    if not (names := _of_one_kind(tree, own)):
+        return []
+    plain = documents.kind_of(names[0]) in documents.PLAIN
+    if (plain and len(names) < MORE * others) or not claims(tree, names[0]):
+        return []
+    likely = Likely.IF_NOTHING_ELSE if plain or others > STRAY else Likely.UNLESS_IMAGES
+    return [Reading({"kind": "text"}, f"the text in {some_of(names, 1)}", likely)]
+
+
+def claims(tree: Tree, file: str) -> bool:
+    """Not if its rows have images, or name files."""
+    if "*" in file or "{" in file:
+        file = next(iter(packs.matching(tree, file)), "")
+    if not (file.lower().endswith(documents.SUFFIXES) and tree.is_file(file)):
+        return False
+    if (kind := documents.kind_of(file)) in documents.PLAIN or (kind == ".json" and not _has_lines(tree, file)):
+        return kind in documents.PLAIN
+    with suppress(UserError):
+        return not table.opened(tree, file, {}, whole=False) if suffix_of(file) == ".jsonl" else _has_text(tree, file)
+    return _has_text(tree, file)
+
+
+def _has_text(tree: Tree, file: str) -> bool:
+    head = documents.head_of(tree, file)
+    texts = documents.texts_in(head)
+    for own in texts.values():
+        if 2 * sum(suffix_of(text) in NAMED_FILES and "://" not in text and len(text) < 300 for text in own) > len(own):
+            return False
+    return documents.has_no_files(head) and any(documents.is_likely(*each) for each in texts.items())
+
+
+def _has_lines(tree: Tree, name: str) -> bool:
+    """A file called .json may also be one large object, or only settings."""
+    return suffix_of(name) != ".json" or b"\n{" in tree.head(name, 1 << 20)
+
+
+def _of_one_kind(tree: Tree, names: list[str]) -> list[str]:
+    """Beside Parquet or JSON Lines, a text file is a note."""
+    plain = [name for name in names if documents.kind_of(name) in documents.PLAIN]
+    names = [name for name in names if not (plain and stem_of(name).lower() == "metadata")]
+    for kinds in ((".parquet",), (".jsonl", ".ndjson"), (".json",)):
+        own = [name for name in names if documents.kind_of(name) in kinds]
+        if own and (kinds != (".json",) or _has_lines(tree, max(own[:FEW], key=tree.size))):
+            return own
+    return plain
+
+
+def _by_split(names: list[str]) -> dict[str, list[str]]:
+    def by_folder(name: str) -> str:
+        return next(filter(splits.is_only_a_split, parent_of(name).split("/")), "")
+
+    def by_name(name: str) -> str:
+        words = re.split(r"[^a-zA-Z]+", name.rpartition("/")[2])
+        return next((word for word in reversed(words) if word.lower() in splits.WORDS), "")
+
+    plain = documents.kind_of(names[0]) in documents.PLAIN
+    may_be_named = len(names) <= FEW or not plain
+    for split_of in (by_folder, *[by_name] * may_be_named):
+        found: dict[str, list[str]] = {}
+        for name in names:
+            found.setdefault(split_of(name), []).append(name)
+        roles = {splits.role_of(name) for name in found if name}
+        if "" not in found or ("train" in roles and (len(roles) > 1 or split_of is by_folder or not plain)):
+            return found
+    return {"": names}
+
+
+def _likely_count(rows: packs.Rows, total_bytes: int) -> int:
+    """From the start of one file."""
+    count = end = 0
+    with closing(rows):
+        for row in rows:
+            count, end = count + 1, row.end
+            if end >= COUNTED_BYTES:
+                break
+    return round(count * total_bytes / max(end, 1))
+
+
+def index(tree: Tree, source: Source) -> Index:
+    pattern = source.own.get("file", "")
+    there = packs.matching(tree, pattern) if pattern else [n for n, hidden in tree.walk() if not hidden and _is_text(n)]
+    if tree.remote and not pattern:  # a bucket may also hold the stores that were uploaded to it
+        there = [name for name in there if "loaderbench" not in name.split("/")]
+    if not (names := there if pattern else _of_one_kind(tree, there)):
+        raise UserError(f"{tree.location(pattern)} has no text files, JSON Lines or Parquet files")
+    by_split = {"": names} if pattern and not source.split else _by_split(names)
+    own = by_split[split := splits.choose(by_split, source.split, tree.root)]
+    plain, cut = documents.kind_of(own[0]) not in (".parquet", *documents.LINES), source.own.get("documents", "files")
+    folders = list(dict.fromkeys(map(parent_of, own)))
+    if not (plain or pattern) and len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:  # they may overlap
+        readings = [({"path": tree.location(folder)}, "") for folder in folders[:FEW]]
+        everything = {"file": f"**/*{suffix_of(own[0])}"} | ({"split": split} if split else {})
+        raise Unclear(f"{tree.root} has such files in several folders", [*readings, (everything, "all of them")])
+    first = max(own[:FEW], key=tree.size)
+    column = "text" if plain else documents.text_column(tree, first, source.own.get("text_column", ""))
+    rows_of = partial(documents.rows_of, tree, cut=cut, column=column)
+    found = packs.index(tree, source, packs.Packs(own, split, [*filter(None, by_split)]), rows_of, None, [])
+    found.count = len(own) if plain and cut == "files" else _likely_count(rows_of(first), found.packed_bytes)
+    each = "each one document" if cut == "files" else f"whose {cut} are the documents"
+    found.notes.append(f"{len(own):,} file(s), {each if plain else f'with the text in `{column}`'}")
+    if unread := sorted(set(there) - set(names)) + by_split.get("", []) * bool(split):
+        found.warnings.append(f"{some_of(unread)} is not read; `file` can name what is")
+    if plain and cut == "files" and len(own) < FEW:
+        found.warnings.append("so few documents can't be shuffled or shared out; `documents: paragraphs` cuts them up")
+    return found

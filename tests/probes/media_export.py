@@ -1,0 +1,41 @@
+"""Beside an export of any medium: reads its epochs, resumes it, validates, and prints what it saw."""
+
+import hashlib
+import io
+import json
+from itertools import islice
+
+import torch
+from load_data import make_loader
+
+
+def digests(batches):
+    """Of what doesn't depend on a random crop."""
+    parts = ((batch.ids, batch.labels, *[batch.inputs] * (batch.inputs.ndim == 2)) for batch in batches)
+    return [
+        hashlib.md5(repr([getattr(each, "tolist", each.__repr__)() for each in own]).encode()).hexdigest()
+        for own in parts
+    ]
+
+
+if __name__ == "__main__":
+    if torch.distributed.is_torchelastic_launched():
+        torch.distributed.init_process_group()
+    loader, seen = make_loader(), {}
+    seen["len"] = len(loader)
+    epochs = [digests(loader.batches()) for _ in range(2)]
+    seen |= {"steps": len(epochs[0]), "differ": epochs[0] != epochs[1], "resumed": []}
+    seen["parts"] = [list(getattr(part, "shape", [len(part)])) for part in next(iter(loader))]
+    for stop in (1, seen["steps"] // 2, seen["steps"]) if hasattr(loader, "state_dict") else ():
+        loader.set_epoch(0)
+        before = digests(islice(batches := loader.batches(), stop))
+        torch.save(loader.state_dict(), file := io.BytesIO())
+        (later := make_loader()).load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=False))
+        later.set_epoch(0)
+        seen["resumed"].append([before + digests(later.batches()), digests(later.batches())] == epochs)
+        later.close()
+    validation = make_loader(train=False)
+    once, again = (list(validation.batches()) for _ in range(2))
+    seen["validation"] = [sum(len(batch.ids) for batch in once), validation.dataset.count]
+    seen["steady"] = all(torch.equal(one.inputs, other.inputs) for one, other in zip(once, again, strict=True))
+    print(json.dumps(seen), flush=True)
