@@ -89,7 +89,7 @@ def test_empty_documents_are_counted_and_broken_ones_named(tmp_path):
     ("files", "path", "kind"),
     [
         ({"a/x/y/1.jpg": "-", "b/x/y/2.jpg": "-", "notes.txt": "a b", "demo.mp4": "-"}, "", "folder"),
-        ({"train-0.tar": tarfile.TarInfo("1.jpg").tobuf() + bytes(1024), "demo.mp4": "-"}, "", "shards"),
+        ({"train-000.tar": tarfile.TarInfo("1.jpg").tobuf() + bytes(1024), "demo.mp4": "-"}, "", "shards"),
         ({"IMG (1).jpg": "-", "m.jsonl": '{"file_name": "IMG (1).jpg", "text": "a cat"}'}, "m.jsonl", "table"),
         ({"i0.jpg": "-", "m.jsonl": '{"id": "i0", "text": "a cat"}'}, "m.jsonl", "table"),
         ({"ann.json": '{"text": "a b", "images": [], "annotations": []}'}, "ann.json", "coco"),

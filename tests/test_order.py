@@ -9,6 +9,7 @@ from loaderbench.audits.base import Case
 from loaderbench.audits.order import Order, shuffle_score
 from loaderbench.model.findings import Code
 from loaderbench.model.records import AuditResult
+from loaderbench.portable.dataset import Entry
 
 
 def cut(ids, size):
@@ -118,3 +119,15 @@ def test_only_expected_samples_count():
 def test_too_few_samples_are_not_judged(batches):
     result = audited(100, lambda _: [batches])
     assert (result.shuffle_score, result.findings, len(result.not_checked)) == (None, [], 1)
+
+
+@pytest.mark.parametrize(
+    ("length_of", "found"), [(lambda each: each, []), (lambda each: each * 37 % 512, ["poorly_shuffled"])]
+)
+def test_batches_of_neighbours_are_excused_only_if_those_have_like_durations(length_of, found):
+    entries = [Entry(each, "", False, "", 0, 0, {"length": length_of(each)}) for each in range(512)]
+    order, result = Order(Case(None, entries, set(range(512)), 16, 2, by_duration=True)), AuditResult()
+    for generator in map(random.Random, range(2)):
+        order.epoch(generator.sample([generator.sample(each, 16) for each in cut(range(512), 16)], 32))
+    order.conclude([order], result)
+    assert ([each.code for each in result.findings], bool(result.not_checked)) == (found, not found)

@@ -109,3 +109,11 @@ def test_a_buffer_that_empties_is_never_taken_for_the_steady_rate(buffer_steps):
 )
 def test_a_tie_is_shown_to_be_close(ratio, expected):
     assert outcome(Estimate(*ratio)) == expected
+
+
+def test_a_pool_that_fills_at_each_start_has_an_even_pace_whatever_its_first_batch_holds():
+    result, turns = run_of(Loader(1e6, start_s=0.7, burst=1, epoch_steps=8), [1] * 40)
+    generator, samples = random.Random(0), result.ranks[0].samples
+    samples[:] = [generator.uniform(1, 60) for _ in samples]
+    result.window.samples = float(result.window.samples)
+    assert [Pace(result).speed(*turn) for turn in turns[:30]] == pytest.approx([1] * 30, rel=0.02)

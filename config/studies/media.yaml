@@ -1,4 +1,4 @@
-# Text, audio and video, on generated data. docs/media.md explains them. Under 20 minutes on 2 cores, and the envs.
+# Text, audio and video, on generated data. docs/media.md explains them. A quarter of an hour on 2 cores.
 datasets:
   words: {kind: random, medium: text, samples: 1600}
   tones: {kind: random, medium: audio, samples: 512}
@@ -11,6 +11,6 @@ experiments:
   audio: {dataset: tones, loader: [pytorch, webdataset, datasets, spdl, lhotse], recipe: [default, tuned]}
   video: {dataset: pans, loader: [pytorch, pyav, webdataset, spdl, dali], recipe: [default, tuned]}
   shrunk video: {dataset: pans, loader: [pytorch, pyav], recipe: tuned, shrink: "jpeg:256", ceilings: false}
-  language model: {dataset: words, loader: pytorch, recipe: tuned, consumer: tiny-gpt, batches: 4, ceilings: false}
+  language model: {dataset: words, loader: pytorch, recipe: tuned, consumer: tiny-gpt, batches: 12, ceilings: false}
   speech model: {dataset: tones, loader: pytorch, recipe: tuned, consumer: tiny-speech, ceilings: false}
-  video model: {dataset: pans, loader: pyav, recipe: tuned, consumer: tiny-video, batches: 8, ceilings: false}
+  video model: {dataset: pans, loader: pyav, recipe: tuned, consumer: tiny-video, epochs: 3, ceilings: false}

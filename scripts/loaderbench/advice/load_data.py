@@ -65,6 +65,5 @@ if __name__ == "__main__":
     for number in range(2):
         started = time.perf_counter()
         units = sum(batch.units for batch in loader.batches()) / traits.counted_in
-        print(
-            f"epoch {number + 1}: {units:.0f} {traits.rate[:-2]}, {units / (time.perf_counter() - started):,.0f} a second"
-        )
+        rate = units / (time.perf_counter() - started)
+        print(f"epoch {number + 1}: {units:.0f} {traits.rate.removesuffix('/s')}, {rate:,.0f} a second")

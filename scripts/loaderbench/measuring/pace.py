@@ -38,9 +38,19 @@ class Pace:
         for burst in self.bursts:
             self.seconds[burst.part] += burst.ended - burst.began
             self.samples[burst.part] += burst.samples
+        self._starts = self._count("start")
         self._times = [*(burst.began for burst in self.bursts[:1]), *(burst.ended for burst in self.bursts)]
-        due = (burst.samples * self.seconds[burst.part] / self.samples[burst.part] for burst in self.bursts)
-        self._due = list(accumulate(due, initial=0.0))
+        self._due = list(accumulate(map(self._usual_s, self.bursts), initial=0.0))
+
+    @property
+    def _of_lengths(self) -> bool:
+        """Its samples differ in length, and are counted as so many of mean length."""
+        return not isinstance(self.result.window.samples, int)
+
+    def _usual_s(self, burst: Burst) -> float:
+        if burst.part == "start" and self._of_lengths:  # filling a pool takes as long, however much then comes at once
+            return self.seconds["start"] / self._starts
+        return burst.samples * self.seconds[burst.part] / self.samples[burst.part]
 
     @property
     def span(self) -> tuple[float, float]:
@@ -76,8 +86,7 @@ class Pace:
 
     def is_of(self, whole_samples: int) -> bool:
         """Whether its epoch is that long, but for what packing drops and ranks pad."""
-        counted_whole = isinstance(self.result.window.samples, int)
-        return abs(whole_samples - self.epoch_samples) <= (0 if counted_whole else 0.05 * whole_samples)
+        return abs(whole_samples - self.epoch_samples) <= 0.05 * whole_samples * self._of_lengths
 
     def rate(self, whole_samples: int | None) -> float:
         """The window's, or that over an epoch of so many samples where it can be predicted."""

@@ -98,7 +98,8 @@ def decide(cells: list[Columns]) -> Verdict:
     rankings.sort(key=lambda ranking: -len({standing.loader for standing in ranking.standings}))
     plain = [each for each in rankings if _values(cells[each.pick.index], list(PLAIN)) == tuple(PLAIN.values())]
     spread = [each for each in rankings if cells[each.pick.index]["nodes"] > 1]
-    for ranking in (plain or rankings)[:MOST_HEADLINES] + spread[:MOST_HEADLINES]:
+    of_media = {cells[each.pick.index].get("medium"): each for each in reversed(plain or rankings)}  # the first of each
+    for ranking in [*(plain or rankings)[:MOST_HEADLINES], *spread[:MOST_HEADLINES], *of_media.values()]:
         ranking.headline = True
     _add_places(cells)
     return Verdict(rankings, caveats(cells))
