@@ -178,11 +178,13 @@ def test_an_export_trains_resumes_and_validates(audited, tmp_path, medium, loade
     transform = resolve_transform(source.traits.transform, source.task, medium)
     exporting.export(exporting.Export(source, library, "tuned", 2, 4, "cpu", transform, []), folder := tmp_path / "out")
     shutil.copy(PROBES / "media_export.py", folder)
-    process = run_outside(audited.envs[library.env.stem], folder, "media_export.py")
+    process = run_outside(python := audited.envs[library.env.stem], folder, "media_export.py")
     assert process.returncode == 0, process.stderr[-3000:]
     seen = json.loads(process.stdout.splitlines()[-1])
     assert (seen["len"], seen["differ"], seen["steady"], len(seen["parts"])) == (seen["steps"], True, True, parts)
     assert seen["resumed"] == [True] * 3 * (loader != "pyav")
+    judged = run_outside(python, folder, PROBES / "audit_export.py", "load_data", PYTHONPATH=str(ROOT / "scripts"))
+    assert json.loads(judged.stdout) == {"findings": [], "delivered": seen["validation"][1]}, judged.stderr[-3000:]
     assert seen["validation"][0] == seen["validation"][1]
     assert not any(
         (folder / "loading" / f"{name}.py").exists() for name in {"text": ["sounds", "videos"]}.get(medium, ["texts"])

@@ -151,6 +151,8 @@ def _warnings(pick: Columns, size: float, race: Race) -> list[str]:
             f"{unreadable} {noun}(s) of the sample can't be read; the script names them and leaves them out"
         )
     warnings += pick["data_warnings"]
+    if "tokenizers=0." in pick.get("versions", "") and pick["shrink"] == "none" and pick["bottleneck"] == "CPU":
+        warnings.append("if you can do without transformers, --with tokenizers==1.0.1 is likely to be much faster")
     if race.whole.counted == "at least":
         warnings.append(
             "the bucket was listed only in part, so an epoch and a conversion may take much longer than this"

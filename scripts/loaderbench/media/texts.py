@@ -50,7 +50,7 @@ class Encoder:
     def quick(self, text: str) -> np.ndarray:
         """It lets other threads run meanwhile."""
         if self.compiled:
-            return np.from_dlpack(self._encoding(text).ids_dlpack())
+            return np.from_dlpack(self._encoding(text).ids_dlpack)
         return np.array(self.tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids, np.int32)
 
     def _encoding(self, text: str) -> Any:

@@ -13,6 +13,8 @@ BASELINES = {  # by transform
 
 
 def format_rate(rate: float) -> str:
+    if rate >= 1e9:
+        return f"{rate / 1e9:,.1f}G"
     if rate >= 1e6:
         return f"{rate / 1e6:,.{2 if rate < 1e7 else 1}f}M"
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
