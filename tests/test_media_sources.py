@@ -120,7 +120,10 @@ SAID = {"a": '"Yes, he said', "b": 'so "they" say', "c": "no; never"}
 SPEECH = {
     "LJSpeech": ("metadata.csv", "".join(f"{name}|1 2|{text}\n" for name, text in SAID.items())),
     "from Windows": ("metadata.csv", "\ufeff" + "".join(f"{name}|{text}|\r\n" for name, text in SAID.items())),
-    "with speakers": ("metadata.csv", "# exported\n" + "".join(f"{name}|{text}|7\n" for name, text in SAID.items())),
+    "with speakers": (
+        "metadata.csv",
+        "Exported today||\nby a script\n" + "".join(f"{name}|{text}|7\n" for name, text in SAID.items()),
+    ),
     "from R": ("a.tsv", '"path"\t"text"\n"a"\t"""Yes, he said"\n"b"\t"so ""they"" say"\n"c"\t"no; never"\n'),
     "Common Voice": ("train.tsv", "id\tpath\tsentence\n" + "".join(f"7\t{n}.wav\t{t}\n" for n, t in SAID.items())),
     "Hugging Face": (

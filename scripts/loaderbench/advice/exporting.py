@@ -41,7 +41,7 @@ Keep {beside} beside this file. To install what it needs:
 CHANNELS_LAST = "may be channels-last in memory, so flatten\nwith reshape(), not view()."
 BATCHES = {  # by medium: what one is unpacked to, and what to know of that
     "image": ("images, labels", f"Images {CHANNELS_LAST}"),
-    "text": ("tokens, labels", "Both are N×window, and the labels\nare shifted already."),
+    "text": ("tokens, labels", "Tokens and labels are N×window, and\nthe labels are shifted already."),
     "audio": (
         "waveforms, lengths, labels",
         "Waveforms are N×T at 16 kHz, padded\nwith zeros. Labels are classes, or a list of transcripts.",

@@ -46,6 +46,9 @@ def read_verbatim(text: str, where: str) -> Table:
         return _json_lines(text, where)
     marks = "|\t" + " " * where.lower().endswith(".txt")
     mark = next((each for each in marks if 2 * sum(each in line for line in first) > len(first)), "")
+    if mark and not all("," in line for line in first):  # else it may be CSV, with the mark in a column's values
+        lines = list(dropwhile(lambda line: sum(map(bool, line[1].split(mark))) < 2, lines)) or lines  # a title
+        first = [line for _, line in lines[:JUDGED_ON]]
     if not (mark and mark in first[0]) or first[0].startswith('"'):  # a file's name or a heading is quoted only in CSV
         return _separated(text, where)
     width = 2 if mark == " " else max(line.count(mark) for line in first[:1] + first[1:][:1]) + 1
