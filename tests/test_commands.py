@@ -68,7 +68,7 @@ def test_init_list_and_doctor(user):
     assert "did you mean 'landscape'?" in user.command("run", "landscpae", status=2)
     rows = {line.split()[0]: line.split()[1:] for line in user.command("list").splitlines() if line}
     assert rows.keys() > set(shipped_loaders())
-    assert rows["ffcv"] == ["1.0.2", "yes", "threads", "yes", "yes", "yes", "no", "no", "yes"]
+    assert rows["ffcv"] == ["1.0.2", "yes", "threads", "yes", "yes", "yes", "no", "no", "yes", "no", "image"]
 
     assert user.command("--version") == f"loaderbench {VERSION}\n"
     assert all(word in user.command("doctor") for word in ("conda", "shared memory", "disk", "GPU"))
