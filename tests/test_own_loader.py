@@ -49,6 +49,7 @@ def test_the_audit_tells_each_pitfall_from_the_right_way(space):
         "default last batch": "32 duplicates",
         "tiny buffer": "barely mixed",
         "sorted chunks": "barely mixed",
+        "approximate seeking": "not those asked for",
     }
     assert {loader for loader, reason in reasons.items() if reason} == wrong.keys(), reasons
     assert all(sign in reasons[loader] for loader, sign in wrong.items()), reasons
