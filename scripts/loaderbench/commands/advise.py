@@ -118,7 +118,8 @@ def main(arguments: Namespace) -> int:
     print(f"{survey_text(whole)}\n", flush=True)
     task, medium = whole.source.task, whole.source.medium
     if not arguments.loaders:
-        loaders = {name: name for name in loaders if name in shipped_loaders(medium)}
+        for_medium = shipped_loaders(medium)
+        loaders = {name: name for name in loaders if name in for_medium}
     if arguments.resumable:
         loaders = _with_a_state(loaders, bool(arguments.loaders), medium)
     named_shrinks = shrinks.named(arguments.shrink, medium)

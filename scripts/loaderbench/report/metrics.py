@@ -150,8 +150,10 @@ def _page_cache(record: Record[RunResult]) -> str:
 
 def _is_for_the_whole(record: Record[RunResult]) -> bool:
     """Whether a sample's rate has as much of an epoch's start in it as the whole dataset's will."""
-    whole = record.whole_samples
-    return Pace(record.result).is_of(whole) or Pace(record.result).steady_and_start()[1] is not None if whole else False
+    if not record.whole_samples:
+        return False
+    pace = Pace(record.result)
+    return pace.is_of(record.whole_samples) or pace.steady_and_start()[1] is not None
 
 
 def doubts(record: Record[RunResult]) -> list[Finding]:

@@ -28,6 +28,7 @@ FEW = 8  # text files; among more, one called test_plan.txt is no split
 MORE, STRAY = 4, 3  # times as many text files as others; and pictures that rows of text may lie beside
 COUNTED_BYTES = 4_000_000
 NAMED_FILES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv", ".webm"}
+OTHER_DATA = NAMED_FILES | {".tar"}
 
 
 def _is_text(name: str) -> bool:
@@ -37,7 +38,7 @@ def _is_text(name: str) -> bool:
 def recognise(tree: Tree) -> list[Reading]:
     """Labels and captions are text too, so it takes a folder that has little else."""
     near = [folder + name for folder in folders_near(tree) for name in tree.glimpse(folder).files]
-    own, others = list(filter(_is_text, near)), sum(suffix_of(name) in {*NAMED_FILES, ".tar"} for name in near)
+    own, others = list(filter(_is_text, near)), sum(suffix_of(name) in OTHER_DATA for name in near)
     if not (names := _of_one_kind(tree, own)):
         return []
     plain = documents.kind_of(names[0]) in documents.PLAIN
