@@ -144,6 +144,22 @@ def test_compare_does_not_blame_a_loader_for_a_reference_that_has_changed(space,
     assert "0 regression(s)" in space.command("compare", "1000", "1300", "--fail-slower", "10%")
 
 
+def test_compare_gives_each_rate_in_its_unit(space, report):
+    space.write({"e": {"dataset": "noise", "loader": ["pytorch", "grain"]}}, repeats=3)
+    summary = report(lambda cell: 1000)
+
+    def compared(units, lengths, later_lengths, status):
+        for name, own in (("a", lengths), ("b", later_lengths)):
+            shutil.copytree(space.results, folder := space.folder / name, dirs_exist_ok=True)
+            summary.assign(unit=units, units_per_s=summary.samples_per_s * own).to_csv(folder / "summary.csv")
+        return " ".join(space.command("compare", "a", "b", "--fail-slower=10%", status=status).split())
+
+    of_text = compared("tokens", 50, 60, status=2)
+    assert all(words in of_text for words in ("A (tokens/s)", "grain 50,000 60,000", "on other data"))
+    mixed = compared(["audio seconds", "images"], [2, 1], [2, 1], status=0)
+    assert all(words in mixed for words in ("audio seconds/s 2,000 2,000", "samples/s 1,000 1,000"))
+
+
 def test_compare_reads_a_released_folder_however_it_was_saved(space):
     released = ROOT / "tests" / "released"
     (space.folder / "saved").mkdir()

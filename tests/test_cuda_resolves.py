@@ -17,6 +17,7 @@ from loaderbench import driver
 from loaderbench.planning import install_wheels
 from loaderbench.planning.cuda import CudaEnv, for_cuda
 from loaderbench.planning.entries import resolve_loader, shipped_loaders
+from loaderbench.portable.traits import TRAITS
 from workspace import require
 
 pytestmark = [pytest.mark.slow, pytest.mark.network]
@@ -68,9 +69,10 @@ def resolve_conda(channels, specs):
     return {record.name.normalized: str(record.version) for record in records}
 
 
-@pytest.mark.parametrize("name", shipped_loaders())  # not `loader`, so that `-k ffcv` still needs no network
-def test_a_cuda_env_resolves(resolve_wheels, name):
-    env = for_cuda(resolve_loader(name, {}).env)
+# Not `loader`, so that `-k ffcv` still needs no network.
+@pytest.mark.parametrize(("name", "medium"), [(name, medium) for medium in TRAITS for name in shipped_loaders(medium)])
+def test_a_cuda_env_resolves(resolve_wheels, name, medium):
+    env = for_cuda(resolve_loader(name, {}).for_medium(medium).env)
     conda = resolve_conda(tuple(env.conda["channels"]), tuple(env.conda["dependencies"]))
     assert "pytorch" not in conda
 

@@ -14,6 +14,7 @@ from loaderbench.advice import exporting
 from loaderbench.model.jobs import DatasetJob
 from loaderbench.model.records import AuditResult, DatasetResult
 from loaderbench.model.resuming import ResumeResult
+from loaderbench.model.serial import to_json
 from loaderbench.planning.entries import resolve_loader, shipped_loaders
 from loaderbench.planning.transforms import resolve_transform
 from loaderbench.records import read_record
@@ -141,6 +142,18 @@ def test_the_scan_names_what_is_broken(audited, medium, broken):
     assert all(f"{name} (" in Path(job.log).read_text() for name in broken)
 
 
+def test_what_shrinking_loses_of_clips(audited, tmp_path):
+    python, data = audited.envs["pytorch-av"], audited.scans["video"].reference
+    asked = [json.dumps(data, default=to_json), "raw:4000", "jpeg:40", "h264:16"]
+    process = run_outside(python, tmp_path, PROBES / "losing_clips.py", *asked, PYTHONPATH=str(ROOT / "scripts"))
+    assert process.returncode == 0, process.stderr[-3000:]
+    whole, small, tiny = json.loads(process.stdout)["losses"].values()
+    assert whole["pixels_kept"] == 1 > small["pixels_kept"] > tiny["pixels_kept"]
+    assert whole["enlarged_before"] == whole["enlarged"] < tiny["enlarged"] == 1
+    assert (whole["psnr_db"] or 99) > small["psnr_db"] > tiny["psnr_db"] > tiny["worst_psnr_db"]
+    assert len(list(tmp_path.glob("*.png"))) == 3
+
+
 def test_rates_are_in_the_mediums_unit_and_models_train(audited):
     space = Workspace(audited.folder)
     space.study, space.results = space.folder / "timed.yaml", space.folder / "results" / "timed"
@@ -186,6 +199,9 @@ def test_an_export_trains_resumes_and_validates(audited, tmp_path, medium, loade
     judged = run_outside(python, folder, PROBES / "audit_export.py", "load_data", PYTHONPATH=str(ROOT / "scripts"))
     assert json.loads(judged.stdout) == {"findings": [], "delivered": seen["validation"][1]}, judged.stderr[-3000:]
     assert seen["validation"][0] == seen["validation"][1]
+    if medium == "text":
+        assert [(steps, warned) for _, steps, warned in seen["shares"]] == [(n, not n) for n, _, _ in seen["shares"]]
+        assert [warned for _, _, warned in seen["shares"]] == [False, False, True, True]
     assert not any(
         (folder / "loading" / f"{name}.py").exists() for name in {"text": ["sounds", "videos"]}.get(medium, ["texts"])
     )

@@ -109,6 +109,42 @@ def test_a_title_is_no_split_and_a_chats_source_no_document(tmp_path):
         read(write(tmp_path / "c4", {"en/train.jsonl": LINES, "en.clean/train.jsonl": LINES}))
 
 
+REVIEWS = [{"review": f"Film {number} was long, and then it ended, which I liked.", "stars": 3} for number in range(4)]
+AS_CSV = "review,stars\n" + "".join(f'"{row["review"]}",3\n' for row in REVIEWS)
+
+
+@pytest.mark.parametrize(
+    ("files", "form"),
+    [
+        ({"a.csv": AS_CSV}, "a CSV"),
+        ({"a.csv": AS_CSV.encode("utf-16"), "classes.txt": "good\nbad"}, "a CSV"),
+        ({"a.tsv": AS_CSV.replace('",', '"\t').replace("review,", "review\t")}, "a TSV"),
+        ({"a.json": json.dumps(REVIEWS)}, "one JSON array"),
+        ({"a.json": json.dumps(REVIEWS, indent=0)}, "one JSON array"),
+        ({"a.json": json.dumps([row["review"] for row in REVIEWS], indent=2)}, "one JSON array"),
+    ],
+)
+def test_text_in_a_form_that_is_not_read_is_called_that(tmp_path, files, form):
+    write(tmp_path, files)
+    for path, keys in ((tmp_path, {}), (tmp_path, {"kind": "text"}), (tmp_path / min(files), {})):
+        with pytest.raises(UserError, match=f"{min(files)} has text in {form}"):
+            read(path, **keys)
+    assert len(read(write(tmp_path, {"a.parquet": as_parquet()}))[2]) == 3, "once it is converted"
+
+
+def test_captions_are_not_taken_for_such_text(tmp_path):
+    write(tmp_path, {"a.csv": "id,text\n1,a cat\n2,a dog\n", "images/1.jpg": "-", "images/2.jpg": "-"})
+    assert read(tmp_path / "a.csv")[0] == "table"
+
+
+def test_imdbs_lists_are_no_documents(tmp_path):
+    reviews = {f"{split}/{kind}/{n}_7.txt": "Fine." for split in ("train", "test") for kind in "ab" for n in range(5)}
+    lists = dict.fromkeys(["train/urls_pos.txt", "test/urls_neg.txt", "imdbEr.txt"], "http://example.org/1\n")
+    _, index, samples = read(write(tmp_path, reviews | lists))
+    assert [each.data for each in samples] == [b"Fine."] * 10
+    assert all(name in index.warnings[0] for name in lists)
+
+
 def test_two_columns_of_text_are_asked_about(tmp_path):
     write(tmp_path, {"a.jsonl": (json.dumps({"question": "why " * 20, "answer": "so " * 20}) + "\n") * 3})
     with pytest.raises(Unclear, match="text_column: answer"):
@@ -182,6 +218,20 @@ def test_folders(tmp_path, files, kind, classes, count):
 def test_a_table_of_videos(tmp_path, table):
     kind, index, samples = read(write(tmp_path, table | {"videos/1.mp4": "-", "videos/2.mp4": "-"}))
     assert (kind, index.classes, samples[1][:2]) == ("video", ["run", "sit"], ("videos/2.mp4", {"label": 1}))
+
+
+@pytest.mark.parametrize("folder", ["train/", "train/{}/"])
+def test_kinetics_names_its_clips_by_their_videos(tmp_path, folder):
+    rows = [("abseiling", "-3B32lodo2M", 59), ("zumba", "_0wTbbQy1_A", 7), ("zumba", "12345678901", 10)]
+    table = "".join(f"{label},{name},{start},{start + 10},train\n" for label, name, start in rows)
+    clips = [f"{folder.format(label)}{name}_{start:06}_{start + 10:06}.mp4" for label, name, start in rows]
+    write(tmp_path, {"train.csv": f"label,youtube_id,time_start,time_end,split\n{table}"} | dict.fromkeys(clips, "-"))
+    for path in (tmp_path, tmp_path / "train.csv"):
+        kind, _, samples = read(path)
+        assert (kind, {each.name: each.target["label"] for each in samples}) == (
+            "video",
+            dict(zip(clips, [0, 1, 1], strict=True)),
+        )
 
 
 GENERATED = {medium: {"kind": "random", "medium": medium} for medium in ("text", "audio", "video")} | {"image": NOISE}

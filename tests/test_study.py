@@ -13,6 +13,7 @@ from loaderbench.planning import identity
 from loaderbench.planning import plan as planning
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.selection import select
+from loaderbench.portable.traits import TRAITS
 from workspace import PAPER_LOADERS, ROOT
 
 MODEL = ROOT / "docs" / "examples" / "small_model.py"
@@ -280,6 +281,12 @@ def test_only_the_papers_study_keeps_its_step_and_a_compiled_model_is_another_co
         ("none", None, None),
         ("resnet18 (compiled)", True, None),
     ]
+
+
+def test_the_gpu_study_tries_every_medium(space, monkeypatch):
+    monkeypatch.setattr(planning, "visible_gpus", lambda: ["a pretended GPU"] * 2)
+    rows = space.plan(study="gpu").rows
+    assert {(row.medium, row.unsupported) for row in rows} == {(name, None) for name in TRAITS}
 
 
 def test_the_nvjpeg_recipe_is_pytorchs_and_needs_a_gpu(space):

@@ -5,6 +5,9 @@ datasets:
   photos: {kind: random, varied: true, samples: 16384, size: 224}
   few: {kind: random, varied: true, samples: 1024, size: 64, holdout: 0.25}
   boxes: {kind: random, task: detection, samples: 256, size: 128}
+  words: {kind: random, medium: text, samples: 400}
+  tones: {kind: random, medium: audio, samples: 128}
+  pans: {kind: random, medium: video, samples: 16}
 repeats: 1
 seconds: 1
 fasterrcnn_size: 256
@@ -27,3 +30,6 @@ experiments:
   validation: {dataset: few, loader: pytorch, recipe: tuned, consumer: resnet18, target_accuracy: 0.9, epochs: 3}
   compiled: {dataset: few, loader: pytorch, recipe: tuned, consumer: alexnet, compile: true}
   two ranks: {dataset: few, loader: pytorch, recipe: tuned, consumer: resnet18, ranks: 2}
+  text: {dataset: words, loader: pytorch, recipe: [default, tuned], consumer: tiny-gpt}
+  audio: {dataset: tones, loader: pytorch, recipe: tuned, consumer: tiny-speech}
+  video: {dataset: pans, loader: [pyav, dali], recipe: tuned, consumer: tiny-video}

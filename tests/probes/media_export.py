@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+import os
+import warnings
 from itertools import islice
 
 import torch
@@ -16,6 +18,14 @@ def digests(batches):
         hashlib.md5(repr([getattr(each, "tolist", each.__repr__)() for each in own]).encode()).hexdigest()
         for own in parts
     ]
+
+
+def validated_on(rank, ranks):
+    """Its `len`, its batches, and whether it said that it has none."""
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(ranks))
+    with warnings.catch_warnings(record=True) as said:
+        loader = make_loader(train=False)
+        return [len(loader), len(list(loader)), any("gets no batch" in str(each.message) for each in said)]
 
 
 if __name__ == "__main__":
@@ -38,4 +48,6 @@ if __name__ == "__main__":
     once, again = (list(validation.batches()) for _ in range(2))
     seen["validation"] = [sum(len(batch.ids) for batch in once), validation.dataset.count]
     seen["steady"] = all(torch.equal(one.inputs, other.inputs) for one, other in zip(once, again, strict=True))
+    if validation.dataset.medium == "text":
+        seen["shares"] = [validated_on(*place) for place in ((0, 2), (39, 40), (0, 79), (99, 100))]
     print(json.dumps(seen), flush=True)

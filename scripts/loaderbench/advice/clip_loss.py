@@ -2,18 +2,17 @@
 
 import random
 from itertools import islice
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 from PIL import Image
 
-from loaderbench.advice.crops import Pair, draw_pairs, psnr
+from loaderbench.advice.crops import Pair, draw_pairs, errors_of
 from loaderbench.advice.types import Loss, LossResult
 from loaderbench.audits.reference import seeded
-from loaderbench.disk import empty_folder
 from loaderbench.manifest import Dataset
 from loaderbench.media.videos import encode, even, plain_frames, upright
-from loaderbench.model.jobs import LossJob
 from loaderbench.portable.shrinking import Shrink
 from loaderbench.transforms.clip import Clip
 
@@ -21,10 +20,9 @@ CLIPS, DRAWS = 16, 2000
 FRAMES = 16  # from the start of each are shrunk, so that the one in their middle is predicted from others
 
 
-def run(job: LossJob) -> LossResult:
-    dataset, folder = Dataset.open(job.dataset), empty_folder(job.data)
+def measure(dataset: Dataset, shrinks: list[str], folder: Path) -> LossResult:
     entries, clip, side = list(dataset.entries()), Clip(dataset), dataset.size
-    hows, pairs = {name: Shrink.named(name, "video") for name in job.shrinks}, {n: list[Pair]() for n in job.shrinks}
+    hows, pairs = {name: Shrink.named(name, "video") for name in shrinks}, {n: list[Pair]() for n in shrinks}
     with seeded(0):
         drawn = [(each, clip.draw(each.id, each.target).region) for each in random.choices(entries, k=DRAWS)]
     for entry, region in list({entry.id: (entry, region) for entry, region in drawn}.values())[:CLIPS]:
@@ -37,18 +35,14 @@ def run(job: LossJob) -> LossResult:
     losses = {}
     zooms = [(side / min(box[2] - box[0], box[3] - box[1]), min(each.width, each.height)) for each, box in drawn]
     for name, how in hows.items():
-        errors, sizes = [pair.squared_error for pair in pairs[name]], [(each.width, each.height) for each in entries]
-        losses[name] = Loss(
-            pixels_kept=how.pixels_of(sizes) / sum(width * height for width, height in sizes),
+        losses[name] = loss = Loss(
+            pixels_kept=how.pixels_kept([(each.width, each.height) for each in entries]),
             enlarged=fmean(zoom * max(shorter / how.side, 1) > 1 for zoom, shorter in zooms),
             enlarged_before=fmean(zoom > 1 for zoom, _ in zooms),
-            crops=len(errors),
-            psnr_db=psnr(fmean(errors)) if any(errors) else None,
-            worst_psnr_db=psnr(max(errors)) if any(errors) else None,
-            unchanged=not any(errors),
             wider_view=None,
+            **errors_of(pairs[name], comparable=True),
         )
-        draw_pairs(pairs[name], name, True, any(errors)).save(folder / LossResult.picture(name))
+        draw_pairs(pairs[name], name, True, not loss.unchanged).save(folder / LossResult.picture(name))
     return LossResult(losses=losses)
 
 

@@ -1,7 +1,8 @@
 """The picture of crops from the originals, above those from a shrunk copy."""
 
 import math
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -23,6 +24,13 @@ class Pair(NamedTuple):
 
 def psnr(squared_error: float) -> float:
     return 10 * math.log10(255**2 / squared_error)
+
+
+def errors_of(pairs: list[Pair], comparable: bool) -> dict[str, Any]:
+    """Those fields of a Loss that come from its crops."""
+    errors = [pair.squared_error for pair in pairs]
+    usual, worst = (psnr(fmean(errors)), psnr(max(errors))) if comparable and any(errors) else (None, None)
+    return {"crops": len(errors), "psnr_db": usual, "worst_psnr_db": worst, "unchanged": not any(errors)}
 
 
 def draw_pairs(pairs: list[Pair], shrink: str, same_crops: bool, with_psnr: bool) -> Image.Image:

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from loaderbench.advice import clip_loss
-from loaderbench.advice.crops import Pair, draw_pairs, psnr
+from loaderbench.advice.crops import Pair, draw_pairs, errors_of
 from loaderbench.advice.types import Loss, LossResult
 from loaderbench.audits.pixels import to_levels
 from loaderbench.audits.reference import seeded
@@ -69,7 +69,7 @@ class Probe:
 def run(job: LossJob) -> LossResult:
     dataset, folder = Dataset.open(job.dataset), empty_folder(job.data)
     if dataset.medium == "video":
-        return clip_loss.run(job)
+        return clip_loss.measure(dataset, job.shrinks, folder)
     transform, entries = prepare(load_transform(job.transform, dataset), dataset, False), list(dataset.entries())
 
     def draw(image: Image.Image, target: Target, seed: int) -> np.ndarray:
@@ -96,22 +96,18 @@ def run(job: LossJob) -> LossResult:
 
     losses = {}
     for name, how in hows.items():
-        kept = how.pixels_of((each.width, each.height) for each in entries) / sum(e.width * e.height for e in entries)
+        kept = how.pixels_kept([(each.width, each.height) for each in entries])
         widened = own_scale and kept < 1
-        same_crops, errors = repeats and not widened, [pair.squared_error for pair in pairs[name]]
-        known = bool(same_crops and normalise and any(errors))
+        same_crops = repeats and not widened
         enlarged_before, enlarged = _enlarged(probe.crop, entries, how)
-        losses[name] = Loss(
+        losses[name] = loss = Loss(
             pixels_kept=kept,
             enlarged=enlarged,
             enlarged_before=enlarged_before,
-            crops=count,
-            psnr_db=psnr(fmean(errors)) if known else None,
-            worst_psnr_db=psnr(max(errors)) if known else None,
-            unchanged=not any(errors),
             wider_view=fmean(e.width / how.size_for(e.width, e.height)[0] for e in entries) if widened else None,
+            **errors_of(pairs[name], bool(same_crops and normalise)),
         )
-        draw_pairs(pairs[name], name, same_crops, known).save(folder / LossResult.picture(name))
+        draw_pairs(pairs[name], name, same_crops, loss.psnr_db is not None).save(folder / LossResult.picture(name))
     return LossResult(losses=losses)
 
 

@@ -81,7 +81,7 @@ def _ceilings(first: CeilingJob, builder: JobBuilder) -> list[str]:
     """One with a library's own forms needs its env, which isn't worth making unless that library is raced."""
     if not first.library:
         return [first.id]
-    env = builder.environment(ENVS / "pytorch.yaml", "torch", "torchvision")
+    env = builder.plain_environment("image")
     names = {name: value for name, value in first.wildcards.items() if name != "digest"}
     needs = [builder.jobs[name] for name in first.needs]
     return [first.id, builder.add(replace(first, library=""), {**first.depends, "library": ""}, env, needs, **names).id]

@@ -1,6 +1,5 @@
 """Which shrunk copies a race tries."""
 
-import math
 import re
 from typing import NamedTuple
 
@@ -48,7 +47,7 @@ def usual(output_side: int, sizes: list[tuple[int, int]], whole: WholeFacts, roo
 
 def _why_not(name: str, sizes: list[tuple[int, int]], whole: WholeFacts, room: Room) -> str:
     how = Shrink.named(name)
-    kept = how.pixels_of(sizes) / sum(map(math.prod, sizes))
+    kept = how.pixels_kept(sizes)
     if how.encoding == whole.encoding and kept > HARDLY_SMALLER:
         return f"{name} would keep {kept:.0%} of the pixels, as your images are about that small already"
     size = how.likely_bytes(sizes) * whole.samples / len(sizes)

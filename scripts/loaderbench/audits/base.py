@@ -12,6 +12,7 @@ from loaderbench.portable.dataset import Dataset, Entry
 
 if TYPE_CHECKING:
     from loaderbench.audits.reference import Reference
+    from loaderbench.toolkit.api import Feed, Request
 
 
 class Comparison(StrEnum):
@@ -58,14 +59,10 @@ class Audit:
 
     @classmethod
     def applies(cls, case: Case) -> bool:
-        """To images."""
         return True
 
     def sample(self, sample: Sample) -> None:
         pass
-
-    def batch(self, batch: Any) -> None:
-        """Of another medium than images, in place of `sample`."""
 
     def epoch(self, batches: list[list[int]]) -> None:
         """The ids of a whole epoch."""
@@ -81,3 +78,21 @@ class Audit:
             if not any(each.message.startswith(found.message) for each in result.findings):
                 result.findings.append(Finding(found.code, f"{found.message} (first on sample {sample_id})"))
         self.judge(ranks, result)
+
+
+class BatchAudit(Audit):
+    """Of another medium than images. It sees whole batches in place of samples."""
+
+    @classmethod
+    def applies(cls, case: Case) -> bool:
+        """Its medium chooses it."""
+        return False
+
+    def batch(self, batch: Any) -> None:
+        raise NotImplementedError
+
+
+def describe_feed(feed: "Feed", request: "Request", result: AuditResult) -> None:
+    result.notes, result.operators, result.filter_method = feed.notes, feed.operators, request.filter_method
+    result.gpu_decodes, result.has_state = feed.gpu_decodes, bool(feed.state_dict)
+    result.steps = feed.operators or request.transform.where

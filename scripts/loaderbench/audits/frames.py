@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from loaderbench.audits import pixels
-from loaderbench.audits.base import Audit, Case
+from loaderbench.audits.base import BatchAudit, Case
 from loaderbench.audits.reference import seeded
 from loaderbench.heartbeat import beat
 from loaderbench.media.videos import plain_frames, upright
@@ -25,7 +25,7 @@ SHIFTS = [sign * 2**power for power in range(6) for sign in (-1, 1)]  # in frame
 PLAINLY = 0.1  # levels of 255 by which another frame must be nearer, besides being twice as near
 
 
-class Frames(Audit):
+class Frames(BatchAudit):
     """`clip` is the transform, and `sign` a file that shows that the loader has drawn through it."""
 
     def __init__(self, case: Case, clip: Any, sign: Path) -> None:
@@ -36,10 +36,6 @@ class Frames(Audit):
 
     def __getstate__(self) -> dict[str, object]:
         return {"faults": self.faults, "errors": self.errors, "moving": self.moving}
-
-    @classmethod
-    def applies(cls, case: Case) -> bool:
-        return False
 
     def batch(self, batch: Any) -> None:
         ids, dataset = batch.ids.reshape(-1).tolist(), self.case.dataset

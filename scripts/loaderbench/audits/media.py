@@ -1,13 +1,12 @@
 """Showing one rank's batches of text, audio or video to the audits."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from loaderbench.audits.base import Audit, Case
+from loaderbench.audits.base import Audit, BatchAudit, Case, describe_feed
 from loaderbench.audits.delivery import Delivery
 from loaderbench.audits.frames import Frames
 from loaderbench.audits.order import Order
@@ -40,7 +39,7 @@ def watch(
 
         return replace(feed, epoch=epoch)
 
-    own: Audit
+    own: BatchAudit
     if medium == "video":
         request = replace(request, wrap=partial(SeededTransform, sign := request.scratch / "seeded"))
         own = Frames(case, request.given, sign)
@@ -49,18 +48,15 @@ def watch(
     feed = request.feed_from(tapped if medium == "text" else read)
     case.by_duration = feed.by_duration
     audits: list[Audit] = [own, Delivery(case), Order(case)]
-    endless = 3 * math.ceil(max(case.dataset.count, case.dataset.units / case.dataset.settings.get("window", math.inf)))
     for number in range(EPOCHS):
         documents.clear()
         seen = []
-        for batch in islice(feed.epoch(number), endless):
+        for batch in islice(feed.epoch(number), 3 * case.dataset.most_rows):  # a longer one is never going to end
             beat()
             own.batch(batch := batch.to(request.device))
             seen.append(batch.ids.reshape(-1).tolist())
         result.batches = min(result.batches or len(seen), len(seen))
         for audit in audits:
             audit.epoch([*filter(None, documents)] if medium == "text" else seen)
-    result.notes, result.operators, result.filter_method = feed.notes, feed.operators, request.filter_method
-    result.gpu_decodes, result.has_state = feed.gpu_decodes, bool(feed.state_dict)
-    result.steps = feed.operators or request.transform.where
+    describe_feed(feed, request, result)
     return audits, feed

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from loaderbench.audits.base import Audit, Case
+from loaderbench.audits.base import BatchAudit, Case
 from loaderbench.media.texts import TOKENIZER, encoder_at
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.records import AuditResult
 
 
-class Tokens(Audit):
+class Tokens(BatchAudit):
     """`documents` has the ids that the library has delivered in this epoch so far, and an empty list at its end."""
 
     def __init__(self, case: Case, documents: list[list[int]], rows: int) -> None:
@@ -20,9 +20,7 @@ class Tokens(Audit):
         self.documents, self.rows, self.window = documents, rows, case.dataset.settings["window"]
         self.originals = list((case.originals or case.dataset).entries())
         self.epochs: list[tuple[int, ...]] = []  # steps, tokens that arrived and were dropped, and documents unused
-        self.ends: list[
-            tuple[np.ndarray, np.ndarray]
-        ] = []  # of each epoch: the tokens that were left, and those that then arrived
+        self.ends: list[tuple[np.ndarray, np.ndarray]] = []  # each epoch's tokens that were left, and that then arrived
         self._start()
 
     def __getstate__(self) -> dict[str, object]:
@@ -32,10 +30,6 @@ class Tokens(Audit):
         self.due, self.owners = np.empty(0, np.int64), np.empty(0, np.int64)  # tokens, and the document of each
         self.batches_read = self.steps = self.arrived = self.used = 0
         self.late = [np.empty((2, 0), np.int64)]  # tokens and labels after the library's end, which ranks may share
-
-    @classmethod
-    def applies(cls, case: Case) -> bool:
-        return False
 
     def batch(self, batch: Any) -> None:
         self.steps, self.used = self.steps + 1, self.used + len(batch.ids)

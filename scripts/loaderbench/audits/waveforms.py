@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from loaderbench.audits.base import Audit, Case
+from loaderbench.audits.base import BatchAudit, Case
 from loaderbench.model.findings import Code
 from loaderbench.model.records import AuditResult
 from loaderbench.portable.dataset import Entry
@@ -20,16 +20,12 @@ QUIET = 1e-3  # a signal counts as at least so strong, or rounding to 16 bits wo
 SLACK_S = 0.002  # by which a resampler may round a length
 
 
-class Waveforms(Audit):
+class Waveforms(BatchAudit):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
         self.errors: list[float] = []
         self.seen = self.filled = self.room = 0  # recordings, their samples, and the batches' with padding
         self.epoch_units: list[int] = []
-
-    @classmethod
-    def applies(cls, case: Case) -> bool:
-        return False
 
     def batch(self, batch: Any) -> None:
         ids, rows, lengths = batch.ids.tolist(), batch.inputs.cpu(), batch.lengths.tolist()

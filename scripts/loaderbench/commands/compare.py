@@ -11,6 +11,7 @@ from tabulate import tabulate
 from loaderbench.errors import UserError
 from loaderbench.model.cell import AXES, DEFAULTS, LATER_AXES, Cell
 from loaderbench.planning.paths import missing_path
+from loaderbench.portable.traits import TRAITS
 from loaderbench.report.phrases import format_rate, format_ratio
 from loaderbench.report.ratios import IN_TURNS, RATE, RELATIVE, name_reference
 from loaderbench.report.statistics import Estimate, Outcome, outcome, ratio_interval
@@ -51,8 +52,12 @@ def main(arguments: Namespace) -> int:
         raise UserError(f"{arguments.a} and {arguments.b} have no cell in common")
     shown = [at for at, axis in enumerate(KEY) if axis == "loader" or len({key[at] for key in shared}) > 1]
     judged = [_judge(before[key], after[key], _has_reference(key, before, after), arguments) for key in shared]
-    rows = [[*(key[at] for at in shown), *texts] for key, (texts, _) in zip(shared, judged, strict=True)]
-    headers = [*(KEY[at] for at in shown), "A (samples/s)", "B", "B ÷ A", "95%", "verdict"]
+    units = {key: _unit(before[key][0]) for key in shared}
+    mixed = len(set(units.values())) > 1
+    names = ([*(key[at] for at in shown), *[units[key]] * mixed] for key in shared)
+    rows = [[*own, *texts] for own, (texts, _) in zip(names, judged, strict=True)]
+    headers = [*(KEY[at] for at in shown), *(["in", "A"] if mixed else [f"A ({units[shared[0]]})"])]
+    headers += ["B", "B ÷ A", "95%", "verdict"]
     headers += ["B ÷ A, against the reference"] * any(row[-1] for row in rows)
     print(tabulate([row[: len(headers)] for row in rows], headers, disable_numparse=True), end="\n\n")
 
@@ -77,7 +82,7 @@ def _judge(
 ) -> tuple[list[str], int]:
     """The table's columns, and the exit status that this cell asks for."""
     (a, a_rates), (b, b_rates), limit = before, after, arguments.fail_slower
-    speeds = [format_rate(_estimate(row, RATE).value) if rates else row["status"] for row, rates in (before, after)]
+    speeds = [format_rate(_in_units(row)) if rates else row["status"] for row, rates in (before, after)]
     if b["status"] == "pending" or b.get("outdated"):
         return [*speeds, "", "", f"B was {b.get('outdated') or 'not measured'}", ""], CANNOT_TELL
     if not (a_rates and b_rates):
@@ -93,7 +98,7 @@ def _judge(
     past_limit = [each for each in known if limit is not None and each.value < 1 - limit]
     if a["hardware"] != b["hardware"]:
         verdict, status = f"{verdict}, on other hardware", CANNOT_TELL
-    elif any(a.get(name) and b.get(name) and a[name] != b[name] for name in ("expected", "image_size")):
+    elif _is_other_data(a, b):
         verdict, status = f"{verdict}, on other data", CANNOT_TELL
     elif not known:
         verdict, status = "one repeat", CANNOT_TELL
@@ -105,6 +110,23 @@ def _judge(
         verdict = f"{verdict}; more repeats would tell"
     interval = f"{of_rates.low:.2f} to {of_rates.high:.2f}" * (of_rates.low > 0)
     return [*speeds, f"{of_rates.value:.2f}", interval, verdict, format_ratio(*of_ratios)], status
+
+
+def _unit(row: Row) -> str:
+    """Format 1 has no such column."""
+    return next((traits.rate for traits in TRAITS.values() if traits.unit == row.get("unit")), TRAITS["image"].rate)
+
+
+def _in_units(row: Row) -> float:
+    rate = row | {"samples_per_s": row.get("units_per_s") or row["samples_per_s"]}
+    return _estimate(rate, RATE).value
+
+
+def _is_other_data(a: Row, b: Row) -> bool:
+    """As many documents are other work if they have more tokens."""
+    lengths = (_in_units(row) / _estimate(row, RATE).value for row in (a, b))
+    differ = any(a.get(name) and b.get(name) and a[name] != b[name] for name in ("expected", "image_size"))
+    return differ or not math.isclose(*lengths, rel_tol=0.01)
 
 
 def _has_reference(key: Key, before: Results, after: Results) -> bool:

@@ -42,13 +42,8 @@ class Pace:
         self._times = [*(burst.began for burst in self.bursts[:1]), *(burst.ended for burst in self.bursts)]
         self._due = list(accumulate(map(self._usual_s, self.bursts), initial=0.0))
 
-    @property
-    def _of_lengths(self) -> bool:
-        """Its samples differ in length, and are counted as so many of mean length."""
-        return not isinstance(self.result.window.samples, int)
-
     def _usual_s(self, burst: Burst) -> float:
-        if burst.part == "start" and self._of_lengths:  # filling a pool takes as long, however much then comes at once
+        if burst.part == "start" and self.result.uneven:  # a pool takes as long to fill, however much then comes
             return self.seconds["start"] / self._starts
         return burst.samples * self.seconds[burst.part] / self.samples[burst.part]
 
@@ -86,7 +81,7 @@ class Pace:
 
     def is_of(self, whole_samples: int) -> bool:
         """Whether its epoch is that long, but for what packing drops and ranks pad."""
-        return abs(whole_samples - self.epoch_samples) <= 0.05 * whole_samples * self._of_lengths
+        return abs(whole_samples - self.epoch_samples) <= 0.05 * whole_samples * bool(self.result.uneven)
 
     def rate(self, whole_samples: int | None) -> float:
         """The window's, or that over an epoch of so many samples where it can be predicted."""

@@ -39,10 +39,10 @@ def time_run(
 
     The window counts what a batch does, such as tokens, which are whole numbers. The record has samples of mean length.
     """
-    meter, per_sample = Meter(ranks), request.dataset.units_per_sample
+    meter, per_sample, uneven = Meter(ranks), request.dataset.units_per_sample, bool(request.dataset.units)
 
     def as_samples(units: int) -> float:
-        return units / per_sample if request.dataset.units else units
+        return units / per_sample if uneven else units
 
     events = DeviceClock(meter.now) if job.consumer.real and ranks.device.type == "cuda" else None
     with watch_gpu(ranks.gpu_uuid, meter.now) as gpu_readings:
@@ -53,9 +53,7 @@ def time_run(
         feed = request.feed_from(read)
         started, built = start.time, meter.now()
         read_ahead = feed.read_ahead * ranks.count
-        window = _window_for(job, epoch_units, round(read_ahead * per_sample), start, meter)
-        if isinstance(window, DrainedWindow):
-            window.uneven = bool(request.dataset.units)
+        window = _window_for(job, epoch_units, round(read_ahead * per_sample), start, meter, uneven)
         outcome = _feed_consumer(feed, step, meter, window, between_epochs, job, events)
         steps, skipped, epoch_ends, first_batch, last_memory = outcome
         notes = feed.notes
@@ -103,17 +101,21 @@ def time_run(
         notes=notes,
         read_ahead=read_ahead,
         epoch_samples=round(as_samples(epoch_units)),
+        uneven=uneven or None,
         on_device_clock=bool(events) or None,
         ranks=timelines,
     )
     return result, first_batch
 
 
-def _window_for(job: MeasureJob, epoch_samples: int, read_ahead: int, start: Mark, meter: Meter) -> Window:
+def _window_for(
+    job: MeasureJob, epoch_samples: int, read_ahead: int, start: Mark, meter: Meter, uneven: bool
+) -> Window:
+    settings = (job.bound, job.warm_up_s, epoch_samples, read_ahead, start, meter.read)
     # No queue builds up before a consumer that drops its batches. Any other bound than seconds promises every step.
     if job.bound.seconds and read_ahead and job.consumer.module != "none" and not job.target_accuracy:
-        return DrainedWindow(job.bound, job.warm_up_s, epoch_samples, read_ahead, start, meter.read, job.cell.workers)
-    return Window(job.bound, job.warm_up_s, epoch_samples, read_ahead, start, meter.read)
+        return DrainedWindow(*settings, job.cell.workers, uneven)
+    return Window(*settings)
 
 
 def _feed_consumer(

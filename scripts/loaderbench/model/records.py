@@ -223,6 +223,7 @@ class RunResult(Result):
     still_cached: list[float] = field(default_factory=list)  # before each epoch
     read_ahead: int | None = optional()  # samples over all ranks, as is the next
     epoch_samples: int | None = optional()
+    uneven: bool | None = optional()  # its samples differ in length, and are counted as so many of mean length
     on_device_clock: bool | None = optional()  # its steps' times are those of CUDA events
 
 

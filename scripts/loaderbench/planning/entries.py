@@ -69,20 +69,17 @@ def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
     if name not in (*shipped, *entries):
         raise UserError(unknown("loader", name, (*shipped, *entries)))
     entry = entries.get(name, LoaderEntry(name))
-    if entry.adapter in shipped:
-        adapter = ADAPTERS / f"{entry.adapter}.py"
-        env = ENVS / f"{_read_about(adapter).env or entry.adapter}.yaml"
-    elif entry.adapter.endswith(".py"):
-        adapter, env = Path(entry.adapter), ENVS / "pytorch.yaml"
-    else:
+    if entry.adapter not in shipped and not entry.adapter.endswith(".py"):
         raise UserError(unknown("adapter", entry.adapter, shipped))
-    env = Path(entry.env or env)
-    for path in (adapter, env):
-        if not path.is_file():
-            raise UserError(missing_path("file", path))
+    adapter = ADAPTERS / f"{entry.adapter}.py" if entry.adapter in shipped else Path(entry.adapter)
+    if not adapter.is_file():
+        raise UserError(missing_path("file", adapter))
+    about = _read_about(adapter)
+    usual_env = (about.env or entry.adapter) if entry.adapter in shipped else "pytorch"
+    if not (env := Path(entry.env or ENVS / f"{usual_env}.yaml")).is_file():
+        raise UserError(missing_path("file", env))
     if env.suffix not in (".yaml", ".yml"):
         raise UserError(f"{env}: an env file's name must end in .yaml")
-    about = _read_about(adapter)
     if entry.version:
         env = with_version(env, about.packages, entry.version)
     return Loader(name, adapter, env, entry.options, about, env.parent == ENVS)

@@ -25,7 +25,6 @@ from loaderbench.planning.packages import package_name
 from loaderbench.planning.places import Places, word
 from loaderbench.planning.references import can_take_turns
 from loaderbench.planning.study import precision_of
-from loaderbench.portable.dataset import content_hash
 from loaderbench.portable.shrinking import Shrink
 
 MOST_CEILING_REPEATS = 3
@@ -363,8 +362,8 @@ class JobBuilder:
         with located(f"dataset {name}"):
             contents, count, size = each.dataset.contents
         depends: dict[str, object] = {"data": [replace(source, path=""), contents], "env": env.digest}
-        if (tokenizer := Path(source.own.get("tokenizer", ""))).is_absolute():
-            depends["tokenizer"] = content_hash(tokenizer.read_bytes())
+        if tokenizer := source.tokenizer_hash:
+            depends["tokenizer"] = tokenizer
         job = kinds.DatasetJob(
             title=f"dataset {name}",
             source=replace(source, archives={role: job.archive for role, job in downloads.items()}),

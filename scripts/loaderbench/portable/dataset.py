@@ -82,6 +82,12 @@ class Source:
         """On a disk; and not only some files that it names there."""
         return bool(self.path) and not self.remote and "**" in self.own.get("file", "**")
 
+    @property
+    def tokenizer_hash(self) -> str:
+        """Empty unless the tokenizer is a file of the user's."""
+        file = Path(self.own.get("tokenizer", ""))
+        return content_hash(file.read_bytes()) if file.is_absolute() and file.is_file() else ""
+
     def too_few(self, count: int) -> UserError:
         return UserError(f"`samples: {self.samples}` is more than the {count} {self.traits.noun}s that there are")
 
@@ -164,6 +170,11 @@ class Dataset:
     def units_per_sample(self) -> float:
         """In what a batch counts."""
         return self.units / self.count if self.units else 1
+
+    @property
+    def most_rows(self) -> int:
+        """In all of an epoch's batches. Text may have more windows than documents."""
+        return max(self.count, self.units // self.settings["window"] if "window" in self.settings else 0)
 
     def in_units(self, samples: float) -> float:
         """Tokens, audio seconds, clips or images."""

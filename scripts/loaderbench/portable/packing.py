@@ -1,6 +1,7 @@
 """Documents joined end to end, and cut into windows whose labels are the next tokens."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -30,10 +31,17 @@ class Packing(Regrouping):
 
     def regrouped(self, feed: Feed, request: Request) -> Feed:
         packer, window = Packer(feed, request), request.dataset.settings["window"]
-        steps = math.ceil((request.dataset.units - 1) // request.ranks // window / request.batch_size)
+        tokens = (request.dataset.units - 1) // request.ranks if feed.units is None else max(feed.units - 1, 0)
+        steps = math.ceil(tokens // window / request.batch_size)
+        if not steps and feed.units is not None and request.ranks > 1:  # an error would leave the others waiting
+            warnings.warn(
+                f"rank {request.rank} gets no batch of {request.dataset.origin}: its documents have {feed.units:,} "
+                f"tokens, too few for a window of {window:,}. Add the ranks' sums up before you take a mean",
+                stacklevel=1,
+            )
         held = math.ceil(request.batch_size * window / request.dataset.units_per_sample)
         packed = replace(feed, epoch=packer.epoch, read_ahead=feed.read_ahead + held * bool(feed.read_ahead))
-        if request.ranks > 1:  # a library may repeat or drop a few documents to even them out
+        if request.ranks > 1 and feed.units is None:  # a library may repeat or drop a few documents to even them out
             packed.steps, packed.count_steps = None, lambda number: steps
         else:
             packed.steps = steps

@@ -37,6 +37,7 @@ class Feed:
     load_state_dict: Callable[[Any], None] | None = None
     count_steps: Callable[[int], int] | None = None  # of this epoch, or nearly, where `steps` isn't known
     by_duration: bool = False  # its batches of audio are padded already, and hold as many seconds, not as many samples
+    units: int | None = None  # the lengths of this rank's samples together, if they are the same in every epoch
 
 
 @dataclass(frozen=True)

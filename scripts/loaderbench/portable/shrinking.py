@@ -50,6 +50,9 @@ class Shrink(NamedTuple):
     def pixels_of(self, sizes: Iterable[tuple[int, int]]) -> int:
         return sum(math.prod(self.size_for(*size)) for size in sizes)
 
+    def pixels_kept(self, sizes: list[tuple[int, int]]) -> float:
+        return self.pixels_of(sizes) / sum(map(math.prod, sizes))
+
     def likely_bytes(self, sizes: Iterable[tuple[int, int]]) -> float:
         return self.pixels_of(sizes) * BYTES_PER_PIXEL[self.encoding]
 

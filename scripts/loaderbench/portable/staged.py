@@ -10,7 +10,7 @@ from loaderbench.portable.transform import Example, Transform
 class InStages(Transform):
     steps = Steps()
 
-    def for_request(self, tuned: bool, options: Options) -> "InStages":
+    def for_recipe(self, tuned: bool, options: Options) -> "InStages":
         raise NotImplementedError
 
     def without_augmentation(self) -> "InStages":

@@ -35,11 +35,9 @@ class Store:
         self.source, self._reader = source, reader
         index = reader.index(tree := open_tree(source.path), source)
         self.split, self.splits = index.split, index.splits
-        stamps = hashlib.sha256(repr((source, index.classes)).encode())
+        stamps = hashlib.sha256(repr((source, source.tokenizer_hash, index.classes)).encode())
         for module in sorted(Path(__file__).parent.glob("*.py")):
             stamps.update(module.read_bytes())
-        if (tokenizer := Path(source.own.get("tokenizer", ""))).is_absolute() and tokenizer.is_file():
-            stamps.update(tokenizer.read_bytes())
         for stamp in tree.stamps(index.files()):
             stamps.update(ascii(stamp).encode())
         which = (source.path, index.split, source.own.get("file"))

@@ -56,6 +56,8 @@ class Recipe:
         classes: list[str] | None,
         shrink: str = "none",
     ) -> Loader:
+        if transform is not None and self.source.medium != "image":
+            raise UserError(f"`transform` is for images; apply yours to the batches of {self.source.medium}")
         how = None if shrink == "none" else Shrink.named(shrink, self.source.medium)
         if self.device.type == "cuda":  # pinning and FFCV's streams go by the current one
             torch.cuda.set_device(self.device)
@@ -69,8 +71,6 @@ class Recipe:
             as_is &= self.storage != "local" if source.remote else not bucket
         # A model is judged on the originals.
         dataset = store.listed if as_is else store.shrunk(how) if how and train else store.dataset
-        if transform is not None and source.medium != "image":
-            raise UserError(f"`transform` is for images; apply yours to the batches of {source.medium}")
         if transform is None:
             transform = self.transform(dataset) if train else without_augmentation(self.transform(dataset), dataset)
         settings = (batch_size, self.workers, 0, 1, self.device, seed, train, None, self.options, Path())
@@ -148,4 +148,5 @@ def read_in_order(request: Request) -> Feed:
     dataset = FileDataset(request)
     own = range(request.rank, len(dataset), request.ranks)
     loader = DataLoader(dataset, sampler=own, **request.loader_settings())
-    return Feed(request.finish(lambda number: loader), request.read_ahead, steps=len(loader))
+    units = sum(dataset.listed[index][1]["length"] for index in own) if request.dataset.units else None
+    return Feed(request.finish(lambda number: loader), request.read_ahead, steps=len(loader), units=units)

@@ -98,9 +98,7 @@ class Eraser:
 
 
 def prepare(given: Any, dataset: Dataset, tuned: bool, options: Options | None = None) -> Transform:
-    if hasattr(given, "for_request"):
-        return given.for_request(tuned, options or {})
-    return given.for_recipe(tuned) if hasattr(given, "for_recipe") else Composed(given, dataset, tuned)
+    return given.for_recipe(tuned, options or {}) if hasattr(given, "for_recipe") else Composed(given, dataset, tuned)
 
 
 def scaled_note(dataset: Dataset, steps: Steps) -> str:

@@ -4,6 +4,7 @@ from loaderbench.media import sounds
 from loaderbench.portable.dataset import Source
 from loaderbench.portable.index import Index
 from loaderbench.portable.trees import Tree
+from loaderbench.sources import table
 from loaderbench.sources.parts import recordings, transcripts
 from loaderbench.sources.parts.looking import TEXT, Reading, Wanted, files_near
 
@@ -30,5 +31,7 @@ def index(tree: Tree, source: Source) -> Index:
     view = recordings.looking_for(tree, WANTED)
     if not source.own.keys() & {"file", "labels"} and files_near(view, (transcripts.CHAPTER,)):
         return transcripts.from_chapters(view, source)
-    spoken = transcripts.from_table(view, source) if recordings.has_a_table(view, source) else None
-    return spoken or recordings.index(view, source)
+    if not recordings.has_a_table(view, source):
+        return recordings.from_folders(view, source)
+    chosen = table.choose(view, source)
+    return transcripts.from_table(view, source, *chosen) or table.of_classes(view, source, *chosen)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
-from loaderbench.portable.dataset import Source, UserError
+from loaderbench.portable.dataset import Source, Target, UserError
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts import labels, splits
@@ -35,7 +35,7 @@ LISTS = (".psv", ".txt", ".json")  # which name recordings and videos too
 USUAL_NAMES = ("metadata.csv", "metadata.jsonl", "labels.csv", "train.csv", "_classes.csv")
 IMAGE_NAMES = (
     *("filename", "file", "filepath", "path", "imagepath", "imgpath", "image", "img"),
-    *("audiofilepath", "audiopath", "audio", "wavfilename", "wav", "videopath", "video", "videoid"),
+    *("audiofilepath", "audiopath", "audio", "wavfilename", "wav", "videopath", "video", "videoid", "youtubeid"),
     *("imagename", "imagefile", "imageid", "imgid", "idcode", "id", "name"),
 )
 CAPTION_NAMES = ("text", "caption", "captions", "prompt", "description")
@@ -147,17 +147,35 @@ def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, wh
     )
 
 
-def tables_of(tree: Tree, source: Source) -> dict[str, str]:
+def choose(tree: Tree, source: Source) -> tuple[dict[str, str], Opened]:
+    """All tables by their split, and the one that is to be read."""
     if not (tables := _tables(tree, source.own)):
         noun = wanted_in(tree).noun
         raise UserError(f"{tree.root} has no CSV or JSON Lines file that names its {noun}s; `file` can name one")
-    return tables
+    name = splits.choose(tables, source.split if len(tables) > 1 else "", tree.root)
+    return tables, opened(tree, tables[name], source.own, whole=True)
+
+
+def locate(tree: Tree, source: Source, table: Opened, listed: list[tuple[str, Target]], has: str, found: Index) -> None:
+    """Completes the index with these names and their targets. `has` says what else the table has."""
+    split = found.split or splits.split_in(table.file.rpartition(".")[0])
+    finder = Finder(tree, parent_of(table.file), split, source.own.get("images", ""), borrows=("train",))
+    way, chosen = finder.require_way([name for name, _ in listed], tree.location(table.file)), source.subset(listed)
+    found.count = len(listed)
+    found.notes += [
+        f"{table.file} names the {finder.noun}s in `{table.columns[table.image]}`{has}",
+        f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
+    ]
+    found.images = lambda: (Sample(finder.file(name, way), {**target}) for name, target in chosen)
+    found.files = lambda: chain([table.file], (sample.name for sample in found.images()))
 
 
 def index(tree: Tree, source: Source) -> Index:
-    tables = tables_of(tree, source)
-    name = splits.choose(tables, source.split if len(tables) > 1 else "", tree.root)
-    table, found = opened(tree, tables[name], source.own, whole=True), Index([], list, list, 0)
+    return of_classes(tree, source, *choose(tree, source))
+
+
+def of_classes(tree: Tree, source: Source, tables: dict[str, str], table: Opened) -> Index:
+    found = Index([], list, list, 0)
     rows, column = _rows(table, source, found, tree.location(table.file))
     if len(rows) == 1 and "" in rows:
         found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
@@ -170,23 +188,14 @@ def index(tree: Tree, source: Source) -> Index:
             other = opened(tree, tables[training], source.own, whole=True)
             rows[training] = _rows(other, source, Index([], list, list, 0), "")[0].get("", {})
     label_of = _number_classes(own, rows.get(training or found.split, {}), column, found)
-    listed = [(name, label_of[label]) for name, label in own.items() if label in label_of]
+    targets = {name: {"label": label} for name, label in label_of.items()}  # shared, as a table may have many rows
+    listed = [(name, targets[label]) for name, label in own.items() if label in targets]
     if not listed:
         raise UserError(f"{tree.location(table.file)} names no {table.finder.noun}")
-    found.count, found.per_class = len(listed), Counter(label for _, label in listed)
+    found.per_class = Counter(target["label"] for _, target in listed)
     found.tally += Counter({"left out: no label": len(own) - len(listed)})
     found.warnings += labels.doubts_about(found.classes, len(listed), column)
-    split = found.split or splits.split_in(table.file.rpartition(".")[0])
-    finder = Finder(tree, parent_of(table.file), split, source.own.get("images", ""), borrows=("train",))
-    way = finder.require_way([name for name, _ in listed], tree.location(table.file))
-    found.notes += [
-        f"{table.file} names the {finder.noun}s in `{table.columns[table.image]}`"
-        + f" and their labels in {column}" * bool(column),
-        f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
-    ]
-    chosen = source.subset(listed)
-    found.images = lambda: (Sample(finder.file(name, way), {"label": label}) for name, label in chosen)
-    found.files = lambda: chain([table.file], (sample.name for sample in found.images()))
+    locate(tree, source, table, listed, f" and their labels in {column}" * bool(column), found)
     return found
 
 

@@ -4,12 +4,11 @@ import re
 from contextlib import closing, suppress
 from functools import partial
 
-from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.portable.dataset import Source, UserError
-from loaderbench.portable.index import Index, Unclear, some_of
+from loaderbench.portable.index import Index, some_of
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources import table
-from loaderbench.sources.parts import documents, packs, splits
+from loaderbench.sources.parts import documents, other_forms, packs, splits
 from loaderbench.sources.parts.looking import TEXT, Likely, Reading, folders_near, parent_of, stem_of
 
 TOKEN_KEYS = {"tokenizer": TEXT, "end_token": TEXT, "window": {"type": "integer", "minimum": 2, "maximum": 2**20}}
@@ -24,23 +23,28 @@ ABOUT = {
 }
 
 ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)\.\w+|(dataset_infos?|state)\.json", re.IGNORECASE)
+NO_DOCUMENT = re.compile(r"(urls?(_(pos|neg|unsup|train|test))?|vocab|merges|requirements)\.txt")  # as IMDB has them
 FEW = 8  # text files; among more, one called test_plan.txt is no split
 MORE, STRAY = 4, 3  # times as many text files as others; and pictures that rows of text may lie beside
 COUNTED_BYTES = 4_000_000
-NAMED_FILES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv", ".webm"}
-OTHER_DATA = NAMED_FILES | {".tar"}
+OTHER_DATA = documents.NAMED_FILES | {".tar"}
 
 
 def _is_text(name: str) -> bool:
     return name.lower().endswith(documents.SUFFIXES) and not ABOUT_THE_DATA.fullmatch(name.rpartition("/")[2])
 
 
+def _near(tree: Tree) -> list[str]:
+    return [folder + name for folder in folders_near(tree) for name in tree.glimpse(folder).files]
+
+
 def recognise(tree: Tree) -> list[Reading]:
     """Labels and captions are text too, so it takes a folder that has little else."""
-    near = [folder + name for folder in folders_near(tree) for name in tree.glimpse(folder).files]
+    near = _near(tree)
     own, others = list(filter(_is_text, near)), sum(suffix_of(name) in OTHER_DATA for name in near)
-    if not (names := _of_one_kind(tree, own)):
-        return []
+    if not (names := _of_one_kind(tree, own)) or other_forms.among(tree, names[:1]):
+        unread = "" if others else other_forms.among(tree, near)  # `index` then says how to save it
+        return [Reading({"kind": "text"}, f"the text in {unread}", Likely.IF_NOTHING_ELSE)] * bool(unread)
     plain = documents.kind_of(names[0]) in documents.PLAIN
     if (plain and len(names) < MORE * others) or not claims(tree, names[0]):
         return []
@@ -52,22 +56,16 @@ def claims(tree: Tree, file: str) -> bool:
     """Not if its rows have images, or name files."""
     if "*" in file or "{" in file:
         file = next(iter(packs.matching(tree, file)), "")
+    if tree.is_file(file) and other_forms.among(tree, [file]):
+        return not any(suffix_of(name) in OTHER_DATA for name in _near(tree))
     if not (file.lower().endswith(documents.SUFFIXES) and tree.is_file(file)):
         return False
     if (kind := documents.kind_of(file)) in documents.PLAIN or (kind == ".json" and not _has_lines(tree, file)):
         return kind in documents.PLAIN
-    with suppress(UserError):
-        return not table.opened(tree, file, {}, whole=False) if suffix_of(file) == ".jsonl" else _has_text(tree, file)
-    return _has_text(tree, file)
-
-
-def _has_text(tree: Tree, file: str) -> bool:
-    head = documents.head_of(tree, file)
-    texts = documents.texts_in(head)
-    for own in texts.values():
-        if 2 * sum(suffix_of(text) in NAMED_FILES and "://" not in text and len(text) < 300 for text in own) > len(own):
-            return False
-    return documents.has_no_files(head) and any(documents.is_likely(*each) for each in texts.items())
+    if suffix_of(file) == ".jsonl":
+        with suppress(UserError):
+            return not table.opened(tree, file, {}, whole=False)
+    return documents.has_text(documents.head_of(tree, file))
 
 
 def _has_lines(tree: Tree, name: str) -> bool:
@@ -77,6 +75,7 @@ def _has_lines(tree: Tree, name: str) -> bool:
 
 def _of_one_kind(tree: Tree, names: list[str]) -> list[str]:
     """Beside Parquet or JSON Lines, a text file is a note."""
+    names = [name for name in names if not NO_DOCUMENT.fullmatch(name.rpartition("/")[2])]
     plain = [name for name in names if documents.kind_of(name) in documents.PLAIN]
     names = [name for name in names if not (plain and stem_of(name).lower() == "metadata")]
     for kinds in ((".parquet",), (".jsonl", ".ndjson"), (".json",)):
@@ -84,6 +83,14 @@ def _of_one_kind(tree: Tree, names: list[str]) -> list[str]:
         if own and (kinds != (".json",) or _has_lines(tree, max(own[:FEW], key=tree.size))):
             return own
     return plain
+
+
+def _larger_than_notes(tree: Tree, names: list[str]) -> list[str]:
+    """A few small text files may only describe a table that lies beside them."""
+    if len(names) > FEW or any(documents.kind_of(name) not in documents.PLAIN for name in names):
+        return []
+    notes = sum(map(tree.size, names))
+    return [name for name in _near(tree) if suffix_of(name) in other_forms.FORMS and tree.size(name) > notes]
 
 
 def _by_split(names: list[str]) -> dict[str, list[str]]:
@@ -119,19 +126,19 @@ def _likely_count(rows: packs.Rows, total_bytes: int) -> int:
 
 def index(tree: Tree, source: Source) -> Index:
     pattern = source.own.get("file", "")
-    there = packs.matching(tree, pattern) if pattern else [n for n, hidden in tree.walk() if not hidden and _is_text(n)]
-    if tree.remote and not pattern:  # a bucket may also hold the stores that were uploaded to it
-        there = [name for name in there if "loaderbench" not in name.split("/")]
-    if not (names := there if pattern else _of_one_kind(tree, there)):
+    there = [name for name in packs.candidates(tree, pattern) if pattern or _is_text(name)]
+    names = there if pattern else _of_one_kind(tree, there)
+    if not (pattern and "documents" in source.own):
+        other_forms.refuse(tree, names[:1] + ([] if pattern else _larger_than_notes(tree, names)))
+    if not names:
         raise UserError(f"{tree.location(pattern)} has no text files, JSON Lines or Parquet files")
     by_split = {"": names} if pattern and not source.split else _by_split(names)
     own = by_split[split := splits.choose(by_split, source.split, tree.root)]
     plain, cut = documents.kind_of(own[0]) not in (".parquet", *documents.LINES), source.own.get("documents", "files")
     folders = list(dict.fromkeys(map(parent_of, own)))
     if not (plain or pattern) and len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:  # they may overlap
-        readings = [({"path": tree.location(folder)}, "") for folder in folders[:FEW]]
         everything = {"file": f"**/*{suffix_of(own[0])}"} | ({"split": split} if split else {})
-        raise Unclear(f"{tree.root} has such files in several folders", [*readings, (everything, "all of them")])
+        raise packs.several_folders(tree, folders, everything)
     first = max(own[:FEW], key=tree.size)
     column = "text" if plain else documents.text_column(tree, first, source.own.get("text_column", ""))
     rows_of = partial(documents.rows_of, tree, cut=cut, column=column)

@@ -4,6 +4,7 @@ from loaderbench.media import videos
 from loaderbench.portable.dataset import Source
 from loaderbench.portable.index import Index
 from loaderbench.portable.trees import Tree
+from loaderbench.sources import table
 from loaderbench.sources.parts import recordings
 from loaderbench.sources.parts.looking import Reading, Wanted
 
@@ -28,4 +29,5 @@ def claims(tree: Tree, file: str) -> bool:
 
 
 def index(tree: Tree, source: Source) -> Index:
-    return recordings.index(recordings.looking_for(tree, WANTED), source)
+    view = recordings.looking_for(tree, WANTED)
+    return table.index(view, source) if recordings.has_a_table(view, source) else recordings.from_folders(view, source)

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from types import ModuleType
 
 from loaderbench.audits import media
-from loaderbench.audits.base import Audit, Case, Comparison
+from loaderbench.audits.base import Audit, Case, Comparison, describe_feed
 from loaderbench.audits.reference import Reference, SeededTransform
 from loaderbench.audits.watching import Watcher
 from loaderbench.errors import UserError
@@ -92,11 +92,10 @@ def _whole_epochs(
     endless = 3 * len(case.entries) + case.batch_size  # an epoch this long is never going to end
     for number in range(epochs):
         watcher.watch(feed.epoch(number) if number else chain(first, batches), stride, endless)
-    result.notes, result.operators, result.filter_method = feed.notes, feed.operators, request.filter_method
-    result.gpu_decodes, result.has_state = feed.gpu_decodes, bool(feed.state_dict)
+    describe_feed(feed, request, result)
     result.shape, result.pixel_check = list(watcher.shape), case.comparison
-    own_code = case.reference and case.reference.seedable and case.comparison == Comparison.DISTRIBUTION
-    result.steps = feed.operators or ("the adapter's own code" if own_code else request.transform.where)
+    if case.reference and case.reference.seedable and case.comparison == Comparison.DISTRIBUTION:
+        result.steps = feed.operators or "the adapter's own code"
     return watcher.audits, feed
 
 

@@ -43,8 +43,7 @@ def _read(read: Callable[[Request], Feed], request: Request, leg: Leg, delivered
         if not feed.load_state_dict:
             raise TypeError("its feed has state_dict, but no load_state_dict")
         feed.load_state_dict(torch.load(io.BytesIO(base64.b64decode(leg.states[request.rank])), weights_only=False))
-    samples = request.dataset.units // request.dataset.settings.get("window", request.dataset.units + 1)
-    endless = 3 * max(request.dataset.count, samples) // request.batch_size + 2 * request.workers + 3
+    endless = 3 * request.dataset.most_rows // request.batch_size + 2 * request.workers + 3
     for number, batches in zip(leg.epochs, delivered.epochs, strict=True):
         began = 0.0
         for step, batch in enumerate(islice(feed.epoch(number), endless), start=1):

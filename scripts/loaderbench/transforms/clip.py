@@ -52,7 +52,7 @@ class Clips(Batching):
 class Clip(InStages):
     """Gives batches of N×3×T×H×W."""
 
-    batching = Clips()
+    batching, takes_paths = Clips(), True
 
     def __init__(self, dataset: Dataset, augment: bool = True, tuned: bool = False, options: Any = None) -> None:
         self.dataset, self.augment, self.options = dataset, augment, options or {}
@@ -60,7 +60,7 @@ class Clip(InStages):
         self.shape, self.normalise = (3, self.frames * self.size, self.size), Normalise(dataset.mean, dataset.std)
         self.deferred = self.normalise if tuned else None
 
-    def for_request(self, tuned: bool, options: Options) -> "Clip":
+    def for_recipe(self, tuned: bool, options: Options) -> "Clip":
         with_pyav = options.get("decoder", "pyav" if tuned else "torchcodec") == "pyav"
         kind = (InYuv if tuned else WithPyAV) if with_pyav else WithTorchcodec
         importlib.import_module("av" if with_pyav else "torchcodec.decoders")  # before workers fork
@@ -96,7 +96,6 @@ class Clip(InStages):
 
 class WithTorchcodec(Clip):
     where = "per clip: torchcodec decodes, torchvision crops and flips"
-    takes_paths = True
 
     def decode(self, sample_id: int, source: str | bytes, target: Target) -> Any:
         from torchcodec.decoders import VideoDecoder
@@ -112,7 +111,6 @@ class WithTorchcodec(Clip):
 
 class WithPyAV(Clip):
     where = "per clip: PyAV decodes, torchvision crops and flips"
-    takes_paths = True
 
     def decode(self, sample_id: int, source: str | bytes, target: Target) -> Any:
         drawn = self.draw(sample_id, target)
@@ -122,7 +120,6 @@ class WithPyAV(Clip):
 
 class InYuv(Clip):
     where = "per clip: PyAV decodes only what the frames need, FFmpeg crops, scales and flips"
-    takes_paths = True
 
     def decode(self, sample_id: int, source: str | bytes, target: Target) -> Any:
         drawn = self.draw(sample_id, target)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from loaderbench.portable.boxes import Region, move_boxes, random_crop_keeping
-from loaderbench.portable.dataset import Dataset, Target
+from loaderbench.portable.dataset import Dataset, Options, Target
 from loaderbench.portable.decoding import Encoded, Photo, open_image
 from loaderbench.portable.steps import CentreCrop, Normalise, Steps, Stretch
 from loaderbench.portable.transform import Example, Transform, resize, scaled_note
@@ -45,7 +45,7 @@ class Paper(Transform):
         )
         self.where = "per sample, in float64: all"
 
-    def for_recipe(self, tuned: bool) -> "Paper":
+    def for_recipe(self, tuned: bool, options: Options) -> "Paper":
         return (TunedPaper if tuned else Paper)(self.dataset, self.augment)
 
     def without_augmentation(self) -> "Paper":

@@ -20,7 +20,7 @@ class Tokenise(InStages):
         self.encoder = None if dataset.encoding == "tokens" else texts.encoder_at(dataset.folder / texts.TOKENIZER)
         self.where = f"per document: {'tokenising' if self.encoder else 'nothing'}; in the training process: packing"
 
-    def for_request(self, tuned: bool, options: Options) -> "Tokenise":
+    def for_recipe(self, tuned: bool, options: Options) -> "Tokenise":
         return Tokenise(self.dataset, tuned)
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> str | np.ndarray:

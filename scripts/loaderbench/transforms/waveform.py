@@ -17,7 +17,7 @@ MEDIUM = "audio"
 class Waveform(InStages):
     batching, shape = Padding(), ()
 
-    def for_request(self, tuned: bool, options: Options) -> "Waveform":
+    def for_recipe(self, tuned: bool, options: Options) -> "Waveform":
         return Tuned() if tuned else Plain()
 
     def convert(self, sample_id: int, decoded: Any, target: Target) -> Example:

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import groupby, islice
 from typing import Any, BinaryIO
 
+from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.media.texts import LARGEST_DOCUMENT, TOO_LARGE
 from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear, some_of
@@ -26,6 +27,7 @@ PLAIN, LINES, COMPRESSED = (
 )
 SUFFIXES = (*(kind + packing for kind in (*PLAIN, *LINES) for packing in ("", *COMPRESSED)), ".parquet")
 NAMES = ("text", "content", "document", "body", "rawcontent", "code", "article", "story")
+NAMED_FILES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv", ".webm"}
 JUDGED_ON = 50  # rows
 SHORTEST_USUAL = 40  # characters of a document on average; labels and ids have fewer
 UNDECODED = re.compile("[\ud800-\udfff]")
@@ -107,9 +109,15 @@ def texts_in(head: list[dict[str, Any]]) -> dict[str, list[str]]:
     return {key: [text for fields in head if isinstance(text := fields.get(key), str)] for key in columns}
 
 
-def has_no_files(head: list[dict[str, Any]]) -> bool:
-    values = (value for fields in head for value in fields.values())
-    return not any(isinstance(value, bytes) or (isinstance(value, dict) and "bytes" in value) for value in values)
+def has_text(head: list[dict[str, Any]]) -> bool:
+    """Not if its rows hold files, or name them."""
+    values, texts = (value for fields in head for value in fields.values()), texts_in(head)
+    if any(isinstance(value, bytes) or (isinstance(value, dict) and "bytes" in value) for value in values):
+        return False
+    for own in texts.values():
+        if 2 * sum(suffix_of(text) in NAMED_FILES and "://" not in text and len(text) < 300 for text in own) > len(own):
+            return False
+    return any(is_likely(*each) for each in texts.items())
 
 
 def is_likely(column: str, texts: list[str]) -> bool:

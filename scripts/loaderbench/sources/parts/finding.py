@@ -12,12 +12,13 @@ from urllib.parse import unquote
 from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear
 from loaderbench.portable.trees import Tree, suffix_of
-from loaderbench.sources.parts.looking import folders_near, parent_of, wanted_in
+from loaderbench.sources.parts.looking import folders_near, parent_of, stem_of, wanted_in
 from loaderbench.sources.parts.splits import role_of, split_in
 
 PROBES, REMOTE_PROBES = 20, 4
 MOST_PARTS = 6
 MOSTLY = 0.7  # of the names; if one folder has so many, the rest are missing and not elsewhere
+CUT_AT = re.compile(r"_\d{6}_\d{6}$")  # Kinetics adds a clip's first and last second to its video's id
 MOST_LISTED = 20_000  # of a bucket, to find names that say nothing of their folder
 
 
@@ -105,7 +106,9 @@ class Finder:
             readings = [({"images": way.folder.rstrip("/")}, "") for way in (best, *rivals)]
             raise Unclear(f"several folders of {self.tree.root} have a file called {probes[0]}", readings)
         endings = Counter(name[name.rfind(".") :] for name in found[best])
-        return best if suffix_of(probes[0]) in self.suffixes else best._replace(ending=endings.most_common(1)[0][0])
+        are_cut = CUT_AT.search(stem_of(found[best][0])) and not CUT_AT.search(probes[0])  # so each must be looked up
+        lack_one = suffix_of(probes[0]) not in self.suffixes and not are_cut
+        return best._replace(ending=endings.most_common(1)[0][0]) if lack_one else best
 
     def _unlikeliness(self, folder: str) -> tuple[bool, ...]:
         return (
@@ -121,7 +124,8 @@ class Finder:
         """Or where it should be, for the scan to name. A bucket is not asked, as it will be for the image anyway."""
         usual = way.folder + "/".join(parts_of(name)[-way.parts :])
         usual += "" if suffix_of(name) in self.suffixes else way.ending
-        if way.parts and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
+        is_whole = way.parts and suffix_of(usual) in self.suffixes
+        if is_whole and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
             return usual
         return self._find(name, way) or usual
 
@@ -166,9 +170,11 @@ class Finder:
 
 def _by_name(files: Iterable[str], suffixes: Collection[str]) -> dict[str, str | None]:
     """Images by their own name, with and without its ending. One that fits several has None."""
-    found: dict[str, str | None] = {}
+    found, clips = dict[str, str | None](), dict[str, str | None]()
     for file in (file for file in files if suffix_of(file) in suffixes):
         name = file.rpartition("/")[2]
-        for key in (_loosely(name), _loosely(name.rpartition(".")[0])):
+        for key in (_loosely(name), stem := _loosely(name.rpartition(".")[0])):
             found[key] = None if key in found else file
-    return found
+        if (whole := CUT_AT.sub("", stem)) != stem:
+            clips[_loosely(whole)] = None if _loosely(whole) in clips else file
+    return clips | found

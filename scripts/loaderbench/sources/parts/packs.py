@@ -9,7 +9,7 @@ from contextlib import closing
 from itertools import islice
 from typing import NamedTuple
 
-from loaderbench.portable.dataset import Source, UserError
+from loaderbench.portable.dataset import Options, Source, UserError
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, is_sorted_by_class, some_of
 from loaderbench.portable.trees import Tree
 from loaderbench.sources.parts import labels, splits
@@ -39,11 +39,20 @@ class Packs(NamedTuple):
     splits: list[str]
 
 
+def candidates(tree: Tree, pattern: str) -> list[str]:
+    if pattern:
+        return matching(tree, pattern)
+    # A bucket may also hold the stores that were uploaded to it.
+    return [name for name, hidden in tree.walk() if not (hidden or (tree.remote and "loaderbench" in name.split("/")))]
+
+
+def several_folders(tree: Tree, folders: list[str], everything: Options) -> Unclear:
+    readings = [({"path": tree.location(folder)}, "") for folder in folders[:8]]
+    return Unclear(f"{tree.root} has such files in several folders", [*readings, (everything, "all of them")])
+
+
 def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
-    pattern = source.own.get("file", "")
-    names = matching(tree, pattern) if pattern else [name for name, hidden in tree.walk() if not hidden]
-    if tree.remote and not pattern:  # a bucket may also hold the stores that were uploaded to it
-        names = [name for name in names if "loaderbench" not in name.split("/")]
+    names = candidates(tree, pattern := source.own.get("file", ""))
     if not (names := [name for name in names if name.lower().endswith(suffixes)]):
         raise UserError(f"{tree.location(pattern)} has no {suffixes[0]} files")
     by_split: dict[str, list[str]] = {}
@@ -57,11 +66,7 @@ def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
     split = splits.choose(by_split, source.split, tree.root)
     folders = list(dict.fromkeys(map(parent_of, by_split[split])))
     if not pattern and len({re.sub(r"(?<![^/])\d+/", "", folder) for folder in folders}) > 1:
-        readings = [({"path": tree.location(folder)}, "") for folder in folders[:8]]
-        raise Unclear(
-            f"{tree.root} has such files in several folders",
-            [*readings, ({"file": f"**/*{suffixes[0]}"}, "all of them")],
-        )
+        raise several_folders(tree, folders, {"file": f"**/*{suffixes[0]}"})
     return Packs(by_split[split], split, [*filter(None, by_split)])
 
 

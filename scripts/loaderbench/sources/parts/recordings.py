@@ -46,9 +46,7 @@ def has_a_table(view: Tree, source: Source) -> bool:
     )
 
 
-def index(view: Tree, source: Source) -> Index:
-    if has_a_table(view, source):
-        return table.index(view, source)
+def from_folders(view: Tree, source: Source) -> Index:
     found = folder.index(view, source)
     lists = [name for name in files_near(view, (".txt",)) if not re.search("readme|licen[cs]e", name, re.IGNORECASE)]
     if lists and "labels" not in source.own:

@@ -8,7 +8,6 @@ from loaderbench.portable.index import UNLABELLED, Index, Sample
 from loaderbench.portable.trees import Tree
 from loaderbench.sources import table
 from loaderbench.sources.parts import labels, splits
-from loaderbench.sources.parts.finding import Finder
 from loaderbench.sources.parts.looking import is_image, parent_of, stem_of
 from loaderbench.sources.parts.tabular import decoded
 
@@ -35,10 +34,9 @@ def text_columns(opened: table.Opened, source: Source, where: str) -> list[int]:
     return (spoken or worded * opened.pipes)[::-1]
 
 
-def from_table(view: Tree, source: Source) -> Index | None:
-    tables = table.tables_of(view, source)
-    name = splits.choose(tables, source.split if len(tables) > 1 else "", view.root)
-    opened, where = table.opened(view, tables[name], source.own, whole=True), view.location(tables[name])
+def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table.Opened) -> Index | None:
+    """None, with no row taken, if it has classes instead."""
+    where = view.location(opened.file)
     if not (places := text_columns(opened, source, where)):
         return None
     found, parted_by, said = Index([UNLABELLED], list, list, 0), table.split_column(opened), dict[str, dict[str, str]]()
@@ -59,16 +57,8 @@ def from_table(view: Tree, source: Source) -> Index | None:
     found.split, found.splits = splits.choose(parts, source.split, where), sorted(filter(None, parts))
     if not (listed := list(said.get("" if parted_by is None else found.split, {}).items())):
         raise UserError(f"{where} has no recording with a transcript")
-    finder = Finder(view, parent_of(opened.file), found.split, source.own.get("images", ""), borrows=("train",))
-    way, chosen = finder.require_way([file for file, _ in listed], where), source.subset(listed)
-    found.count = len(listed)
-    found.notes += [
-        f"{opened.file} names the recordings in `{opened.columns[opened.image]}` and has their transcripts in "
-        f"`{opened.columns[places[0]]}`",
-        f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
-    ]
-    found.images = lambda: (Sample(finder.file(file, way), {"label": 0, "text": text}) for file, text in chosen)
-    found.files = lambda: chain([opened.file], (sample.name for sample in found.images()))
+    targets = [(file, {"label": 0, "text": text}) for file, text in listed]
+    table.locate(view, source, opened, targets, f" and has their transcripts in `{opened.columns[places[0]]}`", found)
     return found
 
 
