@@ -119,7 +119,8 @@ AS_CSV = "review,stars\n" + "".join(f'"{row["review"]}",3\n' for row in REVIEWS)
         ({"a.csv": AS_CSV}, "a CSV"),
         ({"a.csv": AS_CSV.encode("utf-16"), "classes.txt": "good\nbad"}, "a CSV"),
         ({"a.tsv": AS_CSV.replace('",', '"\t').replace("review,", "review\t")}, "a TSV"),
-        ({"a.json": json.dumps(REVIEWS)}, "one JSON array"),
+        ({"a.csv": AS_CSV + "The poster is at a.jpg and so on,1\n"}, "a CSV"),
+        ({"a.json": json.dumps([{"review": "Good."}, *REVIEWS * 9])}, "one JSON array"),
         ({"a.json": json.dumps(REVIEWS, indent=0)}, "one JSON array"),
         ({"a.json": json.dumps([row["review"] for row in REVIEWS], indent=2)}, "one JSON array"),
     ],
@@ -135,6 +136,9 @@ def test_text_in_a_form_that_is_not_read_is_called_that(tmp_path, files, form):
 def test_captions_are_not_taken_for_such_text(tmp_path):
     write(tmp_path, {"a.csv": "id,text\n1,a cat\n2,a dog\n", "images/1.jpg": "-", "images/2.jpg": "-"})
     assert read(tmp_path / "a.csv")[0] == "table"
+    write(tmp_path / "links", {"a.csv": "id,url,label\n" + f"p1,https://example.org/{'a' * 40},cat\n"})
+    assert entry_for(str(tmp_path / "links" / "a.csv"), {})[0]["kind"] == "table"
+    assert len(read(write(tmp_path / "books", {"a.txt": "One.", "b.txt": "Two.", "metadata.csv": AS_CSV}))[2]) == 2
 
 
 def test_imdbs_lists_are_no_documents(tmp_path):
@@ -232,6 +236,31 @@ def test_kinetics_names_its_clips_by_their_videos(tmp_path, folder):
             "video",
             dict(zip(clips, [0, 1, 1], strict=True)),
         )
+
+
+def test_a_partial_download_of_kinetics_keeps_its_splits(tmp_path):
+    def table(split, rows):
+        return "label,youtube_id,time_start,split\n" + "".join(f"{label},{name},0,{split}\n" for label, name in rows)
+
+    training = [("ab"[number % 2], f"t{number}") for number in range(30)]
+    tables = {"train.csv": table("train", training), "validate.csv": table("validate", [("b", "v0"), ("b", "v1")])}
+    names = [*(f"train/{name}" for _, name in training[22:]), "val/v0", "val/v1"]
+    clips = [*(f"{name}_000000_000010.mp4" for name in names), "val/v1_000020_000030.mp4"]
+    write(tmp_path, tables | dict.fromkeys(clips, "-"))
+    _, index, samples = read(tmp_path)
+    assert (index.split, sorted(index.splits), len(samples)) == ("train", ["train", "validate"], 30)
+    _, index, samples = read(tmp_path, split="val")
+    assert (index.classes, [each[:2] for each in samples]) == (
+        ["a", "b"],
+        [(name, {"label": 1}) for name in clips[8:10]],
+    )
+
+
+@pytest.mark.parametrize("ending", [".jpg", ".mp4"])
+def test_a_whole_name_goes_before_a_part_that_was_cut_from_it(tmp_path, ending):
+    files = [f"{name}{ending}" for n in "01" for name in (f"train/p{n}", f"cuts/p{n}_000000_000512")]
+    write(tmp_path, {"labels.csv": "id,label\np0,a\np1,b\n"} | dict.fromkeys(files, "-"))
+    assert [each.name for each in read(tmp_path / "labels.csv")[2]] == files[::2]
 
 
 GENERATED = {medium: {"kind": "random", "medium": medium} for medium in ("text", "audio", "video")} | {"image": NOISE}

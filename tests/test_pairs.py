@@ -115,5 +115,5 @@ def test_a_pool_that_fills_at_each_start_has_an_even_pace_whatever_its_first_bat
     result, turns = run_of(Loader(1e6, start_s=0.7, burst=1, epoch_steps=8), [1] * 40)
     generator, samples = random.Random(0), result.ranks[0].samples
     samples[:] = [generator.uniform(1, 60) for _ in samples]
-    result.window.samples = float(result.window.samples)
+    result.uneven = True
     assert [Pace(result).speed(*turn) for turn in turns[:30]] == pytest.approx([1] * 30, rel=0.02)

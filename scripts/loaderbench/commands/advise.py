@@ -101,7 +101,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--resumable", action="store_true", help="pick only among those that resume exactly")
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")
     parser.add_argument("--budget", type=seconds, default="10m", metavar="10m", help="making the envs comes on top")
-    parser.add_argument("--samples", type=count, help="how many to race on; default: 2,048 images or more")
+    parser.add_argument(
+        "--samples", type=count, help="how many to race on; default: 2,048 images or more, or by the medium"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the advice here too")
     reading.add_flags(parser)
 

@@ -76,8 +76,19 @@ def _tables(tree: Tree, own: dict[str, str]) -> dict[str, str]:
     near = files_near(tree, SUFFIXES, USUAL_NAMES) + (files_near(tree, LISTS) if tree.wanted else [])
     near = [file for file in near if "submission" not in file.lower()]
     found = [file for file in near[:MOST_TABLES] if _names_images(tree, file, own)]
+    if found and not any(map(_is_for_training, found)):  # whose first files may be missing; that is to be said
+        headings = {_heading(tree, file) for file in found}
+        found += [file for file in near[:MOST_TABLES] if _is_for_training(file) and _heading(tree, file) in headings]
     names = [splits.split_in(file.rpartition(".")[0]) or stem_of(file) * (len(found) > 1) for file in found]
     return {name if names.count(name) == 1 else file: file for name, file in zip(names, found, strict=True)}
+
+
+def _is_for_training(file: str) -> bool:
+    return splits.role_of(splits.split_in(file.rpartition(".")[0])) == "train"
+
+
+def _heading(tree: Tree, file: str) -> bytes:
+    return tree.head(file, HEAD_BYTES).partition(b"\n")[0]
 
 
 def _names_images(tree: Tree, file: str, own: dict[str, str]) -> bool:
@@ -177,16 +188,17 @@ def index(tree: Tree, source: Source) -> Index:
 def of_classes(tree: Tree, source: Source, tables: dict[str, str], table: Opened) -> Index:
     found = Index([], list, list, 0)
     rows, column = _rows(table, source, found, tree.location(table.file))
-    if len(rows) == 1 and "" in rows:
+    if len(rows) == 1 and ("" in rows or len(tables) > 1):  # each table may also name its own split in a column
         found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
-        rows = {found.split: rows[""]}
+        rows = {found.split: next(iter(rows.values()))}
     else:
         found.split, found.splits = splits.choose(rows, source.split, tree.location(table.file)), sorted(rows)
     own, training = rows[found.split], splits.with_role(found.splits, "train")
     if training is not None and training not in rows and column:
         with suppress(UserError):  # the training table's own fault
             other = opened(tree, tables[training], source.own, whole=True)
-            rows[training] = _rows(other, source, Index([], list, list, 0), "")[0].get("", {})
+            parts = _rows(other, source, Index([], list, list, 0), "")[0]
+            rows[training] = parts[splits.with_role(parts, "train") or min(parts)]
     label_of = _number_classes(own, rows.get(training or found.split, {}), column, found)
     targets = {name: {"label": label} for name, label in label_of.items()}  # shared, as a table may have many rows
     listed = [(name, targets[label]) for name, label in own.items() if label in targets]

@@ -26,7 +26,7 @@ ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)\.\w+|(dataset_infos?|state)\.j
 NO_DOCUMENT = re.compile(r"(urls?(_(pos|neg|unsup|train|test))?|vocab|merges|requirements)\.txt")  # as IMDB has them
 FEW = 8  # text files; among more, one called test_plan.txt is no split
 MORE, STRAY = 4, 3  # times as many text files as others; and pictures that rows of text may lie beside
-COUNTED_BYTES = 4_000_000
+COUNTED_BYTES, NOTE_BYTES = 4_000_000, 1000
 OTHER_DATA = documents.NAMED_FILES | {".tar"}
 
 
@@ -44,7 +44,7 @@ def recognise(tree: Tree) -> list[Reading]:
     own, others = list(filter(_is_text, near)), sum(suffix_of(name) in OTHER_DATA for name in near)
     if not (names := _of_one_kind(tree, own)) or other_forms.among(tree, names[:1]):
         unread = "" if others else other_forms.among(tree, near)  # `index` then says how to save it
-        return [Reading({"kind": "text"}, f"the text in {unread}", Likely.IF_NOTHING_ELSE)] * bool(unread)
+        return [Reading({"kind": "text"}, f"the text in {unread}", Likely.UNLESS_IMAGES)] * bool(unread)
     plain = documents.kind_of(names[0]) in documents.PLAIN
     if (plain and len(names) < MORE * others) or not claims(tree, names[0]):
         return []
@@ -85,12 +85,12 @@ def _of_one_kind(tree: Tree, names: list[str]) -> list[str]:
     return plain
 
 
-def _larger_than_notes(tree: Tree, names: list[str]) -> list[str]:
-    """A few small text files may only describe a table that lies beside them."""
+def _beside_notes(tree: Tree, names: list[str]) -> list[str]:
+    """A few lines of text may only describe a table that lies beside them, as the names of its classes do."""
     if len(names) > FEW or any(documents.kind_of(name) not in documents.PLAIN for name in names):
         return []
-    notes = sum(map(tree.size, names))
-    return [name for name in _near(tree) if suffix_of(name) in other_forms.FORMS and tree.size(name) > notes]
+    near = [name for name in _near(tree) if not (names and stem_of(name).lower() == "metadata")]
+    return near * (sum(map(tree.size, names)) < NOTE_BYTES)
 
 
 def _by_split(names: list[str]) -> dict[str, list[str]]:
@@ -129,7 +129,7 @@ def index(tree: Tree, source: Source) -> Index:
     there = [name for name in packs.candidates(tree, pattern) if pattern or _is_text(name)]
     names = there if pattern else _of_one_kind(tree, there)
     if not (pattern and "documents" in source.own):
-        other_forms.refuse(tree, names[:1] + ([] if pattern else _larger_than_notes(tree, names)))
+        other_forms.refuse(tree, names[:1] + ([] if pattern else _beside_notes(tree, names)))
     if not names:
         raise UserError(f"{tree.location(pattern)} has no text files, JSON Lines or Parquet files")
     by_split = {"": names} if pattern and not source.split else _by_split(names)

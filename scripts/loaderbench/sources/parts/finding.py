@@ -12,13 +12,13 @@ from urllib.parse import unquote
 from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear
 from loaderbench.portable.trees import Tree, suffix_of
-from loaderbench.sources.parts.looking import folders_near, parent_of, stem_of, wanted_in
+from loaderbench.sources.parts.looking import folders_near, parent_of, wanted_in
 from loaderbench.sources.parts.splits import role_of, split_in
 
 PROBES, REMOTE_PROBES = 20, 4
 MOST_PARTS = 6
 MOSTLY = 0.7  # of the names; if one folder has so many, the rest are missing and not elsewhere
-CUT_AT = re.compile(r"_\d{6}_\d{6}$")  # Kinetics adds a clip's first and last second to its video's id
+SECONDS = re.compile(r"_\d{6}_\d{6}(?=\.\w+$)")  # Kinetics adds a clip's first and last to its video's id
 MOST_LISTED = 20_000  # of a bucket, to find names that say nothing of their folder
 
 
@@ -28,6 +28,7 @@ class Way(NamedTuple):
     folder: str
     parts: int  # that are kept of the name's end; 0 if it may lie in any folder below
     ending: str = ""  # that the names lack
+    cut: bool = False  # the names are of whole videos, and the files are clips of them
 
 
 def _loosely(name: str) -> str:
@@ -56,16 +57,19 @@ class Finder:
         self.given = "".join(f"{part}/" for part in parts_of(images)) if images else None
         if self.given and not any(tree.glimpse(self.given)[:2]):
             raise UserError(f"no such folder of {self.noun}s, or an empty one: {tree.location(self.given)}")
-        self._known: dict[tuple[str, bool], dict[str, str | None]] = {}
+        self._known: dict[tuple[str, bool, bool], dict[str, str | None]] = {}
 
     def way_to(self, names: Sequence[str]) -> Way | None:
         """The one that finds most of some of them."""
+        return self._way_to(names, cut=False) or (self._way_to(names, cut=True) if self.noun == "video" else None)
+
+    def _way_to(self, names: Sequence[str], cut: bool) -> Way | None:
         probes = list(dict.fromkeys(names[:: max(len(names) // (REMOTE_PROBES if self.tree.remote else PROBES), 1)]))
         longest = min(max((len(parts_of(name)) for name in probes), default=0), MOST_PARTS)
         folders = sorted([self.given] if self.given is not None else folders_near(self.tree), key=self._unlikeliness)
         folders = [folder for folder in folders if self._may_be_in(folder)]
         found: dict[Way, list[str]] = {}
-        for way in (Way(folder, parts) for folder in folders for parts in range(longest, 0, -1)):
+        for way in (Way(folder, parts, cut=cut) for folder in folders for parts in range(longest, 0, -1)):
             best = max(found, key=lambda each: len(found[each]), default=None)
             complete = best and len(found[best]) == len(probes)
             if best and complete and self._unlikeliness(way.folder) > self._unlikeliness(best.folder):
@@ -73,7 +77,7 @@ class Finder:
             if files := self._all_found(probes, way):
                 found[way] = files
         if max(map(len, found.values()), default=0) < MOSTLY * len(probes) and longest:
-            way = Way(self.given or "", 0)
+            way = Way(self.given or "", 0, cut=cut)
             if files := self._all_found(probes, way):
                 found[way] = files
         return self._best(found, probes) if found else None
@@ -106,9 +110,7 @@ class Finder:
             readings = [({"images": way.folder.rstrip("/")}, "") for way in (best, *rivals)]
             raise Unclear(f"several folders of {self.tree.root} have a file called {probes[0]}", readings)
         endings = Counter(name[name.rfind(".") :] for name in found[best])
-        are_cut = CUT_AT.search(stem_of(found[best][0])) and not CUT_AT.search(probes[0])  # so each must be looked up
-        lack_one = suffix_of(probes[0]) not in self.suffixes and not are_cut
-        return best._replace(ending=endings.most_common(1)[0][0]) if lack_one else best
+        return best if suffix_of(probes[0]) in self.suffixes else best._replace(ending=endings.most_common(1)[0][0])
 
     def _unlikeliness(self, folder: str) -> tuple[bool, ...]:
         return (
@@ -124,8 +126,8 @@ class Finder:
         """Or where it should be, for the scan to name. A bucket is not asked, as it will be for the image anyway."""
         usual = way.folder + "/".join(parts_of(name)[-way.parts :])
         usual += "" if suffix_of(name) in self.suffixes else way.ending
-        is_whole = way.parts and suffix_of(usual) in self.suffixes
-        if is_whole and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
+        is_likely = way.parts and not way.cut
+        if is_likely and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
             return usual
         return self._find(name, way) or usual
 
@@ -133,7 +135,7 @@ class Finder:
         if not (parts := parts_of(name)[-way.parts :]):
             return None
         if not way.parts:
-            return self._lookup(way.folder, deep=True).get(_loosely(parts[-1]))
+            return self._lookup(way.folder, True, way.cut).get(_loosely(parts[-1]))
         folder = way.folder
         for part in parts[:-1]:
             listing = self.tree.glimpse(folder)
@@ -144,17 +146,17 @@ class Finder:
             folder += f"{part}/"
         if not self.tree.remote and suffix_of(name) in self.suffixes and self.tree.is_file(folder + parts[-1]):
             return folder + parts[-1]
-        if found := self._lookup(folder, deep=False).get(_loosely(parts[-1])):
+        if found := self._lookup(folder, False, way.cut).get(_loosely(parts[-1])):
             return found
         if self.tree.glimpse(folder).whole:
             return None
-        return _by_name(self.tree.starting_with(folder + parts[-1]), self.suffixes).get(_loosely(parts[-1]))
+        return _by_name(self.tree.starting_with(folder + parts[-1]), self.suffixes, way.cut).get(_loosely(parts[-1]))
 
-    def _lookup(self, folder: str, deep: bool) -> dict[str, str | None]:
-        if (folder, deep) not in self._known:
+    def _lookup(self, folder: str, deep: bool, cut: bool) -> dict[str, str | None]:
+        if (key := (folder, deep, cut)) not in self._known:
             names = self._below(folder) if deep else (folder + name for name in self.tree.glimpse(folder).files)
-            self._known[folder, deep] = _by_name(names, self.suffixes)
-        return self._known[folder, deep]
+            self._known[key] = _by_name(names, self.suffixes, cut)
+        return self._known[key]
 
     def _below(self, folder: str) -> list[str]:
         listed = islice(self.tree.walk(folder), MOST_LISTED if self.tree.remote else None)
@@ -168,13 +170,11 @@ class Finder:
         return role_of(split_in(folder)) not in ("", role_of(self.split) or "train")
 
 
-def _by_name(files: Iterable[str], suffixes: Collection[str]) -> dict[str, str | None]:
-    """Images by their own name, with and without its ending. One that fits several has None."""
-    found, clips = dict[str, str | None](), dict[str, str | None]()
+def _by_name(files: Iterable[str], suffixes: Collection[str], cut: bool) -> dict[str, str | None]:
+    """Images by their own name, with and without its ending. One that fits several has None, or its first clip."""
+    found: dict[str, str | None] = {}
     for file in (file for file in files if suffix_of(file) in suffixes):
-        name = file.rpartition("/")[2]
-        for key in (_loosely(name), stem := _loosely(name.rpartition(".")[0])):
-            found[key] = None if key in found else file
-        if (whole := CUT_AT.sub("", stem)) != stem:
-            clips[_loosely(whole)] = None if _loosely(whole) in clips else file
-    return clips | found
+        name = SECONDS.sub("", file.rpartition("/")[2]) if cut else file.rpartition("/")[2]
+        for key in (_loosely(name), _loosely(name.rpartition(".")[0])):
+            found[key] = min(found.get(key) or file, file) if cut else None if key in found else file
+    return found

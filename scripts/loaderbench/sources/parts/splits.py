@@ -7,7 +7,7 @@ from loaderbench.portable.index import NoSuchSplit, Unclear, some_of
 
 WORDS = {
     **dict.fromkeys(("train", "training", "trainval", "trainset"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "valset", "dev", "eval"), "val"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "valset", "dev", "eval"), "val"),
     **dict.fromkeys(("test", "testing", "testset", "pred"), "test"),
 }
 FILLERS = {"images", "image", "imgs", "img", "data", "dataset", "set", "split", "seg"}

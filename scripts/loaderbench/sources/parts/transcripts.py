@@ -53,9 +53,10 @@ def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table
             found.tally["left out: repeated rows"] += 1
         else:
             raise UserError(f"{at}: {file} has another transcript above; parts of one recording aren't read")
-    parts = tables if parted_by is None else said
+    is_one_split = parted_by is None or (len(said) == 1 and len(tables) > 1)
+    parts = tables if is_one_split else said
     found.split, found.splits = splits.choose(parts, source.split, where), sorted(filter(None, parts))
-    if not (listed := list(said.get("" if parted_by is None else found.split, {}).items())):
+    if not (listed := list(said.get(min(said, default="") if is_one_split else found.split, {}).items())):
         raise UserError(f"{where} has no recording with a transcript")
     targets = [(file, {"label": 0, "text": text}) for file, text in listed]
     table.locate(view, source, opened, targets, f" and has their transcripts in `{opened.columns[places[0]]}`", found)
