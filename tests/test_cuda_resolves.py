@@ -17,7 +17,6 @@ from loaderbench import driver
 from loaderbench.planning import install_wheels
 from loaderbench.planning.cuda import CudaEnv, for_cuda
 from loaderbench.planning.entries import resolve_loader, shipped_loaders
-from loaderbench.portable.traits import TRAITS
 from workspace import require
 
 pytestmark = [pytest.mark.slow, pytest.mark.network]
@@ -31,6 +30,8 @@ requires-dist = [
   "assertpy", "fastargs", "numba", "opencv-python", "psutil", "pytorch_pfn_extras", "terminaltables", "tqdm",
 ]
 """
+CASES = [(name, medium) for medium in ("image", "text", "audio") for name in shipped_loaders(medium)]
+CASES += [("dali", "video")]  # the other envs for video are those for audio
 IN_BOTH = ("numpy", "pillow", "psutil", "botocore", "numba")  # from conda; the wheels must do with these versions
 
 
@@ -64,13 +65,15 @@ def resolve_wheels(tmp_path_factory):
 
 @cache
 def resolve_conda(channels, specs):
-    specs = [re.sub(r"=([\w.]+)=", r" ==\1 ", spec) for spec in specs]  # as rattler spells a build
+    specs = [
+        re.sub(r"=([\w.]+)=", r" ==\1 ", spec).replace(".*=", ".* ") for spec in specs
+    ]  # as rattler spells a build
     records = asyncio.run(rattler.solve(channels, specs, virtual_packages=rattler.VirtualPackage.detect()))
     return {record.name.normalized: str(record.version) for record in records}
 
 
 # Not `loader`, so that `-k ffcv` still needs no network.
-@pytest.mark.parametrize(("name", "medium"), [(name, medium) for medium in TRAITS for name in shipped_loaders(medium)])
+@pytest.mark.parametrize(("name", "medium"), CASES)
 def test_a_cuda_env_resolves(resolve_wheels, name, medium):
     env = for_cuda(resolve_loader(name, {}).for_medium(medium).env)
     conda = resolve_conda(tuple(env.conda["channels"]), tuple(env.conda["dependencies"]))
