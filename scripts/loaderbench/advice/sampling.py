@@ -1,4 +1,4 @@
-"""The sample of a user's dataset that a race runs on."""
+"""The sample of a user's dataset that a race runs on, and for how long at first."""
 
 import time
 
@@ -11,6 +11,7 @@ BATCHES_PER_WORKER = 16  # so that starting an epoch is a small part of it
 MOST_BYTES = 1e9  # every loader gets a copy
 TEXT_BYTES_PER_WORKER, MOST_DOCUMENTS = 3e6, 20_000  # about a second of tokenising
 FEWEST_VIDEOS, AUDIO_BYTES = 96, 300e6
+VIDEO_RUN_S = 4.5  # its batches come about a second apart, and an interval needs several
 
 
 def facts(whole: Survey) -> WholeFacts:
@@ -29,6 +30,11 @@ def usual_size(whole: Survey, samples_per_turn: int, workers: int = 1) -> int:
     if medium == "video":  # of which each takes as long as dozens of photos
         wanted = max(FEWEST_VIDEOS, 4 * samples_per_turn)
     return max(min(wanted, affordable), 2 * samples_per_turn)
+
+
+def first_seconds(whole: Survey, budget_s: float) -> float:
+    """Of each candidate's first run."""
+    return VIDEO_RUN_S if whole.source.medium == "video" else min(max(budget_s / 300, 1), 3)
 
 
 def entry(whole: Survey, size: int) -> Json:

@@ -108,6 +108,7 @@ def _shrunk(advice: Advice, pick: Pick) -> list[str]:
         f"{name_baseline(advice.transform)} on the originals",
         (shrunk.plain_samples_per_s or 0) * pick.units_per_sample,
     )
+    example = ", as the `accuracy` study does" * (advice.whole.medium == "image")
     facts = {
         "Speed": _speed(shrunk, advice.whole),
         "Ties with": _listed(shrunk.ties),
@@ -118,7 +119,7 @@ def _shrunk(advice: Advice, pick: Pick) -> list[str]:
         "Conversion": _shrinking(shrunk, advice),
         "Lost": _lost(shrunk.loss) if shrunk.loss else "not known" * (not tokens),
         "PSNR": _psnr(shrunk.loss) if shrunk.loss else "",
-        "Accuracy": "not measured; validate before you switch, as the `accuracy` study does" * (not tokens),
+        "Accuracy": f"not measured; validate before you switch{example}" * (not tokens),
     }
     warnings = [f"Warning: {warning}." for warning in shrunk.warnings if warning not in pick.warnings]
     remarks = [*warnings, *left_out]

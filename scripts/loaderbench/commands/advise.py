@@ -235,7 +235,7 @@ def _study(arguments: Namespace, loaders: dict[str, str], whole: Survey, machine
     if untuned := [loader for loader in loaders if loader not in tuned]:
         experiments = {"untuned": grid | {"loader": untuned}} | experiments
     command = shlex.join(["loaderbench", *sys.argv[1:]])
-    first_s = min(max(arguments.budget / 300, 1), 3)
+    first_s = sampling.first_seconds(whole, arguments.budget)
     race = Race(
         time.time(),
         0,
