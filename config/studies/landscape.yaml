@@ -1,4 +1,4 @@
-# All thirteen loaders with both recipes, on the paper's RANDOM at 256 px. Twenty minutes on 2 cores.
+# All thirteen loaders with both recipes, on the paper's RANDOM at 256 px. Under half an hour on 2 cores.
 datasets:
   random: {kind: random, samples: 2048, size: 256}
 repeats: 1
