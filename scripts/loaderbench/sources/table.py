@@ -79,12 +79,16 @@ def _tables(tree: Tree, own: dict[str, str]) -> dict[str, str]:
     if found and not any(map(_is_for_training, found)):  # whose first files may be missing; that is to be said
         headings = {_heading(tree, file) for file in found}
         found += [file for file in near[:MOST_TABLES] if _is_for_training(file) and _heading(tree, file) in headings]
-    names = [splits.split_in(file.rpartition(".")[0]) or stem_of(file) * (len(found) > 1) for file in found]
+    names = [_split_of(file) or stem_of(file) * (len(found) > 1) for file in found]
     return {name if names.count(name) == 1 else file: file for name, file in zip(names, found, strict=True)}
 
 
+def _split_of(file: str) -> str:
+    return splits.split_in(file.rpartition(".")[0])
+
+
 def _is_for_training(file: str) -> bool:
-    return splits.role_of(splits.split_in(file.rpartition(".")[0])) == "train"
+    return splits.role_of(_split_of(file)) == "train"
 
 
 def _heading(tree: Tree, file: str) -> bytes:
@@ -169,7 +173,7 @@ def choose(tree: Tree, source: Source) -> tuple[dict[str, str], Opened]:
 
 def locate(tree: Tree, source: Source, table: Opened, listed: list[tuple[str, Target]], has: str, found: Index) -> None:
     """Completes the index with these names and their targets. `has` says what else the table has."""
-    split = found.split or splits.split_in(table.file.rpartition(".")[0])
+    split = found.split or _split_of(table.file)
     finder = Finder(tree, parent_of(table.file), split, source.own.get("images", ""), borrows=("train",))
     way, chosen = finder.require_way([name for name, _ in listed], tree.location(table.file)), source.subset(listed)
     found.count = len(listed)

@@ -87,10 +87,10 @@ def _of_one_kind(tree: Tree, names: list[str]) -> list[str]:
 
 def _beside_notes(tree: Tree, names: list[str]) -> list[str]:
     """A few lines of text may only describe a table that lies beside them, as the names of its classes do."""
-    if len(names) > FEW or any(documents.kind_of(name) not in documents.PLAIN for name in names):
+    are_few = len(names) <= FEW and all(documents.kind_of(name) in documents.PLAIN for name in names)
+    if not are_few or sum(map(tree.size, names)) >= NOTE_BYTES:
         return []
-    near = [name for name in _near(tree) if not (names and stem_of(name).lower() == "metadata")]
-    return near * (sum(map(tree.size, names)) < NOTE_BYTES)
+    return [name for name in _near(tree) if not (names and stem_of(name).lower() == "metadata")]
 
 
 def _by_split(names: list[str]) -> dict[str, list[str]]:
