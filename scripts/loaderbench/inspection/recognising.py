@@ -27,6 +27,7 @@ def entry_for(path: str, given: Json) -> tuple[Json, Tree, list[str]]:
         raise UserError(f"no kind of dataset is read with {flags} as they are given")
     if file and "kind" not in given:
         named = [kind for kind in kinds if hasattr(reader := reader_of(kind), "claims") and reader.claims(tree, file)]
+        named.sort(key=lambda kind: kind == "text")  # which claims any .txt, even a list of videos
         named = named[:1] or [kind for kind in kinds if file.lower().endswith(getattr(reader_of(kind), "SUFFIXES", ()))]
         if len(named) != 1:
             choices = [({"kind": kind}, "") for kind in kinds if "file" in reader_of(kind).ABOUT["own"]]

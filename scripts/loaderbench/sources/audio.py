@@ -29,7 +29,7 @@ def claims(tree: Tree, file: str) -> bool:
 
 def index(tree: Tree, source: Source) -> Index:
     view = recordings.looking_for(tree, WANTED)
-    if not source.own.keys() & {"file", "labels"} and files_near(view, (transcripts.CHAPTER,)):
+    if not source.own.keys() & {"file", "labels"} and any(map(transcripts.CHAPTER.fullmatch, files_near(view))):
         return transcripts.from_chapters(view, source)
     if not recordings.has_a_table(view, source):
         return recordings.from_folders(view, source)

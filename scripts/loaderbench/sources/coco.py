@@ -12,11 +12,13 @@ from loaderbench.sources.parts import splits
 from loaderbench.sources.parts.annotations import parse
 from loaderbench.sources.parts.finding import Finder
 from loaderbench.sources.parts.looking import (
+    IMAGE_FOLDERS,
     TEXT,
     Likely,
     Reading,
     files_near,
     folders_near,
+    is_image,
     parent_of,
     require_file,
     stem_of,
@@ -48,8 +50,11 @@ def _annotation_files(tree: Tree) -> dict[str, str]:
     near = files_near(tree, SUFFIXES, USUAL_NAMES)
     if official := {stem_of(file)[10:]: file for file in near if stem_of(file).startswith("instances_")}:
         # Both splits' annotations come in one download, and their images in two.
-        folders = {part for folder in folders_near(tree) for part in folder.split("/")}
-        roles = set(map(splits.role_of, folders)) - {""}
+        paths = folders_near(tree)
+        folders = {part for folder in paths for part in folder.split("/")}
+        wrappers = set.intersection(*(set(file.split("/")) for file in official.values()))  # such as training_data
+        roles = set(map(splits.role_of, folders - wrappers)) - {""}
+        roles |= {"train"} if roles and _has_images_of_no_split(tree, paths, wrappers) else set()
         there = {split: file for split, file in official.items() if split in folders}
         roles -= set(map(splits.role_of, there))
         return there | {split: file for split, file in official.items() if splits.role_of(split) in roles} or official
@@ -57,6 +62,13 @@ def _annotation_files(tree: Tree) -> dict[str, str]:
     found = [file for file in near[:MOST_OPENED] if _looks_like_coco(tree, file)]
     names = [splits.split_in(file.removesuffix(".json")) or stem_of(file) * (len(found) > 1) for file in found]
     return {name if names.count(name) == 1 else file: file for name, file in zip(names, found, strict=True)}
+
+
+def _has_images_of_no_split(tree: Tree, folders: list[str], wrappers: set[str]) -> bool:
+    """As images/ beside val_images/ has. They are for training."""
+    own = (folder for folder in folders if folder.rstrip("/").rpartition("/")[2].lower() in IMAGE_FOLDERS)
+    plain = (folder for folder in own if not any(map(splits.role_of, set(folder.split("/")) - wrappers)))
+    return any(is_image(tree, folder + name) for folder in plain for name in tree.glimpse(folder).files)
 
 
 def _looks_like_coco(tree: Tree, name: str) -> bool:

@@ -12,7 +12,7 @@ from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_
 from loaderbench.portable.parallel import batched
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts import splits
-from loaderbench.sources.parts.looking import Likely, Reading, files_near, is_image, wanted_in
+from loaderbench.sources.parts.looking import STRAY, Likely, Reading, files_near, is_image, of_unread_endings, wanted_in
 
 ABOUT = {
     "title": "folders of images",
@@ -23,7 +23,6 @@ ABOUT = {
 
 MOST_SPLITS = 8
 MOST_WRAPPERS = 8
-STRAY = 3  # images beside the folders, such as a cover
 TABLES = (".csv", ".json", ".tsv", ".jsonl", ".parquet", ".xlsx", ".mat")
 ANNOTATIONS = (".xml", ".txt", ".json")
 # For a sample of a bucket: so many folders at a time, so many names of each, and enough to stop at.
@@ -39,6 +38,13 @@ class Layout(NamedTuple):
     splits: list[str]
     entered: str
     doubts: list[str]
+
+
+class Passed(NamedTuple):
+    """The files that are not read."""
+
+    tally: Counter[str]  # by the reason
+    endings: Counter[str]  # of those that are of another kind
 
 
 def recognise(tree: Tree) -> list[Reading]:
@@ -78,19 +84,28 @@ def _entered(tree: Tree, folder: str, known: list[str]) -> str:
         wrapper = f"{folder}{inner[0]}/"
         if not (within := _with_images(tree, wrapper)) or (_loose(tree, wrapper) > STRAY * (len(within) > 1)):
             break
-        if splits.is_only_a_split(inner[0]) and not splits.split_in(folder):
+        if splits.is_only_a_split(inner[0]) and not (splits.split_in(folder) or _holds_splits(tree, wrapper, known)):
             break
         folder = wrapper
     return folder
 
 
+def _holds_splits(tree: Tree, folder: str, known: list[str]) -> bool:
+    """As a folder called training_data may."""
+    return _are_plainly_splits(_with_images(tree, _entered(tree, folder, known)))
+
+
+def _are_plainly_splits(names: list[str]) -> bool:
+    """Training and another split are among them, with names that say nothing else."""
+    return len(names) <= MOST_SPLITS and splits.have_training_and_more(filter(splits.is_only_a_split, names))
+
+
 def _are_splits(names: list[str]) -> bool:
     """A class may be called train, too."""
-    roles, plain = set(map(splits.role_of, names)), [name for name in names if splits.is_only_a_split(name)]
     if not names or len(names) > MOST_SPLITS:
         return False
-    plain_roles = set(map(splits.role_of, plain))
-    return plain == names or any("train" in own and len(own) > 1 and "" not in own for own in (roles, plain_roles))
+    all_have_roles = all(map(splits.role_of, names)) and splits.have_training_and_more(names)
+    return all_have_roles or all(map(splits.is_only_a_split, names)) or _are_plainly_splits(names)
 
 
 def _layout(tree: Tree, split: str, labels: str, known: list[str]) -> Layout:
@@ -107,6 +122,8 @@ def _layout(tree: Tree, split: str, labels: str, known: list[str]) -> Layout:
         base = _entered(tree, f"{base}{split}/", known)
     classes = _classes(tree, base, labels, known)
     doubts = [] if labels else _require_classes(tree, base, classes)
+    if labels == "none":
+        doubts = splits.doubts([f"{base}{name}/" for name in _with_images(tree, base)], split)
     return Layout(base, classes, trained_on, split, parts, "" if base == f"{split}/" else base, doubts)
 
 
@@ -134,8 +151,10 @@ def _require_classes(tree: Tree, base: str, names: list[str]) -> list[str]:
     if own := [name for name in names if name.lower() in wanted_in(tree).folders]:
         readings = [({"path": tree.location(base + own[0])}, f"those {noun}s alone"), *others]
         raise Unclear(f"{where} has a folder called {own[0]}, which is no likely class", readings)
-    if own := [name for name in names if splits.is_only_a_split(name) and len(inner[name]) > 1]:
-        raise Unclear(f"{own[0]} in {where} may be a split or a class", [({"split": own[0]}, "a split"), *others])
+    are_inner_splits = splits.split_in(base) and _are_plainly_splits(names)
+    if own := [name for name in names if splits.is_only_a_split(name) and (are_inner_splits or len(inner[name]) > 1)]:
+        keys = {"path": where} if splits.split_in(base) else {"split": own[0]}  # `split` names only the outer ones
+        raise Unclear(f"{own[0]} in {where} may be a split or a class", [(keys, "a split"), *others])
     if all(len(each) > 1 and _are_splits(each) for each in inner.values()):
         raise Unclear(f"each folder of {where} has splits of its own, which would all be read as one", others)
     if (loose := _loose(tree, base)) > STRAY and len(names) == 1:
@@ -167,45 +186,47 @@ def index(tree: Tree, source: Source) -> Index:
     def label_of(name: str) -> int:
         return labels[name[len(layout.base) : name.index("/", len(layout.base))]] if layout.classes else 0
 
+    passed = Passed(found.tally, Counter())
     if tree.remote and source.samples:
-        listed = _some_of_a_bucket(tree, layout, source, found)
+        listed = _some_of_a_bucket(tree, layout, source, found, passed)
         chosen = source.subset(listed)
     else:
-        found.per_class = Counter(map(label_of, _images(tree, layout, layout.base, found.tally)))
+        found.per_class = Counter(map(label_of, _images(tree, layout, layout.base, passed)))
         found.count = found.per_class.total()
         wanted = set(source.subset(range(found.count))) if source.samples else None
-        everything = enumerate(_images(tree, layout, layout.base, Counter()))
+        everything = enumerate(_images(tree, layout, layout.base))
         chosen = [name for place, name in everything if place in wanted] if wanted else []
     if not found.count:
         raise _empty(tree, layout.base)
-    _note_annotations(found)
-    found.files = lambda: chosen or _images(tree, layout, layout.base, Counter())
+    _note_other_files(found, tree, passed.endings)
+    found.files = lambda: chosen or _images(tree, layout, layout.base)
     found.images = lambda: (Sample(name, {"label": label_of(name)}) for name in found.files())
     return found
 
 
-def _images(tree: Tree, layout: Layout, folder: str, tally: Counter[str]) -> Iterator[str]:
+def _images(tree: Tree, layout: Layout, folder: str, passed: Passed | None = None) -> Iterator[str]:
     classes, start = set(layout.classes), len(layout.base)
+    tally, endings = passed or Passed(Counter(), Counter())
     for name, hidden in tree.walk(folder):
         if hidden:
             tally["passed over: hidden"] += 1
         elif not is_image(tree, name):
             tally[f"passed over: not {f'a {tree.wanted.noun}' if tree.wanted else 'an image'}"] += 1
-            if (suffix := suffix_of(name)) in ANNOTATIONS and not tree.wanted:
-                tally[suffix] += 1
+            endings[suffix_of(name)] += 1
         elif classes and name[start : name.find("/", start)] not in classes:
             tally["passed over: outside the class folders"] += 1
         else:
             yield name
 
 
-def _note_annotations(found: Index) -> None:
-    for suffix in ANNOTATIONS:
-        if (count := found.tally.pop(suffix, 0)) > max(found.count / 2, STRAY):
+def _note_other_files(found: Index, tree: Tree, endings: Counter[str]) -> None:
+    found.warnings += of_unread_endings(endings, found.count)
+    for suffix in () if tree.wanted else ANNOTATIONS:
+        if (count := endings[suffix]) > max(found.count / 2, STRAY):
             found.warnings.append(f"{count:,} {suffix} files among the images are not read; boxes need COCO or YOLO")
 
 
-def _some_of_a_bucket(tree: Tree, layout: Layout, source: Source, found: Index) -> list[str]:
+def _some_of_a_bucket(tree: Tree, layout: Layout, source: Source, found: Index, passed: Passed) -> list[str]:
     """The first names of some of its folders. Listing a million objects takes minutes."""
     inner = layout.classes or ([] if _loose(tree, layout.base) else tree.subfolders(layout.base))
     folders = [f"{layout.base}{name}/" for name in inner] or [layout.base]
@@ -213,12 +234,14 @@ def _some_of_a_bucket(tree: Tree, layout: Layout, source: Source, found: Index) 
     wanted, names, visited, cut_short = source.samples or 0, list[str](), 0, False
     most = max(OF_ONE_FOLDER, wanted, ENOUGH_NAMES // len(folders))
 
-    def first_of(folder: str) -> tuple[list[str], Counter[str]]:
-        return list(islice(_images(tree, layout, folder, tally := Counter[str]()), most)), tally
+    def first_of(folder: str) -> tuple[list[str], Passed]:
+        return list(islice(_images(tree, layout, folder, own := Passed(Counter(), Counter())), most)), own
 
     for some in batched(folders, lambda: FOLDERS_AT_ONCE):
-        for own, tally in tree.each(first_of, some):
-            names, cut_short, found.tally = names + own, cut_short or len(own) == most, found.tally + tally
+        for own, (tally, endings) in tree.each(first_of, some):
+            names, cut_short = names + own, cut_short or len(own) == most
+            passed.tally.update(tally)
+            passed.endings.update(endings)
         visited += len(some)
         if len(names) >= wanted and (len(names) >= ENOUGH_NAMES or visited >= ENOUGH_FOLDERS):
             break

@@ -1,5 +1,6 @@
 """Images with a CSV or JSON Lines of labels, as Kaggle and Hugging Face have them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,9 +8,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from loaderbench.portable.dataset import Source, Target, UserError
-from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
+from loaderbench.portable.index import UNLABELLED, Index, NoSuchSplit, Sample, Unclear, some_of
 from loaderbench.portable.trees import Tree, suffix_of
-from loaderbench.sources.parts import labels, splits
+from loaderbench.sources.parts import labels, segments, splits
 from loaderbench.sources.parts.finding import Finder, Way
 from loaderbench.sources.parts.looking import (
     TEXT,
@@ -41,6 +42,8 @@ IMAGE_NAMES = (
 CAPTION_NAMES = ("text", "caption", "captions", "prompt", "description")
 SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "usage", "stage", "phase")
 BOX_NAMES = {"xmin", "x1", "bbox", "bboxes", "boxes", "objects"}
+NO_TABLE = re.compile(r"submission|_test_split\d\.txt$", re.IGNORECASE)  # HMDB51's numbers are splits, and no labels
+SENTENCE = 5  # words
 HEAD_BYTES, HEAD_ROWS, MOST_TABLES = 64_000, 200, 12
 
 
@@ -74,7 +77,7 @@ def _tables(tree: Tree, own: dict[str, str]) -> dict[str, str]:
     if "file" in own:
         return {"": require_file(tree, own["file"])}
     near = files_near(tree, SUFFIXES, USUAL_NAMES) + (files_near(tree, LISTS) if tree.wanted else [])
-    near = [file for file in near if "submission" not in file.lower()]
+    near = [file for file in near if not NO_TABLE.search(file)]
     found = [file for file in near[:MOST_TABLES] if _names_images(tree, file, own)]
     if found and not any(map(_is_for_training, found)):  # whose first files may be missing; that is to be said
         headings = {_heading(tree, file) for file in found}
@@ -117,9 +120,46 @@ def opened(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
     finder = Finder(tree, parent_of(file), "", own.get("images", ""), borrows=("val", "test"))
     image, way = _image_column(table, head, finder, own.get("image_column", ""), where)
     first, heading = table.columns[image], table.heading
-    if heading and first and (suffix_of(first) in finder.suffixes or tree.is_file(finder.file(first, way))):
+    is_a_file = first and (suffix_of(first) in finder.suffixes or tree.is_file(finder.file(first, way)))
+    if heading and (is_a_file or _is_like_a_row(table, image, head, finder)):
         table, head = without_heading(table), [heading, *head]
-    return Opened(file, table.columns, head, table.rows, image, finder, way, table.pipes)
+    found = Opened(file, table.columns, head, table.rows, image, finder, way, table.pipes)
+    return _of_recordings(found, own, where) if tree.wanted and whole else found
+
+
+def _of_recordings(table: Opened, own: dict[str, str], where: str) -> Opened:
+    """Tables of audio and video may name parts of files, and the files of every split."""
+    rows = table.rows if own.get("labels") == "none" else segments.without_offsets(table.columns, table.rows, where)
+    rows = segments.named_for_their_seconds(table.columns, rows, table.head, table.image, table.finder, table.way)
+    table = table._replace(rows=rows)
+    may_span_splits = not (_names_its_split(table) or "images" in own) and table.finder.has_split_folders()
+    return _split_by_folders(table) if may_span_splits else table
+
+
+def _names_its_split(table: Opened) -> bool:
+    return bool(splits.role_of(stem_of(table.file))) or split_column(table) is not None
+
+
+def _is_like_a_row(table: Table, image: int, head: list[Row], finder: Finder) -> bool:
+    """The first line may name a file that is missing, and without its ending."""
+    first, names = list(filter(None, table.columns)), [str(cells[image]) for _, cells in head]
+    is_pandas = table.columns[image] == "0" or first == [str(place) for place in range(len(first))]
+    is_named = set(map(labels.plainly, first)) & {*IMAGE_NAMES, *labels.LABEL_NAMES}
+    if is_pandas or is_named or any(suffix_of(name) in finder.suffixes for name in names):
+        return False
+    shape, *others = (re.sub(r"\d+", "0", name) for name in (table.columns[image], *names))
+    is_said = finder.noun == "recording" and any(len(cell.split()) >= SENTENCE for cell in first)
+    return ("0" in shape and (is_said or shape in others)) or (is_said and table.pipes)
+
+
+def _split_by_folders(table: Opened) -> Opened:
+    """With a column of splits, if it is one table for the folders of several."""
+    rows = list(table.rows)
+    folders = table.finder.splits_of([str(cells[table.image]) for _, cells in rows], table.way)
+    for (_, cells), folder in zip(rows, folders, strict=False):
+        cells.append(folder)
+    columns = table.columns + ["split"] * bool(folders)
+    return table._replace(columns=columns, head=rows[:HEAD_ROWS], rows=iter(rows))
 
 
 def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, where: str) -> tuple[int, Way]:
@@ -162,12 +202,23 @@ def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, wh
     )
 
 
+def one_in_each_folder(tree: Tree, own: dict[str, str]) -> list[str]:
+    """Some of the tables, if the data that would be read has several, such as one for each speaker."""
+    files = list(_tables(tree, own).values())
+    files = list(filter(_is_for_training, files)) or [file for file in files if not _split_of(file)]
+    return files if len(set(map(parent_of, files))) > 1 and len(set(map(_split_of, files))) == 1 else []
+
+
 def choose(tree: Tree, source: Source) -> tuple[dict[str, str], Opened]:
     """All tables by their split, and the one that is to be read."""
     if not (tables := _tables(tree, source.own)):
         noun = wanted_in(tree).noun
         raise UserError(f"{tree.root} has no CSV or JSON Lines file that names its {noun}s; `file` can name one")
-    name = splits.choose(tables, source.split if len(tables) > 1 else "", tree.root)
+    try:
+        name = splits.choose(tables, source.split if len(tables) > 1 else "", tree.root)
+    except NoSuchSplit:  # the training table's rows may name it
+        if (name := splits.with_role(tables, "train") or "") not in tables:
+            raise
     return tables, opened(tree, tables[name], source.own, whole=True)
 
 
@@ -175,8 +226,11 @@ def locate(tree: Tree, source: Source, table: Opened, listed: list[tuple[str, Ta
     """Completes the index with these names and their targets. `has` says what else the table has."""
     split = found.split or _split_of(table.file)
     finder = Finder(tree, parent_of(table.file), split, source.own.get("images", ""), borrows=("train",))
-    way, chosen = finder.require_way([name for name, _ in listed], tree.location(table.file)), source.subset(listed)
+    names = [name for name, _ in listed]
+    way, chosen = finder.require_way(names, tree.location(table.file)), source.subset(listed)
     found.count = len(listed)
+    found.warnings += [] if _names_its_split(table) else splits.doubts(names, split)
+    found.warnings += segments.doubts(table.columns, way) if tree.wanted else []
     found.notes += [
         f"{table.file} names the {finder.noun}s in `{table.columns[table.image]}`{has}",
         f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
@@ -192,11 +246,12 @@ def index(tree: Tree, source: Source) -> Index:
 def of_classes(tree: Tree, source: Source, tables: dict[str, str], table: Opened) -> Index:
     found = Index([], list, list, 0)
     rows, column = _rows(table, source, found, tree.location(table.file))
-    if len(rows) == 1 and ("" in rows or len(tables) > 1):  # each table may also name its own split in a column
+    if splits.are_the_tables(tables, rows):
         found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
         rows = {found.split: next(iter(rows.values()))}
     else:
-        found.split, found.splits = splits.choose(rows, source.split, tree.location(table.file)), sorted(rows)
+        found.split = splits.choose(rows, source.split, tree.location(table.file))
+        found.splits = splits.with_other_tables(rows, tables)
     own, training = rows[found.split], splits.with_role(found.splits, "train")
     if training is not None and training not in rows and column:
         with suppress(UserError):  # the training table's own fault
@@ -210,7 +265,7 @@ def of_classes(tree: Tree, source: Source, tables: dict[str, str], table: Opened
         raise UserError(f"{tree.location(table.file)} names no {table.finder.noun}")
     found.per_class = Counter(target["label"] for _, target in listed)
     found.tally += Counter({"left out: no label": len(own) - len(listed)})
-    found.warnings += labels.doubts_about(found.classes, len(listed), column)
+    found.warnings += labels.doubts_about(found.classes, len(listed), column, table.finder.noun)
     locate(tree, source, table, listed, f" and their labels in {column}" * bool(column), found)
     return found
 
@@ -240,9 +295,7 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
         )
         if image in own:
             if own[image].casefold() != label.casefold():
-                raise UserError(
-                    f"{at}: {image} is {label!r} here, and {own[image]!r} above; an image can have one label"
-                )
+                raise UserError(f"{at}: {image} is {label!r} here, and {own[image]!r} above; it can have one label")
             found.tally["left out: repeated rows"] += 1
         own.setdefault(image, names.setdefault(label, label))
     return rows or {"": {}}, some_of((f"`{table.columns[place]}`" for place in places), 3)

@@ -21,7 +21,7 @@ from loaderbench.sources.parquet import ROWS, opened
 from loaderbench.sources.parts import labels, packs
 
 PLAIN, LINES, COMPRESSED = (
-    (".txt", ".md", ".rst", ".raw", ".tokens"),
+    (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".raw", ".tokens"),
     (".jsonl", ".ndjson", ".json"),
     (".gz", ".zst", ".zstd", ".bz2", ".xz"),
 )

@@ -13,12 +13,12 @@ from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts.looking import folders_near, parent_of, wanted_in
-from loaderbench.sources.parts.splits import role_of, split_in
+from loaderbench.sources.parts.splits import have_training_and_more, plain_ones_in, role_of, split_in, with_role
 
 PROBES, REMOTE_PROBES = 20, 4
 MOST_PARTS = 6
 MOSTLY = 0.7  # of the names; if one folder has so many, the rest are missing and not elsewhere
-SECONDS = re.compile(r"_\d{6}_\d{6}(?=\.\w+$)")  # Kinetics adds a clip's first and last to its video's id
+SECONDS = re.compile(r"(_\d{6})_\d{6}(?=\.\w+$)")  # Kinetics adds a clip's first and last to its video's id
 MOST_LISTED = 20_000  # of a bucket, to find names that say nothing of their folder
 
 
@@ -74,11 +74,11 @@ class Finder:
             complete = best and len(found[best]) == len(probes)
             if best and complete and self._unlikeliness(way.folder) > self._unlikeliness(best.folder):
                 break
-            if files := self._all_found(probes, way):
+            if files := self.all_found(probes, way):
                 found[way] = files
         if max(map(len, found.values()), default=0) < MOSTLY * len(probes) and longest:
             way = Way(self.given or "", 0, cut=cut)
-            if files := self._all_found(probes, way):
+            if files := self.all_found(probes, way):
                 found[way] = files
         return self._best(found, probes) if found else None
 
@@ -97,7 +97,24 @@ class Finder:
                 )
         return way
 
-    def _all_found(self, names: list[str], way: Way) -> list[str]:
+    def has_split_folders(self) -> bool:
+        """A table that lies in a split's folder speaks only of what is below it."""
+        top = self.home if split_in(self.home) else ""
+        below = (folder.removeprefix(top) for folder in folders_near(self.tree) if folder.startswith(top))
+        return len({role_of(_plain_split_in(folder)) for folder in below} - {""}) > 1
+
+    def splits_of(self, names: list[str], way: Way) -> list[str]:
+        """The split in whose folder each lies; training's for a missing one. Empty unless there are several."""
+        split_of = cache(lambda folder: _plain_split_in(folder) or split_in(folder))
+        files = ["/".join(parts_of(name)) for name in names]
+        if not (self.tree.remote or any(split_of(parent_of(file)) for file in files)):
+            there = _by_name((name for name, hidden in self.tree.walk() if not hidden), self.suffixes, way.cut)
+            files = [there.get(_loosely(file.rpartition("/")[2])) or "" for file in files]
+        own = [(split_of(parent_of(file)) or "none") if file else "" for file in files]
+        training = with_role(named := set(own), "train") or ""
+        return [split or training for split in own] if have_training_and_more(named) else []
+
+    def all_found(self, names: list[str], way: Way) -> list[str]:
         return list(filter(None, (self._find(name, way) for name in names)))
 
     def _best(self, found: dict[Way, list[str]], probes: list[str]) -> Way:
@@ -170,11 +187,16 @@ class Finder:
         return role_of(split_in(folder)) not in ("", role_of(self.split) or "train")
 
 
+def _plain_split_in(folder: str) -> str:
+    return "".join(plain_ones_in(folder)[-1:])
+
+
 def _by_name(files: Iterable[str], suffixes: Collection[str], cut: bool) -> dict[str, str | None]:
     """Images by their own name, with and without its ending. One that fits several has None, or its first clip."""
     found: dict[str, str | None] = {}
     for file in (file for file in files if suffix_of(file) in suffixes):
-        name = SECONDS.sub("", file.rpartition("/")[2]) if cut else file.rpartition("/")[2]
-        for key in (_loosely(name), _loosely(name.rpartition(".")[0])):
+        own = file.rpartition("/")[2]
+        names = {SECONDS.sub("", own), SECONDS.sub(r"\1", own)} if cut else {own}
+        for key in (_loosely(each) for name in names for each in (name, name.rpartition(".")[0])):
             found[key] = min(found.get(key) or file, file) if cut else None if key in found else file
     return found

@@ -90,13 +90,13 @@ def one_spelling(counts: Counter[str]) -> dict[str, str]:
     return {name: usual[name.casefold()] if len(name) > 1 else name for name in counts}
 
 
-def doubts_about(classes: Collection[str], images: int, column: str) -> list[str]:
+def doubts_about(classes: Collection[str], images: int, column: str, noun: str = "image") -> list[str]:
     known = set(classes)
     joined = [name for name in classes if len(words := re.split(r"[\s,;|]+", name)) > 1 and known >= set(words)]
     doubts = {
-        f"{len(known):,} different values in {images:,} images": images > FEW and len(known) > 0.9 * images,
+        f"{len(known):,} different values in {images:,} {noun}s": images > FEW and len(known) > 0.9 * images,
         "fractions": any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in classes),
         f"several labels in one, such as {some_of(map(repr, joined), 1)}": bool(joined),
     }
-    remedy = "each is taken as one class; `labels: none` reads the images alone"
+    remedy = f"each is taken as one class; `labels: none` reads the {noun}s alone"
     return [f"{column} has {doubt}, and {remedy}" for doubt, applies in doubts.items() if applies][:1]

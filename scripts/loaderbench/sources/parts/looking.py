@@ -1,5 +1,6 @@
 """A first look at a user's files, which is quick however many there are."""
 
+from collections import Counter
 from collections.abc import Collection
 from enum import IntEnum
 from itertools import islice
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from loaderbench.media.images import IMAGE_SUFFIXES, looks_like_image
 from loaderbench.portable.dataset import Options, UserError
+from loaderbench.portable.index import some_of
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts.splits import role_of
 
@@ -14,6 +16,8 @@ DEPTH, MOST_FOLDERS = 3, 60
 WIDE = 12  # a folder with more subfolders has one for each class, and they are all alike
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
 OTHER_SUFFIXES = {".txt", ".json", ".jsonl", ".xml", ".csv", ".md", ".yaml", ".npy", ".tar", ".parquet", ".cls"}
+NO_SAMPLES = {*OTHER_SUFFIXES, *IMAGE_SUFFIXES, "", ".tsv", ".yml", ".db", ".ini", ".py", ".sh"}  # lie beside them
+STRAY = 3  # files beside the samples, such as a cover
 TEXT = {"type": "string", "minLength": 1}
 
 
@@ -69,8 +73,8 @@ def folders_near(tree: Tree) -> list[str]:
     return [folder for folder, _ in found[:MOST_FOLDERS]]
 
 
-def files_near(tree: Tree, suffixes: tuple[str, ...], usual_names: tuple[str, ...] = ()) -> list[str]:
-    """`usual_names` are asked for where a folder has too many files to list."""
+def files_near(tree: Tree, suffixes: tuple[str, ...] = ("",), usual_names: tuple[str, ...] = ()) -> list[str]:
+    """All by default. `usual_names` are asked for where a folder has too many files to list."""
     found = []
     for folder in folders_near(tree):
         listing = tree.glimpse(folder)
@@ -78,6 +82,13 @@ def files_near(tree: Tree, suffixes: tuple[str, ...], usual_names: tuple[str, ..
         names |= {name for name in usual_names if not listing.whole and tree.is_file(folder + name)}
         found += [folder + name for name in sorted(names)]
     return found
+
+
+def of_unread_endings(endings: Counter[str], read: int) -> list[str]:
+    """A warning, if the files that were passed over may well be samples in a format that isn't read."""
+    odd = Counter({ending: count for ending, count in endings.items() if ending not in NO_SAMPLES})
+    said = f"{odd.total():,} file(s) that end in {some_of(ending for ending, _ in odd.most_common())} are not read"
+    return [f"{said}; if they are samples, save them in another format"] * (odd.total() > min(STRAY, read / 10))
 
 
 def parent_of(name: str) -> str:

@@ -63,7 +63,7 @@ def find(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
         by_name = splits.role_of(prefix) and not splits.is_only_a_split(folder)
         own = prefix if by_name else folder or prefix * named_for_splits
         by_split.setdefault("" if pattern and not source.split else own, []).append(name)
-    split = splits.choose(by_split, source.split, tree.root)
+    split = splits.choose(by_split := splits.unwrapped(by_split), source.split, tree.root)
     folders = list(dict.fromkeys(map(parent_of, by_split[split])))
     if not pattern and len({re.sub(r"(?<![^/])\d+/", "", folder) for folder in folders}) > 1:
         raise several_folders(tree, folders, {"file": f"**/*{suffixes[0]}"})
@@ -99,6 +99,7 @@ def index(
     found = Index(names or [UNLABELLED], list, lambda: packs.names, 0, "about", packs.split, packs.splits)
     found.packed_bytes = sum(size for _, size, _ in tree.stamps(packs.names))
     found.learns_classes, warnings = bool(column) and not names, found.warnings  # which the caller may add to
+    warnings += [] if "file" in source.own else splits.doubts(packs.names, packs.split)
 
     def images() -> Iterator[Sample]:
         seen = {str(label): label for label in range(len(names))}

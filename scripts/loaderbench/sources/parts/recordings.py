@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.portable.dataset import Source, UserError
-from loaderbench.portable.index import Index, some_of
+from loaderbench.portable.index import Index, Unclear, some_of
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources import folder, table
-from loaderbench.sources.parts.looking import TEXT, Likely, Reading, Wanted, files_near, folders_near
+from loaderbench.sources.parts.looking import STRAY, TEXT, Likely, Reading, Wanted, files_near
 
 KEYS = {"file": TEXT, "images": TEXT, "image_column": TEXT, "label_column": TEXT}
 KEYS |= {"labels": folder.ABOUT["own"]["labels"]}  # type: ignore[index]
@@ -23,9 +23,9 @@ def looking_for(tree: Tree, wanted: Wanted) -> Tree:
 
 
 def recognise(tree: Tree, wanted: Wanted, kind: str) -> list[Reading]:
-    near = Counter(suffix_of(name) for each in folders_near(tree) for name in tree.glimpse(each).files)
+    near = Counter(map(suffix_of, files_near(tree)))
     own, images = (sum(near[suffix] for suffix in suffixes) for suffixes in (wanted.suffixes, IMAGE_SUFFIXES))
-    likely = Likely.UNLESS_IMAGES if own > images * (MORE if images > folder.STRAY else 1) else Likely.IF_NOTHING_ELSE
+    likely = Likely.UNLESS_IMAGES if own > images * (MORE if images > STRAY else 1) else Likely.IF_NOTHING_ELSE
     return [Reading({"kind": kind}, f"its {wanted.noun}s", likely)] * bool(own)
 
 
@@ -41,9 +41,17 @@ def has_a_table(view: Tree, source: Source) -> bool:
         return True
     if source.own.get("labels") == "folders" or not (tables := table.recognise(view)):
         return False
-    return tables[0].likely > max((each.likely for each in folder.recognise(view)), default=0) or (
-        tables[0].likely >= Likely.PROBABLY
-    )
+    likely = tables[0].likely
+    if likely < Likely.PROBABLY and any(likely <= each.likely for each in folder.recognise(view)):
+        return False
+    several = table.one_in_each_folder(view, source.own)
+    if several and "labels" not in source.own and not source.split:
+        untabled = [({"labels": "folders"}, "the folders as classes"), ({"labels": "none"}, "no labels")]
+        raise Unclear(
+            f"{view.root} has tables in several folders, such as {' and '.join(several[:2])}; join them into one",
+            [({"file": several[0]}, "that one alone"), *untabled],
+        )
+    return not (several and "labels" in source.own)
 
 
 def from_folders(view: Tree, source: Source) -> Index:

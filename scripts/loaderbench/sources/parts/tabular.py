@@ -44,7 +44,9 @@ def read_verbatim(text: str, where: str) -> Table:
     first = [line for _, line in lines[:JUDGED_ON]]
     if first and first[0].lstrip().startswith("{"):
         return _json_lines(text, where)
-    marks = "|\t" + " " * where.lower().endswith(".txt")
+    is_a_list = where.lower().endswith(".txt") or all(re.fullmatch(r"[^\s,;]+\.\w+ \d+ *", line) for line in first)
+    tab_comes_first = any(re.match(r"[^|]*\t[^|]+\|", line) for line in first[-1:])
+    marks = ("\t|" if tab_comes_first else "|\t") + " " * is_a_list
     mark = next((each for each in marks if 2 * sum(each in line for line in first) > len(first)), "")
     if mark and not all("," in line for line in first):  # else it may be CSV, with the mark in a column's values
         lines = list(dropwhile(lambda line: sum(map(bool, line[1].split(mark))) < 2, lines)) or lines  # a title

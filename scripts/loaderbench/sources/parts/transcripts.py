@@ -1,10 +1,12 @@
 """Recordings with what is said in them: one table, or LibriSpeech's many."""
 
+import re
 from collections import Counter
 from itertools import chain
+from statistics import median
 
 from loaderbench.portable.dataset import Source, UserError
-from loaderbench.portable.index import UNLABELLED, Index, Sample
+from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear
 from loaderbench.portable.trees import Tree
 from loaderbench.sources import table
 from loaderbench.sources.parts import labels, splits
@@ -12,26 +14,37 @@ from loaderbench.sources.parts.looking import is_image, parent_of, stem_of
 from loaderbench.sources.parts.tabular import decoded
 
 NAMES = ("normalizedtext", "text", "sentence", "transcript", "transcription", "normalizedtranscription", "wrd", "words")
-CHAPTER = ".trans.txt"
+CHAPTER = re.compile(r".*\.trans\.txt|(.*/)?\d+_\d+\.trans\.tsv")  # LibriSpeech's, or LibriTTS's
+UNSPACED = re.compile("[\u0e00-\u0eff\u3001-\u9fff]{8}")  # a sentence in Thai, Lao, Chinese or Japanese
 
 
 def text_columns(opened: table.Opened, source: Source, where: str) -> list[int]:
     """The first that isn't empty counts. None if the table has classes instead."""
-    columns, others = opened.columns, [place for place in range(len(opened.columns)) if place != opened.image]
+    columns, taken = opened.columns, (opened.image, table.split_column(opened))
+    others = [place for place in range(len(columns)) if place not in taken]
     if wanted := source.own.get("text_column"):
         return [columns.index(labels.named_column(columns, wanted, where))]
     if source.own.keys() & {"label_column", "labels"}:
         return []
     if named := [place for name in NAMES for place in others if labels.plainly(columns[place]) == name]:
         return named[:1]
-    if not all(map(str.isdecimal, columns)):
+    if not all(columns[place].isdecimal() for place in (opened.image, *others)):
         return []
     # With no heading, as in LJSpeech: the last column has the numbers spelt out.
     said = {place: [str(row[place]) for _, row in opened.head] for place in others}
     worded = [place for place, own in said.items() if not all(text.isdecimal() for text in own if text)]
     varied = [place for place in worded if 2 * len(set(said[place])) > len(said[place]) or opened.pipes]
-    spoken = [place for place in varied if 2 * sum(" " in text for text in said[place]) > len(said[place])]
+    spoken = [place for place in varied if 2 * sum(map(_is_a_sentence, said[place])) > len(said[place])]
+    long = [place for place in worded if median(len(text.split()) for text in said[place]) >= table.SENTENCE]
+    if long and not (spoken or opened.pipes):  # several speakers may read the same sentences
+        readings = [({key: columns[long[-1]]}, "") for key in ("text_column", "label_column")]
+        raise Unclear(f"the texts in {where} recur, so they may be transcripts or classes", readings)
     return (spoken or worded * opened.pipes)[::-1]
+
+
+def _is_a_sentence(text: str) -> bool:
+    """FLEURS also spells each out, with a pipe after each word."""
+    return not text.endswith(" |") and (" " in text or bool(UNSPACED.search(text)))
 
 
 def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table.Opened) -> Index | None:
@@ -53,9 +66,9 @@ def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table
             found.tally["left out: repeated rows"] += 1
         else:
             raise UserError(f"{at}: {file} has another transcript above; parts of one recording aren't read")
-    is_one_split = parted_by is None or (len(said) == 1 and len(tables) > 1)
-    parts = tables if is_one_split else said
-    found.split, found.splits = splits.choose(parts, source.split, where), sorted(filter(None, parts))
+    is_one_split = splits.are_the_tables(tables, said)
+    found.split = splits.choose(tables if is_one_split else said, source.split, where)
+    found.splits = sorted(filter(None, tables)) if is_one_split else splits.with_other_tables(said, tables)
     if not (listed := list(said.get(min(said, default="") if is_one_split else found.split, {}).items())):
         raise UserError(f"{where} has no recording with a transcript")
     targets = [(file, {"label": 0, "text": text}) for file, text in listed]
@@ -65,18 +78,20 @@ def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table
 
 def from_chapters(view: Tree, source: Source) -> Index:
     by_split: dict[str, list[str]] = {}
-    for name in (name for name, hidden in view.walk() if name.endswith(CHAPTER) and not hidden):
+    for name in (name for name, hidden in view.walk() if CHAPTER.fullmatch(name) and not hidden):
         by_split.setdefault(splits.split_in(parent_of(name)), []).append(name)
     chapters = by_split[split := splits.choose(by_split, source.split, view.root)]
     listed, tally = list[Sample](), Counter[str]()
     for chapter, data in zip(chapters, view.each(view.read, chapters), strict=True):
         there = {stem_of(name): name for name in view.glimpse(parent_of(chapter)).files if is_image(view, name)}
+        is_tts = chapter.endswith(".tsv")  # which has the text as it was printed, and then as it is said
         for stem, *text in filter(None, (line.split(maxsplit=1) for line in decoded(data, chapter).splitlines())):
-            file = parent_of(chapter) + there.get(stem, f"{stem}.flac")
-            listed += [Sample(file, {"label": 0, "text": each.strip()}) for each in text]
+            file = parent_of(chapter) + there.get(stem, stem + (".wav" if is_tts else ".flac"))
+            said = (each.strip().rpartition("\t")[2] if is_tts else each.strip() for each in text)
+            listed += [Sample(file, {"label": 0, "text": each}) for each in said]
             tally["left out: rows with no transcript"] += not text
     chosen = source.subset(listed)
     found = Index([UNLABELLED], lambda: chosen, lambda: chain(chapters, (each.name for each in chosen)), len(listed))
     found.split, found.splits, found.tally = split, sorted(filter(None, by_split)), +tally
-    found.notes.append(f"{len(chapters):,} {CHAPTER} file(s) have the transcripts")
+    found.notes.append(f"{len(chapters):,} file(s) such as {chapters[0]} have the transcripts")
     return found
