@@ -42,6 +42,8 @@ def widths(study: str) -> None:
     summary, seconds = run_study(study)
     ratios = (summary.relative_high / summary.relative - 1)[summary.relative != 1]
     print(f"{study}: {seconds / 60:.1f} min for {len(summary)} cells, on {summary.hardware.iloc[0]}")
+    if ratios.isna().all():  # a study of one repeat
+        return
     print(f"  ratios: ±{ratios.median():.1%} at the median, and ±{ratios.max():.1%} at the widest")
     print(f"  within ±5%: {(ratios <= 0.05).sum()} of {len(ratios)}; within ±15%: {(ratios <= 0.15).sum()}")
     print(f"  with no interval: {ratios.isna().sum()} ratios and {summary.ci_high.isna().sum()} rates")

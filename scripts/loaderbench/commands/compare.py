@@ -118,13 +118,12 @@ def _unit(row: Row) -> str:
 
 
 def _in_units(row: Row) -> float:
-    rate = row | {"samples_per_s": row.get("units_per_s") or row["samples_per_s"]}
-    return _estimate(rate, RATE).value
+    return _number(row, "units_per_s" if row.get("units_per_s") else "samples_per_s")
 
 
 def _is_other_data(a: Row, b: Row) -> bool:
     """As many documents are other work if they have more tokens."""
-    lengths = (_in_units(row) / _estimate(row, RATE).value for row in (a, b))
+    lengths = (_in_units(row) / _number(row, "samples_per_s") for row in (a, b))
     differ = any(a.get(name) and b.get(name) and a[name] != b[name] for name in ("expected", "image_size"))
     return differ or not math.isclose(*lengths, rel_tol=0.01)
 
@@ -145,8 +144,12 @@ def _has_reference(key: Key, before: Results, after: Results) -> bool:
 
 
 def _estimate(row: Row, columns: tuple[str, ...]) -> Estimate:
+    return Estimate(*(_number(row, name) for name in columns))
+
+
+def _number(row: Row, column: str) -> float:
     try:
-        return Estimate(*(float(row.get(name) or "nan") for name in columns))
+        return float(row.get(column) or "nan")
     except ValueError as error:
         raise UserError(f"summary.csv, {row['loader']}: {error}") from None
 

@@ -66,7 +66,7 @@ def _skipping(case: Case) -> str:
     outcomes = {
         Verdict.EXACT: "gives the same order",
         Verdict.REORDERED: "gives the same samples in another order",
-        Verdict.LOSSY: f"loses {case.lost:,} samples and repeats {case.repeated:,}",
+        Verdict.LOSSY: f"loses {case.lost:,} sample(s) and repeats {case.repeated:,}",
     }
     takes = f"takes {format_duration(case.first_batch_s)} and " if case.first_batch_s else ""
     return f"skipping {case.step:,} batches {takes}{outcomes[case.verdict]}" + f" ({case.remark})" * bool(case.remark)
