@@ -2,4 +2,4 @@
 datasets:
   noise: {kind: random}
 experiments:
-  any: {dataset: noise, loader: pytorch}
+  any: {dataset: noise, loader: pytorch, storage: [local, s3]}
