@@ -1,4 +1,4 @@
-# Is the harness right? Writes calibration.csv. Half an hour on 2 cores; run nothing else meanwhile.
+# Is the harness right? Writes calibration.csv. Run nothing else meanwhile.
 datasets:
   tiny: {kind: random, samples: 10000, size: 8}
   many: {kind: random, samples: 18000, size: 8}

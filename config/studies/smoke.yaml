@@ -1,4 +1,4 @@
-# The five-minute try: four libraries on generated images. It shows that the pipeline works.
+# A first try: four libraries on generated images. It shows that the pipeline works.
 datasets:
   noise: {kind: random, samples: 1024, size: 64}
 repeats: 2
