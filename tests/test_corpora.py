@@ -7,8 +7,9 @@ import pytest
 from loaderbench.errors import UserError
 from loaderbench.portable.dataset import Source
 from loaderbench.portable.index import Unclear
-from loaderbench.portable.trees import open_tree
-from loaderbench.sources.parts import packs, splits
+from loaderbench.portable.trees import located, open_tree
+from loaderbench.sources.parts import documents, packs, splits
+from loaderbench.sources.parts.looking import stem_of
 from test_media_sources import read, write
 
 SENTENCES = [f"This is what was said in take {number}." for number in range(4)]
@@ -166,12 +167,39 @@ def test_a_table_with_a_column_of_splits_may_have_another_beside_it(tmp_path, en
     assert [len(read(tmp_path, split=split)[2]) for split in ("train", "val", "test")] == [3, 2, 1]
 
 
-@pytest.mark.parametrize(("ending", "count", "warnings"), [("wav", 2, 0), ("mp4", 2, 0), ("jpg", 4, 1)])
-def test_one_table_in_such_a_folder_never_mixes_its_splits_unsaid(tmp_path, ending, count, warnings):
+@pytest.mark.parametrize("ending", ["wav", "mp4", "jpg"])
+def test_one_table_in_such_a_folder_keeps_its_splits_apart(tmp_path, ending):
     names = [f"{split}/{split[:2]}{label}.{ending}" for split in ("train", "test") for label in "ab"]
     table = lines(["file,label", *(f"{name},{name[-5]}" for name in names)])
     _, index, samples = read(write(tmp_path / "training_data", {"metadata.csv": table} | empty(*names)).parent)
-    assert (len(samples), sum("another split" in each for each in index.warnings)) == (count, warnings)
+    assert ([each.name for each in samples], index.warnings) == ([f"training_data/{name}" for name in names[:2]], [])
+
+
+@pytest.mark.parametrize("cell", ["{split}/{name}.jpg", "{name}.jpg", "{name}"])
+def test_one_table_of_images_for_the_folders_of_all_splits(tmp_path, cell):
+    rows = [{"split": split, "name": f"{split[:2]}{n}"} for split in ("test", "train") for n in range(3)]
+    files = ["{split}/{name}.jpg".format_map(each) for each in rows]
+    table = lines(["file,label", *map("{},{}".format, map(cell.format_map, rows), "bbbabc")])
+    write(tmp_path, {"labels.csv": table} | empty(*files))
+    for keys, names, labels in (({}, files[3:], [0, 1, 2]), ({"split": "test"}, files[:3], [1, 1, 1])):
+        _, index, samples = read(tmp_path, **keys)
+        assert index.splits == ["test", "train"]
+        assert [(each.name, each.target["label"]) for each in samples] == [*zip(names, labels, strict=True)]
+    assert [each.name for each in read(tmp_path, images=".")[2]] == files
+
+
+def test_unlabelled_test_images_with_the_same_names_take_no_row(tmp_path):
+    files = [f"{split}/{number}.jpg" for split, count in (("train", 3), ("test", 5)) for number in range(count)]
+    _, index, samples = read(write(tmp_path, {"labels.csv": "id,label\n0,a\n1,b\n2,a\n"} | empty(*files)))
+    assert ([each.name for each in samples], index.splits) == (files[:3], [])
+
+
+@pytest.mark.parametrize("ending", documents.SUFFIXES)
+def test_every_ending_of_text_is_known_wherever_names_are_read(ending):
+    source = located(Source("text", "", 0, [], []), f"/corpus/val{ending}")
+    assert source.own == {"file": f"val{ending}"}
+    assert stem_of(source.own["file"]) == "val"
+    assert splits.doubts([f"train/corpus{ending}", f"train/val{ending}"], "train")[0].startswith(f"train/val{ending} ")
 
 
 @pytest.mark.parametrize("wrapper", ["training_data", "coco"])

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +11,11 @@ from loaderbench.portable.dataset import Source, UserError
 
 # What archivers and file servers leave behind without a leading dot.
 SYSTEM_NAMES = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
-NAMES_FILES = re.compile(
-    r"[{*]|\.(csv|tsv|jsonl?|ya?ml|tar|tar\.gz|tgz|parquet|txt|md|rst|raw|tokens|psv|gz|zstd?|bz2|xz|ndjson)$",
-    re.IGNORECASE,
-)
+PLAIN = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".raw", ".tokens")
+LINES = (".jsonl", ".ndjson", ".json")
+COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
+# A path that ends so names a file of a dataset, and not its folder.
+OF_FILES = (*PLAIN, *LINES, *COMPRESSED, ".csv", ".tsv", ".psv", ".yaml", ".yml", ".tar", ".tgz", ".parquet")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,6 +28,10 @@ def is_hidden(name: str) -> bool:
 def suffix_of(name: str) -> str:
     _, dot, ending = name.rpartition(".")
     return f".{ending.lower()}" if dot and "/" not in ending else ""
+
+
+def uncompressed(name: str) -> str:
+    return name.rpartition(".")[0] if suffix_of(name) in COMPRESSED else name
 
 
 class Listing(NamedTuple):
@@ -156,7 +160,8 @@ def located(source: Source, path: str) -> Source:
         path = str(local.absolute())
     parts = path.split("/")
     first = next((place for place, part in enumerate(parts) if "{" in part or "*" in part), len(parts) - 1)
-    if not NAMES_FILES.search(parts[first]) or (path.startswith("s3://") and first < 3):
+    names_files = "{" in parts[first] or "*" in parts[first] or suffix_of(parts[first]) in OF_FILES
+    if not names_files or (path.startswith("s3://") and first < 3):
         return replace(source, path=path)
     first -= parts[first - 1].lower() == "annotations"  # COCO's images lie beside that folder
     root, file = "/".join(parts[:first]), "/".join(parts[first:])

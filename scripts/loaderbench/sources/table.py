@@ -124,16 +124,18 @@ def opened(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
     if heading and (is_a_file or _is_like_a_row(table, image, head, finder)):
         table, head = without_heading(table), [heading, *head]
     found = Opened(file, table.columns, head, table.rows, image, finder, way, table.pipes)
-    return _of_recordings(found, own, where) if tree.wanted and whole else found
+    if not whole:
+        return found
+    found = _of_recordings(found, own, where) if tree.wanted else found
+    may_span_splits = not (_names_its_split(found) or "images" in own) and finder.has_split_folders()
+    return _split_by_folders(found) if may_span_splits else found
 
 
 def _of_recordings(table: Opened, own: dict[str, str], where: str) -> Opened:
-    """Tables of audio and video may name parts of files, and the files of every split."""
+    """Tables of audio and video may name parts of files."""
     rows = table.rows if own.get("labels") == "none" else segments.without_offsets(table.columns, table.rows, where)
     rows = segments.named_for_their_seconds(table.columns, rows, table.head, table.image, table.finder, table.way)
-    table = table._replace(rows=rows)
-    may_span_splits = not (_names_its_split(table) or "images" in own) and table.finder.has_split_folders()
-    return _split_by_folders(table) if may_span_splits else table
+    return table._replace(rows=rows)
 
 
 def _names_its_split(table: Opened) -> bool:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.index import Index, Unclear, some_of
-from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.portable.trees import LINES, PLAIN, Tree, suffix_of
 from loaderbench.sources import table
 from loaderbench.sources.parts import documents, other_forms, packs, splits
 from loaderbench.sources.parts.looking import (
@@ -52,7 +52,7 @@ def recognise(tree: Tree) -> list[Reading]:
     if not (names := _of_one_kind(tree, own)) or other_forms.among(tree, names[:1]):
         unread = "" if others else other_forms.among(tree, near)  # `index` then says how to save it
         return [Reading({"kind": "text"}, f"the text in {unread}", Likely.UNLESS_IMAGES)] * bool(unread)
-    plain = documents.kind_of(names[0]) in documents.PLAIN
+    plain = documents.kind_of(names[0]) in PLAIN
     if (plain and len(names) < MORE * others) or not claims(tree, names[0]):
         return []
     likely = Likely.IF_NOTHING_ELSE if plain or others > STRAY else Likely.UNLESS_IMAGES
@@ -67,8 +67,8 @@ def claims(tree: Tree, file: str) -> bool:
         return not any(suffix_of(name) in OTHER_DATA for name in files_near(tree))
     if not (file.lower().endswith(documents.SUFFIXES) and tree.is_file(file)):
         return False
-    if (kind := documents.kind_of(file)) in documents.PLAIN or (kind == ".json" and not _has_lines(tree, file)):
-        return kind in documents.PLAIN
+    if (kind := documents.kind_of(file)) in PLAIN or (kind == ".json" and not _has_lines(tree, file)):
+        return kind in PLAIN
     if suffix_of(file) == ".jsonl":
         with suppress(UserError):
             return not table.opened(tree, file, {}, whole=False)
@@ -83,7 +83,7 @@ def _has_lines(tree: Tree, name: str) -> bool:
 def _of_one_kind(tree: Tree, names: list[str]) -> list[str]:
     """Beside Parquet or JSON Lines, a text file is a note, unless such files hold most of the text."""
     names = [name for name in names if not NO_DOCUMENT.fullmatch(name.rpartition("/")[2])]
-    plain = [name for name in names if documents.kind_of(name) in documents.PLAIN]
+    plain = [name for name in names if documents.kind_of(name) in PLAIN]
     names = [name for name in names if not (plain and stem_of(name).lower() == "metadata")]
     for kinds in ((".parquet",), (".jsonl", ".ndjson"), (".json",)):
         own = [name for name in names if documents.kind_of(name) in kinds]
@@ -99,7 +99,7 @@ def _likely_bytes(tree: Tree, names: list[str]) -> float:
 
 def _beside_notes(tree: Tree, names: list[str]) -> list[str]:
     """A few lines of text may only describe a table that lies beside them, as the names of its classes do."""
-    are_few = len(names) <= FEW and all(documents.kind_of(name) in documents.PLAIN for name in names)
+    are_few = len(names) <= FEW and all(documents.kind_of(name) in PLAIN for name in names)
     if not are_few or sum(map(tree.size, names)) >= NOTE_BYTES:
         return []
     return [name for name in files_near(tree) if not (names and stem_of(name).lower() == "metadata")]
@@ -116,7 +116,7 @@ def _by_split(names: list[str]) -> dict[str, list[str]]:
         named = (word for word in reversed(words) if word.lower() in splits.WORDS)
         return next(named, "") if may_be_named or splits.is_only_a_split(stem_of(name)) else ""
 
-    plain = documents.kind_of(names[0]) in documents.PLAIN
+    plain = documents.kind_of(names[0]) in PLAIN
     may_be_named = len(names) <= FEW or not plain
     for split_of in (by_folder, by_name):
         found: dict[str, list[str]] = {}
@@ -168,7 +168,7 @@ def index(tree: Tree, source: Source) -> Index:
     if not source.split:
         _require_splits(tree, by_split)
     own = by_split[split := splits.choose(by_split, source.split, tree.root)]
-    plain, cut = documents.kind_of(own[0]) not in (".parquet", *documents.LINES), source.own.get("documents", "files")
+    plain, cut = documents.kind_of(own[0]) not in (".parquet", *LINES), source.own.get("documents", "files")
     folders = list(dict.fromkeys(map(parent_of, own)))
     if not (plain or pattern) and len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:  # they may overlap
         of_all = {"file": f"**/*{suffix_of(own[0])}"} | ({"split": split} if split else {})

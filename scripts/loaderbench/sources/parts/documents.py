@@ -16,15 +16,10 @@ from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.media.texts import LARGEST_DOCUMENT, TOO_LARGE
 from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear, some_of
-from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.portable.trees import COMPRESSED, LINES, PLAIN, Tree, suffix_of, uncompressed
 from loaderbench.sources.parquet import ROWS, opened
 from loaderbench.sources.parts import labels, packs
 
-PLAIN, LINES, COMPRESSED = (
-    (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".raw", ".tokens"),
-    (".jsonl", ".ndjson", ".json"),
-    (".gz", ".zst", ".zstd", ".bz2", ".xz"),
-)
 SUFFIXES = (*(kind + packing for kind in (*PLAIN, *LINES) for packing in ("", *COMPRESSED)), ".parquet")
 NAMES = ("text", "content", "document", "body", "rawcontent", "code", "article", "story")
 NAMED_FILES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv", ".webm"}
@@ -36,7 +31,7 @@ Record = tuple[int, dict[str, Any] | str, int]  # its number, its fields or why 
 
 
 def kind_of(name: str) -> str:
-    return suffix_of(name.rpartition(".")[0]) if suffix_of(name) in COMPRESSED else suffix_of(name)
+    return suffix_of(uncompressed(name))
 
 
 @contextmanager

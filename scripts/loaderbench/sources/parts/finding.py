@@ -108,6 +108,8 @@ class Finder:
         split_of = cache(lambda folder: _plain_split_in(folder) or split_in(folder))
         files = ["/".join(parts_of(name)) for name in names]
         if not (self.tree.remote or any(split_of(parent_of(file)) for file in files)):
+            if way.parts and all(self._find(name, way) for name in names):  # as in Kaggle's, with unlabelled test/
+                return []
             there = _by_name((name for name, hidden in self.tree.walk() if not hidden), self.suffixes, way.cut)
             files = [there.get(_loosely(file.rpartition("/")[2])) or "" for file in files]
         own = [(split_of(parent_of(file)) or "none") if file else "" for file in files]

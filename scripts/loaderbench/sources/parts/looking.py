@@ -9,7 +9,7 @@ from typing import NamedTuple
 from loaderbench.media.images import IMAGE_SUFFIXES, looks_like_image
 from loaderbench.portable.dataset import Options, UserError
 from loaderbench.portable.index import some_of
-from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.portable.trees import Tree, suffix_of, uncompressed
 from loaderbench.sources.parts.splits import role_of
 
 DEPTH, MOST_FOLDERS = 3, 60
@@ -96,7 +96,7 @@ def parent_of(name: str) -> str:
 
 
 def stem_of(name: str) -> str:
-    return name.removesuffix("/").rpartition("/")[2].rpartition(".")[0]
+    return uncompressed(name.removesuffix("/")).rpartition("/")[2].rpartition(".")[0]
 
 
 def require_file(tree: Tree, name: str) -> str:

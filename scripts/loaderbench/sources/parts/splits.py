@@ -6,6 +6,7 @@ from itertools import repeat, takewhile
 from typing import NamedTuple
 
 from loaderbench.portable.index import NoSuchSplit, Unclear, some_of
+from loaderbench.portable.trees import uncompressed
 
 WORDS = {
     **dict.fromkeys(("train", "training", "trainval", "trainset"), "train"),
@@ -14,7 +15,7 @@ WORDS = {
 }
 FILLERS = {"images", "image", "imgs", "img", "data", "dataset", "set", "split", "seg"}
 HELD_OUT = re.compile("|".join(word for word, role in WORDS.items() if role != "train"))
-ENDING = re.compile(r"-of-\d.*|\.[^.]*(\.(gz|zst|bz2|xz))?$")
+ENDING = re.compile(r"-of-\d.*|\.[^.]*$")
 LOOKED_AT = 1000  # names, for a warning
 
 
@@ -58,7 +59,7 @@ def _named(path: str, folder_at: int) -> Named:
     folder, _, file = path.rpartition("/")
     if plain := plain_ones_in(folder):
         return Named(plain[folder_at])
-    words = _words(ENDING.sub("", file))
+    words = _words(ENDING.sub("", uncompressed(file)))
     split = next((word for word in reversed(words) if word in WORDS), "")
     return Named(split, tuple(word for word in words if word != split and word not in FILLERS))
 
