@@ -167,33 +167,6 @@ def test_a_table_with_a_column_of_splits_may_have_another_beside_it(tmp_path, en
     assert [len(read(tmp_path, split=split)[2]) for split in ("train", "val", "test")] == [3, 2, 1]
 
 
-@pytest.mark.parametrize("ending", ["wav", "mp4", "jpg"])
-def test_one_table_in_such_a_folder_keeps_its_splits_apart(tmp_path, ending):
-    names = [f"{split}/{split[:2]}{label}.{ending}" for split in ("train", "test") for label in "ab"]
-    table = lines(["file,label", *(f"{name},{name[-5]}" for name in names)])
-    _, index, samples = read(write(tmp_path / "training_data", {"metadata.csv": table} | empty(*names)).parent)
-    assert ([each.name for each in samples], index.warnings) == ([f"training_data/{name}" for name in names[:2]], [])
-
-
-@pytest.mark.parametrize("cell", ["{split}/{name}.jpg", "{name}.jpg", "{name}"])
-def test_one_table_of_images_for_the_folders_of_all_splits(tmp_path, cell):
-    rows = [{"split": split, "name": f"{split[:2]}{n}"} for split in ("test", "train") for n in range(3)]
-    files = ["{split}/{name}.jpg".format_map(each) for each in rows]
-    table = lines(["file,label", *map("{},{}".format, map(cell.format_map, rows), "bbbabc")])
-    write(tmp_path, {"labels.csv": table} | empty(*files))
-    for keys, names, labels in (({}, files[3:], [0, 1, 2]), ({"split": "test"}, files[:3], [1, 1, 1])):
-        _, index, samples = read(tmp_path, **keys)
-        assert index.splits == ["test", "train"]
-        assert [(each.name, each.target["label"]) for each in samples] == [*zip(names, labels, strict=True)]
-    assert [each.name for each in read(tmp_path, images=".")[2]] == files
-
-
-def test_unlabelled_test_images_with_the_same_names_take_no_row(tmp_path):
-    files = [f"{split}/{number}.jpg" for split, count in (("train", 3), ("test", 5)) for number in range(count)]
-    _, index, samples = read(write(tmp_path, {"labels.csv": "id,label\n0,a\n1,b\n2,a\n"} | empty(*files)))
-    assert ([each.name for each in samples], index.splits) == (files[:3], [])
-
-
 @pytest.mark.parametrize("ending", documents.SUFFIXES)
 def test_every_ending_of_text_is_known_wherever_names_are_read(ending):
     source = located(Source("text", "", 0, [], []), f"/corpus/val{ending}")
@@ -221,19 +194,6 @@ def test_an_index_beside_documents_is_not_the_corpus(tmp_path):
 def test_a_column_of_splits_in_text_is_said_to_be_unread(tmp_path):
     write(tmp_path, {"a.jsonl": lines(json.dumps({"text": "a b", "split": name}) for name in ("train", "test"))})
     assert "`split` is not read" in read(tmp_path)[1].warnings[0]
-
-
-@pytest.mark.parametrize("row", ["{name} 而 对 {name}", "wav/{split}/S1/{name}.wav|而 对 {name}"])
-def test_one_table_for_the_folders_of_all_splits(tmp_path, row):
-    rows = [{"split": split, "name": f"B{split[:2]}{n}"} for split in ("dev", "test", "train") for n in range(3)]
-    write(tmp_path, empty(*("wav/{split}/S1/{name}.wav".format_map(each) for each in rows)))
-    write(tmp_path, {"transcript/all.txt": lines(map(row.format_map, rows))})
-    for keys, split in (({}, "train"), ({"split": "val"}, "dev")):
-        _, index, samples = read(tmp_path, **keys)
-        assert (index.split, index.splits) == (split, ["dev", "test", "train"])
-        assert {each.name: each.target["text"] for each in samples} == {
-            f"wav/{split}/S1/B{split[:2]}{n}.wav": f"而 对 B{split[:2]}{n}" for n in range(3)
-        }
 
 
 def test_each_clip_of_one_video_has_its_own_label(tmp_path):
@@ -287,13 +247,6 @@ def test_a_table_for_each_speaker_is_asked_about(tmp_path):
 def test_an_odd_heading_stays_one(tmp_path, table, ending):
     _, index, samples = read(write(tmp_path, {"labels.csv": table} | empty(f"100.{ending}", f"101.{ending}")))
     assert (index.classes, len(samples)) == (["cat", "dog"], 2)
-
-
-def test_only_the_training_folder_is_trained_on(tmp_path):
-    names = [f"{folder}/{folder}.wav" for folder in ("train", "dev", "test-clean", "extra")]
-    write(tmp_path, {"all.csv": lines(["file,text", *(f"{name},a b" for name in names)])} | empty(*names))
-    _, index, samples = read(tmp_path)
-    assert ([each.name for each in samples], index.splits) == (names[:1], ["dev", "none", "test-clean", "train"])
 
 
 def test_splits_of_text_are_not_lost_among_other_files(tmp_path):

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from loaderbench.portable.dataset import Source, Target, UserError
 from loaderbench.portable.index import UNLABELLED, Index, NoSuchSplit, Sample, Unclear, some_of
 from loaderbench.portable.trees import Tree, suffix_of
-from loaderbench.sources.parts import labels, segments, splits
+from loaderbench.sources.parts import labels, segments, spanning, splits
 from loaderbench.sources.parts.finding import Finder, Way
 from loaderbench.sources.parts.looking import (
     TEXT,
@@ -56,6 +56,7 @@ class Opened(NamedTuple):
     finder: Finder
     way: Way
     pipes: bool  # lie between its cells
+    spans: Counter[str]  # its rows by their split, if their folders say which; that is then their last cell
 
 
 def recognise(tree: Tree) -> list[Reading]:
@@ -114,21 +115,27 @@ def opened(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
     data = tree.read(file) if whole else tree.head(file, HEAD_BYTES)
     text = decoded(data, where, "strict" if whole else "replace")
     text = text if whole or len(data) < HEAD_BYTES else text.rpartition("\n")[0]
+    finder = Finder(tree, parent_of(file), "", own.get("images", ""), borrows=("val", "test"))
+    found = _parsed(text, file, finder, own, whole)
+    if not whole or _names_its_split(found) or "images" in own or not spanning.has_split_folders(finder):
+        return found
+    of_rows = _splits_of_rows(found)
+    found = _parsed(text, file, finder, own, whole)  # again, as a wide table's cells would fill the memory
+    return _with_splits(found, of_rows) if of_rows else found
+
+
+def _parsed(text: str, file: str, finder: Finder, own: dict[str, str], whole: bool) -> Opened:
+    tree, where = finder.tree, finder.tree.location(file)
     table = (read_verbatim if tree.wanted else read_table)(text, where)
     head = list(islice(table.rows, HEAD_ROWS if whole else 20))
     table = table._replace(rows=chain(head, table.rows))
-    finder = Finder(tree, parent_of(file), "", own.get("images", ""), borrows=("val", "test"))
     image, way = _image_column(table, head, finder, own.get("image_column", ""), where)
     first, heading = table.columns[image], table.heading
     is_a_file = first and (suffix_of(first) in finder.suffixes or tree.is_file(finder.file(first, way)))
     if heading and (is_a_file or _is_like_a_row(table, image, head, finder)):
         table, head = without_heading(table), [heading, *head]
-    found = Opened(file, table.columns, head, table.rows, image, finder, way, table.pipes)
-    if not whole:
-        return found
-    found = _of_recordings(found, own, where) if tree.wanted else found
-    may_span_splits = not (_names_its_split(found) or "images" in own) and finder.has_split_folders()
-    return _split_by_folders(found) if may_span_splits else found
+    found = Opened(file, table.columns, head, table.rows, image, finder, way, table.pipes, Counter())
+    return _of_recordings(found, own, where) if tree.wanted and whole else found
 
 
 def _of_recordings(table: Opened, own: dict[str, str], where: str) -> Opened:
@@ -139,7 +146,8 @@ def _of_recordings(table: Opened, own: dict[str, str], where: str) -> Opened:
 
 
 def _names_its_split(table: Opened) -> bool:
-    return bool(splits.role_of(stem_of(table.file))) or split_column(table) is not None
+    roles = splits.roles_in(stem_of(table.file))
+    return bool(roles and not roles >= {"train", "test"}) or split_column(table) is not None
 
 
 def _is_like_a_row(table: Table, image: int, head: list[Row], finder: Finder) -> bool:
@@ -154,14 +162,20 @@ def _is_like_a_row(table: Table, image: int, head: list[Row], finder: Finder) ->
     return ("0" in shape and (is_said or shape in others)) or (is_said and table.pipes)
 
 
-def _split_by_folders(table: Opened) -> Opened:
-    """With a column of splits, if it is one table for the folders of several."""
-    rows = list(table.rows)
-    folders = table.finder.splits_of([str(cells[table.image]) for _, cells in rows], table.way)
-    for (_, cells), folder in zip(rows, folders, strict=False):
-        cells.append(folder)
-    columns = table.columns + ["split"] * bool(folders)
-    return table._replace(columns=columns, head=rows[:HEAD_ROWS], rows=iter(rows))
+def _splits_of_rows(table: Opened) -> list[str]:
+    """This takes its rows."""
+    places = [place for place, name in enumerate(table.columns) if labels.plainly(name) in labels.LABEL_NAMES]
+    names, classes = list[str](), set[str]()
+    for _, cells in table.rows:
+        names.append(str(cells[table.image] or ""))
+        classes.update(str(cells[place]).casefold() for place in places)
+    return spanning.splits_of(names, classes, table.finder, table.way)
+
+
+def _with_splits(table: Opened, of_rows: list[str]) -> Opened:
+    rows = ((line, [*cells, split]) for (line, cells), split in zip(table.rows, of_rows, strict=True))
+    head = list(islice(rows, HEAD_ROWS))
+    return table._replace(columns=[*table.columns, "split"], head=head, rows=chain(head, rows), spans=Counter(of_rows))
 
 
 def _image_column(table: Table, head: list[Row], finder: Finder, wanted: str, where: str) -> tuple[int, Way]:
@@ -218,9 +232,11 @@ def choose(tree: Tree, source: Source) -> tuple[dict[str, str], Opened]:
         raise UserError(f"{tree.root} has no CSV or JSON Lines file that names its {noun}s; `file` can name one")
     try:
         name = splits.choose(tables, source.split if len(tables) > 1 else "", tree.root)
-    except NoSuchSplit:  # the training table's rows may name it
-        if (name := splits.with_role(tables, "train") or "") not in tables:
-            raise
+    except NoSuchSplit as lacking:  # the rows of the training table may name it
+        try:
+            name = splits.choose(tables, "", tree.root)
+        except Unclear:
+            raise lacking from None
     return tables, opened(tree, tables[name], source.own, whole=True)
 
 
@@ -228,9 +244,11 @@ def locate(tree: Tree, source: Source, table: Opened, listed: list[tuple[str, Ta
     """Completes the index with these names and their targets. `has` says what else the table has."""
     split = found.split or _split_of(table.file)
     finder = Finder(tree, parent_of(table.file), split, source.own.get("images", ""), borrows=("train",))
+    finder.has_its_folder = bool(table.spans)
     names = [name for name, _ in listed]
     way, chosen = finder.require_way(names, tree.location(table.file)), source.subset(listed)
     found.count = len(listed)
+    found.warnings += spanning.doubts(table.spans, split, bool(source.split), table.file)
     found.warnings += [] if _names_its_split(table) else splits.doubts(names, split)
     found.warnings += segments.doubts(table.columns, way) if tree.wanted else []
     found.notes += [
@@ -245,15 +263,25 @@ def index(tree: Tree, source: Source) -> Index:
     return of_classes(tree, source, *choose(tree, source))
 
 
+def by_split(
+    tables: dict[str, str], rows: dict[str, dict[str, str]], source: Source, table: Opened, found: Index
+) -> dict[str, dict[str, str]]:
+    """Gives the index its splits, which are the tables or those that the `rows` name. The one to read is a key."""
+    tree = table.finder.tree
+    if splits.are_the_tables(tables, rows):
+        found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
+        return {found.split: next(iter(rows.values()), {})}
+    names_the_table = tables.get(source.split) == table.file and not splits.role_of(source.split)
+    wanted = "" if names_the_table and source.split not in rows else source.split
+    found.split = splits.choose(rows, wanted, tree.location(table.file))
+    found.splits = splits.with_other_tables(rows, tables)
+    return rows
+
+
 def of_classes(tree: Tree, source: Source, tables: dict[str, str], table: Opened) -> Index:
     found = Index([], list, list, 0)
     rows, column = _rows(table, source, found, tree.location(table.file))
-    if splits.are_the_tables(tables, rows):
-        found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
-        rows = {found.split: next(iter(rows.values()))}
-    else:
-        found.split = splits.choose(rows, source.split, tree.location(table.file))
-        found.splits = splits.with_other_tables(rows, tables)
+    rows = by_split(tables, rows, source, table, found)
     own, training = rows[found.split], splits.with_role(found.splits, "train")
     if training is not None and training not in rows and column:
         with suppress(UserError):  # the training table's own fault
@@ -292,9 +320,7 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
         if not (image := labels.as_text(cells[table.image], at)):
             found.tally[f"left out: rows with no {table.finder.noun}"] += 1
             continue
-        own = rows.setdefault(
-            "" if parted_by is None else _split_name(table.columns[parted_by], cells[parted_by], at), {}
-        )
+        own = rows.setdefault(split_name(table, parted_by, cells, at), {})
         if image in own:
             if own[image].casefold() != label.casefold():
                 raise UserError(f"{at}: {image} is {label!r} here, and {own[image]!r} above; it can have one label")
@@ -311,11 +337,14 @@ def split_column(table: Opened) -> int | None:
     return None
 
 
-def _split_name(column: str, value: object, where: str) -> str:
-    text = labels.as_text(value, where).lower()
-    if labels.plainly(column) == "isvalid":  # as fastai has it
-        return "val" if text in ("true", "1") else "train"
-    return text or "none"
+def split_name(table: Opened, place: int | None, cells: list[Any], where: str) -> str:
+    """Of one row. `place` is the `split_column`."""
+    if place is None:
+        return ""
+    text = labels.as_text(cells[place], where)
+    if labels.plainly(table.columns[place]) == "isvalid":  # as fastai has it
+        return "val" if text.lower() in ("true", "1") else "train"
+    return text if table.spans else text.lower() or spanning.OUTSIDE
 
 
 def _label_columns(table: Opened, source: Source, parted_by: int | None, found: Index, where: str) -> list[int]:

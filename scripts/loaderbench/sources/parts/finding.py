@@ -13,7 +13,7 @@ from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts.looking import folders_near, parent_of, wanted_in
-from loaderbench.sources.parts.splits import have_training_and_more, plain_ones_in, role_of, split_in, with_role
+from loaderbench.sources.parts.splits import plain_ones_in, role_of, split_in
 
 PROBES, REMOTE_PROBES = 20, 4
 MOST_PARTS = 6
@@ -57,6 +57,7 @@ class Finder:
         self.given = "".join(f"{part}/" for part in parts_of(images)) if images else None
         if self.given and not any(tree.glimpse(self.given)[:2]):
             raise UserError(f"no such folder of {self.noun}s, or an empty one: {tree.location(self.given)}")
+        self.has_its_folder = False  # `split` is a folder's name, so what lies below is its own, whatever it is called
         self._known: dict[tuple[str, bool, bool], dict[str, str | None]] = {}
 
     def way_to(self, names: Sequence[str]) -> Way | None:
@@ -97,27 +98,24 @@ class Finder:
                 )
         return way
 
-    def has_split_folders(self) -> bool:
-        """A table that lies in a split's folder speaks only of what is below it."""
-        top = self.home if split_in(self.home) else ""
-        below = (folder.removeprefix(top) for folder in folders_near(self.tree) if folder.startswith(top))
-        return len({role_of(_plain_split_in(folder)) for folder in below} - {""}) > 1
+    def folders_with(self, names: list[str], way: Way) -> list[tuple[str, ...]]:
+        """For each, all that have such a file, whatever their split. If some end as the name says, only those."""
+        there: dict[str, tuple[str, ...]] = {_loosely("".join(parts_of(name)[-1:])): () for name in names}
+        with_one_more = cache(lambda folders, folder: (*folders, folder))  # shared, as most names have the same
+        for file, hidden in self.tree.walk():
+            if not hidden and suffix_of(file) in self.suffixes:
+                for key in _keys(file, way.cut) & there.keys():
+                    there[key] = with_one_more(there[key], parent_of(file))
 
-    def splits_of(self, names: list[str], way: Way) -> list[str]:
-        """The split in whose folder each lies; training's for a missing one. Empty unless there are several."""
-        split_of = cache(lambda folder: _plain_split_in(folder) or split_in(folder))
-        files = ["/".join(parts_of(name)) for name in names]
-        if not (self.tree.remote or any(split_of(parent_of(file)) for file in files)):
-            if way.parts and all(self._find(name, way) for name in names):  # as in Kaggle's, with unlabelled test/
-                return []
-            there = _by_name((name for name, hidden in self.tree.walk() if not hidden), self.suffixes, way.cut)
-            files = [there.get(_loosely(file.rpartition("/")[2])) or "" for file in files]
-        own = [(split_of(parent_of(file)) or "none") if file else "" for file in files]
-        training = with_role(named := set(own), "train") or ""
-        return [split or training for split in own] if have_training_and_more(named) else []
+        def of(name: str) -> tuple[str, ...]:
+            *above, own = parts_of(name) or [""]
+            folders, end = there[_loosely(own)], f"/{'/'.join(above)}/"
+            return tuple(each for each in folders if f"/{each}".endswith(end)) or folders
+
+        return list(map(of, names))
 
     def all_found(self, names: list[str], way: Way) -> list[str]:
-        return list(filter(None, (self._find(name, way) for name in names)))
+        return list(filter(None, (self.find(name, way) for name in names)))
 
     def _best(self, found: dict[Way, list[str]], probes: list[str]) -> Way:
         def rank(way: Way) -> tuple[object, ...]:
@@ -136,7 +134,7 @@ class Finder:
             folder != self.home,
             not folder.startswith(self.home),
             self.split not in folder.split("/")[:-1],
-            self._of_another_split(folder),
+            self.of_another_split(folder),
             role_of(split_in(folder)) != role_of(self.split),
             not re.search("image|img", folder, re.IGNORECASE),
         )
@@ -148,9 +146,9 @@ class Finder:
         is_likely = way.parts and not way.cut
         if is_likely and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
             return usual
-        return self._find(name, way) or usual
+        return self.find(name, way) or usual
 
-    def _find(self, name: str, way: Way) -> str | None:
+    def find(self, name: str, way: Way) -> str | None:
         if not (parts := parts_of(name)[-way.parts :]):
             return None
         if not way.parts:
@@ -183,22 +181,24 @@ class Finder:
         return [name for name, hidden in listed if not hidden and may_be_in(parent_of(name))]
 
     def _may_be_in(self, folder: str) -> bool:
-        return self.given is not None or role_of(split_in(folder)) in self._roles
+        is_its_own = self.has_its_folder and self.split in plain_ones_in(folder)
+        return is_its_own or self.given is not None or role_of(split_in(folder)) in self._roles
 
-    def _of_another_split(self, folder: str) -> bool:
+    def of_another_split(self, folder: str) -> bool:
         return role_of(split_in(folder)) not in ("", role_of(self.split) or "train")
 
 
-def _plain_split_in(folder: str) -> str:
-    return "".join(plain_ones_in(folder)[-1:])
+def _keys(file: str, cut: bool) -> set[str]:
+    """What a table may call it: its own name, with and without its ending."""
+    own = file.rpartition("/")[2]
+    names = {SECONDS.sub("", own), SECONDS.sub(r"\1", own)} if cut else {own}
+    return {_loosely(each) for name in names for each in (name, name.rpartition(".")[0])}
 
 
 def _by_name(files: Iterable[str], suffixes: Collection[str], cut: bool) -> dict[str, str | None]:
-    """Images by their own name, with and without its ending. One that fits several has None, or its first clip."""
+    """Images by what they may be called. A name that fits several has None, or its first clip."""
     found: dict[str, str | None] = {}
     for file in (file for file in files if suffix_of(file) in suffixes):
-        own = file.rpartition("/")[2]
-        names = {SECONDS.sub("", own), SECONDS.sub(r"\1", own)} if cut else {own}
-        for key in (_loosely(each) for name in names for each in (name, name.rpartition(".")[0])):
+        for key in _keys(file, cut):
             found[key] = min(found.get(key) or file, file) if cut else None if key in found else file
     return found

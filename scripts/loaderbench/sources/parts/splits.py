@@ -28,6 +28,10 @@ def role_of(name: str) -> str:
     return next((WORDS[word] for word in reversed(_words(name)) if word in WORDS), "")
 
 
+def roles_in(name: str) -> set[str]:
+    return {WORDS[word] for word in _words(name) if word in WORDS}
+
+
 def is_only_a_split(name: str) -> bool:
     """train2017 and seg_test are; bullet_train is not."""
     return bool(role_of(name)) and set(_words(name)) <= {*WORDS, *FILLERS}

@@ -57,7 +57,7 @@ def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table
         at = f"{where}, line {line}"
         file = labels.as_text(cells[opened.image], at)
         text = next(filter(None, (labels.as_text(cells[place], at) for place in places)), "")
-        own = said.setdefault("" if parted_by is None else labels.as_text(cells[parted_by], at).lower() or "none", {})
+        own = said.setdefault(table.split_name(opened, parted_by, cells, at), {})
         if not (file and text):
             found.tally[f"left out: rows with no {'transcript' if file else 'recording'}"] += 1
         elif file not in own:
@@ -66,10 +66,8 @@ def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table
             found.tally["left out: repeated rows"] += 1
         else:
             raise UserError(f"{at}: {file} has another transcript above; parts of one recording aren't read")
-    is_one_split = splits.are_the_tables(tables, said)
-    found.split = splits.choose(tables if is_one_split else said, source.split, where)
-    found.splits = sorted(filter(None, tables)) if is_one_split else splits.with_other_tables(said, tables)
-    if not (listed := list(said.get(min(said, default="") if is_one_split else found.split, {}).items())):
+    said = table.by_split(tables, said, source, opened, found)
+    if not (listed := list(said[found.split].items())):
         raise UserError(f"{where} has no recording with a transcript")
     targets = [(file, {"label": 0, "text": text}) for file, text in listed]
     table.locate(view, source, opened, targets, f" and has their transcripts in `{opened.columns[places[0]]}`", found)
