@@ -14,6 +14,7 @@ from test_media_sources import read, write
 CELLS = {
     "path": str,
     "elsewhere": lambda file: f"C:/dev/my data/{file}".replace("/", "\\"),
+    "end": lambda file: "/".join(file.split("/")[-2:]),
     "name": lambda file: Path(file).name,
     "stem": lambda file: Path(file).stem,
 }
@@ -34,8 +35,12 @@ def names(folder, **keys):
 
 @given(
     st.sampled_from(["", "images/", "training_data/"]),
-    st.sampled_from([("train", "val"), ("train", "dev", "test"), ("TrainImages", "TestImages")]),
-    st.sampled_from([("",), ("cat/", "dog/"), ("train/", "bus/"), ("valid/", "invalid/")]),
+    st.sampled_from(
+        [("train", "val"), ("train", "dev", "test"), ("TrainImages", "TestImages"), ("cars_train", "cars_test")]
+    ),
+    st.sampled_from(
+        [("",), ("cat/", "dog/"), ("train/", "bus/"), ("valid/", "invalid/"), ("bullet_train/", "test_tube/")]
+    ),
     st.sampled_from(sorted(CELLS)),
     st.sampled_from(["jpg", "wav", "mp4"]),
     st.randoms(use_true_random=False),
@@ -75,10 +80,11 @@ def test_one_table_for_the_folders_of_all_splits(tmp_path, row):
         }
 
 
+@pytest.mark.parametrize("cell", sorted(CELLS))
 @pytest.mark.parametrize("missing", [[], [1]])
-def test_unlabelled_test_images_with_the_same_names_take_no_row(tmp_path, missing):
+def test_unlabelled_test_images_with_the_same_names_take_no_row(tmp_path, missing, cell):
     files = [f"train/{number}.jpg" for number in range(9)]
-    labelled(tmp_path, files, "stem", [f"test/{number}.jpg" for number in range(4)])
+    labelled(tmp_path, files, cell, [f"test/{number}.jpg" for number in range(4)])
     for number in missing:
         (tmp_path / files[number]).unlink()
     assert (names(tmp_path), read(tmp_path)[1].splits) == (files, [])
@@ -113,10 +119,12 @@ def test_another_table_beside_it_hides_no_split(tmp_path):
     files = files_in(train=3, val=2, test=1)
     write(labelled(tmp_path, files[:5], others=files), {"test.csv": f"file\n{files[5]}\n"})
     read_as = {split: names(tmp_path, split=split) for split in ("train", "metadata", "val", "test")}
-    assert read_as == {"train": files[:3], "metadata": files[:3], "val": files[3:5], "test": files[5:]}
+    assert read_as == {"train": files[:3], "metadata": files[:5], "val": files[3:5], "test": files[5:]}
+    assert "val/va0.jpg is named for another split" in read(tmp_path, split="metadata")[1].warnings[0]
 
 
-def test_a_table_that_is_named_for_all_splits(tmp_path):
-    files = files_in(train=3, test=2)
-    (labelled(tmp_path, files) / "metadata.csv").rename(tmp_path / "train_test_labels.csv")
-    assert (names(tmp_path), names(tmp_path, split="test")) == (files[:3], files[3:])
+@pytest.mark.parametrize("other", ["val", "test"])
+def test_a_table_that_is_named_for_both_splits(tmp_path, other):
+    files = files_in(train=3, **{other: 2})
+    (labelled(tmp_path, files) / "metadata.csv").rename(tmp_path / f"train_{other}_labels.csv")
+    assert (names(tmp_path), names(tmp_path, split=other)) == (files[:3], files[3:])

@@ -110,14 +110,14 @@ def _names_images(tree: Tree, file: str, own: dict[str, str]) -> bool:
         return isinstance(error, Unclear)
 
 
-def opened(tree: Tree, file: str, own: dict[str, str], whole: bool) -> Opened:
+def opened(tree: Tree, file: str, own: dict[str, str], whole: bool, is_a_split: bool = False) -> Opened:
     where = tree.location(file)
     data = tree.read(file) if whole else tree.head(file, HEAD_BYTES)
     text = decoded(data, where, "strict" if whole else "replace")
     text = text if whole or len(data) < HEAD_BYTES else text.rpartition("\n")[0]
     finder = Finder(tree, parent_of(file), "", own.get("images", ""), borrows=("val", "test"))
     found = _parsed(text, file, finder, own, whole)
-    if not whole or _names_its_split(found) or "images" in own or not spanning.has_split_folders(finder):
+    if not whole or is_a_split or _names_its_split(found) or "images" in own or not spanning.split_folders(finder):
         return found
     of_rows = _splits_of_rows(found)
     found = _parsed(text, file, finder, own, whole)  # again, as a wide table's cells would fill the memory
@@ -146,8 +146,7 @@ def _of_recordings(table: Opened, own: dict[str, str], where: str) -> Opened:
 
 
 def _names_its_split(table: Opened) -> bool:
-    roles = splits.roles_in(stem_of(table.file))
-    return bool(roles and not roles >= {"train", "test"}) or split_column(table) is not None
+    return len(splits.roles_in(stem_of(table.file))) == 1 or split_column(table) is not None
 
 
 def _is_like_a_row(table: Table, image: int, head: list[Row], finder: Finder) -> bool:
@@ -237,7 +236,7 @@ def choose(tree: Tree, source: Source) -> tuple[dict[str, str], Opened]:
             name = splits.choose(tables, "", tree.root)
         except Unclear:
             raise lacking from None
-    return tables, opened(tree, tables[name], source.own, whole=True)
+    return tables, opened(tree, tables[name], source.own, whole=True, is_a_split=bool(name) and name == source.split)
 
 
 def locate(tree: Tree, source: Source, table: Opened, listed: list[tuple[str, Target]], has: str, found: Index) -> None:
@@ -271,9 +270,7 @@ def by_split(
     if splits.are_the_tables(tables, rows):
         found.split, found.splits = splits.choose(tables, source.split, tree.root), [*filter(None, tables)]
         return {found.split: next(iter(rows.values()), {})}
-    names_the_table = tables.get(source.split) == table.file and not splits.role_of(source.split)
-    wanted = "" if names_the_table and source.split not in rows else source.split
-    found.split = splits.choose(rows, wanted, tree.location(table.file))
+    found.split = splits.choose(rows, source.split, tree.location(table.file))
     found.splits = splits.with_other_tables(rows, tables)
     return rows
 

@@ -13,7 +13,7 @@ from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources.parts.looking import folders_near, parent_of, wanted_in
-from loaderbench.sources.parts.splits import plain_ones_in, role_of, split_in
+from loaderbench.sources.parts.splits import role_of, split_in
 
 PROBES, REMOTE_PROBES = 20, 4
 MOST_PARTS = 6
@@ -99,18 +99,20 @@ class Finder:
         return way
 
     def folders_with(self, names: list[str], way: Way) -> list[tuple[str, ...]]:
-        """For each, all that have such a file, whatever their split. If some end as the name says, only those."""
+        """For each, those of any split that have such a file. A name's own folder narrows them, if it is here."""
         there: dict[str, tuple[str, ...]] = {_loosely("".join(parts_of(name)[-1:])): () for name in names}
         with_one_more = cache(lambda folders, folder: (*folders, folder))  # shared, as most names have the same
+        here = set[str]()
         for file, hidden in self.tree.walk():
             if not hidden and suffix_of(file) in self.suffixes:
+                here.update(file.split("/")[-2:-1])
                 for key in _keys(file, way.cut) & there.keys():
                     there[key] = with_one_more(there[key], parent_of(file))
 
         def of(name: str) -> tuple[str, ...]:
             *above, own = parts_of(name) or [""]
-            folders, end = there[_loosely(own)], f"/{'/'.join(above)}/"
-            return tuple(each for each in folders if f"/{each}".endswith(end)) or folders
+            end = f"/{above[-1]}/" if above and above[-1] in here else ""
+            return tuple(folder for folder in there[_loosely(own)] if f"/{folder}".endswith(end))
 
         return list(map(of, names))
 
@@ -181,7 +183,7 @@ class Finder:
         return [name for name, hidden in listed if not hidden and may_be_in(parent_of(name))]
 
     def _may_be_in(self, folder: str) -> bool:
-        is_its_own = self.has_its_folder and self.split in plain_ones_in(folder)
+        is_its_own = self.has_its_folder and self.split in folder.split("/")
         return is_its_own or self.given is not None or role_of(split_in(folder)) in self._roles
 
     def of_another_split(self, folder: str) -> bool:

@@ -13,23 +13,32 @@ OUTSIDE = "none"  # the split of files that lie in no split's folder
 PREFERRED = ("train", "val", "test", "")  # for a name that several folders have
 
 
-def has_split_folders(finder: Finder) -> bool:
-    """A table that lies in a split's folder speaks only of what is below it."""
+def split_folders(finder: Finder) -> set[str]:
+    """Their names, if there are several. A table that lies in a split's folder speaks only of what is below it."""
     top = finder.home if splits.split_in(finder.home) else ""
     below = (folder.removeprefix(top) for folder in folders_near(finder.tree) if folder.startswith(top))
-    return len({splits.role_of(name) for folder in below for name in splits.plain_ones_in(folder)}) > 1
+    names = {name for folder in below for name in folder.split("/")}
+    found = {*filter(splits.is_only_a_split, names), *splits.twins(names)}
+    return found if len(set(map(splits.role_of, found))) > 1 else set()
+
+
+def _splits_in(folder: str, known: set[str]) -> list[str]:
+    return [name for name in folder.split("/") if name in known or splits.is_only_a_split(name)]
 
 
 def splits_of(names: list[str], classes: Collection[str], finder: Finder, way: Way) -> list[str]:
     """The split in whose folder each lies; training's for a missing one. Empty unless there are several."""
+    known = split_folders(finder)
     stated = {folder: ("/".join([*parts_of(folder), ""]),) for folder in set(map(_folder_in, names))}
-    if finder.tree.remote or any(splits.split_in(folder) for (folder,) in stated.values()):
+    if len({splits.role_of(name) for (folder,) in stated.values() for name in _splits_in(folder, known)}) > 1:
         places: list[tuple[str, ...]] = [stated[_folder_in(name)] if name else () for name in names]
+    elif finder.tree.remote:  # which would have to be listed whole
+        return []
     elif way.parts and not finder.of_another_split(way.folder) and all(finder.find(name, way) for name in names):
         return []  # as with Kaggle's tables, beside an unlabelled test/
     else:
         places = finder.folders_with(names, way)
-    chosen = _one_split_each(Counter(places))
+    chosen = _one_split_each(Counter(places), known)
     named = set(chosen.values()) - {"", OUTSIDE}
     if not splits.have_training_and_more(named) or all(name.casefold() in classes for name in named):
         return []
@@ -41,9 +50,9 @@ def _folder_in(name: str) -> str:
     return parent_of(name.replace("\\", "/"))
 
 
-def _one_split_each(rows: Counter[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+def _one_split_each(rows: Counter[tuple[str, ...]], known: set[str]) -> dict[tuple[str, ...], str]:
     """`rows` counts the names by their folders. A split that mostly has training's names is not the table's."""
-    split_of = _by_folder({folder for folders in rows for folder in folders})
+    split_of = _by_folder({folder for folders in rows for folder in folders}, known)
     offered = {folders: {split_of[folder] for folder in folders} for folders in rows}
     lead = Counter[str]()
     for folders, own in offered.items():
@@ -59,11 +68,11 @@ def _preference(split: str) -> tuple[int, str]:
     return PREFERRED.index(splits.role_of(split)), split
 
 
-def _by_folder(folders: set[str]) -> dict[str, str]:
+def _by_folder(folders: set[str], known: set[str]) -> dict[str, str]:
     """The outermost split below what all have in common counts, as a class may be called train or valid too."""
     common, by_split = f"{commonpath(folders or [''])}/".lstrip("/"), dict[str, list[str]]()
     for folder in (each.removeprefix(common) for each in folders):
-        named = splits.plain_ones_in(folder) or [splits.split_in(folder) or OUTSIDE]
+        named = _splits_in(folder, known) or [splits.split_in(folder) or OUTSIDE]
         by_split.setdefault(named[0], []).append(folder)
     return {common + folder: split for split, own in splits.unwrapped(by_split).items() for folder in own}
 

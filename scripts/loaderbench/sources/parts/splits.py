@@ -51,6 +51,14 @@ def have_training_and_more(names: Iterable[str]) -> bool:
     return {"train"} < set(map(role_of, names)) - {""}
 
 
+def twins(names: Iterable[str]) -> list[str]:
+    """Those that differ only in their split, as cars_train and cars_test do."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name in filter(role_of, names):
+        alike.setdefault(tuple(word for word in _words(name) if word not in WORDS), []).append(name)
+    return [name for own in alike.values() if have_training_and_more(own) for name in own]
+
+
 class Named(NamedTuple):
     """What a file's path says of its split. c4-train.jsonl and c4-valid.jsonl have the same `rest`."""
 
