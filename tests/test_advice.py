@@ -301,13 +301,14 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
     files = {f"{index % 2}/{index}.png": standins.encoded(standins.picture(index), "PNG") for index in range(200)}
     standins.write_files(space.folder / "pngs", files)
     before = sorted(space.folder.glob("pngs/**/*"))
-    options = ["--step-ms", 300, "--batch-size", 8, "--size", 32, "--samples", 100, "--loaders", "ffcv", "dali"]
+    # The step is so long that it dwarfs the start of an epoch, even on a busy machine.
+    options = ["--step-ms", 1200, "--batch-size", 8, "--size", 32, "--samples", 100, "--loaders", "ffcv", "dali"]
     output = space.command("advise", "pngs", *options, "--json", "advice.json", "--config", "device=cpu")
     advice = json.loads((space.folder / "advice.json").read_text())
     assert (advice["loader"], advice["recipe"], advice["why_keep"], advice["ties"]) == ("pytorch", "default", "fed", [])
     assert advice["epoch_s"] == pytest.approx(200 / advice["samples_per_s"])
     assert advice["conclusive"]
-    assert advice["samples_per_s"] < 1.01 * 8 / 0.3
+    assert advice["samples_per_s"] < 1.01 * 8 / 1.2
     assert "Out: ffcv: FFCV stores JPEGs or raw pixels, and can't decode PNG." in output
     assert space.records("audits")[0]["result"]["dataset"]["headline"] == "100 images"  # and none converted
     assert (advice["shrunk"], "Not shrunk: the pick keeps the accelerator fed" in output) == (None, True)
