@@ -22,6 +22,7 @@ class Sample(NamedTuple):
     key: str = ""  # its row there,
     part: str = ""  # and the column
     fault: str = ""  # why it can't be read, if its source knows already
+    hides_more: bool = False  # the fault is of a file of many samples, and nobody can tell how many it loses
 
 
 @dataclass
