@@ -42,8 +42,8 @@ def opened(tree: Tree, name: str) -> Iterator[Any]:
 
     try:
         with tree.open(name) as file:  # page by page, as one group of rows may be the whole file
-            yield parquet.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
-    except (pyarrow.ArrowException, OSError) as error:
+            yield parquet.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         hint = "; it is a Git LFS pointer: run `git lfs pull`" * tree.head(name, 20).startswith(b"version http")
         raise UserError(f"{tree.location(name)} is cut off, or is no Parquet file ({error}){hint}") from None
 

@@ -3,18 +3,18 @@
 import json
 import re
 import tarfile
-import zlib
 from collections import Counter
-from collections.abc import Generator
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from loaderbench.media.images import IMAGE_SUFFIXES
 from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.index import Index, Unclear, some_of
 from loaderbench.portable.trees import Tree, is_hidden, suffix_of
 from loaderbench.sources.parts import labels, packs
+from loaderbench.sources.parts.compressed import DAMAGE, decompressed
 from loaderbench.sources.parts.looking import Likely, Reading, files_near, parent_of
 
 ABOUT = {
@@ -30,6 +30,8 @@ SUFFIXES = (".tar", ".tar.gz", ".tgz")
 KEY_AND_PART = re.compile(r"((?:.*/|)[^.]+)\.([^/]*)")
 PEEKED = 32  # samples
 PEEK_BLOCK, SAMPLE_BLOCK, WHOLE_BLOCK = 1 << 17, 1 << 19, 1 << 23  # bytes that are read at a time
+GZIP_START = b"\x1f\x8b"
+MOST_PADDING = 1 << 22  # zeros after the last member; more are a file that was never filled
 
 
 class Group(NamedTuple):
@@ -51,10 +53,27 @@ def recognise(tree: Tree) -> list[Reading]:
     return [Reading({"kind": "shards"}, f"the samples in {some_of(names, 1)}", likely)]
 
 
+@contextmanager
+def _archive(tree: Tree, name: str, block_bytes: int) -> Iterator[tuple[tarfile.TarFile, BinaryIO]]:
+    """A shard as a stream of members, and its file. `tarfile` itself would not check gzip's checksum."""
+    file: Any
+    with tree.open(name, block_bytes) as file:
+        stream = decompressed(file, ".gz") if file.peek(2).startswith(GZIP_START) else file
+        with tarfile.open(fileobj=stream, mode="r|*") as archive:
+            yield archive, file
+
+
+def _require_its_end(archive: tarfile.TarFile) -> None:
+    """`tarfile` stops without a word at any header that is missing or damaged. A whole file has only zeros left."""
+    rest = archive.fileobj.read(MOST_PADDING + 1)
+    if not rest or len(rest) > MOST_PADDING or rest.strip(b"\0"):
+        raise tarfile.ReadError(f"it breaks off after {archive.offset:,} bytes")
+
+
 def _groups(tree: Tree, name: str, block_bytes: int) -> Generator[Group, None, None]:
     key, parts, end = "", dict[str, bytes](), 0
     try:
-        with tree.open(name, block_bytes) as file, tarfile.open(fileobj=file, mode="r|*") as archive:
+        with _archive(tree, name, block_bytes) as (archive, file):
             while member := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]  # or it keeps them all
                 found = KEY_AND_PART.fullmatch(member.name)
@@ -66,8 +85,9 @@ def _groups(tree: Tree, name: str, block_bytes: int) -> Generator[Group, None, N
                 if (part := found[2].lower()) in parts:
                     raise UserError(f"{tree.location(name)} has {member.name} twice")
                 key, parts[part] = found[1], archive.extractfile(member).read()  # type: ignore[union-attr]
-                end = file.tell()
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+                end = min(file.tell(), archive.offset)  # the file is read ahead
+            _require_its_end(archive)
+    except (tarfile.TarError, *DAMAGE) as error:
         raise UserError(f"{tree.location(name)} is cut off, or is no tar file ({error})") from None
     if parts:
         yield Group(key, parts, tree.size(name))

@@ -1,7 +1,9 @@
 """Documents: text files, or the rows of JSON Lines or Parquet files."""
 
+import random
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from statistics import fmean
@@ -37,7 +39,9 @@ ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)\.\w+|(dataset_infos?|state)\.j
 NO_DOCUMENT = re.compile(r"(urls?(_(pos|neg|unsup|train|test))?|vocab|merges|requirements)\.txt")  # as IMDB has them
 FEW = 8  # text files; among more, one called test_plan.txt is no split
 MORE = 4  # times as many text files as others
-COUNTED_BYTES, NOTE_BYTES = 4_000_000, 1000
+NOTE_BYTES = 1000
+COUNTED_BYTES, COUNTED_TEXT = 4_000_000, 64_000_000  # read for a count: bytes of the files, and of their documents
+FEWEST_COUNTED, MOST_COUNTED = 4, 32  # files
 OTHER_DATA = documents.NAMED_FILES | {".tar"}
 
 
@@ -144,15 +148,35 @@ def _require_splits(tree: Tree, by_split: dict[str, list[str]]) -> None:
         )
 
 
-def _likely_count(rows: packs.Rows, total_bytes: int) -> int:
-    """From the start of one file."""
-    count = end = 0
+def _likely_count(tree: Tree, names: list[str], rows_of: Callable[[str], packs.Rows], total_bytes: int) -> int:
+    """The documents in all these files, judged from the start of some. A small corpus is counted whole."""
+    shares = 1 if total_bytes <= COUNTED_BYTES else min(len(names), FEWEST_COUNTED)
+    count = read_bytes = text_bytes = 0
+    for name in random.Random(0).sample(names, min(len(names), MOST_COUNTED)):
+        own_count, own_bytes, own_text = _count_start(rows_of(name), tree.size(name), shares)
+        count += own_count
+        read_bytes += own_bytes
+        text_bytes += own_text
+        if read_bytes > COUNTED_BYTES or text_bytes > COUNTED_TEXT:
+            break
+    return round(count * total_bytes / max(read_bytes, 1))
+
+
+def _count_start(rows: packs.Rows, size: int, shares: int) -> tuple[int, int, int]:
+    """The documents at a file's start, the bytes that they take in the file, and the bytes of their text.
+
+    A file is read in blocks, so its position matches the count only at the moment when the next block is needed.
+    """
+    count = position = text_bytes = 0
     with closing(rows):
         for row in rows:
-            count, end = count + 1, row.end
-            if end >= COUNTED_BYTES:
-                break
-    return round(count * total_bytes / max(end, 1))
+            is_enough = position > COUNTED_BYTES / shares or text_bytes > COUNTED_TEXT / shares
+            if is_enough and (row.end > position or text_bytes > MORE * COUNTED_TEXT):
+                return count, position, text_bytes
+            count += row.data is not None
+            position = row.end
+            text_bytes += len(row.data or b"")
+    return count, size, text_bytes
 
 
 def index(tree: Tree, source: Source) -> Index:
@@ -177,11 +201,13 @@ def index(tree: Tree, source: Source) -> Index:
     column = "text" if plain else documents.text_column(tree, first, source.own.get("text_column", ""))
     rows_of = partial(documents.rows_of, tree, cut=cut, column=column)
     found = packs.index(tree, source, packs.Packs(own, split, [*filter(None, by_split)]), rows_of, None, [])
-    found.count = len(own) if plain and cut == "files" else _likely_count(rows_of(first), found.packed_bytes)
+    found.count = len(own) if plain and cut == "files" else _likely_count(tree, own, rows_of, found.packed_bytes)
     each = "each one document" if cut == "files" else f"whose {cut} are the documents"
     found.notes.append(f"{len(own):,} file(s), {each if plain else f'with the text in `{column}`'}")
     if unread := sorted(set(there) - set(names)) + by_split.get("", []) * bool(split):
         found.warnings.append(f"{some_of(unread)} is not read; `file` can name what is")
+    if not plain and (empty := [name for name, size, stamp in tree.stamps(own) if stamp and not size]):
+        found.warnings.append(f"{some_of(empty)} has no bytes at all; a download may have failed")
     others = (name for name in everything if not (pattern or name.lower().endswith(documents.SUFFIXES)))
     found.warnings += of_unread_endings(Counter(map(suffix_of, others)), len(names))
     if not (plain or split) and any(splits.role_of(str(row.get("split"))) for row in documents.head_of(tree, first)):

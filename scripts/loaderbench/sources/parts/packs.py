@@ -28,6 +28,7 @@ class Row(NamedTuple):
     label: str  # empty for none
     end: int  # how far the file has been read
     fault: str = ""  # why it can't be used
+    hides_more: bool = False  # the fault may stand for any number of rows
 
 
 Rows = Generator[Row, None, None]
@@ -117,7 +118,8 @@ def index(
                     if names and row.label not in seen:
                         raise UserError(f"{tree.location(pack)}, row {row.key}: there is no class {row.label}")
                     target = {"label": seen.setdefault(row.label, len(seen))}
-                    yield Sample(f"{pack}: {row.key}", target, row.data, pack, row.key, row.part, row.fault)
+                    sample = Sample(f"{pack}: {row.key}", target, row.data, pack=pack, key=row.key, part=row.part)
+                    yield sample._replace(fault=row.fault, hides_more=row.hides_more) if row.fault else sample
             finished.add(pack)
 
         for sample in _chosen(packs.names, source, usable, taken, finished):
@@ -127,7 +129,7 @@ def index(
             _number_classes(seen, found)
         if finished == set(packs.names):
             found.count, found.counted = taken.total(), ""
-        elif found.counted:
+        elif found.counted and source.medium != "text":  # decompressors read far ahead of a short document
             found.count = round(found.packed_bytes * taken.total() / sum(found.extents.values()))
         found.tally = sum(left_out.values(), Counter[str]())
         found.sorted_by_class = is_sorted_by_class(sequence)
