@@ -12,9 +12,31 @@ from loaderbench.errors import UserError
 from loaderbench.heartbeat import beat
 from loaderbench.model.jobs import DownloadJob
 from loaderbench.model.records import DownloadResult
+from loaderbench.portable.retrying import is_temporary_status, with_retries
 
-ATTEMPTS = 5
-INTERRUPTIONS = (pycurl.E_PARTIAL_FILE, pycurl.E_RECV_ERROR, pycurl.E_OPERATION_TIMEDOUT)
+E_HTTP2_STREAM = 92  # libcurl's number, which pycurl has no name for
+CONNECTION_FAILURES = (
+    pycurl.E_COULDNT_RESOLVE_PROXY,
+    pycurl.E_COULDNT_RESOLVE_HOST,
+    pycurl.E_COULDNT_CONNECT,
+    pycurl.E_SSL_CONNECT_ERROR,
+    pycurl.E_SEND_ERROR,
+    pycurl.E_GOT_NOTHING,
+    pycurl.E_RECV_ERROR,
+    pycurl.E_PARTIAL_FILE,
+    pycurl.E_OPERATION_TIMEDOUT,
+    pycurl.E_HTTP2,
+    E_HTTP2_STREAM,
+)
+
+
+class TransferError(Exception):
+    """A transfer that failed, with libcurl's code and the last HTTP status."""
+
+    def __init__(self, code: int, message: str, status: int) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
 
 
 def run(job: DownloadJob) -> DownloadResult:
@@ -30,24 +52,37 @@ def download(url: str, archive: Path, checksum: str) -> None:
     shown = urlsplit(url)._replace(query="").geturl()  # a query may hold a token
     partial = archive.with_name(archive.name + ".partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            _fetch_rest(url, partial)
-            break
-        except pycurl.error as error:
-            code, message = error.args
-            if code == pycurl.E_RANGE_ERROR:  # this server can't resume
-                partial.unlink()
-            if attempt == ATTEMPTS or code not in (*INTERRUPTIONS, pycurl.E_RANGE_ERROR):
-                raise UserError(
-                    f"cannot download {shown}: {message}. Set the dataset's `url` to a mirror or a local archive"
-                ) from None
+    partial.touch()
+    try:
+        with_retries(lambda: _resume_or_restart(url, partial), _is_temporary, progress=lambda: partial.stat().st_size)
+    except TransferError as error:
+        raise UserError(
+            f"cannot download {shown}: {error}. Set the dataset's `url` to a mirror or a local archive"
+        ) from None
     try:
         verify(partial, checksum, shown)
     except UserError:
         partial.unlink()
         raise
     partial.replace(archive)
+
+
+def _is_temporary(error: Exception) -> bool:
+    if not isinstance(error, TransferError):
+        return False
+    if error.code == pycurl.E_HTTP_RETURNED_ERROR:
+        return is_temporary_status(error.status)
+    return error.code in CONNECTION_FAILURES
+
+
+def _resume_or_restart(url: str, partial: Path) -> None:
+    try:
+        _fetch_rest(url, partial)
+    except TransferError as error:
+        if error.code != pycurl.E_RANGE_ERROR:
+            raise
+        partial.unlink()  # this server can't resume
+        _fetch_rest(url, partial)
 
 
 def _fetch_rest(url: str, partial: Path) -> None:
@@ -80,10 +115,11 @@ def _fetch_rest(url: str, partial: Path) -> None:
         curl.setopt(pycurl.XFERINFOFUNCTION, on_progress)
         try:
             curl.perform()
-        except pycurl.error:
+        except pycurl.error as error:
             if refusal:
                 raise refusal[0] from None
-            raise
+            code, message = error.args
+            raise TransferError(code, message, status=curl.getinfo(pycurl.RESPONSE_CODE)) from None
         finally:
             curl.close()
 

@@ -1,11 +1,15 @@
 """Run a user's own code as far as it takes for it to download what it needs, such as a model's weights."""
 
+import socket
 import traceback
+from http.client import IncompleteRead
+from urllib.error import HTTPError, URLError
 
 from loaderbench.blame import OwnCode
 from loaderbench.media.texts import tokenizer_file
 from loaderbench.model.jobs import WeightsJob
 from loaderbench.model.records import Result
+from loaderbench.portable.retrying import is_temporary_status, with_retries
 from loaderbench.toolkit.importing import import_file
 
 
@@ -21,12 +25,20 @@ def run(job: WeightsJob) -> Result:
         torch.distributed.init_process_group("gloo", rank=0, world_size=1, store=torch.distributed.HashStore())
         with OwnCode(str(model.file), str(model.function)).blamed("can't be built"):
             try:
-                own_model(model, job.classes)
+                with_retries(lambda: own_model(model, job.classes), _is_temporary)
             except (AssertionError, RuntimeError) as error:
                 if not any("torch/cuda/" in frame.filename for frame in traceback.extract_tb(error.__traceback__)):
                     raise
                 return Result(headline="as far as where it asks for a GPU")
     elif transform := job.transform:
         with OwnCode(transform.file, str(transform.attribute)).blamed("can't be imported"):
-            import_file(transform.file, "loaderbench_transform")
+            with_retries(lambda: import_file(transform.file, "loaderbench_transform"), _is_temporary)
     return Result(headline="done")
+
+
+def _is_temporary(error: Exception) -> bool:
+    """Whether this is a passing failure of urllib, with which torch.hub downloads."""
+    if isinstance(error, HTTPError):
+        return is_temporary_status(error.code)
+    cause = error.reason if isinstance(error, URLError) else error
+    return isinstance(cause, ConnectionError | TimeoutError | IncompleteRead | socket.gaierror)
