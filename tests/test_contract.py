@@ -11,6 +11,7 @@ from loaderbench.model.records import AuditResult, CopyResult
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.yaml_files import read_yaml
 from loaderbench.records import read_record
+from network import Recorder
 from workspace import ROOT, SHORT, Workspace
 
 pytestmark = pytest.mark.slow
@@ -32,6 +33,9 @@ def audited(tmp_path_factory, chosen_loaders):
     space = Workspace(tmp_path_factory.mktemp("contract with spaces é"))
     study = {"extends": "contract", "experiments": SHRUNK, **SHORT, "only": {"loader": chosen_loaders}}
     space.study.write_text(json.dumps(study))
+    space.run("--conda-create-envs-only")
+    space.recorder = Recorder(space.folder)
+    space.wrapper = space.recorder.wrapper
     space.output = space.run("audits", succeeds=None)
     plan = space.plan()
     space.jobs = {(row.cell.loader, row.experiment): row.unsupported or plan.jobs[row.audit] for row in plan.rows}
@@ -42,6 +46,7 @@ def audited(tmp_path_factory, chosen_loaders):
 def timed(audited, chosen_loaders):
     """One case of each loader, whose audit is at hand."""
     space = Workspace(audited.folder)
+    space.wrapper = audited.wrapper
     space.study, space.results = space.folder / "timed.yaml", space.folder / "results" / "timed"
     only = {"loader": chosen_loaders, "experiment": "varied sizes"}
     space.study.write_text(json.dumps({"extends": "mine.yaml", "only": only}))
@@ -102,6 +107,13 @@ def test_is_timed(timed, loader):
     assert cell.status == "ok", cell.reason
     assert (cell[["samples_per_s", "first_batch_s", "cpu_s_per_sample", "peak_memory_mb"]] > 0).all()
     assert ("workers are threads" in str(cell.notes)) == (loader in ("dali", "ffcv", "spdl"))
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_reaches_for_no_outside_host(audited, timed, loader):
+    """The loaders share one recorder. To learn which of them it was, select one with -k."""
+    assert timed.status[loader] == "ok"
+    assert audited.recorder.hosts() == set()
 
 
 def test_leaves_no_process_and_no_shared_memory(audited):

@@ -1,14 +1,15 @@
 """Deep Lake 4: a columnar store, read at random through a DataLoader."""
 
 import os
+import tempfile
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
-import deeplake
 import numpy as np
-from deeplake import types
 
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import shuffled_feed
@@ -24,6 +25,24 @@ ABOUT = {
 
 ROWS_PER_APPEND = 256
 BYTES_PER_COMMIT = 128_000_000  # it holds rows in memory until they are committed
+
+
+def _import_deeplake(temporary_folder: Path) -> ModuleType:
+    """Import it without its crash reporter, Sentry, which has no switch and would report every session.
+
+    Sentry starts only if it can make its folder under TMPDIR. So Deep Lake is given a TMPDIR with a file in that place.
+    """
+    (temporary_folder / "indra").mkdir()
+    (temporary_folder / "indra" / ".sentry-native").touch()
+    with patch.dict(os.environ, TMPDIR=str(temporary_folder)):
+        import deeplake
+
+    return deeplake
+
+
+_temporary_folder = tempfile.TemporaryDirectory(prefix="deeplake-")  # Deep Lake keeps its path until the process ends
+deeplake = _import_deeplake(Path(_temporary_folder.name))
+types = deeplake.types
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:

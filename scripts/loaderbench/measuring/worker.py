@@ -14,6 +14,7 @@ from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import CellJob, Job, job_from_json
 from loaderbench.model.records import Result
 from loaderbench.model.serial import to_json
+from loaderbench.portable import telemetry
 from loaderbench.toolkit.importing import importing
 
 ALWAYS_REPORTED = ("torch", "torchvision", "numpy", "pillow")
@@ -21,6 +22,7 @@ ALWAYS_REPORTED = ("torch", "torchvision", "numpy", "pillow")
 
 def main(scratch: Path) -> int:
     faulthandler.enable()
+    telemetry.opt_out()
     job = job_from_json(json.loads((scratch / "job.json").read_text()))
     rank = int(os.environ.get("RANK", 0))
     try:
