@@ -17,7 +17,7 @@ from loaderbench.inspection.survey import survey
 from loaderbench.inspection.wording import survey_json
 from loaderbench.model.jobs import DatasetJob
 from loaderbench.portable import mirroring
-from loaderbench.portable.s3 import connect, usual_settings
+from loaderbench.portable.s3 import access_to, connect
 from loaderbench.sources import folder as folder_source
 from scanning import scan
 from servers import serving
@@ -115,10 +115,10 @@ def test_what_is_wrong_with_a_bucket_is_said(requests, monkeypatch):
         survey("s3://me:hunter2/more@ours/many")
     assert "hunter2" not in str(raised.value)
     monkeypatch.delenv("AWS_REGION")
-    assert usual_settings("ours")["AWS_REGION"] == "us-west-1"
+    assert access_to("s3://ours").region == "us-west-1"
     monkeypatch.setenv("AWS_ENDPOINT_URL", "me:hunter2@127.0.0.1:1")
     with pytest.raises(UserError, match="must be an http or https URL without credentials"):
-        usual_settings("ours")
+        access_to("s3://ours")
 
 
 @pytest.mark.slow

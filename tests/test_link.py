@@ -6,6 +6,7 @@ import re
 import subprocess
 import threading
 from contextlib import closing, suppress
+from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ import pytest
 
 from loaderbench.portable.files import downloads_at_once
 from loaderbench.storage import link
-from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME
+from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, connect
 from loaderbench.storage.relay import relay_to
 from servers import serving
 from workspace import PROBES, ROOT, Workspace
@@ -115,7 +116,7 @@ def test_a_worker_downloads_many_at_once_and_no_further_than_it_says(
 def test_the_ceiling_is_of_many_connections_and_within_the_cap(server, gate):
     gate.wanted = link.CONNECTIONS
     with relay_to(gate.server_port, rtt_ms=30, bandwidth_mb_s=5) as relay:
-        latency_ms, mb_s = link.measure_link(server.variables(relay.port), "s3://ours/root")
+        latency_ms, mb_s = link.measure_link(partial(connect, server.variables(relay.port)), "s3://ours/root")
     assert gate.most == link.CONNECTIONS
     assert latency_ms > 30
     assert 0 < mb_s < 5 * 1.5  # a busy machine lengthens the round trip that is taken off

@@ -3,7 +3,6 @@
 import glob
 import json
 import math
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -126,7 +125,7 @@ def _stateful(request: Request, prepare: Any, filtered: Any) -> Feed:
 
 
 def _open_shards(request: Request) -> Any:
-    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else None
+    options = request.s3.s3fs_options() if request.remote else None
     settings = {"split": "train", "streaming": True, "features": FEATURES, "storage_options": options}
     return datasets.load_dataset("arrow", data_files=f"{glob.escape(request.store)}/*.arrow", **settings)
 
@@ -141,7 +140,7 @@ def _fetched(request: Request, counts: list[int]) -> int:
 def _read_as_is(request: Request) -> Feed:
     """Streamed, as `load_dataset` would otherwise convert the Parquet files to Arrow."""
     packs = as_is.Packs(request)
-    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else None
+    options = request.s3.s3fs_options() if request.remote else None
 
     @cache
     def opened(url: str, column: str) -> Any:

@@ -1,15 +1,14 @@
 """LitData: binary chunks, shuffled as chunks and within each one."""
 
 import json
-import os
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import litdata
-from litdata.streaming import downloader
 
+from loaderbench.loaders.parts import litdata_s3
 from loaderbench.portable import files, sharding
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import Dataset, Options, UserError
@@ -65,8 +64,8 @@ def read(request: Request) -> Feed:
 
     settings: Options = {"shuffle": True, "seed": request.seed, "transform": prepare}
     if request.remote:
-        if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
-            downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # it has no setting for this
+        litdata_s3.use_own_store_for(request.store)
+        settings["storage_options"] = request.s3.boto3_options(retries=litdata_s3.RETRIES)
         settings["cache_dir"] = str(request.scratch)
     # Ranks stay in step by dropping what doesn't fill a batch on each.
     dataset = litdata.StreamingDataset(request.store, drop_last=request.ranks > 1, **settings)

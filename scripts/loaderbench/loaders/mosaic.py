@@ -5,15 +5,18 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import boto3
 import streaming
 from streaming.base.shared import prefix
+from streaming.base.storage.download import S3Downloader
 
 from loaderbench.portable import files, sharding
 from loaderbench.portable.batches import Batch
-from loaderbench.portable.dataset import Dataset, Options
+from loaderbench.portable.dataset import Dataset, Options, UserError
 from loaderbench.portable.feeds import shuffled_feed, with_local_copy
 from loaderbench.portable.files import Selection
 from loaderbench.portable.request import Feed, Request
+from loaderbench.portable.s3 import Access
 from loaderbench.portable.transform import Example
 
 ABOUT = {
@@ -36,6 +39,20 @@ ABOUT = {
 prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERBENCH_SHM_PREFIX", 0)))
 
 
+class Downloader(S3Downloader):
+    """Its own downloader, with the bucket's settings. It would take only an endpoint, from a variable of its own."""
+
+    def __init__(self, access: Access) -> None:
+        super().__init__()
+        self.access = access
+
+    def _create_s3_client(self, unsigned: bool = False, timeout: float = 60) -> None:
+        if unsigned:  # it answers any status 400 by trying again without credentials, and without end
+            raise UserError("S3 refused Mosaic's request (400); check the credentials")
+        options = self.access.boto3_options(read_timeout=timeout, retries={"mode": "adaptive"})
+        self._s3_client = boto3.Session().client("s3", **options)
+
+
 def write(dataset: Dataset, store: Path, options: Options) -> None:
     columns = {"id": "int", "image": "bytes", "target": "json"}
     samples = sharding.shard_size(dataset, options, 1 << 26, dealt_whole=False)  # MDSWriter's own limit
@@ -48,7 +65,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
 
 def read(request: Request) -> Feed:
-    transform, places = request.transform, {"local": request.store}
+    transform = request.transform
     request.join_ranks()
 
     class Examples(streaming.StreamingDataset):
@@ -56,10 +73,11 @@ def read(request: Request) -> Feed:
             row = super().get_item(sample_id, retry)
             return transform(row["id"], row["image"], row["target"])
 
+    places: Options = {"local": request.store}
     if request.remote:
-        if endpoint := os.environ.get("AWS_ENDPOINT_URL"):
-            os.environ["S3_ENDPOINT_URL"] = endpoint
-        places = {"remote": request.store, "local": str(request.shared_scratch)}
+        stream = streaming.Stream(remote=request.store, local=str(request.shared_scratch))
+        stream._downloader = Downloader(request.s3)
+        places = {"streams": [stream]}
     dataset = Examples(**places, shuffle=True, shuffle_seed=request.seed, batch_size=request.batch_size)
     if request.remote:  # forked workers would share the connection that fetched the index, and get each other's shards
         dataset.streams[0]._downloader.clean_up()

@@ -1,6 +1,5 @@
 """Squirrel: MessagePack shards, streamed through a shuffle buffer."""
 
-import os
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
@@ -42,7 +41,7 @@ def read(request: Request) -> Feed:
     # Keys come from the index: listing S3 here would leave forked workers with a dead connection.
     keep, counts = request.filter, sharding.shard_counts(request)
     keys = [f"{number:06d}" for number in range(len(counts))]
-    options = {"endpoint_url": os.environ.get("AWS_ENDPOINT_URL")} if request.remote else {}
+    options = request.s3.s3fs_options() if request.remote else {}
     driver = MessagepackDriver(request.store, storage_options=options)
     # get_iter's own prefetching only makes each shard's generator, and nothing is read until that one's turn.
     at_once = 0

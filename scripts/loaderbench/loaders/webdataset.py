@@ -1,10 +1,9 @@
 """WebDataset: tar shards, streamed through a shuffle buffer."""
 
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from loaderbench.portable import as_is, sharding
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import streamed_feed
 from loaderbench.portable.request import Feed, Request
-from loaderbench.portable.s3 import connect, split_url
+from loaderbench.portable.s3_download import Download
 from loaderbench.portable.transform import Example
 
 ABOUT = {
@@ -41,8 +40,8 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
 
 def read(request: Request) -> Feed:
-    if request.remote:
-        _register_s3()
+    if request.remote:  # it has no handler of its own for s3://, but takes one
+        gopen_schemes["s3"] = lambda url, *_, **__: Download(url)
     if request.as_is:
         return _read_as_is(request)
     keep, counts = request.filter, sharding.shard_counts(request)
@@ -94,14 +93,3 @@ def _read_as_is(request: Request) -> Feed:
 
 def _fetched(request: Request, counts: list[int]) -> int:
     return min(max(counts), sharding.samples_in(request.dataset, BUFFERED_BYTES)) if request.remote else 0
-
-
-def _register_s3() -> None:
-    """WebDataset has no handler of its own for s3://, but takes one."""
-    client_of_process = cache(lambda pid: connect(os.environ, patient=True))
-
-    def open_object(url: str, *_: Any, **__: Any) -> Any:
-        bucket, key = split_url(url)
-        return client_of_process(os.getpid()).get_object(Bucket=bucket, Key=key)["Body"]
-
-    gopen_schemes["s3"] = open_object

@@ -5,7 +5,8 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from loaderbench.disk import folder_bytes, require_free_space
@@ -15,7 +16,7 @@ from loaderbench.measuring import page_cache
 from loaderbench.model.jobs import BucketJob, CellJob, DatasetJob, Job, MeasureJob, Remote, UploadJob
 from loaderbench.model.parts import Storage
 from loaderbench.model.records import StorageFacts
-from loaderbench.portable.s3 import split_url
+from loaderbench.portable.s3 import access_to, connect, split_url
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Placement:
     facts: StorageFacts = field(default_factory=StorageFacts)  # for its record
     fault: Callable[[], str] = lambda: ""  # polled while it runs
     rendezvous: Rendezvous | None = None  # where its ranks meet those of other nodes
+    secrets: list[str] = field(default_factory=list)  # that it gets while it runs, and that its log must not show
 
 
 @contextmanager
@@ -40,15 +42,15 @@ def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
         require_free_space(scratch, job.sizes.bytes, f"{job.cell.loader}'s copy of the bucket, which goes into $TMPDIR")
     with ExitStack() as stack:
         if isinstance(job, BucketJob | UploadJob) and job.storage.bucket:
-            yield Placement(variables=_variables_for(job.storage))
+            yield _in_bucket(job.storage, scratch, stack)
         elif isinstance(job, DatasetJob) and job.source.remote:
-            yield Placement(variables=_variables_for(Storage(split_url(job.source.path)[0])))
+            yield _in_bucket(Storage(split_url(job.source.path)[0]), scratch, stack)
         elif not isinstance(job, CellJob):
             yield Placement()
         elif job.remote and job.as_is:  # the link isn't probed, as that would write to the bucket
-            yield Placement(variables=_variables_for(job.remote.storage), facts=StorageFacts("s3"))
+            yield replace(_in_bucket(job.remote.storage, scratch, stack), facts=StorageFacts("s3"))
         elif job.remote and job.remote.storage.bucket:
-            yield _own_bucket(job.remote)
+            yield _own_bucket(job.remote, scratch, stack)
         elif job.remote:
             yield _embedded_server(job.remote, job.stage_dir, scratch, stack)
         else:
@@ -62,18 +64,24 @@ def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
             yield Placement(str(store), facts=facts)
 
 
-def _variables_for(storage: Storage) -> dict[str, str]:
-    from loaderbench.storage.client import own_bucket_variables
+def _in_bucket(storage: Storage, scratch: Path, stack: ExitStack) -> Placement:
+    from loaderbench.storage.client import settings_for_job
 
-    return own_bucket_variables(storage)
+    settings = stack.enter_context(settings_for_job(storage, scratch))
+    server = settings.server
+    if server is None:
+        return Placement(variables=settings.variables)
+    return Placement(variables=settings.variables, fault=lambda: server.failure or "", secrets=server.secrets)
 
 
-def _own_bucket(remote: Remote) -> Placement:
+def _own_bucket(remote: Remote, scratch: Path, stack: ExitStack) -> Placement:
     from loaderbench.storage.link import measure_link
 
-    variables, facts = _variables_for(remote.storage), StorageFacts("s3")
-    facts.latency_ms, facts.bandwidth_mb_s = measure_link(variables, remote.root)
-    return Placement(f"{remote.root}/store", variables, facts)
+    placement = _in_bucket(remote.storage, scratch, stack)
+    access = access_to(remote.root, remote.storage.endpoint, remote.storage.region)
+    facts = StorageFacts("s3")
+    facts.latency_ms, facts.bandwidth_mb_s = measure_link(access.connect, remote.root)
+    return replace(placement, store=f"{remote.root}/store", facts=facts)
 
 
 def _embedded_server(remote: Remote, stage_dir: str | None, scratch: Path, stack: ExitStack) -> Placement:
@@ -93,7 +101,7 @@ def _embedded_server(remote: Remote, stage_dir: str | None, scratch: Path, stack
     relay = stack.enter_context(relay_to(server.port, storage.rtt_ms, storage.bandwidth_mb_s))
     variables = server.variables(relay.port)
     facts = StorageFacts(f"s3 on {file_system(folder)}", staged=bool(stage_dir))
-    facts.latency_ms, facts.bandwidth_mb_s = measure_link(variables, remote.root)
+    facts.latency_ms, facts.bandwidth_mb_s = measure_link(partial(connect, variables), remote.root)
     if storage.bandwidth_mb_s:  # after a pause the relay lets a few ms of bytes through at once
         facts.bandwidth_mb_s = min(facts.bandwidth_mb_s, storage.bandwidth_mb_s)
     probed = relay.wait_until_idle()

@@ -24,6 +24,7 @@ from loaderbench.model.findings import Code, Finding
 from loaderbench.model.jobs import CellJob, DownloadJob, Job, MeasureJob, job_to_json
 from loaderbench.model.records import Record, Watching
 from loaderbench.model.serial import from_json, to_json
+from loaderbench.portable.s3_credentials import NO_PROFILES
 from loaderbench.telling import say
 
 POLL_S = 0.5
@@ -64,7 +65,7 @@ class Worker:
             process_group=0 if seated else None,
         )
         self.side = Side(self.process, seat, self.heartbeat, _ranks(job)) if seated else None
-        self.output = Output(self.process, log, variables, echo=isinstance(job, DownloadJob))
+        self.output = Output(self.process, log, variables, placement.secrets, echo=isinstance(job, DownloadJob))
 
     def now(self) -> float:
         return self.side.now() if self.side else time.monotonic()
@@ -135,16 +136,24 @@ def _watch(worker: Worker, job: Job, placement: Placement, record: Record[Any]) 
 class Output:
     """Copies a process's output to the log, without credentials."""
 
-    def __init__(self, process: subprocess.Popen[str], log: IO[str], variables: dict[str, str], echo: bool) -> None:
+    def __init__(
+        self,
+        process: subprocess.Popen[str],
+        log: IO[str],
+        variables: dict[str, str],
+        later_secrets: list[str],
+        echo: bool,
+    ) -> None:
         self.fault = ""
         self.ended = threading.Event()
         self._secrets = [variables[name] for name in SECRET_VARIABLES if variables.get(name)]
+        self._later_secrets = later_secrets  # grows as credentials are renewed
         self.reader = threading.Thread(target=self._copy, args=(process.stdout, log, echo), daemon=True)
         self.reader.start()
         threading.Thread(target=self._await_end, args=(process,), daemon=True).start()
 
     def redact(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in (*self._secrets, *self._later_secrets):
             text = text.replace(secret, "***")
         return text
 
@@ -192,6 +201,7 @@ def _variables(job: Job, scratch: Path) -> dict[str, str]:
     threads = 1
     if isinstance(job, MeasureJob) and job.consumer.real and job.device == "cpu":
         threads = max(usable_cores() // _ranks(job), 1)
+    variables |= NO_PROFILES  # or the default profile's endpoint would get another profile's keys
     variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
     variables |= {
         SUPERVISOR_VARIABLE: str(os.getpid()),

@@ -133,8 +133,14 @@ def resolve_storage(name: str, entries: dict[str, Json]) -> Storage | None:
         return Storage(**entry)
     if stray := entry.keys() & {"rtt_ms", "bandwidth_mb_s"}:
         raise UserError(f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`")
-    endpoint = entry.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    endpoint = entry.get("endpoint") or _endpoint_in_variables()
     if endpoint and (urlsplit(endpoint).scheme not in ("http", "https") or "@" in endpoint):
         raise UserError(f"storage {name!r}: the endpoint must be an http or https URL without credentials")
     prefix = "/".join([*filter(None, entry.get("prefix", "").split("/")), "loaderbench"])
     return from_json(Storage, entry | {"prefix": prefix, "endpoint": endpoint and endpoint.rstrip("/")})
+
+
+def _endpoint_in_variables() -> str | None:
+    if os.environ.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "").lower() == "true":
+        return None
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")

@@ -1,16 +1,15 @@
 """A user's files in S3. Nothing here writes."""
 
 import io
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from loaderbench.portable.parallel import in_order
-from loaderbench.portable.s3 import connect, explained_errors, split_url, usual_settings
+from loaderbench.portable.s3 import access_to, listing_pages, split_url
+from loaderbench.portable.s3_download import Download, asking_for, changed_error, read_object
 from loaderbench.portable.trees import Item, Listing, Result, Tree, is_hidden
 
 AT_ONCE = 32  # requests
@@ -24,25 +23,19 @@ class Bucket(Tree):
     def __init__(self, root: str) -> None:
         super().__init__(root)
         self.bucket, prefix = split_url(root)
-        self.prefix, self._stamps = prefix + "/" * bool(prefix), dict[str, tuple[int, str]]()
-        with explained_errors(self.bucket):
-            self.client = connect({**os.environ, **usual_settings(self.bucket)}, patient=True, connections=AT_ONCE)
+        self.prefix = f"{prefix}/" if prefix else ""
+        self._stamps: dict[str, tuple[int, str]] = {}
+        self._access = access_to(root)
 
     def _pages(self, start: str, first: int = PAGE, **settings: str) -> Iterator[tuple[list[str], list[str], bool]]:
-        """Each one's files, its folders, and whether it is the last."""
-        asked: dict[str, Any] = {"Bucket": self.bucket, "Prefix": self.prefix + start, "MaxKeys": first, **settings}
-        while True:
-            with explained_errors(self.bucket):
-                page = self.client.list_objects_v2(**asked)
+        """Yields each page's files, its folders, and whether it is the last."""
+        for page in listing_pages(self._access.client(), self.bucket, self.prefix + start, first, **settings):
             # Consoles mark a folder with an empty object.
             objects = (each for each in page.get("Contents", ()) if not each["Key"].endswith(("/", "_$folder$")))
             found = {each["Key"].removeprefix(self.prefix): (each["Size"], each["ETag"]) for each in objects}
             self._stamps |= found
             folders = [each["Prefix"].removeprefix(self.prefix) for each in page.get("CommonPrefixes", ())]
             yield list(found), folders, not page["IsTruncated"]
-            if not page["IsTruncated"]:
-                return
-            asked |= {"ContinuationToken": page["NextContinuationToken"], "MaxKeys": PAGE}
 
     def _list(self, folder: str) -> Listing:
         files, folders, whole = next(self._pages(folder, Delimiter="/"))
@@ -70,19 +63,8 @@ class Bucket(Tree):
     def starting_with(self, name: str) -> list[str]:
         return next(self._pages(name, FIRST_PAGE, Delimiter="/"))[0]
 
-    @contextmanager
-    def _asking_for(self, name: str) -> Iterator[dict[str, str]]:
-        with explained_errors(self.bucket):
-            try:
-                yield {"Bucket": self.bucket, "Key": self.prefix + name}
-            except self.client.exceptions.ClientError as error:
-                if error.response["Error"].get("Code") in ("NoSuchKey", "404"):
-                    raise FileNotFoundError(2, "No such object", self.location(name)) from None
-                raise
-
-    def read(self, name: str, **part: str) -> bytes:
-        with self._asking_for(name) as where:
-            return self.client.get_object(**where, **part)["Body"].read()
+    def read(self, name: str) -> bytes:
+        return read_object(self.location(name))
 
     def open(self, name: str, block_bytes: int = io.DEFAULT_BUFFER_SIZE) -> BinaryIO:
         return io.BufferedReader(Ranges(self, name), block_bytes)
@@ -90,8 +72,8 @@ class Bucket(Tree):
     def stamp(self, name: str) -> tuple[int, str]:
         if name not in self._stamps:
             try:
-                with self._asking_for(name) as where:
-                    found = self.client.head_object(**where)
+                with asking_for(self.location(name)) as where:
+                    found = self._access.client().head_object(**where)
             except FileNotFoundError:
                 return 0, ""
             self._stamps[name] = found["ContentLength"], found["ETag"]
@@ -118,10 +100,13 @@ def _visible(names: Iterable[str], folder: str) -> list[str]:
 
 
 class Ranges(io.RawIOBase):
-    """An object as a file, of which only the parts that are read are fetched."""
+    """An object as a file, of which only the parts that are read are fetched. They are all of one version."""
 
     def __init__(self, bucket: Bucket, name: str) -> None:
-        self.bucket, self.key, self.place, self.size = bucket, name, 0, bucket.size(name)
+        self.url = bucket.location(name)
+        self.size = bucket.size(name)
+        self.place = 0
+        self.etag: str | None = None
 
     def readable(self) -> bool:
         return True
@@ -136,7 +121,11 @@ class Ranges(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if (end := min(self.place + len(buffer), self.size)) <= self.place:
             return 0
-        data = self.bucket.read(self.key, Range=f"bytes={self.place}-{end - 1}")
+        with Download(self.url, self.place, end, self.etag) as download:
+            data = download.readall()
+        if download.object_bytes != self.size:  # since it was listed
+            raise changed_error(self.url)
+        self.etag = download.etag
         buffer[: len(data)] = data
         self.place += len(data)
         return len(data)

@@ -1,7 +1,6 @@
 """Loose files: where they lie, or as a numbered copy with an index."""
 
 import json
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -86,10 +85,7 @@ class FileDataset:
     def __init__(self, request: "Request") -> None:
         self.listed, self.transform = list_files(request), request.transform
         self.paths = paths_of(request, self.listed)
-        connections = downloads_at_once(request.dataset, request.workers)
-        # In a user's bucket, those that had to be converted are local. Their places are kept by a URL that is not read.
-        urls = [path if path.startswith("s3://") else f"{request.store}/-" for path in self.paths if request.remote]
-        self.objects = _s3_objects(urls, connections) if request.remote else None
+        self.objects = _s3_objects(request, self.paths) if request.remote else None
         self._at_once = downloads_at_once(request.dataset) if request.remote and request.tuned else 1
         self._started: dict[int, Future[tuple[int, Any]]] = {}
 
@@ -135,13 +131,9 @@ class Selection:
         return self.example_at(self.places[index])
 
 
-def _s3_objects(urls: list[str], connections: int) -> Any:
-    from s3torchconnector import S3ClientConfig, S3MapDataset
+def _s3_objects(request: "Request", paths: list[str]) -> Any:
+    from loaderbench.portable.s3_connector import open_objects
 
-    endpoint = os.environ.get("AWS_ENDPOINT_URL")
-    gbps = max(0.4 * connections, 10)  # it opens one connection per 0.4 of this, so 25 by default
-    settings = S3ClientConfig(throughput_target_gbps=gbps, force_path_style=endpoint is not None)
-    region = os.environ["AWS_REGION"]
-    objects = S3MapDataset.from_objects(urls, region=region, endpoint=endpoint, s3client_config=settings)
-    len(objects)  # it parses the URLs on first use, and every thread that came meanwhile would do so again
-    return objects
+    # In a user's bucket, those that had to be converted are local. Their places are kept by a URL that is not read.
+    urls = [path if path.startswith("s3://") else f"{request.store}/-" for path in paths]
+    return open_objects(request.store, urls, downloads_at_once(request.dataset, request.workers))

@@ -13,7 +13,8 @@ import torch
 from loaderbench.portable.batches import Batch, Normaliser
 from loaderbench.portable.batching import Batching
 from loaderbench.portable.dataset import Dataset, Options, Target, content_hash, labels_of
-from loaderbench.portable.s3 import read_object
+from loaderbench.portable.s3 import Access, access_to
+from loaderbench.portable.s3_download import read_object
 from loaderbench.portable.transform import Example, Transform, prepare
 from loaderbench.portable.uploading import SideStream
 
@@ -77,6 +78,11 @@ class Request:
     @property
     def remote(self) -> bool:
         return self.store.startswith("s3://")
+
+    @property
+    def s3(self) -> Access:
+        """How the bucket of a remote store is reached."""
+        return access_to(self.store)
 
     @property
     def shuffle_buffer(self) -> int:

@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import json
-import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from loaderbench.portable import files, mirroring
 from loaderbench.portable.dataset import Dataset, Options, Source, UserError
 from loaderbench.portable.importer import Importer, scan
 from loaderbench.portable.medium import medium_of
-from loaderbench.portable.s3 import connect, explained_errors, split_url
+from loaderbench.portable.s3 import access_to, explained_errors, listing_pages, split_url
 from loaderbench.portable.shrinking import Shrink, shrink
 from loaderbench.portable.trees import open_tree
 
@@ -102,10 +101,11 @@ class Store:
 
     def _uploaded(self, store: Path, url: str) -> str:
         """Again if it has been deleted there."""
-        client, (bucket, mark) = connect(os.environ, patient=True), split_url(f"{url}.done")
+        client = access_to(url).client()
+        bucket, mark = split_url(f"{url}.done")
         with explained_errors(bucket), (self.folder / "upload.lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)
-            if not client.list_objects_v2(Bucket=bucket, Prefix=mark).get("Contents"):
+            if not next(listing_pages(client, bucket, mark)).get("Contents"):
                 print(f"Uploading them to {url}", file=sys.stderr)
                 mirroring.upload(client, store, url)
                 client.put_object(Bucket=bucket, Key=mark, Body=b"")

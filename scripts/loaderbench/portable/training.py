@@ -1,6 +1,5 @@
 """Making a training script's loaders, from its data as it is now."""
 
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -19,7 +18,6 @@ from loaderbench.portable.index import NoSuchSplit
 from loaderbench.portable.passes import Loader
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.resuming import ResumableLoader, can_resume
-from loaderbench.portable.s3 import explained_errors, split_url, usual_settings
 from loaderbench.portable.shrinking import Shrink
 from loaderbench.portable.stores import Store
 from loaderbench.portable.traits import about_for
@@ -83,9 +81,6 @@ class Recipe:
         self.trained_on, self.levels = _covering(classes or dataset.classes, dataset), dataset.levels
         while self.early:
             self.early.pop().follow(self.trained_on)
-        if url := source.path * (as_is and source.remote) or bucket:
-            with explained_errors(name := split_url(url)[0]):
-                os.environ.update(usual_settings(name))
         stored = source.path if as_is else store.converted(dataset, library, self.options, bucket)
         parts = (library.read, replace(request, store=stored, as_is=as_is), self.trained_on, store)
         if can_resume(about, self.options):

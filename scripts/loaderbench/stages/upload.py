@@ -11,6 +11,7 @@ from loaderbench.heartbeat import beat
 from loaderbench.model.jobs import UploadJob
 from loaderbench.model.records import CopyResult
 from loaderbench.portable import mirroring
+from loaderbench.portable.s3 import access_to
 from loaderbench.storage import minio
 from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, connect, explained_errors, split_url
 
@@ -29,7 +30,7 @@ def run(job: UploadJob) -> CopyResult:
             client = connect(server.variables(), patient=True)
             client.create_bucket(Bucket=bucket)
         else:
-            client = connect(os.environ, patient=True)
+            client = access_to(job.root).client()
         client.put_object(Bucket=bucket, Key=f"{prefix}/{PROBE_NAME}", Body=os.urandom(PROBE_BYTES))
         mirroring.upload(client, store, f"{job.root}/store", beat)
     os.sync()

@@ -1,26 +1,55 @@
 """The AWS settings of a job that reaches a user's bucket."""
 
-import botocore.session
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
 from loaderbench.model.parts import Storage
+from loaderbench.portable.s3 import access_to, credentials
 from loaderbench.portable.s3 import connect as connect
 from loaderbench.portable.s3 import explained_errors as explained_errors
-from loaderbench.portable.s3 import read_object as read_object
 from loaderbench.portable.s3 import split_url as split_url
-from loaderbench.portable.s3 import usual_settings
+from loaderbench.portable.s3_credentials import CredentialServer, are_temporary
+from loaderbench.portable.s3_download import read_object as read_object
 
 PROBE_NAME = "probe"
 PROBE_BYTES = 16_000_000
 
 
-def own_bucket_variables(storage: Storage) -> dict[str, str]:
-    """Resolve the standard AWS settings once, into the variables that every library understands."""
-    with explained_errors(bucket := str(storage.bucket)):
-        settings = usual_settings(bucket, storage.endpoint, storage.region)
-        frozen = botocore.session.get_session().get_credentials().get_frozen_credentials()
-    credentials = {
-        "AWS_ACCESS_KEY_ID": frozen.access_key,
-        "AWS_SECRET_ACCESS_KEY": frozen.secret_key,
-        "AWS_SESSION_TOKEN": frozen.token,
+@dataclass(frozen=True)
+class JobSettings:
+    variables: dict[str, str]
+    server: CredentialServer | None = None  # of temporary credentials
+
+
+@contextmanager
+def settings_for_job(storage: Storage, scratch: Path) -> Iterator[JobSettings]:
+    """Resolves the user's AWS settings into the variables that every library understands.
+
+    The job sees none of the user's profiles. Temporary credentials are renewed here, for as long as the job runs.
+    """
+    bucket = str(storage.bucket)
+    access = access_to(f"s3://{bucket}", storage.endpoint, storage.region)
+    config = scratch / "aws-config"  # no variable holds the addressing style
+    config.write_text(f"[default]\ns3 =\n  addressing_style = {access.addressing_style}\n")
+    settings = {
+        "AWS_REGION": access.region,
+        "AWS_DEFAULT_REGION": access.region,
+        "AWS_ENDPOINT_URL": access.endpoint,
+        "AWS_CA_BUNDLE": access.ca_bundle,
+        "AWS_CONFIG_FILE": str(config),
     }
-    return settings | {name: value for name, value in credentials.items() if value}
+    found = credentials()
+    with explained_errors(bucket):
+        keys = found and found.get_frozen_credentials()  # so that an expired login is named before the job starts
+    if keys and not are_temporary(found):
+        settings["AWS_ACCESS_KEY_ID"] = keys.access_key
+        settings["AWS_SECRET_ACCESS_KEY"] = keys.secret_key
+        settings["AWS_SESSION_TOKEN"] = keys.token
+    variables = {name: value for name, value in settings.items() if value}
+    if are_temporary(found):
+        with CredentialServer(found) as server:
+            yield JobSettings(variables | server.variables, server)
+    else:
+        yield JobSettings(variables)

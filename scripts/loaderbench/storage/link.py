@@ -2,11 +2,12 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from typing import Any
 
-from loaderbench.portable.s3 import connect, split_url
+from loaderbench.portable.s3 import split_url
 from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, explained_errors
 
 CONNECTIONS = 32  # on AWS one gives about 85 MB/s
@@ -15,10 +16,10 @@ SHORTEST_ROUND_S = 0.25
 LONGEST_ROUND_S = 2
 
 
-def measure_link(variables: Mapping[str, str], root: str) -> tuple[float, float]:
-    """The ms to fetch one byte, and the MB/s of many downloads together."""
+def measure_link(connect: Callable[..., Any], root: str) -> tuple[float, float]:
+    """Returns the ms to fetch one byte, and the MB/s of many downloads together. `connect` makes a client."""
     bucket, key = split_url(f"{root}/{PROBE_NAME}")
-    client = connect(variables, connections=CONNECTIONS)
+    client = connect(connections=CONNECTIONS)
 
     def fetch(size: int) -> None:
         body = client.get_object(Bucket=bucket, Key=key, Range=f"bytes=0-{size - 1}")["Body"]

@@ -14,7 +14,7 @@ from torch.utils.data import BatchSampler, DistributedSampler
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.files import list_files, paths_of
 from loaderbench.portable.request import Feed, Request
-from loaderbench.portable.s3 import read_object
+from loaderbench.portable.s3_download import read_object
 
 
 def read(request: Request) -> Feed:
