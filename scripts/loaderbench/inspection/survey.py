@@ -206,7 +206,8 @@ def _warnings(index: Index, looked: Looking, all_opened: bool) -> list[str]:
         )
     if index.sorted_by_class:
         warnings.append("the images are packed class by class, so a loader that streams them mixes them poorly")
-    for tally, where in ((index.tally, ""), (looked.tally, among.replace(" of", " in"))):
+    index_tally = Counter({what: count for what, count in index.tally.items() if f"{count:,} {what}" not in warnings})
+    for tally, where in ((index_tally, ""), (looked.tally, among.replace(" of", " in"))):
         warnings += [f"{count:,} {what}{where}" for what, count in sorted((+tally).items()) if not _is_usual(what)]
     return warnings
 

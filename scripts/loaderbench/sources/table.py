@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from loaderbench.portable.dataset import Source, Target, UserError
 from loaderbench.portable.index import UNLABELLED, Index, NoSuchSplit, Sample, Unclear, some_of
 from loaderbench.portable.trees import Tree, suffix_of
-from loaderbench.sources.parts import labels, segments, spanning, splits
-from loaderbench.sources.parts.finding import Finder, Way
+from loaderbench.sources.parts import headings, labels, no_label, segments, spanning, splits
+from loaderbench.sources.parts.finding import Finder, Way, parts_of
 from loaderbench.sources.parts.looking import (
     TEXT,
     Likely,
@@ -22,7 +22,16 @@ from loaderbench.sources.parts.looking import (
     stem_of,
     wanted_in,
 )
-from loaderbench.sources.parts.tabular import Row, Table, decoded, read_table, read_verbatim, without_heading
+from loaderbench.sources.parts.tabular import (
+    MAY_BE_CUT_OFF,
+    Row,
+    Table,
+    decoded,
+    read_table,
+    read_verbatim,
+    whole_text,
+    without_heading,
+)
 
 ABOUT = {
     "title": "a table of labels",
@@ -44,6 +53,8 @@ SPLIT_NAMES = ("split", "set", "subset", "dataset", "partition", "usage", "stage
 BOX_NAMES = {"xmin", "x1", "bbox", "bboxes", "boxes", "objects"}
 NO_TABLE = re.compile(r"submission|_test_split\d\.txt$", re.IGNORECASE)  # HMDB51's numbers are splits, and no labels
 SENTENCE = 5  # words
+MOST_HEADING_ROWS = 3  # as pandas writes columns that are in groups
+FEWEST_TO_DOUBT = 20  # rows; among fewer, a class may well have only the last
 HEAD_BYTES, HEAD_ROWS, MOST_TABLES = 64_000, 200, 12
 
 
@@ -57,6 +68,8 @@ class Opened(NamedTuple):
     way: Way
     pipes: bool  # lie between its cells
     spans: Counter[str]  # its rows by their split, if their folders say which; that is then their last cell
+    ends_its_line: bool = True  # if the last line has no line break, the file may be cut off
+    heading_rows: int = 1
 
 
 def recognise(tree: Tree) -> list[Reading]:
@@ -111,10 +124,12 @@ def _names_images(tree: Tree, file: str, own: dict[str, str]) -> bool:
 
 
 def opened(tree: Tree, file: str, own: dict[str, str], whole: bool, is_a_split: bool = False) -> Opened:
-    where = tree.location(file)
-    data = tree.read(file) if whole else tree.head(file, HEAD_BYTES)
-    text = decoded(data, where, "strict" if whole else "replace")
-    text = text if whole or len(data) < HEAD_BYTES else text.rpartition("\n")[0]
+    if whole:
+        text = whole_text(tree, file)
+    else:
+        data = tree.head(file, HEAD_BYTES)
+        text = decoded(data, tree.location(file), "replace")
+        text = (text if len(data) < HEAD_BYTES else text.rpartition("\n")[0]) + "\n"
     finder = Finder(tree, parent_of(file), "", own.get("images", ""), borrows=("val", "test"))
     found = _parsed(text, file, finder, own, whole)
     if not whole or is_a_split or _names_its_split(found) or "images" in own or not spanning.split_folders(finder):
@@ -127,15 +142,32 @@ def opened(tree: Tree, file: str, own: dict[str, str], whole: bool, is_a_split: 
 def _parsed(text: str, file: str, finder: Finder, own: dict[str, str], whole: bool) -> Opened:
     tree, where = finder.tree, finder.tree.location(file)
     table = (read_verbatim if tree.wanted else read_table)(text, where)
-    head = list(islice(table.rows, HEAD_ROWS if whole else 20))
-    table = table._replace(rows=chain(head, table.rows))
-    image, way = _image_column(table, head, finder, own.get("image_column", ""), where)
+    wanted = own.get("image_column", "")
+    for heading_rows in range(1, MOST_HEADING_ROWS + 1):
+        head = list(islice(table.rows, HEAD_ROWS if whole else 20))
+        table = table._replace(rows=chain(head, table.rows))
+        if heading_rows == MOST_HEADING_ROWS or not _heading_goes_on(table, head, finder, wanted, where):
+            break
+        table = headings.joined(table, head)
+    image, way = _image_column(table, head, finder, wanted, where)
     first, heading = table.columns[image], table.heading
     is_a_file = first and (suffix_of(first) in finder.suffixes or tree.is_file(finder.file(first, way)))
     if heading and (is_a_file or _is_like_a_row(table, image, head, finder)):
         table, head = without_heading(table), [heading, *head]
     found = Opened(file, table.columns, head, table.rows, image, finder, way, table.pipes, Counter())
+    found = found._replace(ends_its_line=text.endswith(("\n", "\r")), heading_rows=heading_rows)
     return _of_recordings(found, own, where) if tree.wanted and whole else found
+
+
+def _heading_goes_on(table: Table, head: list[Row], finder: Finder, wanted: str, where: str) -> bool:
+    """The user may have named the column of files as either row does, or not at all."""
+    if not headings.may_go_on(table, head, finder.suffixes):
+        return False
+    for columns in (table.columns, head[0][1]):
+        with suppress(UserError):
+            image, way = _image_column(table._replace(columns=columns), head[1:], finder, wanted, where)
+            return headings.goes_on(table, head, image, finder, way, IMAGE_NAMES)
+    return False
 
 
 def _of_recordings(table: Opened, own: dict[str, str], where: str) -> Opened:
@@ -254,6 +286,8 @@ def locate(tree: Tree, source: Source, table: Opened, listed: list[tuple[str, Ta
         f"{table.file} names the {finder.noun}s in `{table.columns[table.image]}`{has}",
         f"they lie {'in' if way.parts else 'somewhere below'} {way.folder or 'the same folder'}",
     ]
+    if table.heading_rows > 1:
+        found.notes.append(f"its heading takes {table.heading_rows} rows")
     found.images = lambda: (Sample(finder.file(name, way), {**target}) for name, target in chosen)
     found.files = lambda: chain([table.file], (sample.name for sample in found.images()))
 
@@ -280,21 +314,54 @@ def of_classes(tree: Tree, source: Source, tables: dict[str, str], table: Opened
     rows, column = _rows(table, source, found, tree.location(table.file))
     rows = by_split(tables, rows, source, table, found)
     own, training = rows[found.split], splits.with_role(found.splits, "train")
+    training_table = table
     if training is not None and training not in rows and column:
         with suppress(UserError):  # the training table's own fault
-            other = opened(tree, tables[training], source.own, whole=True)
-            parts = _rows(other, source, Index([], list, list, 0), "")[0]
+            training_table = opened(tree, tables[training], source.own, whole=True)
+            parts = _rows(training_table, source, Index([], list, list, 0), "")[0]
             rows[training] = parts[splits.with_role(parts, "train") or min(parts)]
-    label_of = _number_classes(own, rows.get(training or found.split, {}), column, found)
+    trained_on = rows.get(training or found.split, {})
+    verdicts = _judge_words(trained_on, training_table, source, column, {})  # every split has training's
+    verdicts = _judge_words(trained_on | own, table, source, column, verdicts) if own is not trained_on else verdicts
+    if missing := {word for word, is_missing in verdicts.items() if is_missing}:
+        own, trained_on = _without(missing, own), _without(missing, trained_on)
+    label_of = _number_classes(own, trained_on, column, found)
     targets = {name: {"label": label} for name, label in label_of.items()}  # shared, as a table may have many rows
     listed = [(name, targets[label]) for name, label in own.items() if label in targets]
     if not listed:
         raise UserError(f"{tree.location(table.file)} names no {table.finder.noun}")
     found.per_class = Counter(target["label"] for _, target in listed)
     found.tally += Counter({"left out: no label": len(own) - len(listed)})
+    found.warnings += no_label.warnings(found.tally, verdicts, source)
     found.warnings += labels.doubts_about(found.classes, len(listed), column, table.finder.noun)
     locate(tree, source, table, listed, f" and their labels in {column}" * bool(column), found)
     return found
+
+
+def _judge_words(
+    rows: dict[str, str], table: Opened, source: Source, column: str, known: dict[str, bool]
+) -> dict[str, bool]:
+    """For each label such as NA, whether it stands for no label. Those that are `known` keep their verdict."""
+    where = f"{column} of {table.finder.tree.location(table.file)}"
+    values = set(rows.values())
+    verdicts = dict(known)
+    for word in sorted(values & no_label.WORDS - {*known, *table.columns}):  # a class may have its own column
+        name = next(name for name, label in rows.items() if label == word)
+        folders = {*parts_of(name)[:-1], *parts_of(table.finder.file(name, table.way))[:-1]}
+        verdicts[word] = no_label.is_missing(word, values, word in folders, source, where)
+    return verdicts
+
+
+def _without(words: set[str], rows: dict[str, str]) -> dict[str, str]:
+    return {name: "" if label in words else label for name, label in rows.items()}
+
+
+def _require_whole_label(label: str, rows: dict[str, dict[str, str]], at: str) -> None:
+    """`label` ends a file that has no last line break. If that is cut off, the label's start would become a class."""
+    counts = Counter(each for own in rows.values() for each in own.values())
+    longer = sorted(other for other in counts if other != label and other.startswith(label) and counts[other] > 1)
+    if longer and counts[label] == 1 and counts.total() >= FEWEST_TO_DOUBT and not label.isdecimal():
+        raise UserError(f"{at}: the label {label!r} looks like the start of {longer[0]!r}, so {MAY_BE_CUT_OFF}")
 
 
 def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict[str, dict[str, str]], str]:
@@ -311,9 +378,6 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
             label = "".join(ticked)
         else:
             label = labels.as_label(cells[places[0]], at) if places else ""
-        if label in labels.MISSING:
-            found.tally[f"rows say {label}, which is taken as no label"] += 1
-            label = ""
         if not (image := labels.as_text(cells[table.image], at)):
             found.tally[f"left out: rows with no {table.finder.noun}"] += 1
             continue
@@ -323,6 +387,8 @@ def _rows(table: Opened, source: Source, found: Index, where: str) -> tuple[dict
                 raise UserError(f"{at}: {image} is {label!r} here, and {own[image]!r} above; it can have one label")
             found.tally["left out: repeated rows"] += 1
         own.setdefault(image, names.setdefault(label, label))
+    if rows and label and places == [len(table.columns) - 1] and not table.ends_its_line:
+        _require_whole_label(label, rows, at)
     return rows or {"": {}}, some_of((f"`{table.columns[place]}`" for place in places), 3)
 
 

@@ -8,14 +8,14 @@ from collections.abc import Collection, Iterable, Sequence
 
 from loaderbench.portable.dataset import Options, Source, UserError
 from loaderbench.portable.index import Unclear, some_of
+from loaderbench.sources.parts import no_label
 from loaderbench.sources.parts.looking import TEXT
 
-COLUMN_KEYS = {"image_column": TEXT, "label_column": TEXT, "labels": {"enum": ["none"]}}
+COLUMN_KEYS = {"image_column": TEXT, "label_column": TEXT, "labels": {"enum": ["none"]}, **no_label.KEYS}
 LABEL_NAMES = (
     *("label", "labels", "cls", "class", "classes", "classname", "classid", "labelname", "labelid"),
     *("category", "categoryid", "target", "finelabel", "coarselabel", "species", "breed", "diagnosis"),
 )
-MISSING = ("#N/A", "N/A", "NA", "nan", "NaN", "null", "NULL")  # as spreadsheets, R and pandas write no value
 MOST_NUMBERED = 100_000  # classes; larger numbers are ids, and not places in a list
 FEW = 50  # images; with no more than that, each may well have a class of its own
 

@@ -4,19 +4,21 @@ import math
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from loaderbench.portable.dataset import Options, Source, UserError
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, is_sorted_by_class, some_of
 from loaderbench.portable.trees import Tree
-from loaderbench.sources.parts import labels, splits
+from loaderbench.sources.parts import labels, no_label, splits
 from loaderbench.sources.parts.looking import TEXT, parent_of
 
 OWN_KEYS = {"file": TEXT, "as_is": {"type": "boolean"}, **labels.COLUMN_KEYS}
 FEWEST_OPENED, ROWS_OF_EACH = 8, 256  # for a sample
+JUDGED_PACKS, JUDGED_ROWS = 16, 64  # whose labels show what a word such as NA means
 MOST_IN_A_PATTERN = 1_000_000
 NUMBERED = re.compile(r"([-_. ]?\d[-_.\d]*(of-\d.*)?|-[-0-9a-f]{8,})?\.(tar(\.gz)?|tgz|parquet)$", re.IGNORECASE)
 
@@ -38,6 +40,45 @@ class Packs(NamedTuple):
     names: list[str]
     split: str
     splits: list[str]
+
+
+class Words:
+    """What labels such as NA mean in packs, which has to be decided before all their rows have been seen."""
+
+    def __init__(self, source: Source, packs: list[str], rows_of: Callable[[str], Rows], where: str) -> None:
+        self.source = source
+        self.packs = packs
+        self.rows_of = rows_of
+        self.where = where
+        self.verdicts: dict[str, bool] = {}  # whether each word that was met stands for no label
+        self.with_a_folder: set[str] = set()
+
+    @cached_property
+    def some_values(self) -> set[str]:
+        """The labels at the start of several packs, as each may hold only one class."""
+        values = set[str]()
+        for pack in self.packs[:: math.ceil(len(self.packs) / JUDGED_PACKS)]:
+            with closing(self.rows_of(pack)) as rows:
+                others = (row.label for row in rows if row.label and row.label not in no_label.WORDS)
+                values.update(islice(others, JUDGED_ROWS))
+        return values
+
+    def is_missing(self, row: Row, seen: Collection[str]) -> bool:
+        if row.label not in self.verdicts:
+            if row.label in row.key.split("/")[:-1]:
+                self.with_a_folder.add(row.label)
+            self.verdicts[row.label] = self._judge(row.label, seen)
+        return self.verdicts[row.label]
+
+    def confirm(self, seen: Collection[str]) -> None:
+        """Raises if the labels that came later put a verdict in doubt."""
+        for word, missing in self.verdicts.items():
+            if self._judge(word, seen) != missing:
+                raise no_label.question(word, seen, self.where)
+
+    def _judge(self, word: str, seen: Collection[str]) -> bool:
+        values = set() if "na" in self.source.own else {*seen, *self.some_values}
+        return no_label.is_missing(word, values, word in self.with_a_folder, self.source, self.where)
 
 
 def candidates(tree: Tree, pattern: str) -> list[str]:
@@ -103,16 +144,22 @@ def index(
     warnings += [] if "file" in source.own else splits.doubts(packs.names, packs.split)
 
     def images() -> Iterator[Sample]:
+        words = Words(source, packs.names, rows_of, f"`{column}` of {tree.location(packs.names[0])}")
         seen = {str(label): label for label in range(len(names))}
         taken, finished, sequence = Counter[str](), set[str](), list[int]()
         left_out: dict[str, Counter[str]] = {}
+
+        def lacks_label(row: Row) -> bool:
+            if names:  # the labels are places in that list
+                return row.label in ("", "-1") or row.label in no_label.WORDS
+            return not row.label or (row.label in no_label.WORDS and words.is_missing(row, seen))
 
         def usable(pack: str) -> Generator[Sample, None, None]:
             left_out[pack] = Counter()
             with closing(rows_of(pack)) as rows:
                 for row in rows:
                     found.extents[pack] = row.end
-                    if row.data is None or (column and row.label in ("", "-1" * bool(names), *labels.MISSING)):
+                    if row.data is None or (column and lacks_label(row)):
                         left_out[pack][f"left out: no {source.medium if row.data is None else 'label'}"] += 1
                         continue
                     if names and row.label not in seen:
@@ -125,6 +172,7 @@ def index(
         for sample in _chosen(packs.names, source, usable, taken, finished):
             sequence += [sample.target["label"]] * (len(sequence) < 10_000)
             yield sample
+        words.confirm(seen)
         if found.learns_classes:
             _number_classes(seen, found)
         if finished == set(packs.names):
@@ -134,6 +182,7 @@ def index(
         found.tally = sum(left_out.values(), Counter[str]())
         found.sorted_by_class = is_sorted_by_class(sequence)
         found.warnings = warnings + labels.doubts_about([*seen][len(names) :], taken.total(), f"`{column}`")
+        found.warnings += no_label.warnings(found.tally, words.verdicts, source)
 
     found.images = images
     return found

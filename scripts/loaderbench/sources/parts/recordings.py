@@ -10,9 +10,10 @@ from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.index import Index, Unclear, some_of
 from loaderbench.portable.trees import Tree, suffix_of
 from loaderbench.sources import folder, table
+from loaderbench.sources.parts import no_label
 from loaderbench.sources.parts.looking import STRAY, TEXT, Likely, Reading, Wanted, files_near
 
-KEYS = {"file": TEXT, "images": TEXT, "image_column": TEXT, "label_column": TEXT}
+KEYS = {"file": TEXT, "images": TEXT, "image_column": TEXT, "label_column": TEXT, **no_label.KEYS}
 KEYS |= {"labels": folder.ABOUT["own"]["labels"]}  # type: ignore[index]
 MORE = 10  # times as many as there are images, if those are more than a few covers
 

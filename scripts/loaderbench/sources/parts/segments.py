@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loaderbench.portable.dataset import UserError
 from loaderbench.portable.trees import suffix_of
-from loaderbench.sources.parts import labels
+from loaderbench.sources.parts import labels, no_label
 from loaderbench.sources.parts.finding import MOSTLY, PROBES, Finder, Way
 from loaderbench.sources.parts.tabular import Row
 
@@ -23,7 +23,7 @@ def without_offsets(columns: list[str], rows: Iterator[Row], where: str) -> Iter
         return
     for line, cells in rows:
         at = f"{where}, line {line}"
-        if labels.as_text(cells[offset], at).strip("0.,:") not in ("", *labels.MISSING):
+        if labels.as_text(cells[offset], at).strip("0.,:") not in ("", *no_label.WORDS):
             raise UserError(
                 f"{at}: it has an `{columns[offset]}`, and parts of a file aren't read; save each part as a file, "
                 "and take that column out"

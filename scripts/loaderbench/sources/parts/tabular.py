@@ -1,19 +1,24 @@
 """A table's cells, however a spreadsheet or a script has saved it."""
 
 import csv
-import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
 from loaderbench.portable.dataset import UserError
+from loaderbench.portable.trees import Tree
+from loaderbench.sources.parts import quoting
 
 SEPARATORS = ",;\t|"
 JUDGED_ON = 50  # rows
-csv.field_size_limit(2**30)  # a mask or a caption may be long
+LARGEST_TABLE = 2_000_000_000  # bytes; a table is held in memory
+LONGEST_ROW = 64_000_000  # characters; a mask or a caption may be long
+LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+MAY_BE_CUT_OFF = "the file may be cut off; if it is whole, end it with a line break"
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 
 Row = tuple[int, list[Any]]  # its line, and its cells
 
@@ -33,14 +38,53 @@ def decoded(data: bytes, where: str, errors: str = "strict") -> str:
         raise UserError(f"{where}, line {line}: this is not UTF-8; save it as UTF-8 (in Excel: CSV UTF-8)") from None
 
 
+def whole_text(tree: Tree, file: str) -> str:
+    where = tree.location(file)
+    if tree.size(file) > LARGEST_TABLE:
+        raise UserError(f"{where} has over {LARGEST_TABLE // 10**9} GB; leave out the columns that aren't read")
+    text = decoded(tree.read(file), where)
+    for start in range(0, len(text) - LONGEST_ROW, LONGEST_ROW // 8):
+        if all(text.find(end, start, start + LONGEST_ROW) < 0 for end in "\n\r"):
+            line = text.count("\n", 0, start) + 1
+            raise UserError(f"{where}, line {line}: it has over {LONGEST_ROW // 10**6} MB, which is no row of a table")
+    if (hole := text.find("\0")) >= 0:
+        line = text.count("\n", 0, hole) + 1
+        raise UserError(f"{where}, line {line}: it has zero bytes in place of text, so the file is damaged")
+    return text
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Each line with its end. A `StringIO` would copy the text, at four bytes for each character."""
+    return (found[0] for found in LINE.finditer(text))
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _evened(rows: Iterable[Row], width: int, text: str, where: str, remedy: str) -> Iterator[Row]:
+    """The rows with `width` cells each. A last row that alone is short, and lacks its line break, has been cut off."""
+    count = short = 0
+    line = 0
+    cells: list[Any] = []
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise UserError(f"{where}, line {line}: it has more cells than the heading; {remedy}")
+        count += 1
+        short += len(cells) < width
+        yield line, cells[:width] + [""] * (width - len(cells))
+    if count > 1 and short == 1 and len(cells) < width and not text.endswith(("\n", "\r")):
+        raise UserError(f"{where}, line {line}: it has too few cells, so {MAY_BE_CUT_OFF}")
+
+
 def read_table(text: str, where: str) -> Table:
     return _json_lines(text, where) if where.lower().endswith(".jsonl") else _separated(text, where)
 
 
 def read_verbatim(text: str, where: str) -> Table:
     """In transcripts between pipes or tabs, a quotation mark is what was said. A list may have only a space."""
-    lines = [(number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
-    lines = list(dropwhile(lambda line: line[1].startswith(("# ", "sep=")), lines))
+    numbered = ((number, line.rstrip("\r\n")) for number, line in enumerate(_lines(text), 1) if line.strip())
+    lines = list(islice(dropwhile(lambda line: line[1].startswith(("# ", "sep=")), numbered), 4 * JUDGED_ON))
     first = [line for _, line in lines[:JUDGED_ON]]
     if first and first[0].lstrip().startswith("{"):
         return _json_lines(text, where)
@@ -53,28 +97,29 @@ def read_verbatim(text: str, where: str) -> Table:
         first = [line for _, line in lines[:JUDGED_ON]]
     if not (mark and mark in first[0]) or first[0].startswith('"'):  # a file's name or a heading is quoted only in CSV
         return _separated(text, where)
-    width = 2 if mark == " " else max(line.count(mark) for line in first[:1] + first[1:][:1]) + 1
+    width = 2 if mark == " " else quoting.width_of(first, mark)
 
-    def row(number: int, line: str) -> Row:
-        cells = [_unquoted(cell.strip()) for cell in line.strip(" ").split(mark, 1 if mark == " " else -1)]
-        if mark not in line and line.endswith('"'):
-            raise UserError(f"{where}, line {number}: a cell goes on from the line before; put it on one line")
-        if any(cells[width:]):
-            raise UserError(f"{where}, line {number}: it has more cells than the first; take the {mark!r} out of it")
-        return number, cells[:width] + [""] * (width - len(cells))
+    def all_rows() -> Iterator[Row]:
+        found: Iterator[Row]
+        if mark == " ":
+            found = ((number, line.strip().split(" ", 1)) for number, line in enumerate(_lines(text), 1))
+        else:
+            found = quoting.rows(_with_line_feeds(text), mark, width, quotes_are_usual=False)
+        for number, cells in found:
+            if number < lines[0][0] or not any(cells := [quoting.as_said(cell.strip(), mark) for cell in cells]):
+                continue
+            if len(cells) == 1 and cells[0].endswith('"'):
+                raise UserError(f"{where}, line {number}: a cell goes on from the line before; put it on one line")
+            yield number, cells
 
-    heading = row(*lines[0])
-    return Table(heading[1], (row(*each) for each in lines[1:]), heading, mark == "|")
-
-
-def _unquoted(cell: str) -> str:
-    """As pandas and spreadsheets write one that has quotation marks in it."""
-    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"[^"]*(""[^"]*)+"', cell) else cell
+    rows = _evened(all_rows(), width, text, where, f"take the {mark!r} out of the cell, or put that cell in quotes")
+    heading = next(rows, None)
+    return Table(heading[1] if heading else [], rows, heading, pipes=mark == "|")
 
 
 def _json_lines(text: str, where: str) -> Table:
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        for number, line in enumerate(_lines(text), 1):
             try:
                 if line.strip():
                     yield number, {**json.loads(line)}
@@ -87,7 +132,7 @@ def _json_lines(text: str, where: str) -> Table:
 
 def _separated(text: str, where: str) -> Table:
     def rows(separator: str, text: str = text, strict: bool = True) -> Iterator[Row]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+        reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=strict)
         line = 1
         try:
             for cells in reader:
@@ -109,19 +154,18 @@ def _separated(text: str, where: str) -> Table:
     def is_a_title(row: Row) -> bool:
         return row[1][0].startswith("# ") or (has_columns and sum(map(bool, row[1])) == 1 and bool(row[1][0]))
 
-    body = dropwhile(is_a_title, rows(separator))
+    def rows_between_tabs() -> Iterator[Row]:
+        width = usual_width("\t")[2]
+        for line, cells in quoting.rows(_with_line_feeds(text), "\t", width, quotes_are_usual=True):
+            if any(cells := [quoting.unquoted(cell.strip()) for cell in cells]) and cells[0] != "sep=":
+                yield line, cells
+
+    may_quote_nothing = separator == "\t" and not text.startswith('"')
+    body = dropwhile(is_a_title, rows_between_tabs() if may_quote_nothing else rows(separator))
     if not (heading := next(body, None)):
         return Table([], iter(()))
-    width = len(heading[1])
-
-    def even(row: Row) -> Row:
-        if any(row[1][width:]):
-            raise UserError(
-                f"{where}, line {row[0]}: it has more cells than the heading; put a {separator!r} in quotes"
-            )
-        return row[0], row[1][:width] + [""] * (width - len(row[1]))
-
-    return Table(heading[1], map(even, (row for row in body if row[1] != heading[1])), heading)
+    others = (row for row in body if row[1] != heading[1])
+    return Table(heading[1], _evened(others, len(heading[1]), text, where, f"put a {separator!r} in quotes"), heading)
 
 
 def without_heading(table: Table) -> Table:

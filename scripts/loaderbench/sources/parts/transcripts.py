@@ -9,7 +9,7 @@ from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear
 from loaderbench.portable.trees import Tree
 from loaderbench.sources import table
-from loaderbench.sources.parts import labels, splits
+from loaderbench.sources.parts import labels, no_label, splits
 from loaderbench.sources.parts.looking import is_image, parent_of, stem_of
 from loaderbench.sources.parts.tabular import decoded
 
@@ -70,6 +70,7 @@ def from_table(view: Tree, source: Source, tables: dict[str, str], opened: table
     if not (listed := list(said[found.split].items())):
         raise UserError(f"{where} has no recording with a transcript")
     targets = [(file, {"label": 0, "text": text}) for file, text in listed]
+    found.warnings += no_label.warnings(found.tally, {}, source)
     table.locate(view, source, opened, targets, f" and has their transcripts in `{opened.columns[places[0]]}`", found)
     return found
 
@@ -91,5 +92,6 @@ def from_chapters(view: Tree, source: Source) -> Index:
     chosen = source.subset(listed)
     found = Index([UNLABELLED], lambda: chosen, lambda: chain(chapters, (each.name for each in chosen)), len(listed))
     found.split, found.splits, found.tally = split, sorted(filter(None, by_split)), +tally
+    found.warnings += no_label.warnings(found.tally, {}, source)
     found.notes.append(f"{len(chapters):,} file(s) such as {chapters[0]} have the transcripts")
     return found
