@@ -15,6 +15,7 @@ from loaderbench.media.images import Picture
 from loaderbench.portable import medium
 from loaderbench.portable.checking import Checked
 from loaderbench.portable.dataset import Dataset, Entry, Options, Source, UserError, content_hash
+from loaderbench.portable.retrying import is_temporary_status, with_retries
 
 if TYPE_CHECKING:
     from loaderbench.portable.shrinking import Shrink
@@ -73,12 +74,18 @@ def tokenizer_file(name: str) -> Path:
     with suppress(OSError, ValueError):
         return Path(hf_hub_download(name, TOKENIZER, local_files_only=True))
     try:
-        return Path(hf_hub_download(name, TOKENIZER))
+        return Path(with_retries(lambda: hf_hub_download(name, TOKENIZER), _is_server_error))
     except Exception as error:  # its kinds differ from release to release, and its words may quote a signed URL
         raise UserError(
             f"cannot get the {TOKENIZER} of {name!r} from the Hugging Face Hub ({type(error).__name__}). Check the "
             "name, run `loaderbench fetch` where there is a network, or set `tokenizer` to a file"
         ) from None
+
+
+def _is_server_error(error: Exception) -> bool:
+    """Hugging Face's client retries a failed connection itself, but not a 5xx."""
+    response = getattr(error, "response", None)
+    return response is not None and is_temporary_status(response.status_code)
 
 
 def token_type(settings: Options) -> type:

@@ -138,6 +138,7 @@ def _examined(data: bytes) -> tuple[Picture, Target]:
                 times.append(frame.pts)
                 sizes.add((frame.width, frame.height))
                 turn = round(frame.rotation / 90) % 4
+                colorspace = int(frame.colorspace)  # FFmpeg's number: 1 is BT.709, and 2 unspecified
         if not times:
             raise ValueError("it has no frames")
         if _is_cut_off(data, container.format.name, stream.frames - demuxed):
@@ -151,7 +152,9 @@ def _examined(data: bytes) -> tuple[Picture, Target]:
         return picture._replace(converted_from="irregular timestamps"), {"turn": turn}
     if len(sizes) > 1 or not is_first:
         return picture._replace(converted_from="several sizes or streams"), {"turn": turn}
-    return picture, {"frames": len(times), "sides": picture.size, "turn": turn} | clock_of(times)
+    return picture, {"frames": len(times), "sides": picture.size, "turn": turn, "colorspace": colorspace} | clock_of(
+        times
+    )
 
 
 def _is_cut_off(data: bytes, kind: str, lacking: int) -> bool:
