@@ -45,10 +45,19 @@ deeplake = _import_deeplake(Path(_temporary_folder.name))
 types = deeplake.types
 
 
+def _image_type(encoding: str) -> Any:
+    if encoding == "ppm":
+        return types.Array("uint8", 3)
+    if encoding == "mixed":  # an image column has one format, and reads a sample of another as None
+        return types.Bytes()
+    return types.Image(sample_compression=encoding)
+
+
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    table, raw = deeplake.create(str(store)), dataset.encoding == "ppm"
+    table = deeplake.create(str(store))
+    raw = dataset.encoding == "ppm"
     table.add_column("id", types.Int64())
-    table.add_column("image", types.Array("uint8", 3) if raw else types.Image(sample_compression=dataset.encoding))
+    table.add_column("image", _image_type(dataset.encoding))
     if dataset.detection:
         table.add_column("labels", types.Array("int64", dimensions=1))
         table.add_column("boxes", types.Array("float64", dimensions=2))
@@ -66,7 +75,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
         else:
             columns["label"] = [target["label"] for target in targets]
         table.append(columns)
-        uncommitted += sum(len(jpeg) for _, jpeg in some)
+        uncommitted += sum(len(data) for _, data in some)
         if uncommitted > BYTES_PER_COMMIT:
             table.commit()
             uncommitted = 0
@@ -99,6 +108,8 @@ def read(request: Request) -> Feed:
         notes = ["its workers keep what they fetch in memory, so later epochs may not cross the link"] * request.remote
         return replace(shuffled_feed(request, BatchedReads()), notes=notes)
     feed = shuffled_feed(request, table.pytorch(transform=prepare))
+    if request.dataset.encoding == "mixed":
+        return replace(feed, notes=["Pillow decodes, as its own decoder takes no mix of JPEGs and PNGs"])
     return replace(feed, notes=["decodes with its own decoder, on threads of its own"])
 
 

@@ -25,6 +25,7 @@ ABOUT = {
 }
 
 TENSORS = ["ids", "images", "labels", "boxes"]
+NO_TILES = -1
 
 
 def _import_hub() -> ModuleType:
@@ -42,20 +43,34 @@ def _import_hub() -> ModuleType:
 hub = _import_hub()
 
 
+def _image_settings(encoding: str) -> Options:
+    """An image tensor has one format, and would convert a sample of another. So a mix is stored as plain bytes."""
+    if encoding == "mixed":
+        return {"dtype": "uint8"}
+    return {"htype": "image", "sample_compression": None if encoding == "ppm" else encoding}
+
+
+def _image_sample(data: bytes, encoding: str) -> Any:
+    if encoding == "mixed":
+        return np.frombuffer(data, np.uint8)
+    if encoding == "ppm":
+        return decode(data).numpy()
+    return hub.core.sample.Sample(buffer=data, compression=encoding)
+
+
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    raw = dataset.encoding == "ppm"
     # Its write cache would otherwise hold the whole dataset.
     with hub.empty(str(store), memory_cache_size=128) as table:
         table.create_tensor("ids", dtype="int64")
-        table.create_tensor("images", htype="image", sample_compression=None if raw else dataset.encoding)
+        # It would cut an image of over 16 MB into tiles, and encode those again.
+        table.create_tensor("images", tiling_threshold=NO_TILES, **_image_settings(dataset.encoding))
         table.create_tensor("labels", htype="class_label")
         if dataset.detection:
             table.create_tensor("boxes", htype="bbox", coords={"type": "pixel", "mode": "LTRB"})
         for entry, data in dataset.samples(dataset.mixed(options)):
-            image = decode(data).numpy() if raw else hub.core.sample.Sample(buffer=data, compression=dataset.encoding)
             row = {
                 "ids": entry.id,
-                "images": image,
+                "images": _image_sample(data, dataset.encoding),
                 "labels": np.array(labels_of(entry.target), np.uint32),
             }
             if dataset.detection:
@@ -78,17 +93,19 @@ def read(request: Request) -> Feed:
         table = table[:]
         table.index.values[0].value = rows + rows[-1:] * (-len(rows) % request.ranks)  # it can't shuffle a tuple
     detection, transform = request.dataset.detection, request.transform
+    encoding = request.dataset.encoding
 
     def prepare(row: dict[str, Any]) -> dict[str, np.ndarray]:
         target = {"labels": row["labels"], "boxes": row["boxes"]} if detection else {"label": row["labels"][0]}
-        example = transform(row["ids"][0], row["images"], target)
+        image = row["images"].tobytes() if encoding == "mixed" else row["images"]
+        example = transform(row["ids"][0], image, target)
         return {name: np.asarray(value) for name, value in example.items()}  # its buffer weighs only arrays
 
     sample_bytes = math.prod(transform.shape) * (1 if transform.deferred else 4)
     settings = {
         "tensors": TENSORS if detection else TENSORS[:3],
         "transform": prepare,
-        "tobytes": ["images"] if request.tuned and request.dataset.encoding != "ppm" else False,
+        "tobytes": ["images"] if request.tuned and encoding in ("jpeg", "png") else False,
         "batch_size": request.batch_size,
         "num_workers": request.workers,
         "buffer_size": request.shuffle_buffer * sample_bytes / hub.constants.MB,
