@@ -20,6 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 
 RESOLVER = "127.0.0.53"
+OWN_SCHEDULER = "_slurmctld._tcp"  # Snakemake tries the SLURM commands that it finds, which look for their controller
 SO_ATTACH_FILTER = 26
 LOAD_BYTE, LOAD_WORD, JUMP_IF_EQUAL, RETURN = 0x30, 0x20, 0x15, 0x06  # classic BPF
 # Ethernet's number for the protocol, where its header has the destination, and how loopback's addresses begin.
@@ -35,7 +36,7 @@ class Recorder:
 
     def hosts(self):
         """The names and addresses that the commands behind `wrapper` have tried. It fails if none has run."""
-        return {host for host in self.log.read_text().split() if not _is_this_machine(host)}
+        return {host for host in self.log.read_text().split() if host != OWN_SCHEDULER and not _is_this_machine(host)}
 
 
 def _is_this_machine(host):

@@ -18,6 +18,7 @@ from loaderbench.model.serial import to_json
 from loaderbench.planning.entries import resolve_loader, shipped_loaders
 from loaderbench.planning.transforms import resolve_transform
 from loaderbench.records import read_record
+from network import Recorder
 from workspace import PROBES, ROOT, Workspace
 
 pytestmark = pytest.mark.slow
@@ -91,6 +92,8 @@ def audited(tmp_path_factory):
     experiments = {name: grid(*cell) for name, cell in CELLS.items()}
     experiments |= {name: grid(medium, name) for name, (medium, _) in WRONG.items()}
     space.write(experiments, datasets=DATASETS, loaders=LOADERS, timeout_seconds=90)
+    space.recorder = Recorder(space.folder)
+    space.wrapper = space.recorder.wrapper
     space.output = space.run("audits", "--set-threads", "audit_resuming=1", succeeds=None)
     space.made = space.plan()
     space.scans = {job.source.medium: job for job in space.made.jobs_of(DatasetJob) if not job.source.own.get("varied")}
@@ -126,6 +129,10 @@ def test_it_passes_the_audit(audited, name):
         assert result_of(audited, name, "resume", ResumeResult).verdict == "exact"
 
 
+def test_no_job_reaches_for_an_outside_host(audited):
+    assert audited.recorder.hosts() == set()
+
+
 @pytest.mark.parametrize("name", WRONG)
 def test_a_fault_is_caught(audited, name):
     audit = result_of(audited, name)
@@ -156,6 +163,7 @@ def test_what_shrinking_loses_of_clips(audited, tmp_path):
 
 def test_rates_are_in_the_mediums_unit_and_models_train(audited):
     space = Workspace(audited.folder)
+    space.wrapper = audited.wrapper
     space.study, space.results = space.folder / "timed.yaml", space.folder / "results" / "timed"
     experiments = {medium: grid(medium, "pytorch", {"consumer": MODELS[medium], "epochs": 2}) for medium in MODELS}
     space.write(experiments, datasets=DATASETS, ceilings=True)
@@ -171,6 +179,7 @@ def test_rates_are_in_the_mediums_unit_and_models_train(audited):
     in_an_epoch = {"text": (units["text"] - 1) // 512 * 512, "audio": units["audio"] / 16_000, "video": 23}
     for medium, expected in in_an_epoch.items():
         assert summary.units_per_s[medium] * runs.window_s[medium] == pytest.approx(expected, rel=1e-3)
+    assert audited.recorder.hosts() == set()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import standins
 from loaderbench.model.findings import Code
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.report.outcomes import audit_of
+from network import Recorder
 from workspace import OWN_TRANSFORMS, PROBES, ROOT, Workspace
 
 WEAKENED = str(ROOT / "tests" / "adapters" / "weakened.py")
@@ -148,12 +149,15 @@ def test_the_row_says_which_steps_ran_where(everywhere, loader, case):
 def test_albumentations_comes_in_as_a_package(space):
     study = PROBES / "albumentations.yaml"
     space.study.write_text(f"extends: {study}")
+    [python] = [python for name, python in space.pythons().items() if name.startswith("pytorch")]
+    recorder = Recorder(space.folder)
+    space.wrapper = recorder.wrapper
     space.run("audits")
     plan = space.plan()
     results = [audit_of(plan, row.audit) for row in plan.rows]
     assert [(audit.status, audit.reason, audit.pixel_check) for audit in results] == [("ok", "", SEEDED)] * 2
+    assert recorder.hosts() == set(), "it asks for a newer version at import"
 
-    [python] = [python for name, python in space.pythons().items() if name.startswith("pytorch")]
     variables = {"PYTHONPATH": str(ROOT / "scripts"), "NO_ALBUMENTATIONS_UPDATE": "1"}
     for_validation = subprocess.check_output([python, PROBES / "validating.py", "albumentations"], env=variables)
     resized = dict.fromkeys(("usual", "fixed scale", "random scale"), "SmallestMaxSize CenterCrop Normalize")
