@@ -26,12 +26,15 @@ ABOUT = {
     "s3_packages": ["s3fs"],
     "api": "datasets.Dataset, or from S3, from Parquet or to resume IterableDataset, in a torch DataLoader",
     "reads": ["parquet"],
-    "variables": {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
+    "variables": {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
     "resume": "IterableDataset.state_dict, through torchdata's StatefulDataLoader",
     "resume_options": {"stateful": True},  # its memory-mapped Dataset has no state
     "media": {"text": {"tuned_options": {"prefetch": 8}}, "audio": {}},
 }
+
+# `load_dataset` would report each call to a counter. A variable comes too late if a script has imported the library.
+datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
 
 SHARD_BYTES = 500_000_000  # its max_shard_size
 ROWS = 100  # in a batch of Arrow, its number for images

@@ -22,7 +22,6 @@ from loaderbench.portable.transform import Example
 ABOUT = {
     "packages": ["mosaicml-streaming"],
     "api": "streaming.StreamingDataLoader; with a filter, StreamingDataset in a torch DataLoader",
-    "variables": {"HF_HUB_OFFLINE": "1"},  # it imports transformers
     "keeps_a_copy": True,
     "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
     "resume": "StreamingDataLoader.state_dict",

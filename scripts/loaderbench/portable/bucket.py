@@ -4,7 +4,6 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from loaderbench.portable.parallel import in_order
@@ -48,7 +47,7 @@ class Bucket(Tree):
             self._listings[folder] = Listing(_visible(chain(*files), folder), _visible(chain(*folders), folder))
         return self._listings[folder].folders
 
-    def walk(self, folder: str = "", ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bool]]:
+    def walk(self, folder: str = "") -> Iterator[tuple[str, bool]]:
         for files, _, _ in self._pages(folder, FIRST_PAGE):
             self.progress()
             yield from ((name, any(map(is_hidden, name.removeprefix(folder).split("/")))) for name in files)
