@@ -11,7 +11,7 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loaderbench"
 OWN_CONDA = CACHE / "conda"
-OUTER_VARIABLE = "LOADERBENCH_OUTER"  # what the variables were that `./run` has changed
+OUTER_VARIABLE = "LOADERBENCH_OUTER"  # what the variables were that `./run` or the command has changed
 
 INSTALL_CONDA = """
 import asyncio, subprocess, sys, rattler
@@ -54,7 +54,8 @@ def path_with_conda(python: Path) -> str:
 
 
 def remember_environment(*names: str) -> None:
-    os.environ[OUTER_VARIABLE] = json.dumps({name: os.environ.get(name) for name in names})
+    earlier = json.loads(os.environ.get(OUTER_VARIABLE, "{}"))
+    os.environ[OUTER_VARIABLE] = json.dumps({name: os.environ.get(name) for name in names} | earlier)
 
 
 def outer_environment() -> dict[str, str]:

@@ -1,9 +1,13 @@
 """The `loaderbench` command."""
 
 import argparse
+import codecs
+import io
+import os
 import sys
 from typing import NoReturn
 
+from loaderbench.bootstrap import remember_environment
 from loaderbench.commands import (
     advise,
     check,
@@ -50,6 +54,7 @@ USE_SNAKEMAKE = {
 
 
 def main() -> None:
+    _use_utf8()
     parser = argparse.ArgumentParser(prog="loaderbench", description="Which PyTorch data loader should you use?")
     parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -74,6 +79,16 @@ def main() -> None:
     except KeyboardInterrupt:
         print(f"\nStopped. {arguments.go_on}".rstrip(), file=sys.stderr)
         sys.exit(130)
+
+
+def _use_utf8() -> None:
+    """In any other locale, starts again in Python's UTF-8 mode, which Snakemake and the jobs inherit."""
+    if codecs.lookup(sys.getfilesystemencoding()).name != "utf-8":
+        remember_environment("PYTHONUTF8")  # a profiled script runs as the user would run it
+        os.environ["PYTHONUTF8"] = "1"
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a file's name that is in no encoding
 
 
 class Version(argparse.Action):

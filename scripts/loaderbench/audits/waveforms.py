@@ -17,6 +17,7 @@ COMPARED = 96  # waveforms in an epoch; lengths and labels are checked for all
 BAND = 0.8  # of the frequencies that both rates can hold; above that, resampling filters differ
 TOLERANCE = 0.03  # of the signal in that band
 QUIET = 1e-3  # a signal counts as at least so strong, or rounding to 16 bits would be a fault
+COMPARED_S = 60  # of a longer recording; the spectra of an hour would take ten gigabytes
 SLACK_S = 0.002  # by which a resampler may round a length
 
 
@@ -69,7 +70,10 @@ def difference(waveform: np.ndarray, file: bytes) -> float:
     """Between their spectra, phases included, which takes no resampler. The ends fade, as filters differ there."""
     import soundfile
 
-    channels, rate = soundfile.read(io.BytesIO(file), always_2d=True)
+    with soundfile.SoundFile(io.BytesIO(file)) as opened:
+        rate = opened.samplerate
+        channels = opened.read(min(opened.frames, COMPARED_S * rate), always_2d=True)
+    waveform = waveform[: COMPARED_S * SAMPLE_RATE]
     seconds, end_s = math.ceil(len(channels) / rate), len(channels) / rate
 
     def spectrum(samples: np.ndarray, own_rate: int) -> np.ndarray:

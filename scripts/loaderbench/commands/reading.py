@@ -1,5 +1,6 @@
 """The flags that say how a path is read, which `inspect`, `advise` and `init` share. Each is a key of a dataset."""
 
+import os
 import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -44,7 +45,8 @@ def given_keys(arguments: Namespace) -> Json:
 
 
 def require_outside(written: Path, path: str) -> None:
-    if "://" not in path and written.resolve().is_relative_to(source := expanded(path).resolve()):
+    source = os.path.realpath(expanded(path))  # pathlib raises on a link that leads to itself
+    if "://" not in path and Path(os.path.realpath(written)).is_relative_to(source):
         raise UserError(f"{written} would be written inside {source}, which is only read; run from another folder")
 
 

@@ -14,6 +14,7 @@ from loaderbench.errors import UserError
 from loaderbench.inspection.decoders import make_importable
 from loaderbench.inspection.recognising import entry_for
 from loaderbench.media.images import Picture
+from loaderbench.media.long_files import LongFiles
 from loaderbench.model.serial import Json
 from loaderbench.planning.schema import check
 from loaderbench.planning.sources import reader_of, require_own_layout, resolve_source
@@ -28,7 +29,7 @@ from loaderbench.sources.parts.splits import role_of
 # By whether they are in a bucket: how many images stand for all, and how many of those are opened.
 LISTED, OPENED = {False: 4096, True: 256}, {False: 512, True: 64}
 OPENING_S, FEWEST_OPENED = 3, 16
-MOST_PACKED_BYTES = 200e6
+MOST_PACKED_BYTES = MOST_FETCHED_BYTES = 200e6
 MOST_SPLITS = 5  # whose images are counted
 
 
@@ -83,6 +84,8 @@ class Looking(Importer):
     def __init__(self, source: Source, folder: Path) -> None:
         super().__init__(source, folder)
         self.kept: list[Checked] = []
+        if isinstance(self.medium, LongFiles):
+            self.medium.only_glances = True
         if not make_importable(source.medium):
             self.medium = Unopened()
             self.warnings.append("no file was opened, as their decoder could not be installed")
@@ -175,11 +178,15 @@ def _listed(index: Index) -> list[Sample]:
 def _look_at(samples: list[Sample], tree: Tree, source: Source) -> Looking:
     def for_a_while() -> Iterator[Sample]:
         deadline = time.monotonic() + OPENING_S
-        for place, sample in enumerate(
-            islice((each for each in samples if each.data is not None or not each.pack), OPENED[tree.remote])
-        ):
-            if place < (1 if source.medium == "video" else FEWEST_OPENED) or time.monotonic() < deadline:
-                yield sample
+        fewest = 1 if source.medium == "video" else FEWEST_OPENED
+        fetched_bytes = 0
+        at_hand = (each for each in samples if each.data is not None or not each.pack)
+        for place, sample in enumerate(islice(at_hand, OPENED[tree.remote])):
+            if fetched_bytes > MOST_FETCHED_BYTES or (place >= fewest and time.monotonic() > deadline):
+                return
+            if tree.remote and source.medium in ("audio", "video"):  # these are fetched whole, and many at once
+                fetched_bytes += tree.size(sample.name)
+            yield sample
 
     def fill(importer: Looking) -> list[str]:
         importer.take(for_a_while(), tree)

@@ -5,14 +5,14 @@ import threading
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from loaderbench.media.images import Picture
+from loaderbench.media.long_files import LongFiles, Unreadable, bytes_at, size_of
 from loaderbench.portable import medium
-from loaderbench.portable.checking import Checked, read_whole
-from loaderbench.portable.dataset import Dataset, Entry, Options, Source, Target, content_hash
+from loaderbench.portable.dataset import Dataset, Entry, Options, Source, Target
 
 if TYPE_CHECKING:
     from loaderbench.portable.shrinking import Shrink
@@ -27,14 +27,15 @@ COPIES: dict[str, tuple[str, str, str, dict[str, str], float]] = {
     "jpeg": ("mov", "mjpeg", "yuvj420p", {"qmin": "3", "qmax": "3"}, 0.15),
     "ppm": ("avi", "rawvideo", "yuv420p", {}, 1.5),
 }
+GLANCE_FRAMES, GLANCE_PIXELS = 1000, 200_000_000  # a first look decodes no more of a video than either
 _OWN = threading.local()
 
 
-def opened(source: str | bytes) -> Any:
+def opened(source: str | bytes | BinaryIO) -> Any:
     """The first video stream that isn't a cover picture, set to decode on the calling thread."""
     import av
 
-    file = source if isinstance(source, str) else io.BytesIO(source)
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
     container = av.open(file, container_options={"format_whitelist": FORMATS}, metadata_errors="ignore")
     streams = (each for each in container.streams.video if not each.disposition & each.disposition.attached_pic)
     if not ((stream := next(streams, None)) and stream.codec_context):
@@ -44,7 +45,7 @@ def opened(source: str | bytes) -> Any:
     return stream
 
 
-def plain_frames(data: bytes) -> Iterator[Any]:
+def plain_frames(data: bytes | BinaryIO) -> Iterator[Any]:
     """Every frame from the start, as it is stored."""
     with (stream := opened(data)).container as container:
         yield from container.decode(stream)
@@ -91,25 +92,23 @@ def clock_of(times: list[int]) -> Target:
     return {"clock": [times[0], step]} if regular else {}
 
 
-class Medium(medium.Medium):
+class Medium(LongFiles):
     def start(self, source: Source, folder: Path) -> Options:
         return {"frames": source.own.get("frames", FRAMES), "stride": source.own.get("stride", STRIDE)}
 
-    def check(self, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
+    def examine(self, file: BinaryIO) -> tuple[Picture, Target]:
         import av
 
-        if isinstance(data := read_whole(file), str):
-            return data
         try:
-            picture, facts = _examined(data)
-            if picture.converted_from:
-                frames = (upright(frame, facts["turn"]) for frame in plain_frames(data))
+            picture, facts = _examined(file, self.only_glances)
+            if picture.converted_from and not self.only_glances:
+                file.seek(0)
+                frames = (upright(frame, facts["turn"]) for frame in plain_frames(file))
                 copy = encode(frames, size := even(picture.size), "h264")
-                picture, facts = picture._replace(encoded=copy, size=size), _examined(copy)[1]
+                return picture._replace(encoded=copy, size=size), _examined(io.BytesIO(copy), False)[1]
         except (av.FFmpegError, ValueError) as error:
-            return str(getattr(error, "strerror", None) or error)
-        stored = picture.encoded or data
-        return Checked(picture, content_hash(stored), len(stored), len(data), facts)
+            raise Unreadable(str(getattr(error, "strerror", None) or error)) from None
+        return picture, facts
 
     def shrunk(self, dataset: Dataset, entry: Entry, how: "Shrink") -> medium.Shrunk:
         frames = (upright(frame, entry.target["turn"]) for frame in plain_frames(dataset.read(entry)))
@@ -124,50 +123,74 @@ class Medium(medium.Medium):
         return pixels * COPIES[how.encoding][-1]
 
 
-def _examined(data: bytes) -> tuple[Picture, Target]:
-    """It decodes every frame, as only that finds damage, and headers may lack the count or have a wrong one."""
-    times, packets, sizes, turn, demuxed = list[int](), list[Any](), set[tuple[int, int]](), 0, 0
-    with (stream := opened(data)).container as container:
+def _examined(file: BinaryIO, only_glances: bool) -> tuple[Picture, Target]:
+    """Decodes every frame, as only that finds damage, and headers may lack the count or have a wrong one.
+
+    A glance stops early in a long video, and takes the header's word for the rest.
+    """
+    times: list[int] = []
+    packets: list[Any] = []  # their times
+    sizes: set[tuple[int, int]] = set()
+    demuxed = pixels = 0
+    is_whole = True
+    with (stream := opened(file)).container as container:
         stream.codec_context.options = {"err_detect": "explode"}
         for packet in container.demux(stream):
+            if packet.size and only_glances and (len(times) > GLANCE_FRAMES or pixels > GLANCE_PIXELS):
+                is_whole = False
+                break
             demuxed += bool(packet.size)
-            packets += [packet.pts] * bool(packet.size and not packet.is_discard)
+            if packet.size and not packet.is_discard:
+                packets.append(packet.pts)
             for frame in packet.decode():
                 if frame.is_corrupt or packet.is_corrupt:
                     raise ValueError(f"frame {len(times) + 1} is damaged")
                 times.append(frame.pts)
                 sizes.add((frame.width, frame.height))
+                pixels += frame.width * frame.height
                 turn = round(frame.rotation / 90) % 4
                 colorspace = int(frame.colorspace)  # FFmpeg's number: 1 is BT.709, and 2 unspecified
         if not times:
             raise ValueError("it has no frames")
-        if _is_cut_off(data, container.format.name, stream.frames - demuxed):
-            raise ValueError(f"it is cut off after {len(times):,} frames")
-        name, is_first = stream.codec_context.codec.canonical_name.upper(), len(container.streams.video) == 1
+        if _is_cut_off(file, container.format.name, lacks_frames=stream.frames > demuxed):
+            raise ValueError(f"it is cut off after {len(times):,} frames" if is_whole else "it is cut off")
+        count = len(times) if is_whole else max(_stated_frames(stream), len(times))
+        name = stream.codec_context.codec.canonical_name.upper()
+        is_first = len(container.streams.video) == 1
         has_no_times = "avi" in container.format.name and stream.codec_context.has_b_frames  # so each decoder guesses
     width, height = max(sizes)
     picture = Picture(b"", (height, width) if turn % 2 else (width, height), format=name)
+    facts = {"frames": count, "sides": picture.size, "turn": turn, "colorspace": colorspace}
     # Decoders that seek take the packets for the frames.
-    if has_no_times or None in packets or sorted(set(packets)) != times or len(packets) != len(times):
-        return picture._replace(converted_from="irregular timestamps"), {"turn": turn}
+    repeats = len(set(packets)) < len(packets)
+    if has_no_times or repeats or None in packets or sorted(packets)[: None if is_whole else len(times)] != times:
+        return picture._replace(converted_from="irregular timestamps"), facts
     if len(sizes) > 1 or not is_first:
-        return picture._replace(converted_from="several sizes or streams"), {"turn": turn}
-    return picture, {"frames": len(times), "sides": picture.size, "turn": turn, "colorspace": colorspace} | clock_of(
-        times
-    )
+        picture = picture._replace(converted_from="several sizes or streams")
+    return picture, facts | clock_of(times)
 
 
-def _is_cut_off(data: bytes, kind: str, lacking: int) -> bool:
+def _stated_frames(stream: Any) -> int:
+    """By the header, which may give only a duration, or not even that."""
+    import av
+
+    seconds = (stream.container.duration or 0) / av.time_base
+    return stream.frames or round(seconds * (stream.guessed_rate or 0))
+
+
+def _is_cut_off(file: BinaryIO, kind: str, lacks_frames: bool) -> bool:
     """FFmpeg takes the end of such a file for the end of the video."""
+    length, start = size_of(file), file.read(4200)
     if "matroska" in kind:
-        at = data.find(b"\x18\x53\x80\x67", 0, 4096) + 4  # the segment, whose size is all ones if it was streamed
-        width = 9 - data[at].bit_length()
-        size = int.from_bytes(data[at : at + width], "big") & (unknown := (1 << 7 * width) - 1)
-        return size != unknown and at + width + size > len(data)
+        at = start.find(b"\x18\x53\x80\x67", 0, 4096) + 4  # the segment, whose size is all ones if it was streamed
+        width = 9 - start[at].bit_length()
+        size = int.from_bytes(start[at : at + width], "big") & (unknown := (1 << 7 * width) - 1)
+        return size != unknown and at + width + size > length
     if "avi" in kind:
-        return 2**31 > int.from_bytes(data[4:8], "little") > len(data)
+        return 2**31 > int.from_bytes(start[4:8], "little") > length
     at = 0
-    while lacking > 0 and at + 8 <= len(data):  # an edit list may leave frames out too
-        size = int.from_bytes(data[at : at + 4], "big")
-        at += (int.from_bytes(data[at + 8 : at + 16], "big") if size == 1 else size) or len(data) - at
-    return at > len(data)
+    while lacks_frames and at + 8 <= length:  # an edit list may leave frames out too
+        box = bytes_at(file, at, 16)
+        size = int.from_bytes(box[:4], "big")
+        at += (int.from_bytes(box[8:], "big") if size == 1 else size) or length - at
+    return at > length

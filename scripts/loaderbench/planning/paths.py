@@ -11,6 +11,8 @@ def missing_path(what: str, path: Path) -> str:
     first_missing = next((part for part in (*reversed(path.parents), path) if not part.exists()), None)
     if first_missing is None:
         return f"{path} is not a {what}"
+    if first_missing.is_symlink():
+        return f"no such {what}: {first_missing} is a link to {first_missing.readlink()}, which leads nowhere"
     try:
         siblings = [sibling.name for sibling in first_missing.parent.iterdir()]
     except OSError:

@@ -181,7 +181,7 @@ class Pipeline:
             python, path = shlex.quote(sys.executable), [*path, *filter(None, [os.environ.get("PYTHONPATH")])]
         python = f"MPLCONFIGDIR={shlex.quote(str(user_cache() / 'matplotlib'))} {python}"
         python = f"PYTHONDONTWRITEBYTECODE=1 {python}" if INSTALLED else python
-        return f"PYTHONPATH={shlex.quote(os.pathsep.join(path))} {python} -P -m loaderbench.job"
+        return f"PYTHONUTF8=1 PYTHONPATH={shlex.quote(os.pathsep.join(path))} {python} -P -m loaderbench.job"
 
     def _is_output(self, path: Path) -> bool:
         folders = [f"{self.plan.data_dir}/{kind.folder_name}" for kind in JOB_TYPES.values() if kind.owns_folder]

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from loaderbench.portable.dataset import Source, UserError
 from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_of
 from loaderbench.portable.parallel import batched
-from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.portable.trees import CannotList, Tree, as_path, as_text, suffix_of
 from loaderbench.sources.parts import splits
 from loaderbench.sources.parts.looking import STRAY, Likely, Reading, files_near, is_image, of_unread_endings, wanted_in
 
@@ -52,6 +52,8 @@ def recognise(tree: Tree) -> list[Reading]:
         layout = _layout(tree, "", "", [])
     except Unclear:
         return [Reading({"kind": "folder"}, "folders of images", Likely.FOR_WANT_OF_BETTER)]
+    except CannotList:  # `index` then says why
+        return [Reading({"kind": "folder"}, "folders of images", Likely.IF_NOTHING_ELSE)]
     except UserError:
         return []
     text = f"the class folders {some_of(layout.classes, 3)}" if layout.classes else "images with no labels"
@@ -168,11 +170,12 @@ def _require_classes(tree: Tree, base: str, names: list[str]) -> list[str]:
 
 
 def index(tree: Tree, source: Source) -> Index:
-    layout = _layout(tree, source.split, source.own.get("labels", ""), source.classes)
+    layout = _layout(tree, source.split, source.own.get("labels", ""), [*map(as_path, source.classes)])
     further = [name for name in layout.classes if name not in layout.known]
     classes = [*layout.known, *further] if layout.classes else [UNLABELLED]
     labels = {name: label for label, name in enumerate(classes)}
-    found = Index(classes, list, list, 0, split=layout.split, splits=layout.splits, warnings=[*layout.doubts])
+    found = Index([*map(as_text, classes)], list, list, 0, split=layout.split, splits=layout.splits)
+    found.warnings += layout.doubts
     found.notes += [f"it entered {layout.entered}"] * bool(layout.entered)
     if layout.known and further:
         found.warnings.append(f"the training split lacks these classes: {some_of(further)}")
@@ -221,6 +224,9 @@ def _images(tree: Tree, layout: Layout, folder: str, passed: Passed | None = Non
 
 def _note_other_files(found: Index, tree: Tree, endings: Counter[str]) -> None:
     found.warnings += of_unread_endings(endings, found.count)
+    if tree.links_back:
+        links = some_of(sorted(tree.links_back))
+        found.warnings.append(f"these links lead back to a folder that they are in, and are not followed: {links}")
     for suffix in () if tree.wanted else ANNOTATIONS:
         if (count := endings[suffix]) > max(found.count / 2, STRAY):
             found.warnings.append(f"{count:,} {suffix} files among the images are not read; boxes need COCO or YOLO")

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from loaderbench.portable.dataset import UserError
 from loaderbench.portable.index import Unclear
-from loaderbench.portable.trees import Tree, suffix_of
+from loaderbench.portable.trees import Tree, as_path, as_text, suffix_of
 from loaderbench.sources.parts.looking import folders_near, parent_of, wanted_in
 from loaderbench.sources.parts.splits import role_of, split_in
 
@@ -33,7 +33,7 @@ class Way(NamedTuple):
 
 def _loosely(name: str) -> str:
     """A spreadsheet drops leading zeros, Windows ignores case, and macOS decomposes accents."""
-    name = unicodedata.normalize("NFC", name).casefold()
+    name = unicodedata.normalize("NFC", as_text(name)).casefold()
     return name.lstrip("0") if name.isdecimal() else name
 
 
@@ -147,8 +147,10 @@ class Finder:
         usual += "" if suffix_of(name) in self.suffixes else way.ending
         is_likely = way.parts and not way.cut
         if is_likely and (not self.tree.glimpse(way.folder).whole if self.tree.remote else self.tree.is_file(usual)):
-            return usual
-        return self.find(name, way) or usual
+            file = usual
+        else:
+            file = self.find(name, way) or usual
+        return file if self.tree.remote else as_path(file)
 
     def find(self, name: str, way: Way) -> str | None:
         if not (parts := parts_of(name)[-way.parts :]):
