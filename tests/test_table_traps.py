@@ -166,3 +166,9 @@ def test_a_table_that_is_cut_off(tmp_path, end):
     assert len(read(write(tmp_path, files(31) | {"l.csv": table.rstrip()}))[2]) == 30
     with pytest.raises(UserError, match=r"line 32: .*(cut off|damaged)"):
         read(write(tmp_path, {"l.csv": table + end}))
+
+
+def test_a_class_that_is_typed_in_two_ways(tmp_path):
+    classes, warnings = classes_of(as_csv(tmp_path, ["cat", "cat\0", "cat.", "ｃａｔ"]))
+    assert classes == ["cat", "cat", "cat.", "ｃａｔ"]
+    assert "'cat.' and 'cat', 'ｃａｔ' and 'cat'" in warnings

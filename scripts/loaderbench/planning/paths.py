@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from loaderbench.errors import unknown
+from loaderbench.portable.trees import as_path
 
 
 def missing_path(what: str, path: Path) -> str:
@@ -23,4 +24,4 @@ def missing_path(what: str, path: Path) -> str:
 
 def expanded(path: str | Path) -> Path:
     """With `~` as a shell reads it: one that names no user stays as it is."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    return Path(os.path.expanduser(as_path(str(path))))  # noqa: PTH111

@@ -16,6 +16,7 @@ from loaderbench.portable.trees import COMPRESSED, LINES, PLAIN, Tree, suffix_of
 from loaderbench.sources.parquet import ROWS, opened
 from loaderbench.sources.parts import labels, packs
 from loaderbench.sources.parts.compressed import DAMAGE, decompressed
+from loaderbench.sources.parts.tabular import HOLE
 
 SUFFIXES = (*(kind + packing for kind in (*PLAIN, *LINES) for packing in ("", *COMPRESSED)), ".parquet")
 NAMES = ("text", "content", "document", "body", "rawcontent", "code", "article", "story")
@@ -23,7 +24,6 @@ NAMED_FILES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv",
 JUDGED_ON = 50  # rows
 SHORTEST_USUAL = 40  # characters of a document on average; labels and ids have fewer
 UNDECODED = re.compile("[\ud800-\udfff]")
-HOLE = "\0" * 8  # as a crash or an unfinished download leaves in a file
 LONGEST_LINE = 4 * LARGEST_DOCUMENT  # characters; JSON's escapes and the other columns need room too
 LONGEST_SKIPPED = 4 * LONGEST_LINE  # characters; the rest of a file with a longer line is not read
 PIECE = 1 << 20  # characters that are read at a time

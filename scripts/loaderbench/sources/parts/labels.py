@@ -57,7 +57,7 @@ def as_text(value: object, where: str) -> str:
         )
     if isinstance(value, float):
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
-    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+    return "" if value is None else unicodedata.normalize("NFC", str(value).rstrip("\0").strip())
 
 
 def as_label(value: object, where: str) -> str:
@@ -99,4 +99,13 @@ def doubts_about(classes: Collection[str], images: int, column: str, noun: str =
         f"several labels in one, such as {some_of(map(repr, joined), 1)}": bool(joined),
     }
     remedy = f"each is taken as one class; `labels: none` reads the {noun}s alone"
-    return [f"{column} has {doubt}, and {remedy}" for doubt, applies in doubts.items() if applies][:1]
+    said = [f"{column} has {doubt}, and {remedy}" for doubt, applies in doubts.items() if applies][:1]
+    if alike := _lookalikes(known):
+        said.append(f"{column} has classes that may be one, typed in two ways: {some_of(alike)}")
+    return said
+
+
+def _lookalikes(classes: set[str]) -> list[str]:
+    """Classes that differ from another only in a last period, in spaces, or in the width of their letters."""
+    plain = {name: " ".join(unicodedata.normalize("NFKC", name).removesuffix(".").split()) for name in sorted(classes)}
+    return [f"{name!r} and {usual!r}" for name, usual in plain.items() if name != usual and usual in classes]

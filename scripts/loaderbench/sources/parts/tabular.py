@@ -17,6 +17,7 @@ JUDGED_ON = 50  # rows
 LARGEST_TABLE = 2_000_000_000  # bytes; a table is held in memory
 LONGEST_ROW = 64_000_000  # characters; a mask or a caption may be long
 LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+HOLE = "\0" * 8  # as a crash or an unfinished download leaves in a file
 MAY_BE_CUT_OFF = "the file may be cut off; if it is whole, end it with a line break"
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 
@@ -47,7 +48,7 @@ def whole_text(tree: Tree, file: str) -> str:
         if all(text.find(end, start, start + LONGEST_ROW) < 0 for end in "\n\r"):
             line = text.count("\n", 0, start) + 1
             raise UserError(f"{where}, line {line}: it has over {LONGEST_ROW // 10**6} MB, which is no row of a table")
-    if (hole := text.find("\0")) >= 0:
+    if (hole := text.find(HOLE)) >= 0:
         line = text.count("\n", 0, hole) + 1
         raise UserError(f"{where}, line {line}: it has zero bytes in place of text, so the file is damaged")
     return text
