@@ -25,13 +25,20 @@ class Access:
 
     region: str
     endpoint: str | None  # None for AWS's own
-    addressing_style: str  # "path", "virtual", or for AWS's own endpoint "auto"
+    addressing_style: str  # as the user set it: "path", "virtual" or "auto"
     signed: bool = True  # False without credentials, which is how a public bucket is read
     ca_bundle: str | None = None
 
     @property
     def path_style(self) -> bool:
+        """Whether the bucket's name goes into the URL's path. Few endpoints but AWS's take it in the host's name."""
+        if self.addressing_style == "auto":
+            return self.endpoint is not None
         return self.addressing_style == "path"
+
+    @property
+    def _s3_config(self) -> dict[str, str]:
+        return {"addressing_style": "path" if self.path_style else self.addressing_style}
 
     def boto3_options(self, **config: Any) -> dict[str, Any]:
         """Returns the arguments with which boto3 or botocore makes a client. `config` is for botocore's `Config`."""
@@ -43,7 +50,7 @@ class Access:
         return {
             "region_name": self.region,
             "endpoint_url": self.endpoint,
-            "config": Config(s3={"addressing_style": self.addressing_style}, **config),
+            "config": Config(s3=self._s3_config, **config),
         }
 
     def s3fs_options(self) -> dict[str, Any]:
@@ -52,7 +59,7 @@ class Access:
             "anon": not self.signed,
             "endpoint_url": self.endpoint,
             "client_kwargs": {"region_name": self.region},
-            "config_kwargs": {"s3": {"addressing_style": self.addressing_style}},
+            "config_kwargs": {"s3": self._s3_config},
         }
 
     def connect(self, patient: bool = False, connections: int = 10) -> Any:
@@ -140,6 +147,8 @@ def _resolve(bucket: str, endpoint: str | None, region: str | None) -> Access:
     # botocore alone passes over AWS_REGION.
     usual_region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
     style = (session.get_config_variable("s3") or {}).get("addressing_style", "auto")
+    if style not in ("auto", "path", "virtual"):
+        raise UserError(f"`addressing_style` in the AWS config must be auto, path or virtual, not {style!r}")
     access = Access(
         region=region or usual_region,
         endpoint=endpoint,
@@ -153,7 +162,7 @@ def _resolve(bucket: str, endpoint: str | None, region: str | None) -> Access:
     if not url or "@" in url:
         raise UserError("the S3 endpoint must be an http or https URL without credentials, and the region a plain name")
     if endpoint or not urlsplit(url).netloc.startswith("s3.") or ".amazonaws.com" not in url:
-        return replace(access, endpoint=url.rstrip("/"), addressing_style="path" if style == "auto" else style)
+        return replace(access, endpoint=url.rstrip("/"))
     return replace(access, region=region or _region_of(bucket, access.client()) or usual_region)
 
 
