@@ -29,10 +29,10 @@ def export(
     """With 2 workers, batches of 8, and 32 px for a preset. `shrunk` is a loader and its shrink."""
     found = survey(str(data))
     source, settings = replace(found.source, size=32), settings | {"formats": list(found.formats)}
-    reference = resolve_transform(transform, source.task)
+    reference = resolve_transform(transform, source.task, source.medium)
     what = exporting.Export(
         source,
-        resolve_loader(loader, {}).set_up(False, True),
+        resolve_loader(loader, {}).for_medium(source.medium).set_up(False, True),
         recipe,
         2,
         8,
@@ -46,9 +46,10 @@ def export(
     return what
 
 
-def run_outside(python, folder, *arguments, **more):
+def run_outside(python, folder, *arguments, wrapper=(), **more):
     variables = {"HOME": str(folder), "PATH": "/usr/bin:/bin", "GLOO_SOCKET_IFNAME": "lo"} | more
-    return subprocess.run([python, *arguments], cwd=folder, env=variables, capture_output=True, text=True, timeout=600)
+    command = [*wrapper, python, *arguments]
+    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, timeout=600)
 
 
 def add_requirements(folder, data_python):

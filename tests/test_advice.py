@@ -268,7 +268,7 @@ def test_a_race_of_one_claims_no_comparison():
 def test_it_warns_of_images_that_it_could_not_measure_as_they_are():
     assert advice_on([cell("pytorch", "default", 500, converted={"WEBP": 600}, unreadable=2)]).pick.warnings == [
         "2 image(s) of the sample can't be read; the script names them and leaves them out",
-        "600 images (WEBP) were measured as plain RGB JPEGs, as the script will store them",
+        "600 images (WEBP) were measured as plain RGB PNGs, as the script will store them",
     ]
 
 

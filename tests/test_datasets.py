@@ -33,7 +33,8 @@ def build(space, **entry):
 
 def pixels(dataset):
     images = [Image.open(BytesIO(jpeg)) for _, jpeg in dataset.samples()]
-    assert {(image.format, image.mode, image.getexif().get(274, 1)) for image in images} == {("JPEG", "RGB", 1)}
+    assert {image.format for image in images} <= {"JPEG", "PNG"}
+    assert {(image.mode, image.getexif().get(274, 1)) for image in images} == {("RGB", 1)}
     return [np.asarray(image, float) for image in images]
 
 
@@ -111,8 +112,8 @@ def test_odd_images_become_the_same_picture(space):
     assert [jpeg for _, jpeg in dataset.samples()][:3] == [cases["a plain.jpg"][0]] * 3
     assert tally == {
         **{f"converted: {reason}": 1 for reason in ("greyscale", "CMYK", "WEBP", "EXIF-rotated", "BMP")},
-        "converted: PNG": 3,
-        "converted: extension only": 2,
+        "converted: not 8-bit RGB": 2,
+        "converted: extension only": 3,
         "passed over: hidden": 3,
         "passed over: not an image": 1,
         "passed over: outside the class folders": 1,

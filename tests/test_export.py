@@ -170,7 +170,7 @@ def test_it_follows_the_data(space, loader):
     assert seen["first"] == seen["again"] == {"bats": 1, "cats": 5, "dogs": 5}
     assert (seen["other"], seen["added"]) == ({"ants": 3, "cats": 3}, {"bats": 1, "cats": 5, "dogs": 6})
     assert (seen["validation"], seen["repeats"]) == ([1, 1, 2, 2], True)
-    assert (seen["early"], seen["named"]) == ([0, 0, 1, 1], [[2, 2, 0, 0]])
+    assert (seen["early"], seen["named"]) == ([1, 1, 2, 2], [[2, 2, 0, 0]])
     assert seen["peek"].startswith("a new pass over the loader ended this one")
     assert seen["refusal"].endswith("has classes that the training data lacks: ants")
     steps, first, second, first_again = seen["passes"]

@@ -9,6 +9,7 @@ import standins
 from exports import TORCHRUN, export, judge, run_outside
 from loaderbench.model.jobs import DatasetJob, ShrinkJob
 from loaderbench.planning.entries import shipped_loaders
+from network import Recorder
 from workspace import OWN_TRANSFORMS, PROBES, Workspace
 
 pytestmark = pytest.mark.slow
@@ -19,6 +20,13 @@ CASES = {
     "two ranks": ("boxes", "default", "paper", [*TORCHRUN, "dump.py"]),
 }
 SHRUNK = {"ffcv": ("alone", "raw:36"), "pytorch": ("two ranks", "jpeg:28")}  # that case again, from the second script
+
+
+def recorded(python, folder, arguments):
+    recorder = Recorder(folder)
+    process = run_outside(python, folder, *arguments, wrapper=recorder.wrapper)
+    process.hosts = recorder.hosts()
+    return process
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +51,7 @@ def judged(tmp_path_factory, chosen_loaders):
         for case, (data, recipe, transform, arguments) in CASES.items():
             what = export(roots[data], folder := space.folder / f"{loader}, {case}", loader, recipe, transform)
             shutil.copy(PROBES / "dump.py", folder)
-            ran[loader, case] = run_outside(pythons[loader], folder, *arguments)
+            ran[loader, case] = recorded(pythons[loader], folder, arguments)
             dumps.append((folder, scans[str(roots[data])].reference, what))
     for loader, (case, how) in shrunk.items():
         data, _, transform, arguments = CASES[case]
@@ -51,7 +59,7 @@ def judged(tmp_path_factory, chosen_loaders):
             roots[data], folder := space.folder / f"{loader}, shrunk", "grain", "tuned", transform, (), (loader, how)
         )
         (folder / "dump.py").write_text((PROBES / "dump.py").read_text().replace("load_data", "load_data_shrunk"))
-        ran[loader, "shrunk"] = run_outside(pythons[loader], folder, *arguments)
+        ran[loader, "shrunk"] = recorded(pythons[loader], folder, arguments)
         dumps.append((folder, copies[how].reference, what))
     return dict(zip(ran, zip(ran.values(), judge(pythons["pytorch"], dumps), strict=True), strict=True))
 
@@ -61,6 +69,7 @@ def test_an_export_passes_the_audit(judged, loader, case):
     process, seen = judged[loader, case]
     assert process.returncode == 0, process.stderr[-3000:]
     assert seen["findings"] == []
+    assert process.hosts == set()
     assert seen["classes"][0] == seen["classes"][1]
     assert len({count for rank in seen["steps"] for count in rank}) == 1, "len() is every epoch's number of steps"
     assert seen["threads"][-1] < seen["threads"][0] + 3, "epochs that were left go on running"

@@ -11,7 +11,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
 from loaderbench.planning.identity import file_digest, is_method, with_imports
 from loaderbench.planning.layout import PACKAGE
-from loaderbench.planning.syntax import essence, needed_by
+from loaderbench.planning.syntax import needed_by
+from loaderbench.portable.fingerprint import essence
 
 DECIDED = Path(__file__).with_name("method.json")
 STAGES = ("download", "dataset", "convert", "upload", "audit", "resume", "measure", "ceiling")

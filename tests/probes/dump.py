@@ -25,9 +25,9 @@ def draws(image):
 
 
 def epochs(loader, count):
-    """Only the images are copied, so labels that are overwritten after their step show."""
+    """Nothing is copied, so a batch that is overwritten while it is held shows."""
     loader.set_epoch(0)
-    return [[(ids, images.clone(), *rest) for ids, images, *rest in loader.batches()] for _ in range(count)]
+    return [list(map(tuple, loader.batches())) for _ in range(count)]
 
 
 def main(*extras):

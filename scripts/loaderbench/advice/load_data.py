@@ -7,11 +7,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
-
 from loaderbench.portable.dataset import Dataset, Source
 from loaderbench.portable.passes import Loader
-from loaderbench.portable.training import Recipe
+from loaderbench.portable.training import Call, Recipe
 from loaderbench.sources import folder as reader
 from loaderbench.transforms import imagenet as preset
 
@@ -26,7 +24,7 @@ OPTIONS: dict[str, Any] = {}
 VARIABLES: dict[str, str] = {}  # that the library reads at import
 STORES = Path(__file__).resolve().with_name("stores")  # converted data; it can be deleted
 STORAGE = "source"  # read DATA where it lies if the library can; "local" copies a bucket; or a URL to keep stores at
-DEVICE = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+DEVICE = None  # or "cpu" or "cuda:1"; None is the script's current GPU, the one of LOCAL_RANK, or else the CPU
 
 
 def library() -> ModuleType:
@@ -40,7 +38,7 @@ def measured_transform(dataset: Dataset) -> Any:
     return preset.build(dataset)
 
 
-CLASSES = json.loads((Path(__file__).with_name("loading") / "classes.json").read_text())
+CLASSES = json.loads((Path(__file__).with_name("loading") / "classes.json").read_bytes())
 SETTINGS: dict[str, Any] = {"skip_unreadable": True, "encoding": ENCODING, "levels": LEVELS, "own": READING}
 SOURCE = Source(KIND, TASK, SIZE, MEAN, STD, CLASSES, str(DATA), SPLIT, **SETTINGS)
 RECIPE = Recipe(library, reader, SOURCE, measured_transform, TUNED, WORKERS, OPTIONS, STORES, DEVICE, STORAGE)
@@ -55,9 +53,23 @@ def make_loader(
     seed: int = 0,
     classes: list[str] | None = None,
     shrink: str | None = None,
+    max_unreadable: float | None = None,
 ) -> Loader:
-    """None is as measured. Without `train`: the validation split in order, unaugmented, with training's labels."""
-    return RECIPE.loader(root, split, train, transform, batch_size or BATCH_SIZE, seed, classes, shrink or SHRINK)
+    """None is as measured. Without `train`: the validation split in order, unaugmented, with training's labels.
+
+    It stops if more than 1% of the samples can't be read, or more than the share `max_unreadable`.
+    """
+    call = Call(
+        root=str(root),
+        split=split,
+        transform=transform,
+        batch_size=batch_size or BATCH_SIZE,
+        seed=seed,
+        classes=classes,
+        shrink=shrink or SHRINK,
+        max_unreadable=max_unreadable,
+    )
+    return RECIPE.loader(call, train)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,10 @@ VIDEO_RUN_S = 4.5  # its batches come about a second apart, and an interval need
 
 
 def facts(whole: Survey) -> WholeFacts:
-    return WholeFacts(
-        whole.entry["path"], whole.samples, whole.bytes, whole.source.encoding, whole.counted, whole.source.medium
-    )
+    source = whole.source
+    has_pngs = source.encoding == "jpeg" and (whole.converted or whole.formats["PNG"])
+    encoding = "mixed" if has_pngs else source.encoding
+    return WholeFacts(whole.entry["path"], whole.samples, whole.bytes, encoding, whole.counted, source.medium)
 
 
 def usual_size(whole: Survey, samples_per_turn: int, workers: int = 1) -> int:

@@ -9,6 +9,7 @@ from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.findings import Code
 from loaderbench.model.jobs import AS_IS
 from loaderbench.model.serial import from_json
+from loaderbench.portable.left_out import is_a_trace
 from loaderbench.portable.traits import TRAITS
 from loaderbench.report.caveats import TEXTS
 from loaderbench.report.metrics import Columns
@@ -147,9 +148,11 @@ def _warnings(pick: Columns, size: float, race: Race) -> list[str]:
         )
     noun = TRAITS[race.whole.medium].noun
     if unreadable := pick["unreadable"]:
-        warnings.append(
-            f"{unreadable} {noun}(s) of the sample can't be read; the script names them and leaves them out"
-        )
+        if is_a_trace(unreadable, unreadable + pick["expected"]):
+            effect = "names them and leaves them out"
+        else:
+            effect = "stops at so many, unless you give make_loader a `max_unreadable`"
+        warnings.append(f"{unreadable} {noun}(s) of the sample can't be read; the script {effect}")
     warnings += pick["data_warnings"]
     if "tokenizers=0." in pick.get("versions", "") and pick["shrink"] == "none" and pick["bottleneck"] == "CPU":
         warnings.append("if you can do without transformers, --with tokenizers==1.0.1 is likely to be much faster")
@@ -158,8 +161,8 @@ def _warnings(pick: Columns, size: float, race: Race) -> list[str]:
             "the bucket was listed only in part, so an epoch and a conversion may take much longer than this"
         )
     if (changed := sum(pick["converted"].values())) > FEW * pick["expected"]:
-        kinds, encoding = ", ".join(pick["converted"]), race.whole.encoding.upper()
-        form = f"plain RGB {encoding}s" if encoding else "converted copies"
+        kinds = ", ".join(pick["converted"])
+        form = "plain RGB PNGs" if race.whole.medium == "image" else "converted copies"
         warnings.append(f"{changed:,} {noun}s ({kinds}) were measured as {form}, as the script will store them")
     if pick["page_cache"] == "in memory" and size > memory_for_data(pick):
         needed = pick["samples_per_s"] * size / race.whole.samples / 1e6

@@ -40,7 +40,7 @@ def advice_text(advice: Advice) -> str:
         headline = f"The best guess so far is {name}: {why.replace('it is the fastest', 'it was the fastest')}."
     whole, baseline = advice.whole, name_baseline(advice.transform)
     nouns = f"{TRAITS[whole.medium].noun}s"
-    encoding = f", as {whole.encoding.upper()}" * bool(whole.encoding)
+    encoding = {"jpeg": ", as JPEG", "png": ", as PNG", "mixed": ", as JPEG and PNG"}.get(whole.encoding, "")
     images = f"{whole.counted or 'all'} {whole.samples:,} {nouns}"
     alike = " as long as the sample's" * (whole.medium in ("text", "audio") and pick.sample < 0.95 * whole.samples)
     facts = {

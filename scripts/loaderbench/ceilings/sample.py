@@ -70,12 +70,14 @@ def _seed_for(entry: Entry, crop: Crop | None, number: int, rank: int) -> int:
 
 
 def _decoded(dataset: Dataset, entry: Entry, crop: Crop | None, seed: int) -> Picked:
+    encoded = dataset.read(entry)
+
     def scaled(seed: int) -> tuple[int, Region]:
         left, top, right, bottom = _region(entry, crop, seed)
-        by = reduction(bottom - top, right - left, crop.size) if crop and dataset.encoding == "jpeg" else 1
+        by = reduction(bottom - top, right - left, crop.size) if crop and jpeg_size(encoded) else 1
         return by, (left // by, top // by, right // by, bottom // by)
 
-    encoded, (by, region) = dataset.read(entry), scaled(seed)
+    by, region = scaled(seed)
     drawn = {each: scaled(each) for each in (seed, *range(DRAWN * seed + 1, DRAWN * (seed + 1)))}
     alike = [(each, box) for each, (its_by, box) in drawn.items() if its_by == by]
     alike.sort(key=lambda pair: min(pair[1][2] - pair[1][0], pair[1][3] - pair[1][1]))

@@ -14,6 +14,7 @@ from loaderbench.planning.sources import kinds_of_files
 PATH_HELP = "a folder, a table, annotations, or shards such as 'train-{000..099}.tar'; on a disk or at s3://"
 KEYS = (
     *("kind", "split", "file", "images", "image_column", "label_column", "labels", "na", "exif", "levels"),
+    "missing_labels",
     *("text_column", "documents", "tokenizer", "end_token", "window", "frames", "stride"),
 )
 
@@ -29,6 +30,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_argument("--labels", choices=["folders", "none"], help="that the folders are classes, or that none are")
     flags.add_argument("--na", choices=["class", "missing"], help="what a label such as NA, nan or null means")
     flags.add_argument("--exif", choices=["obey", "ignore"], help="for boxes on images that have a rotation tag")
+    flags.add_argument("--missing-labels", choices=["background"], help="for many YOLO images with no label file")
     flags.add_argument("--levels", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="of pixels over 8 bits")
     flags.add_argument("--text-column", metavar="NAME", help="of documents or transcripts")
     work = parser.add_argument_group("text and video")

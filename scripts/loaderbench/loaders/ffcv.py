@@ -26,7 +26,7 @@ from ffcv.writer import DatasetWriter
 from loaderbench.loaders.parts.ffcv_decoders import BoxKeepingDecoder, ScalingDecoder
 from loaderbench.loaders.parts.ffcv_epochs import one_epoch
 from loaderbench.loaders.parts.ffcv_operations import Finish, InPython
-from loaderbench.media.images import encode
+from loaderbench.media.images import is_png
 from loaderbench.portable.batches import Batch, BatchFiller, detection_batch, threads_kept, use_one_thread
 from loaderbench.portable.boxes import move_boxes
 from loaderbench.portable.dataset import Dataset, Entries, Options, Target
@@ -34,7 +34,7 @@ from loaderbench.portable.operators import Division, all_in_python, divide
 from loaderbench.portable.parallel import in_processes
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.steps import CentreCrop, RandomCrop
-from loaderbench.portable.transform import decode, open_image, scaled_note
+from loaderbench.portable.transform import open_image, scaled_note
 
 ABOUT = {
     "packages": ["ffcv"],
@@ -46,10 +46,12 @@ ABOUT = {
         "png": "FFCV stores JPEGs or raw pixels, and can't decode PNG",
     },
     "tuned": "decodes at the crop's scale, each image on the next free thread; one compiled pass for the other steps",
+    "export_options": {"own_batches": True},
 }
 
 FILE = "data.beton"
 ENLARGING = "FFCV enlarges with OpenCV's area filter, which repeats pixels where Pillow blends them"
+RAW_PNGS = "keeps PNGs as raw pixels, and so never decodes them"
 BATCHES_AHEAD = 3  # FFCV's default
 
 
@@ -80,15 +82,19 @@ class JpegField(RGBImageField):
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    entries, raw = dataset.indexed(), dataset.encoding == "ppm"
+    """JPEGs keep their bytes. Any image that FFCV can't decode is stored as raw pixels."""
+    entries = dataset.indexed()
 
-    def mend(some: Entries) -> dict[int, bytes]:
-        read = dataset.samples(some)
-        return {each.id: jpeg for each, data in read if not raw and (jpeg := _mended(data, each.height, each.width))}
+    def find_raw(some: Entries) -> dict[int, int]:
+        return {
+            entry.id: 3 * entry.height * entry.width
+            for entry, data in dataset.samples(some)
+            if dataset.encoding == "ppm" or not _can_decode(data, entry.height, entry.width)
+        }
 
     # Beforehand, as an error in the writer's process would leave it waiting for ever.
-    with in_processes(mend, dataset.writers) as run:
-        mended = {key: jpeg for some in run(entries.in_parts(256)) for key, jpeg in some.items()}
+    with in_processes(find_raw, dataset.writers) as run:
+        raw_bytes = {key: size for some in run(entries.in_parts(256)) for key, size in some.items()}
 
     class Rows:
         def __len__(self) -> int:
@@ -96,21 +102,21 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
         def __getitem__(self, index: int) -> tuple[Any, ...]:
             entry, data = dataset.sample_at(entries, index)
-            data = mended.get(index, data)
-            return (entry, decode(data).numpy() if raw else data), entry.target.get("label", entry.target), entry.id
+            content = np.asarray(open_image(data)) if index in raw_bytes else data
+            return (entry, content), entry.target.get("label", entry.target), entry.id
 
     fields = {"image": JpegField(), "target": JSONField() if dataset.detection else IntField(), "id": IntField()}
-    largest = max([dataset.max_bytes, *map(len, mended.values())])
+    largest = max([dataset.max_bytes, *raw_bytes.values()])
     page_size = 2 ** max(23, math.ceil(math.log2(2 * largest)))  # a sample must fit in a page
     DatasetWriter(str(store / FILE), fields, page_size, num_workers=dataset.writers).from_indexed_dataset(Rows())
 
 
-def _mended(jpeg: bytes, height: int, width: int) -> bytes | None:
-    """Encoded again if FFCV can't decode it. Its pipelines would deliver an earlier image's pixels, with no error."""
+def _can_decode(data: bytes, height: int, width: int) -> bool:
+    """If it can't, its pipelines would deliver an earlier image's pixels, with no error."""
+    if is_png(data):
+        return False
     pixels = np.empty(3 * height * width, np.uint8)
-    if imdecode(np.frombuffer(jpeg, np.uint8), pixels, height, width, height, width, 0, 0, 1, 8) == 0:
-        return None
-    return encode(open_image(jpeg), "jpeg", quality=95, subsampling=0).encoded
+    return imdecode(np.frombuffer(data, np.uint8), pixels, height, width, height, width, 0, 0, 1, 8) == 0
 
 
 def read(request: Request) -> Feed:
@@ -147,7 +153,12 @@ def read(request: Request) -> Feed:
         loader.graph.allocate_memory = cache(loader.graph.allocate_memory)
     metadata = loader.reader.metadata = loader.reader.metadata.copy()  # writable, for BoxKeepingDecoder
 
+    # On the CPU, the default recipe's images lie in memory that FFCV fills again a few batches later.
+    copies_images = request.options.get("own_batches") and not request.tuned and request.device.type == "cpu"
+
     def as_batch(images: Any, targets: Any, ids: Any) -> Batch:
+        if copies_images:
+            images = images.clone()
         ids = torch.tensor(ids).view(-1)  # copies, as FFCV writes a later batch's into the same memory
         if not dataset.detection:
             return Batch(ids, images, torch.tensor(targets).view(-1))
@@ -162,10 +173,12 @@ def read(request: Request) -> Feed:
             yield as_batch(*fields) if division else fields[0]
 
     ahead = (BATCHES_AHEAD + 1) * request.batch_size
+    notes = [RAW_PNGS] if dataset.encoding in ("png", "mixed") else []
     if not division:
-        return Feed(request.finish(epoch), ahead, [], len(loader), all_in_python(request.transform, "FFCV"))
+        return Feed(request.finish(epoch), ahead, notes, len(loader), all_in_python(request.transform, "FFCV"))
     scaled = scaled_note(dataset, request.transform.steps) if request.tuned and not dataset.detection else ""
-    notes, operators = ["decodes and resizes with its own code"], division.describe("FFCV") + scaled
+    notes.append("decodes and resizes with its own code")
+    operators = division.describe("FFCV") + scaled
     return Feed(
         request.finish(epoch) if request.tuned else epoch, ahead, notes, len(loader), operators, enlarging=ENLARGING
     )
@@ -182,11 +195,12 @@ def _targets(path: str, dataset: Dataset) -> list[Target]:
 
 def _whole_transform(request: Request, path: str, pool: ThreadPoolExecutor) -> Callable[[Any, Any], Batch]:
     targets, fill = _targets(path, request.dataset), request.batch_filler()
-    fields, raw = Reader(path, {"image": JpegField}).metadata["f0"], request.dataset.encoding == "ppm"
+    fields = Reader(path, {"image": JpegField}).metadata["f0"]
 
     def prepare(padded: np.ndarray, index: int) -> Any:
         data = padded[: fields["size"][index]]
-        source = data.reshape(fields["height"][index], -1, 3) if raw else data.tobytes()
+        is_raw = fields["mode"][index]
+        source = data.reshape(fields["height"][index], -1, 3) if is_raw else data.tobytes()
         return request.transform(index, source, targets[index])
 
     return lambda files, indices: fill(pool.map(prepare, files, indices.tolist()))
@@ -231,7 +245,7 @@ def _operations(request: Request, division: Division, pool: ThreadPoolExecutor) 
             transforms.ToTorchImage(),
         ]
     if request.tuned:  # `finish` takes it from there
-        return [*steps, InPython(lambda batch, _: torch.from_numpy(batch).pin_memory())]
+        return [*steps, InPython(_pinned_copy)]
     steps += [transforms.ToTensor(), transforms.ToDevice(device), InPython(_once_copied)]
     from torchvision.transforms import Normalize  # as in FFCV's CIFAR-10 example; NormalizeImage would need CuPy
 
@@ -241,6 +255,11 @@ def _operations(request: Request, division: Division, pool: ThreadPoolExecutor) 
         transforms.Convert(torch.float32),
         Normalize(mean.tolist(), std.tolist()),
     ]
+
+
+def _pinned_copy(images: np.ndarray, _: Any) -> torch.Tensor:
+    """A copy that FFCV won't fill again. Its own memory is pinned already, so pin_memory() would copy nothing."""
+    return torch.empty(images.shape, dtype=torch.uint8, pin_memory=True).copy_(torch.from_numpy(images))
 
 
 def _once_copied(images: torch.Tensor, _: Any) -> torch.Tensor:

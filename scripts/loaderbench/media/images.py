@@ -1,4 +1,7 @@
-"""Bringing any ordinary image to the one form that every loader decodes alike: an upright RGB JPEG or PNG."""
+"""Bringing any ordinary image to a form that every loader decodes alike: an upright RGB JPEG or PNG.
+
+An image that has to be converted becomes a PNG, so that its pixels stay as they are.
+"""
 
 import importlib
 import io
@@ -24,6 +27,7 @@ IMAGE_SUFFIXES = {
 PLUGINS = {"AVIF": ("pillow_avif", "pillow-avif-plugin"), "HEIF": ("pillow_heif", "pillow-heif")}
 UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError)
 PNG_BIT_DEPTH_AT = 24  # Pillow opens 16-bit colour as 8-bit, and other decoders don't
+QUICK_PNG = {"compress_level": 1}  # a third of the time, and a little larger
 BLANK = 4  # levels from the darkest pixel to the lightest, below which nothing can be seen
 TURNS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
 TO_UPRIGHT = {tag: Image.Transpose[name] for tag, name in enumerate(TURNS, 2)}  # by EXIF's orientation
@@ -49,10 +53,19 @@ class Picture(NamedTuple):
     depth: Depth | None = None
     flattened: bool = False  # it is blank, and the original was not
 
+    @property
+    def encoding(self) -> str:
+        """The format of its bytes: jpeg or png."""
+        return "png" if self.converted_from else self.format.lower()
+
 
 def encode(image: Image.Image, encoding: str, **options: int) -> Picture:
     image.save(buffer := io.BytesIO(), encoding, **options)
-    return Picture(buffer.getvalue(), image.size)
+    return Picture(buffer.getvalue(), image.size, format=encoding.upper())
+
+
+def is_png(data: bytes) -> bool:
+    return data.startswith(b"\x89PNG")
 
 
 def open_any(data: bytes) -> Image.Image:
@@ -80,7 +93,10 @@ def _with_plugin(name: str) -> str:
 def to_rgb(
     data: bytes, encoding: str, levels: Levels | None = None, exif: str = "", stated_size: Sequence[int] | None = None
 ) -> Picture:
-    """`exif` is obey or ignore. Without it, an image is turned upright unless `stated_size` speaks against that."""
+    """The image as a plain JPEG or PNG. With `encoding` png, JPEGs are converted too.
+
+    `exif` is obey or ignore. Without it, an image is turned upright unless `stated_size` speaks against that.
+    """
     image = open_any(data)
     kind = "JPEG" if image.format == "MPO" else str(image.format)
     # Loading a TIFF turns it, and asking for a PNG's tag loads it, after which its deeper pixels are lost.
@@ -89,7 +105,7 @@ def to_rgb(
     if tag:
         source = source.transpose(TO_STORED.get(tag, TO_UPRIGHT[tag]))
     tag = tag or _orientation(image)
-    reason = _not_plain_png(image, data) if encoding == "png" else _not_plain_jpeg(image, data)
+    reason = _not_plain_jpeg(image, data) if kind == "JPEG" and encoding != "png" else _not_plain_png(image, data)
     turn = _turn(tag, source.size, exif, stated_size) if tag else None
     if not (reason or turn):
         size = image.size
@@ -103,7 +119,7 @@ def to_rgb(
         flattened = _span(plain) < BLANK and (depth.varies if depth else _span(source.convert("RGBA")) >= BLANK)
     else:
         flattened = False
-    encoded = encode(plain, encoding, **({"quality": 95, "subsampling": 0} if encoding == "jpeg" else {})).encoded
+    encoded = encode(plain, "png", **({} if encoding == "png" else QUICK_PNG)).encoded
     # Some decoders obey the tag and some don't, so it goes either way.
     return Picture(encoded, plain.size, reason or "EXIF-rotated", kind, turn, depth, flattened)
 
@@ -122,8 +138,6 @@ def _turn(tag: int, size: tuple[int, int], exif: str, stated_size: Sequence[int]
 
 
 def _not_plain_jpeg(image: Image.Image, data: bytes) -> str:
-    if image.format not in ("JPEG", "MPO"):
-        return str(image.format)
     if image.mode != "RGB":
         return "CMYK" if image.mode == "CMYK" else "greyscale"
     return "" if is_regular(data) else "irregular JPEG"
@@ -132,7 +146,8 @@ def _not_plain_jpeg(image: Image.Image, data: bytes) -> str:
 def _not_plain_png(image: Image.Image, data: bytes) -> str:
     if image.format != "PNG":
         return str(image.format)
-    return "not 8-bit RGB" if image.mode != "RGB" or image.has_transparency_data or data[PNG_BIT_DEPTH_AT] != 8 else ""
+    is_plain = image.mode == "RGB" and not image.has_transparency_data and data[PNG_BIT_DEPTH_AT] == 8
+    return "" if is_plain else "not 8-bit RGB"
 
 
 def _on_white(image: Image.Image) -> Image.Image:

@@ -13,7 +13,8 @@ from pathlib import Path
 from loaderbench.errors import UserError
 from loaderbench.model.serial import to_json
 from loaderbench.planning.layout import INSTALLED, PACKAGE, WORKFLOW, file_of
-from loaderbench.planning.syntax import essence, needed_by
+from loaderbench.planning.syntax import needed_by
+from loaderbench.portable.fingerprint import essence
 
 
 def digest(*parts: object) -> str:

@@ -4,7 +4,7 @@ Loaders and transforms need no version, as their code is part of their jobs' dig
 a result, tests/test_method.py asks for a decision whenever it changes.
 """
 
-DATASETS = 2  # fetching, generating and scanning; everything rests on it
+DATASETS = 3  # fetching, generating and scanning; everything rests on it
 SHRINKING = 1
 STORES = 2  # what the loaders' writers share
 AUDITS = 3

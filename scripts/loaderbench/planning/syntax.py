@@ -1,23 +1,6 @@
-"""What of a Python file can change its behaviour."""
+"""Which statements of a Python file one of its functions depends on."""
 
 import ast
-
-
-def essence(node: object) -> object:
-    """As plain values, with no comments, docstrings or layout, and the same in every version of Python."""
-    if isinstance(node, list):
-        return [essence(item) for item in node if not _does_nothing(item)]
-    if isinstance(node, ast.Constant):
-        return ascii(node.value)
-    if isinstance(node, ast.AST):
-        # Later Pythons add fields, which are empty in code that earlier ones can read.
-        fields = {name: part for name, value in ast.iter_fields(node) if (part := essence(value)) not in (None, [])}
-        return [type(node).__name__, fields]
-    return node
-
-
-def _does_nothing(node: object) -> bool:
-    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 
 def needed_by(function: str, module: ast.Module) -> list[ast.stmt]:

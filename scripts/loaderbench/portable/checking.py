@@ -1,6 +1,5 @@
 """Checking one sample, and fitting an image's boxes to it."""
 
-import os
 from collections import Counter
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from loaderbench.portable.dataset import Entry, Source, Target, content_hash
 
 SMALLEST_SIDE = 0.1  # pixels; anything thinner has no area left once scaled down in float32
 FAR_OUTSIDE = 0.02  # of the image's side; more than rounding or a slip of the hand
-LARGEST_FILE = 2_000_000_000  # bytes of a recording or a video; stores and checks hold one in memory
 
 
 class Checked(NamedTuple):
@@ -20,19 +18,6 @@ class Checked(NamedTuple):
     length: int
     original_length: int
     facts: Target | None = None  # for its target
-
-
-def read_whole(file: str | bytes) -> bytes | str:
-    """Or why it can't be."""
-    if isinstance(file, bytes):
-        return file or "it is empty"
-    try:
-        with open(file, "rb", buffering=0) as opened:  # noqa: PTH123  (pathlib is slower)
-            if os.fstat(opened.fileno()).st_size > LARGEST_FILE:
-                return f"it has over {LARGEST_FILE // 10**9} GB; cut it into shorter ones"
-            return opened.read() or "it is empty"
-    except OSError as error:
-        return str(error.strerror)
 
 
 def check(file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:

@@ -10,6 +10,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from loaderbench.portable.bundle import read_bundled
 from loaderbench.portable.parallel import REQUESTED_FILES, batched, cores, is_large, request_files
 from loaderbench.portable.traits import TRAITS, Traits
 
@@ -155,7 +156,7 @@ class Dataset:
     resize: bool  # false if the stored images already have that size
     mean: list[float]
     std: list[float]
-    encoding: str = "jpeg"  # png, or ppm for raw pixels: of every image, whatever its file's ending
+    encoding: str = "jpeg"  # or png; mixed, for both; or ppm, for raw pixels. Files' endings say nothing.
     origin: str = field(default="", kw_only=True)  # the user's folder, or its URL
     levels: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  # that deeper pixels were scaled by
     medium: str = field(default="image", kw_only=True)
@@ -218,14 +219,18 @@ class Dataset:
         return list(self.mixed(options))
 
     def location(self, entry: Entry) -> str:
+        """Its own file, which a sample of a `bundled` medium doesn't have."""
         return f"{self.source if entry.in_source and self.source else self.folder}/{entry.file}"
 
     def path(self, entry: Entry) -> Path:
         return Path(self.location(entry))
 
     def read(self, entry: Entry) -> bytes:
-        with open(self.location(entry), "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
-            data = file.read()
+        if self.traits.bundled:
+            data = read_bundled(self.folder, entry.id)
+        else:
+            with open(self.location(entry), "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
+                data = file.read()
         if content_hash(data) != entry.hash:
             raise UserError(f"{self.path(entry)} changed while it was being read; run it again")
         return data
@@ -235,11 +240,15 @@ class Dataset:
         rest = iter(self.entries() if entries is None else entries)
         yield from ((entry, self.read(entry)) for entry in islice(rest, 1))  # which is often all that is wanted
         for some in batched(rest, lambda: REQUESTED_FILES):
-            request_files(map(self.location, some))
+            self._request(some)
             yield from ((entry, self.read(entry)) for entry in some)
 
     def sample_at(self, entries: Entries, place: int) -> tuple[Entry, bytes]:
         """For a library that asks for them by number, in turn."""
         if place % REQUESTED_FILES == 0:
-            request_files(map(self.location, entries[place : place + REQUESTED_FILES]))
+            self._request(entries[place : place + REQUESTED_FILES])
         return (entry := entries[place]), self.read(entry)
+
+    def _request(self, entries: Iterable[Entry]) -> None:
+        if not self.traits.bundled:
+            request_files(map(self.location, entries))

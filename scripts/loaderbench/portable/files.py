@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loaderbench.portable.as_is import places
+from loaderbench.portable.bundle import read_bundled
 from loaderbench.portable.dataset import IMAGES_IN_A_FOLDER, Dataset, Entries, Entry, Options, Target
 from loaderbench.portable.parallel import in_processes
 
@@ -27,7 +28,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
         lines = []
         for entry, encoded in dataset.samples(entries):
             path = f"{store}/{dataset.file_name(entry.id)}"
-            if options.get("in_place"):
+            if options.get("in_place") and not dataset.traits.bundled:
                 Path(path).symlink_to(dataset.path(entry).resolve())
             else:
                 with open(path, "wb") as file:  # noqa: PTH123  (pathlib is slower)
@@ -85,6 +86,7 @@ class FileDataset:
     def __init__(self, request: "Request") -> None:
         self.listed, self.transform = list_files(request), request.transform
         self.paths = paths_of(request, self.listed)
+        self._bundle = request.dataset.folder if request.dataset.traits.bundled and not request.store else None
         self.objects = _s3_objects(request, self.paths) if request.remote else None
         self._at_once = downloads_at_once(request.dataset) if request.remote and request.tuned else 1
         self._started: dict[int, Future[tuple[int, Any]]] = {}
@@ -107,6 +109,8 @@ class FileDataset:
     def fetch(self, index: int) -> tuple[int, Any]:
         if self.objects is not None and self.paths[index].startswith("s3://"):
             return index, self.objects[index].read()
+        if self._bundle:
+            return index, read_bundled(self._bundle, self.listed[index][0])
         if self.transform.takes_paths:
             return index, self.paths[index]
         with open(self.paths[index], "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from loaderbench.media.images import Picture
+from loaderbench.portable.bundle import BundleWriter
 from loaderbench.portable.checking import Checked, fitted
 from loaderbench.portable.dataset import (
     EXTENTS,
@@ -25,13 +25,16 @@ from loaderbench.portable.dataset import (
     image_name,
 )
 from loaderbench.portable.index import Index, Sample, some_of
+from loaderbench.portable.left_out import LeftOut
 from loaderbench.portable.medium import medium_of
 from loaderbench.portable.oddities import Oddities
-from loaderbench.portable.parallel import batched, cores, in_processes, request_files
+from loaderbench.portable.parallel import cores, in_processes, request_files
 from loaderbench.portable.trees import Tree
 
 TASK_BYTES, MOST_IN_A_TASK = 4_000_000, 256
 MOST_UNREADABLE_NAMED = 100
+# How the keys of the tally begin for what is lost, but is in no warning.
+LOSSES = ("boxes dropped", "left out: repeated", "passed over: outside")
 
 Task = list[tuple[str | bytes, list[int] | None]]  # each image's path or bytes, and its stated size
 
@@ -45,12 +48,15 @@ class Importer:
     def __init__(self, source: Source, folder: Path, copies: bool = True) -> None:
         self.source, self.folder, self.copies = source, folder, copies
         self.manifest, self.places = (folder / MANIFEST).open("w"), (folder / PLACES).open("w")
+        self.bundle = BundleWriter(folder) if source.traits.bundled else None
         self.count = self.total_bytes = self.max_bytes = self.converted_bytes = self.boxes = 0
         self.resize, self.units, self.medium = False, 0, medium_of(source.medium)
         self.settings: Options = {}
         self.tally: Counter[str] = Counter()  # what was passed over, dropped or kept
         self.converted: Counter[str] = Counter()
+        self.encodings: set[str] = set()  # of the images that it has kept
         self.unreadable: list[str] = []
+        self.cut_off: list[str] = []  # those of them that stand for an unknown number of samples
         self.oddities, self.warnings = Oddities(), list[str]()
         self._checked = self._checked_bytes = 0
 
@@ -85,7 +91,7 @@ class Importer:
                 return sample  # which the check then names
 
         def tasks() -> Iterator[Task]:
-            for some in batched(tree.each(fetched, samples) if tree and tree.remote else samples, self._task_size):
+            for some in self._in_tasks(tree.each(fetched, samples) if tree and tree.remote else samples):
                 waiting.append(some)
                 files = (f"{source.path}/{each.name}" if each.data is None else each.data for each in some)
                 yield list(zip(files, (each.target.get("size") for each in some), strict=True))
@@ -103,6 +109,20 @@ class Importer:
             names = some_of(each.name for some in waiting for each in some)
             raise UserError(f"a decoder crashed or ran out of memory on one of {names}") from None
 
+    def _in_tasks(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+        """A task also ends once it holds enough bytes, as large samples may follow small ones."""
+        task: list[Sample] = []
+        held_bytes = 0
+        for sample in samples:
+            task.append(sample)
+            held_bytes += len(sample.data or b"")
+            if len(task) >= self._task_size() or held_bytes >= TASK_BYTES:
+                yield task
+                task = []
+                held_bytes = 0
+        if task:
+            yield task
+
     def _task_size(self) -> int:
         fitting = TASK_BYTES * self._checked // max(self._checked_bytes, 1)
         return max(min(fitting, self._checked // 4, MOST_IN_A_TASK), 1)
@@ -112,6 +132,8 @@ class Importer:
         self._checked += 1
         if isinstance(checked, str):
             self.unreadable.append(f"{sample.name} ({checked})")
+            if sample.hides_more:
+                self.cut_off.append(self.unreadable[-1])
             return
         self._checked_bytes += max(checked.length, checked.original_length)
         target = sample.target | (checked.facts or {})
@@ -137,20 +159,31 @@ class Importer:
             name = image_name(self.count, self.source.traits.suffix)
             if self.copies or not (unchanged and self.count):  # a transform is tried on the first
                 data = picture.encoded or sample.data or Path(self.source.path, sample.name).read_bytes()
-                (self.folder / name).parent.mkdir(exist_ok=True)
-                (self.folder / name).write_bytes(data)
+                self._write(name, data)
+            elif self.bundle:
+                self.bundle.append(b"")  # later samples are found by their number
         self.manifest.write(Entry(self.count, name, stays, checked.hash, *picture.size, sample.target).line())
         if self.source.path and sample.data is not None:
             place = [sample.pack or sample.name, sample.key, sample.part, checked.original_length, unchanged]
             self.places.write(json.dumps(place) + "\n")
         self.count += 1
+        self.encodings.add(picture.encoding)
         self.units += sample.target.get("length", 0)
         self.boxes += len(sample.target.get("boxes", ()))
         self.total_bytes += checked.length
         self.max_bytes = max(self.max_bytes, checked.length)
         self.resize |= picture.size != (self.source.size, self.source.size)
 
+    def _write(self, name: str, data: bytes) -> None:
+        if self.bundle:
+            self.bundle.append(data)
+        else:
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            (self.folder / name).write_bytes(data)
+
     def close(self) -> None:
+        if self.bundle:
+            self.bundle.close()
         self.manifest.close()
         self.places.close()
 
@@ -161,21 +194,28 @@ class Importer:
                 manifest.write(json.dumps(entry | {"target": {"label": labels[entry["target"]["label"]]}}) + "\n")
         new.replace(self.folder / MANIFEST)
 
+    def encoding(self) -> str:
+        if not self.source.encoding:  # its samples aren't images
+            return ""
+        return "mixed" if len(self.encodings) > 1 else min(self.encodings)
+
+    def left_out(self) -> LeftOut:
+        losses = {reason: count for reason, count in self.tally.items() if reason.startswith(LOSSES)}
+        return LeftOut(self.count, self.unreadable, self.cut_off, losses, self.warnings)
+
     def finish(self, classes: list[str]) -> Dataset:
-        source, count = self.source, len(self.unreadable)
-        if count:
-            what = "Left out as unreadable" if source.skip_unreadable else "Unreadable"
-            print(f"{what}: {'; '.join(self.unreadable)}", file=sys.stderr)
-        if count and not source.skip_unreadable:
+        source = self.source
+        if self.unreadable and not source.skip_unreadable:
             raise UserError(
-                f"{count} unreadable {source.traits.noun}(s): {some_of(self.unreadable, MOST_UNREADABLE_NAMED)}. "
+                f"{len(self.unreadable)} unreadable {source.traits.noun}(s): "
+                f"{some_of(self.unreadable, MOST_UNREADABLE_NAMED)}. "
                 "Set `skip_unreadable: true` on the dataset to leave them out"
             )
         if not self.count:
-            raise UserError(f"the dataset has no readable {source.traits.noun}")
-        for warning in self.warnings:
-            print(f"Warning: {warning}.", file=sys.stderr)
-        facts: dict[str, Any] = {key: getattr(source, key) for key in ("task", "size", "mean", "std", "encoding")}
+            reasons = f": {some_of(self.unreadable)}" if self.unreadable else ""
+            raise UserError(f"the dataset has no readable {source.traits.noun}{reasons}")
+        facts: dict[str, Any] = {key: getattr(source, key) for key in ("task", "size", "mean", "std")}
+        facts["encoding"] = self.encoding()
         facts |= {"medium": source.medium, "settings": self.settings, "units": self.units}
         facts |= {key: getattr(self, key) for key in ("folder", "count", "total_bytes", "max_bytes", "resize")}
         return Dataset(**facts, **Dataset.lying_at(source.path), classes=classes, levels=self.oddities.levels())

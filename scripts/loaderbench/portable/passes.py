@@ -3,7 +3,6 @@
 import atexit
 import os
 import tempfile
-import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -15,7 +14,8 @@ from typing import Any
 import torch
 
 from loaderbench.portable.batches import Batch
-from loaderbench.portable.dataset import UserError
+from loaderbench.portable.dataset import Dataset, UserError
+from loaderbench.portable.devices import DeviceChoice
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.stores import Store
 
@@ -46,20 +46,51 @@ class Loader:
     Text gives (tokens, next tokens), audio (waveforms, lengths, labels or transcripts), and video (clips, labels).
     """
 
-    def __init__(self, read: Callable[[Request], Feed], request: Request, classes: list[str], store: Store) -> None:
-        self.classes, self.dataset, self.device = classes, request.dataset, request.device
-        self._read, self._request, self._store, self._scratch = read, request, store, tempfile.TemporaryDirectory()
-        self._epoch, self._running = 0, list[Generator[Batch, None, None]]()
+    def __init__(
+        self, read: Callable[[Request], Feed], request: Request, classes: list[str], store: Store, devices: DeviceChoice
+    ) -> None:
+        self.before_use: Callable[[Loader], None] | None = None  # may change its classes and its store
+        self.classes = classes
+        self._read = read
+        self._request = request
+        self._store = store  # which no other process deletes meanwhile
+        self._devices = devices
+        self._scratch = tempfile.TemporaryDirectory()
+        self._epoch = 0
+        self._running: list[Generator[Batch, None, None]] = []
+        self._built_for: tuple[int, int, torch.device] | None = None  # the rank, ranks and device of the feed
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._request.dataset
+
+    @property
+    def device(self) -> torch.device:
+        return self._devices.current()
+
+    def read_from(self, store: Store) -> None:
+        """Has later passes read another store of the same samples."""
+        self._store = store
+        self._request = replace(self._request, dataset=store.dataset)
+        self._drop_feed()
 
     @cached_property
     def _feed(self) -> Feed:
         """Built on first use, by when the script has joined its ranks."""
         rank, ranks = self._place()
+        device = self.device
         nodes = max(ranks // int(os.environ.get("LOCAL_WORLD_SIZE", ranks)), 1)
-        request = replace(self._request, rank=rank, ranks=ranks, nodes=nodes, scratch=Path(self._scratch.name))
+        scratch = Path(self._scratch.name)
+        request = replace(self._request, rank=rank, ranks=ranks, nodes=nodes, device=device, scratch=scratch)
         feed = request.feed_from(self._read)
+        self._built_for = (rank, ranks, device)
         atexit.register(_close_if_alive, weakref.ref(self))
         return feed
+
+    def _drop_outdated_feed(self) -> None:
+        """A script may ask for the length before it has joined its ranks or chosen its GPU."""
+        if self._built_for != (*self._place(), self.device):
+            self._drop_feed()
 
     def _place(self) -> tuple[int, int]:
         if torch.distributed.is_initialized():
@@ -80,6 +111,8 @@ class Loader:
 
     def __len__(self) -> int:
         """This rank's batches in an epoch."""
+        if not self._running:
+            self._drop_outdated_feed()
         feed = self._feed
         return feed.count_steps(self._epoch) if feed.count_steps else feed.steps or 0
 
@@ -102,6 +135,9 @@ class Loader:
     def batches(self) -> Iterator[Batch]:
         """An epoch, with each sample's place in `dataset.entries()` as `ids`."""
         self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
+        if self.before_use:
+            self.before_use(self)
+        self._drop_outdated_feed()
         self._running.append(epoch := self._batches(self._epoch))
         self._epoch += 1
         yield from epoch
@@ -111,26 +147,16 @@ class Loader:
     def _batches(self, number: int) -> Generator[Batch, None, None]:
         same, places = self.classes == self.dataset.classes, {name: label for label, name in enumerate(self.classes)}
         relabel = torch.tensor([places[name] for name in self.dataset.classes])
+        device = self.device
         for batch in self._read_epoch(number):
             if not same:
                 own = batch.labels
                 labels = [relabel.to(each.device)[each] for each in (own if isinstance(own, list) else [own])]
                 batch = batch._replace(labels=labels if isinstance(own, list) else labels[0])
-            yield batch.to(self.device)
+            yield batch.to(device)
 
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
         yield from self._feed.epoch(number)
-
-    def follow(self, classes: list[str]) -> None:
-        """For a validation loader that was made before its training loader."""
-        if classes == self.classes or not set(self.dataset.classes) <= set(classes):
-            return
-        if self._running:
-            warnings.warn(
-                f"the labels of {self.dataset.origin} differ from these; make this loader first", stacklevel=4
-            )
-        else:
-            self.classes = classes
 
 
 def _close_if_alive(reference: Callable[[], Loader | None]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from loaderbench.portable.batches import Batch
 from loaderbench.portable.dataset import MANIFEST, Options, UserError, content_hash
+from loaderbench.portable.earlier_states import earlier_digest
 from loaderbench.portable.passes import Loader
 from loaderbench.portable.request import Feed
 
@@ -61,6 +62,8 @@ class ResumableLoader(Loader):
         at = Position(**{key: deepcopy(value) for key, value in state.items() if key != "setting"})
         then, now = state["setting"], self._setting()
         changed = {name for name in now if then[name] != now[name]}
+        if "dataset" in changed and at.step and then["dataset"] == earlier_digest(self.dataset, self._library):
+            changed.remove("dataset")
         if refused := sorted(changed - {*self._with_other}) if at.step and not at.ended else []:
             differences = ", ".join(f"{name} ({then[name]} then, {now[name]} now)" for name in refused)
             raise UserError(
@@ -76,11 +79,15 @@ class ResumableLoader(Loader):
     def _data(self) -> str:
         return content_hash((self.dataset.folder / MANIFEST).read_bytes())
 
+    @property
+    def _library(self) -> str:
+        return self._read.__module__.rpartition(".")[2]
+
     def _setting(self) -> Options:
         request, (rank, ranks) = self._request, self._place()
         return {
             "dataset": self._data,
-            "library": self._read.__module__.rpartition(".")[2] + " (tuned)" * request.tuned,
+            "library": f"{self._library} (tuned)" if request.tuned else self._library,
             "seed": request.seed,
             "global batch": request.batch_size * ranks,
             "workers": request.workers,

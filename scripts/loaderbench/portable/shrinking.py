@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import NamedTuple, TypeVar
 from PIL import Image
 
 from loaderbench.media.images import encode
+from loaderbench.portable.bundle import BundleWriter
 from loaderbench.portable.dataset import MANIFEST, Dataset, Entry, UserError, content_hash
 from loaderbench.portable.medium import medium_of
 from loaderbench.portable.traits import TRAITS
@@ -76,16 +78,26 @@ def shrink(dataset: SomeDataset, how: Shrink, folder: Path) -> SomeDataset:
     """Writes the copy into an empty folder, on every core. Ids and labels stay, and boxes are scaled."""
     medium = medium_of(dataset.medium)
 
-    def write(entry: Entry) -> tuple[Entry, int]:
+    def write(entry: Entry) -> tuple[Entry, int, bytes]:
+        """Returns the new entry, its length, and what is left to put into a bundle."""
         encoded, size, target = medium.shrunk(dataset, entry, how)
-        (path := folder / (name := dataset.file_name(entry.id))).parent.mkdir(exist_ok=True)
+        shrunk = Entry(entry.id, dataset.file_name(entry.id), False, content_hash(encoded), *size, target)
+        if dataset.traits.bundled:
+            return shrunk, len(encoded), encoded
+        path = folder / shrunk.file
+        path.parent.mkdir(exist_ok=True)
         path.write_bytes(encoded)
-        return Entry(entry.id, name, False, content_hash(encoded), *size, target), len(encoded)
+        return shrunk, len(encoded), b""
 
     entries, total_bytes, max_bytes, resize = dataset.entries(), 0, 0, False
-    with (folder / MANIFEST).open("w") as manifest, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ExitStack() as stack:
+        manifest = stack.enter_context((folder / MANIFEST).open("w"))
+        pool = stack.enter_context(ThreadPoolExecutor(len(os.sched_getaffinity(0))))
+        bundle = stack.enter_context(closing(BundleWriter(folder))) if dataset.traits.bundled else None
         while some := list(islice(entries, 1024)):
-            for entry, length in pool.map(write, some):
+            for entry, length, unwritten in pool.map(write, some):
+                if bundle:
+                    bundle.append(unwritten)
                 manifest.write(entry.line())
                 total_bytes, max_bytes = total_bytes + length, max(max_bytes, length)
                 resize |= (entry.width, entry.height) != (dataset.size, dataset.size)

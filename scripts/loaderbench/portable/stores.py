@@ -1,59 +1,101 @@
 """Checking, shrinking and converting a user's data once, and again whenever a file of it changes."""
 
+import errno
 import fcntl
 import hashlib
 import json
 import shutil
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 
 from loaderbench.portable import files, mirroring
+from loaderbench.portable.class_names import spelt_alike
 from loaderbench.portable.dataset import Dataset, Options, Source, UserError
+from loaderbench.portable.fingerprint import fingerprint
 from loaderbench.portable.importer import Importer, scan
+from loaderbench.portable.index import Index
+from loaderbench.portable.left_out import LeftOut
 from loaderbench.portable.medium import medium_of
 from loaderbench.portable.s3 import access_to, explained_errors, listing_pages, split_url
 from loaderbench.portable.shrinking import Shrink, shrink
-from loaderbench.portable.trees import open_tree
+from loaderbench.portable.trees import Tree, open_tree
 
 FACTS = "facts.json"
+LEFT_OUT = "left-out.json"
+IN_USE = "in use"
+CANNOT_WRITE = (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT)
 
 
 class Store:
     """What is made from the source as it is now. Ranks that start together wait for the one that makes it."""
 
-    def __init__(self, reader: ModuleType, source: Source, parent: Path) -> None:
+    def __init__(self, reader: ModuleType, source: Source, parent: Path, max_unreadable: float | None = None) -> None:
+        """Lists the source. Nothing is written until a dataset is asked for."""
         if source.is_whole_folder and parent.resolve().is_relative_to(source.path):
             raise UserError(
                 f"{parent} would be written inside {source.path}, which is only read; set STORES to another folder"
             )
-        self.source, self._reader = source, reader
-        index = reader.index(tree := open_tree(source.path), source)
-        self.split, self.splits = index.split, index.splits
-        stamps = hashlib.sha256(repr((source, source.tokenizer_hash, index.classes)).encode())
-        for module in sorted(Path(__file__).parent.glob("*.py")):
-            stamps.update(module.read_bytes())
-        for stamp in tree.stamps(index.files()):
-            stamps.update(ascii(stamp).encode())
-        which = (source.path, index.split, source.own.get("file"))
-        versions = parent / hashlib.sha256(ascii(which).encode()).hexdigest()[:12]
-        self.folder = versions / stamps.hexdigest()[:12]
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (parent / ".gitignore").write_text("*\n")
-        self._in_use = (self.folder / "in use").open("a+")
+        self.source = source
+        self._reader = reader
+        self._parent = parent
+        self._max_unreadable = max_unreadable
+        self.split = self._index.split
+        self.splits = self._index.splits
+        self.name = _digest(source.path, self.split, source.own.get("file"))  # the same whatever the files hold
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return open_tree(self.source.path)
+
+    @cached_property
+    def _index(self) -> Index:
+        return self._reader.index(self._tree, self.source)
+
+    def top_folder(self) -> str:
+        """Returns the folder directly in the root that holds all the files, or an empty text."""
+        folders = (name.partition("/")[0] if "/" in name else "" for name in self._index.files())
+        first = next(folders, "")
+        return first if all(folder == first for folder in folders) else ""
+
+    def listed_classes(self) -> list[str]:
+        """Returns the classes, or none if only reading every sample would show them."""
+        return [] if self._index.learns_classes else spelt_alike(self._index.classes)
+
+    @cached_property
+    def folder(self) -> Path:
+        """Of this version of the data. No other process deletes it while this store is in use."""
+        source = self.source
+        code = fingerprint(sys.modules[__name__], self._reader, sys.modules[type(medium_of(source.medium)).__module__])
+        settings = (source.kind, source.task, source.encoding, source.own, source.tokenizer_hash)
+        version = hashlib.sha256(ascii((code, settings, self._index.classes)).encode())
+        for stamp in self._tree.stamps(self._index.files()):
+            version.update(ascii(stamp).encode())
+        del self._index, self._tree  # a large table's would stay in memory
+        # Training and validation may read one split with different levels, and neither outdates the other.
+        folder = self._parent / _digest(self.name, source.levels) / version.hexdigest()[:12]
+        with self._explained():
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (self._parent / ".gitignore").exists():
+                (self._parent / ".gitignore").write_text("*\n")
+            self._in_use = (folder / IN_USE).open("a+")
         fcntl.flock(self._in_use, fcntl.LOCK_SH)
-        for outdated in (folder for folder in versions.iterdir() if folder != self.folder):
-            with suppress(OSError), (outdated / "in use").open("a") as lock:
+        return folder
+
+    def delete_outdated(self) -> None:
+        """Deletes earlier versions that no process uses. Call it once this one has proved good."""
+        for outdated in (folder for folder in self.folder.parent.iterdir() if folder != self.folder):
+            with suppress(OSError), (outdated / IN_USE).open("a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 shutil.rmtree(outdated)
 
     @cached_property
     def dataset(self) -> Dataset:
-        """With a local file for every image."""
+        """With a local copy of every sample that is no local file."""
         return self._checked("dataset", copies=True)
 
     @cached_property
@@ -68,10 +110,18 @@ class Store:
 
         def check(folder: Path) -> Dataset:
             importer, classes = scan(self.source, lambda source: Importer(source, folder, copies), fill)
-            return importer.finish(classes)
+            dataset = importer.finish(classes)
+            # A check that fails isn't kept, as a disk may come back with none of its files changed.
+            importer.left_out().require_little(self.source, self._max_unreadable)
+            (folder / LEFT_OUT).write_text(json.dumps(asdict(importer.left_out())))
+            return dataset
 
-        which = f" ({self.split})" * bool(self.split)
-        return self._dataset(name, check, f"Checking the {self.source.traits.noun}s in {self.source.path}{which}")
+        which = f" ({self.split})" if self.split else ""
+        dataset = self._dataset(name, check, f"Checking the {self.source.traits.noun}s in {self.source.path}{which}")
+        left_out = LeftOut(**json.loads((dataset.folder / LEFT_OUT).read_text()))
+        left_out.require_little(self.source, self._max_unreadable)
+        left_out.say(self.source)
+        return dataset
 
     def shrunk(self, how: Shrink) -> Dataset:
         def write(folder: Path) -> Dataset:
@@ -94,7 +144,7 @@ class Store:
             library, options = files, {"in_place": True}
         saying = f"Converting {dataset.count:,} {dataset.traits.noun}s into {self.folder}"
         # Two scripts may share this folder, each with its own library or images.
-        made_of = hashlib.sha256(ascii((dataset.folder.name, options)).encode()).hexdigest()[:12]
+        made_of = _digest(dataset.folder.name, options, fingerprint(library))
         name = f"{library.__name__.rpartition('.')[2]}-{made_of}"
         store = self._once(name, lambda folder: library.write(dataset, folder, options), saying)
         return self._uploaded(store, f"{bucket}/{self.folder.name}-{name}") if bucket else str(store)
@@ -118,17 +168,42 @@ class Store:
 
         folder = self._once(name, write, saying)
         facts = json.loads((folder / FACTS).read_text())
-        return Dataset(**facts | {"folder": folder} | Dataset.lying_at(self.source.path))
+        stored = Dataset(**facts | {"folder": folder} | Dataset.lying_at(self.source.path))
+        # These settings are only the transform's, so the store holds whatever they are.
+        size = self.source.size
+        resize = stored.resize
+        if size != stored.size:
+            resize = any((entry.width, entry.height) != (size, size) for entry in stored.entries())
+        classes = spelt_alike(stored.classes)
+        return replace(stored, size=size, resize=resize, mean=self.source.mean, std=self.source.std, classes=classes)
 
     def _once(self, name: str, make: Callable[[Path], None], saying: str) -> Path:
         folder, done = self.folder / name, self.folder / f"{name}.done"
-        with (self.folder / f"{name}.lock").open("w") as lock:
+        with self._explained(), (self.folder / f"{name}.lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)
             if not (done.exists() and folder.exists()):
                 print(saying, file=sys.stderr)
                 done.unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)  # half of one, from a run that was killed
                 folder.mkdir()
-                make(folder)
+                try:
+                    make(folder)
+                except Exception:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    raise
                 done.touch()
         return folder
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in CANNOT_WRITE:
+                raise
+            where = error.filename or self._parent
+            raise UserError(f"cannot write {where} ({error.strerror}); set STORES to another folder") from None
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:12]

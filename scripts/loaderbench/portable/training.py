@@ -1,8 +1,9 @@
 """Making a training script's loaders, from its data as it is now."""
 
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,11 +11,13 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from loaderbench.portable import choosing, telemetry
 from loaderbench.portable.as_is import can_read
 from loaderbench.portable.batches import threads_kept
+from loaderbench.portable.class_names import ClassMemory, spelt_alike
 from loaderbench.portable.dataset import Dataset, Options, Source, UserError
+from loaderbench.portable.devices import DeviceChoice
 from loaderbench.portable.files import FileDataset
-from loaderbench.portable.index import NoSuchSplit
 from loaderbench.portable.passes import Loader
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.resuming import ResumableLoader, can_resume
@@ -24,6 +27,30 @@ from loaderbench.portable.traits import about_for
 from loaderbench.portable.trees import located, open_tree
 from loaderbench.portable.validation import without_augmentation
 
+telemetry.opt_out()  # load_data.py imports this module before the user's transform
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of `make_loader`."""
+
+    root: str
+    split: str | None
+    transform: Any
+    batch_size: int
+    seed: int
+    classes: list[str] | None
+    shrink: str
+    max_unreadable: float | None
+
+
+@dataclass(frozen=True)
+class Training:
+    """What validation has to agree with."""
+
+    classes: list[str]
+    levels: dict[str, list[float]]  # that images of more than 8 bits were scaled by
+
 
 @dataclass
 class Recipe:
@@ -31,111 +58,169 @@ class Recipe:
 
     library: Callable[[], ModuleType]
     reader: ModuleType
-    source: Source
+    source: Source  # as it was measured
     transform: Callable[[Dataset], Any]
     tuned: bool
     workers: int
     options: Options
     stores: Path
-    device: torch.device
+    device: torch.device | str | None  # None follows the script's own choice
     storage: str = "source"  # a bucket is read where it lies if the library can; "local" copies it; or a URL for stores
-    levels: dict[str, list[float]] = field(default_factory=dict)  # that the training images were scaled by
-    trained_on: list[str] | None = None  # the classes of the last training loader
-    early: list[Loader] = field(default_factory=list)  # validation loaders made before any
 
-    def loader(
-        self,
-        root: Path | str,
-        split: str | None,
-        train: bool,
-        transform: Any,
-        batch_size: int,
-        seed: int,
-        classes: list[str] | None,
-        shrink: str = "none",
-    ) -> Loader:
-        if transform is not None and self.source.medium != "image":
-            raise UserError(f"`transform` is for images; apply yours to the batches of {self.source.medium}")
-        how = None if shrink == "none" else Shrink.named(shrink, self.source.medium)
-        if self.device.type == "cuda":  # pinning and FFCV's streams go by the current one
-            torch.cuda.set_device(self.device)
-        store, bucket = self._store(str(root), split, train), self.storage * self.storage.startswith("s3://")
-        source, as_is = store.source, False
-        if train:
-            with threads_kept():  # a library may change them at import
-                library = self.library()
-            about = about_for(library.ABOUT, source.medium)
-            as_is = not how and can_read(about.get("reads", []), source, "packed" in self.reader.ABOUT)
-            as_is &= self.storage != "local" if source.remote else not bucket
-        # A model is judged on the originals.
-        dataset = store.listed if as_is else store.shrunk(how) if how and train else store.dataset
-        if transform is None:
-            transform = self.transform(dataset) if train else without_augmentation(self.transform(dataset), dataset)
-        settings = (batch_size, self.workers, 0, 1, self.device, seed, train, None, self.options, Path())
-        request = Request(dataset, "", *settings, tuned=self.tuned, given=transform)
-        if not train:
-            loader = Loader(read_in_order, request, _covering(classes or self._trained_on(dataset), dataset), store)
-            if not (classes or self.trained_on):
-                self.early.append(loader)
-            return loader
-        self.trained_on, self.levels = _covering(classes or dataset.classes, dataset), dataset.levels
-        while self.early:
-            self.early.pop().follow(self.trained_on)
+    def __post_init__(self) -> None:
+        self.source = located(self.source, self.source.path)  # as any root is, so that the two can be compared
+        self._devices = DeviceChoice(self.device)
+        self._trainings: list[Training] = []  # of the training loaders, in the order that they were made
+        self._found_levels: dict[str, list[float]] | None = None  # of the measured data, if validation had to ask
+
+    def loader(self, call: Call, train: bool) -> Loader:
+        medium = self.source.medium
+        if call.transform is not None and medium != "image":
+            raise UserError(f"`transform` is for images; apply yours to the batches of {medium}")
+        if call.max_unreadable is not None and not 0 <= call.max_unreadable <= 1:
+            raise UserError(f"`max_unreadable` is a share from 0 to 1, not {call.max_unreadable!r}")
+        how = None if call.shrink == "none" else Shrink.named(call.shrink, medium)
+        self._devices.start()
+        return self._for_training(call, how) if train else self._for_validation(call)
+
+    def _for_training(self, call: Call, how: Shrink | None) -> Loader:
+        store = self._training_store(call.root, call.split, call.max_unreadable)
+        source = store.source
+        bucket = self.storage if self.storage.startswith("s3://") else ""
+        with threads_kept():  # a library may change them at import
+            library = self.library()
+        about = about_for(library.ABOUT, source.medium)
+        may_read_in_place = self.storage != "local" if source.remote else not bucket
+        is_packed = "packed" in self.reader.ABOUT
+        as_is = not how and may_read_in_place and can_read(about.get("reads", []), source, is_packed)
+        dataset = store.listed if as_is else store.shrunk(how) if how else store.dataset
+
+        memory = self._class_memory(store)
+        classes = _covering(call.classes, dataset) if call.classes else memory.in_order(dataset.classes)
+        transform = self.transform(dataset) if call.transform is None else call.transform
         stored = source.path if as_is else store.converted(dataset, library, self.options, bucket)
-        parts = (library.read, replace(request, store=stored, as_is=as_is), self.trained_on, store)
+        if not call.classes:
+            memory.say_what_differs(dataset.classes, source.path)
+            memory.remember(classes)
+        store.delete_outdated()
+        self._trainings.append(Training(classes, source.levels | dataset.levels))
+
+        request = replace(self._request(call, dataset, transform, train=True), store=stored, as_is=as_is)
+        parts = (library.read, request, classes, store, self._devices)
         if can_resume(about, self.options):
             return ResumableLoader(*parts, with_other=about.get("resumes_with_other", []))
         return Loader(*parts)
 
-    def _store(self, root: str, split: str | None, train: bool) -> Store:
-        """Without a split: the measured one to train on, and the one to validate on, if the data has those."""
-        source = located(replace(self.source, own={}), root)
-        own, elsewhere = self.source.own, source.path != self.source.path
-        without_file = {key: value for key, value in own.items() if key not in ("file", "images")}
-        if "file" in source.own or (elsewhere and not open_tree(source.path).is_file(own.get("file", "-"))):
-            own = without_file
-        choices = [own | source.own, *[without_file] * ("file" in own)]  # the training file may have another beside it
-        source = replace(source, own=own | source.own, levels=self.source.levels | ({} if train else self.levels))
-        for keys in choices if split is not None or not train else ():
-            try:
-                return Store(
-                    self.reader, replace(source, own=keys, split="val" if split is None else split), self.stores
-                )
-            except NoSuchSplit:
-                if split is not None and keys is choices[-1]:
-                    raise
-        try:
-            store = Store(self.reader, source, self.stores)
-        except NoSuchSplit:
-            store = Store(self.reader, replace(source, split=""), self.stores)
-        if not train and len(store.splits) > 1:
-            raise UserError(f"{source.path} has no one split to validate on; give `split` as one of {store.splits}")
-        if not train and (source.path, source.own) == (self.source.path, self.source.own):
-            print(
-                f"{source.path} has no validation split, so these are the training {source.traits.noun}s",
-                file=sys.stderr,
-            )
-        return store
+    def _for_validation(self, call: Call) -> Loader:
+        """It reads the originals, as a model is judged on those.
 
-    def _trained_on(self, validation: Dataset) -> list[str]:
-        """A validation folder may lack a class, which must not shift the others' labels."""
-        if self.trained_on:
-            return self.trained_on
-        known, numbers = self.source.classes, validation.classes == [*map(str, range(len(validation.classes)))]
-        if self.source.remote or Path(self.source.path).is_dir():
-            index = self.reader.index(tree := open_tree(self.source.path), replace(self.source, samples=1))
-            known = [] if index.learns_classes else index.classes
-            if not (known or numbers):
-                known = self.reader.index(tree, self.source).all_classes()
-        if not (known or numbers):  # numbers are their own labels
+        It agrees with the last training loader before it, or else with the first one after it.
+        """
+        place = max(len(self._trainings) - 1, 0)
+
+        def training() -> Training | None:
+            return self._trainings[place] if self._trainings else None
+
+        trained = training()
+        store = self._validation_store(call, trained.levels if trained else self.source.levels)
+        dataset = store.dataset
+        known = call.classes or (trained.classes if trained else self._measured_classes(dataset))
+        transform = call.transform
+        if transform is None:
+            transform = without_augmentation(self.transform(dataset), dataset)
+        store.delete_outdated()
+        request = self._request(call, dataset, transform, train=False)
+        loader = Loader(read_in_order, request, _covering(known, dataset), store, self._devices)
+        if not trained:
+            loader.before_use = partial(self._make_agree, call, training)
+        return loader
+
+    def _make_agree(self, call: Call, training: Callable[[], Training | None], validation: Loader) -> None:
+        """Gives a validation loader that was made first the labels and the scale of training."""
+        trained = training()
+        dataset = validation.dataset
+        if trained and not call.classes and not set(trained.classes).isdisjoint(dataset.classes):
+            validation.classes = _covering(trained.classes, dataset)
+        if dataset.levels:
+            levels = trained.levels if trained else self._measured_levels(dataset, call.max_unreadable)
+            if any(levels.get(kind, own) != own for kind, own in dataset.levels.items()):
+                store = self._validation_store(call, levels)
+                validation.read_from(store)
+                store.delete_outdated()
+        if trained:
+            validation.before_use = None
+
+    def _request(self, call: Call, dataset: Dataset, transform: Any, train: bool) -> Request:
+        """The loader fills in its rank, its device and its scratch folder when it is used."""
+        return Request(
+            dataset,
+            store="",
+            batch_size=call.batch_size,
+            workers=self.workers,
+            rank=0,
+            ranks=1,
+            device=torch.device("cpu"),
+            seed=call.seed,
+            augment=train,
+            filter=None,
+            options=self.options,
+            scratch=Path(),
+            tuned=self.tuned,
+            given=transform,
+        )
+
+    def _training_store(self, root: str, split: str | None, max_unreadable: float | None) -> Store:
+        source = choosing.source_at(self.source, root)
+        open_store = partial(Store, self.reader, parent=self.stores, max_unreadable=max_unreadable)
+        if split:
+            return choosing.named_split(open_store, source, split)
+        return choosing.training_split(open_store, source, self.source)
+
+    def _validation_store(self, call: Call, levels: dict[str, list[float]]) -> Store:
+        source = replace(choosing.source_at(self.source, call.root), levels=levels)
+        open_store = partial(Store, self.reader, parent=self.stores, max_unreadable=call.max_unreadable)
+        if call.split is not None:
+            return choosing.named_split(open_store, source, call.split)
+        return choosing.validation_split(open_store, source, self.source)
+
+    def _class_memory(self, store: Store) -> ClassMemory:
+        is_measured = choosing.is_the_measured_data(store.source, self.source)
+        return ClassMemory(self.stores / f"classes-{store.name}.json", self.source.classes, is_measured)
+
+    def _measured_classes(self, validation: Dataset) -> list[str]:
+        """Returns the classes that a training loader would have. A validation split may lack some."""
+        known = spelt_alike(self.source.classes)
+        with suppress(UserError):  # the training data needn't be on a machine that only evaluates
+            glimpse = Store(self.reader, replace(self.source, samples=1), self.stores)
+            found = glimpse.listed_classes() or known
+            if not found:
+                found = spelt_alike(self.reader.index(open_tree(self.source.path), self.source).all_classes())
+            known = self._class_memory(glimpse).in_order(found)
+        are_numbers = validation.classes == [str(label) for label in range(len(validation.classes))]
+        if not (known or are_numbers):  # numbers are their own labels
             raise UserError(f"{self.source.path} is gone, and only it has all the classes; give them as `classes`")
         return validation.classes if set(known).isdisjoint(validation.classes) else known  # other data altogether
 
+    def _measured_levels(self, validation: Dataset, max_unreadable: float | None) -> dict[str, list[float]]:
+        """Returns the levels that a training loader would have. That may take a check of the training data."""
+        if validation.levels.keys() <= self.source.levels.keys():
+            return self.source.levels
+        if self._found_levels is None:
+            try:
+                self._found_levels = self._training_store(self.source.path, None, max_unreadable).dataset.levels
+            except UserError as error:
+                raise UserError(
+                    f"{validation.origin} has images of more than 8 bits, which must be scaled as in training, "
+                    f"but {error}. Make the training loader first, or set LEVELS, as in {validation.levels}"
+                ) from None
+        return self.source.levels | self._found_levels
+
 
 def _covering(classes: list[str], dataset: Dataset) -> list[str]:
+    classes = spelt_alike(classes)
     if unknown := sorted(set(dataset.classes) - set(classes)):
         raise UserError(f"{dataset.origin} has classes that the training data lacks: {', '.join(unknown)}")
-    return list(classes)
+    return classes
 
 
 def read_in_order(request: Request) -> Feed:

@@ -16,6 +16,7 @@ class Traits(NamedTuple):
     counted_in: int = 1  # so many of what a batch counts make one unit
     packages: tuple[str, ...] = ()  # that load it
     tuned: str = ""  # what that recipe does, whatever the loader
+    bundled: bool = False  # its samples are small, so a dataset keeps them all in one file
 
     @property
     def rate(self) -> str:
@@ -29,6 +30,7 @@ TRAITS = {
         *("texts", "document", ".text", "tokens", "tokenise", 8, ("tokens",)),
         packages=("tokenizers",),
         tuned="tokenises without offsets, into arrays; a deeper queue, and workers that live on",
+        bundled=True,
     ),
     "audio": Traits(
         *("sounds", "recording", ".audio", "audio seconds", "waveform", 16, ()),

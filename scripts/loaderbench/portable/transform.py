@@ -104,7 +104,7 @@ def prepare(given: Any, dataset: Dataset, tuned: bool, options: Options | None =
 def scaled_note(dataset: Dataset, steps: Steps) -> str:
     """For `where`, if any image is large enough for it."""
     height, width = steps.crop.size if steps.crop else (0, 0)
-    scaled = dataset.encoding == "jpeg" and any(
+    scaled = dataset.encoding in ("jpeg", "mixed") and any(
         entry.height >= 2 * height and entry.width >= 2 * width for entry in islice(dataset.entries(), 1000)
     )
     return f"; {SCALED_NOTE}" * scaled

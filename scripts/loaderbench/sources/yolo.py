@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loaderbench.portable.dataset import Source, Target, UserError
-from loaderbench.portable.index import Index, Sample, Unclear
+from loaderbench.portable.index import Index, Sample, Unclear, some_of
 from loaderbench.portable.trees import Tree
 from loaderbench.sources.parts import splits
 from loaderbench.sources.parts.finding import Finder, parts_of
@@ -30,7 +30,7 @@ from loaderbench.sources.parts.tabular import decoded
 ABOUT = {
     "title": "YOLO labels",
     "keys": ["path", "split", "skip_unreadable", "encoding"],
-    "own": {"file": TEXT, "exif": {"enum": ["obey", "ignore"]}},
+    "own": {"file": TEXT, "exif": {"enum": ["obey", "ignore"]}, "missing_labels": {"enum": ["background"]}},
     "defaults": {"task": "detection", "size": 224},
     "required": ["path"],
     "packages": ["pyyaml"],
@@ -41,6 +41,9 @@ NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 LARGEST_YAML, MOST_CLASSES = 1_000_000, 100_000
 LARGEST_FRACTION = 2  # a box may reach past the edge, but one in pixels is far beyond this
 LISTED = 5000  # images of a bucket, for a sample
+PROBED = 200  # of those, to see whether they have label files
+USUAL_BACKGROUNDS = 0.1  # of the images; with more that have no label file, those files may have been lost
+SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 
 
 class Layout(NamedTuple):
@@ -60,7 +63,9 @@ def recognise(tree: Tree) -> list[Reading]:
 def _settings_files(tree: Tree) -> list[str]:
     def is_one(file: str) -> bool:
         text = decoded(tree.head(file, 64_000), file, "replace")
-        keys = ["names|nc", "train|val"][: 1 if file.endswith("data.yaml") else 2]  # a model's file has `nc` too
+        keys = ["names|nc", "train|val|valid|validation"][
+            : 1 if file.endswith("data.yaml") else 2
+        ]  # a model's file has `nc` too
         return all(re.search(rf"\b({each})\W?\s*:", text) for each in keys)
 
     return list(filter(is_one, files_near(tree, SUFFIXES, ("data.yaml",))[:16]))
@@ -113,7 +118,7 @@ def _from_settings(tree: Tree, file: str) -> Layout:
     except (yaml.YAMLError, TypeError, RecursionError) as error:
         raise UserError(f"{where} is not a YAML mapping: {' '.join(str(error).split())[:200]}") from None
     places, missing, warnings = dict[str, list[str]](), [], []
-    for split in ("train", "val", "valid", "test"):
+    for split in SPLIT_KEYS:
         typed = settings.get(split) or []
         for path in (path for path in (typed if isinstance(typed, list) else [typed]) if isinstance(path, str)):
             if place := _place(tree, parent_of(file), str(settings.get("path", ""))[:1000], path):
@@ -167,14 +172,14 @@ def index(tree: Tree, source: Source) -> Index:
     most = max(LISTED, source.samples) if tree.remote and source.samples else None
     places = layout.places[split]
     listed = list(islice(chain.from_iterable(_images(tree, place, split) for place in places), most))
-    chosen, where = source.subset(listed), tree.location(places[0])
-    if not any(tree.is_file(_label_file(name)) for name in islice(listed, 200 if tree.remote else None)):
-        raise UserError(f"no image in {where} has a label file, such as {_label_file(listed[0]) if listed else '.txt'}")
+    chosen = source.subset(listed)
+    probed = listed[:: len(listed) // PROBED + 1] if most else listed
+    label_warnings = _check_label_files(tree, probed, source, tree.location(places[0]))
     if not layout.file.endswith(SUFFIXES):
         _refuse_keypoints(tree, listed)
     found = Index(list(layout.classes), list, list, len(listed), "at least" * (len(listed) == most), split)
     found.splits, found.learns_classes = [*filter(None, layout.places)], not layout.classes
-    found.warnings += layout.warnings
+    found.warnings += [*layout.warnings, *label_warnings]
     found.notes.append(f"the images are those of {' and '.join(places) or 'this folder'}")
     found.notes.append(f"the classes are named in {layout.file}" if layout.classes else "no file names the classes")
 
@@ -196,6 +201,23 @@ def index(tree: Tree, source: Source) -> Index:
     described_by = [*filter(None, [layout.file]), *(place for place in places if place.endswith(".txt"))]
     found.images, found.files = images, lambda: chain(described_by, chosen, map(_label_file, chosen))
     return found
+
+
+def _check_label_files(tree: Tree, images: list[str], source: Source, where: str) -> list[str]:
+    """An image with no label file is a background, unless there are too many. Returns a warning that names them."""
+    files = list(map(_label_file, images))
+    missing = [file for file, _, stamp in tree.stamps(files) if not stamp]
+    if len(missing) == len(files):
+        raise UserError(f"no image in {where} has a label file, such as {files[0] if files else '.txt'}")
+    if broken := [file for file in missing if not tree.remote and Path(tree.location(file)).is_symlink()]:
+        raise UserError(f"these label files in {tree.root} are broken links: {some_of(broken)}")
+    if not missing:
+        return []
+    lacking = f"{len(missing):,} of {len(files):,} images in {where} have no label file, such as {some_of(missing, 3)}"
+    if len(missing) > max(USUAL_BACKGROUNDS * len(files), 1) and "missing_labels" not in source.own:
+        reading = ({"missing_labels": "background"}, "images that really show no object")
+        raise Unclear(f"{lacking}, and those may have been lost", [reading])
+    return [f"{lacking}; they are taken as backgrounds"]
 
 
 def _images(tree: Tree, place: str, split: str) -> Iterator[str]:

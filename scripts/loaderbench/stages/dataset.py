@@ -1,6 +1,7 @@
 """Generate, unpack or scan a dataset, and write its manifest."""
 
 import importlib
+import sys
 import tarfile
 import zipfile
 from collections import Counter
@@ -16,7 +17,7 @@ from loaderbench.model.serial import from_json
 from loaderbench.portable.checking import Checked
 from loaderbench.portable.dataset import Source
 from loaderbench.portable.importer import Importer, scan
-from loaderbench.portable.index import Sample
+from loaderbench.portable.index import Sample, some_of
 from loaderbench.portable.trees import open_tree
 
 USUAL_SUFFIXES = {"jpeg": (".jpg", ".jpeg"), "png": (".png",)}
@@ -28,6 +29,7 @@ class HoldingOut(Importer):
     def __init__(self, source: Source, folder: Path) -> None:
         super().__init__(source, folder)
         self.aside = Importer(source, empty_folder(folder / HELD_OUT))
+        self.aside.encodings = self.encodings  # one encoding is recorded for both parts
 
     def progress(self) -> None:
         beat()
@@ -35,7 +37,7 @@ class HoldingOut(Importer):
     def keep(self, sample: Sample, checked: Checked) -> None:
         beat()
         is_unchanged_file = sample.data is None and not checked.picture.converted_from
-        if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES.get(self.source.encoding, "")):
+        if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES.get(checked.picture.encoding, "")):
             self.tally["converted: extension only"] += 1
         # At even steps, so that each class of a sorted dataset gives its share.
         if self.aside.count < int((self.count + self.aside.count + 1) * self.source.holdout + 1e-6):
@@ -50,6 +52,17 @@ class HoldingOut(Importer):
     def close(self) -> None:
         super().close()
         self.aside.close()
+
+
+def _log_faults(importer: Importer) -> None:
+    if importer.unreadable:
+        what = "Left out as unreadable" if importer.source.skip_unreadable else "Unreadable"
+        print(f"{what}: {'; '.join(importer.unreadable)}", file=sys.stderr)
+    if importer.cut_off:
+        nouns = f"{importer.source.traits.noun}s"
+        importer.warnings.append(f"an unknown number of {nouns} can't be read: {some_of(importer.cut_off)}")
+    for warning in importer.warnings:
+        print(f"Warning: {warning}.", file=sys.stderr)
 
 
 def run(job: DatasetJob) -> DatasetResult:
@@ -68,6 +81,7 @@ def run(job: DatasetJob) -> DatasetResult:
             raise UserError(f"cannot unpack {' or '.join(source.archives.values())}: {error}") from None
 
     importer, classes = scan(source, lambda source: HoldingOut(source, folder), fill)
+    _log_faults(importer)
     dataset, aside = importer.finish(classes), importer.aside
     if source.holdout and not aside.count:
         raise UserError(f"`holdout: {source.holdout}` of {dataset.count} images is no image")

@@ -1,0 +1,53 @@
+"""Telling whether Python code has changed in what it does, and not only in how it is written."""
+
+import ast
+import hashlib
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+
+def essence(node: object) -> object:
+    """Returns the code as plain values, with no comments, docstrings or layout. Every Python gives the same."""
+    if isinstance(node, list):
+        return [essence(item) for item in node if not _does_nothing(item)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.AST):
+        # Later Pythons add fields, which are empty in code that earlier ones can read.
+        fields = {name: part for name, value in ast.iter_fields(node) if (part := essence(value)) not in (None, [])}
+        return [type(node).__name__, fields]
+    return node
+
+
+def _does_nothing(node: object) -> bool:
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+
+
+def fingerprint(*modules: ModuleType) -> str:
+    """Returns a digest of an export's modules, and of those beside them that they import.
+
+    The order of imports doesn't count, as a user's formatter may sort them.
+    """
+    digests: dict[Path, str] = {}
+    pending = [Path(str(module.__file__)) for module in modules]
+    while pending:
+        file = pending.pop()
+        if file not in digests:
+            digests[file], imported = _read(file)
+            pending += imported
+    return hashlib.sha256(ascii(sorted(digests.values())).encode()).hexdigest()
+
+
+@cache
+def _read(file: Path) -> tuple[str, list[Path]]:
+    """Returns the file's digest, and the files beside it that it imports."""
+    module = ast.parse(file.read_bytes())
+    names = []
+    for node in ast.walk(module):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            names += [node.module] if node.module else [alias.name for alias in node.names]
+    statements = [node for node in module.body if not isinstance(node, ast.Import | ast.ImportFrom)]
+    digest = hashlib.sha256(ascii(essence(statements)).encode()).hexdigest()
+    beside = (file.with_name(f"{name}.py") for name in names)
+    return digest, [path for path in beside if path.is_file()]
