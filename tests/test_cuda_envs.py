@@ -138,11 +138,11 @@ def examine(tmp_path, monkeypatch, capsys):
     """`doctor`'s status and lines, with a stand-in nvidia-smi. A card is a name and a compute capability."""
 
     def run(banner, *cards, free=100e9):
+        listing = "".join(f"GPU {place}: {name} (UUID: GPU-{place}-abc)\n" for place, (name, _) in enumerate(cards))
         (tool := tmp_path / "nvidia-smi").write_text(
             f'#!/bin/sh\ncase "$1" in\n"") echo "| NVIDIA-SMI 1.2.3   Driver Version: 1.2.3   {banner}   |";;\n'
-            f"--query-gpu=name) printf '{''.join(name + chr(10) for name, _ in cards)}';;\n"
+            f"-L) printf '{listing}';;\n"
             f"--query-gpu=name,compute_cap) printf '{''.join(', '.join(card) + chr(10) for card in cards)}';;\n"
-            f"--query-gpu=uuid) printf 'GPU-%s-abc\\n' {' '.join(map(str, range(len(cards))))};;\n"
             "*) exit 2;;\nesac\n"
         )
         tool.chmod(0o755)
@@ -191,7 +191,8 @@ def test_doctor_minds_an_old_card_unless_it_is_hidden(examine, monkeypatch):
 @pytest.mark.parametrize(("cuda", "level"), [("11.8", "8.0"), ("12.8", "6.1")])
 def test_a_run_fetches_no_wheels_that_its_gpu_cannot_run(space, tmp_path, monkeypatch, cuda, level):
     (tool := tmp_path / "nvidia-smi").write_text(
-        f'#!/bin/sh\ncase "$1" in "") echo CUDA Version: {cuda};; *cap) echo Card, {level};; *) echo Card;; esac'
+        f'#!/bin/sh\ncase "$1" in "") echo CUDA Version: {cuda};; *cap) echo Card, {level};; '
+        '-L) echo "GPU 0: Card (UUID: GPU-1)";; esac'
     )
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")

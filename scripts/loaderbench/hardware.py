@@ -11,6 +11,7 @@ import psutil
 
 from loaderbench import cgroups
 from loaderbench.model.parts import Hardware
+from loaderbench.visible_devices import parse_cards, visible_cards
 
 
 def cpu_model() -> str:
@@ -56,21 +57,9 @@ def visible_gpus() -> list[str]:
     """Model names of the GPUs that this process may use, without importing torch."""
     if not shutil.which("nvidia-smi"):
         return []
-    names, mask = _of_each_gpu("name"), os.environ.get("CUDA_VISIBLE_DEVICES")
-    if mask is None:
-        return names
-    chosen = [entry.strip() for entry in mask.split(",") if entry.strip() not in ("", "-1")]
-    if all(entry.isdigit() and int(entry) < len(names) for entry in chosen):
-        return [names[int(entry)] for entry in chosen]
-    uuids = dict(zip(_of_each_gpu("uuid"), names, strict=False))
-    named = [name for entry in chosen for uuid, name in uuids.items() if uuid.startswith(entry)]
-    return named or names[: len(chosen)]  # a MIG instance's UUID is not its card's
-
-
-def _of_each_gpu(field: str) -> list[str]:
-    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False)
-    return answer.stdout.splitlines() if answer.returncode == 0 else []
+    answer = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
+    cards = parse_cards(answer.stdout) if answer.returncode == 0 else []
+    return [card.name for card in visible_cards(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))]
 
 
 def describe_hardware(device: str, whole_node: bool = False) -> Hardware:

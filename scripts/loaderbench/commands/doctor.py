@@ -1,4 +1,4 @@
-"""Check this machine: conda, disk, shared memory, GPU and driver."""
+"""Check this machine: conda, disk, shared memory, GPU, driver and compiler."""
 
 import os
 import platform
@@ -12,6 +12,7 @@ import psutil
 
 from loaderbench import driver
 from loaderbench.bootstrap import CACHE, OWN_CONDA
+from loaderbench.compilers import why_no_compiler
 from loaderbench.disk import format_bytes
 from loaderbench.hardware import (
     cpu_capacity,
@@ -24,6 +25,7 @@ from loaderbench.hardware import (
 )
 from loaderbench.planning.env_sizes import ALL_ENVS_BYTES, ENV_BYTES, WHEELS_BYTES
 from loaderbench.planning.install_wheels import mark
+from loaderbench.portable.nvdec import why_no_video_decoder
 from loaderbench.report.metrics import BUSY_SHARE
 
 OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"
@@ -40,7 +42,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     gpus = visible_gpus()
-    findings = [_platform(), *_limits(), _conda(), *_disks(bool(gpus)), _shared_memory(), *_gpus(gpus), _load()]
+    findings = [_platform(), *_limits(), _conda(), *_disks(bool(gpus)), _shared_memory(), *_gpus(gpus)]
+    findings += [_compiler("cuda" if gpus else "cpu"), _load()]
     for what, verdict, text in findings:
         print(f"{verdict:8} {what:14} {text}")
     return int(any(verdict == PROBLEM for _, verdict, _ in findings))
@@ -104,9 +107,11 @@ def _shared_memory() -> Finding:
 
 def _gpus(gpus: list[str]) -> list[Finding]:
     if gpus:
-        return [_cards(gpus), _driver()]
+        return [_cards(gpus), _driver(), _video_decoder()]
     if shutil.which("nvidia-smi"):
-        return [("GPU", WARNING, "nvidia-smi finds none that works or is visible, so studies run on the CPU")]
+        mask = os.environ.get("CUDA_VISIBLE_DEVICES")
+        visible = "" if mask is None else f" and that CUDA_VISIBLE_DEVICES={mask!r} shows"
+        return [("GPU", WARNING, f"nvidia-smi finds none that works{visible}, so studies run on the CPU")]
     return [("GPU", OK, "none, so studies run on the CPU; --step-ms emulates one")]
 
 
@@ -127,6 +132,18 @@ def _driver() -> Finding:
         return "driver", PROBLEM, f"{text}, and can't run {envs}; install {update}, {WAY_ROUND}"
     how = ", by minor-version compatibility" if version < driver.CUDA else ""
     return "driver", OK, f"{text}, and runs {envs}{how}"
+
+
+def _video_decoder() -> Finding:
+    if missing := why_no_video_decoder():
+        return "video decoder", WARNING, missing
+    return "video decoder", OK, "libnvcuvid.so, for DALI's video"
+
+
+def _compiler(device_type: str) -> Finding:
+    if missing := why_no_compiler(device_type):
+        return "compiler", WARNING, missing
+    return "compiler", OK, "found, for `compile: true`"
 
 
 def _load() -> Finding:

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from loaderbench.errors import UserError
+from loaderbench.compilers import why_no_compiler
+from loaderbench.errors import Unsupported, UserError
 from loaderbench.manifest import Dataset
 from loaderbench.model.parts import Consumer
 from loaderbench.toolkit.api import Batch
@@ -31,6 +32,8 @@ class Trainer:
         ranks: int,
         layout: torch.memory_format = torch.contiguous_format,
     ) -> None:
+        if settings.compile and (missing := why_no_compiler(device.type)):
+            raise Unsupported(missing)
         self.model = self._trained = model.to(device).train()
         if layout == torch.channels_last:
             model.to(memory_format=layout)
