@@ -1,5 +1,6 @@
 """A GPT of two layers with random weights, or the user's own model, learning the next token."""
 
+import math
 from typing import Any
 
 import torch
@@ -29,21 +30,28 @@ class Block(nn.Module):
 
 
 class TinyGPT(nn.Module):
-    """Gives its loss. Its softmax is adaptive, as a batch's logits over GPT-2's vocabulary would take 3 GB."""
+    """Gives its loss. It predicts a token's group, and then its place in that group.
+
+    A batch's logits over GPT-2's whole vocabulary would take 3 GB, and an adaptive softmax would wait for the GPU.
+    """
 
     def __init__(self, vocabulary: int, window: int) -> None:
         super().__init__()
-        self.tokens, self.places = nn.Embedding(vocabulary, WIDTH), nn.Embedding(window, WIDTH)
+        self.tokens = nn.Embedding(vocabulary, WIDTH)
+        self.places = nn.Embedding(window, WIDTH)
         self.blocks = nn.Sequential(*(Block() for _ in range(LAYERS)), nn.LayerNorm(WIDTH))
-        cutoffs = sorted({max(vocabulary // share, 1) for share in (64, 16, 4, 2)})
-        self.guessing = nn.AdaptiveLogSoftmaxWithLoss(WIDTH, vocabulary, cutoffs, div_value=2)
+        self.group_size = math.ceil(math.sqrt(vocabulary))  # and there are as many groups
+        self.groups = nn.Embedding(self.group_size, WIDTH)
+        self.group_head = nn.Linear(WIDTH, self.group_size)
+        self.member_head = nn.Linear(WIDTH, self.group_size)
 
     def forward(self, tokens: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        states = self.blocks(self.tokens(tokens) + self.places.weight)
-        # Ranks need a gradient for every weight, even if a batch has none of the rarest tokens.
-        unused = sum(0 * weights.sum() for weights in self.guessing.tail.parameters())
-        with torch.autocast(tokens.device.type, enabled=False):  # it takes no mixed types
-            return self.guessing(states.flatten(0, 1).float(), labels.flatten()).loss + unused
+        states = self.blocks(self.tokens(tokens) + self.places.weight).flatten(0, 1)
+        groups = labels.flatten() // self.group_size
+        members = labels.flatten() % self.group_size
+        group_loss = nn.functional.cross_entropy(self.group_head(states), groups)
+        member_loss = nn.functional.cross_entropy(self.member_head(states + self.groups(groups)), members)
+        return group_loss + member_loss
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:

@@ -1,5 +1,7 @@
 """A few convolutions with random weights, or the user's own model, learning classes or transcripts."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ from loaderbench.measuring.training import Trainer, outputs_for, own_model
 from loaderbench.model.parts import Consumer
 
 WIDTH = 96
+PADDING = -1  # the target of a step past a recording's end
 
 
 class TinySpeech(nn.Module):
@@ -27,20 +30,45 @@ class TinySpeech(nn.Module):
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    model = own_model(settings, outputs_for(dataset)) if settings.file else TinySpeech(outputs_for(dataset))
-    return Trainer(model, torch.optim.AdamW, _loss, settings, device, ranks)
+    if settings.file:
+        model = own_model(settings, outputs_for(dataset))
+        loss = partial(_loss, transcript_loss=_ctc_loss)
+    else:
+        model = TinySpeech(outputs_for(dataset))
+        loss = partial(_loss, transcript_loss=_evenly_aligned_loss)
+    return Trainer(model, torch.optim.AdamW, loss, settings, device, ranks)
 
 
-def _loss(model: nn.Module, batch: Any) -> torch.Tensor:
-    """CTC over a transcript's bytes, or cross-entropy of the mean over time."""
+def _loss(model: nn.Module, batch: Any, transcript_loss: Callable[..., torch.Tensor]) -> torch.Tensor:
+    """Returns the loss over a transcript's bytes, or for classes the cross-entropy of the mean over time."""
     output = model(batch.inputs)
     logits = getattr(output, "logits", output).float()
     if logits.ndim == 2:
         return nn.functional.cross_entropy(logits, batch.labels)
-    steps = (batch.lengths * logits.shape[1] // batch.inputs.shape[1]).clamp(min=1)
-    if torch.is_tensor(batch.labels):
-        heard = (torch.arange(logits.shape[1]) < steps[:, None]) / steps[:, None]
-        return nn.functional.cross_entropy((logits * heard[..., None].to(logits.device)).sum(1), batch.labels)
-    said = [text.encode() for text in batch.labels]
-    targets, lengths = torch.tensor(list(b"".join(said)), device=logits.device), torch.tensor([*map(len, said)])
+    steps = (batch.lengths * logits.shape[1] // batch.inputs.shape[1]).clamp(min=1)  # without the padding
+    if not torch.is_tensor(batch.labels):
+        return transcript_loss(logits, steps, [text.encode() for text in batch.labels])
+    weights = (torch.arange(logits.shape[1]) < steps[:, None]) / steps[:, None]
+    return nn.functional.cross_entropy((logits * _sent(weights, logits.device)[..., None]).sum(1), batch.labels)
+
+
+def _ctc_loss(logits: torch.Tensor, steps: torch.Tensor, transcripts: list[bytes]) -> torch.Tensor:
+    """Returns the loss that speech models really train with. PyTorch waits for the GPU in it."""
+    targets = _sent(torch.tensor(list(b"".join(transcripts)), dtype=torch.int64), logits.device)
+    lengths = torch.tensor([len(transcript) for transcript in transcripts])
     return nn.functional.ctc_loss(logits.log_softmax(2).transpose(0, 1), targets, steps, lengths, zero_infinity=True)
+
+
+def _evenly_aligned_loss(logits: torch.Tensor, steps: torch.Tensor, transcripts: list[bytes]) -> torch.Tensor:
+    """Returns the cross-entropy with each transcript's bytes spread evenly over its recording's steps."""
+    targets = torch.full(logits.shape[:2], PADDING)
+    for row, count, transcript in zip(targets, steps.tolist(), transcripts, strict=True):
+        codes = torch.tensor(list(transcript or b" "))
+        row[:count] = codes[torch.arange(count) * len(codes) // count]
+    targets = _sent(targets, logits.device)
+    return nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=PADDING)
+
+
+def _sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Queues a copy to the device, without waiting for the work that is queued before it."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
