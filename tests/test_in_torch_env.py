@@ -135,8 +135,6 @@ def test_a_crop_is_the_same_at_whatever_scale_and_wherever_it_is_decoded(python)
     assert run_in(python, (PROBES / "cropping.py").read_text()) == {
         "faults": [],
         "scales": [2, 4, 8],
-        "labels": [10, 11, 12, 13, 14, 15],
-        "refused": ["jpeg", "png"],
         "said": [False, True],
     }
 

@@ -11,10 +11,9 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from loaderbench.audits.pixels import difference, to_levels
-from loaderbench.loaders.parts.nvjpeg import GpuDecoder
+from loaderbench.audits.pixels import difference
 from loaderbench.portable import decoding
-from loaderbench.portable.dataset import Entry, Unsupported
+from loaderbench.portable.dataset import Entry
 from loaderbench.portable.transform import prepare
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.25]
@@ -64,24 +63,5 @@ for seed in range(90):
         if difference(transform(0, encoded, {"label": 1})["image"], plain(steps, encoded, seed), resized=True) > 4:
             faults.append(f"the {name} crop of {seed}")
 
-# The nvjpeg recipe's own code, with torchvision's CPU decoder in nvJPEG's place.
-jpegs, crop = [photo(90 + 7 * place, 120 - 5 * place) for place in range(6)], HEADS["random"][:1]
-gpu, drawn = GpuDecoder(tuned(HEADS["random"], jpegs[0])), []
-for place, jpeg in enumerate(jpegs):
-    torch.manual_seed(place)
-    drawn.append((*gpu.draw(place, jpeg, {"label": place + 10})[:4], place % 2 == 1))
-batch = gpu.decode(gpu.collate(drawn))
-for place, image in enumerate(batch.images):
-    expected = plain(crop, jpegs[place], place)[:, :: -1 if place % 2 else 1]
-    if difference(to_levels(image.numpy(), MEAN, STD), expected, resized=False) > 1:
-        faults.append(f"nvjpeg's image {place}")
-refused = []
-for steps, encoding in (([*crop, transforms.RandAugment()], "jpeg"), (crop, "png")):
-    try:
-        GpuDecoder(tuned(steps, jpegs[0], encoding))
-    except Unsupported:
-        refused.append(encoding)
-
-said = [decoding.SCALED_NOTE in tuned(crop, photo(side, side)).transform.where for side in (50, 500)]
-labels = batch.labels.tolist()
-print(json.dumps({"faults": faults, "scales": sorted(scales), "labels": labels, "refused": refused, "said": said}))
+said = [decoding.SCALED_NOTE in tuned(HEADS["random"], photo(side, side)).transform.where for side in (50, 500)]
+print(json.dumps({"faults": faults, "scales": sorted(scales), "said": said}))

@@ -23,14 +23,17 @@ ABOUT = {
     "api": "nvidia.dali.plugin.pytorch.DALIGenericIterator",
     "format": "files",
     "workers": "threads",
-    "tuned": "decodes only the random crop, erases before normalising, a deeper queue",
+    "tuned": "on the CPU decodes only the random crop; erases before normalising, a deeper queue",
     "tuned_options": {"prefetch": 3},
     "resume": "enable_checkpointing, and the iterator's checkpoints",
     "media": {
         "video": {
             "tuned": "a deeper queue",
             "resume": "",
-            "unsupported": {"cpu": "DALI decodes H.264 and most other video only on a GPU"},
+            "unsupported": {
+                "cpu": "DALI decodes H.264 and most other video only on a GPU",
+                "raw": "DALI has no decoder for raw video",
+            },
         }
     },
 }
@@ -92,7 +95,7 @@ def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
 
     steps = -(-len(listed) // (request.ranks * request.batch_size))
     epoch, ahead = InSequence(start), (request.prefetch + 1) * request.batch_size
-    on_gpu = cuda and division is not None and not division.python and request.dataset.encoding == "jpeg"
+    on_gpu = cuda and division is not None and not division.python and request.dataset.encoding in ("jpeg", "mixed")
     notes = [f"decodes with its own code, on the {'GPU' if on_gpu else 'CPU'}"]
     if division:
         return epoch.resumable(Feed(epoch, ahead, notes, steps, division.describe("DALI"), on_gpu))

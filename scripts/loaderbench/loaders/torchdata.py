@@ -51,8 +51,9 @@ def read(request: Request) -> Feed:
     node = nodes.Batcher(node, request.batch_size, drop_last=False)
     node = nodes.ParallelMapper(node, load, num_workers=request.workers, method="thread" if fill else "process")
     mapper = node
+    pinner = None
     if request.device.type == "cuda" and not fill:
-        node = nodes.PinMemory(node)
+        node = pinner = nodes.PinMemory(node)
     if request.workers:
         node = nodes.Prefetcher(node, prefetch_factor=request.prefetch * request.workers)
     loader = nodes.Loader(node, restart_on_stop_iteration=False)  # or a state at an end would bring another epoch
@@ -66,12 +67,17 @@ def read(request: Request) -> Feed:
         finally:
             if request.workers:
                 node._it._shutdown()
+            if pinner:  # its thread reads from the mapper, and with no workers does the loading
+                pinner._it._shutdown()
+                pinner._it._thread.join()
+            if request.workers:
                 _stop(mapper)
             if downloads:
                 _stop(downloader)
 
     notes = ["workers are threads"] if fill else []
     ahead = request.read_ahead + 2 * request.workers * request.batch_size + 2 * downloads  # two per worker
+    ahead += request.batch_size if pinner else 0
     feed = Feed(request.finish(epoch), ahead, notes, math.ceil(len(sampler) / request.batch_size))
     feed.state_dict, feed.load_state_dict = loader.state_dict, loader.load_state_dict
     return feed

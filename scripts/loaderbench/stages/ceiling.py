@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -16,6 +17,7 @@ from loaderbench.measuring.ranks import join_ranks
 from loaderbench.measuring.request import load_transform
 from loaderbench.model.jobs import CeilingJob
 from loaderbench.model.records import CeilingResult
+from loaderbench.portable.decoding import jpeg_size
 from loaderbench.portable.staged import InStages
 from loaderbench.portable.transform import Transform, prepare
 from loaderbench.toolkit.importing import importing
@@ -44,7 +46,7 @@ def run(job: CeilingJob) -> CeilingResult:
     rates, fastest = {stage: rate for rate, stage, _ in timed}, {stage: library for _, stage, library in timed}
     rates |= reading.rates(dataset, Path(job.read_from), job.cold)
     if sample and not on_cpu:  # last, as CUDA doesn't survive a fork
-        rates |= _on_the_gpu(sample, transform, dataset.encoding)
+        rates |= _on_the_gpu(sample, transform)
     return CeilingResult(
         samples_per_s=rates,
         clock_start=started,
@@ -54,13 +56,22 @@ def run(job: CeilingJob) -> CeilingResult:
     )
 
 
-def _on_the_gpu(sample: list[Picked], transform: Transform, encoding: str) -> dict[str, float]:
+def _on_the_gpu(sample: list[Picked], transform: Transform) -> dict[str, float]:
+    """Returns the samples per second of copying batches to the GPU, and of decoding JPEGs there."""
+    dtype = torch.uint8 if transform.deferred else torch.float32
+    jpegs = [torch.frombuffer(each.encoded, dtype=torch.uint8) for each in sample if jpeg_size(each.encoded)]
     with join_ranks("cuda", 1) as ranks:
-        dtype, sync = torch.uint8 if transform.deferred else torch.float32, ranks.synchronise_device
+
+        def per_second(work: Callable[[], object]) -> float:
+            def until_done() -> None:
+                work()
+                ranks.synchronise_device()
+
+            return on_this_core([until_done])[0]
+
         pinned = torch.zeros(len(sample), *transform.shape, dtype=dtype, pin_memory=True)
-        rates = {"copy": on_this_core([lambda: (pinned.to(ranks.device, non_blocking=True), sync())])[0]}
-        if encoding == "jpeg":
-            jpegs = [torch.frombuffer(each.encoded, dtype=torch.uint8) for each in sample] * BATCHES_AT_ONCE
-            [decoded] = on_this_core([lambda: (decode_jpeg(jpegs, "RGB", ranks.device), sync())])
-            rates["nvJPEG"] = BATCHES_AT_ONCE * decoded
-    return {stage: len(sample) * rate for stage, rate in rates.items()}
+        rates = {"copy": len(sample) * per_second(lambda: pinned.to(ranks.device, non_blocking=True))}
+        if jpegs:
+            jpegs *= BATCHES_AT_ONCE
+            rates["nvJPEG"] = len(jpegs) * per_second(lambda: decode_jpeg(jpegs, "RGB", ranks.device))
+    return rates

@@ -84,16 +84,21 @@ def _on_device(request: Request, images: Any) -> Any:
     return images.gpu() if request.device.type == "cuda" else images
 
 
+def _decodes_on_gpu(request: Request, on_cpu: bool) -> bool:
+    return request.device.type == "cuda" and not on_cpu
+
+
 def _decoded(request: Request, jpegs: Any, on_cpu: bool = False, decoder: Any = fn.decoders.image, **crop: Any) -> Any:
     # On a GPU it would by default upsample colour more crudely than every other decoder.
-    device = "mixed" if request.device.type == "cuda" and not on_cpu else "cpu"
+    device = "mixed" if _decodes_on_gpu(request, on_cpu) else "cpu"
     return decoder(jpegs, device=device, jpeg_fancy_upsampling=True, adjust_orientation=False, **crop)
 
 
 def _cropped(request: Request, crop: Crop, jpegs: Any, on_cpu: bool) -> Any:
     if isinstance(crop, RandomCrop) and crop.scale[0] < 0.25 and crop.ratio[0] <= 3 / 4 and crop.ratio[1] >= 4 / 3:
         choice = {"random_area": crop.scale, "random_aspect_ratio": crop.ratio}
-        if request.tuned:
+        # With nvImageCodec 0.9, decoding only a region on the GPU is reported to crash an H100 (nvImageCodec#55).
+        if request.tuned and not _decodes_on_gpu(request, on_cpu):
             return fn.resize(_decoded(request, jpegs, on_cpu, fn.decoders.image_random_crop, **choice), size=crop.size)
         return fn.random_resized_crop(_decoded(request, jpegs, on_cpu), size=crop.size, **choice)
     images = _decoded(request, jpegs, on_cpu)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,23 +13,57 @@ from nvidia.dali.plugin.pytorch import DALIGenericIterator
 from torch.utils.data import BatchSampler, DistributedSampler
 
 from loaderbench.portable.batches import Batch
+from loaderbench.portable.dataset import Unsupported
 from loaderbench.portable.files import list_files, paths_of
+from loaderbench.portable.nvdec import why_no_video_decoder
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.s3_download import read_object
 
+# The shares of red and blue in a pixel's brightness.
+BT601 = (0.299, 0.114)
+# The same for BT.709, FCC, SMPTE 240M and BT.2020, by FFmpeg's numbers for them.
+OTHER_WEIGHTS = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
+
+
+class ClipInputs(NamedTuple):
+    """What the graph needs for one clip."""
+
+    file: Any
+    id_and_label: Any
+    frame_numbers: Any
+    flipped: Any
+    angle: Any
+    top_left: Any
+    bottom_right: Any
+    colour_correction: Any
+
 
 def read(request: Request) -> Feed:
-    listed, dataset, cuda = list_files(request), request.dataset, request.device.type == "cuda"
-    paths, clip = paths_of(request, listed), request.transform
+    cuda = request.device.type == "cuda"
+    if cuda and (missing := why_no_video_decoder()):
+        raise Unsupported(missing)
+    dataset = request.dataset
+    listed = list_files(request)
+    paths = paths_of(request, listed)
     sampler = DistributedSampler(listed, request.ranks, request.rank, seed=request.seed)
+    any_turned = any(target["turn"] for _, target in listed)
+    any_not_bt601 = any(target.get("colorspace") in OTHER_WEIGHTS for _, target in listed)
 
-    def inputs(place: int) -> list[np.ndarray]:
-        (sample_id, target), path = listed[place], paths[place]
-        numbers, (left, top, right, bottom), flipped = clip.draw(sample_id, target)  # type: ignore[attr-defined]
+    def inputs(place: int) -> ClipInputs:
+        sample_id, target = listed[place]
+        path = paths[place]
+        numbers, (left, top, right, bottom), flipped = request.transform.draw(sample_id, target)  # type: ignore[attr-defined]
         data = read_object(path) if path.startswith("s3://") else Path(path).read_bytes()
-        whole = [np.array(each, np.int32) for each in ([sample_id, target["label"]], numbers, flipped)]
-        real = [np.array(each, np.float32) for each in (90 * target["turn"], [top, left], [bottom, right])]
-        return [np.frombuffer(data, np.uint8), *whole, *real]
+        return ClipInputs(
+            file=np.frombuffer(data, np.uint8),
+            id_and_label=np.array([sample_id, target["label"]], np.int32),
+            frame_numbers=np.array(numbers, np.int32),
+            flipped=np.array(flipped, np.int32),
+            angle=np.array(90 * target["turn"], np.float32),
+            top_left=np.array([top, left], np.float32),
+            bottom_right=np.array([bottom, right], np.float32),
+            colour_correction=_colour_correction(target.get("colorspace")),
+        )
 
     def batches() -> Iterator[list[list[np.ndarray]]]:
         for places in BatchSampler(sampler, request.batch_size, drop_last=False):
@@ -38,21 +73,42 @@ def read(request: Request) -> Feed:
         batch_size=request.batch_size, num_threads=max(request.workers, 1), prefetch_queue_depth=request.prefetch
     )
     def graph() -> tuple[Any, Any]:
-        files, known, numbers, flipped, angle, start, end = fn.external_source(batches, 7, cycle="raise")
-        frames = fn.decoders.video(files, frames=numbers, device="mixed" if cuda else "cpu")
-        if any(target["turn"] for _, target in listed):
-            frames = fn.rotate(frames, angle=angle, interp_type=types.INTERP_NN)
-        frames = fn.resize(frames, size=[dataset.size] * 2, roi_start=start, roi_end=end)
+        clip = ClipInputs(*fn.external_source(batches, len(ClipInputs._fields), cycle="raise"))
+        frames = fn.decoders.video(clip.file, frames=clip.frame_numbers, device="mixed" if cuda else "cpu")
+        if any_turned:
+            frames = fn.rotate(frames, angle=clip.angle, interp_type=types.INTERP_NN)
+        frames = fn.resize(frames, size=[dataset.size] * 2, roi_start=clip.top_left, roi_end=clip.bottom_right)
+        if any_not_bt601:
+            frames = fn.coord_transform(frames, M=clip.colour_correction, dtype=types.UINT8)
         mean, std = ([255 * value for value in values] for values in (dataset.mean, dataset.std))
-        return known, fn.crop_mirror_normalize(frames, mirror=flipped, mean=mean, std=std, output_layout="CFHW")
+        normalised = fn.crop_mirror_normalize(frames, mirror=clip.flipped, mean=mean, std=std, output_layout="CFHW")
+        return clip.id_and_label, normalised
 
     def epoch(number: int) -> Iterator[Batch]:
         sampler.set_epoch(number)
         pipeline = graph(device_id=request.device.index if cuda else None)
-        for (outputs,) in DALIGenericIterator(pipeline, ["known", "clips"]):
-            ids, labels = outputs["known"].to(torch.int64).T
+        for (outputs,) in DALIGenericIterator(pipeline, ["id_and_label", "clips"]):
+            ids, labels = outputs["id_and_label"].to(torch.int64).T
             yield Batch(ids, outputs["clips"].flatten(2, 3), labels)
 
-    where = f"in DALI, on the {'GPU' if cuda else 'CPU'}: decoding, cropping, flipping, normalising"
-    ahead, steps = (request.prefetch + 1) * request.batch_size, math.ceil(len(sampler) / request.batch_size)
-    return Feed(epoch, ahead, steps=steps, operators=where, gpu_decodes=cuda)
+    return Feed(
+        epoch,
+        read_ahead=(request.prefetch + 1) * request.batch_size,
+        steps=math.ceil(len(sampler) / request.batch_size),
+        operators=f"in DALI, on the {'GPU' if cuda else 'CPU'}: decoding, cropping, flipping, normalising",
+        gpu_decodes=cuda,
+    )
+
+
+@cache
+def _colour_correction(colorspace: int | None) -> np.ndarray:
+    """Returns the matrix from DALI's RGB to the true one. DALI obeys a video's range, but takes all for BT.601."""
+    true_weights = OTHER_WEIGHTS.get(colorspace or 0, BT601)
+    return (np.linalg.inv(_rgb_to_ycbcr(*true_weights)) @ _rgb_to_ycbcr(*BT601)).astype(np.float32)
+
+
+def _rgb_to_ycbcr(red: float, blue: float) -> np.ndarray:
+    brightness = np.array([red, 1 - red - blue, blue])
+    blueness = (np.array([0, 0, 1]) - brightness) / (2 * (1 - blue))
+    redness = (np.array([1, 0, 0]) - brightness) / (2 * (1 - red))
+    return np.stack([brightness, blueness, redness])
