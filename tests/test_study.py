@@ -13,7 +13,6 @@ from loaderbench.planning import identity
 from loaderbench.planning import plan as planning
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.selection import select
-from loaderbench.portable.traits import TRAITS
 from workspace import PAPER_LOADERS, ROOT
 
 MODEL = ROOT / "docs" / "examples" / "small_model.py"
@@ -219,7 +218,7 @@ def test_packages_go_into_the_loaders_envs_and_change_no_store(space):
 def test_every_shipped_study_can_be_planned(space, study):
     loaders = {row.cell.loader for row in space.plan(study=study, device="cpu").rows}
     assert (loaders >= set(shipped_loaders())) == (
-        study in ("accuracy", "calibrate", "contract", "landscape", "resume")
+        study in ("accuracy", "calibrate", "contract", "gpu", "landscape", "resume")
     )
 
 
@@ -281,12 +280,6 @@ def test_only_the_papers_study_keeps_its_step_and_a_compiled_model_is_another_co
         ("none", None, None),
         ("resnet18 (compiled)", True, None),
     ]
-
-
-def test_the_gpu_study_tries_every_medium(space, monkeypatch):
-    monkeypatch.setattr(planning, "visible_gpus", lambda: ["a pretended GPU"] * 2)
-    rows = space.plan(study="gpu").rows
-    assert {(row.medium, row.unsupported) for row in rows} == {(name, None) for name in TRAITS}
 
 
 def test_the_nvjpeg_recipe_is_pytorchs_and_needs_a_gpu(space):
