@@ -1,0 +1,68 @@
+"""An exported loader and `profile`, each in a training script of its own on the GPU."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import material
+import pytest
+from libraries import INSTALLED
+
+from loaderbench.advice import exporting
+from loaderbench.inspection.survey import survey
+from loaderbench.planning.entries import resolve_loader
+from loaderbench.planning.transforms import resolve_transform
+
+HERE = Path(__file__).resolve().parent
+
+
+def run_python(folder, first_on_path, *arguments):
+    path = os.pathsep.join(filter(None, [str(first_on_path), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("recipe", ["default", "tuned"])
+@pytest.mark.parametrize("loader", INSTALLED)
+def test_an_export_delivers_the_users_images_on_the_scripts_gpu(tmp_path, loader, recipe):
+    # Validation lacks the first class, so its labels have to be moved.
+    for split, classes, count in (("train", "abc", 46), ("val", "bc", 10)):
+        for number in range(count):
+            file = tmp_path / "photos" / split / classes[number % len(classes)] / f"{number}.jpg"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            material.picture(number, flat=True).save(file, quality=95)
+    found = survey(str(tmp_path / "photos"))
+    what = exporting.Export(
+        source=replace(found.source, size=material.SIZE, mean=material.MEAN, std=material.STD),
+        loader=resolve_loader(loader, {}).set_up(False, exported=True),
+        recipe=recipe,
+        workers=2,
+        batch_size=material.BATCH_SIZE,
+        device="cuda",
+        transform=resolve_transform("imagenet", "classification"),
+        packages=[],
+        formats=list(found.formats),
+    )
+    exporting.export(what, tmp_path / "export")
+    run_python(tmp_path, tmp_path / "export", HERE / "exported_training.py", tmp_path / "seen.json")
+
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert [len(seen[split]) for split in ("train", "val")] == [46, 10]
+    for file, label, colour in seen["train"] + seen["val"]:
+        assert label == "abc".index(Path(file).parent.name)
+        assert colour == pytest.approx(material.picture(int(Path(file).stem), flat=True).getpixel((0, 0)), abs=4)
+
+
+def test_profile_times_the_wait_on_the_gpu(tmp_path):
+    options = ["--budget=3s", "--wait=2m", "--json=profile.json"]
+    script = [sys.executable, HERE / "profiled_training.py"]
+    run_python(tmp_path, HERE.parents[1] / "scripts", "-m", "loaderbench", "profile", *options, "--", *script)
+    loaders = json.loads((tmp_path / "profile.json").read_text())["loaders"]
+    [training] = [loader for loader in loaders if loader["role"] == "training"]
+    assert training["timed_on_gpu"]
+    assert training["is_bottleneck"]
+    assert training["fixes"] or training["no_gain"]  # so changes were tried, with copies to the GPU

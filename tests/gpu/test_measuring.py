@@ -1,0 +1,77 @@
+"""The GPU's clock, its readings, and how a job claims it."""
+
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+import torch
+from material import BUSY_CYCLES, never_waiting
+
+from loaderbench.errors import UserError
+from loaderbench.measuring.device_clock import DeviceClock
+from loaderbench.measuring.gpu import watch_gpu
+from loaderbench.measuring.ranks import join_ranks
+
+
+def test_the_gpus_clock_agrees_with_the_cpus(gpu):
+    clock = DeviceClock(time.perf_counter)
+    clock.mark()
+    clock.settle()  # CUDA has started by now
+    queued = []
+    with never_waiting():
+        for _ in range(3):
+            queued.append(time.perf_counter())
+            clock.mark()
+            torch.cuda._sleep(BUSY_CYCLES)
+            time.sleep(0.05)
+    clock.settle()
+    ended, times = time.perf_counter(), clock.times()[1:]
+    assert times == sorted(times)
+    assert all(moment - 0.005 <= reached <= ended for moment, reached in zip(queued, times, strict=True))
+    assert times[-1] <= ended - 0.045
+
+
+def test_a_job_claims_its_gpu(gpu):
+    with join_ranks("cuda", 1) as ranks:
+        ranks.synchronise_device()
+        assert ranks.device == torch.device("cuda", torch.cuda.current_device())
+        assert ranks.gpu_uuid.startswith("GPU-")
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "cause"),
+    [
+        (torch.version, "cuda", None, "is a CPU build"),
+        (torch.cuda, "is_available", lambda: False, "finds no working GPU"),
+        (torch.cuda, "device_count", lambda: 0, "planned with 1 GPUs, but sees 0"),
+    ],
+)
+def test_a_job_without_its_gpu_says_why(monkeypatch, owner, name, value, cause):
+    monkeypatch.setattr(owner, name, value)
+    with pytest.raises(UserError, match=cause), join_ranks("cuda", 1):
+        pass
+
+
+def test_readings_do_without_whatever_nvml_lacks(monkeypatch, capsys):
+    def refuse(*arguments):
+        raise LookupError("Not Supported")
+
+    def read_with(nvml):
+        monkeypatch.setitem(sys.modules, "pynvml", nvml)
+        with watch_gpu("GPU-any", lambda: 7) as readings:
+            pass
+        return set(readings), capsys.readouterr().err
+
+    nvml = SimpleNamespace(
+        NVMLError=LookupError,
+        nvmlInit=lambda: None,
+        nvmlDeviceGetHandleByUUID=str,
+        nvmlDeviceGetUtilizationRates=lambda handle: SimpleNamespace(gpu=50),
+        nvmlDeviceGetMemoryInfo=lambda handle: SimpleNamespace(used=3e6),
+        nvmlDeviceGetTotalEnergyConsumption=refuse,
+    )
+    assert read_with(nvml) == ({(7, 0.5, 3, None)}, "")
+    nvml.nvmlInit = refuse
+    assert read_with(nvml) == (set(), "No GPU readings: Not Supported\n")
+    assert read_with(None) == (set(), "No GPU readings: nvidia-ml-py is not in this env\n")
