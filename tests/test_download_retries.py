@@ -18,7 +18,7 @@ class Flaky(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server = self.server
-        server.requests += 1
+        server.requests.append(self.path)
         fault = server.faults.pop(0) if server.faults else None
         if isinstance(fault, int):
             self.send_error(fault)
@@ -30,6 +30,14 @@ class Flaky(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(server.data) - start))
             self.end_headers()
             self.wfile.write(server.data[start : start + 100 if fault else None])
+
+    def do_HEAD(self):
+        """What Hugging Face's client asks first."""
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(self.server.data)))
+        self.send_header("ETag", '"1"')
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.end_headers()
 
     def log_message(self, *_):
         pass
@@ -50,7 +58,7 @@ def server(space):
         flaky.checksum = standins.md5(archive)
         flaky.address = f"127.0.0.1:{flaky.server_port}"
         flaky.faults = []
-        flaky.requests = 0
+        flaky.requests = []
         flaky.resumes = True
         flaky.start = start
         yield flaky
@@ -83,7 +91,7 @@ def test_a_download_outlasts_passing_faults(space, server, pauses, faults):
     server.faults = list(faults)
     server.start()
     assert fetch(space, server) == server.data
-    assert server.requests == len(faults) + 1
+    assert len(server.requests) == len(faults) + 1
 
 
 def test_a_refused_connection_is_tried_again(space, server, monkeypatch):
@@ -110,7 +118,7 @@ def test_a_refusal_is_final(space, server, pauses):
     server.start()
     with pytest.raises(UserError, match="403"):
         fetch(space, server)
-    assert (server.requests, pauses) == (1, [])
+    assert (len(server.requests), pauses) == (1, [])
 
 
 def test_fetch_retries_what_a_users_code_downloads(space, server):
@@ -123,4 +131,17 @@ def test_fetch_retries_what_a_users_code_downloads(space, server):
     )
     space.write({"e": {"dataset": "noise", "loader": "pytorch", "transform": "mine.py:keep"}})
     space.run("fetch")
-    assert server.requests == 2
+    assert server.requests == ["/weights"] * 2
+
+
+@pytest.mark.slow
+def test_fetch_retries_a_tokenizer_and_asks_for_nothing_else(space, server):
+    server.faults = [503]
+    server.start()
+    (space.folder / "a.jsonl").write_text('{"text": "a document"}\n')
+    space.variables |= {"HF_ENDPOINT": f"http://{server.address}", "HF_HUB_CACHE": str(space.folder / "hub")}
+    text = {"kind": "text", "path": "a.jsonl", "tokenizer": "our/tokenizer"}
+    space.write({"e": {"dataset": "text", "loader": "pytorch"}}, datasets={"text": text}).run("fetch")
+    [fetched] = (space.folder / "hub").rglob("tokenizer.json")
+    assert fetched.read_bytes() == server.data
+    assert server.requests == ["/our/tokenizer/resolve/main/tokenizer.json"] * 2
