@@ -2,7 +2,9 @@
 
 import os
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from loaderbench.loaders.parts.deeplake_s3 import open_in_s3
 from loaderbench.portable.dataset import Dataset, Options
 from loaderbench.portable.feeds import shuffled_feed
 from loaderbench.portable.request import Feed, Request
@@ -83,10 +86,26 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
 
 def read(request: Request) -> Feed:
-    table = deeplake.open_read_only(request.store, creds=_credentials() if request.remote else None)
+    if request.remote:
+        examples = open_in_s3(request.s3, partial(_open, request), partial(_open, request, timed=False))
+    else:
+        examples = _open(request)
+    if request.tuned:
+        in_memory = "its workers keep what they fetch in memory, so later epochs may not cross the link"
+        notes = [in_memory] if request.remote else []
+    elif request.dataset.encoding == "mixed":
+        notes = ["Pillow decodes, as its own decoder takes no mix of JPEGs and PNGs"]
+    else:
+        notes = ["decodes with its own decoder, on threads of its own"]
+    return replace(shuffled_feed(request, examples), notes=notes)
+
+
+def _open(request: Request, creds: dict[str, str] | None = None, timed: bool = True) -> Any:
+    """Returns a map-style dataset of the examples that pass the filter."""
+    table = deeplake.open_read_only(request.store, creds=creds)
     detection, transform = request.dataset.detection, request.transform
     if request.filter:
-        with request.filtering("query"):
+        with request.filtering("query") if timed else nullcontext():
             test = "CONTAINS(labels, {})" if detection else "label = {}"
             table = table.query(f"SELECT * WHERE {' OR '.join(map(test.format, sorted(request.filter.labels)))}")
             len(table)  # makes the query run
@@ -104,26 +123,4 @@ def read(request: Request) -> Feed:
             columns = zip(table["id"][indices], images, *(table[field][indices] for field in fields), strict=True)
             return [transform(key, image, dict(zip(fields, rest, strict=True))) for key, image, *rest in columns]
 
-    if request.tuned:
-        notes = ["its workers keep what they fetch in memory, so later epochs may not cross the link"] * request.remote
-        return replace(shuffled_feed(request, BatchedReads()), notes=notes)
-    feed = shuffled_feed(request, table.pytorch(transform=prepare))
-    if request.dataset.encoding == "mixed":
-        return replace(feed, notes=["Pillow decodes, as its own decoder takes no mix of JPEGs and PNGs"])
-    return replace(feed, notes=["decodes with its own decoder, on threads of its own"])
-
-
-def _credentials() -> dict[str, str]:
-    """It reads no profile, so they are resolved for it."""
-    import botocore.session
-
-    keys = botocore.session.get_session().get_credentials().get_frozen_credentials()
-    settings = {
-        "aws_access_key_id": keys.access_key,
-        "aws_secret_access_key": keys.secret_key,
-        "aws_session_token": keys.token,
-        "aws_region": os.environ.get("AWS_REGION"),
-        "endpoint_url": os.environ.get("AWS_ENDPOINT_URL"),
-    }
-    credentials = {key: value for key, value in settings.items() if value}
-    return credentials | ({"s3_force_path_style": "true"} if "endpoint_url" in credentials else {})
+    return BatchedReads() if request.tuned else table.pytorch(transform=prepare)

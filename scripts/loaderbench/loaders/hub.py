@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -78,11 +79,17 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
             table.append(row)
 
 
+def _load_from_s3(request: Request) -> Any:
+    """Hub finds the credentials itself, and again once they expire. Its clients take `hub.config` as they are made."""
+    access, usual = request.s3, hub.config["s3"]
+    settings = {"endpoint_url": access.endpoint, "aws_region": access.region}
+    with patch.dict(hub.config, s3=usual.merge(access.boto3_options()["config"])):
+        return hub.load(request.store, read_only=True, creds=settings, verbose=False)
+
+
 def read(request: Request) -> Feed:
     request.join_ranks()
-    endpoint = os.environ.get("AWS_ENDPOINT_URL")
-    credentials = {"endpoint_url": endpoint} if request.remote and endpoint else None
-    table = hub.load(request.store, read_only=True, creds=credentials, verbose=False)
+    table = _load_from_s3(request) if request.remote else hub.load(request.store, read_only=True, verbose=False)
     if request.filter:
         with request.filtering("query"):
             query = " or ".join(f"{label} in labels" for label in sorted(request.filter.labels))
