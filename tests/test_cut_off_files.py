@@ -136,3 +136,9 @@ def test_and_estimated_well_from_the_start_of_a_large_file(tmp_path, ending):
     lines = "".join(json.dumps({"text": noise.randbytes(200).hex()}) + "\n" for _ in range(1000)).encode()
     write(tmp_path, {f"{number}.jsonl{ending}": COMPRESS[ending](lines) * 10 for number in range(6)})
     assert survey(str(tmp_path)).samples == pytest.approx(60_000, rel=0.05)
+
+
+def test_a_series_that_lacks_a_file_is_warned_of(tmp_path):
+    write(tmp_path, {f"train-0000{number}-of-00003.jsonl": documents(3) for number in (0, 2)})
+    assert read(tmp_path)[1].warnings == ["only 2 of the 3 files train-*-of-00003 are there"]
+    assert read(write(tmp_path, {"train-00001-of-00003.jsonl": documents(3)}))[1].warnings == []

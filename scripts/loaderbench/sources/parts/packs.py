@@ -21,6 +21,7 @@ FEWEST_OPENED, ROWS_OF_EACH = 8, 256  # for a sample
 JUDGED_PACKS, JUDGED_ROWS = 16, 64  # whose labels show what a word such as NA means
 MOST_IN_A_PATTERN = 1_000_000
 NUMBERED = re.compile(r"([-_. ]?\d[-_.\d]*(of-\d.*)?|-[-0-9a-f]{8,})?\.(tar(\.gz)?|tgz|parquet)$", re.IGNORECASE)
+ONE_OF_SO_MANY = re.compile(r"(.*\D)\d+-of-(\d+)\b.*")
 
 
 class Row(NamedTuple):
@@ -141,7 +142,7 @@ def index(
     found = Index(names or [UNLABELLED], list, lambda: packs.names, 0, "about", packs.split, packs.splits)
     found.packed_bytes = sum(size for _, size, _ in tree.stamps(packs.names))
     found.learns_classes, warnings = bool(column) and not names, found.warnings  # which the caller may add to
-    warnings += [] if "file" in source.own else splits.doubts(packs.names, packs.split)
+    warnings += [] if "file" in source.own else splits.doubts(packs.names, packs.split) + _gaps(packs.names)
 
     def images() -> Iterator[Sample]:
         words = Words(source, packs.names, rows_of, f"`{column}` of {tree.location(packs.names[0])}")
@@ -186,6 +187,16 @@ def index(
 
     found.images = images
     return found
+
+
+def _gaps(names: list[str]) -> list[str]:
+    """Warnings of files that are missing from a series such as train-00000-of-00008."""
+    series = Counter(found.groups() for found in map(ONE_OF_SO_MANY.fullmatch, names) if found)
+    return [
+        f"only {count:,} of the {int(total):,} files {start}*-of-{total} are there"
+        for (start, total), count in series.items()
+        if count < int(total)
+    ]
 
 
 def _chosen(

@@ -143,10 +143,10 @@ def _separated(text: str, where: str) -> Table:
         except csv.Error:
             raise UserError(f"{where}, line {line}: a quotation mark is out of place, or is never closed") from None
 
-    def usual_width(separator: str) -> tuple[bool, int, int]:
+    def usual_width(separator: str) -> tuple[bool, float, int]:
         widths = Counter(len(cells) for _, cells in islice(rows(separator, text[:100_000], False), JUDGED_ON))
         width, count = max(widths.items(), key=lambda each: each[::-1], default=(0, 0))
-        return width > 1, count, width
+        return width > 1, count / max(widths.total(), 1), width
 
     separator = max(SEPARATORS, key=usual_width)
     first = [cells for _, cells in islice(rows(separator, text[:100_000], False), JUDGED_ON)]
