@@ -1,9 +1,11 @@
 """A run's clock, and the counters that are read at the ends of its window."""
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -53,7 +55,7 @@ class Meter:
         _, *others = self.ranks.gather(self.readings)
         for readings in others if self.ranks.rank == 0 else ():
             for own, theirs in zip(self.readings, readings, strict=True):
-                own.update({name: own[name] + value for name, value in theirs.items()})
+                own.update({name: value + theirs.get(name, 0) for name, value in own.items()})
 
     def _usage(self) -> Usage:
         """This node's totals so far, ended processes included."""
@@ -67,14 +69,33 @@ class Meter:
                 times = process.cpu_times()
                 seconds = times.user + times.system + times.children_user + times.children_system
                 totals["cpu_s" if process in tree else "helpers_cpu_s"] += seconds
-                totals["disk_bytes"] += process.io_counters().read_bytes if process in tree else 0
-        usable = os.sched_getaffinity(0)
-        cores = [core for number, core in enumerate(psutil.cpu_times(percpu=True)) if number in usable]
-        busy = sum(core.user + core.nice + core.system + core.steal for core in cores)
-        busy -= (len(usable) - self._capacity) * time.monotonic()  # under a quota, others may have the spare cores
-        return {
+                totals["disk_bytes"] += _bytes_read(process.pid) if process in tree else 0
+        usage = {
             "cpu_s": totals["cpu_s"] - self._paused_cpu_s,
-            "other_cpu_s": busy - totals["cpu_s"] - totals["helpers_cpu_s"],
             "disk_bytes": totals["disk_bytes"],
             "frozen_s": own.signs[seat.Sign.FROZEN_S] if (own := seat.own_seat()) else 0,
         }
+        if (busy_s := self._busy_s()) is not None:
+            usage["other_cpu_s"] = busy_s - totals["cpu_s"] - totals["helpers_cpu_s"]
+        return usage
+
+    def _busy_s(self) -> float | None:
+        """Returns the CPU time of all programs on the usable cores, or None if the kernel doesn't count it."""
+        all_cores = psutil.cpu_times(percpu=True)
+        if not any(map(any, all_cores)):  # gVisor's are all zero
+            return None
+        usable = os.sched_getaffinity(0)
+        cores = [core for number, core in enumerate(all_cores) if number in usable]
+        busy_s = sum(core.user + core.nice + core.system + core.steal for core in cores)
+        spare_cores = len(usable) - self._capacity  # under a quota, others may have those
+        return busy_s - spare_cores * time.monotonic()
+
+
+def _bytes_read(pid: int) -> int:
+    """Returns what a process has read from disks. psutil refuses gVisor's file, which misspells another field."""
+    try:
+        counters = Path(f"/proc/{pid}/io").read_text()
+    except OSError:
+        return 0
+    found = re.search(r"^read_bytes: (\d+)", counters, re.MULTILINE)
+    return int(found[1]) if found else 0

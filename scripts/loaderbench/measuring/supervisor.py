@@ -31,10 +31,17 @@ POLL_S = 0.5
 SAMPLING_SHARE = 0.007  # of a core, at most, goes into watching a timed run
 SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-# A library's worker may only print these, and leave its parent waiting for ever.
+FULL_SHARED_MEMORY = (
+    r"(insufficient|out of|unable to allocate) shared memory",  # PyTorch
+    r"</torch_.*No space left",
+    r"/dev/shm\b.*No space left|No space left.*/dev/shm\b",
+    r"failed to extend /dev/shm/nccl-\w+ to \d+ bytes$",  # an NCCL that gives no cause
+    r"NCCL WARN Call to posix_fallocate failed.*No space left",  # an NCCL that gives no path
+)
+# A library's worker may only print these, and leave its parent waiting for ever. The first that matches counts.
 FATAL_OUTPUT = {
-    re.compile(r"(insufficient|out of|unable to allocate) shared memory|</torch_.*No space left"): (
-        "out of shared memory: enlarge /dev/shm, or use fewer workers or smaller batches"
+    re.compile("|".join(FULL_SHARED_MEMORY)): (
+        "out of shared memory: enlarge /dev/shm, or use fewer workers, fewer ranks or smaller batches"
     ),
     re.compile("No space left on device|Disk quota exceeded"): "the disk is full",
 }
@@ -240,5 +247,9 @@ def _cause(status: int, scratch: Path, kernel_killed_for_memory: bool) -> Findin
 
 
 def _oom_kills() -> int:
-    found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
+    try:
+        counters = Path("/proc/vmstat").read_text()
+    except OSError:  # gVisor has none
+        return 0
+    found = re.search(r"^oom_kill (\d+)", counters, re.MULTILINE)
     return int(found[1]) if found else 0

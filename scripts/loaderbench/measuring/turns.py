@@ -16,7 +16,7 @@ import psutil
 
 from loaderbench.measuring.pairs import log_ratios
 from loaderbench.measuring.seat import Seat, Sign
-from loaderbench.measuring.waiting import Waits
+from loaderbench.measuring.waiting import Waits, can_see_waits
 from loaderbench.model.cell import Cell
 from loaderbench.model.findings import Code, Finding
 from loaderbench.model.records import Record, RunResult, Turns
@@ -26,6 +26,7 @@ TURN_S = 0.15
 POLL_S = 0.02
 WATCHED_S = 0.5  # at least, to see whether a loader waits
 FAILED = Finding(Code.NO_REFERENCE, "its reference's run failed")
+UNSEEN = Finding(Code.WAITS, "this kernel doesn't show whether it waits for something that would go on while frozen")
 
 
 class Alone(Exception):
@@ -75,6 +76,8 @@ class Pair:
         """Whatever happens to the reference, the cell's own run gets to its end."""
         own, reference = self.own, self.reference
         try:
+            if not can_see_waits():
+                raise Alone(UNSEEN)
             self._wait_until(lambda: own.has(Sign.READY) and reference.has(Sign.READY))
             for side in (own, reference):
                 side.groups = _groups_below(side.process.pid) | {side.process.pid}

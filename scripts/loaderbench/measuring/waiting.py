@@ -10,6 +10,15 @@ MOST_IDLE, MOST_ASLEEP = 0.25, 0.15  # of the looks
 BUSIEST = 4  # threads, which are looked at first
 
 
+def can_see_waits() -> bool:
+    """Returns whether the kernel says what a thread waits for. gVisor doesn't."""
+    try:
+        Path("/proc/self/wchan").read_bytes()
+    except OSError:
+        return False
+    return True
+
+
 class Waits:
     def __init__(self, pid: int, ranks: int) -> None:
         self.root, self.looks, self.idle = psutil.Process(pid), 0, 0

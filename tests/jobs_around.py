@@ -1,0 +1,23 @@
+"""A few lines of Python in the place of a job's work, with all else as the pipeline has it."""
+
+import io
+import sys
+from contextlib import contextmanager
+
+from loaderbench.measuring.placement import place_store
+from loaderbench.measuring.supervisor import Worker
+
+
+@contextmanager
+def placed(job, scratch):
+    """Gives the job's placement, and a function that runs code in it and returns the log and the worker."""
+    scratch.mkdir(exist_ok=True)
+    with place_store(job, scratch) as placement:
+
+        def run(code):
+            worker = Worker(job, placement, scratch, log := io.StringIO(), [sys.executable, "-c", code], seated=False)
+            worker.output.reader.join()
+            worker.process.wait()
+            return log.getvalue(), worker
+
+        yield placement, run
