@@ -8,6 +8,7 @@ import json
 import os
 import secrets
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -92,6 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.dumps(self.server.answer()).encode()
         except Exception as error:  # each source fails in its own way, and its message may quote a key
             self.server.failure = f"the AWS credentials could not be renewed ({type(error).__name__}); log in again"
+            warnings.warn(self.server.failure, stacklevel=1)  # a native library only says that it has none
             self.send_error(HTTPStatus.INTERNAL_SERVER_ERROR, self.server.failure)
             return
         self.server.failure = None
