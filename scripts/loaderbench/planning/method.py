@@ -7,7 +7,7 @@ a result, tests/test_method.py asks for a decision whenever it changes.
 DATASETS = 3  # fetching, generating and scanning; everything rests on it
 SHRINKING = 1
 STORES = 2  # what the loaders' writers share
-AUDITS = 3
+AUDITS = 4
 RESUMING = 1
 TIMING = 3  # the window, the turns, the consumers, the emulated link, and what the loaders share when they read
 CEILINGS = 4

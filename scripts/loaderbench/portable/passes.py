@@ -49,7 +49,7 @@ class Loader:
     def __init__(
         self, read: Callable[[Request], Feed], request: Request, classes: list[str], store: Store, devices: DeviceChoice
     ) -> None:
-        self.before_use: Callable[[Loader], None] | None = None  # may change its classes and its store
+        self.before_use: Callable[[Loader], None] | None = None  # is called once, before the next pass
         self.classes = classes
         self._read = read
         self._request = request
@@ -137,6 +137,7 @@ class Loader:
         self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
         if self.before_use:
             self.before_use(self)
+            self.before_use = None
         self._drop_outdated_feed()
         self._running.append(epoch := self._batches(self._epoch))
         self._epoch += 1
@@ -145,18 +146,23 @@ class Loader:
             raise UserError("a new pass over the loader ended this one; to look at batches meanwhile, make another")
 
     def _batches(self, number: int) -> Generator[Batch, None, None]:
-        same, places = self.classes == self.dataset.classes, {name: label for label, name in enumerate(self.classes)}
-        relabel = torch.tensor([places[name] for name in self.dataset.classes])
         device = self.device
+        label_of = None
+        if self.classes != self.dataset.classes:
+            places = {name: label for label, name in enumerate(self.classes)}
+            label_of = torch.tensor([places[name] for name in self.dataset.classes]).to(device)
         for batch in self._read_epoch(number):
-            if not same:
-                own = batch.labels
-                labels = [relabel.to(each.device)[each] for each in (own if isinstance(own, list) else [own])]
-                batch = batch._replace(labels=labels if isinstance(own, list) else labels[0])
-            yield batch.to(device)
+            batch = batch.to(device)
+            yield batch if label_of is None else _relabelled(batch, label_of)
 
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
         yield from self._feed.epoch(number)
+
+
+def _relabelled(batch: Batch, label_of: torch.Tensor) -> Batch:
+    if isinstance(batch.labels, list):  # of each image's boxes
+        return batch._replace(labels=[label_of[labels] for labels in batch.labels])
+    return batch._replace(labels=label_of[batch.labels])
 
 
 def _close_if_alive(reference: Callable[[], Loader | None]) -> None:

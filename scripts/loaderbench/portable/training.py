@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from loaderbench.media.depth import Levels
 from loaderbench.portable import choosing, telemetry
 from loaderbench.portable.as_is import can_read
 from loaderbench.portable.batches import threads_kept
@@ -49,7 +50,7 @@ class Training:
     """What validation has to agree with."""
 
     classes: list[str]
-    levels: dict[str, list[float]]  # that images of more than 8 bits were scaled by
+    levels: Levels  # that images of more than 8 bits were scaled by
 
 
 @dataclass
@@ -70,8 +71,8 @@ class Recipe:
     def __post_init__(self) -> None:
         self.source = located(self.source, self.source.path)  # as any root is, so that the two can be compared
         self._devices = DeviceChoice(self.device)
-        self._trainings: list[Training] = []  # of the training loaders, in the order that they were made
-        self._found_levels: dict[str, list[float]] | None = None  # of the measured data, if validation had to ask
+        self._training: Training | None = None  # of the last training loader
+        self._early: list[tuple[Call, Loader]] = []  # validation loaders that were made before any
 
     def loader(self, call: Call, train: bool) -> Loader:
         medium = self.source.medium
@@ -103,7 +104,9 @@ class Recipe:
             memory.say_what_differs(dataset.classes, source.path)
             memory.remember(classes)
         store.delete_outdated()
-        self._trainings.append(Training(classes, source.levels | dataset.levels))
+        self._training = Training(classes, source.levels | dataset.levels)
+        while self._early:
+            self._follow_training(*self._early.pop(), self._training)
 
         request = replace(self._request(call, dataset, transform, train=True), store=stored, as_is=as_is)
         parts = (library.read, request, classes, store, self._devices)
@@ -116,12 +119,7 @@ class Recipe:
 
         It agrees with the last training loader before it, or else with the first one after it.
         """
-        place = max(len(self._trainings) - 1, 0)
-
-        def training() -> Training | None:
-            return self._trainings[place] if self._trainings else None
-
-        trained = training()
+        trained = self._training
         store = self._validation_store(call, trained.levels if trained else self.source.levels)
         dataset = store.dataset
         known = call.classes or (trained.classes if trained else self._measured_classes(dataset))
@@ -132,23 +130,36 @@ class Recipe:
         request = self._request(call, dataset, transform, train=False)
         loader = Loader(read_in_order, request, _covering(known, dataset), store, self._devices)
         if not trained:
-            loader.before_use = partial(self._make_agree, call, training)
+            self._early.append((call, loader))
+            loader.before_use = partial(self._follow_measured_data, call)
         return loader
 
-    def _make_agree(self, call: Call, training: Callable[[], Training | None], validation: Loader) -> None:
+    def _follow_training(self, call: Call, validation: Loader, training: Training) -> None:
         """Gives a validation loader that was made first the labels and the scale of training."""
-        trained = training()
+        validation.before_use = None
+        if not call.classes and not set(training.classes).isdisjoint(validation.dataset.classes):
+            validation.classes = _covering(training.classes, validation.dataset)
+        self._rescale(call, validation, training.levels)
+
+    def _follow_measured_data(self, call: Call, validation: Loader) -> None:
+        """Gives validation the scale that training would have, in a script that has made no training loader."""
         dataset = validation.dataset
-        if trained and not call.classes and not set(trained.classes).isdisjoint(dataset.classes):
-            validation.classes = _covering(trained.classes, dataset)
-        if dataset.levels:
-            levels = trained.levels if trained else self._measured_levels(dataset, call.max_unreadable)
-            if any(levels.get(kind, own) != own for kind, own in dataset.levels.items()):
-                store = self._validation_store(call, levels)
-                validation.read_from(store)
-                store.delete_outdated()
-        if trained:
-            validation.before_use = None
+        if dataset.levels.keys() <= self.source.levels.keys():
+            return
+        try:
+            levels = self._training_store(self.source.path, None, call.max_unreadable).dataset.levels
+        except UserError as error:
+            raise UserError(
+                f"{dataset.origin} has images of more than 8 bits, which must be scaled as in training, but {error}. "
+                f"Make the training loader first, or set LEVELS, as in {dataset.levels}"
+            ) from None
+        self._rescale(call, validation, self.source.levels | levels)
+
+    def _rescale(self, call: Call, validation: Loader, levels: Levels) -> None:
+        if any(levels.get(kind, own) != own for kind, own in validation.dataset.levels.items()):
+            store = self._validation_store(call, levels)
+            validation.read_from(store)
+            store.delete_outdated()
 
     def _request(self, call: Call, dataset: Dataset, transform: Any, train: bool) -> Request:
         """The loader fills in its rank, its device and its scratch folder when it is used."""
@@ -176,7 +187,7 @@ class Recipe:
             return choosing.named_split(open_store, source, split)
         return choosing.training_split(open_store, source, self.source)
 
-    def _validation_store(self, call: Call, levels: dict[str, list[float]]) -> Store:
+    def _validation_store(self, call: Call, levels: Levels) -> Store:
         source = replace(choosing.source_at(self.source, call.root), levels=levels)
         open_store = partial(Store, self.reader, parent=self.stores, max_unreadable=call.max_unreadable)
         if call.split is not None:
@@ -200,20 +211,6 @@ class Recipe:
         if not (known or are_numbers):  # numbers are their own labels
             raise UserError(f"{self.source.path} is gone, and only it has all the classes; give them as `classes`")
         return validation.classes if set(known).isdisjoint(validation.classes) else known  # other data altogether
-
-    def _measured_levels(self, validation: Dataset, max_unreadable: float | None) -> dict[str, list[float]]:
-        """Returns the levels that a training loader would have. That may take a check of the training data."""
-        if validation.levels.keys() <= self.source.levels.keys():
-            return self.source.levels
-        if self._found_levels is None:
-            try:
-                self._found_levels = self._training_store(self.source.path, None, max_unreadable).dataset.levels
-            except UserError as error:
-                raise UserError(
-                    f"{validation.origin} has images of more than 8 bits, which must be scaled as in training, "
-                    f"but {error}. Make the training loader first, or set LEVELS, as in {validation.levels}"
-                ) from None
-        return self.source.levels | self._found_levels
 
 
 def _covering(classes: list[str], dataset: Dataset) -> list[str]:
