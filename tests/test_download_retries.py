@@ -134,6 +134,19 @@ def test_fetch_retries_what_a_users_code_downloads(space, server):
     assert server.requests == ["/weights"] * 2
 
 
+def test_fetch_waits_for_weights_that_keep_arriving(space):
+    (space.folder / "mine.py").write_text(
+        "import tempfile, time\n"
+        "with tempfile.TemporaryFile(buffering=0) as weights:\n"
+        "    for _ in range(50):\n"
+        "        weights.write(bytes(1000))\n"
+        "        time.sleep(0.2)\n"
+        "def keep(image): return image\n"
+    )
+    space.write({"e": {"dataset": "noise", "loader": "pytorch", "transform": "mine.py:keep"}}, timeout_seconds=8)
+    assert "hung" not in space.run("fetch")
+
+
 @pytest.mark.slow
 def test_fetch_retries_a_tokenizer_and_asks_for_nothing_else(space, server):
     server.faults = [503]

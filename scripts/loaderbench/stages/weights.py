@@ -1,11 +1,17 @@
 """Run a user's own code as far as it takes for it to download what it needs, such as a model's weights."""
 
 import socket
+import threading
+import time
 import traceback
+from contextlib import suppress
 from http.client import IncompleteRead
 from urllib.error import HTTPError, URLError
 
+import psutil
+
 from loaderbench.blame import OwnCode
+from loaderbench.heartbeat import beat
 from loaderbench.media.texts import tokenizer_file
 from loaderbench.model.jobs import WeightsJob
 from loaderbench.model.records import Result
@@ -14,6 +20,7 @@ from loaderbench.toolkit.importing import import_file
 
 
 def run(job: WeightsJob) -> Result:
+    threading.Thread(target=_beat_while_writing, daemon=True).start()
     if job.tokenizer:
         tokenizer_file(job.tokenizer)
     elif model := job.own:
@@ -34,6 +41,17 @@ def run(job: WeightsJob) -> Result:
         with OwnCode(transform.file, str(transform.attribute)).blamed("can't be imported"):
             with_retries(lambda: import_file(transform.file, "loaderbench_transform"), _is_temporary)
     return Result(headline="done")
+
+
+def _beat_while_writing() -> None:
+    """Another library's download reports no progress, so what this process writes counts as that."""
+    written = 0
+    with suppress(AttributeError, psutil.Error):  # some kernels keep no such count
+        while True:
+            time.sleep(1)
+            if psutil.Process().io_counters().write_chars > written:
+                beat()
+                written = psutil.Process().io_counters().write_chars
 
 
 def _is_temporary(error: Exception) -> bool:
