@@ -4,12 +4,14 @@ import json
 import signal
 import tempfile
 from argparse import REMAINDER, ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from loaderbench.commands import reading
 from loaderbench.commands.quantities import seconds
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
+from loaderbench.interrupts import raise_on_ending_signals
 from loaderbench.model.serial import to_json
 from loaderbench.profiling import wording
 from loaderbench.profiling.page import page
@@ -40,15 +42,20 @@ def main(arguments: Namespace) -> int:
         reading.require_writable(arguments.json)
     reading.require_makeable(arguments.page, "--page")
     wait_s = arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S)
-    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job starts with the first ignored
-        signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
+    raise_on_ending_signals()
     with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:
         session = Session(command, Path(folder), Options(arguments.budget, wait_s, not arguments.watch_only))
         profile = session.run()
-    print(f"\n{wording.text(profile)}")
+    _show(wording.text(profile))
     if arguments.json:
         write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
     if profile.loaders:
         write_atomically(arguments.page, page(profile, session.conclusions.loaders))
-        print(f"\nThe timeline: {arguments.page}")
+        _show(f"The timeline: {arguments.page}")
     return profile.exit_status
+
+
+def _show(text: str) -> None:
+    with suppress(OSError):  # the terminal may have been closed, and the files are still wanted
+        print(f"\n{text}", flush=True)

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,8 @@ from loaderbench.errors import UserError
 from loaderbench.hardware import available_memory
 from loaderbench.measuring.processes import adopt_orphans, is_alive
 from loaderbench.model.serial import Json
-from loaderbench.profiling.agent.mail import ANSWERED, ASKED, READER, ROOM, SUPERVISOR
+from loaderbench.profiling.agent.mail import ANSWERED, ASKED, READER, ROOM, STANDING, SUPERVISOR
+from loaderbench.profiling.agent.open_files import open_for_writing
 from loaderbench.profiling.agent.startup import AGENT
 
 POLL_S = 0.02
@@ -29,6 +30,7 @@ ROOM_SHARE = 0.2  # of the free memory, up to which a process keeps a Dataset th
 class Script:
     def __init__(self, command: list[str], folder: Path, keeps_datasets: bool) -> None:
         self.folder, self._processes = folder, dict[int, psutil.Process | None]()
+        self._standing: set[str] = set()
         agent = Path(__file__).with_name("agent")
         shutil.copytree(agent, folder / AGENT, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(agent / "startup.py", folder / "sitecustomize.py")
@@ -64,6 +66,15 @@ class Script:
                 self._processes[pid] = psutil.Process(pid)
         return {pid for pid, process in self._processes.items() if process and is_alive(process)}
 
+    def processes(self) -> set[int]:
+        """The ids of all that the command has started."""
+        return {process.pid for process in psutil.Process().children(recursive=True)} | self.readers()
+
+    def note_standing_files(self) -> None:
+        """Writes down which files are open for writing now, as the logs of a training are from its beginning."""
+        self._standing.update(file.identity for pid in self.processes() for file in open_for_writing(pid))
+        write_atomically(self.folder / STANDING, " ".join(self._standing))
+
     def all_stand_by(self) -> bool:
         """But for one that has left the reading to its children, as after a look at one batch."""
         readers = self.readers()
@@ -95,6 +106,21 @@ class Script:
         wait_until(lambda: pids <= self.answers().keys() or not pids <= self.readers(), seconds)
         answers = self.answers()
         return [answers[pid] for pid in pids] if pids <= answers.keys() else None
+
+
+def family_of(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
+    """Those that are alive, with their descendants."""
+    family = {process for process in processes if is_alive(process)}
+    for process in [each for each in family if _parent(each) not in family]:
+        with suppress(psutil.NoSuchProcess):
+            family.update(process.children(recursive=True))
+    return family
+
+
+def _parent(process: psutil.Process) -> psutil.Process | None:
+    with suppress(psutil.NoSuchProcess):
+        return process.parent()
+    return None
 
 
 def wait_until(done: Callable[[], object], seconds: float) -> bool:

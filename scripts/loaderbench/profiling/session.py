@@ -2,24 +2,30 @@
 
 import math
 import time
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
 from loaderbench.hardware import usable_cores
+from loaderbench.interrupts import Terminated, only_ctrl_c
 from loaderbench.profiling.agent.events import Batch, Built, Torch, Trouble
 from loaderbench.profiling.agent.mail import GO_ON, OVER, PYTHON
+from loaderbench.profiling.agent.open_files import OpenFile
+from loaderbench.profiling.agent.writers import QUIET_S, Writers, shown_path
 from loaderbench.profiling.checks.base import shown
 from loaderbench.profiling.conclusions import Conclusions
 from loaderbench.profiling.recording import Recording
 from loaderbench.profiling.script import GRACE_S, Script, wait_until
-from loaderbench.profiling.stopping import stop
+from loaderbench.profiling.stopping import Stop
 from loaderbench.profiling.types import Ending, Profile
 from loaderbench.profiling.wording import say
 from loaderbench.report.phrases import format_duration
 
 LOOK_S = 0.5
+FIRST_LOOKS = 4  # after a process's first batch; files that are open then may stay open for the whole training
 FEWEST_BATCHES = 8  # with fewer, the script is still getting going
 SOUGHT = (
     "It looks for batches taken from a `torch.utils.data.DataLoader`, or a subclass of it, in the command's Python "
@@ -40,6 +46,8 @@ class Session:
         self.options, self.conclusions = options, Conclusions(self.script, self.recording, options.budget_s)
         self.name = next((Path(word).name for word in command if _is_script(word)), Path(command[0]).name)
         self.until, self.notes = math.inf, self.conclusions.notes
+        self._stop: Stop | None = None
+        self._awaited: list[OpenFile] = []  # when Ctrl-C came
 
     def run(self) -> Profile:
         ending = Ending.INTERRUPTED
@@ -47,10 +55,12 @@ class Session:
             ending = self._watch()
         except KeyboardInterrupt:
             self.until = min(self.until, time.monotonic())
-            stop(self.script, gently=bool(self.script.readers()))
+            with suppress(KeyboardInterrupt):  # a second one
+                self._stop_script(GRACE_S)
         except BaseException:
-            stop(self.script, gently=False)
+            self._stop_script(QUIET_S)
             raise
+        self._note_cut_off_files()
         why = {Ending.INTERRUPTED: "it was interrupted", Ending.STOPPED: "the script asked for no further batch"}
         self.conclusions.draw(self.until, why.get(ending, "the script had ended"))
         loaders = self.conclusions.loaders
@@ -68,19 +78,41 @@ class Session:
             notes=self.notes if loaders else [SOUGHT, *self._why_none(ending), *self.notes],
         )
 
+    def _stop_script(self, patience_s: float) -> Stop:
+        """Ends the command, unless that has been done. Only Ctrl-C cuts the wait for its files short."""
+        with only_ctrl_c() as other_signals:
+            if self._stop is None:
+                self._stop = Stop(self.script)
+                if self._awaited:
+                    self._stop.at_once()
+                else:
+                    self._stop.run(patience_s)
+        if other_signals:
+            raise Terminated
+        return self._stop
+
+    def _note_cut_off_files(self) -> None:
+        files = [*self._awaited, *(self._stop.cut_off if self._stop else [])]
+        if names := sorted({shown_path(file.path) for file in files}):
+            self.notes.append(f"These files were still open at the stop, and may be incomplete: {', '.join(names)}.")
+
     def _watch(self) -> Ending:
         """The budget runs while some process of the command is one that takes batches."""
         script, options = self.script, self.options
         patience, left_s, has_begun = time.monotonic() + options.wait_s, options.budget_s, False
+        looks_at = Counter[int]()
         while script.status is None:
             looked = time.monotonic()
             time.sleep(LOOK_S)
+            looks_at.update(readers := script.readers())
+            if any(looks_at[pid] <= FIRST_LOOKS for pid in readers):
+                script.note_standing_files()
             if not has_begun and (has_begun := script.has_had_readers()):
                 say(f"watching for {format_duration(options.budget_s)}")
                 patience = looked + options.wait_s
             if not has_begun and looked > patience:
                 say(f"no batch came in {format_duration(options.wait_s)}; stopping the script")
-                stop(script, gently=False)
+                self._stop_script(QUIET_S)
                 return Ending.GAVE_UP
             left_s -= (time.monotonic() - looked) * bool(script.readers())
             if script.answers():
@@ -114,7 +146,7 @@ class Session:
         if is_held:
             self._conclude()
         say("the budget is used up; stopping the script")
-        if not stop(script, gently=is_held):
+        if self._stop_script(GRACE_S if is_held else QUIET_S).needed_a_signal:
             how = f"had not stopped after {GRACE_S} s" if is_held else "asked for no further batch"
             self.notes.append(f"The script {how}, so it was ended with a signal.")
         return True
@@ -123,8 +155,34 @@ class Session:
         """Until every rank stands at its next batch. If one is in a step already, the others take that step too."""
         times = [[batch.got for batch in own] for own in self.recording.events[Batch].values()]
         gaps = [later - earlier for own in times for earlier, later in pairwise(own)] or [0.0]
-        usual, until = fmean(gaps), time.monotonic() + GRACE_S + 3 * max(gaps)
-        while not wait_until(self.script.all_stand_by, 0.3 + 3 * usual):
+        step_s = 0.3 + 3 * fmean(gaps)
+        patience_s = GRACE_S + 3 * max(gaps)
+        if self._wait_for_next_batch(step_s, patience_s):
+            return True
+        return self._wait_for_a_save() and self._wait_for_next_batch(step_s, patience_s)
+
+    def _wait_for_a_save(self) -> bool:
+        """Waits while a process that has not come to its next batch writes a file. False if none does."""
+        script = self.script
+        writers = Writers(str(script.folder), say)
+
+        def on_their_way() -> set[int]:
+            return script.readers() - script.answers().keys()
+
+        if not writers.look(on_their_way()):
+            return False
+        try:
+            writers.wait(on_their_way)
+        except Terminated:
+            raise
+        except KeyboardInterrupt:
+            self._awaited = writers.awaited
+            raise
+        return True
+
+    def _wait_for_next_batch(self, step_s: float, patience_s: float) -> bool:
+        until = time.monotonic() + patience_s
+        while not wait_until(self.script.all_stand_by, step_s):
             if time.monotonic() > until:
                 return False
             for pid, answer in self.script.answers().items():

@@ -1,4 +1,5 @@
-"""Ending the user's command, so that the script cleans up and nothing takes that for the end of its training."""
+"""Ending the user's command, so that the script cleans up, no file is cut off, and nothing takes the stop for the end
+of the training."""
 
 import signal
 from collections.abc import Iterable
@@ -8,46 +9,121 @@ from pathlib import Path
 
 import psutil
 
+from loaderbench.disk import write_atomically
 from loaderbench.measuring.processes import is_alive, kill_descendants
 from loaderbench.profiling.agent.mail import OVER, STOPPED
-from loaderbench.profiling.script import GRACE_S, Script, wait_until
+from loaderbench.profiling.agent.open_files import OpenFile
+from loaderbench.profiling.agent.writers import PATIENCE_S, QUIET_S, Writers
+from loaderbench.profiling.script import Script, family_of
+from loaderbench.profiling.wording import say
 
-TERMINATING_S = 5
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "make"}
 LAUNCHERS = {"mpirun", "mpiexec", "orterun", "prterun", "hydra_pmi_proxy"}  # beside those that import torch
 
+Processes = set[psutil.Process]
 
-def stop(script: Script, gently: bool) -> bool:
-    """Whether it ended with no signal. Gently, each loop raises SystemExit where it takes its next batch."""
-    try:
-        trainings, drivers = set[psutil.Process](), set[psutil.Process]()
+
+class Stop:
+    """Each loop raises SystemExit where it takes its next batch. What doesn't end by itself is ended by signals."""
+
+    def __init__(self, script: Script) -> None:
+        self.script = script
+        self.needed_a_signal = False  # to end the training
+        self.cut_off: list[OpenFile] = []  # files that were still open when their process was ended
+        if not script.has_had_readers():
+            script.note_standing_files()
+        self._writers = Writers(str(script.folder), say)
+        self._readers: Processes = set()
+        self._launchers: Processes = set()  # such as torchrun
+        self._shells: Processes = set()
+        self._drivers: Processes = set()  # Pythons that run the script, as a sweep does
         for pid in script.readers():
             with suppress(psutil.NoSuchProcess):
-                own, above = _line_of(pid, script)
-                trainings.update(own)
-                # Each would go on to its next command. A Python may be reading the script's output, so it is only held.
-                _signal([each for each in above if _name(each) in SHELLS], signal.SIGKILL)
-                drivers.update(each for each in above[:1] if is_alive(each) and _name(each).startswith("python"))
-        _signal(drivers, signal.SIGSTOP)
-        for name in (STOPPED, OVER):
-            (script.folder / name).touch()
-        if not (has_ended := gently and wait_until(lambda: not any(map(is_alive, trainings)), GRACE_S)):
-            _signal(trainings or psutil.Process().children(), signal.SIGTERM)
-        _signal(drivers, signal.SIGKILL)
-        wait_until(lambda: script.status is not None and not any(map(is_alive, trainings)), TERMINATING_S)
-        return has_ended
-    finally:
+                self._add_line_of(psutil.Process(pid))
+
+    def run(self, patience_s: float) -> None:
+        """Waits `patience_s` for the training to end by itself, and for any process as long as it writes a file."""
+        try:
+            self._halt_what_runs_the_script()
+            self._end_the_training(patience_s)
+            self._kill(self._drivers)
+            self._end_the_rest()
+        except KeyboardInterrupt:
+            self.cut_off += self._writers.awaited  # Ctrl-C has reached their processes too, which may be gone
+            raise
+        finally:
+            self.at_once()
+
+    def at_once(self) -> None:
+        self._kill(self._everything())
         kill_descendants()
 
+    def _add_line_of(self, reader: psutil.Process) -> None:
+        this = psutil.Process()
+        self._readers.add(reader)
+        if this not in reader.parents():  # it was started for the command, as `srun` has it done
+            return
+        line = [reader, *takewhile(lambda parent: parent != this, reader.parents())]
+        launching = [self.script.uses_torch(each.pid) or _name(each) in LAUNCHERS for each in line]
+        last = max(place for place, is_launching in enumerate(launching) if is_launching)
+        self._launchers.update(line[1 : last + 1])
+        above = line[last + 1 :]
+        self._shells.update(each for each in above if _name(each) in SHELLS)
+        self._drivers.update(each for each in above[:1] if _name(each).startswith("python"))
 
-def _line_of(pid: int, script: Script) -> tuple[list[psutil.Process], list[psutil.Process]]:
-    """It and its ancestors up to its launcher, and those above them. Both start with the innermost."""
-    process, this = psutil.Process(pid), psutil.Process()
-    line = [process, *takewhile(lambda parent: parent != this, process.parents())]
-    if this not in process.parents():  # it was started for the command, as `srun` has it done
-        return [process], []
-    last = max(place for place, each in enumerate(line) if script.uses_torch(each.pid) or _name(each) in LAUNCHERS)
-    return line[: last + 1], line[last + 1 :]
+    def _halt_what_runs_the_script(self) -> None:
+        """Each would go on to its next command. A Python may be reading the script's output, so it is only held."""
+        _signal(self._shells, signal.SIGKILL)
+        self._writers.wait(lambda: _ids(self._drivers), at_least_s=0, are_blocked=True)
+        _signal(self._drivers, signal.SIGSTOP)
+        write_atomically(self.script.folder / STOPPED, " ".join(map(str, _ids(self._launchers))))
+        (self.script.folder / OVER).touch()
+
+    def _end_the_training(self, patience_s: float) -> None:
+        training = self._readers | self._launchers
+        self._writers.wait(lambda: _ids(family_of(training)), patience_s, between_files_s=patience_s)
+        if not _ids(training):
+            return
+        self.needed_a_signal = True
+        launchers = self._launchers - self._readers
+        _signal(launchers, signal.SIGSTOP)  # torchrun would kill a rank 30 s after SIGTERM, even one that is saving
+        self._terminate(self._readers)
+        self._terminate(launchers)
+
+    def _end_the_rest(self) -> None:
+        def jobs_and_helpers() -> list[int]:
+            """Nothing once the last job has ended."""
+            pids = _ids(self._everything())
+            return pids if any(map(self._writers.is_job, pids)) else []
+
+        self._writers.wait(jobs_and_helpers, PATIENCE_S, between_files_s=PATIENCE_S)
+        self._writers.wait(lambda: _ids(self._everything()))
+        self._terminate(self._everything())
+
+    def _terminate(self, processes: Processes) -> None:
+        """Sends SIGTERM between two files, and then waits for any checkpoint that a handler of that signal saves."""
+        _signal(processes, signal.SIGSTOP)  # so that none can open a file after the last look
+        while self._writers.look(_ids(processes)):
+            _signal(processes, signal.SIGCONT)
+            self._writers.wait(lambda: _ids(processes), at_least_s=0)
+            _signal(processes, signal.SIGSTOP)
+        self.cut_off += self._writers.unfinished(_ids(processes))
+        _signal(processes, signal.SIGTERM)
+        _signal(processes, signal.SIGCONT)
+        self._writers.wait(lambda: _ids(family_of(processes)), QUIET_S)
+        self._kill(processes)
+
+    def _kill(self, processes: Processes) -> None:
+        self.cut_off += self._writers.unfinished(_ids(processes))
+        _signal(processes, signal.SIGKILL)
+
+    def _everything(self) -> Processes:
+        return family_of({*psutil.Process().children(), *self._readers})
+
+
+def _ids(processes: Iterable[psutil.Process]) -> list[int]:
+    """Of those that are alive."""
+    return [process.pid for process in processes if is_alive(process)]
 
 
 def _name(process: psutil.Process) -> str:

@@ -3,6 +3,7 @@
 import sys
 import textwrap
 from collections import defaultdict
+from contextlib import suppress
 
 from loaderbench.model.cell import format_workers
 from loaderbench.profiling.types import Ending, Limit, LoaderProfile, Profile
@@ -21,7 +22,8 @@ LIMITS = {Limit.COMPUTING: "busy computing", Limit.CORES: "short of CPU", Limit.
 
 
 def say(text: str) -> None:
-    print(f"loaderbench: {text}", file=sys.stderr, flush=True)
+    with suppress(OSError):  # the terminal may have been closed
+        print(f"loaderbench: {text}", file=sys.stderr, flush=True)
 
 
 def opening(profile: Profile) -> str:

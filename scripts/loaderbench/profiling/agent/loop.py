@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from . import device, fetching, handover, journal, keeping, parking, places, trial
+from . import device, fetching, handover, journal, keeping, leaving, parking, places, trial
 from .describing import describe
 from .events import CLOSELY_WATCHED, Batch, Built, Learned, Pass, Torch
 from .journal import harmless
@@ -49,6 +49,7 @@ def watch_torch(_: Any) -> None:
     _watch_joining()
     fetching.watch()
     handover.watch()
+    os.register_at_fork(after_in_child=leaving.note_inherited_files)
 
 
 def watch_torchdata(module: Any) -> None:
@@ -110,6 +111,8 @@ def _note_pass(loader: Any, iterator: Any, began: float, ready: float) -> None:
     instance, stack, builder = vars(loader)[ATTRIBUTE]
     loop, between = places.callers()
     number = next(_numbers)
+    workers = [worker.pid for worker in getattr(iterator, "_workers", [])]
+    leaving.workers.update(workers)
     event = Pass(
         number=number,
         began=began,
@@ -119,7 +122,7 @@ def _note_pass(loader: Any, iterator: Any, began: float, ready: float) -> None:
         builder=builder,
         libraries=between,
         instance=instance,
-        pids=[worker.pid for worker in getattr(iterator, "_workers", [])] or [os.getpid()],
+        pids=workers or [os.getpid()],
         in_main_thread=threading.current_thread() is threading.main_thread(),
         is_joined=_is_joined,
         trial=trial.running,

@@ -10,9 +10,9 @@ import threading
 import time
 from typing import Any
 
-from . import device, journal, trial
+from . import device, journal, leaving, trial
 from .journal import harmless
-from .mail import ANSWERED, ASKED, GO_ON, OVER, READER, STOP, STOPPED, SUPERVISOR
+from .mail import ANSWERED, ASKED, GO_ON, OVER, READER, STOP, STOPPED, SUPERVISOR, TRAINING_VARIABLE, read_words
 
 POLL_S, LOOK_S = 0.02, 0.1
 
@@ -28,7 +28,8 @@ def enlist() -> None:
     global _enlisted
     if _enlisted != os.getpid():
         _enlisted = os.getpid()
-        journal.touch(f"{_enlisted}{READER}")
+        os.environ[TRAINING_VARIABLE] = str(_enlisted)
+        _publish(f"{_enlisted}{READER}", " ".join(filter(str.isdigit, os.listdir("/proc"))))
         # Unlike `atexit`, this comes while processes and threads may still be started. Python 3.8 lacks it.
         register = getattr(threading, "_register_atexit", None) or __import__("atexit").register
         register(_at_exit, _enlisted, getattr(sys.modules["__main__"], "__file__", None))
@@ -40,9 +41,11 @@ def has_learned() -> None:
 
 
 def refuse_if_stopped() -> None:
-    """A sweep would go on to its next training."""
-    if os.path.exists(journal.path(STOPPED)):
-        raise SystemExit(1)
+    """A sweep would go on to its next training. A job of the training, such as one that converts a checkpoint, may."""
+    if os.path.exists(stopped := journal.path(STOPPED)):
+        started_by = os.environ.get(TRAINING_VARIABLE)
+        if started_by is None or started_by in read_words(stopped):
+            raise SystemExit(1)
 
 
 def if_due() -> None:
@@ -61,10 +64,13 @@ def _stop() -> None:
     """With no KeyboardInterrupt, on which many scripts save a checkpoint."""
     global next_look, _was_raised
     main, here = threading.main_thread().ident, threading.get_ident()
+    leaving.make_terminate_wait()
     if _was_raised and not sys.exc_info()[0]:  # a bare `except` has caught it, and the loop races to its end
         sys.stdout.flush()
+        leaving.wait_for_daemons()
         os._exit(0)
     if here != main:
+        leaving.wait_for_main_thread()
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(main or 0), ctypes.py_object(SystemExit))
     if here in (main, _learner):
         _was_raised = True
@@ -74,10 +80,15 @@ def _stop() -> None:
 
 @harmless
 def _at_exit(pid: int, script: str | None) -> None:
-    if pid == os.getpid() and not hasattr(sys, "last_value") and not os.path.exists(journal.path(STOPPED)):
+    if pid != os.getpid():
+        return
+    if not hasattr(sys, "last_value") and not os.path.exists(journal.path(STOPPED)):
         if script:  # Python has dropped it by now, and spawned workers need it
             vars(sys.modules["__main__"]).setdefault("__file__", script)
         _serve(True)
+    if os.path.exists(journal.path(STOPPED)):
+        leaving.make_terminate_wait()
+        leaving.wait_for_daemons()
 
 
 @harmless
@@ -87,6 +98,7 @@ def _serve(is_exiting: bool) -> str:
     _answer({"is_exiting": is_exiting})
     try:
         while (request := _request())["do"] not in (STOP, GO_ON):
+            leaving.make_terminate_wait()
             _answer(trial.serve(request))
         return request["do"]
     finally:
@@ -94,9 +106,13 @@ def _serve(is_exiting: bool) -> str:
 
 
 def _answer(content: Any) -> None:
-    file = journal.path(f"{os.getpid()}{ANSWERED}")
+    _publish(f"{os.getpid()}{ANSWERED}", json.dumps(content))
+
+
+def _publish(name: str, text: str) -> None:
+    file = journal.path(name)
     with open(file + "~", "w") as opened:
-        json.dump(content, opened)
+        opened.write(text)
     os.replace(file + "~", file)
 
 

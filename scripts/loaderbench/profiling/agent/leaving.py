@@ -1,0 +1,92 @@
+"""Python kills daemon threads and daemon processes as it exits. After a stop, they first finish their files."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+import multiprocessing.popen_fork
+import os
+import re
+import sys
+import threading
+import traceback
+from types import FrameType
+from typing import Any, Iterator
+
+from . import journal, places
+from .journal import harmless
+from .mail import INHERITED, STOPPED
+from .open_files import open_for_writing
+from .writers import Writers
+
+SAVING = re.compile("save|dump|write|copy|checkpoint", re.IGNORECASE)  # in the name of a library's function
+
+workers: set[int] = set()  # the ids of DataLoaders' worker processes
+
+
+@harmless
+def note_inherited_files() -> None:
+    """Called in a fork, which holds the files of its parent open without writing them."""
+    pid = os.getpid()
+    if files := [file.identity for file in open_for_writing(pid) if not file.path.startswith(journal.FOLDER)]:
+        with open(journal.path(f"{pid}{INHERITED}"), "w") as note:
+            note.write(" ".join(files))
+
+
+@harmless
+def wait_for_daemons() -> None:
+    def daemons() -> Iterator[int]:
+        others = set(sys._current_frames()) - {threading.get_ident()}
+        if any(map(_is_at_work, others)):
+            yield os.getpid()
+        for child in multiprocessing.active_children():
+            if child.daemon and child.pid and child.pid not in workers:
+                yield child.pid
+
+    _writers().wait(daemons)
+
+
+@harmless
+def wait_for_main_thread() -> None:
+    """An exception from another thread would hit it anywhere, in the middle of `torch.save` too."""
+    main = threading.main_thread().ident or 0
+    _writers().wait(lambda: [os.getpid()] if _is_at_work(main) else [])
+
+
+@functools.lru_cache(maxsize=None)
+def make_terminate_wait() -> None:
+    """Torch terminates a worker 5 s after its loader is dropped, though the Dataset may be writing to its cache."""
+    terminate = multiprocessing.popen_fork.Popen.terminate
+
+    @functools.wraps(terminate)
+    def wait_and_terminate(process: Any) -> None:
+        _wait_for_child(process)
+        terminate(process)
+
+    multiprocessing.popen_fork.Popen.terminate = wait_and_terminate  # type: ignore[method-assign,assignment]
+
+
+@harmless
+def _wait_for_child(process: Any) -> None:
+    is_worker = process.pid in workers  # whose Dataset may keep a file open for as long as it lives
+    _writers().wait(lambda: [process.pid] if process.poll() is None else [], at_least_s=0, are_blocked=is_worker)
+
+
+def _is_at_work(thread: int) -> bool:
+    """Whether the thread is in the user's code or saves something, and isn't waiting for another thread."""
+    innermost: FrameType | None = sys._current_frames().get(thread)
+    if innermost is None or innermost.f_code.co_filename == threading.__file__:
+        return False
+    codes = [frame.f_code for frame, _ in traceback.walk_stack(innermost)]
+    if any(code.co_filename.startswith(journal.FOLDER) and code.co_name == "if_due" for code in codes):
+        return False  # it is being stopped itself
+    return any(places.is_users(code.co_filename) or SAVING.search(code.co_name) for code in codes)
+
+
+def _writers() -> Writers:
+    return Writers(journal.FOLDER, _say)
+
+
+def _say(text: str) -> None:
+    if not os.path.exists(journal.path(STOPPED)):  # from then on, `loaderbench profile` says it
+        print(f"loaderbench: {text}", file=sys.stderr, flush=True)

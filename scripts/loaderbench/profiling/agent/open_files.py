@@ -1,0 +1,124 @@
+"""The files that a process has open for writing, and which of them are logs. It is all read from /proc."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from contextlib import suppress
+from enum import Enum
+from typing import NamedTuple
+
+STDOUT, STDERR = 1, 2
+SAMPLE_BYTES = 4096
+NOT_FILES = re.compile(r"/proc/|/sys/|/dev/shm/(torch_|sem\.|psm_|nccl|cuda|__KMP)|(?!/)")
+BINARY_LOG = re.compile(r"tfevents|\.wandb$|(^|[._-])(lock|lck|pid)(\.mdb)?$", re.IGNORECASE)
+TEXT_LOG = re.compile(r"(^|[._-])(logs?|stdout|stderr)([._-]|$)|\.(out|err)$", re.IGNORECASE)
+LINES = re.compile(r"\.(txt|csv|tsv|jsonl|ndjson)$", re.IGNORECASE)
+DATABASE = re.compile(r"\.(db|sqlite3?)(-wal|-shm|-journal)?$", re.IGNORECASE)
+CONTROL_BYTES = re.compile(rb"[\x00-\x06\x0e-\x1a]")
+
+
+class Kind(Enum):
+    LOG = "a log or a lock, which is whole wherever it ends"
+    RECORDS = "lines of text or a database, which may be a log or a result"
+    DATA = "anything else, such as a checkpoint"
+
+
+class OpenFile(NamedTuple):
+    pid: int
+    descriptor: int
+    path: str
+    identity: str  # the same in every process, and after a rename
+    flags: int
+    size: int
+    modified: float
+
+    @property
+    def is_appended(self) -> bool:
+        return bool(self.flags & os.O_APPEND)
+
+    @property
+    def is_also_read(self) -> bool:
+        return self.flags & os.O_ACCMODE == os.O_RDWR
+
+    def kind(self) -> Kind:
+        name = os.path.basename(self.path)
+        if BINARY_LOG.search(name):
+            return Kind.LOG
+        if DATABASE.search(name):
+            return Kind.RECORDS
+        start = self._start()
+        if CONTROL_BYTES.search(start):
+            return Kind.DATA
+        is_named_a_log = TEXT_LOG.search(name) and not name.endswith((".pt", ".pth", ".ckpt"))
+        if is_named_a_log or self.descriptor == STDERR:
+            return Kind.LOG
+        is_unflushed_output = not start and self.descriptor == STDOUT
+        if LINES.search(name) or b"\n" in start or is_unflushed_output:
+            return Kind.RECORDS
+        return Kind.DATA
+
+    def _start(self) -> bytes:
+        with suppress(OSError):
+            # Closing a file drops this process's POSIX locks on it, and those are taken on files that are also read.
+            if self.pid == os.getpid() and self.is_also_read:
+                return b""
+            with open(f"/proc/{self.pid}/fd/{self.descriptor}", "rb") as file:
+                return file.read(SAMPLE_BYTES)
+        return b""
+
+
+def open_for_writing(pid: int) -> list[OpenFile]:
+    """The regular files among them that have a name. A process that has ended has none."""
+    found = []
+    with suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):  # it was closed meanwhile
+                if file := _if_written(pid, int(descriptor)):
+                    found.append(file)
+    return found
+
+
+def _if_written(pid: int, descriptor: int) -> OpenFile | None:
+    link = f"/proc/{pid}/fd/{descriptor}"
+    path = os.readlink(link)
+    if NOT_FILES.match(path):
+        return None
+    flags = int(_field(f"/proc/{pid}/fdinfo/{descriptor}", "flags"), 8)
+    if flags & os.O_ACCMODE == os.O_RDONLY:
+        return None
+    status = os.stat(link)
+    if not stat.S_ISREG(status.st_mode) or not status.st_nlink:
+        return None
+    identity = f"{status.st_dev}:{status.st_ino}"
+    return OpenFile(pid, descriptor, path, identity, flags, status.st_size, status.st_mtime)
+
+
+def bytes_written(pid: int) -> int:
+    """What the process and its finished children have written to disks, in whole pages. 0 if Linux won't say."""
+    with suppress(OSError):
+        return int(_field(f"/proc/{pid}/io", "write_bytes"))
+    return 0
+
+
+def parent_of(pid: int) -> int:
+    """0 if the process has ended."""
+    with suppress(OSError):
+        return int(_field(f"/proc/{pid}/status", "PPid"))
+    return 0
+
+
+def name_of(pid: int) -> str:
+    """The program's name without its arguments, which may be secrets."""
+    with suppress(OSError):
+        return _field(f"/proc/{pid}/status", "Name")
+    return "ended"
+
+
+def _field(file: str, key: str) -> str:
+    with open(file, encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            if line.startswith(f"{key}:"):
+                return line.partition(":")[2].strip()
+    raise OSError(f"{file} has no {key}")
