@@ -32,11 +32,16 @@ def lock_folder() -> TextIO:
         raise UserError("another study is running in this folder; wait for it, or stop it first") from None
 
 
+def folders_of(plan: Plan) -> list[str]:
+    """The study's datasets, stores and downloads, relative to its `data_dir`."""
+    jobs = [job for job in plan.jobs.values() if job.owns_folder and not isinstance(job, ReportJob)]
+    return [str(Path(job.output).parent.relative_to(plan.data_dir)) for job in jobs]
+
+
 def note_uses(plan: Plan) -> None:
     jobs = [job for job in plan.jobs.values() if not isinstance(job, ReportJob)]
-    folders = [str(Path(job.output).parent.relative_to(plan.data_dir)) for job in jobs if job.owns_folder]
     records = [job.output.removeprefix(f"{plan.results_dir}/") for job in jobs if not job.owns_folder]
-    write_record(Path(plan.folder, USES), Uses(plan.data_dir, folders, records))
+    write_record(Path(plan.folder, USES), Uses(plan.data_dir, folders_of(plan), records))
 
 
 def read_uses(results_dir: Path) -> list[Uses]:

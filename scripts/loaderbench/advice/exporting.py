@@ -3,13 +3,13 @@
 import json
 import keyword
 import re
-import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from loaderbench.disk import write_atomically
+from loaderbench.advice import export_folder
+from loaderbench.advice.export_folder import FOLDER, SCRIPT, SHRUNK_SCRIPT, Written
 from loaderbench.media.images import PLUGINS
 from loaderbench.model.jobs import AS_IS
 from loaderbench.model.parts import TransformRef
@@ -20,7 +20,6 @@ from loaderbench.planning.layout import ENVS, PACKAGE
 from loaderbench.planning.sources import reader_of
 from loaderbench.portable.dataset import Source
 
-SCRIPT, SHRUNK_SCRIPT, FOLDER = "load_data.py", "load_data_shrunk.py", "loading"
 OWN_IMPORT = re.compile(
     r"from loaderbench\.(?:portable|sources\.parts|sources|media|transforms|loaders\.parts|loaders)\b\.?(\w*) import"
 )
@@ -76,13 +75,7 @@ class Export:
         return SCRIPT if self.shrink == "none" else SHRUNK_SCRIPT
 
 
-def remove(folder: Path) -> None:
-    for script in (SCRIPT, SHRUNK_SCRIPT):
-        (folder / script).unlink(missing_ok=True)
-    shutil.rmtree(folder / FOLDER, ignore_errors=True)
-
-
-def export(what: Export, folder: Path, shrunk: Export | None = None) -> Path:
+def export(what: Export, folder: Path, shrunk: Export | None = None) -> Written:
     """`shrunk` has the same source and transform. It gets a script of its own, and shares the rest."""
     choices = [what, *filter(None, [shrunk])]
     transform, preset = what.transform, not what.transform.attribute
@@ -103,13 +96,8 @@ def export(what: Export, folder: Path, shrunk: Export | None = None) -> Path:
     for each in choices:
         lists = _install_lists(each, "-shrunk" * (each.loader.name != what.loader.name))
         files |= lists | {each.script: _script(each, list(copies), *lists)}
-    remove(folder)
-    for name, content in copies.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    for name, text in files.items():
-        write_atomically(folder / name, text)
-    return folder / what.script
+    encoded = {name: text.encode("utf-8", "backslashreplace") for name, text in files.items()}
+    return export_folder.write(copies | encoded, folder)
 
 
 def _detached(code: str, package: str) -> str:

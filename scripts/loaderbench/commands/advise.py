@@ -5,14 +5,17 @@ import re
 import shlex
 import shutil
 import sys
-import tempfile
 import time
+import uuid
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path, PurePath
 
 from loaderbench.advice import exporting, sampling, shrinks
+from loaderbench.advice.export_folder import SCRIPT
 from loaderbench.advice.machine import Machine, machine_of
 from loaderbench.advice.planning import add_race
 from loaderbench.advice.race import MOST_REPEATS
@@ -27,6 +30,7 @@ from loaderbench.advice.types import (
     Race,
 )
 from loaderbench.bootstrap import path_with_conda
+from loaderbench.claims import claim
 from loaderbench.commands import fetch, reading, workflow
 from loaderbench.commands.options import given, is_dry_run
 from loaderbench.commands.quantities import count, megabytes, milliseconds, seconds
@@ -34,6 +38,7 @@ from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
 from loaderbench.inspection.survey import Survey, survey
 from loaderbench.inspection.wording import survey_text
+from loaderbench.interrupts import raise_on_ending_signals
 from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.jobs import AS_IS, DatasetJob, ModelJob, TransformJob
 from loaderbench.model.parts import TransformRef
@@ -49,6 +54,7 @@ from loaderbench.planning.paths import expanded
 from loaderbench.planning.transforms import resolve_transform
 from loaderbench.planning.yaml_files import write_yaml
 from loaderbench.records import read_json, read_record
+from loaderbench.writable import require_writable_folder
 
 # Roughly the fastest first, so that a short budget is spent where it is likeliest to count.
 LIKELY = (
@@ -109,13 +115,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
+    raise_on_ending_signals()
     began, options = time.time(), arguments.snakemake
     loaders, parent = _loaders(arguments.loaders), Path("resources").absolute()
-    machine = machine_of(workflow.cluster_of(options))
+    cluster = workflow.cluster_of(options)
+    machine = machine_of(cluster)
     for written in filter(None, (parent, arguments.json)):
         reading.require_outside(written, arguments.path)
     if arguments.json:
         reading.require_writable(arguments.json)
+    workflow.require_working_folder()
+    require_writable_folder(parent)
+    require_writable_folder(workflow.results_dir_of(options) / "advice")
     whole = survey(arguments.path, reading.given_keys(arguments), arguments.samples or sampling.FEWEST_SAMPLES)
     print(f"{survey_text(whole)}\n", flush=True)
     task, medium = whole.source.task, whole.source.medium
@@ -130,10 +141,8 @@ def main(arguments: Namespace) -> int:
     transform = resolve_transform(arguments.transform, task, medium)
     for requirement in arguments.packages:
         package_name(requirement)
-    parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=RACE_PREFIX, dir=parent, ignore_cleanup_errors=True) as work:
-        Path(work, RACE_MARK).touch()  # by which `clean` knows the folder, should this process be killed
-        study = _study(arguments, loaders, whole, machine, Path(work))
+    with _race_folder(parent, on_cluster=bool(cluster)) as work:
+        study = _study(arguments, loaders, whole, machine, work)
         plan = workflow.plan_of(path := write_yaml(Path(work, "advice.yaml"), study), options, add_race)
         snakemake = partial(workflow.snakemake, path, options, verbose=arguments.verbose)
         if all(row.unsupported for row in plan.rows) and (refused := plan.rows[0].unsupported):
@@ -164,6 +173,19 @@ def main(arguments: Namespace) -> int:
             if not advice["first_answer"]:
                 return 0 if advice["loader"] else 1
             study["race"]["first_answer"], arguments.go_on = False, "The first answer stands, with its script."
+
+
+@contextmanager
+def _race_folder(parent: Path, on_cluster: bool) -> Iterator[Path]:
+    """A folder for the sample's stores, which is removed at the end."""
+    folder = parent / f"{RACE_PREFIX}{uuid.uuid4().hex[:8]}"
+    with claim(parent, [folder.name], "advice", on_cluster):
+        folder.mkdir(mode=0o700)
+        try:
+            (folder / RACE_MARK).touch()  # by which `clean` knows the folder, should this process be killed
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _uncounted(plan: Plan) -> str:
@@ -302,28 +324,40 @@ def _as_measured(choice: Json, plan: Plan, whole: Survey, arguments: Namespace) 
     return {"source": source, "storage": storage, "formats": [*whole.formats, *scanned.converted]}
 
 
+def _export_of(
+    choice: Json, plan: Plan, whole: Survey, transform: TransformRef, arguments: Namespace
+) -> exporting.Export:
+    loader = resolve_loader(choice["loader"], {}).for_medium(whole.source.medium)
+    return exporting.Export(
+        loader=loader.set_up(plan.resumable, exported=True),
+        transform=transform,
+        packages=arguments.packages,
+        **{key: choice[key] for key in ("recipe", "workers", "batch_size", "device", "shrink")},
+        **_as_measured(choice, plan, whole, arguments),
+    )
+
+
 def _deliver(advice: Json, plan: Plan, whole: Survey, transform: TransformRef, arguments: Namespace) -> None:
     folder = Path(plan.folder)
     advice["report"] = str(folder / "report.html")
     print(f"\n{(folder / NEXT_ADVICE_TEXT).read_text('utf-8')}\n")
-    advice["script"], shrunk, exports = None, advice["shrunk"], []
-    for choice in (each for each in (advice, shrunk) if each and each["loader"] in all_loaders()):
-        settings: Json = {key: choice[key] for key in ("recipe", "workers", "batch_size", "device", "shrink")}
-        settings |= {"transform": transform, "packages": arguments.packages} | _as_measured(
-            choice, plan, whole, arguments
-        )
-        loader = (
-            resolve_loader(choice["loader"], {}).for_medium(whole.source.medium).set_up(plan.resumable, exported=True)
-        )
-        exports.append(exporting.Export(loader=loader, **settings))
-        choice["script"] = str(folder / exports[-1].script)
-    if exports:
-        exporting.export(exports[0], folder, *exports[1:])
-    else:
-        exporting.remove(folder)
+    advice["script"] = None
+    shrunk = advice["shrunk"]
+    choices = [each for each in (advice, shrunk) if each and each["loader"] in all_loaders()]
+    if choices:
+        exports = [_export_of(choice, plan, whole, transform, arguments) for choice in choices]
+        written = exporting.export(exports[0], folder, *exports[1:])
+        for choice, export in zip(choices, exports, strict=True):
+            choice["script"] = str(written.folder / export.script)
+        if written.kept:
+            print(
+                f"The new export is in {written.folder}. Nothing else was replaced, as {'; and '.join(written.kept)}."
+            )
+    elif (folder / SCRIPT).exists():
+        print(f"Nothing was exported. {folder / SCRIPT} is from an earlier advice, and is left as it is.")
     if advice["script"]:
-        emulated = any(row.storage and not row.storage.bucket for row in plan.rows)
-        print(f"Script: {advice['script']}" + " (it reads from the local disk)" * emulated)
+        is_emulated = any(row.storage and not row.storage.bucket for row in plan.rows)
+        print(f"Script: {advice['script']}{' (it reads from the local disk)' if is_emulated else ''}")
     elif advice["loader"]:
         print("Script: none, as that loader is your own.")
     (folder / PICTURE).unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from loaderbench.planning.yaml_files import read_yaml, write_yaml
 from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import audit_of
 from loaderbench.report.resuming import found, resume_columns
+from loaderbench.writable import require_writable_folder
 
 HINTS = {
     Code.MISSING: "Is a short last batch dropped, or do workers or ranks skip part of the data?",
@@ -34,6 +35,7 @@ HINTS = {
     Code.S3_AS_FILE: 'If the library can\'t read S3, say so in ABOUT: "unsupported": {"s3": "the reason"}.',
     Code.NOT_RESUMABLE: "Does the state count only the batches that were delivered, and not those read ahead?",
 }
+CHECKS = Path("results", "checks")
 RESUMED = ("varied sizes", "two ranks", "tuned")
 
 
@@ -48,6 +50,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
+    workflow.require_working_folder()
+    require_writable_folder(CHECKS)
     name = Path(arguments.adapter).stem
     entry = {"adapter": _absolute(arguments.adapter) if arguments.adapter.endswith(".py") else arguments.adapter}
     entry |= {"env": _absolute(arguments.env)} if arguments.env else {}
@@ -75,7 +79,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _audit(study: Json, name: str, arguments: Namespace) -> Plan:
-    path = write_yaml(Path("results", "checks", f"check-{name}.yaml"), study)
+    path = write_yaml(CHECKS / f"check-{name}.yaml", study)
     plan = workflow.plan_of(path, arguments.snakemake)
     side_by_side = ("--set-threads", "audit_resuming=1")  # as no time is told
     workflow.snakemake(path, arguments.snakemake, "audits", *side_by_side, verbose=arguments.verbose)

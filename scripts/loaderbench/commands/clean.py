@@ -5,17 +5,20 @@ import re
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 from tabulate import tabulate
 
+from loaderbench.claims import claimed, no_new_claims
 from loaderbench.disk import format_bytes
 from loaderbench.errors import UserError, unknown
 from loaderbench.planning import leftovers
 from loaderbench.planning.layout import user_cache
+from loaderbench.records import STATE
 from loaderbench.usage import lock_folder
+from loaderbench.writable import require_writable_folder, write_error
 
 KINDS = {
     "old-stores": "stores and prepared datasets that no study here used when it last ran",
@@ -33,25 +36,65 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     picked = _checked(arguments.kinds)
     if not picked:
-        found = _find(arguments.results_dir, list(KINDS))
+        found, kept = _find_unclaimed(arguments.results_dir, list(KINDS))
         rows = [[kind, format_bytes(_bytes(found[kind])), about] for kind, about in KINDS.items()]
         print(tabulate(rows, tablefmt="plain", colalign=("left", "right")))
+        _tell_of(kept)
         if not sys.stdin.isatty():
             print("\nTo free some, name them: loaderbench clean old-stores records")
             return 0
         with suppress(EOFError):
             picked = _checked([input("\nWhich shall be freed? Type their names, or nothing: ")])
     if picked:
-        with lock_folder():
-            found = _find(arguments.results_dir, picked)
-            _refuse_if_in_use(found.get("envs", []))
-            for kind in picked:
-                paths = [path for path in found[kind] if os.path.lexists(path)]
-                size = _bytes(paths)
-                for path in paths:
-                    _remove(path)
-                print(f"Freed {format_bytes(size)} of {kind}.")
+        _free(picked, arguments.results_dir)
     return 0
+
+
+def _free(kinds: list[str], results_dir: Path) -> None:
+    with ExitStack() as stack:
+        # A read-only folder can't be locked, but its `data_dir` and the envs may lie elsewhere.
+        if not write_error(STATE):
+            stack.enter_context(lock_folder())
+        for parent in sorted(_shared_folders(results_dir, kinds)):  # in one order, so that two cleans take turns
+            stack.enter_context(no_new_claims(parent))
+        found, kept = _find_unclaimed(results_dir, kinds)
+        _refuse_if_in_use(found.get("envs", []))
+        for folder in sorted({path.parent for paths in found.values() for path in paths}):
+            require_writable_folder(folder, "nothing was freed")
+        for kind in kinds:
+            paths = [path for path in found[kind] if os.path.lexists(path)]
+            size = _bytes(paths)
+            for path in paths:
+                _remove(path)
+            print(f"Freed {format_bytes(size)} of {kind}.")
+        _tell_of(kept)
+
+
+def _shared_folders(results_dir: Path, kinds: list[str]) -> set[Path]:
+    """Where the studies of any working folder put their claims on these kinds."""
+    folders = leftovers.data_dirs(results_dir) if {"old-stores", "stores"} & set(kinds) else set()
+    if "envs" in kinds:
+        folders.add(user_cache().resolve())
+    return folders
+
+
+def _find_unclaimed(results_dir: Path, kinds: list[str]) -> tuple[dict[str, list[Path]], dict[Path, str]]:
+    """What may be freed of each kind; and what is kept, with the study that uses it."""
+    users = {}
+    for parent in _shared_folders(results_dir, kinds):
+        users.update(claimed(parent))
+    found = _find(results_dir, kinds)
+    kept = {}
+    for path in (path for paths in found.values() for path in paths):
+        if user := users.get(path.resolve()) or users.get(path.parent.resolve()):
+            kept[path] = user
+    return {kind: [path for path in paths if path not in kept] for kind, paths in found.items()}, kept
+
+
+def _tell_of(kept: dict[Path, str]) -> None:
+    for user in sorted(set(kept.values())):
+        paths = [path for path in kept if kept[path] == user]
+        print(f"What is in use under {os.path.commonpath(paths)} is kept, as {user}.")
 
 
 def _checked(typed: list[str]) -> list[str]:

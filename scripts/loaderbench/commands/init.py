@@ -14,6 +14,7 @@ from loaderbench.model.serial import Json
 from loaderbench.planning.consumers import SMALL_MODELS
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.planning.layout import WORKFLOW
+from loaderbench.writable import require_writable_folder
 
 LARGE = 20_000  # images
 
@@ -36,6 +37,8 @@ def main(arguments: Namespace) -> int:
         raise UserError(f"{taken} exists already, and is left as it is")
     if (given := reading.given_keys(arguments)) and not arguments.data:
         raise UserError(f"--{min(given).replace('_', '-')} says how to read a path; give that with --from")
+    for target in copies:
+        require_writable_folder(target.parent)
     texts = {target: source.read_text("utf-8") for target, source in copies.items()}
     if arguments.data:
         reading.require_outside(file, arguments.data)

@@ -1,7 +1,6 @@
 """The flags that say how a path is read, which `inspect`, `advise` and `init` share. Each is a key of a dataset."""
 
 import os
-import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from loaderbench.errors import UserError
 from loaderbench.model.serial import Json
 from loaderbench.planning.paths import expanded
 from loaderbench.planning.sources import kinds_of_files
+from loaderbench.writable import write_error
 
 PATH_HELP = "a folder, a table, annotations, or shards such as 'train-{000..099}.tar'; on a disk or at s3://"
 KEYS = (
@@ -62,7 +62,5 @@ def require_makeable(file: Path, flag: str) -> None:
     """With the folders that lead to it, none of which is made yet."""
     if file.is_dir():
         raise UserError(f"{flag} {file}: not a file in a folder that exists")
-    try:
-        tempfile.NamedTemporaryFile(dir=next(each for each in file.absolute().parents if each.exists())).close()
-    except OSError as error:
-        raise UserError(f"{flag} {file}: cannot write there ({error.strerror})") from None
+    if reason := write_error(file.parent):
+        raise UserError(f"{flag} {file}: cannot write there ({reason}); give {flag} a file in another folder")

@@ -16,13 +16,16 @@ from loaderbench.bootstrap import path_with_conda
 from loaderbench.commands.display import Display
 from loaderbench.commands.options import given, with_settings
 from loaderbench.errors import UserError
+from loaderbench.interrupts import ending_signals
 from loaderbench.model.parts import Cluster
 from loaderbench.model.plan import Plan
 from loaderbench.model.serial import Json
 from loaderbench.planning.layout import ACTIVE_PROFILE, SNAKEFILE, WORKFLOW
+from loaderbench.planning.paths import expanded
 from loaderbench.planning.plan import Amendment, make_plan, read_settings
 from loaderbench.planning.yaml_files import read_yaml
 from loaderbench.telling import LISTENER_VARIABLE, Message, heard
+from loaderbench.writable import require_writable_folder
 
 PR_SET_PDEATHSIG = 1
 LOGS = Path(".snakemake", "log")
@@ -39,15 +42,19 @@ def command(study: object, options: list[str], *first: str, **settings: object) 
     return [sys.executable, "-P", "-m", "snakemake", *first, *own, *options]
 
 
+def require_working_folder() -> None:
+    """Snakemake keeps its state in the current folder, even for a dry run."""
+    for folder in (LOGS.parent, LOGS):
+        require_writable_folder(folder)
+
+
 def snakemake(study: object, options: list[str], *first: str, verbose: bool = False, **settings: object) -> int:
     """Shows the pipeline's own lines. Snakemake's go to a file, and are shown if nothing else explains a failure."""
     arguments = command(study, options, *first, **settings)
     log_path = LOGS / f"{datetime.now():%Y-%m-%dT%H%M%S.%f}.loaderbench.log"
-    try:
-        LOGS.mkdir(parents=True, exist_ok=True)
-        log = log_path.open("w", buffering=1, errors="backslashreplace")
-    except OSError as error:
-        raise UserError(f"cannot write in {Path.cwd()} ({error.strerror}); run from another folder") from None
+    require_working_folder()
+    LOGS.mkdir(parents=True, exist_ok=True)
+    log = log_path.open("w", buffering=1, errors="backslashreplace")
     variables = os.environ | {LISTENER_VARIABLE: "1"}
     if not any(Path(option).name == ACTIVE_PROFILE.name for option in options):
         variables["PATH"] = path_with_conda(Path(sys.executable))
@@ -65,7 +72,7 @@ def snakemake(study: object, options: list[str], *first: str, verbose: bool = Fa
         received.append(number)
         process.send_signal(number)
 
-    before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, *ending_signals())}
     with log, process, closing(Display(plain=verbose)) as display:
         for line in process.stderr or ():
             if message := heard(line):
@@ -100,6 +107,11 @@ def plan_of(study: str | Path, options: list[str], amend: Amendment | None = Non
 
 def cluster_of(options: list[str]) -> Cluster | None:
     return read_settings(_configured("any", options)[0]).cluster if options else None
+
+
+def results_dir_of(options: list[str]) -> Path:
+    settings = _configured("any", options)[0] if options else {}
+    return expanded(read_settings(settings).results_dir)
 
 
 def _configured(study: str | Path, options: list[str], **own: object) -> tuple[Json, bool]:

@@ -12,13 +12,18 @@ DEFAULT_DATA_DIR = Path("resources")
 RACE_PREFIX, RACE_MARK = "advice-", ".loaderbench-race"
 
 
+def data_dirs(results_dir: Path) -> set[Path]:
+    """Those of this folder's studies."""
+    return {DEFAULT_DATA_DIR.resolve(), *(Path(each.data_dir).resolve() for each in read_uses(results_dir))}
+
+
 def stores(results_dir: Path, unused: bool) -> list[Path]:
     """The folders of datasets, stores and uploads, and those that a killed race has left."""
     uses = read_uses(results_dir)
     used = {Path(each.data_dir, folder).resolve() for each in uses for folder in each.folders}
     races = (path.parent for path in DEFAULT_DATA_DIR.glob(f"{RACE_PREFIX}*/{RACE_MARK}"))
     found = [race.resolve() for race in races if not race.is_symlink()]
-    for data_dir in {DEFAULT_DATA_DIR.resolve(), *(Path(each.data_dir).resolve() for each in uses)}:
+    for data_dir in data_dirs(results_dir):
         if any(map(data_dir.is_relative_to, found)):
             continue
         for kind in (DatasetJob, ShrinkJob, ConvertJob, UploadJob):

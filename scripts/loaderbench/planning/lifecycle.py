@@ -1,12 +1,13 @@
 """A study's start and end, whether it finishes, fails or is interrupted."""
 
+import atexit
 import logging
 import os
 import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, TextIO
@@ -17,6 +18,7 @@ from snakemake.shell import shell
 from snakemake_interface_logger_plugins.common import LogEvent
 
 from loaderbench import driver
+from loaderbench.claims import claim
 from loaderbench.disk import locked, write_atomically
 from loaderbench.errors import UserError
 from loaderbench.hardware import visible_gpus
@@ -24,12 +26,14 @@ from loaderbench.model.jobs import Job
 from loaderbench.model.plan import Plan
 from loaderbench.planning.cuda import shared_torch
 from loaderbench.planning.env_sizes import left_to_make
+from loaderbench.planning.layout import user_cache
 from loaderbench.planning.private import Running, is_made
 from loaderbench.planning.progress import Tracker
 from loaderbench.planning.repair import make_way
 from loaderbench.records import PLAN_VARIABLE, SNAKEMAKE_VARIABLE, STATE, write_plan
 from loaderbench.telling import LISTENER_VARIABLE, say
-from loaderbench.usage import lock_folder, note_uses
+from loaderbench.usage import folders_of, lock_folder, note_uses
+from loaderbench.writable import require_writable_folder, write_error
 
 CHATTER = ("Select jobs", "Execute ", "Activating conda", "Finished jobid", "Restored previous version")
 GO_ON = "Stopped. What had finished is kept, and so are the last tables and report. Run the same command to go on."
@@ -53,6 +57,8 @@ class Lifecycle:
             os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(plan.cluster.cuda_version))
             if running.is_main_process:
                 self._warn_of_old_driver(str(plan.cluster.cuda_version))
+        if running.is_main_process and not running.is_dry_run:
+            running.before_dag(self._claim)
         running.before_deleting(self._lock_folder)
         running.watch_envs(self._making_env, self._broken_env)
         if running.is_module:
@@ -63,6 +69,28 @@ class Lifecycle:
         if too_old and any(shared_torch(Path(env)) for env in {job.env for job in self.plan.jobs.values()}):
             needed = f"the envs are for CUDA {driver.dotted(driver.CUDA)}, and need a driver for {driver.CUDA[0]}.0"
             say(f"Warning: the cluster's `cuda_version` is {version}, but {needed} or later.")
+
+    def _claim(self) -> None:
+        """Keeps `clean` in any folder away, from before Snakemake looks at what there is until this process ends."""
+        plan = self.plan
+        claims = ExitStack()
+        atexit.register(claims.close)
+        if not plan.only_reports:
+            claims.enter_context(claim(Path(plan.data_dir), folders_of(plan), plan.study, bool(plan.cluster)))
+        if self.running.use_conda:
+            claims.enter_context(claim(user_cache(), ["envs"], plan.study, bool(plan.cluster)))
+
+    def require_writable(self, due: list[Job]) -> None:
+        """Raises before any env is made. A `data_dir` that has all that is needed may be read-only."""
+        plan = self.plan
+        elsewhere = "choose another folder with --config {}=FOLDER"
+        results = [Path(plan.folder), Path(plan.results_dir, "logs")]
+        if due:
+            results.append(Path(plan.results_dir, "records"))
+        for folder in results:
+            require_writable_folder(folder, elsewhere.format("results_dir"))
+        for name in {job.folder_name for job in due if job.owns_folder}:
+            require_writable_folder(Path(plan.data_dir, name), elsewhere.format("data_dir"))
 
     def start(self) -> None:
         plan = self.plan
@@ -184,6 +212,8 @@ class Lifecycle:
         pinned = shared_torch(Path(file)) == f"torch=={driver.TORCH}.*"
         if pinned and not self.plan.cluster and driver.is_too_old(visible_gpus()):
             stop("this GPU or its driver is too old for the CUDA envs; `loaderbench doctor` says what to do")
+        if reason := write_error(envs):
+            stop(f"cannot write in {envs} ({reason}); set XDG_CACHE_HOME to another folder")
         say(f"Making the env {Path(file).stem}. {left_to_make([*map(Path, left)], envs)}")
         began = time.time()
         yield

@@ -63,6 +63,8 @@ class Pipeline:
             for name in self._forced:
                 self.jobs[name].again = True
             self.due, losses = repair(self.plan)
+            if not self.running.is_dry_run:
+                self.run.require_writable(self.due)
         except (UserError, OSError) as error:
             stop(error)
         if "fetch" in self.running.named:

@@ -1,0 +1,101 @@
+"""Putting an export on the disk. A file that the user has made or edited is never deleted or overwritten."""
+
+import hashlib
+import itertools
+import json
+import re
+import signal
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+SCRIPT, SHRUNK_SCRIPT, FOLDER = "load_data.py", "load_data_shrunk.py", "loading"
+LIST = f"{FOLDER}/exported.json"  # each file that the export wrote, with its hash
+USES_FOLDER = re.compile(rf"(?m)^\s*(from|import) {FOLDER}\b".encode())
+STOPPING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+Files = dict[str, bytes]  # by their paths within the export
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Path
+    kept: list[str]  # why each folder before it was left as it is
+
+
+def write(files: Files, folder: Path) -> Written:
+    """Writes into `folder`, or else into the first of its `export-2`, `export-3` and so on that may be replaced."""
+    kept = []
+    for number in itertools.count(1):
+        target = folder if number == 1 else folder / f"export-{number}"
+        if not (reason := _reason_to_keep(target, files)):
+            break
+        kept.append(reason)
+    _replace(target, files)
+    return Written(target, kept)
+
+
+def _reason_to_keep(folder: Path, files: Files) -> str | None:
+    """What of the user's would be lost, or would no longer fit the code beside it, if `files` were written there."""
+    listed = _listed(folder)
+    if not listed and (folder / SCRIPT).exists() and (folder / FOLDER).exists():
+        return f"{folder / SCRIPT} has no list of its export's files, so you may have edited them"
+    for name in sorted({*listed, *files, SCRIPT, SHRUNK_SCRIPT, *_belonging_to_an_export(folder)}):
+        path = folder / name
+        for step in (path, *(folder / parent for parent in Path(name).parents[:-1])):
+            if step.is_symlink() or (step.exists() and step.is_dir() == (step == path)):
+                return f"{step} is your own"
+        if not path.exists():
+            continue
+        content = path.read_bytes()
+        if name in listed and _hash(content) != listed[name]:
+            return f"you have edited {path}"
+        if name not in listed and content != files.get(name):
+            return f"{path} is your own"
+    return None
+
+
+def _belonging_to_an_export(folder: Path) -> list[str]:
+    """All files in `loading/`, and the scripts beside it that import it, such as a copy of load_data.py."""
+    inside = [path for path in (folder / FOLDER).rglob("*") if path.is_file() and "__pycache__" not in path.parts[-2:]]
+    beside = [path for path in folder.glob("*.py") if path.is_file() and USES_FOLDER.search(path.read_bytes())]
+    return [str(path.relative_to(folder)) for path in (*inside, *beside) if path != folder / LIST]
+
+
+def _listed(folder: Path) -> dict[str, str]:
+    with suppress(OSError, ValueError, TypeError):
+        listed = dict(json.loads((folder / LIST).read_bytes()))
+        return {name: digest for name, digest in listed.items() if _stays_inside(Path(name))}
+    return {}
+
+
+def _stays_inside(name: Path) -> bool:
+    return not name.is_absolute() and ".." not in name.parts
+
+
+def _replace(folder: Path, files: Files) -> None:
+    """Everything is written aside first, so that a full disk or Ctrl-C leaves the last export whole."""
+    listed = _listed(folder)
+    # An unlisted file that is there already is the user's original of a copy, and stays theirs.
+    own = {name: content for name, content in files.items() if name in listed or not (folder / name).exists()}
+    hashes = {name: _hash(content) for name, content in own.items()}
+    own[LIST] = f"{json.dumps(hashes, indent=2)}\n".encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as aside:
+        for name, content in own.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            Path(aside, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(aside, name).write_bytes(content)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING_SIGNALS)
+        try:
+            for name in listed.keys() - own.keys():
+                (folder / name).unlink(missing_ok=True)
+            for name in own:
+                Path(aside, name).replace(folder / name)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
