@@ -380,6 +380,7 @@ def test_a_budget_too_short_for_any_result_says_what_would_do(space):
 @pytest.mark.slow
 def test_ranks_race_cold_on_the_files_where_they_lie(space):
     standins.photo_folder(space.folder / "photos", count=60)
+    standins.write_files(space.folder, {"results/advice/load_data.py": b"# mine\n"})
     options = ["--ranks", 2, "--cache", "cold", "--step-ms", 200, "--batch-size", 4, "--size", 32]
     options += ["--loaders", "pytorch", "--budget", "4m"]  # on a busy machine it would take all of a larger one
     process = space.start_command(
@@ -392,6 +393,10 @@ def test_ranks_race_cold_on_the_files_where_they_lie(space):
     advice = json.loads((space.folder / "a.json").read_text())
     assert (advice["ranks"], advice["cache"], advice["timing"], advice["sample"]) == (2, "cold", "apart", 40)
     assert "read cold, by 2 ranks" in output
+    # The user's file is in the way of the export.
+    assert (space.folder / "results/advice/load_data.py").read_text() == "# mine\n"
+    assert advice["script"] == "results/advice/export-2/load_data.py"
+    assert "The new export is in results/advice/export-2." in output
 
 
 @pytest.mark.parametrize(("memory", "cache"), [(10**12, "warm"), (1000, "cold")])

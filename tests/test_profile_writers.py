@@ -13,7 +13,7 @@ from workspace import ROOT, Workspace, wait_for
 WHOLE = 60_000
 SCRIPT = ROOT / "tests" / "trainings" / "saving.py"
 FILES = {
-    "background": ["daemon thread.pt", "daemon process.pt", "child.pt", "orphan.csv", "link1.pt", "link2.pt", "shards"],
+    "background": ["daemon thread.pt", "daemon process.pt", "child.pt", "orphan.csv", "link2.pt", "turn2.pt", "shards"],
     "finally": ["finally.pt"],
     "in the loop": ["in the loop.pt"],
     "on sigterm": ["on sigterm.pt"],

@@ -53,14 +53,20 @@ def in_a_thread(function, *arguments, daemon=True):
     threading.Thread(target=function, args=arguments, daemon=daemon).start()
 
 
+def run_in_turn(*commands):
+    for command in commands:
+        subprocess.run(command, check=True)
+
+
 def start_writers():
     in_a_thread(write_slowly, "daemon thread.pt", 8)
+    in_a_thread(run_in_turn, helper("write_slowly", "turn1.pt", "17"), ["cp", "turn1.pt", "turn2.pt"])
     multiprocessing.Process(target=write_slowly, args=("daemon process.pt", 10), daemon=True).start()
-    subprocess.Popen(helper("write_slowly", "child.pt", "17"), start_new_session=True)
-    subprocess.run(["sh", "-c", '"$@" &', "-", *helper("write_lines", "orphan.csv", "17")], check=True)
-    subprocess.Popen(helper("write_many", "shards", "19"))
+    subprocess.Popen(helper("write_slowly", "child.pt", "25"), start_new_session=True)
+    subprocess.run(["sh", "-c", '"$@" &', "-", *helper("write_lines", "orphan.csv", "25")], check=True)
+    subprocess.Popen(helper("write_many", "shards", "32"))
     chain = '"$@" && sleep 7 && "$0" -c "import torch" && cp link1.pt link2.tmp && mv link2.tmp link2.pt'
-    subprocess.Popen(["sh", "-c", chain, sys.executable, *helper("write_slowly", "link1.pt", "14")])
+    subprocess.Popen(["sh", "-c", chain, sys.executable, *helper("write_slowly", "link1.pt", "20")])
 
 
 def start_logs():
@@ -75,12 +81,13 @@ def start_logs():
 
 
 def read_in_a_thread(loader):
-    ready = queue.Queue(2)
+    ready = queue.Queue()
 
     def read():
         while True:
             for batch in loader:
                 ready.put(batch)
+                time.sleep(0.05)
 
     in_a_thread(read)
     return iter(ready.get, None)
@@ -128,7 +135,7 @@ def train(way):
             elif way == "child":
                 subprocess.Popen(helper("write_slowly", "child.pt", "8"), start_new_session=True)
             elif way == "reader thread":
-                write_slowly("main thread.pt", 6)
+                write_slowly("main thread.pt", 8)
             elif way == "in the loop" and rank == "0":
                 write_with_a_stall("in the loop.pt", 42)
             elif way == "on sigterm":

@@ -39,7 +39,8 @@ def main(arguments: Namespace) -> int:
         found, kept = _find_unclaimed(arguments.results_dir, list(KINDS))
         rows = [[kind, format_bytes(_bytes(found[kind])), about] for kind, about in KINDS.items()]
         print(tabulate(rows, tablefmt="plain", colalign=("left", "right")))
-        _tell_of(kept)
+        for line in kept:
+            print(line)
         if not sys.stdin.isatty():
             print("\nTo free some, name them: loaderbench clean old-stores records")
             return 0
@@ -67,7 +68,8 @@ def _free(kinds: list[str], results_dir: Path) -> None:
             for path in paths:
                 _remove(path)
             print(f"Freed {format_bytes(size)} of {kind}.")
-        _tell_of(kept)
+        for line in kept:
+            print(line)
 
 
 def _shared_folders(results_dir: Path, kinds: list[str]) -> set[Path]:
@@ -78,23 +80,20 @@ def _shared_folders(results_dir: Path, kinds: list[str]) -> set[Path]:
     return folders
 
 
-def _find_unclaimed(results_dir: Path, kinds: list[str]) -> tuple[dict[str, list[Path]], dict[Path, str]]:
-    """What may be freed of each kind; and what is kept, with the study that uses it."""
+def _find_unclaimed(results_dir: Path, kinds: list[str]) -> tuple[dict[str, list[Path]], list[str]]:
+    """What may be freed of each kind, and a line for each study that keeps something from being freed."""
     users = {}
     for parent in _shared_folders(results_dir, kinds):
         users.update(claimed(parent))
-    found = _find(results_dir, kinds)
-    kept = {}
-    for path in (path for paths in found.values() for path in paths):
-        if user := users.get(path.resolve()) or users.get(path.parent.resolve()):
-            kept[path] = user
-    return {kind: [path for path in paths if path not in kept] for kind, paths in found.items()}, kept
-
-
-def _tell_of(kept: dict[Path, str]) -> None:
-    for user in sorted(set(kept.values())):
-        paths = [path for path in kept if kept[path] == user]
-        print(f"What is in use under {os.path.commonpath(paths)} is kept, as {user}.")
+    free: dict[str, list[Path]] = {kind: [] for kind in kinds}
+    kept = set()
+    for kind, paths in _find(results_dir, kinds).items():
+        for path in paths:
+            if user := users.get(path.resolve()) or users.get(path.parent.resolve()):
+                kept.add(f"The {kind.removeprefix('old-')} that are in use are kept: {user}.")
+            else:
+                free[kind].append(path)
+    return free, sorted(kept)
 
 
 def _checked(typed: list[str]) -> list[str]:

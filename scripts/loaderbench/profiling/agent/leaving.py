@@ -11,12 +11,12 @@ import sys
 import threading
 import traceback
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any
 
 from . import journal, places
 from .journal import harmless
 from .mail import INHERITED, STOPPED
-from .open_files import open_for_writing
+from .open_files import open_for_writing, started_by
 from .writers import Writers
 
 SAVING = re.compile("save|dump|write|copy|checkpoint", re.IGNORECASE)  # in the name of a library's function
@@ -35,22 +35,31 @@ def note_inherited_files() -> None:
 
 @harmless
 def wait_for_daemons() -> None:
-    def daemons() -> Iterator[int]:
-        others = set(sys._current_frames()) - {threading.get_ident()}
-        if any(map(_is_at_work, others)):
-            yield os.getpid()
-        for child in multiprocessing.active_children():
-            if child.daemon and child.pid and child.pid not in workers:
-                yield child.pid
+    _writers().wait(_daemons)
 
-    _writers().wait(daemons)
+
+def _daemons() -> set[int]:
+    """This process if another of its threads is at work, its daemon processes, and what either has started."""
+    pids = set()
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread() and _is_at_work(thread):
+            pids.update([os.getpid(), *started_by(os.getpid(), thread.native_id)])
+    for child in multiprocessing.active_children():
+        if child.daemon and child.pid:
+            pids.update([child.pid, *started_by(child.pid)])
+    return pids - workers
 
 
 @harmless
 def wait_for_main_thread() -> None:
     """An exception from another thread would hit it anywhere, in the middle of `torch.save` too."""
-    main = threading.main_thread().ident or 0
-    _writers().wait(lambda: [os.getpid()] if _is_at_work(main) else [])
+    main = threading.main_thread()
+    pid = os.getpid()
+
+    def at_work() -> set[int]:
+        return {pid, *started_by(pid, main.native_id)} - workers if _is_at_work(main) else set()
+
+    _writers().wait(at_work)
 
 
 @functools.lru_cache(maxsize=None)
@@ -72,9 +81,9 @@ def _wait_for_child(process: Any) -> None:
     _writers().wait(lambda: [process.pid] if process.poll() is None else [], at_least_s=0, are_blocked=is_worker)
 
 
-def _is_at_work(thread: int) -> bool:
+def _is_at_work(thread: threading.Thread) -> bool:
     """Whether the thread is in the user's code or saves something, and isn't waiting for another thread."""
-    innermost: FrameType | None = sys._current_frames().get(thread)
+    innermost: FrameType | None = sys._current_frames().get(thread.ident or 0)
     if innermost is None or innermost.f_code.co_filename == threading.__file__:
         return False
     codes = [frame.f_code for frame, _ in traceback.walk_stack(innermost)]

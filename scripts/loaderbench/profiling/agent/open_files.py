@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import stat
 from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
+
+from .mail import read_words
 
 STDOUT, STDERR = 1, 2
 SAMPLE_BYTES = 4096
@@ -107,6 +110,15 @@ def parent_of(pid: int) -> int:
     with suppress(OSError):
         return int(_field(f"/proc/{pid}/status", "PPid"))
     return 0
+
+
+def started_by(pid: int, thread: int | None = None) -> list[int]:
+    """The descendants of a process, or only those of one of its threads."""
+    found = []
+    for file in glob.glob(f"/proc/{pid}/task/{thread or '*'}/children"):
+        for child in map(int, read_words(file)):
+            found += [child, *started_by(child)]
+    return found
 
 
 def name_of(pid: int) -> str:
