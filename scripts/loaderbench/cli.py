@@ -25,6 +25,7 @@ from loaderbench.commands import (
 )
 from loaderbench.errors import UserError, unknown
 from loaderbench.inspection.wording import unclear_text
+from loaderbench.interrupts import raise_on_ending_signals
 from loaderbench.planning.identity import version
 from loaderbench.portable.index import Unclear
 
@@ -55,6 +56,7 @@ USE_SNAKEMAKE = {
 
 def main() -> None:
     _use_utf8()
+    raise_on_ending_signals()
     parser = argparse.ArgumentParser(prog="loaderbench", description="Which PyTorch data loader should you use?")
     parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -126,6 +126,8 @@ def train(way):
             if features:
                 features.write(bytes(10))
                 logging.info("step %d", step)
+            if way == "logs" and step == 3:
+                subprocess.Popen(helper("write_for_ever", "late.log", "busy"))
             if step != 9:
                 continue
             if way == "background":

@@ -38,7 +38,6 @@ from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError, unknown
 from loaderbench.inspection.survey import Survey, survey
 from loaderbench.inspection.wording import survey_text
-from loaderbench.interrupts import raise_on_ending_signals
 from loaderbench.measuring.page_cache import FITS
 from loaderbench.model.jobs import AS_IS, DatasetJob, ModelJob, TransformJob
 from loaderbench.model.parts import TransformRef
@@ -115,7 +114,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    raise_on_ending_signals()
     began, options = time.time(), arguments.snakemake
     loaders, parent = _loaders(arguments.loaders), Path("resources").absolute()
     cluster = workflow.cluster_of(options)

@@ -11,7 +11,6 @@ from loaderbench.commands import reading
 from loaderbench.commands.quantities import seconds
 from loaderbench.disk import write_atomically
 from loaderbench.errors import UserError
-from loaderbench.interrupts import raise_on_ending_signals
 from loaderbench.model.serial import to_json
 from loaderbench.profiling import wording
 from loaderbench.profiling.page import page
@@ -43,7 +42,6 @@ def main(arguments: Namespace) -> int:
     reading.require_makeable(arguments.page, "--page")
     wait_s = arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
-    raise_on_ending_signals()
     with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:
         session = Session(command, Path(folder), Options(arguments.budget, wait_s, not arguments.watch_only))
         profile = session.run()

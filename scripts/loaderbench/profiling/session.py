@@ -14,7 +14,7 @@ from loaderbench.interrupts import Terminated, only_ctrl_c
 from loaderbench.profiling.agent.events import Batch, Built, Torch, Trouble
 from loaderbench.profiling.agent.mail import GO_ON, OVER, PYTHON
 from loaderbench.profiling.agent.open_files import OpenFile
-from loaderbench.profiling.agent.writers import QUIET_S, Writers, shown_path
+from loaderbench.profiling.agent.writers import Writers, shown_path
 from loaderbench.profiling.checks.base import shown
 from loaderbench.profiling.conclusions import Conclusions
 from loaderbench.profiling.recording import Recording
@@ -58,7 +58,7 @@ class Session:
             with suppress(KeyboardInterrupt):  # a second one
                 self._stop_script(GRACE_S)
         except BaseException:
-            self._stop_script(QUIET_S)
+            self._stop_script(patience_s=0)
             raise
         self._note_cut_off_files()
         why = {Ending.INTERRUPTED: "it was interrupted", Ending.STOPPED: "the script asked for no further batch"}
@@ -112,7 +112,7 @@ class Session:
                 patience = looked + options.wait_s
             if not has_begun and looked > patience:
                 say(f"no batch came in {format_duration(options.wait_s)}; stopping the script")
-                self._stop_script(QUIET_S)
+                self._stop_script(patience_s=0)
                 return Ending.GAVE_UP
             left_s -= (time.monotonic() - looked) * bool(script.readers())
             if script.answers():
@@ -146,7 +146,7 @@ class Session:
         if is_held:
             self._conclude()
         say("the budget is used up; stopping the script")
-        if self._stop_script(GRACE_S if is_held else QUIET_S).needed_a_signal:
+        if self._stop_script(GRACE_S if is_held else 0).needed_a_signal:
             how = f"had not stopped after {GRACE_S} s" if is_held else "asked for no further batch"
             self.notes.append(f"The script {how}, so it was ended with a signal.")
         return True

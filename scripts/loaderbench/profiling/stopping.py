@@ -81,6 +81,7 @@ class Stop:
 
     def _end_the_training(self, patience_s: float) -> None:
         training = self._readers | self._launchers
+        patience_s += QUIET_S  # the agent may itself wait for a daemon thread's log, and Python then has to exit
         self._writers.wait(lambda: _ids(family_of(training)), patience_s, between_files_s=patience_s)
         if not _ids(training):
             return

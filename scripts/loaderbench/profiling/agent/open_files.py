@@ -63,12 +63,18 @@ class OpenFile(NamedTuple):
         return Kind.DATA
 
     def _start(self) -> bytes:
+        # Closing a file drops this process's POSIX locks on it, and those are taken on files that are also read.
+        if self.pid == os.getpid() and self.is_also_read:
+            return b""
         with suppress(OSError):
-            # Closing a file drops this process's POSIX locks on it, and those are taken on files that are also read.
-            if self.pid == os.getpid() and self.is_also_read:
-                return b""
-            with open(f"/proc/{self.pid}/fd/{self.descriptor}", "rb") as file:
-                return file.read(SAMPLE_BYTES)
+            pinned = os.open(f"/proc/{self.pid}/fd/{self.descriptor}", os.O_PATH)
+            try:
+                # By now the descriptor may be a pipe's, and reading that would block or take the script's data.
+                if _identity(os.fstat(pinned)) == self.identity:
+                    with open(f"/proc/self/fd/{pinned}", "rb") as file:
+                        return file.read(SAMPLE_BYTES)
+            finally:
+                os.close(pinned)
         return b""
 
 
@@ -94,8 +100,11 @@ def _if_written(pid: int, descriptor: int) -> OpenFile | None:
     status = os.stat(link)
     if not stat.S_ISREG(status.st_mode) or not status.st_nlink:
         return None
-    identity = f"{status.st_dev}:{status.st_ino}"
-    return OpenFile(pid, descriptor, path, identity, flags, status.st_size, status.st_mtime)
+    return OpenFile(pid, descriptor, path, _identity(status), flags, status.st_size, status.st_mtime)
+
+
+def _identity(status: os.stat_result) -> str:
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def bytes_written(pid: int) -> int:

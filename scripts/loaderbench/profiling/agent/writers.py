@@ -21,7 +21,8 @@ ANNOUNCE_S = 0.5  # a shorter wait is not mentioned
 QUIET_S = 5  # without a write, after which a process is taken to have no more files to write
 PATIENCE_S = 30  # for a job between two files, and in all for what may be an endless log
 BULK_BYTES = 1_000_000  # no log grows by this much in PATIENCE_S
-SLACK_BYTES = 8192  # a log's last pages count again each time that they have reached the disk
+SLACK_BYTES = 8192  # Linux counts written bytes in whole pages
+JUMPS_OF_A_LOG = 2  # in PATIENCE_S: the end of a log is counted again each time that it has reached the disk
 MOST_REWRITES = 2  # a file that is opened more often is rewritten for ever, as a heartbeat is
 
 
@@ -51,7 +52,8 @@ class Writers:
         self._began = time.monotonic()
         self._progress: dict[str, Progress] = {}
         self._openings: Counter[str] = Counter()
-        self._written: dict[int, int] = {}
+        self._written: dict[int, int] = {}  # by each process, beyond the sizes of its open files
+        self._jumps: dict[int, list[float]] = {}  # when those bytes grew
         self._said: set[str] = set()
         supervisor = os.path.join(folder, SUPERVISOR)
         self._supervisor = int(read_words(supervisor)[0])
@@ -155,7 +157,9 @@ class Writers:
         if unexplained <= self._written[pid] + SLACK_BYTES:
             return False
         self._written[pid] = unexplained
-        return True
+        now = time.monotonic()
+        self._jumps[pid] = [*(at for at in self._jumps.get(pid, []) if now - at < PATIENCE_S), now]
+        return len(self._jumps[pid]) > JUMPS_OF_A_LOG * len(sizes)
 
     def _announce(self, awaited: list[OpenFile], busy: list[int]) -> None:
         """Names each file that takes a while, and each process that writes one small file after another."""
