@@ -128,7 +128,7 @@ def train(way):
                 logging.info("step %d", step)
             if way == "logs" and step == 3:
                 subprocess.Popen(helper("write_for_ever", "late.log", "busy"))
-            if step != 9:
+            if step != 5:  # `profile` watches eight steps at the least
                 continue
             if way == "background":
                 start_writers()

@@ -12,11 +12,12 @@ import psutil
 from loaderbench.disk import write_atomically
 from loaderbench.measuring.processes import is_alive, kill_descendants
 from loaderbench.profiling.agent.mail import OVER, STOPPED
-from loaderbench.profiling.agent.open_files import OpenFile
+from loaderbench.profiling.agent.open_files import OpenFile, name_of
 from loaderbench.profiling.agent.writers import PATIENCE_S, QUIET_S, Writers
-from loaderbench.profiling.script import Script, family_of
+from loaderbench.profiling.script import Script, family_of, wait_until
 from loaderbench.profiling.wording import say
 
+JOB_EXIT_S = 2  # in which helpers such as multiprocessing's resource tracker follow the script
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "make"}
 LAUNCHERS = {"mpirun", "mpiexec", "orterun", "prterun", "hydra_pmi_proxy"}  # beside those that import torch
 
@@ -92,12 +93,13 @@ class Stop:
         self._terminate(launchers)
 
     def _end_the_rest(self) -> None:
-        def jobs_and_helpers() -> list[int]:
-            """Nothing once the last job has ended."""
-            pids = _ids(self._everything())
-            return pids if any(map(self._writers.is_job, pids)) else []
+        def jobs() -> list[int]:
+            return [pid for pid in _ids(self._everything()) if self._writers.is_job(pid)]
 
-        self._writers.wait(jobs_and_helpers, PATIENCE_S, between_files_s=PATIENCE_S)
+        if not wait_until(lambda: not jobs(), JOB_EXIT_S):
+            names = ", ".join(sorted({name_of(pid) for pid in jobs()}))
+            say(f"waiting until the script's background jobs ({names}) end, or write no file for {PATIENCE_S} s")
+        self._writers.wait(lambda: _ids(self._everything()) if jobs() else [], PATIENCE_S, between_files_s=PATIENCE_S)
         self._writers.wait(lambda: _ids(self._everything()))
         self._terminate(self._everything())
 
