@@ -204,6 +204,7 @@ for _ in range(2):
 def test_only_the_job_is_given_its_keys(space, use, front):
     source = space.folder / "keys.py"
     keys = {"Version": 1, "AccessKeyId": KEY, "SecretAccessKey": SECRET, "Expiration": "2099-01-01T00:00:00Z"}
+    keys["SessionToken"] = "a-token"
     source.write_text(f"print({json.dumps(keys)!r})")
     (config := space.folder / "config").write_text(f"[default]\ncredential_process = {sys.executable} {source}\n")
     use({"AWS_CONFIG_FILE": str(config), "AWS_ENDPOINT_URL": front.url})

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from exports import export
-from fronts import Front, with_virtual_host
+from fronts import KEY, SECRET, Front, with_virtual_host
 from servers import serving
 from standins import photo_folder
 from workspace import PROBES, Workspace, require
@@ -102,6 +102,22 @@ def test_the_addressing_style_is_obeyed(train, front, home, loader, style, unabl
         assert f"`addressing_style` is {style}" in outcome["error"]
     else:
         assert_trained(outcome, front)
+
+
+def test_the_keys_are_those_of_the_profile_whose_endpoint_is_used(train, front, home):
+    (config := home / "two-profiles").write_text(
+        "[default]\naws_access_key_id = ANOTHER\naws_secret_access_key = another\n"
+        f"[profile work]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\nendpoint_url = {front.url}\n"
+    )
+    assert_trained(train({"AWS_CONFIG_FILE": str(config), "AWS_DEFAULT_PROFILE": "work"}), front)
+    assert {seen.key for seen in front.seen} == {KEY}
+
+
+def test_keys_from_a_program_may_expire_without_having_a_token(train, front, home):
+    keys = {"Version": 1, "AccessKeyId": KEY, "SecretAccessKey": SECRET, "Expiration": "2099-01-01T00:00:00Z"}
+    (home / "keys.json").write_text(json.dumps(keys))
+    (config := home / "process").write_text(f"[default]\ncredential_process = cat {home / 'keys.json'}\n")
+    assert_trained(train({"AWS_CONFIG_FILE": str(config), "AWS_ENDPOINT_URL": front.url}), front)
 
 
 def test_a_public_bucket_needs_no_credentials(train, front):

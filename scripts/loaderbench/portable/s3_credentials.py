@@ -39,6 +39,11 @@ def are_temporary(found: Any) -> bool:
     return hasattr(found, "refresh_needed")
 
 
+def can_be_served(found: Any) -> bool:
+    """Returns whether these credentials are temporary and have a token. AWS's C library refuses served ones without."""
+    return are_temporary(found) and bool(found.get_frozen_credentials().token)
+
+
 def current_keys(found: Any) -> tuple[Any, datetime | None]:
     """Returns the keys, renewed if that is due, and a time until which they last. Lasting keys have no such time."""
     found.get_frozen_credentials()
@@ -76,7 +81,7 @@ class CredentialServer(ThreadingHTTPServer):
         return {
             "AccessKeyId": keys.access_key,
             "SecretAccessKey": keys.secret_key,
-            "Token": keys.token or "",
+            "Token": keys.token,
             "Expiration": expiry.strftime("%Y-%m-%dT%H:%M:%SZ"),
         }
 
@@ -115,9 +120,11 @@ def native_variables(access: Access) -> Variables:
         "AWS_DEFAULT_REGION": access.region,
         "AWS_ENDPOINT_URL": access.endpoint,
         "AWS_ENDPOINT_URL_S3": None,
+        # AWS's C library knows only the second, and would send the default profile's keys to this one's endpoint.
+        "AWS_PROFILE": os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE"),
     }
     found = credentials()
-    if are_temporary(found) and found.method not in KNOWN_TO_EVERY_SDK:
+    if can_be_served(found) and found.method not in KNOWN_TO_EVERY_SDK:
         server = kept_in_process(CredentialServer, lambda: CredentialServer(found))
         variables |= dict.fromkeys(OTHER_SOURCES) | NO_PROFILES | server.variables
     return variables

@@ -10,7 +10,7 @@ from loaderbench.portable.s3 import access_to, credentials
 from loaderbench.portable.s3 import connect as connect
 from loaderbench.portable.s3 import explained_errors as explained_errors
 from loaderbench.portable.s3 import split_url as split_url
-from loaderbench.portable.s3_credentials import CredentialServer, are_temporary
+from loaderbench.portable.s3_credentials import CredentialServer, can_be_served
 from loaderbench.portable.s3_download import read_object as read_object
 
 PROBE_NAME = "probe"
@@ -43,12 +43,13 @@ def settings_for_job(storage: Storage, scratch: Path) -> Iterator[JobSettings]:
     found = credentials()
     with explained_errors(bucket):
         keys = found and found.get_frozen_credentials()  # so that an expired login is named before the job starts
-    if keys and not are_temporary(found):
+        served = can_be_served(found)
+    if keys and not served:
         settings["AWS_ACCESS_KEY_ID"] = keys.access_key
         settings["AWS_SECRET_ACCESS_KEY"] = keys.secret_key
         settings["AWS_SESSION_TOKEN"] = keys.token
     variables = {name: value for name, value in settings.items() if value}
-    if are_temporary(found):
+    if served:
         with CredentialServer(found) as server:
             yield JobSettings(variables | server.variables, server)
     else:
