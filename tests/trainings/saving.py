@@ -128,7 +128,7 @@ def train(way):
                 logging.info("step %d", step)
             if way == "logs" and step == 3:
                 subprocess.Popen(helper("write_for_ever", "late.log", "busy"))
-            if step != 5:  # `profile` watches eight steps at the least
+            if step != 7:  # `profile` stops no script before this, its eighth batch
                 continue
             if way == "background":
                 start_writers()

@@ -99,7 +99,7 @@ class Stop:
         if not wait_until(lambda: not jobs(), JOB_EXIT_S):
             names = ", ".join(sorted({name_of(pid) for pid in jobs()}))
             say(f"waiting until the script's background jobs ({names}) end, or write no file for {PATIENCE_S} s")
-        self._writers.wait(lambda: _ids(self._everything()) if jobs() else [], PATIENCE_S, between_files_s=PATIENCE_S)
+        self._writers.wait(jobs, PATIENCE_S, between_files_s=PATIENCE_S)
         self._writers.wait(lambda: _ids(self._everything()))
         self._terminate(self._everything())
 
