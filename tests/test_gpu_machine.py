@@ -2,6 +2,7 @@
 
 import ctypes
 
+import psutil
 import pytest
 
 from loaderbench import hardware
@@ -82,6 +83,13 @@ def test_doctor_names_a_missing_video_decoder_and_compiler(three_gpus, tmp_path,
     assert verdicts() == ["ok", "ok"]
     monkeypatch.setenv("CC", "no-such-compiler")
     assert verdicts() == ["ok", "warning"]
+
+
+def test_doctor_knows_no_load_where_no_cpu_time_is_counted(three_gpus, monkeypatch, capsys):
+    nothing = psutil.cpu_times()._make([0] * len(psutil.cpu_times()))  # as under gVisor
+    monkeypatch.setattr(psutil, "cpu_times", lambda percpu=False: [nothing] if percpu else nothing)
+    doctor.main(None)
+    assert capsys.readouterr().out.splitlines()[-1].split()[:3] == ["warning", "load", "unknown,"]
 
 
 def test_the_gpu_study_reaches_all_that_advise_races(space, monkeypatch):

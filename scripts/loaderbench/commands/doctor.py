@@ -148,6 +148,8 @@ def _compiler(device_type: str) -> Finding:
 
 def _load() -> Finding:
     """Other programs count only where they leave less idle than this one may use."""
+    if not any(psutil.cpu_times()):
+        return "load", WARNING, "unknown, as this sandbox counts no CPU time; other programs may slow the loaders"
     allowed, percents = os.sched_getaffinity(0), psutil.cpu_percent(interval=0.5, percpu=True)
     # A container may be shown only its own cores, numbered from 0.
     own = [percent for core, percent in enumerate(percents) if core in allowed or len(percents) <= len(allowed)]

@@ -10,7 +10,7 @@ from nvidia.dali import fn, pipeline_def, types
 from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
 from loaderbench.loaders.parts import dali_operators as operators
-from loaderbench.loaders.parts import dali_video
+from loaderbench.loaders.parts import dali_s3, dali_video
 from loaderbench.portable.batches import Batch, detection_batch
 from loaderbench.portable.dataset import Options, Target
 from loaderbench.portable.feeds import InSequence, Reading
@@ -75,14 +75,15 @@ def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
     def start(number: int, state: Options | None) -> Reading:
         checkpoint, done = (state["checkpoint"], state["done"]) if state else (None, 0)
         seed, device_id = request.seed + number * request.ranks + request.rank, request.device.index if cuda else None
-        loader = DALIGenericIterator(
-            graph(request.seed + number, seed=seed, device_id=device_id, checkpoint=checkpoint),
-            ["ids", "images", "labels", "boxes"][: 4 if detection else 2],
-            reader_name="reader",
-            auto_reset=True,
-            # A partial last batch could leave one rank a step short, so ranks fill theirs up.
-            last_batch_policy=last_batch if request.ranks == 1 else LastBatchPolicy.FILL,
-        )
+        with dali_s3.settings_for(request):
+            loader = DALIGenericIterator(
+                graph(request.seed + number, seed=seed, device_id=device_id, checkpoint=checkpoint),
+                ["ids", "images", "labels", "boxes"][: 4 if detection else 2],
+                reader_name="reader",
+                auto_reset=True,
+                # A partial last batch could leave one rank a step short, so ranks fill theirs up.
+                last_batch_policy=last_batch if request.ranks == 1 else LastBatchPolicy.FILL,
+            )
 
         def next_epoch() -> Iterator[Batch]:
             nonlocal done
