@@ -159,6 +159,8 @@ def read(request: Request) -> Feed:
     def as_batch(images: Any, targets: Any, ids: Any) -> Batch:
         if copies_images:
             images = images.clone()
+        if images.is_cuda:  # or a batch that is kept for a few steps could lose its memory to FFCV's stream too soon
+            images.record_stream(torch.cuda.current_stream())
         ids = torch.tensor(ids).view(-1)  # copies, as FFCV writes a later batch's into the same memory
         if not dataset.detection:
             return Batch(ids, images, torch.tensor(targets).view(-1))
@@ -169,6 +171,9 @@ def read(request: Request) -> Feed:
         return detection_batch(ids, images, moved)
 
     def epoch(number: int) -> Iterator[Batch]:
+        if request.device.type == "cuda" and not request.tuned:
+            # FFCV's streams write to its new buffers at once, while queued steps may still be using that memory.
+            torch.cuda.current_stream().synchronize()
         for fields in one_epoch(loader, number):
             yield as_batch(*fields) if division else fields[0]
 
