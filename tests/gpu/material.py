@@ -1,6 +1,7 @@
 """Small datasets and requests, and a training loop that keeps the GPU behind the CPU."""
 
 import io
+from collections import deque
 from contextlib import contextmanager
 
 import numpy as np
@@ -67,6 +68,16 @@ def as_steps_saw(batches, device):
         torch.cuda._sleep(BUSY_CYCLES)
         seen.append(type(batch)(*(_each_tensor(torch.clone, part) for part in batch)))
     return [type(batch)(*(_each_tensor(torch.Tensor.cpu, part) for part in batch)) for batch in seen]
+
+
+def fetched_ahead(batches, count):
+    """Yields each batch only when so many later ones have been fetched, as a script's own prefetching does."""
+    held = deque()
+    for batch in batches:
+        held.append(batch)
+        if len(held) > count:
+            yield held.popleft()
+    yield from held
 
 
 def _each_tensor(function, value):

@@ -98,8 +98,9 @@ def test_images_are_those_of_the_cpu(datasets, gpu, tmp_path, loader, recipe, ca
     feed = feed_of(loader, recipe, dataset, steps, gpu, tmp_path)
     if recipe == "nvjpeg" or (loader == "dali" and "python" not in case):
         assert feed.gpu_decodes
-    for number in range(2):
-        batches = as_steps_saw(feed.epoch(number), gpu)
+    for number, ahead in enumerate((0, 2, 7)):
+        torch.cuda._sleep(material.BUSY_CYCLES)  # the last epoch's steps are still running
+        batches = as_steps_saw(material.fetched_ahead(feed.epoch(number), ahead), gpu)
         assert sorted(torch.cat([batch.ids for batch in batches]).tolist()) == list(range(COUNT))
         for batch in batches:
             for place, sample_id in enumerate(batch.ids.tolist()):

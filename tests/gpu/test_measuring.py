@@ -1,4 +1,4 @@
-"""The GPU's clock, its readings, and how a job claims it."""
+"""The GPU's clock, its readings, and how a job or an export claims it."""
 
 import sys
 import time
@@ -12,6 +12,7 @@ from loaderbench.errors import UserError
 from loaderbench.measuring.device_clock import DeviceClock
 from loaderbench.measuring.gpu import watch_gpu
 from loaderbench.measuring.ranks import join_ranks
+from loaderbench.portable.devices import DeviceChoice
 
 
 def test_the_gpus_clock_agrees_with_the_cpus(gpu):
@@ -51,6 +52,23 @@ def test_a_job_without_its_gpu_says_why(monkeypatch, owner, name, value, cause):
     monkeypatch.setattr(owner, name, value)
     with pytest.raises(UserError, match=cause), join_ranks("cuda", 1):
         pass
+
+
+def test_an_export_takes_the_gpu_that_is_fixed_or_that_its_launcher_names(gpu, monkeypatch):
+    def chosen(fixed):
+        torch.cuda.set_device(0)
+        choice = DeviceChoice(fixed)
+        choice.start()
+        return choice.current(), torch.cuda.current_device()
+
+    monkeypatch.delenv("LOCAL_RANK", raising=False)
+    assert chosen(None) == (torch.device("cuda", 0), 0)
+    assert chosen(gpu) == (gpu, gpu.index)
+    monkeypatch.setenv("LOCAL_RANK", str(gpu.index))
+    assert chosen(None) == (gpu, gpu.index)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert DeviceChoice(None).current() == torch.device("cpu")
+    monkeypatch.undo()  # before the GPU is waited for
 
 
 def test_readings_do_without_whatever_nvml_lacks(monkeypatch, capsys):

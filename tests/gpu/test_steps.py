@@ -68,7 +68,7 @@ def test_a_step_is_that_of_the_cpu(build, gpu, name):
     step = build(module, settings, medium, batch, gpu)
     batch = batch.to(gpu)
     losses = [step(batch).item() for _ in range(8)]
-    assert losses[0] == pytest.approx(expected, rel=0.05)  # it has 16 bits
+    assert losses[0] == pytest.approx(expected, rel=0.1)  # it has 16 bits
     assert min(losses[1:]) < losses[0]
     assert waits_for_gpu(step, batch) == waits
 

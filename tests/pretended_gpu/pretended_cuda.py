@@ -28,9 +28,11 @@ def memory_of(tensor):
     return getattr(tensor.untyped_storage(), "on_gpu", None)
 
 
-def put_on_gpu(tensor, stream):
+def put_on_gpu(tensor, stream, is_written=True):
     with streams.lock, torch._C.DisableTorchFunction():
-        tensor.untyped_storage().on_gpu = streams.Memory(stream)
+        tensor.untyped_storage().on_gpu = memory = streams.Memory(stream)
+        if is_written:
+            memory.write(stream)
     return tensor
 
 
@@ -160,7 +162,7 @@ class OnPretendedGpus(TorchFunctionMode):
             if writes and memories:
                 memories[-1 if "out" in options else 0].write(stream)
             for tensor in fresh:
-                put_on_gpu(tensor, stream)
+                put_on_gpu(tensor, stream, is_written=name != "empty")
         is_indexing = name in ("__getitem__", "__setitem__")
         if name in WAITING or (is_indexing and (on_cpu or any(each.dtype == torch.bool for each in inputs[1:]))):
             stream.synchronize()

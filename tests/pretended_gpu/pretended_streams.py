@@ -84,6 +84,7 @@ class Stream:
 class Event:
     def __init__(self, enable_timing=False):
         self.is_timed = enable_timing
+        self.was_queried = False
         self.knows = Counter()
 
     def record(self, stream=None):
@@ -105,8 +106,11 @@ class Event:
                     _finish_copy(*copy[2:])
 
     def query(self):
-        self.synchronize()
-        return True
+        """The GPU has reached an event by the second time that it is asked about it."""
+        if self.was_queried:
+            self.synchronize()
+        self.was_queried = True
+        return self.knows <= host_knows
 
     def elapsed_time(self, later):
         if not (self.is_timed and later.is_timed):
@@ -160,6 +164,7 @@ class Memory:
     """What is known of one allocation on a GPU."""
 
     def __init__(self, stream):
+        start()
         if not all(stream.comes_after(*use) for use in stream.freed_in_use):
             stream.freed_in_use.clear()
             raise RuntimeError("memory may be handed out again while the training stream reads it: no record_stream")
@@ -167,7 +172,7 @@ class Memory:
         self.home = stream
         self.recorded = {stream}
         self.uses = {}
-        self.write(stream)
+        self.written = (stream, stream.knows[stream])  # the stream's work so far may have had this memory
 
     def read(self, stream):
         if not stream.comes_after(*self.written):
@@ -175,6 +180,8 @@ class Memory:
         self.uses[stream] = stream.step()
 
     def write(self, stream):
+        if not stream.comes_after(*self.written):
+            raise RuntimeError("a stream writes to memory without having waited for the stream that had it before")
         self.written = (stream, stream.step())
 
     def __del__(self):

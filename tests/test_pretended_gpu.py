@@ -1,0 +1,216 @@
+"""The GPU tests and a part of the `gpu` study, with only the calls to the device replaced. No CUDA line is left out."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+import cuda_lines
+from workspace import PROBES, ROOT, Workspace, require
+
+PRETENDED, GPU_TESTS = ROOT / "tests" / "pretended_gpu", ROOT / "tests" / "gpu"
+TOOLS = Path(sysconfig.get_path("purelib"))
+PYTEST = ("pytest", "_pytest", "pluggy", "iniconfig", "pygments", "packaging", "py.py")
+# By env, the GPU tests that it runs. FFCV compiles each pipeline, so it runs only those that differ on a GPU.
+SELECTIONS = {
+    "pytorch": "",
+    "dali-av": "dali",
+    "ffcv": "ffcv and imagenet",
+    "spdl": "spdl",
+    "torchdata": "torchdata",
+    "hub": "hub and centre",
+}
+STUDY = {
+    "extends": "gpu",
+    "device": "cuda",
+    "datasets": {"photos": {"kind": "random", "varied": True, "samples": 32, "size": 32}},
+    "experiments": {
+        "resnet50": {
+            "dataset": "photos",
+            "loader": "pytorch",
+            "recipe": "nvjpeg",
+            "transform": "imagenet",
+            "consumer": "resnet18",
+            "batch_size": 8,
+            "workers": 1,
+            "ranks": 2,
+            "ceilings": True,
+        }
+    },
+    "only": {"experiment": "resnet50"},
+}
+RACES = {
+    "has_not_waited": "with torch.cuda.stream(side): made = ones.to('cuda', non_blocking=True)\nmade + 1",
+    "no_record_stream": (
+        "with torch.cuda.stream(side): made = ones.cuda()\n"
+        "torch.cuda.current_stream().wait_stream(side); made + 1; del made\n"
+        "with torch.cuda.stream(side): ones.cuda()"
+    ),
+    "overwritten": "ones.to('cuda', non_blocking=True); ones += 1; torch.cuda.synchronize()",
+    "two_devices": "ones + ones.cuda()",
+}
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    require(sys.version_info[:2] == (3, 11), "Python 3.11, to lend its packages to the loaders' envs")
+    return Machine(tmp_path_factory.mktemp("pretended"))
+
+
+class Machine:
+    """Runs each thing once, and keeps a list of the lines that ran."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.log = folder / "lines.txt"
+        self.done = {}
+        self.space = Workspace(folder)
+        self.only_pytest = folder / "only pytest"
+        self.only_pytest.mkdir()
+        for name in PYTEST:
+            (self.only_pytest / name).symlink_to(TOOLS / name)
+        self.only_torch = folder / "only torch"  # hides what PyTorch's env has besides
+        self.only_torch.mkdir()
+        for name in ("psutil", "botocore", "s3torchconnector"):
+            (self.only_torch / f"{name}.py").write_text(f"raise ModuleNotFoundError({name!r})")
+        self.pythons = self._pythons()
+
+    def _pythons(self):
+        images = {"dataset": "noise", "loader": [name for name in SELECTIONS if name != "dali-av"]}
+        video = {"dataset": "video", "loader": "dali on a CPU"}
+        self.space.write({"images": images, "video": video}, extends=str(PROBES / "media.yaml"))
+        return self.space.pythons()
+
+    def variables(self, *lent):
+        return {
+            "PATH": f"{PRETENDED}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": os.pathsep.join(map(str, [PRETENDED, *lent])),
+            "PRETENDED_GPU_LINES": str(self.log),
+            "CUDA_VISIBLE_DEVICES": "0,1",
+        }
+
+    def gpu_tests(self, env, selection, *lent):
+        if (key := (env, selection)) not in self.done:
+            command = [self.pythons[env], "-m", "pytest", GPU_TESTS, "-q", "--tb=short", "-k", selection]
+            self.done[key] = subprocess.run(
+                command, env=os.environ | self.variables(*lent), capture_output=True, text=True, timeout=1200
+            )
+        return self.done[key]
+
+    def loader_tests(self, env):
+        return self.gpu_tests(env, SELECTIONS[env], self.only_pytest, *([self.only_torch] if env == "pytorch" else []))
+
+    def command_tests(self):
+        return self.gpu_tests("pytorch", "test_commands and not default", TOOLS)
+
+    def study(self):
+        if "study" not in self.done:
+            self.space.variables |= self.variables()
+            self.done["study"] = self.space.write(**STUDY).run(succeeds=None)
+        return self.done["study"]
+
+    def lines_run(self):
+        """By the source file, also where a copy of it ran, in an export or in a script that `profile` watched."""
+        copied = [*cuda_lines.PACKAGE.glob("portable/*.py"), *cuda_lines.PACKAGE.glob("loaders/**/*.py")]
+        originals = {("loading", path.name): path for path in copied}
+        originals |= {("_loaderbench_agent", path.name): path for path in cuda_lines.PACKAGE.glob("profiling/agent/*")}
+        lines = defaultdict(set)
+        for file, number in re.findall(r"(?m)^(.+):(\d+)$", self.log.read_text()):
+            path = Path(file).resolve()
+            lines[originals.get(path.parts[-2:], path)].add(int(number))
+        return lines
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", SELECTIONS)
+def test_the_gpu_tests_pass(machine, env):
+    done = machine.loader_tests(env)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_the_gpu_tests_of_the_export_and_profile_pass(machine):
+    done = machine.command_tests()
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_a_study_trains_on_two_gpus_from_nvjpeg(machine):
+    said = machine.study()
+    assert (machine.space.results / "summary.csv").exists(), said
+    [row] = machine.space.table().itertuples()
+    assert (row.status, row.device, row.delivered) == ("ok", "cuda", 32), said
+    [run] = machine.space.records("runs")
+    assert run["result"]["on_device_clock"]
+    assert all(rank["gpu"] for rank in run["result"]["ranks"])
+    assert {"copy", "nvJPEG"} <= machine.space.records("ceilings")[0]["result"]["samples_per_s"].keys()
+
+
+@pytest.mark.slow
+def test_every_line_for_cuda_has_run(machine):
+    """If this names a line, add a case to tests/gpu that reaches it."""
+    for env in SELECTIONS:
+        machine.loader_tests(env)
+    machine.command_tests()
+    machine.study()
+    wanted = cuda_lines.cuda_statements()
+    wanted |= {path: cuda_lines.every_statement(path.read_text("utf-8")) for path in GPU_TESTS.glob("*.py")}
+    del wanted[GPU_TESTS / "conftest.py"]  # its refusal runs where there is no GPU
+    ran = machine.lines_run()
+    missed = [
+        f"{path}:{line}" for path, statements in wanted.items() for line in cuda_lines.missed(statements, ran[path])
+    ]
+    assert not missed, "\n".join(missed)
+
+
+@pytest.mark.slow
+def test_the_pretended_gpu_refuses_what_would_go_wrong_on_a_real_one(machine):
+    code = f"""
+import torch
+for name, race in {RACES!r}.items():
+    try:
+        exec(race, dict(torch=torch, side=torch.cuda.Stream(), ones=torch.ones(4).pin_memory()))
+    except RuntimeError:
+        print(name)
+"""
+    said = subprocess.check_output([machine.pythons["pytorch"], "-c", code], env=machine.variables(), text=True)
+    assert said.split() == list(RACES)
+
+
+@pytest.mark.slow
+def test_without_a_gpu_the_gpu_tests_fail(machine):
+    command = [machine.pythons["pytorch"], "-m", "pytest", GPU_TESTS]
+    done = subprocess.run(command, env={"PYTHONPATH": str(machine.only_pytest)}, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "These tests need a GPU" in done.stderr
+
+
+def test_branches_for_cuda_are_found_however_they_are_written():
+    text = """
+def read(request, on_cpu):
+    if request.device.type == "cuda":
+        _helper()  # wanted
+    else:
+        plain()
+    if request.tuned and not on_cpu:
+        work()  # wanted
+    clock = Clock() if request.cuda else None  # wanted
+    if clock:
+        tick()  # wanted
+    for batch in request:
+        batch.pin_memory()  # wanted
+    if request.device.type != "cuda":
+        return plain()
+    return other()  # wanted
+
+def _helper():
+    return 1  # wanted
+"""
+    lines = dict(enumerate(text.splitlines(), start=1))
+    wanted = [number for number, line in lines.items() if "wanted" in line or " if " in line]
+    assert cuda_lines.missed(cuda_lines.statements_for_cuda(text), set()) == wanted
