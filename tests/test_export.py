@@ -198,13 +198,17 @@ def test_it_validates_on_the_file_beside_the_one_that_it_trains_on_and_never_gue
     what = export(root / "train-*.tar", out, transform="paper")
     exporting.export(replace(what, source=replace(what.source, classes=[])), out)  # as after a race on a sample
     script = """
-import os, load_data
+import glob, os, load_data
 def labels(*root):
     print([label for _, labels in load_data.make_loader(*root, train=False) for label in labels.tolist()])
 labels()
 os.rename("../shards", "../moved")
 labels("../moved")
+for name in glob.glob("../moved/train*"):
+    os.remove(name)
+labels("../moved")
 """
     process = run_outside(python, out, "-c", script)
-    assert json.loads(process.stdout) == [layouts.label_of(index) for index in layouts.VAL]
+    expected = [layouts.label_of(index) for index in layouts.VAL]
+    assert list(map(json.loads, process.stdout.splitlines())) == [expected, expected]
     assert "only it has all the classes" in process.stderr

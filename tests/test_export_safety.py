@@ -96,6 +96,22 @@ def test_a_training_table_never_takes_its_namesakes_from_validation(start, tmp_p
         assert "train.csv" in start(out, "make_loader()").refusal
 
 
+def test_another_root_is_never_trained_on_if_only_held_out_data_is_left(start, tmp_path, out):
+    photo_folder(tmp_path / "copy/cars/cars_test", count=6)
+    export(photo_folder(tmp_path / "data", count=6), out)
+    assert "only 'cars/cars_test'" in start(out, "make_loader('../copy')").refusal
+
+    images = {f"images/{index}.jpg": encoded(picture(index)) for index in range(8)}
+    rows = [
+        "image,label,split",
+        *(f"{index}.jpg,{'ab'[index % 2]},{'val' if index < 4 else 'train'}" for index in range(8)),
+    ]
+    write_files(tmp_path / "table", images | {"labels.csv": "\n".join([*rows, ""]).encode()})
+    write_files(tmp_path / "cut", images | {"labels.csv": "\n".join([*rows[:5], ""]).encode()})
+    export(tmp_path / "table/labels.csv", tmp_path / "second")
+    assert "only 'val'" in start(tmp_path / "second", "make_loader('../cut')").refusal
+
+
 def test_it_never_validates_on_training_when_the_validation_folder_is_empty(start, tmp_path, out):
     export(root := layouts.folder(tmp_path / "data"), out)
     lose(root, "val/", keep_folders=True)
@@ -123,6 +139,49 @@ def test_it_stops_at_many_unreadable_images_and_keeps_the_good_store(start, tmp_
     originals.rename(tmp_path / "unmounted")
     assert start(out, "show(len(labels(make_loader(max_unreadable=0.96))))").shown == 1
     assert "23 of the 24 images" in start(out, COUNT).refusal
+
+
+@pytest.mark.parametrize("layout", [layouts.folder, layouts.hugging_face, layouts.ultralytics, layouts.shards])
+def test_a_stray_broken_link_of_another_split_stops_nothing(start, tmp_path, out, layout):
+    root = layout(tmp_path / "data")
+    (root / "test").symlink_to(tmp_path / "gone")
+    export(root, out, transform="paper")
+    assert start(out, "show(make_loader().dataset.count)").shown == len(layouts.TRAIN)
+
+
+@pytest.mark.parametrize(
+    ("layout", "link"),
+    [(layouts.folder, "pets/train/cat/day2"), (layouts.ultralytics, "images/train/day2"), (layouts.shards, "more")],
+)
+def test_it_stops_at_a_broken_link_to_a_folder(start, tmp_path, out, layout, link):
+    export(root := layout(tmp_path / "data"), out, transform="paper")
+    (root / link).symlink_to(tmp_path / "unmounted")
+    assert f"{link} (a broken link to a folder)" in start(out, "make_loader()").refusal
+    assert any(link in warning for warning in survey(str(root)).warnings)
+
+
+def test_files_that_are_simply_gone_are_missed(start, tmp_path, out):
+    export(root := layouts.shards(tmp_path / "data"), out)
+    assert start(out, COUNT).shown == 48
+    [good] = stored(out)
+    (root / "train-000.tar").unlink()
+    for _ in range(2):
+        started = start(out, COUNT)
+        assert (started.shown, "has 28 images, and had 48" in started.stderr) == (28, True)
+    (root / "train-002.tar").unlink()
+    assert "has 5 images, and had" in start(out, COUNT).refusal
+    assert good.exists()
+
+
+def test_emptied_label_files_are_missed(start, tmp_path, out):
+    export(root := layouts.ultralytics(tmp_path / "data"), out, transform="paper")
+    assert start(out, "show(make_loader().dataset.count)").shown == 48
+    for path in root.glob("labels/train/*"):
+        path.write_text("")
+    refusal = start(out, "make_loader()").refusal
+    assert "has 0 boxes, and had 48" in refusal
+    shutil.rmtree(refusal.rpartition(", ")[2])
+    assert start(out, "show(make_loader().dataset.count)").shown == 48
 
 
 def test_it_says_what_is_left_out_at_every_start(start, tmp_path, out):
@@ -199,6 +258,16 @@ def test_other_data_has_its_own_labels_and_keeps_them(start, tmp_path, out):
     assert start(out, "show(labels(make_loader('../other')))").shown == [0, 1, 2]
     lose(other, "ants", keep_folders=False)
     assert start(out, "show(labels(make_loader('../other')))").shown == [1, 2]
+    (out / "loading/classes.json").write_text('["cats", "dogs", "red pandas", "eels"]')
+    assert start(out, "show(labels(make_loader('../other')))").shown == [1, 2]
+
+
+def test_validation_of_a_copy_has_the_new_classes_of_that_copy(start, tmp_path, out):
+    export(root := layouts.folder(tmp_path / "data"), out)
+    shutil.copytree(root, tmp_path / "copy")
+    for split in ("train", "val"):
+        photo_folder(tmp_path / "copy/pets" / split, ("ant",), 1)
+    assert start(out, "show(make_loader('../copy', train=False).classes)").shown == [*layouts.CLASSES, "ant"]
 
 
 def test_a_class_keeps_its_label_when_a_mac_respells_it(start, tmp_path, out):

@@ -22,7 +22,7 @@ BATCH_SIZE, WORKERS, TUNED = 64, 2, True
 SHRINK = "none"  # "none" trains on the originals; "jpeg:256" or "raw:256" on a smaller copy; "tokens" for text
 OPTIONS: dict[str, Any] = {}
 VARIABLES: dict[str, str] = {}  # that the library reads at import
-STORES = Path(__file__).resolve().with_name("stores")  # converted data; it can be deleted
+STORES = Path(__file__).resolve().with_name("stores")  # converted data, and the labels of classes not in CLASSES
 STORAGE = "source"  # read DATA where it lies if the library can; "local" copies a bucket; or a URL to keep stores at
 DEVICE = None  # or "cpu" or "cuda:1"; None is the script's current GPU, the one of LOCAL_RANK, or else the CPU
 

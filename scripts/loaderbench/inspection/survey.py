@@ -154,12 +154,17 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
         all_classes=all_listed or not index.learns_classes,
         sorted_by_class=index.sorted_by_class,
         notes=index.notes,
-        warnings=_warnings(index, looked, all_opened),
+        warnings=_warnings(index, looked, all_opened) + _of_lost_folders(index),
         targets=[each.facts or {} for each in looked.kept],
         sample_bytes=fmean(each.original_length for each in looked.kept),
     )
     _count_splits(found, tree)
     return found
+
+
+def _of_lost_folders(index: Index) -> list[str]:
+    links = some_of(index.lost_folders)
+    return [f"these links are broken, and may have led to folders of samples: {links}"] if links else []
 
 
 def _is_packed(source: Source) -> bool:

@@ -39,8 +39,9 @@ def named_split(open_store: OpenStore, source: Source, split: str) -> Store:
     return open_store(replace(source, own=_without_file(source.own)) if "file" in source.own else source)
 
 
-def training_split(open_store: OpenStore, source: Source, measured: Source) -> Store:
+def training_split(open_store: OpenStore, measured: Source, root: str) -> Store:
     """Returns the split that was measured. Other data needn't have one of that name."""
+    source = source_at(measured, root)
     store = _measured_or_usual_split(open_store, source)
     is_measured = is_the_measured_data(source, measured)
     if is_measured and measured.split and store.split != measured.split:
@@ -48,11 +49,12 @@ def training_split(open_store: OpenStore, source: Source, measured: Source) -> S
             f"the split {measured.split!r} of {source.path}, which was trained on, is gone or empty. "
             "Restore it, or give another as `split`"
         )
-    name = store.split or store.top_folder()
-    role = splits.role_of(name)
-    was_asked_for = role == splits.role_of(measured.split) or (not store.split and is_measured)
-    names_its_file = "file" in source.own
-    if role in ("val", "test") and not (was_asked_for or names_its_file):
+    names_its_file = "file" in located(replace(measured, own={}), root).own
+    if names_its_file or (is_measured and not store.split):
+        return store
+    name = store.split or store.common_folder()
+    role = splits.role_of(splits.split_in(name))
+    if role in ("val", "test") and role != splits.role_of(measured.split):
         remedy = f"give split={name!r}" if store.split else f"give {source.path}/{name} as the root"
         raise UserError(f"{source.path} has no training split, only {name!r}. To train on that, {remedy}")
     return store

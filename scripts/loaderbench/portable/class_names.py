@@ -16,6 +16,10 @@ def spelt_alike(names: list[str]) -> list[str]:
     return normal if len(set(normal)) == len(set(names)) else list(names)
 
 
+def _begins_with(classes: list[str], first: list[str]) -> bool:
+    return classes[: len(first)] == first
+
+
 class ClassMemory:
     """The classes that one root's labels have had, starting from those that were measured."""
 
@@ -45,7 +49,15 @@ class ClassMemory:
                 f"Warning for {where}: these classes are gone, and keep their labels: {some_of(gone)}.", file=sys.stderr
             )
         measured_count = len(self._measured)
-        if measured_count and classes[:measured_count] == self._measured and (new := classes[measured_count:]):
+        new = classes[measured_count:] if _begins_with(classes, self._measured) else []
+        are_numbers = classes == [str(label) for label in range(len(classes))]
+        if not measured_count and self._is_measured_data and not (are_numbers or classes == [UNLABELLED]):
+            print(
+                f"Warning for {where}: loading/classes.json is empty, as the race saw only a part of the data. "
+                "Save json.dumps(loader.classes) there, so that every machine and every run has the same labels.",
+                file=sys.stderr,
+            )
+        elif measured_count and not present.isdisjoint(new):
             print(
                 f"Warning for {where}: these classes are new, and have the labels from {measured_count} on: "
                 f"{some_of(new)}. Add them to the end of loading/classes.json, so that every machine agrees.",
@@ -62,7 +74,11 @@ class ClassMemory:
         if not self._file.exists():
             return []
         content = json.loads(self._file.read_text())
-        return content["classes"] if content["measured"] == self._measured else []
+        classes, measured_then = content["classes"], content["measured"]
+        began_with_the_measured = measured_then and _begins_with(classes, measured_then)
+        if measured_then != self._measured and (began_with_the_measured or self._is_measured_data):
+            return []  # classes.json has been edited or written anew, and goes before what was added to it here
+        return classes
 
     def _is_like_the_measured(self, found: list[str]) -> bool:
         """Data elsewhere is taken for a copy of it if at least half of all their classes are in both."""

@@ -72,6 +72,8 @@ class Importer:
         self.take(index.images(), tree)
         if not self.source.at_most and (self.source.samples or 0) > self._checked:
             raise self.source.too_few(self._checked)
+        for sample in index.lost_samples():
+            self._note(sample, sample.fault)
         if index.relabel:
             self.relabel(index.relabel)
         (self.folder / EXTENTS).write_text(json.dumps(index.extents))
@@ -201,7 +203,7 @@ class Importer:
 
     def left_out(self) -> LeftOut:
         losses = {reason: count for reason, count in self.tally.items() if reason.startswith(LOSSES)}
-        return LeftOut(self.count, self.unreadable, self.cut_off, losses, self.warnings)
+        return LeftOut(self.count, self.boxes, self.unreadable, self.cut_off, losses, self.warnings)
 
     def finish(self, classes: list[str]) -> Dataset:
         source = self.source

@@ -44,9 +44,13 @@ class Index:
     extents: dict[str, int] = field(default_factory=dict)  # how many bytes of each pack have been read
     packed_bytes: int = 0  # of all packs
     sorted_by_class: bool = False  # the packs are, as far as they have been read
+    lost_folders: list[str] = field(default_factory=list)  # broken links, which may have had any number of samples
     notes: list[str] = field(default_factory=list)  # what was chosen
     warnings: list[str] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
+
+    def lost_samples(self) -> list[Sample]:
+        return [Sample(link, {}, fault="a broken link to a folder", hides_more=True) for link in self.lost_folders]
 
     def all_classes(self) -> list[str]:
         for _ in self.images() if self.learns_classes else ():

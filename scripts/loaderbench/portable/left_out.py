@@ -18,6 +18,7 @@ def is_a_trace(unreadable: int, total: int) -> bool:
 @dataclass(frozen=True)
 class LeftOut:
     kept: int
+    boxes: int  # of those that are kept
     unreadable: list[str]  # each one's name, with the reason
     cut_off: list[str]  # those of them that stand for an unknown number of samples
     tally: dict[str, int]  # what else was left out or dropped, by the reason
@@ -39,6 +40,19 @@ class LeftOut:
                 f"{count:,} of the {total:,} {nouns} in {source.path} can't be read: {some_of(self.unreadable)}. "
                 "Restore them, or give make_loader the share that may be left out, as in max_unreadable=0.05"
             )
+
+    def loss_since(self, earlier: "LeftOut", source: Source) -> tuple[float, str]:
+        """Returns the share of an earlier check's samples or boxes that is no longer there, and that in words."""
+        counts = {
+            f"{source.traits.noun}s": (self.kept + len(self.unreadable), earlier.kept),
+            "boxes": (self.boxes, earlier.boxes),
+        }
+        losses = (
+            (1 - now / then, f"{source.path} has {now:,} {nouns}, and had {then:,}")
+            for nouns, (now, then) in counts.items()
+            if then
+        )
+        return max(losses)
 
     def say(self, source: Source) -> None:
         lines = [f"{reason} ({count:,})" for reason, count in self.tally.items()]

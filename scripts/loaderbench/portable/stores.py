@@ -4,6 +4,7 @@ import errno
 import fcntl
 import hashlib
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -28,6 +29,8 @@ from loaderbench.portable.trees import Tree, open_tree
 FACTS = "facts.json"
 LEFT_OUT = "left-out.json"
 IN_USE = "in use"
+MANY_GONE = 0.1  # of an earlier store's samples: that is said at every start, and the store is kept
+MOST_GONE = 0.5  # it stops
 CANNOT_WRITE = (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT)
 
 
@@ -44,6 +47,7 @@ class Store:
         self._reader = reader
         self._parent = parent
         self._max_unreadable = max_unreadable
+        self._fuller: list[Path] = []  # earlier versions that had much more of the data
         self.split = self._index.split
         self.splits = self._index.splits
         self.name = _digest(source.path, self.split, source.own.get("file"))  # the same whatever the files hold
@@ -56,11 +60,16 @@ class Store:
     def _index(self) -> Index:
         return self._reader.index(self._tree, self.source)
 
-    def top_folder(self) -> str:
-        """Returns the folder directly in the root that holds all the files, or an empty text."""
-        folders = (name.partition("/")[0] if "/" in name else "" for name in self._index.files())
-        first = next(folders, "")
-        return first if all(folder == first for folder in folders) else ""
+    def common_folder(self) -> str:
+        """Returns the deepest folder that holds all the files, or an empty text if that is the root."""
+        folders = (name.rpartition("/")[0] for name in self._index.files())
+        common = next(folders, "")
+        for folder in folders:
+            if not common:
+                break
+            if folder != common:
+                common = os.path.commonpath([common, folder])
+        return common
 
     def listed_classes(self) -> list[str]:
         """Returns the classes, or none if only reading every sample would show them."""
@@ -71,14 +80,14 @@ class Store:
         """Of this version of the data. No other process deletes it while this store is in use."""
         source = self.source
         code = fingerprint(sys.modules[__name__], self._reader, sys.modules[type(medium_of(source.medium)).__module__])
-        settings = (source.kind, source.task, source.encoding, source.own, source.tokenizer_hash)
-        version = hashlib.sha256(ascii((code, settings, self._index.classes)).encode())
+        settings = (source.kind, source.task, source.encoding, source.levels, source.own, source.tokenizer_hash)
+        version = hashlib.sha256(ascii((code, self._index.classes)).encode())
         for stamp in self._tree.stamps(self._index.files()):
             version.update(ascii(stamp).encode())
         del self._index, self._tree  # a large table's would stay in memory
-        # Training and validation may read one split with different levels, and neither outdates the other.
-        folder = self._parent / _digest(self.name, source.levels) / version.hexdigest()[:12]
-        with self._explained():
+        # Two loaders may read one split with different settings, and neither outdates the other.
+        folder = self._parent / _digest(self.name, settings) / version.hexdigest()[:12]
+        with self.writing():
             folder.mkdir(parents=True, exist_ok=True)
             if not (self._parent / ".gitignore").exists():
                 (self._parent / ".gitignore").write_text("*\n")
@@ -88,7 +97,7 @@ class Store:
 
     def delete_outdated(self) -> None:
         """Deletes earlier versions that no process uses. Call it once this one has proved good."""
-        for outdated in (folder for folder in self.folder.parent.iterdir() if folder != self.folder):
+        for outdated in set(self.folder.parent.iterdir()) - {self.folder, *self._fuller}:
             with suppress(OSError), (outdated / IN_USE).open("a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 shutil.rmtree(outdated)
@@ -113,15 +122,31 @@ class Store:
             dataset = importer.finish(classes)
             # A check that fails isn't kept, as a disk may come back with none of its files changed.
             importer.left_out().require_little(self.source, self._max_unreadable)
-            (folder / LEFT_OUT).write_text(json.dumps(asdict(importer.left_out())))
+            partial = folder / f"{LEFT_OUT}.partial"  # other processes may look at it at any time
+            partial.write_text(json.dumps(asdict(importer.left_out())))
+            partial.replace(folder / LEFT_OUT)
             return dataset
 
         which = f" ({self.split})" if self.split else ""
         dataset = self._dataset(name, check, f"Checking the {self.source.traits.noun}s in {self.source.path}{which}")
         left_out = LeftOut(**json.loads((dataset.folder / LEFT_OUT).read_text()))
         left_out.require_little(self.source, self._max_unreadable)
+        self._compare_with_earlier(left_out)
         left_out.say(self.source)
         return dataset
+
+    def _compare_with_earlier(self, now: LeftOut) -> None:
+        """Files that are simply gone leave no trace but the store that was made of them."""
+        for file in sorted(self.folder.parent.glob(f"*/*/{LEFT_OUT}")):
+            version = file.parents[1]
+            with suppress(FileNotFoundError):  # another rank has just deleted it
+                share, said = now.loss_since(LeftOut(**json.loads(file.read_text())), self.source)
+                remedy = f"If that is meant, delete the earlier store, {version}"
+                if share > max(MOST_GONE, self._max_unreadable or 0):
+                    raise UserError(f"{said}. Restore them. {remedy}")
+                if share > MANY_GONE and version not in self._fuller:
+                    print(f"Warning: {said}. {remedy}.", file=sys.stderr)
+                    self._fuller.append(version)
 
     def shrunk(self, how: Shrink) -> Dataset:
         def write(folder: Path) -> Dataset:
@@ -179,7 +204,7 @@ class Store:
 
     def _once(self, name: str, make: Callable[[Path], None], saying: str) -> Path:
         folder, done = self.folder / name, self.folder / f"{name}.done"
-        with self._explained(), (self.folder / f"{name}.lock").open("w") as lock:
+        with self.writing(), (self.folder / f"{name}.lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)
             if not (done.exists() and folder.exists()):
                 print(saying, file=sys.stderr)
@@ -195,7 +220,8 @@ class Store:
         return folder
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        """Explains why the stores' folder can't be written."""
         try:
             yield
         except OSError as error:

@@ -27,6 +27,7 @@ from loaderbench.portable.stores import Store
 from loaderbench.portable.traits import about_for
 from loaderbench.portable.trees import located, open_tree
 from loaderbench.portable.validation import without_augmentation
+from loaderbench.sources.parts import splits
 
 telemetry.opt_out()  # load_data.py imports this module before the user's transform
 
@@ -102,7 +103,8 @@ class Recipe:
         stored = source.path if as_is else store.converted(dataset, library, self.options, bucket)
         if not call.classes:
             memory.say_what_differs(dataset.classes, source.path)
-            memory.remember(classes)
+            with store.writing():
+                memory.remember(classes)
         store.delete_outdated()
         self._training = Training(classes, source.levels | dataset.levels)
         while self._early:
@@ -122,7 +124,7 @@ class Recipe:
         trained = self._training
         store = self._validation_store(call, trained.levels if trained else self.source.levels)
         dataset = store.dataset
-        known = call.classes or (trained.classes if trained else self._measured_classes(dataset))
+        known = call.classes or (trained.classes if trained else self._expected_classes(store))
         transform = call.transform
         if transform is None:
             transform = without_augmentation(self.transform(dataset), dataset)
@@ -181,11 +183,10 @@ class Recipe:
         )
 
     def _training_store(self, root: str, split: str | None, max_unreadable: float | None) -> Store:
-        source = choosing.source_at(self.source, root)
         open_store = partial(Store, self.reader, parent=self.stores, max_unreadable=max_unreadable)
         if split:
-            return choosing.named_split(open_store, source, split)
-        return choosing.training_split(open_store, source, self.source)
+            return choosing.named_split(open_store, choosing.source_at(self.source, root), split)
+        return choosing.training_split(open_store, self.source, root)
 
     def _validation_store(self, call: Call, levels: Levels) -> Store:
         source = replace(choosing.source_at(self.source, call.root), levels=levels)
@@ -198,14 +199,20 @@ class Recipe:
         is_measured = choosing.is_the_measured_data(store.source, self.source)
         return ClassMemory(self.stores / f"classes-{store.name}.json", self.source.classes, is_measured)
 
-    def _measured_classes(self, validation: Dataset) -> list[str]:
-        """Returns the classes that a training loader would have. A validation split may lack some."""
+    def _expected_classes(self, store: Store) -> list[str]:
+        """Returns the classes that a training loader would have. The validation split, in `store`, may lack some."""
+        validation = store.dataset
+        training = self.source
+        if own_split := splits.with_role(store.splits, "train"):
+            training = replace(store.source, split=own_split)
+        if choosing.is_the_measured_data(training, self.source):
+            training = self.source
         known = spelt_alike(self.source.classes)
         with suppress(UserError):  # the training data needn't be on a machine that only evaluates
-            glimpse = Store(self.reader, replace(self.source, samples=1), self.stores)
+            glimpse = Store(self.reader, replace(training, samples=1), self.stores)
             found = glimpse.listed_classes() or known
             if not found:
-                found = spelt_alike(self.reader.index(open_tree(self.source.path), self.source).all_classes())
+                found = spelt_alike(self.reader.index(open_tree(training.path), training).all_classes())
             known = self._class_memory(glimpse).in_order(found)
         are_numbers = validation.classes == [str(label) for label in range(len(validation.classes))]
         if not (known or are_numbers):  # numbers are their own labels

@@ -68,6 +68,7 @@ class Tree:
     def __init__(self, root: str) -> None:
         self.root, self._listings = root, dict[str, Listing]()
         self.links_back: set[str] = set()  # that have been met, and not followed
+        self.broken_links: set[str] = set()  # that have been met
         self.progress: Callable[[], None] = lambda: None  # called while it lists, for whoever watches for a hang
 
     def location(self, name: str) -> str:
@@ -115,6 +116,8 @@ class Tree:
                 for entry in entries:
                     self.progress()
                     is_broken = entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110  (pathlib may raise)
+                    if is_broken:
+                        self.broken_links.add(folder + entry.name)
                     if is_broken or entry.is_file():
                         yield entry.name, False
                     elif entry.is_symlink() and entry.is_dir() and self._leads_back(entry.path, folder):

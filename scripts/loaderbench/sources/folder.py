@@ -1,6 +1,7 @@
 """Images in one folder per class, perhaps under splits or a wrapper; or images with no labels."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -12,7 +13,17 @@ from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, some_
 from loaderbench.portable.parallel import batched
 from loaderbench.portable.trees import CannotList, Tree, as_path, as_text, suffix_of
 from loaderbench.sources.parts import splits
-from loaderbench.sources.parts.looking import STRAY, Likely, Reading, files_near, is_image, of_unread_endings, wanted_in
+from loaderbench.sources.parts.looking import (
+    STRAY,
+    Likely,
+    Reading,
+    files_near,
+    is_image,
+    of_unread_endings,
+    stem_of,
+    wanted_in,
+)
+from loaderbench.sources.parts.lost_folders import lost_folders
 
 ABOUT = {
     "title": "folders of images",
@@ -25,6 +36,7 @@ MOST_SPLITS = 8
 MOST_WRAPPERS = 8
 TABLES = (".csv", ".json", ".tsv", ".jsonl", ".parquet", ".xlsx", ".mat")
 ANNOTATIONS = (".xml", ".txt", ".json")
+MASK_NAME = re.compile(r"(.+)[-_. ](masks?|seg|segmentation|gt|label)", re.IGNORECASE)
 # For a sample of a bucket: so many folders at a time, so many names of each, and enough to stop at.
 FOLDERS_AT_ONCE, OF_ONE_FOLDER, ENOUGH_NAMES, ENOUGH_FOLDERS = 8, 2100, 5000, 64
 WITH_IMAGES = WeakKeyDictionary[Tree, dict[str, list[str]]]()  # the subfolders that have any, once asked for
@@ -157,6 +169,10 @@ def _require_classes(tree: Tree, base: str, names: list[str]) -> list[str]:
     if own := [name for name in names if splits.is_only_a_split(name) and (are_inner_splits or len(inner[name]) > 1)]:
         keys = {"path": where} if splits.split_in(base) else {"split": own[0]}  # `split` names only the outer ones
         raise Unclear(f"{own[0]} in {where} may be a split or a class", [(keys, "a split"), *others])
+    if twins := splits.twins(names):
+        training = splits.with_role(twins, "train")
+        readings = [({"split": training}, "a split"), *others]
+        raise Unclear(f"{some_of(twins)} in {where} may be splits or classes", readings)
     if all(len(each) > 1 and _are_splits(each) for each in inner.values()):
         raise Unclear(f"each folder of {where} has splits of its own, which would all be read as one", others)
     if (loose := _loose(tree, base)) > STRAY and len(names) == 1:
@@ -202,6 +218,9 @@ def index(tree: Tree, source: Source) -> Index:
     if not found.count:
         raise _empty(tree, layout.base)
     _note_other_files(found, tree, passed.endings)
+    found.lost_folders = lost_folders(tree, layout.base, layout.split)
+    if not tree.wanted and "labels" not in source.own:
+        found.warnings += _of_split_lists(tree, layout) + _of_masks(tree, layout)
     found.files = lambda: chosen or _images(tree, layout, layout.base)
     found.images = lambda: (Sample(name, {"label": label_of(name)}) for name in found.files())
     return found
@@ -230,6 +249,26 @@ def _note_other_files(found: Index, tree: Tree, endings: Counter[str]) -> None:
     for suffix in () if tree.wanted else ANNOTATIONS:
         if (count := endings[suffix]) > max(found.count / 2, STRAY):
             found.warnings.append(f"{count:,} {suffix} files among the images are not read; boxes need COCO or YOLO")
+
+
+def _of_split_lists(tree: Tree, layout: Layout) -> list[str]:
+    """Returns a warning if files such as train.txt and test.txt divide images that are all read as one split."""
+    lists = [] if layout.split else [name for name in files_near(tree, (".txt",)) if splits.role_of(stem_of(name))]
+    if not splits.have_training_and_more(map(stem_of, lists)):
+        return []
+    return [f"no splits are taken from {some_of(lists, 3)}, so the held-out images are read too"]
+
+
+def _of_masks(tree: Tree, layout: Layout) -> list[str]:
+    """Returns a warning if many images in the first folder are named as the masks of others."""
+    folder = f"{layout.base}{layout.classes[0]}/" if layout.classes else layout.base
+    names = tree.glimpse(folder).files
+    stems = set(map(stem_of, names))
+    masks = [name for name in names if (found := MASK_NAME.fullmatch(stem_of(name))) and found[1] in stems]
+    if 4 * len(masks) <= len(names):
+        return []
+    how_many = f"{len(masks):,} of the {len(names):,} files"
+    return [f"{how_many} look like masks, such as {folder}{masks[0]}, but are read as images"]
 
 
 def _some_of_a_bucket(tree: Tree, layout: Layout, source: Source, found: Index, passed: Passed) -> list[str]:

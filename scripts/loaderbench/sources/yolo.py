@@ -25,6 +25,7 @@ from loaderbench.sources.parts.looking import (
     parent_of,
     require_file,
 )
+from loaderbench.sources.parts.lost_folders import lost_folders
 from loaderbench.sources.parts.tabular import decoded
 
 ABOUT = {
@@ -37,7 +38,7 @@ ABOUT = {
 }
 
 SUFFIXES = (".yaml", ".yml")
-NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
+NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 LARGEST_YAML, MOST_CLASSES = 1_000_000, 100_000
 LARGEST_FRACTION = 2  # a box may reach past the edge, but one in pixels is far beyond this
 LISTED = 5000  # images of a bucket, for a sample
@@ -179,6 +180,7 @@ def index(tree: Tree, source: Source) -> Index:
         _refuse_keypoints(tree, listed)
     found = Index(list(layout.classes), list, list, len(listed), "at least" * (len(listed) == most), split)
     found.splits, found.learns_classes = [*filter(None, layout.places)], not layout.classes
+    found.lost_folders = [link for place in places for link in lost_folders(tree, place, split)]
     found.warnings += [*layout.warnings, *label_warnings]
     found.notes.append(f"the images are those of {' and '.join(places) or 'this folder'}")
     found.notes.append(f"the classes are named in {layout.file}" if layout.classes else "no file names the classes")

@@ -92,7 +92,7 @@ def one_spelling(counts: Counter[str]) -> dict[str, str]:
 
 def doubts_about(classes: Collection[str], images: int, column: str, noun: str = "image") -> list[str]:
     known = set(classes)
-    joined = [name for name in classes if len(words := re.split(r"[\s,;|]+", name)) > 1 and known >= set(words)]
+    joined = _joined_tags(classes)
     doubts = {
         f"{len(known):,} different values in {images:,} {noun}s": images > FEW and len(known) > 0.9 * images,
         "fractions": any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in classes),
@@ -103,6 +103,17 @@ def doubts_about(classes: Collection[str], images: int, column: str, noun: str =
     if alike := _lookalikes(known):
         said.append(f"{column} has classes that may be one, typed in two ways: {some_of(alike)}")
     return said
+
+
+def _joined_tags(classes: Collection[str]) -> list[str]:
+    """Returns the classes that seem to be several tags: each tag is a class too, or most classes extend another."""
+    words = {name: frozenset(re.split(r"[\s,;|]+", name)) for name in classes}
+    several = [name for name in classes if len(words[name]) > 1]
+    if of_classes := [name for name in several if words[name] <= words.keys()]:
+        return of_classes
+    known = set(words.values())
+    extended = [name for name in several if any(words[name] - {word} in known for word in words[name])]
+    return extended if len(extended) > 1 and 3 * len(extended) >= len(classes) else []
 
 
 def _lookalikes(classes: set[str]) -> list[str]:

@@ -15,6 +15,7 @@ from loaderbench.portable.index import UNLABELLED, Index, Sample, Unclear, is_so
 from loaderbench.portable.trees import Tree
 from loaderbench.sources.parts import labels, no_label, splits
 from loaderbench.sources.parts.looking import TEXT, parent_of
+from loaderbench.sources.parts.lost_folders import lost_folders
 
 OWN_KEYS = {"file": TEXT, "as_is": {"type": "boolean"}, **labels.COLUMN_KEYS}
 FEWEST_OPENED, ROWS_OF_EACH = 8, 256  # for a sample
@@ -143,6 +144,10 @@ def index(
     found.packed_bytes = sum(size for _, size, _ in tree.stamps(packs.names))
     found.learns_classes, warnings = bool(column) and not names, found.warnings  # which the caller may add to
     warnings += [] if "file" in source.own else splits.doubts(packs.names, packs.split) + _gaps(packs.names)
+    if "file" not in source.own:
+        above, split_folder, _ = f"/{packs.names[0]}".partition(f"/{packs.split}/")
+        below = f"{above}{split_folder}".removeprefix("/") if split_folder else ""
+        found.lost_folders = lost_folders(tree, below, packs.split)
 
     def images() -> Iterator[Sample]:
         words = Words(source, packs.names, rows_of, f"`{column}` of {tree.location(packs.names[0])}")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
 FILE_NAME = re.compile(r"\S\.[A-Za-z][A-Za-z0-9]{1,3}\s*$")
+ID = re.compile(r"[\w-]*\d[\w-]*")
 
 
 def width_of(lines: list[str], mark: str) -> int:
@@ -25,7 +26,7 @@ def width_of(lines: list[str], mark: str) -> int:
 def rows(text: str, mark: str, width: int, quotes_are_usual: bool) -> Iterator[tuple[int, list[str]]]:
     """Each row's line, and its cells with any quotes still around them. Lines end in a line feed alone.
 
-    `quotes_are_usual` decides where both readings give whole rows, and no name of a file tells them apart.
+    `quotes_are_usual` decides where both readings give whole rows, and no name or id of a file tells them apart.
     """
     escaped = re.escape(mark)
     cell = re.compile(rf"{QUOTED}(?={escaped}|\n|\Z)|[^{escaped}\n]*")
@@ -65,7 +66,9 @@ def _is_quoted(row: str, cells: list[str], mark: str, width: int, quotes_are_usu
     name_a_file = [any(map(FILE_NAME.search, line)) for line in lines]
     if any(name_a_file):
         return not all(name_a_file)
-    return quotes_are_usual or any(len(line) != width for line in lines)
+    if any(len(line) != width for line in lines):
+        return True
+    return quotes_are_usual and not all(ID.fullmatch(line[0]) for line in lines)
 
 
 def unquoted(cell: str) -> str:
