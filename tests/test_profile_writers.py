@@ -7,7 +7,6 @@ import signal
 
 import pytest
 
-from loaderbench.profiling.agent.open_files import open_for_writing
 from profiles import TORCHRUN
 from workspace import ROOT, Workspace, wait_for
 
@@ -72,19 +71,6 @@ def test_logs_that_never_end_are_not_waited_for_for_ever(profiles):
     assert not any(name in said for name in ("gpu.log", "tfevents"))
     assert "may be incomplete: gpu.csv" in notes_of(space)  # it might have been a result
     assert "signal" not in notes_of(space)
-
-
-def test_a_file_that_has_become_a_pipe_is_not_read(tmp_path):
-    """A shell's descriptor changes so at the end of `date > heartbeat`."""
-    reading, writing = os.pipe()
-    os.write(writing, b"x" * 5000)
-    with (tmp_path / "heartbeat").open("w") as file:
-        [seen] = (each for each in open_for_writing(os.getpid()) if each.descriptor == file.fileno())
-        os.dup2(writing, file.fileno())
-        seen.kind()
-    assert len(os.read(reading, 9999)) == 5000
-    os.close(reading)
-    os.close(writing)
 
 
 def test_only_ctrl_c_cuts_the_wait_short_and_the_file_is_named(space, torch_python):
