@@ -71,7 +71,8 @@ def test_the_stop_is_clean_and_the_shell_goes_no_further(space, torch_python):
 
 def test_a_sweep_goes_no_further_and_an_earlier_script_does_not_end_the_watch(space, script, torch_python):
     script(FOREVER)
-    (space.folder / "first.py").write_text(LOOP + "list(loader)")
+    slow_exit = "import atexit, time\natexit.register(time.sleep, 3)"  # the budget runs out meanwhile
+    (space.folder / "first.py").write_text(LOOP + f"list(loader)\n{slow_exit}")
     runs = "for name in ('first.py', 'mine.py'):\n    subprocess.run([sys.executable, name])\nopen('published', 'w')"
     (space.folder / "sweep.py").write_text(f"import subprocess, sys\n{runs}")
     found = profile(space, "timeout", "600", torch_python, "sweep.py", options="--budget=2s --watch-only")

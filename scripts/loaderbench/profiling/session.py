@@ -141,6 +141,7 @@ class Session:
         (script.folder / OVER).touch()
         is_held = self._hold()
         if script.status is not None or (is_held and all(each["is_exiting"] for each in script.answers().values())):
+            (script.folder / OVER).unlink()  # or the command's next script would wait for ever before its first batch
             return False
         self.until = until
         if is_held:
