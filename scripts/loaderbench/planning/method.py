@@ -9,5 +9,5 @@ SHRINKING = 1
 STORES = 2  # what the loaders' writers share
 AUDITS = 4
 RESUMING = 1
-TIMING = 3  # the window, the turns, the consumers, the emulated link, and what the loaders share when they read
-CEILINGS = 4
+TIMING = 4  # the window, the turns, the consumers, the emulated link, and what the loaders share when they read
+CEILINGS = 5
