@@ -357,8 +357,8 @@ def test_the_store_outlives_edits_that_cannot_change_it(start, tmp_path, out):
         path.write_text(f"# Our licence\n{text}\n", newline="\r\n")
     with (out / "loading/imagenet.py").open("a") as transform:
         transform.write("OURS = 1\n")
-    (out / "load_data.py").write_text((out / "load_data.py").read_text().replace("STD = 32,", "STD = 24,"))
-    assert start(out, "show(next(iter(make_loader()))[0].shape[-1])").shown == 24
+    (out / "load_data.py").write_text((out / "load_data.py").read_text().replace("STD = 32,", "STD = 8,"))
+    assert start(out, "show(next(iter(make_loader()))[0].shape[-1])").shown == 8
     assert stored(out) == good
 
     with (out / "loading/images.py").open("a") as conversion:

@@ -170,7 +170,7 @@ def _require_classes(tree: Tree, base: str, names: list[str]) -> list[str]:
         keys = {"path": where} if splits.split_in(base) else {"split": own[0]}  # `split` names only the outer ones
         raise Unclear(f"{own[0]} in {where} may be a split or a class", [(keys, "a split"), *others])
     if twins := splits.twins(names):
-        training = splits.with_role(twins, "train")
+        training = splits.choose(twins, "", where)
         readings = [({"split": training}, "a split"), *others]
         raise Unclear(f"{some_of(twins)} in {where} may be splits or classes", readings)
     if all(len(each) > 1 and _are_splits(each) for each in inner.values()):
