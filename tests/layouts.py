@@ -100,9 +100,10 @@ def parquet_bytes(columns, features=None):
 def parquet_files(root):
     features, files = {"image": {"_type": "Image"}, "label": {"names": CLASSES, "_type": "ClassLabel"}}, {}
     for split in SPLITS:
-        for number, own in _uneven_parts(split):
+        parts = list(_uneven_parts(split))
+        for number, own in parts:
             columns = {"image": [{"bytes": image(i), "path": f"{i}.jpg"} for i in own], "label": [*map(label_of, own)]}
-            files[f"data/{split}-{number:05d}-of-00003.parquet"] = parquet_bytes(columns, features)
+            files[f"data/{split}-{number:05d}-of-{len(parts):05d}.parquet"] = parquet_bytes(columns, features)
     return write_files(root, files | {"README.md": b"# Pets"})
 
 

@@ -336,6 +336,8 @@ def test_deep_validation_images_have_the_scale_of_training(start, tmp_path, out,
     export(tmp_path / "data", out)
     code = f"validate = lambda: make_loader(train=False, transform=as_it_is); {steps}; show(pixels(validation))"
     assert np.unique(start(out, code).shown) == [4]
+    versions = [path.parents[1].name for path in stored(out)]
+    assert len(set(versions)) == len(versions), "stores of different scales would share a URL in a bucket"
 
 
 def test_deep_validation_images_follow_training_on_another_root_and_are_never_guessed(start, tmp_path, out):

@@ -81,7 +81,8 @@ class Store:
         source = self.source
         code = fingerprint(sys.modules[__name__], self._reader, sys.modules[type(medium_of(source.medium)).__module__])
         settings = (source.kind, source.task, source.encoding, source.levels, source.own, source.tokenizer_hash)
-        version = hashlib.sha256(ascii((code, self._index.classes)).encode())
+        # It also names the store in a bucket, so it covers all that tells two stores apart.
+        version = hashlib.sha256(ascii((self.name, settings, code, self._index.classes)).encode())
         for stamp in self._tree.stamps(self._index.files()):
             version.update(ascii(stamp).encode())
         del self._index, self._tree  # a large table's would stay in memory
