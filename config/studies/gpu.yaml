@@ -59,4 +59,5 @@ experiments:
     loader: [pytorch, pyav, webdataset, spdl, torchdata, dali]
     recipe: *both
     consumer: tiny-video
-  shrunk video: {dataset: pans, loader: [pyav, dali], recipe: tuned, shrink: ["h264:224", "jpeg:224"]}
+  shrunk video: {dataset: pans, loader: [pyav, dali], recipe: tuned, shrink: "h264:224"}
+  video of JPEGs: {dataset: pans, loader: pyav, recipe: tuned, shrink: "jpeg:224"}

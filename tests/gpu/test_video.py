@@ -13,9 +13,11 @@ from PIL import Image
 from loaderbench.loaders import dali
 from loaderbench.media import videos
 from loaderbench.portable.dataset import Source, Unsupported
+from loaderbench.portable.shrinking import Shrink
 from loaderbench.transforms.clip import Clip
 
 SIDES = (192, 144)  # NVIDIA's decoder refuses much smaller ones
+SOURCE = Source("video", "classification", material.SIZE, material.MEAN, material.STD)
 # FFmpeg's numbers for a colour space and for a range.
 COLOURS = {"bt601": (5, 1), "bt601_full": (5, 2), "bt709": (1, 1), "bt709_full": (1, 2), "bt2020": (9, 1)}
 
@@ -39,11 +41,10 @@ def pan(seed, colorspace, colour_range):
 
 @pytest.fixture
 def dataset(tmp_path):
-    source = Source("video", "classification", material.SIZE, material.MEAN, material.STD)
     samples = []
     for number, colours in enumerate(COLOURS.values()):
         data = pan(number, *colours)
-        samples.append((data, SIDES, {"label": number % 3} | videos.Medium().check(data, None, source).facts))
+        samples.append((data, SIDES, {"label": number % 3} | videos.Medium().check(data, None, SOURCE).facts))
     samples.append((samples[2][0], SIDES[::-1], samples[2][2] | {"turn": 1, "sides": SIDES[::-1]}))
     settings = {"frames": 4, "stride": 2}
     return material.write_dataset(tmp_path / "data", samples, medium="video", encoding="", settings=settings)
@@ -64,6 +65,18 @@ def test_dali_clips_have_the_colours_of_the_cpu(dataset, gpu, tmp_path):
             difference = clip.flatten(1, 2) - torch.from_numpy(expected[sample_id]["image"])
             errors[[*COLOURS, "turned"][sample_id]] = material.in_levels(difference).mean().item()
     assert errors == pytest.approx(dict.fromkeys([*COLOURS, "turned"], 0), abs=2.5)
+
+
+@pytest.mark.parametrize("is_shrunk", [False, True])
+def test_dali_refuses_a_codec_that_the_gpu_lacks_before_it_decodes(dataset, gpu, tmp_path, is_shrunk):
+    first = next(dataset.entries())
+    mjpeg, size, target = videos.Medium().shrunk(dataset, first, Shrink.named("jpeg:144", "video"))
+    if not is_shrunk:
+        target = {"label": 0} | videos.Medium().check(mjpeg, None, SOURCE).facts
+    samples = [(dataset.read(first), SIDES, first.target), (mjpeg, size, target)]
+    mixed = material.write_dataset(tmp_path / "mixed", samples, medium="video", encoding="", settings=dataset.settings)
+    with pytest.raises(Unsupported, match=r"1\.jpg is MJPEG"):
+        feed_of(mixed, gpu, tmp_path)
 
 
 def test_dali_without_the_video_decoder_is_unsupported(dataset, gpu, tmp_path, monkeypatch):

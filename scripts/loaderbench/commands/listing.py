@@ -31,6 +31,9 @@ def main(arguments: Namespace) -> int:
     for loader in loaders:
         for reason in (loader.about.unsupported[mode] for mode in loader.about.unsupported if mode in MODES):
             print(f"{loader.name}: {reason}.")
+        for medium, own in loader.about.media.items():
+            for reason in own.get("unsupported", {}).values():
+                print(f"{loader.name}, for {medium}: {reason}.")
     return 0
 
 

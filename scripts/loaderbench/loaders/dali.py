@@ -33,6 +33,7 @@ ABOUT = {
             "unsupported": {
                 "cpu": "DALI decodes H.264 and most other video only on a GPU",
                 "raw": "DALI has no decoder for raw video",
+                "mjpeg": "DALI can't decode MJPEG on a GPU, and a `jpeg` copy of a video is that",
             },
         }
     },

@@ -115,7 +115,8 @@ class Medium(LongFiles):
         copy = encode(frames, size := even(how.size_for(entry.width, entry.height)), how.encoding)
         with (stream := opened(copy)).container as container:
             times = sorted(packet.pts for packet in container.demux(stream) if packet.size)
-        target = {"label": entry.target["label"], "frames": len(times), "sides": size, "turn": 0}
+            codec = _codec_of(stream)
+        target = {"label": entry.target["label"], "frames": len(times), "sides": size, "turn": 0, "codec": codec}
         return copy, size, target | clock_of(times)
 
     def shrunk_bytes(self, dataset: Dataset, how: "Shrink") -> float:
@@ -155,12 +156,12 @@ def _examined(file: BinaryIO, only_glances: bool) -> tuple[Picture, Target]:
         if _is_cut_off(file, container.format.name, lacks_frames=stream.frames > demuxed):
             raise ValueError(f"it is cut off after {len(times):,} frames" if is_whole else "it is cut off")
         count = len(times) if is_whole else max(_stated_frames(stream), len(times))
-        name = stream.codec_context.codec.canonical_name.upper()
+        codec = _codec_of(stream)
         is_first = len(container.streams.video) == 1
         has_no_times = "avi" in container.format.name and stream.codec_context.has_b_frames  # so each decoder guesses
     width, height = max(sizes)
-    picture = Picture(b"", (height, width) if turn % 2 else (width, height), format=name)
-    facts = {"frames": count, "sides": picture.size, "turn": turn, "colorspace": colorspace}
+    picture = Picture(b"", (height, width) if turn % 2 else (width, height), format=codec)
+    facts = {"frames": count, "sides": picture.size, "turn": turn, "colorspace": colorspace, "codec": codec}
     # Decoders that seek take the packets for the frames.
     repeats = len(set(packets)) < len(packets)
     if has_no_times or repeats or None in packets or sorted(packets)[: None if is_whole else len(times)] != times:
@@ -168,6 +169,11 @@ def _examined(file: BinaryIO, only_glances: bool) -> tuple[Picture, Target]:
     if len(sizes) > 1 or not is_first:
         picture = picture._replace(converted_from="several sizes or streams")
     return picture, facts | clock_of(times)
+
+
+def _codec_of(stream: Any) -> str:
+    """Returns FFmpeg's name for the format, such as H264, whichever decoder reads it."""
+    return str(stream.codec_context.codec.canonical_name).upper()
 
 
 def _stated_frames(stream: Any) -> int:

@@ -17,7 +17,8 @@ from loaderbench.planning.own_code import constant, defined_names
 from loaderbench.planning.paths import missing_path
 from loaderbench.portable.traits import TRAITS, about_for
 
-MODES = ("detection", "filter", "ranks", "s3", "png", "raw")
+MODES = ("detection", "filter", "ranks", "s3", "png", "raw")  # each is a column of `list`
+ALL_MODES = (*MODES, "mjpeg", "images", "cpu")
 MAY_DIFFER = ("rank", "workers", "ranks")
 SHIPPED_STORAGES: dict[str, Json] = {
     "s3": {},
@@ -105,8 +106,8 @@ def _read_about(adapter: Path) -> About:
             raise UserError(f"{adapter}: ABOUT: {unknown('key', key, defaults)}")
         if not isinstance(value, kind := type(defaults[key])):
             raise UserError(f"{adapter}: ABOUT: {key!r} must be a {kind.__name__}")
-    for mode in about.get("unsupported", {}).keys() - {*MODES, "images", "cpu"}:
-        raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, MODES)}")
+    for mode in about.get("unsupported", {}).keys() - set(ALL_MODES):
+        raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, ALL_MODES)}")
     for what in (what for what in about.get("resumes_with_other", []) if what not in MAY_DIFFER):
         raise UserError(f"{adapter}: ABOUT: resumes_with_other: {unknown('value', what, MAY_DIFFER)}")
     for medium, own in about.get("media", {}).items():

@@ -113,6 +113,7 @@ class JobBuilder:
             "ranks": cell.ranks > 1,
             "png": source.encoding == "png" and cell.shrink == "none",
             "raw": cell.shrink.startswith("raw"),
+            "mjpeg": source.medium == "video" and cell.shrink.startswith("jpeg"),
         }
         if refusal := about.refusal_of(source.medium):
             return Finding(Code.OTHER, refusal)

@@ -13,12 +13,13 @@ from nvidia.dali.plugin.pytorch import DALIGenericIterator
 from torch.utils.data import BatchSampler, DistributedSampler
 
 from loaderbench.portable.batches import Batch
-from loaderbench.portable.dataset import Unsupported
+from loaderbench.portable.dataset import Target, Unsupported
 from loaderbench.portable.files import list_files, paths_of
 from loaderbench.portable.nvdec import why_no_video_decoder
 from loaderbench.portable.request import Feed, Request
 from loaderbench.portable.s3_download import read_object
 
+GPU_CODECS = ("H264", "HEVC", "VP8", "VP9", "AV1", "MPEG4")  # all that DALI's decoder takes on a GPU
 # The shares of red and blue in a pixel's brightness.
 BT601 = (0.299, 0.114)
 # The same for BT.709, FCC, SMPTE 240M and BT.2020, by FFmpeg's numbers for them.
@@ -45,6 +46,8 @@ def read(request: Request) -> Feed:
     dataset = request.dataset
     listed = list_files(request)
     paths = paths_of(request, listed)
+    if cuda:
+        _require_gpu_codecs(paths, listed)
     sampler = DistributedSampler(listed, request.ranks, request.rank, seed=request.seed)
     any_turned = any(target["turn"] for _, target in listed)
     any_not_bt601 = any(target.get("colorspace") in OTHER_WEIGHTS for _, target in listed)
@@ -98,6 +101,15 @@ def read(request: Request) -> Feed:
         operators=f"in DALI, on the {'GPU' if cuda else 'CPU'}: decoding, cropping, flipping, normalising",
         gpu_decodes=cuda,
     )
+
+
+def _require_gpu_codecs(paths: list[str], listed: list[tuple[int, Target]]) -> None:
+    for path, (_, target) in zip(paths, listed, strict=True):
+        if (codec := target["codec"]) not in GPU_CODECS:
+            raise Unsupported(
+                f"{path} is {codec}, and on a GPU DALI decodes only {', '.join(GPU_CODECS)}; "
+                "an `h264` copy (`shrink`) would do"
+            )
 
 
 @cache
