@@ -1,12 +1,13 @@
 """Which GPUs count, what `doctor` says of them, and what the `gpu` study reaches."""
 
 import ctypes
+import sysconfig
 
 import psutil
 import pytest
 
 from loaderbench import hardware
-from loaderbench.commands import doctor
+from loaderbench.commands import doctor, listing
 from loaderbench.planning import plan as planning
 from loaderbench.planning.entries import shipped_loaders
 from loaderbench.portable.traits import TRAITS
@@ -80,6 +81,9 @@ def test_doctor_names_a_missing_video_decoder_and_compiler(three_gpus, tmp_path,
     assert verdicts() == ["warning", "warning"]
     monkeypatch.setattr(ctypes, "CDLL", lambda name: name.endswith(".so.1") or fail_to_load(name))
     (tmp_path / "clang").symlink_to("/bin/true")
+    monkeypatch.setattr(sysconfig, "get_path", lambda *names: str(tmp_path))
+    assert verdicts() == ["ok", "warning"]
+    (tmp_path / "Python.h").touch()
     assert verdicts() == ["ok", "ok"]
     monkeypatch.setenv("CC", "no-such-compiler")
     assert verdicts() == ["ok", "warning"]
@@ -110,10 +114,14 @@ def test_the_gpu_study_reaches_all_that_advise_races(space, monkeypatch):
     assert {row.cell.shrink.partition(":")[0] for row in rows} == {"none", "jpeg", "raw", "h264", "tokens"}
 
 
-def test_dali_refuses_raw_video_before_anything_runs(space, monkeypatch):
+def test_dali_refuses_raw_video_and_mjpeg_before_anything_runs(space, monkeypatch, capsys):
     monkeypatch.setattr(planning, "visible_gpus", lambda: ["a pretended GPU"])
     video = {"pans": {"kind": "random", "medium": "video"}}
-    space.write({"e": {"dataset": "pans", "loader": "dali", "shrink": "raw:64"}}, datasets=video, device="cuda")
-    [row] = space.plan().rows
-    assert row.unsupported
-    assert "raw video" in row.unsupported.message
+    grid = {"dataset": "pans", "loader": "dali", "shrink": ["raw:64", "jpeg:64", "h264:64"]}
+    space.write({"e": grid}, datasets=video, device="cuda")
+    refusals = {row.cell.shrink: row.unsupported for row in space.plan().rows}
+    assert "raw video" in refusals["raw:64"].message
+    assert "MJPEG" in refusals["jpeg:64"].message
+    assert refusals["h264:64"] is None
+    listing.main(None)
+    assert f"dali, for video: {refusals['jpeg:64'].message}" in capsys.readouterr().out
