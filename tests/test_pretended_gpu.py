@@ -1,10 +1,12 @@
-"""The GPU tests and a part of the `gpu` study, with only the calls to the device replaced. No CUDA line is left out."""
+"""The GPU tests and a cell of the `gpu` study, with only the calls to the device replaced. Each CUDA branch runs."""
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from collections import defaultdict
 from pathlib import Path
 
@@ -131,6 +133,24 @@ class Machine:
 def test_the_gpu_tests_pass(machine, env):
     done = machine.loader_tests(env)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "skipped" not in done.stdout
+
+
+@pytest.mark.slow
+def test_without_a_compiler_the_gpu_tests_leave_compiling_out_and_say_so(machine, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    done = machine.gpu_tests("pytorch", "compiled", machine.only_pytest)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"Left out: .*\[compiled\], as .* no-such-compiler", done.stdout)
+
+
+def test_the_gpu_tests_know_which_dependencies_the_commands_import():
+    code = "import sys, loaderbench.cli, loaderbench.advice.exporting; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "scripts", text=True).split()
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    modules = {re.match(r"[\w-]+", each)[0].replace("-", "_").removeprefix("py_") for each in dependencies}
+    known = {*runpy.run_path(GPU_TESTS / "libraries.py")["NEEDS"]["test_commands.py"], "packaging"}  # pytest has that
+    assert modules.intersection(imported) - known == set()
 
 
 @pytest.mark.slow
@@ -188,6 +208,10 @@ def test_without_a_gpu_the_gpu_tests_fail(machine):
     done = subprocess.run(command, env={"PYTHONPATH": str(machine.only_pytest)}, capture_output=True, text=True)
     assert done.returncode != 0
     assert "These tests need a GPU" in done.stderr
+
+
+def test_the_lines_for_the_gpus_clock_are_wanted_though_their_file_imports_no_torch():
+    assert cuda_lines.PACKAGE / "measuring" / "timing.py" in cuda_lines.cuda_statements()
 
 
 def test_branches_for_cuda_are_found_however_they_are_written():

@@ -8,10 +8,12 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # as in a job
 
 import torch
-from libraries import INSTALLED, MODULES
+from libraries import INSTALLED, MODULES, NEEDS
 
-# The export and `profile` need loaderbench's own dependencies, and the test of video needs DALI and PyAV.
-NEEDS = {"test_commands.py": ["psutil", "scipy", "ruamel", "platformdirs"], "test_video.py": ["av"]}
+from loaderbench.compilers import why_no_compiler
+
+COMPILING_TEST = "test_a_step_is_that_of_the_cpu[compiled]"
+NO_COMPILER = why_no_compiler("cuda")
 LACKING = {file: [name for name in names if not find_spec(name)] for file, names in NEEDS.items()}
 LACKING["test_video.py"] += [] if "dali" in INSTALLED else ["DALI"]
 collect_ignore = [file for file, lacking in LACKING.items() if lacking]
@@ -24,6 +26,8 @@ def pytest_configure(config):
 
 def pytest_itemcollected(item):
     item.add_marker("gpu")
+    if NO_COMPILER and item.name == COMPILING_TEST:
+        item.add_marker(pytest.mark.skip(reason=NO_COMPILER))
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -32,6 +36,8 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(f"Loaders that are not installed, and so not tested: {absent or 'none'}.")
     for file in collect_ignore:
         terminalreporter.write_line(f"Left out: {file}, which needs {', '.join(LACKING[file])}.")
+    if NO_COMPILER:
+        terminalreporter.write_line(f"Left out: {COMPILING_TEST}, as {NO_COMPILER}.")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Which loaders this Python can run."""
+"""Which loaders this Python can run, and what some tests need besides torch."""
 
 from importlib.util import find_spec
 
@@ -16,5 +16,11 @@ MODULES = {
     "squirrel": "squirrel",
     "torchdata": "torchdata",
     "webdataset": "webdataset",
+}
+# The export and `profile` need most of loaderbench's own dependencies.
+OWN_DEPENDENCIES = ["jinja2", "jsonschema", "platformdirs", "psutil", "pyarrow", "ruamel", "scipy", "tabulate", "tqdm"]
+NEEDS = {
+    "test_commands.py": OWN_DEPENDENCIES,
+    "test_video.py": ["av"],
 }
 INSTALLED = [name for name, module in MODULES.items() if find_spec(module.split(".")[0]) and find_spec(module)]

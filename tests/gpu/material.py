@@ -3,6 +3,7 @@
 import io
 from collections import deque
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import torch
@@ -93,9 +94,15 @@ def in_levels(difference):
 
 @contextmanager
 def never_waiting():
-    """An operation that waits for the GPU raises a RuntimeError."""
+    """An operation that waits for the GPU raises a RuntimeError. Torch's own check misses some explicit waits."""
+    refuse = mock.Mock(side_effect=RuntimeError("called a synchronizing CUDA operation"))
     torch.cuda.set_sync_debug_mode("error")
     try:
-        yield
+        with (
+            mock.patch.object(torch.cuda, "synchronize", refuse),
+            mock.patch.object(torch.cuda.Event, "synchronize", refuse),
+            mock.patch.object(torch.cuda.Stream, "synchronize", refuse),
+        ):
+            yield
     finally:
         torch.cuda.set_sync_debug_mode("default")

@@ -111,7 +111,10 @@ def test_images_are_those_of_the_cpu(datasets, gpu, tmp_path, loader, recipe, ca
 def check_sample(batch, place, expected, is_erased):
     errors = in_levels(batch.images[place] - torch.from_numpy(expected["image"]))
     # Decoders and resizing filters differ a little, and the jitter moves a colour by a few levels.
-    assert errors.median() < 7 if is_erased else errors.mean() < 4
+    if is_erased:
+        assert errors.median() < 7
+    else:
+        assert errors.mean() < 4
     if "label" in expected:
         assert batch.labels[place] == expected["label"]
     else:

@@ -33,6 +33,33 @@ def test_the_gpus_clock_agrees_with_the_cpus(gpu):
     assert times[-1] <= ended - 0.045
 
 
+def test_marks_are_where_the_gpu_reached_them_and_not_where_they_were_queued(gpu):
+    clock = DeviceClock(time.perf_counter)
+    torch.cuda._sleep(BUSY_CYCLES)  # loads the kernel
+    clock.settle()
+    with never_waiting():
+        started = time.perf_counter()
+        clock.mark()
+        torch.cuda._sleep(100 * BUSY_CYCLES)
+        clock.mark()
+        queueing = time.perf_counter() - started
+    clock.settle()
+    before, after = clock.times()
+    assert after - before > queueing
+    assert started - 0.005 <= before < after <= time.perf_counter()
+
+
+def test_every_way_to_wait_is_noticed(gpu):
+    stream = torch.cuda.current_stream()
+    event = stream.record_event()
+    one = torch.ones(1, device=gpu)
+    waits = (lambda: torch.cuda.synchronize(), lambda: stream.synchronize(), lambda: event.synchronize(), one.item)
+    for wait in waits:
+        with pytest.raises(RuntimeError, match="synchronizing"), never_waiting():
+            wait()
+        wait()
+
+
 def test_a_job_claims_its_gpu(gpu):
     with join_ranks("cuda", 1) as ranks:
         ranks.synchronise_device()

@@ -212,7 +212,7 @@ def _replace_cuda_module():
     vars(torch.cuda).update(
         Event=streams.Event,
         Stream=streams.Stream,
-        _sleep=lambda cycles: streams.current_stream().step(),
+        _sleep=lambda cycles: streams.current_stream().keep_busy(cycles),
         current_device=streams.index_of,
         current_stream=streams.current_stream,
         default_stream=lambda device=None: streams.default_streams[streams.index_of(device)],

@@ -1,7 +1,8 @@
 """CUDA's streams and events, for a GPU that is always as far behind as CUDA's rules allow.
 
 The work itself is done at once, on the CPU. Each stream counts its steps, and knows up to which step of the other
-streams it has waited. What would be a race on a real GPU is an error here.
+streams it has waited. What would be a race on a real GPU is an error here. Each stream also has a clock, which
+`_sleep` puts ahead of the CPU's.
 """
 
 import os
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 import torch
 
 GPUS = 2
+CYCLES_PER_SECOND = 2e9
 MOST_QUEUED_COPIES = 64
 
 lock = threading.RLock()
@@ -52,6 +54,7 @@ class Stream:
         self.index = index_of(device)
         self.device = torch.device("cuda", self.index)
         self.knows = Counter()
+        self.busy_until = 0.0
         self.freed_in_use = []  # of its memory: another stream, and the step of that stream that still reads it
         all_streams.append(self)
 
@@ -59,6 +62,15 @@ class Stream:
         start()
         self.knows[self] += 1
         return self.knows[self]
+
+    def clock(self):
+        """Returns the time at which it would start work that is queued now."""
+        return max(self.busy_until, time.perf_counter())
+
+    def keep_busy(self, cycles):
+        with lock:
+            self.step()
+            self.busy_until = self.clock() + cycles / CYCLES_PER_SECOND
 
     def comes_after(self, stream, step):
         return max(self.knows[stream], host_knows[stream]) >= step
@@ -71,6 +83,7 @@ class Stream:
     def wait_event(self, event):
         with lock:
             self.knows |= event.knows
+            self.busy_until = max(self.busy_until, event.time)
 
     def wait_stream(self, stream):
         self.wait_event(stream.record_event())
@@ -85,6 +98,7 @@ class Event:
     def __init__(self, enable_timing=False):
         self.is_timed = enable_timing
         self.was_queried = False
+        self.time = 0.0
         self.knows = Counter()
 
     def record(self, stream=None):
@@ -92,12 +106,16 @@ class Event:
             stream = stream or current_stream()
             stream.step()
             self.knows = stream.knows.copy()
-            self.time = time.perf_counter()
+            self.time = stream.clock()
 
     def wait(self, stream=None):
         (stream or current_stream()).wait_event(self)
 
     def synchronize(self):
+        self._reach()
+
+    def _reach(self):
+        time.sleep(max(self.time - time.perf_counter(), 0))
         with lock:
             host_knows.__ior__(self.knows)
             for copy in list(queued_copies):
@@ -108,7 +126,7 @@ class Event:
     def query(self):
         """The GPU has reached an event by the second time that it is asked about it."""
         if self.was_queried:
-            self.synchronize()
+            self._reach()
         self.was_queried = True
         return self.knows <= host_knows
 

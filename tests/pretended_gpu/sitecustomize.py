@@ -11,6 +11,10 @@ from importlib.machinery import PathFinder
 
 def with_cuda(torch):
     import_module("pretended_cuda").install()
+    with_lines_listed(torch)
+
+
+def with_lines_listed(module):
     if log := os.environ.get("PRETENDED_GPU_LINES"):
         import_module("lines_run").record_into(log)
 
@@ -32,6 +36,8 @@ def with_this_folder_in_jobs(pipeline):
 AFTER_IMPORT = {
     "torch": with_cuda,
     "nvidia.dali": with_gpu_operators,
+    "loaderbench.measuring.supervisor": with_lines_listed,  # these two run without torch
+    "loaderbench.stages.trace": with_lines_listed,
     "loaderbench.planning.cuda": with_cpu_envs,
     "loaderbench.planning.pipeline": with_this_folder_in_jobs,
 }
