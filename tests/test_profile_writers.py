@@ -11,7 +11,8 @@ from profiles import TORCHRUN
 from workspace import ROOT, Workspace, wait_for
 
 WHOLE = 60_000
-SCRIPT = ROOT / "tests" / "trainings" / "saving.py"
+SCRIPTS = [ROOT / "tests" / "trainings" / name for name in ("saving.py", "lingering.py")]
+LINGERING = ["globals", "autosave", "early", "jobs", "evaluations"]
 FILES = {
     "background": ["daemon thread.pt", "daemon process.pt", "child.pt", "orphan.csv", "link2.pt", "turn2.pt", "shards"],
     "finally": ["finally.pt"],
@@ -23,12 +24,14 @@ FILES = {
 
 
 def start(space, python, way):
-    shutil.copy(SCRIPT, space.folder)
+    for script in SCRIPTS:
+        shutil.copy(script, space.folder)
     (space.folder / "tmp").mkdir()
     space.variables["TMPDIR"] = str(space.folder / "tmp")
     launcher = TORCHRUN if way == "in the loop" else []
     options = ["--budget=0.5s", "--wait=5m", "--watch-only", "--json=profile.json"]
-    return space.start_command("profile", *options, "--", python, *launcher, "saving.py", way)
+    script = "lingering.py" if way in LINGERING else "saving.py"
+    return space.start_command("profile", *options, "--", python, *launcher, script, way)
 
 
 def size_of(path):
@@ -43,10 +46,20 @@ def notes_of(space):
     return " ".join(json.loads((space.folder / "profile.json").read_text())["notes"])
 
 
+def cut_off(space):
+    return notes_of(space).partition("may be incomplete: ")[2]
+
+
+def ended_well(profiles, way):
+    space, status, said = profiles[way]
+    assert (status, space.processes()) == (0, []), said
+    return space
+
+
 @pytest.fixture(scope="module")
 def profiles(tmp_path_factory, torch_python):
     """Each way's workspace, exit status and output. They run side by side, as they mostly sleep."""
-    spaces = {way: Workspace(tmp_path_factory.mktemp("saving")) for way in (*FILES, "logs")}
+    spaces = {way: Workspace(tmp_path_factory.mktemp("saving")) for way in (*FILES, "logs", *LINGERING)}
     try:
         processes = {way: start(space, torch_python, way) for way, space in spaces.items()}
         said = {way: process.communicate(timeout=300)[0] for way, process in processes.items()}
@@ -69,8 +82,40 @@ def test_logs_that_never_end_are_not_waited_for_for_ever(profiles):
     space, status, said = profiles["logs"]
     assert (status, space.processes()) == (0, []), said
     assert not any(name in said for name in ("gpu.log", "tfevents"))
-    assert "may be incomplete: gpu.csv" in notes_of(space)  # it might have been a result
+    assert "gpu.csv" in cut_off(space)  # it might have been a result
     assert "signal" not in notes_of(space)
+
+
+def test_files_that_nothing_will_close_are_given_up_and_named(profiles):
+    """Two are globals of the script. The third is a monitor's, started after a look at one batch."""
+    named = cut_off(ended_well(profiles, "globals"))
+    assert all(name in named for name in ("metrics.jsonl.gz", "history.json", "gpu.csv")), named
+
+
+def test_a_thread_that_saves_for_ever_is_given_up_and_named(profiles):
+    space = ended_well(profiles, "autosave")
+    saved = sorted(space.folder.glob("auto*.pt"), key=lambda path: path.stat().st_mtime)
+    assert {size_of(path) for path in saved[:-1]} == {WHOLE}
+    assert "the series of files from python" in cut_off(space)
+
+
+def test_a_process_from_before_the_training_is_waited_for_while_it_makes_new_files(profiles):
+    space = ended_well(profiles, "early")
+    assert (size_of(space.folder / "shards"), cut_off(space)) == (WHOLE, "")
+
+
+def test_a_queue_of_checkpoints_and_a_result_named_like_a_log_are_finished(profiles):
+    space = ended_well(profiles, "jobs")
+    names = ["log_probs.csv", *(f"queued{number}.pt" for number in range(5))]
+    assert {name: size_of(space.folder / name) for name in names} == dict.fromkeys(names, WHOLE)
+    assert cut_off(space).startswith("scores.out")  # a job's log that was still growing
+
+
+def test_a_job_that_takes_batches_finishes_unless_it_trains(profiles):
+    space = ended_well(profiles, "evaluations")
+    assert (space.folder / "preds.csv").read_text().endswith("end\n")
+    assert "probe.csv" in cut_off(space)
+    assert "preds.csv" not in cut_off(space)
 
 
 def test_only_ctrl_c_cuts_the_wait_short_and_the_file_is_named(space, torch_python):

@@ -17,7 +17,7 @@ from loaderbench.errors import UserError
 from loaderbench.hardware import available_memory
 from loaderbench.measuring.processes import adopt_orphans, is_alive
 from loaderbench.model.serial import Json
-from loaderbench.profiling.agent.mail import ANSWERED, ASKED, READER, ROOM, STANDING, SUPERVISOR
+from loaderbench.profiling.agent.mail import ANSWERED, ASKED, CUT_OFF, READER, ROOM, STANDING, SUPERVISOR
 from loaderbench.profiling.agent.open_files import open_for_writing
 from loaderbench.profiling.agent.startup import AGENT
 
@@ -71,9 +71,16 @@ class Script:
         return {process.pid for process in psutil.Process().children(recursive=True)} | self.readers()
 
     def note_standing_files(self) -> None:
-        """Writes down which files are open for writing now, as the logs of a training are from its beginning."""
-        self._standing.update(file.identity for pid in self.processes() for file in open_for_writing(pid))
-        write_atomically(self.folder / STANDING, " ".join(self._standing))
+        """Writes down which files are open for writing now, as a monitor's are. Readers note their own, at a batch."""
+        others = self.processes() - self.readers()
+        self._standing.update(file.identity for pid in others for file in open_for_writing(pid))
+        write_atomically(self.folder / f"{os.getpid()}{STANDING}", " ".join(self._standing))
+
+    def cut_off(self) -> list[str]:
+        """What the readers have reported as unfinished when they exited."""
+        return [
+            name for file in self.folder.glob(f"*{CUT_OFF}") for name in os.fsdecode(file.read_bytes()).splitlines()
+        ]
 
     def all_stand_by(self) -> bool:
         """But for one that has left the reading to its children, as after a look at one batch."""

@@ -92,9 +92,11 @@ class Session:
         return self._stop
 
     def _note_cut_off_files(self) -> None:
-        files = [*self._awaited, *(self._stop.cut_off if self._stop else [])]
-        if names := sorted({shown_path(file.path) for file in files}):
-            self.notes.append(f"These files were still open at the stop, and may be incomplete: {', '.join(names)}.")
+        files = [file.path for file in self._awaited] + self.script.cut_off()
+        if self._stop:
+            files += self._stop.cut_off
+        if names := ", ".join(sorted(set(map(shown_path, files)))):
+            self.notes.append(f"These files were still being written at the stop, and may be incomplete: {names}.")
 
     def _watch(self) -> Ending:
         """The budget runs while some process of the command is one that takes batches."""

@@ -12,8 +12,9 @@ import psutil
 from loaderbench.disk import write_atomically
 from loaderbench.measuring.processes import is_alive, kill_descendants
 from loaderbench.profiling.agent.mail import OVER, STOPPED
-from loaderbench.profiling.agent.open_files import OpenFile, name_of
-from loaderbench.profiling.agent.writers import PATIENCE_S, QUIET_S, Writers
+from loaderbench.profiling.agent.open_files import name_of
+from loaderbench.profiling.agent.patience import PATIENCE_S, QUIET_S
+from loaderbench.profiling.agent.writers import Writers
 from loaderbench.profiling.script import Script, family_of, wait_until
 from loaderbench.profiling.wording import say
 
@@ -30,7 +31,7 @@ class Stop:
     def __init__(self, script: Script) -> None:
         self.script = script
         self.needed_a_signal = False  # to end the training
-        self.cut_off: list[OpenFile] = []  # files that were still open when their process was ended
+        self.cut_off: list[str] = []  # what was still being written when its process was ended
         if not script.has_had_readers():
             script.note_standing_files()
         self._writers = Writers(str(script.folder), say)
@@ -50,7 +51,8 @@ class Stop:
             self._kill(self._drivers)
             self._end_the_rest()
         except KeyboardInterrupt:
-            self.cut_off += self._writers.awaited  # Ctrl-C has reached their processes too, which may be gone
+            # Ctrl-C has reached their processes too, which may be gone.
+            self.cut_off += [file.path for file in self._writers.awaited]
             raise
         finally:
             self.at_once()
@@ -110,14 +112,14 @@ class Stop:
             _signal(processes, signal.SIGCONT)
             self._writers.wait(lambda: _ids(processes), at_least_s=0)
             _signal(processes, signal.SIGSTOP)
-        self.cut_off += self._writers.unfinished(_ids(processes))
+        self.cut_off += self._writers.left_unfinished(_ids(processes))
         _signal(processes, signal.SIGTERM)
         _signal(processes, signal.SIGCONT)
         self._writers.wait(lambda: _ids(family_of(processes)), QUIET_S)
         self._kill(processes)
 
     def _kill(self, processes: Processes) -> None:
-        self.cut_off += self._writers.unfinished(_ids(processes))
+        self.cut_off += self._writers.left_unfinished(_ids(processes))
         _signal(processes, signal.SIGKILL)
 
     def _everything(self) -> Processes:

@@ -9,18 +9,22 @@ import os
 import re
 import sys
 import threading
+import time
 import traceback
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
 from . import journal, places
 from .journal import harmless
-from .mail import INHERITED, STOPPED
+from .mail import CUT_OFF, INHERITED, STOPPED
 from .open_files import open_for_writing, started_by
 from .writers import Writers
 
 SAVING = re.compile("save|dump|write|copy|checkpoint", re.IGNORECASE)  # in the name of a library's function
+UNWINDING_S = 1  # in which SystemExit closes the files of the `with` blocks around the loop
 
+_open_at_the_stop: dict[str, float] = {}  # each path, with the time of the stop
 workers: set[int] = set()  # the ids of DataLoaders' worker processes
 
 
@@ -34,8 +38,32 @@ def note_inherited_files() -> None:
 
 
 @harmless
+def note_files_of_the_loop() -> None:
+    """Called just before SystemExit is raised, which closes a half-written file as if it were whole."""
+    for file in _writers().unfinished([os.getpid()]):
+        _open_at_the_stop[file.path] = time.time()
+
+
+@harmless
 def wait_for_daemons() -> None:
-    _writers().wait(_daemons)
+    """Waits for their files, and then reports what this process leaves unfinished."""
+    writers = _writers()
+    still_open = {file.path for file in writers.unfinished([os.getpid()])}
+    _report([path for path in _open_at_the_stop if path not in still_open and _ended_with_the_loop(path)])
+    writers.wait(_daemons)
+    _report(writers.left_unfinished([os.getpid()]))
+
+
+def _ended_with_the_loop(path: str) -> bool:
+    """A file that was written later than that has been finished by another thread."""
+    with suppress(OSError):
+        return os.stat(path).st_mtime < _open_at_the_stop[path] + UNWINDING_S
+    return False
+
+
+def _report(cut_off: list[str]) -> None:
+    with open(journal.path(f"{os.getpid()}{CUT_OFF}"), "ab") as note:
+        note.writelines(os.fsencode(name) + b"\n" for name in cut_off)
 
 
 def _daemons() -> set[int]:
@@ -78,7 +106,14 @@ def make_terminate_wait() -> None:
 @harmless
 def _wait_for_child(process: Any) -> None:
     is_worker = process.pid in workers  # whose Dataset may keep a file open for as long as it lives
-    _writers().wait(lambda: [process.pid] if process.poll() is None else [], at_least_s=0, are_blocked=is_worker)
+
+    def if_alive() -> list[int]:
+        return [process.pid] if process.poll() is None else []
+
+    writers = _writers()
+    writers.wait(if_alive, at_least_s=0, are_blocked=is_worker)
+    if os.path.exists(journal.path(STOPPED)):
+        _report(writers.left_unfinished(if_alive()))
 
 
 def _is_at_work(thread: threading.Thread) -> bool:
@@ -93,7 +128,7 @@ def _is_at_work(thread: threading.Thread) -> bool:
 
 
 def _writers() -> Writers:
-    return Writers(journal.FOLDER, _say)
+    return Writers(journal.FOLDER, _say, only_the_script=True)
 
 
 def _say(text: str) -> None:

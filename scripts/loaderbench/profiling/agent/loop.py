@@ -163,8 +163,8 @@ def _note_batch(going: Going, asked: float, got: float, mark: Any, spent: Any, i
         device.waited(asked, mark)
     received_s, watching_s, has_gradients = going.received.take(), fetching.watching.take(), torch.is_grad_enabled()
     journal.write(Batch(going.number, asked, got, is_end, spent, received_s, watching_s, has_gradients, _is_evaluating))
-    if not going.batches:
-        parking.enlist()
+    if going.batches < parking.FIRST_BATCHES:
+        parking.has_taken_a_batch()
     is_quick = got - going.began < QUICK_S * going.batches
     going.clocks = None if is_quick and going.batches % QUICK_ONES else journal.clocks()
     going.batches += 1

@@ -7,14 +7,16 @@ ROOM = "room"  # has the bytes up to which a process may keep Datasets
 PYTHON = "python"  # some Python has started with the agent
 OVER = "over"  # the watch has ended
 STOPPED = "stopped"  # the script is to end; has the ids of the processes that launch the readers
-STANDING = "standing"  # has the files that were open for writing when the training began
 
 # These follow a process's id.
-READER = ".reader"  # it takes batches; has the ids of all processes at the time of its first batch
+READER = ".reader"  # it takes batches; has the ids of all processes at the time when its training began
+STANDING = ".standing"  # has the files that were open for writing then; the supervisor's has those of other processes
+CUT_OFF = ".cutoff"  # has what it left unfinished at the stop, a line for each
 INHERITED = ".inherited"  # has the files that were open for writing when it was forked
 ASKED, ANSWERED = ".asked", ".answered"
 
 TRAINING_VARIABLE = "LOADERBENCH_TRAINING"  # has a reader's id, for the processes that it starts
+LEARNER_VARIABLE = "LOADERBENCH_LEARNER"  # likewise, once that reader has done a backward pass
 
 STOP, GO_ON, TELL_LENGTHS, TURN = "stop", "go on", "tell lengths", "turn"
 

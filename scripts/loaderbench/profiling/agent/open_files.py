@@ -16,7 +16,7 @@ STDOUT, STDERR = 1, 2
 SAMPLE_BYTES = 4096
 NOT_FILES = re.compile(r"/proc/|/sys/|/dev/shm/(torch_|sem\.|psm_|nccl|cuda|__KMP)|(?!/)")
 BINARY_LOG = re.compile(r"tfevents|\.wandb$|(^|[._-])(lock|lck|pid)(\.mdb)?$", re.IGNORECASE)
-TEXT_LOG = re.compile(r"(^|[._-])(logs?|stdout|stderr)([._-]|$)|\.(out|err)$", re.IGNORECASE)
+TEXT_LOG = re.compile(r"\.(log|out|err)$", re.IGNORECASE)
 LINES = re.compile(r"\.(txt|csv|tsv|jsonl|ndjson)$", re.IGNORECASE)
 DATABASE = re.compile(r"\.(db|sqlite3?)(-wal|-shm|-journal)?$", re.IGNORECASE)
 CONTROL_BYTES = re.compile(rb"[\x00-\x06\x0e-\x1a]")
@@ -54,8 +54,7 @@ class OpenFile(NamedTuple):
         start = self._start()
         if CONTROL_BYTES.search(start):
             return Kind.DATA
-        is_named_a_log = TEXT_LOG.search(name) and not name.endswith((".pt", ".pth", ".ckpt"))
-        if is_named_a_log or self.descriptor == STDERR:
+        if TEXT_LOG.search(name) or self.descriptor == STDERR:
             return Kind.LOG
         is_unflushed_output = not start and self.descriptor == STDOUT
         if LINES.search(name) or b"\n" in start or is_unflushed_output:

@@ -8,36 +8,80 @@ import os
 import sys
 import threading
 import time
+from collections import Counter
 from typing import Any
 
 from . import device, journal, leaving, trial
 from .journal import harmless
-from .mail import ANSWERED, ASKED, GO_ON, OVER, READER, STOP, STOPPED, SUPERVISOR, TRAINING_VARIABLE, read_words
+from .mail import (
+    ANSWERED,
+    ASKED,
+    GO_ON,
+    LEARNER_VARIABLE,
+    OVER,
+    READER,
+    STANDING,
+    STOP,
+    STOPPED,
+    SUPERVISOR,
+    TRAINING_VARIABLE,
+    read_words,
+)
+from .open_files import open_for_writing
 
 POLL_S, LOOK_S = 0.02, 0.1
+FIRST_BATCHES = 4  # after which a script with no backward pass has begun; fewer may be a look at the data
 
 _enlisted = 0  # the id of the process, which a fork leaves behind
+_learned_in = 0  # likewise, once it has done a backward pass
+_batches: Counter[int] = Counter()  # by the id of the process
 next_look = 0.0
 _learner = 0  # the thread that calls backward
 _goes_on = _was_raised = False
 
 
 @harmless
-def enlist() -> None:
-    """This process takes batches. If the script ends by itself, changes are tried before its Python does."""
-    global _enlisted
-    if _enlisted != os.getpid():
-        _enlisted = os.getpid()
-        os.environ[TRAINING_VARIABLE] = str(_enlisted)
-        _publish(f"{_enlisted}{READER}", " ".join(filter(str.isdigit, os.listdir("/proc"))))
-        # Unlike `atexit`, this comes while processes and threads may still be started. Python 3.8 lacks it.
-        register = getattr(threading, "_register_atexit", None) or __import__("atexit").register
-        register(_at_exit, _enlisted, getattr(sys.modules["__main__"], "__file__", None))
+def has_taken_a_batch() -> None:
+    """Called for the first batches of each pass."""
+    _batches[os.getpid()] += 1
+    if _batches[os.getpid()] in (1, FIRST_BATCHES) and _learned_in != os.getpid() and not _is_only_a_job():
+        _enlist()
 
 
 def has_learned() -> None:
     global _learner, _goes_on
     _learner, _goes_on = threading.get_ident(), False
+    if _learned_in != os.getpid() and _batches[os.getpid()]:
+        _begin_learning()
+
+
+@harmless
+def _begin_learning() -> None:
+    global _learned_in
+    _learned_in = os.getpid()
+    _enlist()
+    os.environ[LEARNER_VARIABLE] = str(_learned_in)
+
+
+def _is_only_a_job() -> bool:
+    """Whether a training has started this process and it has not learned, as an evaluation. It is left to finish."""
+    return os.environ.get(LEARNER_VARIABLE, str(os.getpid())) != str(os.getpid())
+
+
+def _enlist() -> None:
+    """Notes that this process trains, and what is there as it begins. A later call moves that beginning."""
+    global _enlisted
+    pid = os.getpid()
+    _publish(f"{pid}{STANDING}", " ".join(file.identity for file in open_for_writing(pid)))
+    early = [] if _is_only_a_job() else filter(str.isdigit, os.listdir("/proc"))  # a job's fellows stay jobs
+    _publish(f"{pid}{READER}", " ".join(early))
+    if _enlisted != pid:
+        _enlisted = pid
+        os.environ[TRAINING_VARIABLE] = str(pid)
+        # If the script ends by itself, changes are tried before its Python does.
+        # Unlike `atexit`, this comes while processes and threads may still be started. Python 3.8 lacks it.
+        register = getattr(threading, "_register_atexit", None) or __import__("atexit").register
+        register(_at_exit, pid, getattr(sys.modules["__main__"], "__file__", None))
 
 
 def refuse_if_stopped() -> None:
@@ -52,7 +96,7 @@ def if_due() -> None:
     global next_look, _goes_on
     if _goes_on:
         return
-    if not os.path.exists(journal.path(OVER)):
+    if _is_only_a_job() or not os.path.exists(journal.path(OVER)):
         next_look = time.monotonic() + LOOK_S
     elif os.path.exists(journal.path(STOPPED)) or _serve(False) == STOP:
         _stop()
@@ -71,6 +115,8 @@ def _stop() -> None:
         os._exit(0)
     if here != main:
         leaving.wait_for_main_thread()
+    leaving.note_files_of_the_loop()
+    if here != main:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(main or 0), ctypes.py_object(SystemExit))
     if here in (main, _learner):
         _was_raised = True
