@@ -15,6 +15,8 @@ from workspace import FAULTY, NOISE, REPORTING, require, wait_for
 
 pytestmark = pytest.mark.slow
 
+STALLING = {"dataset": "noise", "loader": "stalls", "batch_size": 8, "workers": 0}
+
 
 def faulty(space, fault, **options):
     return {"adapter": FAULTY, "options": {"fault": fault, "switch": str(space.folder / "switch"), **options}}
@@ -223,3 +225,32 @@ def test_a_disk_that_fills_is_survived_once_it_has_room(space, folder):
     assert "disk" in first or "No space left" in first
     assert ("run 1 of" in second) == (folder == "resources")
     assert ",ok,,2," in (space.folder / "kept.csv").read_text()
+
+
+def test_a_rerun_replaces_only_its_own_figures_and_traces(space):
+    study = {"experiments": {"e": STALLING}, "loaders": {"stalls": faulty(space, "hang")}}
+    space.write(**study).run()
+    outdated = [*space.results.glob("traces/*.json.gz"), space.results / "figures" / "scaling_2.png"]
+    outdated[-1].touch()
+    (space.results / "figures" / "paper").mkdir()
+    mine = [space.results / name for name in ("figures/speed_final.png", "figures/paper/speed.png", "traces/a.json.gz")]
+    for path in mine:
+        path.write_text("mine")
+    space.write(**study, datasets={"noise": NOISE | {"seed": 1}}).run()
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+    assert [path.exists() for path in outdated] == [False, False]
+    assert len(list(space.results.glob("traces/stalls-*.json.gz"))) == 1
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_sighup_stops_a_study_as_ctrl_c_does(space, send):
+    switch = space.folder / "switch"
+    switch.write_text("convert")
+    space.write({"e": STALLING}, loaders={"stalls": faulty(space, "hang")})
+    process = space.start_command("run", "mine.yaml")
+    wait_for(switch.with_suffix(".reached").exists)
+    send(process.pid, signal.SIGHUP)
+    said = process.communicate(timeout=120)[0]
+    wait_for(lambda: not space.processes(), 30)
+    assert "FAILED" not in said
+    assert list(space.folder.glob(".snakemake/locks/*")) == []  # a Snakemake that died has cancelled no job either

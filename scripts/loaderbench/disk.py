@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,15 +49,21 @@ def empty_folder(path: Path) -> Path:
 
 
 @contextmanager
-def replacing_folder(path: Path) -> Iterator[Path]:
-    """An empty folder, which takes the place of `path` if the block ends well."""
-    partial, old = (path.with_name(f".{path.name}.{state}") for state in ("partial", "old"))
-    yield empty_folder(partial)
-    shutil.rmtree(old, ignore_errors=True)
-    if path.exists():
-        path.rename(old)
-    partial.rename(path)
-    shutil.rmtree(old, ignore_errors=True)
+def replacing_files(folder: Path, own_names: re.Pattern[str]) -> Iterator[Path]:
+    """Yields an empty folder. If the block ends well, its files replace those in `folder` that match `own_names`.
+
+    Anything else in `folder` is the user's, and stays.
+    """
+    partial = empty_folder(folder.with_name(f".{folder.name}.partial"))
+    yield partial
+    folder.mkdir(exist_ok=True)
+    names = {path.name for path in partial.iterdir()}
+    for path in list(folder.iterdir()):
+        if path.name not in names and own_names.fullmatch(path.name) and path.is_file():
+            path.unlink()
+    for name in names:
+        shutil.move(partial / name, folder / name)
+    partial.rmdir()
 
 
 def folder_bytes(folder: Path) -> int:

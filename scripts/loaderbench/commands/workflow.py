@@ -70,7 +70,8 @@ def snakemake(study: object, options: list[str], *first: str, verbose: bool = Fa
 
     def pass_on(number: int, _: object) -> None:
         received.append(number)
-        process.send_signal(number)
+        # Snakemake would die of SIGHUP, and leave its cluster jobs queued.
+        process.send_signal(signal.SIGINT if number == signal.SIGHUP else number)
 
     before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, *ending_signals())}
     with log, process, closing(Display(plain=verbose)) as display:

@@ -22,6 +22,7 @@ from loaderbench.claims import claim
 from loaderbench.disk import locked, write_atomically
 from loaderbench.errors import UserError
 from loaderbench.hardware import visible_gpus
+from loaderbench.interrupts import ending_signals
 from loaderbench.model.jobs import Job
 from loaderbench.model.plan import Plan
 from loaderbench.planning.cuda import shared_torch
@@ -188,6 +189,7 @@ class Lifecycle:
 
     def _follow_signals(self) -> None:
         graceful = signal.getsignal(signal.SIGTERM)
+        interrupting = {signal.SIGINT, *ending_signals()} - {signal.SIGTERM}  # a closed terminal sends SIGHUP here too
 
         def terminate(number: int, frame: object) -> None:
             self.interrupted = True
@@ -196,7 +198,8 @@ class Lifecycle:
 
         def interrupt(*_: object) -> None:
             self.interrupted = True
-            signal.signal(signal.SIGINT, lambda *_: None)  # a second one would cut short the cancelling of jobs
+            for number in interrupting:
+                signal.signal(number, lambda *_: None)  # a second one would cut short the cancelling of jobs
             for child in psutil.Process().children(recursive=True):  # in case this process alone got it
                 with suppress(psutil.Error, ProcessLookupError):
                     if os.getpgid(child.pid) == os.getpgrp():
@@ -204,7 +207,8 @@ class Lifecycle:
             raise KeyboardInterrupt
 
         signal.signal(signal.SIGTERM, terminate)
-        signal.signal(signal.SIGINT, interrupt)
+        for number in interrupting:
+            signal.signal(number, interrupt)
 
     @contextmanager
     def _making_env(self, file: str, left: list[str], envs: Path) -> Iterator[None]:

@@ -1,24 +1,29 @@
 """Draw every figure that the study has cells for."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
-from loaderbench.disk import replacing_folder
+from loaderbench.disk import replacing_files
 from loaderbench.model.jobs import PlotJob
 from loaderbench.model.records import Result
 from loaderbench.model.serial import Json
 from loaderbench.records import read_json
+from loaderbench.report.captions import CAPTIONS
 from loaderbench.report.figures import ceilings, comparisons, costs, overview, scaling, speed, times
 from loaderbench.report.figures.canvas import Canvas, in_units
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
 from loaderbench.report.verdict import Verdict, read_verdict
 
+FIGURE_NAMES = re.compile(rf"({'|'.join(CAPTIONS)})(_\d{{1,2}})?\.(png|pdf)")  # the number is a page's
+
 
 def run(job: PlotJob) -> Result:
-    with replacing_folder(figures := Path(job.folder, "figures")) as folder:
+    with replacing_files(Path(job.folder, "figures"), FIGURE_NAMES) as folder:
         _draw(read_json(Path(job.folder, "tables.json")), read_verdict(Path(job.folder)), folder)
-    return Result(headline=f"{len(list(figures.glob('*.png')))} figures")
+        drawn = len(list(folder.glob("*.png")))
+    return Result(headline=f"{drawn} figures")
 
 
 def _draw(tables: Json, verdict: Verdict, folder: Path) -> None:

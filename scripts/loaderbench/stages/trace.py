@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.disk import replacing_folder
+from loaderbench.disk import replacing_files
 from loaderbench.heartbeat import beat
 from loaderbench.model.jobs import TraceJob
 from loaderbench.model.records import Record, Result, RunResult
@@ -14,10 +15,11 @@ from loaderbench.records import read_json, read_record
 from loaderbench.report.metrics import memory_curve
 
 LOOP, PHASES, WINDOW = 1, 2, 3  # a rank's tracks
+TRACE_NAMES = re.compile(r".+-w\d+-b\d+-r\d+-[0-9a-f]+\.json\.gz")  # each is named after its run
 
 
 def run(job: TraceJob) -> Result:
-    with replacing_folder(Path(job.folder, "traces")) as folder:
+    with replacing_files(Path(job.folder, "traces"), TRACE_NAMES) as folder:
         for name, path in read_json(Path(job.folder, "tables.json"))["traces"].items():
             beat()
             trace = json.dumps({"traceEvents": list(events(read_record(path, RunResult)))})
