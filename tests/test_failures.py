@@ -252,5 +252,6 @@ def test_sighup_stops_a_study_as_ctrl_c_does(space, send):
     send(process.pid, signal.SIGHUP)
     said = process.communicate(timeout=120)[0]
     wait_for(lambda: not space.processes(), 30)
-    assert "FAILED" not in said
-    assert list(space.folder.glob(".snakemake/locks/*")) == []  # a Snakemake that died has cancelled no job either
+    assert "Run the same command to go on." in said
+    [log] = space.folder.glob(".snakemake/log/*.loaderbench.log")
+    assert "Terminating processes on user request" in log.read_text()  # Snakemake then cancels its cluster jobs
