@@ -137,6 +137,7 @@ def test_it_stops_at_many_unreadable_images_and_keeps_the_good_store(start, tmp_
     assert stored(out) == good
 
     originals.rename(tmp_path / "unmounted")
+    assert "make_loader(max_unreadable=0.96)" in start(out, COUNT).refusal
     assert start(out, "show(len(labels(make_loader(max_unreadable=0.96))))").shown == 1
     assert "23 of the 24 images" in start(out, COUNT).refusal
 

@@ -29,7 +29,7 @@ def with_a_seed(self, sample_id, source, target):
 
 if __name__ == "__main__":
     InStages.__call__, script = with_a_seed, importlib.import_module(sys.argv[1])
-    loader, documents, result = script.make_loader(), [], AuditResult()
+    loader, documents, result = script.make_loader(max_unreadable=0.25), [], AuditResult()
     dataset, entries = loader.dataset, list(loader.dataset.entries())
     case = Case(dataset, entries, set(range(dataset.count)), script.BATCH_SIZE, script.WORKERS)
     case.by_duration, case.originals = dataset.medium != "video", loader._store.dataset

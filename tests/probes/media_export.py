@@ -5,10 +5,13 @@ import io
 import json
 import os
 import warnings
+from functools import partial
 from itertools import islice
 
+import load_data
 import torch
-from load_data import make_loader
+
+make_loader = partial(load_data.make_loader, max_unreadable=0.25)  # the tests' files are broken in many ways
 
 
 def digests(batches):

@@ -1,5 +1,6 @@
 """What the check of a dataset left out: saying so, and stopping if it is more than a trace."""
 
+import math
 import sys
 from dataclasses import dataclass
 
@@ -34,11 +35,12 @@ class LeftOut:
                 f"an unknown number of the {nouns} in {source.path} can't be read: {some_of(self.cut_off)}. "
                 "Restore the files, or call make_loader(max_unreadable=1) to go on with whatever can be read"
             )
-        is_little = is_a_trace(count, total) if max_unreadable is None else count <= max_unreadable * total
+        is_little = is_a_trace(count, total) if max_unreadable is None else count / total <= max_unreadable
         if not is_little:
+            share = math.ceil(100 * count / total) / 100
             raise UserError(
                 f"{count:,} of the {total:,} {nouns} in {source.path} can't be read: {some_of(self.unreadable)}. "
-                "Restore them, or give make_loader the share that may be left out, as in max_unreadable=0.05"
+                f"Restore them, or call make_loader(max_unreadable={share}) to leave that share out"
             )
 
     def loss_since(self, earlier: "LeftOut", source: Source) -> tuple[float, str]:
