@@ -52,6 +52,15 @@ except Exception as error:
 print(json.dumps(seen))
 """
 
+HELD = """
+import torch
+from load_data import make_loader
+
+loader = make_loader()
+held = [(batch, [part.clone() for part in batch]) for _ in range(2) for batch in loader]
+print(len(held), sum(all(map(torch.equal, batch, copies)) for batch, copies in held))
+"""
+
 EITHER = """
 import json, torch
 import load_data, load_data_shrunk
@@ -143,6 +152,15 @@ def test_ffcv_loads_in_a_script_that_imported_numba_first(space):
     first = "import os; os.environ['NUMBA_NUM_THREADS'] = '1'; import numba, load_data"
     done = run_outside(python, out, "-c", f"{first}; print(sum(len(labels) for _, labels in load_data.make_loader()))")
     assert done.stdout.split()[-1:] == ["8"], done.stderr[-3000:]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loader", ["ffcv", "dali"])  # which have batches' memory of their own
+def test_the_default_recipe_never_overwrites_a_batch_that_is_held(space, loader):
+    python = space.write({"e": {"dataset": "noise", "loader": loader}}).pythons()[loader]
+    export(standins.photo_folder(space.folder / "photos", count=96), out := space.folder / "out", loader, "default")
+    done = run_outside(python, out, "-c", HELD)
+    assert done.stdout.split()[-2:] == ["24", "24"], done.stderr[-3000:]
 
 
 def test_a_transform_file_does_not_hide_the_library(tmp_path):
