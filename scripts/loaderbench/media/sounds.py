@@ -103,7 +103,9 @@ class Medium(LongFiles):
         """Decodes an open recording, and writes it to `copy` as mono FLAC. `is_exact` is said of its stated length."""
         import soundfile
 
-        rate, stated, frames = opened.samplerate, opened.frames, 0
+        rate = opened.samplerate
+        stated = opened.frames
+        frames = 0
         if stated > LONGEST_S * rate:
             raise Unreadable("it is cut off" if stated > 2**62 else f"it is over {LONGEST_S // 60} minutes long")
         with ExitStack() as stack:

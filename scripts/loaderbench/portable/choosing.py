@@ -31,12 +31,13 @@ def is_the_measured_data(source: Source, measured: Source) -> bool:
 
 
 def named_split(open_store: OpenStore, source: Source, split: str) -> Store:
-    """The split may also be in another file than the one that the source names, beside that one."""
+    """Returns that split, which may also be in another file beside the one that the source names."""
     source = replace(source, split=split)
     if "file" in source.own:
         with suppress(NoSuchSplit):
             return open_store(source)
-    return open_store(replace(source, own=_without_file(source.own)) if "file" in source.own else source)
+        source = replace(source, own=_without_file(source.own))
+    return open_store(source)
 
 
 def training_split(open_store: OpenStore, measured: Source, root: str) -> Store:

@@ -16,6 +16,11 @@ def spelt_alike(names: list[str]) -> list[str]:
     return normal if len(set(normal)) == len(set(names)) else list(names)
 
 
+def are_own_labels(classes: list[str]) -> bool:
+    """Returns whether the classes are called 0, 1, 2 and so on."""
+    return classes == [str(label) for label in range(len(classes))]
+
+
 def _begins_with(classes: list[str], first: list[str]) -> bool:
     return classes[: len(first)] == first
 
@@ -50,8 +55,7 @@ class ClassMemory:
             )
         measured_count = len(self._measured)
         new = classes[measured_count:] if _begins_with(classes, self._measured) else []
-        are_numbers = classes == [str(label) for label in range(len(classes))]
-        if not measured_count and self._is_measured_data and not (are_numbers or classes == [UNLABELLED]):
+        if not measured_count and self._is_measured_data and not (are_own_labels(classes) or classes == [UNLABELLED]):
             print(
                 f"Warning for {where}: loading/classes.json is empty, as the race saw only a part of the data. "
                 "Save json.dumps(loader.classes) there, so that every machine and every run has the same labels.",
@@ -74,7 +78,8 @@ class ClassMemory:
         if not self._file.exists():
             return []
         content = json.loads(self._file.read_text())
-        classes, measured_then = content["classes"], content["measured"]
+        classes = content["classes"]
+        measured_then = content["measured"]
         began_with_the_measured = measured_then and _begins_with(classes, measured_then)
         if measured_then != self._measured and (began_with_the_measured or self._is_measured_data):
             return []  # classes.json has been edited or written anew, and goes before what was added to it here

@@ -203,7 +203,14 @@ class Importer:
 
     def left_out(self) -> LeftOut:
         losses = {reason: count for reason, count in self.tally.items() if reason.startswith(LOSSES)}
-        return LeftOut(self.count, self.boxes, self.unreadable, self.cut_off, losses, self.warnings)
+        return LeftOut(
+            kept=self.count,
+            boxes=self.boxes,
+            unreadable=self.unreadable,
+            cut_off=self.cut_off,
+            tally=losses,
+            warnings=self.warnings,
+        )
 
     def finish(self, classes: list[str]) -> Dataset:
         source = self.source

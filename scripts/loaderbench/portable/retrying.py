@@ -30,7 +30,8 @@ def with_retries(
             if not is_temporary(error):
                 raise
             if (reached := progress()) > furthest:
-                furthest, pauses = reached, list(PAUSES_S)
+                furthest = reached
+                pauses = list(PAUSES_S)
             elif pauses:
                 print(f"the download failed; trying again in {pauses[0]} s", file=sys.stderr)
                 time.sleep(pauses.pop(0))

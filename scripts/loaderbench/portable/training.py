@@ -15,7 +15,7 @@ from loaderbench.media.depth import Levels
 from loaderbench.portable import choosing, telemetry
 from loaderbench.portable.as_is import can_read
 from loaderbench.portable.batches import threads_kept
-from loaderbench.portable.class_names import ClassMemory, spelt_alike
+from loaderbench.portable.class_names import ClassMemory, are_own_labels, spelt_alike
 from loaderbench.portable.dataset import Dataset, Options, Source, UserError
 from loaderbench.portable.devices import DeviceChoice
 from loaderbench.portable.files import FileDataset
@@ -117,7 +117,7 @@ class Recipe:
         return Loader(*parts)
 
     def _for_validation(self, call: Call) -> Loader:
-        """It reads the originals, as a model is judged on those.
+        """Returns a validation loader. It reads the originals, as a model is judged on those.
 
         It agrees with the last training loader before it, or else with the first one after it.
         """
@@ -214,8 +214,7 @@ class Recipe:
             if not found:
                 found = spelt_alike(self.reader.index(open_tree(training.path), training).all_classes())
             known = self._class_memory(glimpse).in_order(found)
-        are_numbers = validation.classes == [str(label) for label in range(len(validation.classes))]
-        if not (known or are_numbers):  # numbers are their own labels
+        if not (known or are_own_labels(validation.classes)):
             raise UserError(f"{self.source.path} is gone, and only it has all the classes; give them as `classes`")
         return validation.classes if set(known).isdisjoint(validation.classes) else known  # other data altogether
 

@@ -30,7 +30,8 @@ def rows(text: str, mark: str, width: int, quotes_are_usual: bool) -> Iterator[t
     """
     escaped = re.escape(mark)
     cell = re.compile(rf"{QUOTED}(?={escaped}|\n|\Z)|[^{escaped}\n]*")
-    start, number = 0, 1
+    start = 0
+    number = 1
     while start < len(text):
         end = text.find("\n", start)
         end = len(text) if end < 0 else end
