@@ -128,6 +128,8 @@ def train(way):
                 logging.info("step %d", step)
             if way == "logs" and step == 3:
                 subprocess.Popen(helper("write_for_ever", "late.log", "busy"))
+            while way == "in the loop" and rank != "0" and not Path("in the loop.pt").exists():
+                time.sleep(0.05)  # or this rank might use up the budget before the first has begun
             if step != 7:  # `profile` stops no script before this, its eighth batch
                 continue
             if way == "background":
