@@ -16,15 +16,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
 from tabulate import tabulate
 
-from loaderbench.commands import workflow
-from loaderbench.disk import format_bytes
-from loaderbench.model.plan import Plan
-from loaderbench.planning.entries import resolve_loader, shipped_loaders
-from loaderbench.planning.environments import conda_environment
-from loaderbench.planning.install_wheels import CACHE
-from loaderbench.planning.layout import STUDIES
-from loaderbench.planning.yaml_files import read_yaml, write_yaml
+from loaderbench.envs.environments import conda_environment
+from loaderbench.envs.install_wheels import CACHE
+from loaderbench.host.disk import format_bytes
+from loaderbench.locations import STUDIES
 from loaderbench.report.outcomes import audit_of
+from loaderbench.schema.plan import Plan
+from loaderbench.study.entries import resolve_loader, shipped_loaders
+from loaderbench.study.yaml_files import read_yaml, write_yaml
+from loaderbench.workflow import launching as workflow
 
 CASES = ("varied sizes", "tuned", "S3")  # between them: the writer, torchvision's decoder and the S3 client
 

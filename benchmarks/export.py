@@ -15,16 +15,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from loaderbench.advice import exporting
-from loaderbench.commands import workflow
-from loaderbench.inspection.survey import survey
-from loaderbench.model.records import RunResult
-from loaderbench.planning.entries import resolve_loader, shipped_loaders
-from loaderbench.planning.own_code import anchored
-from loaderbench.planning.transforms import resolve_transform
-from loaderbench.planning.yaml_files import write_yaml
-from loaderbench.records import read_record
+from loaderbench.advise import exporting
+from loaderbench.inspect.survey import survey
 from loaderbench.report.statistics import mean_interval
+from loaderbench.results.records import read_record
+from loaderbench.schema.records import RunResult
+from loaderbench.study.entries import resolve_loader, shipped_loaders
+from loaderbench.study.own_code import anchored
+from loaderbench.study.transforms import resolve_transform
+from loaderbench.study.yaml_files import write_yaml
+from loaderbench.workflow import launching as workflow
 
 SIZE, BATCH_SIZE, WORKERS = 224, 64, 2
 

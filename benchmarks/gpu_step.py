@@ -17,8 +17,8 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
 from loaderbench.consumers import classifier
-from loaderbench.model.parts import Consumer
-from loaderbench.portable.batches import Batch
+from loaderbench.schema.parts import Consumer
+from loaderkit.feeding.batches import Batch
 
 STEPS = 30
 

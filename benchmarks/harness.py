@@ -14,7 +14,7 @@ import pandas as pd
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.planning.sources import resolve_source  # noqa: E402
+from loaderbench.study.datasets import resolve_source  # noqa: E402
 
 
 def add_keep(parser: argparse.ArgumentParser) -> None:

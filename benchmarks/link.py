@@ -14,7 +14,7 @@ from harness import ROOT, add_keep, run_study, working_folder
 
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.planning.yaml_files import write_yaml
+from loaderbench.study.yaml_files import write_yaml
 
 LOADERS = ["pytorch", "spdl", "webdataset", "litdata"]
 LOWEST_LINK_MB_S = 22.5  # 90% of wan's cap

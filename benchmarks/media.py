@@ -15,10 +15,10 @@ from tabulate import tabulate
 
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.hardware import usable_cores
-from loaderbench.inspection.survey import survey
-from loaderbench.planning.yaml_files import write_yaml
+from loaderbench.host.hardware import usable_cores
+from loaderbench.inspect.survey import survey
 from loaderbench.report.phrases import format_rate, format_ratio
+from loaderbench.study.yaml_files import write_yaml
 
 LOADERS = {"text": ["pytorch", "grain"], "audio": ["pytorch", "spdl", "lhotse"], "video": ["pytorch", "pyav", "spdl"]}
 SHRINKS = {"text": ["none", "tokens"], "audio": ["none"], "video": ["none", "h264:256", "jpeg:256"]}

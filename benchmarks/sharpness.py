@@ -14,8 +14,8 @@ from harness import ROOT, add_keep, run_study, working_folder
 
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.planning.yaml_files import write_yaml
 from loaderbench.report.statistics import Estimate, Outcome, outcome
+from loaderbench.study.yaml_files import write_yaml
 
 ADAPTERS = {"twins": "pytorch", "slowed": str(ROOT / "benchmarks" / "slowed.py")}
 

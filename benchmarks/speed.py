@@ -20,8 +20,8 @@ from tabulate import tabulate
 
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.hardware import usable_cores
-from loaderbench.planning.yaml_files import write_yaml
+from loaderbench.host.hardware import usable_cores
+from loaderbench.study.yaml_files import write_yaml
 
 PHOTOS, LARGE = "photos", "enlarged to 12 MP, generated grain"
 STORES = {PHOTOS: ["none", "jpeg:256", "raw:256"], LARGE: ["none", "jpeg:256"]}

@@ -1,6 +1,6 @@
 # JSON Schema for studies, and for the settings given in config.yaml or with --config.
 # README.md in this folder explains each key. A lone grid value is made a list before it is checked.
-# The axes (model/cell.py) and the kinds of dataset (sources/) add their own keys to this.
+# The axes (schema/cell.py) and the kinds of dataset (sources/) add their own keys to this.
 $schema: https://json-schema.org/draft/2020-12/schema
 $defs:
   count: {type: integer, minimum: 1}

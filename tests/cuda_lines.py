@@ -5,12 +5,13 @@ import re
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1] / "scripts" / "loaderbench"
+KIT = PACKAGE.parents[1] / "loaderkit" / "src" / "loaderkit"
 # Every function of these runs only with a GPU.
-WHOLE_MODULES = ("nvjpeg.py", "uploading.py", "device_clock.py", "gpu.py", "device.py", "dali_video.py")
-FOLDERS = ("loaders", "measuring", "stages", "audits", "resuming")  # elsewhere, the modules that import torch
+WHOLE_MODULES = ("nvjpeg.py", "to_gpu.py", "device_clock.py", "gpu.py", "device.py", "dali_video.py")
+FOLDERS = ("libraries", "runner", "timing", "stages", "audits")  # elsewhere, the modules that import torch
 LEFT_OUT = {
-    PACKAGE / "advice" / "load_data.py",  # an export rewrites it, so its lines move
-    PACKAGE / "measuring" / "node.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
+    PACKAGE / "advise" / "load_data.py",  # an export rewrites it, so its lines move
+    PACKAGE / "runner" / "node.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
 }
 GPU_WORD = re.compile(r"cuda|gpu|nvjpeg|nvml|nccl|pin_memory|pinner|SideStream|device\.stream", re.IGNORECASE)
 CPU_WORD = re.compile(r"(on|is)_cpu$")
@@ -20,11 +21,14 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 def cuda_statements():
     """Returns them by file."""
     found = {}
-    for path in sorted(set(PACKAGE.rglob("*.py")) - LEFT_OUT):
+    for path in sorted({*PACKAGE.rglob("*.py"), *KIT.rglob("*.py")} - LEFT_OUT):
         text = path.read_text("utf-8")
         if path.name in WHOLE_MODULES:
             found[path] = every_statement(text)
-        elif re.search(r"(?m)^ *(import|from) torch", text) or path.relative_to(PACKAGE).parts[0] in FOLDERS:
+        elif (
+            re.search(r"(?m)^ *(import|from) torch", text)
+            or path.relative_to(KIT if KIT in path.parents else PACKAGE).parts[0] in FOLDERS
+        ):
             found[path] = statements_for_cuda(text)
     return {path: statements for path, statements in found.items() if statements}
 

@@ -2,13 +2,14 @@
 
 import json
 import subprocess
+import zipfile
 from dataclasses import asdict, replace
 
-from loaderbench.advice import exporting
-from loaderbench.inspection.survey import survey
-from loaderbench.planning.entries import resolve_loader
-from loaderbench.planning.transforms import resolve_transform
-from workspace import PROBES, ROOT
+from loaderbench.advise import exporting
+from loaderbench.inspect.survey import survey
+from loaderbench.study.entries import resolve_loader
+from loaderbench.study.transforms import resolve_transform
+from workspace import PROBES, PYTHONPATH
 
 ADDED = {"pyarrow": "pyarrow", "pyyaml": "yaml", "braceexpand": "braceexpand"}
 ADDED |= {"pillow-heif": "*pillow_heif*", "pillow-avif-plugin": "pillow_avif*"}
@@ -42,8 +43,15 @@ def export(
         **settings,
     )
     other = shrunk and replace(what, loader=resolve_loader(shrunk[0], {}), recipe="tuned", shrink=shrunk[1])
-    exporting.export(what, folder, other)
+    install_wheel(exporting.export(what, folder, other).folder)
     return what
+
+
+def install_wheel(folder):
+    """Stands in for pip: unpacks the export's wheel beside the script."""
+    [wheel] = (folder / "loading").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
 
 
 def run_outside(python, folder, *arguments, wrapper=(), **more):
@@ -64,5 +72,5 @@ def add_requirements(folder, data_python):
 def judge(python, dumps):
     """What the audits find in each of (the export's folder, the pipeline's dataset, the export)."""
     cases = [[str(folder), asdict(dataset), asdict(what.transform)] for folder, dataset, what in dumps]
-    variables = {"PYTHONPATH": str(ROOT / "scripts"), "OMP_NUM_THREADS": "1"}
+    variables = {"PYTHONPATH": PYTHONPATH, "OMP_NUM_THREADS": "1"}
     return json.loads(subprocess.check_output([python, PROBES / "judge.py", json.dumps(cases)], env=variables))

@@ -4,8 +4,8 @@ import io
 import sys
 from contextlib import contextmanager
 
-from loaderbench.measuring.placement import place_store
-from loaderbench.measuring.supervisor import Worker
+from loaderbench.runner.placement import place_store
+from loaderbench.runner.supervisor import Worker
 
 
 @contextmanager

@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from loaderbench.model.cell import Cell
-from loaderbench.model.jobs import AuditJob, CeilingJob, MeasureJob
-from loaderbench.model.parts import Hardware
-from loaderbench.model.records import (
+from loaderbench.results.records import PLAN_VARIABLE, write_plan, write_record
+from loaderbench.schema.cell import Cell
+from loaderbench.schema.jobs import AuditJob, CeilingJob, MeasureJob
+from loaderbench.schema.parts import Hardware
+from loaderbench.schema.records import (
     AuditResult,
     CeilingResult,
     CopyResult,
@@ -22,7 +23,6 @@ from loaderbench.model.records import (
     Timeline,
     Turns,
 )
-from loaderbench.records import PLAN_VARIABLE, write_plan, write_record
 from loaderbench.stages import aggregate, page, plot
 
 MACHINE = Provenance(Hardware("Made-up CPU", cores=2, memory_gb=8, gpu=""), host="h", usable_cores=2, revision="r")

@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 from loaderbench.manifest import Dataset
-from loaderbench.model.jobs import DatasetJob
-from loaderbench.planning.schema import check
-from loaderbench.planning.sources import resolve_source
+from loaderbench.schema.jobs import DatasetJob
 from loaderbench.stages import dataset as stage
+from loaderbench.study.datasets import resolve_source
+from loaderbench.study.validation import check
 
 
 def scan(beside, path=None, **entry):

@@ -2,9 +2,9 @@
 
 from contextlib import contextmanager
 
-from loaderbench.model.jobs import ServerJob
-from loaderbench.portable.s3 import connect
+from loaderbench.schema.jobs import ServerJob
 from loaderbench.storage import minio
+from loaderkit.files.s3 import connect
 from workspace import Workspace
 
 

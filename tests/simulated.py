@@ -4,9 +4,9 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
-from loaderbench.measuring.turns import TURN_S
-from loaderbench.model.cell import Cell
-from loaderbench.model.records import Record, RunResult, TimedWindow, Timeline, Turns
+from loaderbench.schema.cell import Cell
+from loaderbench.schema.records import Record, RunResult, TimedWindow, Timeline, Turns
+from loaderbench.timing.turns import TURN_S
 from madeup import MACHINE
 
 BATCH = 32

@@ -10,10 +10,10 @@ import zipfile
 import numpy as np
 from PIL import Image
 
-from loaderbench.planning.catalogue import COCO_CLASSES
-from loaderbench.planning.layout import STUDIES
-from loaderbench.planning.yaml_files import read_yaml
-from loaderbench.sources import imagenette
+from loaderbench.locations import STUDIES
+from loaderbench.study.downloads import COCO_CLASSES
+from loaderbench.study.yaml_files import read_yaml
+from loaderkit.layouts import imagenette
 
 
 def picture(seed, width=48, height=40):

@@ -44,7 +44,7 @@ class Start(NamedTuple):
     def refusal(self):
         assert self.status != 0, self.stdout
         last = self.stderr.splitlines()[-1]
-        assert last.startswith("loading."), self.stderr[-3000:]  # our own error, and not a library's
+        assert last.startswith("loaderkit."), self.stderr[-3000:]  # our own error, and not a library's
         return last
 
 

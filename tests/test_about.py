@@ -3,9 +3,9 @@
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.model.parts import About
-from loaderbench.model.study import LoaderEntry
-from loaderbench.planning.entries import resolve_loader, shipped_loaders
+from loaderbench.schema.parts import About
+from loaderbench.schema.study import LoaderEntry
+from loaderbench.study.entries import resolve_loader, shipped_loaders
 
 
 def test_every_shipped_loader_names_its_api():

@@ -18,24 +18,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import standins
-from loaderbench.advice import round as racing
-from loaderbench.advice.machine import Machine, machine_of
-from loaderbench.advice.planning import add_race
-from loaderbench.advice.race import MOST_ROUNDS, Candidate, next_round
-from loaderbench.advice.types import NEXT_ADVICE, Ending, Race, WholeFacts
-from loaderbench.advice.verdict import advise
-from loaderbench.advice.wording import advice_text
-from loaderbench.commands import advise as command
-from loaderbench.inspection.survey import survey
-from loaderbench.model.jobs import MeasureJob, ResumeJob, RoundJob
-from loaderbench.model.records import Record
-from loaderbench.model.resuming import Case, ResumeResult
-from loaderbench.planning.layout import user_cache
-from loaderbench.planning.yaml_files import write_yaml
-from loaderbench.records import PLAN_VARIABLE, read_json, write_plan, write_record
+from loaderbench.advise import round as racing
+from loaderbench.advise.machine import Machine, machine_of
+from loaderbench.advise.planning import add_race
+from loaderbench.advise.race import MOST_ROUNDS, Candidate, next_round
+from loaderbench.advise.types import NEXT_ADVICE, Ending, Race, WholeFacts
+from loaderbench.advise.verdict import advise
+from loaderbench.advise.wording import advice_text
+from loaderbench.cli import advise as command
+from loaderbench.inspect.survey import survey
+from loaderbench.locations import user_cache
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import decide, read_verdict
+from loaderbench.results.records import PLAN_VARIABLE, read_json, write_plan, write_record
+from loaderbench.schema.jobs import MeasureJob, ResumeJob, RoundJob
+from loaderbench.schema.records import Record
+from loaderbench.schema.resuming import Case, ResumeResult
 from loaderbench.stages import aggregate
+from loaderbench.study.yaml_files import write_yaml
 from madeup import MACHINE, cell, write_records
 from workspace import wait_for
 

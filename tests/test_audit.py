@@ -11,8 +11,8 @@ import standins
 from loaderbench.audits import boxes, order, pixels
 from loaderbench.audits.base import Case
 from loaderbench.audits.delivery import Delivery
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.boxes import move_boxes, random_crop_keeping
+from loaderbench.schema.records import AuditResult
+from loaderkit.media.image.boxes import move_boxes, random_crop_keeping
 from workspace import BROKEN, NOISE, Workspace
 
 FLAWS = {

@@ -13,12 +13,12 @@ import pytest
 import layouts
 from exports import add_requirements, export, judge, run_outside
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
-from loaderbench.inspection.wording import survey_json
-from loaderbench.model.jobs import DatasetJob
-from loaderbench.portable import mirroring
-from loaderbench.portable.s3 import access_to, connect
-from loaderbench.sources import folder as folder_source
+from loaderbench.inspect.survey import survey
+from loaderbench.inspect.wording import survey_json
+from loaderbench.schema.jobs import DatasetJob
+from loaderkit.files import s3_upload as mirroring
+from loaderkit.files.s3 import access_to, connect
+from loaderkit.layouts import folder as folder_source
 from scanning import scan
 from servers import serving
 from standins import photo_folder

@@ -11,8 +11,8 @@ import zipfile
 
 import pytest
 
-from loaderbench.planning.entries import shipped_loaders
-from loaderbench.planning.layout import user_cache
+from loaderbench.locations import user_cache
+from loaderbench.study.entries import shipped_loaders
 from workspace import ROOT, Workspace
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from jobs_around import placed
-from loaderbench.model.jobs import DatasetJob
+from loaderbench.schema.jobs import DatasetJob
 from workspace import PROBES
 
 SHARED_MEMORY, DISK = "out of shared memory", "the disk is full"

@@ -7,10 +7,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from loaderbench.model.records import AuditResult, CopyResult
-from loaderbench.planning.entries import shipped_loaders
-from loaderbench.planning.yaml_files import read_yaml
-from loaderbench.records import read_record
+from loaderbench.results.records import read_record
+from loaderbench.schema.records import AuditResult, CopyResult
+from loaderbench.study.entries import shipped_loaders
+from loaderbench.study.yaml_files import read_yaml
 from network import Recorder
 from workspace import ROOT, SHORT, Workspace
 

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.portable.dataset import Source
-from loaderbench.portable.index import Unclear
-from loaderbench.portable.trees import located, open_tree
-from loaderbench.sources.parts import documents, packs, splits
-from loaderbench.sources.parts.looking import stem_of
+from loaderkit.dataset.index import Unclear
+from loaderkit.dataset.manifest import Source
+from loaderkit.files.trees import located, open_tree
+from loaderkit.layouts.parts import documents, packs, splits
+from loaderkit.layouts.parts.looking import stem_of
 from test_media_sources import read, write
 
 SENTENCES = [f"This is what was said in take {number}." for number in range(4)]

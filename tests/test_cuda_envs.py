@@ -8,15 +8,15 @@ from types import SimpleNamespace
 import pytest
 from ruamel.yaml import YAML
 
-from loaderbench import driver
-from loaderbench.commands import doctor
-from loaderbench.planning import install_wheels
-from loaderbench.planning.cuda import SCRIPT_SUFFIX, CudaEnv, for_cuda, shared_torch
-from loaderbench.planning.entries import shipped_loaders
-from loaderbench.planning.env_sizes import left_to_make
-from loaderbench.planning.environments import conda_environment, pins, standalone_text, with_version
-from loaderbench.planning.layout import ENVS
-from loaderbench.planning.yaml_files import read_yaml
+from loaderbench.cli import doctor
+from loaderbench.envs import install_wheels
+from loaderbench.envs.cuda import SCRIPT_SUFFIX, CudaEnv, for_cuda, shared_torch
+from loaderbench.envs.environments import conda_environment, pins, standalone_text, with_version
+from loaderbench.envs.sizes import left_to_make
+from loaderbench.host import driver
+from loaderbench.locations import ENVS
+from loaderbench.study.entries import shipped_loaders
+from loaderbench.study.yaml_files import read_yaml
 
 PYTORCH, WEBDATASET = ENVS / "pytorch.yaml", ENVS / "webdataset.yaml"
 

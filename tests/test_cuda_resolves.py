@@ -13,10 +13,10 @@ import psutil
 import pytest
 import rattler
 
-from loaderbench import driver
-from loaderbench.planning import install_wheels
-from loaderbench.planning.cuda import CudaEnv, for_cuda
-from loaderbench.planning.entries import resolve_loader, shipped_loaders
+from loaderbench.envs import install_wheels
+from loaderbench.envs.cuda import CudaEnv, for_cuda
+from loaderbench.host import driver
+from loaderbench.study.entries import resolve_loader, shipped_loaders
 from workspace import require
 
 pytestmark = [pytest.mark.slow, pytest.mark.network]

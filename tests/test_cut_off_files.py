@@ -13,7 +13,7 @@ import pytest
 from pyarrow import parquet
 
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
+from loaderbench.inspect.survey import survey
 from test_media_sources import read, write
 
 COMPRESS = {

@@ -13,11 +13,11 @@ from PIL import Image
 import standins
 from loaderbench.errors import UserError
 from loaderbench.manifest import Dataset
-from loaderbench.model.records import DatasetResult, Record
-from loaderbench.records import read_record, write_record
-from loaderbench.sources.cifar10 import ArrayUnpickler
+from loaderbench.results.records import read_record, write_record
+from loaderbench.schema.records import DatasetResult, Record
 from loaderbench.stages import dataset as dataset_stage
 from loaderbench.stages import download as download_stage
+from loaderkit.layouts.cifar10 import ArrayUnpickler
 from madeup import MACHINE
 from standins import encoded, picture, write_files
 

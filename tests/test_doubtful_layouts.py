@@ -3,7 +3,7 @@
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
+from loaderbench.inspect.survey import survey
 from standins import encoded, picture, write_files
 
 IMAGE = encoded(picture(0))

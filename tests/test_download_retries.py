@@ -9,7 +9,7 @@ import pytest
 
 import standins
 from loaderbench.errors import UserError
-from loaderbench.model.jobs import DownloadJob
+from loaderbench.schema.jobs import DownloadJob
 from loaderbench.stages import download
 
 

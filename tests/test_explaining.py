@@ -14,8 +14,8 @@ import pytest
 from PIL import Image
 
 import standins
-from loaderbench.measuring import page_cache
-from loaderbench.measuring.gpu import watch_gpu
+from loaderbench.timing import page_cache
+from loaderbench.timing.gpu import watch_gpu
 from workspace import NOISE, ROOT, Workspace
 
 

@@ -44,7 +44,7 @@ def link_to_the_project(out):
 CHANGES = {
     "the script": lambda out: add_a_line(out / "load_data.py"),
     "the shrunk script": lambda out: add_a_line(out / "load_data_shrunk.py"),
-    "a module": lambda out: add_a_line(out / "loading" / "pytorch.py"),
+    "a module": lambda out: add_a_line(out / "loading" / "classes.json"),
     "the transform's copy": lambda out: add_a_line(out / "steps.py"),
     "a module of the transform": lambda out: add_a_line(out / "sizes.py"),
     "an own module": lambda out: add_a_line(out / "loading" / "mine.py"),
@@ -76,7 +76,12 @@ def test_an_untouched_export_is_replaced_around_the_users_files(tmp_path, photos
     export(photos, out, "grain")
     assert "import grain as" in (out / "load_data.py").read_text()
     assert {name: (out / name).read_bytes() for name in own} == own
-    assert {path.name for path in out.iterdir()} == {"load_data.py", "loading", "stores", "train.py"}
+    assert {path.name for path in out.iterdir() if "loaderkit" not in path.name} == {
+        "load_data.py",
+        "loading",
+        "stores",
+        "train.py",
+    }
 
 
 def test_a_file_with_the_transforms_name_is_not_overwritten(tmp_path, photos, transform):

@@ -12,9 +12,9 @@ from PIL import Image
 
 import layouts
 from exports import export
-from loaderbench.advice import exporting
+from loaderbench.advise import exporting
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
+from loaderbench.inspect.survey import survey
 from standins import encoded, photo_folder, picture, write_files
 from starts import starter
 from workspace import ROOT, Workspace
@@ -355,16 +355,16 @@ def test_the_store_outlives_edits_that_cannot_change_it(start, tmp_path, out):
     export(photo_folder(tmp_path / "data", count=6), out)
     assert start(out, COUNT).shown == 6
     good = stored(out)
-    for path in (out / "loading").glob("*.py"):
+    for path in (out / "loaderkit").rglob("*.py"):
         text = path.read_text().replace('"""', '"""Reworded. ', 1)
         path.write_text(f"# Our licence\n{text}\n", newline="\r\n")
-    with (out / "loading/imagenet.py").open("a") as transform:
+    with (out / "loaderkit/media/image/presets/imagenet.py").open("a") as transform:
         transform.write("OURS = 1\n")
     (out / "load_data.py").write_text((out / "load_data.py").read_text().replace("STD = 32,", "STD = 8,"))
     assert start(out, "show(next(iter(make_loader()))[0].shape[-1])").shown == 8
     assert stored(out) == good
 
-    with (out / "loading/images.py").open("a") as conversion:
+    with (out / "loaderkit/media/image/images.py").open("a") as conversion:
         conversion.write("BLANK = 5\n")
     assert "Checking the images" in start(out, COUNT).stderr
 

@@ -7,8 +7,8 @@ import pytest
 
 import standins
 from exports import TORCHRUN, export, judge, run_outside
-from loaderbench.model.jobs import DatasetJob, ShrinkJob
-from loaderbench.planning.entries import shipped_loaders
+from loaderbench.schema.jobs import DatasetJob, ShrinkJob
+from loaderbench.study.entries import shipped_loaders
 from network import Recorder
 from workspace import OWN_TRANSFORMS, PROBES, Workspace
 

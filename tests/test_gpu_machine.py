@@ -6,11 +6,11 @@ import sysconfig
 import psutil
 import pytest
 
-from loaderbench import hardware
-from loaderbench.commands import doctor, listing
-from loaderbench.planning import plan as planning
-from loaderbench.planning.entries import shipped_loaders
-from loaderbench.portable.traits import TRAITS
+from loaderbench.cli import doctor, listing
+from loaderbench.host import hardware
+from loaderbench.study import plan as planning
+from loaderbench.study.entries import shipped_loaders
+from loaderkit.media.traits import TRAITS
 
 NVIDIA_SMI = """#!/bin/sh
 case "$1" in

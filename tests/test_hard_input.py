@@ -11,18 +11,18 @@ import pytest
 
 from layouts import image
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
+from loaderbench.inspect.survey import survey
 from test_media_sources import read, write
-from workspace import PROBES, ROOT, Workspace
+from workspace import PROBES, PYTHONPATH, ROOT, Workspace
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-OWN_CODE = {"PYTHONPATH": str(ROOT / "scripts")}
+OWN_CODE = {"PYTHONPATH": PYTHONPATH}
 GOOD = '{"text": "one fish, two fish"}\n' * 60
 READ_EACH = """
 import json, re, sys
 from loaderbench.errors import UserError
-from loaderbench.inspection.recognising import entry_for
-from loaderbench.planning.sources import resolve_source
+from loaderbench.inspect.recognising import entry_for
+from loaderbench.study.datasets import resolve_source
 
 for path, keys in json.loads(sys.argv[1]):
     try:

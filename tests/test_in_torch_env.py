@@ -7,12 +7,12 @@ import sysconfig
 
 import pytest
 
-from loaderbench.planning.consumers import CLASSIFIERS
-from workspace import PROBES, ROOT, require
+from loaderbench.study.consumers import CLASSIFIERS
+from workspace import PROBES, PYTHONPATH, ROOT, require
 
 TRAIN = """
 import importlib, json, sys, types, torch
-from loaderbench.model.parts import Consumer
+from loaderbench.schema.parts import Consumer
 from loaderbench.toolkit.api import Batch
 settings = json.loads(sys.argv[1])
 torch.manual_seed(0)
@@ -33,7 +33,7 @@ print([[step(batch).item() for _ in range(6)], torch.get_num_threads()])
 STEPS = """
 import json, sys, types, torch
 from loaderbench.consumers import classifier
-from loaderbench.model.parts import Consumer
+from loaderbench.schema.parts import Consumer
 from loaderbench.toolkit.api import Batch
 dataset = types.SimpleNamespace(classes="abc", size=8, task="classification", medium="image")
 batch, found = Batch(torch.arange(2), torch.randn(2, 3, 8, 8), torch.tensor([0, 2])), {}
@@ -92,7 +92,7 @@ def test_a_real_model_learns_on_all_its_threads(python, settings):
 
 
 def run_in(python, code, *arguments):
-    variables = {"PYTHONPATH": str(ROOT / "scripts"), "OMP_NUM_THREADS": "2"}
+    variables = {"PYTHONPATH": PYTHONPATH, "OMP_NUM_THREADS": "2"}
     return json.loads(subprocess.check_output([python, "-c", code, *arguments], env=variables))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loaderbench.portable.parallel import MANY_IMAGES, batched, in_processes
+from loaderkit.parallel import MANY_IMAGES, batched, in_processes
 
 
 def test_processes_keep_the_order_and_take_only_a_little_ahead():

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import layouts
 from layouts import CLASSES, SPLITS, TRAIN, image, index_of, tar
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
-from loaderbench.inspection.wording import survey_json, survey_text, unclear_text
-from loaderbench.portable.dataset import Source
-from loaderbench.portable.index import Unclear
-from loaderbench.portable.trees import Tree
-from loaderbench.sources.parts import packs
+from loaderbench.inspect.survey import survey
+from loaderbench.inspect.wording import survey_json, survey_text, unclear_text
+from loaderkit.dataset.index import Unclear
+from loaderkit.dataset.manifest import Source
+from loaderkit.files.trees import Tree
+from loaderkit.layouts.parts import packs
 from scanning import scan
 from standins import write_files
 

@@ -7,12 +7,13 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from loaderbench import cgroups, hardware, job
-from loaderbench.commands import doctor
-from loaderbench.measuring import page_cache
-from loaderbench.model.parts import Cluster, Hardware
-from loaderbench.model.serial import from_json, to_json
-from loaderbench.planning.identity import digest
+from loaderbench.cli import doctor
+from loaderbench.host import cgroups, hardware
+from loaderbench.runner import job
+from loaderbench.schema.parts import Cluster, Hardware
+from loaderbench.schema.serial import from_json, to_json
+from loaderbench.study.identity import digest
+from loaderbench.timing import page_cache
 
 GB = 2**30
 V1_UNLIMITED = 9223372036854771712

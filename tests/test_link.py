@@ -13,12 +13,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from loaderbench.portable.files import downloads_at_once
 from loaderbench.storage import link
 from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, connect
 from loaderbench.storage.relay import relay_to
+from loaderkit.dataset.loose_files import downloads_at_once
 from servers import serving
-from workspace import PROBES, ROOT, Workspace
+from workspace import PROBES, PYTHONPATH, Workspace
 
 BATCH = 16
 
@@ -104,7 +104,7 @@ def test_a_worker_downloads_many_at_once_and_no_further_than_it_says(
     settings = {"loader": loader, "url": f"s3://ours/{loader}{ranks}", "direct": server.variables()["AWS_ENDPOINT_URL"]}
     settings |= {"count": 250 if per_object == 1 else 800, "batch_size": BATCH, "ranks": ranks}
     settings["options"] = {"shard_size": per_object, "shuffle_buffer": 10}
-    variables = {"PYTHONPATH": str(ROOT / "scripts"), "HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    variables = {"PYTHONPATH": PYTHONPATH, "HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     variables |= server.variables(gate.server_port)
     command = [pythons[loader], PROBES / "stalling.py", json.dumps(settings)]
     read_ahead = int(subprocess.check_output(command, env=os.environ | variables, cwd=tmp_path, timeout=300))

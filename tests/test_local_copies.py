@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.measuring.placement import place_store
-from loaderbench.model.jobs import MeasureJob
-from loaderbench.model.parts import Cluster
-from loaderbench.planning.resources import cluster_resources
+from loaderbench.runner.placement import place_store
+from loaderbench.schema.jobs import MeasureJob
+from loaderbench.schema.parts import Cluster
+from loaderbench.study.resources import cluster_resources
 
 WAN_BYTES_PER_MINUTE = 60 * 25e6
 

@@ -10,16 +10,16 @@ from pathlib import Path
 import pytest
 
 from exports import run_outside
-from loaderbench.advice import exporting
-from loaderbench.model.jobs import DatasetJob
-from loaderbench.model.records import AuditResult, DatasetResult
-from loaderbench.model.resuming import ResumeResult
-from loaderbench.model.serial import to_json
-from loaderbench.planning.entries import resolve_loader, shipped_loaders
-from loaderbench.planning.transforms import resolve_transform
-from loaderbench.records import read_record
+from loaderbench.advise import exporting
+from loaderbench.results.records import read_record
+from loaderbench.schema.jobs import DatasetJob
+from loaderbench.schema.records import AuditResult, DatasetResult
+from loaderbench.schema.resuming import ResumeResult
+from loaderbench.schema.serial import to_json
+from loaderbench.study.entries import resolve_loader, shipped_loaders
+from loaderbench.study.transforms import resolve_transform
 from network import Recorder
-from workspace import PROBES, ROOT, Workspace
+from workspace import PROBES, PYTHONPATH, ROOT, Workspace
 
 pytestmark = pytest.mark.slow
 
@@ -152,7 +152,7 @@ def test_the_scan_names_what_is_broken(audited, medium, broken):
 def test_what_shrinking_loses_of_clips(audited, tmp_path):
     python, data = audited.envs["pytorch-av"], audited.scans["video"].reference
     asked = [json.dumps(data, default=to_json), "raw:4000", "jpeg:40", "h264:16"]
-    process = run_outside(python, tmp_path, PROBES / "losing_clips.py", *asked, PYTHONPATH=str(ROOT / "scripts"))
+    process = run_outside(python, tmp_path, PROBES / "losing_clips.py", *asked, PYTHONPATH=PYTHONPATH)
     assert process.returncode == 0, process.stderr[-3000:]
     whole, small, tiny = json.loads(process.stdout)["losses"].values()
     assert whole["pixels_kept"] == 1 > small["pixels_kept"] > tiny["pixels_kept"]
@@ -205,7 +205,7 @@ def test_an_export_trains_resumes_and_validates(audited, tmp_path, medium, loade
     seen = json.loads(process.stdout.splitlines()[-1])
     assert (seen["len"], seen["differ"], seen["steady"], len(seen["parts"])) == (seen["steps"], True, True, parts)
     assert seen["resumed"] == [True] * 3 * (loader != "pyav")
-    judged = run_outside(python, folder, PROBES / "audit_export.py", "load_data", PYTHONPATH=str(ROOT / "scripts"))
+    judged = run_outside(python, folder, PROBES / "audit_export.py", "load_data", PYTHONPATH=PYTHONPATH)
     assert json.loads(judged.stdout) == {"findings": [], "delivered": seen["validation"][1]}, judged.stderr[-3000:]
     assert seen["validation"][0] == seen["validation"][1]
     if medium == "text":

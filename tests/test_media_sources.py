@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from loaderbench.errors import UserError
-from loaderbench.inspection.recognising import entry_for
-from loaderbench.inspection.survey import survey
-from loaderbench.model.jobs import DatasetJob, WeightsJob
-from loaderbench.planning.sources import resolve_source
-from loaderbench.portable.index import Unclear
-from loaderbench.sources.parts.tabular import read_verbatim
+from loaderbench.inspect.recognising import entry_for
+from loaderbench.inspect.survey import survey
+from loaderbench.schema.jobs import DatasetJob, WeightsJob
+from loaderbench.study.datasets import resolve_source
+from loaderkit.dataset.index import Unclear
+from loaderkit.layouts.parts.tabular import read_verbatim
 from workspace import NOISE
 
 TEXTS = ["One fish.\nSee fish.png", "Two fishes, café", "Red fish\u2028or not"]

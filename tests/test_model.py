@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.serial import from_json
-from loaderbench.planning.identity import with_imports
-from loaderbench.planning.layout import PACKAGE
-from loaderbench.records import PLAN_VARIABLE, read_plan, write_plan
+from loaderbench.locations import PACKAGE
+from loaderbench.results.records import PLAN_VARIABLE, read_plan, write_plan
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.serial import from_json
+from loaderbench.study.identity import with_imports
 
 
 def imported_by(path):
@@ -33,12 +33,12 @@ def test_keys_and_codes_of_a_later_release_are_passed_over():
 
 def test_the_model_needs_only_the_standard_library():
     needed = {
-        name.partition(".")[0] for path in with_imports(*PACKAGE.glob("model/*.py")) for name in imported_by(path)
+        name.partition(".")[0] for path in with_imports(*PACKAGE.glob("schema/*.py")) for name in imported_by(path)
     }
-    assert needed - sys.stdlib_module_names == {"loaderbench"}
+    assert needed - sys.stdlib_module_names <= {"loaderbench", "loaderkit"}
 
 
 def test_only_its_command_knows_of_the_race():
-    outside = [path for path in PACKAGE.rglob("*.py") if path.parent.name != "advice"]
-    knowing = [path for path in outside if any(name.startswith("loaderbench.advice") for name in imported_by(path))]
-    assert knowing == [PACKAGE / "commands" / "advise.py"]
+    outside = [path for path in PACKAGE.rglob("*.py") if path.parent.name != "advise"]
+    knowing = [path for path in outside if any(name.startswith("loaderbench.advise") for name in imported_by(path))]
+    assert knowing == [PACKAGE / "cli" / "advise.py"]

@@ -8,7 +8,7 @@ import pytest
 
 import standins
 from exports import export
-from loaderbench.model.jobs import ServerJob
+from loaderbench.schema.jobs import ServerJob
 from network import Recorder
 from workspace import PROBES, ROOT
 

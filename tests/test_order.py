@@ -7,9 +7,9 @@ import pytest
 
 from loaderbench.audits.base import Case
 from loaderbench.audits.order import Order, shuffle_score
-from loaderbench.model.findings import Code
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.dataset import Entry
+from loaderbench.schema.findings import Code
+from loaderbench.schema.records import AuditResult
+from loaderkit.dataset.manifest import Entry
 
 
 def cut(ids, size):

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.measuring.pace import Pace
-from loaderbench.measuring.pairs import Term, mean_term, paired_term
-from loaderbench.measuring.precision import after_stopping, enough_apart, stretch
-from loaderbench.planning.jobs import SPARE_PAIRS, SPARE_RUNS
 from loaderbench.report.statistics import Estimate, Outcome, interval, outcome, product
+from loaderbench.study.jobs import SPARE_PAIRS, SPARE_RUNS
+from loaderbench.timing.pace import Pace
+from loaderbench.timing.pairs import Term, mean_term, paired_term
+from loaderbench.timing.precision import after_stopping, enough_apart, stretch
 from simulated import BATCH, Loader, pair, run_of
 
 REFERENCE = Loader(800, start_s=0.15)

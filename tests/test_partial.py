@@ -9,11 +9,11 @@ import pytest
 
 import madeup
 import standins
-from loaderbench.commands import clean
+from loaderbench.cli import clean
 from loaderbench.errors import UserError
-from loaderbench.model.jobs import AuditJob, ConvertJob, MeasureJob
-from loaderbench.planning.repair import make_way
-from loaderbench.usage import lock_folder, note_uses
+from loaderbench.schema.jobs import AuditJob, ConvertJob, MeasureJob
+from loaderbench.workflow.repair import make_way
+from loaderbench.workflow.usage import lock_folder, note_uses
 from workspace import ROOT
 
 GRID = {"e": {"dataset": "noise", "loader": ["pytorch", "webdataset", "ffcv"]}}

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from loaderbench.media.depth import KINDS, usual_range
-from loaderbench.media.jpeg import is_regular
+from loaderkit.media.image.depth import KINDS, usual_range
+from loaderkit.media.image.jpeg import is_regular
 from scanning import scan
 from standins import encoded, picture, write_files
 

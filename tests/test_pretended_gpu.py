@@ -118,9 +118,9 @@ class Machine:
 
     def lines_run(self):
         """By the source file, also where a copy of it ran, in an export or in a script that `profile` watched."""
-        copied = [*cuda_lines.PACKAGE.glob("portable/*.py"), *cuda_lines.PACKAGE.glob("loaders/**/*.py")]
-        originals = {("loading", path.name): path for path in copied}
-        originals |= {("_loaderbench_agent", path.name): path for path in cuda_lines.PACKAGE.glob("profiling/agent/*")}
+        copied = cuda_lines.KIT.rglob("*.py")
+        originals = {path.parts[-2:]: path for path in copied}
+        originals |= {("_loaderbench_agent", path.name): path for path in cuda_lines.PACKAGE.glob("profile/agent/*")}
         lines = defaultdict(set)
         for file, number in re.findall(r"(?m)^(.+):(\d+)$", self.log.read_text()):
             path = Path(file).resolve()
@@ -145,7 +145,7 @@ def test_without_a_compiler_the_gpu_tests_leave_compiling_out_and_say_so(machine
 
 
 def test_the_gpu_tests_know_which_dependencies_the_commands_import():
-    code = "import sys, loaderbench.cli, loaderbench.advice.exporting; print(*sys.modules)"
+    code = "import sys, loaderbench.cli.main, loaderbench.advise.exporting; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "scripts", text=True).split()
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     modules = {re.match(r"[\w-]+", each)[0].replace("-", "_").removeprefix("py_") for each in dependencies}
@@ -211,7 +211,7 @@ def test_without_a_gpu_the_gpu_tests_fail(machine):
 
 
 def test_the_lines_for_the_gpus_clock_are_wanted_though_their_file_imports_no_torch():
-    assert cuda_lines.PACKAGE / "measuring" / "timing.py" in cuda_lines.cuda_statements()
+    assert cuda_lines.PACKAGE / "timing" / "timing.py" in cuda_lines.cuda_statements()
 
 
 def test_branches_for_cuda_are_found_however_they_are_written():

@@ -1,4 +1,4 @@
-"""Each part of Snakemake that planning/private.py leans on, so that a failure names the one that has gone."""
+"""Each part of Snakemake that workflow/private.py leans on, so that a failure names the one that has gone."""
 
 import inspect
 import re
@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 import snakemake.api  # noqa: F401  (its other modules import each other in a circle)
 
-from loaderbench.planning import private
-from loaderbench.planning.layout import PACKAGE
+from loaderbench.locations import PACKAGE
+from loaderbench.workflow import private
 
 # What must be in the source of each module's class or function.
 LEANED_ON = {

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.profiling.agent.events import Batch, Fetch, Pass
-from loaderbench.profiling.checks.identity import Overlap
-from loaderbench.profiling.costs import stages_of, workers_of
-from loaderbench.profiling.emulation import Setting
-from loaderbench.profiling.judging import judge
-from loaderbench.profiling.pace import pace_of
-from loaderbench.profiling.recording import Epoch, Loader, Share
-from loaderbench.profiling.roles import TRAINING, VALIDATION
-from loaderbench.profiling.safety import foreseen
+from loaderbench.profile.agent.events import Batch, Fetch, Pass
+from loaderbench.profile.checks.identity import Overlap
+from loaderbench.profile.costs import stages_of, workers_of
+from loaderbench.profile.emulation import Setting
+from loaderbench.profile.judging import judge
+from loaderbench.profile.pace import pace_of
+from loaderbench.profile.recording import Epoch, Loader, Share
+from loaderbench.profile.roles import TRAINING, VALIDATION
+from loaderbench.profile.safety import foreseen
 
 PASS = Pass(**dict.fromkeys(Pass._fields))._replace(site="t.py:1", libraries=[], places={}, dataset="D", root="")
 PASS = PASS._replace(rank=0, world=1, workers=0, batch_size=10, cores=8, in_main_thread=True)

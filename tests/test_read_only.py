@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import standins
-from workspace import ROOT, require
+from workspace import PYTHONPATH, ROOT, require
 
 STORE = "resources/stores/noise/files-0123456789abcd/lock"
 
@@ -55,7 +55,7 @@ def test_the_other_commands_succeed(project, tmp_path_factory):
     tools = subprocess.check_output([ROOT / "run", "which", "python"], text=True).strip()
     make_read_only(project, ".")
     project.wrapper[-2:] = [tools, "-m", "loaderbench"]
-    project.variables |= {"XDG_CACHE_HOME": str(elsewhere), "PYTHONPATH": str(ROOT / "scripts")}
+    project.variables |= {"XDG_CACHE_HOME": str(elsewhere), "PYTHONPATH": PYTHONPATH}
     assert "Freed 0 MB of records" in project.command("clean", "envs", "records")
     assert list(elsewhere.glob("loaderbench/envs/*")) == []
     project.command("init", elsewhere / "study.yaml", "--from", "photos")

@@ -9,7 +9,7 @@ import pytest
 
 import loaderbench
 import standins
-from workspace import ROOT, Workspace
+from workspace import PYTHONPATH, ROOT, Workspace
 
 RELEASED = ROOT / "tests" / "released"
 INTERFACE = json.loads((RELEASED / "interface.json").read_text())
@@ -100,7 +100,7 @@ def test_records_keep_their_keys(studied):
 
 def test_names_that_adapters_import(studied):
     command = [studied.pythons()["pytorch"], "-c", LOOK_UP, json.dumps(INTERFACE["names"])]
-    assert json.loads(subprocess.check_output(command, env={"PYTHONPATH": str(ROOT / "scripts")})) == []
+    assert json.loads(subprocess.check_output(command, env={"PYTHONPATH": PYTHONPATH})) == []
 
 
 def test_advice_and_its_script(space):

@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.measuring.pace import stall_fraction
-from loaderbench.model.records import RunResult, TimedWindow, Timeline
-from loaderbench.records import read_record
 from loaderbench.report.ceilings import STAGES, StageCeiling, bottleneck, explain
 from loaderbench.report.figures.ceilings import shortest_step_fed
 from loaderbench.report.metrics import run_metrics
 from loaderbench.report.statistics import mean_interval, paper_estimate, ratio_interval
+from loaderbench.results.records import read_record
+from loaderbench.schema.records import RunResult, TimedWindow, Timeline
 from loaderbench.stages import trace
+from loaderbench.timing.pace import stall_fraction
 from workspace import NOISE
 
 

@@ -11,10 +11,10 @@ import pytest
 
 import madeup
 import standins
-from loaderbench.inventory import take_inventory
-from loaderbench.model.jobs import ReportJob
-from loaderbench.records import FINISHED, write_record
-from loaderbench.usage import lock_folder
+from loaderbench.results.inventory import take_inventory
+from loaderbench.results.records import FINISHED, write_record
+from loaderbench.schema.jobs import ReportJob
+from loaderbench.workflow.usage import lock_folder
 from workspace import NOISE, REPORTING, Workspace, require
 
 GRID = {"dataset": ["noise", "photos", "cifar"], "loader": ["pytorch", "webdataset"], "workers": [0]}
@@ -24,7 +24,7 @@ DATASETS = {
     "photos": {"kind": "folder", "path": "photos"},
     "cifar": {"kind": "cifar10", "url": "http://127.0.0.1:9/never-fetched"},
 }
-WEBDATASET, METHOD = "scripts/loaderbench/loaders/webdataset.py", "scripts/loaderbench/planning/method.py"
+WEBDATASET, METHOD = "loaderkit/src/loaderkit/libraries/webdataset.py", "scripts/loaderbench/study/method.py"
 
 
 def write(space, grid=GRID, **study):
@@ -86,7 +86,7 @@ def touch_all(space):
 
 
 def restyle_all(space):
-    for path in space.checkout.glob("scripts/**/*.py"):
+    for path in [*space.checkout.glob("scripts/**/*.py"), *space.checkout.glob("loaderkit/**/*.py")]:
         path.write_text(f"# A comment.\n{path.read_text()}\n\n\n".replace('"""', '"""Reworded. ', 1))
     for path in space.checkout.glob("envs/*.yaml"):
         path.write_text(f"# A comment.\n\n{path.read_text()}")
@@ -127,9 +127,9 @@ CHANGES = {
     "comments, docstrings and times": (both(restyle_all, touch_all), NOTHING, "", "(0 to do)"),
     "a release with the same method": (
         both(
-            edit("scripts/loaderbench/measuring/supervisor.py", "no progress for", "nothing new for"),
-            edit("scripts/loaderbench/sources/folder.py", "\ndef ", "\nUNUSED = 1\n\n\ndef "),
-            edit("scripts/loaderbench/portable/files.py", "\nINDEX", "\nUNUSED = 1\nINDEX"),
+            edit("scripts/loaderbench/runner/supervisor.py", "no progress for", "nothing new for"),
+            edit("loaderkit/src/loaderkit/layouts/folder.py", "\ndef ", "\nUNUSED = 1\n\n\ndef "),
+            edit("loaderkit/src/loaderkit/dataset/loose_files.py", "\nINDEX", "\nUNUSED = 1\nINDEX"),
         ),
         NOTHING,
         "",
@@ -142,7 +142,7 @@ CHANGES = {
         "6 run(s) of webdataset on cifar, noise, photos are due, as their loader's code changed.",
     ),
     "how the reference reads": (
-        edit("scripts/loaderbench/loaders/pytorch.py", "def read(", "def unused(): ...\n\n\ndef read("),
+        edit("loaderkit/src/loaderkit/libraries/pytorch.py", "def read(", "def unused(): ...\n\n\ndef read("),
         jobs(audits=4, runs=14),
         "",
         "6 run(s) of webdataset on cifar, noise, photos are due, as their reference changed.",
@@ -166,7 +166,7 @@ CHANGES = {
         "their env changed",
     ),
     "a transform": (
-        edit("scripts/loaderbench/transforms/imagenet.py", "RandomHorizontalFlip", "RandomVerticalFlip"),
+        edit("loaderkit/src/loaderkit/media/image/presets/imagenet.py", "RandomHorizontalFlip", "RandomVerticalFlip"),
         jobs(audits=1, runs=2),
         "-imagenet-",
         "their transform changed",

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.budget import covered
-from loaderbench.model.jobs import ResumeJob
-from loaderbench.model.resuming import Delivered, LegResult, Saved
-from loaderbench.model.serial import to_json
-from loaderbench.records import write_record
-from loaderbench.resuming import judging
-from loaderbench.resuming.cases import audit_resuming
+from loaderbench.advise.budget import covered
+from loaderbench.audits.resuming import judging
+from loaderbench.audits.resuming.cases import audit_resuming
+from loaderbench.results.records import write_record
+from loaderbench.schema.jobs import ResumeJob
+from loaderbench.schema.resuming import Delivered, LegResult, Saved
+from loaderbench.schema.serial import to_json
 from madeup import audit_record
 from workspace import NOISE, ROOT
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from loaderbench.commands.options import with_settings
+from loaderbench.cli.options import with_settings
 from workspace import ROOT, require
 
 GRID = {"e": {"dataset": "noise", "loader": "pytorch", "workers": 0, "batch_size": [8, 16]}}

@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 
 from fronts import KEY, SECRET, Front
 from jobs_around import placed
-from loaderbench.bootstrap import CACHE
+from loaderbench.envs.bootstrap import CACHE
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
-from loaderbench.model.jobs import BucketJob
-from loaderbench.portable import mirroring
-from loaderbench.portable.trees import open_tree
+from loaderbench.inspect.survey import survey
+from loaderbench.schema.jobs import BucketJob
 from loaderbench.storage.client import connect, read_object
+from loaderkit.files import s3_upload as mirroring
+from loaderkit.files.trees import open_tree
 from servers import serving
 from standins import photo_folder
 

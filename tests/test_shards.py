@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.portable.sharding import shard_size
 from loaderbench.toolkit import shards as toolkit
 from loaderbench.toolkit.shards import count_matches, stretches
+from loaderkit.dataset.sharding import shard_size
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12).filter(any), st.integers(1, 8), st.integers(1, 4))

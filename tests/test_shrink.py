@@ -12,9 +12,9 @@ from PIL import Image
 
 import standins
 from loaderbench.errors import UserError
-from loaderbench.model.jobs import ConvertJob, MeasureJob, ShrinkJob
-from loaderbench.portable.dataset import MANIFEST, Dataset, Entry, content_hash
-from loaderbench.portable.shrinking import Shrink, shrink
+from loaderbench.schema.jobs import ConvertJob, MeasureJob, ShrinkJob
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
+from loaderkit.dataset.shrinking import Shrink, shrink
 from workspace import NOISE
 
 SIDES = st.integers(1, 6000)

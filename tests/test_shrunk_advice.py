@@ -12,26 +12,26 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import standins
-from loaderbench.advice import shrinks
-from loaderbench.advice.machine import machine_of
-from loaderbench.advice.planning import add_race
-from loaderbench.advice.race import MOST_ROUNDS, Candidate
-from loaderbench.advice.shrunk_race import FIRST_SHARE, next_of_both
-from loaderbench.advice.shrunk_verdict import add_shrunk, rank_shrunk
-from loaderbench.advice.types import Ending, Loss, LossResult, Pick, Race, WholeFacts
-from loaderbench.advice.verdict import advise
-from loaderbench.advice.wording import advice_text
-from loaderbench.commands import advise as command
+from loaderbench.advise import shrinks
+from loaderbench.advise.machine import machine_of
+from loaderbench.advise.planning import add_race
+from loaderbench.advise.race import MOST_ROUNDS, Candidate
+from loaderbench.advise.shrunk_race import FIRST_SHARE, next_of_both
+from loaderbench.advise.shrunk_verdict import add_shrunk, rank_shrunk
+from loaderbench.advise.types import Ending, Loss, LossResult, Pick, Race, WholeFacts
+from loaderbench.advise.verdict import advise
+from loaderbench.advise.wording import advice_text
+from loaderbench.cli import advise as command
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
-from loaderbench.model.jobs import DatasetJob, LossJob, MeasureJob, TransformJob, job_to_json
-from loaderbench.model.records import Record, TransformResult
-from loaderbench.model.serial import to_json
-from loaderbench.planning.yaml_files import write_yaml
-from loaderbench.records import without_nan, write_record
+from loaderbench.inspect.survey import survey
 from loaderbench.report.verdict import decide
+from loaderbench.results.records import without_nan, write_record
+from loaderbench.schema.jobs import DatasetJob, LossJob, MeasureJob, TransformJob, job_to_json
+from loaderbench.schema.records import Record, TransformResult
+from loaderbench.schema.serial import to_json
+from loaderbench.study.yaml_files import write_yaml
 from madeup import MACHINE, cell
-from workspace import OWN_TRANSFORMS, PROBES, ROOT
+from workspace import OWN_TRANSFORMS, PROBES, PYTHONPATH
 
 BOTH = ["jpeg:256", "raw:256"]
 WHOLE = WholeFacts("photos", 100_000, 5e9, "jpeg")
@@ -226,7 +226,7 @@ def test_what_is_lost(space):
     job = LossJob(title="", dataset=scan.reference, transform=run.transform, shrinks=["raw:48", "raw:32", "jpeg:96"])
     job.output = str(space.folder / "loss" / "record.json")
     probe = [space.pythons()["pytorch"], PROBES / "losing.py", json.dumps(job_to_json(job), default=to_json)]
-    found = json.loads(subprocess.check_output(probe, env={"PYTHONPATH": str(ROOT / "scripts")}))
+    found = json.loads(subprocess.check_output(probe, env={"PYTHONPATH": PYTHONPATH}))
 
     half, tiny, same = found["cropped"].values()
     assert (half["pixels_kept"], half["enlarged_before"], half["enlarged"], half["wider_view"]) == (0.25, 0, 1, None)

@@ -8,10 +8,10 @@ import pytest
 
 import layouts
 from exports import TORCHRUN, add_requirements, export, judge, run_outside
-from loaderbench.inspection.survey import survey
-from loaderbench.model.jobs import DatasetJob
-from loaderbench.planning.environments import pins
-from loaderbench.planning.layout import ENVS
+from loaderbench.envs.environments import pins
+from loaderbench.inspect.survey import survey
+from loaderbench.locations import ENVS
+from loaderbench.schema.jobs import DatasetJob
 from standins import encoded, picture, write_files
 from workspace import PROBES, Workspace
 

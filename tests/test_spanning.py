@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.portable.index import Unclear
+from loaderkit.dataset.index import Unclear
 from test_corpora import empty, lines
 from test_media_sources import read, write
 

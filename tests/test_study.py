@@ -7,12 +7,12 @@ import pytest
 
 import standins
 from loaderbench.errors import UserError
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.jobs import ConvertJob
-from loaderbench.planning import identity
-from loaderbench.planning import plan as planning
-from loaderbench.planning.entries import shipped_loaders
-from loaderbench.planning.selection import select
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.jobs import ConvertJob
+from loaderbench.study import identity
+from loaderbench.study import plan as planning
+from loaderbench.study.entries import shipped_loaders
+from loaderbench.study.selection import select
 from workspace import PAPER_LOADERS, ROOT
 
 MODEL = ROOT / "docs" / "examples" / "small_model.py"

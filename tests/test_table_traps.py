@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from loaderbench.errors import UserError
-from loaderbench.portable.index import Unclear
+from loaderkit.dataset.index import Unclear
 from test_media_sources import read, write
 
 

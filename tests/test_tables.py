@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from layouts import image
 from loaderbench.errors import UserError
-from loaderbench.inspection.survey import survey
-from loaderbench.planning.sources import resolve_source
-from loaderbench.sources.parts.tabular import decoded, read_table
+from loaderbench.inspect.survey import survey
+from loaderbench.study.datasets import resolve_source
+from loaderkit.layouts.parts.tabular import decoded, read_table
 from standins import write_files
 
 CLEAN = "image_id,label\n007.jpg,rust\nb.jpg,blé\nc d.jpg,scab\ne.jpg,rust\n"

@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 import standins
-from loaderbench.model.findings import Code
-from loaderbench.planning.entries import shipped_loaders
 from loaderbench.report.outcomes import audit_of
+from loaderbench.schema.findings import Code
+from loaderbench.study.entries import shipped_loaders
 from network import Recorder
-from workspace import OWN_TRANSFORMS, PROBES, ROOT, Workspace
+from workspace import OWN_TRANSFORMS, PROBES, PYTHONPATH, ROOT, Workspace
 
 WEAKENED = str(ROOT / "tests" / "adapters" / "weakened.py")
 DATASETS = {
@@ -158,7 +158,7 @@ def test_albumentations_comes_in_as_a_package(space):
     assert [(audit.status, audit.reason, audit.pixel_check) for audit in results] == [("ok", "", SEEDED)] * 2
     assert recorder.hosts() == set(), "it asks for a newer version at import"
 
-    variables = {"PYTHONPATH": str(ROOT / "scripts"), "NO_ALBUMENTATIONS_UPDATE": "1"}
+    variables = {"PYTHONPATH": PYTHONPATH, "NO_ALBUMENTATIONS_UPDATE": "1"}
     for_validation = subprocess.check_output([python, PROBES / "validating.py", "albumentations"], env=variables)
     resized = dict.fromkeys(("usual", "fixed scale", "random scale"), "SmallestMaxSize CenterCrop Normalize")
     assert json.loads(for_validation) == resized | {"tiles": "CenterCrop Normalize", "always shrinks": "asks"}

@@ -9,14 +9,14 @@ import time
 
 import pytest
 
-from loaderbench.measuring.turns import TURN_S
-from loaderbench.measuring.waiting import Waits
-from workspace import ROOT
+from loaderbench.timing.turns import TURN_S
+from loaderbench.timing.waiting import Waits
+from workspace import PYTHONPATH
 
 # It works for as long as it may, and so does a helper that has left its session and lost its parent.
 RUN = """
 import os, sys, time
-from loaderbench.measuring import seat
+from loaderbench.timing import seat
 seat.wait_for_start()
 helper = not os.fork()
 if helper and (os.setsid() or os.fork()):
@@ -50,9 +50,9 @@ with open(sys.argv[1] + ".helper" * helper, "w", buffering=1) as log:
 PLAY = """
 import json, os, subprocess, sys, threading
 from pathlib import Path
-from loaderbench.measuring.processes import become_guardian, kill_descendants
-from loaderbench.measuring.seat import SEAT_VARIABLE, Seat
-from loaderbench.measuring.turns import Pair, Side
+from loaderbench.runner.processes import become_guardian, kill_descendants
+from loaderbench.timing.seat import SEAT_VARIABLE, Seat
+from loaderbench.timing.turns import Pair, Side
 become_guardian()
 def side(name, how):
     seat, beat = Seat(Path(name + ".seat")), Path(name + ".beat")
@@ -70,9 +70,7 @@ print(json.dumps([pair.why_alone and pair.why_alone.code, pair.own.process.retur
 
 def play(folder, own, reference):
     command = [sys.executable, "-c", PLAY, RUN, own, reference]
-    return json.loads(
-        subprocess.check_output(command, cwd=folder, env={"PYTHONPATH": str(ROOT / "scripts")}, timeout=200)
-    )
+    return json.loads(subprocess.check_output(command, cwd=folder, env={"PYTHONPATH": PYTHONPATH}, timeout=200))
 
 
 def stamps(path):

@@ -11,14 +11,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from loaderbench.model.jobs import PageJob
-from loaderbench.records import read_json
 from loaderbench.report import ranking as words
 from loaderbench.report.figures import speed
 from loaderbench.report.figures.canvas import Canvas
 from loaderbench.report.phrases import format_rate
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame
 from loaderbench.report.verdict import decide, read_verdict
+from loaderbench.results.records import read_json
+from loaderbench.schema.jobs import PageJob
 from loaderbench.stages import page
 from madeup import cell
 from workspace import NOISE, ROOT

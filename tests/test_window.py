@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loaderbench.measuring.draining import DrainedWindow
-from loaderbench.measuring.window import Mark, Window
-from loaderbench.model.parts import Bound
-from loaderbench.model.records import Timeline
 from loaderbench.report import metrics
+from loaderbench.schema.parts import Bound
+from loaderbench.schema.records import Timeline
+from loaderbench.timing.draining import DrainedWindow
+from loaderbench.timing.window import Mark, Window
 
 BATCH = 32
 

@@ -13,9 +13,10 @@ import pandas as pd
 import psutil
 import pytest
 
-from loaderbench.planning.plan import make_plan
+from loaderbench.study.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
+PYTHONPATH = os.pathsep.join([str(ROOT / "scripts"), str(ROOT / "loaderkit" / "src")])
 FAULTY = str(ROOT / "tests" / "adapters" / "faulty.py")
 BROKEN = str(ROOT / "tests" / "adapters" / "broken.py")
 PROBES = ROOT / "tests" / "probes"
@@ -56,7 +57,7 @@ class Workspace:
     def copy_checkout(self):
         """For tests that edit the sources."""
         self.checkout = self.folder / "checkout"
-        for name in ("rules", "scripts", "envs", "config", "profiles"):
+        for name in ("rules", "scripts", "loaderkit", "envs", "config", "profiles"):
             shutil.copytree(ROOT / name, self.checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "Snakefile", self.checkout)
         return self

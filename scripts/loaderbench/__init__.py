@@ -1,10 +1,12 @@
 """Audited benchmarks of PyTorch data loaders."""
 
+import sys
 
-def __getattr__(name: str) -> str:
-    """`SNAKEFILE`, for Snakemake's `module`. Found only when asked for, as the loaders' envs can't import planning."""
-    if name != "SNAKEFILE":
-        raise AttributeError(name)
-    from loaderbench.planning.layout import SNAKEFILE
+from loaderbench.locations import KIT
+from loaderbench.locations import SNAKEFILE as _SNAKEFILE
 
-    return str(SNAKEFILE)
+SNAKEFILE = str(_SNAKEFILE)  # for Snakemake's `module`
+
+# loaderbench measures and exports the loaderkit that it comes with, whichever other one may be installed.
+if str(KIT.parent) not in sys.path:
+    sys.path.insert(0, str(KIT.parent))

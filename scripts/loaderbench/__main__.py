@@ -1,3 +1,3 @@
-from loaderbench.cli import main
+from loaderbench.cli.main import main
 
 main()

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
-from loaderbench.model.findings import Finding
-from loaderbench.portable.dataset import Unsupported as Unsupported
-from loaderbench.portable.dataset import UserError as UserError
+from loaderbench.schema.findings import Finding
+from loaderkit.dataset.manifest import Unsupported as Unsupported
+from loaderkit.dataset.manifest import UserError as UserError
 
 
 class JobFailed(UserError):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from loaderbench.heartbeat import beat
-from loaderbench.model.jobs import DatasetRef
-from loaderbench.model.records import DatasetResult
-from loaderbench.portable import dataset as portable
-from loaderbench.portable.dataset import Entry, Target, image_name, labels_of
-from loaderbench.records import read_record
+from loaderbench.results.records import read_record
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.jobs import DatasetRef
+from loaderbench.schema.records import DatasetResult
+from loaderkit.dataset import manifest as portable
+from loaderkit.dataset.manifest import Entry, Target, image_name, labels_of
 
 __all__ = ["Dataset", "Entry", "Target", "image_name", "labels_of"]
 

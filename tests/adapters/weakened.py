@@ -4,8 +4,8 @@ import dataclasses
 
 from torchvision.transforms import v2
 
-from loaderbench.portable.transform import Composed
 from loaderbench.toolkit.file_dataset import FileDataset
+from loaderkit.media.image.transform import Composed
 
 ABOUT = {"format": "files"}
 

@@ -10,7 +10,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # as in a job
 import torch
 from libraries import INSTALLED, MODULES, NEEDS
 
-from loaderbench.compilers import why_no_compiler
+from loaderbench.host.compilers import why_no_compiler
 
 COMPILING_TEST = "test_a_step_is_that_of_the_cpu[compiled]"
 NO_COMPILER = why_no_compiler("cuda")

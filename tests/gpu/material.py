@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from loaderbench.portable.dataset import MANIFEST, Dataset, Entry, content_hash
 from loaderbench.toolkit.api import Request
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.25]
 SIZE, BATCH_SIZE, CLASSES = 32, 4, ["a", "b", "c"]

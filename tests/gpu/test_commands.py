@@ -11,10 +11,10 @@ import material
 import pytest
 from libraries import INSTALLED
 
-from loaderbench.advice import exporting
-from loaderbench.inspection.survey import survey
-from loaderbench.planning.entries import resolve_loader
-from loaderbench.planning.transforms import resolve_transform
+from loaderbench.advise import exporting
+from loaderbench.inspect.survey import survey
+from loaderbench.study.entries import resolve_loader
+from loaderbench.study.transforms import resolve_transform
 
 HERE = Path(__file__).resolve().parent
 

@@ -11,9 +11,9 @@ from libraries import INSTALLED
 from material import MEAN, SIZE, STD, as_steps_saw, in_levels, never_waiting
 from torchvision import transforms
 
-from loaderbench.portable.dataset import Unsupported
-from loaderbench.portable.transform import prepare
-from loaderbench.transforms.paper import Paper
+from loaderkit.dataset.manifest import Unsupported
+from loaderkit.media.image.presets.paper import Paper
+from loaderkit.media.image.transform import prepare
 
 COUNT = 46  # more batches than any loader has buffers, and a short last one
 FINISH = [transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
@@ -64,7 +64,7 @@ def datasets(tmp_path_factory):
 
 
 def feed_of(loader, recipe, dataset, steps, device, folder, workers=2):
-    library = importlib.import_module(f"loaderbench.loaders.{loader}")
+    library = importlib.import_module(f"loaderkit.libraries.{loader}")
     options = {"default": {}, "tuned": library.ABOUT.get("tuned_options", {}), "nvjpeg": {"decoder": "nvjpeg"}}[recipe]
     store = ""
     if hasattr(library, "write"):

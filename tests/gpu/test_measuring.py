@@ -9,10 +9,10 @@ import torch
 from material import BUSY_CYCLES, never_waiting
 
 from loaderbench.errors import UserError
-from loaderbench.measuring.device_clock import DeviceClock
-from loaderbench.measuring.gpu import watch_gpu
-from loaderbench.measuring.ranks import join_ranks
-from loaderbench.portable.devices import DeviceChoice
+from loaderbench.runner.ranks import join_ranks
+from loaderbench.timing.device_clock import DeviceClock
+from loaderbench.timing.gpu import watch_gpu
+from loaderkit.training.devices import DeviceChoice
 
 
 def test_the_gpus_clock_agrees_with_the_cpus(gpu):

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from loaderbench.portable.bucketing import Padding
-from loaderbench.portable.packing import Packing
-from loaderbench.portable.request import Feed
-from loaderbench.portable.sequences import joined
+from loaderkit.feeding.request import Feed
+from loaderkit.feeding.sequences import joined
+from loaderkit.media.audio.padding import Padding
+from loaderkit.media.text.packing import Packing
 
 LENGTHS = [50 + 13 * (number % 7) for number in range(30)]
 KINDS = {

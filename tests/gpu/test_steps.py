@@ -8,9 +8,9 @@ import torch
 from material import CLASSES, never_waiting
 
 from loaderbench.errors import Unsupported
-from loaderbench.model.parts import Consumer
-from loaderbench.portable.batches import Batch
-from loaderbench.portable.sequences import Sequences
+from loaderbench.schema.parts import Consumer
+from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.sequences import Sequences
 
 OWN_MODELS = """
 from torch import nn

@@ -10,11 +10,11 @@ import pytest
 import torch
 from PIL import Image
 
-from loaderbench.loaders import dali
-from loaderbench.media import videos
-from loaderbench.portable.dataset import Source, Unsupported
-from loaderbench.portable.shrinking import Shrink
-from loaderbench.transforms.clip import Clip
+from loaderkit.dataset.manifest import Source, Unsupported
+from loaderkit.dataset.shrinking import Shrink
+from loaderkit.libraries import dali
+from loaderkit.media.video import videos
+from loaderkit.media.video.presets.clip import Clip
 
 SIDES = (192, 144)  # NVIDIA's decoder refuses much smaller ones
 SOURCE = Source("video", "classification", material.SIZE, material.MEAN, material.STD)

@@ -5,7 +5,7 @@ import re
 import sys
 import threading
 
-WATCHED = re.compile(r"/(scripts/loaderbench|tests/gpu|loading|_loaderbench_agent)/.*\.py$")
+WATCHED = re.compile(r"/(scripts/loaderbench|tests/gpu|loaderkit|_loaderbench_agent)/.*\.py$")
 
 
 def record_into(path):

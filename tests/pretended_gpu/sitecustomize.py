@@ -36,10 +36,10 @@ def with_this_folder_in_jobs(pipeline):
 AFTER_IMPORT = {
     "torch": with_cuda,
     "nvidia.dali": with_gpu_operators,
-    "loaderbench.measuring.supervisor": with_lines_listed,  # these two run without torch
+    "loaderbench.runner.supervisor": with_lines_listed,  # these two run without torch
     "loaderbench.stages.trace": with_lines_listed,
-    "loaderbench.planning.cuda": with_cpu_envs,
-    "loaderbench.planning.pipeline": with_this_folder_in_jobs,
+    "loaderbench.envs.cuda": with_cpu_envs,
+    "loaderbench.workflow.pipeline": with_this_folder_in_jobs,
 }
 
 

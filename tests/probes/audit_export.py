@@ -7,8 +7,6 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path.cwd()))
 
-from loading.staged import InStages
-
 from loaderbench.audits.base import Case
 from loaderbench.audits.delivery import Delivery
 from loaderbench.audits.frames import Frames
@@ -16,8 +14,9 @@ from loaderbench.audits.order import Order
 from loaderbench.audits.reference import seeded
 from loaderbench.audits.tokens import Tokens
 from loaderbench.audits.waveforms import Waveforms
-from loaderbench.model.records import AuditResult
-from loaderbench.transforms.clip import Clip
+from loaderbench.schema.records import AuditResult
+from loaderkit.media.staged import InStages
+from loaderkit.media.video.presets.clip import Clip
 
 plain = InStages.__call__
 

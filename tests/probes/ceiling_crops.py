@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from PIL import Image
 
 from loaderbench.ceilings.sample import in_cache, pick
-from loaderbench.portable.cropping import draw_region
-from loaderbench.portable.steps import RandomCrop
+from loaderkit.media.image.cropping import draw_region
+from loaderkit.media.image.steps import RandomCrop
 
 CROP, WIDTH, HEIGHT = RandomCrop((224, 224), (0.08, 1.0), (3 / 4, 4 / 3)), 341, 256
 

@@ -12,9 +12,9 @@ from PIL import Image
 from torchvision import transforms
 
 from loaderbench.audits.pixels import difference
-from loaderbench.portable import decoding
-from loaderbench.portable.dataset import Entry
-from loaderbench.portable.transform import prepare
+from loaderkit.dataset.manifest import Entry
+from loaderkit.media.image import decoding
+from loaderkit.media.image.transform import prepare
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.25]
 FINISH = [transforms.ToTensor(), transforms.Normalize(MEAN, STD)]

@@ -11,10 +11,10 @@ from loaderbench.audits.base import Case, Comparison
 from loaderbench.audits.reference import Reference
 from loaderbench.audits.watching import Watcher
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.request import load_transform
-from loaderbench.model.jobs import DatasetRef
-from loaderbench.model.parts import TransformRef
-from loaderbench.model.records import AuditResult
+from loaderbench.runner.request import load_transform
+from loaderbench.schema.jobs import DatasetRef
+from loaderbench.schema.parts import TransformRef
+from loaderbench.schema.records import AuditResult
 from loaderbench.toolkit.api import Batch
 
 FIXED = transforms.Compose([transforms.Resize((24, 24)), transforms.ToTensor()])

@@ -10,7 +10,7 @@ import av
 import numpy as np
 import soundfile
 
-from loaderbench.portable.medium import medium_of
+from loaderkit.media.medium import medium_of
 
 RATE, MINUTES = 44_100, 10
 
@@ -27,7 +27,7 @@ def with_peak(function):
 def recording():
     import soxr
 
-    from loaderbench.transforms.waveform import Tuned
+    from loaderkit.media.audio.presets.waveform import Tuned
 
     tone = np.sin(np.arange(RATE) * 2 * np.pi * 440 / RATE).astype("f4")
     with soundfile.SoundFile("long.wav", "w", RATE, 2, "PCM_16") as file:

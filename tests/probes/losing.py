@@ -21,9 +21,9 @@ def unseedable(image):
 
 
 if __name__ == "__main__":
-    from loaderbench.advice import loss
-    from loaderbench.model.jobs import job_from_json
-    from loaderbench.model.serial import to_json
+    from loaderbench.advise import loss
+    from loaderbench.schema.jobs import job_from_json
+    from loaderbench.schema.serial import to_json
 
     job, found = job_from_json(json.loads(sys.argv[1])), {}
     for name in ("cropped", "own_scale", "function", "unseedable"):

@@ -4,10 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from loaderbench.advice.clip_loss import measure
+from loaderbench.advise.clip_loss import measure
 from loaderbench.manifest import Dataset
-from loaderbench.model.jobs import DatasetRef
-from loaderbench.model.serial import from_json, to_json
+from loaderbench.schema.jobs import DatasetRef
+from loaderbench.schema.serial import from_json, to_json
 
 dataset = Dataset.open(from_json(DatasetRef, json.loads(sys.argv[1])))
 print(json.dumps(measure(dataset, sys.argv[2:], Path()), default=to_json))

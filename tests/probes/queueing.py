@@ -8,12 +8,12 @@ import types
 
 import torch
 
-from loaderbench.measuring import timing
-from loaderbench.measuring.pace import stall_fraction
-from loaderbench.measuring.processes import SUPERVISOR_VARIABLE
-from loaderbench.model.parts import Bound, Consumer
-from loaderbench.portable.batches import Batch
-from loaderbench.portable.request import Feed
+from loaderbench.runner.processes import SUPERVISOR_VARIABLE
+from loaderbench.schema.parts import Bound, Consumer
+from loaderbench.timing import timing
+from loaderbench.timing.pace import stall_fraction
+from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.request import Feed
 
 LOAD_S, STEP_S, STEPS = float(sys.argv[1]), 0.04, 30
 now = free_at = 0.0

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from loaderbench.portable.bucketing import Pools, by_duration
-from loaderbench.portable.packing import Packer
-from loaderbench.portable.sequences import joined
+from loaderkit.feeding.sequences import joined
+from loaderkit.media.audio.padding import Pools, by_duration
+from loaderkit.media.text.packing import Packer
 
 
 class Library:

@@ -12,10 +12,10 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from loaderbench.portable import files
-from loaderbench.portable.dataset import MANIFEST, Dataset, Entry, content_hash
-from loaderbench.portable.s3 import connect
 from loaderbench.toolkit.api import Request
+from loaderkit.dataset import loose_files as files
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
+from loaderkit.files.s3 import connect
 
 
 def made_up(folder, count):
@@ -28,7 +28,7 @@ def made_up(folder, count):
 
 
 def main(loader, url, direct, count, batch_size, ranks, options):
-    adapter, dataset = importlib.import_module(f"loaderbench.loaders.{loader}"), made_up(Path.cwd(), count)
+    adapter, dataset = importlib.import_module(f"loaderkit.libraries.{loader}"), made_up(Path.cwd(), count)
     for name in ("store", "scratch"):
         Path(name).mkdir()
     getattr(adapter, "write", files.write)(dataset, store := Path("store").resolve(), options)

@@ -8,8 +8,8 @@ import torch
 from PIL import ImageOps
 from torchvision.transforms import v2
 
-from loaderbench.portable.dataset import Entry, UserError
-from loaderbench.portable.validation import without_augmentation
+from loaderkit.dataset.manifest import Entry, UserError
+from loaderkit.media.image.validation import without_augmentation
 
 CROP, FLIP, NORMALISE = v2.RandomResizedCrop(64), v2.RandomHorizontalFlip(), v2.Normalize([0.5] * 3, [0.2] * 3)
 SCALE = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])

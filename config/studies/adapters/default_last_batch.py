@@ -1,7 +1,7 @@
 """A mistake: DALI's default policy fills an epoch's last batch up with samples that it has delivered."""
 
-from loaderbench.loaders import dali
 from loaderbench.toolkit.api import Feed, Request
+from loaderkit.libraries import dali
 
 ABOUT = {"packages": ["nvidia-dali-cuda120|nvidia-dali-cuda130"], "format": "files", "workers": "threads"}
 

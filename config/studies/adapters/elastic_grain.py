@@ -7,9 +7,9 @@ from typing import Any
 import grain
 import torch
 
-from loaderbench.loaders.grain import FILE, write  # noqa: F401
 from loaderbench.toolkit.api import Batch, Feed, Request
 from loaderbench.toolkit.transforms import Example
+from loaderkit.libraries.grain import FILE, write  # noqa: F401
 
 ABOUT = {
     "packages": ["grain", "array-record"],

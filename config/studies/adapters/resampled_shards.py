@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import webdataset as wds
 
-from loaderbench.loaders.webdataset import write  # noqa: F401
 from loaderbench.toolkit.api import Feed, Request
 from loaderbench.toolkit.transforms import Example
+from loaderkit.libraries.webdataset import write  # noqa: F401
 
 ABOUT = {"packages": ["webdataset"]}
 

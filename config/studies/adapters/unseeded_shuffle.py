@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from squirrel.driver import MessagepackDriver
 from squirrel.iterstream.torch_composables import SplitByWorker
 
-from loaderbench.loaders.squirrel import write  # noqa: F401
 from loaderbench.toolkit.api import Feed, Request
 from loaderbench.toolkit.transforms import Example
+from loaderkit.libraries.squirrel import write  # noqa: F401
 
 ABOUT = {"packages": ["squirrel-core"]}
 

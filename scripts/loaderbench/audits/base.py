@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.dataset import Dataset, Entry
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
+from loaderkit.dataset.manifest import Dataset, Entry
 
 if TYPE_CHECKING:
     from loaderbench.audits.reference import Reference

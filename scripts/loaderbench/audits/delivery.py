@@ -5,8 +5,8 @@ from itertools import chain
 from typing import Self
 
 from loaderbench.audits.base import Audit, Case
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
 
 
 class Delivery(Audit):

@@ -12,9 +12,9 @@ import numpy as np
 
 from loaderbench.audits.base import Audit, Case, Comparison, Sample
 from loaderbench.audits.features import Original, differences
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.transform import open_image
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
+from loaderkit.media.image.transform import open_image
 
 LOOK_EVERY = 48  # images; a step that is known to show is no longer left out, which saves most of the time
 

@@ -13,11 +13,11 @@ from PIL import Image
 from loaderbench.audits import pixels
 from loaderbench.audits.base import BatchAudit, Case
 from loaderbench.audits.reference import seeded
-from loaderbench.heartbeat import beat
-from loaderbench.media.videos import plain_frames, upright
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.dataset import Entry
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
+from loaderkit.dataset.manifest import Entry
+from loaderkit.media.video.videos import plain_frames, upright
 
 COMPARED = 32  # clips; ids and labels are checked for all
 SIDE = 32  # they are compared so small, which evens out decoders and filters, and leaves what has moved

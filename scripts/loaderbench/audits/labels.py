@@ -3,8 +3,8 @@
 from collections import Counter
 
 from loaderbench.audits.base import Audit, Sample
-from loaderbench.model.findings import Code
-from loaderbench.portable.dataset import labels_of
+from loaderbench.schema.findings import Code
+from loaderkit.dataset.manifest import labels_of
 
 
 class Labels(Audit):

@@ -13,8 +13,8 @@ from loaderbench.audits.order import Order
 from loaderbench.audits.reference import SeededTransform
 from loaderbench.audits.tokens import Tokens
 from loaderbench.audits.waveforms import Waveforms
-from loaderbench.heartbeat import beat
-from loaderbench.model.records import AuditResult
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.records import AuditResult
 from loaderbench.toolkit.api import Feed, Request
 
 EPOCHS = 2

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from loaderbench.audits.base import Audit, Case
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.index import is_sorted_by_class
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
+from loaderkit.dataset.index import is_sorted_by_class
 
 LOWEST_SHUFFLE_SCORE = 0.5
 FEWEST_TO_JUDGE = 16  # with fewer samples a true shuffle can look like none

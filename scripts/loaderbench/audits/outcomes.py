@@ -9,9 +9,9 @@ import numpy as np
 
 from loaderbench.audits import boxes, pixels
 from loaderbench.audits.base import Audit, Case, Comparison, Sample
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.dataset import Entry
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
+from loaderkit.dataset.manifest import Entry
 
 FALSE_ALARM = 1e-6  # the chance that a fair coin is called unfair
 

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from loaderbench.model.findings import Code, Finding
+from loaderbench.schema.findings import Code, Finding
 
 TOLERANCE = 4.0  # JPEG decoders round and upsample colour differently
 RESIZED_TOLERANCE = 6.0  # and resampling filters differ, so resized images are compared in blocks

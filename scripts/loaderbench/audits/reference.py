@@ -12,11 +12,11 @@ import numpy as np
 import torch
 
 from loaderbench.audits import pixels
-from loaderbench.heartbeat import beat
-from loaderbench.portable.calling import Plain
-from loaderbench.portable.dataset import Dataset, Entry, Target
-from loaderbench.portable.steps import CONVERSIONS, flatten, kind, names, run, take_apart
-from loaderbench.portable.transform import Encoded, Example, Transform, open_image
+from loaderbench.runner.heartbeat import beat
+from loaderkit.dataset.manifest import Dataset, Entry, Target
+from loaderkit.media.image.calling import Plain
+from loaderkit.media.image.steps import CONVERSIONS, flatten, kind, names, run, take_apart
+from loaderkit.media.image.transform import Encoded, Example, Transform, open_image
 
 _GENERATORS = threading.Lock()  # they are global, so threads take turns
 

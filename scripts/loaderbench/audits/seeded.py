@@ -7,8 +7,8 @@ import numpy as np
 
 from loaderbench.audits import boxes, pixels
 from loaderbench.audits.base import Audit, Case, Comparison, Sample
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
 
 TRIES = 200  # to see whether a difference is the transform's own
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from loaderbench.audits.base import BatchAudit, Case
-from loaderbench.media.texts import TOKENIZER, encoder_at
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import AuditResult
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import AuditResult
+from loaderkit.media.text.texts import TOKENIZER, encoder_at
 
 
 class Tokens(BatchAudit):

@@ -9,9 +9,9 @@ import torch
 
 from loaderbench import audits
 from loaderbench.audits.base import Audit, Case, Sample
-from loaderbench.heartbeat import beat
-from loaderbench.model.findings import Code, Finding
-from loaderbench.portable.batches import Batch
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.findings import Code, Finding
+from loaderkit.feeding.batches import Batch
 
 
 class Watcher:

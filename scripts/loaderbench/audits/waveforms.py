@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from loaderbench.audits.base import BatchAudit, Case
-from loaderbench.model.findings import Code
-from loaderbench.model.records import AuditResult
-from loaderbench.portable.dataset import Entry
-from loaderbench.portable.traits import SAMPLE_RATE
+from loaderbench.schema.findings import Code
+from loaderbench.schema.records import AuditResult
+from loaderkit.dataset.manifest import Entry
+from loaderkit.media.traits import SAMPLE_RATE
 
 COMPARED = 96  # waveforms in an epoch; lengths and labels are checked for all
 BAND = 0.8  # of the frequencies that both rates can hold; above that, resampling filters differ

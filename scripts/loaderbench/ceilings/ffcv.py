@@ -9,10 +9,10 @@ from numba.typed import List
 
 from loaderbench.ceilings.plain import Forms
 from loaderbench.ceilings.sample import Picked, in_cache
-from loaderbench.loaders.parts.ffcv_operations import Finish
-from loaderbench.portable.decoding import RAW_HEADER, jpeg_size
-from loaderbench.portable.operators import divide
-from loaderbench.portable.transform import Transform
+from loaderkit.libraries.parts.ffcv_operations import Finish
+from loaderkit.media.image.decoding import RAW_HEADER, jpeg_size
+from loaderkit.media.image.operators import divide
+from loaderkit.media.image.transform import Transform
 
 
 def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:

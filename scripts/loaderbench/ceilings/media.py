@@ -7,7 +7,7 @@ import torch
 
 from loaderbench.ceilings.plain import Forms
 from loaderbench.manifest import Dataset
-from loaderbench.portable.staged import InStages
+from loaderkit.media.staged import InStages
 
 # By medium: the most samples, and the most of their bytes, that a pass has.
 MOST = {"text": (2000, 0.4e6), "audio": (64, 20e6), "video": (24, 50e6)}

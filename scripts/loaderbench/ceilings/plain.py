@@ -8,10 +8,10 @@ from PIL import Image
 
 from loaderbench.ceilings.sample import Picked, in_cache
 from loaderbench.ceilings.timing import Work
-from loaderbench.portable.batches import BatchFiller, batch_of
-from loaderbench.portable.dataset import Target
-from loaderbench.portable.decoding import decode, open_reduced
-from loaderbench.portable.transform import Example, Transform
+from loaderkit.dataset.manifest import Target
+from loaderkit.feeding.batches import BatchFiller, batch_of
+from loaderkit.media.image.decoding import decode, open_reduced
+from loaderkit.media.image.transform import Example, Transform
 
 Forms = dict[tuple[str, str], Work]  # by stage and library; each does the whole sample
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from loaderbench.ceilings.timing import on_every_core
 from loaderbench.manifest import Dataset
-from loaderbench.measuring import page_cache
+from loaderbench.timing import page_cache
 
 READ_BYTES = 128_000_000
 

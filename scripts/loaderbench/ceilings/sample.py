@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from loaderbench.hardware import usable_memory
+from loaderbench.host.hardware import usable_memory
 from loaderbench.manifest import Dataset, Entry
-from loaderbench.portable.boxes import Region
-from loaderbench.portable.cropping import draw_region
-from loaderbench.portable.decoding import down_to, jpeg_size, open_reduced, reduction
-from loaderbench.portable.steps import Crop
+from loaderkit.media.image.boxes import Region
+from loaderkit.media.image.cropping import draw_region
+from loaderkit.media.image.decoding import down_to, jpeg_size, open_reduced, reduction
+from loaderkit.media.image.steps import Crop
 
 MOST_IMAGES, MOST_WEIGHED = 64, 4096
 RANKS = 8

@@ -3,9 +3,9 @@
 import multiprocessing
 from collections.abc import Callable, Sequence
 
-from loaderbench.hardware import usable_cores
-from loaderbench.heartbeat import beat
-from loaderbench.measuring.seat import may_stop, now
+from loaderbench.host.hardware import usable_cores
+from loaderbench.runner.heartbeat import beat
+from loaderbench.timing.seat import may_stop, now
 
 SECONDS_EACH = 0.5
 

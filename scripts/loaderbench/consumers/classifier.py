@@ -7,8 +7,8 @@ import torch
 
 from loaderbench.errors import Unsupported
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.training import Trainer, outputs_for, own_model
-from loaderbench.model.parts import Consumer
+from loaderbench.schema.parts import Consumer
+from loaderbench.timing.training import Trainer, outputs_for, own_model
 from loaderbench.toolkit.api import Batch
 
 

@@ -5,8 +5,8 @@ from functools import partial
 import torch
 
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.training import Trainer, outputs_for, own_model
-from loaderbench.model.parts import Consumer
+from loaderbench.schema.parts import Consumer
+from loaderbench.timing.training import Trainer, outputs_for, own_model
 from loaderbench.toolkit.api import Batch
 
 

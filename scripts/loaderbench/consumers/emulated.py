@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from loaderbench.manifest import Dataset
-from loaderbench.measuring import seat
-from loaderbench.model.parts import Consumer
+from loaderbench.schema.parts import Consumer
+from loaderbench.timing import seat
 
 
 def build(settings: Consumer, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.training import Trainer, outputs_for, own_model
-from loaderbench.model.parts import Consumer
+from loaderbench.schema.parts import Consumer
+from loaderbench.timing.training import Trainer, outputs_for, own_model
 
 WIDTH, HEADS, LAYERS = 64, 2, 2
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from loaderbench.manifest import Dataset
-from loaderbench.model.parts import Consumer
+from loaderbench.schema.parts import Consumer
 
 
 def build(settings: Consumer, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:

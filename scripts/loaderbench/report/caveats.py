@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from loaderbench.model.findings import Code
 from loaderbench.report.metrics import Columns
+from loaderbench.schema.findings import Code
 
 TEXTS = {
     Code.TOO_SHORT: "Too short for a steady rate",

@@ -5,16 +5,16 @@ from collections import defaultdict
 from operator import truediv
 from typing import NamedTuple
 
-from loaderbench.measuring.pace import FED
-from loaderbench.measuring.pairs import Term, mean_term, reference_rate
-from loaderbench.model.cell import WORKLOAD
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.plan import Plan
-from loaderbench.model.records import CeilingResult, Record
 from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import outcome_of
 from loaderbench.report.ratios import APART, IN_TURNS, name_rate
 from loaderbench.report.statistics import BEYOND_NOISE, Errors, cautious, product, unshared
+from loaderbench.schema.cell import WORKLOAD
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.plan import Plan
+from loaderbench.schema.records import CeilingResult, Record
+from loaderbench.timing.pace import FED
+from loaderbench.timing.pairs import Term, mean_term, reference_rate
 
 IN_SERIES = "in series"
 STAGES = ("read cold", "read", "decode", "transform", "collate", IN_SERIES, "copy", "nvJPEG")

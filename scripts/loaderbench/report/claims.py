@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from loaderbench.model.findings import Code
 from loaderbench.report.statistics import Outcome, cell_ratio, outcome, ratio_interval
 from loaderbench.report.tables import (
     against_baseline,
@@ -15,6 +14,7 @@ from loaderbench.report.tables import (
     plain,
     scenarios,
 )
+from loaderbench.schema.findings import Code
 
 HOLDS, FAILS = "holds", "doesn't hold"
 UNTESTABLE, UNTESTED = "not testable on this hardware", "not tested by this study"

@@ -6,16 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
-from loaderbench.heartbeat import beat
-from loaderbench.measuring.pace import Pace
-from loaderbench.measuring.pairs import log_ratios
-from loaderbench.measuring.readiness import NOT_NEEDED
-from loaderbench.model.findings import Code, Finding, messages
-from loaderbench.model.jobs import AS_IS, Job, MeasureJob
-from loaderbench.model.plan import Plan, Row
-from loaderbench.model.records import AuditResult, CopyResult, DatasetResult, Record, Result, RunResult
-from loaderbench.portable.traits import TRAITS
-from loaderbench.records import read_record
 from loaderbench.report import metrics
 from loaderbench.report.ceilings import StageCeiling, above_ceiling, explain, for_outdated, stage_ceilings
 from loaderbench.report.metrics import Columns
@@ -24,6 +14,16 @@ from loaderbench.report.ratios import APART, IN_TURNS, Measured, relate
 from loaderbench.report.resuming import resume_columns, why_not_resumable
 from loaderbench.report.scaling import add_efficiency, on_one_machine, slowest_rank
 from loaderbench.report.statistics import mean_interval
+from loaderbench.results.records import read_record
+from loaderbench.runner.heartbeat import beat
+from loaderbench.runner.readiness import NOT_NEEDED
+from loaderbench.schema.findings import Code, Finding, messages
+from loaderbench.schema.jobs import AS_IS, Job, MeasureJob
+from loaderbench.schema.plan import Plan, Row
+from loaderbench.schema.records import AuditResult, CopyResult, DatasetResult, Record, Result, RunResult
+from loaderbench.timing.pace import Pace
+from loaderbench.timing.pairs import log_ratios
+from loaderkit.media.traits import TRAITS
 
 AUDITED = (
     "expected",

@@ -5,12 +5,12 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any
 
-from loaderbench.measuring.pace import FED, Pace, stall_fraction, waiting_fraction
-from loaderbench.measuring.page_cache import COLD_ENOUGH
-from loaderbench.measuring.window import SHORTEST_WINDOW_S
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.records import Record, RunResult, TimedWindow, Timeline
 from loaderbench.report.statistics import paper_estimate
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.records import Record, RunResult, TimedWindow, Timeline
+from loaderbench.timing.pace import FED, Pace, stall_fraction, waiting_fraction
+from loaderbench.timing.page_cache import COLD_ENOUGH
+from loaderbench.timing.window import SHORTEST_WINDOW_S
 
 EARLY_BATCHES = 10  # as many as the paper timed
 TIMELINE_BATCHES = 200

@@ -4,12 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from loaderbench.errors import UserError
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.jobs import CellJob, Job
-from loaderbench.model.plan import Plan
-from loaderbench.model.records import AuditResult, Outcome, Record, Result
-from loaderbench.model.serial import from_json
-from loaderbench.records import read_json, read_outcome, read_record
+from loaderbench.results.records import read_json, read_outcome, read_record
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.jobs import CellJob, Job
+from loaderbench.schema.plan import Plan
+from loaderbench.schema.records import AuditResult, Outcome, Record, Result
+from loaderbench.schema.serial import from_json
 
 
 def outcome_of(plan: Plan, name: str, kind: type[Outcome]) -> Record[Outcome] | Result:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from loaderbench.model.cell import format_workers
-from loaderbench.portable.traits import TRAITS
+from loaderbench.schema.cell import format_workers
+from loaderkit.media.traits import TRAITS
 
 BASELINES = {  # by transform
     "paper": "the paper's float64 DataLoader",

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 import pandas as pd
 
-from loaderbench.model.cell import format_workers
 from loaderbench.report.caveats import Caveat
 from loaderbench.report.metrics import Columns
 from loaderbench.report.phrases import (
@@ -20,6 +19,7 @@ from loaderbench.report.phrases import (
 from loaderbench.report.resuming import resume_lines
 from loaderbench.report.statistics import Outcome, cell_ratio
 from loaderbench.report.verdict import BEST, Ranking, Standing, Verdict
+from loaderbench.schema.cell import format_workers
 
 MOST_PROBLEMS = 20
 MOST_NAMED = 4

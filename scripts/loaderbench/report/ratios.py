@@ -9,15 +9,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from loaderbench.measuring.pace import Pace
-from loaderbench.measuring.pairs import Term, mean_term, paired_term
-from loaderbench.measuring.precision import after_stopping
-from loaderbench.model.cell import Cell, format_workers
-from loaderbench.model.plan import Row
-from loaderbench.model.records import Record, RunResult
 from loaderbench.report.metrics import Columns
 from loaderbench.report.phrases import name_images
 from loaderbench.report.statistics import Estimate, cell_ratio, interval, product
+from loaderbench.schema.cell import Cell, format_workers
+from loaderbench.schema.plan import Row
+from loaderbench.schema.records import Record, RunResult
+from loaderbench.timing.pace import Pace
+from loaderbench.timing.pairs import Term, mean_term, paired_term
+from loaderbench.timing.precision import after_stopping
 
 RATE, RELATIVE = ("samples_per_s", "ci_low", "ci_high"), ("relative", "relative_low", "relative_high")
 IN_TURNS, APART = "in turns", "apart"

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from loaderbench.model.cell import format_workers
-from loaderbench.model.findings import Code, Finding
-from loaderbench.model.plan import Plan, Row
-from loaderbench.model.records import Record
-from loaderbench.model.resuming import Case, ResumeResult, Verdict
 from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import outcome_of
 from loaderbench.report.phrases import format_duration
 from loaderbench.report.tables import describe_scenario
+from loaderbench.schema.cell import format_workers
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.plan import Plan, Row
+from loaderbench.schema.records import Record
+from loaderbench.schema.resuming import Case, ResumeResult, Verdict
 
 CASE_COLUMNS = ["case", "epoch", "step", "resume", "lost", "repeated", "first_batch_s", "remark", "versions"]
 NOT_YET = "not checked yet"

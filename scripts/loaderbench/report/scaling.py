@@ -3,10 +3,10 @@
 import math
 from statistics import fmean
 
-from loaderbench.model.records import Record, RunResult
 from loaderbench.report.metrics import Columns
 from loaderbench.report.ratios import Measured
 from loaderbench.report.statistics import cell_ratio
+from loaderbench.schema.records import Record, RunResult
 
 EFFICIENCY = ("efficiency", "efficiency_low", "efficiency_high")
 EMULATED = "emulated nodes"

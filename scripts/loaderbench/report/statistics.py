@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from scipy.special import stdtrit
 
-from loaderbench.measuring.pairs import Term, mean_term
+from loaderbench.timing.pairs import Term, mean_term
 
 CLOSE, SURELY_CLOSE = 1.05, 1.1  # a tie's ratio, and its whole interval, lie within these either way
 BEYOND_NOISE = 2  # a ratio that needs no interval to be believed

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from loaderbench.disk import write_atomically
-from loaderbench.model.cell import AXES, FIRST_AXES, LATER_AXES, phrase
-from loaderbench.model.findings import Code
+from loaderbench.host.disk import write_atomically
 from loaderbench.report.metrics import COSTS, EPOCH, MEASURES, STEP, TIME_TO_ACCURACY, Columns
+from loaderbench.schema.cell import AXES, FIRST_AXES, LATER_AXES, phrase
+from loaderbench.schema.findings import Code
 
 CELL = ["experiment", *FIRST_AXES]
 AUDIT = ["expected", "delivered", "missing", "duplicates", "pixel_error", "shuffle_score"]

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loaderbench.measuring.pace import FED
-from loaderbench.model.findings import Code
-from loaderbench.model.jobs import AS_IS
-from loaderbench.model.serial import from_json
-from loaderbench.records import read_json, without_nan, write_record
 from loaderbench.report.caveats import Caveat, caveats
 from loaderbench.report.metrics import Columns
 from loaderbench.report.statistics import SURELY_CLOSE, Outcome, cell_ratio, outcome
 from loaderbench.report.tables import PLAIN, SCENARIO, TUNING, describe_scenario
+from loaderbench.results.records import read_json, without_nan, write_record
+from loaderbench.schema.findings import Code
+from loaderbench.schema.jobs import AS_IS
+from loaderbench.schema.serial import from_json
+from loaderbench.timing.pace import FED
 
 MOST_HEADLINES = 3
 ONE_RUNS_NOISE = 0.1  # of the accelerator's time

@@ -4,13 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from loaderbench.disk import write_atomically
-from loaderbench.history import remember_runs
-from loaderbench.model.cell import AXES
-from loaderbench.model.jobs import AggregateJob
-from loaderbench.model.records import Result
-from loaderbench.model.serial import Json
-from loaderbench.records import read_json, read_plan, write_record
+from loaderbench.host.disk import write_atomically
 from loaderbench.report import ceilings, tables
 from loaderbench.report.calibration import calibration_table
 from loaderbench.report.claims import claims_table
@@ -18,6 +12,12 @@ from loaderbench.report.collect import collect
 from loaderbench.report.ranking import calibration_lines, conclusion
 from loaderbench.report.resuming import CASE_COLUMNS, audited_cells
 from loaderbench.report.verdict import decide, write_verdict
+from loaderbench.results.history import remember_runs
+from loaderbench.results.records import read_json, read_plan, write_record
+from loaderbench.schema.cell import AXES
+from loaderbench.schema.jobs import AggregateJob
+from loaderbench.schema.records import Result
+from loaderbench.schema.serial import Json
 
 
 def run(job: AggregateJob) -> Result:

@@ -12,15 +12,15 @@ from loaderbench.audits.reference import Reference, SeededTransform
 from loaderbench.audits.watching import Watcher
 from loaderbench.errors import UserError
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.ranks import Ranks, join_ranks
-from loaderbench.measuring.request import load_transform, make_request
-from loaderbench.model.findings import Code, Finding, messages
-from loaderbench.model.jobs import AuditJob
-from loaderbench.model.records import AuditResult, CopyResult, DatasetResult
-from loaderbench.portable.dataset import EXTENTS
-from loaderbench.records import read_record
+from loaderbench.results.records import read_record
+from loaderbench.runner.importing import import_file
+from loaderbench.runner.ranks import Ranks, join_ranks
+from loaderbench.runner.request import load_transform, make_request
+from loaderbench.schema.findings import Code, Finding, messages
+from loaderbench.schema.jobs import AuditJob
+from loaderbench.schema.records import AuditResult, CopyResult, DatasetResult
 from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.importing import import_file
+from loaderkit.dataset.manifest import EXTENTS
 
 PIXEL_SAMPLES = 192  # images compared in a pass; ids and labels are checked for all
 DISTRIBUTION_SAMPLES = 384

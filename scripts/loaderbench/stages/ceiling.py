@@ -12,15 +12,15 @@ from loaderbench.ceilings import media, plain, reading
 from loaderbench.ceilings.sample import Picked, pick
 from loaderbench.ceilings.timing import on_every_core, on_this_core
 from loaderbench.manifest import Dataset
-from loaderbench.measuring import seat
-from loaderbench.measuring.ranks import join_ranks
-from loaderbench.measuring.request import load_transform
-from loaderbench.model.jobs import CeilingJob
-from loaderbench.model.records import CeilingResult
-from loaderbench.portable.decoding import jpeg_size
-from loaderbench.portable.staged import InStages
-from loaderbench.portable.transform import Transform, prepare
-from loaderbench.toolkit.importing import importing
+from loaderbench.runner.importing import importing
+from loaderbench.runner.ranks import join_ranks
+from loaderbench.runner.request import load_transform
+from loaderbench.schema.jobs import CeilingJob
+from loaderbench.schema.records import CeilingResult
+from loaderbench.timing import seat
+from loaderkit.media.image.decoding import jpeg_size
+from loaderkit.media.image.transform import Transform, prepare
+from loaderkit.media.staged import InStages
 
 BATCHES_AT_ONCE = 4  # nvJPEG gains from more images than a sample has
 

@@ -1,8 +1,8 @@
 """Make sure that a user's own bucket can be written, before anything is converted for it."""
 
-from loaderbench.model.jobs import BucketJob
-from loaderbench.model.records import Result
-from loaderbench.portable.s3 import access_to, explained_errors, split_url
+from loaderbench.schema.jobs import BucketJob
+from loaderbench.schema.records import Result
+from loaderkit.files.s3 import access_to, explained_errors, split_url
 
 
 def run(job: BucketJob) -> Result:

@@ -6,12 +6,12 @@ import os
 import time
 from pathlib import Path
 
-from loaderbench.disk import empty_folder, folder_bytes, format_bytes, require_free_space
+from loaderbench.host.disk import empty_folder, folder_bytes, format_bytes, require_free_space
 from loaderbench.manifest import Dataset
-from loaderbench.model.jobs import AS_IS, ConvertJob
-from loaderbench.model.records import CopyResult
-from loaderbench.portable.dataset import EXTENTS
-from loaderbench.toolkit.importing import import_file
+from loaderbench.runner.importing import import_file
+from loaderbench.schema.jobs import AS_IS, ConvertJob
+from loaderbench.schema.records import CopyResult
+from loaderkit.dataset.manifest import EXTENTS
 
 BYTES_PER_SAMPLE = 4096  # file system blocks, tar headers, indexes
 

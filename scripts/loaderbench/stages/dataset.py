@@ -7,18 +7,18 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-from loaderbench.disk import empty_folder, require_free_space
 from loaderbench.errors import UserError
-from loaderbench.heartbeat import beat
+from loaderbench.host.disk import empty_folder, require_free_space
 from loaderbench.manifest import HELD_OUT
-from loaderbench.model.jobs import DatasetJob
-from loaderbench.model.records import DatasetFacts, DatasetResult
-from loaderbench.model.serial import from_json
-from loaderbench.portable.checking import Checked
-from loaderbench.portable.dataset import Source
-from loaderbench.portable.importer import Importer, scan
-from loaderbench.portable.index import Sample, some_of
-from loaderbench.portable.trees import open_tree
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.jobs import DatasetJob
+from loaderbench.schema.records import DatasetFacts, DatasetResult
+from loaderbench.schema.serial import from_json
+from loaderkit.dataset.index import Sample, some_of
+from loaderkit.dataset.manifest import Source
+from loaderkit.dataset.scanning import Importer, scan
+from loaderkit.files.trees import open_tree
+from loaderkit.media.image.checking import Checked
 
 USUAL_SUFFIXES = {"jpeg": (".jpg", ".jpeg"), "png": (".png",)}
 
@@ -68,7 +68,7 @@ def _log_faults(importer: Importer) -> None:
 def run(job: DatasetJob) -> DatasetResult:
     source, folder = job.source, empty_folder(job.data)
     require_free_space(folder, job.new_bytes, "the dataset")
-    kind = importlib.import_module(f"loaderbench.sources.{source.kind}")
+    kind = importlib.import_module(f"loaderkit.layouts.{source.kind}")
 
     def fill(importer: Importer) -> list[str]:
         if source.path:

@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 import pycurl
 from tqdm import tqdm
 
-from loaderbench.disk import require_free_space
 from loaderbench.errors import UserError
-from loaderbench.heartbeat import beat
-from loaderbench.model.jobs import DownloadJob
-from loaderbench.model.records import DownloadResult
-from loaderbench.portable.retrying import is_temporary_status, with_retries
+from loaderbench.host.disk import require_free_space
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.jobs import DownloadJob
+from loaderbench.schema.records import DownloadResult
+from loaderkit.files.retrying import is_temporary_status, with_retries
 
 E_HTTP2_STREAM = 92  # libcurl's number, which pycurl has no name for
 CONNECTION_FAILURES = (

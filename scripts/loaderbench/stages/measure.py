@@ -8,19 +8,19 @@ from pathlib import Path
 import torch
 
 from loaderbench.errors import Unsupported
-from loaderbench.heartbeat import beat
 from loaderbench.manifest import Dataset
-from loaderbench.measuring import page_cache
-from loaderbench.measuring.accuracy import validation_accuracy
-from loaderbench.measuring.ranks import join_ranks
-from loaderbench.measuring.request import make_request
-from loaderbench.measuring.timing import time_cached_step, time_run
-from loaderbench.measuring.training import Trainer
-from loaderbench.model.jobs import MeasureJob
-from loaderbench.model.records import AuditResult, Result
-from loaderbench.records import read_record
+from loaderbench.results.records import read_record
+from loaderbench.runner.heartbeat import beat
+from loaderbench.runner.importing import import_file
+from loaderbench.runner.ranks import join_ranks
+from loaderbench.runner.request import make_request
+from loaderbench.schema.jobs import MeasureJob
+from loaderbench.schema.records import AuditResult, Result
+from loaderbench.timing import page_cache
+from loaderbench.timing.accuracy import validation_accuracy
+from loaderbench.timing.timing import time_cached_step, time_run
+from loaderbench.timing.training import Trainer
 from loaderbench.toolkit.api import Batch, Request
-from loaderbench.toolkit.importing import import_file
 
 
 def run(job: MeasureJob) -> Result:

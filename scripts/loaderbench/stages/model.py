@@ -1,10 +1,10 @@
 """Build a user's own model once, before anything is converted for it."""
 
-from loaderbench.blame import OwnCode
 from loaderbench.manifest import Dataset
-from loaderbench.measuring.training import outputs_for, own_model
-from loaderbench.model.jobs import ModelJob
-from loaderbench.model.records import Result
+from loaderbench.runner.blame import OwnCode
+from loaderbench.schema.jobs import ModelJob
+from loaderbench.schema.records import Result
+from loaderbench.timing.training import outputs_for, own_model
 
 
 def run(job: ModelJob) -> Result:

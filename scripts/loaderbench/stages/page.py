@@ -6,10 +6,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from loaderbench.disk import write_atomically
-from loaderbench.model.jobs import PageJob
-from loaderbench.model.records import Result
-from loaderbench.records import read_json
+from loaderbench.host.disk import write_atomically
 from loaderbench.report import ranking as words
 from loaderbench.report import tables
 from loaderbench.report.captions import CAPTIONS
@@ -26,6 +23,9 @@ from loaderbench.report.phrases import (
 )
 from loaderbench.report.resuming import audited_cells
 from loaderbench.report.verdict import Verdict, read_verdict
+from loaderbench.results.records import read_json
+from loaderbench.schema.jobs import PageJob
+from loaderbench.schema.records import Result
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "report"
 TRANSFORM_COLUMNS = ["label", "transform", "transform_steps", "pixel_check", "not_checked"]

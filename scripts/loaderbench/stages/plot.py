@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from loaderbench.disk import replacing_files
-from loaderbench.model.jobs import PlotJob
-from loaderbench.model.records import Result
-from loaderbench.model.serial import Json
-from loaderbench.records import read_json
+from loaderbench.host.disk import replacing_files
 from loaderbench.report.captions import CAPTIONS
 from loaderbench.report.figures import ceilings, comparisons, costs, overview, scaling, speed, times
 from loaderbench.report.figures.canvas import Canvas, in_units
 from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
 from loaderbench.report.verdict import Verdict, read_verdict
+from loaderbench.results.records import read_json
+from loaderbench.schema.jobs import PlotJob
+from loaderbench.schema.records import Result
+from loaderbench.schema.serial import Json
 
 FIGURE_NAMES = re.compile(rf"({'|'.join(CAPTIONS)})(_\d{{1,2}})?\.(png|pdf)")  # the number is a page's
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from loaderbench.heartbeat import beat
-from loaderbench.measuring.ranks import join_ranks
-from loaderbench.measuring.request import make_request
-from loaderbench.measuring.worker import describe
-from loaderbench.model.jobs import ResumeJob
-from loaderbench.model.resuming import Delivered, Leg, LegResult, Saved
+from loaderbench.runner.heartbeat import beat
+from loaderbench.runner.importing import import_file
+from loaderbench.runner.ranks import join_ranks
+from loaderbench.runner.request import make_request
+from loaderbench.runner.worker import describe
+from loaderbench.schema.jobs import ResumeJob
+from loaderbench.schema.resuming import Delivered, Leg, LegResult, Saved
 from loaderbench.toolkit.api import Feed, Request
-from loaderbench.toolkit.importing import import_file
 
 
 def run(job: ResumeJob) -> LegResult:

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from loaderbench.errors import UserError
-from loaderbench.model.jobs import ServerJob
-from loaderbench.model.records import Result
+from loaderbench.schema.jobs import ServerJob
+from loaderbench.schema.records import Result
 
 
 def run(job: ServerJob) -> Result:

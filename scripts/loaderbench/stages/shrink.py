@@ -4,14 +4,14 @@ import os
 import time
 from dataclasses import replace
 
-from loaderbench.disk import empty_folder, format_bytes, require_free_space
+from loaderbench.host.disk import empty_folder, format_bytes, require_free_space
 from loaderbench.manifest import Dataset
-from loaderbench.model.jobs import ShrinkJob
-from loaderbench.model.records import DatasetFacts, DatasetResult, Shrinking
-from loaderbench.model.serial import from_json
-from loaderbench.portable.medium import medium_of
-from loaderbench.portable.shrinking import Shrink, shrink
-from loaderbench.records import read_record
+from loaderbench.results.records import read_record
+from loaderbench.schema.jobs import ShrinkJob
+from loaderbench.schema.records import DatasetFacts, DatasetResult, Shrinking
+from loaderbench.schema.serial import from_json
+from loaderkit.dataset.shrinking import Shrink, shrink
+from loaderkit.media.medium import medium_of
 
 
 def run(job: ShrinkJob) -> DatasetResult:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.disk import replacing_files
-from loaderbench.heartbeat import beat
-from loaderbench.model.jobs import TraceJob
-from loaderbench.model.records import Record, Result, RunResult
-from loaderbench.model.serial import Json
-from loaderbench.records import read_json, read_record
+from loaderbench.host.disk import replacing_files
 from loaderbench.report.metrics import memory_curve
+from loaderbench.results.records import read_json, read_record
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.jobs import TraceJob
+from loaderbench.schema.records import Record, Result, RunResult
+from loaderbench.schema.serial import Json
 
 LOOP, PHASES, WINDOW = 1, 2, 3  # a rank's tracks
 TRACE_NAMES = re.compile(r".+-w\d+-b\d+-r\d+-[0-9a-f]+\.json\.gz")  # each is named after its run

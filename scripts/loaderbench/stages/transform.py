@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loaderbench.blame import OwnCode
 from loaderbench.errors import UserError
 from loaderbench.manifest import Dataset, Entry, labels_of
-from loaderbench.measuring.request import load_transform
-from loaderbench.model.jobs import TransformJob
-from loaderbench.model.records import TransformResult
-from loaderbench.portable.calling import Plain
-from loaderbench.portable.transform import open_image
+from loaderbench.runner.blame import OwnCode
+from loaderbench.runner.request import load_transform
+from loaderbench.schema.jobs import TransformJob
+from loaderbench.schema.records import TransformResult
+from loaderkit.media.image.calling import Plain
+from loaderkit.media.image.transform import open_image
 
 SPREAD = 32  # images at even steps through the dataset, besides the extremes
 TRIES = 3  # for each, as a step may apply only now and then

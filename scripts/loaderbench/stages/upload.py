@@ -6,14 +6,14 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from loaderbench.disk import empty_folder, folder_bytes, format_bytes, require_free_space
-from loaderbench.heartbeat import beat
-from loaderbench.model.jobs import UploadJob
-from loaderbench.model.records import CopyResult
-from loaderbench.portable import mirroring
-from loaderbench.portable.s3 import access_to
+from loaderbench.host.disk import empty_folder, folder_bytes, format_bytes, require_free_space
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.jobs import UploadJob
+from loaderbench.schema.records import CopyResult
 from loaderbench.storage import minio
 from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, connect, explained_errors, split_url
+from loaderkit.files import s3_upload as mirroring
+from loaderkit.files.s3 import access_to
 
 
 def run(job: UploadJob) -> CopyResult:

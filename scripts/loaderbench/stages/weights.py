@@ -10,13 +10,13 @@ from urllib.error import HTTPError, URLError
 
 import psutil
 
-from loaderbench.blame import OwnCode
-from loaderbench.heartbeat import beat
-from loaderbench.media.texts import tokenizer_file
-from loaderbench.model.jobs import WeightsJob
-from loaderbench.model.records import Result
-from loaderbench.portable.retrying import is_temporary_status, with_retries
-from loaderbench.toolkit.importing import import_file
+from loaderbench.runner.blame import OwnCode
+from loaderbench.runner.heartbeat import beat
+from loaderbench.runner.importing import import_file
+from loaderbench.schema.jobs import WeightsJob
+from loaderbench.schema.records import Result
+from loaderkit.files.retrying import is_temporary_status, with_retries
+from loaderkit.media.text.texts import tokenizer_file
 
 
 def run(job: WeightsJob) -> Result:
@@ -26,7 +26,7 @@ def run(job: WeightsJob) -> Result:
     elif model := job.own:
         import torch  # which a tokenizer's env lacks
 
-        from loaderbench.measuring.training import own_model
+        from loaderbench.timing.training import own_model
 
         # It may ask which rank it is, as in a training.
         torch.distributed.init_process_group("gloo", rank=0, world_size=1, store=torch.distributed.HashStore())

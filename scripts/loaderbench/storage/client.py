@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from loaderbench.model.parts import Storage
-from loaderbench.portable.s3 import access_to, credentials
-from loaderbench.portable.s3 import connect as connect
-from loaderbench.portable.s3 import explained_errors as explained_errors
-from loaderbench.portable.s3 import split_url as split_url
-from loaderbench.portable.s3_credentials import CredentialServer, can_be_served
-from loaderbench.portable.s3_download import read_object as read_object
+from loaderbench.schema.parts import Storage
+from loaderkit.files.s3 import access_to, credentials
+from loaderkit.files.s3 import connect as connect
+from loaderkit.files.s3 import explained_errors as explained_errors
+from loaderkit.files.s3 import split_url as split_url
+from loaderkit.files.s3_credentials import CredentialServer, can_be_served
+from loaderkit.files.s3_download import read_object as read_object
 
 PROBE_NAME = "probe"
 PROBE_BYTES = 16_000_000

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
-from loaderbench.portable.s3 import split_url
 from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, explained_errors
+from loaderkit.files.s3 import split_url
 
 CONNECTIONS = 32  # on AWS one gives about 85 MB/s
 SMALLEST_PIECE = 8000  # on the slowest link that a study may name, all of these still arrive before one times out

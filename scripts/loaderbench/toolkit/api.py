@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from loaderbench.portable import feeds, sharding
-from loaderbench.portable import request as portable
-from loaderbench.portable.batches import Batch, batch_of, collate, detection_batch
-from loaderbench.portable.request import SHUFFLE_BUFFER, ClassFilter, Epoch, Feed
-from loaderbench.portable.transform import Example, Transform, prepare
-from loaderbench.transforms.paper import Paper
+from loaderkit.dataset import sharding
+from loaderkit.feeding import feeds
+from loaderkit.feeding import request as portable
+from loaderkit.feeding.batches import Batch, batch_of, collate, detection_batch
+from loaderkit.feeding.request import SHUFFLE_BUFFER, ClassFilter, Epoch, Feed
+from loaderkit.media.image.presets.paper import Paper
+from loaderkit.media.image.transform import Example, Transform, prepare
 
 __all__ = [
     "SHUFFLE_BUFFER",
@@ -29,7 +30,7 @@ __all__ = [
 
 @dataclass
 class Request(portable.Request):
-    """One rank's part of a cell. portable/request.py has its other fields and methods."""
+    """One rank's part of a cell. loaderkit/feeding/request.py has its other fields and methods."""
 
     filter_method: str = ""
     filter_setup_s: float | None = None
@@ -39,7 +40,7 @@ class Request(portable.Request):
     def transform(self) -> Transform:
         given = Paper(self.dataset, self.augment) if self.given is None else self.given
         if not self.augment and self.given is not None:
-            from loaderbench.portable.validation import without_augmentation
+            from loaderkit.media.image.validation import without_augmentation
 
             given = without_augmentation(given, self.dataset)
         transform = prepare(given, self.dataset, self.tuned, self.options)

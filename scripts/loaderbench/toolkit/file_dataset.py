@@ -1,5 +1,5 @@
 """Reading the plain format, from a disk or through s3torchconnector."""
 
-from loaderbench.portable.files import FileDataset, Selection, list_files
+from loaderkit.dataset.loose_files import FileDataset, Selection, list_files
 
 __all__ = ["FileDataset", "Selection", "list_files"]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.portable import sharding
-from loaderbench.portable.dataset import Dataset, Entry, Options
-from loaderbench.portable.sharding import INDEX, SPLIT_NOTE, Stretch, count_matches, read_stretches, stretches
+from loaderkit.dataset import sharding
+from loaderkit.dataset.manifest import Dataset, Entry, Options
+from loaderkit.dataset.sharding import INDEX, SPLIT_NOTE, Stretch, count_matches, read_stretches, stretches
 
 __all__ = [
     "INDEX",

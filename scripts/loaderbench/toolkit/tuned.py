@@ -2,11 +2,11 @@
 
 import torch
 
-from loaderbench.portable import batches
-from loaderbench.portable.dataset import Dataset
-from loaderbench.portable.steps import Normalise
-from loaderbench.portable.transform import decode
-from loaderbench.transforms.paper import TunedPaper as TunedTransform
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.feeding import batches
+from loaderkit.media.image.presets.paper import TunedPaper as TunedTransform
+from loaderkit.media.image.steps import Normalise
+from loaderkit.media.image.transform import decode
 
 __all__ = ["BatchFiller", "Normaliser", "TunedTransform", "decode"]
 

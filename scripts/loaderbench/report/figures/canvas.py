@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
-from loaderbench.heartbeat import beat
-from loaderbench.model.findings import Code
 from loaderbench.report.phrases import name_rate_of
 from loaderbench.report.tables import describe_scenario, found
+from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.findings import Code
 
 # Okabe and Ito's palette, with grey for its faint yellow, then Paul Tol's.
 COLOURS = {

@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from loaderbench.measuring.pace import FED
-from loaderbench.model.cell import WORKLOAD
 from loaderbench.report.ceilings import IN_SERIES, SHARE
 from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, Canvas, error_bars, in_units, log_scale, rate_label
 from loaderbench.report.phrases import format_rate, format_tuning
 from loaderbench.report.tables import against_baseline, best_per_loader, scenarios
+from loaderbench.schema.cell import WORKLOAD
+from loaderbench.timing.pace import FED
 
 FEWEST_STEP_TIMES = 3
 

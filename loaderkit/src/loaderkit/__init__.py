@@ -1,0 +1,1 @@
+"""Fast, audited data loading for PyTorch."""

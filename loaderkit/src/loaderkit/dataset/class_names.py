@@ -1,0 +1,91 @@
+"""Keeping each label's meaning from one run to the next, whichever classes the data has meanwhile lost or gained."""
+
+import json
+import os
+import sys
+import unicodedata
+from pathlib import Path
+
+from loaderkit.dataset.index import UNLABELLED, some_of
+from loaderkit.dataset.manifest import UserError
+
+
+def spelt_alike(names: list[str]) -> list[str]:
+    """Returns folders' names as the same text on every file system. macOS stores accents apart from their letters."""
+    normal = [unicodedata.normalize("NFC", name) for name in names]
+    return normal if len(set(normal)) == len(set(names)) else list(names)
+
+
+def are_own_labels(classes: list[str]) -> bool:
+    """Returns whether the classes are called 0, 1, 2 and so on."""
+    return classes == [str(label) for label in range(len(classes))]
+
+
+def _begins_with(classes: list[str], first: list[str]) -> bool:
+    return classes[: len(first)] == first
+
+
+class ClassMemory:
+    """The classes that one root's labels have had, starting from those that were measured."""
+
+    def __init__(self, file: Path, measured: list[str], is_measured_data: bool) -> None:
+        self._file = file
+        self._measured = spelt_alike(measured)
+        self._is_measured_data = is_measured_data
+
+    def in_order(self, found: list[str]) -> list[str]:
+        """Returns the classes by label. A class that is gone keeps its label, and new classes follow the others."""
+        known = self._known(found)
+        if len(set(found)) < len(found):  # classes that share a name can't be told apart by it
+            return found
+        taken = set(known)
+        return known + [name for name in found if name not in taken]
+
+    def remember(self, classes: list[str]) -> None:
+        partial = self._file.with_suffix(f".{os.uname().nodename}.{os.getpid()}")  # ranks may write at once
+        partial.write_text(json.dumps({"measured": self._measured, "classes": classes}))
+        partial.replace(self._file)
+
+    def say_what_differs(self, found: list[str], where: str) -> None:
+        classes = self.in_order(found)
+        present = set(found)
+        if gone := [name for name in classes if name not in present]:
+            print(
+                f"Warning for {where}: these classes are gone, and keep their labels: {some_of(gone)}.", file=sys.stderr
+            )
+        measured_count = len(self._measured)
+        new = classes[measured_count:] if _begins_with(classes, self._measured) else []
+        if not measured_count and self._is_measured_data and not (are_own_labels(classes) or classes == [UNLABELLED]):
+            print(
+                f"Warning for {where}: loading/classes.json is empty, as the race saw only a part of the data. "
+                "Save json.dumps(loader.classes) there, so that every machine and every run has the same labels.",
+                file=sys.stderr,
+            )
+        elif measured_count and not present.isdisjoint(new):
+            print(
+                f"Warning for {where}: these classes are new, and have the labels from {measured_count} on: "
+                f"{some_of(new)}. Add them to the end of loading/classes.json, so that every machine agrees.",
+                file=sys.stderr,
+            )
+
+    def _known(self, found: list[str]) -> list[str]:
+        known = self._remembered() or (self._measured if self._is_like_the_measured(found) else [])
+        if found == [UNLABELLED] and known not in ([], found):
+            raise UserError(f"the data had the classes {some_of(known)}, and now has no labels; restore them")
+        return [] if set(known).isdisjoint(found) else known  # other data altogether
+
+    def _remembered(self) -> list[str]:
+        if not self._file.exists():
+            return []
+        content = json.loads(self._file.read_text())
+        classes = content["classes"]
+        measured_then = content["measured"]
+        began_with_the_measured = measured_then and _begins_with(classes, measured_then)
+        if measured_then != self._measured and (began_with_the_measured or self._is_measured_data):
+            return []  # classes.json has been edited or written anew, and goes before what was added to it here
+        return classes
+
+    def _is_like_the_measured(self, found: list[str]) -> bool:
+        """Data elsewhere is taken for a copy of it if at least half of all their classes are in both."""
+        measured = set(self._measured)
+        return self._is_measured_data or 2 * len(measured & set(found)) >= len(measured | set(found))

@@ -1,0 +1,1 @@
+"""What every library is given and gives back: a request, and the batches of each epoch."""

@@ -1,0 +1,1 @@
+"""Files on a disk or in an S3 bucket."""

@@ -1,0 +1,98 @@
+"""MosaicML Streaming: MDS shards, with an order worked out in advance for every rank and worker."""
+
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import boto3
+import streaming
+from streaming.base.shared import prefix
+from streaming.base.storage.download import S3Downloader
+
+from loaderkit.dataset import loose_files as files
+from loaderkit.dataset import sharding
+from loaderkit.dataset.loose_files import Selection
+from loaderkit.dataset.manifest import Dataset, Options, UserError
+from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.feeds import shuffled_feed, with_local_copy
+from loaderkit.feeding.request import Feed, Request
+from loaderkit.files.s3 import Access
+from loaderkit.media.image.transform import Example
+
+ABOUT = {
+    "packages": ["mosaicml-streaming"],
+    "api": "streaming.StreamingDataLoader; with a filter, StreamingDataset in a torch DataLoader",
+    "keeps_a_copy": True,
+    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "resume": "StreamingDataLoader.state_dict",
+    "resumes_with_other": ["rank", "workers", "ranks"],
+    "media": {
+        "text": {
+            "tuned_options": {"prefetch": 8},
+            "holds": {"tokenizers": "it imports transformers, which takes no other tokenizers"},
+        }
+    },
+}
+
+# It numbers its shared memory from 0, so two jobs that start together would take the same.
+prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERBENCH_SHM_PREFIX", 0)))
+
+
+class Downloader(S3Downloader):
+    """Its own downloader, with the bucket's settings. It would take only an endpoint, from a variable of its own."""
+
+    def __init__(self, access: Access) -> None:
+        super().__init__()
+        self.access = access
+
+    def _create_s3_client(self, unsigned: bool = False, timeout: float = 60) -> None:
+        if unsigned:  # it answers any status 400 by trying again without credentials, and without end
+            raise UserError("S3 refused Mosaic's request (400); check the credentials")
+        options = self.access.boto3_options(read_timeout=timeout, retries={"mode": "adaptive"})
+        self._s3_client = boto3.Session().client("s3", **options)
+
+
+def write(dataset: Dataset, store: Path, options: Options) -> None:
+    columns = {"id": "int", "image": "bytes", "target": "json"}
+    samples = sharding.shard_size(dataset, options, 1 << 26, dealt_whole=False)  # MDSWriter's own limit
+    shard_bytes = samples * dataset.total_bytes // dataset.count + dataset.max_bytes + 1000
+    entries = dataset.mixed(options)
+    with streaming.MDSWriter(out=str(store), columns=columns, size_limit=min(shard_bytes, 2**32 - 1)) as sink:
+        for entry, image in dataset.samples(entries):
+            sink.write({"id": entry.id, "image": image, "target": entry.target})
+    files.write_index(store, entries)
+
+
+def read(request: Request) -> Feed:
+    transform = request.transform
+    request.join_ranks()
+
+    class Examples(streaming.StreamingDataset):
+        def get_item(self, sample_id: int, retry: int = 7) -> Example:
+            row = super().get_item(sample_id, retry)
+            return transform(row["id"], row["image"], row["target"])
+
+    places: Options = {"local": request.store}
+    if request.remote:
+        stream = streaming.Stream(remote=request.store, local=str(request.shared_scratch))
+        stream._downloader = Downloader(request.s3)
+        places = {"streams": [stream]}
+    dataset = Examples(**places, shuffle=True, shuffle_seed=request.seed, batch_size=request.batch_size)
+    if request.remote:  # forked workers would share the connection that fetched the index, and get each other's shards
+        dataset.streams[0]._downloader.clean_up()
+    if request.filter:
+        feed = shuffled_feed(request, Selection(request, dataset.get_item))
+        feed.notes.append("has no filter, so the chosen rows are read one by one")
+        return with_local_copy(request, feed, request.dataset.count)  # a row brings its whole shard
+    loader = streaming.StreamingDataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
+
+    def epoch(number: int) -> Iterable[Batch]:
+        dataset.next_epoch = number
+        return loader
+
+    # py1e scatters each shard over up to 5 million samples, and the first of its own to come brings all of it.
+    fetched = 5_000_000 // request.ranks + max(request.workers, 1) * dataset.predownload
+    feed = Feed(request.finish(epoch), request.read_ahead, steps=len(loader))
+    feed.state_dict, feed.load_state_dict = loader.state_dict, loader.load_state_dict
+    return with_local_copy(request, feed, fetched)

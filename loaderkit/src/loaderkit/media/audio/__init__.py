@@ -1,0 +1,1 @@
+"""Audio: recordings, and padded batches of their waveforms."""

@@ -1,0 +1,57 @@
+"""Each recording at 16 kHz, as the mean of its channels, padded into batches."""
+
+import importlib
+from typing import Any
+
+from loaderkit.dataset.manifest import Dataset, Options, Target
+from loaderkit.media.audio import sounds
+from loaderkit.media.audio.padding import Padding
+from loaderkit.media.image.transform import Example
+from loaderkit.media.staged import InStages
+from loaderkit.media.traits import SAMPLE_RATE
+
+TASKS = ("classification",)
+MEDIUM = "audio"
+
+
+class Waveform(InStages):
+    batching, shape = Padding(), ()
+
+    def for_recipe(self, tuned: bool, options: Options) -> "Waveform":
+        return Tuned() if tuned else Plain()
+
+    def convert(self, sample_id: int, decoded: Any, target: Target) -> Example:
+        return {"id": sample_id, "values": decoded, "label": target.get("text", target["label"])}
+
+
+class Plain(Waveform):
+    """As torchcodec's tutorial has it."""
+
+    where = "per recording: torchcodec decodes and resamples; in the training process: padding"
+
+    def __init__(self) -> None:
+        self.decoder = importlib.import_module("torchcodec.decoders").AudioDecoder
+
+    def decode(self, sample_id: int, source: bytes, target: Target) -> Any:
+        # FFmpeg's own mix of two channels is 3 dB louder than their mean.
+        return self.decoder(bytes(source), sample_rate=SAMPLE_RATE).get_all_samples().data.mean(0).numpy()
+
+
+class Tuned(Waveform):
+    where = "per recording: libsndfile decodes, soxr resamples; in the training process: sorting by duration, padding"
+
+    def __init__(self) -> None:
+        importlib.import_module("soundfile")  # before workers fork
+        self.resample = importlib.import_module("soxr").resample
+
+    def decode(self, sample_id: int, source: bytes, target: Target) -> Any:
+        return sounds.decode(source)
+
+    def convert(self, sample_id: int, decoded: Any, target: Target) -> Example:
+        waveform, rate = decoded
+        waveform = waveform if rate == SAMPLE_RATE else self.resample(waveform, rate, SAMPLE_RATE)
+        return super().convert(sample_id, waveform, target)
+
+
+def build(dataset: Dataset) -> Waveform:
+    return Waveform()

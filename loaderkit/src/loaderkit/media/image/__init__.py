@@ -1,0 +1,1 @@
+"""Images: checking, decoding and transforming them."""

@@ -1,0 +1,1 @@
+"""The preset transforms for images. Each module has `TASKS` and `build(dataset)`."""

@@ -1,0 +1,1 @@
+"""The preset transforms for text. Each module has `TASKS` and `build(dataset)`."""

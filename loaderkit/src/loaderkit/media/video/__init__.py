@@ -1,0 +1,1 @@
+"""Video: files, and the clips that are taken from them."""

@@ -1,0 +1,1 @@
+"""The preset transforms for video. Each module has `TASKS` and `build(dataset)`."""

@@ -1,0 +1,1 @@
+"""The loaders that a training script iterates over."""

@@ -1,0 +1,98 @@
+"""Which split of a user's data is read for training, and which for validation. Neither may stand in for the other."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from loaderkit.dataset.index import NoSuchSplit
+from loaderkit.dataset.manifest import Options, Source, UserError
+from loaderkit.dataset.stores import Store
+from loaderkit.files.trees import located, open_tree
+from loaderkit.layouts.parts import splits
+
+MOST_SEARCHED = 8  # folders at the top of the data
+
+OpenStore = Callable[[Source], Store]
+
+
+def source_at(measured: Source, root: str) -> Source:
+    """Returns the data at `root`, to be read as the measured data was."""
+    source = located(replace(measured, own={}), root)
+    keys = measured.own
+    is_elsewhere = source.path != measured.path
+    if "file" in source.own or (is_elsewhere and not open_tree(source.path).is_file(keys.get("file", "-"))):
+        keys = _without_file(keys)
+    return replace(source, own=keys | source.own)
+
+
+def is_the_measured_data(source: Source, measured: Source) -> bool:
+    return source.path == measured.path and source.own == measured.own
+
+
+def named_split(open_store: OpenStore, source: Source, split: str) -> Store:
+    """Returns that split, which may also be in another file beside the one that the source names."""
+    source = replace(source, split=split)
+    if "file" in source.own:
+        with suppress(NoSuchSplit):
+            return open_store(source)
+        source = replace(source, own=_without_file(source.own))
+    return open_store(source)
+
+
+def training_split(open_store: OpenStore, measured: Source, root: str) -> Store:
+    """Returns the split that was measured. Other data needn't have one of that name."""
+    source = source_at(measured, root)
+    store = _measured_or_usual_split(open_store, source)
+    is_measured = is_the_measured_data(source, measured)
+    if is_measured and measured.split and store.split != measured.split:
+        raise UserError(
+            f"the split {measured.split!r} of {source.path}, which was trained on, is gone or empty. "
+            "Restore it, or give another as `split`"
+        )
+    names_its_file = "file" in located(replace(measured, own={}), root).own
+    if names_its_file or (is_measured and not store.split):
+        return store
+    name = store.split or store.common_folder()
+    role = splits.role_of(splits.split_in(name))
+    if role in ("val", "test") and role != splits.role_of(measured.split):
+        remedy = f"give split={name!r}" if store.split else f"give {source.path}/{name} as the root"
+        raise UserError(f"{source.path} has no training split, only {name!r}. To train on that, {remedy}")
+    return store
+
+
+def validation_split(open_store: OpenStore, source: Source, measured: Source) -> Store:
+    """Returns the split that is named for validation, or else all the data if it has only one."""
+    with suppress(NoSuchSplit):
+        return named_split(open_store, source, "val")
+    store = _measured_or_usual_split(open_store, source)
+    if len(store.splits) > 1:
+        raise UserError(f"{source.path} has no one split to validate on; give `split` as one of {store.splits}")
+    if splits.role_of(store.split) == "train" and (empty := _validation_folder(source)):
+        raise UserError(f"{empty} has nothing to validate on. To use the training data, give split={store.split!r}")
+    if is_the_measured_data(source, measured) or splits.role_of(store.split) == "train":
+        noun = source.traits.noun
+        print(f"{source.path} has no validation split, so these are the training {noun}s", file=sys.stderr)
+    return store
+
+
+def _measured_or_usual_split(open_store: OpenStore, source: Source) -> Store:
+    with suppress(NoSuchSplit):
+        return open_store(source)
+    return open_store(replace(source, split=""))
+
+
+def _validation_folder(source: Source) -> str | None:
+    """Returns a folder near the top that is named for validation, such as an empty mount point."""
+    tree = open_tree(source.path)
+    outer = tree.glimpse("").folders
+    inner = [f"{folder}/{name}" for folder in outer[:MOST_SEARCHED] for name in tree.glimpse(f"{folder}/").folders]
+    for folder in outer + inner:
+        name = folder.rpartition("/")[2]
+        if splits.is_only_a_split(name) and splits.role_of(name) == "val":
+            return tree.location(folder)
+    return None
+
+
+def _without_file(keys: Options) -> Options:
+    return {key: value for key, value in keys.items() if key not in ("file", "images")}

@@ -1,0 +1,59 @@
+"""Watch your training script as it is: where its time goes, whether its data is right, and what would help."""
+
+import json
+import signal
+import tempfile
+from argparse import REMAINDER, ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from loaderbench.cli import reading
+from loaderbench.cli.quantities import seconds
+from loaderbench.errors import UserError
+from loaderbench.host.disk import write_atomically
+from loaderbench.profile import wording
+from loaderbench.profile.page import page
+from loaderbench.profile.session import Options, Session
+from loaderbench.schema.serial import to_json
+
+PAGE = Path("results/profile/report.html")
+WAIT_IN_BUDGETS, SHORTEST_WAIT_S = 5, 30
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND..."
+    budget = "how long to watch, from the first batch; trying changes takes about as long again; default: 1m"
+    parser.add_argument("--budget", type=seconds, default="1m", metavar="1m", help=budget)
+    wait = f"how long the script may take to its first batch; default: {WAIT_IN_BUDGETS} budgets, or {SHORTEST_WAIT_S}s"
+    parser.add_argument("--wait", type=seconds, metavar="5m", help=wait)
+    parser.add_argument("--watch-only", action="store_true", help="try no changes: only the script reads its Dataset")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the profile here too")
+    parser.add_argument("--page", type=Path, default=PAGE, metavar="FILE", help=f"default: {PAGE}")
+    parser.add_argument("words", nargs=REMAINDER, metavar="COMMAND", help="as you run it, such as python train.py")
+
+
+def main(arguments: Namespace) -> int:
+    if not (command := arguments.words[arguments.words[:1] == ["--"] :]):
+        raise UserError("give the command to watch, as in: loaderbench profile -- python train.py")
+    if not arguments.budget:
+        raise UserError("--budget must be more than 0")
+    if arguments.json:
+        reading.require_writable(arguments.json)
+    reading.require_makeable(arguments.page, "--page")
+    wait_s = arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
+    with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:
+        session = Session(command, Path(folder), Options(arguments.budget, wait_s, not arguments.watch_only))
+        profile = session.run()
+    _show(wording.text(profile))
+    if arguments.json:
+        write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
+    if profile.loaders:
+        write_atomically(arguments.page, page(profile, session.conclusions.loaders))
+        _show(f"The timeline: {arguments.page}")
+    return profile.exit_status
+
+
+def _show(text: str) -> None:
+    with suppress(OSError):  # the terminal may have been closed, and the files are still wanted
+        print(f"\n{text}", flush=True)

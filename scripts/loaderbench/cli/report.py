@@ -1,0 +1,18 @@
+"""Make a study's tables, figures and page from the records that there are, and measure nothing."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from loaderbench.cli import run
+from loaderbench.study.study_file import find_study
+from loaderbench.workflow import launching as workflow
+
+
+def configure(parser: ArgumentParser) -> None:
+    run.add_study(parser)
+
+
+def main(arguments: Namespace) -> int:
+    find_study(arguments.study, Path.cwd())
+    here = [*arguments.snakemake, "--executor", "local"]  # a cluster's profile still says whose records to look for
+    return workflow.snakemake(arguments.study, here, verbose=arguments.verbose, measure=False)

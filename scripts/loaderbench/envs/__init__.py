@@ -1,0 +1,1 @@
+"""Making the conda envs that jobs run in."""

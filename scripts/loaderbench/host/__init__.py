@@ -1,0 +1,1 @@
+"""What machine this is: its cores, memory, disks, GPUs and compilers."""

@@ -1,1 +1,0 @@
-"""Running one job: supervision, ranks and timing."""

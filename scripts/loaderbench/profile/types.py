@@ -1,0 +1,119 @@
+"""A profile. The terminal's text, the JSON and the page all show this."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from loaderbench.schema.findings import Code
+
+FORMAT = 1
+BOTTLENECK = 0.1  # of the loop's time spent waiting
+
+
+class Limit(StrEnum):
+    """What a batch's time is mostly spent on."""
+
+    COMPUTING = "computing"
+    CORES = "cores"
+    STORAGE = "storage"
+
+
+class Ending(StrEnum):
+    STOPPED = "stopped"  # at the end of the budget
+    FINISHED = "finished"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    GAVE_UP = "gave up"  # no loader was read in time
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    ms_per_sample: float
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: Code
+    message: str  # the evidence, the line and the remedy
+    evidence: str
+    line: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    code: Code
+    message: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    change: str
+    gain: float  # the loop's speed with it over that without
+    gain_low: float
+    gain_high: float
+    line: str
+    waiting_fraction: float
+
+
+@dataclass(frozen=True)
+class Avoid:
+    change: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Shares of the time that making batches took."""
+
+    computing: float
+    queueing: float | None  # for a core; None if Linux doesn't tell
+    blocked: float
+    limit: Limit
+    busy: float  # of the workers' time in all
+
+
+@dataclass(kw_only=True)
+class LoaderProfile:
+    role: str
+    line: str
+    dataset: str
+    batch_size: int | None
+    num_workers: int
+    persistent_workers: bool
+    ranks: int
+    epochs: int
+    batches: int
+    seconds: float  # that its epochs took while they were watched
+    samples_per_s: float | None
+    waiting_fraction: float | None
+    steady_waiting_fraction: float | None  # without the epochs' starts
+    step_ms: float | None
+    wait_ms: float | None
+    epoch_start_s: float
+    epoch_s: float | None
+    is_bottleneck: bool | None
+    timed_on_gpu: bool
+    workers: Workers | None
+    stages: list[Stage]
+    findings: list[Fault] = field(default_factory=list)
+    passed: list[Code] = field(default_factory=list)
+    not_checked: list[Unchecked] = field(default_factory=list)
+    fixes: list[Fix] = field(default_factory=list)
+    no_gain: list[str] = field(default_factory=list)  # the other changes that were tried
+    avoid: list[Avoid] = field(default_factory=list)
+    not_tried: str = ""  # why none was
+    advise: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Profile:
+    format: int = FORMAT
+    script: str
+    ending: Ending
+    exit_status: int
+    watched_s: float
+    cores: int
+    loaders: list[LoaderProfile]
+    notes: list[str]

@@ -1,0 +1,38 @@
+"""Loading an adapter or a model from its file, wherever that is."""
+
+import gc
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from loaderbench.locations import is_shipped
+
+MODULE_NAME = "loaderbench_adapter"  # not the file's stem, which would shadow the library itself
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Collecting garbage takes a quarter of the time that torch needs to import. Collect before timing anything."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # with `unfreeze`, it makes all that was imported old without looking at it
+        gc.unfreeze()
+        gc.enable()
+
+
+@importing()
+def import_file(path: str, name: str = MODULE_NAME) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{path} is not a Python file")
+    if not is_shipped(Path(path)):
+        sys.path.append(str(Path(path).parent))  # for the modules beside it; last, so that they shadow nothing
+        sys.dont_write_bytecode = True  # a user's folder is only read
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,36 @@
+"""The run of a cell's reference, inside that cell's job or a ceiling's."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from loaderbench.results.history import went_wrong
+from loaderbench.results.inventory import damage
+from loaderbench.runner.readiness import READ_BYTES
+from loaderbench.schema.findings import Code, Finding
+from loaderbench.schema.jobs import MachineJob, MeasureJob
+from loaderbench.schema.plan import Plan
+from loaderbench.schema.records import StorageFacts
+
+FROM_A_DISK = "reads from a disk, which would go on while it is frozen"
+
+
+def reference_for(job: MachineJob, plan: Plan, storage: StorageFacts) -> MeasureJob | Finding:
+    """It, or why it can't run. A cell never fails for its reference's sake."""
+    if isinstance(job, MeasureJob) and not storage.fits_in_memory:
+        return Finding(Code.WAITS, f"it {FROM_A_DISK}")
+    reference = plan.job(str(job.beside), MeasureJob)
+    audit, store = Path(reference.audit), Path(reference.store)
+    if not audit.exists() or went_wrong(audit) or went_wrong(Path(reference.output)):
+        return Finding(Code.NO_REFERENCE, "its reference has failed, or failed its audit")
+    if reference.env in plan.broken_envs or not store.with_name("record.json").exists() or damage(store, READ_BYTES):
+        return Finding(Code.NO_REFERENCE, "its reference's env or store is not there")
+    bound = job.bound if isinstance(job, MeasureJob) else reference.bound
+    return replace(reference, repeat=job.repeat, bound=bound, limits=job.limits)
+
+
+def python_for(job: MeasureJob, beside: MachineJob, plan: Plan) -> list[str] | None:
+    """The command for Python in the job's env, from inside that of the other. None if it is this very one."""
+    if job.env == beside.env or job.env not in plan.env_prefixes:
+        return None
+    activate = f"{plan.conda_base}/bin/activate"
+    return ["bash", "-c", 'source "$0" "$1" && shift && exec python "$@"', activate, plan.env_prefixes[job.env]]

@@ -1,0 +1,120 @@
+"""The plan: every cell and job of a study. The rules and the jobs both read it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from loaderbench.schema.cell import Cell
+from loaderbench.schema.findings import Finding
+from loaderbench.schema.jobs import AS_IS, Job, MachineJob, job_from_json
+from loaderbench.schema.parts import Bound, Cluster, Consumer, Storage
+from loaderbench.schema.serial import Json
+
+SomeJob = TypeVar("SomeJob", bound=Job)
+
+
+@dataclass
+class Row:
+    """A cell of one experiment, with what the tables say of it and the jobs that measure it."""
+
+    experiment: str
+    cell: Cell
+    bound: Bound
+    kind: str  # of the dataset, as are the next two
+    task: str
+    size: int
+    consumer: Consumer
+    storage: Storage | None
+    library: str
+    format: str
+    options: Json
+    synthetic: bool
+    threads: bool  # its workers are
+    target_accuracy: float | None
+    notes: list[str]
+    unsupported: Finding | None
+    api: str = ""
+    unpacked: bool = False  # a store is written from a local copy of the user's shards or bucket
+    own: bool = False  # its adapter is the user's
+    medium: str = "image"
+    reference: Cell | None = None
+    precision: float | None = None
+    audit: str = ""
+    resume: str = ""  # the job that audits it, if the experiment asks for that
+    resume_way: str = ""
+    runs: list[str] = field(default_factory=list)
+    outdated: str = ""  # why its records are not those that the study would make now
+    device: str = ""  # of those records, if it is outdated
+
+    @property
+    def converts(self) -> bool:
+        """Whether a user would have to. Loose files on a disk are read where they lie."""
+        return self.format != AS_IS and (self.format != "files" or (self.unpacked and self.cell.shrink == "none"))
+
+
+@dataclass
+class Ceilings:
+    dataset: str
+    transform: str
+    shrink: str
+    jobs: list[str]
+    earlier: list[Json] = field(default_factory=list)  # rows of the last tables, for cells that are as old
+
+    @property
+    def workload(self) -> tuple[str, str, str]:
+        return self.dataset, self.transform, self.shrink
+
+
+@dataclass
+class Plan:
+    study: str
+    folder: str
+    data_dir: str
+    results_dir: str
+    device: str
+    cluster: Cluster | None
+    revision: str
+    command: str  # what runs it again
+    rows: list[Row] = field(default_factory=list)
+    ceilings: list[Ceilings] = field(default_factory=list)
+    reports: dict[str, str] = field(default_factory=dict)  # each reporting stage's job
+    broken_envs: dict[str, str] = field(default_factory=dict)  # their logs
+    env_prefixes: dict[str, str] = field(default_factory=dict)  # by env file, if conda is used
+    conda_base: str = ""
+    missing_envs: list[str] = field(default_factory=list)  # files of those that are yet to be made
+    every_run: bool = True  # if not, runs are chosen along the way, and those that were never made aren't missed
+    only_reports: bool = False
+    epochs: int | None = None  # cells are ranked by a training of so many, with their conversion
+    resumable: bool = False  # only a cell that resumes exactly may be picked
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+
+    def job(self, name: str, kind: type[SomeJob]) -> SomeJob:
+        job = self.jobs[name]
+        assert isinstance(job, kind)
+        return job
+
+    def jobs_of(self, kind: type[SomeJob]) -> list[SomeJob]:
+        return [job for job in self.jobs.values() if isinstance(job, kind)]
+
+    def for_reference(self, job: Job) -> list[str]:
+        """What a run's reference needs. The run would like it, but can do without."""
+        return self.jobs[job.beside].needs if isinstance(job, MachineJob) and job.beside else []
+
+
+class StoredJobs(Mapping[str, Job]):
+    """Reads a job when it is asked for. A process needs a few, of up to 100,000."""
+
+    def __init__(self, stored: dict[str, Json]) -> None:
+        self._stored = stored
+
+    def __getitem__(self, name: str) -> Job:
+        return job_from_json(self._stored[name])
+
+    def writing(self, output: str) -> Job | None:
+        return next((job_from_json(job) for job in self._stored.values() if job["output"] == output), None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)

@@ -1,0 +1,54 @@
+"""A study and the settings around it, checked and with their defaults. config/README.md explains the keys."""
+
+from dataclasses import dataclass, field
+
+from loaderbench.schema.parts import Cluster
+from loaderbench.schema.serial import Json
+
+
+@dataclass(frozen=True)
+class Settings:
+    study: str
+    results_dir: str
+    data_dir: str | None
+    stage_dir: str | None
+    device: str
+    cluster: Cluster | None
+    only: list[str] = field(default_factory=list)  # KEY=VALUES
+    rerun: list[str] = field(default_factory=list)
+    measure: bool = True
+
+
+@dataclass(frozen=True)
+class LoaderEntry:
+    adapter: str
+    env: str | None = None
+    version: str | None = None
+    options: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Study:
+    # Which keys these have depends on a dataset's kind, a storage's kind and the axes.
+    datasets: dict[str, Json] = field(default_factory=dict)
+    storages: dict[str, Json] = field(default_factory=dict)
+    experiments: dict[str, Json] = field(default_factory=dict)
+    only: dict[str, list[object]] = field(default_factory=dict)
+    loaders: dict[str, LoaderEntry] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    repeats: int = 3
+    seconds: float = 10
+    warm_up_seconds: float = 1
+    timeout_seconds: float = 600
+    memory_limit_mb: int | None = None
+    fasterrcnn_size: int = 800
+    paper_step: bool = False
+    compile: bool = False
+    seed: int = 0
+    device: str = "auto"
+    data_dir: str | None = None
+    ceilings: bool = True
+    turns: bool = True
+    precision: str | None = None
+    one_reference: bool = False  # for all numbers of workers, and PyTorch if it is there
+    race: Json | None = None  # only advice/ looks inside

@@ -1,0 +1,1 @@
+"""Timing a loader: the loop, its window, and what is measured beside it."""

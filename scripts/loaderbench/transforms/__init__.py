@@ -1,1 +1,0 @@
-"""The preset transforms. Each module has `TASKS`, and `build(dataset)`."""

@@ -1,0 +1,48 @@
+"""Which studies use a working folder and its files, so that nothing is taken from under them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from loaderbench.errors import UserError
+from loaderbench.host.disk import locked
+from loaderbench.results.records import STATE, read_json, write_record
+from loaderbench.schema.jobs import ReportJob
+from loaderbench.schema.plan import Plan
+from loaderbench.schema.serial import from_json
+
+USES = ".uses.json"
+
+
+@dataclass(frozen=True)
+class Uses:
+    """Of a study, as it was when it last started."""
+
+    data_dir: str
+    folders: list[str]  # under that
+    records: list[str]  # under the results
+
+
+def lock_folder() -> TextIO:
+    """Snakemake's own lock outlives a SIGKILL. This one ends with the process."""
+    STATE.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        return locked(STATE / "lock", wait=False)
+    except BlockingIOError:
+        raise UserError("another study is running in this folder; wait for it, or stop it first") from None
+
+
+def folders_of(plan: Plan) -> list[str]:
+    """The study's datasets, stores and downloads, relative to its `data_dir`."""
+    jobs = [job for job in plan.jobs.values() if job.owns_folder and not isinstance(job, ReportJob)]
+    return [str(Path(job.output).parent.relative_to(plan.data_dir)) for job in jobs]
+
+
+def note_uses(plan: Plan) -> None:
+    jobs = [job for job in plan.jobs.values() if not isinstance(job, ReportJob)]
+    records = [job.output.removeprefix(f"{plan.results_dir}/") for job in jobs if not job.owns_folder]
+    write_record(Path(plan.folder, USES), Uses(plan.data_dir, folders_of(plan), records))
+
+
+def read_uses(results_dir: Path) -> list[Uses]:
+    return [from_json(Uses, read_json(path)) for path in results_dir.glob(f"*/{USES}")]
