@@ -3,7 +3,9 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -19,6 +21,7 @@ pytest.register_assert_rewrite("workspace")
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the slow tests: every loader, SLURM, the browser")
+    parser.addoption("--release", action="store_true", help="run every test, also those that CI leaves out")
 
 
 def pytest_itemcollected(item):
@@ -28,12 +31,21 @@ def pytest_itemcollected(item):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Slow tests run with --slow, and a loader's own also when -k names it."""
-    named = re.findall(r"(?<!not )\b\w+", config.option.keyword)
-    if not config.option.slow:
-        slow = [item for item in items if item.get_closest_marker("slow") and loader_of(item) not in named]
-        config.hook.pytest_deselected(items=slow)
-        items[:] = [item for item in items if item not in slow]
+    """Leave out the tests of the tiers that were not asked for."""
+    left_out = {item for item in items if not is_asked_for(item, config.option)}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def is_asked_for(item, options):
+    """Return whether a test's tier is to run. A loader's own slow tests also run when -k names the loader."""
+    if options.release:
+        return True
+    if item.get_closest_marker("release"):
+        return False
+    if options.slow or not item.get_closest_marker("slow"):
+        return True
+    return loader_of(item) in re.findall(r"(?<!not )\b\w+", options.keyword)
 
 
 def loader_of(item):
@@ -81,11 +93,9 @@ def space(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def torch_python(tmp_path_factory):
-    from workspace import Workspace
-
-    space = Workspace(tmp_path_factory.mktemp("env")).write({"e": {"dataset": "noise", "loader": "pytorch"}})
-    return space.pythons()["pytorch"]
+def torch_python():
+    """Return the Python of PyTorch's conda env, which has none of the tools. The tests' own venv stands on it."""
+    return Path(sys.base_prefix) / "bin" / "python"
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
 import venv
 import zipfile
@@ -13,7 +12,7 @@ import pytest
 
 from loaderbench.locations import user_cache
 from loaderbench.study.entries import shipped_loaders
-from workspace import ROOT, Workspace
+from workspace import ROOT, TOOLS_PACKAGES, Workspace
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 CELL = {"e": {"dataset": "noise", "loader": "pytorch", "workers": 0}}
@@ -28,7 +27,7 @@ def installed(tmp_path_factory):
     install = ["--python", folder / "venv/bin/python", "install", "--no-deps", "--no-index", *folder.glob("*.whl")]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     [packages] = folder.glob("venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(TOOLS_PACKAGES))
     (packages / "torch.py").write_text("raise ImportError('a package beside loaderbench has got into an env')")
     return folder / "venv"
 

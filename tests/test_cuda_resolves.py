@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import subprocess
-import sysconfig
 import venv
 import zipfile
 from functools import cache
@@ -17,7 +16,7 @@ from loaderbench.envs import install_wheels
 from loaderbench.envs.cuda import CudaEnv, for_cuda
 from loaderbench.host import driver
 from loaderbench.study.entries import resolve_loader, shipped_loaders
-from workspace import require
+from workspace import TOOLS_PACKAGES, require
 
 pytestmark = [pytest.mark.slow, pytest.mark.network]
 
@@ -109,7 +108,7 @@ def test_the_script_links_torch_and_copies_the_rest(tmp_path):
     def make(name, torch):
         venv.create(env := tmp_path / "envs" / name)
         [packages] = env.glob("lib/*/site-packages")
-        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))  # for pip, which is slow to install
+        (packages / "borrowed.pth").write_text(str(TOOLS_PACKAGES))  # for pip, which is slow to install
         (script := tmp_path / "script").write_text(CudaEnv({}, [torch], ["library"]).script())
         done = subprocess.run([env / "bin/python", "-I", script], env=variables, capture_output=True, text=True)
         return done, packages

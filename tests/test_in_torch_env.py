@@ -3,12 +3,11 @@
 import json
 import subprocess
 import sys
-import sysconfig
 
 import pytest
 
 from loaderbench.study.consumers import CLASSIFIERS
-from workspace import PROBES, PYTHONPATH, ROOT, require
+from workspace import PROBES, PYTHONPATH, ROOT, TOOLS_PACKAGES, require
 
 TRAIN = """
 import importlib, json, sys, types, torch
@@ -154,7 +153,7 @@ def test_a_batch_that_is_kept_is_never_overwritten(python):
 @pytest.mark.slow
 def test_without_conda_only_the_installed_libraries_run(space, python):
     require(sys.version_info[:2] == (3, 11), "Python 3.11, to lend its Snakemake to PyTorch's env")
-    space.variables["PYTHONPATH"] = sysconfig.get_path("purelib")
+    space.variables["PYTHONPATH"] = str(TOOLS_PACKAGES)
     space.wrapper = [python, "-m"]
     space.write({"e": {"dataset": "noise", "loader": ["pytorch", "ffcv"]}})
     space.run("--workflow-profile", str(ROOT / "profiles" / "active-env"))

@@ -5,7 +5,6 @@ import re
 import runpy
 import subprocess
 import sys
-import sysconfig
 import tomllib
 from collections import defaultdict
 from pathlib import Path
@@ -13,10 +12,10 @@ from pathlib import Path
 import pytest
 
 import cuda_lines
-from workspace import PROBES, ROOT, Workspace, require
+from workspace import PROBES, ROOT, TOOLS_PACKAGES, Workspace, require
 
 PRETENDED, GPU_TESTS = ROOT / "tests" / "pretended_gpu", ROOT / "tests" / "gpu"
-TOOLS = Path(sysconfig.get_path("purelib"))
+TOOLS = TOOLS_PACKAGES
 PYTEST = ("pytest", "_pytest", "pluggy", "iniconfig", "pygments", "packaging", "py.py")
 # By env, the GPU tests that it runs. FFCV compiles each pipeline, so it runs only those that differ on a GPU.
 SELECTIONS = {

@@ -2,12 +2,11 @@
 
 import os
 import signal
-import sys
 
 import pytest
 
 from profiles import furnish, line_of, losses, profile, unwatched
-from workspace import ROOT, wait_for
+from workspace import ROOT, TOOLS_PYTHON, wait_for
 
 LOOP = "import torch\nloader = torch.utils.data.DataLoader(range(64), 4, shuffle=True)\n"
 FOREVER = LOOP + "while True:\n    list(loader)\n"
@@ -139,7 +138,7 @@ def test_it_waits_only_so_long_for_a_first_batch(space):
 
 
 def test_the_script_has_its_own_python_path_and_words(space, script, torch_python):
-    space.wrapper = [sys.executable, ROOT / "run", "loaderbench"]
+    space.wrapper = [TOOLS_PYTHON, ROOT / "run", "loaderbench"]
     (space.folder / "lib").mkdir()
     (space.folder / "lib/sitecustomize.py").write_text("MINE = True")
     space.variables |= {"PYTHONPATH": str(space.folder / "lib"), "PATH": f"{torch_python.parent}:{os.environ['PATH']}"}

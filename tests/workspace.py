@@ -17,6 +17,8 @@ from loaderbench.study.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHONPATH = os.pathsep.join([str(ROOT / "scripts"), str(ROOT / "loaderkit" / "src")])
+TOOLS_PYTHON = shutil.which("python")  # has Snakemake and no torch, like a user's install; sys.executable has both
+TOOLS_PACKAGES = Path(pytest.__file__).parents[1]  # a site-packages with the same, for other Pythons to borrow
 FAULTY = str(ROOT / "tests" / "adapters" / "faulty.py")
 BROKEN = str(ROOT / "tests" / "adapters" / "broken.py")
 PROBES = ROOT / "tests" / "probes"

@@ -1,4 +1,4 @@
-"""Installing conda on first use. The standard library only, as `./run` imports this before anything is installed."""
+"""Installs tools on first use. It needs only the standard library, as `./run` imports it before any install."""
 
 import fcntl
 import json
@@ -11,7 +11,8 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loaderbench"
 OWN_CONDA = CACHE / "conda"
-OUTER_VARIABLE = "LOADERBENCH_OUTER"  # what the variables were that `./run` or the command has changed
+COMPLETE = ".complete"  # the file that marks a finished install
+OUTER_VARIABLE = "LOADERBENCH_OUTER"  # holds the user's values of the variables that `./run` or the command changed
 
 INSTALL_CONDA = """
 import asyncio, subprocess, sys, rattler
@@ -25,26 +26,26 @@ subprocess.run([sys.argv[1] + "/bin/python", "-m", "compileall", "-qq", "-j0", s
 """
 
 
-def install_once(prefix: Path, what: str, install: Callable[[], object]) -> None:
+def install_once(prefix: Path, description: str, install: Callable[[], object]) -> None:
     """Install into `prefix` unless an earlier call finished. One that was cut short is redone."""
-    done = prefix / ".complete"
+    done = prefix / COMPLETE
     if done.exists():
         return
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not done.exists():
-            print(f"Installing {what} into {prefix}", file=sys.stderr)
+            print(f"Installing {description} into {prefix}", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
             try:
                 install()
             except subprocess.CalledProcessError:
-                sys.exit(f"Could not install {what}; see the messages above.")
+                sys.exit(f"Could not install {description}; see the messages above.")
             done.touch()
 
 
 def path_with_conda(python: Path) -> str:
-    """A PATH with this Python's commands and conda. That Python installs conda if there is none."""
+    """Return a PATH with this Python's commands and conda. That Python installs conda if there is none."""
     path = [str(python.parent), os.environ["PATH"]]
     if not shutil.which("conda"):
         command = [str(python), "-c", INSTALL_CONDA, str(OWN_CONDA)]
@@ -54,11 +55,17 @@ def path_with_conda(python: Path) -> str:
 
 
 def remember_environment(*names: str) -> None:
-    earlier = json.loads(os.environ.get(OUTER_VARIABLE, "{}"))
-    os.environ[OUTER_VARIABLE] = json.dumps({name: os.environ.get(name) for name in names} | earlier)
+    """Save the values of these variables before they are changed. A value that was saved earlier stays."""
+    current = {name: os.environ.get(name) for name in names}
+    os.environ[OUTER_VARIABLE] = json.dumps(current | _remembered())
 
 
 def outer_environment() -> dict[str, str]:
-    """The user's own, in which `python` is not that of loaderbench's tools."""
-    variables = {**os.environ, **json.loads(os.environ.get(OUTER_VARIABLE, "{}")), OUTER_VARIABLE: None}
+    """Return the user's own environment, in which `python` is not that of loaderbench's tools."""
+    variables = {**os.environ, **_remembered()}
+    variables.pop(OUTER_VARIABLE, None)
     return {name: value for name, value in variables.items() if value is not None}
+
+
+def _remembered() -> dict[str, str | None]:
+    return json.loads(os.environ.get(OUTER_VARIABLE, "{}"))
