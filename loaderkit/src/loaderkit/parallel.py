@@ -1,4 +1,4 @@
-"""Work on every core, in order, with only a little of it in memory at once."""
+"""Doing work on every core, in order, with only a little of it in memory at once."""
 
 import ctypes
 import multiprocessing
@@ -12,28 +12,36 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-PR_SET_PDEATHSIG = 1
-REQUESTED_FILES, REQUESTED_BYTES = 256, 1 << 20  # at once, and of each
-# Below both, starting processes costs about what they would save.
-MANY_IMAGES, MANY_BYTES = 20_000, 2e9
+PR_SET_PDEATHSIG = 1  # from linux/prctl.h
+REQUESTED_FILES = 256  # that the disk is asked for at once
+REQUESTED_BYTES = 1 << 20  # of each of those files
+# For a dataset below both, starting processes costs about what they would save.
+MANY_IMAGES = 20_000
+MANY_BYTES = 2e9
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Mapper = Callable[[Iterable[Item]], Iterator[Result]]
 
-_function: Callable[[Any], Any]  # of this worker
+_worker_function: Callable[[Any], Any]  # is set in each worker of `in_processes`
 
 
 def cores() -> int:
+    """Returns the number of cores that this process may use."""
     return len(os.sched_getaffinity(0))
 
 
 def is_large(count: int, total_bytes: float) -> bool:
-    """Whether a dataset is converted on every core."""
+    """Returns whether a dataset is large enough to be converted on every core."""
     return count >= MANY_IMAGES or total_bytes >= MANY_BYTES
 
 
+def no_progress() -> None:
+    """Does nothing. It is the default for the hooks through which long work shows that it hasn't hung."""
+
+
 def in_order(pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+    """Yields the function's result for each item in turn, while the pool works on up to `ahead` later items."""
     started = deque[Future[Result]]()
     for item in items:
         started.append(pool.submit(function, item))
@@ -45,39 +53,44 @@ def in_order(pool: Executor, function: Callable[[Item], Result], items: Iterable
 
 @contextmanager
 def in_processes(function: Callable[[Item], Result], count: int) -> Iterator[Mapper[Item, Result]]:
-    """Gives a `map` of the function. They are forked, so it may be a closure, and no script is imported again."""
-    if count < 2 or multiprocessing.current_process().daemon:
+    """Gives a function that maps `function` over items in `count` processes.
+
+    The processes are forked, so `function` may be a closure, and no script is imported again.
+    """
+    if count < 2 or multiprocessing.current_process().daemon:  # a daemon may have no children
         yield partial(map, function)
         return
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function,))
+    forking = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(count, forking, initializer=_start_worker, initargs=(function,))
     try:
         pool.submit(int).result()  # forks them now, before the caller starts any thread
-        yield partial(in_order, pool, _call, ahead=2 * count)
+        yield partial(in_order, pool, _call_in_worker, ahead=2 * count)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start(function: Callable[[Any], Any]) -> None:
-    global _function
-    _function = function
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops them
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # or they would outlive one that is killed
+def _start_worker(function: Callable[[Any], Any]) -> None:
+    global _worker_function
+    _worker_function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent stops its workers
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # or they would outlive a parent that is killed
 
 
-def _call(item: Any) -> Any:
-    return _function(item)
+def _call_in_worker(item: Any) -> Any:
+    return _worker_function(item)
 
 
 def batched(items: Iterable[Item], size: Callable[[], int]) -> Iterator[list[Item]]:
+    """Yields the items in lists. `size` is asked anew for the length of each list."""
     items = iter(items)
-    while some := list(islice(items, size())):
-        yield some
+    while group := list(islice(items, size())):
+        yield group
 
 
 def request_files(paths: Iterable[str]) -> None:
-    """Has the disk fetch them all at once. One after another, small files that aren't cached take ten times as long."""
+    """Has the disk fetch all these files at once. One after another, small uncached files take ten times as long."""
     for path in paths:
-        with suppress(OSError):  # whoever reads it will say so
+        with suppress(OSError):  # whoever reads the file will report the error
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             try:
                 os.posix_fadvise(descriptor, 0, REQUESTED_BYTES, os.POSIX_FADV_WILLNEED)

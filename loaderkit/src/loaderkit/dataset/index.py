@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from loaderkit.dataset.manifest import Options, Target, UserError
+from loaderkit.dataset.manifest import Target
+from loaderkit.dataset.source import Options
+from loaderkit.errors import UserError
+from loaderkit.errors import some_of as some_of
 
 UNLABELLED = "unlabelled"  # the one class of images that have none
-MOST_NAMED = 5
 FEWEST_TO_JUDGE = 16
 
 
@@ -77,8 +79,3 @@ def is_sorted_by_class(labels: list[int]) -> bool:
     by_chance = sum((count / len(labels)) ** 2 for count in Counter(labels).values())
     alike = sum(one == other for one, other in pairwise(labels))
     return len(labels) >= FEWEST_TO_JUDGE and by_chance < 1 and alike / len(labels) > (1 + by_chance) / 2
-
-
-def some_of(names: Iterable[str], most: int = MOST_NAMED) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -190,12 +190,12 @@ class Store:
 
     def _dataset(self, name: str, make: Callable[[Path], Dataset], saying: str) -> Dataset:
         def write(folder: Path) -> None:
-            facts = json.dumps(asdict(make(folder)), default=str)
+            facts = json.dumps(make(folder).facts())
             (folder / FACTS).write_text(facts)
 
         folder = self._once(name, write, saying)
         facts = json.loads((folder / FACTS).read_text())
-        stored = Dataset(**facts | {"folder": folder} | Dataset.lying_at(self.source.path))
+        stored = Dataset.from_facts(folder, self.source.path, facts)
         # These settings are only the transform's, so the store holds whatever they are.
         size = self.source.size
         resize = stored.resize
