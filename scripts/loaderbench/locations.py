@@ -21,12 +21,24 @@ LAYOUTS = KIT / "layouts"
 
 
 def user_cache() -> Path:
+    """Returns the folder for what all of a user's working folders share, such as the conda envs."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loaderbench"
 
 
-def modules_in(folder: Path) -> list[str]:
-    """Returns the names of the shipped loaders or layouts."""
-    return sorted(path.stem for path in folder.glob("[!_]*.py"))
+def shipped_layouts() -> list[str]:
+    """Returns the names of the dataset layouts, which are the values of a dataset's `kind`."""
+    return sorted(path.stem for path in LAYOUTS.glob("[!_]*.py"))
+
+
+def shipped_adapters() -> dict[str, Path]:
+    """Returns the file of each shipped loader, by its name. A loader is one module, or a folder of them."""
+    files = [*ADAPTERS.glob("[!_]*.py"), *ADAPTERS.glob("*/__init__.py")]
+    return {library_name(file): file for file in sorted(files) if library_name(file) != "parts"}
+
+
+def library_name(adapter: Path) -> str:
+    """Returns the name of an adapter's module."""
+    return adapter.parent.name if adapter.name == "__init__.py" else adapter.stem
 
 
 def preset_transforms() -> dict[str, Path]:
@@ -43,4 +55,7 @@ def is_shipped(file: Path) -> bool:
 def file_of(module: str) -> Path:
     """Returns where a module of loaderbench or loaderkit would be."""
     package = KIT if module.startswith("loaderkit.") else PACKAGE
-    return package.parent / f"{module.replace('.', '/')}.py"
+    path = package.parent / module.replace(".", "/")
+    if (path / "__init__.py").exists():
+        return path / "__init__.py"
+    return path.with_suffix(".py")

@@ -73,6 +73,10 @@ class About:
     api: str = ""
     tuned_api: str = ""
     nvjpeg: str = ""
+    nvjpeg_options: Json = field(default_factory=dict)
+    seeded: bool = False  # a seed repeats its batches and leaves other generators alone, but for `seed_limits`
+    seed_limits: list[Json] = field(default_factory=list)  # see loaderkit/feeding/promises.py
+    race_order: int = 100  # `advise` tries lower numbers first, as they are likelier to win
     keeps_a_copy: bool = False
     resume: str = ""
     resume_options: Json = field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from loaderbench.errors import UserError, unknown
-from loaderbench.locations import LAYOUTS, modules_in
+from loaderbench.locations import shipped_layouts
 from loaderbench.schema.serial import Json, from_json
 from loaderbench.study.contents import content_digest, stamp_digest
 from loaderbench.study.downloads import ARCHIVES, COCO_CLASSES, Archive
@@ -37,7 +37,7 @@ def reader_of(kind: str) -> ModuleType:
 
 def kinds_of_files() -> list[str]:
     """Those that read a user's own."""
-    return [kind for kind in modules_in(LAYOUTS) if hasattr(reader_of(kind), "index")]
+    return [kind for kind in shipped_layouts() if hasattr(reader_of(kind), "index")]
 
 
 def readings_of(tree: Tree) -> list[Reading]:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from loaderbench.envs.environments import with_medium, with_version
 from loaderbench.errors import UserError, unknown
-from loaderbench.locations import ADAPTERS, ENVS, modules_in
+from loaderbench.locations import ENVS, library_name, shipped_adapters
 from loaderbench.schema.jobs import AS_IS
 from loaderbench.schema.parts import About, Storage
 from loaderbench.schema.serial import Json, from_json
@@ -37,9 +37,14 @@ class Loader:
     shipped_env: bool = False
 
     @property
+    def library(self) -> str:
+        """The name of its adapter's module, which several loaders of a study may share."""
+        return library_name(self.adapter)
+
+    @property
     def format(self) -> str:
         """The name of the store that it reads."""
-        return self.about.format or self.adapter.stem
+        return self.about.format or self.library
 
     def for_medium(self, medium: str) -> "Loader":
         if medium == "image" or self.about.refusal_of(medium):
@@ -53,16 +58,16 @@ class Loader:
         return replace(self, options=needed | self.options)
 
     def options_for(self, recipe: str) -> Json:
-        of_recipe = {"tuned": self.about.tuned_options, "nvjpeg": {"decoder": "nvjpeg"}}
+        of_recipe = {"tuned": self.about.tuned_options, "nvjpeg": self.about.nvjpeg_options or {"decoder": "nvjpeg"}}
         return of_recipe.get(recipe, {}) | self.options
 
 
 def all_loaders() -> list[str]:
-    return modules_in(ADAPTERS)
+    return sorted(shipped_adapters())
 
 
 def shipped_loaders(medium: str = "image") -> list[str]:
-    return [name for name in all_loaders() if not _read_about(ADAPTERS / f"{name}.py").refusal_of(medium)]
+    return [name for name in all_loaders() if not _read_about(shipped_adapters()[name]).refusal_of(medium)]
 
 
 def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
@@ -72,7 +77,7 @@ def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
     entry = entries.get(name, LoaderEntry(name))
     if entry.adapter not in shipped and not entry.adapter.endswith(".py"):
         raise UserError(unknown("adapter", entry.adapter, shipped))
-    adapter = ADAPTERS / f"{entry.adapter}.py" if entry.adapter in shipped else Path(entry.adapter)
+    adapter = shipped_adapters()[entry.adapter] if entry.adapter in shipped else Path(entry.adapter)
     if not adapter.is_file():
         raise UserError(missing_path("file", adapter))
     about = _read_about(adapter)

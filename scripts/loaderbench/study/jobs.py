@@ -55,7 +55,7 @@ def stage_code(job: Job) -> str:
 
 
 def _has_own_forms(loader: Loader) -> bool:
-    return loader.adapter.parent == ADAPTERS and (PACKAGE / "ceilings" / loader.adapter.name).exists()
+    return loader.adapter.is_relative_to(ADAPTERS) and (PACKAGE / "ceilings" / f"{loader.library}.py").exists()
 
 
 def _images_name(each: Resolved) -> str:
@@ -285,7 +285,7 @@ class JobBuilder:
                 cold=cold,
                 read_from=self.stage_dir or self.places.data_dir,
                 cpus=max(each.cell.cpus for each in cells),
-                library=library.adapter.stem if library else "",
+                library=library.library if library else "",
                 sizes=dataset.sizes,
             )
             jobs.append(self.add(job, depends, env, needs, **names, repeat=str(repeat)))

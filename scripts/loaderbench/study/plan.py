@@ -184,7 +184,7 @@ def _row(each: Resolved, builder: JobBuilder) -> Row:
         size=source.size,
         consumer=each.consumer,
         storage=each.storage,
-        library=each.loader.adapter.stem,
+        library=each.loader.library,
         format=each.format,
         unpacked=bool(source.path) and not each.dataset.is_loose,
         options=each.loader.options_for(cell.recipe),

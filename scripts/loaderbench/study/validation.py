@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from ruamel.yaml import YAML
 
 from loaderbench.errors import UserError, unknown
-from loaderbench.locations import LAYOUTS, SCHEMA, modules_in
+from loaderbench.locations import SCHEMA, shipped_layouts
 from loaderbench.schema.cell import AXES
 from loaderbench.schema.serial import Json
 from loaderbench.study.datasets import reader_of
@@ -33,8 +33,8 @@ def _schema() -> Json:
     grid["properties"] |= {name: {"type": "array", "minItems": 1, "items": axis.values} for name, axis in AXES.items()}
     experiment["propertyNames"] = {"enum": [*AXES, *experiment["properties"]]}
     study["properties"]["only"]["propertyNames"] = {"enum": [name for name in grid["properties"] if name != "filter"]}
-    dataset["properties"]["kind"], dataset["allOf"] = {"enum": modules_in(LAYOUTS)}, []
-    for kind in modules_in(LAYOUTS):
+    dataset["properties"]["kind"], dataset["allOf"] = {"enum": shipped_layouts()}, []
+    for kind in shipped_layouts():
         about = reader_of(kind).ABOUT
         own = {"properties": about.get("own", {}), "required": about.get("required", [])}
         of_files = FILES_KEYS if "path" in about["keys"] else []
