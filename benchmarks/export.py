@@ -30,10 +30,9 @@ SIZE, BATCH_SIZE, WORKERS = 224, 64, 2
 
 EXPORTED = "from load_data import make_loader\nloader = make_loader()"
 TUTORIAL = f"""
-import torch, torchvision, types
-from load_data import DATA, MEAN, STD, measured_transform
-transform = measured_transform(types.SimpleNamespace(size={SIZE}, mean=MEAN, std=STD))
-dataset = torchvision.datasets.ImageFolder(DATA, transform)
+import torch, torchvision
+from load_data import DATA, TRANSFORM
+dataset = torchvision.datasets.ImageFolder(DATA, TRANSFORM)
 loader = torch.utils.data.DataLoader(dataset, batch_size={BATCH_SIZE}, shuffle=True, num_workers={WORKERS})
 """
 TIMED = """

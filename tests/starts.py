@@ -13,7 +13,7 @@ BEGINNING = """
 import json, os, numpy, torch
 import load_data
 from load_data import make_loader
-load_data.RECIPE.workers = 0
+load_data.RECIPE.num_workers = 0
 
 def show(value):
     print(json.dumps(value))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import standins
-from exports import export
+from exports import write_export as export
 from workspace import wait_for
 
 
@@ -44,7 +44,7 @@ def link_to_the_project(out):
 CHANGES = {
     "the script": lambda out: add_a_line(out / "load_data.py"),
     "the shrunk script": lambda out: add_a_line(out / "load_data_shrunk.py"),
-    "a module": lambda out: add_a_line(out / "loading" / "classes.json"),
+    "the classes": lambda out: add_a_line(out / "loading" / "classes.json"),
     "the transform's copy": lambda out: add_a_line(out / "steps.py"),
     "a module of the transform": lambda out: add_a_line(out / "sizes.py"),
     "an own module": lambda out: add_a_line(out / "loading" / "mine.py"),
@@ -63,8 +63,8 @@ def test_a_changed_export_stays_whole_and_the_new_one_gets_a_folder(tmp_path, ph
     for loader in ("grain", "webdataset"):  # the second replaces the first, which nobody has touched
         export(photos, out, loader, transform=transform)
         assert contents(out).items() >= before.items()
-        assert f"import {loader} as" in (out / "export-2" / "load_data.py").read_text()
-    assert not (out / "export-2" / "loading" / "grain.py").exists()
+        assert f'library="{loader}"' in (out / "export-2" / "load_data.py").read_text()
+    assert "grain" not in (out / "export-2" / "loading" / "requirements.txt").read_text()
     assert not (out / "export-3").exists()
 
 
@@ -74,14 +74,9 @@ def test_an_untouched_export_is_replaced_around_the_users_files(tmp_path, photos
     own = {"train.py": b"import load_data\n", "stores/a/b": b"converted", "loading/__pycache__/a.pyc": b""}
     standins.write_files(out, own)
     export(photos, out, "grain")
-    assert "import grain as" in (out / "load_data.py").read_text()
+    assert 'library="grain"' in (out / "load_data.py").read_text()
     assert {name: (out / name).read_bytes() for name in own} == own
-    assert {path.name for path in out.iterdir() if "loaderkit" not in path.name} == {
-        "load_data.py",
-        "loading",
-        "stores",
-        "train.py",
-    }
+    assert {path.name for path in out.iterdir()} == {"load_data.py", "loading", "stores", "train.py"}
 
 
 def test_a_file_with_the_transforms_name_is_not_overwritten(tmp_path, photos, transform):
@@ -103,7 +98,7 @@ def test_an_export_that_fails_half_way_leaves_the_last_one_whole(tmp_path, photo
     open_file = Path.open
 
     def open_on_a_full_disk(path, mode="r", *arguments, **options):
-        if "w" in mode and "grain.py" in path.name:
+        if "w" in mode and path.suffix == ".whl":
             raise OSError("No space left on device")
         return open_file(path, mode, *arguments, **options)
 
@@ -113,7 +108,7 @@ def test_an_export_that_fails_half_way_leaves_the_last_one_whole(tmp_path, photo
     assert contents(out) == before
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_an_advise_that_measures_nothing_leaves_the_last_export(space, photos):
     export(photos, out := space.folder / "results" / "advice")
     add_a_line(out / "load_data.py")

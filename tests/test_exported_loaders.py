@@ -1,7 +1,6 @@
-"""Every loader's export, run by that loader's own Python, which has no loaderbench, and then audited."""
+"""The libraries' exports, each run by that library's own Python, which has no loaderbench."""
 
-import shutil
-from itertools import product
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -12,69 +11,89 @@ from loaderbench.study.entries import shipped_loaders
 from network import Recorder
 from workspace import OWN_TRANSFORMS, PROBES, Workspace
 
-pytestmark = pytest.mark.slow
 
-# The dataset, the recipe, the transform, and what Python is started with.
+@dataclass(frozen=True)
+class Case:
+    dataset: str
+    recipe: str
+    transform: str
+    arguments: list  # that Python is started with
+    shrink: str = "none"  # otherwise it runs load_data_shrunk.py
+
+
+ALONE = Case("photos", "tuned", f"{OWN_TRANSFORMS}:jitter", ["dump.py", "breaks", "fixed", "draws"])
+TWO_RANKS = Case("boxes", "default", "paper", [*TORCHRUN, "dump.py"])
 CASES = {
-    "alone": ("photos", "tuned", f"{OWN_TRANSFORMS}:jitter", ["dump.py", "breaks", "fixed", "draws"]),
-    "two ranks": ("boxes", "default", "paper", [*TORCHRUN, "dump.py"]),
+    "alone": ALONE,
+    "two ranks": TWO_RANKS,
+    "shrunk, alone": replace(ALONE, shrink="raw:36"),
+    "shrunk, two ranks": replace(TWO_RANKS, shrink="jpeg:28"),
 }
-SHRUNK = {"ffcv": ("alone", "raw:36"), "pytorch": ("two ranks", "jpeg:28")}  # that case again, from the second script
+AUDITED = [(case, loader) for case in ("alone", "two ranks") for loader in shipped_loaders()]
+AUDITED += [("shrunk, alone", "ffcv"), ("shrunk, two ranks", "pytorch")]
+AUDITED_IN_CI = [("alone", "pytorch"), ("two ranks", "webdataset"), ("shrunk, alone", "ffcv")]
 
 
-def recorded(python, folder, arguments):
-    recorder = Recorder(folder)
-    process = run_outside(python, folder, *arguments, wrapper=recorder.wrapper)
-    process.hosts = recorder.hosts()
-    return process
+def in_tier(*values, in_ci):
+    return pytest.param(*values, marks=pytest.mark.slow if in_ci else pytest.mark.release)
 
 
 @pytest.fixture(scope="module")
-def judged(tmp_path_factory, chosen_loaders):
+def pythons(tmp_path_factory, chosen_loaders):
+    space = Workspace(tmp_path_factory.mktemp("envs"))
+    return space.write({"e": {"dataset": "noise", "loader": chosen_loaders}}).pythons()
+
+
+@pytest.fixture(scope="module")
+def scanned(tmp_path_factory):
+    """Gives each dataset's folder, and the pipeline's own scan of it by its name and its shrink."""
     space = Workspace(tmp_path_factory.mktemp("exports"))
     roots = {
         "photos": standins.odd_photo_folder(space.folder / 'it\'s "é" {{1}}'),
         "boxes": standins.odd_coco_folder(space.folder / "coco"),
     }
-    datasets = {"photos": {"kind": "folder", "skip_unreadable": True}, "boxes": {"kind": "coco", "split": "val2017"}}
-    datasets = {name: entry | {"path": str(roots[name]), "size": 32} for name, entry in datasets.items()}
-    grid = {"dataset": list(roots), "loader": ["pytorch", *chosen_loaders]}
-    shrunk = {loader: SHRUNK[loader] for loader in chosen_loaders if loader in SHRUNK}
-    grids = {loader: grid | {"dataset": CASES[case][0], "shrink": how} for loader, (case, how) in shrunk.items()}
-    space.write({"e": grid, **grids}, datasets=datasets)
-    copies = {job.shrink: job for job in space.plan().jobs_of(ShrinkJob)}
-    pythons, scans = space.pythons(), {job.source.path: job for job in space.plan().jobs_of(DatasetJob)}
+    datasets = {
+        "photos": {"kind": "folder", "path": str(roots["photos"]), "size": 32, "skip_unreadable": True},
+        "boxes": {"kind": "coco", "path": str(roots["boxes"]), "size": 32, "split": "val2017"},
+    }
+    grids = {
+        f"e{number}": {"dataset": case.dataset, "loader": "pytorch", "shrink": case.shrink}
+        for number, case in enumerate(CASES.values())
+    }
+    plan = space.write(grids, datasets=datasets).plan()
+    scans = {job.source.path: job for job in plan.jobs_of(DatasetJob)}
+    copies = {job.shrink: job for job in plan.jobs_of(ShrinkJob)}
     space.run(*(job.output for job in (*scans.values(), *copies.values())))
-
-    ran, dumps = {}, []
-    for loader in chosen_loaders:
-        for case, (data, recipe, transform, arguments) in CASES.items():
-            what = export(roots[data], folder := space.folder / f"{loader}, {case}", loader, recipe, transform)
-            shutil.copy(PROBES / "dump.py", folder)
-            ran[loader, case] = recorded(pythons[loader], folder, arguments)
-            dumps.append((folder, scans[str(roots[data])].reference, what))
-    for loader, (case, how) in shrunk.items():
-        data, _, transform, arguments = CASES[case]
-        what = export(
-            roots[data], folder := space.folder / f"{loader}, shrunk", "grain", "tuned", transform, (), (loader, how)
-        )
-        (folder / "dump.py").write_text((PROBES / "dump.py").read_text().replace("load_data", "load_data_shrunk"))
-        ran[loader, "shrunk"] = recorded(pythons[loader], folder, arguments)
-        dumps.append((folder, copies[how].reference, what))
-    return dict(zip(ran, zip(ran.values(), judge(pythons["pytorch"], dumps), strict=True), strict=True))
+    references = {}
+    for case in CASES.values():
+        job = copies.get(case.shrink) or scans[str(roots[case.dataset])]
+        references[case.dataset, case.shrink] = job.reference
+    return roots, references
 
 
-@pytest.mark.parametrize(("case", "loader"), [*product(CASES, shipped_loaders()), *product(["shrunk"], SHRUNK)])
-def test_an_export_passes_the_audit(judged, loader, case):
-    process, seen = judged[loader, case]
+@pytest.mark.parametrize(("name", "loader"), [in_tier(*pair, in_ci=pair in AUDITED_IN_CI) for pair in AUDITED])
+def test_an_export_passes_the_audit(scanned, pythons, torch_python, tmp_path, name, loader):
+    case = CASES[name]
+    roots, references = scanned
+    dump = (PROBES / "dump.py").read_text()
+    if case.shrink == "none":
+        settings = export(roots[case.dataset], tmp_path, loader, case.recipe, case.transform)
+    else:
+        settings = export(roots[case.dataset], tmp_path, "grain", "tuned", case.transform, shrunk=(loader, case.shrink))
+        dump = dump.replace("load_data", "load_data_shrunk")
+    (tmp_path / "dump.py").write_text(dump)
+    recorder = Recorder(tmp_path)
+    process = run_outside(pythons[loader], tmp_path, *case.arguments, wrapper=recorder.wrapper)
     assert process.returncode == 0, process.stderr[-3000:]
+    assert recorder.hosts() == set()
+
+    [seen] = judge(torch_python, [(tmp_path, references[case.dataset, case.shrink], settings)])
     assert seen["findings"] == []
-    assert process.hosts == set()
     assert seen["classes"][0] == seen["classes"][1]
     assert len({count for rank in seen["steps"] for count in rank}) == 1, "len() is every epoch's number of steps"
     assert seen["threads"][-1] < seen["threads"][0] + 3, "epochs that were left go on running"
     ranks = len(seen["validation"])
     assert seen["validation"] == [list(range(rank, seen["count"], ranks)) for rank in range(ranks)]
-    if case == "alone":
+    if name == "alone":
         assert "cut.jpg" in process.stderr
         assert len(set(seen["draws"])) == 2 * 3 * seen["count"], "workers or epochs repeat random numbers"

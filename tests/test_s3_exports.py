@@ -16,8 +16,12 @@ from workspace import PROBES, Workspace, require
 
 SAMPLES = 16
 EVERY_SAMPLE = list(range(SAMPLES))
-OTHERS = ["webdataset", "datasets", "litdata", "mosaic", "hub", "deeplake", "dali"]
-LOADERS = ["pytorch", *(pytest.param(name, marks=pytest.mark.slow) for name in OTHERS)]
+OTHERS = ["datasets", "litdata", "mosaic", "hub", "deeplake", "dali"]
+LOADERS = [
+    "pytorch",
+    pytest.param("webdataset", marks=pytest.mark.slow),
+    *(pytest.param(name, marks=pytest.mark.release) for name in OTHERS),
+]
 UNABLE = {"virtual": "deeplake", "path": "dali"}  # to address a bucket in that style
 
 pytestmark = pytest.mark.parametrize("loader", LOADERS, scope="module")

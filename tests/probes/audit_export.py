@@ -29,13 +29,14 @@ def with_a_seed(self, sample_id, source, target):
 if __name__ == "__main__":
     InStages.__call__, script = with_a_seed, importlib.import_module(sys.argv[1])
     loader, documents, result = script.make_loader(max_unreadable=0.25), [], AuditResult()
-    dataset, entries = loader.dataset, list(loader.dataset.entries())
-    case = Case(dataset, entries, set(range(dataset.count)), script.BATCH_SIZE, script.WORKERS)
-    case.by_duration, case.originals = dataset.medium != "video", loader._store.dataset
+    dataset = loader.dataset.manifest
+    entries = list(dataset.entries())
+    case = Case(dataset, entries, set(range(dataset.count)), loader.batch_size, loader.num_workers)
+    case.by_duration, case.originals = dataset.medium != "video", loader.dataset._store.dataset
     if dataset.medium == "video":
         own = Frames(case, Clip(dataset), Path())
     else:
-        own = Tokens(case, documents, script.BATCH_SIZE) if dataset.medium == "text" else Waveforms(case)
+        own = Tokens(case, documents, loader.batch_size) if dataset.medium == "text" else Waveforms(case)
     audits = [own, Delivery(case), Order(case)]
     for _ in range(2):
         documents.clear()

@@ -25,7 +25,7 @@ def train(variables, pause_at=None, workers=None):
     os.environ.update(variables)
     tempfile.tempdir = tempfile.mkdtemp()  # with no copy from an earlier case
     if workers is not None:
-        load_data.RECIPE.workers = workers
+        load_data.RECIPE.num_workers = workers
     before = aws_variables()
     loader, epochs = load_data.make_loader(), []
     len(loader)  # which opens the store
@@ -40,7 +40,7 @@ def train(variables, pause_at=None, workers=None):
 
 answers = os.fdopen(os.dup(1), "w", buffering=1)
 os.dup2(2, 1)
-load_data.library()
+load_data.RECIPE._import_library(load_data.RECIPE.num_workers)
 for line in sys.stdin:
     if child := os.fork():
         if status := os.waitpid(child, 0)[1]:

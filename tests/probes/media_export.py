@@ -49,8 +49,8 @@ if __name__ == "__main__":
         later.close()
     validation = make_loader(train=False)
     once, again = (list(validation.batches()) for _ in range(2))
-    seen["validation"] = [sum(len(batch.ids) for batch in once), validation.dataset.count]
+    seen["validation"] = [sum(len(batch.ids) for batch in once), len(validation.dataset)]
     seen["steady"] = all(torch.equal(one.inputs, other.inputs) for one, other in zip(once, again, strict=True))
-    if validation.dataset.medium == "text":
+    if validation.dataset.manifest.medium == "text":
         seen["shares"] = [validated_on(*place) for place in ((0, 2), (39, 40), (0, 79), (99, 100))]
     print(json.dumps(seen), flush=True)

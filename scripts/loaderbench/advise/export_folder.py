@@ -10,9 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-SCRIPT, SHRUNK_SCRIPT, FOLDER = "load_data.py", "load_data_shrunk.py", "loading"
+SCRIPT = "load_data.py"
+SHRUNK_SCRIPT = "load_data_shrunk.py"
+FOLDER = "loading"
 LIST = f"{FOLDER}/exported.json"  # each file that the export wrote, with its hash
-USES_FOLDER = re.compile(rf"(?m)^\s*(from|import) {FOLDER}\b".encode())
+# A copy of load_data.py names the folder, and that of the first release imports it.
+USES_FOLDER = re.compile(rf"""(?m)\bHERE / ["']{FOLDER}["']|^\s*(from|import) {FOLDER}\b""".encode())
 STOPPING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 Files = dict[str, bytes]  # by their paths within the export
@@ -29,7 +32,8 @@ def write(files: Files, folder: Path) -> Written:
     kept = []
     for number in itertools.count(1):
         target = folder if number == 1 else folder / f"export-{number}"
-        if not (reason := _reason_to_keep(target, files)):
+        reason = _reason_to_keep(target, files)
+        if reason is None:
             break
         kept.append(reason)
     _replace(target, files)
@@ -37,15 +41,15 @@ def write(files: Files, folder: Path) -> Written:
 
 
 def _reason_to_keep(folder: Path, files: Files) -> str | None:
-    """What of the user's would be lost, or would no longer fit the code beside it, if `files` were written there."""
+    """Returns what of the user's would be lost, or would no longer work, if `files` were written there."""
     listed = _listed(folder)
     if not listed and (folder / SCRIPT).exists() and (folder / FOLDER).exists():
         return f"{folder / SCRIPT} has no list of its export's files, so you may have edited them"
     for name in sorted({*listed, *files, SCRIPT, SHRUNK_SCRIPT, *_belonging_to_an_export(folder)}):
         path = folder / name
-        for step in (path, *(folder / parent for parent in Path(name).parents[:-1])):
-            if step.is_symlink() or (step.exists() and step.is_dir() == (step == path)):
-                return f"{step} is your own"
+        obstacle = _in_the_way(folder, name)
+        if obstacle:
+            return f"{obstacle} is your own"
         if not path.exists():
             continue
         content = path.read_bytes()
@@ -56,14 +60,27 @@ def _reason_to_keep(folder: Path, files: Files) -> str | None:
     return None
 
 
+def _in_the_way(folder: Path, name: str) -> Path | None:
+    """Returns a link on the way to that file, a folder in its place, or a file in the place of one of its folders."""
+    path = folder / name
+    if path.is_symlink() or path.is_dir():
+        return path
+    for parent in Path(name).parents[:-1]:
+        path = folder / parent
+        if path.is_symlink() or (path.exists() and not path.is_dir()):
+            return path
+    return None
+
+
 def _belonging_to_an_export(folder: Path) -> list[str]:
-    """All files in `loading/`, and the scripts beside it that import it, such as a copy of load_data.py."""
+    """Returns all files in `loading/`, and the scripts beside it that use it, such as a copy of load_data.py."""
     inside = [path for path in (folder / FOLDER).rglob("*") if path.is_file() and "__pycache__" not in path.parts[-2:]]
     beside = [path for path in folder.glob("*.py") if path.is_file() and USES_FOLDER.search(path.read_bytes())]
     return [str(path.relative_to(folder)) for path in (*inside, *beside) if path != folder / LIST]
 
 
 def _listed(folder: Path) -> dict[str, str]:
+    """Returns the hash of each file that the last export wrote there."""
     with suppress(OSError, ValueError, TypeError):
         listed = dict(json.loads((folder / LIST).read_bytes()))
         return {name: digest for name, digest in listed.items() if _stays_inside(Path(name))}
@@ -75,23 +92,23 @@ def _stays_inside(name: Path) -> bool:
 
 
 def _replace(folder: Path, files: Files) -> None:
-    """Everything is written aside first, so that a full disk or Ctrl-C leaves the last export whole."""
+    """Replaces the last export. All is written aside first, so that a full disk or Ctrl-C leaves that one whole."""
     listed = _listed(folder)
     # An unlisted file that is there already is the user's original of a copy, and stays theirs.
-    own = {name: content for name, content in files.items() if name in listed or not (folder / name).exists()}
-    hashes = {name: _hash(content) for name, content in own.items()}
-    own[LIST] = f"{json.dumps(hashes, indent=2)}\n".encode()
+    written = {name: content for name, content in files.items() if name in listed or not (folder / name).exists()}
+    hashes = {name: _hash(content) for name, content in written.items()}
+    written[LIST] = f"{json.dumps(hashes, indent=2)}\n".encode()
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as aside:
-        for name, content in own.items():
+        for name, content in written.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             Path(aside, name).parent.mkdir(parents=True, exist_ok=True)
             Path(aside, name).write_bytes(content)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING_SIGNALS)
         try:
-            for name in listed.keys() - own.keys():
+            for name in listed.keys() - written.keys():
                 (folder / name).unlink(missing_ok=True)
-            for name in own:
+            for name in written:
                 Path(aside, name).replace(folder / name)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

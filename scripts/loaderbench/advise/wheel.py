@@ -1,15 +1,22 @@
 """Building loaderkit's wheel, which an export installs."""
 
 import tempfile
+import tomllib
+from functools import cache
 from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
 from loaderbench.locations import KIT_PROJECT
+from loaderkit.version import exact_version
 
 
-def build_wheel() -> tuple[str, bytes]:
-    """Returns the wheel's file name and its content, which is the same whenever the code is."""
+@cache
+def build_wheel() -> bytes:
+    """Returns the wheel's content, which is the same whenever the code is. Its version has the code's digest."""
+    config = tomllib.loads((KIT_PROJECT / "pyproject.toml").read_text("utf-8"))
+    config["project"]["dynamic"].remove("version")
+    config["project"]["version"] = exact_version()
     with tempfile.TemporaryDirectory() as folder:
-        [built] = WheelBuilder(str(KIT_PROJECT)).build(directory=folder, versions=["standard"])
-        return Path(built).name, Path(built).read_bytes()
+        [built] = WheelBuilder(str(KIT_PROJECT), config=config).build(directory=folder, versions=["standard"])
+        return Path(built).read_bytes()

@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from loaderkit.dataset.index import NoSuchSplit
-from loaderkit.dataset.manifest import Options, Source, UserError
+from loaderkit.dataset.manifest import Options
+from loaderkit.dataset.source import Source
 from loaderkit.dataset.stores import Store
+from loaderkit.errors import UserError
 from loaderkit.files.trees import located, open_tree
 from loaderkit.layouts.parts import splits
 
@@ -20,8 +22,8 @@ def source_at(measured: Source, root: str) -> Source:
     """Returns the data at `root`, to be read as the measured data was."""
     source = located(replace(measured, own={}), root)
     keys = measured.own
-    is_elsewhere = source.path != measured.path
-    if "file" in source.own or (is_elsewhere and not open_tree(source.path).is_file(keys.get("file", "-"))):
+    root_names_a_file = "file" in source.own
+    if root_names_a_file or (source.path != measured.path and not _has_file(source.path, keys.get("file"))):
         keys = _without_file(keys)
     return replace(source, own=keys | source.own)
 
@@ -68,9 +70,11 @@ def validation_split(open_store: OpenStore, source: Source, measured: Source) ->
     store = _measured_or_usual_split(open_store, source)
     if len(store.splits) > 1:
         raise UserError(f"{source.path} has no one split to validate on; give `split` as one of {store.splits}")
-    if splits.role_of(store.split) == "train" and (empty := _validation_folder(source)):
+    is_training_split = splits.role_of(store.split) == "train"
+    empty = _validation_folder(source) if is_training_split else None
+    if empty:
         raise UserError(f"{empty} has nothing to validate on. To use the training data, give split={store.split!r}")
-    if is_the_measured_data(source, measured) or splits.role_of(store.split) == "train":
+    if is_training_split or is_the_measured_data(source, measured):
         noun = source.traits.noun
         print(f"{source.path} has no validation split, so these are the training {noun}s", file=sys.stderr)
     return store
@@ -86,7 +90,9 @@ def _validation_folder(source: Source) -> str | None:
     """Returns a folder near the top that is named for validation, such as an empty mount point."""
     tree = open_tree(source.path)
     outer = tree.glimpse("").folders
-    inner = [f"{folder}/{name}" for folder in outer[:MOST_SEARCHED] for name in tree.glimpse(f"{folder}/").folders]
+    inner = []
+    for folder in outer[:MOST_SEARCHED]:
+        inner += [f"{folder}/{name}" for name in tree.glimpse(f"{folder}/").folders]
     for folder in outer + inner:
         name = folder.rpartition("/")[2]
         if splits.is_only_a_split(name) and splits.role_of(name) == "val":
@@ -94,5 +100,10 @@ def _validation_folder(source: Source) -> str | None:
     return None
 
 
+def _has_file(root: str, file: str | None) -> bool:
+    return file is not None and open_tree(root).is_file(file)
+
+
 def _without_file(keys: Options) -> Options:
+    """Returns a layout's settings without those that name one split's files."""
     return {key: value for key, value in keys.items() if key not in ("file", "images")}

@@ -1,4 +1,4 @@
-"""The loader that a training script iterates over."""
+"""The loader that a training script iterates over. It is a thin wrapper on the feed that is audited and timed."""
 
 import atexit
 import os
@@ -6,167 +6,238 @@ import tempfile
 import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch.utils.data import DataLoader, default_collate
 
-from loaderkit.dataset.manifest import Dataset, UserError
-from loaderkit.dataset.stores import Store
+from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed, Request
+from loaderkit.training.collating import collated
 from loaderkit.training.devices import DeviceChoice
+from loaderkit.training.sampler import ALREADY_SPLIT, Place, RankSampler, RefusingBatchSampler, current_place
+from loaderkit.training.samples import Samples
 
 
-class Pass(Iterator[tuple[Any, ...]]):
-    """One epoch of a loader, which starts when its first batch is asked for."""
+@dataclass(frozen=True)
+class LoaderSettings:
+    """What a loader needs besides its dataset."""
 
-    def __init__(self, loader: "Loader", number: int) -> None:
-        def batches() -> Iterator[tuple[Any, ...]]:
-            loader.set_epoch(number)
-            yield from loader
-
-        self._loader, self._batches = loader, batches()
-
-    def __next__(self) -> tuple[Any, ...]:
-        return next(self._batches)
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def close(self) -> None:
-        self._batches.close()  # type: ignore[attr-defined]
+    library: str
+    read: Callable[[Request], Feed]
+    devices: DeviceChoice
+    drop_last: bool
+    collate_fn: Callable[[list[Any]], Any] | None
+    resumes_with_other: tuple[str, ...] = ()  # the settings that may differ from those of a saved state
 
 
-class Loader:
+class Situation(NamedTuple):
+    """What a feed is built for, and a script may still change after it has made its loader."""
+
+    place: Place
+    device: torch.device
+    data_folder: Path
+
+
+class Loader(DataLoader):
     """Yields (images, labels) on `device`. For detection, a list of {"labels", "boxes"} stands for the labels.
 
     Text gives (tokens, next tokens), audio (waveforms, lengths, labels or transcripts), and video (clips, labels).
+    It has a DataLoader's attributes, but the batches come from the recipe's library. `Recipe.make_loader` makes one.
     """
 
-    def __init__(
-        self, read: Callable[[Request], Feed], request: Request, classes: list[str], store: Store, devices: DeviceChoice
-    ) -> None:
-        self.before_use: Callable[[Loader], None] | None = None  # is called once, before the next pass
-        self.classes = classes
-        self._read = read
-        self._request = request
-        self._store = store  # which no other process deletes meanwhile
-        self._devices = devices
+    # Accelerate's `prepare` returns a loader with this mark as it is, and would otherwise build a plain one.
+    _is_accelerate_prepared = True
+
+    def __init__(self, dataset: Samples, settings: LoaderSettings, **rebuilt_with: Any) -> None:
+        """Lightning builds a loader anew to predict with it, and then adds DataLoader's arguments."""
+        if rebuilt_with:
+            _require_own_sampler(rebuilt_with)
+        request = dataset.request
+        sampler = RankSampler(dataset, shuffle=request.augment, seed=request.seed, on_set_epoch=self.set_epoch)
+        super().__init__(
+            dataset,
+            batch_size=request.batch_size,
+            sampler=sampler,
+            num_workers=request.workers,
+            collate_fn=settings.collate_fn,
+            drop_last=settings.drop_last,
+        )
+        # DataLoader forbids assigning to this attribute.
+        object.__setattr__(self, "batch_sampler", RefusingBatchSampler(sampler, self.batch_size, self.drop_last))
+        self.settings = settings
         self._scratch = tempfile.TemporaryDirectory()
-        self._epoch = 0
-        self._running: list[Generator[Batch, None, None]] = []
-        self._built_for: tuple[int, int, torch.device] | None = None  # the rank, ranks and device of the feed
+        self._running: Generator[Batch, None, None] | None = None  # the last pass that was started
+        self._built_feed: Feed | None = None
+        self._built_for: Situation | None = None
 
     @property
-    def dataset(self) -> Dataset:
-        return self._request.dataset
+    def classes(self) -> list[str]:
+        """The names of the classes, in the order of the labels."""
+        return self.dataset.classes
 
     @property
     def device(self) -> torch.device:
-        return self._devices.current()
+        return self.settings.devices.current()
 
-    def read_from(self, store: Store) -> None:
-        """Has later passes read another store of the same samples."""
-        self._store = store
-        self._request = replace(self._request, dataset=store.dataset)
-        self._drop_feed()
+    @property
+    def epoch(self) -> int:
+        """The number of the next pass."""
+        return self.sampler.epoch
 
-    @cached_property
-    def _feed(self) -> Feed:
-        """Built on first use, by when the script has joined its ranks."""
-        rank, ranks = self._place()
-        device = self.device
-        nodes = max(ranks // int(os.environ.get("LOCAL_WORLD_SIZE", ranks)), 1)
-        scratch = Path(self._scratch.name)
-        request = replace(self._request, rank=rank, ranks=ranks, nodes=nodes, device=device, scratch=scratch)
-        feed = request.feed_from(self._read)
-        self._built_for = (rank, ranks, device)
-        atexit.register(_close_if_alive, weakref.ref(self))
-        return feed
+    def set_epoch(self, number: int) -> None:
+        """Makes the next pass that epoch. Without it, each pass is the epoch after the last."""
+        self.sampler.epoch = number
 
-    def _drop_outdated_feed(self) -> None:
-        """A script may ask for the length before it has joined its ranks or chosen its GPU."""
-        if self._built_for != (*self._place(), self.device):
-            self._drop_feed()
+    def __call__(self, number: int) -> "Pass":
+        """Returns an iterator over that epoch."""
+        return Pass(self, number)
 
-    def _place(self) -> tuple[int, int]:
-        if torch.distributed.is_initialized():
-            return torch.distributed.get_rank(), torch.distributed.get_world_size()
-        return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    def __len__(self) -> int:
+        """Returns the number of this rank's batches in an epoch."""
+        if not self._running:
+            self._drop_outdated_feed()
+        feed = self._feed
+        if self.drop_last:
+            return self._full_steps(feed)
+        if feed.count_steps:
+            return feed.count_steps(self.epoch)
+        return feed.steps or 0
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch in self.batches():
+            if self.collate_fn is default_collate:
+                yield batch.for_training()
+            else:
+                yield self._collated(batch)
+
+    def batches(self) -> Iterator[Batch]:
+        """Yields an epoch, with each sample's place in `dataset.entries()` as `ids`. It skips `collate_fn`."""
+        self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
+        self.dataset.get_ready()
+        self._drop_outdated_feed()
+        this_pass = self._finished_batches(self.epoch)
+        self._running = this_pass
+        self.sampler.epoch += 1
+        yield from this_pass
+        if self._running is not this_pass:
+            raise UserError("a new pass over the loader ended this one; to look at batches meanwhile, make another")
 
     def close(self) -> None:
         """Stops the library's threads and processes. Another pass would start them again."""
         self._end_pass()
         self._drop_feed()
 
-    def _drop_feed(self) -> None:
-        vars(self).pop("_feed", None)
-
-    def _end_pass(self) -> None:
-        while self._running:
-            self._running.pop().close()
-
-    def __len__(self) -> int:
-        """This rank's batches in an epoch."""
-        if not self._running:
-            self._drop_outdated_feed()
-        feed = self._feed
-        return feed.count_steps(self._epoch) if feed.count_steps else feed.steps or 0
-
-    def set_epoch(self, number: int) -> None:
-        """Without it, each pass is the next epoch."""
-        self._epoch = number
-
-    @property
-    def sampler(self) -> "Loader":
-        """Where frameworks such as Lightning look for `set_epoch`."""
-        return self
-
-    def __call__(self, number: int) -> Pass:
-        return Pass(self, number)
-
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        for batch in self.batches():
-            yield batch.for_training()
-
-    def batches(self) -> Iterator[Batch]:
-        """An epoch, with each sample's place in `dataset.entries()` as `ids`."""
-        self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
-        if self.before_use:
-            self.before_use(self)
-            self.before_use = None
-        self._drop_outdated_feed()
-        self._running.append(epoch := self._batches(self._epoch))
-        self._epoch += 1
-        yield from epoch
-        if epoch not in self._running:
-            raise UserError("a new pass over the loader ended this one; to look at batches meanwhile, make another")
-
-    def _batches(self, number: int) -> Generator[Batch, None, None]:
+    def _finished_batches(self, number: int) -> Generator[Batch, None, None]:
         device = self.device
-        label_of = None
-        if self.classes != self.dataset.classes:
-            places = {name: label for label, name in enumerate(self.classes)}
-            label_of = torch.tensor([places[name] for name in self.dataset.classes]).to(device)
+        labels = self.dataset.labels_by_stored_label()
+        label_of = None if labels is None else torch.tensor(labels).to(device)
+        if self.drop_last:
+            self._full_steps(self._feed)  # which raises if the library can't
         for batch in self._read_epoch(number):
+            if self.drop_last and len(batch.inputs) < self.batch_size:
+                continue
             batch = batch.to(device)
             yield batch if label_of is None else _relabelled(batch, label_of)
 
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
         yield from self._feed.epoch(number)
 
+    def _collated(self, batch: Batch) -> Any:
+        return collated(batch.for_training(), self.collate_fn, self.device)
+
+    def _full_steps(self, feed: Feed) -> int:
+        """Returns the number of batches with `drop_last`, or refuses that."""
+        full_steps = getattr(feed, "full_steps", None)
+        if full_steps is None:
+            raise UserError(
+                f"{self.settings.library} can't obey `drop_last` on this data, as other batches than the last may be "
+                "short, and dropping those could leave the ranks with unequal numbers of steps"
+            )
+        return full_steps
+
+    @property
+    def _feed(self) -> Feed:
+        """The library's feed. It is built on first use, by when the script has joined its ranks."""
+        if self._built_feed is None:
+            self._built_for = self._situation()
+            self._built_feed = self._build_feed(self._built_for)
+            atexit.register(_close_if_alive, weakref.ref(self))
+        return self._built_feed
+
+    def _build_feed(self, situation: Situation) -> Feed:
+        rank, ranks = situation.place
+        ranks_per_node = int(os.environ.get("LOCAL_WORLD_SIZE", ranks))
+        request = replace(
+            self.dataset.request,
+            rank=rank,
+            ranks=ranks,
+            nodes=max(ranks // ranks_per_node, 1),
+            device=situation.device,
+            scratch=Path(self._scratch.name),
+        )
+        return request.feed_from(self.settings.read)
+
+    def _situation(self) -> Situation:
+        return Situation(current_place(), self.device, self.dataset.manifest.folder)
+
+    def _drop_outdated_feed(self) -> None:
+        """A script may ask for the length before it has joined its ranks or chosen its GPU."""
+        if self._built_for != self._situation():
+            self._drop_feed()
+
+    def _drop_feed(self) -> None:
+        self._built_feed = None
+
+    def _end_pass(self) -> None:
+        running = self._running
+        self._running = None
+        if running:
+            running.close()
+
+
+class Pass(Iterator[Any]):
+    """One epoch of a loader, which starts when its first batch is asked for."""
+
+    def __init__(self, loader: Loader, number: int) -> None:
+        def batches() -> Generator[Any, None, None]:
+            loader.set_epoch(number)
+            yield from loader
+
+        self._loader = loader
+        self._batches = batches()
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def close(self) -> None:
+        self._batches.close()
+
+
+def _require_own_sampler(arguments: dict[str, Any]) -> None:
+    """Refuses to be rebuilt with another sampler, as the library would not follow it."""
+    sampler = arguments.get("sampler")
+    if sampler is None:
+        sampler = getattr(arguments.get("batch_sampler"), "sampler", None)
+    if not isinstance(sampler, RankSampler):
+        raise UserError(ALREADY_SPLIT)
+
 
 def _relabelled(batch: Batch, label_of: torch.Tensor) -> Batch:
-    if isinstance(batch.labels, list):  # of each image's boxes
+    if isinstance(batch.labels, list):  # a tensor for each image, with the labels of its boxes
         return batch._replace(labels=[label_of[labels] for labels in batch.labels])
     return batch._replace(labels=label_of[batch.labels])
 
 
 def _close_if_alive(reference: Callable[[], Loader | None]) -> None:
-    """A library that is still reading ahead while Python takes itself apart can abort the process."""
-    if (loader := reference()) is not None:
+    """Closes a loader at exit. A library that is still reading ahead while Python shuts down can abort the process."""
+    loader = reference()
+    if loader is not None:
         with suppress(ValueError):  # another of the script's threads is in the middle of a batch
             loader.close()

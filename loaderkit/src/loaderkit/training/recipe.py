@@ -1,236 +1,258 @@
-"""Making a training script's loaders, from its data as it is now."""
+"""Recipe, which makes a training script's loaders from its data as it is now."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
 
 from loaderkit import telemetry
 from loaderkit.dataset.as_is import can_read
-from loaderkit.dataset.class_names import ClassMemory, are_own_labels, spelt_alike
-from loaderkit.dataset.loose_files import FileDataset
-from loaderkit.dataset.manifest import Dataset, Options, Source, UserError
+from loaderkit.dataset.manifest import Dataset, Options
 from loaderkit.dataset.shrinking import Shrink
+from loaderkit.dataset.source import Source
 from loaderkit.dataset.stores import Store
+from loaderkit.errors import UserError
 from loaderkit.feeding.batches import threads_kept
-from loaderkit.feeding.request import Feed, Request
-from loaderkit.files.trees import located, open_tree
-from loaderkit.layouts.parts import splits
+from loaderkit.feeding.request import Request
 from loaderkit.media.image.depth import Levels
 from loaderkit.media.image.validation import without_augmentation
 from loaderkit.media.traits import about_for
-from loaderkit.training import choosing
+from loaderkit.training.call import Call
 from loaderkit.training.devices import DeviceChoice
-from loaderkit.training.loader import Loader
+from loaderkit.training.loader import Loader, LoaderSettings
+from loaderkit.training.opening import StoreOpener, covering
 from loaderkit.training.resuming import ResumableLoader, can_resume
+from loaderkit.training.samples import Samples
+from loaderkit.training.validation import Training, Validation, read_in_order
 
-telemetry.opt_out()  # load_data.py imports this module before the user's transform
-
-
-@dataclass(frozen=True)
-class Call:
-    """The arguments of `make_loader`."""
-
-    root: str
-    split: str | None
-    transform: Any
-    batch_size: int
-    seed: int
-    classes: list[str] | None
-    shrink: str
-    max_unreadable: float | None
+telemetry.opt_out()  # load_data.py imports Recipe before the user's transform
 
 
-@dataclass(frozen=True)
-class Training:
-    """What validation has to agree with."""
-
-    classes: list[str]
-    levels: Levels  # that images of more than 8 bits were scaled by
-
-
-@dataclass
+@dataclass(kw_only=True)
 class Recipe:
-    """How loaders are made."""
+    """The settings that loaders are made with. An export's load_data.py has those that were measured."""
 
-    library: Callable[[], ModuleType]
-    reader: ModuleType
-    source: Source  # as it was measured
-    transform: Callable[[Dataset], Any]
-    tuned: bool
-    workers: int
-    options: Options
-    stores: Path
-    device: torch.device | str | None  # None follows the script's own choice
+    library: str = "pytorch"  # a module in loaderkit.libraries
+    tuned: bool = True
+    options: Options = field(default_factory=dict)  # the library's own
+    variables: dict[str, str] = field(default_factory=dict)  # environment variables that the library reads at import
+    batch_size: int = 64
+    num_workers: int = 0
+    device: torch.device | str | None = None  # None follows the script's own choice
+    transform: Any  # a callable, or the name of a preset
+    shrink: str = "none"
+
+    data: Path | str
+    classes: Sequence[str] | Path  # their names in the order of the labels, or a JSON file that lists them
+    layout: str = "folder"  # a module in loaderkit.layouts
+    task: str = "classification"
+    split: str = ""
+    reading: Options = field(default_factory=dict)  # the layout's own settings, such as the columns of a table
+    encoding: str = "jpeg"
+    levels: Levels = field(default_factory=dict)  # black and white, of images with more than 8 bits
+    size: int = 224  # this, `mean` and `std` are for a preset
+    mean: Sequence[float] = (0.485, 0.456, 0.406)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
+
+    stores: Path | str  # the folder for indexes and converted data
     storage: str = "source"  # a bucket is read where it lies if the library can; "local" copies it; or a URL for stores
 
     def __post_init__(self) -> None:
-        self.source = located(self.source, self.source.path)  # as any root is, so that the two can be compared
+        _require_module("library", "loaderkit.libraries", self.library)
+        _require_module("layout", "loaderkit.layouts", self.layout)
+        if self.storage not in ("source", "local") and not self._bucket():
+            raise UserError(f"STORAGE is 'source', 'local' or a URL that starts with s3://, not {self.storage!r}")
+        source = Source(
+            kind=self.layout,
+            task=self.task,
+            size=self.size,
+            mean=list(self.mean),
+            std=list(self.std),
+            classes=_class_names(self.classes),
+            path=str(self.data),
+            split=self.split,
+            skip_unreadable=True,
+            encoding=self.encoding,
+            levels=self.levels,
+            own=self.reading,
+        )
+        self._medium = source.medium
+        if isinstance(self.transform, str):
+            _require_module("transform", f"loaderkit.media.{self._medium}.presets", self.transform)
+        self._opener = StoreOpener(source, Path(self.stores))
+        self._validation = Validation(self._opener)
         self._devices = DeviceChoice(self.device)
-        self._training: Training | None = None  # of the last training loader
-        self._early: list[tuple[Call, Loader]] = []  # validation loaders that were made before any
 
-    def loader(self, call: Call, train: bool) -> Loader:
-        medium = self.source.medium
-        if call.transform is not None and medium != "image":
-            raise UserError(f"`transform` is for images; apply yours to the batches of {medium}")
-        if call.max_unreadable is not None and not 0 <= call.max_unreadable <= 1:
-            raise UserError(f"`max_unreadable` is a share from 0 to 1, not {call.max_unreadable!r}")
-        how = None if call.shrink == "none" else Shrink.named(call.shrink, medium)
-        self._devices.start()
-        return self._for_training(call, how) if train else self._for_validation(call)
+    def make_loader(
+        self,
+        root: Path | str | None = None,
+        train: bool = True,
+        transform: Any = None,
+        batch_size: int | None = None,
+        split: str | None = None,
+        seed: int = 0,
+        classes: list[str] | None = None,
+        shrink: str | None = None,
+        max_unreadable: float | None = None,
+        num_workers: int | None = None,
+        drop_last: bool = False,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        device: torch.device | str | int | None = None,
+    ) -> Loader:
+        """Returns a loader for this process's share of the data. An argument that is None has the recipe's value.
 
-    def _for_training(self, call: Call, how: Shrink | None) -> Loader:
-        store = self._training_store(call.root, call.split, call.max_unreadable)
-        source = store.source
-        bucket = self.storage if self.storage.startswith("s3://") else ""
-        with threads_kept():  # a library may change them at import
-            library = self.library()
-        about = about_for(library.ABOUT, source.medium)
-        may_read_in_place = self.storage != "local" if source.remote else not bucket
-        is_packed = "packed" in self.reader.ABOUT
-        as_is = not how and may_read_in_place and can_read(about.get("reads", []), source, is_packed)
-        dataset = store.listed if as_is else store.shrunk(how) if how else store.dataset
+        Args:
+            root: Data of the same layout, on a disk or at s3://.
+            train: If False, it reads the validation split in order, without augmentation, with training's labels.
+            transform: For images. It is used as it is, also for validation.
+            batch_size: For each process.
+            split: Another of the data's splits.
+            seed: For the order and the augmentation. Give every process the same.
+            classes: Their names in the order of the labels, for a model that was trained on other data.
+            shrink: "none", or a smaller copy to train on, such as "jpeg:256".
+            max_unreadable: The share of the samples that may be unreadable. Otherwise it stops at more than 1%.
+            num_workers: The library's processes or threads.
+            drop_last: Whether to leave out a last batch that is not full.
+            collate_fn: Gets a list of a batch's samples, such as (image, label) pairs, in the training process.
+            device: Where the batches go.
+        """
+        call = Call(
+            root=str(self.data if root is None else root),
+            train=train,
+            transform=transform,
+            batch_size=self.batch_size if batch_size is None else batch_size,
+            split=split,
+            seed=seed,
+            classes=classes,
+            shrink=shrink or self.shrink,
+            max_unreadable=max_unreadable,
+            num_workers=self.num_workers if num_workers is None else num_workers,
+            drop_last=bool(drop_last),
+            collate_fn=collate_fn,
+        )
+        call.check(self._medium)
+        shrinking = None if call.shrink == "none" else Shrink.named(call.shrink, self._medium)
+        devices = self._devices if device is None else DeviceChoice(device)
+        devices.start()
+        settings = LoaderSettings(
+            library="pytorch", read=read_in_order, devices=devices, drop_last=call.drop_last, collate_fn=collate_fn
+        )
+        if train:
+            return self._training_loader(call, shrinking, settings)
+        return Loader(self._validation.samples(call, partial(self._request, call)), settings)
 
-        memory = self._class_memory(store)
-        classes = _covering(call.classes, dataset) if call.classes else memory.in_order(dataset.classes)
-        transform = self.transform(dataset) if call.transform is None else call.transform
-        stored = source.path if as_is else store.converted(dataset, library, self.options, bucket)
+    def print_rates(self, epochs: int = 2) -> None:
+        """Reads some epochs of the training data, and prints how fast each was."""
+        loader = self.make_loader()
+        traits = loader.dataset.manifest.traits
+        unit = traits.rate.removesuffix("/s")
+        for number in range(1, epochs + 1):
+            started = time.perf_counter()
+            amount = sum(batch.units for batch in loader.batches()) / traits.counted_in
+            rate = amount / (time.perf_counter() - started)
+            print(f"epoch {number}: {amount:.0f} {unit}, {rate:,.0f} a second")
+
+    def _training_loader(self, call: Call, shrinking: Shrink | None, settings: LoaderSettings) -> Loader:
+        store = self._opener.for_training(call.root, call.split, call.max_unreadable)
+        library = self._import_library(call.num_workers)
+        about = about_for(library.ABOUT, self._medium)
+        as_is = not shrinking and self._reads_as_is(store.source, about)
+        dataset = self._training_data(store, shrinking, as_is)
+
+        memory = self._opener.class_memory(store)
+        classes = covering(call.classes, dataset) if call.classes else memory.in_order(dataset.classes)
+        request = self._request(call, dataset)
+        location = store.source.path if as_is else store.converted(dataset, library, self.options, self._bucket())
         if not call.classes:
-            memory.say_what_differs(dataset.classes, source.path)
+            memory.say_what_differs(dataset.classes, store.source.path)
             with store.writing():
                 memory.remember(classes)
         store.delete_outdated()
-        self._training = Training(classes, source.levels | dataset.levels)
-        while self._early:
-            self._follow_training(*self._early.pop(), self._training)
+        self._validation.follow(Training(classes, store.source.levels | dataset.levels))
 
-        request = replace(self._request(call, dataset, transform, train=True), store=stored, as_is=as_is)
-        parts = (library.read, request, classes, store, self._devices)
-        if can_resume(about, self.options):
-            return ResumableLoader(*parts, with_other=about.get("resumes_with_other", []))
-        return Loader(*parts)
+        samples = Samples(replace(request, store=location, as_is=as_is), classes, store)
+        settings = replace(
+            settings,
+            library=self.library,
+            read=library.read,
+            resumes_with_other=tuple(about.get("resumes_with_other", ())),
+        )
+        kind = ResumableLoader if can_resume(about, self.options) else Loader
+        return kind(samples, settings)
 
-    def _for_validation(self, call: Call) -> Loader:
-        """Returns a validation loader. It reads the originals, as a model is judged on those.
+    def _import_library(self, workers: int) -> ModuleType:
+        name = f"loaderkit.libraries.{self.library}"
+        if name not in sys.modules:  # numba, for one, fails if its variable changes later
+            for variable, value in self.variables.items():
+                os.environ[variable] = value.replace("{workers}", str(max(workers, 1)))
+        with threads_kept():  # a library may change their number at import
+            return import_module(name)
 
-        It agrees with the last training loader before it, or else with the first one after it.
-        """
-        trained = self._training
-        store = self._validation_store(call, trained.levels if trained else self.source.levels)
-        dataset = store.dataset
-        known = call.classes or (trained.classes if trained else self._expected_classes(store))
-        transform = call.transform
-        if transform is None:
-            transform = without_augmentation(self.transform(dataset), dataset)
-        store.delete_outdated()
-        request = self._request(call, dataset, transform, train=False)
-        loader = Loader(read_in_order, request, _covering(known, dataset), store, self._devices)
-        if not trained:
-            self._early.append((call, loader))
-            loader.before_use = partial(self._follow_measured_data, call)
-        return loader
+    def _bucket(self) -> str:
+        """Returns the URL that stores are uploaded to, or an empty text."""
+        return self.storage if self.storage.startswith("s3://") else ""
 
-    def _follow_training(self, call: Call, validation: Loader, training: Training) -> None:
-        """Gives a validation loader that was made first the labels and the scale of training."""
-        validation.before_use = None
-        if not call.classes and not set(training.classes).isdisjoint(validation.dataset.classes):
-            validation.classes = _covering(training.classes, validation.dataset)
-        self._rescale(call, validation, training.levels)
+    def _reads_as_is(self, source: Source, about: Options) -> bool:
+        """Returns whether the library reads the user's own shards or bucket, with no store between."""
+        wants_a_copy = self.storage == "local" if source.remote else bool(self._bucket())
+        is_packed = "packed" in self._opener.layout.ABOUT
+        return not wants_a_copy and can_read(about.get("reads", []), source, is_packed)
 
-    def _follow_measured_data(self, call: Call, validation: Loader) -> None:
-        """Gives validation the scale that training would have, in a script that has made no training loader."""
-        dataset = validation.dataset
-        if dataset.levels.keys() <= self.source.levels.keys():
-            return
-        try:
-            levels = self._training_store(self.source.path, None, call.max_unreadable).dataset.levels
-        except UserError as error:
-            raise UserError(
-                f"{dataset.origin} has images of more than 8 bits, which must be scaled as in training, but {error}. "
-                f"Make the training loader first, or set LEVELS, as in {dataset.levels}"
-            ) from None
-        self._rescale(call, validation, self.source.levels | levels)
+    def _training_data(self, store: Store, shrinking: Shrink | None, as_is: bool) -> Dataset:
+        if shrinking:
+            return store.shrunk(shrinking)
+        return store.listed if as_is else store.dataset
 
-    def _rescale(self, call: Call, validation: Loader, levels: Levels) -> None:
-        if any(levels.get(kind, own) != own for kind, own in validation.dataset.levels.items()):
-            store = self._validation_store(call, levels)
-            validation.read_from(store)
-            store.delete_outdated()
-
-    def _request(self, call: Call, dataset: Dataset, transform: Any, train: bool) -> Request:
-        """The loader fills in its rank, its device and its scratch folder when it is used."""
+    def _request(self, call: Call, dataset: Dataset) -> Request:
+        """Returns what a library is given. The loader fills in its rank, device and scratch folder when it is used."""
         return Request(
-            dataset,
+            dataset=dataset,
             store="",
-            batch_size=call.batch_size,
-            workers=self.workers,
+            batch_size=int(call.batch_size),
+            workers=int(call.num_workers),
             rank=0,
             ranks=1,
             device=torch.device("cpu"),
-            seed=call.seed,
-            augment=train,
+            seed=int(call.seed),
+            augment=call.train,
             filter=None,
             options=self.options,
             scratch=Path(),
             tuned=self.tuned,
-            given=transform,
+            given=self._transform_for(call, dataset),
         )
 
-    def _training_store(self, root: str, split: str | None, max_unreadable: float | None) -> Store:
-        open_store = partial(Store, self.reader, parent=self.stores, max_unreadable=max_unreadable)
-        if split:
-            return choosing.named_split(open_store, choosing.source_at(self.source, root), split)
-        return choosing.training_split(open_store, self.source, root)
-
-    def _validation_store(self, call: Call, levels: Levels) -> Store:
-        source = replace(choosing.source_at(self.source, call.root), levels=levels)
-        open_store = partial(Store, self.reader, parent=self.stores, max_unreadable=call.max_unreadable)
-        if call.split is not None:
-            return choosing.named_split(open_store, source, call.split)
-        return choosing.validation_split(open_store, source, self.source)
-
-    def _class_memory(self, store: Store) -> ClassMemory:
-        is_measured = choosing.is_the_measured_data(store.source, self.source)
-        return ClassMemory(self.stores / f"classes-{store.name}.json", self.source.classes, is_measured)
-
-    def _expected_classes(self, store: Store) -> list[str]:
-        """Returns the classes that a training loader would have. The validation split, in `store`, may lack some."""
-        validation = store.dataset
-        training = self.source
-        if own_split := splits.with_role(store.splits, "train"):
-            training = replace(store.source, split=own_split)
-        if choosing.is_the_measured_data(training, self.source):
-            training = self.source
-        known = spelt_alike(self.source.classes)
-        with suppress(UserError):  # the training data needn't be on a machine that only evaluates
-            glimpse = Store(self.reader, replace(training, samples=1), self.stores)
-            found = glimpse.listed_classes() or known
-            if not found:
-                found = spelt_alike(self.reader.index(open_tree(training.path), training).all_classes())
-            known = self._class_memory(glimpse).in_order(found)
-        if not (known or are_own_labels(validation.classes)):
-            raise UserError(f"{self.source.path} is gone, and only it has all the classes; give them as `classes`")
-        return validation.classes if set(known).isdisjoint(validation.classes) else known  # other data altogether
+    def _transform_for(self, call: Call, dataset: Dataset) -> Any:
+        if call.transform is not None:
+            return call.transform
+        transform = self.transform
+        if isinstance(transform, str):
+            transform = import_module(f"loaderkit.media.{self._medium}.presets.{transform}").build(dataset)
+        return transform if call.train else without_augmentation(transform, dataset)
 
 
-def _covering(classes: list[str], dataset: Dataset) -> list[str]:
-    classes = spelt_alike(classes)
-    if unknown := sorted(set(dataset.classes) - set(classes)):
-        raise UserError(f"{dataset.origin} has classes that the training data lacks: {', '.join(unknown)}")
-    return classes
+def _require_module(setting: str, package: str, name: str) -> None:
+    if not (name.isidentifier() and find_spec(f"{package}.{name}")):
+        raise UserError(f"`{setting}` is {name!r}, and {package} has no module of that name")
 
 
-def read_in_order(request: Request) -> Feed:
-    """Every sample once, over all ranks. They aren't padded to equal steps, which would count some twice."""
-    dataset = FileDataset(request)
-    own = range(request.rank, len(dataset), request.ranks)
-    loader = DataLoader(dataset, sampler=own, **request.loader_settings())
-    units = sum(dataset.listed[index][1]["length"] for index in own) if request.dataset.units else None
-    return Feed(request.finish(lambda number: loader), request.read_ahead, steps=len(loader), units=units)
+def _class_names(classes: Sequence[str] | Path) -> list[str]:
+    if not isinstance(classes, str | Path):
+        return list(classes)
+    try:
+        names = json.loads(Path(classes).read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read the classes from {classes}: {error}") from None
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise UserError(f"{classes} must hold a list of the classes' names, each in quotes")
+    return names

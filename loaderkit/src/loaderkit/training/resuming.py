@@ -1,6 +1,6 @@
 """The training loader of a library that can resume."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -8,86 +8,109 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from loaderkit.dataset.manifest import MANIFEST, Options, UserError, content_hash
+from loaderkit.dataset.manifest import MANIFEST, Options, content_hash
+from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed
 from loaderkit.training.earlier_states import earlier_digest
-from loaderkit.training.loader import Loader
+from loaderkit.training.loader import Loader, LoaderSettings
+from loaderkit.training.sampler import current_place
+from loaderkit.training.samples import Samples
 
 
 def can_resume(about: Options, options: Options) -> bool:
-    return bool(about.get("resume")) and about.get("resume_options", {}).items() <= options.items()
+    """Returns whether a library, by its ABOUT, can resume with these options."""
+    needed_options = about.get("resume_options", {})
+    return bool(about.get("resume")) and needed_options.items() <= options.items()
 
 
 @dataclass
 class Position:
+    """Where a loader is. These fields are the keys of a saved state."""
+
     epoch: int = 0
-    step: int = 0  # batches of it that have been delivered
+    step: int = 0  # how many of the epoch's batches have been delivered
     ended: bool = False
-    library: Any = None  # its state: where it was loaded, or where the pass was left or ended
+    library: Any = None  # the library's own state: as it was loaded, or from where the pass was left or ended
+
+    @property
+    def next_epoch(self) -> int:
+        return self.epoch + 1 if self.ended else self.epoch
+
+    @property
+    def is_mid_epoch(self) -> bool:
+        return self.step > 0 and not self.ended
+
+    def leads_to(self, epoch: int) -> bool:
+        """Returns whether a pass over that epoch would go on from here."""
+        return epoch in (self.epoch, self.next_epoch)
 
 
 class ResumableLoader(Loader):
-    """It is another class, as frameworks such as Lightning ask every loader that has `state_dict` for its state."""
+    """A loader with `state_dict` and `load_state_dict`.
 
-    def __init__(self, *arguments: Any, with_other: list[str]) -> None:
-        super().__init__(*arguments)
-        self._with_other, self._at = with_other, Position()
+    It is a class of its own, as frameworks such as Lightning ask every loader that has `state_dict` for its state.
+    """
+
+    def __init__(self, dataset: Samples, settings: LoaderSettings, **rebuilt_with: Any) -> None:
+        super().__init__(dataset, settings, **rebuilt_with)
+        self._position = Position()
         self._loaded: Position | None = None  # that the next pass goes on from
-        self._has_read = self._live = self._may_peek = False
-        self._resumed_in = -1
-
-    @property
-    def epoch(self) -> int:
-        """That of the next pass."""
-        return self._epoch
+        self._is_in_a_pass = False
+        self._has_read = False
+        self._may_peek = False  # whether the loaded position is kept if a pass is left after its first batch
+        self._resumed_epoch: int | None = None  # of the state that the feed was given
 
     def set_epoch(self, number: int) -> None:
         super().set_epoch(number)
-        if not (self._live or self._loaded or number in (self._at.epoch, self._at.epoch + self._at.ended)):
-            self._at = Position(number)
+        if not (self._is_in_a_pass or self._loaded or self._position.leads_to(number)):
+            self._position = Position(number)
 
     def state_dict(self) -> Options:
-        """Where it is after the last batch that it gave."""
-        at = self._at if self._at.step else Position(self._at.epoch if self._live else self._epoch)
-        if at.step and at.library is None and not at.ended:
-            if not (self._live and self._feed.state_dict):
+        """Returns where the loader is after the last batch that it gave."""
+        position = self._position
+        if not position.step:
+            position = Position(position.epoch if self._is_in_a_pass else self.epoch)
+        if position.is_mid_epoch and position.library is None:
+            if not (self._is_in_a_pass and self._feed.state_dict):
                 raise UserError("this loader has no state now: it failed, or keeps none in the middle of an epoch")
-            at = replace(at, library=self._feed.state_dict())
-        return deepcopy(vars(at) | {"setting": self._setting()})
+            position = replace(position, library=self._feed.state_dict())
+        return deepcopy(vars(position) | {"setting": self._setting()})
 
     def load_state_dict(self, state: Options) -> None:
-        """The next pass goes on from there. After an epoch's last batch, it is the next epoch."""
+        """Makes the next pass go on from that state. After an epoch's last batch, the next pass is the next epoch."""
         self._end_pass()
-        at = Position(**{key: deepcopy(value) for key, value in state.items() if key != "setting"})
-        then, now = state["setting"], self._setting()
-        changed = {name for name in now if then[name] != now[name]}
-        if "dataset" in changed and at.step and then["dataset"] == earlier_digest(self.dataset, self._library):
+        position = Position(**{key: deepcopy(value) for key, value in state.items() if key != "setting"})
+        saved = state["setting"]
+        current = self._setting()
+        changed = {name for name in current if saved[name] != current[name]}
+        if "dataset" in changed and position.step and self._had_digest(saved["dataset"]):
             changed.remove("dataset")
-        if refused := sorted(changed - {*self._with_other}) if at.step and not at.ended else []:
-            differences = ", ".join(f"{name} ({then[name]} then, {now[name]} now)" for name in refused)
+
+        refused = sorted(changed - set(self.settings.resumes_with_other))
+        if refused and position.is_mid_epoch:
+            differences = ", ".join(f"{name} ({saved[name]} then, {current[name]} now)" for name in refused)
             raise UserError(
                 f"this state is from the middle of an epoch with another {differences}. "
-                f"To start that epoch again, call set_epoch({at.epoch}) and load no state"
+                f"To start that epoch again, call set_epoch({position.epoch}) and load no state"
             )
-        # All ranks must decide alike, whoever's state each was given, or they would split different orders.
-        if at.ended and (changed - {"rank"} or (now["ranks"] > 1 and "rank" not in self._with_other)):
-            at.library = None
-        self._at, self._epoch, self._loaded, self._may_peek = at, at.epoch + at.ended, at, True
+        # All ranks must decide alike, whichever rank's state each was given, or they would split different orders.
+        is_for_one_rank = current["ranks"] > 1 and "rank" not in self.settings.resumes_with_other
+        if position.ended and (changed - {"rank"} or is_for_one_rank):
+            position.library = None
 
-    @cached_property
-    def _data(self) -> str:
-        return content_hash((self.dataset.folder / MANIFEST).read_bytes())
-
-    @property
-    def _library(self) -> str:
-        return self._read.__module__.rpartition(".")[2]
+        self._position = position
+        self._loaded = position
+        self._may_peek = True
+        self.sampler.epoch = position.next_epoch
 
     def _setting(self) -> Options:
-        request, (rank, ranks) = self._request, self._place()
+        """Returns all that a position depends on."""
+        request = self.dataset.request
+        rank, ranks = current_place()
         return {
-            "dataset": self._data,
-            "library": f"{self._library} (tuned)" if request.tuned else self._library,
+            "dataset": self._dataset_digest,
+            "library": f"{self.settings.library} (tuned)" if request.tuned else self.settings.library,
             "seed": request.seed,
             "global batch": request.batch_size * ranks,
             "workers": request.workers,
@@ -95,48 +118,87 @@ class ResumableLoader(Loader):
             "rank": rank,
         }
 
+    @cached_property
+    def _dataset_digest(self) -> str:
+        return content_hash((self.dataset.manifest.folder / MANIFEST).read_bytes())
+
+    def _had_digest(self, digest: str) -> bool:
+        """Returns whether an earlier release gave the same data this digest."""
+        return digest == earlier_digest(self.dataset.manifest, self.settings.library)
+
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
-        loaded, self._loaded = self._loaded, None
-        if loaded and not (loaded.step and number in (loaded.epoch, loaded.epoch + loaded.ended)):
-            loaded = None  # another epoch was asked for
-        if self._has_read and (loaded or number <= self._resumed_in):  # only a new feed takes a state, and it keeps it
-            self._drop_feed()
-            self._resumed_in = -1
-        self._has_read = True
-        if loaded and loaded.ended and number == loaded.epoch:  # nothing is left of it
+        loaded = self._take_loaded(number)
+        self._renew_feed_if_needed(number, loaded)
+        if loaded and loaded.ended and number == loaded.epoch:  # nothing is left of that epoch
             self._loaded = loaded
             return
         if loaded and loaded.library is not None:
-            assert self._feed.load_state_dict
-            self._feed.load_state_dict(deepcopy(loaded.library))
-            self._resumed_in = loaded.epoch
-            if loaded.ended:
-                list(self._feed.epoch(loaded.epoch))
-        self._at = replace(loaded) if loaded and not loaded.ended else Position(number)
+            self._give_state_to_feed(loaded)
+        self._position = replace(loaded) if loaded and not loaded.ended else Position(number)
+
         with (
-            closing(super()._read_epoch(number)) as read,
-            closing(self._counted(read, self._at, self._feed)) as batches,
+            closing(super()._read_epoch(number)) as uncounted,
+            closing(self._counted(uncounted, self._position, self._feed)) as batches,
         ):
-            for first in islice(batches, 1 if loaded and self._may_peek else 0):
-                # A script may only be looking at a batch, and must not lose its place for that.
-                self._may_peek, self._loaded, self._epoch = False, loaded, number
-                yield first
-                self._loaded, self._epoch = None, number + 1
+            if loaded and self._may_peek:
+                yield from self._first_batch_as_a_peek(batches, number, loaded)
             yield from batches
 
-    def _counted(self, batches: Iterable[Batch], at: Position, feed: Feed) -> Generator[Batch, None, None]:
-        """Once a pass is over, a library may have stopped its workers or moved on, so its state is taken before."""
-        self._live = True
+    def _take_loaded(self, number: int) -> Position | None:
+        """Returns the loaded position if this epoch goes on from it. Either way, no later pass does."""
+        loaded = self._loaded
+        self._loaded = None
+        return loaded if loaded and loaded.step and loaded.leads_to(number) else None
+
+    def _renew_feed_if_needed(self, number: int, loaded: Position | None) -> None:
+        """Only a new feed takes a state, and a feed that has taken one can't go back to before it."""
+        goes_back = self._resumed_epoch is not None and number <= self._resumed_epoch
+        if self._has_read and (loaded or goes_back):
+            self._drop_feed()
+            self._resumed_epoch = None
+        self._has_read = True
+
+    def _give_state_to_feed(self, loaded: Position) -> None:
+        assert self._feed.load_state_dict
+        self._feed.load_state_dict(deepcopy(loaded.library))
+        self._resumed_epoch = loaded.epoch
+        if loaded.ended:
+            list(self._feed.epoch(loaded.epoch))  # the feed must finish that epoch, though nothing is left of it
+
+    def _first_batch_as_a_peek(self, batches: Iterator[Batch], number: int, loaded: Position) -> Iterator[Batch]:
+        """Yields one batch, and keeps the loaded position until the next is asked for.
+
+        A script may only be looking at a batch, and must not lose its place for that.
+        """
+        for first in islice(batches, 1):
+            self._may_peek = False
+            self._loaded = loaded
+            self.sampler.epoch = number
+            yield first
+            self._loaded = None
+            self.sampler.epoch = number + 1
+
+    def _counted(self, batches: Iterator[Batch], position: Position, feed: Feed) -> Generator[Batch, None, None]:
+        """Yields the batches, and moves the position along.
+
+        Once a pass is over, a library may have stopped its workers or moved on, so its state is taken before that.
+        """
+        self._is_in_a_pass = True
         try:
             for batch in batches:
-                at.step, at.library = at.step + 1, None
-                if at.step == feed.steps and feed.state_dict:
-                    at.ended, at.library = True, deepcopy(feed.state_dict())
+                position.step += 1
+                position.library = None
+                if self.drop_last and position.step == self._full_steps(feed) != feed.steps:
+                    next(batches)  # the short batch is dropped now, so that a state from here is the epoch's end
+                    position.step += 1
+                if position.step == feed.steps and feed.state_dict:
+                    position.ended = True
+                    position.library = deepcopy(feed.state_dict())
                 yield batch
-            at.ended = True
-        except GeneratorExit:  # the loop was left
-            if feed.state_dict and not at.ended:
-                at.library = deepcopy(feed.state_dict())
+            position.ended = True
+        except GeneratorExit:  # the script has left its loop
+            if feed.state_dict and not position.ended:
+                position.library = deepcopy(feed.state_dict())
             raise
         finally:
-            self._live = False
+            self._is_in_a_pass = False

@@ -1,0 +1,99 @@
+"""Reading validation data: every sample once, with the labels and the pixel scale of training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from torch.utils.data import DataLoader
+
+from loaderkit.dataset.loose_files import FileDataset
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.errors import UserError
+from loaderkit.feeding.request import Feed, Request
+from loaderkit.media.image.depth import Levels
+from loaderkit.training.call import Call
+from loaderkit.training.opening import StoreOpener, covering
+from loaderkit.training.sampler import unpadded_share
+from loaderkit.training.samples import Samples
+
+
+@dataclass(frozen=True)
+class Training:
+    """What validation has to agree with."""
+
+    classes: list[str]
+    levels: Levels  # that images of more than 8 bits were scaled by
+
+
+class Validation:
+    """Makes validation datasets. Each agrees with the last training loader before it, or else the first after it."""
+
+    def __init__(self, opener: StoreOpener) -> None:
+        self._opener = opener
+        self._training: Training | None = None
+        self._early: list[tuple[Call, Samples]] = []  # those that were made before any training loader
+
+    def samples(self, call: Call, request_for: Callable[[Dataset], Request]) -> Samples:
+        """Returns the validation data. It is never shrunk, as a model is judged on the originals."""
+        training = self._training
+        levels = training.levels if training else self._opener.measured.levels
+        store = self._opener.for_validation(call, levels)
+        dataset = store.dataset
+        if call.classes:
+            classes = call.classes
+        elif training:
+            classes = training.classes
+        else:
+            classes = self._opener.expected_classes(store, dataset)
+        request = request_for(dataset)
+        store.delete_outdated()
+        samples = Samples(request, covering(classes, dataset), store)
+        if not training:
+            self._early.append((call, samples))
+            samples.before_first_read = partial(self._follow_measured_data, call)
+        return samples
+
+    def follow(self, training: Training) -> None:
+        """Takes note of a training loader, and gives its labels and scale to the validation data made before it."""
+        self._training = training
+        while self._early:
+            call, samples = self._early.pop()
+            samples.before_first_read = None
+            shares_a_class = not set(training.classes).isdisjoint(samples.manifest.classes)
+            if shares_a_class and not call.classes:
+                samples.classes = covering(training.classes, samples.manifest)
+            self._rescale(call, samples, training.levels)
+
+    def _follow_measured_data(self, call: Call, samples: Samples) -> None:
+        """Gives validation the scale that training would have, in a script that has made no training loader."""
+        measured = self._opener.measured
+        dataset = samples.manifest
+        if dataset.levels.keys() <= measured.levels.keys():
+            return
+        try:
+            levels = self._opener.for_training(measured.path, None, call.max_unreadable).dataset.levels
+        except UserError as error:
+            raise UserError(
+                f"{dataset.origin} has images of more than 8 bits, which must be scaled as in training, but {error}. "
+                f"Make the training loader first, or set LEVELS, as in {dataset.levels}"
+            ) from None
+        self._rescale(call, samples, measured.levels | levels)
+
+    def _rescale(self, call: Call, samples: Samples, levels: Levels) -> None:
+        used = samples.manifest.levels
+        if any(levels[kind] != used[kind] for kind in used.keys() & levels.keys()):
+            store = self._opener.for_validation(call, levels)
+            samples.read_from(store, store.dataset)
+            store.delete_outdated()
+
+
+def read_in_order(request: Request) -> Feed:
+    """Returns a feed of this rank's share of the samples, in order, through PyTorch's DataLoader."""
+    files = FileDataset(request)
+    share = unpadded_share(len(files), request.rank, request.ranks)
+    loader = DataLoader(files, sampler=share, **request.loader_settings())
+    feed = Feed(request.finish(lambda number: loader), request.read_ahead, steps=len(loader))
+    if request.dataset.units:
+        targets = (files.listed[index][1] for index in share)
+        feed.units = sum(target["length"] for target in targets)
+    return feed

@@ -1,0 +1,88 @@
+"""The lists of what an export needs: an env file for conda, and requirements for pip.
+
+Both name loaderkit's wheel by its path. By its name, pip would ask an index, where anybody could have put a package.
+"""
+
+from dataclasses import dataclass
+
+from ruamel.yaml import YAML
+
+from loaderbench.advise.export_folder import FOLDER
+from loaderbench.advise.export_settings import Export
+from loaderbench.envs.environments import pins, standalone_text
+from loaderbench.locations import ENVS
+from loaderbench.study.datasets import reader_of
+from loaderbench.study.packages import env_text, package_name, split_dependencies
+from loaderkit.media.image.images import PLUGINS
+from loaderkit.version import exact_version, wheel_name
+
+COMES_WITH_LOADERKIT = ("torch", "torchvision", "numpy", "pillow")
+UNDECLARED_BY_LIBRARIES = ("scipy", "torchdata")  # a loader's env has these only if its library needs them
+FOR_S3 = ("botocore", "aiobotocore", "boto3")
+BUILT_FOR_ONE_TORCH = "torchcodec"  # and its wheel doesn't tell pip which
+PIP_HEADING = f"# Run pip in the folder that holds {FOLDER}/, as it looks for the wheel from there."
+
+
+@dataclass(frozen=True)
+class Requirements:
+    files: dict[str, str]  # the text of each list, by its path in the export
+    commands: list[str]  # that install them, from the export's folder
+
+
+def requirements_of(export: Export) -> Requirements:
+    """Returns the lists of one script. A shrunk script has its own, as its library may be another."""
+    suffix = "" if export.shrink == "none" else "-shrunk"
+    conda_file = f"{FOLDER}/environment{suffix}.yaml"
+    pip_file = f"{FOLDER}/requirements{suffix}.txt"
+    environment = _conda_environment(export)
+    if "cxx-compiler" in environment:  # pip alone can't build such a library
+        name = export.loader.library
+        commands = [f"conda env create --name {name} --file {conda_file}", f"conda activate {name}"]
+        return Requirements({conda_file: environment}, commands)
+    files = {conda_file: environment, pip_file: _pip_requirements(export)}
+    return Requirements(files, [f"pip install -r {pip_file}"])
+
+
+def _conda_environment(export: Export) -> str:
+    """Returns the env that was measured, with what reads the data, and loaderkit."""
+    measured = pins(export.loader.env)
+    data_pins = pins(ENVS / "data.yaml")
+    for_data = [f"{name}=={data_pins[name]}" for name in _data_packages(export) if name not in measured]
+    content = YAML(typ="safe").load(standalone_text(export.loader.env, export.device, for_data + export.packages))
+    conda, pip = split_dependencies(content)
+    pip.append(f"./{wheel_name(exact_version())}")  # conda runs pip in the env file's own folder
+    return env_text(content | {"dependencies": [*conda, {"pip": pip}]})
+
+
+def _pip_requirements(export: Export) -> str:
+    """Returns what to add to a training env. Only what the loader depends on closely is pinned."""
+    about = export.loader.about
+    measured = pins(export.loader.env)
+    library = [*about.packages, *UNDECLARED_BY_LIBRARIES]
+    loose = _data_packages(export)
+    if export.source.remote or export.storage.startswith("s3://"):
+        library += about.s3_packages
+        loose += [name for name in FOR_S3 if name in measured]
+    names = "|".join(library).split("|")  # a package that goes by several names has them joined with |
+    pinned = [name for name in measured if name in names and name not in COMES_WITH_LOADERKIT]
+    chosen_by_user = {package_name(requirement) for requirement in export.packages}
+
+    lines = [PIP_HEADING, f"./{FOLDER}/{wheel_name(exact_version())}"]
+    lines += [f"{name}=={measured[name]}" for name in pinned if name not in chosen_by_user]
+    if BUILT_FOR_ONE_TORCH in pinned:
+        release = measured["torch"].rpartition(".")[0]
+        lines.append(f"torch=={release}.*  # {BUILT_FOR_ONE_TORCH} is built for it, and needs FFmpeg's libraries")
+    if measured["numpy"] != pins(ENVS / "pytorch.yaml")["numpy"]:
+        lines.append(f"numpy<={measured['numpy']}  # {export.loader.library} fails with a later one")
+    measured = pins(ENVS / "data.yaml") | measured
+    lines += [f"{name}  # measured with {measured[name]}" for name in loose]
+    return "\n".join([*lines, *export.packages]) + "\n"
+
+
+def _data_packages(export: Export) -> list[str]:
+    """Returns the packages that read the data's layout and its images' formats."""
+    packages = list(reader_of(export.source.kind).ABOUT.get("packages", []))
+    for image_format, (_, package) in PLUGINS.items():
+        if image_format in export.formats:
+            packages.append(package)
+    return packages

@@ -1,0 +1,244 @@
+"""The loaders that an export's `make_loader` gives, with PyTorch's own DataLoader as the library."""
+
+import gc
+import multiprocessing
+import pickle
+import random
+import shutil
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, DistributedSampler, SequentialSampler, Subset, default_collate
+
+import layouts
+import standins
+from exports import imported, settings_for, write_export
+from loaderbench.advise import exporting
+from loaderkit import Recipe, UserError
+from loaderkit.training.collating import collated
+
+COUNT = 21
+
+
+def script_for(data, folder, **settings):
+    """Returns the names of a new export's script, which loads in this process."""
+    write_export(data, folder, **settings)
+    script = imported(folder)
+    script.RECIPE.num_workers = 0
+    return script
+
+
+@pytest.fixture(scope="module", params=["default", "tuned"])
+def make_loader(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    standins.photo_folder(folder / "photos" / "train", count=COUNT)
+    standins.photo_folder(folder / "photos" / "val", ("dogs", "red pandas"), 7)
+    return script_for(folder / "photos", folder / "out", recipe=request.param).make_loader
+
+
+def labels_of(loader):
+    return [label for _, labels in loader for label in labels.tolist()]
+
+
+def ids_of(loader):
+    return [sample_id for batch in loader.batches() for sample_id in batch.ids.tolist()]
+
+
+def pixels_of(loader):
+    return torch.cat([images for images, _ in loader])
+
+
+def as_rank(monkeypatch, rank, ranks):
+    monkeypatch.setenv("RANK", str(rank))
+    monkeypatch.setenv("WORLD_SIZE", str(ranks))
+
+
+def seed_the_script(seed):
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+def next_random_numbers():
+    return torch.rand(()).item(), random.random(), np.random.random()
+
+
+def with_noise(samples):
+    images, labels = default_collate(samples)
+    return images + sum(next_random_numbers()), labels
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_it_has_what_scripts_ask_of_a_dataloader(make_loader, train):
+    loader = make_loader(train=train, batch_size=5)
+    dataset = loader.dataset
+    assert isinstance(loader, DataLoader)
+    assert isinstance(loader.sampler, DistributedSampler)
+    assert (loader.batch_size, loader.num_workers, loader.drop_last) == (5, 0, False)
+    assert len(dataset) == len(loader.sampler) == (COUNT if train else 7)
+    assert dataset.classes == loader.classes == ["cats", "dogs", "red pandas"]
+    assert dataset.targets == [dataset.class_to_idx[entry.file.split("/")[-2]] for entry in dataset.entries()]
+    for batch in loader.batches():
+        assert batch.labels.tolist() == [dataset.targets[sample_id] for sample_id in batch.ids]
+
+
+def test_the_epoch_is_set_through_the_sampler_or_the_loader(make_loader):
+    loader = make_loader()
+    epochs = [ids_of(loader) for _ in range(3)]
+    assert epochs[0] != epochs[1] != epochs[2]
+    loader.sampler.set_epoch(1)
+    assert (ids_of(loader), ids_of(loader)) == (epochs[1], epochs[2])
+    loader.set_epoch(0)
+    assert ids_of(loader) == epochs[0]
+    passes = [loader(0), loader(1), loader(0)]
+    first, second, first_again = (next(epoch)[1].tolist() for epoch in passes)
+    assert (len(passes[0]), first == first_again, first == second) == (3, True, False)
+
+
+def test_a_second_pass_at_once_is_an_error(make_loader):
+    loader = make_loader()
+    with pytest.raises(UserError, match="a new pass over the loader ended this one"):
+        for _ in loader:
+            next(iter(loader))
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 9])
+def test_the_ranks_validate_on_each_sample_once_and_no_script_sees_a_remainder(make_loader, monkeypatch, ranks):
+    loader = make_loader(train=False, batch_size=3)
+    delivered = []
+    for rank in range(ranks):
+        as_rank(monkeypatch, rank, ranks)
+        assert len(loader.sampler) * ranks >= len(loader.dataset)
+        assert ids_of(loader) == list(loader.sampler)
+        delivered += ids_of(loader)
+    assert sorted(delivered) == list(range(7))
+
+
+def test_a_plain_dataloader_on_its_dataset_and_sampler_gives_the_same_samples(make_loader, monkeypatch):
+    as_rank(monkeypatch, 1, 2)
+    for loader in (make_loader(), make_loader(train=False)):
+        loader.sampler.set_epoch(4)
+        plain = DataLoader(loader.dataset, loader.batch_size, sampler=loader.sampler, collate_fn=loader.collate_fn)
+        assert labels_of(plain) == labels_of(loader)
+    assert (pixels_of(plain) - pixels_of(loader)).abs().mean() < 0.02
+
+
+def test_its_dataset_can_be_indexed_split_and_pickled(make_loader):
+    dataset = make_loader(train=False).dataset
+    assert labels_of(DataLoader(Subset(dataset, range(3, 7)), 3)) == dataset.targets[3:]
+    assert [label for _, label in dataset] == dataset.targets
+    assert torch.equal(pickle.loads(pickle.dumps(dataset))[-1][0], dataset[6][0])
+    augmented = make_loader().dataset
+    assert not torch.equal(augmented[0][0], augmented[0][0])
+
+
+def test_a_rebuild_that_could_lose_samples_is_refused(make_loader):
+    loader = make_loader()
+    with pytest.raises(UserError, match="already split over the ranks"):
+        list(DataLoader(loader.dataset, batch_sampler=loader.batch_sampler))
+    with pytest.raises(UserError, match="already split over the ranks"):
+        type(loader)(loader.dataset, loader.settings, sampler=SequentialSampler(loader.dataset))
+
+
+def test_batches_go_to_the_device_that_is_given(make_loader):
+    def with_weights(samples):
+        return {"batch": default_collate(samples), "weights": torch.ones(len(samples))}
+
+    assert {tensor.device.type for tensor in next(iter(make_loader(device="meta")))} == {"meta"}
+    batch = collated(next(iter(make_loader(device="cpu"))), with_weights, torch.device("meta"))
+    assert {tensor.device.type for tensor in (*batch["batch"], batch["weights"])} == {"meta"}
+
+
+def test_its_workers_are_as_many_as_asked_for_and_end_with_it(make_loader):
+    before = set(multiprocessing.active_children())
+    gc.disable()
+    try:
+        batches = iter(make_loader(num_workers=1))
+        next(batches)
+        assert len(set(multiprocessing.active_children()) - before) == 1
+        del batches
+        assert set(multiprocessing.active_children()) <= before
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"batch_size": 0}, "`batch_size` must be a whole number of at least 1, not 0"),
+        ({"num_workers": -1}, "`num_workers` must be"),
+        ({"num_workers": 1.5}, "`num_workers` must be"),
+        ({"seed": None}, "`seed` must be"),
+        ({"collate_fn": "pad"}, "`collate_fn` must be callable"),
+        ({"device": "gpu"}, "`device` must be such as"),
+        ({"device": "cuda:99"}, "the number of GPUs"),
+        ({"shrink": "256"}, "'256' is neither"),
+        ({"max_unreadable": 5}, "a share from 0 to 1"),
+    ],
+)
+def test_a_bad_argument_is_named_before_any_data_is_read(make_loader, arguments, words):
+    with pytest.raises(UserError, match=words):
+        make_loader("/nowhere", **arguments)
+
+
+@pytest.mark.parametrize("setting", ["library", "layout", "transform", "storage", "classes"])
+def test_a_bad_setting_is_named(tmp_path, setting):
+    settings = {"data": tmp_path, "stores": tmp_path, "classes": [], "transform": "paper"}
+    with pytest.raises(UserError, match="nonsense"):
+        Recipe(**settings | {setting: "nonsense"})
+
+
+def test_boxes_come_with_their_labels_from_the_dataset_too(tmp_path):
+    script = script_for(standins.coco_folder(tmp_path / "coco"), tmp_path / "out", transform="paper")
+    loader = script.make_loader(train=False, collate_fn=list)
+    samples = [sample for batch in loader for sample in batch]
+    assert [target["labels"].tolist() for _, target in samples] == loader.dataset.targets
+    for index, (_, target) in enumerate(samples):
+        torch.testing.assert_close(loader.dataset[index][1], target)
+
+
+def test_it_follows_the_data(tmp_path):
+    photos = standins.photo_folder(tmp_path / "photos", ("cats", "dogs"), 10)
+    standins.write_files(photos, {"bats/only.webp": standins.encoded(standins.picture(0), "WEBP")})
+    other = standins.photo_folder(tmp_path / "other", ("ants", "cats"), 6)
+    val = standins.photo_folder(tmp_path / "val", ("cats", "dogs"), 4)
+    make_loader = script_for(photos, tmp_path / "out").make_loader
+
+    def counts(*root):
+        loader = make_loader(*root)
+        return Counter(loader.classes[label] for label in labels_of(loader))
+
+    early = make_loader(val, train=False)
+    make_loader(val)
+    assert counts() == {"bats": 1, "cats": 5, "dogs": 5}
+    assert counts(other) == {"ants": 3, "cats": 3}
+    assert labels_of(early) == early.dataset.targets == [1, 1, 2, 2]
+    assert labels_of(make_loader(val, train=False, classes=["dogs", "x", "cats"])) == [2, 2, 0, 0]
+
+    shutil.copy(other / "ants" / "000.jpg", photos / "dogs" / "new.JPEG")
+    assert counts() == {"bats": 1, "cats": 5, "dogs": 6}
+    validation = make_loader(val, train=False)
+    assert labels_of(validation) == [1, 1, 2, 2]
+    assert torch.equal(pixels_of(validation), pixels_of(validation))
+    stores = [folder for folder in (tmp_path / "out" / "stores").iterdir() if folder.is_dir()]
+    assert [len(list(store.iterdir())) for store in stores] == [1, 1, 1]
+    with pytest.raises(UserError, match=r"has classes that the training data lacks: ants$"):
+        make_loader(other, train=False)
+
+
+def test_it_validates_on_the_file_beside_the_one_that_it_trains_on_and_never_guesses_labels(tmp_path):
+    shards = layouts.shards(tmp_path / "shards")
+    export = settings_for(shards / "train-*.tar", transform="paper")
+    after_a_race_on_a_sample = replace(export, source=replace(export.source, classes=[]), workers=0)
+    make_loader = imported(exporting.export(after_a_race_on_a_sample, tmp_path / "out").folder).make_loader
+    expected = [layouts.label_of(index) for index in layouts.VAL]
+    assert labels_of(make_loader(train=False)) == expected
+    moved = shards.rename(tmp_path / "moved")
+    assert labels_of(make_loader(moved, train=False)) == expected
+    for file in moved.glob("train*"):
+        file.unlink()
+    with pytest.raises(UserError, match="only it has all the classes"):
+        make_loader(moved, train=False)
