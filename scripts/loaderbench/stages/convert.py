@@ -1,4 +1,4 @@
-"""Write a dataset in one library's format, and time it."""
+"""The stage that writes a dataset in one library's format, and times that."""
 
 import gc
 import json
@@ -7,23 +7,24 @@ import time
 from pathlib import Path
 
 from loaderbench.host.disk import empty_folder, folder_bytes, format_bytes, require_free_space
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.importing import import_file
 from loaderbench.schema.jobs import AS_IS, ConvertJob
 from loaderbench.schema.records import CopyResult
-from loaderkit.dataset.manifest import EXTENTS
+from loaderkit.dataset.manifest import EXTENTS, Dataset
 
 BYTES_PER_SAMPLE = 4096  # file system blocks, tar headers, indexes
 
 
 def run(job: ConvertJob) -> CopyResult:
-    dataset = Dataset.open(job.dataset)
+    dataset = open_dataset(job.dataset)
     store = empty_folder(job.data)
     if job.format == AS_IS:
         return _list_as_is(dataset, store)
-    require_free_space(store, dataset.total_bytes + dataset.count * BYTES_PER_SAMPLE, "the conversion")
+    copied_bytes = 0 if job.options.get("in_place") and not dataset.traits.bundled else dataset.total_bytes
+    require_free_space(store, copied_bytes + dataset.count * BYTES_PER_SAMPLE, "the conversion")
     writer = import_file(job.writer)
-    gc.collect()  # now, and not while it is timed
+    gc.collect()  # now, and not while the conversion is timed
     started = time.perf_counter()
     writer.write(dataset, store, job.options)
     seconds = time.perf_counter() - started
@@ -34,7 +35,7 @@ def run(job: ConvertJob) -> CopyResult:
 
 
 def _list_as_is(dataset: Dataset, store: Path) -> CopyResult:
-    """For whoever brings the user's shards into the page cache, or out of it."""
+    """Writes only where the user's shards are, for whoever brings them into the page cache or out of it."""
     extents = json.loads((dataset.folder / EXTENTS).read_text())
     (store / EXTENTS).write_text(json.dumps({f"{dataset.origin}/{name}": end for name, end in extents.items()}))
     return CopyResult(seconds=0, bytes=0, headline="nothing to convert")

@@ -1,6 +1,6 @@
 """Reading a user's shards, Parquet files or objects as they are, with no store.
 
-The scan has noted where each image lies. One that it had to convert is read from its converted copy instead.
+The scan has noted where each sample lies. A packed one that it had to convert is read from its converted copy instead.
 """
 
 import json
@@ -10,49 +10,72 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from loaderkit.dataset import sharding
-from loaderkit.dataset.manifest import PLACES, Dataset, Entry, Source, Target, UserError, image_name
+from loaderkit.dataset.manifest import PLACES, Dataset, Entry, Place, Target, image_name
+from loaderkit.dataset.source import Source
+from loaderkit.errors import UserError
 
 if TYPE_CHECKING:  # planning needs no torch
     from loaderkit.feeding.request import Request
 
 NOTE = "reads your files as they are, and each worker takes an equal stretch of them"
 
-ReadPack = Callable[[str, str], Iterable[tuple[str, Mapping[str, Any]]]]  # from a file and a column to its keyed rows
+Rows = Iterable[tuple[str, Mapping[str, Any]]]  # each with its key
+ReadPack = Callable[[str, str], Rows]  # from a pack's URL and the column that is wanted
 
 
 def can_read(reads: list[str], source: Source, packed: bool) -> bool:
-    """`reads` is the loader's. Loose files on a disk are every loader's way to read a store, and don't count."""
-    return source.own.get("as_is", True) and (source.kind in reads if packed else source.remote and "files" in reads)
+    """Returns whether a loader that `reads` these kinds of data can read the source as it is.
+
+    Loose files on a disk don't count, as they are how every loader reads a store.
+    """
+    if not source.own.get("as_is", True):
+        return False
+    if packed:
+        return source.kind in reads
+    return source.remote and "files" in reads
 
 
-def places(dataset: Dataset) -> Iterator[tuple[Entry, list[Any]]]:
-    """Each entry with its file, its key and column there, its length, and whether it is unchanged."""
+def places(dataset: Dataset) -> Iterator[tuple[Entry, Place]]:
+    """Yields each entry with its place in the user's data."""
     with (dataset.folder / PLACES).open() as lines:
-        yield from zip(dataset.entries(), map(json.loads, lines), strict=True)
+        for entry, line in zip(dataset.entries(), lines, strict=True):
+            yield entry, Place(*json.loads(line))
 
 
 class Packs:
-    """The files that hold the samples which pass the filter."""
+    """The shards or Parquet files that hold the samples which pass the filter."""
 
     def __init__(self, request: "Request") -> None:
-        self.request, rows = request, defaultdict[str, list[str]](list)
+        self.request = request
+        lines_by_pack = defaultdict[str, list[str]](list)
         with request.filtering("stream predicate") if request.filter else nullcontext():
-            for entry, (pack, *place) in places(request.dataset):
+            for entry, place in places(request.dataset):
                 if not request.filter or request.filter(entry.target):
-                    rows[pack].append(json.dumps([*place, entry.id, entry.target]))
-        self.urls, self.counts = [f"{request.store}/{pack}" for pack in rows], list(map(len, rows.values()))
-        self._rows = ["\n".join(own) for own in rows.values()]  # as text, which forked workers don't each copy
+                    row = [place.key, place.part, place.length, place.is_unchanged, entry.id, entry.target]
+                    lines_by_pack[place.file].append(json.dumps(row))
+        self.urls = [f"{request.store}/{pack}" for pack in lines_by_pack]
+        self.counts = [len(lines) for lines in lines_by_pack.values()]
+        # Each pack's samples are one text. Forked workers share that, where each would copy many small objects.
+        self._samples_as_text = ["\n".join(lines) for lines in lines_by_pack.values()]
         self.steps = sharding.steps_in_stretches(request, self.counts)
 
     def samples(self, seed: int, read_pack: ReadPack) -> Iterator[tuple[int, bytes, Target]]:
-        """This worker's, as ids, bytes and targets."""
-        for number, start, stop in sharding.own_stretches(self.counts, seed, self.request.rank, self.request.ranks):
-            url, wanted = self.urls[number], list(map(json.loads, self._rows[number].split("\n")[:stop]))
-            rows = iter(read_pack(url, wanted[0][1]))
-            for place, (key, part, length, unchanged, sample_id, target) in enumerate(wanted):
-                data = next((row[part] for found, row in rows if found == key and part in row), b"")
-                if len(data) != length:
-                    raise UserError(f"{url} changed while it was being read; run it again")
-                if place >= start:
-                    converted = None if unchanged else self.request.dataset.folder / image_name(sample_id)
-                    yield sample_id, converted.read_bytes() if converted else data, target
+        """Yields the id, the bytes and the target of each of this worker's samples."""
+        for stretch in sharding.own_stretches(self.counts, seed, self.request.rank, self.request.ranks):
+            yield from self._samples_in(stretch, read_pack)
+
+    def _samples_in(self, stretch: sharding.Stretch, read_pack: ReadPack) -> Iterator[tuple[int, bytes, Target]]:
+        url = self.urls[stretch.shard]
+        lines = self._samples_as_text[stretch.shard].split("\n")
+        expected = [json.loads(line) for line in lines[: stretch.stop]]
+        column = expected[0][1]
+        rows = iter(read_pack(url, column))
+        for number, (key, part, length, is_unchanged, sample_id, target) in enumerate(expected):
+            data = next((row[part] for row_key, row in rows if row_key == key and part in row), b"")
+            if len(data) != length:
+                raise UserError(f"{url} changed while it was being read; run it again")
+            if number < stretch.start:
+                continue
+            if not is_unchanged:
+                data = (self.request.dataset.folder / image_name(sample_id)).read_bytes()
+            yield sample_id, data, target

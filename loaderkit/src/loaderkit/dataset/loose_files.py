@@ -1,13 +1,18 @@
-"""Loose files: where they lie, or as a numbered copy with an index."""
+"""Loose files: the plain format, which is numbered files with an index, and reading them as a map-style dataset."""
 
+import errno
 import json
+import random
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loaderkit.dataset.as_is import places
-from loaderkit.dataset.manifest import IMAGES_IN_A_FOLDER, Dataset, Entries, Entry, Options, Target
+from loaderkit.dataset.manifest import IMAGES_IN_A_FOLDER, Dataset, Entries, Entry, Target
+from loaderkit.dataset.reading import SampleReader
+from loaderkit.dataset.source import Options
+from loaderkit.errors import Unreadable, UserError
 from loaderkit.files.bundle import read_bundled
 from loaderkit.parallel import in_processes
 
@@ -15,20 +20,35 @@ if TYPE_CHECKING:  # writing needs no torch
     from loaderkit.feeding.request import Request
 
 INDEX = "index.jsonl"
+IN_PLACE = "in-place"  # a folder in a store of links. It tells FileDataset to read the user's own files.
 
 # A small object's time is nearly all round trip, so only many at once fill a link.
 DOWNLOADS_PER_WORKER = 32
 DOWNLOAD_BYTES_PER_WORKER = 64_000_000
 DOWNLOADS_PER_PROCESS = 128
 
+NO_FAULT_OF_A_FILE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+MOST_SUBSTITUTES_TRIED = 1000
+
+Listed = list[tuple[int, Target]]  # each sample's place in the store, and its target
+Fetched = tuple[int, Any]  # a sample's index, with its bytes, its path, or why it is unreadable
+
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
+    """Writes the dataset as numbered files with an index.
+
+    With the option `links` the files are only links to the dataset's. `in_place` makes links too, for a library that
+    takes a list of files, and has FileDataset read the user's own files as an export does.
+    """
+    makes_links = (options.get("links") or options.get("in_place")) and not dataset.traits.bundled
+
     def write_folder(entries: Entries) -> str:
+        """Writes one folder of the store, and returns its lines of the index."""
         (store / dataset.file_name(entries[0].id)).parent.mkdir()
         lines = []
         for entry, encoded in dataset.samples(entries):
             path = f"{store}/{dataset.file_name(entry.id)}"
-            if options.get("in_place") and not dataset.traits.bundled:
+            if makes_links:
                 Path(path).symlink_to(dataset.path(entry).resolve())
             else:
                 with open(path, "wb") as file:  # noqa: PTH123  (pathlib is slower)
@@ -38,21 +58,31 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
     with in_processes(write_folder, dataset.writers) as run, (store / INDEX).open("w") as index:
         index.writelines(run(dataset.indexed().in_parts(IMAGES_IN_A_FOLDER)))
+    if makes_links and options.get("in_place"):
+        _link_originals(dataset, store / IN_PLACE)
+
+
+def _link_originals(dataset: Dataset, folder: Path) -> None:
+    """Links the originals of converted samples, so that whoever warms or evicts a store's files reaches them too."""
+    folder.mkdir()
+    if dataset.source:
+        for sample_id, name in dataset.originals().items():
+            (folder / str(sample_id)).symlink_to((dataset.source / name).resolve())
 
 
 def write_index(store: Path, entries: Iterable[Entry]) -> None:
-    """Also for formats that can't list their targets without reading every image."""
+    """Writes the index alone, for a format that can't list its targets without reading every sample."""
     with (store / INDEX).open("w") as index:
         index.writelines(json.dumps(entry.target) + "\n" for entry in entries)
 
 
 def parse_index(index: bytes) -> list[Target]:
-    """Each sample's target, in the store's order."""
+    """Returns each sample's target, in the store's order."""
     return [json.loads(line) for line in index.splitlines()]
 
 
-def list_files(request: "Request") -> list[tuple[int, Target]]:
-    """The place in the store and the target of each sample that passes the filter."""
+def list_files(request: "Request") -> Listed:
+    """Returns the place in the store and the target of each sample that passes the filter."""
     if request.store and not request.as_is:
         listed = list(enumerate(parse_index(request.read_file(INDEX))))
     else:
@@ -63,33 +93,83 @@ def list_files(request: "Request") -> list[tuple[int, Target]]:
     return listed
 
 
-def paths_of(request: "Request", listed: list[tuple[int, Target]]) -> list[str]:
+def paths_of(request: "Request", listed: Listed) -> list[str]:
+    """Returns the path or URL of each listed sample, in a form that every decoder reads alike."""
     dataset = request.dataset
-    if request.as_is:
-        paths = [f"{request.store}/{own[0]}" if own[-1] else dataset.location(entry) for entry, own in places(dataset)]
-    elif request.store:
+    if request.store and not request.as_is:
         return [f"{request.store}/{dataset.file_name(place)}" for place, _ in listed]
-    else:
-        paths = list(map(dataset.location, dataset.entries()))
-    return [paths[place] for place, _ in listed]
+    locations = _locations(dataset, request.store if request.as_is else None)
+    return [locations[place] for place, _ in listed]
+
+
+def original_locations(dataset: Dataset, in_bucket: bool) -> list[str]:
+    """Returns the path or URL that FileDataset reads for each sample, where it reads the user's own files."""
+    bucket = dataset.origin if in_bucket else None
+    locations = _locations(dataset, bucket)
+    for sample_id, location in _originals(dataset, bucket).items():
+        locations[sample_id] = location
+    return locations
+
+
+def _locations(dataset: Dataset, bucket: str | None) -> list[str]:
+    """Returns where each sample is. With the URL of the user's bucket, an unchanged one is there."""
+    if bucket is None:
+        return [dataset.location(entry) for entry in dataset.entries()]
+    return [
+        f"{bucket}/{place.file}" if place.is_unchanged else dataset.location(entry) for entry, place in places(dataset)
+    ]
+
+
+def _originals(dataset: Dataset, bucket: str | None) -> dict[int, str]:
+    """Returns where the originals of converted samples are, by id. Those of a bucket that was copied are not read."""
+    root = bucket or dataset.source
+    if root is None:
+        return {}
+    return {sample_id: f"{root}/{name}" for sample_id, name in dataset.originals().items()}
+
+
+def reads_unchecked(about: Options, options: Options) -> bool:
+    """Returns whether a library with this ABOUT and these options can start on files that were only listed.
+
+    It can if it leaves both reading and decoding them to FileDataset. Another decoder would meet odd and damaged files.
+    """
+    decodes_itself = about.get("decodes_itself") or options.get("decoder") == "nvjpeg"
+    return about.get("format") == "files" and "files" in about.get("reads", []) and not decodes_itself
 
 
 def downloads_at_once(dataset: Dataset, workers: int = 1) -> int:
-    """For one process that has this many threads to feed."""
-    each = min(DOWNLOADS_PER_WORKER, max(DOWNLOAD_BYTES_PER_WORKER * dataset.count // dataset.total_bytes, 2))
-    return min(each * max(workers, 1), DOWNLOADS_PER_PROCESS)
+    """Returns how many objects one process downloads at once, if it has this many threads to feed."""
+    fitting = DOWNLOAD_BYTES_PER_WORKER * dataset.count // dataset.total_bytes
+    per_worker = min(DOWNLOADS_PER_WORKER, max(fitting, 2))
+    return min(per_worker * max(workers, 1), DOWNLOADS_PER_PROCESS)
 
 
 class FileDataset:
-    """A map-style dataset of examples. Pipelines with a stage for downloading call `fetch`, then `example`."""
+    """A map-style dataset of examples. A pipeline with a stage for downloading calls `fetch`, and then `example`.
 
-    def __init__(self, request: "Request") -> None:
-        self.listed, self.transform = list_files(request), request.transform
-        self.paths = paths_of(request, self.listed)
-        self._bundle = request.dataset.folder if request.dataset.traits.bundled and not request.store else None
+    An unreadable file is an error, unless the dataset has a log for such faults. Then the file is reported there, and
+    another sample takes its place, with its own id and target. So batches keep their size, and ranks their steps.
+    Without `substitutes`, as for validation, `__getitems__` leaves the sample out, and may return an empty list.
+    """
+
+    def __init__(self, request: "Request", substitutes: bool = True) -> None:
+        dataset = request.dataset
+        self.listed = list_files(request)
+        self.transform = request.transform
+        odd_ids: list[int] = []
+        if _reads_originals(request):
+            locations = original_locations(dataset, in_bucket=request.as_is)
+            self.paths = [locations[place] for place, _ in self.listed]
+            odd_ids = list(_originals(dataset, dataset.origin if request.as_is else None))
+        else:
+            self.paths = paths_of(request, self.listed)
         self.objects = _s3_objects(request, self.paths) if request.remote else None
-        self._at_once = downloads_at_once(request.dataset) if request.remote and request.tuned else 1
-        self._started: dict[int, Future[tuple[int, Any]]] = {}
+        self._reader = SampleReader(dataset, odd_ids)
+        self._faults = dataset.faults
+        self._substitutes = substitutes
+        self._bundle = dataset.folder if dataset.traits.bundled and not request.store else None
+        self._at_once = downloads_at_once(dataset) if request.remote and request.tuned else 1
+        self._started: dict[int, Future[Fetched]] = {}
 
     def __len__(self) -> int:
         return len(self.listed)
@@ -99,34 +179,80 @@ class FileDataset:
         return self.example(download.result() if download else self.fetch(index))
 
     def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
-        """DataLoader asks for a batch here. Each sample still goes through `__getitem__`, which may be a subclass's."""
+        """Returns a batch's examples, for DataLoader. Each goes through `__getitem__`, which a subclass may have."""
         if self._at_once == 1:
-            return [self[index] for index in indices]
-        with ThreadPoolExecutor(self._at_once) as pool:  # one that was kept wouldn't survive a fork
+            return self._examples(indices)
+        with ThreadPoolExecutor(self._at_once) as pool:  # a pool that was kept wouldn't survive a fork
             self._started = {index: pool.submit(self.fetch, index) for index in indices}
-            return [self[index] for index in indices]
+            return self._examples(indices)
 
-    def fetch(self, index: int) -> tuple[int, Any]:
-        if self.objects is not None and self.paths[index].startswith("s3://"):
+    def _examples(self, indices: list[int]) -> list[dict[str, Any]]:
+        examples = []
+        for index in indices:
+            try:
+                examples.append(self[index])
+            except Unreadable:  # it has been reported, and there are to be no substitutes
+                continue
+        return examples
+
+    def fetch(self, index: int) -> Fetched:
+        """Reads or downloads a sample's file, and returns what `example` takes."""
+        path = self.paths[index]
+        if self.objects is not None and path.startswith("s3://"):
             return index, self.objects[index].read()
         if self._bundle:
             return index, read_bundled(self._bundle, self.listed[index][0])
         if self.transform.takes_paths:
-            return index, self.paths[index]
-        with open(self.paths[index], "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
-            return index, file.read()
+            return index, path
+        try:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
+                return index, file.read()
+        except OSError as error:
+            if self._faults is None or error.errno in NO_FAULT_OF_A_FILE:
+                raise
+            return index, Unreadable(error.strerror)
 
-    def example(self, fetched: tuple[int, bytes]) -> dict[str, Any]:
-        index, encoded = fetched
+    def example(self, fetched: Fetched) -> dict[str, Any]:
+        """Decodes and transforms a sample that was fetched."""
+        try:
+            return self._own_example(fetched)
+        except Unreadable as error:
+            self._report(fetched[0], error)
+            if not self._substitutes:
+                raise
+        return self._substitute_for(fetched[0])
+
+    def _own_example(self, fetched: Fetched) -> dict[str, Any]:
+        index, file = fetched
+        if isinstance(file, Unreadable):
+            raise file
         sample_id, target = self.listed[index]
-        return self.transform(sample_id, encoded, target)
+        return self._reader.example(self.transform, sample_id, file, target, self.paths[index])
+
+    def _report(self, index: int, error: Unreadable) -> None:
+        if self._faults is None:
+            raise UserError(f"{self.paths[index]} can no longer be read ({error}); run it again") from None
+        consequence = "another sample takes its place" if self._substitutes else "it is left out"
+        self._faults.report(self.paths[index], str(error), consequence)
+
+    def _substitute_for(self, index: int) -> dict[str, Any]:
+        """Returns the example of a random readable sample. It is the same one in every worker and at every start."""
+        choices = random.Random(index)
+        for _ in range(MOST_SUBSTITUTES_TRIED):
+            other = choices.randrange(len(self.listed))
+            try:
+                return self._own_example(self.fetch(other))
+            except Unreadable as error:
+                self._report(other, error)
+        raise UserError(f"{self.paths[index]} can't be read, and nor can the files that were tried in its place")
 
 
 class Selection:
-    """A map-style dataset of the samples that pass the filter, for another format with such an index."""
+    """A map-style dataset of the samples that pass the filter, for another format that has the plain format's index."""
 
     def __init__(self, request: "Request", example_at: Callable[[int], dict[str, Any]]) -> None:
-        self.places, self.example_at = [place for place, _ in list_files(request)], example_at
+        self.places = [place for place, _ in list_files(request)]
+        self.example_at = example_at
 
     def __len__(self) -> int:
         return len(self.places)
@@ -135,9 +261,16 @@ class Selection:
         return self.example_at(self.places[index])
 
 
+def _reads_originals(request: "Request") -> bool:
+    """Returns whether the request is for the user's own files, and not for a numbered copy of them."""
+    if not request.store or request.as_is:
+        return True
+    return not request.remote and Path(request.store, IN_PLACE).exists()
+
+
 def _s3_objects(request: "Request", paths: list[str]) -> Any:
     from loaderkit.files.s3_connector import open_objects
 
-    # In a user's bucket, those that had to be converted are local. Their places are kept by a URL that is not read.
+    # Some of a bucket's samples may have local copies. Their places are kept by a URL that is never read.
     urls = [path if path.startswith("s3://") else f"{request.store}/-" for path in paths]
     return open_objects(request.store, urls, downloads_at_once(request.dataset, request.workers))

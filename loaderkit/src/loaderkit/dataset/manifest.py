@@ -5,22 +5,29 @@ import random
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from enum import IntEnum
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from loaderkit.dataset.source import Options as Options
 from loaderkit.dataset.source import Source as Source
 from loaderkit.dataset.source import content_hash as content_hash
+from loaderkit.errors import Unreadable
 from loaderkit.errors import Unsupported as Unsupported
 from loaderkit.errors import UserError as UserError
 from loaderkit.files.bundle import read_bundled
 from loaderkit.media.traits import TRAITS, Traits
 from loaderkit.parallel import REQUESTED_FILES, batched, cores, is_large, no_progress, request_files
 
+if TYPE_CHECKING:
+    from loaderkit.dataset.faults import FaultLog
+
 # The files in a dataset's folder.
 MANIFEST = "manifest.jsonl"  # an Entry for each sample
-PLACES = "places.jsonl"  # where each sample lies in the user's shards or bucket
+PLACES = "places.jsonl"  # a Place for each sample, if they lie in the user's shards or bucket
+ORIGINALS = "originals.jsonl"  # the id and the user's file of each converted sample that a loader can convert itself
+VERDICTS = "verdicts"  # a Verdict for each sample, a byte each, if the files were only listed
 EXTENTS = "extents.json"  # how many bytes of each shard were read
 
 IMAGES_IN_A_FOLDER = 1000
@@ -41,6 +48,24 @@ def image_name(sample_id: int, suffix: str = ".jpg") -> str:
     return f"{sample_id // IMAGES_IN_A_FOLDER:04d}/{sample_id:07d}{suffix}"
 
 
+class Verdict(IntEnum):
+    """What is known of a loose file."""
+
+    UNKNOWN = 0  # no loader has read it yet
+    PLAIN = 1  # a transform can take it as it is
+    ODD = 2  # it has to be converted first
+
+
+class Place(NamedTuple):
+    """Where a sample lies in the user's shards or bucket."""
+
+    file: str  # its own, or the shard or Parquet file that it is in
+    key: str  # its row there
+    part: str  # and the column
+    length: int
+    is_unchanged: bool  # or else the dataset's folder has a converted copy
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One sample of a manifest."""
@@ -48,8 +73,8 @@ class Entry:
     id: int  # counts from 0, in the manifest's order
     file: str
     in_source: bool  # `file` is under the user's folder, not under the dataset's own
-    hash: str
-    width: int
+    hash: str  # of its bytes; empty if the file was only listed
+    width: int  # 0 if the file was not opened, or has no pixels
     height: int
     target: Target
 
@@ -112,6 +137,8 @@ class Dataset:
     units: int = field(default=0, kw_only=True)  # the sum of its samples' lengths, if they have any
     # Is called for each sample that is read, for whoever watches for a hang.
     progress: Callable[[], None] = field(default=no_progress, kw_only=True, compare=False, repr=False)
+    # Where a loader reports unreadable files, and goes on without them. With None, such a file is an error.
+    faults: "FaultLog | None" = field(default=None, kw_only=True, compare=False, repr=False)
 
     @classmethod
     def from_facts(cls, folder: Path, origin: str, facts: dict[str, Any]) -> "Dataset":
@@ -173,6 +200,14 @@ class Dataset:
         key = "labels" if self.detection else "label"
         return [entry.target.get(key) for entry in self.entries()]
 
+    def originals(self) -> dict[int, str]:
+        """Returns the name in the user's data of each converted sample that a loader can convert itself, by id."""
+        file = self.folder / ORIGINALS
+        if not file.exists():
+            return {}
+        with file.open() as lines:
+            return dict(map(json.loads, lines))
+
     def indexed(self) -> Entries:
         """Returns the entries as a sequence, without holding them in memory."""
         with (self.folder / MANIFEST).open("rb") as lines:
@@ -206,9 +241,19 @@ class Dataset:
         else:
             with open(self.location(entry), "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
                 data = file.read()
+        if not entry.hash:
+            return self._checked_now(entry, data)
         if content_hash(data) != entry.hash:
             raise UserError(f"{self.path(entry)} changed while it was being read; run it again")
         return data
+
+    def _checked_now(self, entry: Entry, data: bytes) -> bytes:
+        from loaderkit.media.medium import medium_of  # which imports this module
+
+        try:
+            return medium_of(self.medium).plain_bytes(data, entry, self)
+        except Unreadable as error:
+            raise UserError(f"{self.path(entry)} can't be read ({error})") from None
 
     def samples(self, entries: Iterable[Entry] | None = None) -> Iterator[tuple[Entry, bytes]]:
         """Yields every entry, or only these, with its bytes."""
@@ -232,5 +277,5 @@ class Dataset:
             request_files(map(self.location, entries))
 
 
-# The fields that are stored. The others depend on where and by whom the dataset is opened.
-FACTS = tuple(item.name for item in fields(Dataset) if item.name not in ("folder", "source", "origin", "progress"))
+NOT_STORED = ("folder", "source", "origin", "progress", "faults")  # they depend on where and by whom it is opened
+FACTS = tuple(item.name for item in fields(Dataset) if item.name not in NOT_STORED)

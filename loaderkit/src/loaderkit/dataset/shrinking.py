@@ -1,106 +1,113 @@
 """A copy of a dataset that is much quicker to load: smaller pictures, which changes them, or text as tokens."""
 
-import io
 import math
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from PIL import Image
-
-from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, UserError, content_hash
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry
+from loaderkit.dataset.source import content_hash
+from loaderkit.errors import UserError
 from loaderkit.files.bundle import BundleWriter
-from loaderkit.media.image.images import encode
 from loaderkit.media.medium import medium_of
 from loaderkit.media.traits import TRAITS
+from loaderkit.parallel import batched, cores
 
-QUALITY = 90
-ENCODINGS = {"raw": "ppm"}  # a PPM file is its pixels, behind a line that gives their size
-BYTES_PER_PIXEL = {"jpeg": 0.4, "ppm": 3}  # the first is a photo's, roughly
-
-SomeDataset = TypeVar("SomeDataset", bound=Dataset)
+NAME = re.compile(r"(?P<format>[a-z0-9]+)(:(?P<side>[1-9][0-9]{0,4}))?")
+WITHOUT_SIDE = ("tokens",)  # the formats that have no pixels
+ENCODINGS = {
+    "raw": "ppm"
+}  # where that isn't the format's name. A PPM file is its pixels, after a line with their size.
+SAMPLES_AT_ONCE = 1024
 
 
 class Shrink(NamedTuple):
+    """How a dataset is shrunk."""
+
     encoding: str
-    side: int  # the shorter one
+    side: int  # the shorter one; 0 for a format with no pixels
 
     @classmethod
     def named(cls, name: str, medium: str = "image") -> "Shrink":
-        """Such as jpeg:256."""
-        formats, found = TRAITS[medium].shrinks, re.fullmatch(r"(tokens)|(jpeg|raw|h264):([1-9][0-9]{0,4})", str(name))
-        if not (found and (kind := found[1] or found[2]) in formats):
-            if medium == "image":
-                hint = "is neither 'none' nor a format and the shorter side, like jpeg:256 or raw:256"
-            else:
-                others = (each if each == "tokens" else f"{each}:256" for each in formats)
-                hint = f"is not for {medium}, which takes {' or '.join(['none', *others])}"
-            raise UserError(f"{name!r} {hint}")
-        return cls(ENCODINGS.get(kind, kind), int(found[3] or 0))
+        """Returns the shrink that a name such as jpeg:256 stands for, or raises if the medium has no such."""
+        formats = TRAITS[medium].shrinks
+        match = NAME.fullmatch(str(name))
+        if match and match["format"] in formats and (match["side"] is None) == (match["format"] in WITHOUT_SIDE):
+            return cls(ENCODINGS.get(match["format"], match["format"]), int(match["side"] or 0))
+        examples = [format if format in WITHOUT_SIDE else f"{format}:256" for format in formats]
+        if set(formats) <= set(WITHOUT_SIDE):
+            raise UserError(f"{name!r} is not for {medium}, which takes {' or '.join(['none', *examples])}")
+        raise UserError(f"{name!r} is neither 'none' nor a format and the shorter side, like {' or '.join(examples)}")
 
     def size_for(self, width: int, height: int) -> tuple[int, int]:
-        """Nothing is enlarged."""
+        """Returns the size that a picture is shrunk to. Nothing is enlarged."""
         scale = min(self.side / min(width, height), 1)
         return round(width * scale), round(height * scale)
 
     def pixels_of(self, sizes: Iterable[tuple[int, int]]) -> int:
+        """Returns how many pixels pictures of these sizes have once they are shrunk."""
         return sum(math.prod(self.size_for(*size)) for size in sizes)
 
     def pixels_kept(self, sizes: list[tuple[int, int]]) -> float:
+        """Returns the share of their pixels that pictures of these sizes keep."""
         return self.pixels_of(sizes) / sum(map(math.prod, sizes))
 
     def likely_bytes(self, sizes: Iterable[tuple[int, int]]) -> float:
-        return self.pixels_of(sizes) * BYTES_PER_PIXEL[self.encoding]
+        from loaderkit.media.image.shrinking import likely_bytes
+
+        return likely_bytes(sizes, self)
 
     def apply(self, encoded: bytes) -> bytes:
-        image = Image.open(io.BytesIO(encoded))
-        size = self.size_for(*image.size)
-        if size == image.size and self.encoding == "jpeg" and image.format in ("JPEG", "MPO"):
-            return encoded  # encoding it again would only lose more
-        small = image.resize(size, Image.Resampling.BICUBIC, _draft(image, size))
-        small.info.clear()
-        return encode(small, self.encoding, quality=QUALITY).encoded
+        from loaderkit.media.image.shrinking import shrink_image
+
+        return shrink_image(encoded, self)
 
 
-def _draft(image: Image.Image, size: tuple[int, int]) -> tuple[float, float, float, float] | None:
-    """Has a JPEG decoded at no less than twice the size, which looks the same. Gives the region that it then fills."""
-    drafted = image.draft("RGB", (2 * size[0], 2 * size[1]))
-    return drafted[1] if drafted else None
+class ShrunkSample(NamedTuple):
+    entry: Entry
+    length: int
+    unwritten: bytes  # what is left to put into a bundle
 
 
-def shrink(dataset: SomeDataset, how: Shrink, folder: Path) -> SomeDataset:
-    """Writes the copy into an empty folder, on every core. Ids and labels stay, and boxes are scaled."""
+def shrink(dataset: Dataset, how: Shrink, folder: Path, require_room: Callable[[float], None] | None = None) -> Dataset:
+    """Writes the shrunk copy into an empty folder, on every core. Ids and labels stay, and boxes are scaled.
+
+    `require_room` is first called with the copy's likely size in bytes, and may raise.
+    """
     medium = medium_of(dataset.medium)
+    if require_room:
+        require_room(medium.shrunk_bytes(dataset, how))
 
-    def write(entry: Entry) -> tuple[Entry, int, bytes]:
-        """Returns the new entry, its length, and what is left to put into a bundle."""
-        encoded, size, target = medium.shrunk(dataset, entry, how)
-        shrunk = Entry(entry.id, dataset.file_name(entry.id), False, content_hash(encoded), *size, target)
+    def shrink_sample(original: Entry) -> ShrunkSample:
+        encoded, (width, height), target = medium.shrunk(dataset, original, how)
+        name = dataset.file_name(original.id)
+        entry = Entry(original.id, name, False, content_hash(encoded), width, height, target)
         if dataset.traits.bundled:
-            return shrunk, len(encoded), encoded
-        path = folder / shrunk.file
+            return ShrunkSample(entry, len(encoded), unwritten=encoded)
+        path = folder / name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(encoded)
-        return shrunk, len(encoded), b""
+        return ShrunkSample(entry, len(encoded), unwritten=b"")
 
-    entries, total_bytes, max_bytes, resize = dataset.entries(), 0, 0, False
+    total_bytes = 0
+    max_bytes = 0
+    resize = False
     with ExitStack() as stack:
         manifest = stack.enter_context((folder / MANIFEST).open("w"))
-        pool = stack.enter_context(ThreadPoolExecutor(len(os.sched_getaffinity(0))))
+        pool = stack.enter_context(ThreadPoolExecutor(cores()))
         bundle = stack.enter_context(closing(BundleWriter(folder))) if dataset.traits.bundled else None
-        while some := list(islice(entries, 1024)):
-            for entry, length, unwritten in pool.map(write, some):
+        for entries in batched(dataset.entries(), lambda: SAMPLES_AT_ONCE):
+            for sample in pool.map(shrink_sample, entries):
                 if bundle:
-                    bundle.append(unwritten)
-                manifest.write(entry.line())
-                total_bytes, max_bytes = total_bytes + length, max(max_bytes, length)
-                resize |= (entry.width, entry.height) != (dataset.size, dataset.size)
+                    bundle.append(sample.unwritten)
+                manifest.write(sample.entry.line())
+                total_bytes += sample.length
+                max_bytes = max(max_bytes, sample.length)
+                resize |= (sample.entry.width, sample.entry.height) != (dataset.size, dataset.size)
     return replace(
         dataset, folder=folder, total_bytes=total_bytes, max_bytes=max_bytes, resize=resize, encoding=how.encoding
     )

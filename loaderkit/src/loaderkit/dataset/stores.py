@@ -1,4 +1,7 @@
-"""Checking, shrinking and converting a user's data once, and again whenever a file of it changes."""
+"""Listing, checking, shrinking and converting a user's data once, and again whenever a file of it changes.
+
+A store's folder is STORES/<source and settings>/<version of the data>. It has a folder for each thing that was made.
+"""
 
 import errno
 import fcntl
@@ -14,32 +17,39 @@ from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 
-from loaderkit.dataset import loose_files as files
+from loaderkit.dataset import loose_files
 from loaderkit.dataset.class_names import spelt_alike
+from loaderkit.dataset.faults import FaultLog, SharedNotes
 from loaderkit.dataset.fingerprint import fingerprint
 from loaderkit.dataset.index import Index
 from loaderkit.dataset.left_out import LeftOut
-from loaderkit.dataset.manifest import Dataset, Options, Source, UserError
-from loaderkit.dataset.scanning import Importer, scan
+from loaderkit.dataset.listing import Lister
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.dataset.scanning import Importer, scan_files
 from loaderkit.dataset.shrinking import Shrink, shrink
-from loaderkit.files import s3_upload as mirroring
+from loaderkit.dataset.source import Options, Source
+from loaderkit.dataset.spot_checks import check_before_start
+from loaderkit.errors import UserError
 from loaderkit.files.s3 import access_to, explained_errors, listing_pages, split_url
+from loaderkit.files.s3_upload import upload
 from loaderkit.files.trees import Tree, open_tree
 from loaderkit.media.medium import medium_of
 
 FACTS = "facts.json"
 LEFT_OUT = "left-out.json"
-IN_USE = "in use"
+REMARKS = "remarks.jsonl"
+IN_USE = "in use"  # each process that uses a version holds a shared lock on this file
 MANY_GONE = 0.1  # of an earlier store's samples: that is said at every start, and the store is kept
 MOST_GONE = 0.5  # it stops
 CANNOT_WRITE = (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT)
+DIGEST_LENGTH = 12
 
 
 class Store:
     """What is made from the source as it is now. Ranks that start together wait for the one that makes it."""
 
     def __init__(self, reader: ModuleType, source: Source, parent: Path, max_unreadable: float | None = None) -> None:
-        """Lists the source. Nothing is written until a dataset is asked for."""
+        """Lists the source with `reader`, its module of layouts/. Nothing is written until a dataset is asked for."""
         if source.is_whole_folder and parent.resolve().is_relative_to(source.path):
             raise UserError(
                 f"{parent} would be written inside {source.path}, which is only read; set STORES to another folder"
@@ -48,7 +58,9 @@ class Store:
         self._reader = reader
         self._parent = parent
         self._max_unreadable = max_unreadable
+        self._medium = medium_of(source.medium)
         self._fuller: list[Path] = []  # earlier versions that had much more of the data
+        self._unchecked: dict[bool, Dataset] = {}  # by whether it has copies
         self.split = self._index.split
         self.splits = self._index.splits
         self.name = _digest(source.path, self.split, source.own.get("file"))  # the same whatever the files hold
@@ -78,17 +90,17 @@ class Store:
 
     @cached_property
     def folder(self) -> Path:
-        """Of this version of the data. No other process deletes it while this store is in use."""
+        """The folder for this version of the data. No other process deletes it while this store is in use."""
         source = self.source
-        code = fingerprint(sys.modules[__name__], self._reader, sys.modules[type(medium_of(source.medium)).__module__])
+        code = fingerprint(sys.modules[__name__], self._reader, sys.modules[type(self._medium).__module__])
         settings = (source.kind, source.task, source.encoding, source.levels, source.own, source.tokenizer_hash)
-        # It also names the store in a bucket, so it covers all that tells two stores apart.
+        # The version also names the store in a bucket, so it covers all that tells two stores apart.
         version = hashlib.sha256(ascii((self.name, settings, code, self._index.classes)).encode())
         for stamp in self._tree.stamps(self._index.files()):
             version.update(ascii(stamp).encode())
-        del self._index, self._tree  # a large table's would stay in memory
+        del self._index, self._tree  # a large table's index would stay in memory
         # Two loaders may read one split with different settings, and neither outdates the other.
-        folder = self._parent / _digest(self.name, settings) / version.hexdigest()[:12]
+        folder = self._parent / _digest(self.name, settings) / version.hexdigest()[:DIGEST_LENGTH]
         with self.writing():
             folder.mkdir(parents=True, exist_ok=True)
             if not (self._parent / ".gitignore").exists():
@@ -98,105 +110,153 @@ class Store:
         return folder
 
     def delete_outdated(self) -> None:
-        """Deletes earlier versions that no process uses. Call it once this one has proved good."""
-        for outdated in set(self.folder.parent.iterdir()) - {self.folder, *self._fuller}:
+        """Deletes earlier versions that no process uses. Call it once this version has proved good."""
+        versions = {path for path in self.folder.parent.iterdir() if path.is_dir()}
+        for outdated in versions - {self.folder, *self._fuller}:
             with suppress(OSError), (outdated / IN_USE).open("a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 shutil.rmtree(outdated)
 
     @cached_property
     def dataset(self) -> Dataset:
-        """With a local copy of every sample that is no local file."""
-        return self._checked("dataset", copies=True)
+        """The dataset with every sample checked, and a local copy of each that is no local file."""
+        return self._scanned("dataset", Importer, copies=True)
 
     @cached_property
     def listed(self) -> Dataset:
-        """For a library that reads the user's shards or bucket as they are."""
-        return self._checked("listed", copies=False)
+        """The dataset with every sample checked, for a library that reads the user's shards or bucket as they are."""
+        return self._scanned("listed", Importer, copies=False)
 
-    def _checked(self, name: str, copies: bool) -> Dataset:
-        def fill(importer: Importer) -> list[str]:
-            tree = open_tree(self.source.path)
-            return importer.take_index(tree, self._reader.index(tree, importer.source))
+    def unchecked(self, copies: bool = True) -> Dataset:
+        """Returns the dataset for FileDataset, with as little of it read beforehand as its layout and medium allow.
 
-        def check(folder: Path) -> Dataset:
-            importer, classes = scan(self.source, lambda source: Importer(source, folder, copies), fill)
+        Without `copies`, a bucket's files are to be read from the bucket.
+        """
+        if copies not in self._unchecked:
+            self._unchecked[copies] = self._open_unchecked(copies)
+        return self._unchecked[copies]
+
+    def _open_unchecked(self, copies: bool) -> Dataset:
+        is_downloaded = self.source.remote and copies
+        has_loose_files = "packed" not in self._reader.ABOUT and not self.source.traits.bundled
+        if has_loose_files and self._medium.can_defer_check and not is_downloaded:
+            dataset = self._scanned("unchecked", Lister, copies=False)
+        else:  # every sample has to be read anyway
+            dataset = self.dataset if copies else self.listed
+        if not has_loose_files:
+            return dataset
+        log = FaultLog(
+            source=self.source,
+            left_out=_read_left_out(dataset.folder / LEFT_OUT),
+            max_unreadable=self._max_unreadable,
+            # It lies beside the versions, as a file stays unreadable when others are added.
+            unreadable=SharedNotes(self.folder.parent / f"unreadable-{dataset.folder.name}.jsonl"),
+            remarks=SharedNotes(dataset.folder / REMARKS),
+        )
+        with self.writing():
+            check_before_start(dataset, log, in_bucket=self.source.remote and not copies)
+            log.say()
+        return replace(dataset, faults=log)
+
+    def _scanned(self, name: str, importer_class: type[Importer], copies: bool) -> Dataset:
+        """Returns the dataset in the folder of that name, and says what it leaves out. Raises if that is too much."""
+
+        def write(folder: Path) -> Dataset:
+            importer, classes = scan_files(
+                self._reader, self.source, lambda source: importer_class(source, folder, copies)
+            )
             dataset = importer.finish(classes)
-            # A check that fails isn't kept, as a disk may come back with none of its files changed.
+            # A scan that fails isn't kept, as a disk may come back with none of its files changed.
             importer.left_out().require_little(self.source, self._max_unreadable)
-            partial = folder / f"{LEFT_OUT}.partial"  # other processes may look at it at any time
+            partial = folder / f"{LEFT_OUT}.partial"  # other processes may look at the file at any time
             partial.write_text(json.dumps(asdict(importer.left_out())))
             partial.replace(folder / LEFT_OUT)
             return dataset
 
+        doing = "Listing" if importer_class is Lister else "Checking"
         which = f" ({self.split})" if self.split else ""
-        dataset = self._dataset(name, check, f"Checking the {self.source.traits.noun}s in {self.source.path}{which}")
-        left_out = LeftOut(**json.loads((dataset.folder / LEFT_OUT).read_text()))
+        dataset = self._dataset(name, write, f"{doing} the {self.source.traits.noun}s in {self.source.path}{which}")
+        left_out = _read_left_out(dataset.folder / LEFT_OUT)
         left_out.require_little(self.source, self._max_unreadable)
         self._compare_with_earlier(left_out)
         left_out.say(self.source)
         return dataset
 
     def _compare_with_earlier(self, now: LeftOut) -> None:
-        """Files that are simply gone leave no trace but the store that was made of them."""
+        """Warns or raises if an earlier version had many more samples. Deleted files leave no other trace."""
         for file in sorted(self.folder.parent.glob(f"*/*/{LEFT_OUT}")):
             version = file.parents[1]
-            with suppress(FileNotFoundError):  # another rank has just deleted it
-                share, said = now.loss_since(LeftOut(**json.loads(file.read_text())), self.source)
-                remedy = f"If that is meant, delete the earlier store, {version}"
-                if share > max(MOST_GONE, self._max_unreadable or 0):
-                    raise UserError(f"{said}. Restore them. {remedy}")
-                if share > MANY_GONE and version not in self._fuller:
-                    print(f"Warning: {said}. {remedy}.", file=sys.stderr)
-                    self._fuller.append(version)
+            try:
+                earlier = _read_left_out(file)
+            except FileNotFoundError:  # another rank has just deleted it
+                continue
+            share, loss = now.loss_since(earlier, self.source)
+            remedy = f"If that is meant, delete the earlier store, {version}"
+            if share > max(MOST_GONE, self._max_unreadable or 0):
+                raise UserError(f"{loss}. Restore them. {remedy}")
+            if share > MANY_GONE and version not in self._fuller:
+                print(f"Warning: {loss}. {remedy}.", file=sys.stderr)
+                self._fuller.append(version)
 
     def shrunk(self, how: Shrink) -> Dataset:
-        def write(folder: Path) -> Dataset:
-            needed = medium_of(self.source.medium).shrunk_bytes(self.dataset, how)
-            if needed > (free := shutil.disk_usage(folder).free):
+        """Returns a shrunk copy of the dataset."""
+
+        def require_room(needed: float) -> None:
+            free = shutil.disk_usage(self.folder).free
+            if needed > free:
                 raise UserError(
-                    f"the shrunk copy needs about {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB "
+                    f"the shrunk copy needs about {needed / 1e9:,.1f} GB, and {self.folder} has {free / 1e9:,.1f} GB "
                     "free; set STORES to another disk"
                 )
-            return shrink(self.dataset, how, folder)
 
-        saying = f"Shrinking {self.dataset.count:,} {self.source.traits.noun}s into {self.folder}"
-        return self._dataset(f"shrunk-{how.encoding}-{how.side}", write, saying)
+        return self._dataset(
+            f"shrunk-{how.encoding}-{how.side}",
+            lambda folder: shrink(self.dataset, how, folder, require_room),
+            f"Shrinking {self.dataset.count:,} {self.source.traits.noun}s into {self.folder}",
+        )
 
-    def converted(self, dataset: Dataset, library: ModuleType, options: Options, bucket: str = "") -> str:
-        """Empty for a library that reads local files where they lie. With `bucket`, a URL below that."""
+    def converted(self, dataset: Dataset, library: ModuleType, options: Options, bucket: str | None = None) -> str:
+        """Converts the dataset to the library's format, and returns that store's path, or its URL below `bucket`.
+
+        Returns an empty text for a library that reads local files where they lie.
+        """
         if not hasattr(library, "write"):
             if not bucket:
                 return ""
-            library, options = files, {"in_place": True}
-        saying = f"Converting {dataset.count:,} {dataset.traits.noun}s into {self.folder}"
-        # Two scripts may share this folder, each with its own library or images.
+            library = loose_files
+            options = {"links": True}
+        # Two scripts may share this folder, each with its own library or samples.
         made_of = _digest(dataset.folder.name, options, fingerprint(library))
         name = f"{library.__name__.rpartition('.')[2]}-{made_of}"
-        store = self._once(name, lambda folder: library.write(dataset, folder, options), saying)
-        return self._uploaded(store, f"{bucket}/{self.folder.name}-{name}") if bucket else str(store)
+        message = f"Converting {dataset.count:,} {dataset.traits.noun}s into {self.folder}"
+        store = self._once(name, lambda folder: library.write(dataset, folder, options), message)
+        if not bucket:
+            return str(store)
+        url = f"{bucket}/{self.folder.name}-{name}"
+        self._upload_once(store, url)
+        return url
 
-    def _uploaded(self, store: Path, url: str) -> str:
-        """Again if it has been deleted there."""
+    def _upload_once(self, store: Path, url: str) -> None:
+        """Uploads a converted store, unless the bucket has all of it already."""
         client = access_to(url).client()
         bucket, mark = split_url(f"{url}.done")
         with explained_errors(bucket), (self.folder / "upload.lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)
             if not next(listing_pages(client, bucket, mark)).get("Contents"):
                 print(f"Uploading them to {url}", file=sys.stderr)
-                mirroring.upload(client, store, url)
+                upload(client, store, url)
                 client.put_object(Bucket=bucket, Key=mark, Body=b"")
-        return url
 
-    def _dataset(self, name: str, make: Callable[[Path], Dataset], saying: str) -> Dataset:
+    def _dataset(self, name: str, make: Callable[[Path], Dataset], message: str) -> Dataset:
+        """Returns the dataset in the folder of that name, which `make` writes if it isn't there yet."""
+
         def write(folder: Path) -> None:
-            facts = json.dumps(make(folder).facts())
-            (folder / FACTS).write_text(facts)
+            facts = make(folder).facts()
+            (folder / FACTS).write_text(json.dumps(facts))
 
-        folder = self._once(name, write, saying)
-        facts = json.loads((folder / FACTS).read_text())
-        stored = Dataset.from_facts(folder, self.source.path, facts)
-        # These settings are only the transform's, so the store holds whatever they are.
+        folder = self._once(name, write, message)
+        stored = Dataset.from_facts(folder, self.source.path, json.loads((folder / FACTS).read_text()))
+        # The size, the mean and the deviation are only the transform's, so the store holds whatever they are.
         size = self.source.size
         resize = stored.resize
         if size != stored.size:
@@ -204,21 +264,24 @@ class Store:
         classes = spelt_alike(stored.classes)
         return replace(stored, size=size, resize=resize, mean=self.source.mean, std=self.source.std, classes=classes)
 
-    def _once(self, name: str, make: Callable[[Path], None], saying: str) -> Path:
-        folder, done = self.folder / name, self.folder / f"{name}.done"
+    def _once(self, name: str, make: Callable[[Path], None], message: str) -> Path:
+        """Returns the folder of that name. If it isn't complete, one process prints the message and has it made."""
+        folder = self.folder / name
+        done = self.folder / f"{name}.done"
         with self.writing(), (self.folder / f"{name}.lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)
-            if not (done.exists() and folder.exists()):
-                print(saying, file=sys.stderr)
-                done.unlink(missing_ok=True)
-                shutil.rmtree(folder, ignore_errors=True)  # half of one, from a run that was killed
-                folder.mkdir()
-                try:
-                    make(folder)
-                except Exception:
-                    shutil.rmtree(folder, ignore_errors=True)
-                    raise
-                done.touch()
+            if done.exists() and folder.exists():
+                return folder
+            print(message, file=sys.stderr)
+            done.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)  # a run that was killed may have left half of one
+            folder.mkdir()
+            try:
+                make(folder)
+            except Exception:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            done.touch()
         return folder
 
     @contextmanager
@@ -233,5 +296,9 @@ class Store:
             raise UserError(f"cannot write {where} ({error.strerror}); set STORES to another folder") from None
 
 
+def _read_left_out(file: Path) -> LeftOut:
+    return LeftOut(**json.loads(file.read_text()))
+
+
 def _digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:12]
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:DIGEST_LENGTH]

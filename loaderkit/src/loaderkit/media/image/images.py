@@ -1,172 +1,168 @@
-"""Bringing any ordinary image to a form that every loader decodes alike: an upright RGB JPEG or PNG.
+"""Images: a sample is a file, and every loader gets the same upright RGB pixels for it."""
 
-An image that has to be converted becomes a PNG, so that its pixels stay as they are.
-"""
-
-import importlib
 import io
-import struct
-from collections.abc import Sequence
-from enum import Enum, auto
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, features
+from PIL import UnidentifiedImageError
 
-from loaderkit.dataset.manifest import UserError
-from loaderkit.media.image.depth import Depth, Levels, to_8_bits
-from loaderkit.media.image.jpeg import is_regular
+from loaderkit.dataset.index import Sample
+from loaderkit.dataset.manifest import Dataset, Entry, Target
+from loaderkit.dataset.source import Options, Source, content_hash
+from loaderkit.errors import Unreadable, UserError
+from loaderkit.media import medium
+from loaderkit.media.checked import UNKNOWN_SIZE, Checked, Content, Loaded
+from loaderkit.media.image.conversion import Examined, Rules, as_png, examine
+from loaderkit.media.image.formats import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from loaderkit.media.image.formats import JPEG_SUFFIXES
+from loaderkit.media.image.formats import PLUGINS as PLUGINS
+from loaderkit.media.image.formats import UNREADABLE as UNREADABLE
+from loaderkit.media.image.formats import encode as encode
+from loaderkit.media.image.formats import is_png as is_png
+from loaderkit.media.image.formats import looks_like_image as looks_like_image
+from loaderkit.media.image.headers import read_header
+from loaderkit.media.image.oddities import ImageOddities
+from loaderkit.media.image.shrinking import likely_bytes, shrink_image
+from loaderkit.media.image.targets import scaled_target
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
-# A file with one of these endings that doesn't decode is unreadable, where any other is not an image.
-IMAGE_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".avif", ".heic", ".heif", ".jxl"),
-}
-PLUGINS = {"AVIF": ("pillow_avif", "pillow-avif-plugin"), "HEIF": ("pillow_heif", "pillow-heif")}
-UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError)
-PNG_BIT_DEPTH_AT = 24  # Pillow opens 16-bit colour as 8-bit, and other decoders don't
-QUICK_PNG = {"compress_level": 1}  # a third of the time, and a little larger
-BLANK = 4  # levels from the darkest pixel to the lightest, below which nothing can be seen
-TURNS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
-TO_UPRIGHT = {tag: Image.Transpose[name] for tag, name in enumerate(TURNS, 2)}  # by EXIF's orientation
-TO_STORED = {6: TO_UPRIGHT[8], 8: TO_UPRIGHT[6]}  # the others undo themselves
+if TYPE_CHECKING:
+    from loaderkit.dataset.shrinking import Shrink
 
+Picture = Content
 
-class Turn(Enum):
-    """What was done about an EXIF rotation, and why."""
-
-    ASSUMED_UPRIGHT = auto()
-    SHOWN_UPRIGHT = auto()  # by the size that its annotations state
-    SHOWN_AS_STORED = auto()
-    TOLD_UPRIGHT = auto()
-    TOLD_AS_STORED = auto()
+Check = Callable[[BinaryIO, Rules, list[int] | None], Checked]
 
 
-class Picture(NamedTuple):
-    encoded: bytes
-    size: tuple[int, int]
-    converted_from: str = ""  # empty if the bytes are the original ones
-    format: str = ""  # of the original
-    turn: Turn | None = None
-    depth: Depth | None = None
-    flattened: bool = False  # it is blank, and the original was not
+class Medium(medium.Medium):
+    can_defer_check = True
+    converts_when_read = True
 
-    @property
-    def encoding(self) -> str:
-        """The format of its bytes: jpeg or png."""
-        return "png" if self.converted_from else self.format.lower()
+    def start(self, source: Source, folder: Path) -> Options:
+        """Returns those of the source's rules that aren't the default, by which `load` converts as `check` does."""
+        return {name: value for name, value in vars(_rules_of(source)).items() if value}
+
+    def oddities(self) -> ImageOddities:
+        return ImageOddities()
+
+    def check(self, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
+        return _checked_by(_check_and_convert, file, stated_size, source)
+
+    def check_in_place(self, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
+        return _checked_by(_check_in_place, file, stated_size, source)
+
+    def check_header(self, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
+        def check(opened: BinaryIO, rules: Rules, stated_size: list[int] | None) -> Checked:
+            exact_size = source.task == "detection" or bool(stated_size)
+            content = read_header(opened, rules, stated_size, exact_size)
+            if content is None:
+                opened.seek(0)
+                return _check_in_place(opened, rules, stated_size)
+            length = opened.seek(0, io.SEEK_END)
+            return Checked(content, "", length, length)
+
+        return _checked_by(check, file, stated_size, source)
+
+    def presume(self, sample: Sample) -> Content | None:
+        """A manifest needs an image's size only for boxes, and its depth only if it is no JPEG."""
+        needs_size = "boxes" in sample.target or "size" in sample.target
+        if needs_size or not sample.name.lower().endswith(JPEG_SUFFIXES):
+            return None
+        return Content(b"", UNKNOWN_SIZE, format="JPEG")
+
+    def load(self, file: Any, target: Target, size: tuple[int, int], dataset: Dataset, decode: bool = False) -> Loaded:
+        content, pixels = _examine_listed(file, target, size, dataset, decode)
+        source = file if pixels is None else np.array(pixels)
+        return Loaded(source, is_plain=not content.converted_from, remark=_remark_on(content))
+
+    def plain_bytes(self, data: bytes, entry: Entry, dataset: Dataset) -> bytes:
+        content, pixels = _examine_listed(data, entry.target, (entry.width, entry.height), dataset, decode=True)
+        if pixels is None or not content.converted_from:
+            return data
+        return as_png(pixels, _rules_in(dataset))
+
+    def shrunk(self, dataset: Dataset, entry: Entry, how: "Shrink") -> medium.Shrunk:
+        size = how.size_for(entry.width, entry.height)
+        return shrink_image(dataset.read(entry), how), size, scaled_target(entry, size)
+
+    def shrunk_bytes(self, dataset: Dataset, how: "Shrink") -> float:
+        return likely_bytes(((entry.width, entry.height) for entry in dataset.entries()), how)
 
 
-def encode(image: Image.Image, encoding: str, **options: int) -> Picture:
-    image.save(buffer := io.BytesIO(), encoding, **options)
-    return Picture(buffer.getvalue(), image.size, format=encoding.upper())
+def _rules_of(source: Source) -> Rules:
+    return Rules(only_png=source.encoding == "png", levels=source.levels, exif=source.own.get("exif"))
 
 
-def is_png(data: bytes) -> bool:
-    return data.startswith(b"\x89PNG")
+def _rules_in(dataset: Dataset) -> Rules:
+    settings = dataset.settings
+    levels = settings.get("levels", {}) | dataset.levels
+    return Rules(only_png=settings.get("only_png", False), levels=levels, exif=settings.get("exif"))
 
 
-def open_any(data: bytes) -> Image.Image:
-    if data[4:8] != b"ftyp":
-        return Image.open(io.BytesIO(data), formats=FORMATS)
-    brands = data[8 : int.from_bytes(data[:4], "big")]
-    return Image.open(io.BytesIO(data), formats=[_with_plugin("AVIF" if b"avi" in brands else "HEIF")])
-
-
-@cache
-def _with_plugin(name: str) -> str:
-    """Some builds of Pillow have AVIF, and none has HEIF."""
-    if name == "AVIF" and "avif" in features.get_supported_modules():
-        return name
-    module, package = PLUGINS[name]
+def _checked_by(check: Check, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
+    """Opens a path or bytes, and checks the image in that way. Returns the reason if it is unreadable."""
     try:
-        plugin = importlib.import_module(module)
-    except ImportError:  # not UNREADABLE, or such images would only be left out
-        raise UserError(f"{name} images need another package: pip install {package}") from None
-    if name == "HEIF":
-        plugin.register_heif_opener()
-    return name
+        with io.BytesIO(file) if isinstance(file, bytes) else open(file, "rb") as opened:  # noqa: PTH123
+            checked = check(opened, _rules_of(source), stated_size)
+    except UNREADABLE as error:
+        return _reason_for(error)
+    return _size_mismatch(checked.picture, stated_size) or checked
 
 
-def to_rgb(
-    data: bytes, encoding: str, levels: Levels | None = None, exif: str = "", stated_size: Sequence[int] | None = None
-) -> Picture:
-    """The image as a plain JPEG or PNG. With `encoding` png, JPEGs are converted too.
-
-    `exif` is obey or ignore. Without it, an image is turned upright unless `stated_size` speaks against that.
-    """
-    image = open_any(data)
-    kind = "JPEG" if image.format == "MPO" else str(image.format)
-    # Loading a TIFF turns it, and asking for a PNG's tag loads it, after which its deeper pixels are lost.
-    tag = _orientation(image) if kind == "TIFF" else None
-    source, depth = to_8_bits(image, data, levels or {}) or (image, None)
-    if tag:
-        source = source.transpose(TO_STORED.get(tag, TO_UPRIGHT[tag]))
-    tag = tag or _orientation(image)
-    reason = _not_plain_jpeg(image, data) if kind == "JPEG" and encoding != "png" else _not_plain_png(image, data)
-    turn = _turn(tag, source.size, exif, stated_size) if tag else None
-    if not (reason or turn):
-        size = image.size
-        image.draft("RGB", (1, 1))  # only decoding finds a truncated file, and the smallest scale will do
-        image.load()
-        return Picture(data, size, format=kind)
-    if tag and turn not in (Turn.SHOWN_AS_STORED, Turn.TOLD_AS_STORED):
-        source = source.transpose(TO_UPRIGHT[tag])
-    plain = _on_white(source)
-    if depth or source.has_transparency_data:
-        flattened = _span(plain) < BLANK and (depth.varies if depth else _span(source.convert("RGBA")) >= BLANK)
-    else:
-        flattened = False
-    encoded = encode(plain, "png", **({} if encoding == "png" else QUICK_PNG)).encoded
-    # Some decoders obey the tag and some don't, so it goes either way.
-    return Picture(encoded, plain.size, reason or "EXIF-rotated", kind, turn, depth, flattened)
+def _check_and_convert(file: BinaryIO, rules: Rules, stated_size: list[int] | None) -> Checked:
+    data = file.read()
+    content, pixels = examine(data, rules, stated_size)
+    if pixels is None or not content.converted_from:
+        return Checked(content, content_hash(data), len(data), len(data))
+    png = as_png(pixels, rules)
+    return Checked(content._replace(encoded=png), content_hash(png), len(png), len(data))
 
 
-def _orientation(image: Image.Image) -> int | None:
-    tag = image.getexif().get(ExifTags.Base.Orientation)
-    return tag if tag in tuple(TO_UPRIGHT) else None
+def _check_in_place(file: BinaryIO, rules: Rules, stated_size: list[int] | None) -> Checked:
+    data = file.read()
+    return Checked(examine(data, rules, stated_size).content, "", len(data), len(data))
 
 
-def _turn(tag: int, size: tuple[int, int], exif: str, stated_size: Sequence[int] | None) -> Turn:
-    if exif:
-        return Turn.TOLD_UPRIGHT if exif == "obey" else Turn.TOLD_AS_STORED
-    if not stated_size or tag in (2, 3, 4) or size[0] == size[1]:
-        return Turn.ASSUMED_UPRIGHT
-    return Turn.SHOWN_AS_STORED if tuple(stated_size) == size else Turn.SHOWN_UPRIGHT
-
-
-def _not_plain_jpeg(image: Image.Image, data: bytes) -> str:
-    if image.mode != "RGB":
-        return "CMYK" if image.mode == "CMYK" else "greyscale"
-    return "" if is_regular(data) else "irregular JPEG"
-
-
-def _not_plain_png(image: Image.Image, data: bytes) -> str:
-    if image.format != "PNG":
-        return str(image.format)
-    is_plain = image.mode == "RGB" and not image.has_transparency_data and data[PNG_BIT_DEPTH_AT] == 8
-    return "" if is_plain else "not 8-bit RGB"
-
-
-def _on_white(image: Image.Image) -> Image.Image:
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
-    image.info.clear()
-    return image
-
-
-def _span(image: Image.Image) -> int:
-    return int(np.ptp(image.getextrema(), axis=1).max())
-
-
-def looks_like_image(start: bytes) -> bool:
-    """From the first bytes of a file whose name doesn't say."""
-    if start[4:8] == b"ftyp":
-        return start[8:12] in (b"avif", b"heic", b"heix", b"mif1")
+def _examine_listed(data: bytes, target: Target, size: tuple[int, int], dataset: Dataset, decode: bool) -> Examined:
+    """Examines one of a dataset's images by the rules that its manifest was written by, or raises `Unreadable`."""
+    rules = _rules_in(dataset)
+    # The size that the boxes were fitted to shows which way up the image was taken to be.
+    stated_size = size if "boxes" in target else target.get("size")
     try:
-        return bool(Image.open(io.BytesIO(start), formats=FORMATS))
-    except UNREADABLE:
-        return start.startswith((b"\xff\xd8\xff", b"II*\0", b"MM\0*")) or start[8:12] == b"WEBP"  # a longer header
+        examined = examine(data, rules, stated_size, decode)
+    except UNREADABLE as error:
+        raise Unreadable(_reason_for(error)) from None
+    content = examined.content
+    if "boxes" in target and content.size != size:
+        raise Unreadable(f"it is {content.size} pixels, and its boxes are for {size}")
+    if content.depth and content.depth.kind not in rules.levels:  # a range of its own would differ from the others'
+        raise UserError(
+            f"it has {content.depth.kind} pixels, but is named like a JPEG or has changed since it was listed, so "
+            "no range was found for them. Give it the ending of its format, or set LEVELS"
+        )
+    return examined
+
+
+def _reason_for(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "not in a known image format"
+    return str(getattr(error, "strerror", None) or error)
+
+
+def _size_mismatch(content: Content, stated_size: Sequence[int] | None) -> str | None:
+    """Returns how the image's size differs from the annotated one. A turned image may be annotated either way up."""
+    if not stated_size:
+        return None
+    stated = tuple(stated_size)
+    if content.size == stated or (content.turn and content.size == stated[::-1]):
+        return None
+    return f"it is {content.size} pixels, annotated as {stated}"
+
+
+def _remark_on(content: Content) -> str | None:
+    if content.flattened:
+        return "comes out blank, though it is not"
+    if content.depth and content.depth.clipped:
+        return "has values beyond black or white, which are clipped"
+    return None

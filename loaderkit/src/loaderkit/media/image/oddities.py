@@ -1,67 +1,97 @@
-"""What only shows over many images: the range of their values, and which way up their boxes were drawn."""
+"""What shows only over many images: the range of their values, and which way up their boxes were drawn."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
-from loaderkit.dataset.index import Sample, some_of
-from loaderkit.dataset.manifest import Source
+from loaderkit.dataset.index import Sample
+from loaderkit.dataset.manifest import Target
+from loaderkit.dataset.source import Source
+from loaderkit.errors import some_of
+from loaderkit.media.checked import Content
+from loaderkit.media.image.conversion import Turn
 from loaderkit.media.image.depth import Levels
-from loaderkit.media.image.images import Picture, Turn
+from loaderkit.media.image.targets import fitted
+from loaderkit.media.medium import Oddities
 
 OFTEN = 0.2  # of the boxes
+MOST_BLANK_NAMED = 20
 
 
-class Oddities:
+class ImageOddities(Oddities):
     def __init__(self) -> None:
-        self.ranges = defaultdict[str, set[tuple[float, float]]](set)  # that each kind of pixel was scaled from
-        self.flattened, self.clipped = list[str](), list[str]()
-        self.turned = defaultdict[Turn, list[str]](list)  # images that have both boxes and an EXIF rotation
-        self.boxes = self.outside = 0
+        self._ranges = defaultdict[str, set[tuple[float, float]]](set)  # that each kind of pixel was scaled from
+        self._flattened: list[str] = []
+        self._clipped: list[str] = []
+        self._turned = defaultdict[Turn, list[str]](list)  # images that have both boxes and an EXIF rotation
+        self._boxes = 0
+        self._boxes_outside = 0
 
-    def note(self, name: str, picture: Picture) -> None:
-        if depth := picture.depth:
-            self.ranges[depth.kind].add(depth.scaled_from)
-            self.clipped += [name] * depth.clipped
-        self.flattened += [name] * picture.flattened
-
-    def note_boxes(self, sample: Sample, picture: Picture, outside: int) -> None:
-        self.boxes, self.outside = self.boxes + len(sample.target["boxes"]), self.outside + outside
-        if picture.turn and sample.target["boxes"]:
-            self.turned[picture.turn].append(sample.name)
+    def note(self, sample: Sample, content: Content, tally: Counter[str]) -> Target:
+        if content.depth:
+            self._ranges[content.depth.kind].add(content.depth.scaled_from)
+            if content.depth.clipped:
+                self._clipped.append(sample.name)
+        if content.flattened:
+            self._flattened.append(sample.name)
+        if "boxes" not in sample.target:
+            return sample.target
+        target, outside = fitted(sample.target, content.size, tally)
+        self._boxes += len(sample.target["boxes"])
+        self._boxes_outside += outside
+        if content.turn and sample.target["boxes"]:
+            self._turned[content.turn].append(sample.name)
+        return target
 
     def levels(self) -> Levels:
-        return {kind: [min(low for low, _ in own), max(high for _, high in own)] for kind, own in self.ranges.items()}
+        levels = {}
+        for kind, ranges in self._ranges.items():
+            blacks, whites = zip(*ranges, strict=True)
+            levels[kind] = [min(blacks), max(whites)]
+        return levels
 
     def settled(self, source: Source) -> Source:
-        """With one rule for all its images, where they have been treated by several."""
-        if any(len(own) > 1 for own in self.ranges.values()):
+        if any(len(ranges) > 1 for ranges in self._ranges.values()):
             source = replace(source, levels=self.levels() | source.levels)
-        if self.turned.keys() == {Turn.ASSUMED_UPRIGHT, Turn.SHOWN_AS_STORED}:
+        # If all the images that show it have their boxes on the pixels as stored, so have those that can't show it.
+        if self._turned.keys() == {Turn.ASSUMED_UPRIGHT, Turn.SHOWN_AS_STORED}:
             source = replace(source, own=source.own | {"exif": "ignore"})
         return source
 
     def warnings(self) -> list[str]:
-        levels, found = self.levels(), []
-        for kind, (low, high) in levels.items():
-            found.append(f"{kind} images are scaled to 8 bits, with {low:.10g} as black and {high:.10g} as white")
-        hint = "; `levels` sets the values of black and white" * bool(levels)
-        if self.flattened:
-            found.append(f"these come out blank, though they are not: {some_of(self.flattened, 20)}{hint}")
-        if self.clipped:
-            found.append(f"these have values beyond black or white, which are clipped: {some_of(self.clipped)}{hint}")
-        if names := self.turned.get(Turn.ASSUMED_UPRIGHT):
-            found.append(
-                f"nothing shows which way up the boxes of these EXIF-rotated images were drawn: {some_of(names)}; "
+        return self._warnings_on_levels() + self._warnings_on_boxes()
+
+    def _warnings_on_levels(self) -> list[str]:
+        levels = self.levels()
+        warnings = [
+            f"{kind} images are scaled to 8 bits, with {black:.10g} as black and {white:.10g} as white"
+            for kind, (black, white) in levels.items()
+        ]
+        hint = "; `levels` sets the values of black and white" if levels else ""
+        if self._flattened:
+            names = some_of(self._flattened, MOST_BLANK_NAMED)
+            warnings.append(f"these come out blank, though they are not: {names}{hint}")
+        if self._clipped:
+            names = some_of(self._clipped)
+            warnings.append(f"these have values beyond black or white, which are clipped: {names}{hint}")
+        return warnings
+
+    def _warnings_on_boxes(self) -> list[str]:
+        warnings = []
+        assumed = self._turned.get(Turn.ASSUMED_UPRIGHT)
+        if assumed:
+            warnings.append(
+                f"nothing shows which way up the boxes of these EXIF-rotated images were drawn: {some_of(assumed)}; "
                 "they are taken to be for the upright picture, unless `exif` is `ignore`"
             )
-        if names := self.turned.get(Turn.SHOWN_AS_STORED, []) + self.turned.get(Turn.TOLD_AS_STORED, []):
-            found.append(
-                f"the EXIF tag of {some_of(names)} is ignored, as the boxes are taken to be for the pixels as stored; "
-                "set `exif` to `obey` if they were drawn on the upright picture"
+        as_stored = self._turned.get(Turn.SHOWN_AS_STORED, []) + self._turned.get(Turn.TOLD_AS_STORED, [])
+        if as_stored:
+            warnings.append(
+                f"the EXIF tag of {some_of(as_stored)} is ignored, as the boxes are taken to be for the pixels as "
+                "stored; set `exif` to `obey` if they were drawn on the upright picture"
             )
-        if self.outside > OFTEN * self.boxes:
-            found.append(
-                f"{self.outside:,} of {self.boxes:,} boxes reach well past their image, and are clipped; "
+        if self._boxes_outside > OFTEN * self._boxes:
+            warnings.append(
+                f"{self._boxes_outside:,} of {self._boxes:,} boxes reach well past their image, and are clipped; "
                 "they may be in another format, or for images of another size"
             )
-        return found
+        return warnings
