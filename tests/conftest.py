@@ -1,3 +1,5 @@
+"""The tiers of tests, their order, and the fixtures that many files share."""
+
 import os
 import re
 import shlex
@@ -18,23 +20,46 @@ os.environ["OMP_WAIT_POLICY"] = "passive"  # tests share the cores, and a model'
 
 pytest.register_assert_rewrite("workspace")
 
+# Each file runs whole in one worker. The longest start first, so that no core is left idle at the end.
+LONGEST_FILES = [
+    "test_contract.py",
+    "test_advice.py",
+    "test_pretended_gpu.py",
+    "test_media.py",
+    "test_failures.py",
+    "test_slurm.py",
+    "test_studies.py",
+    "test_explaining.py",
+    "test_exported_loaders.py",
+    "test_resuming_loaders.py",
+    "test_profile.py",
+    "test_profile_scripts.py",
+    "test_profile_writers.py",
+    "test_transforms.py",
+    "test_released.py",
+    "test_sources.py",
+]
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the slow tests: every loader, SLURM, the browser")
     parser.addoption("--release", action="store_true", help="run every test, also those that CI leaves out")
 
 
-def pytest_itemcollected(item):
-    if item.name == "test_advice_and_its_script":  # a whole race; marked here, as the released tests never change
-        item.add_marker("slow")
+def pytest_configure(config):
+    from workspace import Workspace
+
+    Workspace.may_preload = not config.option.release
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Leave out the tests of the tiers that were not asked for."""
+    """Leave out the tests of the tiers that were not asked for, and put the longest files first."""
     left_out = {item for item in items if not is_asked_for(item, config.option)}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+    places = {name: place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
 
 
 def is_asked_for(item, options):
@@ -48,14 +73,24 @@ def is_asked_for(item, options):
     return loader_of(item) in re.findall(r"(?<!not )\b\w+", options.keyword)
 
 
+def parameters_of(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
 def loader_of(item):
-    return item.callspec.params.get("loader") if hasattr(item, "callspec") else None
+    return parameters_of(item).get("loader")
 
 
 @pytest.fixture(scope="module")
-def chosen_loaders(request):
-    """Those that this module's selected tests are about, so that its fixtures work for no others."""
-    return sorted({loader_of(item) for item in request.session.items if item.module is request.module} - {None})
+def chosen_parameters(request):
+    """Return the parameters of each selected test of this module, so that its fixtures prepare no other cases."""
+    return [parameters_of(item) for item in request.session.items if item.module is request.module]
+
+
+@pytest.fixture(scope="module")
+def chosen_loaders(chosen_parameters):
+    """Return the loaders that this module's selected tests are about."""
+    return sorted({parameters["loader"] for parameters in chosen_parameters if "loader" in parameters})
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -71,11 +106,14 @@ def no_real_aws_account():
 @pytest.fixture(autouse=True, scope="session")
 def conda_is_asked_once(tmp_path_factory):
     """At every start Snakemake asks conda two things, which takes half of a dry run. They get its first answers."""
-    if not (conda := shutil.which("conda")):
+    conda = shutil.which("conda")
+    if not conda:
         return
-    folder, lines = tmp_path_factory.mktemp("conda"), ["#!/bin/sh"]
+    folder = tmp_path_factory.mktemp("conda")
+    lines = ["#!/bin/sh"]
     for question in ("info --json", "config --get channel_priority --json"):
-        (answer := folder / question).write_bytes(subprocess.check_output([conda, *question.split()]))
+        answer = folder / question
+        answer.write_bytes(subprocess.check_output([conda, *question.split()]))
         lines.append(f'[ "$*" = "{question}" ] && exec cat {shlex.quote(str(answer))}')
     (folder / "conda").write_text("\n".join([*lines, f'exec {shlex.quote(conda)} "$@"\n']))
     (folder / "conda").chmod(0o755)

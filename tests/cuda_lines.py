@@ -10,7 +10,6 @@ KIT = PACKAGE.parents[1] / "loaderkit" / "src" / "loaderkit"
 WHOLE_MODULES = ("nvjpeg.py", "to_gpu.py", "device_clock.py", "gpu.py", "device.py", "dali_video.py")
 FOLDERS = ("libraries", "runner", "timing", "stages", "audits")  # elsewhere, the modules that import torch
 LEFT_OUT = {
-    PACKAGE / "advise" / "load_data.py",  # an export rewrites it, so its lines move
     PACKAGE / "runner" / "node.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
 }
 GPU_WORD = re.compile(r"cuda|gpu|nvjpeg|nvml|nccl|pin_memory|pinner|SideStream|device\.stream", re.IGNORECASE)

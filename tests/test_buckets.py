@@ -16,7 +16,7 @@ from loaderbench.errors import UserError
 from loaderbench.inspect.survey import survey
 from loaderbench.inspect.wording import survey_json
 from loaderbench.schema.jobs import DatasetJob
-from loaderkit.files import s3_upload as mirroring
+from loaderkit.files import s3_upload
 from loaderkit.files.s3 import access_to, connect
 from loaderkit.layouts import folder as folder_source
 from scanning import scan
@@ -32,8 +32,8 @@ def server(tmp_path_factory):
         client = connect(running.variables(), patient=True)
         client.create_bucket(Bucket="scratch")
         for name, write in layouts.BY_NAME.items():
-            mirroring.upload(client, write(folder / name), f"s3://ours/our data/{name}")
-        mirroring.upload(client, photo_folder(folder / "many", tuple("abcdefghijkl"), 240), "s3://ours/many")
+            s3_upload.upload(client, write(folder / name), f"s3://ours/our data/{name}")
+        s3_upload.upload(client, photo_folder(folder / "many", tuple("abcdefghijkl"), 240), "s3://ours/many")
         yield running
 
 
@@ -128,7 +128,7 @@ def test_loaders_and_their_exports_read_it_where_it_lies(space, server, requests
     grid = {"storage": "source", "batch_size": 8, "batches": 3, "recipe": "tuned"}
     experiments = {name: grid | {"dataset": name, "loader": loader} for name, loader in loaders.items()}
     experiments["copied"] = experiments["shards"] | {"loader": "pytorch"}
-    output = space.write(experiments, datasets=datasets).run()
+    output = space.write(experiments, datasets=datasets).tabulate()
     summary = space.table()
     assert (set(summary.status), set(summary.delivered)) == ({"ok"}, {48})
     assert [each == "s3" for each in summary.file_system] == [True, True, True, False]
@@ -155,7 +155,7 @@ def test_loaders_and_their_exports_read_it_where_it_lies(space, server, requests
     assert [seen["findings"] for seen in judge(pythons["pytorch"], dumps)] == [[]] * 4
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_advice_on_a_bucket(space, requests):
     options = ["--step-ms", 300, "--batch-size", 8, "--size", 32, "--samples", 48, "--loaders", "pytorch"]
     options += ["--shrink", "none", "--budget", "3m"]

@@ -6,7 +6,7 @@ import pytest
 
 from jobs_around import placed
 from loaderbench.schema.jobs import DatasetJob
-from workspace import PROBES
+from workspace import PROBES, on_jobs_path
 
 SHARED_MEMORY, DISK = "out of shared memory", "the disk is full"
 NO_SPACE = "No space left on device"
@@ -30,10 +30,11 @@ def test_a_full_dev_shm_is_not_called_a_full_disk(space):
 
 @pytest.mark.slow
 def test_a_study_runs_under_gvisor_and_claims_nothing_that_it_cannot_see(space):
-    shutil.copy(
-        PROBES / "gvisor.py", space.copy_checkout().checkout / "scripts/sitecustomize.py"
-    )  # on every job's path
-    space.write({"e": {"dataset": "noise", "loader": "pytorch", "workers": 0, "recipe": ["default", "tuned"]}}).run()
+    (space.folder / "gvisor").mkdir()
+    shutil.copy(PROBES / "gvisor.py", space.folder / "gvisor" / "sitecustomize.py")
+    space.variables |= on_jobs_path(space.folder / "gvisor")
+    space.write({"e": {"dataset": "noise", "loader": "pytorch", "workers": 0, "recipe": ["default", "tuned"]}})
+    space.tabulate()
     runs = space.table("runs")
     assert list(runs.status) == ["ok", "ok"]
     assert runs.other_cores_busy.isna().all()

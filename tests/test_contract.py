@@ -18,10 +18,13 @@ pytestmark = pytest.mark.slow
 
 LOADERS = shipped_loaders()
 CASES = read_yaml(ROOT / "config" / "studies" / "contract.yaml")["experiments"]
-# Not in the contract, as an outside adapter need not read raw pixels.
-SHRUNK = {"raw pixels": CASES["tuned, on boxes"] | {"dataset": "photos", "shrink": "raw:40", "batch_size": 8}}
-SHRUNK["raw pixels with boxes"] = CASES["tuned, on boxes"] | {"shrink": "raw:48", "recipe": "default"}
-SHRUNK["raw pixels with boxes"]["loader"] = ["pytorch", "ffcv", "dali", "hub", "deeplake"]  # the others store bytes
+TUNED_ON_BOXES = CASES["tuned, on boxes"]
+DECODING_LOADERS = ["pytorch", "ffcv", "dali", "hub", "deeplake"]  # the others store bytes, whatever is in them
+# These are not in the contract, as an outside adapter need not read raw pixels.
+SHRUNK = {
+    "raw pixels": TUNED_ON_BOXES | {"dataset": "photos", "shrink": "raw:40", "batch_size": 8},
+    "raw pixels with boxes": TUNED_ON_BOXES | {"shrink": "raw:48", "recipe": "default", "loader": DECODING_LOADERS},
+}
 CASES |= SHRUNK
 UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",)}  # by a word of the case's name
 COUNTS = {"photos": 67, "pngs": 37, "noise": 141, "boxes": 43}
@@ -33,10 +36,10 @@ def audited(tmp_path_factory, chosen_loaders):
     space = Workspace(tmp_path_factory.mktemp("contract with spaces é"))
     study = {"extends": "contract", "experiments": SHRUNK, **SHORT, "only": {"loader": chosen_loaders}}
     space.study.write_text(json.dumps(study))
-    space.run("--conda-create-envs-only")
+    space.pythons()  # makes the envs, as the recorder leaves no network
     space.recorder = Recorder(space.folder)
     space.wrapper = space.recorder.wrapper
-    space.output = space.run("audits", succeeds=None)
+    space.output = space.audit(succeeds=None)
     plan = space.plan()
     space.jobs = {(row.cell.loader, row.experiment): row.unsupported or plan.jobs[row.audit] for row in plan.rows}
     return space
@@ -44,13 +47,11 @@ def audited(tmp_path_factory, chosen_loaders):
 
 @pytest.fixture(scope="module")
 def timed(audited, chosen_loaders):
-    """One case of each loader, whose audit is at hand."""
-    space = Workspace(audited.folder)
-    space.wrapper = audited.wrapper
-    space.study, space.results = space.folder / "timed.yaml", space.folder / "results" / "timed"
+    """Time one case of each loader. These runs start their processes in the usual way, without preloading."""
+    space = audited.with_study("timed")
     only = {"loader": chosen_loaders, "experiment": "varied sizes"}
     space.study.write_text(json.dumps({"extends": "mine.yaml", "only": only}))
-    space.run("--until", "aggregate_records", succeeds=None)
+    space.tabulate(succeeds=None)
     return space.table().set_index("loader")
 
 
@@ -61,10 +62,12 @@ def audit_of(space, loader, case):
 
 @pytest.mark.parametrize(("case", "loader"), [(case, loader) for case in CASES for loader in CASES[case]["loader"]])
 def test_delivers_every_sample_rightly(audited, loader, case):
-    if refused := [word for word in UNSUPPORTED.get(loader, ()) if word in case]:
+    refused = [word for word in UNSUPPORTED.get(loader, ()) if word in case]
+    if refused:
         assert refused[0] in audited.jobs[loader, case].message
         return
-    grid, audit = CASES[case], audit_of(audited, loader, case).result
+    grid = CASES[case]
+    audit = audit_of(audited, loader, case).result
     assert (audit.status, audit.reason) == ("ok", "")
     assert audit.expected == (FILTERED_COUNTS if "filter" in grid else COUNTS)[grid["dataset"]]
     assert audit.missing + audit.duplicates <= (2 * grid["batch_size"] - 1 if "ranks" in grid else 0)
@@ -82,9 +85,9 @@ def test_really_reads_from_s3(audited, loader):
 def test_runs_the_pinned_library_on_the_common_torch(audited, loader):
     versions = audit_of(audited, loader, "tuned").packages
     env = (audited.checkout / "envs" / f"{loader}.yaml").read_text()
-    own = versions.keys() - {"python", "torch", "torchvision", "numpy", "pillow"}
-    assert own
-    assert all(f"{name}=={versions[name]}" in env for name in own)
+    libraries = versions.keys() - {"python", "torch", "torchvision", "numpy", "pillow"}
+    assert libraries
+    assert all(f"{name}=={versions[name]}" in env for name in libraries)
     assert (versions["torch"], versions["pillow"]) == ("2.10.0", "12.3.0")
 
 

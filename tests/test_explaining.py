@@ -87,7 +87,8 @@ def test_a_published_step_grows_with_the_batch(explained):
 
 @pytest.mark.slow
 def test_training_stops_at_the_target(explained):
-    result, cell = record_of(explained, "learns")[0], explained.cells.loc["learns", "warm"]
+    result, _ = record_of(explained, "learns")
+    cell = explained.cells.loc["learns", "warm"]
     assert (cell.consumer, cell.expected) == ("small_model.py:build", 80)
     assert max(result["accuracies"][:-1], default=0) < 0.95 <= result["accuracies"][-1]
     assert cell.time_to_accuracy_s == pytest.approx(result["epoch_ends_s"][-1], rel=1e-4)
@@ -112,7 +113,6 @@ def test_a_trace_has_every_batch_of_every_rank(explained):
 
 
 def test_eviction_is_checked():
-
     with tempfile.TemporaryDirectory(dir="/dev/shm") as in_memory:
         shutil.copy(sys.executable, in_memory)
         assert page_cache.evict(Path(in_memory)) == 1

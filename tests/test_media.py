@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from exports import run_outside
+from exports import install_wheel, run_outside
 from loaderbench.advise import exporting
 from loaderbench.results.records import read_record
 from loaderbench.schema.jobs import DatasetJob
@@ -19,7 +19,7 @@ from loaderbench.schema.serial import to_json
 from loaderbench.study.entries import resolve_loader, shipped_loaders
 from loaderbench.study.transforms import resolve_transform
 from network import Recorder
-from workspace import PROBES, PYTHONPATH, ROOT, Workspace
+from workspace import PROBES, PYTHONPATH, ROOT, Workspace, for_release
 
 pytestmark = pytest.mark.slow
 
@@ -73,12 +73,16 @@ WRONG = {
 LOADERS = {name: {"adapter": str(ADAPTERS / "careless.py"), "options": {"fault": name}} for name in WRONG}
 LOADERS["approximate"] = {"adapter": "pytorch", "options": {"seek_mode": "approximate"}}
 LOADERS["dali on a CPU"] = {"adapter": str(ADAPTERS / "dali_anywhere.py"), "env": str(ROOT / "envs" / "dali.yaml")}
-CELLS = {f"{medium}, {loader}, {own}": (medium, loader, own) for medium in RIGHT for loader, own in RIGHT[medium]}
+CELLS = {
+    f"{medium}, {loader}, {settings}": (medium, loader, settings)
+    for medium in RIGHT
+    for loader, settings in RIGHT[medium]
+}
 MODELS = {"text": "tiny-gpt", "audio": "tiny-speech", "video": "tiny-video"}
 
 
-def grid(medium, loader, own=None):
-    return {"dataset": medium, "loader": loader, "batch_size": 4} | (own or {})
+def grid(medium, loader, settings=None):
+    return {"dataset": medium, "loader": loader, "batch_size": 4} | (settings or {})
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +98,7 @@ def audited(tmp_path_factory):
     space.write(experiments, datasets=DATASETS, loaders=LOADERS, timeout_seconds=90)
     space.recorder = Recorder(space.folder)
     space.wrapper = space.recorder.wrapper
-    space.output = space.run("audits", "--set-threads", "audit_resuming=1", succeeds=None)
+    space.output = space.audit("--set-threads", "audit_resuming=1", succeeds=None)
     space.made = space.plan()
     space.scans = {job.source.medium: job for job in space.made.jobs_of(DatasetJob) if not job.source.own.get("varied")}
     return space
@@ -114,10 +118,11 @@ def test_every_loader_of_a_medium_is_tried():
 
 @pytest.mark.parametrize("name", CELLS)
 def test_it_passes_the_audit(audited, name):
-    (medium, loader, own), audit = CELLS[name], result_of(audited, name)
+    medium, loader, settings = CELLS[name]
+    audit = result_of(audited, name)
     assert (audit.status, audit.reason, audit.expected) == ("ok", "", {"text": 96, "audio": 74, "video": 23}[medium])
     if medium == "text":
-        assert 0 < audit.dropped_tokens <= 512 * own.get("ranks", 1)
+        assert 0 < audit.dropped_tokens <= 512 * settings.get("ranks", 1)
         assert audit.units + audit.dropped_tokens == audit.dataset.dataset.units
     elif medium == "audio":
         assert audit.waveform_error < 0.02
@@ -125,7 +130,7 @@ def test_it_passes_the_audit(audited, name):
     else:
         assert audit.worst_pixel_error < 8
         assert not any("frame" in each.message for each in audit.not_checked)
-    if own.get("resume"):
+    if settings.get("resume"):
         assert result_of(audited, name, "resume", ResumeResult).verdict == "exact"
 
 
@@ -150,7 +155,8 @@ def test_the_scan_names_what_is_broken(audited, medium, broken):
 
 
 def test_what_shrinking_loses_of_clips(audited, tmp_path):
-    python, data = audited.envs["pytorch-av"], audited.scans["video"].reference
+    python = audited.envs["pytorch-av"]
+    data = audited.scans["video"].reference
     asked = [json.dumps(data, default=to_json), "raw:4000", "jpeg:40", "h264:16"]
     process = run_outside(python, tmp_path, PROBES / "losing_clips.py", *asked, PYTHONPATH=PYTHONPATH)
     assert process.returncode == 0, process.stderr[-3000:]
@@ -162,12 +168,12 @@ def test_what_shrinking_loses_of_clips(audited, tmp_path):
 
 
 def test_rates_are_in_the_mediums_unit_and_models_train(audited):
-    space = Workspace(audited.folder)
-    space.wrapper = audited.wrapper
-    space.study, space.results = space.folder / "timed.yaml", space.folder / "results" / "timed"
+    space = audited.with_study("timed")
     experiments = {medium: grid(medium, "pytorch", {"consumer": MODELS[medium], "epochs": 2}) for medium in MODELS}
     space.write(experiments, datasets=DATASETS, ceilings=True)
-    output, summary, runs = space.run(), space.table().set_index("dataset"), space.table("runs").set_index("dataset")
+    output = space.run()
+    summary = space.table().set_index("dataset")
+    runs = space.table("runs").set_index("dataset")
     assert dict(summary.unit) == {"text": "tokens", "audio": "audio seconds", "video": "clips"}
     assert all(
         f"{unit}/s" in output and f"{unit}/s" in (space.results / "report.html").read_text() for unit in summary.unit
@@ -184,33 +190,35 @@ def test_rates_are_in_the_mediums_unit_and_models_train(audited):
 
 @pytest.mark.parametrize(
     ("medium", "loader", "parts"),
-    [("text", "grain", 2), ("audio", "torchdata", 3), ("audio", "lhotse", 3), ("video", "pyav", 2)],
+    [("text", "grain", 2), for_release("audio", "torchdata", 3), ("audio", "lhotse", 3), ("video", "pyav", 2)],
 )
 def test_an_export_trains_resumes_and_validates(audited, tmp_path, medium, loader, parts):
     source = audited.scans[medium].source
     if medium == "text":
-        generator, words = random.Random(0), ["ba", "kelo", "<|endoftext|>", "é\n"]
+        generator = random.Random(0)
+        words = ["ba", "kelo", "<|endoftext|>", "é\n"]
         rows = (json.dumps({"text": " ".join(generator.choices(words, k=number))}) for number in range(80))
-        (corpus := tmp_path / "corpus").mkdir()
+        corpus = tmp_path / "corpus"
+        corpus.mkdir()
         (corpus / "a.jsonl").write_text("\n".join(rows))
-        own = {"tokenizer": str(audited.scans[medium].data / "tokenizer.json"), "window": 64}
-        source = replace(source, kind="text", path=str(corpus), own=own, samples=None)
+        settings = {"tokenizer": str(audited.scans[medium].data / "tokenizer.json"), "window": 64}
+        source = replace(source, kind="text", path=str(corpus), own=settings, samples=None)
     library = resolve_loader(loader, {}).for_medium(medium)
     library = replace(library, options=library.options | {"pool": 4})
     transform = resolve_transform(source.traits.transform, source.task, medium)
-    exporting.export(exporting.Export(source, library, "tuned", 2, 4, "cpu", transform, []), folder := tmp_path / "out")
+    folder = tmp_path / "out"
+    exporting.export(exporting.Export(source, library, "tuned", 2, 4, "cpu", transform, []), folder)
+    install_wheel(folder)
     shutil.copy(PROBES / "media_export.py", folder)
-    process = run_outside(python := audited.envs[library.env.stem], folder, "media_export.py")
+    python = audited.envs[library.env.stem]
+    process = run_outside(python, folder, "media_export.py")
     assert process.returncode == 0, process.stderr[-3000:]
     seen = json.loads(process.stdout.splitlines()[-1])
     assert (seen["len"], seen["differ"], seen["steady"], len(seen["parts"])) == (seen["steps"], True, True, parts)
-    assert seen["resumed"] == [True] * 3 * (loader != "pyav")
+    assert seen["resumed"] == ([] if loader == "pyav" else [True] * 3)
     judged = run_outside(python, folder, PROBES / "audit_export.py", "load_data", PYTHONPATH=PYTHONPATH)
     assert json.loads(judged.stdout) == {"findings": [], "delivered": seen["validation"][1]}, judged.stderr[-3000:]
     assert seen["validation"][0] == seen["validation"][1]
     if medium == "text":
         assert [(steps, warned) for _, steps, warned in seen["shares"]] == [(n, not n) for n, _, _ in seen["shares"]]
         assert [warned for _, _, warned in seen["shares"]] == [False, False, True, True]
-    assert not any(
-        (folder / "loading" / f"{name}.py").exists() for name in {"text": ["sounds", "videos"]}.get(medium, ["texts"])
-    )

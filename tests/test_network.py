@@ -8,9 +8,9 @@ import pytest
 
 import standins
 from exports import export
-from loaderbench.schema.jobs import ServerJob
 from network import Recorder
-from workspace import PROBES, ROOT
+from servers import minio_program
+from workspace import PROBES, PYTHONPATH
 
 # A name and addresses that are reserved for examples. In the recorder's namespace they are loopback too.
 CALLER = """
@@ -56,13 +56,10 @@ def hosts_of_training(python, folder, loader, before=()):
 @pytest.mark.slow
 @pytest.mark.parametrize("loader", ["deeplake", "hub", "datasets", "mosaic"])  # those that would call home
 def test_an_export_on_s3_is_silent_and_its_script_keeps_the_network(space, loader):
-    space.write({"e": {"dataset": "noise", "loader": loader, "storage": "s3"}})
-    [server] = space.plan().jobs_of(ServerJob)
-    python = space.pythons()[loader]
-    space.run(server.output)
+    python = space.write({"e": {"dataset": "noise", "loader": loader}}).pythons()[loader]
     folder = space.folder / "export"
     export(standins.photo_folder(space.folder / "photos"), folder, loader, storage="s3://scratch/stores")
-    with_bucket = ["env", f"PYTHONPATH={ROOT / 'scripts'}", sys.executable, PROBES / "with_bucket.py", server.content]
+    with_bucket = ["env", f"PYTHONPATH={PYTHONPATH}", sys.executable, PROBES / "with_bucket.py", minio_program()]
     assert hosts_of_training(python, folder, loader, before=with_bucket) == {"users-own.invalid"}
 
 

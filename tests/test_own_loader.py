@@ -14,7 +14,7 @@ EXAMPLE = ROOT / "docs" / "examples" / "sqlite_loader.py"
 def test_the_docs_example_keeps_the_contract(space):
     assert len(EXAMPLE.read_text().splitlines()) < 60
     shutil.copy(EXAMPLE, space.folder)
-    output = space.command("check", "sqlite_loader.py", "--env", ROOT / "envs" / "pytorch.yaml")
+    output = space.command("check", "sqlite_loader.py", "--env", ROOT / "envs" / "pytorch.yaml", preload=True)
     assert "sqlite_loader: 7 passed, 0 wrong, 2 unsupported." in output
     assert "S3: SQLite opens only local files" in output
     assert not (space.folder / "__pycache__").exists()
@@ -25,7 +25,7 @@ def test_check_says_what_is_wrong(space):
     refused = '"ranks": "no", "png": "no", "detection": "no", "s3": "SQLite'
     flawed = EXAMPLE.read_text().replace('"s3": "SQLite', refused).replace("if request.filter(target)", "")
     (space.folder / "mine.py").write_text(flawed.replace('"tuned":', '# "tuned":'))
-    output = space.command("check", "mine.py", status=1)
+    output = space.command("check", "mine.py", status=1, preload=True)
     assert "WRONG       a filter, with no workers: 119 samples that were not asked for" in output
     assert "Keep only the samples whose target passes `request.filter`" in output
     assert "mine: 1 passed, 1 wrong, 7 unsupported." in output
@@ -39,7 +39,7 @@ def test_check_says_what_is_wrong(space):
 @pytest.mark.slow
 def test_the_audit_tells_each_pitfall_from_the_right_way(space):
     space.study.write_text("{extends: pitfalls, device: cpu}")
-    space.run("audits")
+    space.audit()
     plan = space.plan()
     reasons = {row.cell.loader: audit_of(plan, row.audit).reason for row in plan.rows if not row.unsupported}
     assert {row.unsupported.code for row in plan.rows if row.cell.nodes == 2} == {"no_cluster"}
@@ -57,6 +57,6 @@ def test_the_audit_tells_each_pitfall_from_the_right_way(space):
 
 @pytest.mark.slow
 def test_check_finds_a_state_and_what_it_loses(space):
-    output = space.command("check", ROOT / "tests" / "adapters" / "forgetful.py", status=1)
+    output = space.command("check", ROOT / "tests" / "adapters" / "forgetful.py", status=1, preload=True)
     assert "WRONG       resuming, varied sizes: lossy (16 lost, 0 repeated), stopped early" in output
     assert "forgetful: 1 passed, 1 wrong, 10 unsupported." in output

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 import cuda_lines
-from workspace import PROBES, ROOT, TOOLS_PACKAGES, Workspace, require
+from workspace import PROBES, ROOT, TOOLS_PACKAGES, TOOLS_PYTHON, Workspace, on_jobs_path, require
 
-PRETENDED, GPU_TESTS = ROOT / "tests" / "pretended_gpu", ROOT / "tests" / "gpu"
-TOOLS = TOOLS_PACKAGES
+PRETENDED = ROOT / "tests" / "pretended_gpu"
+GPU_TESTS = ROOT / "tests" / "gpu"
+COPIED_PACKAGES = {"loaderkit": cuda_lines.KIT, "_loaderbench_agent": cuda_lines.PACKAGE / "profile" / "agent"}
 PYTEST = ("pytest", "_pytest", "pluggy", "iniconfig", "pygments", "packaging", "py.py")
 # By env, the GPU tests that it runs. FFCV compiles each pipeline, so it runs only those that differ on a GPU.
 SELECTIONS = {
@@ -74,7 +75,7 @@ class Machine:
         self.only_pytest = folder / "only pytest"
         self.only_pytest.mkdir()
         for name in PYTEST:
-            (self.only_pytest / name).symlink_to(TOOLS / name)
+            (self.only_pytest / name).symlink_to(TOOLS_PACKAGES / name)
         self.only_torch = folder / "only torch"  # hides what PyTorch's env has besides
         self.only_torch.mkdir()
         for name in ("psutil", "botocore", "s3torchconnector"):
@@ -96,7 +97,8 @@ class Machine:
         }
 
     def gpu_tests(self, env, selection, *lent):
-        if (key := (env, selection)) not in self.done:
+        key = (env, selection)
+        if key not in self.done:
             command = [self.pythons[env], "-m", "pytest", GPU_TESTS, "-q", "--tb=short", "-k", selection]
             self.done[key] = subprocess.run(
                 command, env=os.environ | self.variables(*lent), capture_output=True, text=True, timeout=1200
@@ -107,24 +109,27 @@ class Machine:
         return self.gpu_tests(env, SELECTIONS[env], self.only_pytest, *([self.only_torch] if env == "pytorch" else []))
 
     def command_tests(self):
-        return self.gpu_tests("pytorch", "test_commands and not default", TOOLS)
+        return self.gpu_tests("pytorch", "test_commands and not default", TOOLS_PACKAGES)
 
     def study(self):
         if "study" not in self.done:
-            self.space.variables |= self.variables()
+            self.space.variables |= self.variables() | on_jobs_path(PRETENDED)
             self.done["study"] = self.space.write(**STUDY).run(succeeds=None)
         return self.done["study"]
 
     def lines_run(self):
-        """By the source file, also where a copy of it ran, in an export or in a script that `profile` watched."""
-        copied = cuda_lines.KIT.rglob("*.py")
-        originals = {path.parts[-2:]: path for path in copied}
-        originals |= {("_loaderbench_agent", path.name): path for path in cuda_lines.PACKAGE.glob("profile/agent/*")}
+        """Return them by source file. Copies, as in an export or beside a profiled script, count for it."""
         lines = defaultdict(set)
         for file, number in re.findall(r"(?m)^(.+):(\d+)$", self.log.read_text()):
-            path = Path(file).resolve()
-            lines[originals.get(path.parts[-2:], path)].add(int(number))
+            lines[source_of(file)].add(int(number))
         return lines
+
+
+def source_of(file):
+    for package, folder in COPIED_PACKAGES.items():
+        if f"/{package}/" in file:
+            return folder / file.rpartition(f"/{package}/")[2]
+    return Path(file).resolve()
 
 
 @pytest.mark.slow
@@ -135,7 +140,7 @@ def test_the_gpu_tests_pass(machine, env):
     assert "skipped" not in done.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_without_a_compiler_the_gpu_tests_leave_compiling_out_and_say_so(machine, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     done = machine.gpu_tests("pytorch", "compiled", machine.only_pytest)
@@ -145,7 +150,7 @@ def test_without_a_compiler_the_gpu_tests_leave_compiling_out_and_say_so(machine
 
 def test_the_gpu_tests_know_which_dependencies_the_commands_import():
     code = "import sys, loaderbench.cli.main, loaderbench.advise.exporting; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "scripts", text=True).split()
+    imported = subprocess.check_output([TOOLS_PYTHON, "-c", code], cwd=ROOT / "scripts", text=True).split()
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     modules = {re.match(r"[\w-]+", each)[0].replace("-", "_").removeprefix("py_") for each in dependencies}
     known = {*runpy.run_path(GPU_TESTS / "libraries.py")["NEEDS"]["test_commands.py"], "packaging"}  # pytest has that

@@ -21,7 +21,7 @@ from loaderbench.errors import UserError
 from loaderbench.inspect.survey import survey
 from loaderbench.schema.jobs import BucketJob
 from loaderbench.storage.client import connect, read_object
-from loaderkit.files import s3_upload as mirroring
+from loaderkit.files import s3_upload
 from loaderkit.files.trees import open_tree
 from servers import serving
 from standins import photo_folder
@@ -35,7 +35,7 @@ def minio(tmp_path_factory):
     folder = tmp_path_factory.mktemp("minio")
     with serving(folder, "files/blob", BLOB, patient=True) as server:
         photos = photo_folder(folder / "photos", ("a", "b", "c"), 24)
-        mirroring.upload(connect(server.variables(), patient=True), photos, "s3://ours/photos")
+        s3_upload.upload(connect(server.variables(), patient=True), photos, "s3://ours/photos")
         yield server
 
 
@@ -231,7 +231,7 @@ def test_a_study_reads_a_bucket_through_sso_while_keys_expire_and_downloads_brea
     datasets = {"photos": {"kind": "folder", "path": "s3://ours/photos", "size": 32}}
     grid = {"dataset": "photos", "loader": "pytorch", "storage": "source", "workers": 1, "batch_size": 8, "epochs": 2}
     try:
-        output = space.write({"e": grid}, datasets=datasets).run()
+        output = space.write({"e": grid}, datasets=datasets).tabulate()
     finally:
         finished.set()
     assert (list(space.table().status), list(space.table().delivered)) == (["ok"], [24])

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import time
 from datetime import datetime
 from pathlib import Path
@@ -37,7 +36,7 @@ def cluster():
 
 
 def submitted(space, cluster):
-    """What the scheduler was asked for, by rule."""
+    """Return the jobs that the scheduler was asked for, by rule."""
     jobs = {}
     for line in cluster.ask("scontrol", "show", "job", "--oneliner").splitlines():
         job = dict(re.findall(r"([\w/:]+)=(\S*)", line))
@@ -47,22 +46,25 @@ def submitted(space, cluster):
 
 
 def on_cluster(space, cluster, stage_dir=None, command=False, **site):
-    """The shipped profile, with this cluster's site file. Returns Snakemake's arguments."""
+    """Set up the shipped profile with this cluster's site file, and return Snakemake's arguments."""
     profile = shutil.copytree(ROOT / "profiles" / "slurm", space.folder / "profiles" / "slurm")
     (profile / "site.yaml").write_text(json.dumps({"cluster": SITE | site, "stage_dir": stage_dir}))
     space.variables |= cluster.variables
-    space.wrapper = [*cluster.on(), *[ROOT / "run", "loaderbench"] * command]
+    space.wrapper = cluster.on()
+    if command:
+        space.wrapper += [ROOT / "run", "loaderbench"]
     polling = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
     return ["--profile", "profiles/slurm", "--slurm-status-command=squeue", *polling]
 
 
-def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster, torch_python):
+def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster):
+    import torch
+
     arguments = on_cluster(space, cluster, "$TMPDIR", command=True, gpus_per_node=0)
-    (served := space.folder / "served").mkdir()
+    served = space.folder / "served"
+    served.mkdir()
     archive = standins.cifar10_archive(served / "cifar.tar.gz", per_batch=20)
-    subprocess.run(
-        [torch_python, "-c", "import torch; torch.save({'size': 3072}, 'weights.pt')"], cwd=served, check=True
-    )
+    torch.save({"size": 3072}, served / "weights.pt")
     (space.folder / "model.py").write_text(PRETRAINED)
     space.variables["TORCH_HOME"] = str(space.folder / "torch")
     data = {"kind": "cifar10", "url": "http://127.0.0.1:8000/cifar.tar.gz", "checksum": standins.md5(archive)}
@@ -100,9 +102,9 @@ def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster, tor
     jobs = submitted(space, cluster)
     assert sorted(job["NumNodes"] for job in jobs["measure_run"]) == [*"22222"]
     assert sorted(job["CPUs/Task"] for job in jobs["measure_run"]) == [*"22244"]
-    for rule, own in jobs.items():
+    for rule, jobs_of_rule in jobs.items():
         on_cell = rule in ("audit_cell", "measure_run", "check_model")
-        for job in own:
+        for job in jobs_of_rule:
             assert (job["Partition"], job["Features"]) == (("big", "fast") if on_cell else ("small", "(null)"))
             assert (job["OverSubscribe"] == "NO") == (rule == "measure_run")
             assert (job["Account"], job["NumTasks"], job["JobState"]) == ("lab", job["NumNodes"], "COMPLETED")
@@ -110,6 +112,7 @@ def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster, tor
     assert jobs.keys() >= {"build_dataset", "convert_dataset", "upload_store", "aggregate_records", "plot_figures"}
 
 
+@pytest.mark.release
 def test_gpus_are_asked_for_by_node_and_a_cpu_build_is_refused(space, cluster):
     space.write({"e": GRID | {"ranks": 4, "nodes": 2}}, device="auto")
     space.run("--conda-create-envs-only", config=["device=cpu"])
@@ -121,7 +124,8 @@ def test_gpus_are_asked_for_by_node_and_a_cpu_build_is_refused(space, cluster):
 
     # Stand the CPU build where the CUDA one belongs, as if it had been replaced since.
     real = envs(*arguments, config=["device=cpu"])
-    wanted = envs(*(arguments := [*arguments, "--conda-prefix", str(space.folder / "envs")]))
+    arguments += ["--conda-prefix", str(space.folder / "envs")]
+    wanted = envs(*arguments)
     assert wanted.keys() == {"data", "report", "pytorch-cuda"}
     for name, place in wanted.items():
         place.symlink_to(real[name.removesuffix("-cuda")].resolve())
@@ -146,6 +150,7 @@ def test_gpus_are_asked_for_by_node_and_a_cpu_build_is_refused(space, cluster):
     assert "TresPerNode" not in jobs["convert_dataset"][0]
 
 
+@pytest.mark.release
 def test_advice_is_given_though_the_queue_took_longer_than_its_budget(space, cluster):
     arguments = on_cluster(space, cluster, command=True, gpus_per_node=0, cpus_per_node=2)
     standins.photo_folder(space.folder / "photos")
@@ -165,9 +170,11 @@ def test_advice_is_given_though_the_queue_took_longer_than_its_budget(space, clu
     assert "measure_run" in submitted(space, cluster)
 
 
+@pytest.mark.release
 def test_a_rank_or_a_node_that_dies_costs_one_run_and_leaves_nothing(space, cluster):
     arguments = on_cluster(space, cluster, gpus_per_node=0)
-    (switch := space.folder / "switch").write_text("measure 1")
+    switch = space.folder / "switch"
+    switch.write_text("measure 1")
     loaders = {"faulty": {"adapter": FAULTY, "options": {"switch": str(switch), "fault": "pause"}}}
     experiments = {"e": SPREAD | {"loader": "faulty", "workers": 0}}
     space.write(experiments, loaders=loaders, datasets={"noise": NOISE}, repeats=3, timeout_seconds=20)

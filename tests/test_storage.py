@@ -10,6 +10,7 @@ import pytest
 from loaderbench.storage.client import connect
 from loaderbench.storage.relay import relay_to
 from servers import serving
+from workspace import for_release
 
 PAYLOAD = bytes(range(256)) * 2000
 
@@ -66,7 +67,7 @@ def test_own_bucket_is_written_only_under_the_prefix(space, account):
     credentials.write_text(profile)
     space.variables |= {"AWS_SHARED_CREDENTIALS_FILE": str(credentials), "AWS_PROFILE": "work"}
     space.variables["AWS_ENDPOINT_URL"] = account.variables()["AWS_ENDPOINT_URL"]
-    output = write(space, ["pytorch", "ffcv"]).run()
+    output = write(space, ["pytorch", "ffcv"]).tabulate()
 
     pytorch, ffcv = space.table().itertuples()
     assert (pytorch.status, pytorch.delivered, pytorch.synthetic) == ("ok", 96, "generated data")
@@ -78,7 +79,7 @@ def test_own_bucket_is_written_only_under_the_prefix(space, account):
     assert not any(secret.encode() in written + output.encode() for secret in (account.user, account.password))
 
 
-@pytest.mark.parametrize("wrong", ["password", "endpoint"])
+@pytest.mark.parametrize("wrong", ["password", for_release("endpoint")])
 @pytest.mark.slow
 def test_wrong_settings_give_a_clear_error(space, account, wrong):
     with socket.socket() as unused:

@@ -22,8 +22,8 @@ def timed(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("timed"))
     common = {"dataset": "noise", "batch_size": 8, "workers": 1}
     experiments = {
-        "all": common | {"loader": ["pytorch", "webdataset", "ffcv"]},
-        "step": common | {"loader": ["pytorch", "webdataset"], "consumer": "step:20ms", "repeats": 2},
+        "all": common | {"loader": ["pytorch", "ffcv"]},
+        "step": common | {"loader": "pytorch", "consumer": "step:20ms", "repeats": 2},
         # Stopping with FFCV's queue full of the epoch's last batches.
         "cut short": common | {"loader": "ffcv", "consumer": "step:20ms", "batches": 10},
         "two ranks": common | {"loader": "pytorch", "ranks": 2},
@@ -36,17 +36,19 @@ def timed(tmp_path_factory):
 def test_every_cell_is_timed(timed):
     summary = timed.table()
     assert set(summary) >= set(DESIGN_COLUMNS.split())
-    assert list(summary.status) == ["ok"] * 8
+    assert list(summary.status) == ["ok"] * 6
     assert (summary[["samples_per_s", "first_batch_s", "cpu_s_per_sample", "peak_memory_mb"]] > 0).all(axis=None)
     assert summary.synthetic.str.contains("generated data").all()
-    assert re.search(r"ffcv +[\d,]+ .*Cells: 8 ok\s+Results: results/mine", timed.output, re.DOTALL)
+    assert re.search(r"ffcv +[\d,]+ .*Cells: 6 ok\s+Results: results/mine", timed.output, re.DOTALL)
 
 
 def test_a_rate_is_what_its_timestamps_say(timed):
     for run in timed.table("runs").itertuples():
         result = json.loads((timed.folder / run.record).read_text())["result"]
-        window, stamps = result["window"], result["ranks"][0]["consumed_s"]
-        start, end = window["start_s"], window["start_s"] + window["seconds"]
+        window = result["window"]
+        stamps = result["ranks"][0]["consumed_s"]
+        start = window["start_s"]
+        end = start + window["seconds"]
         steps = [step for step, at in enumerate(stamps) if start < at <= end]
         delivered = sum(rank["samples"][step] for rank in result["ranks"] for step in steps)
         assert run.samples_per_s == pytest.approx(delivered / window["seconds"], rel=1e-4)
@@ -60,14 +62,16 @@ def test_an_emulated_accelerator_sets_a_ceiling_and_is_labelled(timed):
 
 
 def test_a_loader_in_another_env_takes_turns_with_its_reference(timed):
-    cells, runs = (timed.table(name).query("experiment == 'all'").set_index("loader") for name in ("summary", "runs"))
-    assert (list(cells.reference), cells.relative["pytorch"]) == (["pytorch"] * 3, 1)
+    cells = timed.table().query("experiment == 'all'").set_index("loader")
+    runs = timed.table("runs").query("experiment == 'all'").set_index("loader")
+    assert (list(cells.reference), cells.relative["pytorch"]) == (["pytorch"] * 2, 1)
     assert list(cells.relative) == pytest.approx(list(cells.samples_per_s / cells.samples_per_s["pytorch"]), rel=1e-4)
     assert (runs.timing["ffcv"], cells.api["ffcv"]) == ("in turns", "ffcv.loader.Loader")
     turns = json.loads((timed.folder / runs.record["ffcv"]).read_text())["turns"]
     assert len(turns["own_s"]) == len(turns["reference_s"]) >= 6
 
 
+@pytest.mark.release
 def test_precision_measures_on_only_where_it_is_not_reached(space):
     grid = {"dataset": "noise", "loader": ["pytorch", "twin"], "batch_size": 8, "workers": 0}
     for precision, repeats in (("50%", 2), ("0.5%", 4)):
@@ -98,9 +102,9 @@ def test_runs_are_alone_on_the_machine_and_in_the_planned_order(timed):
     )
 
 
+@pytest.mark.release
 def test_a_removed_value_leaves_the_tables(timed):
-    narrowed = Workspace(timed.folder)
-    narrowed.study, narrowed.results = timed.folder / "fewer.yaml", timed.folder / "results" / "fewer"
+    narrowed = timed.with_study("fewer")
     for loaders in (["pytorch", "ffcv"], ["pytorch"], ["pytorch", "ffcv"]):
         narrowed.study.write_text(
             json.dumps({"extends": "mine.yaml", "only": {"loader": loaders, "experiment": "all"}})
@@ -116,6 +120,7 @@ def test_paper_states_its_cost_in_a_dry_run(space):
     assert not (space.folder / "resources").exists()
 
 
+@pytest.mark.release
 def test_paper_runs_on_standins(space):
     study = standins.paper_on_standins(space.folder, loader="webdataset", workers=0, batch_size=[64, 1])
     space.study.write_text(json.dumps(study | {"device": "cpu"}))

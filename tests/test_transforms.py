@@ -25,10 +25,10 @@ def own(name):
 
 
 def audits(space, experiments, **study):
-    """By the experiment's name and the loader."""
+    """Run the audits, and return their results by the experiment's name and the loader."""
     usual = {"dataset": "photos", "loader": "pytorch", "batch_size": 8}
     space.write({name: usual | grid for name, grid in experiments.items()}, datasets=DATASETS, **study)
-    space.run("audits", succeeds=None)
+    space.audit(succeeds=None)
     plan = space.plan()
     return {(row.experiment, row.cell.loader): audit_of(plan, row.audit) for row in plan.rows}
 
@@ -72,7 +72,8 @@ def test_each_kind_of_transform_passes_at_its_own_size(audited, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize(("change", "own_code"), CHANGED)
 def test_a_skipped_or_weakened_step_is_invalid(weakened, change, own_code):
-    audit, sign = weakened["changed", str((change, own_code))], CHANGED[change, own_code]
+    audit = weakened["changed", str((change, own_code))]
+    sign = CHANGED[change, own_code]
     assert (audit.status, audit.pixel_check) == ("invalid" if sign else "ok", DISTRIBUTION if own_code else SEEDED)
     assert sign in audit.reason
     assert {found.code for found in audit.findings} <= {Code.STEP_DIFFERS, Code.WRONG_PIXELS}
@@ -90,9 +91,8 @@ def test_a_faulty_transform_is_named_with_its_line_before_any_conversion(space):
     grid = {"dataset": "photos", "loader": "pytorch", "transform": [f"{name}.py:train" for name in faults]}
     (space.folder / "model.py").write_text("def build(classes):\n    return classes / 0\n")
     grid["consumer"] = "model.py:build"
-    output = space.write({"e": grid}, datasets={"photos": {"kind": "folder", "path": "photos"}}).run(
-        "audits", succeeds=False
-    )
+    space.write({"e": grid}, datasets={"photos": {"kind": "folder", "path": "photos"}})
+    output = space.audit(succeeds=False)
     for name, (_, message) in faults.items():
         assert f"{space.folder / name}.py, {message}" in output
     assert f"{space.folder}/model.py, line 2: build can't be built: ZeroDivisionError" in output
@@ -124,7 +124,8 @@ DIVIDED = {
 def everywhere(tmp_path_factory, chosen_loaders):
     experiments = {}
     for case, grid in GRIDS.items():
-        if loaders := [loader for loader in chosen_loaders if case == "all" or (case, loader) in DIVIDED]:
+        loaders = [loader for loader in chosen_loaders if case == "all" or (case, loader) in DIVIDED]
+        if loaders:
             experiments[case] = grid | {"loader": loaders}
     return audits(Workspace(tmp_path_factory.mktemp("everywhere")), experiments)
 
@@ -152,13 +153,13 @@ def test_albumentations_comes_in_as_a_package(space):
     [python] = [python for name, python in space.pythons().items() if name.startswith("pytorch")]
     recorder = Recorder(space.folder)
     space.wrapper = recorder.wrapper
-    space.run("audits")
+    space.audit()
     plan = space.plan()
     results = [audit_of(plan, row.audit) for row in plan.rows]
     assert [(audit.status, audit.reason, audit.pixel_check) for audit in results] == [("ok", "", SEEDED)] * 2
     assert recorder.hosts() == set(), "it asks for a newer version at import"
 
     variables = {"PYTHONPATH": PYTHONPATH, "NO_ALBUMENTATIONS_UPDATE": "1"}
-    for_validation = subprocess.check_output([python, PROBES / "validating.py", "albumentations"], env=variables)
+    for_validation = subprocess.check_output([python, PROBES / "validating.py"], env=variables)
     resized = dict.fromkeys(("usual", "fixed scale", "random scale"), "SmallestMaxSize CenterCrop Normalize")
     assert json.loads(for_validation) == resized | {"tiles": "CenterCrop Normalize", "always shrinks": "asks"}

@@ -22,18 +22,23 @@ TOOLS_PACKAGES = Path(pytest.__file__).parents[1]  # a site-packages with the sa
 FAULTY = str(ROOT / "tests" / "adapters" / "faulty.py")
 BROKEN = str(ROOT / "tests" / "adapters" / "broken.py")
 PROBES = ROOT / "tests" / "probes"
+PRELOADING = ROOT / "tests" / "preloading"
 OWN_TRANSFORMS = PROBES / "augmenting.py"
 SHORT = {"repeats": 1, "seconds": 1, "warm_up_seconds": 0, "device": "cpu", "ceilings": False}
 REPORTING = {"aggregate_records": 1, "export_traces": 1, "plot_figures": 1, "write_report": 1}
 PAPER_LOADERS = ["dali", "deeplake", "ffcv", "hub", "pytorch", "squirrel", "torchdata", "webdataset"]
 NOISE = {"kind": "random", "samples": 96, "size": 32}
 SETTINGS = {"results_dir": "results", "data_dir": None, "stage_dir": None, "device": "auto", "cluster": None}
+TIMEOUT_S = 2400
 
 
 def require(available, what):
-    """In CI a missing tool is a failure."""
-    if not available:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    """Skip the test if something that it needs is missing. In CI that is a failure."""
+    if available:
+        return
+    if os.environ.get("CI"):
+        pytest.fail(f"needs {what}")
+    pytest.skip(f"needs {what}")
 
 
 def wait_for(condition, seconds=180):
@@ -43,51 +48,97 @@ def wait_for(condition, seconds=180):
         time.sleep(0.1)
 
 
+def for_release(*values):
+    """Return one case for `parametrize` that runs only with --release."""
+    return pytest.param(*values, marks=pytest.mark.release)
+
+
+def on_jobs_path(folder):
+    """Return the variables that add a folder to the PYTHONPATH of every job, so that its sitecustomize.py runs."""
+    return {"BASH_ENV": str(ROOT / "tests" / "add_to_jobs_path.sh"), "ADD_TO_JOBS_PATH": str(folder)}
+
+
 class Workspace:
+    """`variables` are added to the environment of all that it starts, and `wrapper` goes before each command."""
+
+    may_preload = True  # --release switches it off
+
     def __init__(self, folder, checkout=ROOT):
-        self.folder, self.checkout = folder, checkout
+        self.folder = folder
+        self.checkout = checkout
         self.study = folder / "mine.yaml"
         self.results = folder / "results" / "mine"
         self.variables = {"LOADERBENCH_TEST": str(folder)}
         self.wrapper = []
 
     def write(self, experiments=None, **study):
-        defaults = {"datasets": {"noise": NOISE}, **SHORT, **({"experiments": experiments} if experiments else {})}
+        """Write the study, with short runs on a small generated dataset unless it says otherwise."""
+        defaults = {"datasets": {"noise": NOISE}, **SHORT}
+        if experiments:
+            defaults["experiments"] = experiments
         self.study.write_text(json.dumps(defaults | study))
         return self
 
+    def with_study(self, name):
+        """Return a workspace for another study in the same folder, which shares this one's stores and records."""
+        other = Workspace(self.folder, self.checkout)
+        other.study = self.folder / f"{name}.yaml"
+        other.results = self.folder / "results" / name
+        other.wrapper = self.wrapper
+        return other
+
     def copy_checkout(self):
-        """For tests that edit the sources."""
+        """Run from a copy of the sources, which the test may edit."""
         self.checkout = self.folder / "checkout"
         for name in ("rules", "scripts", "loaderkit", "envs", "config", "profiles"):
             shutil.copytree(ROOT / name, self.checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "Snakefile", self.checkout)
         return self
 
-    def start(self, *arguments, config=(), cores=2):
+    def start(self, *arguments, config=(), cores=2, preload=False):
+        """Start Snakemake on the study, and return its process."""
         command = ["snakemake", *arguments, "--snakefile", self.checkout / "Snakefile"]
-        command += [f"--cores={cores}"] if cores else []
-        return subprocess.Popen(
-            [*self.wrapper, *command, "--config", f"study={self.study}", *config],
-            cwd=self.folder,
-            env=os.environ | self.variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            start_new_session=True,
-        )
+        if cores:
+            command.append(f"--cores={cores}")
+        command += ["--config", f"study={self.study}", *config]
+        return self._start(self.wrapper, command, preload)
 
     def run(self, *arguments, succeeds=True, **options):
+        """Run Snakemake on the study, and return all that it prints. With `succeeds=None` it may also fail."""
         process = self.start(*arguments, **options)
-        output = process.communicate(timeout=2400)[0]
+        output = process.communicate(timeout=TIMEOUT_S)[0]
         assert succeeds is None or (process.returncode == 0) == succeeds, output
         return output
 
-    def start_command(self, *arguments):
+    def audit(self, *arguments, **options):
+        """Run the audits in half the usual time. preloading/preloading.py says which tests must not use this."""
+        return self.run("audits", *arguments, preload=True, **options)
+
+    def tabulate(self, *arguments, **options):
+        """Run the study as far as its tables, which saves the time of the figures and the page."""
+        return self.run(*arguments, "--until", "aggregate_records", **options)
+
+    def start_command(self, *arguments, preload=False):
+        """Start `loaderbench`, and return its process. A wrapper takes the place of that command."""
+        program = self.wrapper or [ROOT / "run", "loaderbench"]
+        return self._start([], [*program, *map(str, arguments)], preload)
+
+    def command(self, *arguments, status=0, preload=False):
+        """Run `loaderbench`, and return all that it prints. Only commands that time nothing may preload torch."""
+        process = self.start_command(*arguments, preload=preload)
+        output = process.communicate(timeout=TIMEOUT_S)[0]
+        assert process.returncode == status, output
+        return output
+
+    def _start(self, wrapper, command, preload):
+        variables = os.environ | self.variables
+        if preload and self.may_preload:
+            command = [TOOLS_PYTHON, PRELOADING / "preloading.py", *command]
+            variables |= on_jobs_path(PRELOADING)
         return subprocess.Popen(
-            [*(self.wrapper or [ROOT / "run", "loaderbench"]), *map(str, arguments)],
+            [*wrapper, *command],
             cwd=self.folder,
-            env=os.environ | self.variables,
+            env=variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -95,28 +146,23 @@ class Workspace:
             start_new_session=True,
         )
 
-    def command(self, *arguments, status=0):
-        """`loaderbench` with these arguments. Returns all that it prints."""
-        process = self.start_command(*arguments)
-        output = process.communicate(timeout=2400)[0]
-        assert process.returncode == status, output
-        return output
-
     def pythons(self):
-        """The Python of each env that the study uses."""
-        self.run("--conda-create-envs-only")
+        """Return the Python of each env that the study uses, and make the envs that are missing."""
         listed = re.findall(r"([\w-]+)\.yaml\t\t(\S+)", self.run("--list-conda-envs"))
-        return {name: (self.folder / prefix).resolve() / "bin" / "python" for name, prefix in listed}
+        prefixes = {name: (self.folder / prefix).resolve() for name, prefix in listed}
+        if not all(Path(f"{prefix}.env_setup_done").exists() for prefix in prefixes.values()):
+            self.run("--conda-create-envs-only")
+        return {name: prefix / "bin" / "python" for name, prefix in prefixes.items()}
 
     def planned(self, *arguments, **options):
-        """Snakemake's own dry run, as (rule, its outputs, all that it says of the job)."""
-        self.said = output = self.run("--dry-run", *arguments, "--quiet", "host", **options)
-        blocks = re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)+)", output, re.MULTILINE)
-        return [
-            (rule, found[1].replace(" (update)", "").split(", "), text)
-            for rule, text in blocks
-            if (found := re.search("output: (.*)", text))
-        ]
+        """Return the jobs of Snakemake's dry run, each as (rule, its outputs, all that Snakemake says of the job)."""
+        self.said = self.run("--dry-run", *arguments, "--quiet", "host", **options)
+        jobs = []
+        for rule, text in re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)+)", self.said, re.MULTILINE):
+            outputs = re.search("output: (.*)", text)
+            if outputs:
+                jobs.append((rule, outputs[1].replace(" (update)", "").split(", "), text))
+        return jobs
 
     def plan(self, amend=None, **settings):
         folders = {"results_dir": str(self.folder / "results"), "data_dir": str(self.folder / "resources")}
@@ -129,12 +175,11 @@ class Workspace:
         return [json.loads(path.read_text()) for path in (self.folder / "results/records" / kind).rglob("*.json")]
 
     def processes(self):
-        """Whatever is still running that this workspace started."""
-        found = []
+        """Return the processes that this workspace started and that still run."""
+        running = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("LOADERBENCH_TEST") == str(self.folder) or any(
-                    str(self.folder) in argument for argument in process.cmdline()
-                ):
-                    found.append(process)
-        return found
+                is_marked = process.environ().get("LOADERBENCH_TEST") == str(self.folder)
+                if is_marked or any(str(self.folder) in argument for argument in process.cmdline()):
+                    running.append(process)
+        return running

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -48,6 +49,8 @@ def test_an_export_delivers_the_users_images_on_the_scripts_gpu(tmp_path, loader
         formats=list(found.formats),
     )
     exporting.export(what, tmp_path / "export")
+    [wheel] = (tmp_path / "export" / "loading").glob("*.whl")
+    shutil.unpack_archive(wheel, tmp_path / "export", "zip")  # in place of pip, which would change the user's env
     run_python(tmp_path, tmp_path / "export", HERE / "exported_training.py", tmp_path / "seen.json")
 
     seen = json.loads((tmp_path / "seen.json").read_text())

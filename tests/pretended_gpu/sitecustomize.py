@@ -15,7 +15,8 @@ def with_cuda(torch):
 
 
 def with_lines_listed(module):
-    if log := os.environ.get("PRETENDED_GPU_LINES"):
+    log = os.environ.get("PRETENDED_GPU_LINES")
+    if log:
         import_module("lines_run").record_into(log)
 
 
@@ -27,19 +28,12 @@ def with_cpu_envs(cuda_envs):
     cuda_envs.for_cuda = lambda file: None
 
 
-def with_this_folder_in_jobs(pipeline):
-    """A job in a conda env gets a PYTHONPATH of its own."""
-    own_path = pipeline._import_path
-    pipeline._import_path = lambda: f"{own_path()}{os.pathsep}{__file__.rpartition(os.sep)[0]}"
-
-
 AFTER_IMPORT = {
     "torch": with_cuda,
     "nvidia.dali": with_gpu_operators,
     "loaderbench.runner.supervisor": with_lines_listed,  # these two run without torch
     "loaderbench.stages.trace": with_lines_listed,
     "loaderbench.envs.cuda": with_cpu_envs,
-    "loaderbench.workflow.pipeline": with_this_folder_in_jobs,
 }
 
 

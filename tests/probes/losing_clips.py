@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from loaderbench.advise.clip_loss import measure
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import open_dataset
 from loaderbench.schema.jobs import DatasetRef
 from loaderbench.schema.serial import from_json, to_json
 
-dataset = Dataset.open(from_json(DatasetRef, json.loads(sys.argv[1])))
+dataset = open_dataset(from_json(DatasetRef, json.loads(sys.argv[1])))
 print(json.dumps(measure(dataset, sys.argv[2:], Path()), default=to_json))

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 from loaderbench.toolkit.api import Request
-from loaderkit.dataset import loose_files as files
+from loaderkit.dataset import loose_files
 from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
 from loaderkit.files.s3 import connect
 
@@ -31,13 +31,28 @@ def main(loader, url, direct, count, batch_size, ranks, options):
     adapter, dataset = importlib.import_module(f"loaderkit.libraries.{loader}"), made_up(Path.cwd(), count)
     for name in ("store", "scratch"):
         Path(name).mkdir()
-    getattr(adapter, "write", files.write)(dataset, store := Path("store").resolve(), options)
+    getattr(adapter, "write", loose_files.write)(dataset, store := Path("store").resolve(), options)
     client, (bucket, prefix) = connect(os.environ | {"AWS_ENDPOINT_URL": direct}), url.split("/")[2:]
     for path in filter(Path.is_file, store.rglob("*")):
         client.put_object(Bucket=bucket, Key=f"{prefix}/{path.relative_to(store)}", Body=path.read_bytes())
-    place = (0, ranks, torch.device("cpu"), 0, True, None, options, Path("scratch").resolve())
-    feed = adapter.read(Request(dataset, url, batch_size, 1, *place, tuned=True))
-    next(batches := iter(feed.epoch(0)))
+    request = Request(
+        dataset=dataset,
+        store=url,
+        batch_size=batch_size,
+        workers=1,
+        rank=0,
+        ranks=ranks,
+        device=torch.device("cpu"),
+        seed=0,
+        augment=True,
+        filter=None,
+        options=options,
+        scratch=Path("scratch").resolve(),
+        tuned=True,
+    )
+    feed = adapter.read(request)
+    batches = iter(feed.epoch(0))
+    next(batches)
     time.sleep(0.5)
     print(feed.read_ahead)
     getattr(batches, "close", int)()
