@@ -11,65 +11,12 @@ import pytest
 
 from loaderbench.timing.turns import TURN_S
 from loaderbench.timing.waiting import Waits
-from workspace import PYTHONPATH
-
-# It works for as long as it may, and so does a helper that has left its session and lost its parent.
-RUN = """
-import os, sys, time
-from loaderbench.timing import seat
-seat.wait_for_start()
-helper = not os.fork()
-if helper and (os.setsid() or os.fork()):
-    os._exit(0)
-def every(work_s, sleep_s):
-    while True:
-        until = time.thread_time() + work_s
-        while time.thread_time() < until:
-            pass
-        time.sleep(sleep_s)
-for rhythm in {"polls": [(0.0005, 0.007)], "has sleepy workers": [(0.008, 0.1)] * 12}.get(sys.argv[2], []):
-    if not helper and not os.fork():
-        every(*rhythm)
-began, napped = seat.now(), False
-with open(sys.argv[1] + ".helper" * helper, "w", buffering=1) as log:
-    while helper or not seat.may_stop(True, seat.now() - began > 1):
-        until = time.thread_time() + 0.002
-        while time.thread_time() < until:
-            pass
-        print(time.monotonic(), seat.now(), file=log)
-        if sys.argv[2] == "sleeps":
-            time.sleep(0.05)
-        if sys.argv[2] == "naps" and not helper and not napped and (napped := seat.now() - began > 0.8):
-            before = seat.now()
-            time.sleep(1)
-            open("nap", "w").write(str(seat.now() - before))
-        if sys.argv[2] == "crashes" and seat.now() - began > 0.9:
-            os._exit(1)
-"""
-# A process of its own, which adopts orphans as a job's does.
-PLAY = """
-import json, os, subprocess, sys, threading
-from pathlib import Path
-from loaderbench.runner.processes import become_guardian, kill_descendants
-from loaderbench.timing.seat import SEAT_VARIABLE, Seat
-from loaderbench.timing.turns import Pair, Side
-become_guardian()
-def side(name, how):
-    seat, beat = Seat(Path(name + ".seat")), Path(name + ".beat")
-    beat.touch()
-    variables = os.environ | {SEAT_VARIABLE: name + ".seat"}
-    process = subprocess.Popen([sys.executable, "-c", sys.argv[1], name, how], env=variables, process_group=0)
-    threading.Thread(target=process.wait, daemon=True).start()
-    return Side(process, seat, beat)
-pair = Pair(side("own", sys.argv[2]), side("reference", sys.argv[3]), seconds=1, timeout_seconds=100)
-pair.play()
-kill_descendants()
-print(json.dumps([pair.why_alone and pair.why_alone.code, pair.own.process.returncode, pair.own.turns]))
-"""
+from workspace import PROBES, PYTHONPATH
 
 
 def play(folder, own, reference):
-    command = [sys.executable, "-c", PLAY, RUN, own, reference]
+    """Return why the run went on alone, its exit status and its turns. The arguments say how each side behaves."""
+    command = [sys.executable, PROBES / "turns_referee.py", own, reference]
     return json.loads(subprocess.check_output(command, cwd=folder, env={"PYTHONPATH": PYTHONPATH}, timeout=200))
 
 
@@ -114,7 +61,8 @@ time.sleep(100)
     with subprocess.Popen([sys.executable, "-c", launcher], stdout=subprocess.PIPE, process_group=0) as process:
         try:
             process.stdout.readline()
-            waits, looks = Waits(process.pid, ranks=2), []
+            waits = Waits(process.pid, ranks=2)
+            looks = []
             while looks[-20:] != [may_end] * 20 and len(looks) < 500:  # until all have fallen asleep
                 time.sleep(0.02)
                 looks.append(waits.is_in_none())

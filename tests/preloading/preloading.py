@@ -52,7 +52,7 @@ def act_as_client(module, arguments):
 
 
 def act_as_broker(command):
-    """Run the command, and return its status. The servers end with this process, as their channels close."""
+    """Run the command, and return its status. If this process is killed, its servers end as their channels close."""
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         address = f"{folder}/socket"
         listener.bind(address)
@@ -93,8 +93,8 @@ def act_as_server():
 
     gc.freeze()
     gc.enable()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the monitors
     channel = socket.socket(fileno=os.dup(0))
+    signal.signal(signal.SIGCHLD, _collect_monitors)
     while True:
         message, descriptors, _, _ = socket.recv_fds(channel, MESSAGE_BYTES, 1 + len(STANDARD_STREAMS))
         if not message:
@@ -104,6 +104,12 @@ def act_as_server():
             _act_as_monitor(json.loads(message), client=descriptors[0], streams=descriptors[1:])
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _collect_monitors(*_):
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _act_as_monitor(request, client, streams):
