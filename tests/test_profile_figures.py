@@ -4,18 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.profile.agent.events import Batch, Fetch, Pass
+from loaderbench.profile.agent.events import Batch, EpochStart, Fetch
+from loaderbench.profile.agent.trial_messages import Setting
+from loaderbench.profile.analysis.batch_costs import stage_costs, worker_usage
+from loaderbench.profile.analysis.loader_profile import build_profile
+from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Epoch, Loader, WorkerEpoch
+from loaderbench.profile.analysis.loop_timing import time_loop
 from loaderbench.profile.checks.identity import Overlap
-from loaderbench.profile.costs import stages_of, workers_of
-from loaderbench.profile.emulation import Setting
-from loaderbench.profile.judging import judge
-from loaderbench.profile.pace import pace_of
-from loaderbench.profile.recording import Epoch, Loader, Share
-from loaderbench.profile.roles import TRAINING, VALIDATION
-from loaderbench.profile.safety import foreseen
+from loaderbench.profile.output.text import verdict
+from loaderbench.profile.tuning.harmful_settings import predicted_harm
 
-PASS = Pass(**dict.fromkeys(Pass._fields))._replace(site="t.py:1", libraries=[], places={}, dataset="D", root="")
-PASS = PASS._replace(rank=0, world=1, workers=0, batch_size=10, cores=8, in_main_thread=True)
+START = EpochStart(**dict.fromkeys(EpochStart._fields))
+START = START._replace(site="t.py:1", libraries=[], places={}, dataset="D", root="")
+START = START._replace(rank=0, world=1, workers=0, batch_size=10, cores=8, in_main_thread=True)
 FETCH = Fetch(0, 0.0, 1.0, 10, stages={"rest": 1.0}, weight=1.0)
 SECONDS = st.floats(0.01, 5)
 
@@ -27,78 +28,79 @@ def epoch(at, steps, ends=True, length=None, fetches=None, **settings):
         batches.append(Batch(0, at, at + wait, False, None, 0, 0, True, False))
         at += wait + work
     end = batches[0]._replace(asked=at, got=at, is_end=True) if ends else None
-    shares = [Share(0, fetches or [FETCH] * len(steps), False, [], [], 0)]
-    return Epoch(PASS._replace(began=began, ready=began, **settings), 0, batches, end, shares, length=length)
+    workers = [WorkerEpoch(worker=0, pid=0, fetches=fetches or [FETCH] * len(steps))]
+    start = START._replace(began=began, ready=began, **settings)
+    return Epoch(start, pid=0, batches=batches, end=end, workers=workers, length=length)
 
 
-def pace(*ranks):
+def timing(*ranks):
     loader = Loader(TRAINING, dict(enumerate(ranks)))
-    return pace_of(loader, [loader])
+    return time_loop(loader, [loader])
 
 
 @given(SECONDS, SECONDS, SECONDS, st.integers(3, 30), st.integers(1, 9))
 def test_whole_epochs_give_their_own_share(start, wait, work, batches, epochs):
     steps = [(start, work)] + [(wait, work)] * (batches - 1)
-    found, waited = pace([epoch(1000 * number, steps) for number in range(epochs)]), start + wait * (batches - 1)
-    assert (found.waiting, found.start_s) == pytest.approx((waited / (waited + work * batches), start))
+    found, waited = timing([epoch(1000 * number, steps) for number in range(epochs)]), start + wait * (batches - 1)
+    assert (found.waiting_fraction, found.start_s) == pytest.approx((waited / (waited + work * batches), start))
 
 
 def test_a_start_counts_once_in_an_epoch_of_which_only_a_part_was_seen():
-    found = pace([epoch(0, [(50, 1)] + [(0, 1)] * 19, ends=False, length=4950)])
-    assert (found.waiting, found.epoch_s) == pytest.approx((0.01, 5000))
+    found = timing([epoch(0, [(50, 1)] + [(0, 1)] * 19, ends=False, length=4950)])
+    assert (found.waiting_fraction, found.epoch_s) == pytest.approx((0.01, 5000))
 
 
 def test_an_epoch_that_the_watch_cut_short_would_have_ended_its_workers_too():
     whole, cut = epoch(0, [(1, 1)] * 4), epoch(20, [(1, 1)] * 3, ends=False)
     whole.end = whole.end._replace(got=whole.end.asked + 2)
-    assert pace([whole, cut]).start_s == pytest.approx(3)
+    assert timing([whole, cut]).start_s == pytest.approx(3)
 
 
 def test_a_first_step_that_compiles_the_model_is_left_out():
-    assert pace([epoch(0, [(1, 60)] + [(1, 1)] * 19)]).waiting == pytest.approx(0.5)
+    assert timing([epoch(0, [(1, 60)] + [(1, 1)] * 19)]).waiting_fraction == pytest.approx(0.5)
 
 
 def test_validation_within_an_epoch_is_no_step():
     training = Loader(TRAINING, {0: [epoch(0, [(1, 1)] * 5 + [(1, 100)] + [(1, 1)] * 5)]})
     validation = Loader(VALIDATION, {0: [epoch(12, [(9, 1)] * 9)]})
-    assert [pace_of(each, [training, validation]).waiting for each in (training, validation)] == pytest.approx(
-        [0.5, 0.9]
-    )
+    assert [
+        time_loop(each, [training, validation]).waiting_fraction for each in (training, validation)
+    ] == pytest.approx([0.5, 0.9])
 
 
 def test_steps_that_come_after_the_last_batch_count():
     one = epoch(0, [(1, 0)] * 4)
     one.last_learned = 4 + 12
-    assert pace([one]).waiting == pytest.approx(0.25)
+    assert timing([one]).waiting_fraction == pytest.approx(0.25)
 
 
 def test_a_loader_that_is_started_for_each_batch():
-    assert pace([epoch(4 * step, [(3, 1)], ends=False, length=1) for step in range(4)]).start_s == pytest.approx(3)
+    assert timing([epoch(4 * step, [(3, 1)], ends=False, length=1) for step in range(4)]).start_s == pytest.approx(3)
 
 
 def test_persistence_is_no_fix_if_the_loop_changes_the_dataset():
     def reason(*states):
         loader = Loader(TRAINING, {0: [epoch(0, [(1, 1)], state={"epoch": state}, workers=1) for state in states]})
-        return foreseen(loader, Setting(1, True, 2, False))
+        return predicted_harm(loader, Setting(1, True, 2, False))
 
     assert "`epoch` changes" in reason(0, 1)
-    assert reason(0, 0) == ""
+    assert reason(0, 0) is None
 
 
 def test_waiting_for_another_ranks_batch_is_waiting():
-    found = pace([epoch(0, [(3, 1), (0, 4)] * 5)], [epoch(0, [(0, 4), (3, 1)] * 5)])
-    assert (found.waiting, found.samples_per_batch) == (pytest.approx(0.75), 20)
+    found = timing([epoch(0, [(3, 1), (0, 4)] * 5)], [epoch(0, [(0, 4), (3, 1)] * 5)])
+    assert (found.waiting_fraction, found.samples_per_batch) == (pytest.approx(0.75), 20)
 
 
 def test_a_gpu_that_is_still_busy_is_not_waiting():
     one = epoch(0, [(4, 0)] * 10)
-    one.idle = {batch.asked: 1 for batch in one.batches}
-    assert (pace([one]).waiting, pace([one]).work_s) == pytest.approx((0.25, 3))
+    one.gpu_idle = {batch.asked: 1 for batch in one.batches}
+    assert (timing([one]).waiting_fraction, timing([one]).work_s) == pytest.approx((0.25, 3))
 
 
 def test_a_timed_batch_stands_for_those_that_were_not():
     fetches = [FETCH, FETCH._replace(stages={"rest": 2.0}), FETCH._replace(weight=9), FETCH._replace(stages=None)]
-    [stage] = stages_of(Loader(TRAINING, {0: [epoch(0, [(1, 1)] * 4, fetches=fetches)]}))
+    [stage] = stage_costs(Loader(TRAINING, {0: [epoch(0, [(1, 1)] * 4, fetches=fetches)]}))
     assert (stage.name, stage.ms_per_sample) == ("rest of D.__getitem__", pytest.approx(110))
 
 
@@ -109,7 +111,7 @@ def test_a_timed_batch_stands_for_those_that_were_not():
 def test_what_the_workers_are_short_of(cpu, queued, quota, limit):
     fetches = [FETCH._replace(cpu_s=cpu, process_cpu_s=cpu, queued_s=queued)] * 10
     epochs = [epoch(0, [(0.4, 0.1)] * 10, fetches=fetches, workers=2)]
-    assert workers_of(Loader(TRAINING, {0: epochs}), pace(epochs), quota).limit == limit
+    assert worker_usage(Loader(TRAINING, {0: epochs}), timing(epochs), quota).limit == limit
 
 
 @pytest.mark.parametrize(
@@ -120,13 +122,19 @@ def test_advise_is_next_if_the_loop_waits_for_decoding(decoding, wait, command):
     stages = {"decoding": decoding, "rest": 1 - decoding}
     fetches = [FETCH._replace(stages=stages, folder=f"/my data/{name}") for name in "abababab"]
     epochs = [epoch(0, [(wait, 1)] * 8, fetches=fetches)]
-    assert judge(Loader(TRAINING, {0: epochs}), pace(epochs), None).advise == command
+    assert build_profile(Loader(TRAINING, {0: epochs}), timing(epochs), None).advise == command
+
+
+@pytest.mark.parametrize(("wait", "words"), [(0.1, "is not the bottleneck"), (0.12, "is the bottleneck")])
+def test_the_loader_is_the_bottleneck_from_a_tenth_of_the_time(wait, words):
+    epochs = [epoch(0, [(wait, 1)] * 20)]
+    assert words in verdict(build_profile(Loader(TRAINING, {0: epochs}), timing(epochs), None))
 
 
 @given(st.randoms(use_true_random=True), st.integers(2, 8), st.integers(100, 2000), st.floats(0.05, 5))
 def test_drawing_with_replacement_is_within_chance(random, streams, drawn, pool):
     found = Overlap("", [random.choices(range(int(pool * drawn * streams)), k=drawn) for _ in range(streams)])
-    assert not found.twins
+    assert not found.identical_pair
     assert not found.is_beyond_chance
 
 

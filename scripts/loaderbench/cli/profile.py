@@ -11,13 +11,15 @@ from loaderbench.cli import reading
 from loaderbench.cli.quantities import seconds
 from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
-from loaderbench.profile import wording
-from loaderbench.profile.page import page
+from loaderbench.profile.output.page import render_page
+from loaderbench.profile.output.text import format_profile
 from loaderbench.profile.session import Options, Session
 from loaderbench.schema.serial import to_json
 
 PAGE = Path("results/profile/report.html")
-WAIT_IN_BUDGETS, SHORTEST_WAIT_S = 5, 30
+# The default of --wait.
+WAIT_IN_BUDGETS = 5
+SHORTEST_WAIT_S = 30
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,23 +35,30 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    if not (command := arguments.words[arguments.words[:1] == ["--"] :]):
+    command = arguments.words
+    if command[:1] == ["--"]:
+        command = command[1:]
+    if not command:
         raise UserError("give the command to watch, as in: loaderbench profile -- python train.py")
     if not arguments.budget:
         raise UserError("--budget must be more than 0")
     if arguments.json:
         reading.require_writable(arguments.json)
     reading.require_makeable(arguments.page, "--page")
-    wait_s = arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S)
+    options = Options(
+        budget_s=arguments.budget,
+        wait_s=arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S),
+        tries_changes=not arguments.watch_only,
+    )
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:
-        session = Session(command, Path(folder), Options(arguments.budget, wait_s, not arguments.watch_only))
+        session = Session(command, Path(folder), options)
         profile = session.run()
-    _show(wording.text(profile))
+    _show(format_profile(profile))
     if arguments.json:
         write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
     if profile.loaders:
-        write_atomically(arguments.page, page(profile, session.conclusions.loaders))
+        write_atomically(arguments.page, render_page(profile, session.conclusions.loaders))
         _show(f"The timeline: {arguments.page}")
     return profile.exit_status
 

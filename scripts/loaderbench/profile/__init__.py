@@ -1,1 +1,11 @@
-"""`loaderbench profile`: watch a training script as it is. docs/profile.md has the method."""
+"""`loaderbench profile`: watching a training script as it is. docs/profile-method.md has the method.
+
+`session` runs one profile from start to end, `conclusions` works out each loader's result, and `types` is that result.
+
+- `agent/` runs inside the user's script, and records events.
+- `supervision/` starts the user's command, talks to the agent, and stops the command.
+- `analysis/` turns the events into loaders, epochs and times.
+- `checks/` looks for faults in the data that the loaders delivered.
+- `tuning/` tries other loader settings.
+- `output/` makes the terminal's text and the page.
+"""

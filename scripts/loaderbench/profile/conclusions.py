@@ -1,73 +1,103 @@
-"""The profile of each loader, with the changes that are tried on it while its processes stand by."""
+"""Working out each loader's profile, and trying changes to it while the script's processes are paused."""
 
-from loaderbench.profile.agent.mail import TELL_LENGTHS
-from loaderbench.profile.checks import duplicates
-from loaderbench.profile.emulation import Emulation, Failed, Lost, Setting
-from loaderbench.profile.fixes import Search
-from loaderbench.profile.judging import judge
-from loaderbench.profile.pace import Pace, pace_of
-from loaderbench.profile.recording import Epoch, Loader, Recording
-from loaderbench.profile.roles import TRAINING
-from loaderbench.profile.script import GRACE_S, Script
+from typing import NamedTuple
+
+from loaderbench.profile.agent.protocol import TELL_LENGTHS
+from loaderbench.profile.agent.trial_messages import Setting
+from loaderbench.profile.analysis.loader_profile import build_profile
+from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
+from loaderbench.profile.analysis.loop_timing import LoopTiming, time_loop
+from loaderbench.profile.analysis.recording import Recording
+from loaderbench.profile.checks import worker_duplicates
+from loaderbench.profile.output.text import say
+from loaderbench.profile.supervision.script import GRACE_S, Script
+from loaderbench.profile.tuning.emulation import Emulation, ProcessLost, TrialFailed
+from loaderbench.profile.tuning.search import Search
 from loaderbench.profile.types import BOTTLENECK, LoaderProfile
-from loaderbench.profile.wording import say
 from loaderbench.report.phrases import format_duration
 
-FEWEST_TRYING_S, MOST_TRIED = 30, 3
+SHORTEST_TUNING_S = 30
+MOST_TUNED_LOADERS = 3
+SCRIPT_HAD_ENDED = "the script had ended"
+SINGLE_WORKER = Setting(workers=1, persistent=False, prefetch=2, pinned=False)
+
+
+class ToTune(NamedTuple):
+    loader: Loader
+    timing: LoopTiming
+    profile: LoaderProfile
 
 
 class Conclusions:
-    """A command may run one script after another, so they are drawn each time that one ends."""
+    """The loaders' profiles so far. A command may run several scripts, and each adds its loaders as it ends."""
 
     def __init__(self, script: Script, recording: Recording, budget_s: float) -> None:
-        self.script, self.recording, self.trying_s = script, recording, max(budget_s, FEWEST_TRYING_S)
+        self.script = script
+        self.recording = recording
+        self.tuning_s = max(budget_s, SHORTEST_TUNING_S)
         self.loaders: list[Loader] = []
-        self.profiles: list[LoaderProfile] = []
+        self.profiles: list[LoaderProfile] = []  # in the same order
         self.notes: list[str] = []
-        self._tried = 0
+        self._tuned_count = 0
 
-    def draw(self, until: float, why_not_tried: str = "") -> None:
-        """For the loaders that have none yet. Changes are tried unless there is a reason not to."""
-        if standing := self.script.answers():
-            self.script.ask({pid: {"do": TELL_LENGTHS} for pid in standing}, GRACE_S)
+    def add_new_loaders(self, until: float, why_not_tuned: str | None = None) -> None:
+        """Profiles the loaders that have no profile yet, and tries changes unless there is a reason not to."""
+        paused = self.script.answers().keys()
+        if paused:
+            self.script.ask({pid: {"do": TELL_LENGTHS} for pid in paused}, GRACE_S)
         self.recording.read()
-        done = {_name(loader) for loader in self.loaders}
-        everything = self.recording.loaders(until)
-        chosen, total_s = [], sum(loader.seconds for loader in everything)
-        for loader in (loader for loader in everything if _name(loader) not in done):
-            is_held = {epochs[0].pid for epochs in loader.ranks.values()} <= standing.keys()
-            why_not, pace = why_not_tried or "the script had ended" * (not is_held), pace_of(loader, everything)
-            profile = judge(loader, pace, self._with_one_worker(loader, pace) if pace and not why_not else None)
+        known = {_identity(loader) for loader in self.loaders}
+        all_loaders = self.recording.loaders(until)
+        total_s = sum(loader.seconds for loader in all_loaders)
+        to_tune = []
+        for loader in all_loaders:
+            if _identity(loader) in known:
+                continue
+            obstacle = why_not_tuned
+            if not obstacle and not all(epochs[0].pid in paused for epochs in loader.ranks.values()):
+                obstacle = SCRIPT_HAD_ENDED
+            timing = time_loop(loader, all_loaders)
+            single_worker_epoch = self._read_with_single_worker(loader, timing) if timing and not obstacle else None
+            profile = build_profile(loader, timing, single_worker_epoch)
             self.loaders.append(loader)
             self.profiles.append(profile)
-            if not (pace and profile.is_bottleneck and profile.stages):
+
+            if not (timing and profile.is_bottleneck and profile.stages):
                 continue
-            if loader.role != TRAINING and pace.waiting * loader.seconds < BOTTLENECK * total_s:
+            if loader.role != TRAINING and timing.waiting_fraction * loader.seconds < BOTTLENECK * total_s:
                 profile.not_tried = f"this waiting is less than {BOTTLENECK:.0%} of the script's time"
-            elif why_not or self._tried == MOST_TRIED:
-                profile.not_tried = why_not or f"changes are tried on at most {MOST_TRIED} loaders"
+            elif obstacle:
+                profile.not_tried = obstacle
+            elif self._tuned_count == MOST_TUNED_LOADERS:
+                profile.not_tried = f"changes are tried on at most {MOST_TUNED_LOADERS} loaders"
             else:
-                self._tried += 1
-                profile.not_tried = "the trials were cut short"
-                chosen.append((loader, pace, profile))
+                self._tuned_count += 1
+                profile.not_tried = "the trials were cut short"  # the search clears this when it has finished
+                to_tune.append(ToTune(loader, timing, profile))
+        self._tune(to_tune)
+
+    def _tune(self, to_tune: list[ToTune]) -> None:
         try:
-            for loader, pace, profile in chosen:
-                seconds = self.trying_s / len(chosen)
+            for loader, timing, profile in to_tune:
+                seconds = self.tuning_s / len(to_tune)
                 say(f"trying changes to the loader at {profile.line}, for about {format_duration(seconds)}")
-                Search(Emulation(self.script, loader, pace), self.recording, profile, seconds).run()
-        except Lost:
+                Search(Emulation(self.script, loader, timing), self.recording, profile, seconds).run()
+        except ProcessLost:
             self.notes.append("A process of the script hung or died while changes were tried.")
 
-    def _with_one_worker(self, loader: Loader, pace: Pace) -> Epoch | None:
-        if not duplicates.wants_one_worker(loader):
+    def _read_with_single_worker(self, loader: Loader, timing: LoopTiming) -> Epoch | None:
+        """Reads an epoch with one worker, if the check for duplicates needs that."""
+        if not worker_duplicates.needs_single_worker_epoch(loader):
             return None
         try:
-            number = Emulation(self.script, loader, pace).read_through(Setting(1, False, 2, False), FEWEST_TRYING_S)
-        except (Failed, Lost):
+            trial = Emulation(self.script, loader, timing).read_one_epoch(SINGLE_WORKER, SHORTEST_TUNING_S)
+        except (TrialFailed, ProcessLost):
             return None
         self.recording.read()
-        return next((each for each in self.recording.epochs(number) if each.pid == loader.epochs[0].pid), None)
+        return next((epoch for epoch in self.recording.epochs(trial) if epoch.pid == loader.epochs[0].pid), None)
 
 
-def _name(loader: Loader) -> tuple[int, int]:
-    return loader.epochs[0].pid, loader.epochs[0].start.number
+def _identity(loader: Loader) -> tuple[int, int]:
+    """Returns what identifies a loader across readings of the recording: its first epoch."""
+    first = loader.epochs[0]
+    return first.pid, first.start.number

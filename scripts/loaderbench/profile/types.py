@@ -1,4 +1,4 @@
-"""A profile. The terminal's text, the JSON and the page all show this."""
+"""The result of a profile. The terminal's text and the page show it, and its fields are the keys of the JSON."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -6,7 +6,7 @@ from enum import StrEnum
 from loaderbench.schema.findings import Code
 
 FORMAT = 1
-BOTTLENECK = 0.1  # of the loop's time spent waiting
+BOTTLENECK = 0.1  # the share of the loop's time spent waiting, from which the loader is the bottleneck
 
 
 class Limit(StrEnum):
@@ -18,6 +18,8 @@ class Limit(StrEnum):
 
 
 class Ending(StrEnum):
+    """How the watch ended."""
+
     STOPPED = "stopped"  # at the end of the budget
     FINISHED = "finished"
     FAILED = "failed"
@@ -33,6 +35,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Fault:
+    """Something that is wrong with the data that a loader delivers."""
+
     code: Code
     message: str  # the evidence, the line and the remedy
     evidence: str
@@ -42,12 +46,16 @@ class Fault:
 
 @dataclass(frozen=True)
 class Unchecked:
+    """A check that could not tell, and why."""
+
     code: Code
     message: str
 
 
 @dataclass(frozen=True)
 class Fix:
+    """A change that was measured to make the loop faster."""
+
     change: str
     gain: float  # the loop's speed with it over that without
     gain_low: float
@@ -58,6 +66,8 @@ class Fix:
 
 @dataclass(frozen=True)
 class Avoid:
+    """A change that would harm the data."""
+
     change: str
     reason: str
 
@@ -70,7 +80,7 @@ class Workers:
     queueing: float | None  # for a core; None if Linux doesn't tell
     blocked: float
     limit: Limit
-    busy: float  # of the workers' time in all
+    busy: float  # the share of the workers' whole time that they spent making batches
 
 
 @dataclass(kw_only=True)
@@ -102,8 +112,8 @@ class LoaderProfile:
     fixes: list[Fix] = field(default_factory=list)
     no_gain: list[str] = field(default_factory=list)  # the other changes that were tried
     avoid: list[Avoid] = field(default_factory=list)
-    not_tried: str = ""  # why none was
-    advise: str = ""
+    not_tried: str = ""  # why no change was tried; empty if some were, or if none was needed
+    advise: str = ""  # the command to run next, or empty
     notes: list[str] = field(default_factory=list)
 
 

@@ -1,5 +1,15 @@
-"""What runs inside the user's script, in their Python, which may be 3.8. It needs nothing but torch.
+"""The agent: the code that runs inside the user's script, in their Python, which may be 3.8. It needs only torch.
 
-It only writes down what happens. `loaderbench profile` draws the conclusions. Until the watch is over, nothing here may
-draw a random number, take a sample, or call code of the user's that the script would not have called.
+The agent only records events, and `loaderbench profile` draws the conclusions. Until the watch is over, nothing here
+may draw a random number, take a sample, or call code of the user's that the script would not have called.
+
+- Getting in: `startup` is the `sitecustomize`, and it installs `loop_hooks` and `fetch_hooks` once torch is imported.
+- Talking to `loaderbench profile`: `events`, `event_log` and `protocol`.
+- Timing: `stage_clock`, `stage_timing`, `compose_timing`, `transfer_timing` and `gpu_idle`.
+- Evidence for the checks: `loader_settings`, `fingerprints`, `random_generators`, `read_positions`, `worker_memory`
+  and `user_code`.
+- Trying other settings: `pause`, `kept_loaders`, `trials`, `emulated_step` and `thread_limits`.
+- Stopping without cutting off a file: `shutdown`, `file_writers`, `open_files`, `write_timeouts` and `file_series`.
+
+The folder is flat, and its imports are relative, because it is copied under another name.
 """

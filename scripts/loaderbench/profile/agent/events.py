@@ -1,47 +1,60 @@
-"""What the agent writes down. Times are the machine's monotonic clock, and a place is `file:line`."""
+"""The events that the agent records. Times are the machine's monotonic clock, and a place is `file:line`.
+
+Events are named tuples of plain values, so that `marshal` writes them quickly and any Python reads them.
+"""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-READING, DECODING, COLLATING, HANDING_OVER = "reading", "decoding", "collating", "handing over"
-REST = "rest"  # of the Dataset's own code
-# Columns of marks. Any other is one field of the sample, and its name starts with FIELD or NUMBER.
-WHOLE, FILE, INPUT = "whole", "file", "input"
-FIELD, NUMBER = "field ", "number "  # a whole number is its own mark
-CLOSELY_WATCHED = 3  # passes of each loader, whose samples are marked
+# The stages of making a batch. Each step of a Compose is a further stage, under its own name.
+READING = "reading"
+DECODING = "decoding"
+COLLATING = "collating"
+HANDING_OVER = "handing over"
+REST = "rest"  # the rest of the Dataset's own code
+
+# The columns of fingerprints. A column has one number for each sample of a batch.
+WHOLE = "whole"  # of the whole sample
+FILE = "file"  # of the name of the file that was opened for it
+INPUT = "input"  # of what went into the Compose
+FIELD = "field "  # the prefix of a column for one field of the sample
+NUMBER = "number "  # the same for a field that is a whole number, which is its own fingerprint
+
+CLOSELY_WATCHED = 3  # the first epochs of each loader, whose indices and fingerprints are recorded
+NO_FILE = "?"  # the `folder` of images that came from no file
 
 
-class Torch(NamedTuple):
+class TorchImported(NamedTuple):
     version: str
 
 
-class Built(NamedTuple):
+class LoaderBuilt(NamedTuple):
     site: str
 
 
-class Pass(NamedTuple):
-    """One `iter(loader)`."""
+class EpochStart(NamedTuple):
+    """One call of `iter(loader)`, with the loader's settings at that time."""
 
     number: int
     began: float
-    ready: float
-    site: str  # where the user's code built it
-    loop: str
-    builder: str  # the library that built it for the user's code, if any
-    libraries: list[str]  # that stand between the loop and the loader
-    instance: int
-    pids: list[int]  # of those that fetch
+    ready: float  # when `iter` returned
+    site: str  # where the user's code built the loader
+    loop: str  # where the user's code loops over it
+    builder: str  # the library that built the loader for the user's code, if any
+    libraries: list[str]  # the libraries that stand between the loop and the loader
+    instance: int  # identifies the loader object
+    pids: list[int]  # the processes that make the batches
     rank: int
     world: int
     in_main_thread: bool
     is_joined: bool  # within DDP's `join`, which lets ranks be uneven
-    trial: int  # 0 for the script's own
+    trial: int  # the number of the setting that is being tried; 0 in the script's own epochs
     dataset: str
     dataset_length: int | None
     root: str
-    places: dict[str, str]  # of the Dataset's methods and of worker_init_fn
-    state: dict[str, int]  # a mark of each of its plain attributes
+    places: dict[str, str]  # where the Dataset's methods and worker_init_fn are defined
+    state: dict[str, int]  # a hash of each plain attribute of the Dataset
     has_set_epoch: bool
     iterable: bool
     sampler: str
@@ -57,40 +70,41 @@ class Pass(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """One `next`. The CPU's times are those since the `next` before it returned."""
+    """One call of `next`, in the training loop."""
 
-    of_pass: int
+    epoch: int  # the `number` of its EpochStart
     asked: float
     got: float
-    is_end: bool
-    spent: tuple[float, float, float] | None  # as `journal.clocks` has them; of quick steps, only now and then
+    is_end: bool  # it raised StopIteration
+    # What `event_log.cpu_clocks` gained since the last `next` returned. Quick steps have it only now and then.
+    cpu_times: tuple[float, float, float] | None
     received_s: float  # the loop's side of handing over
-    watching_s: float  # what watching has added to the wait, with no workers
+    watching_s: float  # what the agent has added to the wait, if there are no workers
     has_gradients: bool
     is_evaluating: bool
 
 
 class Learned(NamedTuple):
-    """A backward pass has returned, or an optimiser's step."""
+    """A backward pass or an optimiser's step has returned."""
 
     at: float
-    is_update: bool
+    is_update: bool  # it was the optimiser's step
 
 
 class DeviceIdle(NamedTuple):
-    """How much of the wait that began then left the GPU with nothing to do."""
+    """How long the GPU had nothing to do, in the wait that began at `asked`."""
 
     asked: float
     seconds: float
 
 
-class Length(NamedTuple):
+class LoaderLength(NamedTuple):
     instance: int
     batches: int
 
 
-class Fetcher(NamedTuple):
-    """A worker, or a loader with none, has begun a pass."""
+class FetcherStart(NamedTuple):
+    """A worker, or a loader with no workers, has begun an epoch. Torch makes a new fetcher for each epoch."""
 
     number: int
     at: float
@@ -98,7 +112,7 @@ class Fetcher(NamedTuple):
 
 
 class Fetch(NamedTuple):
-    """One batch being made. With no samples, the worker's part of an IterableDataset is at its end."""
+    """The making of one batch. No samples means that the worker's part of an IterableDataset is at its end."""
 
     fetcher: int
     began: float
@@ -107,35 +121,35 @@ class Fetch(NamedTuple):
     sent_s: float = 0.0  # the worker's side of handing over, since its last batch
     asks_worker: bool = False  # whether the Dataset has called get_worker_info
     indices: list[int] | None = None
-    # Only if it was timed.
+    # The other fields are set only if the batch's stages were timed.
     stages: dict[str, float] | None = None
-    weight: float = 0.0  # how many batches it stands for
+    weight: float = 0.0  # how many batches this one stands for
     cpu_s: float = 0.0
     process_cpu_s: float = 0.0
-    queued_s: float = 0.0
-    marks: dict[str, list[int]] | None = None
-    folder: str = ""  # that holds the images which it opened; "?" if they came from no file
+    queued_s: float = 0.0  # waiting for a core
+    fingerprints: dict[str, list[int]] | None = None
+    folder: str = ""  # the folder that holds the images that it opened, or NO_FILE
 
 
-class Drew(NamedTuple):
-    """A random generator has moved on during one of a fetcher's first batches. Number 0 is `iter(dataset)`."""
+class RandomDraw(NamedTuple):
+    """A random generator was used in one of a fetcher's first batches. Batch 0 is `iter(dataset)`."""
 
     fetcher: int
     batch: int
     name: str
     place: str
-    streams: list[int]  # two generators that share one give the same numbers
+    streams: list[int]  # two generators that have one of these ids in common give the same numbers
 
 
-class Moved(NamedTuple):
-    """The first batch has moved the position of a file that was open before."""
+class SharedFileRead(NamedTuple):
+    """The first batch has moved the position of a file that was open before it."""
 
     fetcher: int
     name: str
 
 
 class Memory(NamedTuple):
-    """Of a worker, in bytes."""
+    """A worker's memory in bytes, after it has made this many batches."""
 
     batches: int
     anonymous: int
@@ -143,10 +157,25 @@ class Memory(NamedTuple):
     batch_bytes: int
 
 
-class Trouble(NamedTuple):
+class AgentError(NamedTuple):
     """A part of the agent has failed, and the script has gone on."""
 
-    what: str
+    description: str
 
 
-KINDS = (Torch, Built, Pass, Batch, Learned, DeviceIdle, Length, Fetcher, Fetch, Drew, Moved, Memory, Trouble)
+# An event's position here is its code in the event log.
+KINDS = (
+    TorchImported,
+    LoaderBuilt,
+    EpochStart,
+    Batch,
+    Learned,
+    DeviceIdle,
+    LoaderLength,
+    FetcherStart,
+    Fetch,
+    RandomDraw,
+    SharedFileRead,
+    Memory,
+    AgentError,
+)

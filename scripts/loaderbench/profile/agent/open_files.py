@@ -10,10 +10,12 @@ from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
 
-from .mail import read_words
+from .protocol import read_words
 
-STDOUT, STDERR = 1, 2
-SAMPLE_BYTES = 4096
+STDOUT = 1
+STDERR = 2
+SAMPLE_BYTES = 4096  # of a file's start, by which text is told from binary data
+# Kernel files, libraries' shared memory, and what has no path, such as a pipe.
 NOT_FILES = re.compile(r"/proc/|/sys/|/dev/shm/(torch_|sem\.|psm_|nccl|cuda|__KMP)|(?!/)")
 BINARY_LOG = re.compile(r"tfevents|\.wandb$|(^|[._-])(lock|lck|pid)(\.mdb)?$", re.IGNORECASE)
 TEXT_LOG = re.compile(r"\.(log|out|err)$", re.IGNORECASE)
@@ -46,12 +48,13 @@ class OpenFile(NamedTuple):
         return self.flags & os.O_ACCMODE == os.O_RDWR
 
     def kind(self) -> Kind:
+        """Classifies the file by its name and its first bytes."""
         name = os.path.basename(self.path)
         if BINARY_LOG.search(name):
             return Kind.LOG
         if DATABASE.search(name):
             return Kind.RECORDS
-        start = self._start()
+        start = self._first_bytes()
         if CONTROL_BYTES.search(start):
             return Kind.DATA
         if TEXT_LOG.search(name) or self.descriptor == STDERR:
@@ -61,7 +64,7 @@ class OpenFile(NamedTuple):
             return Kind.RECORDS
         return Kind.DATA
 
-    def _start(self) -> bytes:
+    def _first_bytes(self) -> bytes:
         # Closing a file drops this process's POSIX locks on it, and those are taken on files that are also read.
         if self.pid == os.getpid() and self.is_also_read:
             return b""
@@ -78,22 +81,22 @@ class OpenFile(NamedTuple):
 
 
 def open_for_writing(pid: int) -> list[OpenFile]:
-    """The regular files among them that have a name. A process that has ended has none."""
-    found = []
+    """Returns the regular, named files that a process has open for writing. A process that has ended has none."""
+    files = []
     with suppress(OSError):
         for descriptor in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):  # it was closed meanwhile
-                if file := _if_written(pid, int(descriptor)):
-                    found.append(file)
-    return found
+                if file := _describe_if_open_for_writing(pid, int(descriptor)):
+                    files.append(file)
+    return files
 
 
-def _if_written(pid: int, descriptor: int) -> OpenFile | None:
+def _describe_if_open_for_writing(pid: int, descriptor: int) -> OpenFile | None:
     link = f"/proc/{pid}/fd/{descriptor}"
     path = os.readlink(link)
     if NOT_FILES.match(path):
         return None
-    flags = int(_field(f"/proc/{pid}/fdinfo/{descriptor}", "flags"), 8)
+    flags = int(_proc_field(f"/proc/{pid}/fdinfo/{descriptor}", "flags"), 8)
     if flags & os.O_ACCMODE == os.O_RDONLY:
         return None
     status = os.stat(link)
@@ -107,36 +110,36 @@ def _identity(status: os.stat_result) -> str:
 
 
 def bytes_written(pid: int) -> int:
-    """What the process and its finished children have written to disks, in whole pages. 0 if Linux won't say."""
+    """Returns what the process and its finished children have written to disks, in whole pages, or 0 if unknown."""
     with suppress(OSError):
-        return int(_field(f"/proc/{pid}/io", "write_bytes"))
+        return int(_proc_field(f"/proc/{pid}/io", "write_bytes"))
     return 0
 
 
 def parent_of(pid: int) -> int:
-    """0 if the process has ended."""
+    """Returns the parent's id, or 0 if the process has ended."""
     with suppress(OSError):
-        return int(_field(f"/proc/{pid}/status", "PPid"))
+        return int(_proc_field(f"/proc/{pid}/status", "PPid"))
     return 0
 
 
-def started_by(pid: int, thread: int | None = None) -> list[int]:
-    """The descendants of a process, or only those of one of its threads."""
-    found = []
+def descendants(pid: int, thread: int | None = None) -> list[int]:
+    """Returns the descendants of a process, or only those of one of its threads."""
+    pids = []
     for file in glob.glob(f"/proc/{pid}/task/{thread or '*'}/children"):
         for child in map(int, read_words(file)):
-            found += [child, *started_by(child)]
-    return found
+            pids += [child, *descendants(child)]
+    return pids
 
 
 def name_of(pid: int) -> str:
-    """The program's name without its arguments, which may be secrets."""
+    """Returns the program's name without its arguments, which may be secrets."""
     with suppress(OSError):
-        return _field(f"/proc/{pid}/status", "Name")
+        return _proc_field(f"/proc/{pid}/status", "Name")
     return "ended"
 
 
-def _field(file: str, key: str) -> str:
+def _proc_field(file: str, key: str) -> str:
     with open(file, encoding="utf-8", errors="replace") as lines:
         for line in lines:
             if line.startswith(f"{key}:"):

@@ -15,42 +15,52 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 AGENT = "_loaderbench_agent"
-AFTER = {"torch": "watch_torch", "torchdata.stateful_dataloader": "watch_torchdata"}
+# The function of `loop_hooks` to call after each of these modules has been imported.
+HOOKS = {"torch": "watch_torch", "torchdata.stateful_dataloader": "watch_torchdata"}
 
 
 class AfterImport:
-    """Calls the agent as soon as the script has imported one of those modules."""
+    """An import finder that calls the agent as soon as the script has imported a module of HOOKS."""
 
     def find_spec(self, name: str, *arguments: Any) -> ModuleSpec | None:
-        if name not in AFTER:
+        if name not in HOOKS:
             return None
-        finders = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
-        spec: Any = next(filter(None, (finder.find_spec(name, *arguments) for finder in finders)), None)
+        spec = self._ask_later_finders(name, *arguments)
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
             def execute_and_watch(module: ModuleType) -> None:
                 del spec.loader.exec_module
                 execute(module)
-                getattr(import_module(AGENT + ".loop"), AFTER.pop(name))(module)
+                hook = getattr(import_module(AGENT + ".loop_hooks"), HOOKS.pop(name))
+                hook(module)
 
             spec.loader.exec_module = execute_and_watch
         return spec
 
+    def _ask_later_finders(self, name: str, *arguments: Any) -> Any:
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec"):
+                spec = finder.find_spec(name, *arguments)
+                if spec:
+                    return spec
+        return None
+
 
 def start() -> None:
-    mail = import_module(AGENT + ".mail")
+    """Installs the finder, takes this folder off the path, and runs the env's own `sitecustomize`."""
+    protocol = import_module(AGENT + ".protocol")
     sys.path[:] = [folder for folder in sys.path if folder != HERE]
     sys.meta_path.insert(0, AfterImport())
-    os.close(os.open(os.path.join(HERE, mail.PYTHON), os.O_CREAT))
-    this = sys.modules.pop("sitecustomize")
+    os.close(os.open(os.path.join(HERE, protocol.PYTHON_STARTED), os.O_CREAT))
+    this_module = sys.modules.pop("sitecustomize")
     try:
         import_module("sitecustomize")  # the env's own, which this one hides
     except ModuleNotFoundError as error:
         if error.name != "sitecustomize":
             raise
     finally:
-        sys.modules.setdefault("sitecustomize", this)
+        sys.modules.setdefault("sitecustomize", this_module)
 
 
 if __name__ == "sitecustomize":

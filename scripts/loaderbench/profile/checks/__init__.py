@@ -1,16 +1,33 @@
-"""Is the data right? Each check gives a `Fault`, `Unchecked`, its code if it is passed, or None if it doesn't apply."""
+"""The checks of whether a loader delivers the right data. Each has a module of its own, and returns an `Outcome`."""
 
-from loaderbench.profile.checks import duplicates, identity, memory, order, randomness, ranks
-from loaderbench.profile.checks.base import Outcome
-from loaderbench.profile.recording import Epoch, Loader
-from loaderbench.profile.roles import TRAINING
+from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
+from loaderbench.profile.checks import (
+    identity,
+    memory_growth,
+    rank_duplicates,
+    repeated_order,
+    shuffling,
+    uneven_ranks,
+    worker_duplicates,
+    worker_randomness,
+)
+from loaderbench.profile.checks.outcomes import Outcome
 
 
-def check(loader: Loader, alone: Epoch | None = None) -> list[Outcome]:
-    """`alone` is an epoch of the same Dataset with one worker."""
+def run_checks(loader: Loader, single_worker_epoch: Epoch | None = None) -> list[Outcome]:
+    """Returns the outcomes of the checks that apply. `single_worker_epoch` is the same Dataset, read by one worker."""
     for epochs in loader.ranks.values():
         identity.note_randomness(epochs)
-    outcomes = [duplicates.across_workers(loader, alone), randomness.across_workers(loader), memory.growth(loader)]
+    outcomes = [
+        worker_duplicates.check(loader, single_worker_epoch),
+        worker_randomness.check(loader),
+        memory_growth.check(loader),
+    ]
     if loader.role == TRAINING:  # each rank may validate on everything, and in any order
-        outcomes += [ranks.duplicates(loader), ranks.evenness(loader), order.repetition(loader), order.mixing(loader)]
-    return list(filter(None, outcomes))
+        outcomes += [
+            rank_duplicates.check(loader),
+            uneven_ranks.check(loader),
+            repeated_order.check(loader),
+            shuffling.check(loader),
+        ]
+    return [outcome for outcome in outcomes if outcome is not None]

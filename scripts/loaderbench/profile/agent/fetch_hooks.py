@@ -1,0 +1,345 @@
+"""Hooks on the workers' side, which record how long each batch takes to make and what goes into it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import multiprocessing
+import os
+import random
+import threading
+from array import array
+from time import monotonic
+from typing import Any
+
+import torch
+
+from . import event_log, fingerprints, random_generators, read_positions, stage_timing, transfer_timing
+from .event_log import never_raises
+from .events import COLLATING, FILE, INPUT, NO_FILE, Fetch, FetcherStart, RandomDraw, SharedFileRead
+from .loader_settings import rank_and_world
+from .protocol import CLOSE_WATCH
+from .stage_clock import WATCHING, clock
+from .worker_memory import MemoryGauge
+
+ATTRIBUTE = "_loaderbench"  # holds a fetcher's FetchWatcher
+ALLOWED_OVERHEAD = 0.002  # the share of the time for timing stages, and the same again for taking fingerprints
+SWITCH_COST_S = 2.5e-6  # of one change of stage
+PATCHING_COST_S = 100e-6  # of putting the timed functions in place for one batch
+FIRST_BATCHES = 2  # of a fetcher, in which random generators are examined
+# A closely watched epoch takes this many fingerprints whatever that costs, and more while it stays cheap.
+FEWEST_FINGERPRINTS_OF_A_STREAM = 2048
+FEWEST_FINGERPRINTS_WITH_INDICES = 128
+FREE_FINGERPRINTING_S = 0.01
+
+overhead = transfer_timing.TimeTotal()  # what the agent has added to the making of batches
+_fetcher_numbers = itertools.count(1)
+_random = random.Random()  # the script's own generator must not move
+_current = threading.local()  # its `watcher` is set while this thread makes a batch
+_watches_closely = False
+
+
+class ProcessState:
+    """What outlasts an epoch in a persistent worker."""
+
+    def __init__(self) -> None:
+        self.asks_worker = False
+        self.memory = MemoryGauge()
+
+
+_process = ProcessState()
+
+
+def is_fetching() -> bool:
+    """Returns whether the caller runs within the making of a batch, or anywhere in a worker."""
+    return bool(getattr(_current, "watcher", None) or _worker_info())
+
+
+def _worker_info() -> Any:
+    return torch.utils.data._utils.worker._worker_info
+
+
+def prepare_epoch(watch_closely: bool) -> None:
+    """Runs before an epoch starts its workers. Spawned and persistent ones learn from a file how closely to watch."""
+    global _watches_closely
+    if watch_closely != _watches_closely:
+        name = f"{os.getpid()}{CLOSE_WATCH}"
+        if watch_closely:
+            event_log.touch(name)
+        else:
+            os.unlink(event_log.path(name))
+        _watches_closely = watch_closely
+    stage_timing.find_functions()
+
+
+def install() -> None:
+    """Wraps torch's fetchers and `get_worker_info`."""
+    data = torch.utils.data
+    module = data._utils.fetch
+    original_init = module._BaseDatasetFetcher.__init__
+    get_worker_info = data.get_worker_info
+
+    @functools.wraps(original_init)
+    def watched_init(fetcher: Any, *arguments: Any, **options: Any) -> None:
+        original_init(fetcher, *arguments, **options)
+        if not getattr(_current, "watcher", None):
+            _attach_watcher(fetcher)
+
+    @functools.wraps(get_worker_info)
+    def watched_get_worker_info() -> Any:
+        watcher = getattr(_current, "watcher", None)
+        if not watcher:
+            _process.asks_worker = True
+        elif not watcher.is_collating:  # torch's own collating asks too
+            watcher.asks_worker = True
+        return get_worker_info()
+
+    module._BaseDatasetFetcher.__init__ = watched_init
+    for owner in (data, data.dataloader, data._utils.worker):
+        owner.get_worker_info = watched_get_worker_info
+    for fetcher_class in (module._MapDatasetFetcher, module._IterableDatasetFetcher):
+        fetcher_class.fetch = _wrap_fetch(fetcher_class.fetch)
+    os.register_at_fork(after_in_child=_reset_after_fork)
+
+
+def _reset_after_fork() -> None:
+    global _process, _watches_closely
+    _process = ProcessState()
+    _watches_closely = False
+    _random.seed(os.getpid())
+    transfer_timing.sent.take()
+
+
+@never_raises
+def _attach_watcher(fetcher: Any) -> None:
+    watcher = FetchWatcher(fetcher.collate_fn, fetcher.auto_collation)
+    vars(fetcher)[ATTRIBUTE] = watcher
+    fetcher.collate_fn = watcher.collate
+    if watcher.watches_closely and isinstance(fetcher.dataset, torch.utils.data.IterableDataset):
+        watcher.generators = random_generators.find({"dataset": fetcher.dataset}) or []
+
+
+def _wrap_fetch(fetch: Any) -> Any:
+    @functools.wraps(fetch)
+    def watched_fetch(fetcher: Any, index: Any) -> Any:
+        watcher = fetcher.__dict__.get(ATTRIBUTE)
+        if not watcher:
+            return fetch(fetcher, index)
+        entered = monotonic()
+        began = entered
+        watcher.batches += 1
+        watcher.samples = 0
+        if watcher.batches >= watcher.next_timed_batch and not clock.thread:
+            watcher.start_timing(fetcher)
+            began = monotonic()
+        _current.watcher = watcher
+        try:
+            batch = fetch(fetcher, index)
+        except BaseException as error:
+            _current.watcher = None
+            watcher.stop_timing()
+            if isinstance(error, StopIteration):
+                event_log.write(Fetch(watcher.number, began, seconds=0.0, samples=0))
+            raise
+        _current.watcher = None
+        script_s = watcher.end_batch(began, monotonic() - began, index, batch)
+        if script_s:
+            overhead.seconds += monotonic() - entered - script_s
+        return batch
+
+    return watched_fetch
+
+
+class FetchWatcher:
+    """Watches one worker in one epoch. It records every batch, and times the stages of as many as it can afford."""
+
+    def __init__(self, collate_fn: Any, is_batched: bool) -> None:
+        self.collate_fn = collate_fn
+        self.is_batched = is_batched
+        self.number = next(_fetcher_numbers)
+        self.worker = _worker_info()
+        self.created = monotonic()
+        if self.worker:
+            parent: Any = multiprocessing.parent_process()
+            self.watches_closely = os.path.exists(event_log.path(f"{parent.pid}{CLOSE_WATCH}"))
+        else:
+            self.watches_closely = _watches_closely
+        self.batches = 0
+        self.asks_worker = False
+        self.generators: list[random_generators.FoundGenerator] = []
+
+        # Which batches are timed, and which of those have fingerprints taken.
+        self.next_timed_batch = 0
+        self.weight = 1.0
+        self.takes_fingerprints = self.watches_closely
+        self.fingerprinted_samples = 0
+        self.fingerprinting_s = 0.0
+        self.has_file_per_sample = False
+
+        # The batch that is being made.
+        self.samples = 0
+        self.is_timed = False
+        self.is_collating = False
+        self.fingerprints: Any = None
+        self.file_positions: dict[int, int] | None = None
+        event_log.write(FetcherStart(self.number, self.created, self.worker.id if self.worker else 0))
+
+    @never_raises
+    def start_timing(self, fetcher: Any) -> None:
+        self._record_draws(self.batches - 1)
+        self.fingerprints = None
+        self.file_positions = None
+        if self.watches_closely and self.batches == 1 and not self.worker:
+            self.file_positions = read_positions.snapshot()
+        if self.batches <= FIRST_BATCHES:  # a Dataset may import a library, or make a generator, at its first use
+            stage_timing.find_functions()
+            roots = {
+                "dataset": fetcher.dataset,
+                "collate_fn": self.collate_fn,
+                "iterator": getattr(fetcher, "dataset_iter", None),
+            }
+            if self.watches_closely:
+                self.generators = random_generators.find(roots) or []
+        self.clocks_at_start = event_log.cpu_clocks()
+        clock.start(fingerprints_inputs=self.takes_fingerprints and not self.has_file_per_sample)
+        self.is_timed = True
+
+    def stop_timing(self) -> None:
+        if self.is_timed:
+            self.is_timed = False
+            clock.stop()
+
+    def collate(self, samples: Any) -> Any:
+        """Stands in for the loader's `collate_fn`, which is where the single samples can be seen."""
+        outer_stage = clock.switch(WATCHING) if self.is_timed else WATCHING
+        is_list = self.is_batched and type(samples) is list
+        if is_list:
+            self.samples = len(samples)
+        else:
+            self.samples = fingerprints.count_rows(samples) or 1
+        if self.is_timed:
+            if self.takes_fingerprints and is_list:
+                self.fingerprints = fingerprints.of_samples(samples)
+            elif self.takes_fingerprints:
+                self.fingerprints = fingerprints.of_rows(samples, self.samples)
+            clock.switch(COLLATING)
+        self.is_collating = True
+        try:
+            return self.collate_fn(samples)
+        finally:
+            self.is_collating = False
+            if self.is_timed:
+                clock.switch(outer_stage)
+
+    @never_raises
+    def end_batch(self, began: float, seconds: float, index: Any, batch: Any) -> float:
+        """Records the batch, and returns how many of its seconds were the script's own work."""
+        has_indices = type(index) is list and index[:1] != [None]  # an IterableDataset gets a list of None
+        if has_indices:
+            self.samples = len(index)
+        sent_s = transfer_timing.sent.take()
+        asks_worker = self.asks_worker or _process.asks_worker
+        if self.is_timed:
+            self.stop_timing()
+            event = self._end_timed_batch(began, has_indices)._replace(sent_s=sent_s, asks_worker=asks_worker)
+        else:
+            event = Fetch(self.number, began, seconds, self.samples, sent_s, asks_worker)
+        if self.watches_closely:
+            event = event._replace(indices=_as_integers(index))
+        event_log.write(event)
+        if self.worker:
+            _process.memory.count_batch(batch, self.worker.id, self.watches_closely)
+        return event.seconds
+
+    def _end_timed_batch(self, began: float, has_indices: bool) -> Fetch:
+        clocks = zip(event_log.cpu_clocks(), self.clocks_at_start)
+        thread_cpu_s, process_cpu_s, queued_s = (now - before for now, before in clocks)
+        agent_s = clock.seconds.pop(WATCHING, 0.0)
+        if self.fingerprints:
+            self._add_origins(has_indices)
+        event = Fetch(
+            fetcher=self.number,
+            began=began,
+            seconds=sum(clock.seconds.values()),
+            samples=self.samples,
+            cpu_s=thread_cpu_s - agent_s,
+            process_cpu_s=process_cpu_s - agent_s,
+            queued_s=queued_s,
+            weight=self.weight,
+            stages=dict(clock.seconds),
+            fingerprints=self.fingerprints,
+            folder=_common_folder(clock.files) if clock.has_images else "",
+        )
+        self._record_draws(self.batches)
+        if self.watches_closely and self.batches <= FIRST_BATCHES:
+            self._record_new_generators(has_indices)
+        if self.file_positions:
+            for name in read_positions.moved_since(self.file_positions) or ():
+                event_log.write(SharedFileRead(self.number, name))
+        timing_s = clock.switches * SWITCH_COST_S + PATCHING_COST_S
+        self._choose_next_timed_batch(agent_s, timing_s, has_indices)
+        return event
+
+    def _record_draws(self, batch: int) -> None:
+        """Records which of the known generators were used, and forgets them."""
+        for generator in self.generators:
+            streams = random_generators.stream_ids(generator)
+            if streams:
+                event_log.write(RandomDraw(self.number, batch, generator.name, generator.place(), streams))
+        self.generators = []
+
+    def _record_new_generators(self, has_indices: bool) -> None:
+        """Records the generators that were made within the batch. One seed for all samples counts as a stream."""
+        for name, seeds in clock.seeds.items():
+            has_one_seed = has_indices and len(seeds) > 1 and len(set(seeds)) == 1 and seeds[0] is not None
+            streams = [hash(seeds[0])] if has_one_seed else []
+            event_log.write(RandomDraw(self.number, self.batches, name, place="", streams=streams))
+
+    def _choose_next_timed_batch(self, agent_s: float, timing_s: float, has_indices: bool) -> None:
+        """Chooses it at random, so that no pattern in the data is missed."""
+        allowed_s = ALLOWED_OVERHEAD * (monotonic() - self.created)
+        if self.takes_fingerprints:
+            self.fingerprinted_samples += self.samples
+            self.fingerprinting_s += agent_s + timing_s
+            _, world = rank_and_world()
+            # Ranks need many fingerprints: only indices that both have seen show whether they mean the same sample.
+            fewest = FEWEST_FINGERPRINTS_WITH_INDICES if has_indices and world == 1 else FEWEST_FINGERPRINTS_OF_A_STREAM
+            is_cheap = self.fingerprinting_s < FREE_FINGERPRINTING_S + allowed_s
+            self.takes_fingerprints = self.fingerprinted_samples < fewest or is_cheap
+        if self.takes_fingerprints or (self.watches_closely and self.batches < FIRST_BATCHES):
+            self.weight = 1.0
+        else:
+            self.weight = max(timing_s * self.batches / allowed_s, 1.0)
+        skipped = 0
+        if self.weight > 1:  # a geometric distribution, as each batch is timed with the chance 1 / weight
+            skipped = int(math.log(1 - _random.random()) / math.log(1 - 1 / self.weight))
+        self.next_timed_batch = self.batches + 1 + skipped
+
+    def _add_origins(self, has_indices: bool) -> None:
+        """Adds fingerprints of what the samples were made from, which augmentation doesn't change."""
+        files = [fingerprints.digest(os.fsencode(name)) for name in clock.files]
+        inputs = clock.inputs
+        if len(inputs) > self.samples:  # there are several views of each sample
+            inputs = [fingerprint for fingerprint, _ in itertools.groupby(inputs)]
+        for name, column in ((FILE, files), (INPUT, inputs)):
+            if has_indices and column and len(column) % self.samples == 0:  # such as an image and its mask
+                column = column[:: len(column) // self.samples]
+            if column and None not in column:
+                self.fingerprints[name] = column
+        self.has_file_per_sample = self.samples > 1 and len(self.fingerprints.get(FILE, ())) == self.samples
+
+
+def _as_integers(index: Any) -> list[int] | None:
+    """Returns a batch's indices, or None for an IterableDataset and for keys that are not integers."""
+    try:
+        return array("q", index if isinstance(index, list) else [index]).tolist()
+    except (TypeError, OverflowError):
+        return None
+
+
+def _common_folder(files: list[Any]) -> str:
+    folders = {os.path.dirname(os.fsdecode(name)) for name in files}
+    if not folders:
+        return NO_FILE
+    return os.path.commonpath([os.path.abspath(folder) for folder in folders])

@@ -1,0 +1,148 @@
+"""Deciding whether to wait for a process's next file, when it writes several one after another.
+
+The roles are the rows of the second table under "Files that are being written" in docs/profile.md.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+import os
+import time
+from collections import Counter
+from contextlib import suppress
+from enum import Enum
+
+from .open_files import bytes_written, open_for_writing
+from .write_timeouts import PATIENCE_S, QUIET_S
+
+SLACK_BYTES = 8192  # Linux counts written bytes in whole pages
+JUMPS_OF_A_LOG = 2  # in PATIENCE_S: the end of a log is counted again each time that it has reached the disk
+MOST_REWRITES = 2  # a file that is opened more often is rewritten for ever, as a heartbeat is
+MOST_FILES = 100  # of the script's own, which may save one after another for ever
+MOST_LISTED = 20_000  # entries of folders, in one search for new paths
+SEARCH_S = 1  # between two such searches
+
+
+class Role(Enum):
+    SCRIPT = "a process that trains, with its threads"
+    JOB = "started after the training had begun"
+    EARLY = "started before that, as a monitor is"
+
+
+class FileSeries:
+    """The files that one process writes one after another."""
+
+    def __init__(self, pid: int, role: Role) -> None:
+        self.wrote_at = -math.inf  # when it was last seen at work on the series
+        self._role = role
+        self._brief_files = BriefFiles(pid)
+        self._new_paths = NewPaths(pid)
+        self._open: set[str] = set()
+        self._openings: Counter[str] = Counter()
+        self._began = time.monotonic()
+        self._looked_at = self._began
+        self._paused_s = 0.0  # in all, since its first file
+
+    def admits(self, path: str) -> bool:
+        """Returns whether this open file may be waited for."""
+        return path in self._open or not self._has_too_many_files()
+
+    def _has_too_many_files(self) -> bool:
+        return self._role is Role.SCRIPT and sum(self._openings.values()) >= MOST_FILES
+
+    def update(self, paths: set[str]) -> bool:
+        """Takes the paths that are being waited for now, and returns whether to wait for a further file."""
+        now = time.monotonic()
+        if not paths and self.wrote_at > -math.inf:
+            self._paused_s += now - self._looked_at
+        self._looked_at = now
+        self._openings.update(paths - self._open)
+        self._open = paths
+
+        has_a_new_file = any(self._openings[path] <= MOST_REWRITES for path in paths)
+        had_brief_files = self._brief_files.check_for_new()
+        if not (has_a_new_file or had_brief_files):
+            return False
+        self.wrote_at = now
+        if self._role is Role.SCRIPT:  # a queue of checkpoints has hardly any pauses, and an autosave has long ones
+            return self._paused_s < PATIENCE_S and not self._has_too_many_files()
+        if self._role is Role.JOB or has_a_new_file:
+            return True
+        self._new_paths.search()  # brief files may be one heartbeat, over and over
+        return now - self._began < PATIENCE_S or now - self._new_paths.found_at < QUIET_S
+
+    def was_under_way(self) -> bool:
+        """Returns whether the process was lately writing a series of files that is being given up on."""
+        has_several = self._brief_files.were_seen or sum(self._openings.values()) > 1
+        is_cut_short = self._role is Role.EARLY or self._paused_s >= PATIENCE_S or self._has_too_many_files()
+        return has_several and is_cut_short and time.monotonic() - self.wrote_at < self._longest_pause_s()
+
+    def _longest_pause_s(self) -> float:
+        return QUIET_S if self._role is Role.EARLY else PATIENCE_S
+
+
+class BriefFiles:
+    """Files that came and went between two looks. They show as written bytes that no open file explains."""
+
+    def __init__(self, pid: int) -> None:
+        self.were_seen = False
+        self._pid = pid
+        self._unexplained = math.inf
+        self._jumps: list[float] = []  # when those bytes grew
+
+    def check_for_new(self) -> bool:
+        """Reads the process's count of bytes, and returns whether it shows such files since the last call."""
+        sizes = {file.identity: file.size for file in open_for_writing(self._pid)}
+        unexplained = bytes_written(self._pid) - sum(sizes.values())
+        self._unexplained = min(self._unexplained, unexplained)
+        if unexplained <= self._unexplained + SLACK_BYTES:
+            return False
+        self._unexplained = unexplained
+        now = time.monotonic()
+        self._jumps = [at for at in self._jumps if now - at < PATIENCE_S]
+        self._jumps.append(now)
+        if len(self._jumps) <= JUMPS_OF_A_LOG * len(sizes):
+            return False
+        self.were_seen = True
+        return True
+
+
+class NewPaths:
+    """Notices that a folder fills up, below a process's working folder or a folder that its command names."""
+
+    def __init__(self, pid: int) -> None:
+        self.found_at = -math.inf
+        self._pid = pid
+        self._searched_at = -math.inf
+        self._most_entries: dict[str, int] = {}
+
+    def search(self) -> None:
+        """Sets `found_at` if a folder has gained entries.
+
+        The search is limited, as a dataset may lie among the folders. So it begins with those that changed last.
+        """
+        if time.monotonic() - self._searched_at < SEARCH_S:
+            return
+        folders = [(-math.inf, root) for root in sorted(self._roots())]
+        listed = 0
+        while folders and listed < MOST_LISTED:
+            _, folder = heapq.heappop(folders)
+            with suppress(OSError):
+                entries = list(os.scandir(folder))
+                listed += len(entries)
+                if len(entries) > self._most_entries.setdefault(folder, len(entries)):
+                    self._most_entries[folder] = len(entries)
+                    self.found_at = time.monotonic()
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        heapq.heappush(folders, (-entry.stat().st_mtime, entry.path))
+        self._searched_at = time.monotonic()
+
+    def _roots(self) -> set[str]:
+        with suppress(OSError), open(f"/proc/{self._pid}/cmdline", "rb") as command:
+            working_folder = os.readlink(f"/proc/{self._pid}/cwd")
+            words = os.fsdecode(command.read()).split("\0")
+            named = (os.path.join(working_folder, word.rpartition("=")[2]) for word in words)  # also --out=PATH
+            return {os.path.normpath(path) for path in (working_folder, *named) if os.path.isdir(path)}
+        return set()

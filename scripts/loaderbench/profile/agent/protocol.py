@@ -1,0 +1,40 @@
+"""The names of the files through which `loaderbench profile` and the agent talk, in the profile's temporary folder.
+
+The supervisor is the `loaderbench profile` process. A reader is a process of the script that takes batches.
+"""
+
+from __future__ import annotations
+
+SUPERVISOR = "supervisor"  # holds the supervisor's process id
+MEMORY_LIMIT = "room"  # holds the size in bytes up to which a process may keep Datasets that the script has dropped
+PYTHON_STARTED = "python"  # exists once some Python has started with the agent
+WATCH_OVER = "over"  # exists once the watch has ended
+STOPPED = "stopped"  # exists once the script is to end; holds the ids of the processes that launch the readers
+
+# These are suffixes, after a process id.
+READER = ".reader"  # the process is a reader; holds the ids of all processes at the time when its training began
+STANDING = ".standing"  # holds the files that it had open for writing then; the supervisor's holds other processes'
+CUT_OFF = ".cutoff"  # holds what it left unfinished at the stop, one to a line
+INHERITED = ".inherited"  # holds the files that were open for writing when it was forked
+CLOSE_WATCH = ".close"  # exists while its workers are to record indices and fingerprints
+REQUEST = ".asked"  # holds the supervisor's request to a paused reader, as JSON
+ANSWER = ".answered"  # holds the reader's answer, as JSON
+
+# Environment variables that a reader sets to its own id, for the processes that it starts.
+TRAINING_VARIABLE = "LOADERBENCH_TRAINING"  # from its first batch on
+LEARNER_VARIABLE = "LOADERBENCH_LEARNER"  # from its first backward pass on
+
+# The values of "do" in a request.
+STOP = "stop"
+GO_ON = "go on"
+TELL_LENGTHS = "tell lengths"
+RUN_TRIAL = "turn"
+
+
+def read_words(file: str) -> list[str]:
+    """Returns the words in a file, or an empty list if the file isn't there."""
+    try:
+        with open(file) as opened:
+            return opened.read().split()
+    except OSError:
+        return []

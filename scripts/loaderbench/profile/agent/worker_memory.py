@@ -1,0 +1,49 @@
+"""Reading a worker's memory: often at first, and then ever more seldom."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+from time import monotonic
+from typing import Any
+
+from . import event_log, fingerprints
+from .event_log import never_raises
+from .events import Memory
+
+READ_AT_BATCHES = {2, 3, 4, 6, 8, 12, 18, 24, 32, 48, 64, 96, 128, 192, 256}  # in a closely watched worker
+READ_SHARED_AT_BATCHES = {6, 12, 18, 24, 48, 96, 192}  # shared memory takes milliseconds to read, so only worker 0 does
+SHORTEST_INTERVAL_S = 2  # between all other readings
+ALLOWED_OVERHEAD = 0.002  # the share of the time that those readings may take
+ROLLUP = "/proc/self/smaps_rollup"
+
+
+class MemoryGauge:
+    """Counts a worker's batches, and records its memory when that is due."""
+
+    def __init__(self) -> None:
+        self.batches = 0
+        self.next_reading = monotonic() + SHORTEST_INTERVAL_S
+
+    def count_batch(self, batch: Any, worker: int, watches_closely: bool) -> None:
+        self.batches += 1
+        is_due = monotonic() > self.next_reading
+        if is_due or (watches_closely and self.batches in READ_AT_BATCHES):
+            with_shared = worker == 0 and (is_due or self.batches in READ_SHARED_AT_BATCHES)
+            self._record(batch, with_shared)
+
+    @never_raises
+    def _record(self, batch: Any, with_shared: bool) -> None:
+        began = monotonic()
+        self.next_reading = float("inf")  # it stays so if the reading fails
+        with open("/proc/self/statm", "rb") as file:
+            resident_pages, file_pages = map(int, file.read().split()[1:3])
+        anonymous = (resident_pages - file_pages) * mmap.PAGESIZE
+        shared = None
+        if with_shared and os.path.exists(ROLLUP):
+            with open(ROLLUP, "rb") as file:
+                shared = 1024 * int(re.findall(rb"Shared_Dirty: +(\d+)", file.read())[0])
+        event_log.write(Memory(self.batches, anonymous, shared, fingerprints.size_in_bytes(batch)))
+        took_s = monotonic() - began
+        self.next_reading = monotonic() + max(took_s / ALLOWED_OVERHEAD, SHORTEST_INTERVAL_S)

@@ -1,0 +1,104 @@
+"""What was recorded of a loader: its ranks, their epochs, and each worker's part of an epoch."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, zip_longest
+
+from loaderbench.profile.agent.events import Batch, EpochStart, Fetch, Memory, RandomDraw
+
+TRAINING = "training"
+VALIDATION = "validation"
+
+
+@dataclass
+class WorkerEpoch:
+    """What one worker did in one epoch. A loader with no workers has one of these too."""
+
+    worker: int
+    pid: int
+    fetches: list[Fetch]
+    is_exhausted: bool = False  # its part of an IterableDataset has come to its end
+    draws: list[RandomDraw] = field(default_factory=list)
+    memory: list[Memory] = field(default_factory=list)  # of its process, in all epochs
+    shared_files: list[str] = field(default_factory=list)  # that it read from, and had not opened itself
+
+
+@dataclass
+class Epoch:
+    """One `iter(loader)` in one process, and the batches that were taken from it."""
+
+    start: EpochStart
+    pid: int
+    batches: list[Batch]
+    end: Batch | None  # the `next` that raised StopIteration
+    workers: list[WorkerEpoch]
+    role: str = TRAINING
+    has_successor: bool = False  # the script has gone on to the loader's next epoch
+    last_learned: float = 0.0  # the last backward pass or update after its last batch, before any loader was used again
+    backwards_within: int = 0  # the backward passes between its batches
+    backwards_after: int = 0  # and those after its last batch
+    is_random: bool | None = None  # whether a sample differs from one epoch to the next, if that was seen
+    length: int | None = None  # in batches, according to the sampler
+    gpu_idle: dict[float, float] = field(default_factory=dict)  # seconds, by the time when the wait began
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the script took all of its batches."""
+        return bool(self.end) or len(self.batches) == self.length
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the script took all the batches that it wanted."""
+        return self.is_whole or self.has_successor
+
+    @cached_property
+    def fetches(self) -> list[Fetch]:
+        """The fetches whose batches were delivered, in that order, which goes round the workers."""
+        interleaved = chain.from_iterable(zip_longest(*(worker.fetches for worker in self.workers)))
+        return [fetch for fetch in interleaved if fetch][: len(self.batches)]
+
+    @property
+    def samples(self) -> int:
+        """The number of samples that were delivered."""
+        return sum(fetch.samples for fetch in self.fetches)
+
+
+@dataclass
+class Loader:
+    role: str
+    ranks: dict[int, list[Epoch]]
+
+    @property
+    def epochs(self) -> list[Epoch]:
+        """The first rank's epochs."""
+        return self.ranks[min(self.ranks)]
+
+    @property
+    def settings(self) -> EpochStart:
+        """The loader's settings in its latest epoch."""
+        return self.epochs[-1].start
+
+    @property
+    def seconds(self) -> float:
+        """How long the first rank's epochs took, as far as they were watched."""
+        total = 0.0
+        for epoch in self.epochs:
+            last = epoch.end or epoch.batches[-1]
+            total += last.got - epoch.start.began
+        return total
+
+    def epochs_of_all_ranks(self) -> Iterator[Epoch]:
+        return chain.from_iterable(self.ranks.values())
+
+
+def batches_of(epochs: Iterable[Epoch]) -> list[Batch]:
+    return list(chain.from_iterable(epoch.batches for epoch in epochs))
+
+
+def workers_of(epochs: Iterable[Epoch]) -> list[WorkerEpoch]:
+    return list(chain.from_iterable(epoch.workers for epoch in epochs))
+
+
+def delivered_fetches_of(epochs: list[Epoch]) -> list[Fetch]:
+    return list(chain.from_iterable(epoch.fetches for epoch in epochs))

@@ -1,0 +1,1 @@
+"""Showing a profile: as text in the terminal, and as a page."""

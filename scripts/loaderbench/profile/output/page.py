@@ -1,0 +1,22 @@
+"""A profile as one HTML page that needs no network."""
+
+from pathlib import Path
+
+import jinja2
+
+from loaderbench.profile.analysis.loaders import Loader
+from loaderbench.profile.output import text, timeline
+from loaderbench.profile.types import Profile
+
+
+def render_page(profile: Profile, loaders: list[Loader]) -> str:
+    """Returns the page. `loaders` are the recordings of the profile's loaders, in the same order."""
+    templates = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=templates, autoescape=True, trim_blocks=True)
+    time_zero = min((loader.epochs[0].start.began for loader in loaders), default=0.0)
+    return environment.get_template("page.html.j2").render(
+        profile=profile,
+        overviews=[timeline.overview(loader, time_zero) for loader in loaders],
+        close_ups=[timeline.close_up(loader, time_zero) for loader in loaders],
+        words=text,
+    )

@@ -1,0 +1,1 @@
+"""Starting the user's command, talking to the agent in it, and stopping it."""

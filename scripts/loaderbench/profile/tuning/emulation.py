@@ -1,0 +1,217 @@
+"""Running a loader under a given setting, with an emulated step, in the script's own paused processes.
+
+A *turn* is one short run of one setting, on all ranks at once. `agent/trials.py` is the other side.
+"""
+
+import itertools
+import math
+from statistics import fmean, pstdev
+from typing import NamedTuple
+
+from loaderbench.profile.agent.protocol import RUN_TRIAL
+from loaderbench.profile.agent.trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep
+from loaderbench.profile.analysis.batch_costs import typical_fetches
+from loaderbench.profile.analysis.loaders import Loader
+from loaderbench.profile.analysis.loop_timing import LoopTiming, Step
+from loaderbench.profile.supervision.script import Script
+from loaderbench.schema.serial import Json
+
+SHORTEST_TURN_S = 0.5
+LONGEST_TURN_S = 2.5
+TURN_ERROR = 0.1  # the relative error that uneven batches may leave in one turn
+SHORT_EPOCH_S = 3  # up to which a turn runs whole epochs
+LONG_EPOCH_S = 30  # above which a small start is ignored
+SMALL_START = 0.03  # of an epoch
+MOST_STEPS = 200  # of the script's, that are replayed
+MANY_THREADS = 1.3  # a step's CPU time over that of its main thread, from which it is emulated with several threads
+MUCH_CPU = 0.3  # the share of a step's time that it must then also spend on the CPU
+SHORTEST_TIMEOUT_S = 30
+
+_trial_numbers = itertools.count(1)  # one for each setting of each loader
+
+
+class Turn(NamedTuple):
+    """What one turn says of a whole epoch."""
+
+    epoch_s: float
+    waiting_fraction: float
+
+
+class RankResult(NamedTuple):
+    epochs: list[TrialEpoch]
+    copy_s: float  # spent on copying batches to the GPU
+
+
+class TrialFailed(Exception):
+    """The Dataset raised an error under that setting."""
+
+
+class ProcessLost(Exception):
+    """A process of the script has died or hung."""
+
+
+class Emulation:
+    def __init__(self, script: Script, loader: Loader, timing: LoopTiming) -> None:
+        self.script = script
+        self.loader = loader
+        self.timing = timing
+        settings = loader.settings
+        self.original = Setting(settings.workers, settings.persistent, settings.prefetch, settings.pinned)
+        self.trial_numbers: dict[Setting, int] = {}
+        self._kept = {self.original}  # the settings whose loaders stay alive between turns
+        self._warm: set[Setting] = set()  # those that have had a turn
+
+        self.runs_whole_epochs = timing.knows_length and timing.epoch_s <= SHORT_EPOCH_S
+        has_small_start = timing.epoch_s > LONG_EPOCH_S and timing.start_s < SMALL_START * timing.epoch_s
+        self.ignores_start = has_small_start or not timing.knows_length
+        self.turn_s = _turn_length(loader, timing)
+
+        measured = [step for step in timing.steps if step.cpu][-MOST_STEPS:]
+        self.is_parallel = _use_many_threads(measured) and not loader.epochs[-1].gpu_idle
+        self.steps = _steps_to_replay(measured, timing.work_s)
+        self.cpu_scale = 1.0
+
+    @property
+    def step_s(self) -> float:
+        """The mean time of an emulated step."""
+        return fmean(map(sum, self.steps))
+
+    def calibrate(self) -> None:
+        """Adjusts the emulated step so that, under the script's own setting, it takes what the real step took."""
+        busy_s, idle_s = (fmean(part) for part in zip(*self.steps, strict=True))
+        for _ in range(2 if self.is_parallel else 1):
+            result = self._run(self._request(self.original, SHORTEST_TURN_S))[0]
+            steps = list(itertools.chain.from_iterable(epoch.steps for epoch in result.epochs))
+            if self.is_parallel:
+                actual_busy_s = fmean(step.work_s - step.nominal_s for step in steps) + busy_s
+                wanted_busy_s = max(self.timing.work_s - idle_s, 0)
+                self.cpu_scale *= wanted_busy_s / max(actual_busy_s, 1e-6)
+        copy_s = result.copy_s / len(steps)  # the script's steps already had the copy to the GPU in them
+        self.steps = [[on_cpu_s, max(off_cpu_s - copy_s, 0)] for on_cpu_s, off_cpu_s in self.steps]
+        self._warm.add(self.original)
+
+    def turn(self, setting: Setting) -> Turn:
+        """Runs one turn, and returns the slowest rank's result."""
+        keeps_workers = setting.workers and (setting.persistent or self.ignores_start)
+        if keeps_workers and setting not in self._warm:
+            self._run(self._request(setting, seconds=0))  # only to start the workers
+        self._warm.add(setting)
+        by_rank = []
+        for result in self._run(self._request(setting, self.turn_s)):
+            estimates = [self._estimate_epoch(epoch, round_size=max(setting.workers, 1)) for epoch in result.epochs]
+            epoch_s = fmean(estimate.epoch_s for estimate in estimates)
+            waiting_fraction = fmean(estimate.waiting_fraction for estimate in estimates)
+            by_rank.append(Turn(epoch_s, waiting_fraction))
+        return max(by_rank)
+
+    def keep_only(self, *settings: Setting) -> None:
+        """Lets the workers of all other settings end."""
+        self._kept = set(settings)
+        self._warm &= self._kept
+
+    def read_one_epoch(self, setting: Setting, timeout_s: float) -> int:
+        """Reads one epoch with no steps, and returns the trial number under which it is recorded."""
+        request = self._request(setting, seconds=0)
+        self._run(request._replace(whole_epochs=True, most_batches=None, steps=[[0, 0]], timeout_s=timeout_s))
+        return request.number
+
+    def _estimate_epoch(self, epoch: TrialEpoch, round_size: int) -> Turn:
+        """Extrapolates a part of an epoch from its batches after the first round, which is one from each worker."""
+
+        def over_whole_epoch(seconds: list[float]) -> float:
+            if not epoch.is_cut_short or len(seconds) <= round_size:
+                return epoch.end_s + sum(seconds)
+            steady_s = fmean(seconds[round_size:])
+            if self.ignores_start:
+                return self.timing.batches * steady_s
+            return epoch.end_s + sum(seconds) + (self.timing.batches - len(seconds)) * steady_s
+
+        mean_step_s = self.step_s  # each step counts as the mean one, so it doesn't matter which were replayed
+        waiting_s = over_whole_epoch([step.wait_s for step in epoch.steps])
+        epoch_s = over_whole_epoch([step.wait_s + step.work_s - step.nominal_s + mean_step_s for step in epoch.steps])
+        return Turn(epoch_s, waiting_s / epoch_s)
+
+    def _timeout_s(self) -> float:
+        round_s = max(self.original.workers, 1) * self.timing.period_s
+        return SHORTEST_TIMEOUT_S + 5 * self.timing.start_s + 20 * round_s
+
+    def _request(self, setting: Setting, seconds: float) -> TrialRequest:
+        if setting not in self.trial_numbers:
+            self.trial_numbers[setting] = next(_trial_numbers)
+        self._kept.add(setting)
+        settings = self.loader.settings
+        ends_by_itself = settings.iterable or self.runs_whole_epochs
+        script_leaves_early = any(epoch.has_successor and not epoch.is_whole for epoch in self.loader.epochs)
+        most_batches = None
+        if self.timing.knows_length and (script_leaves_early or not ends_by_itself):
+            most_batches = round(self.timing.batches)
+        return TrialRequest(
+            number=self.trial_numbers[setting],
+            keep=[number for known, number in self.trial_numbers.items() if known in self._kept],
+            instances=[],  # `_run` fills in each rank's own
+            setting=setting._replace(persistent=setting.persistent or self.ignores_start),
+            # Spawning imports the script again, which a script that has no workers may not be ready for.
+            start_method=settings.start_method if settings.workers else "fork",
+            whole_epochs=self.runs_whole_epochs,
+            most_batches=most_batches,
+            batches_seen=len(self.loader.epochs[-1].batches),
+            steps=self.steps,
+            is_parallel=self.is_parallel,
+            cpu_scale=self.cpu_scale,
+            seconds=seconds,
+            timeout_s=self._timeout_s(),
+        )
+
+    def _run(self, request: TrialRequest) -> list[RankResult]:
+        """Sends the request to every rank, and waits for their results."""
+        messages: dict[int, Json] = {}
+        for epochs in self.loader.ranks.values():
+            instances = [epoch.start.instance for epoch in epochs]
+            messages[epochs[0].pid] = {"do": RUN_TRIAL, "request": request._replace(instances=instances)}
+        answers = self.script.ask(messages, 3 * self._timeout_s())
+        if not answers:
+            raise ProcessLost
+        return [_parse_answer(answer) for answer in answers]
+
+
+def _parse_answer(answer: Json) -> RankResult:
+    if "error" in answer:
+        raise TrialFailed(answer["error"])
+    epochs = []
+    for steps, end_s, is_cut_short in answer["epochs"]:
+        if not steps:
+            raise TrialFailed("no batch")
+        epochs.append(TrialEpoch([TrialStep(*step) for step in steps], end_s, is_cut_short))
+    return RankResult(epochs, answer["copy_s"])
+
+
+def _turn_length(loader: Loader, timing: LoopTiming) -> float:
+    """Returns the seconds in which enough batches come for their unevenness to average out."""
+    costs = [fetch.seconds for fetch in typical_fetches(loader)]
+    batches = (pstdev(costs) / fmean(costs) / TURN_ERROR) ** 2
+    return min(max(batches * timing.period_s, SHORTEST_TURN_S), LONGEST_TURN_S)
+
+
+def _use_many_threads(steps: list[Step]) -> bool:
+    thread_s = sum(step.cpu.thread_s for step in steps if step.cpu)
+    process_s = sum(step.cpu.process_s for step in steps if step.cpu)
+    work_s = sum(step.work_s or 0 for step in steps)
+    return process_s > MANY_THREADS * thread_s > MUCH_CPU * work_s
+
+
+def _steps_to_replay(measured: list[Step], mean_work_s: float) -> list[list[float]]:
+    """Returns each step's seconds on the CPU and off it, scaled so that their mean is that of all the script's steps.
+
+    Queueing for a core counts as neither, as the emulated step will queue by itself.
+    """
+    total_s = sum(step.work_s or 0 for step in measured)
+    scale = mean_work_s * len(measured) / total_s if total_s else 1
+    steps = []
+    for step in measured:
+        assert step.cpu
+        work_s = step.work_s or 0.0
+        queued_s = 0 if math.isnan(step.cpu.queued_s) else step.cpu.queued_s
+        on_cpu_s = min(step.cpu.thread_s, work_s)
+        off_cpu_s = max(work_s - step.cpu.thread_s - queued_s, 0.0)
+        steps.append([scale * on_cpu_s, scale * off_cpu_s])
+    return steps or [[0.0, mean_work_s]]
