@@ -15,7 +15,7 @@ TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0
 
 
 def furnish(space):
-    """The scripts, and 120 generated images in `photos`."""
+    """Puts the scripts into the workspace, and 120 generated images into `photos`."""
     shutil.copytree(ROOT / "tests" / "trainings", space.folder, dirs_exist_ok=True)
     write_files(
         space.folder / "photos", {f"{CLASSES[number % 3]}/{number}.jpg": image(number) for number in range(120)}
@@ -24,8 +24,9 @@ def furnish(space):
 
 
 def profile(space, *command, options="--watch-only", status=0):
-    """Its JSON, with all that was printed as `said`."""
-    said = space.command("profile", "--json=profile.json", *options.split(), "--", *command, status=status)
+    """Runs `profile` and returns its JSON, with all that was printed as `said`."""
+    defaults = ["--json=profile.json", "--wait=5m"]  # on a busy machine, a script may be slow to start
+    said = space.command("profile", *defaults, *options.split(), "--", *command, status=status)
     assert space.processes() == []
     return json.loads((space.folder / "profile.json").read_text()) | {"said": said}
 
@@ -49,15 +50,20 @@ def codes(loader):
 
 
 def cases_in(script):
-    """Its functions that are named for a fault or start with `fine_`, with their lines."""
+    """Returns a script's functions that are named for a fault or start with `fine_`, with their lines."""
     body = ast.parse((ROOT / "tests" / "trainings" / script).read_text()).body
     functions = [each for each in body if isinstance(each, ast.FunctionDef) and "_" in each.name]
     return {each.name: range(each.lineno, each.end_lineno + 1) for each in functions}
 
 
 def by_case(found, script):
-    lines = {int(loader["line"].partition(":")[2]): loader for loader in found["loaders"]}
-    return {name: next(lines[line] for line in own if line in lines) for name, own in cases_in(script).items()}
+    """Returns the profile's loaders by the names of the script's functions that built them."""
+    loaders = {}
+    for loader in found["loaders"]:
+        line = int(loader["line"].partition(":")[2])
+        [case] = [name for name, lines in cases_in(script).items() if line in lines]
+        loaders[case] = loader
+    return loaders
 
 
 def expected_of(case):

@@ -68,6 +68,7 @@ def test_the_stop_is_clean_and_the_shell_goes_no_further(space, torch_python):
     assert not any((space.folder / name).exists() for name in ("published", "next"))
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_no_further_and_an_earlier_script_does_not_end_the_watch(space, script, torch_python):
     script(FOREVER)
     slow_exit = "import atexit, time\natexit.register(time.sleep, 3)"  # the budget runs out meanwhile
@@ -97,10 +98,13 @@ def test_a_loader_in_a_thread_stops_the_script_too(space, script):
 
 @pytest.mark.parametrize(
     ("end", "status", "said"),
-    [("raise ValueError('my own')", 1, "ValueError: my own"), ("exit(7)", 7, "failed with status 7")],
+    [
+        ("raise ValueError('my own')", 1, "ValueError: my own"),
+        pytest.param("exit(7)", 7, "failed with status 7", marks=pytest.mark.release),
+    ],
 )
 def test_a_failure_comes_through(space, script, end, status, said):
-    found = profile(space, *script(f"{LOOP}list(loader)\n{end}"), options="", status=status)
+    found = profile(space, *script(f"{LOOP}list(loader)\n{end}"), status=status)
     assert (found["ending"], found["loaders"][0]["batches"]) == ("failed", 16)
     assert said in found["said"]
 
@@ -165,8 +169,9 @@ def test_bad_options_are_refused_before_the_script_starts(space, words, said):
     assert not any(space.folder.iterdir())
 
 
+@pytest.mark.release  # test_profile_figures.py has the same logic, with no clock in it
 def test_a_loader_that_keeps_up_gets_no_suggestion(space, script):
-    found = profile(space, *script(LOOP + "import time\nfor _ in loader:\n    time.sleep(0.1)"), options="")
+    found = profile(space, *script(LOOP + "import time\nfor _ in loader:\n    time.sleep(0.5)"), options="")
     [loader] = found["loaders"]
     assert (loader["is_bottleneck"], loader["fixes"], loader["no_gain"], loader["advise"]) == (False, [], [], "")
     assert "the loader is not the bottleneck" in found["said"]

@@ -7,7 +7,9 @@ import pytest
 from profiles import TORCHRUN, by_case, cases_in, codes, expected_of, furnish, line_of, profile
 from workspace import Workspace
 
-CASES = [(script, case) for script in ("faults.py", "ranks.py", "twice.py") for case in cases_in(script)]
+CASES = [(script, case) for script in ("faults.py", "ranks.py") for case in cases_in(script)]
+# These take an epoch with one worker, and slow steps to keep other trials from running.
+TRIAL_CASES = [pytest.param("twice.py", case, marks=pytest.mark.slow) for case in cases_in("twice.py")]
 CODES = ["duplicates_across_workers", "duplicates_across_ranks", "same_order_every_epoch", "poorly_shuffled"]
 CODES += ["same_randomness_across_workers", "uneven_ranks", "memory_growth"]
 
@@ -21,7 +23,8 @@ def folder(tmp_path_factory):
 def loaders(folder, torch_python):
     @cache
     def of(script):
-        launcher, options = TORCHRUN * (script == "ranks.py"), "--budget=10m" + " --watch-only" * (script != "twice.py")
+        launcher = TORCHRUN if script == "ranks.py" else []
+        options = "--budget=10m" if script == "twice.py" else "--budget=10m --watch-only"
         found = profile(folder, torch_python, *launcher, script, options=options)
         assert (found["ending"], found["notes"], len(found["loaders"])) == ("finished", [], len(cases_in(script)))
         return by_case(found, script)
@@ -29,7 +32,7 @@ def loaders(folder, torch_python):
     return of
 
 
-@pytest.mark.parametrize(("script", "case"), CASES)
+@pytest.mark.parametrize(("script", "case"), CASES + TRIAL_CASES)
 def test_a_loader_has_its_own_fault_and_no_other(loaders, script, case):
     assert codes(loaders(script)[case]) == expected_of(case)
 

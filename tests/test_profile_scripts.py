@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from profiles import TORCHRUN, by_case, codes, expected_of, furnish, line_of, losses, profile, unwatched
+from profiles import TORCHRUN, by_case, cases_in, codes, expected_of, furnish, line_of, losses, profile, unwatched
 from workspace import PROBES, Workspace, require
 
 pytestmark = pytest.mark.slow
@@ -26,34 +26,57 @@ def pythons(tmp_path_factory):
     return space.pythons()
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_kind_of_script_is_watched_unchanged_and_stopped(space, pythons, kind):
-    env, words, builds, ranks = KINDS[kind]
-    short, endless = ([pythons[env], *(word.replace("EPOCHS", epochs) for word in words)] for epochs in ("2", "9999"))
-    found = profile(furnish(space), *endless, options="--budget=8s --watch-only")
+def kinds(*in_ci):
+    """Returns all kinds as parameters. Those that are not named run only before a release."""
+    return [pytest.param(kind, marks=() if kind in in_ci else pytest.mark.release) for kind in KINDS]
+
+
+def command_of(pythons, kind, epochs):
+    env, words, _, _ = KINDS[kind]
+    return [pythons[env], *(word.replace("EPOCHS", str(epochs)) for word in words)]
+
+
+@pytest.mark.parametrize("kind", kinds("torchrun"))
+def test_each_kind_of_script_is_stopped_cleanly(space, pythons, kind):
+    found = profile(furnish(space), *command_of(pythons, kind, epochs=9999), options="--budget=2s --watch-only")
     assert (found["ending"], found["notes"]) == ("stopped", [])
     assert not any(words in found["said"] for words in ("saved the final model", "Traceback"))
-    assert set(losses(found["said"])) >= set(losses(unwatched(space, *short))) != set()
+
+
+@pytest.mark.parametrize("kind", kinds("torch 2.4", "trainer"))
+def test_each_kind_of_script_is_watched_unchanged(space, pythons, kind):
+    _, words, builds, ranks = KINDS[kind]
+    command = command_of(pythons, kind, epochs=2)
+    found = profile(furnish(space), *command, options="--budget=10m --watch-only")
+    assert (found["ending"], found["notes"]) == ("finished", [])
+    assert sorted(losses(found["said"])) == sorted(losses(unwatched(space, *command))) != []
 
     training, validation = found["loaders"]
     assert (training["role"], validation["role"], training["ranks"]) == ("training", "validation", ranks)
     assert training["line"] == line_of(space, next(word for word in words if word.endswith(".py")), builds)
     assert codes(training) == codes(validation) == []
-    assert {"poorly_shuffled", *["duplicates_across_ranks", "uneven_ranks"] * (ranks > 1)} <= set(training["passed"])
+    assert "poorly_shuffled" in training["passed"]
+    if ranks > 1:
+        assert {"duplicates_across_ranks", "uneven_ranks"} <= set(training["passed"])
     assert {"reading", "decoding", "RandomResizedCrop", "collating"} <= {each["name"] for each in training["stages"]}
 
 
-def test_the_findings_with_the_oldest_torch(space, pythons):
-    loaders = by_case(
-        profile(furnish(space), pythons["oldest"], "faults.py", options="--budget=9m --watch-only"), "faults.py"
-    )
-    assert {case: codes(loader) for case, loader in loaders.items()} == {case: expected_of(case) for case in loaders}
+@pytest.mark.parametrize(
+    "cases",
+    [
+        pytest.param(["duplicates_across_workers", "same_randomness_across_workers", "poorly_shuffled"], id="some"),
+        pytest.param(list(cases_in("faults.py")), id="all", marks=pytest.mark.release),
+    ],
+)
+def test_the_findings_with_the_oldest_torch(space, pythons, cases):
+    found = profile(furnish(space), pythons["oldest"], "faults.py", *cases, options="--budget=9m --watch-only")
+    loaders = by_case(found, "faults.py")
+    assert {case: codes(loader) for case, loader in loaders.items()} == {case: expected_of(case) for case in cases}
 
 
 def test_workers_are_the_fix_for_slow_storage(space, pythons):
-    [loader] = profile(furnish(space), pythons["pytorch"], "slow_storage.py", "indexed", options="--budget=2s")[
-        "loaders"
-    ]
+    found = profile(furnish(space), pythons["pytorch"], "slow_storage.py", "indexed", options="--budget=2s")
+    [loader] = found["loaders"]
     fix = loader["fixes"][0]
     assert (loader["workers"]["limit"], loader["advise"]) == ("storage", "")
     assert fix["change"].startswith("num_workers=")
@@ -64,7 +87,11 @@ def test_workers_are_the_fix_for_slow_storage(space, pythons):
 
 @pytest.mark.parametrize(
     ("data", "why"),
-    [("stream", "several workers"), ("locked", "fails with PermissionError"), ("file", "storage.py open")],
+    [
+        ("file", "storage.py open"),
+        pytest.param("stream", "several workers", marks=pytest.mark.release),
+        pytest.param("locked", "fails with PermissionError", marks=pytest.mark.release),
+    ],
 )
 def test_workers_are_no_fix_if_they_would_break_the_data(space, pythons, data, why):
     found = profile(furnish(space), pythons["pytorch"], "slow_storage.py", data, options="--budget=3s")

@@ -10,6 +10,8 @@ import pytest
 from profiles import TORCHRUN
 from workspace import ROOT, Workspace, wait_for
 
+pytestmark = pytest.mark.slow
+
 WHOLE = 60_000
 SCRIPTS = [ROOT / "tests" / "trainings" / name for name in ("saving.py", "lingering.py")]
 LINGERING = ["globals", "autosave", "early", "jobs", "evaluations"]
@@ -21,6 +23,8 @@ FILES = {
     "reader thread": ["main thread.pt"],
     "worker": ["cache.pt"],
 }
+SHORT_WAYS = ["background", "reader thread", "worker"]
+LONG_WAYS = ["finally", "in the loop", "on sigterm"]
 
 
 def start(space, python, way):
@@ -56,10 +60,9 @@ def ended_well(profiles, way):
     return space
 
 
-@pytest.fixture(scope="module")
-def profiles(tmp_path_factory, torch_python):
-    """Each way's workspace, exit status and output. They run side by side, as they mostly sleep."""
-    spaces = {way: Workspace(tmp_path_factory.mktemp("saving")) for way in (*FILES, "logs", *LINGERING)}
+def run_side_by_side(tmp_path_factory, torch_python, ways):
+    """Yields each way's workspace, exit status and output. They run side by side, as they mostly sleep."""
+    spaces = {way: Workspace(tmp_path_factory.mktemp("saving")) for way in ways}
     try:
         processes = {way: start(space, torch_python, way) for way, space in spaces.items()}
         said = {way: process.communicate(timeout=300)[0] for way, process in processes.items()}
@@ -69,8 +72,29 @@ def profiles(tmp_path_factory, torch_python):
             process.kill()
 
 
-@pytest.mark.parametrize("way", FILES)
-def test_every_file_is_written_to_its_end(profiles, way):
+@pytest.fixture(scope="module")
+def short_profiles(tmp_path_factory, torch_python):
+    yield from run_side_by_side(tmp_path_factory, torch_python, SHORT_WAYS)
+
+
+@pytest.fixture(scope="module")
+def profiles(tmp_path_factory, torch_python):
+    """The ways that must outlast the long timeouts of `profile`."""
+    yield from run_side_by_side(tmp_path_factory, torch_python, [*LONG_WAYS, "logs", *LINGERING])
+
+
+@pytest.mark.parametrize("way", SHORT_WAYS)
+def test_every_file_is_written_to_its_end(short_profiles, way):
+    assert_files_are_whole(short_profiles, way)
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("way", LONG_WAYS)
+def test_a_file_is_written_to_its_end_beyond_the_grace_period(profiles, way):
+    assert_files_are_whole(profiles, way)
+
+
+def assert_files_are_whole(profiles, way):
     space, status, said = profiles[way]
     assert {name: size_of(space.folder / name) for name in FILES[way]} == dict.fromkeys(FILES[way], WHOLE), said
     assert f"to finish writing {FILES[way][0]}" in said
@@ -78,6 +102,7 @@ def test_every_file_is_written_to_its_end(profiles, way):
     assert "incomplete" not in said
 
 
+@pytest.mark.release
 def test_logs_that_never_end_are_not_waited_for_for_ever(profiles):
     space, status, said = profiles["logs"]
     assert (status, space.processes()) == (0, []), said
@@ -86,12 +111,14 @@ def test_logs_that_never_end_are_not_waited_for_for_ever(profiles):
     assert "signal" not in notes_of(space)
 
 
+@pytest.mark.release
 def test_files_that_nothing_will_close_are_given_up_and_named(profiles):
     """Two are globals of the script. The third is a monitor's, started after a look at one batch."""
     named = cut_off(ended_well(profiles, "globals"))
     assert all(name in named for name in ("metrics.jsonl.gz", "history.json", "gpu.csv")), named
 
 
+@pytest.mark.release
 def test_a_thread_that_saves_for_ever_is_given_up_and_named(profiles):
     space = ended_well(profiles, "autosave")
     saved = sorted(space.folder.glob("auto*.pt"), key=lambda path: path.stat().st_mtime)
@@ -99,11 +126,13 @@ def test_a_thread_that_saves_for_ever_is_given_up_and_named(profiles):
     assert "the series of files from python" in cut_off(space)
 
 
+@pytest.mark.release
 def test_a_process_from_before_the_training_is_waited_for_while_it_makes_new_files(profiles):
     space = ended_well(profiles, "early")
     assert (size_of(space.folder / "shards"), cut_off(space)) == (WHOLE, "")
 
 
+@pytest.mark.release
 def test_a_queue_of_checkpoints_and_a_result_named_like_a_log_are_finished(profiles):
     space = ended_well(profiles, "jobs")
     names = ["log_probs.csv", *(f"queued{number}.pt" for number in range(5))]
@@ -111,6 +140,7 @@ def test_a_queue_of_checkpoints_and_a_result_named_like_a_log_are_finished(profi
     assert cut_off(space).startswith("scores.out")  # a job's log that was still growing
 
 
+@pytest.mark.release
 def test_a_job_that_takes_batches_finishes_unless_it_trains(profiles):
     space = ended_well(profiles, "evaluations")
     assert (space.folder / "preds.csv").read_text().endswith("end\n")

@@ -36,12 +36,12 @@ def train(loader, step_s):
 
 
 def slow(number):
-    time.sleep(0.02)
+    time.sleep(0.08)
     return number
 
 
 vars(torch.cuda).update(Event=Event, is_initialized=lambda: True, device_count=lambda: 2)
 vars(torch.cuda).update(memory_reserved=lambda index: index, default_stream=lambda index: f"of GPU {index}")
-train(DataLoader(Indexed(slow, 10)), 0.2)
-time.sleep(free_at - time.monotonic())
+train(DataLoader(Indexed(slow, 10)), 0.4)
+time.sleep(max(free_at - time.monotonic(), 0))
 train(DataLoader(Indexed(slow, 10)), 0.001)

@@ -12,8 +12,22 @@ import time
 from pathlib import Path
 
 
+def is_watch_over():
+    """The folder of `profile` comes first in PYTHONPATH, and has a file that says so."""
+    return Path(os.environ["PYTHONPATH"].split(os.pathsep)[0], "over").exists()
+
+
+def wait_until(condition):
+    while not condition():
+        time.sleep(0.05)
+
+
 def write_slowly(name, seconds, piece=bytes(1000)):
+    """The seconds count from the end of the watch, so that the file is still open then, however late that is."""
     with Path(name).open("wb", buffering=0) as file:
+        while not is_watch_over():
+            os.utime(name)
+            time.sleep(0.05)
         for _ in range(60):
             file.write(piece)
             time.sleep(float(seconds) / 60)
@@ -122,18 +136,21 @@ def train(way):
         loader = torch.utils.data.DataLoader(range(10**6), **workers)
     try:
         for step, _ in enumerate(read_in_a_thread(loader) if way == "reader thread" else loader):
-            time.sleep(0.1 if way == "worker" else 0.02)
+            time.sleep(0.02)
             if features:
                 features.write(bytes(10))
                 logging.info("step %d", step)
             if way == "logs" and step == 3:
                 subprocess.Popen(helper("write_for_ever", "late.log", "busy"))
-            while way == "in the loop" and rank != "0" and not Path("in the loop.pt").exists():
-                time.sleep(0.05)  # or this rank might use up the budget before the first has begun
+            if way == "in the loop" and rank != "0":  # or this rank might use up the budget before the first has begun
+                wait_until(Path("in the loop.pt").exists)
             if step != 7:  # `profile` stops no script before this, its eighth batch
                 continue
             if way == "background":
                 start_writers()
+            elif way == "worker":  # the loop must be stopped before it needs the sample that is being cached
+                wait_until(lambda: is_watch_over() and Path("cache.pt").exists())
+                time.sleep(0.2)  # the agent looks for the end of the watch ten times a second
             elif way == "endless":
                 subprocess.Popen(helper("write_for_ever", "endless.pt", "NUL" * 200), start_new_session=True)
             elif way == "child":
