@@ -1,4 +1,4 @@
-"""Hold `loaderbench profile` against scripts whose costs are known: its overhead, its figures and its gains."""
+"""Check `loaderbench profile` against scripts whose costs are known: its overhead, its figures and its gains."""
 
 import argparse
 import ast
@@ -9,52 +9,101 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-import psutil
 from harness import ROOT, working_folder
 from tabulate import tabulate
 
 from loaderbench.report.statistics import mean_interval
 
 SCRIPT = Path(__file__).resolve().with_name("known_costs.py")
-STAGES = {"Cheap": 0.25, "Dear": 2, "rest of Known.__getitem__": 0.5, "collating": 0.2}
-TURN_S, TURNS, PAIRS = 0.1, 100, 4
+STAGE_MS = {"Cheap": 0.25, "Costly": 2, "rest of Known.__getitem__": 0.5, "collating": 0.2}
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+# The overhead is measured in pairs of processes, which take short turns.
+PAIRS = 4
+TURNS = 100
+TURN_S = 0.1
 
-Case = dict[str, Any]
-Rows = Iterator[Case]
+Case = dict[str, Any]  # the argument of known_costs.py
+Rows = Iterator[dict[str, Any]]
 
 
 def workers(count: int, **options: object) -> Case:
     return {"loader": {"num_workers": count, **options}}
 
 
+class SuspendedScript:
+    """A training script that runs only during its turns, from its first batch on."""
+
+    def __init__(self, command: list[str], progress_file: Path) -> None:
+        self.progress_file = progress_file
+        progress_file.unlink(missing_ok=True)
+        self.process = subprocess.Popen(
+            command,
+            env=os.environ | {"TMPDIR": str(Path.cwd())},
+            start_new_session=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        while not self._batches():
+            time.sleep(0.005)
+        os.killpg(self.process.pid, signal.SIGSTOP)
+        self.batches_at_start = self._batches()
+        self.seconds = 0.0
+
+    def take_turn(self) -> None:
+        began = time.perf_counter()
+        os.killpg(self.process.pid, signal.SIGCONT)
+        time.sleep(TURN_S)
+        os.killpg(self.process.pid, signal.SIGSTOP)
+        self.seconds += time.perf_counter() - began
+
+    def finish(self) -> float:
+        """Kills the script, and returns its batches per second."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        return (self._batches() - self.batches_at_start) / self.seconds
+
+    def _batches(self) -> int:
+        if not self.progress_file.exists():
+            return 0
+        return int.from_bytes(self.progress_file.read_bytes(), sys.byteorder)
+
+
 class Bench:
     def __init__(self, python: str, photos: Path, only: str) -> None:
-        self.python, self.photos, self.only = python, {"photos": str(photos.resolve())}, only
+        self.python = python
+        self.photos = {"photos": str(photos.resolve())}
+        self.only = only
 
     def chosen(self, cases: dict[str, Case]) -> list[tuple[str, Case]]:
         return [(name, case) for name, case in cases.items() if re.search(self.only, name)]
 
-    def command(self, case: Case, *watching: str) -> list[str]:
-        profile = [str(ROOT / "run"), "loaderbench", "profile", "--json=profile.json", *watching, "--"]
-        return [*profile * bool(watching), self.python, *TORCHRUN * ("ranks" in case), str(SCRIPT), json.dumps(case)]
+    def command(self, case: Case, profile_options: Sequence[str] = ()) -> list[str]:
+        """Returns the script's command. It runs under `profile` if options for that are given."""
+        launcher = TORCHRUN if "ranks" in case else []
+        script = [self.python, *launcher, str(SCRIPT), json.dumps(case)]
+        if not profile_options:
+            return script
+        return [str(ROOT / "run"), "loaderbench", "profile", "--json=profile.json", *profile_options, "--", *script]
 
-    def stopwatch(self, case: Case, *watching: str) -> Case:
-        done = subprocess.run(self.command(case, *watching), capture_output=True, text=True, check=True)
+    def stopwatch(self, case: Case, profile_options: Sequence[str] = ()) -> dict[str, float]:
+        """Runs the script, and returns what its own stopwatch says."""
+        done = subprocess.run(self.command(case, profile_options), capture_output=True, text=True, check=True)
         return json.loads(re.findall("stopwatch (.*)", done.stdout)[0])
 
-    def profile(self, case: Case, *options: str) -> Case:
-        own = self.stopwatch(case, "--budget=8s", *options)
-        return json.loads(Path("profile.json").read_text())["loaders"][0] | {"stopwatch": own}
+    def profile(self, case: Case, *options: str) -> dict[str, Any]:
+        """Returns the profile of the script's loader, with the script's own figures as `stopwatch`."""
+        stopwatch = self.stopwatch(case, ["--budget=8s", *options])
+        return json.loads(Path("profile.json").read_text())["loaders"][0] | {"stopwatch": stopwatch}
 
     def overhead(self) -> Rows:
-        """With no step to hide it. From their first batches on, a watched and a plain copy take turns."""
+        """Measures the overhead with no training step to hide it."""
         cases: dict[str, Case] = {
             "photos, 2 workers, no step": self.photos | workers(2),
             "photos, no workers, no step": self.photos,
@@ -62,43 +111,25 @@ class Bench:
         }
         for name, case in self.chosen(cases):
             slowdown = mean_interval([self._slowdown(case, number % 2 == 0) for number in range(PAIRS)])
-            low, high = slowdown.low - 1, slowdown.high - 1
-            yield {"script": name, "overhead": f"{slowdown.value - 1:+.1%}", "95%": f"{low:+.1%} to {high:+.1%}"}
+            interval = f"{slowdown.low - 1:+.1%} to {slowdown.high - 1:+.1%}"
+            yield {"script": name, "overhead": f"{slowdown.value - 1:+.1%}", "95%": interval}
 
     def _slowdown(self, case: Case, is_watched_first: bool) -> float:
-        def send(side: str, number: int) -> None:
-            os.killpg(processes[side].pid, number)
-
-        def count(side: str) -> int:
-            return int.from_bytes(Path(side).read_bytes(), sys.byteorder) if Path(side).exists() else 0
-
-        processes, rates = {}, {}
-        for side in ["watched", "plain"][:: 1 if is_watched_first else -1]:
-            Path(side).unlink(missing_ok=True)
-            command = self.command(case | {"progress": side}, *["--budget=1h"] * (side == "watched"))
-            command = ["taskset", "-c", "0"] * ("loader" not in case) + command  # one core may be slower than another
-            quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            processes[side] = psutil.Popen(
-                command, env=os.environ | {"TMPDIR": str(Path.cwd())}, start_new_session=True, **quiet
-            )
-            while not count(side):
-                time.sleep(0.005)
-            send(side, signal.SIGSTOP)
-            rates[side] = [-count(side), 0.0]
-        for side in [*processes] * TURNS:
-            began = time.perf_counter()
-            send(side, signal.SIGCONT)
-            time.sleep(TURN_S)
-            send(side, signal.SIGSTOP)
-            rates[side][1] += time.perf_counter() - began
-        for side, process in processes.items():
-            with suppress(ProcessLookupError):
-                send(side, signal.SIGKILL)
-            process.wait()
-        plain, watched = ((rates[side][0] + count(side)) / rates[side][1] for side in ("plain", "watched"))
-        return plain / watched
+        """Interleaves a watched and a plain copy of the script, and returns how many times as fast the plain one is."""
+        sides = ["watched", "plain"] if is_watched_first else ["plain", "watched"]
+        scripts = {}
+        for side in sides:
+            command = self.command(case | {"progress": side}, ["--budget=1h"] if side == "watched" else [])
+            if "loader" not in case:  # one core may be slower than another
+                command = ["taskset", "-c", "0", *command]
+            scripts[side] = SuspendedScript(command, Path(side))
+        for _ in range(TURNS):
+            for script in scripts.values():
+                script.take_turn()
+        return scripts["plain"].finish() / scripts["watched"].finish()
 
     def waiting(self) -> Rows:
+        """Compares the share of waiting with the script's own stopwatch."""
         cases: dict[str, Case] = {
             "no workers": {"storage_ms": 2, "step_ms": 30},
             "2 workers that fall behind": {"storage_ms": 5, "step_ms": 25} | workers(2),
@@ -108,35 +139,36 @@ class Bench:
         }
         for name, case in self.chosen(cases):
             plain = self.stopwatch(case | {"seconds": 6})
-            found = self.profile(case | {"seconds": 6}, "--watch-only", "--budget=1m")
+            loader = self.profile(case | {"seconds": 6}, "--watch-only", "--budget=1m")
             yield {
                 "script": name,
                 "unwatched": f"{plain['waiting']:.1%}",
-                "profile": f"{found['waiting_fraction']:.1%}",
-                "points": f"{100 * (found['waiting_fraction'] - plain['waiting']):+.1f}",
-                "overhead": f"{plain['batches_per_s'] / found['stopwatch']['batches_per_s'] - 1:+.1%}",
+                "profile": f"{loader['waiting_fraction']:.1%}",
+                "points": f"{100 * (loader['waiting_fraction'] - plain['waiting']):+.1f}",
+                "overhead": f"{plain['batches_per_s'] / loader['stopwatch']['batches_per_s'] - 1:+.1%}",
             }
 
     def stages(self) -> Rows:
+        """Compares each stage's time with its true cost."""
         for count in (0, 1):
-            found = self.profile({"stages": STAGES, "step_ms": 20} | workers(count), "--watch-only")
-            times = {stage["name"]: stage["ms_per_sample"] for stage in found["stages"]}
-            for name, true in (STAGES | {"decoding": found["stopwatch"]["decoding_ms"]}).items():
-                off = f"{times[name] / true - 1:+.1%}"
+            loader = self.profile({"stages": STAGE_MS, "step_ms": 20} | workers(count), "--watch-only")
+            measured_ms = {stage["name"]: stage["ms_per_sample"] for stage in loader["stages"]}
+            for name, true_ms in (STAGE_MS | {"decoding": loader["stopwatch"]["decoding_ms"]}).items():
                 yield {
                     "workers": count,
                     "stage": name,
-                    "true ms": f"{true:.3f}",
-                    "profile": f"{times[name]:.3f}",
-                    "off": off,
+                    "true ms": f"{true_ms:.3f}",
+                    "profile": f"{measured_ms[name]:.3f}",
+                    "off": f"{measured_ms[name] / true_ms - 1:+.1%}",
                 }
 
     def gains(self) -> Rows:
+        """Compares each predicted gain with that of the changed script."""
+        spawned = workers(1, multiprocessing_context="spawn")
         cases: dict[str, Case] = {
             "slow storage": {"storage_ms": 5, "step_ms": 15} | workers(1),
-            "a dear transform": {"cpu_ms": 3, "step_ms": 20},
-            "short epochs, spawned": {"cpu_ms": 1, "step_ms": 30, "samples": 800}
-            | workers(1, multiprocessing_context="spawn"),
+            "a slow transform": {"cpu_ms": 3, "step_ms": 20},
+            "short epochs, spawned": {"cpu_ms": 1, "step_ms": 30, "samples": 800} | spawned,
             "storage that stalls": {"cpu_ms": 0.3, "stall_ms": 150, "step_ms": 20} | workers(2),
             "threads in the workers": {"products": 20, "step_ms": 5} | workers(2),
             "2 ranks": {"storage_ms": 4, "step_ms": 20, "ranks": 2} | workers(1),
@@ -144,21 +176,31 @@ class Bench:
             "photos and a small model": self.photos | {"model": True},
         }
         for name, case in self.chosen(cases):
-            if not (fixes := self.profile(case)["fixes"]):
+            fixes = self.profile(case)["fixes"]
+            if not fixes:
                 yield {"script": name, "change": "none"}
             for fix in fixes:
-                keywords = {key: ast.literal_eval(value) for key, value in re.findall(r"(\w+)=([^,]+)", fix["change"])}
-                changed = case | {"loader": case.get("loader", {}) | keywords, "one_thread": "thread" in fix["change"]}
-                rates = [
-                    self.stopwatch(each | {"seconds": 4})["batches_per_s"] for each in (case, changed, changed, case)
-                ]
-                true = geometric_mean(rates[1:3]) / geometric_mean(rates[::3])
-                figures = {
+                true_gain = self._true_gain(case, fix["change"])
+                yield {
+                    "script": name,
+                    "change": fix["change"],
                     "predicted": f"{fix['gain']:.2f}×",
-                    "shown": f"{true:.2f}×",
-                    "off": f"{fix['gain'] / true - 1:+.0%}",
+                    "shown": f"{true_gain:.2f}×",
+                    "off": f"{fix['gain'] / true_gain - 1:+.0%}",
                 }
-                yield {"script": name, "change": fix["change"], **figures}
+
+    def _true_gain(self, case: Case, change: str) -> float:
+        """Makes the change, and times the script before, twice with it, and without it again, which cancels a drift."""
+
+        def rate(timed_case: Case) -> float:
+            return self.stopwatch(timed_case | {"seconds": 4})["batches_per_s"]
+
+        keywords = {key: ast.literal_eval(value) for key, value in re.findall(r"(\w+)=([^,]+)", change)}
+        changed = case | {"loader": case.get("loader", {}) | keywords, "one_thread": "thread" in change}
+        unchanged_rates = [rate(case)]
+        changed_rates = [rate(changed), rate(changed)]
+        unchanged_rates.append(rate(case))
+        return geometric_mean(changed_rates) / geometric_mean(unchanged_rates)
 
 
 def main() -> None:
@@ -169,10 +211,12 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", default="", help="the scripts whose names match this")
     arguments = parser.parse_args()
-    bench = Bench(os.path.abspath(arguments.python), arguments.photos, arguments.only)  # noqa: PTH100  (a venv's Python is a link)
+    python = os.path.abspath(arguments.python)  # noqa: PTH100  (a venv's Python is a link, which must not be resolved)
+    bench = Bench(python, arguments.photos, arguments.only)
     with working_folder(None):
         for part in arguments.parts:
-            print(f"\n{tabulate(list(getattr(bench, part)()), 'keys', 'github', disable_numparse=True)}", flush=True)
+            rows = list(getattr(bench, part)())
+            print(f"\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}", flush=True)
 
 
 if __name__ == "__main__":

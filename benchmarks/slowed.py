@@ -16,9 +16,11 @@ paid_until: dict[int, float] = {}  # each process's CPU time
 
 
 def brake() -> None:
+    """Spins for long enough that the CPU time since the last call grows by the factor 1 / SPEED."""
     now = time.process_time()
     since = paid_until.get(os.getpid(), now)
-    paid_until[os.getpid()] = until = since + (now - since) / SPEED
+    until = since + (now - since) / SPEED
+    paid_until[os.getpid()] = until
     while time.process_time() < until:
         pass
 
