@@ -165,6 +165,11 @@ class Dataset:
         return self.task == "detection"
 
     @property
+    def is_only_listed(self) -> bool:
+        """Whether its files are checked as they are read, and not beforehand."""
+        return (self.folder / VERDICTS).exists()
+
+    @property
     def units_per_sample(self) -> float:
         """A sample's mean length, in the units that a batch counts."""
         return self.units / self.count if self.units else 1

@@ -73,9 +73,9 @@ class SampleReader:
 
 def _open_verdicts(dataset: Dataset) -> MappedBytes | bytearray:
     """Returns a verdict for each sample. Those of a listed dataset are shared by all workers, and by later starts."""
-    file = dataset.folder / VERDICTS
-    if not file.exists():  # all its samples have been checked
+    if not dataset.is_only_listed:
         return bytearray([Verdict.PLAIN]) * dataset.count
+    file = dataset.folder / VERDICTS
     try:
         return MappedBytes(file)
     except OSError:  # some file systems can't map a file, and each worker then finds out for itself

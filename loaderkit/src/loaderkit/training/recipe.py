@@ -17,6 +17,7 @@ import torch
 
 from loaderkit import telemetry
 from loaderkit.dataset.as_is import can_read
+from loaderkit.dataset.loose_files import reads_unchecked
 from loaderkit.dataset.manifest import Dataset, Options
 from loaderkit.dataset.shrinking import Shrink
 from loaderkit.dataset.source import Source
@@ -167,7 +168,7 @@ class Recipe:
         library = self._import_library(call.num_workers)
         about = about_for(library.ABOUT, self._medium)
         as_is = not shrinking and self._reads_as_is(store.source, about)
-        dataset = self._training_data(store, shrinking, as_is)
+        dataset = self._training_data(store, shrinking, as_is, about)
 
         memory = self._opener.class_memory(store)
         classes = covering(call.classes, dataset) if call.classes else memory.in_order(dataset.classes)
@@ -208,9 +209,12 @@ class Recipe:
         is_packed = "packed" in self._opener.layout.ABOUT
         return not wants_a_copy and can_read(about.get("reads", []), source, is_packed)
 
-    def _training_data(self, store: Store, shrinking: Shrink | None, as_is: bool) -> Dataset:
+    def _training_data(self, store: Store, shrinking: Shrink | None, as_is: bool, about: Options) -> Dataset:
         if shrinking:
             return store.shrunk(shrinking)
+        is_uploaded = self._bucket() and not as_is
+        if reads_unchecked(about, self.options) and not is_uploaded:
+            return store.unchecked(copies=not as_is)
         return store.listed if as_is else store.dataset
 
     def _request(self, call: Call, dataset: Dataset) -> Request:

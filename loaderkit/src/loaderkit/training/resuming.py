@@ -4,11 +4,10 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from loaderkit.dataset.manifest import MANIFEST, Options, content_hash
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Options, content_hash
 from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed
@@ -16,6 +15,8 @@ from loaderkit.training.earlier_states import earlier_digest
 from loaderkit.training.loader import Loader, LoaderSettings
 from loaderkit.training.sampler import current_place
 from loaderkit.training.samples import Samples
+
+LISTED = "listed-"  # begins the digest of a dataset whose files were not checked beforehand
 
 
 def can_resume(about: Options, options: Options) -> bool:
@@ -54,6 +55,7 @@ class ResumableLoader(Loader):
 
     def __init__(self, dataset: Samples, settings: LoaderSettings, **rebuilt_with: Any) -> None:
         super().__init__(dataset, settings, **rebuilt_with)
+        self._dataset_digest = _digest_of(dataset.manifest)
         self._position = Position()
         self._loaded: Position | None = None  # that the next pass goes on from
         self._is_in_a_pass = False
@@ -84,7 +86,7 @@ class ResumableLoader(Loader):
         saved = state["setting"]
         current = self._setting()
         changed = {name for name in current if saved[name] != current[name]}
-        if "dataset" in changed and position.step and self._had_digest(saved["dataset"]):
+        if "dataset" in changed and position.step and self._recognise(saved["dataset"], position):
             changed.remove("dataset")
 
         refused = sorted(changed - set(self.settings.resumes_with_other))
@@ -118,13 +120,25 @@ class ResumableLoader(Loader):
             "rank": rank,
         }
 
-    @cached_property
-    def _dataset_digest(self) -> str:
-        return content_hash((self.dataset.manifest.folder / MANIFEST).read_bytes())
+    def _recognise(self, digest: str, position: Position) -> bool:
+        """Returns whether an earlier release, which checked every file first, gave the same data this digest.
 
-    def _had_digest(self, digest: str) -> bool:
-        """Returns whether an earlier release gave the same data this digest."""
-        return digest == earlier_digest(self.dataset.manifest, self.settings.library)
+        If that check leaves out more files, the loader does too from now on, as the state counts in those samples.
+        """
+        manifest = self.dataset.manifest
+        if digest.startswith(LISTED):
+            return False
+        if not manifest.is_only_listed:
+            return digest == earlier_digest(manifest, self.settings.library)
+        if not position.is_mid_epoch:  # such a state is taken whatever its data, so the check isn't worth its time
+            return False
+        checked = self.dataset.checked_manifest()
+        if digest != _digest_of(checked) and digest != earlier_digest(checked, self.settings.library):
+            return False
+        if checked.count != manifest.count:
+            self.dataset.read_checked()
+            self._dataset_digest = _digest_of(checked)
+        return True
 
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
         loaded = self._take_loaded(number)
@@ -202,3 +216,8 @@ class ResumableLoader(Loader):
             raise
         finally:
             self._is_in_a_pass = False
+
+
+def _digest_of(dataset: Dataset) -> str:
+    digest = content_hash((dataset.folder / MANIFEST).read_bytes())
+    return LISTED + digest if dataset.is_only_listed else digest

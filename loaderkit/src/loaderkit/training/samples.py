@@ -72,13 +72,21 @@ class Samples(torch.utils.data.Dataset):
             raise UserError("this loader streams your shards or bucket, so its dataset has no [index]; iterate over it")
         if self.manifest.medium != "image":
             raise UserError(f"a dataset of {self.manifest.medium} has no [index]; iterate over its loader")
-        return FileDataset(replace(self.request, store="", tuned=False))
+        return FileDataset(replace(self.request, store="", tuned=False), substitutes=self.request.augment)
 
     def get_ready(self) -> None:
         """Does what was put off until the first sample is read."""
         if self.before_first_read:
             self.before_first_read(self)
             self.before_first_read = None
+
+    def checked_manifest(self) -> Dataset:
+        """Returns the manifest with every file checked, which decodes them all if they have only been listed."""
+        return self._store.listed if self.request.as_is else self._store.dataset
+
+    def read_checked(self) -> None:
+        """Has later reads use that manifest."""
+        self.read_from(self._store, self.checked_manifest())
 
     def read_from(self, store: Store, manifest: Dataset) -> None:
         """Has later reads use another store of the same samples."""

@@ -1,8 +1,9 @@
 """Reading validation data: every sample once, with the labels and the pixel scale of training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from torch.utils.data import DataLoader
 
@@ -38,7 +39,7 @@ class Validation:
         training = self._training
         levels = training.levels if training else self._opener.measured.levels
         store = self._opener.for_validation(call, levels)
-        dataset = store.dataset
+        dataset = store.unchecked()
         if call.classes:
             classes = call.classes
         elif training:
@@ -71,7 +72,7 @@ class Validation:
         if dataset.levels.keys() <= measured.levels.keys():
             return
         try:
-            levels = self._opener.for_training(measured.path, None, call.max_unreadable).dataset.levels
+            levels = self._opener.for_training(measured.path, None, call.max_unreadable).unchecked().levels
         except UserError as error:
             raise UserError(
                 f"{dataset.origin} has images of more than 8 bits, which must be scaled as in training, but {error}. "
@@ -83,17 +84,28 @@ class Validation:
         used = samples.manifest.levels
         if any(levels[kind] != used[kind] for kind in used.keys() & levels.keys()):
             store = self._opener.for_validation(call, levels)
-            samples.read_from(store, store.dataset)
+            samples.read_from(store, store.unchecked())
             store.delete_outdated()
 
 
 def read_in_order(request: Request) -> Feed:
     """Returns a feed of this rank's share of the samples, in order, through PyTorch's DataLoader."""
-    files = FileDataset(request)
+    files = FileDataset(request, substitutes=False)
     share = unpadded_share(len(files), request.rank, request.ranks)
-    loader = DataLoader(files, sampler=share, **request.loader_settings())
-    feed = Feed(request.finish(lambda number: loader), request.read_ahead, steps=len(loader))
+    settings = request.loader_settings()
+    settings["collate_fn"] = partial(_collate_if_any, settings["collate_fn"])
+    loader = DataLoader(files, sampler=share, **settings)
+
+    def epoch(number: int) -> Iterator[Any]:
+        return (batch for batch in loader if batch is not None)
+
+    feed = Feed(request.finish(epoch), request.read_ahead, steps=len(loader))
     if request.dataset.units:
         targets = (files.listed[index][1] for index in share)
         feed.units = sum(target["length"] for target in targets)
     return feed
+
+
+def _collate_if_any(collate: Callable[[list[Any]], Any], examples: list[Any]) -> Any:
+    """Returns the examples as a batch, or None if all of the batch's files were unreadable."""
+    return collate(examples) if examples else None
