@@ -5,10 +5,11 @@ import os
 import shutil
 import signal
 
+import psutil
 import pytest
 
 from profiles import TORCHRUN
-from workspace import ROOT, Workspace, wait_for
+from workspace import ROOT, TOOLS_PYTHON, Workspace, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -171,3 +172,21 @@ def test_a_closed_terminal_cuts_off_no_file_and_leaves_no_folder(space, torch_py
     assert list((space.folder / "tmp").glob("loaderbench-*")) == []
     assert (size_of(space.folder / "child.pt"), space.processes()) == (WHOLE, [])
     assert json.loads((space.folder / "profile.json").read_text())["ending"] == "interrupted"
+
+
+def test_a_writer_is_waited_for_while_its_parent_is_a_zombie_with_threads(space):
+    """A script is in that state for a moment as it exits. This one stays in it, as only its main thread exits."""
+    parent = (
+        "import ctypes, saving, subprocess, time\n"
+        "subprocess.Popen(saving.helper('write_slowly', 'child.pt', '2'))\n"
+        "saving.in_a_thread(time.sleep, 600)\n"
+        "saving.wait_until(saving.Path('child.pt').exists)\n"
+        "ctypes.CDLL(None).pthread_exit(None)\n"
+    )
+    shutil.copy(SCRIPTS[0], space.folder)
+    process = space.start_command("profile", "--wait=5m", "--", TOOLS_PYTHON, "-c", parent)
+    wait_for((space.folder / "child.pt").exists)
+    wait_for(lambda: any(child.status() == psutil.STATUS_ZOMBIE for child in psutil.Process(process.pid).children()))
+    process.terminate()
+    said = process.communicate(timeout=120)[0]
+    assert (size_of(space.folder / "child.pt"), space.processes()) == (WHOLE, []), said

@@ -135,7 +135,12 @@ class Stop:
         _signal(processes, signal.SIGKILL)
 
     def _everything(self) -> Processes:
-        return with_descendants({*psutil.Process().children(), *self._readers})
+        """Returns all of the command's processes.
+
+        The search goes through dead parents too. A script that has threads is a zombie as soon as its main thread has
+        exited, but its children are handed to this process only once its last thread has.
+        """
+        return with_descendants({*psutil.Process().children(recursive=True), *self._readers})
 
 
 def _ids(processes: Iterable[psutil.Process]) -> list[int]:
