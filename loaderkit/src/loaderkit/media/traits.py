@@ -17,6 +17,11 @@ class Traits(NamedTuple):
     packages: tuple[str, ...] = ()  # that load it
     tuned: str = ""  # what that recipe does, whatever the loader
     bundled: bool = False  # its samples are small, so a dataset keeps them all in one file
+    long_files: bool = False  # one sample may have gigabytes
+    decoder: str | None = None  # the module that opens a sample, if a first look has to install one
+    fewest_opened: int = 16  # samples that a first look opens, however long that takes
+    converted_to: str | None = None  # in words, if odd samples are all converted to one form
+    has_other_transforms: bool = False  # than `transform`: further presets, and the user's own
 
     @property
     def rate(self) -> str:
@@ -25,7 +30,11 @@ class Traits(NamedTuple):
 
 
 TRAITS = {
-    "image": Traits("image.images", "image", ".jpg", "images", "paper", 64, ("jpeg", "raw")),
+    "image": Traits(
+        *("image.images", "image", ".jpg", "images", "paper", 64, ("jpeg", "raw")),
+        converted_to="plain RGB",
+        has_other_transforms=True,
+    ),
     "text": Traits(
         *("text.texts", "document", ".text", "tokens", "tokenise", 8, ("tokens",)),
         packages=("tokenizers",),
@@ -36,11 +45,16 @@ TRAITS = {
         *("audio.sounds", "recording", ".audio", "audio seconds", "waveform", 16, ()),
         counted_in=SAMPLE_RATE,
         packages=("soundfile", "soxr", "torchcodec"),
+        long_files=True,
+        decoder="soundfile",
         tuned="libsndfile and soxr, batches of like durations, and workers that live on",
     ),
     "video": Traits(
         *("video.videos", "video", ".video", "clips", "clip", 8, ("h264", "jpeg", "raw")),
         packages=("av", "torchcodec"),
+        long_files=True,
+        decoder="av",
+        fewest_opened=1,
         tuned="PyAV skips frames that nothing needs, and scales before it converts colours; uint8 until the batch",
     ),
 }
