@@ -7,6 +7,7 @@ from pathlib import Path
 
 from loaderbench.results.records import PLAN_VARIABLE, write_plan, write_record
 from loaderbench.schema.cell import Cell
+from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import AuditJob, CeilingJob, MeasureJob
 from loaderbench.schema.parts import Hardware
 from loaderbench.schema.records import (
@@ -23,6 +24,7 @@ from loaderbench.schema.records import (
     Timeline,
     Turns,
 )
+from loaderbench.schema.rows import CellRow
 from loaderbench.stages import aggregate, page, plot
 
 MACHINE = Provenance(Hardware("Made-up CPU", cores=2, memory_gb=8, gpu=""), host="h", usable_cores=2, revision="r")
@@ -80,33 +82,48 @@ def in_turns(record, reference, rate):
     record.turns = Turns(*spans, reference.cell, theirs)
 
 
-def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, **more):
-    """The columns of one that was timed apart, with this standard error."""
-    errors = {f"{loader} {recipe} {workers} {more.get('shrink')}": (error**2 if repeats > 1 else math.nan, 20)}
-    spread = math.exp(2.1 * error) if repeats > 1 else math.nan
-    return {
+def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, codes="", **more):
+    """Return the row of a cell that was timed separately, with this standard error. `more` are further fields."""
+    variance = error**2 if repeats > 1 else math.nan
+    spread = math.exp(2.1 * math.sqrt(variance))
+    store_format = more.get("format", "files" if loader == "pytorch" else loader)
+    row = CellRow(
+        experiment="e",
         **Cell("photos", loader, recipe, "step:20ms", workers=workers).columns(),
-        **{"label": Cell("", loader, recipe).label, "experiment": "e", "status": "ok", "repeats": repeats, "api": ""},
-        **{"samples_per_s": rate, "worth": rate, "ci_low": rate / spread, "ci_high": rate * spread, "errors": errors},
-        **{"relative": 1, "relative_low": 1 / spread, "relative_high": spread, "reference": "", "timing": "apart"},
-        **{"format": "files" if loader == "pytorch" else loader, "conversion_s": 2, "store_bytes": 6e7, "own": False},
-        **{"converts": more.get("format", loader) not in ("files", "pytorch", "source"), "unpacked": False},
-        "data_warnings": [],
-        "converted_bytes": 0,
-        **{
-            "stall_fraction": stall,
-            "stalls": [stall] * repeats,
-            "real_model": False,
-            "device": "cpu",
-            "expected": 1000,
-        },
-        **{"bottleneck": "CPU", "share_of_ceiling": math.nan, "peak_memory_mb": 1, "hardware": "made up", "codes": ""},
-        **{"synthetic": "emulated accelerator", "synthetic_loader": False, "page_cache": "in memory", "memory_gb": 16},
-        **{"converted": {}, "unreadable": 0, "transform_steps": "", "pixel_check": "", "not_checked": ""},
-        **{"bound": "2 seconds", "bound_unit": "seconds", "outdated": "", "cpu_s_per_sample": 1, "headroom": 1},
-        **{"steady_samples_per_s": rate, "epoch_start_s": 0, "changed_settings": (recipe == "tuned") + (workers != 4)},
-        **more,
-    }
+        bound="2 seconds",
+        changed_settings=(recipe == "tuned") + (workers != 4),
+        format=store_format,
+        converts=store_format not in ("files", "source"),
+        device="cpu",
+        synthetic="emulated accelerator",
+        doubts=[Finding(Code(code), code) for code in codes.split()],
+        expected=1000,
+        conversion_s=2,
+        store_bytes=6e7,
+        repeats=repeats,
+        timing="apart",
+        samples_per_s=rate,
+        steady_samples_per_s=rate,
+        worth=rate,
+        ci_low=rate / spread,
+        ci_high=rate * spread,
+        errors={f"{loader} {recipe} {workers} {more.get('shrink')}": (variance, 20)},
+        relative=1,
+        relative_low=1 / spread,
+        relative_high=spread,
+        reference_shrink=more.get("shrink", "none"),
+        epoch_start_s=0,
+        headroom=1,
+        stall_fraction=stall,
+        stalls=[stall] * repeats,
+        cpu_s_per_sample=1,
+        peak_memory_mb=1,
+        bottleneck="CPU",
+        hardware="made up",
+        memory_gb=16,
+        page_cache="in memory",
+    )
+    return replace(row, **more)
 
 
 def write_records(

@@ -5,19 +5,26 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.report.ceilings import STAGES, StageCeiling, bottleneck, explain
+from loaderbench.report.ceilings import STAGES, bottleneck, explain
 from loaderbench.report.figures.ceilings import shortest_step_fed
 from loaderbench.report.metrics import run_metrics
 from loaderbench.report.statistics import mean_interval, paper_estimate, ratio_interval
 from loaderbench.results.records import read_record
 from loaderbench.schema.records import RunResult, TimedWindow, Timeline
+from loaderbench.schema.tables import CeilingRow
 from loaderbench.stages import trace
 from loaderbench.timing.pace import stall_fraction
+from madeup import cell as made_up_cell
 from workspace import NOISE
+
+
+def ceiling_of(cell, stage, rate, **more):
+    where = {"dataset": cell.dataset, "transform": cell.transform, "hardware": cell.hardware, "cores": 2}
+    rates = {"samples_per_s": rate, "ci_low": rate, "ci_high": rate, "errors": {"ceiling": (1e-4, 1)}}
+    return CeilingRow(stage=stage, repeats=2, **where, **rates, **more)
 
 
 def test_summary_has_the_right_numbers_places_and_ties(space, report):
@@ -109,9 +116,9 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
 def test_a_record_of_the_first_release_still_opens():
     record = read_record(Path(__file__).with_name("released") / "run-format-1.json", RunResult)
     metrics, window = run_metrics(record), record.result.window
-    assert metrics["samples_per_s"] == window.samples / window.seconds
-    assert metrics["peak_memory_mb"] == max(size for _, size in record.memory_mb)
-    assert math.isnan(metrics["disk_read_mb"])
+    assert metrics.samples_per_s == window.samples / window.seconds
+    assert metrics.peak_memory_mb == max(size for _, size in record.memory_mb)
+    assert math.isnan(metrics.disk_read_mb)
     assert sum(event["name"] == "consume" for event in trace.events(record)) == len(record.result.ranks[0].samples)
 
 
@@ -140,20 +147,10 @@ def test_a_cell_is_a_share_of_its_stages_in_series_or_of_a_slower_disk(space, re
 )
 def test_a_ceiling_has_only_the_stages_that_were_timed_as_the_loader_does_them(cell, ceiling):
     rates = {"read": 1000, "decode": 1000 / 3, "transform": 200, "collate": 1000, "in series": 100, "nvJPEG": 300}
-    ceilings = [
-        StageCeiling("d", name, *[rate] * 3, 1, "", 2, "h", "t", "none", "ffcv") for name, rate in rates.items()
-    ]
-    usual = {"dataset": "d", "hardware": "h", "transform": "t", "shrink": "none", "cache": "warm", "device": "cpu"}
-    usual |= {
-        "bandwidth_mb_s": 0,
-        "own_operators": False,
-        "gpu_decodes": False,
-        "recipe": "tuned",
-        "ranks": 1,
-        "nodes": 1,
-    }
-    explained = explain(usual | {"samples_per_s": 40, "stall_fraction": 0, "errors": {}} | cell, ceilings, 1000)
-    assert explained["share_of_ceiling"] == pytest.approx(40 / ceiling, nan_ok=True)
+    row = made_up_cell("any", "tuned", 40, stall=0, sample_bytes=1000)
+    row = replace(row, **cell)
+    explain(row, [ceiling_of(row, stage, rate, operators_of="ffcv") for stage, rate in rates.items()])
+    assert row.share_of_ceiling == pytest.approx(40 / ceiling, nan_ok=True)
 
 
 @pytest.mark.parametrize("turns", [True, False])
@@ -182,20 +179,9 @@ def test_a_ceiling_takes_turns_with_the_reference_of_the_cells_that_can_come_nea
 
 
 def test_a_share_is_never_sharper_than_its_ceiling():
-    ceilings = [
-        StageCeiling("d", stage, 100, 0, 0, 2, "", 2, "h", "t", errors={"ceiling": (1e-4, 1)}) for stage in STAGES
-    ]
-    cell = {"dataset": "d", "hardware": "h", "transform": "t", "shrink": "none", "cache": "warm", "device": "cuda"}
-    cell |= {
-        "bandwidth_mb_s": 0,
-        "own_operators": False,
-        "gpu_decodes": False,
-        "recipe": "tuned",
-        "ranks": 1,
-        "nodes": 1,
-    }
-    cell |= {"samples_per_s": 100, "stall_fraction": 0, "errors": {"own": (2e-4, 30)}}
-    assert explain(cell, ceilings, 1000)["share_high"] == pytest.approx(math.exp(12.706 * 0.01), rel=1e-4)
+    cell = made_up_cell("any", "tuned", 100, stall=0, errors={"own": (2e-4, 30)})
+    explain(cell, [ceiling_of(cell, stage, 100) for stage in STAGES])
+    assert cell.share_high == pytest.approx(math.exp(12.706 * 0.01), rel=1e-4)
 
 
 @pytest.mark.parametrize(("repeats", "too_fast"), [(3, 5000), (1, 9000)])
@@ -227,22 +213,19 @@ def test_a_gpu_waits_between_its_steps_and_may_also_be_slowed_in_them(on_device,
     ],
 )
 def test_the_bottleneck(cell, expected):
-    usual = {"stall_fraction": 0.5, "storage": "local", "page_cache": "cold", "ranks": 1, "nodes": 1, "workers": 2}
-    assert bottleneck(usual | {"usable_cores": 2, "samples_per_s": 1000, "cpu_s_per_sample": 0.0005} | cell) == expected
+    usual = made_up_cell("any", "tuned", 1000, workers=2, page_cache="cold", usable_cores=2, cpu_s_per_sample=0.0005)
+    assert bottleneck(replace(usual, **cell)) == expected
 
 
 @pytest.mark.parametrize(("needs_ms", "fed_from"), [(30, 27), (100, math.inf), (5, 0)])
 def test_where_a_loader_stops_feeding_the_accelerator(needs_ms, fed_from):
-    steps = pd.Series([10, 20, 80])
-    line = pd.DataFrame({"step_ms": steps, "stall_fraction": (1 - steps / needs_ms).clip(0)})
+    line = [made_up_cell("any", "tuned", 1, step_ms=step, stall=max(1 - step / needs_ms, 0)) for step in (10, 20, 80)]
     assert shortest_step_fed(line) == pytest.approx(fed_from)
 
 
 def test_a_wait_in_every_step_stops_feeding_it_sooner():
-    steps = pd.Series([10, 70, 200])
-    assert shortest_step_fed(pd.DataFrame({"step_ms": steps, "stall_fraction": 17 / (steps + 17)})) == pytest.approx(
-        153
-    )
+    line = [made_up_cell("any", "tuned", 1, step_ms=step, stall=17 / (step + 17)) for step in (10, 70, 200)]
+    assert shortest_step_fed(line) == pytest.approx(153)
 
 
 @pytest.mark.parametrize("other_cores", [0.05, 0.5])

@@ -15,15 +15,15 @@ from loaderbench.report import ranking as words
 from loaderbench.report.figures import speed
 from loaderbench.report.figures.canvas import Canvas
 from loaderbench.report.phrases import format_rate
-from loaderbench.report.tables import SUMMARY_COLUMNS, frame
 from loaderbench.report.verdict import decide, read_verdict
-from loaderbench.results.records import read_json
+from loaderbench.results.tables import read_tables
 from loaderbench.schema.jobs import PageJob
 from loaderbench.stages import page
 from madeup import cell
 from workspace import NOISE, ROOT
 
 LOADERS = ["pytorch", "webdataset", "dali", "ffcv"]
+SAVE_FIGURE = "matplotlib.figure.Figure.savefig"
 
 
 def ranked(*cells):
@@ -105,7 +105,7 @@ def test_synthetic_loaders_are_never_ranked_with_real_ones(space, report):
     loaders = {"paced": {"adapter": str(ROOT / "config/studies/adapters/paced.py")}}
     space.write({"e": {"dataset": "noise", "loader": ["paced", "pytorch", "dali"], "workers": [0, 2]}}, loaders=loaders)
     drawn = []
-    with patch.object(Canvas, "look", lambda _, loader: drawn.append(loader) or {}):
+    with patch.object(Canvas, "look", lambda _, loader: drawn.append(loader) or {}), patch(SAVE_FIGURE):
         summary = report(lambda cell: 10**6 if cell.loader == "paced" else 100, figures=True)
     assert list(summary.reference) == ["paced"] * 2 + ["pytorch"] * 4
     assert list(summary.place.isna()) == list(summary.verdict.isna()) == [True] * 2 + [False] * 4
@@ -154,9 +154,9 @@ def test_the_terminal_the_tables_the_page_and_the_figure_agree(space, report, ra
     assert all(text.count(each.text) == 1 for each in read_verdict(space.results).caveats)
     assert ("One repeat, so" in text) == (repeats == 1 and not turns)
 
-    cells = frame(read_json(space.results / "tables.json")["cells"], SUMMARY_COLUMNS)
+    cells = read_tables(space.results).cells
     figures = []
-    with patch("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: figures.append(figure)):
+    with patch(SAVE_FIGURE, lambda figure, *_, **__: figures.append(figure)):
         speed.ranking(Canvas(space.results, cells), cells, read_verdict(space.results))
     [axes] = figures[0].axes
     assert [bar.get_width() for bar in axes.patches] == [each["samples_per_s"] for each in shown]

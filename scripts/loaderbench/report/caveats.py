@@ -1,10 +1,10 @@
-"""Reasons to doubt a study's numbers, each said once for all the cells that it applies to."""
+"""Reasons to doubt a study's numbers, each given once for all the cells that it applies to."""
 
 from collections import Counter
 from dataclasses import dataclass
 
-from loaderbench.report.metrics import Columns
 from loaderbench.schema.findings import Code
+from loaderbench.schema.rows import CellRow
 
 TEXTS = {
     Code.TOO_SHORT: "Too short for a steady rate",
@@ -19,9 +19,9 @@ TEXTS = {
     Code.PARTLY_WARM: "The store doesn't fit in memory, so the page cache was only partly warm",
     Code.PARTLY_COLD: "Only the first epoch was cold, as the loader holds on to the store's pages",
     Code.EPOCH_RESTARTS: "The epochs are short, so the rate includes the cost of starting them",
-    Code.WAITS: "Timed apart from the reference, as either may wait for a timer or a disk, so drift counts more",
+    Code.WAITS: "Timed separately from the reference, as either may wait for a timer or disk, so drift counts more",
     Code.ABOVE_CEILING: "Above the ceiling: it reads a local copy or does too little, or the machine's speed changed",
-    Code.NO_REFERENCE: "Timed apart from the reference, which could not run",
+    Code.NO_REFERENCE: "Timed separately from the reference, which could not run",
 }
 
 
@@ -29,19 +29,30 @@ TEXTS = {
 class Caveat:
     code: str
     text: str
-    cells: list[int]  # by their places among the study's; none if it is about the study as a whole
+    cells: list[int]  # their indices among the study's cells; empty if it is about the study as a whole
 
 
-def caveats(cells: list[Columns]) -> list[Caveat]:
-    having = {
-        code: [at for at, cell in enumerate(cells) if code in cell["codes"].split()] for code in (*TEXTS, Code.PARTIAL)
-    }
-    pending, partial = sum(cell["status"] == "pending" for cell in cells), len(having[Code.PARTIAL])
-    found = []
-    if lacking := [f"{pending} have not been measured"] * bool(pending) + [f"{partial} lack repeats"] * bool(partial):
-        found.append(
-            Caveat(Code.PARTIAL, f"This report is partial: of {len(cells)} cells, {' and '.join(lacking)}.", [])
-        )
-    for why, count in Counter(cell["outdated"] for cell in cells if cell["outdated"]).items():
-        found.append(Caveat(Code.OUTDATED, f"{count} cell(s) were {why}, and are ranked only with each other.", []))
-    return found + [Caveat(code, text, having[code]) for code, text in TEXTS.items() if having[code]]
+def caveats(cells: list[CellRow]) -> list[Caveat]:
+    """Return the caveats about the study as a whole, and then those about some of its cells."""
+    result = _if_partial(cells)
+    for why, count in Counter(cell.outdated for cell in cells if cell.outdated).items():
+        text = f"{count} cell(s) were {why}, and are ranked only with each other."
+        result.append(Caveat(Code.OUTDATED, text, cells=[]))
+    for code, text in TEXTS.items():
+        indices = [index for index, cell in enumerate(cells) if cell.has(code)]
+        if indices:
+            result.append(Caveat(code, text, indices))
+    return result
+
+
+def _if_partial(cells: list[CellRow]) -> list[Caveat]:
+    pending = sum(cell.status == "pending" for cell in cells)
+    partial = sum(cell.has(Code.PARTIAL) for cell in cells)
+    lacks = []
+    if pending:
+        lacks.append(f"{pending} have not been measured")
+    if partial:
+        lacks.append(f"{partial} lack repeats")
+    if not lacks:
+        return []
+    return [Caveat(Code.PARTIAL, f"This report is partial: of {len(cells)} cells, {' and '.join(lacks)}.", cells=[])]

@@ -1,145 +1,182 @@
-"""The paper's claims, each beside what this run measured."""
+"""The paper's claims, each beside what this study measured."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple
 
-import pandas as pd
-
+from loaderbench.report.groups import against_baseline, best_per_loader, ok_cells, scenarios
+from loaderbench.report.phrases import describe_scenario
 from loaderbench.report.statistics import Outcome, cell_ratio, outcome, ratio_interval
-from loaderbench.report.tables import (
-    against_baseline,
-    best_per_loader,
-    describe_scenario,
-    found,
-    ok_cells,
-    plain,
-    scenarios,
-)
 from loaderbench.schema.findings import Code
+from loaderbench.schema.rows import CellRow
+from loaderbench.schema.tables import ClaimRow
 
-HOLDS, FAILS = "holds", "doesn't hold"
-UNTESTABLE, UNTESTED = "not testable on this hardware", "not tested by this study"
+HOLDS = "holds"
+FAILS = "doesn't hold"
+UNTESTABLE = "not testable on this hardware"
+UNTESTED = "not tested by this study"
 
-Finding = tuple[str, str]  # the verdict, and what was measured
-
-
-def claims_table(summary: pd.DataFrame) -> pd.DataFrame:
-    rows, summary = (
-        [],
-        summary[
-            (summary.recipe == "default")
-            & (summary["transform"] == "paper")
-            & (summary.shrink == "none")
-            & ~summary.synthetic_loader
-        ],
-    )  # as the paper ran them
-    for claim, rule, test in CLAIMS:
-        verdict, measured = test(summary)
-        rows.append({"claim": claim, "verdict": verdict, "measured": measured, "holds_if": rule})
-    return pd.DataFrame(rows)
+# The `holds_if` of each claim, below, gives these in words.
+NEAR_THE_MEDIAN = 1.25  # times, either way
+MOST_LOADERS = 0.75
+LITTLE_WAITING = 0.1
+BARELY_SLOWER = 1.2
 
 
-def _where(cell: pd.Series) -> str:
-    return describe_scenario(cell) + (f" [{cell.synthetic}]" if cell.synthetic else "")
+class Evidence(NamedTuple):
+    """What one setting says about a claim."""
+
+    holds: bool
+    cell: CellRow  # any of that setting
+    measured: str
 
 
-def _conclude(findings: list[tuple[bool, str]], missing: str, testable: bool = True) -> Finding:
-    measured = "; ".join(text for _, text in findings) or missing
+class Judgement(NamedTuple):
+    verdict: str
+    measured: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    text: str
+    holds_if: str
+    judge: Callable[[list[CellRow]], Judgement]
+
+
+def claims_table(cells: list[CellRow]) -> list[ClaimRow]:
+    as_in_the_paper = [cell for cell in cells if _is_as_in_the_paper(cell)]
+    rows = []
+    for claim in CLAIMS:
+        verdict, measured = claim.judge(as_in_the_paper)
+        rows.append(ClaimRow(claim=claim.text, verdict=verdict, measured=measured, holds_if=claim.holds_if))
+    return rows
+
+
+def _is_as_in_the_paper(cell: CellRow) -> bool:
+    return (cell.recipe, cell.transform, cell.shrink) == ("default", "paper", "none") and not cell.synthetic_loader
+
+
+def _describe(evidence: Evidence) -> str:
+    setting = describe_scenario(evidence.cell)
+    if evidence.cell.synthetic:
+        setting += f" [{evidence.cell.synthetic}]"
+    return f"{setting}: {evidence.measured}"
+
+
+def _by_majority(evidence: list[Evidence], if_none: str, testable: bool = True) -> Judgement:
+    """Judge that a claim holds if it does in most settings. `if_none` says what a study needs to test it."""
+    measured = "; ".join(map(_describe, evidence)) or if_none
     if not testable:
-        return UNTESTABLE, measured
-    if not findings:
-        return UNTESTED, measured
-    return HOLDS if sum(holds for holds, _ in findings) > len(findings) / 2 else FAILS, measured
+        return Judgement(UNTESTABLE, measured)
+    if not evidence:
+        return Judgement(UNTESTED, measured)
+    holds = sum(setting.holds for setting in evidence) > len(evidence) / 2
+    return Judgement(HOLDS if holds else FAILS, measured)
 
 
-def _steady(summary: pd.DataFrame) -> pd.DataFrame:
-    """Runs too short for a steady rate have no say on claims about speed."""
-    return ok_cells(summary[~found(summary, Code.TOO_SHORT)])
+def _steady(cells: list[CellRow]) -> list[CellRow]:
+    """Return the cells that have a say on claims about speed, which those too short for a steady rate have not."""
+    return ok_cells(cell for cell in cells if not cell.has(Code.TOO_SHORT))
 
 
-def _on_gpu(summary: pd.DataFrame) -> bool:
-    return bool((summary.device == "cuda").all())
+def _on_gpu(cells: list[CellRow]) -> bool:
+    return all(cell.device == "cuda" for cell in cells)
 
 
-def _libraries_differ_little(summary: pd.DataFrame) -> Finding:
-    cells = plain(_steady(summary))
+def _libraries_differ_little(cells: list[CellRow]) -> Judgement:
+    plain = [cell for cell in _steady(cells) if cell.is_plain]
     # On a CPU a real model hides every loader, which would make the claim hold for the wrong reason.
-    trained = cells[cells.real_model & (cells.device == "cuda")]
-    findings = []
-    for group in scenarios(trained if len(trained) else cells[cells.consumer == "none"]):
-        rates = best_per_loader(group).samples_per_s
-        if len(rates) >= 3:
-            close = int((rates / rates.median()).between(0.8, 1.25).sum())
-            text = f"{close} of {len(rates)} near the median, fastest {rates.max() / rates.min():.1f}× the slowest"
-            findings.append((close >= 0.75 * len(rates), f"{_where(group.iloc[0])}: {text}"))
-    return _conclude(findings, "needs three loaders in one setting")
+    training = [cell for cell in plain if cell.real_model and cell.device == "cuda"]
+    loading_only = [cell for cell in plain if not cell.has_consumer]
+    evidence = []
+    for group in scenarios(training or loading_only):
+        rates = [cell.samples_per_s for cell in best_per_loader(group)]
+        if len(rates) < 3:
+            continue
+        middle = median(rates)
+        near = sum(1 / NEAR_THE_MEDIAN <= rate / middle <= NEAR_THE_MEDIAN for rate in rates)
+        text = f"{near} of {len(rates)} near the median, fastest {max(rates) / min(rates):.1f}× the slowest"
+        evidence.append(Evidence(near >= MOST_LOADERS * len(rates), group[0], text))
+    return _by_majority(evidence, if_none="needs three loaders in one setting")
 
 
-def _model_dominates_detection(summary: pd.DataFrame) -> Finding:
-    cells = plain(_steady(summary))
-    findings = []
-    for group in scenarios(cells[cells.real_model & (cells.task == "detection")]):
+def _model_dominates_detection(cells: list[CellRow]) -> Judgement:
+    detecting = [cell for cell in _steady(cells) if cell.is_plain and cell.real_model and cell.task == "detection"]
+    evidence = []
+    for group in scenarios(detecting):
         best = best_per_loader(group)
-        stall, rate = best.stall_fraction.median(), best.samples_per_s.median()
-        text = f"{rate:,.1f} samples/s on {group.device.iloc[0]}, waiting {stall:.0%} of the time"
-        findings.append((stall < 0.1, f"{_where(group.iloc[0])}: {text}"))
-    return _conclude(findings, "needs fasterrcnn on a GPU", testable=_on_gpu(summary))
+        stall = median(cell.stall_fraction for cell in best)
+        rate = median(cell.samples_per_s for cell in best)
+        text = f"{rate:,.1f} samples/s on {group[0].device}, waiting {stall:.0%} of the time"
+        evidence.append(Evidence(stall < LITTLE_WAITING, group[0], text))
+    return _by_majority(evidence, if_none="needs fasterrcnn on a GPU", testable=_on_gpu(cells))
 
 
-def _ffcv_leads_on_several_gpus(summary: pd.DataFrame) -> Finding:
-    cells = _steady(summary)
-    findings = []
-    for group in scenarios(cells[cells.ranks > 1]):
+def _ffcv_leads_on_several_gpus(cells: list[CellRow]) -> Judgement:
+    evidence = []
+    for group in scenarios(cell for cell in _steady(cells) if cell.ranks > 1):
         best = best_per_loader(group)
-        ffcv, others = best[best.library == "ffcv"], best[best.library != "ffcv"]
-        if len(ffcv) and len(others):
-            own, rival = ffcv.iloc[0], others.iloc[0]
-            ratio = cell_ratio(own, rival)
-            text = f"{ratio.value:.2f}× the best other, {rival.loader}, on {own.device}"
-            findings.append((outcome(ratio) == Outcome.FASTER, f"{_where(own)}: {text}"))
-    lacks_gpus = not findings and found(summary, Code.TOO_FEW_GPUS).any()
-    return _conclude(findings, "needs FFCV and another loader on two GPUs", _on_gpu(summary) and not lacks_gpus)
+        ffcv = next((cell for cell in best if cell.library == "ffcv"), None)
+        rival = next((cell for cell in best if cell.library != "ffcv"), None)
+        if ffcv and rival:
+            ratio = cell_ratio(ffcv, rival)
+            text = f"{ratio.value:.2f}× the best other, {rival.loader}, on {ffcv.device}"
+            evidence.append(Evidence(outcome(ratio) == Outcome.FASTER, ffcv, text))
+    lacks_gpus = not evidence and any(cell.has(Code.TOO_FEW_GPUS) for cell in cells)
+    testable = _on_gpu(cells) and not lacks_gpus
+    return _by_majority(evidence, if_none="needs FFCV and another loader on two GPUs", testable=testable)
 
 
-def _ffcv_cannot_read_s3(summary: pd.DataFrame) -> Finding:
-    cells = summary[(summary.library == "ffcv") & summary.from_s3]
-    if (cells.status == "ok").any():
-        return FAILS, "FFCV read from S3"
-    refused = cells[found(cells, Code.NO_S3)]
-    return (HOLDS, f"unsupported: {refused.reason.iloc[0]}") if len(refused) else (UNTESTED, "needs FFCV on S3")
+def _ffcv_cannot_read_s3(cells: list[CellRow]) -> Judgement:
+    on_s3 = [cell for cell in cells if cell.library == "ffcv" and cell.from_s3]
+    if any(cell.is_ok for cell in on_s3):
+        return Judgement(FAILS, "FFCV read from S3")
+    for cell in on_s3:
+        if cell.has(Code.NO_S3):
+            return Judgement(HOLDS, f"unsupported: {cell.reason}")
+    return Judgement(UNTESTED, "needs FFCV on S3")
 
 
-def _deep_lake_barely_slows(summary: pd.DataFrame) -> Finding:
-    cells = ok_cells(summary)
-    cells = cells[(cells.library == "deeplake") & (cells.bound_unit == "epochs")]
-    findings = []
-    for _, pair in against_baseline(cells, "storage", "local").iterrows():
-        ratio = ratio_interval(pair.totals, pair.base_totals)
-        interval = f" (95%: {ratio.low:.2f} to {ratio.high:.2f})" if ratio.low > 0 else ""
-        interval += "" if ratio.low > 1.2 or ratio.high <= 1.2 else ", too noisy to be sure of the verdict"
-        findings.append((ratio.value <= 1.2, f"{_where(pair)}: {ratio.value:.2f}× the local time{interval}"))
-    return _conclude(findings, "needs Deep Lake from a disk and from S3, for whole epochs")
+def _deep_lake_barely_slows(cells: list[CellRow]) -> Judgement:
+    whole_epochs = [cell for cell in ok_cells(cells) if cell.library == "deeplake" and cell.bound_unit == "epochs"]
+    evidence = []
+    for remote, local in against_baseline(whole_epochs, "storage", "local"):
+        ratio = ratio_interval(remote.totals, local.totals)
+        text = f"{ratio.value:.2f}× the local time"
+        if ratio.low > 0:
+            text += f" (95%: {ratio.low:.2f} to {ratio.high:.2f})"
+        is_sure = ratio.low > BARELY_SLOWER or ratio.high <= BARELY_SLOWER
+        if not is_sure:
+            text += ", too noisy to be sure of the verdict"
+        evidence.append(Evidence(ratio.value <= BARELY_SLOWER, remote, text))
+    return _by_majority(evidence, if_none="needs Deep Lake from a disk and from S3, for whole epochs")
 
 
-CLAIMS: list[tuple[str, str, Callable[[pd.DataFrame], Finding]]] = [
-    (
-        "For the most part the libraries differ little",
-        "in most settings, three quarters of the loaders are within 0.8 to 1.25 times the median",
-        _libraries_differ_little,
+CLAIMS = [
+    Claim(
+        text="For the most part the libraries differ little",
+        holds_if="in most settings, three quarters of the loaders are within 0.8 to 1.25 times the median",
+        judge=_libraries_differ_little,
     ),
-    (
-        "On COCO the model dominates",
-        "Faster R-CNN on a GPU waits for the median loader less than 10% of the time",
-        _model_dominates_detection,
+    Claim(
+        text="On COCO the model dominates",
+        holds_if="Faster R-CNN on a GPU waits for the median loader less than 10% of the time",
+        judge=_model_dominates_detection,
     ),
-    (
-        "FFCV stands out on several GPUs",
-        "in most settings with several GPUs it is shown to be the fastest",
-        _ffcv_leads_on_several_gpus,
+    Claim(
+        text="FFCV stands out on several GPUs",
+        holds_if="in most settings with several GPUs it is shown to be the fastest",
+        judge=_ffcv_leads_on_several_gpus,
     ),
-    ("FFCV can't read from S3", "its S3 cells are unsupported", _ffcv_cannot_read_s3),
-    (
-        "Deep Lake over the network takes only 13% longer than from local disk",
-        "over most links its total time is at most 1.2 times the local one",
-        _deep_lake_barely_slows,
+    Claim(
+        text="FFCV can't read from S3",
+        holds_if="its S3 cells are unsupported",
+        judge=_ffcv_cannot_read_s3,
+    ),
+    Claim(
+        text="Deep Lake over the network takes only 13% longer than from local disk",
+        holds_if="over most links its total time is at most 1.2 times the local one",
+        judge=_deep_lake_barely_slows,
     ),
 ]

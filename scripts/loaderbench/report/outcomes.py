@@ -1,6 +1,5 @@
 """What became of a job: its record, or why it has none that counts."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from loaderbench.errors import UserError
@@ -9,42 +8,57 @@ from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import CellJob, Job
 from loaderbench.schema.plan import Plan
 from loaderbench.schema.records import AuditResult, Outcome, Record, Result
-from loaderbench.schema.serial import from_json
 
 
 def outcome_of(plan: Plan, name: str, kind: type[Outcome]) -> Record[Outcome] | Result:
+    """Return a job's record if the job went well, and otherwise a result that says why not."""
     job = plan.jobs[name]
-    return read_outcome(job.output, kind) if Path(job.output).exists() else failure_of(plan, job)
+    return read_outcome(job.output, kind) if _has_record(job) else failure_of(plan, job)
 
 
 def audit_of(plan: Plan, name: str) -> AuditResult:
+    """Return an audit's result, whatever its status."""
     job = plan.jobs[name]
-    if Path(job.output).exists():
+    if _has_record(job):
         return read_record(job.output, AuditResult).result
-    return from_json(AuditResult, asdict(failure_of(plan, job)))
+    return AuditResult(**vars(failure_of(plan, job)))
 
 
 def failure_of(plan: Plan, job: Job) -> Result:
-    """Why a job has no record: its own cause, that of a job that it waited for, or that it wasn't asked for."""
-    if found := _cause(plan, job):
-        return found
+    """Return why a job has no record: its own cause, that of a job that it waited for, or that it wasn't asked for."""
+    cause = _recorded_cause(plan, job)
+    if cause:
+        return cause
     if not job.wanted:
         return Result(status="pending", reason="not measured yet")
-    return _failed(_stopped(plan, job), "it left no result: interrupted, never started, or stopped by the scheduler")
+    stopped = _first_without_record(plan, job)
+    return _failed(stopped, "it left no result: interrupted, never started, or stopped by the scheduler")
 
 
-def _stopped(plan: Plan, job: Job) -> Job:
-    """The first on the way to this job that has no record."""
-    waited_for = (plan.jobs[name] for name in job.needs)
-    return next((_stopped(plan, needed) for needed in waited_for if not Path(needed.output).exists()), job)
+def _has_record(job: Job) -> bool:
+    return Path(job.output).exists()
 
 
-def _cause(plan: Plan, job: Job) -> Result | None:
-    if log := plan.broken_envs.get(job.env):
-        return Result(status="failed", reason="its conda env could not be created", log=log)
-    for needed in (plan.jobs[name] for name in job.needs):
-        if not Path(needed.output).exists() and (found := _cause(plan, needed)):
-            return found
+def _unmet_needs(plan: Plan, job: Job) -> list[Job]:
+    needs = [plan.jobs[name] for name in job.needs]
+    return [needed for needed in needs if not _has_record(needed)]
+
+
+def _first_without_record(plan: Plan, job: Job) -> Job:
+    """Return the first job on the way to this one that has no record."""
+    unmet = _unmet_needs(plan, job)
+    return _first_without_record(plan, unmet[0]) if unmet else job
+
+
+def _recorded_cause(plan: Plan, job: Job) -> Result | None:
+    """Return the failure that this job, its env or a job that it needs has left behind, if there is one."""
+    env_log = plan.broken_envs.get(job.env)
+    if env_log:
+        return Result(status="failed", reason="its conda env could not be created", log=env_log)
+    for needed in _unmet_needs(plan, job):
+        cause = _recorded_cause(plan, needed)
+        if cause:
+            return cause
     try:
         failure = read_json(job.failure_path)
     except (OSError, UserError):

@@ -1,11 +1,9 @@
-"""The verdict in words: the lines with which a study ends in the terminal, and those with which its report opens."""
+"""The verdict in words: the lines with which a study ends in the terminal, and those with which its page opens."""
 
-from collections import Counter, defaultdict
-
-import pandas as pd
+from collections import Counter
 
 from loaderbench.report.caveats import Caveat
-from loaderbench.report.metrics import Columns
+from loaderbench.report.groups import sharing
 from loaderbench.report.phrases import (
     format_duration,
     format_efficiency,
@@ -13,13 +11,16 @@ from loaderbench.report.phrases import (
     format_rate,
     format_ratio,
     format_tuning,
+    join_present,
     name_baseline,
     name_rate_of,
 )
 from loaderbench.report.resuming import resume_lines
-from loaderbench.report.statistics import Outcome, cell_ratio
+from loaderbench.report.statistics import Outcome, cell_ratio, rate_in_units
 from loaderbench.report.verdict import BEST, Ranking, Standing, Verdict
 from loaderbench.schema.cell import format_workers
+from loaderbench.schema.rows import CellRow
+from loaderbench.schema.tables import CalibrationRow
 
 MOST_PROBLEMS = 20
 MOST_NAMED = 4
@@ -31,132 +32,181 @@ REMARKS = {
 }
 
 
-def conclusion(verdict: Verdict, cells: list[Columns]) -> str:
+def conclusion(verdict: Verdict, cells: list[CellRow]) -> str:
+    """Return the text of ranking.txt, which the terminal shows at a study's end."""
     lines = [caveat.text for caveat in verdict.caveats if not caveat.cells]
-    for ranking in (each for each in verdict.rankings if each.headline):
-        lines += [*_table(ranking, cells), decision(ranking), ""]
+    for ranking in verdict.rankings:
+        if ranking.headline:
+            lines += [*_table(ranking, cells), decision(ranking), ""]
     lines += resume_lines(cells)
     lines += [f"Warning: {warning(caveat, cells)}" for caveat in verdict.caveats if caveat.cells]
-    return "\n".join([*lines, f"Cells: {counts(cells)}", *_problems(cells)]) + "\n"
+    lines.append(f"Cells: {counts(cells)}")
+    lines += _problems(cells)
+    return "\n".join(lines) + "\n"
 
 
-def calibration_lines(checks: pd.DataFrame) -> str:
-    missed = [f"  missed: {row.check}, {row.case}: {row.measured}\n" for row in checks[~checks.met].itertuples()]
-    return "".join([f"Calibration: {checks.met.sum()} of {len(checks)} checks met\n", *missed])
+def calibration_lines(checks: list[CalibrationRow]) -> str:
+    missed = [check for check in checks if not check.met]
+    lines = [f"Calibration: {len(checks) - len(missed)} of {len(checks)} checks met"]
+    lines += [f"  missed: {check.check}, {check.case}: {check.measured}" for check in missed]
+    return "\n".join(lines) + "\n"
 
 
-def counts(cells: list[Columns]) -> str:
-    return ", ".join(f"{count} {status}" for status, count in Counter(cell["status"] for cell in cells).most_common())
+def counts(cells: list[CellRow]) -> str:
+    """Return how many cells have each status, such as "7 ok, 1 failed"."""
+    return ", ".join(f"{count} {status}" for status, count in Counter(cell.status for cell in cells).most_common())
 
 
-def warning(caveat: Caveat, cells: list[Columns]) -> str:
-    everyone = len(caveat.cells) == sum(cell["status"] == "ok" for cell in cells)
-    labels = _listed([cells[index]["label"] for index in caveat.cells])
-    return f"{caveat.text} ({'every cell' if everyone else f'{len(caveat.cells)} cell(s) of {labels}'})."
+def warning(caveat: Caveat, cells: list[CellRow]) -> str:
+    """Return a caveat's text, with the cells that it applies to."""
+    if len(caveat.cells) == sum(cell.is_ok for cell in cells):
+        return f"{caveat.text} (every cell)."
+    labels = _listed([cells[index].label for index in caveat.cells])
+    return f"{caveat.text} ({len(caveat.cells)} cell(s) of {labels})."
 
 
 def setting(ranking: Ranking) -> str:
-    return ranking.setting + (f" ({ranking.labels})" if ranking.labels else "")
+    return f"{ranking.setting} ({ranking.labels})" if ranking.labels else ranking.setting
+
+
+def remarks(standing: Standing) -> str:
+    """Return whether a cell keeps the accelerator busy, and how it compares with the first, in words."""
+    return join_present(["keeps the accelerator busy" if standing.fed else "", REMARKS[standing.verdict]])
 
 
 def decision(ranking: Ranking) -> str:
-    """The pick and its reason."""
-    pick, best = ranking.pick, ranking.standings[0]
+    """Return the pick and its reason, and what is still in doubt."""
+    pick = name_in(ranking, ranking.pick)
     if ranking.why == "alone":
-        return f"Only {name_in(ranking, pick)} was measured."
-    if ranking.why == "fed":
-        others = any(each.fed and each is not pick for each in ranking.standings)
-        reason = "it keeps the accelerator fed" + ", and is the least change that does" * others
-    elif ranking.why == "tie":
-        reason = f"it ties with the fastest, {name_in(ranking, best)}, and is the least change that does"
-    elif ranking.why == "resumes":
-        reason = "it is the fastest of those that resume exactly"
-    elif ranking.why == "accurate":
-        reason = "it is the fastest of those that reached the target accuracy"
-    elif ranking.conclusive and any(each.verdict == Outcome.NOT_KNOWN for each in ranking.standings):
-        reason = "nothing else can be over 10% faster"
-    elif ties := [name_in(ranking, each) for each in ranking.standings if each.verdict == Outcome.TIE]:
-        reason = f"it is the fastest, and no more of a change than those that tie with it ({_listed(ties)})"
-    else:
-        reason = "it is the fastest" if ranking.conclusive else "it was the fastest"
+        return f"Only {pick} was measured."
     if ranking.conclusive:
-        return f"Use {name_in(ranking, pick)}: {reason}."
-    rivals = [name_in(ranking, each) for each in ranking.standings if each.open and each is not pick]
-    doubt = (
-        f"whether {_listed(rivals, 'or')} would be the better choice" if rivals else "whether that holds in more runs"
-    )
-    return f"The best guess is {name_in(ranking, pick)}: {reason}. It is not known {doubt}; `precision` measures on."
+        return f"Use {pick}: {_reason(ranking)}."
+    rivals = [name_in(ranking, standing) for standing in _others(ranking) if standing.open]
+    doubt = f"{_listed(rivals, 'or')} would be the better choice" if rivals else "that holds in more runs"
+    return f"The best guess is {pick}: {_reason(ranking)}. It is not known whether {doubt}; `precision` measures on."
 
 
-def details(ranking: Ranking, cells: list[Columns]) -> str:
-    """Of the pick."""
+def _others(ranking: Ranking) -> list[Standing]:
+    return [standing for standing in ranking.standings if standing is not ranking.pick]
+
+
+def _reason(ranking: Ranking) -> str:
+    if ranking.why == "fed":
+        if any(standing.fed for standing in _others(ranking)):
+            return "it keeps the accelerator busy, and is the least change that does"
+        return "it keeps the accelerator busy"
+    if ranking.why == "tie":
+        return f"it ties with the fastest, {name_in(ranking, ranking.standings[0])}, and is the least change that does"
+    if ranking.why == "resumes":
+        return "it is the fastest of those that resume exactly"
+    if ranking.why == "accurate":
+        return "it is the fastest of those that reached the target accuracy"
+    if ranking.conclusive and any(standing.verdict == Outcome.NOT_KNOWN for standing in ranking.standings):
+        return "nothing else can be over 10% faster"
+    ties = [name_in(ranking, standing) for standing in ranking.standings if standing.verdict == Outcome.TIE]
+    if ties:
+        return f"it is the fastest, and no more of a change than those that tie with it ({_listed(ties)})"
+    return "it is the fastest" if ranking.conclusive else "it was the fastest"
+
+
+def details(ranking: Ranking, cells: list[CellRow]) -> str:
+    """Return two sentences about the pick: its rate and gain, and what holds it back."""
     pick = cells[ranking.pick.index]
-    spread = format_interval(*(pick[end] * pick["units_per_sample"] for end in ("ci_low", "ci_high")))
-    text = f"It delivers {format_rate(pick['units_per_s'])} {name_rate_of(pick)} ({spread})"
-    plain = next((each for each in ranking.standings if (each.loader, each.recipe) == ("pytorch", "default")), None)
-    if pick.get("reference_shrink", pick["shrink"]) != pick["shrink"]:
-        ratio = format_ratio(ranking.pick.relative, ranking.pick.relative_low, ranking.pick.relative_high)
-        text += f", which is {ratio} {pick['reference']}" * bool(ratio)
-    elif plain and plain is not ranking.pick:
-        text += f", which is {format_ratio(*cell_ratio(pick, cells[plain.index]))} {name_baseline(pick['transform'])}"
-        if (plain.workers, plain.batch_size) != (ranking.pick.workers, ranking.pick.batch_size):
-            text += f" at its best ({format_tuning(plain.workers, plain.batch_size)})"
-    text += f". Its bottleneck is {'' if pick['bottleneck'] == 'storage' else 'the '}{pick['bottleneck']}"
-    share = pick["share_of_ceiling"]
-    return text + (f", and it reaches {share:.0%} of this machine's ceiling." if share > 0 else ".")
+    rate = rate_in_units(pick)
+    text = f"It delivers {format_rate(rate.value)} {name_rate_of(pick)} ({format_interval(rate.low, rate.high)})"
+    gain = _gain(ranking, cells)
+    if gain:
+        text += f", which is {gain}"
+    bottleneck = "storage" if pick.bottleneck == "storage" else f"the {pick.bottleneck}"
+    text += f". Its bottleneck is {bottleneck}"
+    if pick.share_of_ceiling > 0:
+        text += f", and it reaches {pick.share_of_ceiling:.0%} of this machine's ceiling"
+    return text + "."
+
+
+def _gain(ranking: Ranking, cells: list[CellRow]) -> str | None:
+    """Return the pick's speed over that of a reference on other data, or else over that of plain PyTorch."""
+    pick = cells[ranking.pick.index]
+    if pick.reference_shrink != pick.shrink:
+        ratio = format_ratio(pick.relative, pick.relative_low, pick.relative_high)
+        return f"{ratio} {pick.reference}" if ratio else None
+    ranked = (cells[standing.index] for standing in ranking.standings)
+    plain = next((cell for cell in ranked if cell.loader == "pytorch" and cell.recipe == "default"), None)
+    if plain is None or plain is pick:
+        return None
+    text = f"{format_ratio(*cell_ratio(pick, plain))} {name_baseline(pick.transform)}"
+    if plain.workers != pick.workers or plain.batch_size != pick.batch_size:
+        text += f" at its best ({format_tuning(plain.workers, plain.batch_size)})"
+    return text
 
 
 def name_in(ranking: Ranking, standing: Standing) -> str:
-    """With the settings that the ranking has several of."""
+    """Return a cell's name, with those of its settings that vary within the ranking."""
     name = standing.label
-    if len({each.workers for each in ranking.standings}) > 1:
+    if any(other.workers != standing.workers for other in ranking.standings):
         name += f" with {format_workers(standing.workers)}"
-    return name + (
-        f" at batch {standing.batch_size}" if len({each.batch_size for each in ranking.standings}) > 1 else ""
-    )
+    if any(other.batch_size != standing.batch_size for other in ranking.standings):
+        name += f" at batch {standing.batch_size}"
+    return name
 
 
 def references_of(standings: list[Standing]) -> str:
-    """What their ratios are over."""
-    names = _listed([each.reference for each in standings if each.reference] or ["the reference"], "or")
-    mixed = len({(each.workers, each.batch_size) for each in standings}) > 1
-    return names + " at the same settings" * (mixed and not any("," in each.reference for each in standings))
+    """Return what these cells' ratios are taken against, in words."""
+    references = [standing.reference for standing in standings if standing.reference]
+    text = _listed(references or ["the reference"], "or")
+    settings_vary = len({(standing.workers, standing.batch_size) for standing in standings}) > 1
+    names_its_workers = any("," in reference for reference in references)
+    if settings_vary and not names_its_workers:
+        text += " at the same settings"
+    return text
 
 
-def _listed(names: list[str], last: str = "and") -> str:
+def _listed(names: list[str], conjunction: str = "and") -> str:
+    """Return the distinct names as "a, b and c", cut short if there are many."""
     names = list(dict.fromkeys(names))
-    names = [*names[: MOST_NAMED - 1], f"{len(names) - MOST_NAMED + 1} others"] if len(names) > MOST_NAMED else names
-    return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if len(names) > MOST_NAMED:
+        named = names[: MOST_NAMED - 1]
+        names = [*named, f"{len(names) - len(named)} others"]
+    return join_present([", ".join(names[:-1]), names[-1]], f" {conjunction} ")
 
 
-def _table(ranking: Ranking, cells: list[Columns]) -> list[str]:
-    shown = [each for each in ranking.standings if each.shown]
+def _table(ranking: Ranking, cells: list[CellRow]) -> list[str]:
+    shown = [standing for standing in ranking.standings if standing.shown]
     rows = [["", name_rate_of(cells[ranking.pick.index]), "(95%)", f"÷ {references_of(shown)} (95%)", ""]]
-    for each in shown:
-        cell, remarks = cells[each.index], [format_tuning(each.workers, each.batch_size)]
-        if cell.get("time_to_accuracy_s", 0) > 0:
-            remarks.append(f"accurate after {format_duration(cell['time_to_accuracy_s'])}")
-        if cell.get("efficiency", 0) > 0:
-            remarks.append(format_efficiency(cell["efficiency"], cell["efficiency_low"], cell["efficiency_high"]))
-        if cell.get("padding_share"):
-            remarks.append(f"{cell['padding_share']:.0%} padding")
-        remarks += filter(None, ["fed" * each.fed, REMARKS[each.verdict]])
-        rate, *ends = (value * cell["units_per_sample"] for value in (each.samples_per_s, each.ci_low, each.ci_high))
-        spread = f"({format_interval(*ends).removeprefix('95%: ')})"
-        ratio = format_ratio(each.relative, each.relative_low, each.relative_high)
-        rows.append([each.label, format_rate(rate), spread, ratio, ", ".join(remarks)])
+    rows += [_table_row(standing, cells[standing.index]) for standing in shown]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (f"  {a:{widths[0]}}  {b:>{widths[1]}} {c:{widths[2]}}  {d:{widths[3]}}  {e}" for a, b, c, d, e in rows)
-    return [f"{setting(ranking)}, on {ranking.hardware}", *map(str.rstrip, lines)]
+    lines = [f"{setting(ranking)}, on {ranking.hardware}"]
+    for label, rate, interval, ratio, notes in rows:
+        line = f"  {label:{widths[0]}}  {rate:>{widths[1]}} {interval:{widths[2]}}  {ratio:{widths[3]}}  {notes}"
+        lines.append(line.rstrip())
+    return lines
 
 
-def _problems(cells: list[Columns]) -> list[str]:
-    groups = defaultdict[tuple[str, ...], list[Columns]](list)
-    for cell in (cell for cell in cells if cell["status"] in ("failed", "invalid")):
-        groups[cell["status"], cell["label"], cell["dataset"], cell["reason"]].append(cell)
-    lines = []
-    for (status, loader, dataset, reason), group in groups.items():
-        log = f"\n  log: {group[0]['log']}" if group[0]["log"] else ""
-        lines.append(f"{status.upper()}: {loader} on {dataset}, {len(group)} cell(s): {reason}{log}")
-    more = len(lines) - MOST_PROBLEMS
-    return lines[:MOST_PROBLEMS] + ([f"and {more} more in summary.csv"] if more > 0 else [])
+def _table_row(standing: Standing, cell: CellRow) -> list[str]:
+    notes = [format_tuning(cell.workers, cell.batch_size)]
+    if cell.time_to_accuracy_s > 0:
+        notes.append(f"accurate after {format_duration(cell.time_to_accuracy_s)}")
+    if cell.efficiency > 0:
+        notes.append(format_efficiency(cell))
+    if cell.padding_share:
+        notes.append(f"{cell.padding_share:.0%} padding")
+    notes.append(remarks(standing))
+    rate = rate_in_units(cell)
+    interval = format_interval(rate.low, rate.high).removeprefix("95%: ")
+    ratio = format_ratio(cell.relative, cell.relative_low, cell.relative_high)
+    return [cell.label, format_rate(rate.value), f"({interval})", ratio, join_present(notes)]
+
+
+def _problems(cells: list[CellRow]) -> list[str]:
+    """Return an entry for each group of cells that failed, or were invalid, for one reason."""
+    entries = []
+    bad_cells = [cell for cell in cells if cell.status in ("failed", "invalid")]
+    for group in sharing(bad_cells, ["status", "label", "dataset", "reason"]):
+        cell = group[0]
+        entry = f"{cell.status.upper()}: {cell.label} on {cell.dataset}, {len(group)} cell(s): {cell.reason}"
+        if cell.log:
+            entry += f"\n  log: {cell.log}"
+        entries.append(entry)
+    if len(entries) > MOST_PROBLEMS:
+        return [*entries[:MOST_PROBLEMS], f"and {len(entries) - MOST_PROBLEMS} more in summary.csv"]
+    return entries

@@ -1,105 +1,129 @@
 """Each cell's rate, and its ratio to its reference's.
 
-Where a cell took turns with its reference, the ratio is what was measured. Its rate is that ratio times the reference's
-rate over all of the reference's runs, so that the rates of one setting are those of one and the same machine.
+Where a cell was interleaved with its reference, the ratio is what was measured. The cell's rate is then that ratio
+times the reference's rate over all of the reference's runs, so that the rates of one setting are those of one and the
+same machine. The rate that a cell's rate rests on is called its anchor. A cell that was timed separately is its own.
 """
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from loaderbench.report.metrics import Columns
 from loaderbench.report.phrases import name_images
-from loaderbench.report.statistics import Estimate, cell_ratio, interval, product
+from loaderbench.report.statistics import UNKNOWN, cell_ratio, error_of, interval, product
 from loaderbench.schema.cell import Cell, format_workers
 from loaderbench.schema.plan import Row
 from loaderbench.schema.records import Record, RunResult
+from loaderbench.schema.rows import APART, IN_TURNS, CellRow
 from loaderbench.timing.pace import Pace
 from loaderbench.timing.pairs import Term, mean_term, paired_term
 from loaderbench.timing.precision import after_stopping
 
-RATE, RELATIVE = ("samples_per_s", "ci_low", "ci_high"), ("relative", "relative_low", "relative_high")
-IN_TURNS, APART = "in turns", "apart"
-
 
 def name_rate(runs: object, hardware: str, outdated: str = "") -> str:
+    """Return the name by which the rate of these runs is known among anchors and in `CellRow.errors`."""
     return f"{runs}, {hardware}, {outdated}"
 
 
 @dataclass
-class Measured:
-    row: Row
-    name: str  # the digest of its runs
-    columns: Columns
+class MeasuredCell:
+    """A cell that has a rate, with its row of the plan and the records of its repeats on one kind of hardware."""
+
+    cell: CellRow
+    planned: Row
+    runs_digest: str
     records: list[Record[RunResult]]
 
     def __post_init__(self) -> None:
-        paired = paired_term(self.records)
-        self.paired = paired and self.corrected(paired)
+        ratio = paired_term(self.records)
+        self.paired_ratio = self.corrected(ratio) if ratio else None  # None unless every repeat was interleaved
 
     def corrected(self, term: Term) -> Term:
-        return after_stopping(term) if self.row.precision else term
+        """Widen a term if the number of runs was chosen by their precision."""
+        return after_stopping(term) if self.planned.precision else term
 
     def key(self, name: object) -> str:
-        return name_rate(name, self.columns["hardware"], self.row.outdated)
+        """Return a key that only cells with the same hardware, and outdated in the same way, can share."""
+        return name_rate(name, self.cell.hardware, self.planned.outdated)
 
     @property
     def anchor(self) -> str:
-        """The rate that its own rests on."""
-        return self.key(self.records[0].depends["reference"] if self.paired else self.name)
+        return self.key(self.records[0].depends["reference"] if self.paired_ratio else self.runs_digest)
 
 
-def relate(cells: list[Measured]) -> dict[str, Term]:
-    """Fills in the cells' columns. Returns the rates that theirs rest on, by name."""
-    windows = defaultdict[str, list[float]](list)
-    # Rows may share runs, as when one dataset has two names. The row with the most has them all.
-    fewest_first = sorted(cells, key=lambda each: len(each.records))
-    for each in {(each.key(each.name), each.anchor): each for each in fewest_first}.values():
-        if each.paired:
-            windows[each.anchor] += [
-                Pace(one.turns.reference).rate(one.whole_samples) for one in each.records if one.turns
-            ]
-        else:
-            windows[each.anchor] += each.columns["rates"]
-    in_turns = {each.anchor for each in cells if each.paired}
-    anchors = {each.anchor: each.corrected(mean_term(windows[each.anchor])) for each in cells}
-    for each in cells:
-        terms = {each.anchor: anchors[each.anchor]}
-        terms |= {f"{each.key(each.name)}, ratio": each.paired} if each.paired else {}
-        errors = {name: term[1:] for name, term in terms.items()}
-        rate = product(list(terms.values()))
-        drift = rate.value / geometric_mean(each.columns["rates"])
-        each.columns["steady_samples_per_s"] *= drift
-        each.columns["epoch_start_s"] /= drift
-        each.columns |= dict(zip(RATE, rate, strict=True))
-        each.columns |= {"errors": errors, "timing": IN_TURNS if each.anchor in in_turns else APART}
-
-    by_cell = {each.key((each.row.cell, each.row.bound, place)): each for each in cells for place in _places(each)}
-    for each in cells:
-        reference, ratio = each.row.reference, Estimate(math.nan, math.nan, math.nan)
-        found = (by_cell.get(each.key((reference, each.row.bound, place))) for place in _places(each))
-        if each.paired and (turns := each.records[0].turns):
-            reference, ratio = turns.cell, interval(each.paired)
-        elif other := next(filter(None, found), None):
-            ratio = cell_ratio(each.columns, other.columns)
-        each.columns |= dict(zip(RELATIVE, ratio, strict=True))
-        each.columns |= {
-            "reference": name_reference(reference, each.row.cell.workers, each.row.cell.shrink),
-            "is_reference": reference == each.row.cell,
-            "reference_shrink": (reference or each.row.cell).shrink,
-        }
+def relate(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
+    """Fill in the cells' rates and their ratios to their references. Return the anchors, by name."""
+    anchors = _estimate_anchors(measured_cells)
+    interleaved = {measured.anchor for measured in measured_cells if measured.paired_ratio}
+    for measured in measured_cells:
+        _set_rate(measured, anchors[measured.anchor])
+        measured.cell.timing = IN_TURNS if measured.anchor in interleaved else APART
+    _set_ratios(measured_cells)
     return anchors
 
 
-def _places(each: Measured) -> list[str | None]:
-    """Where its reference is looked for: in its experiment, then in any."""
-    return [each.row.experiment, None]
+def _estimate_anchors(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
+    # Rows may share runs, as when one dataset has two names. The row with the most runs has them all.
+    distinct = {}
+    for measured in sorted(measured_cells, key=lambda measured: len(measured.records)):
+        distinct[measured.key(measured.runs_digest), measured.anchor] = measured
+    rates = defaultdict[str, list[float]](list)
+    for measured in distinct.values():
+        if measured.paired_ratio:
+            rates[measured.anchor] += [
+                Pace(record.turns.reference).rate(record.whole_samples) for record in measured.records if record.turns
+            ]
+        else:
+            rates[measured.anchor] += measured.cell.rates
+    return {measured.anchor: measured.corrected(mean_term(rates[measured.anchor])) for measured in measured_cells}
+
+
+def _set_rate(measured: MeasuredCell, anchor: Term) -> None:
+    cell = measured.cell
+    terms = {measured.anchor: anchor}
+    if measured.paired_ratio:
+        terms[f"{measured.key(measured.runs_digest)}, ratio"] = measured.paired_ratio
+    cell.errors = {name: error_of(term) for name, term in terms.items()}
+    cell.samples_per_s, cell.ci_low, cell.ci_high = product(list(terms.values()))
+    # The two parts of an epoch's time move with the rate, from the machine's speed in these runs to its usual speed.
+    drift = cell.samples_per_s / geometric_mean(cell.rates)
+    cell.steady_samples_per_s *= drift
+    cell.epoch_start_s /= drift
+
+
+def _set_ratios(measured_cells: list[MeasuredCell]) -> None:
+    in_experiment = {}
+    in_study = {}
+    for measured in measured_cells:
+        key = measured.key((measured.planned.cell, measured.planned.bound))
+        in_experiment[key, measured.planned.experiment] = measured.cell
+        in_study[key] = measured.cell
+
+    for measured in measured_cells:
+        cell = measured.cell
+        planned = measured.planned
+        reference = planned.reference
+        turns = measured.records[0].turns
+        if measured.paired_ratio and turns:
+            reference = turns.cell
+            ratio = interval(measured.paired_ratio)
+        else:
+            key = measured.key((reference, planned.bound))
+            reference_row = in_experiment.get((key, planned.experiment)) or in_study.get(key)
+            ratio = cell_ratio(cell, reference_row) if reference_row else UNKNOWN
+        cell.relative, cell.relative_low, cell.relative_high = ratio
+        cell.reference = name_reference(reference, cell.workers, cell.shrink)
+        cell.is_reference = reference == planned.cell
+        cell.reference_shrink = (reference or planned.cell).shrink
 
 
 def name_reference(reference: Cell | None, workers: int, shrink: str = "none") -> str:
-    """With what sets it apart from a cell that has these workers and images."""
+    """Return a reference's name, with what sets it apart from a cell that has these workers and images."""
     if not reference:
         return ""
-    name = reference.label + f" on {name_images(reference.shrink)}" * (reference.shrink != shrink)
-    return name + (f", {format_workers(reference.workers)}" if reference.workers != workers else "")
+    name = reference.label
+    if reference.shrink != shrink:
+        name += f" on {name_images(reference.shrink)}"
+    if reference.workers != workers:
+        name += f", {format_workers(reference.workers)}"
+    return name

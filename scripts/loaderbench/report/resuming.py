@@ -1,93 +1,140 @@
 """What the audit of resuming has found, for the tables, the page and the terminal."""
 
 from pathlib import Path
+from typing import Any
 
-from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import outcome_of
-from loaderbench.report.phrases import format_duration
-from loaderbench.report.tables import describe_scenario
+from loaderbench.report.phrases import describe_scenario, format_duration, format_versions
 from loaderbench.schema.cell import format_workers
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.plan import Plan, Row
-from loaderbench.schema.records import Record
+from loaderbench.schema.records import Record, Result
 from loaderbench.schema.resuming import Case, ResumeResult, Verdict
+from loaderbench.schema.rows import RESUME_COLUMNS, CellRow, ResumeCaseRow, Resuming
 
-CASE_COLUMNS = ["case", "epoch", "step", "resume", "lost", "repeated", "first_batch_s", "remark", "versions"]
 NOT_YET = "not checked yet"
 
 
-def resume_columns(plan: Plan, row: Row) -> Columns:
-    """Its verdict is empty where it wasn't reached, and `resume_case` then says why."""
+def read_resuming(plan: Plan, row: Row) -> Resuming | None:
+    """Return how a row's loader resumes, or None if the plan has no such audit for it."""
     if not row.resume:
-        return {}
+        return None
     record = outcome_of(plan, row.resume, ResumeResult)
     if not isinstance(record, Record):
-        asked = plan.every_run or Path(plan.jobs[row.resume].output).exists()  # a race asks only of its picks
-        failed = asked and record.status == "failed"
-        why = f"not checked, as its job failed: {record.reason}" if failed else NOT_YET
-        return {"resume_job": row.resume, "resume": "", "resume_case": why, "resume_log": record.log or ""}
-    result, worst = record.result, record.result.worst
-    versions = " ".join(f"{name}={version}" for name, version in record.packages.items())
-    columns: Columns = {"resume": result.verdict, "resume_case": result.reason, "resume_job": row.resume}
-    columns |= {"resume_s": result.seconds, "resume_growth": result.growth, "resume_way": row.resume_way}
-    columns["resume_cases"] = [_case_columns(case, versions) for case in result.cases]
-    if worst:
-        refused = [case for case in result.cases if case.verdict == Verdict.UNSUPPORTED]
-        every = f"in {'all ' * (not refused)}{len(result.cases) - len(refused)} cases"
-        said = [every if worst.verdict == Verdict.EXACT else _stopped(worst)]
-        said += [f"asked {case.name}, {case.remark}" for case in refused]
-        columns |= {"resume_lost": worst.lost, "resume_repeated": worst.repeated, "resume_case": "; ".join(said)}
+        return _not_checked(plan, row.resume, record)
+    result = record.result
+    versions = format_versions(record.packages)
+    resuming = Resuming(
+        job=row.resume,
+        verdict=result.verdict,
+        case=result.reason,
+        seconds=result.seconds,
+        growth=result.growth,
+        way=row.resume_way,
+        cases=[_case_row(case, versions) for case in result.cases],
+    )
+    if result.worst:
+        resuming.lost = result.worst.lost
+        resuming.repeated = result.worst.repeated
+        resuming.case = _describe_worst(result.worst, result.cases)
     elif result.cases:
-        lacking = "it has no state in this setting" if row.resume_way else "it has no way of its own"
-        columns |= {"resume_case": f"{lacking}; {_skipping(result.cases[0])}", "resume_way": ""}
-    return columns
+        lack = "it has no state in this setting" if row.resume_way else "it has no way of its own"
+        resuming.case = f"{lack}; {_describe_skipping(result.cases[0])}"
+        resuming.way = ""
+    return resuming
 
 
-def why_not_resumable(row: Row, cell: Columns) -> Finding | None:
-    """None while it may yet turn out to resume exactly."""
-    if not row.resume:
-        return Finding(Code.NOT_RESUMABLE, "it has no way of resuming")
-    if cell["resume"] == Verdict.EXACT or cell["resume_case"] == NOT_YET:
-        return None
-    return Finding(Code.NOT_RESUMABLE, f"resuming is {found(cell)}")
+def _not_checked(plan: Plan, job: str, result: Result) -> Resuming:
+    was_asked_for = plan.every_run or Path(plan.jobs[job].output).exists()  # a race audits only its picks
+    has_failed = was_asked_for and result.status == "failed"
+    why = f"not checked, as its job failed: {result.reason}" if has_failed else NOT_YET
+    return Resuming(job=job, case=why, log=result.log or "")
 
 
-def _case_columns(case: Case, versions: str) -> Columns:
-    values = (case.name, case.epoch + 1, case.step, case.verdict, case.lost, case.repeated, case.first_batch_s)
-    return dict(zip(CASE_COLUMNS, (*values, case.remark, versions), strict=True))
+def _case_row(case: Case, versions: str) -> ResumeCaseRow:
+    return ResumeCaseRow(
+        case=case.name,
+        epoch=case.epoch + 1,
+        step=case.step,
+        resume=case.verdict,
+        lost=case.lost,
+        repeated=case.repeated,
+        first_batch_s=case.first_batch_s,
+        remark=case.remark,
+        versions=versions,
+    )
 
 
-def _stopped(case: Case) -> str:
-    place = f" (epoch {case.epoch + 1}, batch {case.step:,})" * bool(case.step)
-    return f"stopped {case.name}{place}" + f"; {case.remark}" * bool(case.remark)
+def _describe_worst(worst: Case, cases: list[Case]) -> str:
+    refused = [case for case in cases if case.verdict == Verdict.UNSUPPORTED]
+    if worst.verdict != Verdict.EXACT:
+        parts = [_describe_stop(worst)]
+    elif refused:
+        parts = [f"in {len(cases) - len(refused)} cases"]
+    else:
+        parts = [f"in all {len(cases)} cases"]
+    parts += [f"asked {case.name}, {case.remark}" for case in refused]
+    return "; ".join(parts)
 
 
-def _skipping(case: Case) -> str:
-    outcomes = {
+def _describe_stop(case: Case) -> str:
+    text = f"stopped {case.name}"
+    if case.step:
+        text += f" (epoch {case.epoch + 1}, batch {case.step:,})"
+    if case.remark:
+        text += f"; {case.remark}"
+    return text
+
+
+def _describe_skipping(case: Case) -> str:
+    effects = {
         Verdict.EXACT: "gives the same order",
         Verdict.REORDERED: "gives the same samples in another order",
         Verdict.LOSSY: f"loses {case.lost:,} sample(s) and repeats {case.repeated:,}",
     }
-    takes = f"takes {format_duration(case.first_batch_s)} and " if case.first_batch_s else ""
-    return f"skipping {case.step:,} batches {takes}{outcomes[case.verdict]}" + f" ({case.remark})" * bool(case.remark)
+    text = f"skipping {case.step:,} batches "
+    if case.first_batch_s:
+        text += f"takes {format_duration(case.first_batch_s)} and "
+    text += effects[case.verdict]
+    if case.remark:
+        text += f" ({case.remark})"
+    return text
 
 
-def audited_cells(cells: list[Columns]) -> list[Columns]:
-    """Each audit once, though cells that differ in how they are timed share it."""
-    once = {cell["resume_job"]: cell for cell in reversed(cells) if cell.get("resume_case", NOT_YET) != NOT_YET}
-    return [cell | {"setting": describe_scenario(cell, without="consumer")} for cell in reversed(once.values())]
+def why_not_resumable(resuming: Resuming | None) -> Finding | None:
+    """Return what bars a cell from a race that asks for resuming, or None while it may yet resume exactly."""
+    if resuming is None:
+        return Finding(Code.NOT_RESUMABLE, "it has no way of resuming")
+    if resuming.verdict == Verdict.EXACT or resuming.case == NOT_YET:
+        return None
+    return Finding(Code.NOT_RESUMABLE, f"resuming is {resuming.describe()}")
 
 
-def resume_lines(cells: list[Columns]) -> list[str]:
+def resume_audits(cells: list[CellRow]) -> list[tuple[CellRow, Resuming]]:
+    """Return each audit of resuming once, with its first cell. Cells that differ in how they are timed share one."""
+    by_job = {}
+    for cell in reversed(cells):
+        if cell.resuming and cell.resuming.case != NOT_YET:
+            by_job[cell.resuming.job] = (cell, cell.resuming)
+    return list(reversed(by_job.values()))
+
+
+def resume_lines(cells: list[CellRow]) -> list[str]:
+    """Return the terminal's section on resuming."""
     lines = []
-    for cell in audited_cells(cells):
-        log = f"\n    log: {cell['resume_log']}" if cell.get("resume_log") else ""
-        lines.append(f"  {cell['label']} on {cell['setting']}, {format_workers(cell['workers'])}: {found(cell)}{log}")
+    for cell, resuming in resume_audits(cells):
+        setting = describe_scenario(cell, without=["consumer"])
+        lines.append(f"  {cell.label} on {setting}, {format_workers(cell.workers)}: {resuming.describe()}")
+        if resuming.log:
+            lines.append(f"    log: {resuming.log}")
     return ["Resuming:", *lines, ""] if lines else []
 
 
-def found(cell: Columns) -> str:
-    verdict = cell["resume"]
-    if verdict == Verdict.LOSSY:
-        verdict += f" ({cell['resume_lost']:,} lost, {cell['resume_repeated']:,} repeated)"
-    return ", ".join(filter(None, [verdict, cell["resume_case"]]))
+# These two stay until advise/ and `check` have moved to `Resuming`.
+def resume_columns(plan: Plan, row: Row) -> Any:
+    resuming = read_resuming(plan, row)
+    return {column: getattr(resuming, name) for name, column in RESUME_COLUMNS.items()} if resuming else {}
+
+
+def found(cell: Any) -> str:
+    return Resuming(**{name: cell[column] for name, column in RESUME_COLUMNS.items()}).describe()

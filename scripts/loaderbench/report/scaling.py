@@ -3,50 +3,61 @@
 import math
 from statistics import fmean
 
-from loaderbench.report.metrics import Columns
-from loaderbench.report.ratios import Measured
+from loaderbench.report.ratios import MeasuredCell
 from loaderbench.report.statistics import cell_ratio
 from loaderbench.schema.records import Record, RunResult
+from loaderbench.schema.rows import ResultRow
 
-EFFICIENCY = ("efficiency", "efficiency_low", "efficiency_high")
 EMULATED = "emulated nodes"
-SLOWEST = ("slowest_rank", "slowest_rank_samples_per_s")
 
 
-def slowest_rank(records: list[Record[RunResult]]) -> Columns:
-    """Ranks keep in step, so a rank's own rate is that of the time in which it waited for no other."""
-    if not all(rank.held_s for record in records for rank in record.result.ranks):
-        return {}
-    rates = [fmean(own) for own in zip(*(_own_rates(record.result) for record in records), strict=True)]
-    return dict(zip(SLOWEST, (rates.index(min(rates)), min(rates)), strict=True))
+def add_slowest_rank(row: ResultRow, records: list[Record[RunResult]]) -> None:
+    """Fill in which rank was the slowest over these runs, if they recorded how long the ranks waited for each other."""
+    for record in records:
+        if not all(rank.held_s for rank in record.result.ranks):
+            return
+    by_run = [_rates_of_ranks(record.result) for record in records]
+    by_rank = [fmean(rates) for rates in zip(*by_run, strict=True)]
+    row.slowest_rank_samples_per_s = min(by_rank)
+    row.slowest_rank = by_rank.index(min(by_rank))
 
 
-def _own_rates(result: RunResult) -> list[float]:
+def _rates_of_ranks(result: RunResult) -> list[float]:
+    """Return each rank's own rate. Ranks keep in step, so that is its rate while it waited for no other rank."""
     window = result.window
     steps = slice(window.first_step, window.first_step + window.steps)
-    busy = (window.seconds - sum(rank.held_s[steps]) for rank in result.ranks)
-    return [
-        sum(rank.samples[steps]) / seconds if seconds > 0 else math.inf
-        for rank, seconds in zip(result.ranks, busy, strict=True)
-    ]
+    rates = []
+    for rank in result.ranks:
+        busy_s = window.seconds - sum(rank.held_s[steps])
+        rates.append(sum(rank.samples[steps]) / busy_s if busy_s > 0 else math.inf)
+    return rates
 
 
-def on_one_machine(cell: Columns, records: list[Record[RunResult]]) -> Columns:
-    """Nodes that are one machine share its cores and its memory, and have no real network between them."""
-    apart = all(len({node.boot for node in record.nodes or ()}) == len(record.nodes or ()) for record in records)
-    return {} if apart else as_emulated(cell)
+def mark_emulated_nodes(row: ResultRow, records: list[Record[RunResult]]) -> None:
+    """Label a row whose nodes were one machine, as they shared its cores and memory and had no real network."""
+    for record in records:
+        nodes = record.nodes or []
+        if len({node.boot for node in nodes}) < len(nodes):
+            _label_as_emulated(row)
 
 
-def as_emulated(cell: Columns) -> Columns:
-    return {"synthetic": ", ".join(dict.fromkeys(filter(None, [*cell["synthetic"].split(", "), EMULATED])))}
+def _label_as_emulated(row: ResultRow) -> None:
+    if EMULATED not in row.synthetic_labels:
+        row.synthetic = ", ".join([*row.synthetic_labels, EMULATED])
 
 
-def add_efficiency(cells: list[Measured]) -> None:
-    """1 if each node delivers what it does alone, with as many ranks."""
-    by_cell = {each.key((each.row.cell, each.row.experiment)): each for each in cells}
-    for each in (each for each in cells if each.row.cell.nodes > 1):
-        if alone := by_cell.get(each.key((each.row.cell.on_one_node, each.row.experiment))):
-            ratio = cell_ratio(each.columns, alone.columns)
-            each.columns |= {name: value / each.row.cell.nodes for name, value in zip(EFFICIENCY, ratio, strict=True)}
-            if EMULATED in each.columns["synthetic"]:  # one node's run can't tell by itself
-                alone.columns |= as_emulated(alone.columns)
+def add_efficiency(measured_cells: list[MeasuredCell]) -> None:
+    """Fill in the efficiency of cells on several nodes. It is 1 if each node delivers what it does alone."""
+    rows = {}
+    for measured in measured_cells:
+        rows[measured.key(measured.planned.cell), measured.planned.experiment] = measured.cell
+    for measured in measured_cells:
+        cell = measured.cell
+        if cell.nodes == 1:
+            continue
+        alone = rows.get((measured.key(measured.planned.cell.on_one_node), measured.planned.experiment))
+        if alone is None:
+            continue
+        cell.efficiency, cell.efficiency_low, cell.efficiency_high = cell_ratio(cell, alone).times(1 / cell.nodes)
+        if EMULATED in cell.synthetic_labels:  # the run on one node can't tell that by itself
+            _label_as_emulated(alone)

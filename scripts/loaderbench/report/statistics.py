@@ -1,27 +1,38 @@
-"""Means, intervals and what they show. All on a log scale, as noise on a machine is multiplicative."""
+"""Means, intervals and what they show. All are on a log scale, as the noise on a machine is multiplicative."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import cache
 from itertools import pairwise
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scipy.special import stdtrit
 
+from loaderbench.schema.rows import CellRow, Errors
 from loaderbench.timing.pairs import Term, mean_term
 
-CLOSE, SURELY_CLOSE = 1.05, 1.1  # a tie's ratio, and its whole interval, lie within these either way
+CLOSE = 1.05  # a tie's ratio lies within this factor of 1
+SURELY_CLOSE = 1.1  # and its whole interval lies within this one
 BEYOND_NOISE = 2  # a ratio that needs no interval to be believed
+SHORTEST_INTERVAL_S = 1e-6  # between two batches; records round their times to this
 
-Errors = Mapping[str, Sequence[float]]  # a variance and its degrees of freedom, named by what was measured
+Error = tuple[float, float]  # a variance and its degrees of freedom
 
 
 class Estimate(NamedTuple):
+    """A value with its 95% interval, whose ends are NaN if there is too little to go by."""
+
     value: float
-    low: float  # a 95% interval; NaN if there is too little to go by
+    low: float
     high: float
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.low * factor, self.high * factor)
+
+
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
 class Outcome(StrEnum):
@@ -36,56 +47,74 @@ def _t_quantile(degrees_of_freedom: float) -> float:
     return float(stdtrit(degrees_of_freedom, 0.975))
 
 
-def estimate(log_value: float, errors: Iterable[Sequence[float]]) -> Estimate:
-    """With independent errors, each a variance and its degrees of freedom, combined as Welch and Satterthwaite do."""
-    errors = list(errors)
-    total = half_width = sum(variance for variance, _ in errors)
+def error_of(term: Term) -> Error:
+    return term.variance, term.freedom
+
+
+def estimate(log_value: float, errors: Sequence[Error]) -> Estimate:
+    """Return a value with the interval that its independent errors give, combined as Welch and Satterthwaite do."""
+    total = sum(variance for variance, _ in errors)
     if total > 0:
         freedom = total**2 / sum(variance**2 / freedom for variance, freedom in errors)
         half_width = _t_quantile(round(freedom, 2)) * math.sqrt(total)
+    else:
+        half_width = total  # 0 if the value is exact, and NaN if an error is not known
     return Estimate(math.exp(log_value), math.exp(log_value - half_width), math.exp(log_value + half_width))
 
 
 def interval(term: Term) -> Estimate:
-    return estimate(term.value, [term[1:]])
+    return estimate(term.value, [error_of(term)])
 
 
-def cautious(log_value: float, errors: Sequence[Sequence[float]]) -> Estimate:
-    """Never sharper than one error alone leaves it, as Welch's rule could make it where that one has few blocks."""
-    alone = [estimate(log_value, [error]) for error in errors]
-    return max([estimate(log_value, errors), *alone], key=lambda each: each.high)
+def cautious(log_value: float, errors: Sequence[Error]) -> Estimate:
+    """Return an estimate that is never sharper than any one of its errors alone would leave it.
+
+    Welch's rule could make it so, where that error has few degrees of freedom.
+    """
+    candidates = [estimate(log_value, errors)]
+    candidates += [estimate(log_value, [error]) for error in errors]
+    return max(candidates, key=lambda candidate: candidate.high)
 
 
 def product(terms: Sequence[Term]) -> Estimate:
-    return cautious(sum(term.value for term in terms), [term[1:] for term in terms])
+    """Return the product of independently measured values."""
+    return cautious(sum(term.value for term in terms), [error_of(term) for term in terms])
 
 
 def mean_interval(values: Sequence[float]) -> Estimate:
-    """The geometric mean, with Student's t interval."""
+    """Return the geometric mean, with Student's t interval."""
     return interval(mean_term(values))
 
 
 def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate:
-    """The ratio of two geometric means, with Welch's interval."""
-    above, below = mean_term(numerators), mean_term(denominators)
-    return estimate(above.value - below.value, [above[1:], below[1:]])
+    """Return the ratio of two geometric means, with Welch's interval."""
+    above = mean_term(numerators)
+    below = mean_term(denominators)
+    return estimate(above.value - below.value, [error_of(above), error_of(below)])
 
 
-def cell_ratio(cell: Any, other: Any, of: str = "samples_per_s") -> Estimate:
-    """Of two cells' rates, or of a column that goes with them."""
-    return shared_ratio(cell[of], cell["errors"], other[of], other["errors"])
+def rate_in_units(cell: CellRow) -> Estimate:
+    """Return a cell's rate as people read it, such as in tokens per second."""
+    return Estimate(cell.samples_per_s, cell.ci_low, cell.ci_high).times(cell.units_per_sample)
 
 
-def shared_ratio(rate: float, errors: Errors, other: float, its_errors: Errors) -> Estimate:
-    return estimate(math.log(rate / other), unshared(errors, its_errors))
+def cell_ratio(cell: CellRow, other: CellRow) -> Estimate:
+    """Return a cell's rate over another's."""
+    return estimate(math.log(cell.samples_per_s / other.samples_per_s), unshared(cell.errors, other.errors))
 
 
-def unshared(errors: Errors, others: Errors) -> list[Sequence[float]]:
-    """What is left of them in a ratio. One that both have, such as their reference's rate, cancels."""
-    return [error for name, error in {**errors, **others}.items() if (name in errors) != (name in others)]
+def worth_ratio(cell: CellRow, other: CellRow) -> Estimate:
+    """Return a cell's `worth`, which is what it is ranked by, over another's."""
+    return estimate(math.log(cell.worth / other.worth), unshared(cell.errors, other.errors))
+
+
+def unshared(errors: Errors, others: Errors) -> list[Error]:
+    """Return the errors of a ratio. An error that both sides have, such as that of their reference's rate, cancels."""
+    return [error for name, error in (errors | others).items() if (name in errors) != (name in others)]
 
 
 def outcome(ratio: Estimate) -> Outcome:
+    """Return what a ratio of rates shows about its numerator."""
     if 1 / CLOSE <= ratio.value <= CLOSE and ratio.low >= 1 / SURELY_CLOSE and ratio.high <= SURELY_CLOSE:
         return Outcome.TIE
     if ratio.low > 1 or (math.isnan(ratio.low) and ratio.value > BEYOND_NOISE):
@@ -96,7 +125,7 @@ def outcome(ratio: Estimate) -> Outcome:
 
 
 def paper_estimate(stamps: Sequence[float], samples: Sequence[float]) -> float:
-    """The paper's speed for one rank: the mean of batch size ÷ interval, over the intervals after the first."""
-    intervals = [later - earlier for earlier, later in pairwise(stamps)]
-    rates = [count / max(interval, 1e-6) for count, interval in zip(samples[1:], intervals, strict=True)]
+    """Return the paper's speed for one rank: the mean of batch size ÷ interval, over the batches after the first."""
+    intervals = [max(later - earlier, SHORTEST_INTERVAL_S) for earlier, later in pairwise(stamps)]
+    rates = [count / seconds for count, seconds in zip(samples[1:], intervals, strict=True)]
     return fmean(rates) if rates else math.nan

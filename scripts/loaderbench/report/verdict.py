@@ -1,32 +1,38 @@
-"""What a study has found. The terminal, the page, the figures, the tables and the advice are all drawn from this."""
+"""What a study has found. The terminal, the page, the figures, the tables and the advice are all drawn from this.
+
+`decide` sorts a study's cells into groups that can be compared, and `rank` picks one cell of a group. docs/method.md
+gives the rules in words.
+"""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from loaderbench.report.caveats import Caveat, caveats
-from loaderbench.report.metrics import Columns
-from loaderbench.report.statistics import SURELY_CLOSE, Outcome, cell_ratio, outcome
-from loaderbench.report.tables import PLAIN, SCENARIO, TUNING, describe_scenario
+from loaderbench.report.groups import group_by, sharing
+from loaderbench.report.phrases import describe_scenario
+from loaderbench.report.statistics import SURELY_CLOSE, Outcome, outcome, worth_ratio
 from loaderbench.results.records import read_json, without_nan, write_record
 from loaderbench.schema.findings import Code
 from loaderbench.schema.jobs import AS_IS
+from loaderbench.schema.rows import SCENARIO, TUNING, CellRow
 from loaderbench.schema.serial import from_json
 from loaderbench.timing.pace import FED
 
+FILE = "verdict.json"
+BEST = "best"
 MOST_HEADLINES = 3
+MOST_STALL = 1 - FED  # of its time, that an accelerator may wait and still count as busy
 ONE_RUNS_NOISE = 0.1  # of the accelerator's time
 MUCH_PADDING = 0.15
-BEST = "best"
-FILE = "verdict.json"
-BARS = {Code.TARGET_MISSED, Code.NOT_RESUMABLE}  # from being picked
+OTHER_LIBRARY = 10  # as a change for the user, it outweighs any number of changed settings
+CANDIDATE = ["loader", *TUNING]  # what tells the cells of one scenario apart
 
 
 @dataclass(kw_only=True)
 class Standing:
-    """A cell in its ranking. Most of these are its columns."""
+    """A cell in its ranking. The fields up to `reference` repeat its row, for the readers of verdict.json."""
 
     index: int  # among the study's cells
     label: str
@@ -42,8 +48,8 @@ class Standing:
     relative_low: float
     relative_high: float
     reference: str
-    verdict: str  # "best", or against that one: "tie", "slower" or "not known"
-    fed: bool
+    verdict: str  # "best", or against the best: "tie", "slower" or "not known"
+    fed: bool  # it keeps the accelerator busy
     open: bool  # more measuring of it could change the pick
     needs_larger_sample: bool  # to tell how it stands; more runs would not
     shown: bool = False  # where there is room only for each loader's best, and the pick
@@ -51,14 +57,16 @@ class Standing:
 
 @dataclass
 class Ranking:
+    """The cells of one scenario, and which of them to use."""
+
     setting: str
     labels: str  # what was generated or emulated
     hardware: str
     standings: list[Standing]  # the best first
-    picked: int  # among these
+    picked: int  # an index into `standings`
     why: str  # "fed", "tie", "fastest", "accurate", "resumes" or "alone"
     conclusive: bool
-    headline: bool = False
+    headline: bool = False  # the terminal and the top of the page show it
 
     @property
     def pick(self) -> Standing:
@@ -76,157 +84,247 @@ def write_verdict(folder: Path, verdict: Verdict) -> None:
 
 
 def read_verdict(folder: Path) -> Verdict:
-    verdict = from_json(Verdict, read_json(folder / FILE))
-    for standing in (each for ranking in verdict.rankings for each in ranking.standings):
-        vars(standing).update({name: math.nan for name, value in vars(standing).items() if value is None})
-    return verdict
+    content = read_json(folder / FILE)
+    for ranking in content["rankings"]:
+        for standing in ranking["standings"]:
+            # The file has null for NaN, which is no JSON.
+            standing.update({name: math.nan for name, value in standing.items() if value is None})
+    return from_json(Verdict, content)
 
 
-def decide(cells: list[Columns]) -> Verdict:
-    """It also fills the cells' columns of the verdict."""
-    rankings = []
-    for experiment, indices in _comparable(cells):
-        alike = defaultdict[object, list[int]](list)
-        for index in indices:  # experiments may share a cell
-            alike[_values(cells[index], ["loader", *TUNING])].append(index)
-        copies = {same[0]: same for same in alike.values()}
-        rankings.append(ranking := rank({index: cells[index] for index in copies}, experiment))
-        for standing in ranking.standings:
-            for index in copies[standing.index]:
-                cells[index] |= {"verdict": standing.verdict, "pick": standing is ranking.pick}
-                cells[index]["pick"] &= not is_barred(cells[index])
+def decide(cells: list[CellRow]) -> Verdict:
+    """Return the verdict on a study's cells, and fill in their `verdict`, `pick`, `place` and `ties_with_best`."""
+    rankings = [_rank_group(cells, indices, experiment) for experiment, indices in _comparable(cells)]
     rankings.sort(key=lambda ranking: -len({standing.loader for standing in ranking.standings}))
-    plain = [each for each in rankings if _values(cells[each.pick.index], list(PLAIN)) == tuple(PLAIN.values())]
-    spread = [each for each in rankings if cells[each.pick.index]["nodes"] > 1]
-    of_media = {cells[each.pick.index].get("medium"): each for each in reversed(plain or rankings)}  # the first of each
-    for ranking in [*(plain or rankings)[:MOST_HEADLINES], *spread[:MOST_HEADLINES], *of_media.values()]:
-        ranking.headline = True
+    _mark_headlines(rankings, cells)
     _add_places(cells)
     return Verdict(rankings, caveats(cells))
 
 
-def _comparable(cells: list[Columns]) -> Iterator[tuple[str, list[int]]]:
-    """The cells of each scenario. Experiments that have measured one cell in two ways are kept apart, and named."""
-    scenarios = defaultdict[object, list[int]](list)
-    for index, cell in enumerate(cells):
-        if cell["status"] == "ok" and not cell["synthetic_loader"]:
-            scenarios[_values(cell, SCENARIO)].append(index)
-    for indices in scenarios.values():
-        measured = {(_values(cells[index], ["loader", *TUNING]), *cells[index]["errors"]) for index in indices}
-        if len(measured) == len({each[0] for each in measured}):
+def _comparable(cells: list[CellRow]) -> Iterator[tuple[str, list[int]]]:
+    """Yield the indices of each scenario's cells, after an experiment's name that is usually empty.
+
+    Where experiments have measured one cell in two ways, each experiment gets its own group, under its name.
+    """
+    ranked = [index for index, cell in enumerate(cells) if cell.is_ok and not cell.synthetic_loader]
+    for indices in group_by(ranked, lambda index: cells[index].values(SCENARIO)).values():
+        candidates = {cells[index].values(CANDIDATE) for index in indices}
+        # The names of a cell's errors say which runs its rate comes from.
+        measurements = {(cells[index].values(CANDIDATE), *cells[index].errors) for index in indices}
+        if len(measurements) == len(candidates):
             yield "", indices
-            continue
-        for name in dict.fromkeys(cells[index]["experiment"] for index in indices):
-            yield name, [index for index in indices if cells[index]["experiment"] == name]
+        else:
+            yield from group_by(indices, lambda index: cells[index].experiment).items()
 
 
-def _values(cell: Columns, keys: list[str]) -> tuple[object, ...]:
-    return tuple(cell[key] for key in keys)
+def _rank_group(cells: list[CellRow], indices: list[int], experiment: str) -> Ranking:
+    """Rank a group. A cell that several experiments share is ranked once, and all its rows get its verdict."""
+    alike = group_by(indices, lambda index: cells[index].values(CANDIDATE))
+    copies = {same[0]: same for same in alike.values()}
+    ranking = rank({index: cells[index] for index in copies}, experiment)
+    for standing in ranking.standings:
+        for index in copies[standing.index]:
+            cells[index].verdict = standing.verdict
+            cells[index].pick = standing is ranking.pick and not is_barred(cells[index])
+    return ranking
 
 
-def against(cell: Columns, other: Columns) -> Outcome:
-    ratio = cell_ratio(cell, other, "worth")
-    found = outcome(ratio)
-    return Outcome.NOT_KNOWN if found == Outcome.SLOWER and _needs_larger_sample(cell, other) else found
+def _mark_headlines(rankings: list[Ranking], cells: list[CellRow]) -> None:
+    """Mark the first few plain rankings, the first few on several nodes, and the first plain one of each medium."""
+
+    def pick_of(ranking: Ranking) -> CellRow:
+        return cells[ranking.pick.index]
+
+    plain = [ranking for ranking in rankings if pick_of(ranking).is_plain] or rankings
+    on_several_nodes = [ranking for ranking in rankings if pick_of(ranking).nodes > 1]
+    by_medium = group_by(plain, lambda ranking: pick_of(ranking).medium)
+    headlines = plain[:MOST_HEADLINES] + on_several_nodes[:MOST_HEADLINES]
+    headlines += [group[0] for group in by_medium.values()]
+    for ranking in headlines:
+        ranking.headline = True
 
 
-def _needs_larger_sample(cell: Columns, other: Columns) -> bool:
-    """It is slower on the sample, but that may be only the start of its epochs, which couldn't be told apart."""
-    ratio = cell_ratio(cell, other, "worth")
-    return outcome(ratio) == Outcome.SLOWER and cell["headroom"] > 1 and ratio.value * cell["headroom"] > 1
+def _add_places(cells: list[CellRow]) -> None:
+    """Place each cell among those that differ only in their loader: 1 + how many are shown to be faster."""
+    ranked = [cell for cell in cells if cell.verdict]
+    for rivals in sharing(ranked, ["experiment", *SCENARIO, *TUNING]):
+        best = max(rivals, key=lambda cell: cell.worth)
+        for cell in rivals:
+            cell.place = 1 + sum(against(cell, rival) == Outcome.SLOWER for rival in rivals)
+            cell.ties_with_best = against(cell, best) == Outcome.TIE
 
 
-def is_barred(cell: Columns) -> bool:
-    """From a race that asks for resuming."""
-    return Code.NOT_RESUMABLE in cell["codes"].split()
+def against(cell: CellRow, other: CellRow) -> Outcome:
+    """Return what is shown about a cell's speed, compared with another's."""
+    if _only_seems_slower(cell, other):
+        return Outcome.NOT_KNOWN
+    return outcome(worth_ratio(cell, other))
 
 
-def _looks_fed(cell: Columns) -> bool:
-    return cell["consumer"] != "none" and cell["stall_fraction"] <= 1 - FED
+def _only_seems_slower(cell: CellRow, other: CellRow) -> bool:
+    """Return whether a cell is slower on the sample, but perhaps only by the start of its short epochs."""
+    if not cell.headroom > 1:
+        return False
+    ratio = worth_ratio(cell, other)
+    return outcome(ratio) == Outcome.SLOWER and ratio.value * cell.headroom > 1
 
 
-def is_fed(cell: Columns) -> bool:
-    return _looks_fed(cell) and Code.QUEUED not in cell["codes"].split()
+def is_barred(cell: CellRow) -> bool:
+    """Return whether a race that asks for resuming may not pick this cell."""
+    return cell.has(Code.NOT_RESUMABLE)
 
 
-def _may_be_fed(cell: Columns) -> bool:
-    """Where its runs leave that in doubt."""
-    if cell["repeats"] < 2:
-        return cell["consumer"] != "none" and cell["stall_fraction"] <= 1 - FED + ONE_RUNS_NOISE
-    return len({stall <= 1 - FED for stall in cell["stalls"]}) > 1 or _looks_fed(cell) != is_fed(cell)
+def _looks_fed(cell: CellRow) -> bool:
+    return cell.has_consumer and cell.stall_fraction <= MOST_STALL
+
+
+def is_fed(cell: CellRow) -> bool:
+    """Return whether a cell keeps its accelerator busy, and not just from a queue that was emptying."""
+    return _looks_fed(cell) and not cell.has(Code.QUEUED)
+
+
+def _may_be_fed(cell: CellRow) -> bool:
+    """Return whether a cell's runs leave it in doubt if it keeps its accelerator busy."""
+    if cell.repeats < 2:
+        return cell.has_consumer and cell.stall_fraction <= MOST_STALL + ONE_RUNS_NOISE
+    repeats_disagree = len({stall <= MOST_STALL for stall in cell.stalls}) > 1
+    return repeats_disagree or _looks_fed(cell) != is_fed(cell)
+
+
+def _pads_much(cell: CellRow) -> bool:
+    return (cell.padding_share or 0) > MUCH_PADDING
 
 
 def in_use(own: list[str], read_as_is: list[str]) -> list[str]:
-    """The loaders that the user is taken to have: their own, the one that their shards are for, or PyTorch's."""
-    return own or (read_as_is if read_as_is and "pytorch" not in read_as_is else ["pytorch"])
+    """Return the loaders that the user is taken to have: their own, the one that their shards are for, or PyTorch's."""
+    if own:
+        return own
+    if read_as_is and "pytorch" not in read_as_is:
+        return read_as_is
+    return ["pytorch"]
 
 
-def rank(cells: dict[int, Columns], experiment: str, burden: Callable[[Columns], float] = lambda cell: 0) -> Ranking:
-    """`burden`, from 0 to under 1, decides between cells that are as much of a change."""
-    cells = dict(sorted(cells.items(), key=lambda item: -item[1]["worth"]))
-    best, *_ = everyone = list(cells.values())
-    own = [cell["loader"] for cell in everyone if cell["own"]]
-    theirs = in_use(own, [cell["loader"] for cell in everyone if cell["format"] == AS_IS])
+class _Choice:
+    """The pick among the cells of one scenario, and what could still change it.
 
-    def change(cell: Columns) -> tuple[float, ...]:
-        """The user's loader, then its settings, then a library with no conversion, then the lower CPU cost."""
-        if cell["loader"] in theirs:
-            return cell["changed_settings"] + burden(cell), cell["cpu_s_per_sample"]
-        return 10 + cell["converts"] + burden(cell), cell["cpu_s_per_sample"]
+    If some cells keep the accelerator busy, the pick is the one of those that is the least change for the user.
+    Otherwise it is the least change among the cells that tie with the leader.
+    """
 
-    leader, *_ = usable = [cell for cell in everyone if not BARS & set(cell["codes"].split())] or everyone
-    # A smaller batch is easier to feed, and makes the training slower.
-    fed = [cell for cell in usable if is_fed(cell) and cell["batch_size"] == leader["batch_size"]]
-    # And so does padding, which a step spends its time on too.
-    fed = [cell for cell in fed if cell.get("padding_share", 0) <= MUCH_PADDING] or fed
-    pick = min(fed or [cell for cell in usable if against(cell, leader) == Outcome.TIE], key=change)
+    def __init__(self, best_first: list[CellRow], burden: Callable[[CellRow], float]) -> None:
+        self.cells = best_first
+        self.burden = burden
+        self.users_loaders = in_use(
+            own=[cell.loader for cell in best_first if cell.own],
+            read_as_is=[cell.loader for cell in best_first if cell.format == AS_IS],
+        )
+        eligible = [cell for cell in best_first if not is_barred(cell) and not cell.has(Code.TARGET_MISSED)]
+        self.eligible = eligible or best_first
+        self.leader = self.eligible[0]
+        # A smaller batch keeps an accelerator busy more easily, but makes the training slower.
+        fed = [cell for cell in self.eligible if is_fed(cell) and cell.batch_size == self.leader.batch_size]
+        # So does padding, which a step spends its time on too.
+        self.fed = [cell for cell in fed if not _pads_much(cell)] or fed
+        candidates = self.fed or [cell for cell in self.eligible if against(cell, self.leader) == Outcome.TIE]
+        self.pick = min(candidates, key=lambda cell: (self.change(cell), cell.cpu_s_per_sample))
 
-    def is_open(cell: Columns) -> bool:
-        less_change = change(cell)[0] < change(pick)[0]
-        less_change &= not (fed and cell.get("padding_share", 0) > MUCH_PADDING >= pick.get("padding_share", 0))
-        if not any(cell is each for each in usable):
+    def change(self, cell: CellRow) -> float:
+        """Return how much of a change a cell is for the user.
+
+        The least is their loader as it is, then its settings, then another library, and then one with a conversion.
+        """
+        if cell.loader in self.users_loaders:
+            return cell.changed_settings + self.burden(cell)
+        return OTHER_LIBRARY + int(cell.converts) + self.burden(cell)
+
+    def is_open(self, cell: CellRow) -> bool:
+        """Return whether more runs of this cell could change the pick."""
+        if cell not in self.eligible:
             return False
-        if (cell is pick or less_change) and cell["batch_size"] == leader["batch_size"] and _may_be_fed(cell):
+        loses_by_padding = bool(self.fed) and _pads_much(cell) and not _pads_much(self.pick)
+        is_preferred = self.change(cell) < self.change(self.pick) and not loses_by_padding
+        if (cell is self.pick or is_preferred) and cell.batch_size == self.leader.batch_size and _may_be_fed(cell):
             return True
-        if fed or cell is pick or against(cell, pick) == Outcome.SLOWER:  # nothing does better than to feed it
+        if self.fed:  # nothing does better than to keep the accelerator busy
             return False
-        may_be_faster = not cell_ratio(cell, pick, "worth").high * cell["headroom"] <= SURELY_CLOSE
-        return may_be_faster or (less_change and against(cell, leader) == Outcome.NOT_KNOWN)
-
-    def may_win_on_more(cell: Columns) -> bool:
-        """However sharp its ratio gets, the start of its epochs may hide that it is faster than the pick."""
-        if fed or cell is pick:
+        if cell is self.pick or against(cell, self.pick) == Outcome.SLOWER:
             return False
-        return cell["headroom"] > 1 and cell_ratio(cell, pick, "worth").value * cell["headroom"] > SURELY_CLOSE
+        # This is false for a ratio that has no interval.
+        is_hardly_faster = worth_ratio(cell, self.pick).high * cell.headroom <= SURELY_CLOSE
+        may_tie = against(cell, self.leader) == Outcome.NOT_KNOWN
+        return not is_hardly_faster or (is_preferred and may_tie)
 
-    standings: list[Standing] = []
-    for index, cell in cells.items():
-        verdict = BEST if cell is best else against(cell, best)
-        found = {"index": index, "verdict": verdict, "fed": is_fed(cell), "open": is_open(cell)}
-        found["needs_larger_sample"] = _needs_larger_sample(cell, best) or may_win_on_more(cell)
-        first_of_loader = all(each.loader != cell["loader"] for each in standings)
-        standings.append(from_json(Standing, cell | found | {"shown": first_of_loader or cell is pick}))
-    unlike_the_best = "resumes" if is_barred(best) else "accurate"
-    why = "fastest" if pick is best else unlike_the_best if pick is leader else "tie"
-    labels = [best["synthetic"], "data in memory" * (best["page_cache"] == "in memory")]
+    def needs_larger_sample(self, cell: CellRow) -> bool:
+        """Return whether the start of its short epochs may hide how fast a cell is, however sharp its ratio gets."""
+        if _only_seems_slower(cell, self.cells[0]):
+            return True
+        if self.fed or cell is self.pick:
+            return False
+        return cell.headroom > 1 and worth_ratio(cell, self.pick).value * cell.headroom > SURELY_CLOSE
+
+    def why(self) -> str:
+        """Return the reason for the pick, as `Ranking.why`."""
+        best = self.cells[0]
+        if self.fed:
+            return "fed"
+        if len(self.cells) == 1:
+            return "alone"
+        if self.pick is best:
+            return "fastest"
+        if self.pick is not self.leader:
+            return "tie"
+        return "resumes" if is_barred(best) else "accurate"
+
+
+def rank(cells: dict[int, CellRow], experiment: str, burden: Callable[[CellRow], float] = lambda cell: 0) -> Ranking:
+    """Rank cells that can be compared, given by their indices among the study's, and pick one.
+
+    `burden`, from 0 to under 1, decides between cells that are otherwise as much of a change.
+    """
+    indices = sorted(cells, key=lambda index: -cells[index].worth)
+    choice = _Choice([cells[index] for index in indices], burden)
+    standings = [_standing(index, cells[index], choice) for index in indices]
+    for of_loader in group_by(standings, lambda standing: standing.loader).values():
+        of_loader[0].shown = True
+
+    best = choice.cells[0]
+    setting = describe_scenario(best)
+    if experiment:
+        setting += f", in {experiment}"
+    labels = best.synthetic_labels
+    if best.in_memory:
+        labels.append("data in memory")
     return Ranking(
-        setting=describe_scenario(best) + f", in {experiment}" * bool(experiment),
-        labels=", ".join(filter(None, labels)),
-        hardware=best["hardware"],
+        setting=setting,
+        labels=", ".join(labels),
+        hardware=best.hardware,
         standings=standings,
-        picked=next(place for place, cell in enumerate(everyone) if cell is pick),
-        why="fed" if fed else "alone" if len(cells) == 1 else why,
-        conclusive=not any(each.open for each in standings) and not math.isnan(pick["ci_low"]),
+        picked=choice.cells.index(choice.pick),
+        why=choice.why(),
+        conclusive=not any(standing.open for standing in standings) and not math.isnan(choice.pick.ci_low),
     )
 
 
-def _add_places(cells: list[Columns]) -> None:
-    """Among the cells that differ only in their loader: 1 + how many are shown to be faster."""
-    groups = defaultdict[object, list[Columns]](list)
-    for cell in (cell for cell in cells if "verdict" in cell):
-        groups[_values(cell, ["experiment", *SCENARIO, *TUNING])].append(cell)
-    for rivals in groups.values():
-        best = max(rivals, key=lambda cell: cell["worth"])
-        for cell in rivals:
-            cell["place"] = 1 + sum(against(cell, rival) == Outcome.SLOWER for rival in rivals)
-            cell["ties_with_best"] = against(cell, best) == Outcome.TIE
+def _standing(index: int, cell: CellRow, choice: _Choice) -> Standing:
+    best = choice.cells[0]
+    return Standing(
+        index=index,
+        label=cell.label,
+        loader=cell.loader,
+        recipe=cell.recipe,
+        workers=cell.workers,
+        batch_size=cell.batch_size,
+        api=cell.api,
+        samples_per_s=cell.samples_per_s,
+        ci_low=cell.ci_low,
+        ci_high=cell.ci_high,
+        relative=cell.relative,
+        relative_low=cell.relative_low,
+        relative_high=cell.relative_high,
+        reference=cell.reference,
+        verdict=BEST if cell is best else against(cell, best),
+        fed=is_fed(cell),
+        open=choice.is_open(cell),
+        needs_larger_sample=choice.needs_larger_sample(cell),
+        shown=cell is choice.pick,
+    )

@@ -1,99 +1,133 @@
-"""For a cell that isn't being measured and has no current record: the records that it had before."""
+"""Reporting a cell from its earlier records, when it has no current record and is not about to be measured."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from loaderbench.errors import UserError
-from loaderbench.results.history import Stored, changes, flat_records, known_runs, read_all, tabled_runs, went_wrong
-from loaderbench.results.records import read_json
-from loaderbench.schema.cell import WORKLOAD
+from loaderbench.results.history import Stored, changes, known_runs, read_all, tabled_runs, went_wrong
+from loaderbench.results.migration import UNREADABLE, flat_records, is_of_first_release, unclaimed_runs
+from loaderbench.results.tables import read_tables
 from loaderbench.schema.jobs import AuditJob, Job, MeasureJob
 from loaderbench.schema.plan import Plan, Row
+from loaderbench.schema.serial import to_json
 from loaderbench.study.identity import digest
+
+EARLIER_RELEASE = "measured by an earlier release"
 
 
 def fill_from_earlier(plan: Plan, jobs: dict[str, Job]) -> None:
-    """Points such rows to their earlier records, and marks them as outdated."""
-    rows = [row for row in plan.rows if not row.unsupported and _has_nothing(row, plan)]
+    """Point such rows of the plan to their earlier records, and mark them as outdated."""
+    rows = [row for row in plan.rows if not row.unsupported and _has_no_record(row, plan)]
     if not rows:
         return
-    runs, audits = defaultdict(list), defaultdict(list)
-    for run in _own_runs(plan, rows):
-        runs[run.subject].append(run)
-    for audit in read_all(flat_records(Path(plan.results_dir, "records", "audits"))):
-        audits[audit.subject].append(audit)
-
+    runs = _by_subject(_runs_of_study(plan, rows))
+    flat_audits = _by_subject(read_all(flat_records(Path(plan.results_dir, "records", "audits"))))
     for row in rows:
         newest_first = runs["measure", row.cell, row.bound, row.target_accuracy][::-1]
-        if own := _audit_of(newest_first, audits["audit", row.cell.audited(), None, None]):
-            _point_to(own, newest_first, row, plan, jobs)
+        if newest_first:
+            audit = _audit_of(newest_first[0])
+        else:
+            audit = _last_if_failed(flat_audits["audit", row.cell.audited(), None, None])
+        if audit:
+            _point_to(audit, newest_first, row, plan, jobs)
     _carry_ceilings(plan)
 
 
-def _has_nothing(row: Row, plan: Plan) -> bool:
+def _by_subject(records: list[Stored]) -> defaultdict[tuple[object, ...], list[Stored]]:
+    groups = defaultdict(list)
+    for stored in records:
+        groups[stored.subject].append(stored)
+    return groups
+
+
+def _has_no_record(row: Row, plan: Plan) -> bool:
+    """Return whether a row has neither a run, nor one to come, nor an audit that it failed."""
     runs = [plan.jobs[name] for name in row.runs]
-    audit = Path(plan.jobs[row.audit].output)
-    return not (any(run.wanted or Path(run.output).exists() for run in runs) or went_wrong(audit))
+    if any(run.wanted or Path(run.output).exists() for run in runs):
+        return False
+    return not went_wrong(Path(plan.jobs[row.audit].output))
 
 
-def _own_runs(plan: Plan, rows: list[Row]) -> list[Stored]:
-    """Another study may have given other data the same name, so the cell alone doesn't tell whose a record is."""
-    folder, flat = Path(plan.folder), set(flat_records(Path(plan.results_dir, "records", "runs")))
-    known = known_runs(folder)
-    if flat and not flat & known:  # these don't name their study
-        known |= flat.difference(*(known_runs(table.parent) for table in folder.parent.glob("*/runs.csv")))
-    current = {Path(plan.jobs[row.runs[0]].output).parent for row in rows}
-    beside = {path for loader in {each.parent for each in current} for path in loader.glob("*/r*.json")}
-    found = read_all(known | beside)
-    return [run for run in found if run.path in known or run.path.parent in current or run.record.study == plan.study]
+def _runs_of_study(plan: Plan, rows: list[Row]) -> list[Stored]:
+    """Return the stored runs of these rows' loaders that belong to this study.
+
+    Another study may have given other data the same name, so the cell alone doesn't tell whose a record is.
+    """
+    study_folder = Path(plan.folder)
+    known = known_runs(study_folder) | unclaimed_runs(study_folder, known_runs)
+    cell_folders = {Path(plan.jobs[row.runs[0]].output).parent for row in rows}
+    paths = set(known)
+    for loader_folder in {folder.parent for folder in cell_folders}:
+        paths.update(loader_folder.glob("*/r*.json"))
+    return [
+        run
+        for run in read_all(paths)
+        if run.path in known or run.path.parent in cell_folders or run.record.study == plan.study
+    ]
 
 
-def _audit_of(runs: list[Stored], flat_audits: list[Stored]) -> Stored | None:
-    """That of the newest run. With no run, the cell's last audit if the cell failed it."""
-    if not runs:
-        return flat_audits[-1] if flat_audits and flat_audits[-1].record.result.status != "ok" else None
-    if named := runs[0].record.audit:
-        return next(iter(read_all([Path(named)])), None)
-    return next((audit for audit in flat_audits[::-1] if audit.started <= runs[0].started), None)
+def _audit_of(run: Stored) -> Stored | None:
+    audits = read_all([Path(run.record.audit)]) if run.record.audit else []
+    return audits[0] if audits else None
 
 
-def _point_to(audit: Stored, runs: list[Stored], row: Row, plan: Plan, jobs: dict[str, Job]) -> None:
-    def stand_in(job: AuditJob | MeasureJob, found: Stored) -> str:
-        name = f"{job.id}-earlier-{digest(str(found.path))}"
-        jobs[name] = replace(job, id=name, output=str(found.path), log="", needs=[], wildcards={}, wanted=False)
+def _last_if_failed(audits: list[Stored]) -> Stored | None:
+    """Return a cell's last audit if the cell failed it, which explains why the cell has no run."""
+    if audits and audits[-1].record.result.status != "ok":
+        return audits[-1]
+    return None
+
+
+def _point_to(audit: Stored, newest_first: list[Stored], row: Row, plan: Plan, jobs: dict[str, Job]) -> None:
+    """Replace the row's jobs by stand-ins that never run, and whose outputs are the earlier records."""
+
+    def add_stand_in(job: AuditJob | MeasureJob, stored: Stored) -> str:
+        name = f"{job.id}-earlier-{digest(str(stored.path))}"
+        jobs[name] = replace(job, id=name, output=str(stored.path), log="", needs=[], wildcards={}, wanted=False)
         return name
 
-    current = plan.job(row.runs[0], MeasureJob)
-    changed = changes(runs[0].record.depends, current.depends) if runs else ""
-    unchanged = "set aside for a rerun" if runs and runs[0].record.depends else "measured by an earlier release"
-    row.outdated = f"measured before a change of {changed}" if changed else unchanged
-    row.device, row.options = audit.record.device or "", audit.record.options or {}
-    row.audit = stand_in(plan.job(row.audit, AuditJob), audit)
+    row.outdated = _why_outdated(newest_first, plan.job(row.runs[0], MeasureJob))
+    row.device = audit.record.device or ""
+    row.options = audit.record.options or {}
+    row.audit = add_stand_in(plan.job(row.audit, AuditJob), audit)
     # Repeats are pooled, so they must be of one generation.
-    alike = [run for run in runs if _same_generation(run, runs[0], audit)]
-    for place, name in enumerate(row.runs):
-        if found := next((run for run in alike if run.record.repeat == place + 1), None):
-            row.runs[place] = stand_in(plan.job(name, MeasureJob), found)
+    alike = [run for run in newest_first if _generation(run) == _generation(newest_first[0])]
+    for index, name in enumerate(row.runs):
+        run = next((run for run in alike if run.record.repeat == index + 1), None)
+        if run:
+            row.runs[index] = add_stand_in(plan.job(name, MeasureJob), run)
 
 
-def _same_generation(run: Stored, newest: Stored, audit: Stored) -> bool:
-    if not newest.record.depends:
-        return run.started >= audit.started
-    return run.record.depends | {"precision": ""} == newest.record.depends | {"precision": ""}
+def _why_outdated(newest_first: list[Stored], current: MeasureJob) -> str:
+    if not newest_first or is_of_first_release(newest_first[0].record):
+        return EARLIER_RELEASE
+    changed = changes(newest_first[0].record.depends, current.depends)
+    return f"measured before a change of {changed}" if changed else "set aside for a rerun"
+
+
+def _generation(run: Stored) -> dict[str, str]:
+    """Return what a run depended on, but for the precision, on which only a cell's extra runs depend."""
+    return {name: value for name, value in run.record.depends.items() if name != "precision"}
 
 
 def _carry_ceilings(plan: Plan) -> None:
-    """The last tables' ceilings, where they explained the very runs that are shown now."""
-    tabled, states = tabled_runs(Path(plan.folder)), defaultdict[tuple[str, ...], set[bool | None]](set)
-    for row in (row for row in plan.rows if row.outdated):
-        paths = (Path(plan.jobs[name].output) for name in row.runs)
-        states[row.cell.workload] |= {tabled.get(path) for path in paths if path.exists()}
-    with suppress(OSError, UserError):
-        tables = read_json(Path(plan.folder, "tables.json"))
-        for each in plan.ceilings:
-            if (state := states[each.workload]) in ({True}, {False}):
-                rows = tables["earlier_ceilings" if True in state else "ceilings"]
-                then = [{"transform": "paper", "shrink": "none"} | row for row in rows]
-                each.earlier = [row for row in then if tuple(row[axis] for axis in WORKLOAD) == each.workload]
+    """Take over the last tables' ceilings, where they explained the very runs that are shown now."""
+    try:
+        tables = read_tables(Path(plan.folder))
+    except UNREADABLE:
+        return
+    tabled = tabled_runs(Path(plan.folder))
+    # For each workload, whether the last tables showed its runs as outdated. None stands for a run that they lacked.
+    were_outdated = defaultdict[tuple[str, ...], set[bool | None]](set)
+    for row in plan.rows:
+        if row.outdated:
+            paths = [Path(plan.jobs[name].output) for name in row.runs]
+            were_outdated[row.cell.workload].update(tabled.get(path) for path in paths if path.exists())
+    for ceilings in plan.ceilings:
+        if were_outdated[ceilings.workload] == {True}:
+            rows = tables.earlier_ceilings
+        elif were_outdated[ceilings.workload] == {False}:
+            rows = tables.ceilings
+        else:
+            continue
+        ceilings.earlier = [to_json(row) for row in rows if row.workload == ceilings.workload]

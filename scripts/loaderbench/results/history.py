@@ -1,4 +1,4 @@
-"""Records that lie in a results folder, whichever plan or release they are from."""
+"""The records that lie in a results folder, whichever plan made them, and which of them a study's tables have shown."""
 
 import csv
 import shutil
@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
+from loaderbench.results.migration import UNREADABLE, upgrade_records
+from loaderbench.results.migration import flat_records as flat_records
 from loaderbench.results.records import read_record
 from loaderbench.schema.records import Record, Result
 
-EVER_TABLED = ".records.txt"
+EVER_TABLED = ".records.txt"  # in a study's folder: the runs that its earlier tables were made from
 
 
 @dataclass(frozen=True)
 class Stored:
+    """A record, and where it lies."""
+
     path: Path
     record: Record[Result]
 
@@ -27,74 +30,81 @@ class Stored:
 
     @property
     def subject(self) -> tuple[object, ...]:
-        """What it is a record of."""
+        """What it is a record of: the stage, the cell, the bound and the target accuracy."""
         record = self.record
-        cell = record.cell.audited() if record.cell and record.stage == "audit" else record.cell
+        cell = record.cell
+        if cell and record.stage == "audit":
+            cell = cell.audited()
         return record.stage, cell, record.bound, record.target_accuracy
 
     @property
     def machine(self) -> tuple[object, ...]:
+        """The kind of machine that it was made on."""
         record = self.record
         return record.device, record.provenance.hardware.label, record.provenance.usable_cores
 
 
 def read_all(paths: Iterable[Path]) -> list[Stored]:
-    """Those that can be read, the oldest first."""
-    found = []
+    """Return those of these records that can be read, the oldest first."""
+    records = {}
     for path in paths:
-        with suppress(OSError, UserError, KeyError, TypeError):
-            found.append(Stored(path, read_record(path, Result)))
-            found[-1].record.memory_mb = []  # there may be many thousands of records
-    return sorted(found, key=lambda each: each.started)
-
-
-def flat_records(folder: Path) -> list[Path]:
-    """The first release kept a stage's records in one folder, named by digests that can't be worked out again."""
-    return list(folder.glob("*.json"))
+        with suppress(*UNREADABLE):
+            records[path] = read_record(path, Result)
+            records[path].memory_mb = []  # to save memory, as there may be many thousands of records
+    upgrade_records(records)
+    return sorted((Stored(path, record) for path, record in records.items()), key=lambda stored: stored.started)
 
 
 def went_wrong(record: Path) -> bool:
-    return any(found.record.result.status != "ok" for found in read_all([record]))
+    """Return whether this record exists and has another status than ok."""
+    return any(stored.record.result.status != "ok" for stored in read_all([record]))
 
 
 def tabled_runs(study_folder: Path) -> dict[Path, bool]:
-    """The records that the study's runs.csv was made from, and whether each was outdated then."""
-    # A spreadsheet may have saved it. These paths are ASCII in any encoding.
+    """Return the records that the study's runs.csv was made from, and whether each was outdated then."""
+    # A spreadsheet may have saved the file in another encoding. These paths are ASCII in any.
     with suppress(FileNotFoundError, csv.Error), (study_folder / "runs.csv").open(errors="replace", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row.get("record")]
-        return {_run(study_folder, row["record"]): bool(row.get("outdated")) for row in rows}
+        return {_locate_run(study_folder, row["record"]): bool(row.get("outdated")) for row in rows}
     return {}
 
 
 def known_runs(study_folder: Path) -> set[Path]:
-    """The records that the study's tables have ever shown."""
-    listed = study_folder / EVER_TABLED
-    earlier = listed.read_text("utf-8").splitlines() if listed.exists() else []
-    return {*tabled_runs(study_folder), *(_run(study_folder, path) for path in earlier)}
+    """Return the records that the study's tables have ever shown."""
+    runs = set(tabled_runs(study_folder))
+    listing = study_folder / EVER_TABLED
+    if listing.exists():
+        runs.update(_locate_run(study_folder, path) for path in listing.read_text("utf-8").splitlines())
+    return runs
 
 
 def remember_runs(study_folder: Path) -> None:
-    """Before its tables are replaced."""
-    if known := [path for path in sorted(known_runs(study_folder)) if path.exists()]:
-        write_atomically(study_folder / EVER_TABLED, "".join(f"{path}\n" for path in known))
+    """Note which records the study's tables have shown. Call it before the tables are replaced."""
+    runs = [path for path in sorted(known_runs(study_folder)) if path.exists()]
+    if runs:
+        write_atomically(study_folder / EVER_TABLED, "".join(f"{path}\n" for path in runs))
 
 
-def _run(study_folder: Path, path: str) -> Path:
-    """The results may have been moved since that path was written."""
+def _locate_run(study_folder: Path, path: str) -> Path:
+    """Return where a run's record lies now, as the results may have been moved since that path was written."""
     return study_folder.parent / "records/runs" / path.rpartition("records/runs/")[2]
 
 
 def changes(before: dict[str, str], now: dict[str, str]) -> str:
-    """Such as "env and transform". Empty if the earlier record doesn't say what it depended on."""
-    names = [name for name in now if before and before.get(name) != now[name]]
-    if {"loader's code", "loader's options", "env"} & set(names):  # which is why the store did
+    """Return what differs between two runs' `depends`, such as "env and transform". It is empty if `before` is."""
+    if not before:
+        return ""
+    names = [name for name in now if before.get(name) != now[name]]
+    if {"loader's code", "loader's options", "env"} & set(names):  # then the store changed only because these did
         names = [name for name in names if name != "store"]
-    if len(names) > 1:  # the reference has the same data, machine and settings
+    if len(names) > 1:  # the reference has the same data, machine and settings, so it changed with them
         names = [name for name in names if name != "reference"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) > 1:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return "".join(names)
 
 
 def keep_copy(record: Path) -> None:
-    """Under a name with its time, before another takes its place."""
+    """Copy a record to a name with its time in it, before another record takes its place."""
     written = datetime.fromtimestamp(record.stat().st_mtime, UTC)
     shutil.copy2(record, record.with_name(f"{record.stem}.of-{written:%Y%m%dT%H%M%S}.json"))

@@ -1,7 +1,7 @@
 """A cell: one point of a study's grid.
 
 Each axis is declared here once. The study's schema and defaults, jobs' names and titles, the tables' columns and
-what is ranked together all follow from it.
+what is ranked together all follow from it. A new axis also needs its field in `Description`, in rows.py.
 """
 
 import json
@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from loaderbench.schema.serial import Json
 
+LONGEST_LIST = 20  # characters, in a title
 NAME: Json = {"type": "string", "minLength": 1}
 SHRINK: Json = {
     "type": "string",
@@ -21,7 +22,7 @@ SHRINK: Json = {
 @dataclass(frozen=True)
 class Axis:
     values: Json  # the JSON Schema of one value
-    phrase: str = "{}"  # how titles say a value other than the default
+    phrase: str = "{}"  # how titles word a value other than the default
     # Cells are ranked together if they share every `scenario` axis. Each loader may be at its best `tuning`.
     role: Literal["scenario", "tuning", "loader"] = "scenario"
     # A change of value reruns from this stage on. `resolved`: what the name stands for counts, and not the name.
@@ -29,10 +30,11 @@ class Axis:
 
 
 def axis(values: Json, default: Any = MISSING, **declared: Any) -> Any:
+    """Declare a field of `Cell`. The further arguments are those of `Axis`."""
     return field(default=default, metadata={"axis": Axis(values, **declared)})
 
 
-def _whole(least: int, most: int) -> Json:
+def _integer(least: int, most: int) -> Json:
     return {"type": "integer", "minimum": least, "maximum": most}
 
 
@@ -44,9 +46,9 @@ class Cell:
     loader: str = axis(NAME, role="loader")
     recipe: str = axis({"enum": ["default", "tuned", "nvjpeg"]}, "default", role="tuning")
     consumer: str = axis(NAME, "none", reruns="measure")
-    batch_size: int = axis(_whole(1, 65536), 64, role="tuning", phrase="batch {}")
-    workers: int = axis(_whole(0, 1024), 2, role="tuning", phrase="{} workers")
-    ranks: int = axis(_whole(1, 4096), 1, phrase="{} ranks")
+    batch_size: int = axis(_integer(1, 65536), 64, role="tuning", phrase="batch {}")
+    workers: int = axis(_integer(0, 1024), 2, role="tuning", phrase="{} workers")
+    ranks: int = axis(_integer(1, 4096), 1, phrase="{} ranks")
     filter: tuple[str, ...] = axis(
         {"type": ["array", "string", "integer", "null"], "items": {"type": ["string", "integer"]}},
         (),
@@ -56,21 +58,21 @@ class Cell:
     cache: str = axis({"enum": ["warm", "cold"]}, "warm", phrase="{} cache", reruns="measure")
     transform: str = axis(NAME, "paper", phrase="{} transform", reruns="resolved")
     shrink: str = axis(SHRINK, "none", phrase="shrunk to {}", reruns="resolved")
-    nodes: int = axis(_whole(1, 1024), 1, phrase="{} nodes", reruns="resolved")
+    nodes: int = axis(_integer(1, 1024), 1, phrase="{} nodes", reruns="resolved")
 
     @property
     def workload(self) -> tuple[str, str, str]:
-        """Cells with the same one have the same ceilings."""
+        """Cells with the same workload have the same ceilings."""
         return self.dataset, self.transform, self.shrink
 
     @property
     def tuned(self) -> bool:
-        """The nvjpeg recipe is a tuned one too."""
+        """Whether its recipe is other than the default, so the nvjpeg recipe counts too."""
         return self.recipe != "default"
 
     @property
     def label(self) -> str:
-        return self.loader + (f" ({self.recipe})" if self.tuned else "")
+        return label_of(self.loader, self.recipe)
 
     @property
     def ranks_per_node(self) -> int:
@@ -78,43 +80,60 @@ class Cell:
 
     @property
     def on_one_node(self) -> "Cell":
-        """What each of its nodes does, done alone."""
+        """The cell in which one node does alone what each of this cell's nodes does."""
         return replace(self, ranks=self.ranks_per_node, nodes=1)
 
     @property
     def cpus(self) -> int:
-        """On each node."""
+        """How many processes it keeps busy on each node: every rank, and its workers."""
         return self.ranks_per_node * (max(self.workers, 1) + 1)
 
     def columns(self) -> dict[str, str | int]:
         return {name: as_column(getattr(self, name)) for name in AXES}
 
     def rerunning(self, stage: str) -> list[object]:
+        """Return the values of the axes whose change reruns the cell from this stage on."""
         return [getattr(self, name) for name, declared in AXES.items() if declared.reruns == stage]
 
     def title(self, timed: bool) -> str:
+        """Return the cell in words. Unless it is `timed`, the axes that matter only to timing are left out."""
         always = [f"{self.loader} on {self.dataset}", format_workers(self.workers), f"batch {self.batch_size}"]
         return ", ".join([*always, *self._unusual(timed, besides=("workers", "batch_size"))])
 
     def setting(self, timed: bool) -> str:
-        """As paths say it."""
+        """Return the part of a record's path that tells this cell from its loader's others."""
         always = [self.recipe, self.transform, f"w{self.workers}", f"b{self.batch_size}"]
         return " ".join([*always, *self._unusual(timed, besides=("recipe", "transform", "workers", "batch_size"))])
 
     def audited(self) -> "Cell":
-        """Cells that differ only in how they are timed share an audit."""
+        """Return the cell whose audit holds for this one. Cells that differ only in how they are timed share it."""
         return replace(self, **{name: DEFAULTS[name] for name in AXES if AXES[name].reruns == "measure"})
 
     def _unusual(self, timed: bool, besides: tuple[str, ...]) -> list[str]:
-        columns = (self if timed else self.audited()).columns()
-        return [text for name in DEFAULTS if name not in besides and (text := phrase(name, columns[name]))]
+        """Return a phrase for each axis that is not at its default."""
+        cell = self if timed else self.audited()
+        columns = cell.columns()
+        phrases = [phrase(name, columns[name]) for name in DEFAULTS if name not in besides]
+        return [text for text in phrases if text]
+
+
+def label_of(loader: str, recipe: str) -> str:
+    """Return the name of a loader in one recipe, such as "ffcv (tuned)"."""
+    return loader if recipe == "default" else f"{loader} ({recipe})"
 
 
 def as_column(value: Any) -> str | int:
-    """A name with a plus in it is quoted, or the class a+b would pass for the classes a and b."""
+    """Return an axis's value as the tables give it. A filter's classes are joined by a plus."""
     if not isinstance(value, tuple):
         return value
-    return "+".join(json.dumps(name, ensure_ascii=False) if "+" in name or name[:1] == '"' else name for name in value)
+    return "+".join(_quoted_if_ambiguous(name) for name in value)
+
+
+def _quoted_if_ambiguous(name: str) -> str:
+    """Quote a class's name that has a plus, or the class a+b would pass for the classes a and b."""
+    if "+" in name or name.startswith('"'):
+        return json.dumps(name, ensure_ascii=False)
+    return name
 
 
 def format_workers(workers: int) -> str:
@@ -122,17 +141,20 @@ def format_workers(workers: int) -> str:
 
 
 def phrase(name: str, column: object) -> str:
-    """Empty for the axis's default."""
+    """Return an axis's value in words, such as "2 ranks". The default value needs none, and gives an empty text."""
     if name in DEFAULTS and column == as_column(DEFAULTS[name]):
         return ""
     if (name, column) == ("shrink", "tokens"):
         return "tokenised beforehand"
-    is_long_list = isinstance(DEFAULTS.get(name), tuple) and len(str(column)) > 20
-    return AXES[name].phrase.format(f"{column:.19}…" if is_long_list else column)
+    is_long_list = isinstance(DEFAULTS.get(name), tuple) and len(str(column)) > LONGEST_LIST
+    if is_long_list:
+        column = str(column)[: LONGEST_LIST - 1] + "…"
+    return AXES[name].phrase.format(column)
 
 
-AXES: dict[str, Axis] = {each.name: each.metadata["axis"] for each in fields(Cell)}
-DEFAULTS: dict[str, Any] = {each.name: each.default for each in fields(Cell) if each.default is not MISSING}
+AXES: dict[str, Axis] = {entry.name: entry.metadata["axis"] for entry in fields(Cell)}
+DEFAULTS: dict[str, Any] = {entry.name: entry.default for entry in fields(Cell) if entry.default is not MISSING}
 WORKLOAD = ("dataset", "transform", "shrink")
 # Columns keep their places, so those of later axes come last in a table.
-FIRST_AXES, LATER_AXES = list(AXES)[:10], list(AXES)[10:]
+FIRST_AXES = list(AXES)[:10]
+LATER_AXES = list(AXES)[10:]

@@ -24,7 +24,7 @@ class Code(StrEnum):
     WRONG_TOKENS = auto()
     WRONG_WAVEFORM = auto()
     WRONG_FRAMES = auto()
-    # What `profile` finds in a script, beside three of those.
+    # What `profile` finds in a script. It also uses three of the codes above.
     DUPLICATES_ACROSS_WORKERS = auto()
     DUPLICATES_ACROSS_RANKS = auto()
     SAME_RANDOMNESS_ACROSS_WORKERS = auto()
@@ -41,7 +41,7 @@ class Code(StrEnum):
     MISSING_MODULE = auto()
     S3_AS_FILE = auto()
     DAMAGED_STORE = auto()
-    # Why a run took no turns with its reference.
+    # Why a run was not interleaved with its reference.
     WAITS = auto()
     NO_REFERENCE = auto()
     # Why to doubt a number.
@@ -60,13 +60,13 @@ class Code(StrEnum):
     PARTIAL = auto()
     OUTDATED = auto()
     ABOVE_CEILING = auto()
+    # Anything else.
+    OTHER = auto()
 
     @classmethod
     def _missing_(cls, value: object) -> "Code":
-        """A later release's."""
+        """Read a code that only a later release knows as OTHER."""
         return cls.OTHER
-
-    OTHER = auto()
 
 
 @dataclass(frozen=True)
@@ -76,4 +76,5 @@ class Finding:
 
 
 def messages(findings: Iterable[Finding]) -> str:
+    """Return the findings' messages as one text, each message once."""
     return "; ".join(dict.fromkeys(finding.message for finding in findings))

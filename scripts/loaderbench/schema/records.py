@@ -1,4 +1,7 @@
-"""What jobs leave behind. A field that an earlier release lacked has a default. docs/results.md has the format."""
+"""The records that jobs leave behind. docs/results.md describes their files.
+
+A new field needs a default that means "not recorded", so that the records which users have stored still open.
+"""
 
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
@@ -11,6 +14,8 @@ from loaderbench.schema.serial import Json, optional
 
 @dataclass(kw_only=True)
 class Result:
+    """How a job went. A stage that has more to say returns a subclass."""
+
     status: str = "ok"  # or unsupported, invalid, failed, pending, out of time, not needed
     reason: str = ""
     findings: list[Finding] = field(default_factory=list)
@@ -23,6 +28,8 @@ Outcome = TypeVar("Outcome", bound=Result)
 
 @dataclass
 class Provenance:
+    """Where, when and by which code a record was made."""
+
     hardware: Hardware
     started: str = ""
     host: str = ""
@@ -34,7 +41,7 @@ class Provenance:
 class Node:
     name: str
     hardware: Hardware
-    boot: str  # nodes that have the same are one machine
+    boot: str  # the kernel's boot id; nodes that share it are one machine
 
 
 @dataclass
@@ -49,13 +56,18 @@ class StorageFacts:
 
 @dataclass
 class Watching:
-    clock_start: float
-    core_share: float
+    """About the supervisor that sampled a job's memory."""
+
+    clock_start: float  # the time from which `Record.memory_mb` counts
+    core_share: float  # of one core's time, that the sampling took
 
 
 @dataclass
 class Turns:
-    """That a run took with its reference. Each is a start and an end, in seconds from the start of that side's run."""
+    """The turns in which a run was interleaved with its reference's.
+
+    Each turn is a start and an end, in seconds from the start of that side's run.
+    """
 
     own_s: list[tuple[float, float]]
     reference_s: list[tuple[float, float]]
@@ -65,6 +77,8 @@ class Turns:
 
 @dataclass(kw_only=True)
 class Record(Generic[Outcome]):
+    """A job's result, with what the job was and what it ran on."""
+
     stage: str = ""
     provenance: Provenance
     cell: Cell | None = optional()
@@ -80,12 +94,12 @@ class Record(Generic[Outcome]):
     watching: Watching | None = optional()
     storage: StorageFacts = field(default_factory=StorageFacts)
     job_s: float = 0
-    depends: dict[str, str] = field(default_factory=dict)  # as its job had them
-    study: str | None = optional()  # the one that made it
-    audit: str | None = optional()  # of a run: that record's path
+    depends: dict[str, str] = field(default_factory=dict)  # a digest of each thing that decided the result
+    study: str | None = optional()  # the study that made it
+    audit: str | None = optional()  # the path of a run's audit record
     turns: Turns | None = optional()
-    why_alone: Finding | None = optional()  # if it was to take turns
-    whole_samples: int | None = optional()  # of the dataset that this one is a sample of
+    why_alone: Finding | None = optional()  # why it was not interleaved, if it was meant to be
+    whole_samples: int | None = optional()  # the size of the whole dataset, if this one is a sample of it
     nodes: list[Node] | None = optional()  # if there were several, in the order of their ranks
 
 
@@ -118,8 +132,8 @@ class Shrinking:
 @dataclass(kw_only=True)
 class DatasetResult(Result):
     dataset: DatasetFacts
-    tally: dict[str, int] = field(default_factory=dict)  # for people: what was converted, passed over or left out
-    converted: dict[str, int] = field(default_factory=dict)  # by what they were
+    tally: dict[str, int] = field(default_factory=dict)  # for people: what was converted, skipped or left out
+    converted: dict[str, int] = field(default_factory=dict)  # how many samples were, by what they had been
     converted_bytes: int = 0
     unreadable: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -139,7 +153,7 @@ class DownloadResult(Result):
 
 @dataclass(kw_only=True)
 class CopyResult(Result):
-    """Of a conversion or an upload."""
+    """The result of a conversion or an upload."""
 
     seconds: float
     bytes: int
@@ -156,11 +170,11 @@ class AuditResult(Result):
     pixel_error: float | None = None
     worst_pixel_error: float | None = None
     shuffle_score: float | None = None
-    pixel_check: str = ""  # how they were compared
+    pixel_check: str = ""  # how the pixels were compared
     not_checked: list[Finding] = field(default_factory=list)
     shape: list[int] = field(default_factory=list)  # of one image
-    operators: str = ""  # as the feed gave them
-    steps: str = ""  # which of the transform's ran where
+    operators: str = ""  # the library's own that ran the transform, as the feed names them
+    steps: str = ""  # which of the transform's steps ran where
     notes: list[str] = field(default_factory=list)
     filter_method: str = ""
     batch_sizes: list[int] = field(default_factory=list)  # all that occurred, the largest first
@@ -168,7 +182,7 @@ class AuditResult(Result):
     has_state: bool = False  # its feed can be resumed
     units: int | None = optional()  # in an epoch, as batches count them, if that isn't in samples
     dropped_tokens: int | None = optional()  # by packing, in the worse epoch
-    unused_documents: int | None = optional()  # that were read only after its last batch
+    unused_documents: int | None = optional()  # documents that were read only after the epoch's last batch
     batches: int | None = optional()  # of a rank in the shorter epoch, where `batch_size` doesn't tell
     padding_share: float | None = optional()
     waveform_error: float | None = optional()  # the worst, as a share of the signal
@@ -179,23 +193,25 @@ class AuditResult(Result):
 
 @dataclass
 class TimedWindow:
+    """The part of a run that its rate is taken from."""
+
     seconds: float
     first_step: int
     steps: int
-    samples: float  # of text and audio, so many of mean length; here and below
+    samples: float  # here and below, text and audio are counted in samples of mean length
     cpu_s: float
     steady: bool
     whole_epochs: int
     start_s: float = 0
     other_cpu_s: float | None = optional()
-    frozen_s: float = 0  # between its ends, and not among its seconds
+    frozen_s: float = 0  # spent in the reference's turns, and not counted in `seconds`
     disk_bytes: float | None = optional()
     may_be_queued: bool = False  # the rate may be too high, as the loader's queue wasn't seen empty before the window
 
 
 @dataclass
 class Timeline:
-    """One rank's, in seconds from the start of the run."""
+    """The batches of one rank. Times are in seconds from the start of the run."""
 
     arrived_s: list[float]
     consumed_s: list[float]
@@ -220,16 +236,16 @@ class RunResult(Result):
     notes: list[str] = field(default_factory=list)
     cached_samples_per_s: float | None = optional()
     accuracies: list[float] = field(default_factory=list)
-    still_cached: list[float] = field(default_factory=list)  # before each epoch
-    read_ahead: int | None = optional()  # samples over all ranks, as is the next
-    epoch_samples: int | None = optional()
+    still_cached: list[float] = field(default_factory=list)  # the store's share in memory, before each epoch
+    read_ahead: int | None = optional()  # samples that the loader may hold ready, over all ranks
+    epoch_samples: int | None = optional()  # over all ranks
     uneven: bool | None = optional()  # its samples differ in length, and are counted as so many of mean length
     on_device_clock: bool | None = optional()  # its steps' times are those of CUDA events
 
 
 @dataclass(kw_only=True)
 class CeilingResult(Result):
-    SERIES: ClassVar = ("read", "decode", "transform", "collate")  # they share the cores
+    SERIES: ClassVar = ("read", "decode", "transform", "collate")  # the stages that share the cores
 
     samples_per_s: dict[str, float]  # by stage
     decoder: str
@@ -238,5 +254,5 @@ class CeilingResult(Result):
 
     @classmethod
     def in_series(cls, rates: dict[str, float]) -> float:
-        """Of those of the cores' stages that are among these."""
+        """Return the rate of doing one stage after another, for the stages of `SERIES` that are in `rates`."""
         return 1 / sum(1 / rates[stage] for stage in cls.SERIES if stage in rates)

@@ -9,7 +9,7 @@ Batches = list[list[int]]  # the ids of one rank in one epoch
 
 
 class Verdict(StrEnum):
-    """The best first."""
+    """How well a loader resumes, from the best to the worst."""
 
     EXACT = auto()
     REORDERED = auto()
@@ -19,17 +19,17 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Stop:
-    """Where a state is taken."""
+    """A place at which a loader's state is saved."""
 
     name: str
     epoch: int
     step: int  # after so many batches
-    last: bool = False  # or after the epoch's last, if it has more
+    last: bool = False  # stop after the epoch's last batch instead, if the epoch has more than `step`
 
 
 @dataclass(frozen=True)
 class Leg:
-    """One life of a loader: from an epoch's start, from a state, or from skipping."""
+    """What one process does with a loader. It starts at an epoch's start, from a state, or by skipping batches."""
 
     epochs: list[int]
     stops: list[Stop] = field(default_factory=list)
@@ -39,6 +39,8 @@ class Leg:
 
 @dataclass
 class Saved:
+    """The state that was saved at one stop."""
+
     step: int
     state: str  # empty if the loader has none
     reached_s: float  # from its epoch's first batch
@@ -46,7 +48,7 @@ class Saved:
 
 @dataclass
 class Delivered:
-    """By one rank in one leg."""
+    """What one rank got in one leg."""
 
     epochs: list[Batches]
     saved: dict[str, Saved] = field(default_factory=dict)  # by the stop's name
@@ -61,6 +63,8 @@ class LegResult(Result):
 
 @dataclass(kw_only=True)
 class Case:
+    """How a loader went on from one stop."""
+
     name: str
     verdict: Verdict
     lost: int
@@ -69,7 +73,7 @@ class Case:
     epoch: int = 0  # where it was stopped, counted from 0
     step: int = 0
     remark: str = ""
-    raised: bool = False  # the library did, and `remark` says what
+    raised: bool = False  # the library raised an error, which is in `remark`
 
 
 @dataclass(kw_only=True)

@@ -1,51 +1,52 @@
-"""Draw every figure that the study has cells for."""
+"""The stage that draws every figure that the study has cells for."""
 
 import re
 from pathlib import Path
 
-import pandas as pd
-
 from loaderbench.host.disk import replacing_files
 from loaderbench.report.captions import CAPTIONS
 from loaderbench.report.figures import ceilings, comparisons, costs, overview, scaling, speed, times
-from loaderbench.report.figures.canvas import Canvas, in_units
-from loaderbench.report.tables import SUMMARY_COLUMNS, frame, ok_cells
+from loaderbench.report.figures.canvas import Canvas
+from loaderbench.report.groups import ok_cells
 from loaderbench.report.verdict import Verdict, read_verdict
-from loaderbench.results.records import read_json
+from loaderbench.results.tables import read_tables
 from loaderbench.schema.jobs import PlotJob
 from loaderbench.schema.records import Result
-from loaderbench.schema.serial import Json
+from loaderbench.schema.tables import Tables
 
 FIGURE_NAMES = re.compile(rf"({'|'.join(CAPTIONS)})(_\d{{1,2}})?\.(png|pdf)")  # the number is a page's
 
 
 def run(job: PlotJob) -> Result:
-    with replacing_files(Path(job.folder, "figures"), FIGURE_NAMES) as folder:
-        _draw(read_json(Path(job.folder, "tables.json")), read_verdict(Path(job.folder)), folder)
-        drawn = len(list(folder.glob("*.png")))
-    return Result(headline=f"{drawn} figures")
+    study_folder = Path(job.folder)
+    with replacing_files(study_folder / "figures", FIGURE_NAMES) as folder:
+        _draw(read_tables(study_folder), read_verdict(study_folder), folder)
+        count = len(list(folder.glob("*.png")))
+    return Result(headline=f"{count} figures")
 
 
-def _draw(tables: Json, verdict: Verdict, folder: Path) -> None:
-    summary = frame(tables["cells"], SUMMARY_COLUMNS)
-    canvas = Canvas(folder, summary)
-    overview.support(canvas, summary)
-    overview.conversion(canvas, pd.DataFrame(tables["conversions"]))
-    if len(cells := ok_cells(summary[~summary.synthetic_loader])):
-        speed.ranking(canvas, summary, verdict)
-        speed.estimator(canvas, cells)
-        summary, cells = in_units(summary), in_units(cells)
-        speed.by_axis(canvas, summary, "workers", "Workers")
-        speed.by_axis(canvas, summary, "batch_size", "Batch size (samples)")
-        ceilings.recipes(canvas, cells)
-        ceilings.stages(canvas, cells, pd.DataFrame(tables["ceilings"]))
-        ceilings.utilisation(canvas, cells)
-        costs.speed_against_cost(canvas, cells)
-        costs.memory(canvas, cells)
-        costs.accuracy(canvas, cells)
-        comparisons.with_and_without_model(canvas, cells)
-        comparisons.effects(canvas, cells)
-        scaling.by_nodes(canvas, cells)
-        times.timeline(canvas, cells)
-        times.early_speed(canvas, cells)
-        times.by_storage(canvas, cells)
+def _draw(tables: Tables, verdict: Verdict, folder: Path) -> None:
+    canvas = Canvas(folder, tables.cells)
+    overview.support(canvas, tables.cells)
+    overview.conversion(canvas, tables.conversions)
+    measured = ok_cells(cell for cell in tables.cells if not cell.synthetic_loader)
+    if not measured:
+        return
+    speed.ranking(canvas, tables.cells, verdict)
+    speed.relative(canvas, tables.cells, verdict)
+    speed.by_axis(canvas, tables.cells, "workers", label="Workers")
+    speed.by_axis(canvas, tables.cells, "batch_size", label="Batch size (samples)")
+    speed.estimator(canvas, measured)
+    ceilings.stages(canvas, measured, tables.ceilings)
+    ceilings.utilisation(canvas, measured)
+    costs.speed_against_cost(canvas, measured)
+    costs.memory(canvas, measured)
+    costs.accuracy(canvas, measured)
+    comparisons.recipes(canvas, measured)
+    comparisons.with_and_without_model(canvas, measured)
+    for effect in comparisons.EFFECTS:
+        comparisons.effect_of(canvas, measured, effect)
+    scaling.by_nodes(canvas, measured)
+    times.timeline(canvas, measured)
+    times.early_speed(canvas, measured)
+    times.by_storage(canvas, measured)

@@ -1,42 +1,57 @@
-"""Speed over the number of nodes."""
+"""The figure of speed over the number of nodes."""
 
-import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from loaderbench.report.figures.canvas import GREY, INTERVALS, RATE, Canvas, rate_label
+from loaderbench.report.figures.canvas import GREY, INTERVALS, Canvas, plot_estimates, rate_label
+from loaderbench.report.groups import except_for, fastest_first, group_by, sharing
 from loaderbench.report.phrases import format_efficiency, format_tuning
-from loaderbench.report.scaling import EFFICIENCY
-from loaderbench.report.tables import SCENARIO, TUNING
+from loaderbench.report.statistics import rate_in_units
+from loaderbench.schema.rows import SCENARIO, TUNING, CellRow
 
-NOTE = "Dotted lines are perfect scaling from one node, which the efficiency is against."
+NOTE = f"Dotted lines are perfect scaling from one node, which the efficiency is against. {INTERVALS}"
 
 
-def by_nodes(canvas: Canvas, cells: pd.DataFrame) -> None:
-    def panel(axes: Axes, own: pd.DataFrame) -> None:
-        for (loader, recipe), line in canvas.in_order(own).sort_values("nodes").groupby(["loader", "recipe"]):
-            nodes, (rate, low, high) = line.nodes.to_numpy(), line[RATE].to_numpy(float).T
-            look = canvas.line_look(str(loader), str(recipe))
-            axes.errorbar(nodes, rate, np.array([rate - low, high - rate]).clip(0), capsize=2, elinewidth=0.9, **look)
-            if nodes[0] == 1:
-                axes.plot(nodes, rate[0] * nodes, ":", color=look["color"], lw=1)
-        last = own[own.nodes == own.nodes.max()].sort_values("samples_per_s", ascending=False)
-        for place, cell in enumerate(last[last.efficiency > 0].itertuples()):
-            efficiency = format_efficiency(*map(float, last.loc[cell.Index, list(EFFICIENCY)]))
-            text, colour = f"{cell.label}: {efficiency}", canvas.colour(str(cell.loader))
-            axes.text(0.03, 0.97 - 0.065 * place, text, transform=axes.transAxes, color=colour, va="top", fontsize=8)
-        top = 1.15 * max(own.samples_per_s.max(), own[own.nodes == 1].samples_per_s.max() * own.nodes.max())
-        axes.set(xlabel="Nodes", ylabel=rate_label(own), xticks=sorted(set(own.nodes)), ylim=(0, top))
-        axes.grid(axis="y")
-        first = own.iloc[0]
-        each = f"{first.per_node} rank{'s' * int(first.per_node > 1)} a node, "
-        each += format_tuning(first.workers, first.batch_size)
-        canvas.title(axes, own.assign(ranks=1, nodes=1), detail=each)
+def by_nodes(canvas: Canvas, cells: list[CellRow]) -> None:
+    same = except_for(SCENARIO + TUNING, "ranks", "nodes", "recipe")
+    groups = group_by(cells, lambda cell: (cell.values(same), cell.ranks // cell.nodes))
+    panels = [group for group in groups.values() if any(cell.nodes > 1 for cell in group)]
+    legend = canvas.loader_legend(panels)
+    legend.append(Line2D([], [], linestyle=":", color=GREY, label="perfect"))
 
-    keys = [key for key in (*SCENARIO, *TUNING, "per_node") if key not in ("ranks", "nodes", "recipe")]
-    groups = cells.assign(per_node=cells.ranks // cells.nodes).groupby(keys, sort=False)
-    if panels := [group for _, group in groups if group.nodes.max() > 1]:
-        legend = canvas.loader_legend(pd.concat(panels))
-        legend.append(Line2D([], [], linestyle=":", color=GREY, label="perfect"))
-        canvas.draw("scaling", "Scaling over nodes", panels, panel, f"{NOTE} {INTERVALS}", legend, size=(4.6, 3.8))
+    def draw_panel(axes: Axes, group: list[CellRow]) -> None:
+        _draw_lines(canvas, axes, group)
+        _write_efficiencies(canvas, axes, group)
+        cell = group[0]
+        per_node = cell.ranks // cell.nodes
+        ranks = "1 rank" if per_node == 1 else f"{per_node} ranks"
+        detail = f"{ranks} a node, {format_tuning(cell.workers, cell.batch_size)}"
+        canvas.title(axes, group, without=["ranks", "nodes"], detail=detail)
+
+    canvas.draw("scaling", "Scaling over nodes", panels, draw_panel, note=NOTE, legend=legend, size=(4.6, 3.8))
+
+
+def _draw_lines(canvas: Canvas, axes: Axes, group: list[CellRow]) -> None:
+    for line in sharing(group, ["loader", "recipe"], sort=True):
+        line.sort(key=lambda cell: cell.nodes)
+        first = line[0]
+        nodes = [cell.nodes for cell in line]
+        look = canvas.line_look(first)
+        plot_estimates(axes, nodes, [rate_in_units(cell) for cell in line], capsize=2, elinewidth=0.9, **look)
+        if first.nodes == 1:
+            axes.plot(nodes, [first.units_per_s * count for count in nodes], ":", color=look["color"], lw=1)
+    ticks = sorted({cell.nodes for cell in group})
+    measured = [cell.units_per_s for cell in group]
+    perfect = [cell.units_per_s * ticks[-1] for cell in group if cell.nodes == 1]
+    axes.set(xlabel="Nodes", ylabel=rate_label(group[0]), xticks=ticks, ylim=(0, 1.15 * max(measured + perfect)))
+    axes.grid(axis="y")
+
+
+def _write_efficiencies(canvas: Canvas, axes: Axes, group: list[CellRow]) -> None:
+    """List each loader's efficiency on the most nodes, in the top left corner."""
+    most_nodes = max(cell.nodes for cell in group)
+    cells = fastest_first(cell for cell in group if cell.nodes == most_nodes and cell.efficiency > 0)
+    for row, cell in enumerate(cells):
+        text = f"{cell.label}: {format_efficiency(cell)}"
+        colour = canvas.colour(cell.loader)
+        axes.text(0.03, 0.97 - 0.065 * row, text, transform=axes.transAxes, color=colour, va="top", fontsize=8)
