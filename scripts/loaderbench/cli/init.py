@@ -9,14 +9,16 @@ from loaderbench.cli import reading
 from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
 from loaderbench.host.writable import require_writable_folder
+from loaderbench.inspect.recognising import flag_of
 from loaderbench.inspect.survey import Survey, survey
 from loaderbench.inspect.wording import survey_text
 from loaderbench.locations import WORKFLOW
 from loaderbench.schema.serial import Json
 from loaderbench.study.consumers import SMALL_MODELS
 from loaderbench.study.entries import shipped_loaders
+from loaderkit.dataset.source import Source
 
-LARGE = 20_000  # images
+LARGE = 20_000  # samples; a study of a larger dataset takes only so many
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,52 +32,68 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     file = arguments.study if arguments.study.suffix in (".yaml", ".yml") else Path(f"{arguments.study}.yaml")
-    copies = {file: WORKFLOW / "config" / "example.yaml"}
+    templates = {file: WORKFLOW / "config" / "example.yaml"}  # by the path that each is copied to
     if arguments.slurm:
-        copies |= {Path("profiles/slurm", path.name): path for path in (WORKFLOW / "profiles" / "slurm").glob("*.yaml")}
-    for taken in (path for path in copies if path.exists()):
-        raise UserError(f"{taken} exists already, and is left as it is")
-    if (given := reading.given_keys(arguments)) and not arguments.data:
-        raise UserError(f"--{min(given).replace('_', '-')} says how to read a path; give that with --from")
-    for target in copies:
+        for template in (WORKFLOW / "profiles" / "slurm").glob("*.yaml"):
+            templates[Path("profiles/slurm", template.name)] = template
+    for target in templates:
+        if target.exists():
+            raise UserError(f"{target} exists already, and is left as it is")
+    given = reading.given_keys(arguments)
+    if given and not arguments.data:
+        raise UserError(f"{flag_of(min(given))} says how to read a path; give that with --from")
+    for target in templates:
         require_writable_folder(target.parent)
-    texts = {target: source.read_text("utf-8") for target, source in copies.items()}
+
+    texts = {target: template.read_text("utf-8") for target, template in templates.items()}
     if arguments.data:
         reading.require_outside(file, arguments.data)
-        print(survey_text(found := survey(arguments.data, given)))
-        texts[file] = _with_dataset(texts[file], found, file.absolute().parent)
+        surveyed = survey(arguments.data, given)
+        print(survey_text(surveyed))
+        study = _with_dataset(texts[file], surveyed, file.absolute().parent)
+        texts[file] = _with_fitting_grid(study, surveyed.source)
     for target, text in texts.items():
         write_atomically(target, text)
-    print(f"Wrote {', '.join(map(str, copies))}. Edit, then: loaderbench run {file}")
+    print(f"Wrote {', '.join(map(str, templates))}. Edit, then: loaderbench run {file}")
     return 0
 
 
-def loaders_for(medium: str) -> list[str]:
-    """The baseline first."""
-    return sorted(shipped_loaders(medium), key=lambda name: name != "pytorch")
+def _with_dataset(study: str, surveyed: Survey, folder: Path) -> str:
+    """Returns the example study with the surveyed dataset in place of its own. `folder` is where it will lie."""
+    lines = ["datasets:", "  mine:"]
+    for key, value in _entry(surveyed, folder.resolve()).items():
+        # JSON's values are YAML's too, whatever is in a name.
+        lines.append(f"    {key}: {json.dumps(value, ensure_ascii=not str(value).isprintable())}")
+    if surveyed.samples > LARGE:
+        lines.append(f"    max_samples: {LARGE} # a sample is enough to time loaders on; remove this line to use all")
+    before = study[: study.index("datasets:\n")]
+    after = study[study.index("\nrepeats:") :]
+    return before + "\n".join([*lines, after])
 
 
-def _with_dataset(study: str, found: Survey, folder: Path) -> str:
-    """In place of the example's. JSON's values are YAML's too, whatever is in a name."""
-    entry: Json = found.entry | ({"size": 224} if any(map(any, found.sizes)) else {})
-    entry |= {"skip_unreadable": True} if found.unreadable else {}
-    if not found.source.remote and Path(entry["path"]).is_relative_to(folder.resolve()):
-        entry["path"] = str(Path(entry["path"]).relative_to(folder.resolve()))
-    lines = [
-        f"    {key}: {json.dumps(value, ensure_ascii=not str(value).isprintable())}" for key, value in entry.items()
-    ]
-    hint = "max_samples: {} # a sample is enough to time loaders on; remove this line to use all"
-    lines += [f"    {hint.format(LARGE)}"] * (found.samples > LARGE)
-    start, end = study.index("datasets:\n"), study.index("\nrepeats:")
-    study = "\n".join([f"{study[:start]}datasets:", "  mine:", *lines, study[end:]])
-    if found.source.task == "detection":
+def _entry(surveyed: Survey, folder: Path) -> Json:
+    entry = dict(surveyed.entry)
+    if any(width or height for width, height in surveyed.sizes):
+        entry["size"] = 224
+    if surveyed.unreadable:
+        entry["skip_unreadable"] = True
+    path = Path(entry["path"])
+    if not surveyed.source.remote and path.is_relative_to(folder):
+        entry["path"] = str(path.relative_to(folder))
+    return entry
+
+
+def _with_fitting_grid(study: str, source: Source) -> str:
+    """Returns the study with settings that suit the source. The example's are for classifying images on a disk."""
+    if source.task == "detection":
         study = study.replace("transform: imagenet # or randaugment, paper, or", "transform: paper # or")
-    if found.source.medium != "image":  # which has one transform, and other loaders
+    if not source.traits.has_other_transforms:  # such a medium has its own loaders and models too
+        baseline_first = sorted(shipped_loaders(source.medium), key=lambda name: name != "pytorch")
         study = re.sub(r"(?m)^ *(# )?transform:.*\n", "", study)
-        study = re.sub(r"(?m)^( *loader:).*", rf"\1 [{', '.join(loaders_for(found.source.medium))}]", study)
-        study = study.replace("resnet50, model", f"{SMALL_MODELS[found.source.medium][0]}, model")
+        study = re.sub(r"(?m)^( *loader:).*", rf"\1 [{', '.join(baseline_first)}]", study)
+        study = study.replace("resnet50, model", f"{SMALL_MODELS[source.medium][0]}, model")
         study = study.replace(" or h100-resnet50", "")
-        study = re.sub(r"(?m)^( *batch_size:).*", rf"\1 {found.source.traits.batch_size}", study)
-    if found.source.remote:
+        study = re.sub(r"(?m)^( *batch_size:).*", rf"\1 {source.traits.batch_size}", study)
+    if source.remote:
         study = study.replace("# storage: [local, lan] #", "storage: source # or local for a copy;")
     return study

@@ -23,12 +23,14 @@ def main(arguments: Namespace) -> int:
         reading.require_outside(arguments.json, arguments.path)
         reading.require_writable(arguments.json)
     try:
-        found = survey(arguments.path, reading.given_keys(arguments))
-        print(survey_text(found))
-        content = survey_json(found)
+        surveyed = survey(arguments.path, reading.given_keys(arguments))
+        print(survey_text(surveyed))
+        content = survey_json(surveyed)
+        status = 0
     except Unclear as error:
         print(f"loaderbench: {unclear_text(error)}", file=sys.stderr)
         content = unclear_json(error)
+        status = 1
     if arguments.json:
         write_atomically(arguments.json, json.dumps(content, indent=2) + "\n")
-    return 0 if content["kind"] else 1
+    return status

@@ -8,6 +8,8 @@ from loaderbench.envs.environments import pins
 from loaderbench.study.entries import MODES, Loader, all_loaders, resolve_loader
 from loaderkit.media.traits import TRAITS
 
+IMAGE_MODES = ("detection", "png")
+
 
 def configure(parser: ArgumentParser) -> None:
     pass
@@ -15,33 +17,51 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     loaders = [resolve_loader(name, {}) for name in all_loaders()]
-    rows = [
-        [loader.name, _version(loader), "no" if loader.format == "files" else "yes", loader.about.workers]
-        + [_supports(loader, mode) for mode in MODES]
-        + ["yes" if loader.about.resume else "no"]
-        + [", ".join(medium for medium in TRAITS if not loader.about.refusal_of(medium))]
-        for loader in loaders
-    ]
-    print(
-        tabulate(
-            rows, ["loader", "version", "converts", "workers", *MODES, "has a state", "reads"], disable_numparse=True
-        ),
-        end="\n\n",
-    )
+    print(tabulate([_row(loader) for loader in loaders], headers="keys", disable_numparse=True))
+    print()
     for loader in loaders:
-        for reason in (loader.about.unsupported[mode] for mode in loader.about.unsupported if mode in MODES):
-            print(f"{loader.name}: {reason}.")
-        for medium, own in loader.about.media.items():
-            for reason in own.get("unsupported", {}).values():
+        for mode, reason in loader.about.unsupported.items():
+            if mode in MODES:
+                print(f"{loader.name}: {reason}.")
+        for medium, about_medium in loader.about.media.items():
+            for reason in about_medium.get("unsupported", {}).values():
                 print(f"{loader.name}, for {medium}: {reason}.")
     return 0
 
 
-def _supports(loader: Loader, mode: str) -> str:
-    of_images = mode in ("detection", "png") or (mode == "raw" and "video" not in loader.about.media)
-    return "no" if mode in loader.about.unsupported or (of_images and loader.about.refusal_of("image")) else "yes"
+def _row(loader: Loader) -> dict[str, str]:
+    return {
+        "loader": loader.name,
+        "version": _version(loader),
+        "converts": _yes_or_no(loader.format != "files"),
+        "workers": loader.about.workers,
+        **{mode: _yes_or_no(_supports(loader, mode)) for mode in MODES},
+        "has a state": _yes_or_no(bool(loader.about.resume)),
+        "reads": ", ".join(_media(loader)),
+    }
+
+
+def _yes_or_no(answer: bool) -> str:
+    return "yes" if answer else "no"
+
+
+def _media(loader: Loader) -> list[str]:
+    return [medium for medium in TRAITS if not loader.about.refusal_of(medium)]
+
+
+def _supports(loader: Loader, mode: str) -> bool:
+    """Whether the loader has the mode, and reads a medium that the mode applies to."""
+    if mode in loader.about.unsupported:
+        return False
+    if mode in IMAGE_MODES:
+        return "image" in _media(loader)
+    if mode == "raw":
+        return any("raw" in TRAITS[medium].shrinks for medium in _media(loader))
+    return True
 
 
 def _version(loader: Loader) -> str:
-    first = next(medium for medium in TRAITS if not loader.about.refusal_of(medium))
-    return pins(loader.for_medium(first).env).get(loader.about.packages[0].partition("|")[0], "")
+    """Returns the version of its first package that its env pins."""
+    env = loader.for_medium(_media(loader)[0]).env
+    package = loader.about.packages[0].partition("|")[0]  # the first of its alternative names
+    return pins(env).get(package, "")

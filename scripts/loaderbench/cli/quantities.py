@@ -1,11 +1,12 @@
-"""Numbers with units, as options take them."""
+"""The types of options that take a number, with its unit if it has one."""
 
 import re
 from argparse import ArgumentTypeError
 
 
 def count(text: str) -> int:
-    if (value := int(text)) < 1:
+    value = int(text)
+    if value < 1:
         raise ArgumentTypeError(f"{text} is less than 1")
     return value
 
@@ -24,7 +25,8 @@ def megabytes(text: str) -> int:
 
 
 def _quantity(text: str, units: dict[str, float], example: str) -> float:
-    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", text.lower())
-    if not found or found[2] not in units:
+    """Returns the number in the text, times the factor that `units` has for its unit."""
+    match = re.fullmatch(r"\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<unit>[a-z]*)\s*", text.lower())
+    if not match or match["unit"] not in units:
         raise ArgumentTypeError(f"{text!r} is not like {example}")
-    return float(found[1]) * units[found[2]]
+    return float(match["number"]) * units[match["unit"]]

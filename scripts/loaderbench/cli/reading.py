@@ -13,9 +13,24 @@ from loaderbench.study.paths import expanded
 
 PATH_HELP = "a folder, a table, annotations, or shards such as 'train-{000..099}.tar'; on a disk or at s3://"
 KEYS = (
-    *("kind", "split", "file", "images", "image_column", "label_column", "labels", "na", "exif", "levels"),
+    "kind",
+    "split",
+    "file",
+    "images",
+    "image_column",
+    "label_column",
+    "labels",
+    "na",
+    "exif",
+    "levels",
     "missing_labels",
-    *("text_column", "documents", "tokenizer", "end_token", "window", "frames", "stride"),
+    "text_column",
+    "documents",
+    "tokenizer",
+    "end_token",
+    "window",
+    "frames",
+    "stride",
 )
 
 
@@ -33,34 +48,39 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_argument("--missing-labels", choices=["background"], help="for many YOLO images with no label file")
     flags.add_argument("--levels", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="of pixels over 8 bits")
     flags.add_argument("--text-column", metavar="NAME", help="of documents or transcripts")
-    work = parser.add_argument_group("text and video")
-    work.add_argument("--documents", choices=["files", "paragraphs", "lines"], help="of text files; default: files")
-    work.add_argument("--tokenizer", help="a name on the Hugging Face Hub, or a tokenizer.json; default: GPT-2's")
-    work.add_argument("--end-token", metavar="TOKEN", help="that follows each document; default: the tokenizer's")
-    work.add_argument("--window", type=count, metavar="TOKENS", help="default: 2048")
-    work.add_argument("--frames", type=count, help="of a clip; default: 16")
-    work.add_argument("--stride", type=count, help="from one of them to the next; default: 4")
+
+    flags = parser.add_argument_group("text and video")
+    flags.add_argument("--documents", choices=["files", "paragraphs", "lines"], help="of text files; default: files")
+    flags.add_argument("--tokenizer", help="a name on the Hugging Face Hub, or a tokenizer.json; default: GPT-2's")
+    flags.add_argument("--end-token", metavar="TOKEN", help="that follows each document; default: the tokenizer's")
+    flags.add_argument("--window", type=count, metavar="TOKENS", help="default: 2048")
+    flags.add_argument("--frames", type=count, help="of a clip; default: 16")
+    flags.add_argument("--stride", type=count, help="from one frame of a clip to the next; default: 4")
 
 
 def given_keys(arguments: Namespace) -> Json:
-    return {key: value for key in KEYS if (value := getattr(arguments, key))}
+    """Returns the dataset's keys that the user set by these flags."""
+    return {key: getattr(arguments, key) for key in KEYS if getattr(arguments, key)}
 
 
 def require_outside(written: Path, path: str) -> None:
+    """Refuses to write inside the dataset at `path`."""
     source = os.path.realpath(expanded(path))  # pathlib raises on a link that leads to itself
     if "://" not in path and Path(os.path.realpath(written)).is_relative_to(source):
         raise UserError(f"{written} would be written inside {source}, which is only read; run from another folder")
 
 
 def require_writable(file: Path) -> None:
+    """Refuses a file of --json that could not be written, before any long work."""
     if not file.absolute().parent.is_dir():
         raise UserError(f"--json {file}: not a file in a folder that exists")
     require_makeable(file, "--json")
 
 
 def require_makeable(file: Path, flag: str) -> None:
-    """With the folders that lead to it, none of which is made yet."""
+    """Refuses a file that could not be made, with the folders that lead to it. It makes none of them."""
     if file.is_dir():
         raise UserError(f"{flag} {file}: not a file in a folder that exists")
-    if reason := write_error(file.parent):
+    reason = write_error(file.parent)
+    if reason:
         raise UserError(f"{flag} {file}: cannot write there ({reason}); give {flag} a file in another folder")

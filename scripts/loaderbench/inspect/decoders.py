@@ -3,25 +3,25 @@
 import importlib.util
 import subprocess
 import sys
-from contextlib import suppress
 
 from loaderbench.envs.bootstrap import CACHE, install_once
 from loaderbench.envs.environments import added_for
 from loaderbench.study.identity import digest
-
-MODULES = {"audio": "soundfile", "video": "av"}
+from loaderkit.media.traits import TRAITS
 
 
 def make_importable(medium: str) -> bool:
-    """False if they can't be had, as with no network."""
-    if medium not in MODULES or importlib.util.find_spec(MODULES[medium]):
+    """Installs the medium's decoder if it is missing. Returns False if it can't be had, as with no network."""
+    module = TRAITS[medium].decoder
+    if not module or importlib.util.find_spec(module):
         return True
-    wanted = added_for(medium, "scan")["pip"]
-    folder = CACHE / f"decoders-{digest(wanted, sys.version)}"
-    command = [sys.executable, "-m", "pip", "install", "--quiet", "--retries=1", "--target", str(folder), *wanted]
-    with suppress(SystemExit):
+    packages = added_for(medium, "scan")["pip"]
+    folder = CACHE / f"decoders-{digest(packages, sys.version)}"
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--retries=1", "--target", str(folder), *packages]
+    try:
         install_once(folder, "decoders for audio and video", lambda: subprocess.run(command, check=True))
-        sys.path.append(str(folder))
-        importlib.invalidate_caches()
-        return True
-    return False
+    except SystemExit:  # which is how an installation fails
+        return False
+    sys.path.append(str(folder))
+    importlib.invalidate_caches()
+    return True

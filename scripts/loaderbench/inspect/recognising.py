@@ -1,51 +1,92 @@
-"""Which kind of dataset a path is, and the entry that a study would have for it."""
+"""Telling which kind of dataset a path is, and writing the entry that a study would have for it."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 from loaderbench.errors import UserError
 from loaderbench.schema.serial import Json
 from loaderbench.study.datasets import existing, kinds_of_files, reader_of, readings_of
 from loaderbench.study.paths import expanded
 from loaderkit.dataset.index import Unclear
-from loaderkit.dataset.manifest import Source
+from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree, open_tree
 from loaderkit.layouts.parts.looking import Likely
 
-NOTHING = "class folders, a table of labels, COCO, YOLO, tar shards, Parquet files, text, audio or video"
+KNOWN_LAYOUTS = "class folders, a table of labels, COCO, YOLO, tar shards, Parquet files, text, audio or video"
+KEYS_OF_EVERY_KIND = ("kind", "split", "levels")
 
 
-def entry_for(path: str, given: Json) -> tuple[Json, Tree, list[str]]:
-    """With the tree that it is read from, and the other readings that were passed over. `given` are the user's keys."""
-    if "://" not in path:
-        path = str(expanded(path).resolve() if expanded(path).is_dir() else expanded(path).absolute())
-    source = existing(replace(Source("", "", 0, [], []), path=path, own=given))
-    tree, file = open_tree(source.path), source.own.get("file", "")
+class Recognised(NamedTuple):
+    entry: Json  # for a study's `datasets`
+    tree: Tree  # that it is read from
+    other_readings: list[str]  # less likely ones, each with the flag that chooses it
+
+
+def entry_for(path: str, given: Json) -> Recognised:
+    """Finds how to read the path. `given` are the keys that the user set. Raises `Unclear` rather than guess."""
+    path = _absolute(path)
+    source = existing(Source(kind="", task="", size=0, mean=[], std=[], path=path, own=given))
+    tree = open_tree(source.path)
+    kinds = _kinds_that_take(given)
+    file = source.own.get("file")
+    if file and "kind" not in given:
+        kinds = [_kind_of_file(file, tree, kinds)]
+    entry = {"kind": kinds[0], "path": path} | given
+    if len(kinds) == 1:
+        return Recognised(entry, tree, other_readings=[])
+
+    readings = [reading for reading in readings_of(tree) if reading.keys["kind"] in kinds]
+    if not readings:
+        raise Unclear(f"nothing in {path} looks like {KNOWN_LAYOUTS}", [])
+    best, *others = readings
+    as_likely = [reading for reading in readings if reading.likely == best.likely]
+    if len(as_likely) > 1:
+        choices = [(reading.keys, reading.text) for reading in as_likely]
+        raise Unclear(f"{path} can be read in more than one way", choices)
+    other_readings = [
+        f"--kind {reading.keys['kind']} would read {reading.text}"
+        for reading in others
+        if reading.likely != Likely.FOR_WANT_OF_BETTER
+    ]
+    return Recognised(entry | best.keys, tree, other_readings)
+
+
+def flag_of(key: str) -> str:
+    """Returns the command-line flag that sets a dataset's key."""
+    return f"--{key.replace('_', '-')}"
+
+
+def _absolute(path: str) -> str:
+    """A link to a folder is followed. A link to a file is not, as the files that it names lie beside the link."""
+    if "://" in path:
+        return path
+    local = expanded(path)
+    return str(local.resolve() if local.is_dir() else local.absolute())
+
+
+def _kinds_that_take(given: Json) -> list[str]:
     kinds = [kind for kind in kinds_of_files() if given.get("kind", kind) == kind]
     kinds = [kind for kind in kinds if all(_takes(kind, key, value) for key, value in given.items())]
     if not kinds:
-        flags = " and ".join(f"--{key.replace('_', '-')}" for key in given if key not in ("split", "levels"))
+        flags = " and ".join(flag_of(key) for key in given if key not in ("split", "levels"))
         raise UserError(f"no kind of dataset is read with {flags} as they are given")
-    if file and "kind" not in given:
-        named = [kind for kind in kinds if hasattr(reader := reader_of(kind), "claims") and reader.claims(tree, file)]
-        named.sort(key=lambda kind: kind == "text")  # which claims any .txt, even a list of videos
-        named = named[:1] or [kind for kind in kinds if file.lower().endswith(getattr(reader_of(kind), "SUFFIXES", ()))]
-        if len(named) != 1:
-            choices = [({"kind": kind}, "") for kind in kinds if "file" in reader_of(kind).ABOUT["own"]]
-            raise Unclear(f"the name {file} doesn't say what it holds", choices)
-        kinds = named
-    entry = {"kind": kinds[0], "path": path} | given
-    if len(kinds) == 1:
-        return entry, tree, []
-    readings = [each for each in readings_of(tree) if each.keys["kind"] in kinds]
-    if not readings:
-        raise Unclear(f"nothing in {path} looks like {NOTHING}", [])
-    best, *others = readings
-    if tied := [each for each in others if each.likely == best.likely]:
-        raise Unclear(f"{path} can be read in more than one way", [(each.keys, each.text) for each in (best, *tied)])
-    others = [each for each in others if each.likely != Likely.FOR_WANT_OF_BETTER]
-    return entry | best.keys, tree, [f"--kind {each.keys['kind']} would read {each.text}" for each in others]
+    return kinds
 
 
 def _takes(kind: str, key: str, value: object) -> bool:
-    own = reader_of(kind).ABOUT["own"]
-    return key in ("kind", "split", "levels") or (key in own and value in own[key].get("enum", [value]))
+    if key in KEYS_OF_EVERY_KIND:
+        return True
+    schemas = reader_of(kind).ABOUT["own"]
+    return key in schemas and value in schemas[key].get("enum", [value])
+
+
+def _kind_of_file(file: str, tree: Tree, kinds: list[str]) -> str:
+    """Returns the kind whose reader claims the file, or else the only one that reads files with its suffix."""
+    claiming = [kind for kind in kinds if hasattr(reader_of(kind), "claims") and reader_of(kind).claims(tree, file)]
+    if claiming:
+        # The kind `text` comes last, as it claims any .txt, even a list of videos.
+        return min(claiming, key=lambda kind: kind == "text")
+    by_suffix = [kind for kind in kinds if file.lower().endswith(getattr(reader_of(kind), "SUFFIXES", ()))]
+    if len(by_suffix) == 1:
+        return by_suffix[0]
+    choices = [({"kind": kind}, "") for kind in kinds if "file" in reader_of(kind).ABOUT["own"]]
+    raise Unclear(f"the name {file} doesn't say what it holds", choices)

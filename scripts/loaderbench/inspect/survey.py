@@ -1,65 +1,61 @@
-"""Sizing a dataset up. It lists the samples, and checks some of them as a study would."""
+"""The survey of a dataset: its counts, classes, sizes and oddities, from a listing and a look at some samples."""
 
 import random
-import tempfile
-import time
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from pathlib import Path
 from statistics import fmean
 
 from loaderbench.errors import UserError
-from loaderbench.inspect.decoders import make_importable
+from loaderbench.inspect.opening import Opened, open_some
 from loaderbench.inspect.recognising import entry_for
 from loaderbench.schema.serial import Json
 from loaderbench.study.datasets import reader_of, require_own_layout, resolve_source
 from loaderbench.study.validation import check
-from loaderkit.dataset.index import UNLABELLED, Index, Sample, Unclear, some_of
-from loaderkit.dataset.manifest import Source, Target, labels_of
-from loaderkit.dataset.scanning import Importer, scan
-from loaderkit.files.trees import Tree, suffix_of
+from loaderkit.dataset.index import UNLABELLED, Index, Sample, Unclear
+from loaderkit.dataset.manifest import Target, labels_of
+from loaderkit.dataset.source import Source
+from loaderkit.errors import some_of
+from loaderkit.files.trees import Tree
 from loaderkit.layouts.parts.splits import role_of
-from loaderkit.media.image.checking import Checked
-from loaderkit.media.image.images import Picture
-from loaderkit.media.long_files import LongFiles
-from loaderkit.media.medium import Medium
 
-# By whether they are in a bucket: how many images stand for all, and how many of those are opened.
-LISTED, OPENED = {False: 4096, True: 256}, {False: 512, True: 64}
-OPENING_S, FEWEST_OPENED = 3, 16
-MOST_PACKED_BYTES = MOST_FETCHED_BYTES = 200e6
-MOST_SPLITS = 5  # whose images are counted
+# How many listed samples stand for all.
+LISTED = 4096
+LISTED_IN_A_BUCKET = 256
+MOST_PACKED_BYTES = 200e6  # of the rows of shards that are held in memory
+MOST_SPLITS = 5  # whose samples are counted
+USUAL_REMARKS = ("passed over: hidden", "passed over: not a")  # on files that are no samples; they need no warning
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Survey:
-    entry: Json  # for a study
+    entry: Json  # for a study's `datasets`
     source: Source  # with its classes and its split
     samples: int
-    counted: str  # "about" or "at least", if that isn't exact
+    counted: str  # "about" or "at least", if `samples` isn't exact
     bytes: float
-    boxes: int | None
+    boxes: int | None  # None unless it is for detection
     boxes_counted: str
-    splits: dict[str, str]  # how many images each has, in words; empty if they weren't counted
-    per_class: Counter[int]  # empty unless all were counted
-    sizes: list[tuple[int, int]]  # of those that were opened, as are the next two
-    formats: Counter[str]
-    converted: Counter[str]
-    unreadable: int
-    all_classes: bool  # or they are only those of the images that were listed
+    splits: dict[str, str]  # how many samples each has, in words; empty if they weren't counted
+    per_class: Counter[int]  # empty unless all samples were counted
+    all_classes: bool  # if not, the source has only the classes of the samples that were listed
     sorted_by_class: bool
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
-    targets: list[Target] = field(default_factory=list)  # of those that were opened
+    # The rest is of the samples that were opened.
+    sizes: list[tuple[int, int]]
+    formats: Counter[str]
+    converted: Counter[str]
+    unreadable: int
+    targets: list[Target] = field(default_factory=list)
     sample_bytes: float = 0  # their mean, unpacked
 
     @property
     def task(self) -> str:
         if any("text" in target for target in self.targets):
             return "transcription"
-        return self.source.task if self.labelled or self.source.medium == "text" else "unlabelled"
+        if self.labelled or self.source.task == "language":  # which needs no labels
+            return self.source.task
+        return "unlabelled"
 
     @property
     def labelled(self) -> bool:
@@ -67,182 +63,188 @@ class Survey:
 
     @property
     def packed(self) -> bool:
+        """Whether its samples lie in shards or tables, and not in a file each."""
         return _is_packed(self.source)
 
 
-class Unopened(Medium):
-    """Without its decoder."""
-
-    def check(self, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
-        name, size = ("", len(file)) if isinstance(file, bytes) else (file, 0)
-        return Checked(Picture(b"", (0, 0), format=suffix_of(name)[1:].upper()), "", size, size)
-
-
-class Looking(Importer):
-    """Keeps no sample."""
-
-    def __init__(self, source: Source, folder: Path) -> None:
-        super().__init__(source, folder)
-        self.kept: list[Checked] = []
-        if isinstance(self.medium, LongFiles):
-            self.medium.only_glances = True
-        if not make_importable(source.medium):
-            self.medium = Unopened()
-            self.warnings.append("no file was opened, as their decoder could not be installed")
-
-    def keep(self, sample: Sample, checked: Checked) -> None:
-        self.kept.append(checked._replace(picture=checked.picture._replace(encoded=b""), facts=sample.target))
-        self.boxes += len(sample.target.get("boxes", ()))
-
-
 def survey(path: str, given: Json | None = None, most: int | None = None) -> Survey:
-    """`given` are keys of the entry, and `most` the size of a sample that is to be taken."""
-    entry, tree, passed_over = entry_for(path, given or {})
+    """Surveys the dataset at a path. `given` are keys of its entry, and `most` is the size of a sample to be taken."""
+    recognised = entry_for(path, given or {})
     try:
-        found = _survey(entry, tree, most)
+        result = _survey(recognised.entry, recognised.tree, most)
     except UserError as error:
-        if isinstance(error, Unclear) or not passed_over:
+        if isinstance(error, Unclear) or not recognised.other_readings:
             raise
-        raise UserError("; ".join([str(error), *passed_over])) from None
-    found.notes += passed_over
-    return found
+        raise UserError("; ".join([str(error), *recognised.other_readings])) from None
+    result.notes += recognised.other_readings
+    return result
 
 
 def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
-    if sizes := {key: entry[key] for key in ("window", "frames", "stride") if key in entry}:
-        check({"kind": entry["kind"], "path": entry["path"]} | sizes, "dataset", "the flags")
-    source = resolve_source(entry).source
-    entry |= {key: source.own[key] for key in ("tokenizer",) if key in source.own}  # as an absolute path
-    require_own_layout(tree, source)
-    # A bucket's sample is listed whole, so that the images which are fetched here are among it.
-    wanted = (
-        min(most or LISTED[tree.remote], LISTED[tree.remote]) if _is_packed(source) else most or LISTED[tree.remote]
-    )
-    index = reader_of(source.kind).index(tree, replace(source, samples=wanted, at_most=True))
-    listed = _listed(index)
-    looked = _look_at(listed, tree, source)
-    if not looked.kept:
-        why = looked.unreadable or [f"{count:,} {what}" for what, count in index.tally.items()] or ["it has none"]
-        hint = "; audio and video are read only from loose files" * (_is_packed(source) and source.medium == "image")
-        raise UserError(f"no {source.traits.noun} of {entry['path']} can be read: {some_of(why)}{hint}")
+    source = _source_of(entry, tree)
+    index = reader_of(source.kind).index(tree, replace(source, samples=_to_list(source, tree, most), at_most=True))
+    listed = _shuffled_samples(index)
+    opened = open_some(listed, tree, source)
+    if not opened.readable:
+        raise _nothing_readable(entry, source, index, opened)
+    if _formats(opened)["PNG"] > len(opened.readable) / 2:  # then PNGs are kept as they are, and not converted
+        entry["encoding"] = "png"
+        source = replace(source, encoding="png")
+        opened = open_some(listed, tree, source)
+
     all_listed = not index.counted and len(listed) >= index.count
-    formats = Counter(each.picture.format for each in looked.kept)
-    if 2 * formats["PNG"] > len(looked.kept):
-        entry["encoding"], source = "png", replace(source, encoding="png")
-        looked = _look_at(listed, tree, source)
-        formats = Counter(each.picture.format for each in looked.kept)
-    all_opened = all_listed and len(looked.kept) + len(looked.unreadable) == len(listed)
-    boxes = looked.boxes if all_opened else index.boxes
-    if boxes is None:
-        boxes = round(sum(len(each.target.get("boxes", ())) for each in listed) * index.count / len(listed))
-    relabel = index.relabel or range(len(index.classes))
-    seen = Counter(relabel[label] for each in listed for label in labels_of(each.target))
-    found = Survey(
-        entry,
-        replace(source, classes=index.classes, split=index.split),
-        samples=index.count - len(looked.unreadable),
+    all_opened = all_listed and len(opened.readable) + len(opened.unreadable) == len(listed)
+    boxes = opened.boxes if all_opened else _boxes(index, listed)
+    boxes_are_exact = all_listed or index.boxes is not None
+    pictures = [checked.picture for checked in opened.readable]
+    result = Survey(
+        entry=entry,
+        source=replace(source, classes=index.classes, split=index.split),
+        samples=index.count - len(opened.unreadable),
         counted=index.counted,
-        bytes=index.packed_bytes or index.count * _mean_bytes(listed, looked, tree),
+        bytes=index.packed_bytes or index.count * _mean_bytes(listed, opened, tree),
         boxes=boxes if source.task == "detection" else None,
-        boxes_counted="" if all_listed or index.boxes is not None else index.counted or "about",
+        boxes_counted="" if boxes_are_exact else index.counted or "about",
         splits=dict.fromkeys(index.splits, ""),
-        per_class=index.per_class or (seen if all_listed else Counter()),
-        sizes=[each.picture.size for each in looked.kept],
-        formats=formats,
-        converted=Counter(filter(None, (each.picture.converted_from for each in looked.kept))),
-        unreadable=len(looked.unreadable),
+        per_class=index.per_class or (_per_class(index, listed) if all_listed else Counter()),
         all_classes=all_listed or not index.learns_classes,
         sorted_by_class=index.sorted_by_class,
         notes=index.notes,
-        warnings=_warnings(index, looked, all_opened) + _of_lost_folders(index),
-        targets=[each.facts or {} for each in looked.kept],
-        sample_bytes=fmean(each.original_length for each in looked.kept),
+        warnings=_warnings(index, opened, all_opened),
+        sizes=[picture.size for picture in pictures],
+        formats=_formats(opened),
+        converted=Counter(picture.converted_from for picture in pictures if picture.converted_from),
+        unreadable=len(opened.unreadable),
+        targets=[checked.facts or {} for checked in opened.readable],
+        sample_bytes=fmean(checked.original_length for checked in opened.readable),
     )
-    _count_splits(found, tree)
-    return found
+    _count_splits(result, tree)
+    return result
 
 
-def _of_lost_folders(index: Index) -> list[str]:
-    links = some_of(index.lost_folders)
-    return [f"these links are broken, and may have led to folders of samples: {links}"] if links else []
+def _source_of(entry: Json, tree: Tree) -> Source:
+    """Checks the entry, and returns its source. The entry's tokenizer is made an absolute path."""
+    lengths = {key: entry[key] for key in ("window", "frames", "stride") if key in entry}
+    if lengths:
+        check({"kind": entry["kind"], "path": entry["path"]} | lengths, "dataset", "the flags")
+    source = resolve_source(entry).source
+    if "tokenizer" in source.own:
+        entry["tokenizer"] = source.own["tokenizer"]
+    require_own_layout(tree, source)
+    return source
+
+
+def _to_list(source: Source, tree: Tree, most: int | None) -> int:
+    """Returns how many samples to list.
+
+    Loose files of a sample that is to be taken are listed whole, so that those which are fetched from a bucket here
+    are among it. Listing the rows of shards reads them, so there it never lists more than usual.
+    """
+    usual = LISTED_IN_A_BUCKET if tree.remote else LISTED
+    if not most:
+        return usual
+    return min(most, usual) if _is_packed(source) else most
 
 
 def _is_packed(source: Source) -> bool:
     return reader_of(source.kind).ABOUT.get("packed", False)
 
 
-def _listed(index: Index) -> list[Sample]:
-    """In a random order. Of the rows of shards, only as many keep their bytes as memory is to be spent on."""
-    listed, held = [], 0
+def _shuffled_samples(index: Index) -> list[Sample]:
+    """Returns the listed samples in a random order. Only the first rows of shards keep their bytes, to spare memory."""
+    listed = []
+    held_bytes = 0
     for sample in index.images():
-        held += len(sample.data or b"")
-        listed.append(sample if held <= MOST_PACKED_BYTES else sample._replace(data=None))
+        held_bytes += len(sample.data or b"")
+        listed.append(sample if held_bytes <= MOST_PACKED_BYTES else sample._replace(data=None))
     return random.Random(0).sample(listed, len(listed))
 
 
-def _look_at(samples: list[Sample], tree: Tree, source: Source) -> Looking:
-    def for_a_while() -> Iterator[Sample]:
-        deadline = time.monotonic() + OPENING_S
-        fewest = 1 if source.medium == "video" else FEWEST_OPENED
-        fetched_bytes = 0
-        at_hand = (each for each in samples if each.data is not None or not each.pack)
-        for place, sample in enumerate(islice(at_hand, OPENED[tree.remote])):
-            if fetched_bytes > MOST_FETCHED_BYTES or (place >= fewest and time.monotonic() > deadline):
-                return
-            if tree.remote and source.medium in ("audio", "video"):  # these are fetched whole, and many at once
-                fetched_bytes += tree.size(sample.name)
-            yield sample
-
-    def fill(importer: Looking) -> list[str]:
-        importer.take(for_a_while(), tree)
-        return []
-
-    with tempfile.TemporaryDirectory() as folder:
-        return scan(source, lambda source: Looking(source, Path(folder)), fill)[0]
+def _nothing_readable(entry: Json, source: Source, index: Index, opened: Opened) -> UserError:
+    remarks = [f"{count:,} {remark}" for remark, count in index.tally.items()]
+    reasons = opened.unreadable or remarks or ["it has none"]
+    message = f"no {source.traits.noun} of {entry['path']} can be read: {some_of(reasons)}"
+    if _is_packed(source) and source.task != "language":  # the shards may hold recordings or videos
+        message += "; audio and video are read only from loose files"
+    return UserError(message)
 
 
-def _mean_bytes(listed: list[Sample], looked: Looking, tree: Tree) -> float:
+def _formats(opened: Opened) -> Counter[str]:
+    return Counter(checked.picture.format for checked in opened.readable)
+
+
+def _boxes(index: Index, listed: list[Sample]) -> int:
+    """Returns the number of boxes that the annotations state, or else an estimate from the listed samples."""
+    if index.boxes is not None:
+        return index.boxes
+    in_listed = sum(len(sample.target.get("boxes", ())) for sample in listed)
+    return round(in_listed * index.count / len(listed))
+
+
+def _per_class(index: Index, listed: list[Sample]) -> Counter[int]:
+    final_label = index.relabel or range(len(index.classes))
+    counts: Counter[int] = Counter()
+    for sample in listed:
+        counts.update(final_label[label] for label in labels_of(sample.target))
+    return counts
+
+
+def _mean_bytes(listed: list[Sample], opened: Opened, tree: Tree) -> float:
     if tree.remote:
-        return fmean(each.original_length for each in looked.kept)
-    return fmean(tree.size(each.name) for each in listed)
+        return fmean(checked.original_length for checked in opened.readable)
+    return fmean(tree.size(sample.name) for sample in listed)
 
 
-def _warnings(index: Index, looked: Looking, all_opened: bool) -> list[str]:
-    opened = len(looked.kept) + len(looked.unreadable)
-    among = f" of the {opened:,} that were opened" * (not all_opened)
-    warnings, noun = index.warnings + looked.warnings, looked.source.traits.noun
-    if looked.unreadable:
+def _warnings(index: Index, opened: Opened, all_opened: bool) -> list[str]:
+    those_opened = f"the {len(opened.readable) + len(opened.unreadable):,} that were opened"
+    warnings = index.warnings + opened.warnings
+    if opened.unreadable:
+        among = "" if all_opened else f" of {those_opened}"
         warnings.append(
-            f"{len(looked.unreadable):,} {noun}(s){among} can't be read: {some_of(looked.unreadable)}; "
-            "`advise` leaves them out, and a study does with `skip_unreadable: true`"
+            f"{len(opened.unreadable):,} {opened.source.traits.noun}(s){among} can't be read: "
+            f"{some_of(opened.unreadable)}; `advise` leaves them out, and a study does with `skip_unreadable: true`"
         )
     if index.sorted_by_class:
         warnings.append("the images are packed class by class, so a loader that streams them mixes them poorly")
-    index_tally = Counter({what: count for what, count in index.tally.items() if f"{count:,} {what}" not in warnings})
-    for tally, where in ((index_tally, ""), (looked.tally, among.replace(" of", " in"))):
-        warnings += [f"{count:,} {what}{where}" for what, count in sorted((+tally).items()) if not _is_usual(what)]
+    warnings += [remark for remark in _unusual(index.tally) if remark not in warnings]
+    for remark in _unusual(opened.tally):
+        warnings.append(remark if all_opened else f"{remark} in {those_opened}")
+    if index.lost_folders:
+        warnings.append(
+            f"these links are broken, and may have led to folders of samples: {some_of(index.lost_folders)}"
+        )
     return warnings
 
 
-def _is_usual(what: str) -> bool:
-    return what.startswith(("passed over: hidden", "passed over: not a"))
+def _unusual(tally: Counter[str]) -> list[str]:
+    """Returns the remarks of a tally that are worth a warning, each with its count."""
+    counted = sorted(tally.items())
+    return [f"{count:,} {remark}" for remark, count in counted if count > 0 and not remark.startswith(USUAL_REMARKS)]
 
 
-def _count_splits(found: Survey, tree: Tree) -> None:
-    """A bucket's other splits are left alone, as they would have to be listed for it."""
-    source = replace(found.source, classes=[], samples=1, at_most=True)
-    for name in sorted(found.splits, key=lambda name: (name != source.split, not role_of(name)))[:MOST_SPLITS]:
-        if name == source.split:
-            found.splits[name] = f"{found.counted} {found.samples:,}".strip()
+def _count_splits(result: Survey, tree: Tree) -> None:
+    """Fills in the sizes of the splits. A bucket's other splits are left alone, as they would have to be listed."""
+    chosen = result.source.split
+    by_importance = sorted(result.splits, key=lambda name: (name != chosen, not role_of(name)))
+    for name in by_importance[:MOST_SPLITS]:
+        if name == chosen:
+            result.splits[name] = f"{result.counted} {result.samples:,}".strip()
         elif not tree.remote:
-            try:
-                other = reader_of(source.kind).index(tree, replace(source, split=name))
-            except UserError as error:
-                found.warnings.append(f"the split {name} can't be read: {error}")
-                continue
-            unlabelled = ", no labels" * (found.labelled and other.classes == [UNLABELLED] and not other.learns_classes)
-            found.splits[name] = f"{other.counted} {other.count:,}{unlabelled}".strip()
-            shared = zip(found.source.classes, other.classes, strict=False)
-            if source.task == "detection" and any(ours != theirs for ours, theirs in shared):
-                found.warnings.append(f"{name} numbers its classes otherwise; the export gives it training's labels")
-            found.warnings += [f"in {name}, {each}" for each in other.warnings if each not in found.warnings]
+            _count_other_split(result, name, tree)
+
+
+def _count_other_split(result: Survey, name: str, tree: Tree) -> None:
+    source = replace(result.source, split=name, classes=[], samples=1, at_most=True)
+    try:
+        index = reader_of(source.kind).index(tree, source)
+    except UserError as error:
+        result.warnings.append(f"the split {name} can't be read: {error}")
+        return
+
+    result.splits[name] = f"{index.counted} {index.count:,}".strip()
+    if result.labelled and index.classes == [UNLABELLED] and not index.learns_classes:
+        result.splits[name] += ", no labels"
+    class_pairs = zip(result.source.classes, index.classes, strict=False)
+    if source.task == "detection" and any(ours != theirs for ours, theirs in class_pairs):
+        result.warnings.append(f"{name} numbers its classes otherwise; the export gives it training's labels")
+    result.warnings += [f"in {name}, {warning}" for warning in index.warnings if warning not in result.warnings]
