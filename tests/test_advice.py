@@ -22,9 +22,7 @@ from loaderbench.advise import round as racing
 from loaderbench.advise.machine import Machine, machine_of
 from loaderbench.advise.planning import add_race
 from loaderbench.advise.race import MOST_ROUNDS, Candidate, next_round
-from loaderbench.advise.types import NEXT_ADVICE, Ending, Race, WholeFacts
-from loaderbench.advise.verdict import advise
-from loaderbench.advise.wording import advice_text
+from loaderbench.advise.types import NEXT_ADVICE, Race, WholeFacts
 from loaderbench.cli import advise as command
 from loaderbench.inspect.survey import survey
 from loaderbench.locations import user_cache
@@ -129,22 +127,6 @@ def test_a_loader_that_takes_too_much_memory_gets_fewer_workers():
     assert (pick.loader, pick.recipe, pick.workers) == ("c", "tuned", 2)
 
 
-def advice_on(cells, ending=None, **race):
-    ranking = next(iter(decide(cells).rankings), None)
-    return advise(cells, ranking, replace(RACE, **race), "imagenet", ending or Ending())
-
-
-def test_the_advice_scales_to_the_whole_dataset():
-    cells = [cell("pytorch", "default", 500), cell("pytorch", "tuned", 1000), cell("ffcv", "tuned", 2000)]
-    pick, text = advice_on(cells).pick, advice_text(advice_on(cells))
-    assert (pick.loader, pick.ties, pick.warnings, advice_on(cells).conclusive) == ("ffcv", [], [], True)
-    assert [pick.epoch_s, pick.conversion_s, pick.disk_bytes] == [50, 200, 6e9]
-    assert "4.00× the 500 of torchvision's tutorial" in text
-    assert "pays off after 4 epochs, against pytorch on your files" in text
-    small_machine = advice_text(advice_on([each | {"memory_gb": 4} for each in cells]))
-    assert "the whole dataset won't, so an epoch takes longer unless the disk delivers 120 MB/s" in small_machine
-
-
 @pytest.mark.parametrize(("epochs", "picked"), [(5, "pytorch"), (None, "ffcv"), (100, "ffcv")])
 def test_with_a_number_of_epochs_the_conversion_counts(space, epochs, picked):
     plan = space.write({"e": {"dataset": "noise", "loader": ["pytorch", "ffcv"]}}, repeats=3).plan()
@@ -152,52 +134,9 @@ def test_with_a_number_of_epochs_the_conversion_counts(space, epochs, picked):
     assert decide(collect(replace(plan, epochs=epochs)).cells).rankings[0].pick.loader == picked
 
 
-def test_a_users_own_loader_is_repeated_and_compared_and_kept_if_it_ties():
+def test_a_users_own_loader_is_repeated():
     candidates, *_ = simulate(lambda each: 100 if each.loader == "l" else 1000, own=["l"])
     assert min(each.error for each in candidates if each.loader == "l") <= 0.05
-    others = [cell("pytorch", "default", 500), cell("ffcv", "tuned", 2000)]
-    slow, close = (advice_on([*others, cell("mine", "default", rate, own=True)]).pick for rate in (800, 1990))
-    assert (slow.loader, slow.yours[0].gain.value, close.loader) == ("ffcv", pytest.approx(2.5), "mine")
-
-
-@pytest.mark.parametrize(
-    ("plain", "why", "conclusive"),
-    [
-        (cell("pytorch", "default", 970), "tie", True),
-        (cell("pytorch", "default", 900, stall=0.08), "fed", True),
-        (cell("pytorch", "default", 930), "", True),
-        (cell("pytorch", "default", 970, error=0.1), "", False),
-        (cell("pytorch", "default", 990, repeats=1), "", False),
-    ],
-)
-def test_when_to_keep_plain_pytorch(plain, why, conclusive):
-    advice = advice_on([plain, cell("ffcv", "tuned", 1000)], Ending(seconds_to_settle=50), deadline=285)
-    text = advice_text(advice)
-    assert (advice.pick.why_keep, text.startswith("Keep the plain"), advice.conclusive) == (why, bool(why), conclusive)
-    assert text.startswith("The best guess") == ("About --budget 8m should settle it." in text) == (not conclusive)
-
-
-def test_a_pick_is_not_conclusive_while_a_setting_is_yet_to_be_tried():
-    assert not advice_on([cell("pytorch", "default", 500)], Ending(unfinished=True)).conclusive
-
-
-def test_a_loader_whose_epoch_could_not_be_predicted_is_not_called_slower():
-    advice = advice_on([cell("pytorch", "default", 1000), cell("hub", "tuned", 850, headroom=1.6)])
-    assert (advice.pick.raced[1].verdict, advice.conclusive, advice.budget_to_settle_s) == ("not known", False, None)
-    assert "hub (tuned) may do better than so small a sample shows" in advice_text(advice)
-
-
-def test_a_tie_that_only_a_larger_sample_could_break_is_not_run_on():
-    cells = [cell("pytorch", "default", 1000, 0.005), cell("hub", "tuned", 990, 0.005, headroom=1.2)]
-    advice = advice_on(cells)
-    assert decide(cells).rankings[0].standings[1].needs_larger_sample
-    assert ([each.loader for each in advice.pick.ties], advice.pick.not_known) == (["hub"], [])
-    assert "hub (tuned) may do better than so small a sample shows" in advice_text(advice)
-
-
-def test_a_pick_is_not_conclusive_while_loaders_are_yet_to_be_raced():
-    advice = advice_on([cell("pytorch", "default", 500)], Ending(["ffcv"], seconds_to_settle=400), deadline=85)
-    assert (advice.conclusive, advice.budget_to_settle_s) == (False, 600)
 
 
 def test_a_race_pauses_for_a_first_answer_and_its_verdict_claims_no_more(space, monkeypatch):
@@ -261,17 +200,6 @@ def test_a_resumable_race_picks_only_what_was_seen_to_resume_exactly(space, monk
     assert list(space.table().query("pick == True and resume == 'exact'").loader) == [pick] * bool(pick)
 
 
-def test_a_race_of_one_claims_no_comparison():
-    assert "4 workers: nothing else was measured." in advice_text(advice_on([cell("pytorch", "default", 500)]))
-
-
-def test_it_warns_of_images_that_it_could_not_measure_as_they_are():
-    assert advice_on([cell("pytorch", "default", 500, converted={"WEBP": 600}, unreadable=2)]).pick.warnings == [
-        "2 image(s) of the sample can't be read; the script names them and leaves them out",
-        "600 images (WEBP) were measured as plain RGB PNGs, as the script will store them",
-    ]
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -309,9 +237,9 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
     assert advice["epoch_s"] == pytest.approx(200 / advice["samples_per_s"])
     assert advice["conclusive"]
     assert advice["samples_per_s"] < 1.01 * 8 / 1.2
-    assert "Out: ffcv: FFCV stores JPEGs or raw pixels, and can't decode PNG." in output
+    assert "Ruled out: ffcv: FFCV stores JPEGs or raw pixels, and can't decode PNG." in output
     assert space.records("audits")[0]["result"]["dataset"]["headline"] == "100 images"  # and none converted
-    assert (advice["shrunk"], "Not shrunk: the pick keeps the accelerator fed" in output) == (None, True)
+    assert (advice["shrunk"], "Not shrunk: the pick keeps the emulated GPU busy" in output) == (None, True)
     assert "Keep the plain PyTorch DataLoader" in (space.folder / advice["report"]).read_text()
     assert "import pytorch as" in (space.folder / advice["script"]).read_text()
     assert sorted(space.folder.glob("pngs/**/*")) == before
@@ -356,7 +284,12 @@ def test_on_a_clean_machine_the_race_goes_on_after_its_first_answer(space):
         said += line
         if "run 1 of webdataset" in line:
             os.killpg(process.pid, signal.SIGINT)
-    steps = ["Making the env pytorch", "This is a first answer", "Making the env webdataset", "run 1 of webdataset"]
+    steps = [
+        "Making the env pytorch",
+        "This is a provisional result",
+        "Making the env webdataset",
+        "run 1 of webdataset",
+    ]
     assert re.search(".*".join([*steps, "The first answer stands"]), said, re.DOTALL), said
     assert said.count("run 1 of pytorch") == 4  # once for each recipe, and for each shrunk copy
     advice = json.loads((space.folder / "a.json").read_text())

@@ -1,9 +1,4 @@
-"""Transforms, and what shrinking loses through each. Run with a job as JSON, it prints that."""
-
-import json
-import sys
-from dataclasses import replace
-from pathlib import Path
+"""Transforms through which what shrinking loses is measured."""
 
 import numpy as np
 from torchvision import transforms
@@ -18,15 +13,3 @@ def function(image):
 
 def unseedable(image):
     return cropped(image) + np.random.default_rng().random()
-
-
-if __name__ == "__main__":
-    from loaderbench.advise import loss
-    from loaderbench.schema.jobs import job_from_json
-    from loaderbench.schema.serial import to_json
-
-    job, found = job_from_json(json.loads(sys.argv[1])), {}
-    for name in ("cropped", "own_scale", "function", "unseedable"):
-        transform = replace(job.transform, file=str(Path(__file__)), attribute=name)
-        found[name] = loss.run(replace(job, transform=transform)).losses
-    print(json.dumps(found, default=to_json))

@@ -1,6 +1,7 @@
 """What shrinking loses of videos: the middle frame of a clip through its crop, from the original and from the copy."""
 
 import random
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -8,46 +9,83 @@ from statistics import fmean
 import numpy as np
 from PIL import Image
 
-from loaderbench.advise.crops import Pair, draw_pairs, errors_of
-from loaderbench.advise.types import Loss, LossResult
+from loaderbench.advise.advice import Loss, LossResult
+from loaderbench.advise.crops import Pair, difference_of, draw_pairs
 from loaderbench.audits.reference import seeded
-from loaderbench.manifest import Dataset
+from loaderkit.dataset.manifest import Dataset, Entry
 from loaderkit.dataset.shrinking import Shrink
 from loaderkit.media.video.presets.clip import Clip
 from loaderkit.media.video.videos import encode, even, plain_frames, upright
 
-CLIPS, DRAWS = 16, 2000
-FRAMES = 16  # from the start of each are shrunk, so that the one in their middle is predicted from others
+CLIPS = 16  # whose pixels are compared
+DRAWS = 2000  # of a crop's size alone, to tell how many are enlarged
+FRAMES = 16  # from the start of a video are shrunk, so that the one in their middle is predicted from others
 
 
-def measure(dataset: Dataset, shrinks: list[str], folder: Path) -> LossResult:
-    entries, clip, side = list(dataset.entries()), Clip(dataset), dataset.size
-    hows, pairs = {name: Shrink.named(name, "video") for name in shrinks}, {n: list[Pair]() for n in shrinks}
+@dataclass
+class Crop:
+    """A region of one video, as the transform draws it."""
+
+    entry: Entry
+    region: tuple[float, ...]  # left, top, right and bottom, in the original's pixels
+    side: int  # of the square that it is scaled to
+
+    def zoom(self, shrink: Shrink | None = None) -> float:
+        """Returns how many times the region is enlarged, if it is cut from the original or from that copy."""
+        left, top, right, bottom = self.region
+        zoom = self.side / min(right - left, bottom - top)
+        if shrink:
+            zoom *= max(min(self.entry.width, self.entry.height) / shrink.side, 1)
+        return zoom
+
+    def cut(self, frame: np.ndarray) -> np.ndarray:
+        """Returns the crop of a frame of the video, which may be shrunk."""
+        height, width = frame.shape[:2]
+        across = width / self.entry.width
+        down = height / self.entry.height
+        left, top, right, bottom = self.region
+        box = (left * across, top * down, min(right * across, width), min(bottom * down, height))
+        scaled = Image.fromarray(frame).resize((self.side, self.side), Image.Resampling.BILINEAR, box)
+        return np.asarray(scaled, np.float32)
+
+
+def measure(dataset: Dataset, names: list[str], folder: Path) -> LossResult:
+    """Measures what each of the named shrinks loses, and writes its picture into the folder."""
+    entries = list(dataset.entries())
+    shrinks = {name: Shrink.named(name, dataset.medium) for name in names}
+    clip = Clip(dataset)
     with seeded(0):
-        drawn = [(each, clip.draw(each.id, each.target).region) for each in random.choices(entries, k=DRAWS)]
-    for entry, region in list({entry.id: (entry, region) for entry, region in drawn}.values())[:CLIPS]:
-        frames = [upright(frame, entry.target["turn"]) for frame in islice(plain_frames(dataset.read(entry)), FRAMES)]
-        for name, how in hows.items():
-            copy = encode(frames, even(how.size_for(entry.width, entry.height)), how.encoding)
-            both = frames[len(frames) // 2], upright(list(plain_frames(copy))[len(frames) // 2], 0)
-            pairs[name].append(Pair(*(_crop(each, region, entry.width, entry.height, side) for each in both)))
+        chosen = random.choices(entries, k=DRAWS)
+        crops = [Crop(entry, clip.draw(entry.id, entry.target).region, dataset.size) for entry in chosen]
+    one_of_each_video = {crop.entry.id: crop for crop in crops}
+    pairs = _pairs(dataset, list(one_of_each_video.values())[:CLIPS], shrinks)
 
     losses = {}
-    zooms = [(side / min(box[2] - box[0], box[3] - box[1]), min(each.width, each.height)) for each, box in drawn]
-    for name, how in hows.items():
-        losses[name] = loss = Loss(
-            pixels_kept=how.pixels_kept([(each.width, each.height) for each in entries]),
-            enlarged=fmean(zoom * max(shorter / how.side, 1) > 1 for zoom, shorter in zooms),
-            enlarged_before=fmean(zoom > 1 for zoom, _ in zooms),
+    for name, shrink in shrinks.items():
+        difference = difference_of(pairs[name], comparable=True)
+        losses[name] = Loss(
+            pixels_kept=shrink.pixels_kept([(entry.width, entry.height) for entry in entries]),
+            enlarged=fmean(crop.zoom(shrink) > 1 for crop in crops),
+            enlarged_before=fmean(crop.zoom() > 1 for crop in crops),
+            crops=len(pairs[name]),
+            psnr_db=difference.psnr_db,
+            worst_psnr_db=difference.worst_psnr_db,
+            unchanged=difference.unchanged,
             wider_view=None,
-            **errors_of(pairs[name], comparable=True),
         )
-        draw_pairs(pairs[name], name, True, not loss.unchanged).save(folder / LossResult.picture(name))
+        picture = draw_pairs(pairs[name], name, same_crops=True, with_psnr=not difference.unchanged)
+        picture.save(folder / LossResult.picture(name))
     return LossResult(losses=losses)
 
 
-def _crop(frame: np.ndarray, region: tuple[float, ...], width: int, height: int, side: int) -> np.ndarray:
-    """`region` is of a picture of that width and height."""
-    left, top, right, bottom = np.multiply(region, [frame.shape[1] / width, frame.shape[0] / height] * 2).tolist()
-    box = (left, top, min(right, frame.shape[1]), min(bottom, frame.shape[0]))
-    return np.asarray(Image.fromarray(frame).resize((side, side), Image.Resampling.BILINEAR, box), np.float32)
+def _pairs(dataset: Dataset, crops: list[Crop], shrinks: dict[str, Shrink]) -> dict[str, list[Pair]]:
+    pairs: dict[str, list[Pair]] = {name: [] for name in shrinks}
+    for crop in crops:
+        entry = crop.entry
+        frames = [upright(frame, entry.target["turn"]) for frame in islice(plain_frames(dataset.read(entry)), FRAMES)]
+        middle = len(frames) // 2
+        for name, shrink in shrinks.items():
+            copy = encode(frames, even(shrink.size_for(entry.width, entry.height)), shrink.encoding)
+            shrunk_frame = upright(list(plain_frames(copy))[middle], 0)
+            pairs[name].append(Pair(crop.cut(frames[middle]), crop.cut(shrunk_frame)))
+    return pairs

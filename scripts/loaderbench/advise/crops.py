@@ -1,18 +1,25 @@
-"""The picture of crops from the originals, above those from a shrunk copy."""
+"""Pairs of crops from an original and from its shrunk copy: how much they differ, and the picture that shows it."""
 
 import math
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-SIDE, GAP, LINE = 224, 6, 24  # px
-PLACES = {"least changed": 0, "": 0.25, "typical": 0.5, " ": 0.75, "most changed": 1}  # among the crops, by error
+# The picture's layout, in pixels.
+TILE = 224
+GAP = 6
+LINE = 24  # of text
+FONT_SIZE = 15
+TEXT_MARGIN = 4
+# The crops that it shows: each one's place among all when they are sorted by error, with its label.
+SHOWN = {0: "least changed", 0.25: None, 0.5: "typical", 0.75: None, 1: "most changed"}
 
 
-class Pair(NamedTuple):
-    """H×W×C, in levels of 0 to 255."""
+@dataclass
+class Pair:
+    """Two crops, each H×W×C in levels of 0 to 255."""
 
     original: np.ndarray
     shrunk: np.ndarray
@@ -22,42 +29,62 @@ class Pair(NamedTuple):
         return float(np.mean(np.square(self.original - self.shrunk)))
 
 
+@dataclass
+class Difference:
+    """How much a list of pairs differ. They have no PSNR if they are unchanged, or can't be compared."""
+
+    unchanged: bool
+    psnr_db: float | None = None
+    worst_psnr_db: float | None = None
+
+
 def psnr(squared_error: float) -> float:
     return 10 * math.log10(255**2 / squared_error)
 
 
-def errors_of(pairs: list[Pair], comparable: bool) -> dict[str, Any]:
-    """Those fields of a Loss that come from its crops."""
+def difference_of(pairs: list[Pair], comparable: bool) -> Difference:
     errors = [pair.squared_error for pair in pairs]
-    usual, worst = (psnr(fmean(errors)), psnr(max(errors))) if comparable and any(errors) else (None, None)
-    return {"crops": len(errors), "psnr_db": usual, "worst_psnr_db": worst, "unchanged": not any(errors)}
+    if not any(errors):
+        return Difference(unchanged=True)
+    if not comparable:
+        return Difference(unchanged=False)
+    return Difference(unchanged=False, psnr_db=psnr(fmean(errors)), worst_psnr_db=psnr(max(errors)))
 
 
 def draw_pairs(pairs: list[Pair], shrink: str, same_crops: bool, with_psnr: bool) -> Image.Image:
-    pairs = sorted(pairs, key=lambda pair: pair.squared_error) if same_crops else pairs
-    shown = {round(share * (len(pairs) - 1)): name for name, share in PLACES.items()}
-    picture = Image.new("RGB", (len(PLACES) * (SIDE + GAP) - GAP, 2 * SIDE + 3 * LINE), "white")
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(15)
-    headings = (
-        "From the originals",
-        f"{'The same' if same_crops else 'Other'} crops, from the copy shrunk to {shrink}",
-    )
-    for row, heading in enumerate(headings):
-        pen.text((0, row * (SIDE + LINE) + 4), heading, "black", font)
-    for column, (place, name) in enumerate(shown.items()):
-        left, error = column * (SIDE + GAP), pairs[place].squared_error
-        for row, levels in enumerate(pairs[place]):
-            picture.paste(_tile(levels), (left, LINE + row * (SIDE + LINE)))
+    """Returns a picture of some crops from the originals, above those from the copy."""
+    if same_crops:
+        pairs = sorted(pairs, key=lambda pair: pair.squared_error)
+    picture = Image.new("RGB", (len(SHOWN) * (TILE + GAP) - GAP, 2 * TILE + 3 * LINE), "white")
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(FONT_SIZE)
+    row_height = LINE + TILE
+    which = "The same" if same_crops else "Other"
+    pen.text((0, TEXT_MARGIN), "From the originals", "black", font)
+    pen.text((0, row_height + TEXT_MARGIN), f"{which} crops, from the copy shrunk to {shrink}", "black", font)
+
+    labels = {round(share * (len(pairs) - 1)): label for share, label in SHOWN.items()}  # no pair is shown twice
+    for column, (place, label) in enumerate(labels.items()):
+        pair = pairs[place]
+        left = column * (TILE + GAP)
+        picture.paste(_tile(pair.original), (left, LINE))
+        picture.paste(_tile(pair.shrunk), (left, row_height + LINE))
         if with_psnr:
-            label = ", ".join(filter(str.strip, [f"{psnr(error):.0f} dB" if error else "identical", name]))
-            pen.text((left, 2 * (SIDE + LINE) + 4), label, "#555", font)
+            pen.text((left, 2 * row_height + TEXT_MARGIN), _caption(pair, label), "#555", font)
     return picture
 
 
+def _caption(pair: Pair, label: str | None) -> str:
+    quality = f"{psnr(pair.squared_error):.0f} dB" if pair.squared_error else "identical"
+    return f"{quality}, {label}" if label else quality
+
+
 def _tile(levels: np.ndarray) -> Image.Image:
-    """Never scaled down, which would hide what is lost."""
-    pixels = levels[..., [0, 1, 2] if levels.shape[2] >= 3 else [0] * 3].round().clip(0, 255).astype(np.uint8)
-    image, times = Image.fromarray(pixels), max(SIDE // max(levels.shape[:2]), 1)
+    """Enlarges a small crop, and cuts the middle out of a large one. Scaling it down would hide what is lost."""
+    channels = [0, 1, 2] if levels.shape[2] >= 3 else [0, 0, 0]
+    image = Image.fromarray(levels[..., channels].round().clip(0, 255).astype(np.uint8))
+    times = max(TILE // max(image.size), 1)
     image = image.resize((image.width * times, image.height * times), Image.Resampling.NEAREST)
-    left, top = (max(side - SIDE, 0) // 2 for side in image.size)
-    return image.crop((left, top, min(left + SIDE, image.width), min(top + SIDE, image.height)))
+    left = max(image.width - TILE, 0) // 2
+    top = max(image.height - TILE, 0) // 2
+    return image.crop((left, top, min(left + TILE, image.width), min(top + TILE, image.height)))

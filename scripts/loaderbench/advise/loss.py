@@ -1,12 +1,11 @@
-"""What shrinking loses, on a race's sample and through its transform.
+"""The job that measures what shrinking loses, on a race's sample and through its transform.
 
-One seed doesn't give the same crop of two images of unlike sizes. So a shrunk image is first brought back to the size
-of its original, which adds no detail, and then any transform draws the same from both.
+One seed doesn't give the same crop of two images of different sizes. So a shrunk image is first brought back to the
+size of its original, which adds no detail, and then any transform draws the same crop from both.
 """
 
 import math
 import random
-from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any
@@ -15,124 +14,186 @@ import numpy as np
 from PIL import Image
 
 from loaderbench.advise import clip_loss
-from loaderbench.advise.crops import Pair, draw_pairs, errors_of
-from loaderbench.advise.types import Loss, LossResult
+from loaderbench.advise.advice import Loss, LossResult
+from loaderbench.advise.crops import Pair, difference_of, draw_pairs
 from loaderbench.audits.pixels import to_levels
 from loaderbench.audits.reference import seeded
 from loaderbench.host.disk import empty_folder
-from loaderbench.manifest import Dataset, Entry, Target
+from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.request import load_transform
 from loaderbench.schema.jobs import LossJob
+from loaderkit.dataset.manifest import Dataset, Entry, Target
 from loaderkit.dataset.shrinking import Shrink
 from loaderkit.media.image.boxes import random_crop_keeping
-from loaderkit.media.image.checking import scaled_target
 from loaderkit.media.image.cropping import draw_region
+from loaderkit.media.image.shrinking import shrink_image
 from loaderkit.media.image.steps import CentreCrop, Normalise, RandomCrop, Stretch
+from loaderkit.media.image.targets import scaled_target
 from loaderkit.media.image.transform import open_image, prepare
 
-CROPS, MOST_PIXELS = 64, 1.5e8  # that are compared; fewer of huge images, as this comes out of the budget
+# How many crops are compared. Of huge images there are fewer, as this comes out of the race's budget.
+MOST_CROPS = 64
+FEWEST_CROPS = 8
+MOST_PIXELS = 1.5e8
 RESTORING = Image.Resampling.BICUBIC  # with which the PSNR is nearest to that of a crop cut from the small image
-DRAWS = 4000  # of a crop's size alone
-TRIES = 9  # on a made-up image
-SCALE_MATTERS = 1.4  # where 1 means that it doesn't, and 2 that a crop has a fixed size
+DRAWS = 4000  # of a crop's size alone, to tell how many are enlarged
+TRIES = 9  # of the transform on each made-up image
+SCALE_MATTERS = 1.4  # a ratio of steepness that is 1 if an image's scale doesn't matter, and 2 if crops have one size
+ROUNDING = 1e-9
 
-Draw = Callable[[Image.Image, Target, int], np.ndarray]  # with a seed
+KnownCrop = RandomCrop | CentreCrop | Stretch
+
+
+class ProbedTransform:
+    """The race's transform, with what made-up images show of one whose steps aren't known."""
+
+    def __init__(self, transform: Any, detection: bool) -> None:
+        self._transform = transform
+        self._detection = detection
+        self._side = max(transform.shape[1:])  # the longer side of what it returns
+        self.crop = transform.steps.crop
+        self.normalise = transform.steps.normalise or self._infer_normalising()
+        self.cuts_at_own_scale = not self.crop and self._infer_cutting_at_own_scale()
+
+    def apply(self, image: Image.Image, target: Target, seed: int) -> np.ndarray:
+        """Returns the transformed image, as C×H×W."""
+        with seeded(seed):
+            return np.asarray(self._transform(seed, np.array(image), target)["image"], np.float32)
+
+    def to_levels(self, planes: np.ndarray) -> np.ndarray:
+        """Undoes the normalising. If that isn't known, it stretches the values, which is good only to look at."""
+        if not self.normalise:
+            return (planes - planes.min()).transpose(1, 2, 0) * 255 / (np.ptp(planes) or 1)
+        channels = len(planes)
+        return to_levels(planes, self.normalise.mean[:channels], self.normalise.std[:channels])
+
+    def _apply_to_made_up(self, image: Image.Image, seed: int) -> np.ndarray:
+        if not self._detection:
+            return self.apply(image, {"label": 0}, seed)
+        middle = [0.25 * image.width, 0.25 * image.height, 0.75 * image.width, 0.75 * image.height]
+        return self.apply(image, {"labels": [0], "boxes": [middle]}, seed)
+
+    def _infer_normalising(self) -> Normalise | None:
+        """Finds the mean and the deviation from what becomes of a black and of a white image."""
+        black = self._channels_of_flat("black")
+        white = self._channels_of_flat("white")
+        if any(white == black):
+            return None
+        return Normalise(list(-black / (white - black)), list(1 / (white - black)))
+
+    def _channels_of_flat(self, colour: str) -> np.ndarray:
+        image = Image.new("RGB", (2 * self._side, 2 * self._side), colour)
+        return np.median([self._apply_to_made_up(image, seed) for seed in range(TRIES)], axis=(0, 2, 3))
+
+    def _infer_cutting_at_own_scale(self) -> bool:
+        """Tells whether crops have a fixed size in pixels. Then a ramp twice as large comes out half as steep."""
+        ramp = Image.linear_gradient("L")
+        small = ramp.resize((2 * self._side, 2 * self._side)).convert("RGB")
+        large = ramp.resize((4 * self._side, 4 * self._side)).convert("RGB")
+        ratios = []
+        for seed in range(TRIES):
+            of_large = self._steepness(large, seed)
+            if of_large:
+                ratios.append(self._steepness(small, seed) / of_large)
+        return bool(ratios and median(ratios) > SCALE_MATTERS)
+
+    def _steepness(self, ramp: Image.Image, seed: int) -> float:
+        lower, upper = np.percentile(self._apply_to_made_up(ramp, seed)[0], (25, 75))
+        return upper - lower
 
 
 @dataclass
-class Probe:
-    """The transform, and what made-up images show of it."""
+class Crops:
+    pairs: dict[str, list[Pair]]  # by shrink
+    repeatable: bool = True  # the same seed gave the same crop twice
 
-    draw: Draw
-    crop: Any
-    side: int  # the longer one of what it returns
-    detection: bool
 
-    def on(self, image: Image.Image, seed: int) -> np.ndarray:
-        box = [share * side for share in (0.25, 0.75) for side in image.size]
-        return self.draw(image, {"labels": [0], "boxes": [box]} if self.detection else {"label": 0}, seed)
+@dataclass
+class Enlarged:
+    """The shares of crops that are enlarged along either side."""
 
-    def normalising(self) -> Normalise | None:
-        flat = (Image.new("RGB", (2 * self.side,) * 2, colour) for colour in ("black", "white"))
-        black, white = (np.median([self.on(each, seed) for seed in range(TRIES)], (0, 2, 3)) for each in flat)
-        return Normalise(list(-black / (white - black)), list(1 / (white - black))) if all(white != black) else None
-
-    def cuts_at_own_scale(self) -> bool:
-        """Then a ramp that is twice as large comes out half as steep."""
-        ramps = [Image.linear_gradient("L").resize((times * self.side,) * 2).convert("RGB") for times in (2, 4)]
-        spans = [
-            [np.subtract(*np.percentile(self.on(ramp, seed)[0], (75, 25))) for ramp in ramps] for seed in range(TRIES)
-        ]
-        return median([small / large for small, large in spans if large] or [1]) > SCALE_MATTERS
+    from_originals: float
+    from_copy: float
 
 
 def run(job: LossJob) -> LossResult:
-    dataset, folder = Dataset.open(job.dataset), empty_folder(job.data)
+    dataset = open_dataset(job.dataset)
+    folder = empty_folder(job.data)
     if dataset.medium == "video":
         return clip_loss.measure(dataset, job.shrinks, folder)
-    transform, entries = prepare(load_transform(job.transform, dataset), dataset, False), list(dataset.entries())
 
-    def draw(image: Image.Image, target: Target, seed: int) -> np.ndarray:
-        with seeded(seed):
-            return np.asarray(transform(seed, np.array(image), target)["image"], np.float32)
-
-    probe = Probe(draw, transform.steps.crop, max(transform.shape[1:]), dataset.detection)
-    normalise = transform.steps.normalise or probe.normalising()
-    own_scale = not probe.crop and probe.cuts_at_own_scale()
-    count = min(CROPS, max(int(MOST_PIXELS / fmean(each.width * each.height for each in entries)), 8), len(entries))
-    hows, pairs = {name: Shrink.named(name) for name in job.shrinks}, {name: list[Pair]() for name in job.shrinks}
-    repeats = True
-    for entry in random.Random(0).sample(entries, count):
-        original = open_image(encoded := dataset.read(entry))
-        before = draw(original, entry.target, entry.id)
-        repeats &= np.array_equal(before, draw(original, entry.target, entry.id))
-        for name, how in hows.items():
-            image, target = open_image(how.apply(encoded)), entry.target
-            if own_scale:  # no crop of the original is like it, so this shows what the model would get
-                target = scaled_target(entry, image.size)
-            else:
-                image = image.resize(original.size, RESTORING)
-            pairs[name].append(Pair(*(_levels(each, normalise) for each in (before, draw(image, target, entry.id)))))
-
+    transform = ProbedTransform(prepare(load_transform(job.transform, dataset), dataset, False), dataset.detection)
+    entries = list(dataset.entries())
+    shrinks = {name: Shrink.named(name) for name in job.shrinks}
+    crops = _crops(dataset, _to_compare(entries), transform, shrinks)
     losses = {}
-    for name, how in hows.items():
-        kept = how.pixels_kept([(each.width, each.height) for each in entries])
-        widened = own_scale and kept < 1
-        same_crops = repeats and not widened
-        enlarged_before, enlarged = _enlarged(probe.crop, entries, how)
-        losses[name] = loss = Loss(
-            pixels_kept=kept,
-            enlarged=enlarged,
-            enlarged_before=enlarged_before,
-            wider_view=fmean(e.width / how.size_for(e.width, e.height)[0] for e in entries) if widened else None,
-            **errors_of(pairs[name], bool(same_crops and normalise)),
+    for name, shrink in shrinks.items():
+        pairs = crops.pairs[name]
+        pixels_kept = shrink.pixels_kept([(entry.width, entry.height) for entry in entries])
+        view_widens = transform.cuts_at_own_scale and pixels_kept < 1
+        same_crops = crops.repeatable and not view_widens
+        difference = difference_of(pairs, comparable=same_crops and transform.normalise is not None)
+        enlarged = _enlarged(transform.crop, entries, shrink) if isinstance(transform.crop, KnownCrop) else None
+        losses[name] = Loss(
+            pixels_kept=pixels_kept,
+            enlarged=enlarged.from_copy if enlarged else None,
+            enlarged_before=enlarged.from_originals if enlarged else None,
+            crops=len(pairs),
+            psnr_db=difference.psnr_db,
+            worst_psnr_db=difference.worst_psnr_db,
+            unchanged=difference.unchanged,
+            wider_view=_mean_shrinkage(entries, shrink) if view_widens else None,
         )
-        draw_pairs(pairs[name], name, same_crops, loss.psnr_db is not None).save(folder / LossResult.picture(name))
+        picture = draw_pairs(pairs, name, same_crops, with_psnr=difference.psnr_db is not None)
+        picture.save(folder / LossResult.picture(name))
     return LossResult(losses=losses)
 
 
-def _levels(planes: np.ndarray, normalise: Normalise | None) -> np.ndarray:
-    if not normalise:  # only to look at
-        return (planes - planes.min()).transpose(1, 2, 0) * 255 / (np.ptp(planes) or 1)
-    return to_levels(planes, normalise.mean[: len(planes)], normalise.std[: len(planes)])
+def _to_compare(entries: list[Entry]) -> list[Entry]:
+    affordable = int(MOST_PIXELS / fmean(entry.width * entry.height for entry in entries))
+    count = min(max(affordable, FEWEST_CROPS), MOST_CROPS, len(entries))
+    return random.Random(0).sample(entries, count)
 
 
-def _enlarged(crop: Any, entries: list[Entry], how: Shrink) -> tuple[float, float] | tuple[None, None]:
-    """The shares of crops that are enlarged along either side, from the originals and from the copy."""
-    if not isinstance(crop, RandomCrop | CentreCrop | Stretch):
-        return None, None
-    before = after = 0
+def _crops(dataset: Dataset, entries: list[Entry], transform: ProbedTransform, shrinks: dict[str, Shrink]) -> Crops:
+    """Takes each entry through the transform, from its original and from each copy."""
+    crops = Crops({name: [] for name in shrinks})
+    for entry in entries:
+        encoded = dataset.read(entry)
+        original = open_image(encoded)
+        before = transform.apply(original, entry.target, seed=entry.id)
+        if not np.array_equal(before, transform.apply(original, entry.target, seed=entry.id)):
+            crops.repeatable = False
+        for name, shrink in shrinks.items():
+            shrunk = open_image(shrink_image(encoded, shrink))
+            if transform.cuts_at_own_scale:  # no crop of the original is like it, so show what the model would get
+                after = transform.apply(shrunk, scaled_target(entry, shrunk.size), seed=entry.id)
+            else:
+                after = transform.apply(shrunk.resize(original.size, RESTORING), entry.target, seed=entry.id)
+            crops.pairs[name].append(Pair(transform.to_levels(before), transform.to_levels(after)))
+    return crops
+
+
+def _mean_shrinkage(entries: list[Entry], shrink: Shrink) -> float:
+    """Returns how many times as wide the originals are as their copies."""
+    return fmean(entry.width / shrink.size_for(entry.width, entry.height)[0] for entry in entries)
+
+
+def _enlarged(crop: KnownCrop, entries: list[Entry], shrink: Shrink) -> Enlarged:
     chosen = random.Random(0).sample(entries, min(len(entries), DRAWS)) * math.ceil(DRAWS / len(entries))
+    from_originals = 0
+    from_copy = 0
     with seeded(0):
         for entry in chosen:
             zoom = _zoom(crop, entry)
-            before += zoom > 1
-            after += zoom * max(min(entry.width, entry.height) / how.side, 1) > 1 + 1e-9
-    return before / len(chosen), after / len(chosen)
+            shrinkage = max(min(entry.width, entry.height) / shrink.side, 1)
+            from_originals += zoom > 1
+            from_copy += zoom * shrinkage > 1 + ROUNDING
+    return Enlarged(from_originals / len(chosen), from_copy / len(chosen))
 
 
-def _zoom(crop: RandomCrop | CentreCrop | Stretch, entry: Entry) -> float:
-    """Of one crop of the original."""
+def _zoom(crop: KnownCrop, entry: Entry) -> float:
+    """Draws one crop of the original, and returns how many times it is enlarged."""
     if isinstance(crop, CentreCrop):
         return crop.shorter_side / min(entry.width, entry.height)
     if isinstance(crop, RandomCrop):

@@ -1,25 +1,23 @@
 """One checkpoint of a race: read how the candidates have done, and choose the next runs or give the advice."""
 
-import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
+from loaderbench.advise.advice import Advice
+from loaderbench.advise.advising import advice_from, rank_shrunk
 from loaderbench.advise.budget import deadline_of
 from loaderbench.advise.race import MOST_ROUNDS, Candidate, newcomers, not_raced, seconds_to_settle
 from loaderbench.advise.shrunk_race import next_of_both
-from loaderbench.advise.shrunk_verdict import add_shrunk, rank_shrunk
+from loaderbench.advise.terminal import advice_text
 from loaderbench.advise.types import (
     NEXT_ADVICE,
     NEXT_ADVICE_TEXT,
     NEXT_PICTURE,
-    Advice,
     Ending,
-    LossResult,
     Race,
     RoundResult,
 )
-from loaderbench.advise.verdict import advise
-from loaderbench.advise.wording import advice_text
 from loaderbench.host.disk import write_atomically
 from loaderbench.report.collect import collect
 from loaderbench.report.metrics import Columns
@@ -66,10 +64,13 @@ def run(job: RoundJob) -> RoundResult:
             seconds_to_settle=seconds_to_settle(candidates, race),
             envs_s=(timed.limits.deadline or 0) - race.deadline,  # which making an env puts off
             pausing=pausing,
+            resuming_unchecked=not ranking,
         )
-        advice = advise(cells, ranking, race, plan.rows[0].cell.transform, ending)
-        _add_shrunk(advice, plan, cells, ranking, race)
-        keys = without_nan(advice)
+        loss_job = next((plan.job(name, LossJob) for name in _losses(plan) if _made(name, plan)), None)
+        advice = advice_from(cells, race, ending, plan.rows[0].cell.transform, loss_job)
+        _keep_picture(advice, plan)
+        keys = without_nan(replace(advice, crops_png=None))
+        del keys["crops_png"]
         write_record(Path(plan.folder, NEXT_ADVICE), (keys.pop("pick") or {"loader": None}) | keys)
         write_atomically(Path(plan.folder, NEXT_ADVICE_TEXT), advice_text(advice))
         return RoundResult(next=[], headline="here is a first answer" if pausing else "the race is over")
@@ -95,14 +96,12 @@ def _losses(plan: Plan) -> list[str]:
     return [name for name in plan.jobs if name.startswith(f"{LossJob.stage}-")]  # without reading every job
 
 
-def _add_shrunk(advice: Advice, plan: Plan, cells: list[Columns], ranking: Ranking | None, race: Race) -> None:
-    """And its picture, which is kept from the folder that is deleted with the sample's stores."""
-    job = next((plan.jobs[name] for name in _losses(plan) if _made(name, plan)), None)
-    add_shrunk(advice, cells, ranking, race, read_record(job.output, LossResult).result if job else LossResult())
-    (picture := Path(plan.folder, NEXT_PICTURE)).unlink(missing_ok=True)
-    if job and advice.shrunk and advice.shrunk.loss:
+def _keep_picture(advice: Advice, plan: Plan) -> None:
+    picture = Path(plan.folder, NEXT_PICTURE)
+    picture.unlink(missing_ok=True)
+    if advice.crops_png:
         picture.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(job.data / LossResult.picture(advice.shrunk.shrink), picture)
+        picture.write_bytes(advice.crops_png)
 
 
 def _made(name: str, plan: Plan) -> bool:

@@ -1,113 +1,174 @@
-"""The best of a race's shrunk candidates, and what it gains and costs against the lossless pick."""
+"""The best of a race's shrunk candidates, and what it gains and costs against the pick on the originals."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from loaderbench.advise.types import Advice, Gain, LossResult, Pick, Race, Raced, Shrunk
-from loaderbench.advise.verdict import costs_of, memory_for_data, pick_of, ruled_out
+from loaderbench.advise.advice import ORIGINALS, TOKENS, LossResult, Pick, ShrunkPick
+from loaderbench.advise.costs import costs_of, describe_lack_of_disk, memory_for_data
+from loaderbench.advise.pick_wording import name_trainer
+from loaderbench.advise.types import Ending, Race
+from loaderbench.advise.verdict import gain_of, pick_of, raced, ruled_out
 from loaderbench.host.disk import format_bytes
-from loaderbench.report.metrics import Columns
 from loaderbench.report.statistics import Outcome, cell_ratio, outcome
 from loaderbench.report.verdict import Ranking, is_barred, rank
-from loaderbench.schema.serial import from_json
+from loaderbench.schema.rows import CellRow
+from loaderkit.media.traits import TRAITS
 
-BYTES_PER_FILE = 2048  # half a block of the file system
+BYTES_PER_FILE = 2048  # that a file wastes on average: half a block of the file system
 
 
-def rank_shrunk(cells: list[Columns], race: Race) -> Ranking | None:
-    """All copies together, as the user takes one. Those that have no room count only if none has."""
-    ran = _shrunk(_weighed(cells, race))
-    fitting = {index: cell for index, cell in ran.items() if not _lacks_room(cell, race)} or ran
+@dataclass
+class ShrunkVerdict:
+    pick: ShrunkPick | None
+    left_out: list[str]  # why there is no pick, or why some copies or candidates didn't count
+
+
+def rank_shrunk(cells: list[CellRow], race: Race) -> Ranking | None:
+    """Ranks the candidates of all copies together, as the user takes only one.
+
+    Those that have no room on this machine count only if none has. Of those that tie, the least disk wins.
+    """
+    timed = _timed_on_copies(_with_shrinking_counted(cells, race))
+    fitting = {index: cell for index, cell in timed.items() if not _lack_of_room(cell, race)} or timed
     if not fitting:
         return None
-    most = max(costs_of(cell, race).disk_bytes for cell in fitting.values())
-    return rank(fitting, "", burden=lambda cell: costs_of(cell, race).disk_bytes / (most + 1))
+    most_bytes = max(costs_of(cell, race.whole).disk_bytes for cell in fitting.values())
+    return rank(fitting, "", burden=lambda cell: costs_of(cell, race.whole).disk_bytes / (most_bytes + 1))
 
 
-def add_shrunk(advice: Advice, cells: list[Columns], originals: Ranking | None, race: Race, lost: LossResult) -> None:
-    if not (advice.pick and originals):
-        return
+def judge_shrunk(
+    cells: list[CellRow], originals: Ranking, pick: Pick, race: Race, ending: Ending, lost: LossResult
+) -> ShrunkVerdict:
+    """Finds the best candidate on a copy. `pick` is that of `originals`."""
     if originals.pick.fed:
-        copy = {"image": "smaller images", "text": "tokenising beforehand"}.get(race.whole.medium, "a smaller copy")
-        advice.not_shrunk = [f"the pick keeps the accelerator fed already, so {copy} would gain nothing"]
-        advice.not_shrunk *= bool(race.shrinks or race.not_shrunk)
-        return
-    out = [each for each in ruled_out(cells) if each.shrink != "none"]
-    advice.not_shrunk = [*race.not_shrunk, *(f"{each.loader} on {each.shrink} is out: {each.reason}" for each in out)]
-    ran = _shrunk(cells)
+        return ShrunkVerdict(None, _nothing_to_gain(pick, race))
+
+    left_out = list(race.not_shrunk)
+    for candidate in ruled_out(cells):
+        if candidate.shrink != ORIGINALS:
+            left_out.append(f"{candidate.loader} on {candidate.shrink} is out: {candidate.reason}")
     ranking = rank_shrunk(cells, race)
-    waiting = [name for name in race.shrinks if all(cell["shrink"] != name for cell in cells)]
-    able = (each for each in originals.standings if each.loader not in race.own and not is_barred(cells[each.index]))
-    leader = next((each.loader for each in able), None)
-    if leader and ranking and not ranking.pick.fed:
-        untried = set(race.shrinks) - {*waiting, *(cell["shrink"] for cell in cells if cell["loader"] == leader)}
-        waiting += [f"{leader} on {name}" for name in sorted(untried)]
-    if waiting:
-        why = "there was no time yet for" if advice.first_answer else "the budget didn't allow for"
-        advice.not_shrunk.append(f"{why} {', '.join(waiting)}")
+    untried = _untried(cells, originals, ranking, race)
+    if untried:
+        why = "there was no time yet for" if ending.pausing else "the budget didn't allow for"
+        left_out.append(f"{why} {', '.join(untried)}")
     if not ranking:
-        return
-    cells = _weighed(cells, race)
-    for each in ranking.standings:  # against the best of all copies, and not only of its own
-        cells[each.index]["verdict"] = each.verdict
-    advice.shrunk = _describe(cells, ranking, originals, advice.pick, race, lost)
-    advice.shrunk.conclusive &= not (waiting or advice.not_raced)
-    for index in sorted(ran.keys() - {each.index for each in ranking.standings}):
-        advice.not_shrunk.append(f"{ran[index]['loader']} on {ran[index]['shrink']} {_lacks_room(ran[index], race)}")
+        return ShrunkVerdict(None, left_out)
+
+    ranked = {standing.index for standing in ranking.standings}
+    for index, cell in _timed_on_copies(cells).items():
+        if index not in ranked:
+            left_out.append(f"{cell.loader} on {cell.shrink} {_lack_of_room(cell, race)}")
+    shrunk = _describe(cells, ranking, originals, pick, race, lost)
+    if untried or ending.not_raced:
+        shrunk.conclusive = False
+    return ShrunkVerdict(shrunk, left_out)
 
 
-def _shrunk(cells: list[Columns]) -> dict[int, Columns]:
-    ran = {index: cell for index, cell in enumerate(cells) if cell["status"] == "ok" and not is_barred(cell)}
-    return {index: cell for index, cell in ran.items() if cell["shrink"] != "none"}
+def _nothing_to_gain(pick: Pick, race: Race) -> list[str]:
+    if not (race.shrinks or race.not_shrunk):  # the medium has no smaller copy
+        return []
+    copy = "tokenising beforehand" if TOKENS in TRAITS[race.whole.medium].shrinks else "a smaller copy"
+    return [f"the pick keeps {name_trainer(pick)} busy already, so {copy} would gain nothing"]
 
 
-def _weighed(cells: list[Columns], race: Race) -> list[Columns]:
-    """With `--epochs`, shrinking counts as converting does."""
-    shrunk = _shrunk(cells)
-    return [cell | {"worth": _worth(cell, race)} if index in shrunk else cell for index, cell in enumerate(cells)]
+def _untried(cells: list[CellRow], originals: Ranking, ranking: Ranking | None, race: Race) -> list[str]:
+    """Names the copies that no loader has read, and those that the best shipped loader has yet to read."""
+    read_by_any = {cell.shrink for cell in cells}
+    untried = [shrink for shrink in race.shrinks if shrink not in read_by_any]
+    leader = _best_shipped_loader(cells, originals, race)
+    if leader and ranking and not ranking.pick.fed:
+        read_by_leader = {cell.shrink for cell in cells if cell.loader == leader}
+        for shrink in sorted(race.shrinks):
+            if shrink in read_by_any and shrink not in read_by_leader:
+                untried.append(f"{leader} on {shrink}")
+    return untried
 
 
-def _worth(cell: Columns, race: Race) -> float:
-    per_sample_s = costs_of(cell, race).conversion_s / race.whole.samples / race.epochs if race.epochs else 0
-    return 1 / (1 / cell["samples_per_s"] + per_sample_s)
+def _best_shipped_loader(cells: list[CellRow], originals: Ranking, race: Race) -> str | None:
+    for standing in originals.standings:
+        if standing.loader not in race.own and not is_barred(cells[standing.index]):
+            return standing.loader
+    return None
 
 
-def _lacks_room(cell: Columns, race: Race) -> str:
-    costs = costs_of(cell, race)
+def _timed_on_copies(cells: list[CellRow]) -> dict[int, CellRow]:
+    """Returns the shrunk cells that could be picked, by their places among `cells`."""
+    timed = {}
+    for index, cell in enumerate(cells):
+        if cell.shrink != ORIGINALS and cell.is_ok and not is_barred(cell):
+            timed[index] = cell
+    return timed
+
+
+def _with_shrinking_counted(cells: list[CellRow], race: Race) -> list[CellRow]:
+    """Returns the cells with copies of the shrunk ones, in whose worth shrinking counts as converting does."""
+    counted = list(cells)
+    for index, cell in _timed_on_copies(cells).items():
+        seconds_per_sample = 1 / cell.samples_per_s
+        if race.epochs:
+            seconds_per_sample += costs_of(cell, race.whole).conversion_s / race.whole.samples / race.epochs
+        counted[index] = replace(cell, worth=1 / seconds_per_sample)
+    return counted
+
+
+def _lack_of_room(cell: CellRow, race: Race) -> str | None:
+    """Says how the cell's copy of the whole dataset is too large for this machine, if it is."""
+    costs = costs_of(cell, race.whole)
     if costs.disk_bytes + BYTES_PER_FILE * race.whole.samples > race.free_bytes:
-        return f"needs {format_bytes(costs.disk_bytes)}, and this disk has {format_bytes(race.free_bytes)} free"
-    if cell["page_cache"] == "in memory" and race.whole.bytes <= memory_for_data(cell) < costs.read_bytes:
+        return describe_lack_of_disk(costs.disk_bytes, race.free_bytes)
+    if cell.in_memory and race.whole.bytes <= memory_for_data(cell) < costs.read_bytes:
         return f"reads {format_bytes(costs.read_bytes)} an epoch, which won't stay in memory as your files do"
-    return ""
+    return None
 
 
 def _describe(
-    cells: list[Columns], ranking: Ranking, originals: Ranking, pick: Pick, race: Race, lost: LossResult
-) -> Shrunk:
-    cell, lossless = cells[ranking.pick.index], cells[originals.pick.index]
-    gain, costs, loss = cell_ratio(cell, lossless), costs_of(cell, race), lost.losses.get(cell["shrink"])
-    found, epochs = pick_of(cells, ranking, race, originals), None
-    if outcome(gain) == Outcome.FASTER:
-        epochs = max(math.ceil((found.conversion_s - pick.conversion_s) / (pick.epoch_s - found.epoch_s)), 1)
-    warnings = [f"it {lacking}" for lacking in [_lacks_room(cell, race)] if lacking] + found.warnings
-    if not (loss or cell["shrink"] == "tokens"):
+    cells: list[CellRow], ranking: Ranking, originals: Ranking, pick: Pick, race: Race, lost: LossResult
+) -> ShrunkPick:
+    cells = _with_shrinking_counted(cells, race)
+    for standing in ranking.standings:  # so far each verdict is against the best of its own copy, not of all copies
+        cells[standing.index].verdict = standing.verdict
+    chosen = cells[ranking.pick.index]
+    lossless = cells[originals.pick.index]
+    against_pick = outcome(cell_ratio(chosen, lossless))
+
+    described = pick_of(cells, ranking, race, originals)
+    described.warnings = _warnings(chosen, described.warnings, race, lost)
+    described.pays_off_against = raced(lossless)
+    described.pays_off_after_epochs = None
+    if against_pick == Outcome.FASTER:
+        further_conversion_s = described.conversion_s - pick.conversion_s
+        saved_s = pick.epoch_s - described.epoch_s  # in each epoch
+        described.pays_off_after_epochs = max(math.ceil(further_conversion_s / saved_s), 1)
+    return ShrunkPick(
+        **vars(described),
+        gain_over_pick=gain_of(chosen, lossless),
+        verdict_against_pick=against_pick,
+        shrink_s=costs_of(chosen, race.whole).shrink_s,
+        loss=lost.losses.get(chosen.shrink),
+        conclusive=ranking.conclusive and against_pick != Outcome.NOT_KNOWN,
+        transform=chosen.transform,
+    )
+
+
+def _warnings(cell: CellRow, usual: list[str], race: Race, lost: LossResult) -> list[str]:
+    """Returns the `usual` warnings of any pick, with those that only a copy can have."""
+    warnings = list(usual)
+    lack_of_room = _lack_of_room(cell, race)
+    if lack_of_room:
+        warnings.insert(0, f"it {lack_of_room}")
+
+    loss = lost.losses.get(cell.shrink)
+    if not loss and cell.shrink != TOKENS:
         warnings.append(f"what is lost could not be measured: {lost.reason or 'that job did not run'}")
-    elif loss and loss.wider_view:
+    if loss and loss.wider_view:
         warnings.append(
             f"your transform cuts crops at the image's own scale, so each now shows {loss.wider_view:.1f}× as wide a "
             "view; the model would learn from other pictures than it is validated on"
         )
+
     if race.whole.bytes > memory_for_data(cell):
         warnings.append("shrinking was timed on a sample in memory, so it takes longer if the disk can't keep up")
-        if cell["cache"] == "cold" and costs.read_bytes <= memory_for_data(cell):
+        if cell.cache == "cold" and costs_of(cell, race.whole).read_bytes <= memory_for_data(cell):
             warnings.append("it was read cold, but unlike your files it fits in memory, so it may gain more")
-    against = from_json(Raced, lossless)
-    return Shrunk(
-        **vars(replace(found, pays_off_after_epochs=epochs, pays_off_against=against, warnings=warnings)),
-        gain_over_pick=Gain(*gain),
-        verdict_against_pick=outcome(gain),
-        shrink_s=costs.shrink_s,
-        loss=loss,
-        conclusive=ranking.conclusive and outcome(gain) != Outcome.NOT_KNOWN,
-        transform=cell["transform"],
-    )
+    return warnings

@@ -1,17 +1,18 @@
 """Run the contract suite on an adapter, and say what is wrong with it."""
 
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from pathlib import Path
 
 from loaderbench.host.writable import require_writable_folder
 from loaderbench.locations import STUDIES
-from loaderbench.report.metrics import Columns
 from loaderbench.report.outcomes import audit_of
-from loaderbench.report.resuming import found, resume_columns
+from loaderbench.report.resuming import read_resuming
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.plan import Plan, Row
 from loaderbench.schema.records import Result
 from loaderbench.schema.resuming import Verdict
+from loaderbench.schema.rows import Resuming
 from loaderbench.schema.serial import Json, from_json
 from loaderbench.schema.study import LoaderEntry
 from loaderbench.study.entries import require_adapter, resolve_loader
@@ -35,8 +36,10 @@ HINTS = {
     Code.S3_AS_FILE: 'If the library can\'t read S3, say so in ABOUT: "unsupported": {"s3": "the reason"}.',
     Code.NOT_RESUMABLE: "Does the state count only the batches that were delivered, and not those read ahead?",
 }
+STATUS_WORDS = {"ok": "ok", "unsupported": "unsupported", "invalid": "WRONG", "failed": "CRASHED"}
+STATUS_WIDTH = 12
 CHECKS = Path("results", "checks")
-RESUMED = ("varied sizes", "two ranks", "tuned")
+RESUMED = ("varied sizes", "two ranks", "tuned")  # the cases in which a loader with a state is also stopped and resumed
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -53,58 +56,91 @@ def main(arguments: Namespace) -> int:
     workflow.require_working_folder()
     require_writable_folder(CHECKS)
     name = Path(arguments.adapter).stem
-    entry = {"adapter": _absolute(arguments.adapter) if arguments.adapter.endswith(".py") else arguments.adapter}
-    entry |= {"env": _absolute(arguments.env)} if arguments.env else {}
-    entry |= {"version": arguments.version} if arguments.version else {}
-    require_adapter(loader := resolve_loader(name, {name: from_json(LoaderEntry, entry)}))
+    entry = _loader_entry(arguments)
+    loader = resolve_loader(name, {name: from_json(LoaderEntry, entry)})
+    require_adapter(loader)
 
-    study = read_yaml(STUDIES / "contract.yaml") | {"loaders": {name: entry}}
-    study["experiments"] = {case: grid | {"loader": name} for case, grid in study["experiments"].items()}
-    if arguments.transform:
-        own = {"transform": anchored(arguments.transform, Path.cwd())}
-        study["experiments"] = {
-            case: grid | own for case, grid in study["experiments"].items() if grid["dataset"] != "boxes"
-        }
-    study["packages"] = arguments.packages
+    study = _contract_study(name, entry, arguments)
     plan = _audit(study, name, arguments)
     has_state = any(audit_of(plan, row.audit).has_state for row in plan.rows if not row.unsupported)
     if has_state or loader.about.resume:
-        cases = {f"resuming, {case}": study["experiments"][case] | {"resume": True} for case in RESUMED}
-        plan = _audit(study | {"experiments": study["experiments"] | cases}, name, arguments)
+        cases = study["experiments"]
+        for case in RESUMED:
+            cases[f"resuming, {case}"] = cases[case] | {"resume": True}
+        plan = _audit(study, name, arguments)
+
     print()
-    verdicts = [_tell(row, plan) for row in plan.rows]
-    passed, wrong = verdicts.count("ok"), len(verdicts) - verdicts.count("ok") - verdicts.count("unsupported")
-    print(f"\n{name}: {passed} passed, {wrong} wrong, {verdicts.count('unsupported')} unsupported.")
-    return int(bool(wrong) or not passed)
+    statuses: Counter[str] = Counter()
+    for row in plan.rows:
+        result = _result_of(row, plan)
+        _print_result(row.experiment, result)
+        statuses[result.status] += 1
+    wrong = statuses["invalid"] + statuses["failed"]
+    print(f"\n{name}: {statuses['ok']} passed, {wrong} wrong, {statuses['unsupported']} unsupported.")
+    return 0 if statuses["ok"] and not wrong else 1
 
 
-def _audit(study: Json, name: str, arguments: Namespace) -> Plan:
-    path = write_yaml(CHECKS / f"check-{name}.yaml", study)
-    plan = workflow.plan_of(path, arguments.snakemake)
-    side_by_side = ("--set-threads", "audit_resuming=1")  # as no time is told
-    workflow.snakemake(path, arguments.snakemake, "audits", *side_by_side, verbose=arguments.verbose)
-    return plan
+def _loader_entry(arguments: Namespace) -> Json:
+    """Returns the entry that a study's `loaders` would have for the adapter."""
+    is_file = arguments.adapter.endswith(".py")
+    entry = {"adapter": _absolute(arguments.adapter) if is_file else arguments.adapter}
+    if arguments.env:
+        entry["env"] = _absolute(arguments.env)
+    if arguments.version:
+        entry["version"] = arguments.version
+    return entry
 
 
 def _absolute(path: str | Path) -> str:
     return str(expanded(path).absolute())
 
 
-def _of_resuming(cell: Columns) -> Result:
-    status = {Verdict.LOSSY: "invalid", Verdict.UNSUPPORTED: "unsupported", "": "failed"}.get(cell["resume"], "ok")
-    findings = [Finding(Code.NOT_RESUMABLE, "")] * (status == "invalid")
-    return Result(status=status, reason=found(cell), findings=findings, log=cell.get("resume_log"))
+def _contract_study(name: str, entry: Json, arguments: Namespace) -> Json:
+    """Returns the shipped study `contract`, for this loader alone."""
+    study = read_yaml(STUDIES / "contract.yaml")
+    settings = {"loader": name}
+    cases = study["experiments"]
+    if arguments.transform:
+        settings["transform"] = anchored(arguments.transform, Path.cwd())
+        cases = {case: grid for case, grid in cases.items() if grid["dataset"] != "boxes"}
+    study["experiments"] = {case: grid | settings for case, grid in cases.items()}
+    return study | {"loaders": {name: entry}, "packages": arguments.packages}
 
 
-def _tell(row: Row, plan: Plan) -> str:
-    result = (
-        Result(status="unsupported", reason=row.unsupported.message) if row.unsupported else audit_of(plan, row.audit)
-    )
-    if row.resume and result.status == "ok":
-        result = _of_resuming(resume_columns(plan, row))
-    word = {"ok": "ok", "unsupported": "unsupported", "invalid": "WRONG", "failed": "CRASHED"}[result.status]
-    print(f"{word:12}{row.experiment}{': ' * bool(result.reason)}{result.reason}")
-    hints = dict.fromkeys(HINTS[each.code] for each in result.findings if each.code in HINTS)
-    for line in (*hints, *([f"log: {result.log}"] if result.log else [])):
-        print(f"{'':12}{line}")
-    return result.status
+def _audit(study: Json, name: str, arguments: Namespace) -> Plan:
+    """Runs the study's audits, and returns its plan."""
+    path = write_yaml(CHECKS / f"check-{name}.yaml", study)
+    plan = workflow.plan_of(path, arguments.snakemake)
+    side_by_side = ("--set-threads", "audit_resuming=1")  # they needn't have the machine alone, as no time is shown
+    workflow.snakemake(path, arguments.snakemake, "audits", *side_by_side, verbose=arguments.verbose)
+    return plan
+
+
+def _result_of(row: Row, plan: Plan) -> Result:
+    if row.unsupported:
+        return Result(status="unsupported", reason=row.unsupported.message)
+    audit = audit_of(plan, row.audit)
+    resuming = read_resuming(plan, row) if audit.status == "ok" else None
+    return _result_of_resuming(resuming) if resuming else audit
+
+
+def _result_of_resuming(resuming: Resuming) -> Result:
+    result = Result(reason=resuming.describe(), log=resuming.log)
+    if not resuming.verdict:
+        result.status = "failed"
+    elif resuming.verdict == Verdict.UNSUPPORTED:
+        result.status = "unsupported"
+    elif resuming.verdict == Verdict.LOSSY:
+        result.status = "invalid"
+        result.findings = [Finding(Code.NOT_RESUMABLE, "")]
+    return result
+
+
+def _print_result(case: str, result: Result) -> None:
+    text = f"{case}: {result.reason}" if result.reason else case
+    print(f"{STATUS_WORDS[result.status]:{STATUS_WIDTH}}{text}")
+    details = list(dict.fromkeys(HINTS[finding.code] for finding in result.findings if finding.code in HINTS))
+    if result.log:
+        details.append(f"log: {result.log}")
+    for line in details:
+        print(" " * STATUS_WIDTH + line)

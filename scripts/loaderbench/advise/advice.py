@@ -1,0 +1,218 @@
+"""The advice: what a race has found, as typed data. The terminal, the page and advice.json are all made from it.
+
+Most fields are keys of advice.json, which docs/advise.md explains. That is why some texts are empty where there is
+nothing to say, and not None.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from loaderbench.schema.records import Result
+
+ORIGINALS = "none"  # the `shrink` of a candidate that reads the user's files at their full size
+TOKENS = "tokens"  # the `shrink` of text that is tokenised beforehand, which alone loses nothing
+
+
+@dataclass(frozen=True)
+class WholeFacts:
+    """The user's whole dataset, of which the race sees a sample."""
+
+    path: str
+    samples: int
+    bytes: float
+    encoding: str
+    counted: str = ""  # "about" or "at least", if `samples` isn't exact
+    medium: str = "image"
+
+
+@dataclass(kw_only=True)
+class Entrant:
+    """What identifies a candidate in the race."""
+
+    loader: str
+    recipe: str
+    workers: int
+    shrink: str = ORIGINALS
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is PyTorch's DataLoader as the tutorials use it, with any number of workers."""
+        return self.loader == "pytorch" and self.recipe == "default" and self.shrink == ORIGINALS
+
+    def is_same_as(self, other: "Entrant") -> bool:
+        same_loader = self.loader == other.loader and self.recipe == other.recipe
+        return same_loader and self.workers == other.workers and self.shrink == other.shrink
+
+
+@dataclass(kw_only=True)
+class RuledOut(Entrant):
+    """A candidate that could not run, failed its audit, or doesn't resume as the user asked."""
+
+    status: str
+    reason: str
+    log: str | None = None
+
+
+@dataclass(kw_only=True)
+class Raced(Entrant):
+    """A candidate that was timed. Its intervals are 95%, and NaN if it has too few runs for one."""
+
+    samples_per_s: float
+    ci_low: float
+    ci_high: float
+    repeats: int
+    relative: float  # its speed over the baseline's
+    relative_low: float
+    relative_high: float
+    verdict: str  # "best", or against the best: "tie", "slower" or "not known"
+    unit: str = "images"
+    units_per_s: float = math.nan
+    units_per_sample: float = 1
+    eligible: bool = True  # False if the user asked for exact resuming, and this candidate lacks it
+
+    @property
+    def rate(self) -> float:
+        """Its speed in the unit that people read, such as tokens a second."""
+        return self.samples_per_s * self.units_per_sample
+
+    @property
+    def rate_low(self) -> float:
+        return self.ci_low * self.units_per_sample
+
+    @property
+    def rate_high(self) -> float:
+        return self.ci_high * self.units_per_sample
+
+
+@dataclass
+class Gain:
+    """One speed over another, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(kw_only=True)
+class UsersLoader(Raced):
+    """The best candidate of an adapter that the user gave."""
+
+    gain: Gain  # the pick's speed over this one's
+
+
+@dataclass(kw_only=True)
+class Measured(Raced):
+    """A candidate with all the columns of its result row that the advice repeats."""
+
+    batch_size: int
+    ranks: int
+    cache: str
+    api: str
+    timing: str
+    steady_samples_per_s: float
+    epoch_start_s: float
+    consumer: str
+    real_model: bool
+    device: str
+    storage: str
+    reads: str = ""
+    bottleneck: str = ""
+    share_of_ceiling: float = math.nan
+    peak_memory_mb: float
+    hardware: str
+    versions: str = ""
+    synthetic: str  # what was generated or emulated, with commas
+    transform_steps: str
+    pixel_check: str
+    not_checked: str
+    resume: str = ""
+    resume_s: float | None = None
+    resume_growth: str = ""
+    padding_share: float | None = None
+    dropped_tokens: int | None = None
+
+
+@dataclass(kw_only=True)
+class Pick(Measured):
+    """The candidate to use, and what it means for the whole dataset."""
+
+    why: str  # "fastest", "tie", "fed", "resumes" or "alone"
+    ties: list[Raced]
+    not_known: list[Raced]  # those that more measuring could still make the pick
+    keep_plain_pytorch: bool
+    why_keep: str
+    changes: list[str]  # what it does otherwise than a plain DataLoader, in sentences
+    limits: list[str]  # which of an export's promises its library can't keep, in sentences
+    plain_samples_per_s: float | None
+    gain: Gain | None  # over the plain DataLoader
+    yours: list[UsersLoader]
+    accelerator_busy: float | None
+    plain_accelerator_busy: float | None
+    epoch_s: float
+    conversion_s: float
+    disk_bytes: int
+    sample: int  # how many samples it was measured on
+    pays_off_after_epochs: int | None
+    pays_off_against: Raced | None
+    warnings: list[str]
+    raced: list[Raced]  # all that it was ranked with, and itself; the best first
+
+
+@dataclass(kw_only=True)
+class Loss:
+    """What shrinking does to the sample. What can't be told of a transform is None."""
+
+    pixels_kept: float
+    enlarged: float | None  # the share of crops that have fewer pixels than the transform returns
+    enlarged_before: float | None  # the same share, of crops from the originals
+    crops: int  # how many were compared
+    psnr_db: float | None  # of all crops together; also None if they are `unchanged`
+    worst_psnr_db: float | None
+    unchanged: bool
+    wider_view: float | None  # how many times as wide a crop's view gets, if the transform cuts at the image's scale
+
+
+@dataclass(kw_only=True)
+class LossResult(Result):
+    """The result of the job that measures what each shrunk copy loses."""
+
+    losses: dict[str, Loss] = field(default_factory=dict)  # by shrink
+
+    @staticmethod
+    def picture(shrink: str) -> str:
+        """Returns the name, in the job's data folder, of the picture of crops from that copy."""
+        return f"{shrink.replace(':', '-')}.png"
+
+
+@dataclass(kw_only=True)
+class ShrunkPick(Pick):
+    """The best candidate on a shrunk copy. Its conversion and disk include the copy; it pays off against the pick."""
+
+    gain_over_pick: Gain
+    verdict_against_pick: str
+    shrink_s: float
+    loss: Loss | None
+    transform: str
+    conclusive: bool
+
+
+@dataclass
+class Advice:
+    pick: Pick | None  # on the originals; None if no candidate is left
+    whole: WholeFacts
+    transform: str
+    epochs: int | None
+    out: list[RuledOut]
+    not_raced: list[str]  # loaders that never ran
+    conclusive: bool
+    budget_to_settle_s: int | None
+    first_answer: bool  # this is a provisional result, and the race goes on
+    envs_s: float
+    resumable: bool = False
+    shrunk: ShrunkPick | None = None
+    not_shrunk: list[str] = field(default_factory=list)  # why there is no shrunk pick, or why copies were left out
+    crops_png: bytes | None = None  # crops from the originals, above the same crops from the shrunk pick's copy
+
+    @property
+    def provisional(self) -> bool:
+        return self.first_answer

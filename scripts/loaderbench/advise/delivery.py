@@ -1,0 +1,161 @@
+"""Handing the advice to the user: the export, the page, advice.json, advice.txt and the terminal."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from loaderbench.advise import exporting
+from loaderbench.advise.advice import Advice, Pick
+from loaderbench.advise.export_folder import SCRIPT
+from loaderbench.advise.handover import Handover, Script
+from loaderbench.advise.page import advice_page
+from loaderbench.advise.terminal import advice_text
+from loaderbench.host.disk import write_atomically
+from loaderbench.inspect.survey import Survey
+from loaderbench.results.records import FORMAT_VERSION, read_record, without_nan
+from loaderbench.schema.jobs import AS_IS, DatasetJob
+from loaderbench.schema.parts import TransformRef
+from loaderbench.schema.plan import Plan
+from loaderbench.schema.records import DatasetResult
+from loaderbench.schema.serial import Json
+from loaderbench.study.entries import all_loaders, resolve_loader
+from loaderkit.dataset.source import Source
+
+JSON_FILE = "advice.json"
+TEXT_FILE = "advice.txt"
+PAGE_FILE = "report.html"
+PICTURE_FILE = "shrunk.png"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """What the user asked `advise` for, as far as the export and the files depend on it."""
+
+    survey: Survey
+    transform: TransformRef
+    packages: list[str]  # of --with
+    size: int
+    storage: str  # as it was typed
+    json_path: Path | None
+
+
+def deliver(advice: Advice, plan: Plan, order: Order, took_s: float) -> None:
+    """Writes the export and the advice's files into the plan's folder, and prints the advice."""
+    folder = Path(plan.folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    handover = Handover(page=folder / PAGE_FILE, took_s=took_s, command=plan.command, revision=plan.revision)
+    try:
+        _export(advice, plan, order, handover)
+    except Exception:
+        print(f"\n{advice_text(advice)}\n", flush=True)  # so that a full disk doesn't lose what the race has found
+        raise
+
+    (folder / PICTURE_FILE).unlink(missing_ok=True)
+    if advice.crops_png:
+        handover.picture = folder / PICTURE_FILE
+        handover.picture.write_bytes(advice.crops_png)
+    text = advice_text(advice, handover)
+    write_atomically(handover.page, advice_page(advice, handover))
+    write_atomically(folder / TEXT_FILE, f"{text}\n")
+    as_json = json.dumps(advice_json(advice, handover), indent=2)
+    for path in (folder / JSON_FILE, order.json_path):
+        if path:
+            write_atomically(path, f"{as_json}\n")
+    print(f"\n{text}", flush=True)
+
+
+def advice_json(advice: Advice, handover: Handover) -> Json:
+    """Returns the content of advice.json, which has the pick's keys at its top."""
+    keys = without_nan(replace(advice, crops_png=None))
+    del keys["crops_png"]
+    of_pick = keys.pop("pick") or {"loader": None}
+    if advice.shrunk:
+        keys["shrunk"]["script"] = _path_of(handover.shrunk_script)
+        keys["shrunk"]["picture"] = str(handover.picture) if handover.picture else None
+    of_files = {"took_s": handover.took_s, "report": str(handover.page), "script": _path_of(handover.script)}
+    return {"format_version": FORMAT_VERSION} | of_pick | keys | of_files
+
+
+def _path_of(script: Script | None) -> str | None:
+    return str(script.path) if script else None
+
+
+def _export(advice: Advice, plan: Plan, order: Order, handover: Handover) -> None:
+    """Exports the pick and the shrunk pick, and tells `handover` of their scripts."""
+    folder = Path(plan.folder)
+    of_pick = _export_of(advice.pick, plan, order)
+    of_shrunk = _export_of(advice.shrunk, plan, order)
+    if advice.pick and not of_pick:
+        handover.notes.append("The pick has no script, as that loader is your own.")
+    exports = [export for export in (of_pick, of_shrunk) if export]
+    if not exports:
+        if (folder / SCRIPT).exists():
+            handover.notes.append(
+                f"Nothing was exported. {folder / SCRIPT} is from an earlier advice, and is left as it is."
+            )
+        return
+
+    written = exporting.export(exports[0], folder, *exports[1:])
+    if written.kept:
+        reasons = "; and ".join(written.kept)
+        handover.notes.append(f"The new export is in {written.folder}. Nothing else was replaced, as {reasons}.")
+    if any(row.storage and not row.storage.bucket for row in plan.rows):
+        handover.notes.append("The race read from an emulated server, and the script reads from the local disk.")
+    if of_pick:
+        handover.script = _script(of_pick, written.folder)
+    if of_shrunk:
+        handover.shrunk_script = _script(of_shrunk, written.folder)
+
+
+def _script(export: exporting.Export, folder: Path) -> Script:
+    lines = exporting.lines_to_paste(export, folder)
+    return Script(path=folder / export.script, shell=lines.shell, python=lines.python)
+
+
+def _export_of(pick: Pick | None, plan: Plan, order: Order) -> exporting.Export | None:
+    """Describes the export that loads as the pick was measured. The user's own loader has none."""
+    if not pick or pick.loader not in all_loaders():
+        return None
+    [dataset_job] = plan.jobs_of(DatasetJob)
+    scanned = read_record(dataset_job.output, DatasetResult).result
+    loader = resolve_loader(pick.loader, {}).for_medium(order.survey.source.medium)
+    read_in_place = any(row.format == AS_IS and row.cell.loader == pick.loader for row in plan.rows)
+    return exporting.Export(
+        source=_source_as_measured(order, dataset_job, scanned, read_in_place),
+        loader=loader.set_up(plan.resumable, exported=True),
+        recipe=pick.recipe,
+        workers=pick.workers,
+        batch_size=pick.batch_size,
+        device=pick.device,
+        transform=order.transform,
+        packages=order.packages,
+        shrink=pick.shrink,
+        storage=_storage_of_export(order),
+        formats=[*order.survey.formats, *scanned.converted],
+    )
+
+
+def _source_as_measured(order: Order, job: DatasetJob, scanned: DatasetResult, read_in_place: bool) -> Source:
+    """Returns the user's whole dataset, to be read in the way that its sample was."""
+    survey = order.survey
+    keys = dict(job.source.own)
+    is_packed_or_remote = survey.packed or survey.source.remote
+    # A bundled medium's samples are always copied into one file, so that needs no saying.
+    if is_packed_or_remote and not read_in_place and not survey.source.traits.bundled:
+        keys["as_is"] = False
+    return replace(
+        survey.source,
+        size=order.size,
+        classes=survey.source.classes if survey.all_classes else [],
+        own=keys,
+        levels=scanned.dataset.levels | job.source.levels,
+    )
+
+
+def _storage_of_export(order: Order) -> str:
+    """Returns where the export reads from. The embedded server ends with the race, so the disk takes its place."""
+    if order.storage.startswith("s3://"):
+        return f"{order.storage.rstrip('/')}/loaderbench"
+    if order.storage != AS_IS and order.survey.source.remote:
+        return "local"
+    return AS_IS

@@ -1,0 +1,25 @@
+"""What the user is handed with the advice: where its files are, and the lines that put the export to use."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Script:
+    """An exported script, with the lines to paste."""
+
+    path: Path
+    shell: list[str]
+    python: list[str]
+
+
+@dataclass
+class Handover:
+    page: Path
+    took_s: float  # the whole command, without making envs
+    command: str  # that asks for the same advice again
+    revision: str  # of loaderbench
+    script: Script | None = None  # None if there is no pick, or if the pick is the user's own loader
+    shrunk_script: Script | None = None
+    picture: Path | None = None  # of crops from the originals and from the shrunk copy
+    notes: list[str] = field(default_factory=list)  # what to know about the export, in sentences
