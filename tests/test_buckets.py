@@ -151,7 +151,9 @@ def test_loaders_and_their_exports_read_it_where_it_lies(space, server, requests
         assert not [path for method, path, _ in requests if method not in ("GET", "HEAD") and "/ours" in path]
         stores_read = [path for method, path, _ in requests if method == "GET" and re.match("/scratch/.*tar$", path)]
         assert (bool(stores_read), "Converting" in process.stderr) == (storage != "source",) * 2
-        assert len(list(folder.glob("stores/*/*/listed/*/*.jpg"))) == 2 * (storage == "source")
+        # The first image is copied, to try the transform on. So is an odd one, unless it is converted as it is read.
+        copies = [*folder.glob("stores/*/*/listed/*/*.jpg"), *folder.glob("stores/*/*/unchecked/*/*.jpg")]
+        assert len(copies) == (0 if storage != "source" else 1 if loader == "pytorch" else 2)
     assert [seen["findings"] for seen in judge(pythons["pytorch"], dumps)] == [[]] * 4
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import standins
 from loaderbench.errors import UserError
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import open_dataset
 from loaderbench.results.records import read_record, write_record
 from loaderbench.schema.records import DatasetResult, Record
 from loaderbench.stages import dataset as dataset_stage
@@ -27,7 +27,7 @@ def build(space, **entry):
     stages = {"download": download_stage, "dataset": dataset_stage}
     for job in plan.jobs.values():
         if job.stage == "convert":
-            return Dataset.open(job.dataset), read_record(job.dataset.record, DatasetResult).result.tally
+            return open_dataset(job.dataset), read_record(job.dataset.record, DatasetResult).result.tally
         write_record(space.folder / job.output, Record(provenance=MACHINE, result=stages[job.stage].run(job)))
 
 

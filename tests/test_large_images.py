@@ -10,7 +10,7 @@ import standins
 from loaderbench.report.outcomes import audit_of
 
 
-@pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize("loader", ["hub"])
 def test_a_jpeg_of_over_16_mb_keeps_its_bytes(space, loader):
     large = standins.photo_folder(space.folder / "photos") / "cats" / "large.jpg"
@@ -19,7 +19,7 @@ def test_a_jpeg_of_over_16_mb_keeps_its_bytes(space, loader):
     assert large.stat().st_size > 16 * 2**20
     grid = {"dataset": "photos", "loader": loader, "recipe": "tuned", "workers": 0, "batch_size": 8}
     space.write({"e": grid}, datasets={"photos": {"kind": "folder", "path": "photos", "size": 32}})
-    output = space.run("audits", succeeds=None)
+    output = space.audit(succeeds=None)
     plan = space.plan()
     [row] = plan.rows
     stored = [path.read_bytes() for path in Path(plan.jobs[row.audit].store).rglob("*") if path.is_file()]

@@ -1,3 +1,5 @@
+"""How large shards are, and how ranks and workers share them."""
+
 import json
 import math
 from collections import Counter
@@ -7,9 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.toolkit import shards as toolkit
-from loaderbench.toolkit.shards import count_matches, stretches
-from loaderkit.dataset.sharding import shard_size
+from loaderkit.dataset.sharding import count_matches, shard_size, stretches
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12).filter(any), st.integers(1, 8), st.integers(1, 4))
@@ -51,8 +51,8 @@ def test_shards_near_their_aim_in_bytes_and_stay_many(count, each, dealt_whole, 
 
 def test_sorted_shards_fit_the_shuffle_buffer_unless_the_study_says_otherwise():
     large = sized(1_280_000, 1000)
-    assert shard_size(large, {"shuffle_store": False}, dealt_whole=False) == toolkit.shard_size(large, {}) == 500
-    assert shard_size(large, {"shard_size": 70_000}) == toolkit.shard_size(large, {"shard_size": 70_000}) == 70_000
+    assert shard_size(large, {"shuffle_store": False}, dealt_whole=False) == 500
+    assert shard_size(large, {"shard_size": 70_000}) == 70_000
 
 
 def test_counts_follow_the_filter():

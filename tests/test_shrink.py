@@ -13,8 +13,10 @@ from PIL import Image
 import standins
 from loaderbench.errors import UserError
 from loaderbench.schema.jobs import ConvertJob, MeasureJob, ShrinkJob
-from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry
 from loaderkit.dataset.shrinking import Shrink, shrink
+from loaderkit.dataset.source import content_hash
+from loaderkit.media.image.shrinking import shrink_image
 from workspace import NOISE
 
 SIDES = st.integers(1, 6000)
@@ -58,8 +60,8 @@ def test_a_box_still_lies_on_its_object(tmp_path, name, size):
 
 def test_an_image_that_is_small_already_loses_nothing(tmp_path):
     jpeg = standins.encoded(standins.picture(0))
-    assert Shrink.named("jpeg:40").apply(jpeg) == jpeg
-    raw = Image.open(io.BytesIO(Shrink.named("raw:256").apply(jpeg)))
+    assert shrink_image(jpeg, Shrink.named("jpeg:40")) == jpeg
+    raw = Image.open(io.BytesIO(shrink_image(jpeg, Shrink.named("raw:256"))))
     assert np.array_equal(raw, Image.open(io.BytesIO(jpeg)))
 
 

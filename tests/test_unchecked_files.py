@@ -241,6 +241,15 @@ def test_a_race_reads_the_users_own_files_too(tmp_path):
         files[0]
 
 
+def test_an_env_without_the_heic_plugin_reads_the_converted_copy(tmp_path, monkeypatch):
+    dataset = store_of(write_files(tmp_path / "data", odd_images())).dataset
+    monkeypatch.setattr(images, "can_open", lambda name: name != "HEIF")
+    files = files_of(dataset)
+    [copy] = (index for index, path in enumerate(files.paths) if not path.startswith(str(tmp_path / "data")))
+    assert sorted(odd_images())[copy] == "things/phone.heic"
+    assert files[copy]["image"].shape == (48, 32, 3)
+
+
 @pytest.mark.parametrize("damage", [CUT_OFF, UNDECODABLE, b"<html>"], ids=["cut off", "undecodable", "no image"])
 @pytest.mark.parametrize("tuned", [False, True])
 def test_another_sample_takes_an_unreadable_ones_place(tmp_path, no_spot_checks, capfd, damage, tuned):

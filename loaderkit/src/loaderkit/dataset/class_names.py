@@ -2,12 +2,12 @@
 
 import json
 import os
-import sys
 import unicodedata
 from pathlib import Path
 
-from loaderkit.dataset.index import UNLABELLED, some_of
-from loaderkit.dataset.manifest import UserError
+from loaderkit.dataset.index import UNLABELLED
+from loaderkit.dataset.left_out import warn
+from loaderkit.errors import UserError, some_of
 
 
 def spelt_alike(names: list[str]) -> list[str]:
@@ -33,48 +33,57 @@ class ClassMemory:
         self._measured = spelt_alike(measured)
         self._is_measured_data = is_measured_data
 
-    def in_order(self, found: list[str]) -> list[str]:
+    def in_order(self, present: list[str]) -> list[str]:
         """Returns the classes by label. A class that is gone keeps its label, and new classes follow the others."""
-        known = self._known(found)
-        if len(set(found)) < len(found):  # classes that share a name can't be told apart by it
-            return found
+        known = self._known(present)
+        if len(set(present)) < len(present):  # classes that share a name can't be told apart by it
+            return present
         taken = set(known)
-        return known + [name for name in found if name not in taken]
+        return known + [name for name in present if name not in taken]
 
     def remember(self, classes: list[str]) -> None:
+        """Stores the classes, in the order of their labels, for later starts."""
         partial = self._file.with_suffix(f".{os.uname().nodename}.{os.getpid()}")  # ranks may write at once
         partial.write_text(json.dumps({"measured": self._measured, "classes": classes}))
         partial.replace(self._file)
 
-    def say_what_differs(self, found: list[str], where: str) -> None:
-        classes = self.in_order(found)
-        present = set(found)
-        if gone := [name for name in classes if name not in present]:
-            print(
-                f"Warning for {where}: these classes are gone, and keep their labels: {some_of(gone)}.", file=sys.stderr
-            )
-        measured_count = len(self._measured)
-        new = classes[measured_count:] if _begins_with(classes, self._measured) else []
-        if not measured_count and self._is_measured_data and not (are_own_labels(classes) or classes == [UNLABELLED]):
-            print(
-                f"Warning for {where}: loading/classes.json is empty, as the race saw only a part of the data. "
-                "Save json.dumps(loader.classes) there, so that every machine and every run has the same labels.",
-                file=sys.stderr,
-            )
-        elif measured_count and not present.isdisjoint(new):
-            print(
-                f"Warning for {where}: these classes are new, and have the labels from {measured_count} on: "
-                f"{some_of(new)}. Add them to the end of loading/classes.json, so that every machine agrees.",
-                file=sys.stderr,
+    def say_what_differs(self, present: list[str], where: str) -> None:
+        """Warns of classes that the data at `where` has lost, and of those that loading/classes.json lacks."""
+        classes = self.in_order(present)
+        present_names = set(present)
+        gone = [name for name in classes if name not in present_names]
+        if gone:
+            warn(where, f"these classes are gone, and keep their labels: {some_of(gone)}")
+
+        if not self._measured:
+            has_names = not (are_own_labels(classes) or classes == [UNLABELLED])
+            if self._is_measured_data and has_names:
+                warn(
+                    where,
+                    "loading/classes.json is empty, as the race saw only a part of the data. Save "
+                    "json.dumps(loader.classes) there, so that every machine and every run has the same labels",
+                )
+            return
+        first_new_label = len(self._measured)
+        new = classes[first_new_label:] if _begins_with(classes, self._measured) else []
+        if not present_names.isdisjoint(new):
+            warn(
+                where,
+                f"these classes are new, and have the labels from {first_new_label} on: {some_of(new)}. "
+                "Add them to the end of loading/classes.json, so that every machine agrees",
             )
 
-    def _known(self, found: list[str]) -> list[str]:
-        known = self._remembered() or (self._measured if self._is_like_the_measured(found) else [])
-        if found == [UNLABELLED] and known not in ([], found):
+    def _known(self, present: list[str]) -> list[str]:
+        """Returns the classes that have a label already."""
+        known = self._remembered()
+        if not known and self._is_like_the_measured(present):
+            known = self._measured
+        if present == [UNLABELLED] and known not in ([], present):
             raise UserError(f"the data had the classes {some_of(known)}, and now has no labels; restore them")
-        return [] if set(known).isdisjoint(found) else known  # other data altogether
+        return [] if set(known).isdisjoint(present) else known  # other data altogether
 
     def _remembered(self) -> list[str]:
+        """Returns the classes of the last start, or none if they no longer hold."""
         if not self._file.exists():
             return []
         content = json.loads(self._file.read_text())
@@ -85,7 +94,7 @@ class ClassMemory:
             return []  # classes.json has been edited or written anew, and goes before what was added to it here
         return classes
 
-    def _is_like_the_measured(self, found: list[str]) -> bool:
-        """Data elsewhere is taken for a copy of it if at least half of all their classes are in both."""
+    def _is_like_the_measured(self, present: list[str]) -> bool:
+        """Returns whether it is the measured data, or a copy: at least half of all their classes are in both."""
         measured = set(self._measured)
-        return self._is_measured_data or 2 * len(measured & set(found)) >= len(measured | set(found))
+        return self._is_measured_data or 2 * len(measured & set(present)) >= len(measured | set(present))

@@ -16,8 +16,11 @@ def essence(node: object) -> object:
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.AST):
-        # Later Pythons add fields, which are empty in code that earlier ones can read.
-        fields = {name: part for name, value in ast.iter_fields(node) if (part := essence(value)) not in (None, [])}
+        fields = {}
+        for name, value in ast.iter_fields(node):
+            part = essence(value)
+            if part not in (None, []):  # later Pythons add fields, which are empty in code that earlier ones can read
+                fields[name] = part
         return [type(node).__name__, fields]
     return node
 
@@ -45,8 +48,12 @@ def _read(file: Path) -> tuple[str, list[Path]]:
     names = []
     for node in ast.walk(module):
         if isinstance(node, ast.ImportFrom) and node.module and node.module.split(".")[0] == "loaderkit":
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+            names.append(node.module)
+            names += [f"{node.module}.{alias.name}" for alias in node.names]  # which may be modules too
     statements = [node for node in module.body if not isinstance(node, ast.Import | ast.ImportFrom)]
     digest = hashlib.sha256(ascii(essence(statements)).encode()).hexdigest()
-    imported = (SOURCES / f"{name.replace('.', '/')}.py" for name in names)
+    imported = []
+    for name in names:
+        path = SOURCES / name.replace(".", "/")
+        imported += [path.with_suffix(".py"), path / "__init__.py"]
     return digest, [path for path in imported if path.is_file()]

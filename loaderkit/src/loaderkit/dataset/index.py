@@ -1,4 +1,4 @@
-"""What a source finds in a user's files, before any image is opened."""
+"""What a layout finds in a user's files, before any sample is opened."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,71 +11,79 @@ from loaderkit.dataset.source import Options
 from loaderkit.errors import UserError
 from loaderkit.errors import some_of as some_of
 
-UNLABELLED = "unlabelled"  # the one class of images that have none
-FEWEST_TO_JUDGE = 16
+UNLABELLED = "unlabelled"  # the one class of samples that have no label
+FEWEST_TO_JUDGE = 16  # labels, to tell whether they are sorted
 
 
 class Sample(NamedTuple):
+    """One sample, as its layout found it."""
+
     name: str
     # Boxes are as they were annotated. "size" is the image's, if that was stated; "relative" ones are fractions.
     target: Target
-    data: bytes | None = None  # of an image that is not a file of its own
+    data: bytes | None = None  # of a sample that is not a file of its own
     pack: str = ""  # the shard or Parquet file that it is in,
     key: str = ""  # its row there,
     part: str = ""  # and the column
-    fault: str = ""  # why it can't be read, if its source knows already
+    fault: str = ""  # why it can't be read, if its layout knows already
     hides_more: bool = False  # the fault is of a file of many samples, and nobody can tell how many it loses
 
 
 @dataclass
 class Index:
-    """With `samples`, its `images` and `files` are only those of the sample."""
+    """The samples of one split. If the source asks for only so many `samples`, `images` and `files` give only those."""
 
     classes: list[str]
     images: Callable[[], Iterable[Sample]]
-    files: Callable[[], Iterable[str]]  # all whose change makes it another dataset
+    files: Callable[[], Iterable[str]]  # all the files whose change makes it another dataset
     count: int
-    counted: str = ""  # "about" or "at least", if it isn't exact
+    counted: str = ""  # "about" or "at least", if the count isn't exact
     split: str = ""
     splits: list[str] = field(default_factory=list)
     boxes: int | None = None  # of all its images, where that takes no further reading
     per_class: Counter[int] | None = None  # likewise
     # These two are for labels that are known only as the images go by. `classes` is right once they all have.
     learns_classes: bool = False
-    relabel: list[int] | None = None  # from the numbers that they got meanwhile
+    relabel: list[int] | None = None  # the final label for each number that was given meanwhile
     extents: dict[str, int] = field(default_factory=dict)  # how many bytes of each pack have been read
     packed_bytes: int = 0  # of all packs
-    sorted_by_class: bool = False  # the packs are, as far as they have been read
+    sorted_by_class: bool = False  # whether the packs are, as far as they have been read
     lost_folders: list[str] = field(default_factory=list)  # broken links, which may have had any number of samples
-    notes: list[str] = field(default_factory=list)  # what was chosen
+    notes: list[str] = field(default_factory=list)  # what was chosen, where there was a choice
     warnings: list[str] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
 
     def lost_samples(self) -> list[Sample]:
+        """Returns an unreadable sample for each broken link to a folder."""
         return [Sample(link, {}, fault="a broken link to a folder", hides_more=True) for link in self.lost_folders]
 
     def all_classes(self) -> list[str]:
-        for _ in self.images() if self.learns_classes else ():
-            pass
+        """Returns the classes, after going through all samples if only that shows them."""
+        if self.learns_classes:
+            for _ in self.images():
+                pass
         return self.classes
 
 
 class Unclear(UserError):
-    """There is more than one likely reading. Each has the dataset's keys that choose it."""
+    """The data can be read in several ways. Each reading has the dataset's keys that choose it, and a description."""
 
     def __init__(self, question: str, readings: list[tuple[Options, str]]) -> None:
-        self.question, self.readings = question, readings
-        keys = ["`" + ", ".join(f"{key}: {value}" for key, value in each.items()) + "`" for each, _ in readings]
-        choices = (f"{key} for {text}" if text else key for key, (_, text) in zip(keys, readings, strict=True))
-        super().__init__(question + f"; set {' or '.join(choices)}" * bool(readings))
+        self.question = question
+        self.readings = readings
+        choices = []
+        for keys, description in readings:
+            settings = ", ".join(f"{key}: {value}" for key, value in keys.items())
+            choices.append(f"`{settings}` for {description}" if description else f"`{settings}`")
+        super().__init__(f"{question}; set {' or '.join(choices)}" if choices else question)
 
 
 class NoSuchSplit(UserError):
-    pass
+    """The data has no split of the name that was asked for."""
 
 
 def is_sorted_by_class(labels: list[int]) -> bool:
-    """Whether neighbours share their class far more often than they would by chance."""
+    """Returns whether neighbours share their class far more often than they would by chance."""
     by_chance = sum((count / len(labels)) ** 2 for count in Counter(labels).values())
     alike = sum(one == other for one, other in pairwise(labels))
     return len(labels) >= FEWEST_TO_JUDGE and by_chance < 1 and alike / len(labels) > (1 + by_chance) / 2

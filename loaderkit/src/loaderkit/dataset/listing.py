@@ -1,6 +1,7 @@
 """Writing the manifest of loose files without decoding them. A loader checks each file when it first reads it."""
 
 import random
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from loaderkit.dataset.scanning import Importer, Look, Step
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree
 from loaderkit.media.checked import Checked
+from loaderkit.parallel import batched
 
 SPOT_CHECKS = 128  # files that are decoded, so that a dataset that is mostly damaged is noticed at once
+SIZES_AT_ONCE = 100_000  # that a bucket is asked for
 
 
 class Lister(Importer):
@@ -33,6 +36,9 @@ class Lister(Importer):
         classes = super().take_index(tree, index)
         (self.folder / VERDICTS).write_bytes(self._verdicts)
         return classes
+
+    def take(self, samples: Iterable[Sample], tree: Tree | None = None) -> None:
+        super().take(_with_sizes_known(samples, tree) if tree and tree.remote else samples, tree)
 
     def look_for(self, sample: Sample, place: int) -> Look:
         if sample.data is not None:  # it is no file of its own
@@ -56,3 +62,10 @@ class Lister(Importer):
 
     def left_out(self) -> LeftOut:
         return replace(super().left_out(), spot_checked=self._spot_checked, spot_failures=self._spot_failures)
+
+
+def _with_sizes_known(samples: Iterable[Sample], bucket: Tree) -> Iterator[Sample]:
+    """Yields the samples once the bucket knows their sizes. Asked for many at once, it needs far fewer requests."""
+    for group in batched(samples, lambda: SIZES_AT_ONCE):
+        bucket.stamps(sample.name for sample in group)
+        yield from group

@@ -14,6 +14,7 @@ from loaderkit.dataset.reading import SampleReader
 from loaderkit.dataset.source import Options
 from loaderkit.errors import Unreadable, UserError
 from loaderkit.files.bundle import read_bundled
+from loaderkit.media.medium import medium_of
 from loaderkit.parallel import in_processes
 
 if TYPE_CHECKING:  # writing needs no torch
@@ -66,8 +67,8 @@ def _link_originals(dataset: Dataset, folder: Path) -> None:
     """Links the originals of converted samples, so that whoever warms or evicts a store's files reaches them too."""
     folder.mkdir()
     if dataset.source:
-        for sample_id, name in dataset.originals().items():
-            (folder / str(sample_id)).symlink_to((dataset.source / name).resolve())
+        for original in dataset.originals():
+            (folder / str(original.id)).symlink_to((dataset.source / original.file).resolve())
 
 
 def write_index(store: Path, entries: Iterable[Entry]) -> None:
@@ -121,11 +122,16 @@ def _locations(dataset: Dataset, bucket: str | None) -> list[str]:
 
 
 def _originals(dataset: Dataset, bucket: str | None) -> dict[int, str]:
-    """Returns where the originals of converted samples are, by id. Those of a bucket that was copied are not read."""
+    """Returns where the originals of converted samples are, by id, as far as they are read in place of the copies.
+
+    They are not if their bucket was copied to the disk, or if this Python lacks the package that decodes them.
+    """
     root = bucket or dataset.source
     if root is None:
         return {}
-    return {sample_id: f"{root}/{name}" for sample_id, name in dataset.originals().items()}
+    medium = medium_of(dataset.medium)
+    loadable = (original for original in dataset.originals() if medium.can_load(original.format))
+    return {original.id: f"{root}/{original.file}" for original in loadable}
 
 
 def reads_unchecked(about: Options, options: Options) -> bool:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # The files in a dataset's folder.
 MANIFEST = "manifest.jsonl"  # an Entry for each sample
 PLACES = "places.jsonl"  # a Place for each sample, if they lie in the user's shards or bucket
-ORIGINALS = "originals.jsonl"  # the id and the user's file of each converted sample that a loader can convert itself
+ORIGINALS = "originals.jsonl"  # an Original for each converted sample that a loader can convert itself
 VERDICTS = "verdicts"  # a Verdict for each sample, a byte each, if the files were only listed
 EXTENTS = "extents.json"  # how many bytes of each shard were read
 
@@ -64,6 +64,14 @@ class Place(NamedTuple):
     part: str  # and the column
     length: int
     is_unchanged: bool  # or else the dataset's folder has a converted copy
+
+
+class Original(NamedTuple):
+    """The user's file that a converted sample was made from."""
+
+    id: int
+    file: str
+    format: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,13 +213,13 @@ class Dataset:
         key = "labels" if self.detection else "label"
         return [entry.target.get(key) for entry in self.entries()]
 
-    def originals(self) -> dict[int, str]:
-        """Returns the name in the user's data of each converted sample that a loader can convert itself, by id."""
+    def originals(self) -> list[Original]:
+        """Returns the originals of those converted samples that a loader can convert itself."""
         file = self.folder / ORIGINALS
         if not file.exists():
-            return {}
+            return []
         with file.open() as lines:
-            return dict(map(json.loads, lines))
+            return [Original(*json.loads(line)) for line in lines]
 
     def indexed(self) -> Entries:
         """Returns the entries as a sequence, without holding them in memory."""

@@ -12,7 +12,18 @@ from typing import NamedTuple, TypeVar
 
 from loaderkit.dataset.index import Index, Sample
 from loaderkit.dataset.left_out import LeftOut
-from loaderkit.dataset.manifest import EXTENTS, MANIFEST, ORIGINALS, PLACES, Dataset, Entry, Place, Target, image_name
+from loaderkit.dataset.manifest import (
+    EXTENTS,
+    MANIFEST,
+    ORIGINALS,
+    PLACES,
+    Dataset,
+    Entry,
+    Original,
+    Place,
+    Target,
+    image_name,
+)
 from loaderkit.dataset.source import Options, Source, content_hash
 from loaderkit.errors import UserError, some_of
 from loaderkit.files.bundle import BundleWriter
@@ -244,7 +255,7 @@ class Importer:
             self.converted[content.converted_from] += 1
             self.converted_bytes += checked.length
             if self.source.path and not sample.pack and self.medium.converts_when_read:
-                self._originals.write(json.dumps([self.count, sample.name]) + "\n")
+                self._originals.write(json.dumps(Original(self.count, sample.name, content.format)) + "\n")
 
         self.count += 1
         self.encodings.add(content.encoding)

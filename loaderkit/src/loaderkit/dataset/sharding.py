@@ -13,14 +13,20 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from loaderkit.dataset.manifest import Dataset, Entries, Entry, Options, labels_of
+from loaderkit.dataset.manifest import Dataset, Entries, Entry, labels_of
+from loaderkit.dataset.source import Options
 from loaderkit.parallel import in_processes
 
 if TYPE_CHECKING:  # writing needs no torch
     from loaderkit.feeding.request import Request
 
-INDEX = "shards.json"
+INDEX = "shards.json"  # for each shard, the labels of each of its samples
 SHARD_BYTES = 64_000_000
+# About how many shards there are; see `shard_size`.
+FEW_SHARDS = 8
+SOME_SHARDS = 32
+MANY_SHARDS = 256
+LARGEST_SORTED_SHARD = 500  # samples; a sorted shard mixes only if it fits the shuffle buffer
 SPLIT_NOTE = "ranks take equal stretches of the shards, as the library's own split leaves them uneven"
 
 Sample = TypeVar("Sample")
@@ -36,29 +42,30 @@ class Stretch(NamedTuple):
 
 
 def shard_size(dataset: Dataset, options: Options, aim_bytes: int = SHARD_BYTES, dealt_whole: bool = True) -> int:
-    """Samples per shard: as near to the bytes that the library aims at as leaves enough shards.
+    """Returns the samples per shard: as near to the bytes that the library aims at as leaves enough shards.
 
     If they are `dealt_whole` to workers, there are about 32, and about 256 once they outgrow the shuffle buffer,
     so that many workers get even shares. A library that divides a shard among its workers needs only a few to shuffle.
     """
     if options.get("shard_size"):
         return options["shard_size"]
-    size = min(math.ceil(dataset.count / 32), 500)  # a sorted shard mixes only if it fits the shuffle buffer
+    size = min(math.ceil(dataset.count / SOME_SHARDS), LARGEST_SORTED_SHARD)
     if options.get("shuffle_store", True):
-        size = max(size, math.ceil(dataset.count / (256 if dealt_whole else 8)))
+        most_shards = MANY_SHARDS if dealt_whole else FEW_SHARDS
+        size = max(size, math.ceil(dataset.count / most_shards))
     return min(size, samples_in(dataset, aim_bytes))
 
 
 def samples_in(dataset: Dataset, size_bytes: int) -> int:
-    """Of average size."""
+    """Returns how many samples of average size fill that many bytes."""
     return math.ceil(size_bytes * dataset.count / dataset.total_bytes)
 
 
 def split_into_shards(
     dataset: Dataset, store: Path, options: Options, aim_bytes: int = SHARD_BYTES
 ) -> Iterator[Samples]:
-    """Yield each shard's samples, then write the index of which labels each holds."""
-    shards = list(dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes)))
+    """Yields each shard's samples, and then writes the index."""
+    shards = list(_shards(dataset, options, aim_bytes))
     for shard in shards:
         yield dataset.samples(shard)
     _write_index(store, map(_labels_in, shards))
@@ -67,18 +74,24 @@ def split_into_shards(
 def write_shards(
     dataset: Dataset, store: Path, options: Options, write: Callable[[int, Samples], None], aim_bytes: int = SHARD_BYTES
 ) -> None:
-    """The same, for a function that writes one shard. A large dataset's are written on every core."""
+    """Calls `write` with each shard's number and samples, and writes the index. A large dataset uses every core."""
 
     def write_one(numbered: tuple[int, Entries]) -> str:
-        number, shard = numbered[0], list(numbered[1])
-        write(number, dataset.samples(shard))
-        return _labels_in(shard)
+        number, shard = numbered
+        entries = list(shard)
+        write(number, dataset.samples(entries))
+        return _labels_in(entries)
 
     with in_processes(write_one, dataset.writers) as run:
-        _write_index(store, run(enumerate(dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes)))))
+        _write_index(store, run(enumerate(_shards(dataset, options, aim_bytes))))
+
+
+def _shards(dataset: Dataset, options: Options, aim_bytes: int) -> Iterator[Entries]:
+    return dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes))
 
 
 def _labels_in(shard: Iterable[Entry]) -> str:
+    """Returns a shard's part of the index, as JSON."""
     return json.dumps([sorted(set(labels_of(entry.target))) for entry in shard])
 
 
@@ -87,7 +100,7 @@ def _write_index(store: Path, shards: Iterable[str]) -> None:
 
 
 def shard_counts(request: "Request") -> list[int]:
-    """How many samples of each shard pass the filter, which is applied as they stream by."""
+    """Returns how many samples of each shard pass the filter, which is applied as they stream by."""
     index = request.read_file(INDEX)
     if not request.filter:
         return count_matches(index, None)
@@ -96,45 +109,66 @@ def shard_counts(request: "Request") -> list[int]:
 
 
 def shard_order(count: int, seed: int, workers: int) -> list[int]:
-    """For one rank whose workers take turns. The short last shard goes to the first, so epochs have equal steps."""
+    """Returns the shards in random order, for a single rank that deals them out to its workers in turn.
+
+    The short last shard always goes to the first worker, so that all epochs have as many steps.
+    """
     order = random.Random(seed).sample(range(count), count)
-    last = order.index(count - 1)
-    first_workers = last - last % max(workers, 1)
-    order[last], order[first_workers] = order[first_workers], order[last]
+    short = order.index(count - 1)
+    of_first_worker = short - short % max(workers, 1)  # the place in the same round that the first worker gets
+    order[short], order[of_first_worker] = order[of_first_worker], order[short]
     return order
 
 
 def steps_per_epoch(request: "Request", counts: list[int]) -> int | None:
-    """Each worker ends on a short batch. With a filter, how many they get depends on the order."""
-    if request.filter or request.ranks > 1:
-        return None if request.filter else steps_in_stretches(request, counts)
+    """Returns this rank's batches in an epoch. Each worker ends on a short batch.
+
+    With a filter it returns None, as the workers' shares then depend on the order.
+    """
+    if request.filter:
+        return None
+    if request.ranks > 1:
+        return steps_in_stretches(request, counts)
     workers = max(request.workers, 1)
     order = shard_order(len(counts), 0, workers)
-    shares = [sum(counts[shard] for shard in order[worker::workers]) for worker in range(workers)]
-    return sum(math.ceil(share / request.batch_size) for share in shares)
+    steps = 0
+    for worker in range(workers):
+        samples = sum(counts[shard] for shard in order[worker::workers])
+        steps += math.ceil(samples / request.batch_size)
+    return steps
 
 
 def steps_in_stretches(request: "Request", counts: list[int]) -> int:
+    """Returns this rank's batches in an epoch, if each of its workers reads its `stretches`."""
     workers = max(request.workers, 1)
-    lists = [stretches(counts, 0, request.rank, request.ranks, worker, workers) for worker in range(workers)]
-    return sum(math.ceil(sum(each.stop - each.start for each in own) / request.batch_size) for own in lists)
+    steps = 0
+    for worker in range(workers):
+        share = stretches(counts, seed=0, rank=request.rank, ranks=request.ranks, worker=worker, workers=workers)
+        samples = sum(stretch.stop - stretch.start for stretch in share)
+        steps += math.ceil(samples / request.batch_size)
+    return steps
 
 
 def count_matches(index: bytes, wanted: frozenset[int] | None) -> list[int]:
-    """How many samples of each shard pass the filter."""
-    return [sum(wanted is None or not wanted.isdisjoint(labels) for labels in shard) for shard in json.loads(index)]
+    """Returns how many samples of each shard have one of the wanted labels. With None, all samples count."""
+    shards = json.loads(index)
+    if wanted is None:
+        return [len(shard) for shard in shards]
+    return [sum(not wanted.isdisjoint(labels) for labels in shard) for shard in shards]
 
 
 def stretches(counts: list[int], seed: int, rank: int, ranks: int, worker: int, workers: int) -> list[Stretch]:
-    """One worker's reading list. Like DistributedSampler, it pads by starting over from the first sample."""
+    """Returns what one worker reads. Like DistributedSampler, it pads by starting over from the first sample."""
     order = [shard for shard, count in enumerate(counts) if count]
     random.Random(seed).shuffle(order)
     per_rank = math.ceil(sum(counts) / ranks)
     start = rank * per_rank + per_rank * worker // workers
     stop = rank * per_rank + per_rank * (worker + 1) // workers
-    chosen, position = [], 0
+    chosen = []
+    position = 0  # of the shard's first sample, among those of all shards in this order
     for shard in order * ranks:
-        low, high = max(start - position, 0), min(stop - position, counts[shard])
+        low = max(start - position, 0)
+        high = min(stop - position, counts[shard])
         if low < high:
             chosen.append(Stretch(shard, low, high))
         position += counts[shard]
@@ -142,17 +176,18 @@ def stretches(counts: list[int], seed: int, rank: int, ranks: int, worker: int, 
 
 
 def own_stretches(counts: list[int], seed: int, rank: int, ranks: int) -> list[Stretch]:
-    """This DataLoader worker's."""
+    """Returns the stretches of the DataLoader worker that calls it."""
     from torch.utils.data import get_worker_info
 
     info = get_worker_info()
-    worker, workers = (info.id, info.num_workers) if info else (0, 1)
-    return stretches(counts, seed, rank, ranks, worker, workers)
+    if info is None:
+        return stretches(counts, seed, rank, ranks, worker=0, workers=1)
+    return stretches(counts, seed, rank, ranks, worker=info.id, workers=info.num_workers)
 
 
 def read_stretches(
     counts: list[int], seed: int, rank: int, ranks: int, read_shard: Callable[[int], Iterable[Sample]]
 ) -> Iterator[Sample]:
-    """This DataLoader worker's samples. `read_shard` gives a shard's filtered samples, in a fixed order."""
+    """Yields this DataLoader worker's samples. `read_shard` gives a shard's filtered samples, in a fixed order."""
     for stretch in own_stretches(counts, seed, rank, ranks):
         yield from islice(read_shard(stretch.shard), stretch.start, stretch.stop)

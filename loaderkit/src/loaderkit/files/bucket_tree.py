@@ -3,8 +3,8 @@
 import io
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
-from typing import Any, BinaryIO
+from itertools import islice
+from typing import Any, BinaryIO, NamedTuple
 
 from loaderkit.files.s3 import access_to, listing_pages, split_url
 from loaderkit.files.s3_download import Download, asking_for, changed_error, read_object
@@ -12,11 +12,23 @@ from loaderkit.files.trees import Item, Listing, Result, Tree, is_hidden
 from loaderkit.parallel import in_order
 
 AT_ONCE = 32  # requests
-FIRST_PAGE, PAGE = 100, 1000  # keys; a first look often needs only one
+FIRST_PAGE = 100  # keys; a first look often needs only one
+PAGE = 1000
+FOLDER_MARKS = ("/", "_$folder$")  # how the keys of the empty objects end, with which consoles mark a folder
 MOST_ASKED_FOR = 5000  # of more objects than that, listing their folders takes fewer requests
 
 
+class Page(NamedTuple):
+    """One page of a listing, with names relative to the tree's root."""
+
+    files: list[str]
+    folders: list[str]
+    is_last: bool
+
+
 class Bucket(Tree):
+    """The objects below a prefix. It keeps the size and the ETag of each one that it has listed."""
+
     remote = True
 
     def __init__(self, root: str) -> None:
@@ -26,41 +38,58 @@ class Bucket(Tree):
         self._stamps: dict[str, tuple[int, str]] = {}
         self._access = access_to(root)
 
-    def _pages(self, start: str, first: int = PAGE, **settings: str) -> Iterator[tuple[list[str], list[str], bool]]:
-        """Yields each page's files, its folders, and whether it is the last."""
+    def _pages(self, start: str, first: int = PAGE, **settings: str) -> Iterator[Page]:
+        """Yields the pages of the names that start so, with up to `first` on the first. The settings are S3's."""
         for page in listing_pages(self._access.client(), self.bucket, self.prefix + start, first, **settings):
-            # Consoles mark a folder with an empty object.
-            objects = (each for each in page.get("Contents", ()) if not each["Key"].endswith(("/", "_$folder$")))
-            found = {each["Key"].removeprefix(self.prefix): (each["Size"], each["ETag"]) for each in objects}
-            self._stamps |= found
-            folders = [each["Prefix"].removeprefix(self.prefix) for each in page.get("CommonPrefixes", ())]
-            yield list(found), folders, not page["IsTruncated"]
+            files = []
+            for listed in page.get("Contents", ()):
+                if not listed["Key"].endswith(FOLDER_MARKS):
+                    name = listed["Key"].removeprefix(self.prefix)
+                    self._stamps[name] = (listed["Size"], listed["ETag"])
+                    files.append(name)
+            folders = [listed["Prefix"].removeprefix(self.prefix) for listed in page.get("CommonPrefixes", ())]
+            yield Page(files, folders, is_last=not page["IsTruncated"])
 
     def _list(self, folder: str) -> Listing:
-        files, folders, whole = next(self._pages(folder, Delimiter="/"))
-        return Listing(_visible(files, folder), _visible(folders, folder), whole)
+        page = next(self._pages(folder, Delimiter="/"))
+        return Listing(_visible(page.files, folder), _visible(page.folders, folder), whole=page.is_last)
+
+    def _list_whole(self, folder: str) -> Listing:
+        files: list[str] = []
+        folders: list[str] = []
+        for page in self._pages(folder, Delimiter="/"):
+            files += page.files
+            folders += page.folders
+        return Listing(_visible(files, folder), _visible(folders, folder))
 
     def subfolders(self, folder: str) -> list[str]:
         listing = self.glimpse(folder)
         if not listing.whole and len(listing.folders) > len(listing.files):  # else it would list all the images
-            files, folders, _ = zip(*self._pages(folder, Delimiter="/"), strict=True)
-            self._listings[folder] = Listing(_visible(chain(*files), folder), _visible(chain(*folders), folder))
+            self._listings[folder] = self._list_whole(folder)
         return self._listings[folder].folders
 
     def walk(self, folder: str = "") -> Iterator[tuple[str, bool]]:
-        for files, _, _ in self._pages(folder, FIRST_PAGE):
+        for page in self._pages(folder, FIRST_PAGE):
             self.progress()
-            yield from ((name, any(map(is_hidden, name.removeprefix(folder).split("/")))) for name in files)
+            for name in page.files:
+                parts = name.removeprefix(folder).split("/")
+                yield name, any(map(is_hidden, parts))
 
     def holds(self, folder: str, wanted: Callable[[str], bool]) -> bool:
+        """Looks only at the first two pages of the listing."""
         return any(not hidden and wanted(name) for name, hidden in islice(self.walk(folder), FIRST_PAGE + PAGE))
 
     def is_file(self, name: str) -> bool:
-        listing = self._listings.get(name[: name.rfind("/") + 1])
-        return name in self._stamps or (not (listing and listing.whole) and bool(self.stamp(name)[1]))
+        if name in self._stamps:
+            return True
+        listing = self._listings.get(_folder_of(name))
+        if listing and listing.whole:
+            return False
+        _, etag = self.stamp(name)
+        return bool(etag)
 
     def starting_with(self, name: str) -> list[str]:
-        return next(self._pages(name, FIRST_PAGE, Delimiter="/"))[0]
+        return next(self._pages(name, FIRST_PAGE, Delimiter="/")).files
 
     def read(self, name: str) -> bytes:
         return read_object(self.location(name))
@@ -72,18 +101,17 @@ class Bucket(Tree):
         if name not in self._stamps:
             try:
                 with asking_for(self.location(name)) as where:
-                    found = self._access.client().head_object(**where)
+                    head = self._access.client().head_object(**where)
             except FileNotFoundError:
                 return 0, ""
-            self._stamps[name] = found["ContentLength"], found["ETag"]
+            self._stamps[name] = (head["ContentLength"], head["ETag"])
         return self._stamps[name]
 
     def stamps(self, names: Iterable[str]) -> Iterator[tuple[str, int, str]]:
         names = list(names)
         unknown = [name for name in names if name not in self._stamps]
         if len(unknown) > MOST_ASKED_FOR:
-            folders = {name[: name.rfind("/") + 1] for name in unknown}
-            list(self.each(lambda folder: list(self._pages(folder, Delimiter="/")), folders))
+            list(self.each(self._list_whole, set(map(_folder_of, unknown))))
         else:
             list(self.each(self.stamp, unknown))
         return ((name, *self._stamps.get(name, (0, ""))) for name in names)
@@ -93,9 +121,14 @@ class Bucket(Tree):
             yield from in_order(pool, function, items, AT_ONCE)
 
 
+def _folder_of(name: str) -> str:
+    return name[: name.rfind("/") + 1]
+
+
 def _visible(names: Iterable[str], folder: str) -> list[str]:
-    own = (name.removeprefix(folder).removesuffix("/") for name in names)
-    return sorted(name for name in own if name and not is_hidden(name))
+    """Returns the names within their folder, sorted and without the hidden ones."""
+    short_names = (name.removeprefix(folder).removesuffix("/") for name in names)
+    return sorted(name for name in short_names if name and not is_hidden(name))
 
 
 class Ranges(io.RawIOBase):
@@ -114,15 +147,17 @@ class Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.place = (0, self.place, self.size)[whence] + offset
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self.place, io.SEEK_END: self.size}
+        self.place = origins[whence] + offset
         return self.place
 
     def readinto(self, buffer: Any) -> int:
-        if (end := min(self.place + len(buffer), self.size)) <= self.place:
+        end = min(self.place + len(buffer), self.size)
+        if end <= self.place:
             return 0
         with Download(self.url, self.place, end, self.etag) as download:
             data = download.readall()
-        if download.object_bytes != self.size:  # since it was listed
+        if download.object_bytes != self.size:  # it has changed since it was listed
             raise changed_error(self.url)
         self.etag = download.etag
         buffer[: len(data)] = data

@@ -11,25 +11,27 @@ PAUSES_S = (1, 2, 4, 8, 15, 30)  # after each failure in a row that brought noth
 
 
 def is_temporary_status(status: int) -> bool:
-    """Whether an HTTP request that failed with this status may succeed later."""
+    """Returns whether an HTTP request that failed with this status may succeed later."""
     return status >= 500 or status in (408, 429)
 
 
 def with_retries(
     attempt: Callable[[], T], is_temporary: Callable[[Exception], bool], progress: Callable[[], int] = lambda: 0
 ) -> T:
-    """Return what `attempt` returns. Raise its last error if that isn't temporary, or once the pauses are used up.
+    """Returns what `attempt` returns. Raises its last error if that isn't temporary, or once the pauses are used up.
 
     The pauses start afresh whenever `progress` is higher than ever before.
     """
-    furthest, pauses = progress(), list(PAUSES_S)
+    furthest = progress()
+    pauses = list(PAUSES_S)
     while True:
         try:
             return attempt()
         except Exception as error:
             if not is_temporary(error):
                 raise
-            if (reached := progress()) > furthest:
+            reached = progress()
+            if reached > furthest:
                 furthest = reached
                 pauses = list(PAUSES_S)
             elif pauses:

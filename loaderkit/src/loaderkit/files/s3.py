@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from loaderkit.dataset.manifest import UserError
+from loaderkit.errors import UserError
 
 CONNECTIONS = 128  # the most that a process keeps open to one bucket
+PAGE_KEYS = 1000  # the most that S3 lists at once
 
 Kept = TypeVar("Kept")
 
@@ -143,6 +144,7 @@ def _create_client(session: Any, access: Access, patient: bool, connections: int
 
 
 def _resolve(bucket: str, endpoint: str | None, region: str | None) -> Access:
+    """Returns the access that the user's settings give. On AWS itself, the bucket is asked for its region."""
     session = _session()
     # botocore alone passes over AWS_REGION.
     usual_region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
@@ -161,7 +163,8 @@ def _resolve(bucket: str, endpoint: str | None, region: str | None) -> Access:
         url = access.client().meta.endpoint_url
     if not url or "@" in url:
         raise UserError("the S3 endpoint must be an http or https URL without credentials, and the region a plain name")
-    if endpoint or not urlsplit(url).netloc.startswith("s3.") or ".amazonaws.com" not in url:
+    is_aws = urlsplit(url).netloc.startswith("s3.") and ".amazonaws.com" in url
+    if endpoint or not is_aws:
         return replace(access, endpoint=url.rstrip("/"))
     return replace(access, region=region or _region_of(bucket, access.client()) or usual_region)
 
@@ -201,7 +204,7 @@ def split_url(url: str) -> tuple[str, str]:
     return bucket, key
 
 
-def listing_pages(client: Any, bucket: str, prefix: str, first: int = 1000, **settings: str) -> Iterator[Any]:
+def listing_pages(client: Any, bucket: str, prefix: str, first: int = PAGE_KEYS, **settings: str) -> Iterator[Any]:
     """Yields the pages of a listing, with up to `first` keys on the first. Only the last one may be empty.
 
     S3 may answer with no keys and yet say that more follow, as it does after many deletions.
@@ -215,7 +218,7 @@ def listing_pages(client: Any, bucket: str, prefix: str, first: int = 1000, **se
             return
         if page.get("Contents") or page.get("CommonPrefixes"):
             yield page
-            asked["MaxKeys"] = 1000
+            asked["MaxKeys"] = PAGE_KEYS
         token = page.get("NextContinuationToken")
         if not token or token == asked.get("ContinuationToken"):
             raise UserError(f"the listing of bucket {bucket!r} is cut short, and the server gives no way to continue")

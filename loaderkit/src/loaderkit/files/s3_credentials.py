@@ -11,7 +11,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -34,21 +34,21 @@ Variables = Mapping[str, str | None]  # None for one that is to be unset
 _changing_variables = threading.RLock()
 
 
-def are_temporary(found: Any) -> bool:
+def are_temporary(creds: Any) -> bool:
     """Returns whether botocore knows when these credentials expire, and how to renew them."""
-    return hasattr(found, "refresh_needed")
+    return hasattr(creds, "refresh_needed")
 
 
-def can_be_served(found: Any) -> bool:
+def can_be_served(creds: Any) -> bool:
     """Returns whether these credentials are temporary and have a token. AWS's C library refuses served ones without."""
-    return are_temporary(found) and bool(found.get_frozen_credentials().token)
+    return are_temporary(creds) and bool(creds.get_frozen_credentials().token)
 
 
-def current_keys(found: Any) -> tuple[Any, datetime | None]:
+def current_keys(creds: Any) -> tuple[Any, datetime | None]:
     """Returns the keys, renewed if that is due, and a time until which they last. Lasting keys have no such time."""
-    found.get_frozen_credentials()
-    expiry = getattr(found, "_expiry_time", None)  # before the keys, which another thread may renew meanwhile
-    return found.get_frozen_credentials(), expiry and expiry.astimezone(UTC)
+    creds.get_frozen_credentials()
+    expiry = getattr(creds, "_expiry_time", None)  # before the keys, which another thread may renew meanwhile
+    return creds.get_frozen_credentials(), expiry and expiry.astimezone(timezone.utc)
 
 
 class CredentialServer(ThreadingHTTPServer):
@@ -73,11 +73,12 @@ class CredentialServer(ThreadingHTTPServer):
         self.server_close()
 
     def answer(self) -> dict[str, str]:
+        """Returns the current keys, in the form that an AWS SDK expects."""
         keys, expiry = current_keys(self.temporary)
         assert expiry
-        self.secrets += [
-            each for each in (keys.access_key, keys.secret_key, keys.token) if each and each not in self.secrets
-        ]
+        for secret in (keys.access_key, keys.secret_key, keys.token):
+            if secret and secret not in self.secrets:
+                self.secrets.append(secret)
         return {
             "AccessKeyId": keys.access_key,
             "SecretAccessKey": keys.secret_key,
@@ -123,9 +124,9 @@ def native_variables(access: Access) -> Variables:
         # AWS's C library knows only the second, and would send the default profile's keys to this one's endpoint.
         "AWS_PROFILE": os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE"),
     }
-    found = credentials()
-    if can_be_served(found) and found.method not in KNOWN_TO_EVERY_SDK:
-        server = kept_in_process(CredentialServer, lambda: CredentialServer(found))
+    creds = credentials()
+    if can_be_served(creds) and creds.method not in KNOWN_TO_EVERY_SDK:
+        server = kept_in_process(CredentialServer, lambda: CredentialServer(creds))
         variables |= dict.fromkeys(OTHER_SOURCES) | NO_PROFILES | server.variables
     return variables
 

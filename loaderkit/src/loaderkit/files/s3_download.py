@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from loaderkit.dataset.manifest import UserError
+from loaderkit.errors import UserError
 from loaderkit.files.s3 import access_to, explained_errors, split_url
 
 PIECE_BYTES = 1 << 16  # read at a time; a break loses the piece that it falls in

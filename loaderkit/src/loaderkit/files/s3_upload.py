@@ -1,19 +1,21 @@
 """Copying a store into a bucket."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from loaderkit.files.s3 import split_url
-from loaderkit.parallel import in_order
+from loaderkit.parallel import in_order, no_progress
 
 PART_BYTES = 64 << 20
 THREADS = 8
+FILES_AHEAD = 1000  # that wait for a thread
 
 
-def upload(client: Any, store: Path, url: str, progress: Callable[[], None] = lambda: None) -> None:
+def upload(client: Any, store: Path, url: str, progress: Callable[[], None] = no_progress) -> None:
+    """Uploads every file in the store to its name below the URL. `progress` is called for each file and part."""
     bucket, prefix = split_url(url)
 
     def upload_file(path: Path) -> None:
@@ -31,7 +33,12 @@ def upload(client: Any, store: Path, url: str, progress: Callable[[], None] = la
                 parts.append({"PartNumber": len(parts) + 1, "ETag": tag})
         client.complete_multipart_upload(**where, MultipartUpload={"Parts": parts})
 
-    files = (Path(parent, name) for parent, _, names in os.walk(store) for name in names)
     with ThreadPoolExecutor(THREADS) as pool:
-        for _ in in_order(pool, upload_file, files, 1000):
+        for _ in in_order(pool, upload_file, _files_in(store), FILES_AHEAD):
             pass
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            yield Path(parent, name)

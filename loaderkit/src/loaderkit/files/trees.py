@@ -9,15 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from loaderkit.dataset.manifest import Source, UserError
+from loaderkit.dataset.source import Source
+from loaderkit.errors import UserError
+from loaderkit.parallel import no_progress
 
 # What archivers and file servers leave behind without a leading dot.
 SYSTEM_NAMES = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
+# The endings of plain text, of text with a document on each line, and of compressed files.
 PLAIN = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".raw", ".tokens")
 LINES = (".jsonl", ".ndjson", ".json")
 COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 # A path that ends so names a file of a dataset, and not its folder.
 OF_FILES = (*PLAIN, *LINES, *COMPRESSED, ".csv", ".tsv", ".psv", ".yaml", ".yml", ".tar", ".tgz", ".parquet")
+PARTS_OF_A_BUCKET = 3  # in "s3://bucket", split at its slashes
 IN_ASCII_LOCALE = sys.getfilesystemencoding() == "ascii"
 
 Item = TypeVar("Item")
@@ -29,26 +33,28 @@ def is_hidden(name: str) -> bool:
 
 
 def as_text(name: str) -> str:
-    """A file's name as it reads in UTF-8. In an ASCII locale, Python gives escapes for all other characters."""
+    """Returns a file's name as it reads in UTF-8. In an ASCII locale, Python gives escapes for all other characters."""
     return name.encode(errors="surrogateescape").decode(errors="surrogateescape") if IN_ASCII_LOCALE else name
 
 
 def as_path(name: str) -> str:
-    """A file's name as Python can open it in this locale."""
+    """Returns a file's name as Python can open it in this locale."""
     return os.fsdecode(name.encode(errors="surrogateescape")) if IN_ASCII_LOCALE else name
 
 
 def suffix_of(name: str) -> str:
+    """Returns a file's ending in lower case, with its dot, or an empty text."""
     _, dot, ending = name.rpartition(".")
     return f".{ending.lower()}" if dot and "/" not in ending else ""
 
 
 def uncompressed(name: str) -> str:
+    """Returns a file's name without the ending of its compression."""
     return name.rpartition(".")[0] if suffix_of(name) in COMPRESSED else name
 
 
 class CannotList(UserError):
-    pass
+    """A folder can't be listed."""
 
 
 class Listing(NamedTuple):
@@ -56,41 +62,44 @@ class Listing(NamedTuple):
 
     files: list[str]
     folders: list[str]
-    whole: bool = True  # of a bucket there is only the first page
+    whole: bool = True  # false if it is only the first page of a bucket's listing
 
 
 class Tree:
-    """On a disk. Links are followed, unless they lead back to a folder that they are in."""
+    """The files below a folder on a disk. Links are followed, unless they lead back to a folder that they are in."""
 
     remote = False
-    wanted: Any = None  # the files that a source is looking for, if they aren't images
+    wanted: Any = None  # the `Wanted` files that a layout is looking for, if they aren't images
 
     def __init__(self, root: str) -> None:
-        self.root, self._listings = root, dict[str, Listing]()
+        self.root = root
+        self._listings: dict[str, Listing] = {}
         self.links_back: set[str] = set()  # that have been met, and not followed
         self.broken_links: set[str] = set()  # that have been met
-        self.progress: Callable[[], None] = lambda: None  # called while it lists, for whoever watches for a hang
+        self.progress: Callable[[], None] = no_progress  # is called while it lists, for whoever watches for a hang
 
     def location(self, name: str) -> str:
+        """Returns the whole path or URL."""
         return f"{self.root}/{name}".removesuffix("/")
 
     def glimpse(self, folder: str) -> Listing:
+        """Returns what lies directly in a folder, as far as that is quick to find out. It is listed only once."""
         if folder not in self._listings:
             self._listings[folder] = self._list(folder)
         return self._listings[folder]
 
     def subfolders(self, folder: str) -> list[str]:
+        """Returns the names of the folders directly in a folder, sorted and without the hidden ones."""
         return sorted(name for name, is_folder in self._scan(folder) if is_folder and not is_hidden(name))
 
     def _list(self, folder: str) -> Listing:
-        files, folders = list[str](), list[str]()
-        for name, is_folder in self._scan(folder):
-            if not is_hidden(name):
-                (folders if is_folder else files).append(name)
-        return Listing(sorted(files), sorted(folders))
+        visible = sorted(entry for entry in self._scan(folder) if not is_hidden(entry[0]))
+        files = [name for name, is_folder in visible if not is_folder]
+        folders = [name for name, is_folder in visible if is_folder]
+        return Listing(files, folders)
 
     def walk(self, folder: str = "") -> Iterator[tuple[str, bool]]:
-        """Yield (name, is hidden) in sorted order. A hidden folder is one item."""
+        """Yields each file's name and whether it is hidden, in sorted order. A hidden folder is one item."""
         entered = [(folder, iter(sorted(self._scan(folder))))]  # no recursion, as folders may be thousands deep
         while entered:
             folder, entries = entered[-1]
@@ -104,13 +113,14 @@ class Tree:
                 entered.pop()
 
     def holds(self, folder: str, wanted: Callable[[str], bool]) -> bool:
-        """At any depth. It stops at the first."""
-        if any(not (is_folder or is_hidden(name)) and wanted(folder + name) for name, is_folder in self._scan(folder)):
-            return True
+        """Returns whether a folder has a wanted file at any depth."""
+        for name, is_folder in self._scan(folder):  # this is unsorted, and so can stop early in a large folder
+            if not (is_folder or is_hidden(name)) and wanted(folder + name):
+                return True
         return any(not hidden and wanted(name) for name, hidden in self.walk(folder))
 
     def _scan(self, folder: str) -> Iterator[tuple[str, bool]]:
-        """Each entry's name, and whether it is a folder. A broken link is a file, which is then unreadable."""
+        """Yields each entry's name, and whether it is a folder. A broken link is a file, which is then unreadable."""
         try:
             with os.scandir(as_path(self.location(folder))) as entries:
                 for entry in entries:
@@ -133,11 +143,13 @@ class Tree:
             raise CannotList(f"cannot list {self.location(folder)}: {error.strerror}") from None
 
     def _leads_back(self, link: str, folder: str) -> bool:
-        """Whether a link in this folder leads to, or above, one of the folders on the way here."""
+        """Returns whether a link in this folder leads to, or above, one of the folders on the way here."""
         target = Path(link).resolve()
         passed = Path(as_path(self.root)).resolve()
         for name in ("", *as_path(folder).split("/")):
-            passed = (passed / name).resolve() if (passed / name).is_symlink() else passed / name
+            passed /= name
+            if passed.is_symlink():
+                passed = passed.resolve()
             if passed.is_relative_to(target):
                 return True
         return False
@@ -146,7 +158,7 @@ class Tree:
         return os.path.isfile(as_path(self.location(name)))  # noqa: PTH113  (pathlib is slower, here and below)
 
     def starting_with(self, name: str) -> list[str]:
-        """Files that a `glimpse` of their folder may have missed."""
+        """Returns the files whose names start so, if a `glimpse` of their folder may have missed them."""
         return []
 
     def read(self, name: str) -> bytes:
@@ -160,6 +172,7 @@ class Tree:
             raise UserError(f"cannot read {self.location(name)}: {error.strerror}") from None
 
     def head(self, name: str, length: int) -> bytes:
+        """Returns a file's first bytes."""
         with self.open(name, length) as file:
             return file.read(length)
 
@@ -167,7 +180,7 @@ class Tree:
         return self.stamp(name)[0]
 
     def stamp(self, name: str) -> tuple[int, str]:
-        """Its size, and what changes when it does. A missing file has neither."""
+        """Returns a file's size, and a text that changes whenever the file does. A missing file has 0 and no text."""
         try:
             status = os.stat(as_path(self.location(name)))  # noqa: PTH116
         except OSError:
@@ -175,14 +188,16 @@ class Tree:
         return status.st_size, f"{status.st_mtime_ns},{status.st_ctime_ns}"
 
     def stamps(self, names: Iterable[str]) -> Iterator[tuple[str, int, str]]:
+        """Returns each file's name with its `stamp`."""
         return ((name, *self.stamp(name)) for name in names)
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """For a function that reads from here. A bucket has many of them wait at once."""
+        """Maps a function that reads from this tree over the items. In a bucket, many of the calls run at once."""
         return map(function, items)
 
 
 def open_tree(root: str) -> Tree:
+    """Returns the tree of a folder or of an s3:// URL."""
     if not root.startswith("s3://"):
         return Tree(root)
     from loaderkit.files.bucket_tree import Bucket
@@ -191,19 +206,35 @@ def open_tree(root: str) -> Tree:
 
 
 def located(source: Source, path: str) -> Source:
-    """`path` may name a table, annotations or shards. The source's is then their folder, and its `file` the rest."""
-    if path.startswith("s3://"):
+    """Returns the source at another path or URL.
+
+    That may also name a table, annotations or a pattern of shards. The source's path is then their folder, and its
+    `file` is the rest.
+    """
+    is_remote = path.startswith("s3://")
+    if is_remote:
         path = path.rstrip("/")
-    elif (local := Path(os.path.expanduser(as_path(path)))).is_dir():  # noqa: PTH111  (pathlib refuses ~nobody)
-        return replace(source, path=str(local.resolve()))
     else:
+        local = Path(os.path.expanduser(as_path(path)))  # noqa: PTH111  (pathlib refuses ~nobody)
+        if local.is_dir():
+            return replace(source, path=str(local.resolve()))
         path = str(local.absolute())
+
     parts = path.split("/")
-    first = next((place for place, part in enumerate(parts) if "{" in part or "*" in part), len(parts) - 1)
-    names_files = "{" in parts[first] or "*" in parts[first] or suffix_of(parts[first]) in OF_FILES
-    if not names_files or (path.startswith("s3://") and first < 3):
+    first = _first_part_of_file(parts)
+    if first is None or (is_remote and first < PARTS_OF_A_BUCKET):
         return replace(source, path=path)
-    first -= parts[first - 1].lower() == "annotations"  # COCO's images lie beside that folder
-    root, file = "/".join(parts[:first]), "/".join(parts[first:])
-    root = root if root.startswith("s3://") else os.path.realpath(root or "/")  # pathlib raises on a loop
-    return replace(source, path=root, own=source.own | {"file": file})
+    if parts[first - 1].lower() == "annotations":  # COCO's images lie beside that folder
+        first -= 1
+    root = "/".join(parts[:first])
+    if not root.startswith("s3://"):
+        root = os.path.realpath(root or "/")  # pathlib raises on a loop
+    return replace(source, path=root, own=source.own | {"file": "/".join(parts[first:])})
+
+
+def _first_part_of_file(parts: list[str]) -> int | None:
+    """Returns the first of a path's parts that is a pattern or a dataset's file, or None if it names only a folder."""
+    for place, part in enumerate(parts):
+        if "{" in part or "*" in part:
+            return place
+    return len(parts) - 1 if suffix_of(parts[-1]) in OF_FILES else None

@@ -69,6 +69,10 @@ class Medium:
         """Returns what a sample is taken to hold if a manifest needs nothing from its file, or else None."""
         return None
 
+    def can_load(self, file_format: str) -> bool:
+        """Returns whether this Python has what `load` needs for a file of that format."""
+        return True
+
     def load(self, file: Any, target: Target, size: tuple[int, int], dataset: Dataset, decode: bool = False) -> Loaded:
         """Prepares a sample for a transform as a loader reads it, or raises `Unreadable`.
 

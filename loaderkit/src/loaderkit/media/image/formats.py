@@ -46,7 +46,9 @@ def open_any(file: BinaryIO) -> Image.Image:
         return Image.open(file, formats=FORMATS)
     brands = start[8 : int.from_bytes(start[:4], "big")]
     name = "AVIF" if b"avi" in brands else "HEIF"
-    _load_plugin(name)
+    if not can_open(name):  # the error must not be one of UNREADABLE, or such images would only be left out
+        _, package = PLUGINS[name]
+        raise UserError(f"{name} images need another package: pip install {package}")
     return Image.open(file, formats=[name])
 
 
@@ -63,14 +65,15 @@ def encode(image: Image.Image, encoding: str, **options: int) -> Content:
 
 
 @cache
-def _load_plugin(name: str) -> None:
-    """Teaches Pillow the format. Some builds of Pillow have AVIF, and none has HEIF."""
-    if name == "AVIF" and "avif" in features.get_supported_modules():
-        return
-    module, package = PLUGINS[name]
+def can_open(name: str) -> bool:
+    """Returns whether Pillow can open the format, and loads its plugin. Some builds have AVIF, and none has HEIF."""
+    if name in FORMATS or (name == "AVIF" and "avif" in features.get_supported_modules()):
+        return True
+    module, _ = PLUGINS[name]
     try:
         plugin = importlib.import_module(module)
-    except ImportError:  # the error must not be one of UNREADABLE, or such images would only be left out
-        raise UserError(f"{name} images need another package: pip install {package}") from None
+    except ImportError:
+        return False
     if name == "HEIF":
         plugin.register_heif_opener()
+    return True

@@ -16,7 +16,7 @@ from loaderkit.media import medium
 from loaderkit.media.checked import UNKNOWN_SIZE, Checked, Content, Loaded
 from loaderkit.media.image.conversion import Examined, Rules, as_png, examine
 from loaderkit.media.image.formats import IMAGE_SUFFIXES as IMAGE_SUFFIXES
-from loaderkit.media.image.formats import JPEG_SUFFIXES
+from loaderkit.media.image.formats import JPEG_SUFFIXES, can_open
 from loaderkit.media.image.formats import PLUGINS as PLUGINS
 from loaderkit.media.image.formats import UNREADABLE as UNREADABLE
 from loaderkit.media.image.formats import encode as encode
@@ -70,6 +70,9 @@ class Medium(medium.Medium):
         if needs_size or not sample.name.lower().endswith(JPEG_SUFFIXES):
             return None
         return Content(b"", UNKNOWN_SIZE, format="JPEG")
+
+    def can_load(self, file_format: str) -> bool:
+        return can_open(file_format)
 
     def load(self, file: Any, target: Target, size: tuple[int, int], dataset: Dataset, decode: bool = False) -> Loaded:
         content, pixels = _examine_listed(file, target, size, dataset, decode)
