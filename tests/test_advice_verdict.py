@@ -32,10 +32,16 @@ def test_it_says_what_the_pick_changes():
     advice = advice_on([*originals(), cell("ffcv", "tuned", 2000, workers=8)])
     text = advice_text(advice)
     assert all(change in text for change in advice.pick.changes)
-    for said in ("It loads with ffcv", "8 workers in place of 4", "into the library's own format"):
+    for said in ("Loads with the library ffcv", "8 workers in place of 4", "into the library's own format"):
         assert said in text
     for clause in resolve_loader("ffcv", {}).about.tuned.split("; "):
-        assert clause in text
+        assert clause.lower() in text.lower()
+
+
+def test_it_says_how_a_users_transform_runs():
+    columns = {"transform": "/home/me/augment.py:train", "transform_steps": "all in the workers"}
+    advice = advice_on([cell("pytorch", "default", 500, **columns), cell("pytorch", "tuned", 900, **columns)])
+    assert "Runs your transform in this way: all in the workers." in advice.pick.changes
 
 
 def test_the_recipe_is_described_for_the_medium():

@@ -8,24 +8,17 @@ from loaderbench.study.entries import About, all_loaders, resolve_loader
 
 def changes_of(cell: CellRow, plain: CellRow | None, medium: str) -> list[str]:
     """Returns how the cell differs from `plain`, the baseline. The baseline itself changes nothing."""
-    about = _about(cell, medium)
-    changes = []
-    if cell.own:
-        changes.append(f"It loads with your own adapter, {cell.loader}, and its {cell.recipe} recipe.")
-    elif cell.loader != "pytorch":
-        changes.append(f"It loads with {_name_library(cell)}.")
-    if about and about.describe(cell.recipe):
-        changes.append(f"Its {cell.recipe} recipe: {about.describe(cell.recipe)}.")
+    changes = [*_of_library(cell), *_of_recipe(cell, medium)]
     if plain and cell.workers != plain.workers:
-        changes.append(f"It has {format_workers(cell.workers)} in place of {plain.workers}.")
+        changes.append(f"has {format_workers(cell.workers)} in place of {plain.workers}")
     if cell.shrink == TOKENS:
-        changes.append("It tokenises your text once, at its first start, and not in every epoch.")
+        changes.append("tokenises your text once, when it first starts, and not in every epoch")
     elif cell.shrink != ORIGINALS:
-        changes.append(f"It trains on a copy that is shrunk to {cell.shrink}. Validation reads the originals.")
+        changes.append(f"trains on a copy that is shrunk to {cell.shrink}, and validates on the originals")
     if cell.converts:
         form = "loose files" if cell.format == "files" else "the library's own format"
-        changes.append(f"Its first start copies your data into {form}. Your files stay as they are.")
-    return changes
+        changes.append(f"copies your data into {form} when it first starts, and leaves your files as they are")
+    return [f"{change[0].upper()}{change[1:]}." for change in changes]
 
 
 def limits_of(cell: CellRow, medium: str) -> list[str]:
@@ -33,12 +26,32 @@ def limits_of(cell: CellRow, medium: str) -> list[str]:
     return []
 
 
+def _of_library(cell: CellRow) -> list[str]:
+    if cell.own:
+        return [f"loads with your own adapter {cell.loader}, and its {cell.recipe} recipe"]
+    if cell.loader == "pytorch":
+        return []
+    library = f"loads with the library {cell.loader}"
+    return [f"{library} ({cell.api})" if cell.api else library]
+
+
+def _of_recipe(cell: CellRow, medium: str) -> list[str]:
+    about = _about(cell, medium)
+    if not (about and about.describe(cell.recipe)):
+        return []
+    clauses = about.describe(cell.recipe).split("; ")
+    # How much of a recipe applies depends on the user's transform, so say what the audit saw.
+    if _has_users_transform(cell) and cell.transform_steps:
+        clauses.append(f"runs your transform in this way: {cell.transform_steps}")
+    return clauses
+
+
 def _about(cell: CellRow, medium: str) -> About | None:
-    """Returns what a shipped loader says of itself. A user knows their own adapter."""
+    """Returns what a shipped loader says of itself, and None for a user's own adapter."""
     if cell.own or cell.loader not in all_loaders():
         return None
     return resolve_loader(cell.loader, {}).for_medium(medium).about
 
 
-def _name_library(cell: CellRow) -> str:
-    return f"{cell.loader} ({cell.api})" if cell.api else cell.loader
+def _has_users_transform(cell: CellRow) -> bool:
+    return ".py:" in cell.transform

@@ -88,7 +88,7 @@ def _bar(candidate: Raced, pick: Pick, axis_end: float) -> Bar:
         remarks=_remarks(candidate, pick),
         rate=format_rate(candidate.rate),
         interval="no interval",
-        ratio=format_ratio(candidate.relative, candidate.relative_low, candidate.relative_high),
+        ratio=_ratio(candidate, pick),
         length=100 * candidate.rate / axis_end,
         low=None,
         high=None,
@@ -101,6 +101,15 @@ def _bar(candidate: Raced, pick: Pick, axis_end: float) -> Bar:
     return bar
 
 
+def _ratio(candidate: Raced, pick: Pick) -> str:
+    """Returns the candidate's speed over the baseline's. The pick's is the very gain that the decision states."""
+    if not pick.plain_samples_per_s:
+        return ""
+    if pick.gain and candidate.is_same_as(pick):
+        return format_ratio(pick.gain.value, pick.gain.low, pick.gain.high)
+    return format_ratio(candidate.relative, candidate.relative_low, candidate.relative_high)
+
+
 def _role(candidate: Raced, pick: Pick) -> str:
     if candidate.is_same_as(pick):
         return "pick"
@@ -111,8 +120,7 @@ def _remarks(candidate: Raced, pick: Pick) -> list[str]:
     remarks = []
     if candidate.is_plain and candidate.samples_per_s == pick.plain_samples_per_s:
         remarks.append("the baseline")
+    remarks.append(VERDICTS[candidate.verdict])
     if not candidate.eligible:
         remarks.append("doesn't resume exactly")
-    elif len(pick.raced) > 1:
-        remarks.append(VERDICTS[candidate.verdict])
     return remarks

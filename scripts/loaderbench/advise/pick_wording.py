@@ -74,7 +74,7 @@ def _reason(pick: Pick, advice: Advice) -> str:
         reason = f"it is {fastest}"
     else:
         reason = f"it was {fastest}"
-    if pick.resume:
+    if advice.resumable:
         reason += ", among the loaders that resume exactly"
     return reason
 
@@ -89,6 +89,14 @@ def doubt(advice: Advice) -> str | None:
     if advice.pick and not advice.conclusive:
         return "This is not conclusive, and a larger budget would not settle it."
     return None
+
+
+def stand_ins(pick: Pick) -> str | None:
+    """Says what was emulated or generated, if anything was."""
+    if not pick.synthetic:
+        return None
+    labels = [label.replace("emulated ", "an emulated ") for label in pick.synthetic.split(", ")]
+    return f"This was measured with {' and '.join(labels)}. Your training may get other figures."
 
 
 def speed_facts(pick: Pick, advice: Advice) -> list[Fact]:
@@ -126,7 +134,7 @@ def setup_facts(pick: Pick, advice: Advice) -> list[Fact]:
             "Transform": transform,
             "Not checked": pick.not_checked,
             "Measured on": _measured_on(pick, advice.whole),
-            "Not real": pick.synthetic,
+            "Synthetic": pick.synthetic,
         }
     )
 
@@ -143,7 +151,7 @@ def dropouts(advice: Advice) -> list[Dropout]:
 
 
 def _name_ruled_out(candidate: RuledOut) -> str:
-    """What a library doesn't support, it doesn't support with any settings, so those aren't named."""
+    """Names a candidate, but only its loader if no setting of that library supports the data."""
     return candidate.loader if candidate.status == "unsupported" else name_of(candidate)
 
 
@@ -167,7 +175,7 @@ def name_of(candidate: Entrant) -> str:
 
 
 def name_trainer(pick: Pick) -> str:
-    """Names what takes the batches. It is called a GPU without more ado only if it was one."""
+    """Names what took the batches: a GPU, an emulated one, or a model on the CPU."""
     if not pick.real_model:
         return "the emulated GPU"
     return "the model" if pick.device == "cpu" else "the GPU"

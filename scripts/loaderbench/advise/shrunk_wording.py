@@ -45,6 +45,16 @@ def reason_to_keep_originals(shrunk: ShrunkPick, advice: Advice) -> str | None:
     return None
 
 
+def teaser(shrunk: ShrunkPick, advice: Advice) -> str | None:
+    """Says in one sentence what the copy would gain, if it is worth making."""
+    if reason_to_keep_originals(shrunk, advice):
+        return None
+    gain = f"{shrunk.gain_over_pick.value:.2f}× as fast"
+    if shrunk.shrink == TOKENS:
+        return f"Text that is tokenised beforehand loads {gain}, with the same batches."
+    return f"A shrunk copy of your {name_samples(advice.whole)} loads {gain}, but its pixels differ."
+
+
 def facts(shrunk: ShrunkPick, pick: Pick, advice: Advice) -> list[Fact]:
     """Returns what the copy gains and costs, and what it loses."""
     is_lossy = shrunk.shrink != TOKENS

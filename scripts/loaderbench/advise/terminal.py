@@ -33,8 +33,9 @@ def _of_pick(pick: Pick, advice: Advice, script: Script | None) -> list[Paragrap
         _bullets("What it can't promise:", pick.limits),
     ]
     if script:
-        paragraphs.append(["To train with it, run:", *_indented(script.shell)])
-        paragraphs.append(["Then, in your script:", *_indented(script.python)])
+        purpose = "To train with it" if pick.changes else "If you want it as a ready script"
+        paragraphs.append([f"{purpose}, run:", *_indented(script.shell)])
+        paragraphs.append([f"Then, in a script beside {script.path.name}:", *_indented(script.python)])
     return paragraphs
 
 
@@ -44,6 +45,8 @@ def _remarks(advice: Advice) -> Paragraph:
         lines += _warnings(advice.pick.warnings)
     for dropout in pick_wording.dropouts(advice):
         lines.append(f"Ruled out: {'; '.join(dropout.names)}: {dropout.reason}.")
+        if dropout.log and not advice.pick:
+            lines.append(f"  log: {dropout.log}")
     lines.append(pick_wording.out_of_budget(advice))
     return [line for line in lines if line]
 
