@@ -611,3 +611,22 @@ def test_a_file_that_was_found_unreadable_does_not_disturb_a_resumed_run(start_i
     resumed = start_in_torchdata(out, beginning + code)
     assert resumed.shown == whole.shown[1:]
     assert "found unreadable" in resumed.stderr
+
+
+@pytest.mark.slow
+def test_spdl_goes_on_past_one_unreadable_file_and_stops_at_many(space, out, damaged_unseen):
+    """It has threads and a sampler of its own, and by default it skips a sample that fails."""
+    python = space.write({"e": {"dataset": "noise", "loader": "spdl"}}).pythons()["spdl"]
+    export(damaged_unseen, out, "spdl")
+    code = """
+        import loaderkit.dataset.listing
+        loaderkit.dataset.listing.SPOT_CHECKS = 0
+        show([sample_id for batch in make_loader(num_workers=2).batches() for sample_id in batch.ids.tolist()])
+    """
+    with starter(python, python) as start:
+        ids = start(out, code).shown
+        assert (len(ids), set(ids)) == (24, set(range(24)) - {3})
+        sorted(damaged_unseen.rglob("*.jpg"))[9].write_bytes(b"<html>")
+        stopped = start(out, code)
+    assert stopped.status != 0
+    assert "at least 2 of the 24 images" in stopped.stderr

@@ -243,7 +243,7 @@ class FileDataset:
 
     def _substitute_for(self, index: int) -> dict[str, Any]:
         """Returns the example of a random readable sample. It is the same one in every worker and at every start."""
-        choices = random.Random(index)
+        choices = random.Random(int(index))  # a sampler may give NumPy's integers
         for _ in range(MOST_SUBSTITUTES_TRIED):
             other = choices.randrange(len(self.listed))
             try:
