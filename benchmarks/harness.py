@@ -23,6 +23,7 @@ def add_keep(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def working_folder(keep: Path | None, may_exist: bool = False) -> Iterator[None]:
+    """Work in the folder `keep`, or in a temporary one if that is None."""
     with tempfile.TemporaryDirectory() as temporary:
         if keep:
             keep.mkdir(exist_ok=may_exist)
@@ -31,7 +32,10 @@ def working_folder(keep: Path | None, may_exist: bool = False) -> Iterator[None]
 
 
 def loaderbench(*arguments: object) -> float:
-    """Its seconds, without making envs. A cell that fails spoils no other, so the results say how it went."""
+    """Run a command, and return the seconds that it took once its envs were made.
+
+    Its exit status is not checked: a cell that fails spoils no other, so the results say how it went.
+    """
     command = [str(ROOT / "run"), "loaderbench", *map(str, arguments)]
     subprocess.run([*command, "--conda-create-envs-only"], check=True, stdout=sys.stderr)
     started = time.perf_counter()
@@ -40,7 +44,7 @@ def loaderbench(*arguments: object) -> float:
 
 
 def run_study(study: str | Path) -> tuple[pd.DataFrame, float]:
-    """The cells that are ok, and the seconds."""
+    """Run a study and print the cells that are not ok. Return the rows of those that are, and the seconds."""
     seconds = loaderbench("run", study)
     summary = pd.read_csv(f"results/{Path(study).stem}/summary.csv")
     for row in summary.query("status != 'ok'").itertuples():
@@ -49,6 +53,6 @@ def run_study(study: str | Path) -> tuple[pd.DataFrame, float]:
 
 
 def photos_in(folder: Path) -> list[Path]:
-    """Of a folder of class folders."""
+    """Return the images in a folder of class folders."""
     located = resolve_source({"kind": "folder", "path": str(folder.resolve())})
     return [Path(located.source.path, name) for name in located.index.files()]

@@ -21,7 +21,7 @@ LOWEST_LINK_MB_S = 22.5  # 90% of wan's cap
 
 
 def link_photos(source: Path, folder: Path, megabytes: float) -> int:
-    """Class folders of links, going through the photos as often as it takes. Returns their bytes."""
+    """Fill class folders with links, going through the photos as often as it takes. Return their bytes."""
     photos = [path for path in source.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg")]
     if not photos:
         sys.exit(f"{source} has no JPEGs in class folders")
@@ -41,8 +41,9 @@ def show(summary: pd.DataFrame, dataset_bytes: int) -> None:
     for row in summary.sort_values("share_of_ceiling", ascending=False).itertuples():
         rate = f"{row.samples_per_s:,.0f} ({row.ci_low:,.0f} to {row.ci_high:,.0f})"
         ceiling = f"{row.ceiling_samples_per_s:,.0f} {row.ceiling_stage}"
+        name = f"{row.loader}, {row.recipe}"
         print(
-            f"{f'{row.loader}, {row.recipe}':20}{rate:>24}{row.share_of_ceiling:>16.0%}{ceiling:>16}"
+            f"{name:20}{rate:>24}{row.share_of_ceiling:>16.0%}{ceiling:>16}"
             f"{row.bandwidth_mb_s:>12.1f}{row.bytes_fetched / dataset_bytes:>8.2f}×"
         )
 

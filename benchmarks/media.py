@@ -26,21 +26,24 @@ SAMPLES_PER_CORE = {"text": 450, "audio": 2400, "video": 44}
 
 
 def repeated(path: Path, medium: str) -> dict[str, object]:
-    """A table of labels can't be repeated by links, so that is read as it is."""
-    found = survey(str(path))
-    times = math.ceil(usable_cores() * SAMPLES_PER_CORE[medium] / found.samples)
-    if times == 1 or path.is_file() or (medium != "text" and not found.labelled):
-        return found.entry
-    for file in (file for file in path.rglob("*") if file.is_file()):
+    """Return the study's entry for a dataset, whose files are linked several times over if it is small.
+
+    A table of labels can't be repeated by links, so a dataset that has one is read as it is.
+    """
+    dataset = survey(str(path))
+    times = math.ceil(usable_cores() * SAMPLES_PER_CORE[medium] / dataset.samples)
+    if times == 1 or path.is_file() or (medium != "text" and not dataset.labelled):
+        return dataset.entry
+    for file in filter(Path.is_file, path.rglob("*")):
         for copy in range(times):
             link = Path(medium, file.relative_to(path)).with_name(f"{copy}-{file.name}")
             link.parent.mkdir(parents=True, exist_ok=True)
             if not link.is_symlink():
                 link.symlink_to(file)
-    return found.entry | {"path": medium}
+    return dataset.entry | {"path": medium}
 
 
-def study(paths: dict[str, Path], seconds: float, packages: list[str]) -> Path:
+def write_study(paths: dict[str, Path], seconds: float, packages: list[str]) -> Path:
     experiments = {}
     for medium in paths:
         grid = {"dataset": medium, "workers": usable_cores()}
@@ -55,20 +58,23 @@ def study(paths: dict[str, Path], seconds: float, packages: list[str]) -> Path:
     return write_yaml(Path("media.yaml"), {"datasets": datasets, "experiments": experiments, **settings})
 
 
+def table_row(cell: pd.Series) -> dict[str, str]:
+    share = f"{cell.share_of_ceiling:.0%}"
+    if cell.share_low > 0:
+        share += f" ({cell.share_low:.0%} to {cell.share_high:.0%})"
+    return {
+        "data": cell.dataset if cell.shrink == "none" else f"{cell.dataset}, `{cell.shrink}`",
+        "loader": f"`{cell.loader}`, {cell.recipe}",
+        "per second": f"{format_rate(cell.units_per_s)} {cell.unit}",
+        "over the baseline": format_ratio(cell.relative, cell.relative_low, cell.relative_high),
+        "of the ceiling": share,
+        "padding": f"{cell.padding_share:.1%}" if cell.padding_share >= 0 else "",
+        "shuffle score": f"{cell.shuffle_score:.2f}",
+    }
+
+
 def table(summary: pd.DataFrame) -> str:
-    rows = [
-        {
-            "data": cell.dataset + f", `{cell.shrink}`" * (cell.shrink != "none"),
-            "loader": f"`{cell.loader}`, {cell.recipe}",
-            "per second": f"{format_rate(cell.units_per_s)} {cell.unit}",
-            "over the baseline": format_ratio(cell.relative, cell.relative_low, cell.relative_high),
-            "of the ceiling": f"{cell.share_of_ceiling:.0%}"
-            + f" ({cell.share_low:.0%} to {cell.share_high:.0%})" * (cell.share_low > 0),
-            "padding": f"{cell.padding_share:.1%}" if cell.padding_share >= 0 else "",
-            "shuffle score": f"{cell.shuffle_score:.2f}",
-        }
-        for cell in summary.itertuples()
-    ]
+    rows = [table_row(cell) for _, cell in summary.iterrows()]
     return tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True)
 
 
@@ -80,10 +86,11 @@ def main() -> None:
     parser.add_argument("--with", dest="packages", action="append", default=[], help="such as tokenizers==1.0.1")
     add_keep(parser)
     arguments = parser.parse_args()
-    if not (paths := {medium: path.resolve() for medium in LOADERS if (path := getattr(arguments, medium))}):
+    paths = {medium: getattr(arguments, medium).resolve() for medium in LOADERS if getattr(arguments, medium)}
+    if not paths:
         parser.error("give at least one of --text, --audio and --video")
     with working_folder(arguments.keep, may_exist=True):
-        summary, seconds = run_study(study(paths, arguments.seconds, arguments.packages))
+        summary, seconds = run_study(write_study(paths, arguments.seconds, arguments.packages))
         cells = len(pd.read_csv("results/media/summary.csv"))
     print(f"With 95% intervals, on {summary.hardware.iloc[0]}\n\n{table(summary)}\n")
     print(f"{len(summary)} of {cells} cells passed the audit and ran, in {seconds / 60:.0f} min")

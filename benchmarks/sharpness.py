@@ -21,24 +21,27 @@ ADAPTERS = {"twins": "pytorch", "slowed": str(ROOT / "benchmarks" / "slowed.py")
 
 
 def beside_pytorch(kind: str, tries: int, repeats: int, seconds: float) -> None:
+    """Time one adapter many times beside PyTorch, and print how often each outcome came."""
     loaders = {f"{kind} {number}": {"adapter": ADAPTERS[kind]} for number in range(tries)}
     study = {"datasets": {"noise": {"kind": "random", "samples": 512, "size": 256}}, "loaders": loaders}
     grid = {"dataset": "noise", "loader": ["pytorch", *loaders], "recipe": "tuned", "batch_size": 32}
     settings = {"experiments": {kind: grid}, "repeats": repeats, "seconds": seconds, "ceilings": False}
     summary, _ = run_study(write_yaml(Path(f"{kind}.yaml"), study | settings))
-    own = summary.query("loader != 'pytorch'")
-    if len(own) < tries:
-        sys.exit(f"only {len(own)} of {tries} cells ran")
-    ratios = [Estimate(*row) for row in own[["relative", "relative_low", "relative_high"]].to_numpy()]
+    tried = summary.query("loader != 'pytorch'")
+    if len(tried) < tries:
+        sys.exit(f"only {len(tried)} of {tries} cells ran")
+    ratios = [Estimate(*row) for row in tried[["relative", "relative_low", "relative_high"]].to_numpy()]
     outcomes = pd.Series([outcome(ratio) for ratio in ratios]).value_counts()
-    said = ", ".join(f"{outcomes.get(each, 0)} {each}" for each in Outcome)
-    print(f"{kind}, {tries} times: {said}; {sum(each.low <= 1 <= each.high for each in ratios)} intervals hold 1")
-    print(f"  the ratio is {own.relative.mean():.3f}, and varies by {np.log(own.relative).std():.1%}")
+    tally = ", ".join(f"{outcomes.get(name, 0)} {name}" for name in Outcome)
+    holding_one = sum(ratio.low <= 1 <= ratio.high for ratio in ratios)
+    print(f"{kind}, {tries} times: {tally}; {holding_one} intervals hold 1")
+    print(f"  the ratio is {tried.relative.mean():.3f}, and varies by {np.log(tried.relative).std():.1%}")
     rates = pd.read_csv(f"results/{kind}/runs.csv").query("loader != 'pytorch'").samples_per_s
     print(f"  their own runs vary by {np.log(rates).std():.1%}, on {summary.hardware.iloc[0]}")
 
 
 def widths(study: str) -> None:
+    """Run a study, and print how wide its intervals are."""
     summary, seconds = run_study(study)
     ratios = (summary.relative_high / summary.relative - 1)[summary.relative != 1]
     print(f"{study}: {seconds / 60:.1f} min for {len(summary)} cells, on {summary.hardware.iloc[0]}")
@@ -53,17 +56,17 @@ def widths(study: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", help="twins, slowed, or a shipped study")
+    parser.add_argument("study", help="twins, slowed, or a shipped study")
     parser.add_argument("--tries", type=int, default=20, help="for twins and slowed")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=2)
     add_keep(parser)
     arguments = parser.parse_args()
     with working_folder(arguments.keep):
-        if arguments.what in ADAPTERS:
-            beside_pytorch(arguments.what, arguments.tries, arguments.repeats, arguments.seconds)
+        if arguments.study in ADAPTERS:
+            beside_pytorch(arguments.study, arguments.tries, arguments.repeats, arguments.seconds)
         else:
-            widths(arguments.what)
+            widths(arguments.study)
 
 
 if __name__ == "__main__":

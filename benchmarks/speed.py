@@ -23,38 +23,54 @@ sys.path.insert(0, str(ROOT / "scripts"))
 from loaderbench.host.hardware import usable_cores
 from loaderbench.study.yaml_files import write_yaml
 
-PHOTOS, LARGE = "photos", "enlarged to 12 MP, generated grain"
+PHOTOS = "photos"
+LARGE = "enlarged to 12 MP, generated grain"
 STORES = {PHOTOS: ["none", "jpeg:256", "raw:256"], LARGE: ["none", "jpeg:256"]}
 SAMPLES_PER_CORE = {PHOTOS: 1024, LARGE: 192}
 BATCH_SIZES = {PHOTOS: 64, LARGE: 16}  # the tutorial takes seconds over 64 large photos
-ENLARGED, MEGAPIXELS, GRAIN = 32, 12, 4  # the last in levels of 255
+ENLARGED_COUNT = 32
+MEGAPIXELS = 12
+GRAIN = 4  # levels of 255
 
 
-def enlarge(photo: Path, place: int) -> Path:
+def enlarge(photo: Path, number: int) -> Path:
+    """Save an enlarged copy of a photo, with grain, and return its path."""
     image = Image.open(photo).convert("RGB")
     scale = math.sqrt(MEGAPIXELS * 1e6 / (image.width * image.height))
     pixels = np.asarray(image.resize((round(scale * image.width), round(scale * image.height))))
-    grain = GRAIN * np.random.default_rng(place).standard_normal((*pixels.shape[:2], 1), np.float32)
-    (path := Path("enlarged", photo.parent.name, f"{place}.jpg").absolute()).parent.mkdir(parents=True, exist_ok=True)
+    grain = GRAIN * np.random.default_rng(number).standard_normal((*pixels.shape[:2], 1), np.float32)
+    path = Path("enlarged", photo.parent.name, f"{number}.jpg").absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray((pixels + grain).round().clip(0, 255).astype(np.uint8)).save(path, quality=92)
     return path
 
 
-def linked(photos: list[Path], count: int, folder: Path) -> dict[str, str]:
-    for place, photo in enumerate(islice(cycle(photos), count)):
-        (link := folder / photo.parent.name / f"{place}{photo.suffix}").parent.mkdir(parents=True, exist_ok=True)
+def enlarge_some(photos: list[Path]) -> list[Path]:
+    """Enlarge photos from all over the list, and return the copies."""
+    stride = math.ceil(len(photos) / ENLARGED_COUNT)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return list(pool.map(enlarge, photos[::stride], range(ENLARGED_COUNT)))
+
+
+def linked_dataset(photos: list[Path], count: int, folder: Path) -> dict[str, str]:
+    """Fill class folders with so many links, going through the photos again and again. Return the study's entry."""
+    for number, photo in enumerate(islice(cycle(photos), count)):
+        link = folder / photo.parent.name / f"{number}{photo.suffix}"
+        link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(photo)
     return {"kind": "folder", "path": str(folder)}
 
 
-def study(photos: list[Path], arguments: argparse.Namespace) -> Path:
-    cores, datasets, experiments = usable_cores(), dict[str, object](), {}
-    for name in list(STORES)[: 1 if arguments.small_only else None]:
-        if name == LARGE:
-            with ThreadPoolExecutor(cores) as pool:
-                photos = list(pool.map(enlarge, photos[:: -(-len(photos) // ENLARGED)], range(ENLARGED)))
-        datasets[name] = linked(photos, cores * SAMPLES_PER_CORE[name], Path(f"linked-{len(datasets)}"))
+def write_study(photos: list[Path], arguments: argparse.Namespace) -> Path:
+    cores = usable_cores()
+    sources = {PHOTOS: photos}
+    if not arguments.small_only:
+        sources[LARGE] = enlarge_some(photos)
+    datasets = {}
+    experiments = {}
+    for number, (name, files) in enumerate(sources.items()):
+        datasets[name] = linked_dataset(files, cores * SAMPLES_PER_CORE[name], Path(f"linked-{number}"))
         grid = {"dataset": name, "transform": "imagenet", "workers": cores, "batch_size": BATCH_SIZES[name]}
         experiments[f"tutorial, {name}"] = grid | {"loader": "pytorch"}
         experiments[f"tuned, {name}"] = grid | {"loader": arguments.loaders, "recipe": "tuned", "shrink": STORES[name]}
@@ -63,21 +79,28 @@ def study(photos: list[Path], arguments: argparse.Namespace) -> Path:
 
 
 def gain(cell: pd.Series) -> str:
-    digits = 0 if cell.relative >= 20 else 1 if cell.relative >= 5 else 2
+    """Return a cell's ratio to the tutorial with its interval. A larger ratio gets fewer decimals."""
+    if cell.relative >= 20:
+        digits = 0
+    elif cell.relative >= 5:
+        digits = 1
+    else:
+        digits = 2
     return f"{cell.relative:.{digits}f}× ({cell.relative_low:.{digits}f} to {cell.relative_high:.{digits}f})"
 
 
 def table(summary: pd.DataFrame) -> str:
     rows = []
     for (dataset, shrink), cells in summary.query("recipe == 'tuned'").groupby(["dataset", "shrink"], sort=False):
-        best, own = cells.loc[cells.relative.idxmax()], cells.query("loader == 'pytorch'")
+        best = cells.loc[cells.relative.idxmax()]
+        pytorch = cells.query("loader == 'pytorch'")
         share = best[["share_of_ceiling", "share_low", "share_high"]]
         rows.append(
             {
                 "data": dataset,
                 "store": "original bytes" if shrink == "none" else f"`{shrink}`",
                 "best loader": f"`{best.loader}`, {gain(best)}",
-                "PyTorch, tuned": gain(own.iloc[0]) if len(own) else "",
+                "PyTorch, tuned": gain(pytorch.iloc[0]) if len(pytorch) else "",
                 "ceiling, samples/s": f"{best.ceiling_samples_per_s:,.0f}",
                 "best, of the ceiling": "{:.0%} ({:.0%} to {:.0%})".format(*share),
             }
@@ -95,7 +118,7 @@ def main() -> None:
     arguments = parser.parse_args()
     photos = photos_in(arguments.photos)
     with working_folder(arguments.keep, may_exist=True):
-        summary, seconds = run_study(study(photos, arguments))
+        summary, seconds = run_study(write_study(photos, arguments))
         cells = len(pd.read_csv("results/speed/summary.csv"))
     print(f"Times the speed of torchvision's tutorial, with 95% intervals, on {summary.hardware.iloc[0]}\n")
     print(table(summary), end="\n\n")

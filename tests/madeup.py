@@ -72,7 +72,7 @@ def ceiling_record(speed, job):
 
 
 def in_turns(record, reference, rate):
-    """As if it had taken turns with a reference at this rate."""
+    """Edit a record as if its run had been interleaved with a reference at this rate."""
     theirs = run_record(reference, rate, {}).result
     spans = []
     for result in (record.result, theirs):
@@ -129,9 +129,10 @@ def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, cod
 def write_records(
     plan, rate_of, hardware_of=lambda job: {}, change=None, turns=False, machine=lambda cell: 1, drift=None
 ):
-    """`hardware_of` says what differs, `change` may edit each result, and `machine` is its speed during a cell.
+    """Write a record for each of the plan's audits, ceilings and runs. A cell whose rate is None gets no runs.
 
-    `drift` has its speed during each job.
+    `hardware_of` says how a run's hardware differs from the usual, and `change` may edit each run's result. The
+    machine's speed is `drift[job.id]` if that is given, and otherwise `machine(cell)` with a little noise.
     """
 
     def write(job, record):
@@ -144,18 +145,21 @@ def write_records(
         if isinstance(job, AuditJob):
             write(job, audit_record(job))
         elif isinstance(job, CeilingJob):
-            record = ceiling_record(speed := (drift or {}).get(job.id, 1), job)
+            speed = (drift or {}).get(job.id, 1)
+            record = ceiling_record(speed, job)
             if turns and job.beside:
                 reference = plan.jobs[job.beside]
-                lookalike = run_record(reference, rate := rate_of(reference.cell) * speed, {})
+                rate = rate_of(reference.cell) * speed
+                lookalike = run_record(reference, rate, {})
                 in_turns(lookalike, reference, rate)
                 record.turns = lookalike.turns
             write(job, record)
-        elif isinstance(job, MeasureJob) and (rate := rate_of(job.cell)):
+        elif isinstance(job, MeasureJob) and rate_of(job.cell):
             speed = drift[job.id] if drift else machine(job.cell) * (0.99, 1, 1 / 0.99, 1)[job.repeat - 1]
-            record = run_record(job, rate * speed, hardware_of(job))
+            record = run_record(job, rate_of(job.cell) * speed, hardware_of(job))
             if turns and job.beside:
-                in_turns(record, reference := plan.jobs[job.beside], rate_of(reference.cell) * speed)
+                reference = plan.jobs[job.beside]
+                in_turns(record, reference, rate_of(reference.cell) * speed)
             if change:
                 change(record.result)
             write(job, record)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from loaderbench.results.history import Stored, changes, known_runs, read_all, tabled_runs, went_wrong
+from loaderbench.results.history import Stored, changes, known_runs, locate, read_all, tabled_runs, went_wrong
 from loaderbench.results.migration import UNREADABLE, flat_records, is_of_first_release, unclaimed_runs
 from loaderbench.results.tables import read_tables
 from loaderbench.schema.jobs import AuditJob, Job, MeasureJob
@@ -25,7 +25,7 @@ def fill_from_earlier(plan: Plan, jobs: dict[str, Job]) -> None:
     for row in rows:
         newest_first = runs["measure", row.cell, row.bound, row.target_accuracy][::-1]
         if newest_first:
-            audit = _audit_of(newest_first[0])
+            audit = _audit_of(newest_first[0], plan)
         else:
             audit = _last_if_failed(flat_audits["audit", row.cell.audited(), None, None])
         if audit:
@@ -66,9 +66,23 @@ def _runs_of_study(plan: Plan, rows: list[Row]) -> list[Stored]:
     ]
 
 
-def _audit_of(run: Stored) -> Stored | None:
-    audits = read_all([Path(run.record.audit)]) if run.record.audit else []
+def _audit_of(run: Stored, plan: Plan) -> Stored | None:
+    if not run.record.audit:
+        return None
+    audits = read_all([locate(Path(plan.results_dir), "audits", run.record.audit)])
     return audits[0] if audits else None
+
+
+def _resuming_after(audit: Stored, job: Job) -> Stored | None:
+    """Return the last audit of resuming that goes with this earlier audit, unless `job` has run or is about to."""
+    if job.wanted or Path(job.output).exists():
+        return None
+    for stored in reversed(read_all(Path(job.output).parent.glob("*.json"))):
+        cell = stored.record.cell
+        is_same_cell = cell and audit.record.cell and cell.audited() == audit.record.cell.audited()
+        if is_same_cell and _depends_but(stored, "method") == _depends_but(audit, "method"):  # each stage has its own
+            return stored
+    return None
 
 
 def _last_if_failed(audits: list[Stored]) -> Stored | None:
@@ -81,7 +95,7 @@ def _last_if_failed(audits: list[Stored]) -> Stored | None:
 def _point_to(audit: Stored, newest_first: list[Stored], row: Row, plan: Plan, jobs: dict[str, Job]) -> None:
     """Replace the row's jobs by stand-ins that never run, and whose outputs are the earlier records."""
 
-    def add_stand_in(job: AuditJob | MeasureJob, stored: Stored) -> str:
+    def add_stand_in(job: Job, stored: Stored) -> str:
         name = f"{job.id}-earlier-{digest(str(stored.path))}"
         jobs[name] = replace(job, id=name, output=str(stored.path), log="", needs=[], wildcards={}, wanted=False)
         return name
@@ -90,8 +104,12 @@ def _point_to(audit: Stored, newest_first: list[Stored], row: Row, plan: Plan, j
     row.device = audit.record.device or ""
     row.options = audit.record.options or {}
     row.audit = add_stand_in(plan.job(row.audit, AuditJob), audit)
-    # Repeats are pooled, so they must be of one generation.
-    alike = [run for run in newest_first if _generation(run) == _generation(newest_first[0])]
+    resuming = _resuming_after(audit, plan.jobs[row.resume]) if row.resume else None
+    if resuming:
+        row.resume = add_stand_in(plan.jobs[row.resume], resuming)
+    # Repeats are pooled, so they must be of one generation. Only a cell's extra runs depend on the precision.
+    generations = [_depends_but(run, "precision") for run in newest_first]
+    alike = [run for run, generation in zip(newest_first, generations, strict=True) if generation == generations[0]]
     for index, name in enumerate(row.runs):
         run = next((run for run in alike if run.record.repeat == index + 1), None)
         if run:
@@ -105,9 +123,8 @@ def _why_outdated(newest_first: list[Stored], current: MeasureJob) -> str:
     return f"measured before a change of {changed}" if changed else "set aside for a rerun"
 
 
-def _generation(run: Stored) -> dict[str, str]:
-    """Return what a run depended on, but for the precision, on which only a cell's extra runs depend."""
-    return {name: value for name, value in run.record.depends.items() if name != "precision"}
+def _depends_but(stored: Stored, left_out: str) -> dict[str, str]:
+    return {name: value for name, value in stored.record.depends.items() if name != left_out}
 
 
 def _carry_ceilings(plan: Plan) -> None:
@@ -120,9 +137,10 @@ def _carry_ceilings(plan: Plan) -> None:
     # For each workload, whether the last tables showed its runs as outdated. None stands for a run that they lacked.
     were_outdated = defaultdict[tuple[str, ...], set[bool | None]](set)
     for row in plan.rows:
-        if row.outdated:
-            paths = [Path(plan.jobs[name].output) for name in row.runs]
-            were_outdated[row.cell.workload].update(tabled.get(path) for path in paths if path.exists())
+        for name in row.runs if row.outdated else []:
+            path = Path(plan.jobs[name].output)
+            if path in tabled or (path.exists() and not went_wrong(path)):  # tables list only the runs that went well
+                were_outdated[row.cell.workload].add(tabled.get(path))
     for ceilings in plan.ceilings:
         if were_outdated[ceilings.workload] == {True}:
             rows = tables.earlier_ceilings

@@ -85,9 +85,13 @@ def remember_runs(study_folder: Path) -> None:
         write_atomically(study_folder / EVER_TABLED, "".join(f"{path}\n" for path in runs))
 
 
+def locate(results_dir: Path, kind: str, path: str) -> Path:
+    """Return where a record among the "runs" or "audits" lies now, as the results may have been moved since."""
+    return results_dir / "records" / kind / path.rpartition(f"records/{kind}/")[2]
+
+
 def _locate_run(study_folder: Path, path: str) -> Path:
-    """Return where a run's record lies now, as the results may have been moved since that path was written."""
-    return study_folder.parent / "records/runs" / path.rpartition("records/runs/")[2]
+    return locate(study_folder.parent, "runs", path)
 
 
 def changes(before: dict[str, str], now: dict[str, str]) -> str:
