@@ -165,8 +165,10 @@ def write_records(
             write(job, record)
 
 
-def report(space, monkeypatch, rate_of, hardware_of=lambda job: {}, figures=False, **settings):
-    """Run the reporting stages on made-up runs."""
+def report(space, monkeypatch, rate_of, hardware_of=lambda job: {}, figures=False, render=True, **settings):
+    """Run the reporting stages on made-up runs. Without `render`, which is slow, the figures' files stay empty."""
+    if not render:
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **options: path.touch())
     made = {name: settings.pop(name) for name in ("change", "turns", "machine", "drift") if name in settings}
     write_records(plan := space.plan(**settings), rate_of, hardware_of, **made)
     write_plan(space.folder / "plan.json", plan)

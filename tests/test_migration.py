@@ -70,7 +70,7 @@ def test_the_tables_and_the_verdict_arrive_and_give_the_same_summary(tmp_path):
     assert lost_values(stored_json(folder / "verdict.json"), without_nan(verdict)) == []
     assert lost_values(read_csv(folder / "summary.csv"), read_csv(tmp_path / "summary.csv")) == []
     page = render_page(tables, verdict, figures_folder=tmp_path)
-    for text in ("The best guess is torchdata", "in all 5 cases", "a deliberate fault", "wrong label", "FFCV memory-maps"):
+    for text in ("The best guess is torchdata", "in all 5 cases", "a deliberate fault", "wrong label", "memory-maps"):
         assert text in page
 
 

@@ -125,7 +125,7 @@ def test_a_record_of_the_first_release_still_opens():
 def test_a_cell_is_a_share_of_its_stages_in_series_or_of_a_slower_disk(space, report):
     grid = {"dataset": "noise", "loader": "pytorch", "cache": ["warm", "cold"], "recipe": ["default", "tuned"]}
     space.write({"e": grid}, ceilings=True, repeats=3)
-    summary = report(lambda cell: 1000, figures=True).query("recipe == 'tuned'")
+    summary = report(lambda cell: 1000, figures=True, render=False).query("recipe == 'tuned'")
     assert list(summary.ceiling_stage) == ["in series", "read cold"]
     assert list(summary.share_of_ceiling) == pytest.approx([1 / 90 + 1 / 4 + 1 / 20 + 1 / 50, 0.5], rel=1e-4)
     assert list(summary.page_cache) == ["in memory", "cold"]

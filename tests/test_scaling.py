@@ -20,6 +20,7 @@ def test_efficiency_and_the_slowest_rank(space, report):
         change=as_two_ranks,
         cluster={"gpus_per_node": 0},
         figures=True,
+        render=False,
     )
     spread, alone = summary.query("nodes == 2"), summary.query("nodes == 1")
     assert list(spread.efficiency) == pytest.approx([0.75, 0.75])

@@ -23,7 +23,6 @@ from madeup import cell
 from workspace import NOISE, ROOT
 
 LOADERS = ["pytorch", "webdataset", "dali", "ffcv"]
-SAVE_FIGURE = "matplotlib.figure.Figure.savefig"
 
 
 def ranked(*cells):
@@ -105,8 +104,8 @@ def test_synthetic_loaders_are_never_ranked_with_real_ones(space, report):
     loaders = {"paced": {"adapter": str(ROOT / "config/studies/adapters/paced.py")}}
     space.write({"e": {"dataset": "noise", "loader": ["paced", "pytorch", "dali"], "workers": [0, 2]}}, loaders=loaders)
     drawn = []
-    with patch.object(Canvas, "look", lambda _, loader: drawn.append(loader) or {}), patch(SAVE_FIGURE):
-        summary = report(lambda cell: 10**6 if cell.loader == "paced" else 100, figures=True)
+    with patch.object(Canvas, "look", lambda _, loader: drawn.append(loader) or {}):
+        summary = report(lambda cell: 10**6 if cell.loader == "paced" else 100, figures=True, render=False)
     assert list(summary.reference) == ["paced"] * 2 + ["pytorch"] * 4
     assert list(summary.place.isna()) == list(summary.verdict.isna()) == [True] * 2 + [False] * 4
     assert "paced" not in (space.results / "verdict.json").read_text()
@@ -156,7 +155,7 @@ def test_the_terminal_the_tables_the_page_and_the_figure_agree(space, report, ra
 
     cells = read_tables(space.results).cells
     figures = []
-    with patch(SAVE_FIGURE, lambda figure, *_, **__: figures.append(figure)):
+    with patch("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: figures.append(figure)):
         speed.ranking(Canvas(space.results, cells), cells, read_verdict(space.results))
     [axes] = figures[0].axes
     assert [bar.get_width() for bar in axes.patches] == [each["samples_per_s"] for each in shown]

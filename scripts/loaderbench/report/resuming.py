@@ -1,7 +1,6 @@
 """What the audit of resuming has found, for the tables, the page and the terminal."""
 
 from pathlib import Path
-from typing import Any
 
 from loaderbench.report.outcomes import outcome_of
 from loaderbench.report.phrases import describe_scenario, format_duration, format_versions
@@ -10,7 +9,8 @@ from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.plan import Plan, Row
 from loaderbench.schema.records import Record, Result
 from loaderbench.schema.resuming import Case, ResumeResult, Verdict
-from loaderbench.schema.rows import RESUME_COLUMNS, CellRow, ResumeCaseRow, Resuming
+from loaderbench.schema.rows import CellRow, ResumeCaseRow, Resuming
+from loaderbench.schema.serial import Json
 
 NOT_YET = "not checked yet"
 
@@ -130,11 +130,7 @@ def resume_lines(cells: list[CellRow]) -> list[str]:
     return ["Resuming:", *lines, ""] if lines else []
 
 
-# These two stay until advise/ and `check` have moved to `Resuming`.
-def resume_columns(plan: Plan, row: Row) -> Any:
+def resume_columns(plan: Plan, row: Row) -> Json:
+    """Return what `read_resuming` finds as the columns of summary.csv."""
     resuming = read_resuming(plan, row)
-    return {column: getattr(resuming, name) for name, column in RESUME_COLUMNS.items()} if resuming else {}
-
-
-def found(cell: Any) -> str:
-    return Resuming(**{name: cell[column] for name, column in RESUME_COLUMNS.items()}).describe()
+    return resuming.columns() if resuming else {}

@@ -254,6 +254,10 @@ class Resuming:
             verdict += f" ({self.lost:,} lost, {self.repeated:,} repeated)"
         return ", ".join(text for text in (verdict, self.case) if text)
 
+    def columns(self) -> Json:
+        """Return the fields by the names that they have in a cell's row."""
+        return {column: getattr(self, name) for name, column in RESUME_COLUMNS.items()}
+
 
 RESUME_COLUMNS = {  # by the field of `Resuming`
     "job": "resume_job",
@@ -349,7 +353,7 @@ class CellRow(ResultRow):
         columns = super().columns()
         del columns["resuming"]
         if self.resuming:
-            columns |= {column: getattr(self.resuming, name) for name, column in RESUME_COLUMNS.items()}
+            columns |= self.resuming.columns()
         return columns
 
     @classmethod
