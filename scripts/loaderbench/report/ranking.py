@@ -83,7 +83,8 @@ def decision(ranking: Ranking) -> str:
         return f"Use {pick}: {_reason(ranking)}."
     rivals = [name_in(ranking, standing) for standing in _others(ranking) if standing.open]
     doubt = f"{_listed(rivals, 'or')} would be the better choice" if rivals else "that holds in more runs"
-    return f"The best guess is {pick}: {_reason(ranking)}. It is not known whether {doubt}; `precision` measures on."
+    guess = f"The best guess is {pick}: {_reason(ranking)}."
+    return f"{guess} It is not known whether {doubt}; set `precision` to measure for longer."
 
 
 def _others(ranking: Ranking) -> list[Standing]:
