@@ -25,6 +25,10 @@ CASES = {
 }
 
 
+def loaders(names, in_ci):
+    return [pytest.param(name, marks=[] if name in in_ci else [pytest.mark.release]) for name in names]
+
+
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory, chosen_loaders):
     space = Workspace(tmp_path_factory.mktemp("resumes"))
@@ -32,12 +36,13 @@ def audited(tmp_path_factory, chosen_loaders):
     loaders = {"small buffer": {"adapter": "datasets", "options": {"shuffle_buffer": 20}}}
     space.write(experiments, loaders=loaders, datasets={"noise": NOISE | {"samples": 141}})
     space.run("audits", "--set-threads", "audit_resuming=1")
-    space.cells = {row.experiment: resume_columns(plan, row) for plan in [space.plan()] for row in plan.rows}
+    plan = space.plan()
+    space.cells = {row.experiment: resume_columns(plan, row) for row in plan.rows}
     space.envs = space.pythons()
     return space
 
 
-@pytest.mark.parametrize("loader", CASES)
+@pytest.mark.parametrize("loader", loaders(CASES, in_ci=["torchdata", "grain", "litdata"]))
 def test_its_verdict(audited, loader):
     cell = audited.cells[loader]
     assert cell["resume"] == CASES[loader][1], cell
@@ -49,13 +54,14 @@ def test_its_verdict(audited, loader):
         ]
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(("loader", "lost", "repeated"), [("datasets", 625, 125), ("litdata", 200, 200)])
 def test_it_is_lossy_without_loaderbench_too(audited, loader, lost, repeated, tmp_path):
     process = run_outside(audited.envs[loader], tmp_path, ROOT / "docs" / "examples" / f"{loader}_resume.py")
     assert process.stdout.endswith(f"{lost} lost, {repeated} repeated\n"), process.stderr[-3000:]
 
 
-@pytest.mark.parametrize("loader", [name for name in CASES if name != "datasets"])
+@pytest.mark.parametrize("loader", loaders([name for name in CASES if name != "datasets"], ["torchdata", "litdata"]))
 def test_an_export_goes_on_from_wherever_it_was_saved(audited, loader, tmp_path):
     export(standins.photo_folder(tmp_path / "photos"), folder := tmp_path / "export", loader)
     shutil.copy(PROBES / "resumed.py", folder)

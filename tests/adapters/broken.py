@@ -15,10 +15,11 @@ def read(request):
     flaw = request.options["flaw"]
     if flaw == "ignores_filter":
         request = dataclasses.replace(request, filter=None)
-    dataset, facts = FileDataset(request), request.dataset
-    mean, std = (torch.tensor(values).view(3, 1, 1) for values in (facts.mean, facts.std))
+    dataset = FileDataset(request)
+    mean = torch.tensor(request.dataset.mean).view(3, 1, 1)
+    std = torch.tensor(request.dataset.std).view(3, 1, 1)
     if flaw in ("skips_flip", "skips_cutout", "skips_crop"):
-        dataset.transform = Transform(facts, augment=False)
+        dataset.transform = Transform(request.dataset, augment=False)
     feed = request.shuffled_feed(dataset)
 
     def spoil(batch):

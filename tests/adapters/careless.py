@@ -23,6 +23,7 @@ def read(request):
 
     class Careless(FileDataset):
         def example(self, fetched):
-            return (example := super().example(fetched)) | FAULTS[fault](example)
+            example = super().example(fetched)
+            return example | FAULTS[fault](example)
 
     return request.shuffled_feed(Careless(request))

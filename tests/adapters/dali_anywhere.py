@@ -1,5 +1,5 @@
 """DALI's graph for video without its refusal of a CPU, on which it decodes only a few codecs."""
 
-from loaderkit.libraries.parts.dali_video import read  # noqa: F401
+from loaderkit.libraries.dali.video import read  # noqa: F401
 
 ABOUT = {"format": "files", "media": {"video": {}}}

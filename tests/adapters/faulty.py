@@ -8,9 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from loaderbench.toolkit import files
 from loaderbench.toolkit.api import Feed
 from loaderbench.toolkit.file_dataset import FileDataset
+from loaderkit.dataset import loose_files
 
 ABOUT = {"packages": ["torch"]}
 
@@ -36,7 +36,7 @@ def strike(options, place):
 
 
 def write(dataset, store, options):
-    files.write(dataset, store, options)
+    loose_files.write(dataset, store, options)
     if options["fault"] == "fill_disk" and Path(options["switch"]).exists():
         (store / "ballast").write_bytes(bytes(200_000_000))
     strike(options, "convert")

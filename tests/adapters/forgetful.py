@@ -9,13 +9,15 @@ ABOUT = {"format": "files", "unsupported": {"s3": "no", "detection": "no", "filt
 
 
 def read(request):
-    dataset, size, at = FileDataset(request), request.batch_size, {"done": 0}
+    dataset = FileDataset(request)
+    size = request.batch_size
+    position = {"done": 0}
 
     def epoch(number):
         order = random.Random(request.seed + number).sample(range(len(dataset)), len(dataset))
-        while indices := order[at["done"] * size :][:size]:
-            at["done"] += 1
+        while indices := order[position["done"] * size :][:size]:
+            position["done"] += 1
             yield collate([dataset[index] for index in indices])
-        at["done"] = 0
+        position["done"] = 0
 
-    return Feed(epoch, 0, state_dict=lambda: {"done": at["done"] + 2}, load_state_dict=at.update)
+    return Feed(epoch, 0, state_dict=lambda: {"done": position["done"] + 2}, load_state_dict=position.update)

@@ -20,7 +20,8 @@ CHANGES = {
 
 def read(request):
     steps = list(request.given.transforms)
-    place, steps[place] = CHANGES[request.options["change"]]
+    place, step = CHANGES[request.options["change"]]
+    steps[place] = step
     request = dataclasses.replace(request, given=v2.Compose(steps))
     dataset = FileDataset(request)
     if request.options["own_code"]:

@@ -30,18 +30,19 @@ def read(request: Request) -> Feed:
     records = grain.MapDataset.source(grain.sources.ArrayRecordDataSource(f"{request.store}/{FILE}"))
     shard = grain.sharding.ShardOptions(request.rank, request.ranks)
     reading = grain.ReadOptions(request.workers, request.workers * request.prefetch)
-    loaded: list[Any] = []
-    current: list[Any] = []
+    batches: Any = None  # the present epoch's iterator
+    loaded: list[Any] = []  # a state that the next epoch starts from
 
     def epoch(number: int) -> Iterator[Batch]:
+        nonlocal batches
+        request.set_epoch(number)
         examples = records.shuffle(request.seed + number).map(prepare)
         batches = grain.experimental.ElasticIterator(
             examples, request.ranks * request.batch_size, shard, read_options=reading
         )
-        current[:] = [batches]
         if loaded:
             batches.set_state(loaded.pop())
         for batch in batches:
-            yield Batch(*(torch.as_tensor(batch[name]) for name in ("id", "image", "label")))
+            yield Batch(torch.as_tensor(batch["id"]), torch.as_tensor(batch["image"]), torch.as_tensor(batch["label"]))
 
-    return Feed(epoch, request.read_ahead, state_dict=lambda: current[0].get_state(), load_state_dict=loaded.append)
+    return Feed(epoch, request.read_ahead, state_dict=lambda: batches.get_state(), load_state_dict=loaded.append)

@@ -19,13 +19,19 @@ ORDERS = 2  # made in advance and taken in turn, so that an epoch's start costs 
 
 
 def read(request: Request) -> Feed:
-    dataset, options = FileDataset(request), request.options
+    dataset = FileDataset(request)
+    options = request.options
     examples = [dataset[index] for index in range(len(dataset))]
-    orders = [torch.randperm(len(examples)).split(request.batch_size) for _ in range(ORDERS)]
-    epochs = [[collate([examples[index] for index in some.tolist()]) for some in order] for order in orders]
+
+    def shuffled_batches() -> list[Batch]:
+        order = torch.randperm(len(examples)).split(request.batch_size)
+        return [collate([examples[index] for index in indices.tolist()]) for indices in order]
+
+    epochs = [shuffled_batches() for _ in range(ORDERS)]
     if "samples_per_s" not in options:
         return Feed(lambda number: epochs[number % ORDERS], 0)
-    burst, queue = options.get("burst", 1), options.get("queue", 0)
+    burst = options.get("burst", 1)
+    queue = options.get("queue", 0)
     seconds_per_batch = request.batch_size / options["samples_per_s"]
 
     def spinning(number: int) -> Iterator[Batch]:
@@ -40,7 +46,8 @@ def read(request: Request) -> Feed:
         started = time.monotonic() + (0 if number else options.get("start_s", 0))
         for made, batch in enumerate(epochs[number % ORDERS], start=1):
             due = started + max(math.ceil(made / burst) * burst, queue) * seconds_per_batch
-            if (early := due - time.monotonic()) > 0:
+            early = due - time.monotonic()
+            if early > 0:
                 time.sleep(early)
             yield batch
 

@@ -17,7 +17,9 @@ ABOUT = {"format": "files", "synthetic": True}
 
 
 def read(request: Request) -> Feed:
-    dataset, options, workers = FileDataset(request), request.options, max(request.workers, 1)
+    dataset = FileDataset(request)
+    options = request.options
+    workers = max(request.workers, 1)
     examples = [dataset[index] for index in range(len(dataset))]
     depth = workers * request.prefetch
     work_s = workers * request.batch_size / options["samples_per_s"]
@@ -26,12 +28,13 @@ def read(request: Request) -> Feed:
         started = time.monotonic()
         ready_at = deque(started + (1 + place // workers) * work_s for place in range(depth))
         time.sleep(0 if number else options.get("hold_s", 0))
-        for some in torch.randperm(len(examples)).split(request.batch_size):
-            if (early := ready_at[0] - time.monotonic()) > 0:
+        for indices in torch.randperm(len(examples)).split(request.batch_size):
+            early = ready_at[0] - time.monotonic()
+            if early > 0:
                 time.sleep(early)
             # Taking a batch gives its worker another, to begin once it is through with those that it has.
             ready_at.append(max(ready_at[-workers], time.monotonic()) + work_s)
             ready_at.popleft()
-            yield collate([examples[index] for index in some.tolist()])
+            yield collate([examples[index] for index in indices.tolist()])
 
     return Feed(epoch, depth * request.batch_size)

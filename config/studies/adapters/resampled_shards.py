@@ -17,7 +17,7 @@ def read(request: Request) -> Feed:
 
     def examples(seed: int) -> Iterable[Example]:
         samples = wds.WebDataset(urls, resampled=True, shardshuffle=False, seed=seed).shuffle(request.shuffle_buffer)
-        samples = samples.map(lambda each: request.transform(each["__key__"], each["jpg"], json.loads(each["json"])))
+        samples = samples.map(lambda row: request.transform(row["__key__"], row["jpg"], json.loads(row["json"])))
         return samples.with_epoch(request.dataset.count // max(request.workers, 1))
 
     return request.streamed_feed(examples)

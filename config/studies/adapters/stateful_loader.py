@@ -12,7 +12,7 @@ ABOUT = {
     "packages": ["torchdata"],
     "api": "torchdata.stateful_dataloader.StatefulDataLoader",
     "format": "files",
-    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "tuned": "decodes with torchvision; keeps images as uint8 until they are batched; keeps its workers",
     "resume": "StatefulDataLoader.state_dict",
 }
 
@@ -20,10 +20,10 @@ ABOUT = {
 def read(request: Request) -> Feed:
     dataset = FileDataset(request)
     sampler = StatefulDistributedSampler(dataset, request.ranks, request.rank, seed=request.seed)
-    settings = request.loader_settings() | {"persistent_workers": request.persistent}
-    loader = StatefulDataLoader(dataset, sampler=sampler, **settings)
+    loader = request.data_loader(dataset, StatefulDataLoader, sampler=sampler)
 
     def epoch(number: int) -> Iterable[Batch]:
+        request.set_epoch(number)
         sampler.set_epoch(number)
         return loader
 

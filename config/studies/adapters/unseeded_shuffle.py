@@ -19,6 +19,6 @@ def read(request: Request) -> Feed:
     def examples(seed: int) -> Iterable[Example]:
         samples = driver.get_iter(keys_iterable=keys, shuffle_key_buffer=len(keys), key_hooks=[SplitByWorker])
         samples = samples.shuffle(request.shuffle_buffer)
-        return samples.map(lambda each: request.transform(each["id"], each["jpeg"], each["target"]))
+        return samples.map(lambda row: request.transform(row["id"], row["jpeg"], row["target"]))
 
     return request.streamed_feed(examples)

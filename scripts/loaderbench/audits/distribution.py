@@ -5,7 +5,7 @@ Each step is also left out of the plain transform, in turn. One whose absence wo
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -14,19 +14,24 @@ from loaderbench.audits.base import Audit, Case, Comparison, Sample
 from loaderbench.audits.features import Original, differences
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
-from loaderkit.media.image.transform import open_image
+from loaderkit.dataset.manifest import Entry
+from loaderkit.media.image.calling import Plain
+from loaderkit.media.image.decoding import open_image
 
 LOOK_EVERY = 48  # images; a step that is known to show is no longer left out, which saves most of the time
+SEEDS_PER_IMAGE = 1024
+NAMED_FEATURES = 3  # in a finding
 
 
 class Distribution(Audit):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
+        # The features of each image: as it was delivered, from the plain transform, and with each step left out.
         self.delivered: list[list[float]] = []
         self.plain: list[list[float]] = []
         self.without: dict[str, list[list[float]]] = defaultdict(list)
-        self.variants = case.reference.without_each_step() if case.reference else {}
-        self.whole = not self.variants
+        self.variants = case.reference.without_each_step() if case.reference else {}  # not yet known to show
+        self.has_hidden_steps = not self.variants
 
     def __getstate__(self) -> dict[str, object]:
         return super().__getstate__() | {"variants": dict.fromkeys(self.variants)}
@@ -36,35 +41,61 @@ class Distribution(Audit):
         return case.comparison == Comparison.DISTRIBUTION
 
     def sample(self, sample: Sample) -> None:
-        reference, entry = self.case.reference, sample.entry
+        reference = self.case.reference
         if reference is None or sample.image is None:
             return
-        original, seed = Original(open_image(self.case.dataset.read(entry))), (entry.id << 10) + len(self.plain)
+        entry = sample.entry
+        original = Original(open_image(self.case.dataset.read(entry)))
+        seed = entry.id * SEEDS_PER_IMAGE + len(self.plain)
+        plain_image, _ = reference.draw(entry, seed % 2**32)
         self.delivered.append(original.features(reference.levels(sample.image)))
-        self.plain.append(original.features(reference.levels(reference.draw(entry, seed % 2**32)[0])))
+        self.plain.append(original.features(reference.levels(plain_image)))
+
+        is_time_to_look = len(self.plain) % LOOK_EVERY == 0
         for name, variant in list(self.variants.items()):
-            shows = True  # if the transform fails without it, or gives another shape
-            with suppress(Exception):
-                if (image := reference.draw(entry, (seed + 1) % 2**32, variant)[0]).shape == reference.shape:
-                    self.without[name].append(original.features(reference.levels(image)))
-                    shows = not len(self.plain) % LOOK_EVERY and self._shows(name, [self])
-            if shows:
+            features = self._features_of(variant, entry, original, (seed + 1) % 2**32)
+            if features is not None:
+                self.without[name].append(features)
+            if features is None or (is_time_to_look and self._shows(name, [self])):
                 del self.variants[name]
 
+    def _features_of(self, variant: Plain, entry: Entry, original: Original, seed: int) -> list[float] | None:
+        """Returns None if the transform fails without that step or gives another shape, either of which would show."""
+        reference = self.case.reference
+        assert reference
+        try:
+            image, _ = reference.draw(entry, seed, variant)
+            return original.features(reference.levels(image)) if image.shape == reference.shape else None
+        except Exception:
+            return None
+
     def judge(self, ranks: list[Self], result: AuditResult) -> None:
-        delivered, plain = ([row for rank in ranks for row in getattr(rank, side)] for side in ("delivered", "plain"))
-        if not plain:
+        delivered = _joined([rank.delivered for rank in ranks])
+        plain = _joined([rank.plain for rank in ranks])
+        if not len(plain):
             return
-        if differing := differences(np.array(delivered), np.array(plain)):
-            message = f"{len(plain)} images differ from the plain transform's in {', '.join(differing[:3])}"
+        differing = differences(delivered, plain)
+        if differing:
+            named = ", ".join(differing[:NAMED_FEATURES])
+            message = f"{len(plain)} images differ from the plain transform's in {named}"
             result.findings.append(Finding(Code.STEP_DIFFERS, message))
-        open_steps = [name for name in self.variants if all(name in rank.variants for rank in ranks)]
-        unseen = [f"{name}, whose absence wouldn't show" for name in open_steps if not self._shows(name, ranks)]
-        unseen += ["steps that change only fine detail or few images"] * self.whole
-        unseen += ["where the boxes are"] * self.case.dataset.detection
-        result.not_checked += [Finding(Code.NOT_CHECKED, what) for what in unseen]
+
+        unchecked = []
+        for name in self.variants:
+            if all(name in rank.variants for rank in ranks) and not self._shows(name, ranks):
+                unchecked.append(f"{name}, whose absence wouldn't show")
+        if self.has_hidden_steps:
+            unchecked.append("steps that change only fine detail or few images")
+        if self.case.dataset.detection:
+            unchecked.append("where the boxes are")
+        result.not_checked += [Finding(Code.NOT_CHECKED, message) for message in unchecked]
 
     @staticmethod
     def _shows(name: str, ranks: Sequence["Distribution"]) -> bool:
-        without = [row for rank in ranks for row in rank.without[name]]
-        return bool(differences(np.array(without), np.array([row for rank in ranks for row in rank.plain])))
+        """Returns whether the images without that step can be told from the plain transform's."""
+        without = _joined([rank.without[name] for rank in ranks])
+        return bool(differences(without, _joined([rank.plain for rank in ranks])))
+
+
+def _joined(rows_of_each_rank: list[list[list[float]]]) -> np.ndarray:
+    return np.array(list(chain.from_iterable(rows_of_each_rank)))

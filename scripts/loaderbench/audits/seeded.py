@@ -9,6 +9,7 @@ from loaderbench.audits import boxes, pixels
 from loaderbench.audits.base import Audit, Case, Comparison, Sample
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
+from loaderkit.dataset.manifest import Target
 
 TRIES = 200  # to see whether a difference is the transform's own
 
@@ -24,30 +25,41 @@ class Seeded(Audit):
         return case.comparison == Comparison.SEEDED
 
     def sample(self, sample: Sample) -> None:
-        reference, entry = self.case.reference, sample.entry
+        reference = self.case.reference
         if reference is None or sample.image is None or self.unseedable:
             return
+        entry = sample.entry
         image, target = reference.draw(entry, entry.id)
-        levels, expected = reference.levels(sample.image), reference.levels(image)
-        found = pixels.fault(levels, expected, resized=True)
-        if "boxes" in target and sample.labels != target["labels"].tolist():
-            found = Finding(Code.WRONG_LABEL, "wrong label")
-        elif "boxes" in target and not _same_boxes(sample.boxes, target["boxes"].reshape(-1, 4)):
-            found = Finding(Code.WRONG_BOXES, "boxes don't match the transform's")
-        if found and not self.faults and not reference.repeats(entry, entry.id, TRIES):
+        delivered = reference.levels(sample.image)
+        expected = reference.levels(image)
+        finding = _fault_in_boxes(sample, target) or pixels.fault(delivered, expected, resized=True)
+        if finding and not self.faults and not reference.repeats(entry, entry.id, TRIES):
             self.unseedable = True
-        elif found:
-            self.fault(found.code, found.message, entry.id)
-        self.errors.append(pixels.difference(levels, expected, resized=True))
+        elif finding:
+            self.fault(finding.code, finding.message, entry.id)
+        self.errors.append(pixels.difference(delivered, expected, resized=True))
 
     def judge(self, ranks: list[Self], result: AuditResult) -> None:
         if any(rank.unseedable for rank in ranks):
             message = "pixels, as the transform now and then draws random numbers that can't be seeded"
             result.not_checked.append(Finding(Code.NOT_CHECKED, message))
             result.pixel_check = "not checked"
-        elif errors := [error for rank in ranks for error in rank.errors]:
-            result.pixel_error, result.worst_pixel_error = fmean(errors), max(errors)
+            return
+        errors: list[float] = []
+        for rank in ranks:
+            errors += rank.errors
+        if errors:
+            result.pixel_error = fmean(errors)
+            result.worst_pixel_error = max(errors)
 
 
-def _same_boxes(delivered: np.ndarray, expected: np.ndarray) -> bool:
-    return delivered.shape == expected.shape and np.allclose(delivered, expected, rtol=0, atol=boxes.TOLERANCE)
+def _fault_in_boxes(sample: Sample, target: Target) -> Finding | None:
+    """Returns what is wrong with the sample's boxes or their labels, if it has any."""
+    if "boxes" not in target:
+        return None
+    if sample.labels != target["labels"].tolist():
+        return Finding(Code.WRONG_LABEL, "wrong label")
+    expected = target["boxes"].reshape(-1, 4)
+    if sample.boxes.shape != expected.shape or not np.allclose(sample.boxes, expected, rtol=0, atol=boxes.TOLERANCE):
+        return Finding(Code.WRONG_BOXES, "boxes don't match the transform's")
+    return None

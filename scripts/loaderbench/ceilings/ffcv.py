@@ -9,45 +9,63 @@ from numba.typed import List
 
 from loaderbench.ceilings.plain import Forms
 from loaderbench.ceilings.sample import Picked, in_cache
-from loaderkit.libraries.parts.ffcv_operations import Finish
+from loaderkit.libraries.ffcv.operations import Finish
 from loaderkit.media.image.decoding import RAW_HEADER, jpeg_size
-from loaderkit.media.image.operators import divide
-from loaderkit.media.image.transform import Transform
+from loaderkit.media.image.operators import Division, divide
+from loaderkit.media.transform import Transform
 
 
 def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
-    """It has a form of the transform only if its operators do all the steps."""
+    """Returns FFCV's forms of the stages. It has one of the transform only if its operators do all the steps."""
     Compiler.set_num_threads(1)
-    decode_jpeg, crop_and_resize = Compiler.compile(imdecode), Compiler.compile(resize_crop)
+    works = _decoding(sample)
+    division = divide(transform, tuned=True, can_erase=False)
+    if division and division.normalise and division.is_plain:
+        works |= _cropping_and_finishing(sample, division, on_cpu)
+    for work in works.values():
+        work()  # compiles it once for all processes
+    return works
+
+
+def _decoding(sample: list[Picked]) -> Forms:
+    if not any(jpeg_size(picked.encoded) for picked in sample):
+        is_raw = RAW_HEADER.match(sample[0].encoded)  # such pixels are used where they lie
+        return {("decode", "FFCV"): lambda: None} if is_raw else {}
+    decode_jpeg = Compiler.compile(imdecode)
 
     @Compiler.compile
-    def decode_all(jpegs: Any, facts: Any, room: Any) -> None:
-        for place, (height, width, by) in enumerate(facts):
-            decode_jpeg(jpegs[place], room, height, width, height, width, 0, 0, 1, by, False, False)
+    def decode_all(jpegs: Any, sizes: Any, room: Any) -> None:
+        for place, (height, width, reduction) in enumerate(sizes):
+            decode_jpeg(jpegs[place], room, height, width, height, width, 0, 0, 1, reduction, False, False)
+
+    jpegs = List(np.frombuffer(picked.upper_part, np.uint8).copy() for picked in sample)
+    rows = []
+    for picked in sample:
+        height, width = jpeg_size(picked.upper_part) or (picked.entry.height, picked.entry.width)
+        rows.append((height, width, picked.reduction))
+    sizes = np.array(rows)
+    room = np.empty(max(picked.pixels.size for picked in sample), np.uint8)
+    return {("decode", "FFCV"): lambda: decode_all(jpegs, sizes, room)}
+
+
+def _cropping_and_finishing(sample: list[Picked], division: Division, on_cpu: bool) -> Forms:
+    assert division.normalise
+    crop_and_resize = Compiler.compile(resize_crop)
 
     @Compiler.compile
     def crop_all(pixels: Any, regions: Any, crops: Any) -> None:
         for place, (left, top, right, bottom) in enumerate(regions):
             crop_and_resize(pixels[place], top, bottom, left, right, crops[place])
 
-    found: Forms = {}
-    if any(jpeg_size(each.encoded) for each in sample):
-        jpegs = List(np.frombuffer(each.upper_part, np.uint8).copy() for each in sample)
-        facts = np.array(
-            [(*(jpeg_size(each.upper_part) or (each.entry.height, each.entry.width)), each.by) for each in sample]
-        )
-        room = np.empty(max(each.pixels.size for each in sample), np.uint8)
-        found["decode", "FFCV"] = lambda: decode_all(jpegs, facts, room)
-    elif RAW_HEADER.match(sample[0].encoded):  # such pixels are used where they lie
-        found["decode", "FFCV"] = lambda: None
-    division = divide(transform, tuned=True, can_erase=False)
-    if division and division.normalise and division.is_plain:
-        hot = in_cache(sample)
-        pixels, regions = List(each.pixels for each in hot), np.array([each.region for each in hot])
-        crops = np.zeros((len(sample), *division.crop.size, 3), np.uint8)
-        finish = Finish(crops.shape, division.normalise, division.flip, division.cutout).generate_code()
-        found["transform", "FFCV"] = lambda: crop_all(pixels, regions, crops)
-        found["collate", "FFCV"] = (lambda: finish(crops, None)) if on_cpu else crops.copy
-    for work in found.values():
-        work()  # compiles it once for all processes
-    return found
+    repeated = in_cache(sample)
+    pixels = List(picked.pixels for picked in repeated)
+    regions = np.array([picked.region for picked in repeated])
+    crops = np.zeros((len(sample), *division.crop.size, 3), np.uint8)
+    # Each pass has other seeds, or the share of flipped images would stay what chance made it the first time.
+    seeds_of = np.random.default_rng(0).permutation
+    finish = Finish(crops.shape, division.normalise, division.flip, division.cutout, seeds_of).generate_code()
+    indices = np.arange(len(sample), dtype=np.uint32)
+    return {
+        ("transform", "FFCV"): lambda: crop_all(pixels, regions, crops),
+        ("collate", "FFCV"): (lambda: finish(crops, None, indices)) if on_cpu else crops.copy,
+    }

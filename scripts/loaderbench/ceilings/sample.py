@@ -1,4 +1,4 @@
-"""The images that stages are timed on."""
+"""The images that stages are timed on, each with a crop."""
 
 import random
 from dataclasses import dataclass, replace
@@ -7,17 +7,31 @@ import numpy as np
 import torch
 
 from loaderbench.host.hardware import usable_memory
-from loaderbench.manifest import Dataset, Entry
+from loaderkit.dataset.manifest import Dataset, Entry
 from loaderkit.media.image.boxes import Region
 from loaderkit.media.image.cropping import draw_region
 from loaderkit.media.image.decoding import down_to, jpeg_size, open_reduced, reduction
 from loaderkit.media.image.steps import Crop
 
-MOST_IMAGES, MOST_WEIGHED = 64, 4096
-RANKS = 8
-IN_A_ROW, DRAWN = 4, 32  # crops of one image that are timed, and that those are chosen from
+MOST_IMAGES = 64
+MOST_CANDIDATES = 4096  # images whose files' sizes are looked up
+STRATA = 8  # crops are sorted into so many classes, and each class gets its share of the images
+IN_A_ROW = 4  # crops of one image that are timed
+DRAWN = 32  # crops that those are chosen from
 MOST_PIXELS = 100_000_000  # so that a pass over large photos ends soon
 MEMORY_PER_PIXEL = 24  # decoded images are kept, and take at most an eighth of the memory
+
+
+@dataclass(frozen=True)
+class DrawnCrop:
+    seed: int  # that draws it
+    reduction: int  # it lets its image be decoded so many times smaller
+    region: Region  # at that scale
+
+    @property
+    def shorter_side(self) -> int:
+        left, top, right, bottom = self.region
+        return min(right - left, bottom - top)
 
 
 @dataclass
@@ -26,60 +40,81 @@ class Picked:
     seed: int  # that draws its crop
     encoded: bytes
     upper_part: bytes  # down to its crop's last row, for decoders that can stop there
-    by: int  # its crop lets it be decoded so many times smaller
+    reduction: int  # its crop lets it be decoded so many times smaller
     pixels: np.ndarray  # at that scale, as is the next
     region: Region
-    alike: list[tuple[int, Region]]  # seeds and regions of crops at the same scale, from small to large
+    alike: list[DrawnCrop]  # crops at the same scale, from small to large
 
 
 def pick(dataset: Dataset, crop: Crop | None, seed: int) -> list[Picked]:
-    """From the smallest file to the largest at even steps, as decoding takes longer for more bytes."""
-    weighed = set(random.Random(seed).sample(range(dataset.count), min(dataset.count, MOST_WEIGHED)))
-    entries = [entry for entry in dataset.entries() if entry.id in weighed]
+    """Returns images from the smallest file to the largest at even steps, as decoding takes longer for more bytes."""
+    candidates = set(random.Random(seed).sample(range(dataset.count), min(dataset.count, MOST_CANDIDATES)))
+    entries = [entry for entry in dataset.entries() if entry.id in candidates]
     entries.sort(key=lambda entry: dataset.path(entry).stat().st_size)
-    pixels = sum(entry.width * entry.height for entry in entries) // len(entries)
-    fitting = min(MOST_PIXELS, usable_memory() // MEMORY_PER_PIXEL) // pixels
+    mean_pixels = sum(entry.width * entry.height for entry in entries) // len(entries)
+    fitting = min(MOST_PIXELS, usable_memory() // MEMORY_PER_PIXEL) // mean_pixels
     count = max(min(MOST_IMAGES, len(entries), fitting), 1)
-    chosen = [entries[int((place + 0.5) * len(entries) / count)] for place in range(count)]
-    seeds = [_seed_for(entry, crop, MOST_IMAGES * seed + place, 3 * place + seed) for place, entry in enumerate(chosen)]
-    return [_decoded(dataset, entry, crop, own) for entry, own in zip(chosen, seeds, strict=True)]
+    picked = []
+    for place in range(count):
+        entry = entries[int((place + 0.5) * len(entries) / count)]
+        crop_seed = _seed_for(entry, crop, number=MOST_IMAGES * seed + place, stratum=3 * place + seed)
+        picked.append(_decoded(dataset, entry, crop, crop_seed))
+    return picked
 
 
 def in_cache(sample: list[Picked]) -> list[Picked]:
-    """As many, but each several times in a row. A loader transforms an image that it has only just decoded."""
-    hot = []
+    """Returns as many images, but each several times in a row. A loader transforms what it has just decoded."""
+    repeated = []
     for place in range(len(sample)):
         row, step = divmod(place, IN_A_ROW)
-        each = sample[min(row * IN_A_ROW + IN_A_ROW // 2, len(sample) - 1)]
+        image = sample[min(row * IN_A_ROW + IN_A_ROW // 2, len(sample) - 1)]
         # Reducing a crop can take several times as long as enlarging one, so they are of every size, evenly.
-        rank = (step + ((3 * row + each.seed // RANKS) % RANKS + 0.5) / RANKS) / IN_A_ROW
-        seed, region = each.alike[int(rank * len(each.alike))]
-        hot.append(replace(each, seed=seed, region=region))
-    return hot
+        stratum = (3 * row + image.seed // STRATA) % STRATA
+        quantile = (step + (stratum + 0.5) / STRATA) / IN_A_ROW
+        crop = image.alike[int(quantile * len(image.alike))]
+        repeated.append(replace(image, seed=crop.seed, region=crop.region))
+    return repeated
 
 
 def _region(entry: Entry, crop: Crop | None, seed: int) -> Region:
-    torch.default_generator.manual_seed(seed)
-    return draw_region(crop, entry.width, entry.height) if crop else (0, 0, entry.width, entry.height)
+    if not crop:
+        return 0, 0, entry.width, entry.height
+    return draw_region(crop, entry.width, entry.height, torch.Generator().manual_seed(seed))
 
 
-def _seed_for(entry: Entry, crop: Crop | None, number: int, rank: int) -> int:
-    """A crop that ends lower takes longer to decode. So a few images get crops of every rank, and not of chance's."""
-    seeds = range(RANKS * number, RANKS * (number + 1))
-    return sorted(seeds, key=lambda seed: _region(entry, crop, seed)[3])[rank % RANKS]
+def _last_row(entry: Entry, crop: Crop | None, seed: int) -> int:
+    *_, bottom = _region(entry, crop, seed)
+    return bottom
+
+
+def _seed_for(entry: Entry, crop: Crop | None, number: int, stratum: int) -> int:
+    """Returns the seed of a crop whose last row is in that stratum.
+
+    A crop that ends lower takes longer to decode. So a few images get crops of every stratum, not what chance gives.
+    """
+    seeds = range(STRATA * number, STRATA * (number + 1))
+    return sorted(seeds, key=lambda seed: _last_row(entry, crop, seed))[stratum % STRATA]
 
 
 def _decoded(dataset: Dataset, entry: Entry, crop: Crop | None, seed: int) -> Picked:
     encoded = dataset.read(entry)
+    is_jpeg = jpeg_size(encoded) is not None
 
-    def scaled(seed: int) -> tuple[int, Region]:
+    def draw(seed: int) -> DrawnCrop:
         left, top, right, bottom = _region(entry, crop, seed)
-        by = reduction(bottom - top, right - left, crop.size) if crop and jpeg_size(encoded) else 1
-        return by, (left // by, top // by, right // by, bottom // by)
+        by = reduction(bottom - top, right - left, crop.size) if crop and is_jpeg else 1
+        return DrawnCrop(seed, by, (left // by, top // by, right // by, bottom // by))
 
-    by, region = scaled(seed)
-    drawn = {each: scaled(each) for each in (seed, *range(DRAWN * seed + 1, DRAWN * (seed + 1)))}
-    alike = [(each, box) for each, (its_by, box) in drawn.items() if its_by == by]
-    alike.sort(key=lambda pair: min(pair[1][2] - pair[1][0], pair[1][3] - pair[1][1]))
-    upper_part = down_to(encoded, _region(entry, crop, seed)[3]) if jpeg_size(encoded) else encoded
-    return Picked(entry, seed, encoded, upper_part, by, np.array(open_reduced(encoded, by)), region, alike)
+    chosen = draw(seed)
+    others = [draw(other) for other in range(DRAWN * seed + 1, DRAWN * (seed + 1))]
+    alike = [drawn for drawn in (chosen, *others) if drawn.reduction == chosen.reduction]
+    return Picked(
+        entry=entry,
+        seed=seed,
+        encoded=encoded,
+        upper_part=down_to(encoded, _last_row(entry, crop, seed)) if is_jpeg else encoded,
+        reduction=chosen.reduction,
+        pixels=np.array(open_reduced(encoded, chosen.reduction)),
+        region=chosen.region,
+        alike=sorted(alike, key=lambda drawn: drawn.shorter_side),
+    )

@@ -8,14 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from loaderbench.locations import is_shipped
+from loaderbench.locations import ADAPTERS, is_shipped, library_name
 
 MODULE_NAME = "loaderbench_adapter"  # not the file's stem, which would shadow the library itself
 
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Collecting garbage takes a quarter of the time that torch needs to import. Collect before timing anything."""
+    """Turns garbage collection off meanwhile, as it takes a quarter of the time that torch needs to import.
+
+    Collect before timing anything.
+    """
     gc.disable()
     try:
         yield
@@ -27,12 +30,16 @@ def importing() -> Iterator[None]:
 
 @importing()
 def import_file(path: str, name: str = MODULE_NAME) -> ModuleType:
+    """Runs a Python file as a module of that name. A shipped loader is imported as the part of loaderkit that it is."""
+    if Path(path).is_relative_to(ADAPTERS):
+        return importlib.import_module(f"loaderkit.libraries.{library_name(Path(path))}")
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError(f"{path} is not a Python file")
     if not is_shipped(Path(path)):
         sys.path.append(str(Path(path).parent))  # for the modules beside it; last, so that they shadow nothing
         sys.dont_write_bytecode = True  # a user's folder is only read
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     spec.loader.exec_module(module)
     return module

@@ -3,6 +3,7 @@
 import random
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,21 @@ import numpy as np
 import torch
 
 from loaderbench.errors import UserError, unknown
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.importing import import_file, importing
 from loaderbench.runner.ranks import Ranks
 from loaderbench.schema.jobs import CellJob
 from loaderbench.schema.parts import TransformRef
-from loaderbench.toolkit.api import ClassFilter, Request
-from loaderkit.dataset import manifest as portable
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.feeding.request import ClassFilter, Request
+
+# Seeds are spaced, as adapters add the epoch's number.
+SEEDS_PER_REPEAT = 10_000
+SEEDS_PER_RANK = 1000
 
 
-def load_transform(reference: TransformRef, dataset: portable.Dataset, copy: str = "transform") -> Any:
-    """As its author wrote it. Each `copy` is a module of its own."""
+def load_transform(reference: TransformRef, dataset: Dataset, copy: str = "transform") -> Any:
+    """Returns the transform as its author wrote it. Each `copy` is a module of its own."""
     module = import_file(reference.file, f"loaderbench_{copy}")
     with suppress(ImportError):  # for workers that are spawned, and can't import it under that name
         import cloudpickle
@@ -31,15 +36,13 @@ def load_transform(reference: TransformRef, dataset: portable.Dataset, copy: str
 
 
 def make_request(job: CellJob, ranks: Ranks) -> Request:
-    cell, dataset = job.cell, Dataset.open(job.dataset)
+    """Returns this rank's request, and seeds the global generators for the model and for outside adapters."""
+    cell = job.cell
+    dataset = open_dataset(job.dataset)
     given = None if cell.transform == "paper" else load_transform(job.transform, dataset)
-    seed = job.seed + 10_000 * job.repeat  # spaced, as adapters add the epoch's number
+    seed = job.seed + SEEDS_PER_REPEAT * job.repeat
     for set_seed in (random.seed, np.random.seed, torch.manual_seed):
-        set_seed(seed + 1000 * ranks.rank)
-    for name in cell.filter:
-        if name not in dataset.classes:
-            raise UserError(unknown("class", name, dataset.classes))
-    labels = frozenset(label for label, name in enumerate(dataset.classes) if name in cell.filter)
+        set_seed(seed + SEEDS_PER_RANK * ranks.rank)
     request = Request(
         dataset=dataset,
         store=dataset.origin if job.as_is else job.store,
@@ -50,14 +53,23 @@ def make_request(job: CellJob, ranks: Ranks) -> Request:
         device=ranks.device,
         seed=seed,
         augment=True,
-        filter=ClassFilter(labels) if labels else None,
+        filter=_class_filter(cell.filter, dataset),
         options=job.options,
         scratch=Path(tempfile.mkdtemp()),
         tuned=cell.tuned,
         given=given,
+        given_for_training=True,
         as_is=job.as_is,
         nodes=cell.nodes,
     )
     with importing():
         request.transform  # noqa: B018  (it may import torchvision, and imports are not timed)
     return request
+
+
+def _class_filter(names: Sequence[str], dataset: Dataset) -> ClassFilter | None:
+    for name in names:
+        if name not in dataset.classes:
+            raise UserError(unknown("class", name, dataset.classes))
+    labels = frozenset(label for label, name in enumerate(dataset.classes) if name in names)
+    return ClassFilter(labels) if labels else None

@@ -77,6 +77,7 @@ class About:
     seeded: bool = False  # a seed repeats its batches and leaves other generators alone, but for `seed_limits`
     seed_limits: list[Json] = field(default_factory=list)  # see loaderkit/feeding/promises.py
     race_order: int = 100  # `advise` tries lower numbers first, as they are likelier to win
+    decodes_itself: bool = False  # loaderkit doesn't decode its files, so an export must check them all first
     keeps_a_copy: bool = False
     resume: str = ""
     resume_options: Json = field(default_factory=dict)

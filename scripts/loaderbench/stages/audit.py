@@ -11,7 +11,7 @@ from loaderbench.audits.base import Audit, Case, Comparison, describe_feed
 from loaderbench.audits.reference import Reference, SeededTransform
 from loaderbench.audits.watching import Watcher
 from loaderbench.errors import UserError
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import open_dataset
 from loaderbench.results.records import read_record
 from loaderbench.runner.importing import import_file
 from loaderbench.runner.ranks import Ranks, join_ranks
@@ -19,12 +19,15 @@ from loaderbench.runner.request import load_transform, make_request
 from loaderbench.schema.findings import Code, Finding, messages
 from loaderbench.schema.jobs import AuditJob
 from loaderbench.schema.records import AuditResult, CopyResult, DatasetResult
-from loaderbench.toolkit.api import Feed, Request
 from loaderkit.dataset.manifest import EXTENTS
+from loaderkit.feeding.request import Feed, Request
+from loaderkit.media.staged import InStages
 
 PIXEL_SAMPLES = 192  # images compared in a pass; ids and labels are checked for all
 DISTRIBUTION_SAMPLES = 384
-MOST_EPOCHS = 12  # to get those from a small dataset
+EPOCHS = 2
+MOST_EPOCHS = 12  # to get those samples from a small dataset
+SMALLEST_SIZE = 8  # of the images in the pass without randomness
 
 
 def run(job: AuditJob) -> AuditResult:
@@ -33,35 +36,45 @@ def run(job: AuditJob) -> AuditResult:
         conversion=read_record(job.conversion, CopyResult),
     )
     with join_ranks(job.device, job.cell.ranks, job.nodes) as ranks:
-        adapter, request = import_file(job.adapter), make_request(job, ranks)
+        adapter = import_file(job.adapter)
+        request = make_request(job, ranks)
         entries = list(request.dataset.entries())
         expected = {entry.id for entry in entries if not request.filter or request.filter(entry.target)}
         if not expected:
             raise UserError(f"no sample of the dataset is in the classes {', '.join(job.cell.filter)}")
         case = Case(request.dataset, entries, expected, request.batch_size, request.workers)
         case.users_order = job.as_is and (request.dataset.folder / EXTENTS).read_text() != "{}"
-        if request.dataset.medium == "image":
-            audits, feed = _of_images(job, adapter, request, case, ranks, result)
-        else:
-            case.originals = Dataset.open(job.dataset.unshrunk)
+        if isinstance(request.transform, InStages):  # it decodes for itself, so there is no plain form to compare with
+            case.originals = open_dataset(job.dataset.unshrunk)
             audits, feed = media.watch(adapter.read, request, case, result)
+        else:
+            audits, feed = _audit_images(job, adapter, request, case, ranks, result)
         for audit in audits:
             audit.conclude(ranks.gather(audit), result)
 
     enlarged = any(min(entry.width, entry.height) < request.dataset.size for entry in entries)
-    if feed.enlarging and enlarged and any(each.code == Code.WRONG_PIXELS for each in result.findings):
+    if feed.enlarging and enlarged and any(finding.code == Code.WRONG_PIXELS for finding in result.findings):
         result.findings.append(Finding(Code.WRONG_PIXELS, f"images are smaller than `size`, and {feed.enlarging}"))
-    result.status, result.reason = "invalid" if result.findings else "ok", messages(result.findings)
-    delivery = f"{len(expected) - (result.missing or 0):,} of {len(expected):,} delivered"
-    delivery += f", {result.duplicates} repeated to even out the ranks" if result.duplicates else ""
-    delivery += f", {result.dropped_tokens:,} tokens dropped" if result.dropped_tokens else ""
-    delivery += f", {result.padding_share:.0%} padding" if result.padding_share else ""
-    delivery += f"; not checked: {messages(result.not_checked)}" if result.not_checked else ""
-    result.headline = f"{result.status}, {result.reason or delivery}"
+    result.status = "invalid" if result.findings else "ok"
+    result.reason = messages(result.findings)
+    result.headline = f"{result.status}, {result.reason or _describe_delivery(result, len(expected))}"
     return result
 
 
-def _of_images(
+def _describe_delivery(result: AuditResult, expected: int) -> str:
+    words = f"{expected - (result.missing or 0):,} of {expected:,} delivered"
+    if result.duplicates:
+        words += f", {result.duplicates} repeated to even out the ranks"
+    if result.dropped_tokens:
+        words += f", {result.dropped_tokens:,} tokens dropped"
+    if result.padding_share:
+        words += f", {result.padding_share:.0%} padding"
+    if result.not_checked:
+        words += f"; not checked: {messages(result.not_checked)}"
+    return words
+
+
+def _audit_images(
     job: AuditJob, adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult
 ) -> tuple[list[Audit], Feed]:
     if request.given is not None:  # a copy of its own, which no adapter can have changed
@@ -75,7 +88,10 @@ def _of_images(
 def _whole_epochs(
     adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult
 ) -> tuple[list[Audit], Feed]:
-    sign, epochs, samples = request.scratch / "seeded", 2, PIXEL_SAMPLES
+    """Shows whole epochs to the audits. Their pixels are compared by seed if the loader lets itself be seeded."""
+    sign = request.scratch / "seeded"
+    epochs = EPOCHS
+    samples = PIXEL_SAMPLES
     if case.reference and case.reference.seedable:
         request = replace(request, wrap=partial(SeededTransform, sign))
     feed = adapter.read(request)
@@ -84,8 +100,9 @@ def _whole_epochs(
     if case.reference and all(ranks.gather(sign.exists())):
         case.comparison = Comparison.SEEDED
     elif case.reference:
-        case.comparison, samples = Comparison.DISTRIBUTION, DISTRIBUTION_SAMPLES
-        epochs = min(max(math.ceil(samples / len(case.expected)), 2), MOST_EPOCHS)
+        case.comparison = Comparison.DISTRIBUTION
+        samples = DISTRIBUTION_SAMPLES
+        epochs = min(max(math.ceil(samples / len(case.expected)), EPOCHS), MOST_EPOCHS)
 
     watcher = Watcher(case, ranks.device)
     stride = max(round(epochs * len(case.expected) / ranks.count / samples), 1)
@@ -93,18 +110,19 @@ def _whole_epochs(
     for number in range(epochs):
         watcher.watch(feed.epoch(number) if number else chain(first, batches), stride, endless)
     describe_feed(feed, request, result)
-    result.shape, result.pixel_check = list(watcher.shape), case.comparison
+    result.shape = list(watcher.shape)
+    result.pixel_check = case.comparison
     if case.reference and case.reference.seedable and case.comparison == Comparison.DISTRIBUTION:
         result.steps = feed.operators or "the adapter's own code"
     return watcher.audits, feed
 
 
 def _without_randomness(adapter: ModuleType, request: Request, case: Case) -> list[Audit]:
-    """Decoding, resizing and normalising, image by image: the paper's transform with its random steps off."""
+    """Checks decoding, resizing and normalising, with the paper's transform with its random steps off."""
     dataset = request.dataset
     if case.reference:  # at a size that enlarges nothing, which is where resampling filters differ most
         smallest = min(min(entry.width, entry.height) for entry in case.entries)
-        dataset = replace(dataset, size=max(min(dataset.size, smallest), 8), resize=True)
+        dataset = replace(dataset, size=max(min(dataset.size, smallest), SMALLEST_SIZE), resize=True)
     request = replace(request, dataset=dataset, augment=False, given=None)
     case = replace(case, dataset=dataset, comparison=Comparison.OUTCOMES, reference=None, augmented=False)
     watcher = Watcher(case, request.device)

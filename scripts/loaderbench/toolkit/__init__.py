@@ -1,1 +1,1 @@
-"""The names that outside adapters import. They stay as they are in every release."""
+"""The names that outside adapters import. They are loaderkit's own, which the shipped loaders use too."""

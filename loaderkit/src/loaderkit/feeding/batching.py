@@ -3,35 +3,37 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 
-from loaderkit.feeding.batches import BatchFiller, batch_of, collate
-from loaderkit.media.image.transform import Example, Transform
-
 if TYPE_CHECKING:
-    from loaderkit.feeding.request import Feed, Request
+    from loaderkit.feeding.request import Epoch, Feed, Request
+    from loaderkit.media.transform import Transform
 
-Read = Callable[["Request"], "Feed"]
+Example = dict[str, Any]  # one transformed sample: its "id", and the keys of its medium
+Read = Callable[["Request"], "Feed"]  # a library's `read`
 
 
 class Batching:
-    """For images. A transform for another medium brings its own, as `batching`."""
+    """Each medium has a subclass, which its transforms name as their `batching`."""
 
-    collate: Callable[[list[Example]], Any] = staticmethod(collate)
+    collate: Callable[[list[Example]], Any]  # a DataLoader's collate_fn
 
-    def filler(self, transform: Transform, size: int, device: torch.device) -> Callable[[Iterable[Example]], Any]:
-        """The tuned `collate` for threads. It takes the examples one at a time, as they are made."""
-        fill = BatchFiller(transform.deferred, transform.shape[2], size, device)
-        return lambda examples: batch_of(*fill(examples))
+    def filler(self, transform: "Transform", size: int, device: torch.device) -> Callable[[Iterable[Example]], Any]:
+        """Returns the tuned `collate` for threads. It takes the examples one at a time, as they are made."""
+        return lambda examples: self.collate(list(examples))
 
     def as_arrays(self, examples: list[Example]) -> Any:
-        """For workers that pass on only NumPy's arrays through shared memory. `from_arrays` makes it a batch."""
-        return {"images": np.stack([example.pop("image") for example in examples]), "rest": examples}
+        """Collates for workers that pass on only NumPy's arrays through shared memory."""
+        return self.collate(examples)
 
     def from_arrays(self, arrays: Any) -> Any:
-        return batch_of(torch.from_numpy(arrays["images"]), arrays["rest"])
+        """Returns the batch for a result of `as_arrays`."""
+        return arrays
+
+    def finish(self, epoch: "Epoch", request: "Request") -> "Epoch":
+        """Returns the epochs with the work done that the transform has left to its batches."""
+        return epoch
 
     def feed(self, read: Read, request: "Request") -> "Feed":
-        """From a library's batches to those that a model takes."""
+        """Returns the library's feed, in the batches that a model takes."""
         return read(request)

@@ -1,96 +1,72 @@
-"""The usual ways from a library's dataset to its epochs."""
+"""Parts of feeds that several libraries share."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
-import torch
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
-
-from loaderkit.dataset.sharding import SPLIT_NOTE
 from loaderkit.feeding.batches import Batch
-from loaderkit.feeding.request import Epoch, Feed, Request
-from loaderkit.media.image.transform import Example
+from loaderkit.feeding.request import Feed, Request
 
-
-def shuffled_feed(request: Request, dataset: Any, **settings: Any) -> Feed:
-    """A map-style dataset of examples in a DataLoader, shuffled and split over ranks by its sampler."""
-    sampler = DistributedSampler(dataset, request.ranks, request.rank, seed=request.seed)
-    settings = {"persistent_workers": request.persistent} | settings
-    loader = DataLoader(dataset, sampler=sampler, **request.loader_settings(), **settings)
-
-    def epoch(number: int) -> Iterable[Batch]:
-        sampler.set_epoch(number)
-        return loader
-
-    return Feed(request.finish(epoch), request.read_ahead, steps=len(loader))
-
-
-def sharded_feed(request: Request, epoch: Epoch, steps: int | None = None, fetched: int = 0) -> Feed:
-    """For shards that each worker streams through its own buffer, reading faster while that fills.
-
-    `fetched` is how many samples a worker may have downloaded that are not yet in that buffer.
-    """
-    buffered = max(request.workers, 1) * (request.shuffle_buffer + fetched)
-    return Feed(request.finish(epoch), request.read_ahead + buffered, [SPLIT_NOTE] * (request.ranks > 1), steps)
-
-
-def streamed_feed(
-    request: Request, examples: Callable[[int], Iterable[Example]], steps: int | None = None, fetched: int = 0
-) -> Feed:
-    """A sharded feed through a DataLoader. In each epoch, each worker calls `examples` with that epoch's seed."""
-    seed = torch.zeros((), dtype=torch.int64).share_memory_()  # where persistent workers see it change
-
-    class Stream(IterableDataset):
-        def __iter__(self) -> Iterator[Example]:
-            return iter(examples(int(seed)))
-
-    loader = DataLoader(Stream(), persistent_workers=request.persistent, **request.loader_settings())
-
-    def epoch(number: int) -> Iterable[Batch]:
-        seed.fill_(request.seed + number)
-        return loader
-
-    return sharded_feed(request, epoch, steps, fetched)
+LOCAL_COPY_NOTE = "keeps what it fetches on the local disk, so later epochs read that copy and not the link"
 
 
 def with_local_copy(request: Request, feed: Feed, fetched: int) -> Feed:
-    """For a library that downloads from S3 to the disk, up to `fetched` samples ahead on each rank."""
+    """Returns the feed of a library that downloads from S3 to the disk, up to `fetched` samples ahead on each rank."""
     if not request.remote:
         return feed
     fetched = min(fetched, math.ceil(request.dataset.count / request.ranks))
-    note = "keeps what it fetches on the local disk, so later epochs read that copy and not the link"
-    return replace(feed, read_ahead=feed.read_ahead + fetched, notes=[note, *feed.notes])
+    return replace(feed, read_ahead=feed.read_ahead + fetched, notes=[LOCAL_COPY_NOTE, *feed.notes])
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Start:
+    """Where a library is to begin reading."""
+
+    epoch: int  # the epoch that is asked for
+    first_epoch: int  # the same; or, to resume, the epoch that the saved reader had begun with
+    state: Any = None  # the saved reader's state
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A library's reader, which goes on from one epoch to the next."""
+
     next_epoch: Callable[[], Iterable[Batch]]
     state_dict: Callable[[], Any]
 
 
 class InSequence:
-    """The epochs of a library that reads on into the next. It starts anew after a jump, or one that was cut short.
+    """The epochs of a library that reads on into the next. It starts anew after a jump, or an epoch that was left."""
 
-    `start` gets the epoch to start with. To resume, it gets the one that it had then, and its state.
-    """
-
-    def __init__(self, start: Callable[[int, Any], Reading]) -> None:
-        self._start, self._reading = start, start(0, None)
-        self._first = self._expected = 0
+    def __init__(self, start: Callable[[Start], Reading]) -> None:
+        self._start = start
+        self._reading = start(Start(epoch=0, first_epoch=0))
+        self._first_epoch = 0
+        self._next_epoch: int | None = 0  # that the reader would give; None in the middle of an epoch
         self._loaded: dict[str, Any] | None = None
 
     def __call__(self, number: int) -> Iterator[Batch]:
-        if self._loaded or number != self._expected:
-            loaded, self._loaded = self._loaded or {"first": number, "state": None}, None
-            self._first, self._reading = loaded["first"], self._start(loaded["first"], loaded["state"])
-        self._expected = -1
+        loaded = self._loaded
+        self._loaded = None
+        if loaded:
+            self._start_again(Start(number, first_epoch=loaded["first"], state=loaded["state"]))
+        elif number != self._next_epoch:
+            self._start_again(Start(number, first_epoch=number))
+        self._next_epoch = None
         yield from self._reading.next_epoch()
-        self._expected = number + 1
+        self._next_epoch = number + 1
+
+    def _start_again(self, start: Start) -> None:
+        self._reading = self._start(start)
+        self._first_epoch = start.first_epoch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"first": self._first_epoch, "state": self._reading.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._loaded = state
 
     def resumable(self, feed: Feed) -> Feed:
-        def state_dict() -> dict[str, Any]:
-            return {"first": self._first, "state": self._reading.state_dict()}
-
-        return replace(feed, state_dict=state_dict, load_state_dict=partial(setattr, self, "_loaded"))
+        """Returns the feed with this reader's state."""
+        return replace(feed, state_dict=self.state_dict, load_state_dict=self.load_state_dict)

@@ -1,6 +1,6 @@
-"""Batches of samples that differ in length."""
+"""Batches of samples that differ in length: text and audio."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from loaderkit.feeding.batches import moved
-from loaderkit.feeding.batching import Batching, Read
+from loaderkit.feeding.batching import Batching, Example, Read
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.to_gpu import SideStream
-from loaderkit.media.image.transform import Example, Transform
 
 SHARED_FROM = 1 << 19  # bytes; less leaves a worker sooner through its pipe than through shared memory
 
@@ -25,6 +24,7 @@ class Ragged(NamedTuple):
     labels: list[Any]
 
     def parts(self) -> list[np.ndarray]:
+        """Returns each sample's values."""
         return np.split(np.asarray(self.values), np.cumsum(self.lengths[:-1], dtype=np.int64))
 
 
@@ -38,24 +38,28 @@ class Sequences(NamedTuple):
 
     @property
     def units(self) -> int:
-        """Padding is no work."""
+        """The amount of work that rates count, which leaves out the padding."""
         return self.inputs.numel() if self.lengths is None else int(self.lengths.sum())
 
     def for_training(self) -> tuple[Any, ...]:
-        return (self.inputs, self.labels) if self.lengths is None else (self.inputs, self.lengths, self.labels)
+        if self.lengths is None:
+            return self.inputs, self.labels
+        return self.inputs, self.lengths, self.labels
 
     def to(self, device: torch.device) -> "Sequences":
         return self._replace(inputs=moved(self.inputs, device), labels=moved(self.labels, device))
 
 
 def joined(examples: list[Example]) -> Ragged:
-    """Each has "id", "values" and "label"."""
-    values = np.concatenate([np.asarray(example["values"]) for example in examples])
+    """Returns the examples end to end. Each has "id", "values" and "label"."""
+    values: Any = np.concatenate([np.asarray(example["values"]) for example in examples])
+    if values.nbytes >= SHARED_FROM and torch.utils.data.get_worker_info():
+        values = torch.from_numpy(values)
     return Ragged(
-        [example["id"] for example in examples],
-        torch.from_numpy(values) if values.nbytes >= SHARED_FROM and torch.utils.data.get_worker_info() else values,
-        [len(example["values"]) for example in examples],
-        [example["label"] for example in examples],
+        ids=[example["id"] for example in examples],
+        values=values,
+        lengths=[len(example["values"]) for example in examples],
+        labels=[example["label"] for example in examples],
     )
 
 
@@ -64,26 +68,17 @@ class Regrouping(Batching):
 
     collate = staticmethod(joined)
 
-    def filler(self, transform: Transform, size: int, device: torch.device) -> Callable[[Iterable[Example]], Any]:
-        return lambda examples: joined(list(examples))
-
-    def as_arrays(self, examples: list[Example]) -> Any:
-        return joined(examples)
-
-    def from_arrays(self, arrays: Any) -> Any:
-        return arrays
-
     def samples_at_once(self, request: Request) -> int:
-        """That the library is asked for."""
+        """Returns the batch size that the library is asked for."""
         return request.batch_size
 
     def regrouped(self, feed: Feed, request: Request) -> Feed:
+        """Returns a feed of Sequences for the library's feed of Ragged."""
         raise NotImplementedError
 
     def feed(self, read: Read, request: Request) -> Feed:
-        inner = replace(request, batch_size=self.samples_at_once(request), device=torch.device("cpu"))
-        vars(inner)["filtering"] = request.filtering  # whoever times that asks the first
-        feed = self.regrouped(read(inner), request)
+        for_library = replace(request, batch_size=self.samples_at_once(request), device=torch.device("cpu"))
+        feed = self.regrouped(read(for_library), request)
         if request.device.type != "cuda":
             return feed
         stream = SideStream(request.device) if request.tuned else None
@@ -93,4 +88,7 @@ class Regrouping(Batching):
             batch = batch._replace(inputs=batch.inputs.pin_memory(), labels=labels)
             return stream(lambda: batch) if stream else batch
 
-        return replace(feed, epoch=lambda number: (pinned(batch) for batch in feed.epoch(number)))
+        def epoch(number: int) -> Iterator[Sequences]:
+            return (pinned(batch) for batch in feed.epoch(number))
+
+        return replace(feed, epoch=epoch)

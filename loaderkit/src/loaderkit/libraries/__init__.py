@@ -1,1 +1,1 @@
-"""One module per library. docs/extending.md describes what it defines."""
+"""One module or folder for each library. loaderbench's docs/extending.md describes what each defines."""

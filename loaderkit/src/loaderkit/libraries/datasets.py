@@ -17,9 +17,9 @@ from datasets.distributed import split_dataset_by_node
 from loaderkit.dataset import as_is, sharding
 from loaderkit.dataset.manifest import Dataset, Options
 from loaderkit.feeding.batches import Batch
-from loaderkit.feeding.feeds import sharded_feed, shuffled_feed, streamed_feed
+from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
-from loaderkit.media.image.transform import Example
+from loaderkit.media.transform import Transform
 
 ABOUT = {
     "packages": ["datasets"],
@@ -27,9 +27,17 @@ ABOUT = {
     "api": "datasets.Dataset, or from S3, from Parquet or to resume IterableDataset, in a torch DataLoader",
     "reads": ["parquet"],
     "variables": {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
-    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "tuned": (
+        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "keeps its workers between epochs"
+    ),
     "resume": "IterableDataset.state_dict, through torchdata's StatefulDataLoader",
     "resume_options": {"stateful": True},  # its memory-mapped Dataset has no state
+    "seeded": True,
+    "seed_limits": [
+        {"breaks": ["resumed"], "reason": "Datasets drops the samples in its shuffle buffer when it resumes"}
+    ],
+    "race_order": 95,
     "media": {"text": {"tuned_options": {"prefetch": 8}}, "audio": {}},
 }
 
@@ -41,8 +49,9 @@ ROWS = 100  # in a batch of Arrow, its number for images
 SHARDS_AT_ONCE = 10  # that shuffle() reads in each worker, on threads
 BLOCK_BYTES = 50 << 20  # that s3fs reads at a time
 
-FEATURES = datasets.Features(id=datasets.Value("int64"), image=datasets.Image(decode=False))
-FEATURES["target"] = datasets.Value("string")
+FEATURES = datasets.Features(
+    id=datasets.Value("int64"), image=datasets.Image(decode=False), target=datasets.Value("string")
+)
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
@@ -50,9 +59,8 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
         with (store / f"{number:06d}.arrow").open("wb") as file:
             sink = ArrowWriter(features=FEATURES, stream=file, writer_batch_size=ROWS)
             for entry, image in samples:
-                sink.write(
-                    FEATURES.encode_example({"id": entry.id, "image": image, "target": json.dumps(entry.target)})
-                )
+                row = {"id": entry.id, "image": image, "target": json.dumps(entry.target)}
+                sink.write(FEATURES.encode_example(row))
             sink.finalize(close_stream=False)
 
     sharding.write_shards(dataset, store, options, write_shard, SHARD_BYTES)
@@ -61,102 +69,127 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 def read(request: Request) -> Feed:
     if request.as_is:
         return _read_as_is(request)
-    transform, keep = request.transform, request.filter
-
-    def prepare(row: Any) -> Example:
-        return transform(row["id"], row["image"]["bytes"], json.loads(row["target"]))
-
-    def filtered(table: Any, **settings: Any) -> Any:
-        if keep is None:
-            return table
-        return table.filter(lambda target: keep(json.loads(target)), input_columns="target", **settings)
-
     if request.options.get("stateful"):
-        return _stateful(request, prepare, filtered)
+        return _read_with_state(request)
     if request.remote:
-        return _streamed(request, prepare, filtered)
+        return _read_streamed(request)
+    return _read_mapped(request)
+
+
+def _example(transform: Transform, row: Any) -> Example:
+    return transform(row["id"], row["image"]["bytes"], json.loads(row["target"]))
+
+
+def _filtered(request: Request, table: Any, **settings: Any) -> Any:
+    keep = request.filter
+    if keep is None:
+        return table
+    return table.filter(lambda target: keep(json.loads(target)), input_columns="target", **settings)
+
+
+def _read_mapped(request: Request) -> Feed:
+    """Reads local shards at random, through a memory map."""
     paths = sorted(Path(request.store).glob("*.arrow"))
     table = datasets.concatenate_datasets([datasets.Dataset.from_file(str(path)) for path in paths])
-    if keep:
+    if request.filter:
         with request.filtering("index list"):
-            table = filtered(table, keep_in_memory=True)  # or it would leave a cache file in the store
+            table = _filtered(request, table, keep_in_memory=True)  # or it would leave a cache file in the store
+    transform = request.transform  # Datasets hashes all that the next function refers to
 
-    def prepare_columns(columns: Any) -> Options:
-        examples = [prepare(row) for row in _rows(columns)]
+    def transform_columns(columns: Any) -> Options:
+        examples = [_example(transform, row) for row in _rows(columns)]
         return {name: [example[name] for example in examples] for name in examples[0]}
 
-    return shuffled_feed(request, table.with_transform(prepare_columns))
+    return request.shuffled_feed(table.with_transform(transform_columns))
 
 
-def _streamed(request: Request, prepare: Any, filtered: Any) -> Feed:
-    """`load_from_disk` would copy everything first. Workers open S3 themselves, as a connection doesn't fork."""
-    counts, all_shards = sharding.shard_counts(request), cache(partial(_open_shards, request))
+def _read_streamed(request: Request) -> Feed:
+    """Streams the shards from S3, as `load_from_disk` would copy everything first."""
+    counts = request.shard_counts()
+    all_shards = cache(partial(_open_shards, request))  # each worker opens S3 itself, as a connection doesn't fork
 
     def read_stretches(stretches: list[sharding.Stretch]) -> Any:
         for number, start, stop in stretches:
-            yield from islice(_unsplit_rows(filtered(all_shards().shard(len(counts), number))), start, stop)
+            shard = _filtered(request, all_shards().shard(len(counts), number))
+            yield from islice(_unsplit_rows(shard), start, stop)
 
     def examples(seed: int) -> Iterable[Example]:
-        stream = filtered(all_shards())
         if request.ranks == 1:
-            return map(prepare, stream.shuffle(seed, buffer_size=request.shuffle_buffer))
-        if not (own := sharding.own_stretches(counts, seed, request.rank, request.ranks)):
-            return ()
-        stream = datasets.IterableDataset.from_generator(read_stretches, gen_kwargs={"stretches": own})
-        return map(prepare, _unsplit_rows(stream.shuffle(seed, buffer_size=request.shuffle_buffer)))
+            rows = _filtered(request, all_shards()).shuffle(seed, buffer_size=request.shuffle_buffer)
+        else:
+            stretches = sharding.own_stretches(counts, seed, request.rank, request.ranks)
+            if not stretches:
+                return ()
+            stream = datasets.IterableDataset.from_generator(read_stretches, gen_kwargs={"stretches": stretches})
+            rows = _unsplit_rows(stream.shuffle(seed, buffer_size=request.shuffle_buffer))
+        return (_example(request.transform, row) for row in rows)
 
-    return streamed_feed(request, examples, fetched=_fetched(request, counts))
+    return request.streamed_feed(examples, fetched=_fetched(request, counts))
 
 
-def _stateful(request: Request, prepare: Any, filtered: Any) -> Feed:
-    """As its guide to resuming has it."""
+def _read_with_state(request: Request) -> Feed:
+    """Streams the shards as its guide to resuming does."""
     from torchdata.stateful_dataloader import StatefulDataLoader
 
-    stream = filtered(_open_shards(request)).shuffle(request.seed, buffer_size=request.shuffle_buffer)
+    stream = _filtered(request, _open_shards(request)).shuffle(request.seed, buffer_size=request.shuffle_buffer)
+    notes = ["streams, as only then does it have a state"]
     if request.ranks > 1:  # whole shards would leave the ranks uneven
         stream = split_dataset_by_node(stream, request.rank, request.ranks, strategy="examples")
-    settings = request.loader_settings() | {"collate_fn": lambda rows: request.collate([*map(prepare, rows)])}
-    loader = StatefulDataLoader(stream, persistent_workers=request.persistent, **settings)
+        notes.append("each rank reads every shard")
+
+    def collate(rows: list[Any]) -> Any:
+        return request.collate([_example(request.transform, row) for row in rows])
+
+    loader = request.data_loader(stream, StatefulDataLoader, collate_fn=collate)
 
     def epoch(number: int) -> Iterable[Batch]:
+        request.set_epoch(number)
         stream.set_epoch(number)
         return loader
 
-    feed = sharded_feed(request, epoch, fetched=_fetched(request, sharding.shard_counts(request)))
-    notes = ["streams, as only then does it have a state", *["each rank reads every shard"] * (request.ranks > 1)]
+    feed = request.sharded_feed(epoch, fetched=_fetched(request, request.shard_counts()))
     return replace(feed, notes=notes, state_dict=loader.state_dict, load_state_dict=loader.load_state_dict)
 
 
-def _open_shards(request: Request) -> Any:
+def _load_streaming(request: Request, file_format: str, pattern: str, **settings: Any) -> Any:
     options = request.s3.s3fs_options() if request.remote else None
-    settings = {"split": "train", "streaming": True, "features": FEATURES, "storage_options": options}
-    return datasets.load_dataset("arrow", data_files=f"{glob.escape(request.store)}/*.arrow", **settings)
+    return datasets.load_dataset(
+        file_format, data_files=pattern, split="train", streaming=True, storage_options=options, **settings
+    )
+
+
+def _open_shards(request: Request) -> Any:
+    return _load_streaming(request, "arrow", f"{glob.escape(request.store)}/*.arrow", features=FEATURES)
+
+
+def _in_one_block(request: Request) -> int:
+    """Returns how many samples s3fs reads at a time, which is none from a disk."""
+    return sharding.samples_in(request.dataset, BLOCK_BYTES) if request.remote else 0
 
 
 def _fetched(request: Request, counts: list[int]) -> int:
-    """Each open shard has one block of s3fs, and two batches of Arrow. Their queues add up to thrice the buffer."""
-    each = min(max(counts), sharding.samples_in(request.dataset, BLOCK_BYTES) * request.remote + 2 * ROWS)
-    opened = min(SHARDS_AT_ONCE, math.ceil(len(counts) / max(request.workers, 1)) + 1)
-    return min(opened * max(counts), opened * each + 3 * request.shuffle_buffer)
+    """Returns how many samples a worker may have read that are not yet in its shuffle buffer.
+
+    Each open shard has one block of s3fs, and two batches of Arrow. Their queues add up to thrice the buffer.
+    """
+    per_shard = min(max(counts), _in_one_block(request) + 2 * ROWS)
+    open_shards = min(SHARDS_AT_ONCE, math.ceil(len(counts) / max(request.workers, 1)) + 1)
+    return min(open_shards * max(counts), open_shards * per_shard + 3 * request.shuffle_buffer)
 
 
 def _read_as_is(request: Request) -> Feed:
-    """Streamed, as `load_dataset` would otherwise convert the Parquet files to Arrow."""
+    """Streams the user's Parquet files, as `load_dataset` would otherwise convert them to Arrow."""
     packs = as_is.Packs(request)
-    options = request.s3.s3fs_options() if request.remote else None
 
     @cache
-    def opened(url: str, column: str) -> Any:
-        settings = {"split": "train", "streaming": True, "storage_options": options, "batch_size": ROWS}
-        return (
-            datasets.load_dataset("parquet", data_files=glob.escape(url), **settings)
-            .select_columns(column)
-            .decode(False)
-        )
+    def open_column(url: str, column: str) -> Any:
+        table = _load_streaming(request, "parquet", glob.escape(url), batch_size=ROWS)
+        return table.select_columns(column).decode(False)
 
     def read_file(url: str, column: str) -> Any:
-        for number, row in enumerate(_unsplit_rows(opened(url, column))):
-            yield str(number), {column: row[column]["bytes"] if isinstance(row[column], dict) else row[column]}
+        for number, row in enumerate(_unsplit_rows(open_column(url, column))):
+            cell = row[column]
+            yield str(number), {column: cell["bytes"] if isinstance(cell, dict) else cell}
 
     def rows(seed: int) -> Iterator[Options]:
         for sample_id, image, target in packs.samples(seed, read_file):
@@ -167,12 +200,12 @@ def _read_as_is(request: Request) -> Feed:
         mixed = _unsplit_rows(stream.shuffle(seed, buffer_size=request.shuffle_buffer))
         return (request.transform(row["id"], row["image"], {"label": row["label"]}) for row in mixed)
 
-    fetched = min(max(packs.counts), sharding.samples_in(request.dataset, BLOCK_BYTES) * request.remote + 3 * ROWS)
-    return replace(streamed_feed(request, examples, packs.steps, fetched), notes=[as_is.NOTE])
+    fetched = min(max(packs.counts), _in_one_block(request) + 3 * ROWS)
+    return replace(request.streamed_feed(examples, packs.steps, fetched), notes=[as_is.NOTE])
 
 
 def _unsplit_rows(stream: Any) -> Iterator[Options]:
-    """Iterating over it in a worker would give only that worker's share."""
+    """Yields all of the stream's rows. Iterating over it in a worker would give only that worker's share."""
     for columns in stream.iter(ROWS):
         yield from _rows(columns)
 

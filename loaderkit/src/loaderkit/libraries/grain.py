@@ -2,20 +2,20 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import grain
 import torch
 from array_record.python.array_record_module import ArrayRecordWriter
 
-from loaderkit.dataset import loose_files as files
-from loaderkit.dataset.loose_files import list_files
+from loaderkit.dataset.loose_files import list_files, write_index
 from loaderkit.dataset.manifest import Dataset, Options
 from loaderkit.feeding.batches import Batch
-from loaderkit.feeding.feeds import InSequence, Reading
+from loaderkit.feeding.batching import Example
+from loaderkit.feeding.feeds import InSequence, Reading, Start
 from loaderkit.feeding.request import Feed, Request
-from loaderkit.media.image.transform import Example
 
 ABOUT = {
     "packages": ["grain", "array-record"],
@@ -23,9 +23,22 @@ ABOUT = {
     "tuned_api": "grain.MapDataset.to_iter_dataset",
     "unsupported": {"s3": "ArrayRecord reads local files and Google Cloud Storage, but not S3"},
     "workers": "threads when tuned",
-    "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
+    "tuned": (
+        "works on threads in place of processes; decodes with torchvision in place of Pillow; "
+        "writes each image straight into a reused batch"
+    ),
     "resume": "the iterator's get_state",
     "resumes_with_other": ["rank"],
+    "seeded": True,
+    "seed_limits": [
+        {
+            "recipes": ["tuned"],
+            "only_own_steps": True,
+            "breaks": ["pixels", "generators"],
+            "reason": "tuned Grain runs the steps on threads of the training process",
+        }
+    ],
+    "race_order": 50,
     "media": {"text": {"tuned_options": {"prefetch": 8}}},
 }
 
@@ -38,56 +51,82 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     for entry, image in dataset.samples():
         sink.write(json.dumps([entry.id, entry.target]).encode() + b"\n" + image)
     sink.close()
-    files.write_index(store, dataset.entries())
+    write_index(store, dataset.entries())
 
 
 def read(request: Request) -> Feed:
-    transform, workers, batching = request.transform, request.workers, request.batching
-
-    def prepare(record: bytes) -> Example:
-        header, _, image = record.partition(b"\n")
-        sample_id, target = json.loads(header)
-        return transform(sample_id, image, target)
-
-    def stack(records: list[bytes]) -> Options:  # NumPy arrays leave its workers through shared memory
-        if workers:
-            torch.set_num_threads(1)
-        return batching.as_arrays([prepare(record) for record in records])
-
     source = grain.sources.ArrayRecordDataSource(str(Path(request.store, FILE)))
     records = grain.MapDataset.source(source)
     if request.filter:
         records = records.slice([position for position, _ in list_files(request)])
     share = len(records) // request.ranks  # what is left over would put the ranks out of step
     records = records.shuffle(request.seed).slice(slice(request.rank, share * request.ranks, request.ranks))
+    steps = math.ceil(share / request.batch_size)
+    # One long stream, as in its guide: each pass is shuffled anew, and the workers start once.
+    batches = records.batch(request.batch_size, batch_fn=list).repeat(MOST_EPOCHS)
+    batches = batches.map_with_index(_batch_loader(request, steps))
 
-    ahead, steps, fill = workers * request.prefetch, math.ceil(share / request.batch_size), request.batch_filler()
-    batches = records.batch(
-        request.batch_size, batch_fn=(lambda some: fill(map(prepare, some))) if request.tuned else stack
-    )
-
-    def start(number: int, state: Options | None) -> Reading:
-        """One long stream, as in its guide: each pass is shuffled anew, and the workers start once."""
-        rest = batches.repeat(MOST_EPOCHS).slice(slice(number * steps, None))
-        if request.tuned:
-            ready = iter(rest.to_iter_dataset(grain.ReadOptions(num_threads=workers, prefetch_buffer_size=ahead)))
-        else:
-            stream = rest.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
-            options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=request.prefetch)
-            ready = iter(stream.mp_prefetch(options))
+    def start_reading(start: Start) -> Reading:
+        iterator = _prefetching(batches.slice(slice(start.first_epoch * steps, None)), request)
         done = 0  # of this epoch's steps, as the stream knows nothing of epochs
-        if state:
-            ready.set_state(state["iterator"])
-            done = state["done"]
+        if start.state:
+            iterator.set_state(start.state["iterator"])
+            done = start.state["done"]
 
         def next_epoch() -> Iterator[Batch]:
             nonlocal done
             while done < steps:
-                each, done = next(ready), done + 1
-                yield each if request.tuned else batching.from_arrays(each)
+                batch = next(iterator)
+                done += 1
+                yield batch if request.tuned else request.batching.from_arrays(batch)
             done = 0
 
-        return Reading(next_epoch, lambda: {"iterator": ready.get_state(), "done": done})
+        return Reading(next_epoch, lambda: {"iterator": iterator.get_state(), "done": done})
 
-    notes, epoch = ["workers are threads"] if request.tuned else [], InSequence(start)
-    return epoch.resumable(Feed(request.finish(epoch), (ahead + workers) * request.batch_size, notes, steps))
+    epochs = InSequence(start_reading)
+    feed = Feed(
+        request.finish(epochs),
+        read_ahead=request.read_ahead + request.workers * request.batch_size,
+        notes=["workers are threads"] if request.tuned else [],
+        steps=steps,
+        full_steps=share // request.batch_size,
+    )
+    return epochs.resumable(feed)
+
+
+def _batch_loader(request: Request, steps: int) -> Callable[[int, list[bytes]], Any]:
+    """Returns the function that makes a batch from its place in the stream and its records.
+
+    The function is pickled for Grain's worker processes, so it holds only the parts of the request that it needs.
+    """
+    transform = request.transform
+    seeds = request.seeds
+    fill = request.batch_filler() if request.tuned else None
+    in_worker_process = request.workers > 0 and not request.tuned
+
+    def examples(step: int, records: list[bytes]) -> Iterator[Example]:
+        seeded = transform.seeded_by(seeds.in_epoch(step // steps))  # the workers read ahead into the next epoch
+        for record in records:
+            header, _, data = record.partition(b"\n")
+            sample_id, target = json.loads(header)
+            yield seeded(sample_id, data, target)
+
+    def load(step: int, records: list[bytes]) -> Any:
+        if fill:
+            return fill(examples(step, records))
+        if in_worker_process:
+            torch.set_num_threads(1)
+        # NumPy's arrays leave its workers through shared memory.
+        return transform.batching.as_arrays(list(examples(step, records)))
+
+    return load
+
+
+def _prefetching(batches: Any, request: Request) -> Any:
+    """Returns an iterator over the batches, which threads make in the tuned recipe, and processes in the default."""
+    if request.tuned:
+        options = grain.ReadOptions(request.workers, prefetch_buffer_size=request.workers * request.prefetch)
+        return iter(batches.to_iter_dataset(options))
+    stream = batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+    options = grain.MultiprocessingOptions(request.workers, per_worker_buffer_size=request.prefetch)
+    return iter(stream.mp_prefetch(options))

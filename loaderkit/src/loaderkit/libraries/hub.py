@@ -4,6 +4,7 @@ import json
 import math
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,19 +14,21 @@ import numpy as np
 
 from loaderkit.dataset.manifest import Dataset, Options, labels_of
 from loaderkit.dataset.sharding import samples_in
-from loaderkit.feeding.batches import collate
+from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.randomness import derive_seed, seeded, with_private_generators
 from loaderkit.feeding.request import Feed, Request
-from loaderkit.media.image.transform import decode
+from loaderkit.media.image.decoding import decode
 
 ABOUT = {
     "packages": ["hub"],
     "api": "hub.Dataset.pytorch; with 0 workers, its create_dataloader",
     "variables": {"BUGGER_OFF": "true"},  # no usage reports
     "notes": ["shuffles chunks, then through a buffer of decoded samples"],
-    "tuned": "bytes for torchvision's decoder, uint8 until the batch",
+    "tuned": "decodes with torchvision; keeps images as uint8 until they are batched",
+    "seeded": True,
 }
 
-TENSORS = ["ids", "images", "labels", "boxes"]
+TENSORS = ["ids", "images", "labels"]
 NO_TILES = -1
 
 
@@ -45,7 +48,10 @@ hub = _import_hub()
 
 
 def _image_settings(encoding: str) -> Options:
-    """An image tensor has one format, and would convert a sample of another. So a mix is stored as plain bytes."""
+    """Returns the settings of the images' tensor.
+
+    An image tensor has one format, and would convert a sample of another. So a mix is stored as plain bytes.
+    """
     if encoding == "mixed":
         return {"dtype": "uint8"}
     return {"htype": "image", "sample_compression": None if encoding == "ppm" else encoding}
@@ -80,15 +86,41 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
 
 def _load_from_s3(request: Request) -> Any:
-    """Hub finds the credentials itself, and again once they expire. Its clients take `hub.config` as they are made."""
-    access, usual = request.s3, hub.config["s3"]
+    """Opens the store in S3.
+
+    Hub finds the credentials itself, and again once they expire. Its clients take `hub.config` as they are made.
+    """
+    access = request.s3
     settings = {"endpoint_url": access.endpoint, "aws_region": access.region}
-    with patch.dict(hub.config, s3=usual.merge(access.boto3_options()["config"])):
+    with patch.dict(hub.config, s3=hub.config["s3"].merge(access.boto3_options()["config"])):
         return hub.load(request.store, read_only=True, creds=settings, verbose=False)
 
 
 def read(request: Request) -> Feed:
     request.join_ranks()
+    table = _open_rows(request)
+    loader = _make_loader(request, table)
+
+    def epoch(number: int) -> Iterator[Batch]:
+        request.set_epoch(number)
+        # Without workers it shuffles its schedule in place, so an epoch's order would depend on the earlier ones.
+        batches = loader if request.workers else _make_loader(request, table)
+        return with_private_generators(batches, derive_seed(request.seed, request.rank, number))
+
+    notes = []
+    if request.ranks > 1:
+        notes.append("each rank keeps the same part of the dataset in every epoch")
+    if not request.workers:
+        notes.append("with 0 workers its shuffle buffer is put in by hand, as pytorch() leaves it out")
+    read_ahead = request.shuffle_buffer + request.read_ahead
+    if request.remote:  # each worker downloads a whole chunk
+        read_ahead += max(request.workers, 1) * samples_in(request.dataset, hub.constants.DEFAULT_MAX_CHUNK_SIZE)
+    batches = len(table) / request.ranks / request.batch_size
+    return Feed(request.finish(epoch), read_ahead, notes, steps=math.ceil(batches), full_steps=math.floor(batches))
+
+
+def _open_rows(request: Request) -> Any:
+    """Returns a view of the rows that pass the filter, whose number divides by the ranks."""
     table = _load_from_s3(request) if request.remote else hub.load(request.store, read_only=True, verbose=False)
     if request.filter:
         with request.filtering("query"):
@@ -97,9 +129,15 @@ def read(request: Request) -> Feed:
     if request.filter or request.ranks > 1:
         # Hub would drop the same last rows in every epoch to make the ranks even, so the rows are padded.
         rows = list(table.index.values[0].indices(request.dataset.count))
+        padding = -len(rows) % request.ranks
         table = table[:]
-        table.index.values[0].value = rows + rows[-1:] * (-len(rows) % request.ranks)  # it can't shuffle a tuple
-    detection, transform = request.dataset.detection, request.transform
+        table.index.values[0].value = rows + rows[-1:] * padding  # a list, as it can't shuffle a tuple
+    return table
+
+
+def _make_loader(request: Request, table: Any) -> Any:
+    transform = request.transform
+    detection = request.dataset.detection
     encoding = request.dataset.encoding
 
     def prepare(row: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -108,29 +146,23 @@ def read(request: Request) -> Feed:
         example = transform(row["ids"][0], image, target)
         return {name: np.asarray(value) for name, value in example.items()}  # its buffer weighs only arrays
 
-    sample_bytes = math.prod(transform.shape) * (1 if transform.deferred else 4)
+    value_type = np.dtype(np.uint8 if transform.deferred else np.float32)
+    sample_bytes = math.prod(transform.shape) * value_type.itemsize
     settings = {
-        "tensors": TENSORS if detection else TENSORS[:3],
+        "tensors": [*TENSORS, "boxes"] if detection else TENSORS,
         "transform": prepare,
         "tobytes": ["images"] if request.tuned and encoding in ("jpeg", "png") else False,
         "batch_size": request.batch_size,
         "num_workers": request.workers,
         "buffer_size": request.shuffle_buffer * sample_bytes / hub.constants.MB,
-        "collate_fn": collate,
+        "collate_fn": request.collate,
         "pin_memory": request.device.type == "cuda",
         "use_local_cache": False,  # with it, workers lose samples
         "drop_last": False,
     }
-    notes = ["each rank keeps the same part of the dataset in every epoch"] if request.ranks > 1 else []
-    if request.workers:
-        loader = table.pytorch(shuffle=True, **settings)
-    else:
+    with seeded(derive_seed(request.seed, request.rank)):  # it shuffles its chunks with the global generator
+        if request.workers:
+            return table.pytorch(shuffle=True, **settings)
         from hub.integrations.pytorch.pytorch import create_dataloader
 
-        loader = create_dataloader(table, return_index=True, pad_tensors=False, **settings)
-        notes.append("with 0 workers its shuffle buffer is put in by hand, as pytorch() leaves it out")
-    steps = math.ceil(len(table) / request.ranks / request.batch_size)
-    ahead = request.shuffle_buffer + request.read_ahead
-    if request.remote:  # each worker downloads a whole chunk
-        ahead += max(request.workers, 1) * samples_in(request.dataset, hub.constants.DEFAULT_MAX_CHUNK_SIZE)
-    return Feed(request.finish(lambda number: loader), ahead, notes, steps)
+        return create_dataloader(table, return_index=True, pad_tensors=False, **settings)

@@ -25,68 +25,96 @@ ABOUT = {
     "format": "files",
     "reads": ["files"],
     "unsupported": {"images": "it is for audio"},
-    "tuned": "libsndfile and soxr for its own loading, more buckets, and workers that live on",
+    "tuned": "keeps its workers between epochs",
     "resume": "the sampler's state_dict, through StatefulDataLoader",
-    "media": {"audio": {"tuned": "libsndfile and soxr for its own loading, more buckets, and workers that live on"}},
+    "seeded": True,
+    "decodes_itself": True,
+    "media": {
+        "audio": {
+            "tuned": "decodes with libsndfile and soxr; sorts into more buckets; keeps its workers between epochs"
+        }
+    },
 }
 
-BUCKETS, TUNED_BUCKETS = 10, 30  # its default, and what its recipes use
+BUCKETS = 10  # its default
+TUNED_BUCKETS = 30  # as in its recipes
 BUFFER = 20_000  # cuts that it shuffles and sorts at once
 
 
 def read(request: Request) -> Feed:
-    files, mean_s = FileDataset(request), request.dataset.units_per_sample / SAMPLE_RATE
+    files = FileDataset(request)
     cuts = CutSet.from_cuts(_cut(place, files.paths[place], target) for place, (_, target) in enumerate(files.listed))
+    mean_seconds = request.dataset.units_per_sample / SAMPLE_RATE
     # Each bucket ends an epoch on a short batch, so few recordings get fewer buckets.
     buckets = min(TUNED_BUCKETS if request.tuned else BUCKETS, len(files) // request.batch_size + 1, len(files))
     warnings.filterwarnings("ignore", ".*(is intended to be used with lazy|eagerly read CutSet)")
 
     def sampler_for(epoch: int) -> DynamicBucketingSampler:
-        # Its buffer mixes only so far, and a folder of classes is sorted.
-        mixed = cuts.shuffle(rng=random.Random(request.seed))
-        settings = {"seed": request.seed, "world_size": request.ranks, "rank": request.rank, "buffer_size": BUFFER}
         sampler = DynamicBucketingSampler(
-            mixed, max_duration=request.batch_size * mean_s, num_buckets=max(buckets, 2), shuffle=True, **settings
+            cuts.shuffle(rng=random.Random(request.seed)),  # its buffer mixes only so far, and classes come sorted
+            max_duration=request.batch_size * mean_seconds,
+            num_buckets=max(buckets, 2),
+            shuffle=True,
+            seed=request.seed,
+            world_size=request.ranks,
+            rank=request.rank,
+            buffer_size=BUFFER,
         )
         sampler.set_epoch(epoch)
         return sampler
 
-    class Batches(torch.utils.data.Dataset):
-        def __getitem__(self, some: CutSet) -> Sequences:
-            places = [int(cut.recording_id) for cut in some]  # it renames a cut that it repeats to even out ranks
-            if request.tuned:
-                return padded(recordings_of(request.collate(files.__getitems__(places))))
-            ready = (
-                _at_16_khz(cut, files.fetch(at)[1] if request.remote else b"")
-                for at, cut in zip(places, some, strict=True)
-            )
-            waveforms, lengths = collate_audio(CutSet.from_cuts(ready), mono_downmix=True)
-            ids, targets = zip(*(files.listed[place] for place in places), strict=True)
-            labels = as_labels([target.get("text", target["label"]) for target in targets])
-            return Sequences(torch.tensor(ids), waveforms, labels, lengths.long())
-
     sampler = sampler_for(0)
-    settings: dict[str, Any] = request.loader_settings() | {"batch_size": None, "collate_fn": lambda batch: batch}
-    loader = StatefulDataLoader(Batches(), sampler=sampler, persistent_workers=request.persistent, **settings)
+    loader = request.data_loader(
+        Batches(request, files), StatefulDataLoader, sampler=sampler, batch_size=None, collate_fn=lambda batch: batch
+    )
 
     def epoch(number: int) -> Iterable[Sequences]:
+        request.set_epoch(number)
         sampler.set_epoch(number)
         return loader
 
-    feed = Feed(
-        epoch, request.read_ahead, count_steps=lambda number: sum(1 for _ in sampler_for(number)), by_duration=True
+    return Feed(
+        epoch,
+        request.read_ahead,
+        count_steps=lambda number: sum(1 for _ in sampler_for(number)),
+        by_duration=True,
+        operators="" if request.tuned else "per batch: Lhotse decodes, resamples and pads",
+        state_dict=loader.state_dict,
+        load_state_dict=loader.load_state_dict,
     )
-    feed.operators = "" if request.tuned else "per batch: Lhotse decodes, resamples and pads"
-    return replace(feed, state_dict=loader.state_dict, load_state_dict=loader.load_state_dict)
+
+
+class Batches(torch.utils.data.Dataset):
+    """Loads the cuts that the sampler has put into one batch."""
+
+    def __init__(self, request: Request, files: FileDataset) -> None:
+        self.request = request
+        self.files = files
+
+    def __getitem__(self, cuts: CutSet) -> Sequences:
+        places = [int(cut.recording_id) for cut in cuts]  # it renames a cut that it repeats to even out ranks
+        if self.request.tuned:
+            examples = self.files.__getitems__(places)
+            return padded(recordings_of(self.request.collate(examples)))
+        resampled = []
+        for place, cut in zip(places, cuts, strict=True):
+            if self.request.remote:
+                _, data = self.files.fetch(place)
+                cut = _in_memory(cut, data)
+            resampled.append(cut.resample(SAMPLE_RATE))
+        waveforms, lengths = collate_audio(CutSet.from_cuts(resampled), mono_downmix=True)
+        ids, targets = zip(*(self.files.listed[place] for place in places), strict=True)
+        labels = as_labels([target.get("text", target["label"]) for target in targets])
+        return Sequences(torch.tensor(ids), waveforms, labels, lengths.long())
 
 
 def _cut(place: int, path: str, target: dict[str, Any]) -> Any:
     source = AudioSource("file", list(range(target["channels"])), path)
-    return Recording(str(place), [source], target["rate"], target["frames"], target["frames"] / target["rate"]).to_cut()
+    seconds = target["frames"] / target["rate"]
+    return Recording(str(place), [source], target["rate"], target["frames"], seconds).to_cut()
 
 
-def _at_16_khz(cut: Any, fetched: bytes) -> Any:
-    if fetched:
-        source = replace(cut.recording.sources[0], type="memory", source=fetched)
-        cut = replace(cut, recording=replace(cut.recording, sources=[source]))
-    return cut.resample(SAMPLE_RATE)
+def _in_memory(cut: Any, data: bytes) -> Any:
+    """Returns the cut with these bytes in place of its file."""
+    source = replace(cut.recording.sources[0], type="memory", source=data)
+    return replace(cut, recording=replace(cut.recording, sources=[source]))

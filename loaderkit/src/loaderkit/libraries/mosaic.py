@@ -10,23 +10,27 @@ import streaming
 from streaming.base.shared import prefix
 from streaming.base.storage.download import S3Downloader
 
-from loaderkit.dataset import loose_files as files
 from loaderkit.dataset import sharding
-from loaderkit.dataset.loose_files import Selection
+from loaderkit.dataset.loose_files import Selection, write_index
 from loaderkit.dataset.manifest import Dataset, Options, UserError
 from loaderkit.feeding.batches import Batch
-from loaderkit.feeding.feeds import shuffled_feed, with_local_copy
+from loaderkit.feeding.batching import Example
+from loaderkit.feeding.feeds import with_local_copy
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.files.s3 import Access
-from loaderkit.media.image.transform import Example
 
 ABOUT = {
     "packages": ["mosaicml-streaming"],
     "api": "streaming.StreamingDataLoader; with a filter, StreamingDataset in a torch DataLoader",
     "keeps_a_copy": True,
-    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "tuned": (
+        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "keeps its workers between epochs"
+    ),
     "resume": "StreamingDataLoader.state_dict",
     "resumes_with_other": ["rank", "workers", "ranks"],
+    "seeded": True,
+    "race_order": 90,
     "media": {
         "text": {
             "tuned_options": {"prefetch": 8},
@@ -34,6 +38,11 @@ ABOUT = {
         }
     },
 }
+
+SHARD_BYTES = 1 << 26  # MDSWriter's own limit
+LARGEST_SHARD_BYTES = 2**32 - 1  # that its offsets can address
+HEADER_BYTES = 1000  # more than a shard's header and one sample's other columns take
+SHUFFLE_BLOCK = 5_000_000  # samples over which its algorithm py1e scatters a shard, at most
 
 # It numbers its shared memory from 0, so two jobs that start together would take the same.
 prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERBENCH_SHM_PREFIX", 0)))
@@ -55,18 +64,19 @@ class Downloader(S3Downloader):
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
     columns = {"id": "int", "image": "bytes", "target": "json"}
-    samples = sharding.shard_size(dataset, options, 1 << 26, dealt_whole=False)  # MDSWriter's own limit
-    shard_bytes = samples * dataset.total_bytes // dataset.count + dataset.max_bytes + 1000
+    samples = sharding.shard_size(dataset, options, SHARD_BYTES, dealt_whole=False)
+    shard_bytes = samples * dataset.total_bytes // dataset.count + dataset.max_bytes + HEADER_BYTES
     entries = dataset.mixed(options)
-    with streaming.MDSWriter(out=str(store), columns=columns, size_limit=min(shard_bytes, 2**32 - 1)) as sink:
+    with streaming.MDSWriter(out=str(store), columns=columns, size_limit=min(shard_bytes, LARGEST_SHARD_BYTES)) as sink:
         for entry, image in dataset.samples(entries):
             sink.write({"id": entry.id, "image": image, "target": entry.target})
-    files.write_index(store, entries)
+    write_index(store, entries)
 
 
 def read(request: Request) -> Feed:
     transform = request.transform
     request.join_ranks()
+    request.seeds.rank = 0  # it can resume on other ranks, and a sample must keep its seed then
 
     class Examples(streaming.StreamingDataset):
         def get_item(self, sample_id: int, retry: int = 7) -> Example:
@@ -82,17 +92,24 @@ def read(request: Request) -> Feed:
     if request.remote:  # forked workers would share the connection that fetched the index, and get each other's shards
         dataset.streams[0]._downloader.clean_up()
     if request.filter:
-        feed = shuffled_feed(request, Selection(request, dataset.get_item))
+        feed = request.shuffled_feed(Selection(request, dataset.get_item))
         feed.notes.append("has no filter, so the chosen rows are read one by one")
         return with_local_copy(request, feed, request.dataset.count)  # a row brings its whole shard
-    loader = streaming.StreamingDataLoader(dataset, persistent_workers=request.persistent, **request.loader_settings())
+    loader = request.data_loader(dataset, streaming.StreamingDataLoader)
 
     def epoch(number: int) -> Iterable[Batch]:
+        request.set_epoch(number)
         dataset.next_epoch = number
         return loader
 
-    # py1e scatters each shard over up to 5 million samples, and the first of its own to come brings all of it.
-    fetched = 5_000_000 // request.ranks + max(request.workers, 1) * dataset.predownload
-    feed = Feed(request.finish(epoch), request.read_ahead, steps=len(loader))
-    feed.state_dict, feed.load_state_dict = loader.state_dict, loader.load_state_dict
+    feed = Feed(
+        request.finish(epoch),
+        request.read_ahead,
+        steps=len(loader),
+        full_steps=len(dataset) // request.batch_size,
+        state_dict=loader.state_dict,
+        load_state_dict=loader.load_state_dict,
+    )
+    # The first sample of a shard to come brings all of that shard.
+    fetched = SHUFFLE_BLOCK // request.ranks + max(request.workers, 1) * dataset.predownload
     return with_local_copy(request, feed, fetched)

@@ -1,7 +1,6 @@
 """PyTorch's DataLoader over loose videos, which PyAV decodes."""
 
 from loaderkit.dataset.loose_files import FileDataset
-from loaderkit.feeding.feeds import shuffled_feed
 from loaderkit.feeding.request import Feed, Request
 
 ABOUT = {
@@ -12,10 +11,12 @@ ABOUT = {
     "format": "files",
     "reads": ["files"],
     "unsupported": {"images": "it is for video"},
-    "tuned": "persistent workers",
+    "tuned": "keeps its workers between epochs",
+    "seeded": True,
+    "race_order": 10,
     "media": {"video": {"options": {"decoder": "pyav"}}},
 }
 
 
 def read(request: Request) -> Feed:
-    return shuffled_feed(request, FileDataset(request))
+    return request.shuffled_feed(FileDataset(request))

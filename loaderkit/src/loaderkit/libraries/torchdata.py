@@ -2,12 +2,10 @@
 
 import math
 import os
-import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import DistributedSampler
 from torchdata import nodes
@@ -24,68 +22,122 @@ ABOUT = {
     "reads": ["files"],
     "notes": ["torchdata.nodes; the DataPipes that the paper used no longer exist"],
     "workers": "threads when tuned",
-    "tuned": "threads for processes, torchvision's decoder, written straight into reused buffers",
+    "tuned": (
+        "works on threads in place of processes; decodes with torchvision in place of Pillow; "
+        "writes each image straight into a reused batch"
+    ),
     "resume": "nodes.Loader.state_dict",
     "resumes_with_other": ["rank"],
+    "seeded": True,
+    "seed_limits": [
+        {
+            "recipes": ["tuned"],
+            "only_own_steps": True,
+            "breaks": ["pixels", "generators"],
+            "reason": "tuned TorchData runs the steps on threads of the training process",
+        }
+    ],
+    "race_order": 20,
     "media": {"audio": {"resumes_with_other": ["rank"]}, "video": {"resumes_with_other": ["rank"]}},
 }
 
+IN_FLIGHT = 2  # the tasks that a ParallelMapper holds for each of its workers
+
 
 def read(request: Request) -> Feed:
-    dataset, fill = FileDataset(request), request.batch_filler() if request.tuned else None
-    parent, current = os.getpid(), 0
-    downloads = downloads_at_once(request.dataset, request.workers) if request.remote and request.tuned else 0
-    example: Any = dataset.example if downloads else dataset.__getitem__
+    pipeline = Pipeline(request)
+    samples = len(pipeline.sampler)
+    return Feed(
+        request.finish(pipeline.epoch),
+        read_ahead=pipeline.read_ahead,
+        notes=["workers are threads"] if request.tuned else [],
+        steps=math.ceil(samples / request.batch_size),
+        full_steps=samples // request.batch_size,
+        state_dict=pipeline.loader.state_dict,
+        load_state_dict=pipeline.loader.load_state_dict,
+    )
 
-    def load(items: list[Any]) -> Batch:
-        if os.getpid() != parent:  # a forked worker would repeat the others' random crops; `random` reseeds itself
-            torch.set_num_threads(1)  # or it would wait for ever on its parent's threads
-            torch.default_generator.manual_seed(random.getrandbits(63))
-            np.random.seed(random.getrandbits(32))
-        examples = map(example, items)
-        return fill(examples) if fill else request.collate(list(examples))
 
-    sampler = DistributedSampler(dataset, request.ranks, request.rank, seed=request.seed)
-    source = nodes.SamplerWrapper(sampler, epoch_updater=lambda _: current)
-    node = downloader = nodes.ParallelMapper(source, dataset.fetch, num_workers=downloads) if downloads else source
-    node = nodes.Batcher(node, request.batch_size, drop_last=False)
-    node = nodes.ParallelMapper(node, load, num_workers=request.workers, method="thread" if fill else "process")
-    mapper = node
-    pinner = None
-    if request.device.type == "cuda" and not fill:
-        node = pinner = nodes.PinMemory(node)
-    if request.workers:
-        node = nodes.Prefetcher(node, prefetch_factor=request.prefetch * request.workers)
-    loader = nodes.Loader(node, restart_on_stop_iteration=False)  # or a state at an end would bring another epoch
+class Pipeline:
+    """The nodes: sample, perhaps download, batch, load, perhaps pin, and prefetch."""
 
-    def epoch(number: int) -> Iterator[Batch]:
-        nonlocal current
-        source.epoch = current = number
-        batches = iter(loader)
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        dataset = FileDataset(request)
+        request.set_epoch(0)  # taking a state starts the nodes too
+        self.sampler = DistributedSampler(dataset, request.ranks, request.rank, seed=request.seed)
+        self.source = nodes.SamplerWrapper(self.sampler, epoch_updater=lambda _: request.seeds.epoch)
+        node = self.source
+        self.read_ahead = request.read_ahead + IN_FLIGHT * request.workers * request.batch_size
+
+        self.downloader = None
+        if request.remote and request.tuned:
+            downloads = downloads_at_once(request.dataset, request.workers)
+            self.downloader = nodes.ParallelMapper(node, dataset.fetch, num_workers=downloads)
+            self.read_ahead += IN_FLIGHT * downloads
+            node = self.downloader
+
+        load = _batch_loader(request, dataset.example if self.downloader else dataset.__getitem__)
+        node = nodes.Batcher(node, request.batch_size, drop_last=False)
+        method = "thread" if request.tuned else "process"
+        self.mapper = nodes.ParallelMapper(node, load, num_workers=request.workers, method=method)
+        node = self.mapper
+
+        self.pinner = None
+        if request.device.type == "cuda" and not request.tuned:
+            self.pinner = nodes.PinMemory(node)
+            self.read_ahead += request.batch_size
+            node = self.pinner
+
+        self.prefetcher = None
+        if request.workers:
+            self.prefetcher = nodes.Prefetcher(node, prefetch_factor=request.prefetch * request.workers)
+            node = self.prefetcher
+        # If it restarted, a state from an epoch's end would bring another epoch.
+        self.loader = nodes.Loader(node, restart_on_stop_iteration=False)
+
+    def epoch(self, number: int) -> Iterator[Batch]:
+        self.request.set_epoch(number)
+        self.source.epoch = number
+        batches = iter(self.loader)
         try:
             yield from batches
         finally:
-            if request.workers:
-                node._it._shutdown()
-            if pinner:  # its thread reads from the mapper, and with no workers does the loading
-                pinner._it._shutdown()
-                pinner._it._thread.join()
-            if request.workers:
-                _stop(mapper)
-            if downloads:
-                _stop(downloader)
+            self._stop_threads()
 
-    notes = ["workers are threads"] if fill else []
-    ahead = request.read_ahead + 2 * request.workers * request.batch_size + 2 * downloads  # two per worker
-    ahead += request.batch_size if pinner else 0
-    feed = Feed(request.finish(epoch), ahead, notes, math.ceil(len(sampler) / request.batch_size))
-    feed.state_dict, feed.load_state_dict = loader.state_dict, loader.load_state_dict
-    return feed
+    def _stop_threads(self) -> None:
+        if self.prefetcher:
+            self.prefetcher._it._shutdown()
+        if self.pinner:  # its thread reads from the mapper, and with no workers does the loading
+            self.pinner._it._shutdown()
+            self.pinner._it._thread.join()
+        if self.request.workers:
+            _stop(self.mapper)
+        if self.downloader:
+            _stop(self.downloader)
+
+
+def _batch_loader(request: Request, example: Callable[[Any], Any]) -> Callable[[list[Any]], Batch]:
+    """Returns the function with which a worker makes one batch."""
+    parent = os.getpid()
+    fill = request.batch_filler() if request.tuned else None
+
+    def load(items: list[Any]) -> Batch:
+        if os.getpid() != parent:
+            torch.set_num_threads(1)  # or a forked worker would wait for ever on its parent's threads
+        examples = map(example, items)
+        return fill(examples) if fill else request.collate(list(examples))
+
+    return load
 
 
 def _stop(mapper: nodes.ParallelMapper) -> None:
-    """Nodes have no public way to end their threads, and one that is in torch when Python exits aborts the process."""
-    (mapping := mapper._it._it)._stop.set()
+    """Ends a mapper's threads, which nodes have no public way to do.
+
+    A thread that is in torch when Python exits aborts the process.
+    """
+    mapping = mapper._it._it
+    mapping._stop.set()
     mapping._sort_thread.join()  # before the workers end, as it fetches their tensors from them
     mapping._shutdown()
     for worker in mapping._workers:

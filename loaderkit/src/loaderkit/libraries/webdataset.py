@@ -12,17 +12,21 @@ from webdataset.gopen import gopen_schemes
 
 from loaderkit.dataset import as_is, sharding
 from loaderkit.dataset.manifest import Dataset, Options
-from loaderkit.feeding.feeds import streamed_feed
+from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.files.s3_download import Download
-from loaderkit.media.image.transform import Example
 
 ABOUT = {
     "packages": ["webdataset"],
     "api": "webdataset.WebDataset in a torch DataLoader",
     "reads": ["shards"],
     "notes": ["shuffles shards, then through a buffer"],
-    "tuned": "torchvision's decoder, uint8 until the batch, persistent workers",
+    "tuned": (
+        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "keeps its workers between epochs"
+    ),
+    "seeded": True,
+    "race_order": 80,
     "media": {"audio": {}, "video": {}},
 }
 
@@ -44,22 +48,21 @@ def read(request: Request) -> Feed:
         gopen_schemes["s3"] = lambda url, *_, **__: Download(url)
     if request.as_is:
         return _read_as_is(request)
-    keep, counts = request.filter, sharding.shard_counts(request)
+    keep = request.filter
+    counts = request.shard_counts()
     urls = [f"{request.store}/{number:06d}.tar" for number in range(len(counts))]
 
     def stream(urls: list[str], **settings: Any) -> Any:
-        samples = wds.WebDataset(urls, empty_check=False, nodesplitter=None, **settings)
-        samples = samples.map_dict(json=json.loads)
+        samples = _open_shards(urls, **settings).map_dict(json=json.loads)
         return samples.select(lambda sample: keep(sample["json"])) if keep else samples
 
     def read_shard(number: int) -> Any:
-        return stream([urls[number]], shardshuffle=False, workersplitter=None)
+        return stream([urls[number]], workersplitter=None)
 
     def examples(seed: int) -> Iterable[Example]:
         if request.ranks == 1:
-            source = stream(
-                [urls[number] for number in sharding.shard_order(len(urls), seed, request.workers)], shardshuffle=False
-            )
+            order = sharding.shard_order(len(urls), seed, request.workers)
+            source = stream([urls[number] for number in order])
         else:
             source = partial(sharding.read_stretches, counts, seed, request.rank, request.ranks, read_shard)
         return wds.DataPipeline(
@@ -68,17 +71,17 @@ def read(request: Request) -> Feed:
             wds.map(lambda sample: request.transform(sample["__key__"], sample["jpg"], sample["json"])),
         )
 
-    return streamed_feed(request, examples, sharding.steps_per_epoch(request, counts), _fetched(request, counts))
+    steps = sharding.steps_per_epoch(request, counts)
+    return request.streamed_feed(examples, steps, fetched=_fetched(request, counts))
 
 
 def _read_as_is(request: Request) -> Feed:
+    """Reads the user's own shards."""
     packs = as_is.Packs(request)
+    gopen_schemes["path"] = _open_path
 
-    gopen_schemes["path"] = lambda url, *_, **__: Path(url[5:]).open("rb")  # noqa: SIM115  (its own ends a name at a hash)
-
-    def read_shard(url: str, _: str) -> Any:
-        url = url if request.remote else f"path:{url}"
-        samples = wds.WebDataset([url], empty_check=False, nodesplitter=None, shardshuffle=False, workersplitter=None)
+    def read_shard(url: str, column: str) -> Any:
+        samples = _open_shards([url if request.remote else f"path:{url}"], workersplitter=None)
         return ((sample["__key__"], sample) for sample in samples)
 
     def examples(seed: int) -> Iterable[Example]:
@@ -88,8 +91,22 @@ def _read_as_is(request: Request) -> Feed:
             wds.map(lambda sample: request.transform(*sample)),
         )
 
-    return replace(streamed_feed(request, examples, packs.steps, _fetched(request, packs.counts)), notes=[as_is.NOTE])
+    feed = request.streamed_feed(examples, packs.steps, fetched=_fetched(request, packs.counts))
+    return replace(feed, notes=[as_is.NOTE])
+
+
+def _open_shards(urls: list[str], **settings: Any) -> Any:
+    """Returns their samples in order. Given no seed, WebDataset would draw one from the script's generator."""
+    return wds.WebDataset(urls, empty_check=False, nodesplitter=None, shardshuffle=False, seed=0, **settings)
+
+
+def _open_path(url: str, *_: Any, **__: Any) -> Any:
+    """Opens a local file. WebDataset's own way would end the file's name at a hash sign."""
+    return Path(url.removeprefix("path:")).open("rb")
 
 
 def _fetched(request: Request, counts: list[int]) -> int:
-    return min(max(counts), sharding.samples_in(request.dataset, BUFFERED_BYTES)) if request.remote else 0
+    """Returns how many samples a worker may have downloaded but not read."""
+    if not request.remote:
+        return 0
+    return min(max(counts), sharding.samples_in(request.dataset, BUFFERED_BYTES))

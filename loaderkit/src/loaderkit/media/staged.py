@@ -1,20 +1,22 @@
-"""A transform for text, audio or video. It decodes for itself, as what it needs decides how much there is to decode."""
+"""The base of the transforms for text, audio and video."""
 
 from typing import Any
 
 from loaderkit.dataset.manifest import Options, Target
-from loaderkit.media.image.steps import Steps
-from loaderkit.media.image.transform import Example, Transform
+from loaderkit.feeding.batching import Example
+from loaderkit.media.transform import Transform
 
 
 class InStages(Transform):
-    steps = Steps()
+    """A transform that decodes for itself, as what it needs decides how much there is to decode.
+
+    Decoding and converting are separate methods, so that each can be timed.
+    """
+
+    decoder_name: str  # the library that decodes in the tuned recipe
 
     def for_recipe(self, tuned: bool, options: Options) -> "InStages":
         raise NotImplementedError
-
-    def without_augmentation(self) -> "InStages":
-        return self
 
     def decode(self, sample_id: int, source: Any, target: Target) -> Any:
         raise NotImplementedError
@@ -23,4 +25,5 @@ class InStages(Transform):
         raise NotImplementedError
 
     def __call__(self, sample_id: int, source: Any, target: Target) -> Example:
-        return self.convert(int(sample_id), self.decode(int(sample_id), source, target), target)
+        sample_id = int(sample_id)
+        return self.convert(sample_id, self.decode(sample_id, source, target), target)

@@ -7,74 +7,103 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image.calling import as_planes
 from loaderkit.media.image.steps import Crop, Normalise, Step, kind, names, run
-from loaderkit.media.image.transform import Eraser, Transform, as_pixels, can_defer
+from loaderkit.media.image.transform import Eraser, as_pixels, can_defer
+from loaderkit.media.transform import Transform
 
 COLOURS = ("brightness", "contrast", "saturation")
 
 
 @dataclass(frozen=True)
 class Division:
-    """In the order in which they run. All but `python` are for the library's operators."""
+    """A transform's steps, in the order in which they run. All but `python` are for the library's operators."""
 
     crop: Crop
     flip: float
     jitter: dict[str, float]  # each factor is drawn from 1 ± this
-    python: Callable[[np.ndarray], np.ndarray] | None = None  # takes H×W×3 uint8, and gives that back
+    python: Callable[[np.ndarray, int], np.ndarray] | None = None  # from H×W×3 uint8 and a seed to H×W×3 uint8
     normalise: Normalise | None = None  # without it, `python` gives the finished C×H×W image
     cutout: int = 0
     erasing: Any = None
-    in_python: tuple[Step, ...] = ()
+    in_python: tuple[Step, ...] = ()  # the steps that `python` runs
 
     @property
     def is_plain(self) -> bool:
-        """With no step in Python, and none that changes colours."""
+        """Whether it has no step in Python, and none that changes colours."""
         return not (self.python or self.jitter)
 
     def describe(self, library: str) -> str:
-        done = {"crop": True, "flip": self.flip, "ColorJitter": self.jitter, "normalising": self.normalise}
-        own = ", ".join(
-            name for name, used in (done | {"cutout": self.cutout, "RandomErasing": self.erasing}).items() if used
-        )
-        return f"{library}'s operators: {own}" + (
-            f"; Python: {', '.join(names(self.in_python))}" if self.python else ""
-        )
+        """Returns which steps run where, in words."""
+        settings = {
+            "crop": self.crop,
+            "flip": self.flip,
+            "ColorJitter": self.jitter,
+            "normalising": self.normalise,
+            "cutout": self.cutout,
+            "RandomErasing": self.erasing,
+        }
+        used = [name for name, setting in settings.items() if setting]
+        words = f"{library}'s operators: {', '.join(used)}"
+        if self.python:
+            words += f"; Python: {', '.join(names(self.in_python))}"
+        return words
 
 
 def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | None:
-    """None if it doesn't start with a crop to one size, which the other operators need."""
+    """Returns the transform's steps for a library that has operators, which may include one for RandomErasing.
+
+    Returns None if the transform doesn't start with a crop to one size, which the other operators need.
+    """
     steps = transform.steps
     if not steps.crop:
         return None
     first = next((step for step in steps.early if names([step])), None)
-    jitter = _magnitudes(first)
-    early, rest = ([step for step in some if not jitter or step is not first] for some in (steps.early, steps.rest))
+    jitter = _jitter_magnitudes(first)
+    early = [step for step in steps.early if not (jitter and step is first)]
+    rest = [step for step in steps.rest if not (jitter and step is first)]
     head = Division(steps.crop, steps.flip, jitter)
-    erases_early = bool(steps.erasing) and not can_erase
-    if not can_defer(steps) or (erases_early and not tuned):
-        return replace(head, python=lambda pixels: as_planes(run(rest, Image.fromarray(pixels))), in_python=tuple(rest))
 
-    eraser = Eraser(steps) if erases_early else None
+    def all_the_rest(pixels: np.ndarray, seed: int) -> np.ndarray:
+        with Draws(seed).as_global():
+            return as_planes(run(rest, Image.fromarray(pixels)))
 
-    def python(pixels: Any) -> np.ndarray:
-        pixels = as_pixels(run(early, Image.fromarray(pixels))) if names(early) else pixels
-        return eraser(pixels) if eraser else pixels
+    erases_in_python = bool(steps.erasing) and not can_erase
+    if not can_defer(steps) or (erases_in_python and not tuned):
+        return replace(head, python=all_the_rest, in_python=tuple(rest))
 
-    in_python = (*early, *[steps.erasing] * erases_early)
-    tail = (steps.normalise, steps.cutout, steps.erasing if can_erase else None)
-    return Division(steps.crop, steps.flip, jitter, python if names(in_python) else None, *tail, in_python)
+    eraser = Eraser(steps) if erases_in_python else None
+    has_early_steps = bool(names(early))
+
+    def before_normalising(pixels: Any, seed: int) -> np.ndarray:
+        with Draws(seed).as_global():
+            if has_early_steps:
+                pixels = as_pixels(run(early, Image.fromarray(pixels)))
+            return eraser(pixels) if eraser else pixels
+
+    in_python = (*early, steps.erasing) if erases_in_python else tuple(early)
+    return replace(
+        head,
+        python=before_normalising if names(in_python) else None,
+        in_python=in_python,
+        normalise=steps.normalise,
+        cutout=steps.cutout,
+        erasing=steps.erasing if can_erase else None,
+    )
 
 
 def all_in_python(transform: Transform, library: str) -> str:
+    """Returns the words for a transform that can't be divided."""
     return f"all in Python, inside {library}'s pipeline; {transform.where}"
 
 
-def _magnitudes(step: Any) -> dict[str, float]:
-    """Of a ColorJitter that the operators can do. Neither library shifts hues as torchvision does."""
+def _jitter_magnitudes(step: Any) -> dict[str, float]:
+    """Returns those of a ColorJitter that operators can do, or nothing. No library shifts hues as torchvision does."""
     if kind(step) != "ColorJitter" or step.hue:
         return {}
     ranges = {name: getattr(step, name) for name in COLOURS if getattr(step, name)}
-    if any(abs(low - max(2 - high, 0)) > 1e-6 for low, high in ranges.values()):
+    is_around_one = all(abs(low - max(2 - high, 0)) <= 1e-6 for low, high in ranges.values())
+    if not is_around_one:
         return {}
     return {name: high - 1 for name, (_, high) in ranges.items()}

@@ -1,7 +1,7 @@
 """Taking a torchvision Compose apart, so that its usual steps can be run in faster ways."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 Step = Callable[..., Any]
@@ -53,20 +53,30 @@ class Steps:
 
 
 def kind(step: object) -> str:
-    """The name of one of torchvision's own classes. A subclass may do anything, and has none."""
+    """Returns the name of one of torchvision's own classes. A subclass may do anything, so its kind is empty."""
     return type(step).__name__ if type(step).__module__.startswith("torchvision.transforms") else ""
 
 
 def names(steps: Iterable[Step]) -> list[str]:
+    """Returns the names of the steps that change pixels."""
     return [getattr(step, "__name__", type(step).__name__) for step in steps if kind(step) not in CONVERSIONS]
 
 
 def flatten(transform: Any) -> list[Step]:
-    return (
-        [each for step in transform.transforms for each in flatten(step)]
-        if kind(transform) == "Compose"
-        else [transform]
-    )
+    """Returns the steps of a Compose, with those of any Compose inside it. Anything else is one step."""
+    if kind(transform) != "Compose":
+        return [transform]
+    steps = []
+    for step in transform.transforms:
+        steps += flatten(step)
+    return steps
+
+
+def has_own_steps(transform: Any) -> bool:
+    """Returns whether the transform runs any code that is not torchvision's."""
+    if kind(transform) in ("", "Lambda"):
+        return True
+    return any(has_own_steps(step) for step in getattr(transform, "transforms", ()))
 
 
 def run(steps: Iterable[Step], value: Any) -> Any:
@@ -76,44 +86,56 @@ def run(steps: Iterable[Step], value: Any) -> Any:
 
 
 def take_apart(transform: Any) -> Steps:
-    steps = flatten(transform)
-    first = next((place for place, step in enumerate(steps) if kind(step) not in CONVERSIONS), len(steps))
-    crop, end = _leading_crop(steps[first:])
-    flip, end = 0.0, first + end
-    if crop and end < len(steps) and kind(steps[end]) == "RandomHorizontalFlip" and steps[end].p:  # type: ignore[attr-defined]
-        flip, end = steps[end].p, end + 1  # type: ignore[attr-defined]
-    head, rest = tuple(steps[first:end]), (*steps[:first], *steps[end:])
+    """Returns what can be told about a transform from the classes and settings of its steps."""
+    steps: list[Any] = flatten(transform)
+    start = 0
+    while start < len(steps) and kind(steps[start]) in CONVERSIONS:
+        start += 1
+    crop, length = _leading_crop(steps[start:])
+    end = start + length
+    flip = 0.0
+    if crop and end < len(steps) and kind(steps[end]) == "RandomHorizontalFlip" and steps[end].p:
+        flip = steps[end].p
+        end += 1
+    known = Steps(head=tuple(steps[start:end]), rest=(*steps[:start], *steps[end:]), crop=crop, flip=flip)
+    return _with_rest_taken_apart(known)
 
-    scaling = next((place for place, step in enumerate(rest) if _scales_to_float(step)), None)
+
+def _with_rest_taken_apart(steps: Steps) -> Steps:
+    """Divides `rest` at the step that scales the pixels to floats, if there is one."""
+    scaling = next((place for place, step in enumerate(steps.rest) if _scales_to_float(step)), None)
     if scaling is None:
-        return Steps(head, rest, crop, flip)
-    early = rest[:scaling] if names(rest[:scaling]) else ()
-    late: list[Any] = [step for step in rest[scaling + 1 :] if kind(step) != "ToPureTensor"]
-    normalise, erasing = Normalise([0.0] * 3, [1.0] * 3), None
+        return steps
+    early = steps.rest[:scaling]
+    if not names(early):
+        early = ()
+    late: list[Any] = [step for step in steps.rest[scaling + 1 :] if kind(step) != "ToPureTensor"]
+    normalise = Normalise([0.0] * 3, [1.0] * 3)
     if late and kind(late[0]) == "Normalize":
         step = late.pop(0)
         normalise = Normalise(_per_channel(step.mean), _per_channel(step.std))
+    erasing = None
     if len(late) == 1 and kind(late[0]) == "RandomErasing" and late[0].value in (0, [0]):
         erasing = late.pop()
-    return Steps(head, rest, crop, flip, early, normalise, 0, erasing, tuple(late))
+    return replace(steps, early=early, normalise=normalise, erasing=erasing, late=tuple(late))
 
 
 def _leading_crop(steps: list[Any]) -> tuple[Crop | None, int]:
-    """And how many steps it takes."""
-    kinds = [kind(step) for step in steps[:2]]
-    if kinds[:1] not in (["RandomResizedCrop"], ["Resize"]):
+    """Returns the crop to one size that the steps start with, and how many steps it takes."""
+    if not steps or kind(steps[0]) not in ("RandomResizedCrop", "Resize"):
         return None, 0
     first = steps[0]
     if getattr(first.interpolation, "value", None) != "bilinear" or not first.antialias:
         return None, 0
     size = [first.size] if isinstance(first.size, int) else list(first.size or ())
-    if kinds[0] == "RandomResizedCrop":
+    if kind(first) == "RandomResizedCrop":
         return RandomCrop((size[0], size[-1]), tuple(first.scale), tuple(first.ratio)), 1
     if len(size) == 2:
         return Stretch((size[0], size[1])), 1
-    if kinds[1:] == ["CenterCrop"] and not first.max_size:
+    if len(steps) > 1 and kind(steps[1]) == "CenterCrop" and not first.max_size:
         height, width = steps[1].size
-        return (CentreCrop((height, width), size[0]), 2) if height == width <= size[0] else (None, 0)
+        if height == width <= size[0]:
+            return CentreCrop((height, width), size[0]), 2
     return None, 0
 
 

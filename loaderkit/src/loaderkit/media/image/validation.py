@@ -1,4 +1,4 @@
-"""A training transform without its augmentation."""
+"""Deriving the transform to validate with from the one to train with, by trying its steps on a made-up image."""
 
 import copy
 import math
@@ -6,6 +6,7 @@ import pickle
 import random
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -15,169 +16,217 @@ from PIL import Image
 from torchvision.transforms import v2
 
 from loaderkit.dataset.manifest import Dataset, Target, UserError
+from loaderkit.feeding.randomness import generators_kept, seeded
 from loaderkit.media.image.calling import Plain, as_tensors, is_albumentations
 from loaderkit.media.image.steps import Size, kind
 
 CENTRE = 224 / 256  # of the shorter side, as ImageNet models are validated
 TRIES = 16
 MOST_ZOOM = 1.5  # more than turning an image can enlarge it
+TRIAL_SIZE = (1301, 1103)  # odd sides, so that any crop shows
+TRIAL_BOX = [90, 80, 1200, 1000]
+DARK, LIGHT = 60, 160  # two levels of grey
+BLACK, WHITE, ORANGE, DARK_ORANGE = (0, 0, 0), (255, 255, 255), (200, 120, 40), (150, 90, 30)
+NEVER_RANDOM = ("Normalize", "ToFloat", "ToTensorV2")  # of Albumentations
 ASK = "Give the one to validate with: make_loader(..., train=False, transform=...)"
 
 
 def without_augmentation(given: Any, dataset: Dataset) -> Any:
-    """Random steps are dropped, and a random crop becomes a central one. With boxes, the whole image is resized."""
+    """Returns the transform without its random steps, or raises UserError if they can't be left out.
+
+    A random crop becomes a central one. With boxes, the whole image is resized.
+    """
     if hasattr(given, "without_augmentation"):
         return given.without_augmentation()
-    # Of an odd size, so that any crop shows.
-    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (11, 13, 3), np.uint8)).resize((1301, 1103))
-    target: Target = {"labels": [0], "boxes": [[90, 80, 1200, 1000]]} if dataset.detection else {"label": 0}
-    if is_albumentations(given):
-        steady = _albumentations(given, np.array(image), dataset.detection)
-    elif kind(given) == "Compose":
-        steady = _compose(given, image, target)
-    else:
-        steady = _function(given, image, target)
-    if steady is not given:
-        _require_alike(Plain(given), Plain(steady), dataset)
+    noise = np.random.default_rng(0).integers(0, 256, (11, 13, 3), np.uint8)
+    image = Image.fromarray(noise).resize(TRIAL_SIZE)
+    target: Target = {"labels": [0], "boxes": [TRIAL_BOX]} if dataset.detection else {"label": 0}
+    with seeded(0):  # the trials must not use up the script's random numbers, and all ranks must decide alike
+        if is_albumentations(given):
+            steady = _from_albumentations(given, np.array(image), dataset.detection)
+        elif kind(given) == "Compose":
+            steady = _from_compose(given, image, target)
+        else:
+            steady = _from_function(given, image, target)
+        if steady is not given:
+            _require_alike(Plain(given), Plain(steady), dataset)
     return steady
 
 
 def _require_alike(training: Plain, validation: Plain, dataset: Dataset) -> None:
-    """A random step may also have done what every image needs, such as normalising."""
+    """Raises if a random step that was left out also did what every image needs, such as normalising."""
     entry = next(dataset.entries())
-    dark, light = (Image.new("RGB", (entry.width, entry.height), (level,) * 3) for level in (60, 160))
-    tries = [[training(image, entry.target)[0] for _ in range(TRIES)] for image in (dark, light)]
-    results = [validation(image, entry.target)[0] for image in (dark, light)]
-    levels, found = np.array([[np.median(each) for each in some] for some in tries]), np.median(results, (1, 2, 3))
-    margin = np.ptp(found) / 3 + 1e-6
-    unusual = (found < levels.min(axis=1) - margin) | (found > levels.max(axis=1) + margin)
-    if unusual.any() or (results[0].shape, results[0].dtype) != (tries[0][0].shape, tries[0][0].dtype):
-        raise UserError(f"without its random steps the transform gives other sizes or values than in training. {ASK}")
+    greys = [Image.new("RGB", (entry.width, entry.height), (level,) * 3) for level in (DARK, LIGHT)]
+    validated = [validation(grey, entry.target)[0] for grey in greys]
+    margin = np.ptp([np.median(image) for image in validated]) / 3 + 1e-6
+    for grey, result in zip(greys, validated, strict=True):
+        trained = [training(grey, entry.target)[0] for _ in range(TRIES)]
+        levels = [np.median(image) for image in trained]
+        is_unusual = np.median(result) < min(levels) - margin or np.median(result) > max(levels) + margin
+        if is_unusual or result.shape != trained[0].shape or result.dtype != trained[0].dtype:
+            raise UserError(
+                f"without its random steps the transform gives other sizes or values than in training. {ASK}"
+            )
 
 
-def _opened(step: Any) -> list[Any]:
-    """The steps in it, if it only runs them in turn."""
+def _inner_steps(step: Any) -> list[Any]:
+    """Returns the steps in a step that only runs them one after another, or else the step itself."""
+    is_sequence = type(step).__name__ in ("Compose", "Sequential") and getattr(step, "p", 1) == 1
     if isinstance(step, torch.nn.Sequential):
-        return [each for inner in step for each in _opened(inner)]
-    in_turn = type(step).__name__ in ("Compose", "Sequential") and getattr(step, "p", 1) == 1
-    if in_turn and (kind(step) or is_albumentations(step)):
-        return [each for inner in step.transforms for each in _opened(inner)]
-    return [step]
+        children = list(step)
+    elif is_sequence and (kind(step) or is_albumentations(step)):
+        children = step.transforms
+    else:
+        return [step]
+    steps = []
+    for child in children:
+        steps += _inner_steps(child)
+    return steps
 
 
-def _compose(given: Any, image: Image.Image, target: Target) -> Any:
-    detection, rescaled = "boxes" in target, False
-    kept, inputs = list[Any](), (image, as_tensors(image, target)) if detection else (image,)
-    for step in _opened(given):
+def _from_compose(given: Any, image: Image.Image, target: Target) -> Any:
+    detection = "boxes" in target
+    inputs = (image, as_tensors(image, target)) if detection else (image,)
+    kept: list[Any] = []
+    rescaled = False  # whether a step that was left out resized the images
 
-        def call(step: Any = step, inputs: Any = inputs) -> Any:
-            result = step(*copy.deepcopy(inputs))
-            return result if detection else (result,)
+    def outputs_of(step: Any, inputs: Any) -> Any:
+        result = step(*copy.deepcopy(inputs))
+        return result if detection else (result,)
 
-        instead = [step]
-        if _is_random(lambda: call()[0]) or (rescaled and kind(step) == "CenterCrop"):
-            sizes = {_size(call()[0]) for _ in range(TRIES)}
-            instead = _central(v2, kind(step) == "RandomCrop" and not rescaled, sizes, _size(inputs[0]), detection)
+    def image_after(step: Any, inputs: Any) -> Any:
+        return outputs_of(step, inputs)[0]
+
+    for step in _inner_steps(given):
+        try_step = partial(image_after, step, inputs)
+        replacement = [step]
+        if _is_random(try_step) or (rescaled and kind(step) == "CenterCrop"):
+            sizes = {_size(try_step()) for _ in range(TRIES)}
+            only_crop = kind(step) == "RandomCrop" and not rescaled
+            replacement = _central_steps(v2, sizes, _size(inputs[0]), only_crop, detection)
             if len(sizes) > 1:
-                smaller = v2.functional.resize(inputs[0], [side // 2 for side in _size(inputs[0])])
-                rescaled |= detection or _sets_the_scale(lambda each, step=step: _size(step(each)), inputs[0], smaller)
-        for each in instead:
-            inputs = call(each, inputs)
-        kept += instead
+                half = v2.functional.resize(inputs[0], [side // 2 for side in _size(inputs[0])])
+                rescaled |= detection or _sets_the_scale(step, inputs[0], half)
+        for steady_step in replacement:
+            inputs = outputs_of(steady_step, inputs)
+        kept += replacement
     return v2.Compose(kept)
 
 
-def _sets_the_scale(size_of: Callable[..., Size], image: Any, half: Any) -> bool:
-    """Whether a step of random sizes resizes every image to those, or only turns it or zooms it a little."""
+def _from_albumentations(given: Any, pixels: Any, detection: bool) -> Any:
+    import albumentations
+
+    warnings.filterwarnings("ignore", "Got processor for bboxes")  # for a step that is tried alone
+    steps = []
+    for outer in given.transforms:
+        steps += [step for step in _inner_steps(outer) if step.p == 1]
+    kept: list[Any] = []
+    rescaled = False  # whether a step that was left out resized the images
+    for step in steps:
+        name = type(step).__name__
+        if name in NEVER_RANDOM:
+            kept.append(step)
+            continue
+        alone = Plain(albumentations.Compose([step], albumentations.BboxParams("pascal_voc")))
+        try_step = partial(_with_a_box, alone)
+        image = Image.fromarray(pixels)
+        tries = [try_step(image) for _ in range(TRIES)]
+        is_random = any(not np.array_equal(result, tries[0]) for result in tries)
+        replacement = [step]
+        if is_random or (rescaled and name == "CenterCrop"):
+            sizes = {_size(result) for result in tries}
+            only_crop = name == "RandomCrop" and not rescaled
+            replacement = _central_steps(albumentations, sizes, pixels.shape[:2], only_crop, detection)
+            if len(sizes) > 1:
+                rescaled |= detection or _sets_the_scale(try_step, image, image.reduce(2))
+        if pixels.dtype == np.uint8:
+            pixels = albumentations.Compose(replacement)(image=pixels)["image"]
+        kept += replacement
+    return albumentations.Compose(kept, given.processors["bboxes"].params if detection else None)
+
+
+def _with_a_box(transform: Plain, image: Image.Image) -> np.ndarray:
+    """Returns the transformed image. It is given a box, as some steps need one."""
+    planes, _ = transform(image, {"labels": [0], "boxes": [[1, 1, 5, 5]]})
+    return planes
+
+
+def _sets_the_scale(step: Callable[[Any], Any], image: Any, half: Any) -> bool:
+    """Returns whether a step of random sizes resizes every image to those, or only turns it or zooms it a little."""
     areas = []
+    areas_of_half = []
     for _ in range(TRIES):
-        before = torch.get_rng_state(), np.random.get_state(), random.getstate()
-        of_half = math.prod(size_of(half))
-        torch.set_rng_state(before[0])
-        np.random.set_state(before[1])
-        random.setstate(before[2])
-        areas.append((math.prod(size_of(image)), of_half))
-    if all(of_half > of_whole / 2 for of_whole, of_half in areas):
+        with generators_kept():  # so that both images get the same draws
+            areas_of_half.append(math.prod(_size(step(half))))
+        areas.append(math.prod(_size(step(image))))
+    if all(of_half > area / 2 for area, of_half in zip(areas, areas_of_half, strict=True)):
         return True
-    zooms = [math.sqrt(of_whole / math.prod(_size(image))) for of_whole, _ in areas]
+    zooms = [math.sqrt(area / math.prod(_size(image))) for area in areas]
     if min(zooms) > MOST_ZOOM or max(zooms) < 1 / MOST_ZOOM:
         raise UserError(f"a random step of the transform never leaves an image near its own size. {ASK}")
     return False
 
 
-def _central(library: Any, only_crop: bool, sizes: set[Size], before: Size, detection: bool) -> list[Any]:
-    """What stands in for a random step that gave images of these sizes."""
-    if len(sizes) > 1 or sizes == {before}:
+def _central_steps(library: Any, sizes: set[Size], size_before: Size, only_crop: bool, detection: bool) -> list[Any]:
+    """Returns what stands in for a random step that gave images of these sizes."""
+    if len(sizes) > 1 or sizes == {size_before}:
         return []
     [size] = sizes
-    shorter = round(max(size) / CENTRE)
+    if detection:
+        return [v2.Resize(size) if library is v2 else library.Resize(*size)]
+    shorter_side = round(max(size) / CENTRE)
     if library is v2:
-        stretch, shrink, crop = v2.Resize(size), v2.Resize(shorter), v2.CenterCrop(size)
+        shrink = v2.Resize(shorter_side)
+        crop = v2.CenterCrop(size)
     else:
-        stretch, shrink = library.Resize(*size), library.SmallestMaxSize(shorter)
+        shrink = library.SmallestMaxSize(shorter_side)
         crop = library.CenterCrop(*size, pad_if_needed=True)
-    return [stretch] if detection else [crop] if only_crop else [shrink, crop]
+    return [crop] if only_crop else [shrink, crop]
 
 
-def _albumentations(given: Any, pixels: Any, detection: bool) -> Any:
-    import albumentations
-
-    warnings.filterwarnings("ignore", "Got processor for bboxes")  # for a step that is tried alone
-    kept, rescaled = [], False
-    for step in (each for inner in given.transforms for each in _opened(inner) if each.p == 1):
-        alone = Plain(albumentations.Compose([step], albumentations.BboxParams("pascal_voc")))
-        target = {"labels": [0], "boxes": [[1, 1, 5, 5]]}
-        if type(step).__name__ in ("Normalize", "ToFloat", "ToTensorV2"):
-            kept.append(step)
-            continue
-        tries = [alone(Image.fromarray(pixels), target)[0] for _ in range(TRIES)]
-        sizes, same = {each.shape[1:] for each in tries}, all(np.array_equal(each, tries[0]) for each in tries)
-        instead, name = [step], type(step).__name__
-        if not same or (rescaled and name == "CenterCrop"):
-            only_crop = name == "RandomCrop" and not rescaled
-            instead = _central(albumentations, only_crop, sizes, pixels.shape[:2], detection)
-            if len(sizes) > 1:
-
-                def size_of(image: Image.Image, alone: Plain = alone, target: Target = target) -> Any:
-                    return alone(image, target)[0].shape[1:]
-
-                rescaled |= detection or _sets_the_scale(size_of, whole := Image.fromarray(pixels), whole.reduce(2))
-        pixels = albumentations.Compose(instead)(image=pixels)["image"] if pixels.dtype == np.uint8 else pixels
-        kept += instead
-    return albumentations.Compose(kept, given.processors["bboxes"].params if detection else None)
-
-
-def _function(given: Any, image: Image.Image, target: Target) -> Any:
-    """Its steps can't be seen, but flat colours show how it normalises, unless it changes them at random."""
+def _from_function(given: Any, image: Image.Image, target: Target) -> Any:
+    """A function's steps can't be seen, but flat colours show how it normalises, unless it changes them at random."""
     plain = Plain(given)
     if not _is_random(lambda: plain(image, target)[0]):
         return given
-    first, colours, seen = plain(image, target)[0], np.array([[0, 0, 0], [255, 255, 255], [200, 120, 40]]), []
-    for colour in colours:
-        flat = Image.new("RGB", image.size, tuple(colour))
-        # A few darker squares, so that stretching the contrast shows.
-        for left, top in product(range(75, 1100, 200), repeat=2) if len(set(colour)) > 1 else ():
-            flat.paste((150, 90, 30), (left, top, left + 50, top + 50))
-        tries = np.array([np.median(plain(flat, target)[0], axis=(1, 2)) for _ in range(TRIES)])
-        seen.append(np.median(tries, axis=0))
-        if len(first) != 3 or np.isclose(tries, seen[-1], atol=1e-4).all(axis=1).mean() <= 0.5:
-            raise UserError(f"the transform changes colours at random, and a function's steps can't be left out. {ASK}")
-    black, span = seen[0], seen[1] - seen[0]
-    linear = (span > 0).all() and np.allclose(seen[2], black + span * colours[2] / 255, atol=1e-3 * span.max())
-    if first.dtype != np.float32 or not linear:
+    example, _ = plain(image, target)
+    black, white, orange = (_colour_after(plain, colour, target) for colour in (BLACK, WHITE, ORANGE))
+    span = white - black
+    expected_orange = black + span * np.array(ORANGE) / 255
+    is_linear = (span > 0).all() and np.allclose(orange, expected_orange, atol=1e-3 * span.max())
+    if example.dtype != np.float32 or not is_linear:
         raise UserError(f"the transform does more to colours than normalising, and has random steps. {ASK}")
-    crop = _central(v2, False, {first.shape[1:]}, (0, 0), "boxes" in target)
+    crop = _central_steps(v2, {_size(example)}, size_before=(0, 0), only_crop=False, detection="boxes" in target)
     normalise = v2.Normalize((-black / span).tolist(), (1 / span).tolist())
     return v2.Compose([*crop, v2.ToImage(), v2.ToDtype(torch.float32, scale=True), normalise])
 
 
+def _colour_after(transform: Plain, colour: tuple[int, int, int], target: Target) -> np.ndarray:
+    """Returns what the transform usually makes of a flat colour."""
+    flat = Image.new("RGB", TRIAL_SIZE, colour)
+    if colour == ORANGE:  # a few darker squares, so that stretching the contrast shows
+        for left, top in product(range(75, 1100, 200), repeat=2):
+            flat.paste(DARK_ORANGE, (left, top, left + 50, top + 50))
+    tries = np.array([np.median(transform(flat, target)[0], axis=(1, 2)) for _ in range(TRIES)])
+    usual = np.median(tries, axis=0)
+    share_of_usual = np.isclose(tries, usual, atol=1e-4).all(axis=1).mean()
+    if len(usual) != 3 or share_of_usual <= 0.5:
+        raise UserError(f"the transform changes colours at random, and a function's steps can't be left out. {ASK}")
+    return usual
+
+
 def _is_random(call: Callable[[], Any]) -> bool:
-    def state() -> object:
+    """Returns whether the call draws from a global generator, or gives different images."""
+
+    def states() -> object:
         return torch.get_rng_state().tolist(), pickle.dumps(np.random.get_state()), random.getstate()
 
-    before, first = state(), np.array(call())
-    return state() != before or any(not np.array_equal(first, np.asarray(call())) for _ in range(TRIES))
+    before = states()
+    first = np.array(call())
+    return states() != before or any(not np.array_equal(first, np.asarray(call())) for _ in range(TRIES))
 
 
 def _size(image: Any) -> Size:
-    return (image.height, image.width) if isinstance(image, Image.Image) else tuple(image.shape[-2:])
+    if isinstance(image, Image.Image):
+        return image.height, image.width
+    return tuple(image.shape[-2:])

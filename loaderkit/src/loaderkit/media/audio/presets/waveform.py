@@ -4,9 +4,9 @@ import importlib
 from typing import Any
 
 from loaderkit.dataset.manifest import Dataset, Options, Target
+from loaderkit.feeding.batching import Example
 from loaderkit.media.audio import sounds
 from loaderkit.media.audio.padding import Padding
-from loaderkit.media.image.transform import Example
 from loaderkit.media.staged import InStages
 from loaderkit.media.traits import SAMPLE_RATE
 
@@ -15,7 +15,8 @@ MEDIUM = "audio"
 
 
 class Waveform(InStages):
-    batching, shape = Padding(), ()
+    batching = Padding()
+    shape = ()
 
     def for_recipe(self, tuned: bool, options: Options) -> "Waveform":
         return Tuned() if tuned else Plain()
@@ -25,7 +26,7 @@ class Waveform(InStages):
 
 
 class Plain(Waveform):
-    """As torchcodec's tutorial has it."""
+    """Decodes as torchcodec's tutorial does."""
 
     where = "per recording: torchcodec decodes and resamples; in the training process: padding"
 
@@ -34,11 +35,13 @@ class Plain(Waveform):
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> Any:
         # FFmpeg's own mix of two channels is 3 dB louder than their mean.
-        return self.decoder(bytes(source), sample_rate=SAMPLE_RATE).get_all_samples().data.mean(0).numpy()
+        channels = self.decoder(bytes(source), sample_rate=SAMPLE_RATE).get_all_samples().data
+        return channels.mean(0).numpy()
 
 
 class Tuned(Waveform):
     where = "per recording: libsndfile decodes, soxr resamples; in the training process: sorting by duration, padding"
+    decoder_name = "libsndfile"
 
     def __init__(self) -> None:
         importlib.import_module("soundfile")  # before workers fork
@@ -49,7 +52,8 @@ class Tuned(Waveform):
 
     def convert(self, sample_id: int, decoded: Any, target: Target) -> Example:
         waveform, rate = decoded
-        waveform = waveform if rate == SAMPLE_RATE else self.resample(waveform, rate, SAMPLE_RATE)
+        if rate != SAMPLE_RATE:
+            waveform = self.resample(waveform, rate, SAMPLE_RATE)
         return super().convert(sample_id, waveform, target)
 
 

@@ -1,17 +1,25 @@
 """The transform of Ofeidis et al.: a centre square (for boxes, a crop that keeps them), flip, normalise, cut out."""
 
 import random
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from loaderkit.dataset.manifest import Dataset, Options, Target
+from loaderkit.feeding.batching import Example
+from loaderkit.media.image.batching import ImageBatching
 from loaderkit.media.image.boxes import Region, move_boxes, random_crop_keeping
+from loaderkit.media.image.cropping import centred
 from loaderkit.media.image.decoding import Encoded, Photo, open_image
 from loaderkit.media.image.steps import CentreCrop, Normalise, Steps, Stretch
-from loaderkit.media.image.transform import Example, Transform, resize, scaled_note
+from loaderkit.media.image.transform import resize, scaled_note
+from loaderkit.media.transform import Transform
 
 TASKS = ("classification", "detection")
+
+FLIP = 0.5  # its probability
+CUTOUT_SIDE = 8  # in pixels
 
 
 def build(dataset: Dataset) -> "Paper":
@@ -19,78 +27,94 @@ def build(dataset: Dataset) -> "Paper":
 
 
 def cutout_side(size: int) -> int:
-    return min(8, size // 4)
+    return min(CUTOUT_SIDE, size // 4)
 
 
 def centre_square(width: int, height: int) -> Region:
     side = min(width, height)
-    left, top = (width - side) // 2, (height - side) // 2
-    return left, top, left + side, top + side
+    return centred(side, side, width, height)
 
 
 class Paper(Transform):
-    """Pillow and float64, as in the paper."""
+    """The transform with Pillow and float64, as in the paper."""
+
+    batching = ImageBatching()
 
     def __init__(self, dataset: Dataset, augment: bool) -> None:
-        self.dataset, self.augment = dataset, augment
-        self.size, self.detection = dataset.size, dataset.detection
-        self.mean, self.std = np.array(dataset.mean), np.array(dataset.std)
+        self.dataset = dataset
+        self.augment = augment
+        self.size = dataset.size
+        self.detection = dataset.detection
+        self.mean = np.array(dataset.mean)
+        self.std = np.array(dataset.std)
         size = (self.size, self.size)
         self.shape = (3, *size)
         self.steps = Steps(
             crop=Stretch(size, keep_boxes=augment) if self.detection else CentreCrop(size, self.size),
-            flip=0.5 * augment,
+            flip=FLIP if augment else 0.0,
             normalise=Normalise(dataset.mean, dataset.std),
             cutout=cutout_side(self.size) if augment and not self.detection else 0,
         )
         self.where = "per sample, in float64: all"
 
     def for_recipe(self, tuned: bool, options: Options) -> "Paper":
-        return (TunedPaper if tuned else Paper)(self.dataset, self.augment)
+        form = TunedPaper if tuned else Paper
+        return form(self.dataset, self.augment)
 
     def without_augmentation(self) -> "Paper":
         return type(self)(self.dataset, augment=False)
 
-    def draw(self, target: Target, width: int, height: int) -> tuple[Region, bool, Target]:
-        """One sample's crop and flip, and its target under them."""
-        flip = self.augment and random.random() < 0.5
+    def draw(self, target: Target, width: int, height: int, generator: Any = random) -> tuple[Region, bool, Target]:
+        """Returns one sample's crop, whether it is flipped, and its target after both."""
+        flip = self.augment and generator.random() < FLIP
         if not self.detection:
             return centre_square(width, height), flip, {"label": int(target["label"])}
-        region = random_crop_keeping(target["boxes"] if self.augment else [], width, height)
-        return region, flip, {"labels": target["labels"], "boxes": move_boxes(target["boxes"], region, self.size, flip)}
+        kept_boxes = target["boxes"] if self.augment else []
+        region = random_crop_keeping(kept_boxes, width, height, generator)
+        boxes = move_boxes(target["boxes"], region, self.size, flip)
+        return region, flip, {"labels": target["labels"], "boxes": boxes}
 
-    def cut_out(self, pixels: np.ndarray, fill: np.ndarray | int) -> None:
+    def cut_out(self, pixels: np.ndarray, fill: np.ndarray | int, generator: Any) -> None:
         side = self.steps.cutout
-        top, left = random.randint(0, self.size - side), random.randint(0, self.size - side)
+        top = generator.randint(0, self.size - side)
+        left = generator.randint(0, self.size - side)
         pixels[top : top + side, left : left + side] = fill
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
+        generator = self.draws(sample_id).python_generator
         image = open_image(source)
-        region, flip, target = self.draw(target, *image.size)
+        region, flip, target = self.draw(target, image.width, image.height, generator)
         if region != (0, 0, *image.size) or image.size != (self.size, self.size):
             image = image.resize((self.size, self.size), Image.Resampling.BILINEAR, box=region)
         if flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         pixels = (np.asarray(image) / 255 - self.mean) / self.std
         if self.steps.cutout:
-            self.cut_out(pixels, 0)
-        return {"id": int(sample_id), "image": np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32), **target}
+            self.cut_out(pixels, 0, generator)
+        planes = np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
+        return {"id": int(sample_id), "image": planes, **target}
 
 
 class TunedPaper(Paper):
+    """The same on tensors, in uint8 until the batch."""
+
     def __init__(self, dataset: Dataset, augment: bool) -> None:
         import torchvision.io  # noqa: F401  (before workers fork)
 
         super().__init__(dataset, augment)
-        self.deferred, self.where = self.steps.normalise, "per sample, on tensors: the rest; per batch: normalising"
-        self.where += scaled_note(dataset, self.steps)
+        self.deferred = self.steps.normalise
+        self.where = "per sample, on tensors: the rest; per batch: normalising" + scaled_note(dataset, self.steps)
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
-        photo, size = Photo(source), (self.size, self.size)
-        region, flip, target = self.draw(target, photo.width, photo.height)
+        generator = self.draws(sample_id).python_generator
+        photo = Photo(source)
+        size = (self.size, self.size)
+        region, flip, target = self.draw(target, photo.width, photo.height, generator)
         pixels = resize(photo.crop(region, size), size)
-        image = (pixels.flip(1) if flip else pixels).contiguous().numpy()
+        if flip:
+            pixels = pixels.flip(1)
+        image = pixels.contiguous().numpy()
         if self.steps.cutout:
             image = image.copy()  # they may still be the pixels that the library keeps
-            self.cut_out(image, (255 * self.mean).round())
+            self.cut_out(image, (255 * self.mean).round(), generator)
         return {"id": int(sample_id), "image": image, **target}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from loaderkit.dataset.manifest import Dataset, Options, Target
-from loaderkit.media.image.transform import Example
+from loaderkit.feeding.batching import Example
 from loaderkit.media.staged import InStages
 from loaderkit.media.text import texts
 from loaderkit.media.text.packing import Packing
@@ -14,9 +14,13 @@ MEDIUM = "text"
 
 class Tokenise(InStages):
     batching = Packing()
+    decoder_name = "Python"
 
     def __init__(self, dataset: Dataset, tuned: bool = False) -> None:
-        self.dataset, self.tuned, self.shape = dataset, tuned, (dataset.settings["window"],)
+        self.dataset = dataset
+        self.tuned = tuned
+        self.shape = (dataset.settings["window"],)
+        # A dataset that was shrunk to tokens needs no tokenizer.
         self.encoder = None if dataset.encoding == "tokens" else texts.encoder_at(dataset.folder / texts.TOKENIZER)
         self.where = f"per document: {'tokenising' if self.encoder else 'nothing'}; in the training process: packing"
 
@@ -24,7 +28,9 @@ class Tokenise(InStages):
         return Tokenise(self.dataset, tuned)
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> str | np.ndarray:
-        return str(source, "utf-8") if self.encoder else np.frombuffer(source, texts.token_type(self.dataset.settings))
+        if self.encoder:
+            return str(source, "utf-8")
+        return np.frombuffer(source, texts.token_type(self.dataset.settings))
 
     def convert(self, sample_id: int, decoded: str, target: Target) -> Example:
         tokens: object = decoded

@@ -19,14 +19,15 @@ signed: Any = np.int64  # numba turns a mix of signed and unsigned numbers into 
 
 
 class CroppingDecoder(SimpleRGBImageDecoder):
-    """It has memory only for the crops. FFCV's own keep room for the largest image in every place of five batches."""
+    """A decoder with memory only for the crops. FFCV's own keep room for the largest image all over five batches."""
 
     def __init__(self, size: Size) -> None:
         super().__init__()
         self.size = size
 
     def declare_state_and_memory(self, state: Any) -> tuple[Any, AllocationQuery]:
-        shape, dtype = (*self.size, 3), np.dtype("u1")
+        shape = (*self.size, 3)
+        dtype = np.dtype("u1")
         return replace(state, jit_mode=True, shape=shape, dtype=dtype), AllocationQuery(shape, dtype)
 
 
@@ -38,33 +39,51 @@ class ScalingDecoder(CroppingDecoder):
         self.crop = crop
 
     def generate_code(self) -> Callable[..., Any]:
-        crop, memory_read, parallel_range = self.crop, self.memory_read, Compiler.get_iterator()
-        size, random = crop.size, isinstance(crop, RandomCrop)
-        scale = np.array(crop.scale if isinstance(crop, RandomCrop) else (1, 1), float)
-        ratio = np.array(crop.ratio, float) if isinstance(crop, RandomCrop) else size[0] / crop.shorter_side
-        functions = (get_random_crop if random else get_center_crop, reduction, height_place, imdecode, resize_crop)
-        draw, reduce, find_height, decode_jpeg, crop_and_resize = map(Compiler.compile, functions)
+        crop = self.crop
+        size = crop.size
+        ratio: Any
+        if isinstance(crop, RandomCrop):
+            draw_crop = Compiler.compile(get_random_crop)
+            scale = np.array(crop.scale, float)
+            ratio = np.array(crop.ratio, float)
+        else:
+            draw_crop = Compiler.compile(get_center_crop)
+            scale = np.ones(2)  # which it ignores
+            ratio = size[0] / crop.shorter_side
+        memory_read = self.memory_read
+        parallel_range = Compiler.get_iterator()
+        find_reduction = Compiler.compile(reduction)
+        find_height = Compiler.compile(height_place)
+        decode_jpeg = Compiler.compile(imdecode)
+        crop_and_resize = Compiler.compile(resize_crop)
 
         def decode(indices: Any, images: Any, metadata: Any, state: Any) -> Any:
             set_parallel_chunksize(1)  # some crops take far longer, so equal shares would leave threads waiting
             for slot in parallel_range(len(indices)):
                 field = metadata[indices[slot]]
                 data = memory_read(field["data_ptr"], state)
-                height, width = signed(field["height"]), signed(field["width"])
-                top, left, rows, columns = draw(height, width, scale, ratio)
-                bottom, right = top + max(rows, 1), left + max(columns, 1)
+                height = signed(field["height"])
+                width = signed(field["width"])
+                np.random.seed(field["seed"])
+                top, left, rows, columns = draw_crop(height, width, scale, ratio)
+                bottom = top + max(rows, 1)
+                right = left + max(columns, 1)
                 if field["mode"]:  # raw
                     crop_and_resize(data.reshape(height, width, 3), top, bottom, left, right, images[slot])
                 else:
                     # In two dimensions, as FFCV marks numba's own type of a flat byte array as read-only.
-                    by, jpeg, place = reduce(rows, columns, size), data.reshape(1, -1).copy(), find_height(data)
-                    if place:
+                    jpeg = data.reshape(1, -1).copy()
+                    place = find_height(data)
+                    if place:  # a lower height in the header stops the decoder soon after the crop's last row
                         height = min(bottom + ROWS_BELOW, height)
-                        jpeg[0, place], jpeg[0, place + 1] = height // 256, height % 256
+                        jpeg[0, place] = height // 256
+                        jpeg[0, place + 1] = height % 256
+                    by = find_reduction(rows, columns, size)
                     pixels = np.empty(((height + by - 1) // by, (width + by - 1) // by, 3), np.uint8)
                     decode_jpeg(jpeg, pixels, height, width, height, width, 0, 0, 1, by, False, False)
-                    top, bottom, left, right = round(top / by), round(bottom / by), round(left / by), round(right / by)
-                    crop_and_resize(pixels, top, bottom, left, right, images[slot])
+                    crop_and_resize(
+                        pixels, round(top / by), round(bottom / by), round(left / by), round(right / by), images[slot]
+                    )
             return images[: len(indices)]
 
         decode.is_parallel = True  # type: ignore[attr-defined]
@@ -72,36 +91,54 @@ class ScalingDecoder(CroppingDecoder):
 
 
 class BoxKeepingDecoder(CroppingDecoder):
-    """A random crop that keeps the boxes, and a flip. FFCV's fields can't see each other, so it notes both."""
+    """Takes a random crop that keeps the boxes, and flips it.
+
+    FFCV's fields can't see each other, so it notes the crop and the flip in the table, where the boxes are moved from.
+    """
 
     def __init__(self, size: Size, augment: bool) -> None:
         super().__init__(size)
         self.augment = augment
 
     def generate_code(self) -> Callable[..., Any]:
-        memory_read, parallel_range, augment = self.memory_read, Compiler.get_iterator(), self.augment
-        decode_jpeg, crop_and_resize = Compiler.compile(imdecode), Compiler.compile(resize_crop)
+        augment = self.augment
+        memory_read = self.memory_read
+        parallel_range = Compiler.get_iterator()
+        decode_jpeg = Compiler.compile(imdecode)
+        crop_and_resize = Compiler.compile(resize_crop)
 
         def decode(indices: Any, images: Any, metadata: Any, state: Any) -> Any:
             for slot in parallel_range(len(indices)):
                 field = metadata[indices[slot]]
-                height, width, keep = signed(field["height"]), signed(field["width"]), field["keep"]
+                height = signed(field["height"])
+                width = signed(field["width"])
                 data = memory_read(field["data_ptr"], state)
                 whole = np.empty((height, width, 3), np.uint8)
                 if field["mode"]:  # raw
                     whole[:] = data.reshape(height, width, 3)
                 else:
                     decode_jpeg(data, whole, height, width, height, width, 0, 0, 1, 1, False, False)
-                left, top, right, bottom, flip = 0, 0, width, height, False
+                left = top = 0
+                right = width
+                bottom = height
+                flip = False
                 if augment:
-                    left, top = np.random.randint(0, keep[0] + 1), np.random.randint(0, keep[1] + 1)
-                    right, bottom = (np.random.randint(keep[2], width + 1), np.random.randint(keep[3], height + 1))
+                    np.random.seed(field["seed"])
+                    keep = field["keep"]
+                    left = np.random.randint(0, keep[0] + 1)
+                    top = np.random.randint(0, keep[1] + 1)
+                    right = np.random.randint(keep[2], width + 1)
+                    bottom = np.random.randint(keep[3], height + 1)
                     flip = np.random.random() < 0.5
                 crop_and_resize(whole, top, bottom, left, right, images[slot])
                 if flip:
                     images[slot] = images[slot, :, ::-1].copy()
                 crop = field["crop"]
-                crop[0], crop[1], crop[2], crop[3], field["flip"] = left, top, right, bottom, flip
+                crop[0] = left
+                crop[1] = top
+                crop[2] = right
+                crop[3] = bottom
+                field["flip"] = flip
             return images[: len(indices)]
 
         decode.is_parallel = True  # type: ignore[attr-defined]

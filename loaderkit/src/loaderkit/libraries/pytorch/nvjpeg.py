@@ -1,6 +1,5 @@
 """PyTorch's DataLoader with torchvision's GPU decoder: its workers only read, and nvJPEG decodes whole batches."""
 
-import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,34 +9,40 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch.nn.functional import interpolate
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DistributedSampler
 from torchvision.io import decode_jpeg
 
 from loaderkit.dataset.loose_files import FileDataset
 from loaderkit.dataset.manifest import Target, Unsupported
 from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.to_gpu import SideStream
 from loaderkit.media.image.boxes import Region
 from loaderkit.media.image.cropping import draw_region
 from loaderkit.media.image.decoding import Encoded, Photo
 from loaderkit.media.image.operators import Division, divide
-from loaderkit.media.image.transform import Example, Transform, resize
+from loaderkit.media.image.transform import resize
+from loaderkit.media.transform import Transform
 
 BATCHES_AHEAD = 2  # on the device
 
 
 class DrawCrop(Transform):
-    """A worker's part: it draws the crop and the flip. It also decodes and crops an image that is no JPEG."""
+    """A worker's part: it makes the random draws. It also decodes and crops an image that is no JPEG."""
 
     def __init__(self, division: Division) -> None:
         self.crop = division.crop
         self.flip = division.flip
+        self.cutout = division.cutout
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
         photo = Photo(source)
-        region = draw_region(self.crop, photo.width, photo.height)
-        example = {"id": sample_id, "label": target["label"], "flipped": random.random() < self.flip}
+        draws = self.draws(sample_id)
+        region = draw_region(self.crop, photo.width, photo.height, draws.torch_generator)
+        example = {"id": sample_id, "label": target["label"], "flipped": draws.chance(self.flip), "cutout": None}
+        if self.cutout:
+            example["cutout"] = [draws.python_generator.randint(0, side - self.cutout) for side in self.crop.size]
         if photo.pixels is None:
             return example | {"content": np.frombuffer(source, np.uint8), "region": region}
         cropped = resize(photo.crop(region, self.crop.size), self.crop.size)
@@ -53,6 +58,7 @@ class Undecoded(NamedTuple):
     lengths: list[int]
     regions: list[Region | None]  # None for a finished crop
     flipped: torch.Tensor
+    cutouts: list[list[int] | None]  # the top and left of each image's square
 
 
 def collate(examples: list[Example]) -> Undecoded:
@@ -63,6 +69,7 @@ def collate(examples: list[Example]) -> Undecoded:
         lengths=[len(example["content"]) for example in examples],
         regions=[example["region"] for example in examples],
         flipped=torch.tensor([example["flipped"] for example in examples]),
+        cutouts=[example["cutout"] for example in examples],
     )
 
 
@@ -95,10 +102,10 @@ class GpuDecoder:
         images = torch.cat(list(self._crops(batch)))
         flipped = batch.flipped.to(self.device, non_blocking=True).view(-1, 1, 1, 1)
         images = torch.addcmul(self.shift, torch.where(flipped, images.flip(3), images), self.scale)
-        if side := self.cutout:
-            for image in images:
-                top, left = (random.randint(0, length - side) for length in self.size)
-                image[:, top : top + side, left : left + side].zero_()
+        for image, corner in zip(images, batch.cutouts, strict=True):
+            if corner:
+                top, left = corner
+                image[:, top : top + self.cutout, left : left + self.cutout].zero_()
         return Batch(batch.ids, images.contiguous(memory_format=torch.channels_last), batch.labels)
 
     def _crops(self, batch: Undecoded) -> Iterator[torch.Tensor]:
@@ -122,12 +129,12 @@ def read(request: Request) -> Feed:
     division = _divided(request)
     decoder = GpuDecoder(division, request.device)
     dataset = FileDataset(request)
-    dataset.transform = DrawCrop(division)
+    dataset.transform = DrawCrop(division).seeded_by(request.seeds)
     sampler = DistributedSampler(dataset, request.ranks, request.rank, shuffle=True, seed=request.seed)
-    settings = request.loader_settings() | {"collate_fn": collate}
-    loader = DataLoader(dataset, sampler=sampler, persistent_workers=request.persistent, **settings)
+    loader = request.data_loader(dataset, sampler=sampler, collate_fn=collate)
 
     def epoch(number: int) -> Iterator[Batch]:
+        request.set_epoch(number)
         sampler.set_epoch(number)
         return decoder.ahead(loader)
 
@@ -136,6 +143,7 @@ def read(request: Request) -> Feed:
         read_ahead=request.read_ahead + BATCHES_AHEAD * request.batch_size,
         notes=["its workers decode the images that are no JPEGs"] if request.dataset.encoding == "mixed" else [],
         steps=len(loader),
+        full_steps=len(sampler) // request.batch_size,
         operators=division.describe("the GPU"),
         gpu_decodes=True,
     )

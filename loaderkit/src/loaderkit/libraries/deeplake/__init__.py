@@ -13,17 +13,21 @@ from unittest.mock import patch
 
 import numpy as np
 
-from loaderkit.dataset.manifest import Dataset, Options
-from loaderkit.feeding.feeds import shuffled_feed
+from loaderkit.dataset.manifest import Dataset, Entry, Options
+from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
-from loaderkit.libraries.parts.deeplake_s3 import open_in_s3
-from loaderkit.media.image.transform import Example, decode
+from loaderkit.libraries.deeplake.s3 import open_in_s3
+from loaderkit.media.image.decoding import decode
 
 ABOUT = {
     "packages": ["deeplake"],
     "api": "deeplake.DatasetView.pytorch in a torch DataLoader",
     "tuned_api": "deeplake.ColumnView.get_bytes in a torch DataLoader",
-    "tuned": "a batch's bytes in one read, torchvision's decoder, uint8 until the batch, persistent workers",
+    "tuned": (
+        "reads a batch's bytes at once; decodes with torchvision; keeps images as uint8 until they are batched; "
+        "keeps its workers between epochs"
+    ),
+    "seeded": True,
 }
 
 ROWS_PER_APPEND = 256
@@ -31,7 +35,7 @@ BYTES_PER_COMMIT = 128_000_000  # it holds rows in memory until they are committ
 
 
 def _import_deeplake(temporary_folder: Path) -> ModuleType:
-    """Import it without its crash reporter, Sentry, which has no switch and would report every session.
+    """Imports it without its crash reporter, Sentry, which has no switch and would report every session.
 
     Sentry starts only if it can make its folder under TMPDIR. So Deep Lake is given a TMPDIR with a file in that place.
     """
@@ -58,7 +62,6 @@ def _image_type(encoding: str) -> Any:
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
     table = deeplake.create(str(store))
-    raw = dataset.encoding == "ppm"
     table.add_column("id", types.Int64())
     table.add_column("image", _image_type(dataset.encoding))
     if dataset.detection:
@@ -67,22 +70,30 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     else:
         table.add_column("label", types.Int64())
 
-    samples, uncommitted = dataset.samples(), 0
-    while some := list(islice(samples, ROWS_PER_APPEND)):
-        images = [decode(data).numpy() if raw else data for _, data in some]
-        columns = {"id": [entry.id for entry, _ in some], "image": images}
-        targets = [entry.target for entry, _ in some]
-        if dataset.detection:
-            columns["labels"] = [np.array(target["labels"], np.int64) for target in targets]
-            columns["boxes"] = [np.array(target["boxes"], np.float64).reshape(-1, 4) for target in targets]
-        else:
-            columns["label"] = [target["label"] for target in targets]
-        table.append(columns)
-        uncommitted += sum(len(data) for _, data in some)
+    samples = dataset.samples()
+    uncommitted = 0
+    while rows := list(islice(samples, ROWS_PER_APPEND)):
+        table.append(_as_columns(dataset, rows))
+        uncommitted += sum(len(data) for _, data in rows)
         if uncommitted > BYTES_PER_COMMIT:
             table.commit()
             uncommitted = 0
     table.commit()
+
+
+def _as_columns(dataset: Dataset, rows: list[tuple[Entry, bytes]]) -> dict[str, list[Any]]:
+    is_raw = dataset.encoding == "ppm"
+    columns: dict[str, list[Any]] = {
+        "id": [entry.id for entry, _ in rows],
+        "image": [decode(data).numpy() if is_raw else data for _, data in rows],
+    }
+    targets = [entry.target for entry, _ in rows]
+    if dataset.detection:
+        columns["labels"] = [np.array(target["labels"], np.int64) for target in targets]
+        columns["boxes"] = [np.array(target["boxes"], np.float64).reshape(-1, 4) for target in targets]
+    else:
+        columns["label"] = [target["label"] for target in targets]
+    return columns
 
 
 def read(request: Request) -> Feed:
@@ -97,17 +108,19 @@ def read(request: Request) -> Feed:
         notes = ["Pillow decodes, as its own decoder takes no mix of JPEGs and PNGs"]
     else:
         notes = ["decodes with its own decoder, on threads of its own"]
-    return replace(shuffled_feed(request, examples), notes=notes)
+    return replace(request.shuffled_feed(examples), notes=notes)
 
 
 def _open(request: Request, creds: dict[str, str] | None = None, timed: bool = True) -> Any:
     """Returns a map-style dataset of the examples that pass the filter."""
     table = deeplake.open_read_only(request.store, creds=creds)
-    detection, transform = request.dataset.detection, request.transform
+    detection = request.dataset.detection
+    transform = request.transform
     if request.filter:
         with request.filtering("query") if timed else nullcontext():
             test = "CONTAINS(labels, {})" if detection else "label = {}"
-            table = table.query(f"SELECT * WHERE {' OR '.join(map(test.format, sorted(request.filter.labels)))}")
+            condition = " OR ".join(test.format(label) for label in sorted(request.filter.labels))
+            table = table.query(f"SELECT * WHERE {condition}")
             len(table)  # makes the query run
     fields = ("labels", "boxes") if detection else ("label",)
 
@@ -120,7 +133,10 @@ def _open(request: Request, creds: dict[str, str] | None = None, timed: bool = T
 
         def __getitems__(self, indices: list[int]) -> list[Example]:
             images = table["image"][indices] if request.dataset.encoding == "ppm" else table["image"].get_bytes(indices)
-            columns = zip(table["id"][indices], images, *(table[field][indices] for field in fields), strict=True)
-            return [transform(key, image, dict(zip(fields, rest, strict=True))) for key, image, *rest in columns]
+            target_columns = [table[field][indices] for field in fields]
+            examples = []
+            for sample_id, image, *values in zip(table["id"][indices], images, *target_columns, strict=True):
+                examples.append(transform(sample_id, image, dict(zip(fields, values, strict=True))))
+            return examples
 
     return BatchedReads() if request.tuned else table.pytorch(transform=prepare)

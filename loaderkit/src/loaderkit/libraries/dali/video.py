@@ -41,7 +41,8 @@ class ClipInputs(NamedTuple):
 
 def read(request: Request) -> Feed:
     cuda = request.device.type == "cuda"
-    if cuda and (missing := why_no_video_decoder()):
+    missing = why_no_video_decoder() if cuda else None
+    if missing:
         raise Unsupported(missing)
     dataset = request.dataset
     listed = list_files(request)
@@ -55,13 +56,14 @@ def read(request: Request) -> Feed:
     def inputs(place: int) -> ClipInputs:
         sample_id, target = listed[place]
         path = paths[place]
-        numbers, (left, top, right, bottom), flipped = request.transform.draw(sample_id, target)  # type: ignore[attr-defined]
+        drawn = request.transform.draw(sample_id, target)  # type: ignore[attr-defined]
+        left, top, right, bottom = drawn.region
         data = read_object(path) if path.startswith("s3://") else Path(path).read_bytes()
         return ClipInputs(
             file=np.frombuffer(data, np.uint8),
             id_and_label=np.array([sample_id, target["label"]], np.int32),
-            frame_numbers=np.array(numbers, np.int32),
-            flipped=np.array(flipped, np.int32),
+            frame_numbers=np.array(drawn.numbers, np.int32),
+            flipped=np.array(drawn.flipped, np.int32),
             angle=np.array(90 * target["turn"], np.float32),
             top_left=np.array([top, left], np.float32),
             bottom_right=np.array([bottom, right], np.float32),
@@ -83,11 +85,13 @@ def read(request: Request) -> Feed:
         frames = fn.resize(frames, size=[dataset.size] * 2, roi_start=clip.top_left, roi_end=clip.bottom_right)
         if any_not_bt601:
             frames = fn.coord_transform(frames, M=clip.colour_correction, dtype=types.UINT8)
-        mean, std = ([255 * value for value in values] for values in (dataset.mean, dataset.std))
+        mean = [255 * value for value in dataset.mean]
+        std = [255 * value for value in dataset.std]
         normalised = fn.crop_mirror_normalize(frames, mirror=clip.flipped, mean=mean, std=std, output_layout="CFHW")
         return clip.id_and_label, normalised
 
     def epoch(number: int) -> Iterator[Batch]:
+        request.set_epoch(number)
         sampler.set_epoch(number)
         pipeline = graph(device_id=request.device.index if cuda else None)
         for (outputs,) in DALIGenericIterator(pipeline, ["id_and_label", "clips"]):
@@ -98,6 +102,7 @@ def read(request: Request) -> Feed:
         epoch,
         read_ahead=(request.prefetch + 1) * request.batch_size,
         steps=math.ceil(len(sampler) / request.batch_size),
+        full_steps=len(sampler) // request.batch_size,
         operators=f"in DALI, on the {'GPU' if cuda else 'CPU'}: decoding, cropping, flipping, normalising",
         gpu_decodes=cuda,
     )
@@ -105,7 +110,8 @@ def read(request: Request) -> Feed:
 
 def _require_gpu_codecs(paths: list[str], listed: list[tuple[int, Target]]) -> None:
     for path, (_, target) in zip(paths, listed, strict=True):
-        if (codec := target["codec"]) not in GPU_CODECS:
+        codec = target["codec"]
+        if codec not in GPU_CODECS:
             raise Unsupported(
                 f"{path} is {codec}, and on a GPU DALI decodes only {', '.join(GPU_CODECS)}; "
                 "an `h264` copy (`shrink`) would do"

@@ -8,11 +8,11 @@ from typing import Any
 from ffcv.loader import epoch_iterator
 from ffcv.loader import loader as ffcv_loader
 
-from loaderkit.feeding.batches import threads_kept
+from loaderkit.feeding.threads import threads_kept
 
 
 class ReportingIterator(epoch_iterator.EpochIterator):
-    """An error would otherwise end FFCV's thread, and leave the training loop waiting for ever."""
+    """Keeps an error that ends FFCV's thread, which would otherwise leave the training loop waiting for ever."""
 
     error: Exception | None = None
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from loaderkit.dataset.manifest import Unsupported
@@ -20,13 +20,15 @@ def open_in_s3(access: Access, open_first: Open, open_again: Open) -> Any:
         raise Unsupported("Deep Lake addresses an S3 endpoint only by path, and `addressing_style` is virtual")
     if not access.signed and os.environ.get("AWS_PROFILE"):
         raise Unsupported("Deep Lake crashes on a profile that has no credentials; unset AWS_PROFILE")
-    found = credentials()
-    if are_temporary(found):
+    source = credentials()
+    if are_temporary(source):
         return Renewed(access, open_first, open_again)
-    return open_first(_creds(access, found and found.get_frozen_credentials()))
+    return open_first(_creds(access, source.get_frozen_credentials() if source else None))
 
 
 class Renewed:
+    """A map-style dataset that opens its table again whenever the keys are renewed."""
+
     def __init__(self, access: Access, open_first: Open, open_again: Open) -> None:
         self.access = access
         self.open_again = open_again
@@ -37,7 +39,7 @@ class Renewed:
         return len(self.dataset)
 
     def __getitems__(self, indices: list[int]) -> list[Any]:
-        if self.expiry and self.expiry - datetime.now(UTC) < MARGIN:
+        if self.expiry and self.expiry - datetime.now(timezone.utc) < MARGIN:
             self._renew()
         if hasattr(self.dataset, "__getitems__"):
             return self.dataset.__getitems__(indices)

@@ -1,0 +1,224 @@
+"""The random numbers of loading, which are kept apart from the training script's.
+
+A sample's random numbers depend only on the seed, the rank, the epoch and the sample's id. So they are the same
+whichever worker or thread gets the sample, and the same in a run that was resumed.
+"""
+
+import hashlib
+import random
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils.data import get_worker_info
+
+SeedOf = Callable[[int], int | None]  # from a sample's id to its seed; None leaves the sample to the global generators
+Item = TypeVar("Item")
+
+NO_EPOCH = -1
+
+# The functions of torch that draw from its global generator unless they are given another.
+TAKE_A_GENERATOR = frozenset(
+    [
+        torch.rand,
+        torch.randn,
+        torch.randint,
+        torch.randperm,
+        torch.normal,
+        torch.bernoulli,
+        torch.binomial,
+        torch.multinomial,
+        torch.poisson,
+        torch._sample_dirichlet,
+        torch._standard_gamma,
+        torch.Tensor.bernoulli,
+        torch.Tensor.multinomial,
+        torch.Tensor.bernoulli_,
+        torch.Tensor.cauchy_,
+        torch.Tensor.exponential_,
+        torch.Tensor.geometric_,
+        torch.Tensor.log_normal_,
+        torch.Tensor.normal_,
+        torch.Tensor.random_,
+        torch.Tensor.uniform_,
+    ]
+)
+# These take no generator in older versions of torch. Each fills an empty tensor with the method beside it.
+FILL_A_NEW_TENSOR: dict[Any, Any] = {torch.rand_like: torch.Tensor.uniform_, torch.randn_like: torch.Tensor.normal_}
+
+
+def derive_seed(*numbers: int) -> int:
+    """Returns a seed of 32 bits that depends on all of these numbers, and on their order."""
+    text = ",".join([str(int(number)) for number in numbers])
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=4).digest(), "little")
+
+
+@dataclass(frozen=True)
+class GlobalState:
+    """The states of torch's, Python's and NumPy's global generators."""
+
+    of_torch: torch.Tensor
+    of_python: Any
+    of_numpy: Any
+
+    @classmethod
+    def current(cls, numpy: bool = True) -> "GlobalState":
+        """Returns the present states. NumPy's takes several times as long as the others, so it can be left out."""
+        return cls(torch.get_rng_state(), random.getstate(), np.random.get_state() if numpy else None)
+
+    def restore(self) -> None:
+        torch.set_rng_state(self.of_torch)
+        random.setstate(self.of_python)
+        if self.of_numpy is not None:
+            np.random.set_state(self.of_numpy)
+
+
+@contextmanager
+def generators_kept(numpy: bool = True) -> Iterator[None]:
+    """Gives the global generators their states back afterwards."""
+    before = GlobalState.current(numpy)
+    try:
+        yield
+    finally:
+        before.restore()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds the global generators, and gives them their states back afterwards. No other thread may draw meanwhile."""
+    with generators_kept():
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed is slow, and would also seed every GPU
+        random.seed(seed)
+        np.random.seed(seed)
+        yield
+
+
+def with_private_generators(items: Iterable[Item], seed: int) -> Iterator[Item]:
+    """Yields the items of a library that shuffles with the global generators, which it finds in a state of its own."""
+    with seeded(seed):
+        iterator = iter(items)
+        state = GlobalState.current()
+    while True:
+        with generators_kept():
+            state.restore()
+            try:
+                item = next(iterator)
+            except StopIteration:
+                return
+            state = GlobalState.current()
+        yield item
+
+
+class Draws:
+    """The random numbers of one sample: those that the global generators would give if they had this seed.
+
+    Without a seed, they come from the global generators themselves.
+    """
+
+    def __init__(self, seed: int | None) -> None:
+        self.seed = seed
+        self._torch_generator: torch.Generator | None = None
+        self._python_generator: random.Random | None = None
+
+    @property
+    def torch_generator(self) -> torch.Generator | None:
+        """The `generator` argument for torch's functions."""
+        if self._torch_generator is None and self.seed is not None:
+            self._torch_generator = torch.Generator().manual_seed(self.seed)
+        return self._torch_generator
+
+    @property
+    def python_generator(self) -> Any:
+        """An object with the functions of the module `random`."""
+        if self.seed is None:
+            return random
+        if self._python_generator is None:
+            self._python_generator = random.Random(self.seed)
+        return self._python_generator
+
+    def chance(self, probability: float) -> bool:
+        """Returns True with this probability, by the draw that torchvision's flips make."""
+        return torch.rand(1, generator=self.torch_generator).item() < probability
+
+    @contextmanager
+    def as_global(self, numpy: bool = True) -> Iterator[None]:
+        """Gives the rest of these numbers to code that draws from the global generators. Use it once for a sample.
+
+        A loader's threads run beside the script, which is drawing its own numbers, so they must not seed the global
+        generators. There, torch's calls are redirected, and Python's and NumPy's draws stay unseeded.
+        """
+        generator = self.torch_generator
+        if generator is None:
+            yield
+        elif threading.current_thread() is not threading.main_thread():
+            with RedirectedDraws(generator):
+                yield
+        else:
+            # A worker process has no script whose numbers must be kept.
+            with nullcontext() if get_worker_info() else generators_kept(numpy):
+                torch.set_rng_state(generator.get_state())
+                random.seed(self.seed)
+                if numpy:
+                    np.random.seed(self.seed)
+                yield
+
+
+UNSEEDED = Draws(None)
+
+
+class RedirectedDraws(TorchFunctionMode):
+    """Makes torch's random functions use another generator than the global one, on this thread only."""
+
+    def __init__(self, generator: torch.Generator) -> None:
+        super().__init__()
+        self.generator = generator
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if function in TAKE_A_GENERATOR and _uses_global_cpu_generator(args, kwargs):
+            return function(*args, **kwargs | {"generator": self.generator})
+        if function in FILL_A_NEW_TENSOR and _uses_global_cpu_generator(args, kwargs):
+            return FILL_A_NEW_TENSOR[function](torch.empty_like(*args, **kwargs), generator=self.generator)
+        return function(*args, **kwargs)
+
+
+def _uses_global_cpu_generator(args: Any, kwargs: dict[str, Any]) -> bool:
+    if kwargs.get("generator") is not None:
+        return False
+    if kwargs.get("device") is not None:
+        return torch.device(kwargs["device"]).type == "cpu"
+    return not args or getattr(args[0], "is_cpu", True)
+
+
+class SampleSeeds:
+    """Gives each sample its seed for the present epoch.
+
+    It gives none until it is told an epoch. A loader that never says which epoch it is would otherwise augment a sample
+    in the same way for ever.
+    """
+
+    def __init__(self, seed: int, rank: int) -> None:
+        self.seed = seed
+        self.rank = rank  # so that a sample that is repeated to even out the ranks is augmented anew
+        self._epoch = torch.tensor(NO_EPOCH).share_memory_()  # where persistent workers see it change
+
+    @property
+    def epoch(self) -> int:
+        return int(self._epoch)
+
+    def set_epoch(self, number: int) -> None:
+        self._epoch.fill_(number)
+
+    def in_epoch(self, number: int) -> Callable[..., int]:
+        """Returns the seeds of that epoch, for a library that reads ahead into the next one."""
+        return partial(derive_seed, self.seed, self.rank, number)
+
+    def __call__(self, sample_id: int) -> int | None:
+        epoch = self.epoch
+        return None if epoch == NO_EPOCH else derive_seed(self.seed, self.rank, epoch, sample_id)

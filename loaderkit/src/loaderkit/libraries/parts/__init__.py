@@ -1,1 +1,0 @@
-"""What is too long for a loader's own module: its library's operators."""

@@ -1,0 +1,38 @@
+"""What the transforms of all media have in common."""
+
+import copy
+from typing import Any
+
+from loaderkit.dataset.manifest import Target
+from loaderkit.feeding.batching import Batching, Example
+from loaderkit.feeding.randomness import UNSEEDED, Draws, SeedOf
+from loaderkit.media.image.steps import Normalise, Steps
+
+
+class Transform:
+    """The work on one sample, as a loader is handed it."""
+
+    batching: Batching
+    where: str  # which steps run where, in words
+    shape: tuple[int, ...]  # of one sample in a finished batch
+    steps = Steps()  # what is known of an image transform's steps
+    deferred: Normalise | None = None  # if set, examples are H×W×3 uint8, and this is left to their batch
+    takes_paths = False  # it reads only a part of a local file, so it would rather open that itself
+    seed_of: SeedOf | None = None  # without it, the transform draws from the global generators
+
+    def __call__(self, sample_id: int, source: Any, target: Target) -> Example:
+        raise NotImplementedError
+
+    def without_augmentation(self) -> "Transform":
+        """Returns the form for validation. A transform that has random steps overrides this."""
+        return self
+
+    def seeded_by(self, seed_of: SeedOf) -> "Transform":
+        """Returns a copy that takes each sample's seed from this function."""
+        seeded = copy.copy(self)
+        seeded.seed_of = seed_of
+        return seeded
+
+    def draws(self, sample_id: int) -> Draws:
+        """Returns the random numbers for this sample."""
+        return Draws(self.seed_of(int(sample_id))) if self.seed_of else UNSEEDED
