@@ -1,5 +1,6 @@
 """What the user is handed after a race: the export, advice.json, the terminal's text, and the page in Chromium."""
 
+import html
 import json
 import re
 import shutil
@@ -84,6 +85,13 @@ def test_the_json_the_terminal_and_the_page_give_one_advice(delivered):
     assert "make_loader" in Path(content["script"]).read_text()
     assert "jpeg:256" in Path(content["shrunk"]["script"]).read_text()
     assert Path(content["shrunk"]["picture"]).read_bytes() == PICTURE
+
+
+def test_what_the_library_cannot_promise_is_in_the_json_and_on_the_page(delivered):
+    content, _ = delivered(advice_on([*originals(), cell("datasets", "tuned", 3000)]))
+    [limit] = content["limits"]
+    caveats = Path(content["report"]).read_text().partition('id="caveats"')[2]
+    assert limit in html.unescape(caveats)
 
 
 def test_an_advice_with_nothing_to_export_leaves_the_last_export(delivered):

@@ -9,6 +9,7 @@ from loaderbench.advise.advising import rank_originals
 from loaderbench.advise.terminal import advice_text
 from loaderbench.advise.types import Ending
 from loaderbench.study.entries import resolve_loader
+from loaderkit.feeding.promises import NOT_CHECKED
 from madeup import cell
 
 
@@ -51,13 +52,28 @@ def test_the_recipe_is_described_for_the_medium():
     assert "uint8" not in said
 
 
+@pytest.mark.parametrize(
+    ("loader", "transform", "limit"),
+    [
+        ("pytorch", "/home/me/augment.py:train", None),
+        ("ffcv", "imagenet", None),
+        ("ffcv", "/home/me/augment.py:train", "loading changes the script's own random numbers"),
+        ("datasets", "imagenet", "A resumed run doesn't get the batches of an unbroken one"),
+    ],
+)
+def test_it_says_what_a_library_cannot_promise(loader, transform, limit):
+    rows = [cell("pytorch", "default", 500, transform=transform), cell(loader, "tuned", 2000, transform=transform)]
+    said = advice_text(advice_on(rows, transform=transform)).partition("What it can't promise:")[2]
+    assert (limit in said) if limit else not said
+
+
 def test_a_users_own_loader_is_compared_and_kept_if_it_ties():
     def pick_with_own(rate):
         rows = [cell("pytorch", "default", 500), cell("ffcv", "tuned", 2000), cell("mine", "default", rate, own=True)]
         return advice_on(rows).pick
 
     assert (pick_with_own(800).loader, pick_with_own(800).yours[0].gain.value) == ("ffcv", pytest.approx(2.5))
-    assert pick_with_own(1990).loader == "mine"
+    assert (pick_with_own(1990).loader, pick_with_own(1990).limits) == ("mine", [NOT_CHECKED])
 
 
 @pytest.mark.parametrize(

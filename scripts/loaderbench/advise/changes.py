@@ -4,6 +4,7 @@ from loaderbench.advise.advice import ORIGINALS, TOKENS
 from loaderbench.schema.cell import format_workers
 from loaderbench.schema.rows import CellRow
 from loaderbench.study.entries import About, all_loaders, resolve_loader
+from loaderkit.feeding.promises import seed_caveats
 
 
 def changes_of(cell: CellRow, plain: CellRow | None, medium: str) -> list[str]:
@@ -23,7 +24,8 @@ def changes_of(cell: CellRow, plain: CellRow | None, medium: str) -> list[str]:
 
 def limits_of(cell: CellRow, medium: str) -> list[str]:
     """Returns where the cell's library falls short of giving the same batches for the same seed, and the like."""
-    return []
+    about = _about(cell, medium)
+    return seed_caveats(vars(about) if about else {}, cell.recipe, own_steps=_has_users_transform(cell))
 
 
 def _of_library(cell: CellRow) -> list[str]:
