@@ -67,7 +67,10 @@ done; echo "$ended" > {home}/ended; esac
 
 class Cluster:
     def __init__(self, home, stack, pinned):
-        self.home, self._stack, self._pinned, self._machines = home, stack, pinned, {}
+        self.home = home
+        self._stack = stack
+        self._pinned = pinned
+        self._machines = {}
         self.variables = {"SLURM_CONF": str(home / "slurm.conf"), "TMPDIR": str(home / "scratch")}
 
     def on(self, name="login"):

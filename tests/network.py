@@ -22,7 +22,11 @@ from pathlib import Path
 RESOLVER = "127.0.0.53"
 OWN_SCHEDULER = "_slurmctld._tcp"  # Snakemake tries the SLURM commands that it finds, which look for their controller
 SO_ATTACH_FILTER = 26
-LOAD_BYTE, LOAD_WORD, JUMP_IF_EQUAL, RETURN = 0x30, 0x20, 0x15, 0x06  # classic BPF
+# The operations of classic BPF.
+LOAD_BYTE = 0x30
+LOAD_WORD = 0x20
+JUMP_IF_EQUAL = 0x15
+RETURN = 0x06
 # Ethernet's number for the protocol, where its header has the destination, and how loopback's addresses begin.
 IPV4 = (0x0800, slice(16, 20), LOAD_BYTE, 127)
 IPV6 = (0x86DD, slice(24, 40), LOAD_WORD, 0)
@@ -77,7 +81,8 @@ def _answer_lookups(resolver, log):
     """Notes each name, and answers that there is no such host."""
     while True:
         query, sender = resolver.recvfrom(4096)
-        labels, position = [], 12  # past the header
+        labels = []
+        position = 12  # past the header
         while length := query[position]:
             labels.append(query[position + 1 : position + 1 + length])
             position += 1 + length

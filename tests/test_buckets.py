@@ -49,7 +49,8 @@ def requests(server, monkeypatch, tmp_path):
             region = re.search(r"/\d{8}/([\w-]+)/", self.headers["Authorization"])[1]
             seen.append((self.command, unquote(self.path), region))
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            (link := HTTPConnection("127.0.0.1", server.port)).request(self.command, self.path, body, self.headers)
+            link = HTTPConnection("127.0.0.1", server.port)
+            link.request(self.command, self.path, body, self.headers)
             answer = link.getresponse()
             data = answer.read()
             self.send_response_only(answer.status)
@@ -67,7 +68,8 @@ def requests(server, monkeypatch, tmp_path):
     ThreadingHTTPServer.request_queue_size = 128
     proxy = ThreadingHTTPServer(("127.0.0.1", 0), Noting)
     threading.Thread(target=proxy.serve_forever, args=(0.05,), daemon=True).start()
-    (profile := tmp_path / "aws").write_text(
+    profile = tmp_path / "aws"
+    profile.write_text(
         f"[profile work]\naws_access_key_id = {server.user}\naws_secret_access_key = {server.password}\n"
         f"region = us-west-1\nendpoint_url = http://127.0.0.1:{proxy.server_port}\n"
     )
@@ -87,7 +89,8 @@ def fetched(requests):
 
 @pytest.mark.parametrize("name", layouts.BY_NAME)
 def test_a_layout_in_a_bucket_is_read_as_on_a_disk(tmp_path, requests, name):
-    root, url = layouts.BY_NAME[name](tmp_path / "data"), f"s3://ours/our data/{name}/"
+    root = layouts.BY_NAME[name](tmp_path / "data")
+    url = f"s3://ours/our data/{name}/"
     here, there = (survey_json(survey(str(path))) for path in (root, url))
     assert [here[key] for key in ("kind", "classes", "samples", "boxes", "splits", "warnings")] == [
         there[key] for key in ("kind", "classes", "samples", "boxes", "splits", "warnings")
@@ -136,7 +139,8 @@ def test_loaders_and_their_exports_read_it_where_it_lies(space, server, requests
     written = b"".join(path.read_bytes() for path in space.folder.rglob("*") if path.is_file() and path.name != "aws")
     assert not any(secret.encode() in written + output.encode() for secret in (server.user, server.password))
 
-    pythons, dumps = space.pythons(), []
+    pythons = space.pythons()
+    dumps = []
     scans = {job.source.path.rpartition("/")[2]: job.reference for job in space.plan().jobs_of(DatasetJob)}
     cases = [(name, loader, "source") for name, loader in loaders.items()]
     for name, loader, storage in [*cases, ("kaggle", "webdataset", "s3://scratch/loaderbench")]:

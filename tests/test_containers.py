@@ -8,7 +8,8 @@ from jobs_around import placed
 from loaderbench.schema.jobs import DatasetJob
 from workspace import PROBES, on_jobs_path
 
-SHARED_MEMORY, DISK = "out of shared memory", "the disk is full"
+SHARED_MEMORY = "out of shared memory"
+DISK = "the disk is full"
 NO_SPACE = "No space left on device"
 MESSAGES = {  # from reports of several versions of NCCL
     f"[3] include/shm.h:28 NCCL WARN Call to posix_fallocate failed : {NO_SPACE}": SHARED_MEMORY,

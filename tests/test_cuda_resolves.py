@@ -42,7 +42,8 @@ def network():
 @pytest.fixture(scope="module")
 def resolve_wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("uv")
-    uv, pip = install_wheels.fetch_uv(folder), install_wheels.pip_settings()
+    uv = install_wheels.fetch_uv(folder)
+    pip = install_wheels.pip_settings()
     (folder / "uv.toml").write_text(UV_SETTINGS)
 
     def resolve(requirements, python):
@@ -106,14 +107,17 @@ def test_the_script_links_torch_and_copies_the_rest(tmp_path):
     variables |= {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
 
     def make(name, torch):
-        venv.create(env := tmp_path / "envs" / name)
+        env = tmp_path / "envs" / name
+        venv.create(env)
         [packages] = env.glob("lib/*/site-packages")
         (packages / "borrowed.pth").write_text(str(TOOLS_PACKAGES))  # for pip, which is slow to install
-        (script := tmp_path / "script").write_text(CudaEnv({}, [torch], ["library"]).script())
+        script = tmp_path / "script"
+        script.write_text(CudaEnv({}, [torch], ["library"]).script())
         done = subprocess.run([env / "bin/python", "-I", script], env=variables, capture_output=True, text=True)
         return done, packages
 
-    (first, one), (second, other) = make("one", "torch==1.0.*"), make("other", "torch==1.0.*")
+    first, one = make("one", "torch==1.0.*")
+    second, other = make("other", "torch==1.0.*")
     assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr
     assert (one / "torch/version.py").samefile(other / "torch/version.py")
     assert not (one / "library.py").samefile(other / "library.py")

@@ -30,8 +30,13 @@ class Gate(ThreadingHTTPServer):
 
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), Forward)
-        self.target, self.wanted, self.held, self.most, self.paths = port, 1, 0, 0, set()
-        self.lock, self.opened = threading.Lock(), threading.Event()
+        self.target = port
+        self.wanted = 1
+        self.held = 0
+        self.most = 0
+        self.paths = set()
+        self.lock = threading.Lock()
+        self.opened = threading.Event()
 
     def hold(self, path):
         with self.lock:

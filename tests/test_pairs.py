@@ -26,7 +26,8 @@ def ratios(own, runs, seed=0):
 
 @pytest.mark.parametrize("own", [REFERENCE, Loader(3000, burst=1), Loader(400, 0.3, 4), Loader(900, buffer_steps=30)])
 def test_the_drift_cancels_and_the_interval_covers_the_truth(own):
-    found, truth = ratios(own, runs=2), own.epoch_rate() / REFERENCE.epoch_rate()
+    found = ratios(own, runs=2)
+    truth = own.epoch_rate() / REFERENCE.epoch_rate()
     assert fmean(math.log(each.value / truth) ** 2 for each in found) ** 0.5 < 0.04  # apart, it would be 0.15
     assert fmean(each.low <= truth <= each.high for each in found) >= 0.93
 
@@ -45,7 +46,8 @@ def test_a_rate_is_no_sharper_than_the_ratio_that_it_rests_on(terms):
 
 
 def test_measuring_on_in_turns_keeps_the_interval_honest():
-    generator, found = random.Random(1), []
+    generator = random.Random(1)
+    found = []
     for _ in range(TRIES):
         runs = [pair(REFERENCE, REFERENCE, generator, seconds=2)]
         while len(runs) <= SPARE_PAIRS and (times := stretch(runs, 2, 0.05)):
@@ -57,7 +59,8 @@ def test_measuring_on_in_turns_keeps_the_interval_honest():
 
 @pytest.mark.parametrize("noise", [0.01, 0.03, 0.05, 0.1])
 def test_measuring_on_apart_keeps_the_interval_honest(noise):
-    generator, found = random.Random(2), []
+    generator = random.Random(2)
+    found = []
     for _ in range(3000):
         rates = [generator.lognormvariate(0, noise) for _ in range(3)]
         while len(rates) < 3 + SPARE_RUNS and not enough_apart(rates, 0.1):
@@ -76,7 +79,9 @@ def test_a_sample_predicts_the_whole_epoch_from_its_steady_rate_and_its_start(st
 
 
 def test_a_small_sample_does_not_flatter_a_loader_that_reads_on_into_the_next_epoch():
-    reads_on, restarts, generator = Loader(1000), Loader(1200, start_s=0.5), random.Random(3)
+    reads_on = Loader(1000)
+    restarts = Loader(1200, start_s=0.5)
+    generator = random.Random(3)
     on_sample, on_whole = (
         interval(paired_term([pair(reads_on, restarts, generator, 6, whole) for _ in range(3)]))
         for whole in (None, 10**5)
@@ -113,7 +118,8 @@ def test_a_tie_is_shown_to_be_close(ratio, expected):
 
 def test_a_pool_that_fills_at_each_start_has_an_even_pace_whatever_its_first_batch_holds():
     result, turns = run_of(Loader(1e6, start_s=0.7, burst=1, epoch_steps=8), [1] * 40)
-    generator, samples = random.Random(0), result.ranks[0].samples
+    generator = random.Random(0)
+    samples = result.ranks[0].samples
     samples[:] = [generator.uniform(1, 60) for _ in samples]
     result.uneven = True
     assert [Pace(result).speed(*turn) for turn in turns[:30]] == pytest.approx([1] * 30, rel=0.02)

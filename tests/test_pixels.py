@@ -88,7 +88,8 @@ def test_the_usual_range_holds_the_values_and_is_less_than_twice_too_wide(kind, 
 @pytest.mark.parametrize(("name", "kind"), [("x.avif", "AVIF"), ("IMG_1.HEIC", "HEIF"), ("no ending", "HEIF")])
 def test_what_phones_save_is_upright(tmp_path, name, kind):
     pillow_heif.register_heif_opener()
-    (exif := Image.Exif())[274] = 6
+    exif = Image.Exif()
+    exif[274] = 6
     stored = picture(1, 96, 64).transpose(Image.Transpose.ROTATE_90)
     [found], result = read(tmp_path, {name: encoded(stored, kind, quality=90, exif=exif.tobytes())})
     assert np.abs(found - np.asarray(picture(1, 96, 64))).mean() < 4
@@ -103,8 +104,10 @@ def test_an_ordinary_jpeg_is_regular_even_with_something_after_its_end(options):
 
 
 def test_what_only_pillow_forgives_is_not():
-    whole, restarting = encoded(picture(0)), encoded(picture(0), restart_marker_blocks=1)
-    last_table, scan_start = whole.rindex(b"\xff\xc4"), whole.index(b"\xff\xda")
+    whole = encoded(picture(0))
+    restarting = encoded(picture(0), restart_marker_blocks=1)
+    last_table = whole.rindex(b"\xff\xc4")
+    scan_start = whole.index(b"\xff\xda")
     odd = [
         whole[: whole.index(b"\xff\xc4")] + whole[scan_start:],
         whole[:last_table] + whole[scan_start:],

@@ -124,7 +124,8 @@ def test_two_versions_of_an_object_are_never_spliced(front, use, minio, ignored)
 def test_a_process_keeps_its_client_and_a_fork_gets_its_own(front, use, monkeypatch):
     use(front.lasting_keys())
     assert read_object("s3://ours/files/blob") == BLOB
-    made, create_client = [], botocore.session.Session.create_client
+    made = []
+    create_client = botocore.session.Session.create_client
 
     def counted(*arguments, **options):
         made.append(os.getpid())
@@ -133,7 +134,8 @@ def test_a_process_keeps_its_client_and_a_fork_gets_its_own(front, use, monkeypa
     monkeypatch.setattr(botocore.session.Session, "create_client", counted)
     assert read_object("s3://ours/files/blob") == BLOB
     assert made == []
-    if not (child := os.fork()):
+    child = os.fork()
+    if not child:
         try:
             os._exit(int([read_object("s3://ours/files/blob") for _ in range(2)] != [BLOB] * 2 or len(made) != 1))
         finally:
@@ -159,7 +161,8 @@ def test_a_public_bucket_needs_no_credentials_and_a_private_one_says_so(front, u
 
 
 def test_a_job_does_not_send_one_profiles_keys_to_anothers_endpoint(space, use):
-    (folder := space.folder / ".aws").mkdir()
+    folder = space.folder / ".aws"
+    folder.mkdir()
     (folder / "config").write_text(
         "[default]\nendpoint_url = http://127.0.0.1:1\n"
         f"[profile work]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"
@@ -206,7 +209,8 @@ def test_only_the_job_is_given_its_keys(space, use, front):
     keys = {"Version": 1, "AccessKeyId": KEY, "SecretAccessKey": SECRET, "Expiration": "2099-01-01T00:00:00Z"}
     keys["SessionToken"] = "a-token"
     source.write_text(f"print({json.dumps(keys)!r})")
-    (config := space.folder / "config").write_text(f"[default]\ncredential_process = {sys.executable} {source}\n")
+    config = space.folder / "config"
+    config.write_text(f"[default]\ncredential_process = {sys.executable} {source}\n")
     use({"AWS_CONFIG_FILE": str(config), "AWS_ENDPOINT_URL": front.url})
     code = "print(client.head_object(Bucket='ours', Key='files/blob')['ContentLength'])"
     with placed(job_for_bucket(space), space.folder / "scratch") as (_, run):

@@ -17,7 +17,8 @@ DATASETS = {
     "photos": {"kind": "random", "varied": True, "samples": 67, "size": 32},
     "boxes": {"kind": "random", "task": "detection", "samples": 43, "size": 32},
 }
-SEEDED, DISTRIBUTION = "image by image, seeded", "by distribution"
+SEEDED = "image by image, seeded"
+DISTRIBUTION = "by distribution"
 
 
 def own(name):

@@ -12,8 +12,11 @@ from PIL import Image
 from loaderbench.toolkit.api import Request
 from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
 
-MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.25]
-SIZE, BATCH_SIZE, CLASSES = 32, 4, ["a", "b", "c"]
+MEAN = [0.4, 0.5, 0.6]
+STD = [0.2, 0.3, 0.25]
+SIZE = 32
+BATCH_SIZE = 4
+CLASSES = ["a", "b", "c"]
 BUSY_CYCLES = 20_000_000  # about 10 ms
 
 
@@ -24,7 +27,8 @@ def picture(seed, flat=False):
 
 
 def encoded(image, kind):
-    image.save(file := io.BytesIO(), kind, quality=95)
+    file = io.BytesIO()
+    image.save(file, kind, quality=95)
     return file.getvalue()
 
 

@@ -19,7 +19,8 @@ COUNT = 46  # more batches than any loader has buffers, and a short last one
 FINISH = [transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
 CENTRE = [transforms.Resize(SIZE), transforms.CenterCrop(SIZE), transforms.RandomHorizontalFlip(1)]
 RANDOM = [transforms.RandomResizedCrop(SIZE), transforms.RandomHorizontalFlip()]
-JITTER, ERASE = transforms.ColorJitter(0.01, 0.01, 0.01), transforms.RandomErasing(scale=(0.02, 0.1))
+JITTER = transforms.ColorJitter(0.01, 0.01, 0.01)
+ERASE = transforms.RandomErasing(scale=(0.02, 0.1))
 # A dataset, and a transform; None is `paper`. Random ones get images of one colour, so their results are known.
 CASES = {
     "centre": ("pictures", [*CENTRE, *FINISH]),

@@ -27,7 +27,8 @@ def test_the_gpus_clock_agrees_with_the_cpus(gpu):
             torch.cuda._sleep(BUSY_CYCLES)
             time.sleep(0.05)
     clock.settle()
-    ended, times = time.perf_counter(), clock.times()[1:]
+    ended = time.perf_counter()
+    times = clock.times()[1:]
     assert times == sorted(times)
     assert all(moment - 0.005 <= reached <= ended for moment, reached in zip(queued, times, strict=True))
     assert times[-1] <= ended - 0.045

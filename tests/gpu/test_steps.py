@@ -18,7 +18,9 @@ from loaderbench.consumers.speech import TinySpeech as speech
 def classifier(classes):
     return nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, classes))
 """
-IDS, LABELS, LENGTHS = torch.arange(4), torch.tensor([0, 2, 1, 0]), torch.tensor([8000, 6000, 7000, 3000])
+IDS = torch.arange(4)
+LABELS = torch.tensor([0, 2, 1, 0])
+LENGTHS = torch.tensor([8000, 6000, 7000, 3000])
 generator = torch.Generator().manual_seed(0)
 IMAGES = Batch(IDS, torch.randn(4, 3, 64, 64, generator=generator), LABELS)
 CLIPS = Batch(IDS, torch.randn(4, 3, 4, 32, 32, generator=generator), LABELS)

@@ -26,10 +26,12 @@ def pan(seed, colorspace, colour_range):
     """In VP9, which DALI decodes on both devices."""
     blots = np.random.default_rng(seed).choice(np.array([40, 215], np.uint8), (3, 4, 3))
     scene = np.asarray(Image.fromarray(blots).resize((SIDES[0] + 48, SIDES[1]), Image.Resampling.BILINEAR))
-    with av.open(file := io.BytesIO(), "w", format="mp4") as container:
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libvpx-vp9", 30, {"deadline": "realtime", "crf": "10"})
         stream.width, stream.height = SIDES
-        stream.codec_context.colorspace, stream.codec_context.color_range = colorspace, colour_range
+        stream.codec_context.colorspace = colorspace
+        stream.codec_context.color_range = colour_range
         for left in range(0, 48, 4):
             frame = av.VideoFrame.from_ndarray(scene[:, left : left + SIDES[0]].copy(), "rgb24")
             frame = frame.reformat(format="yuv420p", dst_colorspace=colorspace, dst_color_range=colour_range)

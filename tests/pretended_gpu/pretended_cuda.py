@@ -63,7 +63,8 @@ def device_of(tensor):
 
 def copy_into(target, source, non_blocking=False):
     target.copy_(source)
-    written, read = memory_of(target), memory_of(source)
+    written = memory_of(target)
+    read = memory_of(source)
     if written or read:
         stream = streams.current_stream((written or read).home.index)
         with streams.lock:
@@ -125,7 +126,8 @@ class OnPretendedGpus(TorchFunctionMode):
             device = torch.device("cuda", streams.index_of(*arguments[1:])) if name == "cuda" else "cpu"
             return self.__torch_function__(torch.Tensor.to, types, (arguments[0], device), options)
         if name == "to":
-            if (moved := move(*arguments, **options)) is not None:
+            moved = move(*arguments, **options)
+            if moved is not None:
                 return moved
             arguments = tuple(map(on_the_cpu, arguments))
         if name in ("numpy", "__array__") and memory_of(arguments[0]):

@@ -51,9 +51,11 @@ def recording(path, rate, channels, subtype, seed):
 
 def mp3_by_ffmpeg(path, with_length):
     with av.open(path, "w", options={"write_xing": str(int(with_length))}) as container:
-        stream, times = container.add_stream("libmp3lame", 48000, layout="mono"), np.arange(40000) / 48000
+        stream = container.add_stream("libmp3lame", 48000, layout="mono")
+        times = np.arange(40000) / 48000
         frame = av.AudioFrame.from_ndarray(np.sin(3000 * times * (1 + times))[None].astype("f4") / 3, "fltp", "mono")
-        frame.rate, frame.pts = 48000, 0
+        frame.rate = 48000
+        frame.pts = 0
         container.mux(stream.encode(frame) + stream.encode())
 
 
@@ -68,7 +70,8 @@ def video(path, seed, count=80, size=(96, 64), codec="libx264", pixels="yuv420p"
             stream.set_display_rotation(odd["rotation"])
         for number in range(count):
             frame = av.VideoFrame.from_ndarray(scene[number:, 2 * number :][: size[1], : size[0]].copy(), "rgb24")
-            frame.pts, frame.time_base = number + 3 * max(number - 30, 0) * ("uneven" in odd), Fraction(1, 30)
+            frame.pts = number + 3 * max(number - 30, 0) if "uneven" in odd else number
+            frame.time_base = Fraction(1, 30)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
@@ -77,21 +80,24 @@ def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
 
 
-(wavs := Path("speech", "wavs")).mkdir(parents=True)
+wavs = Path("speech", "wavs")
+wavs.mkdir(parents=True)
 for number in range(72):
     ending, *form = SOUNDS[number % len(SOUNDS)]
     recording(wavs / f"LJ-{number}.{ending}", *form, number)
 for number in (72, 73):
     mp3_by_ffmpeg(wavs / f"LJ-{number}.mp3", number == 72)
 for number, form in enumerate((SOUNDS[0], SOUNDS[4], SOUNDS[5], SOUNDS[7]), 74):
-    recording(path := wavs / f"LJ-{number}.{form[0]}", *form[1:], 3)
+    path = wavs / f"LJ-{number}.{form[0]}"
+    recording(path, *form[1:], 3)
     cut(path)
 lines = io.StringIO(newline="\r\n")
 lines.writelines(f'LJ-{number}|"No. {number}, he said|"Number {number}, he said\n' for number in range(78))
 Path("speech", "metadata.csv").write_text(lines.getvalue(), "utf-8-sig", newline="")
 
 for seed, (name, settings) in enumerate(VIDEOS.items()):
-    (path := Path("videos", "ab"[seed % 2], name)).parent.mkdir(parents=True, exist_ok=True)
+    path = Path("videos", "ab"[seed % 2], name)
+    path.parent.mkdir(parents=True, exist_ok=True)
     video(path, seed, **settings)
     if name.startswith("cut"):
         cut(path)

@@ -19,8 +19,10 @@ from loaderkit.files.s3 import connect
 
 
 def made_up(folder, count):
-    Image.new("RGB", (32, 32)).save(buffer := io.BytesIO(), "jpeg")
-    (folder / "image").write_bytes(jpeg := buffer.getvalue())
+    buffer = io.BytesIO()
+    Image.new("RGB", (32, 32)).save(buffer, "jpeg")
+    jpeg = buffer.getvalue()
+    (folder / "image").write_bytes(jpeg)
     entries = [Entry(number, "image", False, content_hash(jpeg), 32, 32, {"label": 0}) for number in range(count)]
     (folder / MANIFEST).write_text("".join(json.dumps(asdict(entry)) + "\n" for entry in entries))
     sizes = (count, count * len(jpeg), len(jpeg))
@@ -28,11 +30,14 @@ def made_up(folder, count):
 
 
 def main(loader, url, direct, count, batch_size, ranks, options):
-    adapter, dataset = importlib.import_module(f"loaderkit.libraries.{loader}"), made_up(Path.cwd(), count)
+    adapter = importlib.import_module(f"loaderkit.libraries.{loader}")
+    dataset = made_up(Path.cwd(), count)
     for name in ("store", "scratch"):
         Path(name).mkdir()
-    getattr(adapter, "write", loose_files.write)(dataset, store := Path("store").resolve(), options)
-    client, (bucket, prefix) = connect(os.environ | {"AWS_ENDPOINT_URL": direct}), url.split("/")[2:]
+    store = Path("store").resolve()
+    getattr(adapter, "write", loose_files.write)(dataset, store, options)
+    client = connect(os.environ | {"AWS_ENDPOINT_URL": direct})
+    bucket, prefix = url.split("/")[2:]
     for path in filter(Path.is_file, store.rglob("*")):
         client.put_object(Bucket=bucket, Key=f"{prefix}/{path.relative_to(store)}", Body=path.read_bytes())
     request = Request(
