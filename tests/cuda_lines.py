@@ -7,12 +7,12 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1] / "scripts" / "loaderbench"
 KIT = PACKAGE.parents[1] / "loaderkit" / "src" / "loaderkit"
 # Every function of these runs only with a GPU.
-WHOLE_MODULES = ("nvjpeg.py", "to_gpu.py", "device_clock.py", "gpu.py", "device.py", "dali_video.py")
+WHOLE_MODULES = ("nvjpeg.py", "to_gpu.py", "device_clock.py", "gpu.py", "gpu_idle.py", "dali_video.py")
 FOLDERS = ("libraries", "runner", "timing", "stages", "audits")  # elsewhere, the modules that import torch
 LEFT_OUT = {
     PACKAGE / "runner" / "node.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
 }
-GPU_WORD = re.compile(r"cuda|gpu|nvjpeg|nvml|nccl|pin_memory|pinner|SideStream|device\.stream", re.IGNORECASE)
+GPU_WORD = re.compile(r"cuda|gpu|nvjpeg|nvml|nccl|pin_memory|pinner|SideStream", re.IGNORECASE)
 CPU_WORD = re.compile(r"(on|is)_cpu$")
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
