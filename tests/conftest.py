@@ -2,15 +2,15 @@
 
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import remembering_conda
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -104,20 +104,13 @@ def no_real_aws_account():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def conda_is_asked_once(tmp_path_factory):
-    """At every start Snakemake asks conda two things, which takes half of a dry run. They get its first answers."""
+def conda_is_asked_once(request, tmp_path_factory):
+    """Put a conda on PATH that repeats the real one's answers, except with --release."""
     conda = shutil.which("conda")
-    if not conda:
-        return
-    folder = tmp_path_factory.mktemp("conda")
-    lines = ["#!/bin/sh"]
-    for question in ("info --json", "config --get channel_priority --json"):
-        answer = folder / question
-        answer.write_bytes(subprocess.check_output([conda, *question.split()]))
-        lines.append(f'[ "$*" = "{question}" ] && exec cat {shlex.quote(str(answer))}')
-    (folder / "conda").write_text("\n".join([*lines, f'exec {shlex.quote(conda)} "$@"\n']))
-    (folder / "conda").chmod(0o755)
-    os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
+    if conda and not request.config.option.release:
+        folder = tmp_path_factory.mktemp("conda")
+        remembering_conda.write(conda, folder)
+        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.fixture

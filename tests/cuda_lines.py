@@ -1,4 +1,4 @@
-"""Finds the lines of loaderbench that only a GPU reaches, by reading the source."""
+"""Finds the lines of loaderbench and loaderkit that only a GPU reaches, by reading the source."""
 
 import ast
 import re
@@ -7,7 +7,14 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1] / "scripts" / "loaderbench"
 KIT = PACKAGE.parents[1] / "loaderkit" / "src" / "loaderkit"
 # Every function of these runs only with a GPU.
-WHOLE_MODULES = ("nvjpeg.py", "to_gpu.py", "device_clock.py", "gpu.py", "gpu_idle.py", "dali_video.py")
+WHOLE_MODULES = [
+    KIT / "feeding" / "to_gpu.py",
+    KIT / "libraries" / "dali" / "video.py",
+    KIT / "libraries" / "pytorch" / "nvjpeg.py",
+    PACKAGE / "profile" / "agent" / "gpu_idle.py",
+    PACKAGE / "timing" / "device_clock.py",
+    PACKAGE / "timing" / "gpu.py",
+]
 FOLDERS = ("libraries", "runner", "timing", "stages", "audits")  # elsewhere, the modules that import torch
 LEFT_OUT = {
     PACKAGE / "runner" / "node.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
@@ -18,17 +25,16 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def cuda_statements():
-    """Returns them by file."""
+    """Returns the statements that only a GPU reaches, by file."""
     found = {}
-    for path in sorted({*PACKAGE.rglob("*.py"), *KIT.rglob("*.py")} - LEFT_OUT):
-        text = path.read_text("utf-8")
-        if path.name in WHOLE_MODULES:
-            found[path] = every_statement(text)
-        elif (
-            re.search(r"(?m)^ *(import|from) torch", text)
-            or path.relative_to(KIT if KIT in path.parents else PACKAGE).parts[0] in FOLDERS
-        ):
-            found[path] = statements_for_cuda(text)
+    for package in (PACKAGE, KIT):
+        for path in set(package.rglob("*.py")) - LEFT_OUT:
+            text = path.read_text("utf-8")
+            imports_torch = re.search(r"(?m)^ *(import|from) torch", text)
+            if imports_torch or path.relative_to(package).parts[0] in FOLDERS:
+                found[path] = statements_for_cuda(text)
+    for path in WHOLE_MODULES:
+        found[path] = every_statement(path.read_text("utf-8"))
     return {path: statements for path, statements in found.items() if statements}
 
 

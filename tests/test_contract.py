@@ -12,12 +12,13 @@ from loaderbench.schema.records import AuditResult, CopyResult
 from loaderbench.study.entries import shipped_loaders
 from loaderbench.study.yaml_files import read_yaml
 from network import Recorder
-from workspace import ROOT, SHORT, Workspace
+from workspace import ROOT, Workspace, for_release
 
 pytestmark = pytest.mark.slow
 
 LOADERS = shipped_loaders()
-CASES = read_yaml(ROOT / "config" / "studies" / "contract.yaml")["experiments"]
+CONTRACT = read_yaml(ROOT / "config" / "studies" / "contract.yaml")
+CASES = CONTRACT["experiments"]
 TUNED_ON_BOXES = CASES["tuned, on boxes"]
 DECODING_LOADERS = ["pytorch", "ffcv", "dali", "hub", "deeplake"]  # the others store bytes, whatever is in them
 # These are not in the contract, as an outside adapter need not read raw pixels.
@@ -27,15 +28,42 @@ SHRUNK = {
 }
 CASES |= SHRUNK
 UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",)}  # by a word of the case's name
+# The slowest cases, in which each rank starts S3 clients or compiles, and the loaders that run them only for a release.
+FOR_RELEASE = {
+    "tuned, on boxes from S3 with two ranks and a filter": set(LOADERS) - {"pytorch", "webdataset", "dali"},
+    "boxes, two ranks and a filter": {"ffcv"},
+}
 COUNTS = {"photos": 67, "pngs": 37, "noise": 141, "boxes": 43}
 FILTERED_COUNTS = {"noise": 22, "boxes": 19}
 
 
+def all_cells():
+    cells = []
+    for case, grid in CASES.items():
+        for loader in grid["loader"]:
+            cells.append(for_release(case, loader) if loader in FOR_RELEASE.get(case, ()) else (case, loader))
+    return cells
+
+
+def chosen_experiments(chosen_parameters, chosen_loaders):
+    """Return the cases for the chosen loaders, without the release tier's cells unless those are selected."""
+    experiments = {}
+    for case, grid in CASES.items():
+        loaders = [
+            loader
+            for loader in chosen_loaders
+            if loader not in FOR_RELEASE.get(case, ()) or {"case": case, "loader": loader} in chosen_parameters
+        ]
+        loaders = [loader for loader in loaders if loader in grid["loader"]]
+        if loaders:
+            experiments[case] = grid | {"loader": loaders}
+    return experiments
+
+
 @pytest.fixture(scope="module")
-def audited(tmp_path_factory, chosen_loaders):
+def audited(tmp_path_factory, chosen_parameters, chosen_loaders):
     space = Workspace(tmp_path_factory.mktemp("contract with spaces é"))
-    study = {"extends": "contract", "experiments": SHRUNK, **SHORT, "only": {"loader": chosen_loaders}}
-    space.study.write_text(json.dumps(study))
+    space.write(chosen_experiments(chosen_parameters, chosen_loaders), datasets=CONTRACT["datasets"])
     space.pythons()  # makes the envs, as the recorder leaves no network
     space.recorder = Recorder(space.folder)
     space.wrapper = space.recorder.wrapper
@@ -60,7 +88,7 @@ def audit_of(space, loader, case):
     return read_record(space.jobs[loader, case].output, AuditResult)
 
 
-@pytest.mark.parametrize(("case", "loader"), [(case, loader) for case in CASES for loader in CASES[case]["loader"]])
+@pytest.mark.parametrize(("case", "loader"), all_cells())
 def test_delivers_every_sample_rightly(audited, loader, case):
     refused = [word for word in UNSUPPORTED.get(loader, ()) if word in case]
     if refused:

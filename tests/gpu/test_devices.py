@@ -2,8 +2,10 @@
 
 import pytest
 import torch
+from torch.utils.data import default_collate
 
 from loaderkit.errors import UserError
+from loaderkit.training.collating import collated
 from loaderkit.training.devices import DeviceChoice
 
 
@@ -35,3 +37,9 @@ def test_a_script_that_has_chosen_none_gets_that_of_its_local_rank(gpu, monkeypa
 def test_a_gpu_that_is_not_there_is_refused():
     with pytest.raises(UserError, match="the number of GPUs"):
         chosen(torch.cuda.device_count())
+
+
+def test_what_a_scripts_collate_function_makes_on_the_cpu_goes_to_the_gpu(gpu):
+    images, labels = collated((torch.ones(2, 3, device=gpu), torch.tensor([4, 5], device=gpu)), default_collate, gpu)
+    assert images.device == labels.device == gpu
+    assert labels.tolist() == [4, 5]
