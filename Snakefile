@@ -14,7 +14,6 @@ include: "rules/common.smk"
 include: "rules/data.smk"
 include: "rules/storage.smk"
 include: "rules/runs.smk"
-include: "rules/race.smk"
 include: "rules/report.smk"
 
 
@@ -31,41 +30,41 @@ rule all:
 rule fetch:
     """Download the study's data and its models' weights, and stop there."""
     input:
-        pipeline.from_the_network(),
+        pipeline.every(DOWNLOAD, WEIGHTS),
+        pipeline.datasets_in_buckets(),
 
 
 rule transforms:
     """Try the study's own transforms and models on its datasets, and stop there."""
     input:
-        pipeline.outputs_of("transform", "model"),
+        pipeline.every(TRANSFORM_CHECK, MODEL_CHECK),
 
 
 rule stores:
     """Fetch and convert the datasets, and stop there."""
     input:
-        pipeline.outputs_of("convert"),
+        pipeline.every(STORE),
 
 
 rule audits:
     """Convert and audit every cell, but time nothing."""
     input:
-        pipeline.outputs_of("audit", "resume"),
+        pipeline.every(AUDIT, RESUME_AUDIT),
 
 
 rule environments:
-    """What a race may need, so that --conda-create-envs-only finds every env before its first round."""
+    """Audit every cell and time the ceilings. With --conda-create-envs-only, make the envs of those jobs."""
     input:
-        pipeline.outputs_of("audit", "ceiling"),
-        pipeline.outputs_of("race")[:1],
+        pipeline.every(AUDIT, CEILING),
 
 
 onstart:
-    pipeline.run.start()
+    pipeline.lifecycle.start()
 
 
 onsuccess:
-    pipeline.run.finish()
+    pipeline.lifecycle.finish()
 
 
 onerror:
-    pipeline.run.finish_despite_failures()
+    pipeline.lifecycle.finish_despite_failures()

@@ -23,7 +23,7 @@ from harness import ROOT, add_keep, loaderbench, photos_in, run_study, working_f
 
 sys.path.insert(0, str(ROOT / "scripts"))
 
-from loaderbench.cli.advise import worker_counts
+from loaderbench.advise.planning import worker_counts
 from loaderbench.host.hardware import usable_cores
 from loaderbench.study.entries import shipped_loaders
 from loaderbench.study.yaml_files import write_yaml

@@ -75,7 +75,6 @@ $defs:
       precision: {$ref: "#/$defs/precision"}
       one_reference: {type: boolean}
       packages: {type: array, items: {$ref: "#/$defs/text"}}
-      race: {type: object, required: [started, deadline, command, workers, epochs, whole]} # `advise` writes it
 
   grid:
     properties:

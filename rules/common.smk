@@ -2,22 +2,42 @@ import sys
 
 sys.path.insert(0, str(Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parent / "scripts"))
 
-from loaderbench.advise.planning import Rounds, add_race
-from loaderbench.workflow.pipeline import Pipeline
-from loaderbench.study.places import DIGEST, WORD
 from loaderbench.report.captions import CAPTIONS
+from loaderbench.study.places import DIGEST, WORD
+from loaderbench.workflow.pipeline import Pipeline
 
-pipeline = Pipeline(workflow, config, add_race)
-race = Rounds(pipeline.plan)
+pipeline = Pipeline(workflow, config)
+
+DATA = pipeline.plan.data_dir
+STUDY = pipeline.plan.folder
+RECORDS = f"{pipeline.plan.results_dir}/records"
+LOGS = f"{pipeline.plan.results_dir}/logs"
+
+# The files that the rules read and write. A {digest} covers all that decides a file's content, so a change gives a
+# new path, which Snakemake finds missing. An input's digest differs from its reader's, so `pipeline.needed` looks it
+# up in the study's plan. Each of these folders also holds the record.json of the job that made it.
+DOWNLOAD = DATA + "/downloads/{dataset}-{digest}"
+DATASET = DATA + "/datasets/{dataset}-{digest}"
+SHRUNK_DATASET = DATA + "/shrunk/{dataset}/{shrink}-{digest}"
+SHRINKING_LOSS = DATA + "/losses/{dataset}-{digest}"
+STORE = DATA + "/stores/{dataset}/{format}-{digest}"
+SERVER = DATA + "/servers/minio-{digest}"
+BUCKET_CHECK = DATA + "/check_buckets/{bucket}-{digest}"
+UPLOAD = DATA + "/uploads/{dataset}/{format}-{digest}"
+
+WEIGHTS = RECORDS + "/weights/{code}-{digest}.json"
+TRANSFORM_CHECK = RECORDS + "/transforms/{dataset}/{transform}-{digest}.json"
+MODEL_CHECK = RECORDS + "/models/{dataset}/{model}-{digest}.json"
+AUDIT = RECORDS + "/audits/{dataset}/{loader}/{setting}-{digest}.json"
+RESUME_AUDIT = RECORDS + "/resumes/{dataset}/{loader}/{setting}-{digest}.json"
+RUN = RECORDS + "/runs/{dataset}/{loader}/{setting}-{digest}/r{repeat}.json"
+CEILING = RECORDS + "/ceilings/{dataset}/{transform}-{digest}/r{repeat}.json"
 
 OTHER_TABLES = [f"{name}.csv" for name in ("ceilings", "claims", "conversions", "datasets", "resume", "support")]
 OTHER_TABLES += ["ranking.txt", "tables.json", "verdict.json"]
-DATA, STUDY = pipeline.plan.data_dir, pipeline.plan.folder
-RECORDS, LOGS = f"{pipeline.plan.results_dir}/records", f"{pipeline.plan.results_dir}/logs"
 
 
 # Outputs are marked `update`, so Snakemake leaves the last one in place until its job has a whole new one.
-# A {digest} covers all that decides a file's content.
 wildcard_constraints:
     bucket=WORD,
     code=WORD,
@@ -27,7 +47,6 @@ wildcard_constraints:
     loader=WORD,
     model=WORD,
     repeat=r"\d+",
-    round=r"\d+",
     setting=WORD,
     shrink=WORD,
     transform=WORD,

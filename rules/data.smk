@@ -1,45 +1,45 @@
 rule download_archive:
     """Fetch a dataset's archive, and check its checksum."""
     output:
-        folder=update(directory(f"{DATA}/downloads/{{dataset}}-{{digest}}")),
-        record=update(f"{DATA}/downloads/{{dataset}}-{{digest}}/record.json"),
+        folder=update(directory(DOWNLOAD)),
+        record=update(DOWNLOAD + "/record.json"),
     log:
-        f"{LOGS}/download/{{dataset}}-{{digest}}.log",
+        LOGS + "/download/{dataset}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
     resources:
         **pipeline.resources("download"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job download {output.record:q}"
 
 
 rule fetch_weights:
     """Have a user's own model or transform download what it needs."""
     output:
-        record=update(f"{RECORDS}/weights/{{code}}-{{digest}}.json"),
+        record=update(WEIGHTS),
     log:
-        f"{LOGS}/weights/{{code}}-{{digest}}.log",
+        LOGS + "/weights/{code}-{digest}.log",
     localrule: True
     conda:
         pipeline.env
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job weights {output.record:q}"
 
 
 rule build_dataset:
     """Generate, unpack or scan a dataset, and list its samples."""
     input:
-        archives=pipeline.made_by("download"),
+        archives=pipeline.needed(DOWNLOAD),
     output:
-        dataset=update(directory(f"{DATA}/datasets/{{dataset}}-{{digest}}")),
-        record=update(f"{DATA}/datasets/{{dataset}}-{{digest}}/record.json"),
+        dataset=update(directory(DATASET)),
+        record=update(DATASET + "/record.json"),
     log:
-        f"{LOGS}/dataset/{{dataset}}-{{digest}}.log",
+        LOGS + "/dataset/{dataset}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -47,59 +47,59 @@ rule build_dataset:
     resources:
         **pipeline.resources("dataset"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job dataset {output.record:q}"
 
 
 rule check_transform:
     """Try a user's transform on a dataset, before any long work."""
     input:
-        dataset=pipeline.made_by("dataset"),
+        dataset=pipeline.needed(DATASET),
     output:
-        record=update(f"{RECORDS}/transforms/{{dataset}}/{{transform}}-{{digest}}.json"),
+        record=update(TRANSFORM_CHECK),
     log:
-        f"{LOGS}/transform/{{dataset}}/{{transform}}-{{digest}}.log",
+        LOGS + "/transform/{dataset}/{transform}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
     resources:
         **pipeline.resources("transform"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job transform {output.record:q}"
 
 
 rule check_model:
     """Build a user's model for a dataset, before any long work."""
     input:
-        dataset=pipeline.made_by("dataset"),
+        dataset=pipeline.needed(DATASET),
     output:
-        record=update(f"{RECORDS}/models/{{dataset}}/{{model}}-{{digest}}.json"),
+        record=update(MODEL_CHECK),
     log:
-        f"{LOGS}/model/{{dataset}}/{{model}}-{{digest}}.log",
+        LOGS + "/model/{dataset}/{model}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
     resources:
         **pipeline.resources("model"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job model {output.record:q}"
 
 
 rule shrink_dataset:
     """Make a copy of a dataset with smaller images, on every core, and time that."""
     input:
-        dataset=pipeline.made_by("dataset"),
-        checks=pipeline.made_by("transform", "model"),
+        dataset=pipeline.needed(DATASET),
+        checks=pipeline.needed(TRANSFORM_CHECK, MODEL_CHECK),
     output:
-        shrunk=update(directory(f"{DATA}/shrunk/{{dataset}}/{{shrink}}-{{digest}}")),
-        record=update(f"{DATA}/shrunk/{{dataset}}/{{shrink}}-{{digest}}/record.json"),
+        shrunk=update(directory(SHRUNK_DATASET)),
+        record=update(SHRUNK_DATASET + "/record.json"),
     log:
-        f"{LOGS}/shrink/{{dataset}}/{{shrink}}-{{digest}}.log",
+        LOGS + "/shrink/{dataset}/{shrink}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -107,21 +107,40 @@ rule shrink_dataset:
     resources:
         **pipeline.resources("shrink"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job shrink {output.record:q}"
+
+
+rule measure_loss:
+    """Compare crops from a dataset with the same from its shrunk copies, and draw some."""
+    input:
+        dataset=pipeline.needed(DATASET),
+    output:
+        folder=update(directory(SHRINKING_LOSS)),
+        record=update(SHRINKING_LOSS + "/record.json"),
+    log:
+        LOGS + "/loss/{dataset}-{digest}.log",
+    priority: pipeline.priority
+    localrule: True
+    conda:
+        pipeline.env
+    params:
+        python=pipeline.python,
+    shell:
+        "{params.python} -m loaderbench.runner.job loss {output.record:q}"
 
 
 rule convert_dataset:
     """Write a dataset in one library's format, and time that."""
     input:
-        dataset=pipeline.made_by("dataset", "shrink"),
-        checks=pipeline.made_by("transform", "model"),
+        dataset=pipeline.needed(DATASET, SHRUNK_DATASET),
+        checks=pipeline.needed(TRANSFORM_CHECK, MODEL_CHECK),
     output:
-        store=update(directory(f"{DATA}/stores/{{dataset}}/{{format}}-{{digest}}")),
-        record=update(f"{DATA}/stores/{{dataset}}/{{format}}-{{digest}}/record.json"),
+        store=update(directory(STORE)),
+        record=update(STORE + "/record.json"),
     log:
-        f"{LOGS}/convert/{{dataset}}/{{format}}-{{digest}}.log",
+        LOGS + "/convert/{dataset}/{format}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -129,6 +148,6 @@ rule convert_dataset:
     resources:
         **pipeline.resources("convert"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job convert {output.record:q}"

@@ -1,15 +1,14 @@
 rule audit_cell:
     """Check the samples, order and pixels that one cell delivers."""
     input:
-        dataset=pipeline.made_by("dataset", "shrink"),
-        transform=pipeline.made_by("transform"),
-        store=pipeline.made_by("convert"),
-        remote=pipeline.made_by("upload", "server", "check_bucket"),
-        again=pipeline.if_asked_again,
+        dataset=pipeline.needed(DATASET, SHRUNK_DATASET),
+        transform=pipeline.needed(TRANSFORM_CHECK),
+        store=pipeline.needed(STORE),
+        remote=pipeline.needed(UPLOAD, SERVER, BUCKET_CHECK),
     output:
-        record=update(f"{RECORDS}/audits/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"),
+        record=update(AUDIT),
     log:
-        f"{LOGS}/audit/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.log",
+        LOGS + "/audit/{dataset}/{loader}/{setting}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -17,24 +16,23 @@ rule audit_cell:
     resources:
         **pipeline.resources("audit"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job audit {output.record:q}"
 
 
 rule audit_resuming:
     """Stop one cell's loader, and check how it goes on in a fresh process. Its first batch is timed, so it runs alone."""
     input:
-        dataset=pipeline.made_by("dataset", "shrink"),
-        transform=pipeline.made_by("transform"),
-        store=pipeline.made_by("convert"),
-        remote=pipeline.made_by("upload", "server", "check_bucket"),
-        audit=pipeline.made_by("audit"),
-        again=pipeline.if_asked_again,
+        dataset=pipeline.needed(DATASET, SHRUNK_DATASET),
+        transform=pipeline.needed(TRANSFORM_CHECK),
+        store=pipeline.needed(STORE),
+        remote=pipeline.needed(UPLOAD, SERVER, BUCKET_CHECK),
+        audit=pipeline.needed(AUDIT),
     output:
-        record=update(f"{RECORDS}/resumes/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"),
+        record=update(RESUME_AUDIT),
     log:
-        f"{LOGS}/resume/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.log",
+        LOGS + "/resume/{dataset}/{loader}/{setting}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -42,26 +40,25 @@ rule audit_resuming:
     resources:
         **pipeline.resources("resume"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job resume {output.record:q}"
 
 
 rule measure_run:
-    """Time one repeat of one cell, in turns with its reference where that is fair, with nothing else running."""
+    """Time one repeat of one cell, interleaved with its reference where that is fair, with nothing else running."""
     input:
-        dataset=pipeline.made_by("dataset", "shrink"),
-        checks=pipeline.made_by("transform", "model"),
-        store=pipeline.made_by("convert"),
-        remote=pipeline.made_by("upload", "server", "check_bucket"),
-        audit=pipeline.made_by("audit"),
-        reference=pipeline.reference_on_cluster,
-        earlier=pipeline.made_by("measure"),
-        again=pipeline.if_asked_again,
+        dataset=pipeline.needed(DATASET, SHRUNK_DATASET),
+        checks=pipeline.needed(TRANSFORM_CHECK, MODEL_CHECK),
+        store=pipeline.needed(STORE),
+        remote=pipeline.needed(UPLOAD, SERVER, BUCKET_CHECK),
+        audit=pipeline.needed(AUDIT),
+        reference=pipeline.needed_by_reference,
+        earlier=pipeline.needed(RUN),
     output:
-        record=update(f"{RECORDS}/runs/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.json"),
+        record=update(RUN),
     log:
-        f"{LOGS}/measure/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.log",
+        LOGS + "/measure/{dataset}/{loader}/{setting}-{digest}/r{repeat}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -69,21 +66,21 @@ rule measure_run:
     resources:
         **pipeline.resources("measure"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job measure {output.record:q}"
 
 
 rule measure_ceiling:
     """Time how fast this machine can read, decode, transform and collate a dataset."""
     input:
-        dataset=pipeline.made_by("dataset", "shrink"),
-        transform=pipeline.made_by("transform"),
-        reference=pipeline.reference_on_cluster,
+        dataset=pipeline.needed(DATASET, SHRUNK_DATASET),
+        transform=pipeline.needed(TRANSFORM_CHECK),
+        reference=pipeline.needed_by_reference,
     output:
-        record=update(f"{RECORDS}/ceilings/{{dataset}}/{{transform}}-{{digest}}/r{{repeat}}.json"),
+        record=update(CEILING),
     log:
-        f"{LOGS}/ceiling/{{dataset}}/{{transform}}-{{digest}}/r{{repeat}}.log",
+        LOGS + "/ceiling/{dataset}/{transform}-{digest}/r{repeat}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -91,6 +88,6 @@ rule measure_ceiling:
     resources:
         **pipeline.resources("ceiling"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job ceiling {output.record:q}"

@@ -1,55 +1,55 @@
 rule install_server:
     """Put the embedded S3 server where every env can start it."""
     output:
-        server=update(directory(f"{DATA}/servers/minio-{{digest}}")),
-        record=update(f"{DATA}/servers/minio-{{digest}}/record.json"),
+        server=update(directory(SERVER)),
+        record=update(SERVER + "/record.json"),
     log:
-        f"{LOGS}/server/minio-{{digest}}.log",
+        LOGS + "/server/minio-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
     resources:
         **pipeline.resources("server"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job server {output.record:q}"
 
 
 rule check_bucket:
     """Make sure that a user's own bucket can be written."""
     output:
-        folder=update(directory(f"{DATA}/check_buckets/{{bucket}}-{{digest}}")),
-        record=update(f"{DATA}/check_buckets/{{bucket}}-{{digest}}/record.json"),
+        folder=update(directory(BUCKET_CHECK)),
+        record=update(BUCKET_CHECK + "/record.json"),
     log:
-        f"{LOGS}/check_bucket/{{bucket}}-{{digest}}.log",
+        LOGS + "/check_bucket/{bucket}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
     resources:
         **pipeline.resources("check_bucket"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job check_bucket {output.record:q}"
 
 
 rule upload_store:
     """Copy a store to the embedded server or to a user's bucket."""
     input:
-        store=pipeline.made_by("convert"),
-        destination=pipeline.made_by("server", "check_bucket"),
+        store=pipeline.needed(STORE),
+        destination=pipeline.needed(SERVER, BUCKET_CHECK),
     output:
-        upload=update(directory(f"{DATA}/uploads/{{dataset}}/{{format}}-{{digest}}")),
-        record=update(f"{DATA}/uploads/{{dataset}}/{{format}}-{{digest}}/record.json"),
+        upload=update(directory(UPLOAD)),
+        record=update(UPLOAD + "/record.json"),
     log:
-        f"{LOGS}/upload/{{dataset}}/{{format}}-{{digest}}.log",
+        LOGS + "/upload/{dataset}/{format}-{digest}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
     resources:
         **pipeline.resources("upload"),
     params:
-        launch=pipeline.launch,
+        python=pipeline.python,
     shell:
-        "{params.launch} {output.record:q}"
+        "{params.python} -m loaderbench.runner.job upload {output.record:q}"

@@ -14,7 +14,7 @@ from loaderbench.schema.records import Record
 from madeup import MACHINE, cell
 
 WHOLE = WholeFacts("photos", 100_000, 5e9, "jpeg")
-RACE = Race(0, 285, "", [4, 2, 8], None, WHOLE)
+RACE = Race(budget_s=300, workers=[4, 2, 8], epochs=None, whole=WHOLE)
 BOTH_COPIES = ["jpeg:256", "raw:256"]
 LOSS = Loss(
     pixels_kept=0.4,

@@ -8,8 +8,6 @@ import re
 import shlex
 import shutil
 import signal
-import time
-from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,34 +16,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import standins
-from loaderbench.advise import round as racing
-from loaderbench.advise.machine import Machine, machine_of
-from loaderbench.advise.planning import add_race
-from loaderbench.advise.race import MOST_ROUNDS, Candidate, next_round
-from loaderbench.advise.types import NEXT_ADVICE, Race, WholeFacts
-from loaderbench.cli import advise as command
-from loaderbench.inspect.survey import survey
+from loaderbench.advise.advice import WholeFacts
+from loaderbench.advise.budget import REPORTING_S
+from loaderbench.advise.candidates import Candidate
+from loaderbench.advise.machine import Machine
+from loaderbench.advise.rounds import next_round
+from loaderbench.advise.terminal import advice_text
+from loaderbench.advise.types import Race
+from loaderbench.errors import UserError
 from loaderbench.locations import user_cache
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import decide, read_verdict
-from loaderbench.results.records import PLAN_VARIABLE, read_json, write_plan, write_record
-from loaderbench.schema.jobs import MeasureJob, ResumeJob, RoundJob
-from loaderbench.schema.records import Record
-from loaderbench.schema.resuming import Case, ResumeResult
-from loaderbench.stages import aggregate
-from loaderbench.study.yaml_files import write_yaml
-from madeup import MACHINE, cell, write_records
+from loaderbench.schema.jobs import CeilingJob, ConvertJob, MeasureJob
+from loaderbench.workflow.telling import EnvFacts
+from madeup import cell, write_records
+from racing import MadeUpWorkflow, planner_of
 from workspace import wait_for
 
 LOADERS = ["pytorch", *"abcdefghijkl"]
-RACE = Race(0, 1e4, "", [4, 2, 8], None, WholeFacts("photos", 100_000, 5e9, "jpeg"))
+RACE = Race(budget_s=1e4, workers=[4, 2, 8], epochs=None, whole=WholeFacts("photos", 100_000, 5e9, "jpeg"))
 RUN_S, PREPARATION_S = 10, 10
-HERE = machine_of(None)
+MOST_ROUNDS = 24
 
 
 def simulate(speed_of, budget=1e4, step_rate=None, own=(), in_turns=False):
     """Each run halves the variance of a candidate's ratio. With a `step_rate`, an accelerator takes no more."""
-    race = replace(RACE, deadline=budget, own=list(own), has_consumer=bool(step_rate))
+    race = replace(RACE, budget_s=budget + REPORTING_S, own=list(own), has_consumer=bool(step_rate))
     candidates = [
         Candidate(loader=name, recipe=recipe, workers=workers, converts=name > "c" and name != "pytorch")
         for name in LOADERS
@@ -139,65 +135,65 @@ def test_a_users_own_loader_is_repeated():
     assert min(each.error for each in candidates if each.loader == "l") <= 0.05
 
 
-def test_a_race_pauses_for_a_first_answer_and_its_verdict_claims_no_more(space, monkeypatch):
-    command.configure(parser := ArgumentParser())
-    arguments = parser.parse_args(["photos", "--transform", "imagenet"])
-    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
-    study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, HERE, space.folder)
-    study["race"]["deadline"] = time.time() + 600
-    write_yaml(space.study, study)
-    plan = space.plan(amend=add_race)
-    plan.missing_envs = [job.env for job in plan.jobs.values() if job.env.endswith("ffcv.yaml")]
-    write_plan(space.folder / "plan.json", plan)
-    monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))
-    first, second, *_ = plan.jobs_of(RoundJob)
-    chosen = [plan.jobs[name] for name in racing.run(first).next]
-    for job in plan.jobs_of(MeasureJob):
-        job.wanted = job in chosen
-    write_records(plan, lambda cell: 700 if cell.tuned else 350, turns=True)
+def test_a_race_pauses_for_a_provisional_result_and_its_verdict_claims_no_more(space, monkeypatch):
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: 350 * (1 + cell.tuned + (cell.loader == "ffcv")))
+    answers = workflow.race(planner_of(space, loaders=["ffcv"]))
 
-    assert racing.run(second).next == []
-    aggregate.run(plan.jobs[plan.reports["aggregate"]])
-    advice = read_json(Path(plan.folder, NEXT_ADVICE))
-    assert (advice["first_answer"], advice["recipe"], advice["not_raced"]) == (True, "tuned", ["ffcv"])
-    assert decide(collect(plan).cells).rankings[0].conclusive  # of those that have run
-    assert (advice["conclusive"], read_verdict(Path(plan.folder)).rankings[0].conclusive) == (False, False)
+    first = next(answers)
+    assert (first.first_answer, first.pick.recipe, first.not_raced, first.envs_s) == (True, "tuned", ["ffcv"], 60)
+    assert (first.conclusive, read_verdict(space.folder / "results/advice").rankings[0].conclusive) == (False, False)
 
-    study["race"]["first_answer"] = False
-    write_yaml(space.study, study)
-    going_on = space.plan(amend=add_race)
-    assert not set(going_on.reports.values()) & set(plan.reports.values())  # or Snakemake would find nothing to do
-    assert [job.id for job in going_on.jobs_of(MeasureJob)] == [job.id for job in plan.jobs_of(MeasureJob)]
+    [final] = answers
+    assert (final.first_answer, final.pick.loader, final.not_raced, final.envs_s) == (False, "ffcv", [], 120)
+    asked = [job.id for jobs in workflow.rounds for job in jobs]
+    assert len(asked) == len(set(asked))
+    assert 10 * len(asked) <= workflow.clock.spent_s < 10 * len(asked) + 60, "making the envs doesn't count"
+
+
+def test_a_race_ends_when_its_clock_has_run_out(space, monkeypatch):
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: 500)
+    [advice] = workflow.race(planner_of(space, loaders=["ffcv"], budget_s=25))
+    assert (len(workflow.rounds), advice.pick.loader, advice.not_raced) == (1, "pytorch", ["ffcv"])
+
+
+def test_a_race_stops_if_the_workflow_leaves_its_runs_unmade(space, monkeypatch):
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: 500)
+    workflow.run = lambda *_: EnvFacts()
+    with pytest.raises(UserError, match="did not make the runs"):
+        list(workflow.race(planner_of(space, loaders=["pytorch"])))
 
 
 @pytest.mark.parametrize(("exact", "pick"), [({"grain", "dali"}, "dali"), ({"grain"}, "grain"), (set(), None)])
 def test_a_resumable_race_picks_only_what_was_seen_to_resume_exactly(space, monkeypatch, exact, pick):
-    command.configure(parser := ArgumentParser())
-    arguments = parser.parse_args(["photos", "--transform", "imagenet", "--resumable"])
-    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
-    loaders = command._with_a_state(command._loaders(["ffcv,dali,grain"]), named=False)
-    study = command._study(arguments, loaders, whole, HERE, space.folder)
-    study["race"]["deadline"], study["ceilings"] = time.time() + 600, False
-    write_yaml(space.study, study)
-    write_plan(space.folder / "plan.json", plan := space.plan(amend=add_race))
-    monkeypatch.setenv(PLAN_VARIABLE, str(space.folder / "plan.json"))
     rates = {"pytorch": 3000, "dali": 2000, "grain": 1000}
-    for each in plan.jobs_of(RoundJob):
-        if not (chosen := [plan.jobs[name] for name in racing.run(each).next]):
-            break
-        for job in plan.jobs.values():
-            job.wanted = any(job is one or job.id in one.needs for one in chosen)
-        write_records(plan, lambda cell: rates[cell.loader] * (cell.workers == HERE.cores or 0.5), turns=True)
-        for job in (job for job in chosen if isinstance(job, ResumeJob)):
-            case = Case(name="early", verdict="exact" if job.cell.loader in exact else "lossy", lost=3, repeated=0)
-            result = ResumeResult(verdict=case.verdict, worst=case, cases=[case], seconds=1)
-            write_record(Path(job.output), Record(provenance=MACHINE, result=result))
-    advice = read_json(Path(plan.folder, NEXT_ADVICE))
-    assert (list(loaders), advice["loader"], advice.get("resume")) == (list(rates), pick, pick and "exact")
-    assert {each["loader"] for each in advice["out"]} == {"dali", "grain"} - exact
-    aggregate.run(plan.jobs[plan.reports["aggregate"]])
-    space.results = Path(plan.folder)
-    assert list(space.table().query("pick == True and resume == 'exact'").loader) == [pick] * bool(pick)
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: rates[cell.loader] * (cell.workers == 4 or 0.5), exact)
+    planner = planner_of(space, loaders=["ffcv,dali,grain"], resumable=True)
+    [advice] = workflow.race(planner)
+    assert list(planner.loaders) == list(rates)
+    assert (advice.pick and (advice.pick.loader, advice.pick.resume)) == (pick and (pick, "exact"))
+    assert {candidate.loader for candidate in advice.out} == {"dali", "grain"} - exact
+    assert advice_text(advice).startswith("No loader was found that resumes exactly.") == (pick is None)
+    space.results = space.folder / "results/advice"
+    assert list(space.table().query("pick == True and resume == 'exact'").loader) == ([pick] if pick else [])
+
+
+@pytest.mark.parametrize(("ffcv_rate", "env"), [(900, "ffcv"), (None, "pytorch")])
+def test_the_ceilings_need_no_env_of_a_loader_that_was_not_raced(space, monkeypatch, ffcv_rate, env):
+    # With a step that the baseline keeps up with, no other loader gets to run.
+    monkeypatch.setattr(Candidate, "is_fed", ffcv_rate is None)
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: ffcv_rate if cell.loader == "ffcv" else 500)
+    list(workflow.race(planner_of(space, loaders=["ffcv"])))
+    assert [Path(job.env).stem for jobs in workflow.rounds for job in jobs if isinstance(job, CeilingJob)] == [env]
+
+
+def test_the_plan_times_what_would_be_exported_and_limits_only_the_loaders(space):
+    planner = planner_of(space, loaders=["pytorch"], max_memory_mb=500, budget_s=750)
+    plan = planner.plan(planner.race())
+    assert [job.options for job in plan.jobs_of(ConvertJob)] == [{"in_place": True}]
+    assert {job.stage for job in plan.jobs.values() if job.limits.memory_mb} == {"measure"}
+    baseline, *_, interleaved = ([plan.jobs[name].bound.seconds for name in row.runs[:4]] for row in plan.rows)
+    assert (baseline, interleaved) == ([2.5, 2.5, 2.5, 10], [2.5, 10, 10, 10])
+    assert {run.whole_samples for run in plan.jobs_of(MeasureJob)} == {6}
 
 
 @pytest.mark.parametrize(
@@ -224,7 +220,7 @@ def test_a_mistake_is_named_before_any_work(space, arguments, message):
     assert not (space.folder / "results").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_folder_of_pngs_is_raced_as_pngs(space):
     files = {f"{index % 2}/{index}.png": standins.encoded(standins.picture(index), "PNG") for index in range(200)}
     standins.write_files(space.folder / "pngs", files)
@@ -241,7 +237,7 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
     assert space.records("audits")[0]["result"]["dataset"]["headline"] == "100 images"  # and none converted
     assert (advice["shrunk"], "Not shrunk: the pick keeps the emulated GPU busy" in output) == (None, True)
     assert "Keep the plain PyTorch DataLoader" in (space.folder / advice["report"]).read_text()
-    assert "import pytorch as" in (space.folder / advice["script"]).read_text()
+    assert "make_loader" in (space.folder / advice["script"]).read_text()
     assert sorted(space.folder.glob("pngs/**/*")) == before
 
     def delivered():
@@ -249,9 +245,9 @@ def test_a_folder_of_pngs_is_raced_as_pngs(space):
 
     last = delivered()
     for number in (signal.SIGKILL, signal.SIGINT):  # the second start also shows that nothing is left locked
-        rounds = len(space.records("races"))
+        audits = len(space.records("audits"))
         process = space.start_command("advise", "pngs", *options, "--config", "device=cpu")
-        wait_for(lambda rounds=rounds: len(space.records("races")) > rounds)
+        wait_for(lambda audits=audits: len(space.records("audits")) > audits)
         os.killpg(process.pid, number)
         assert ("The last advice is as it was" in process.communicate(timeout=120)[0]) == (number == signal.SIGINT)
         wait_for(lambda: not space.processes(), 30)
@@ -268,7 +264,7 @@ exit 1
 
 
 @pytest.mark.slow
-def test_on_a_clean_machine_the_race_goes_on_after_its_first_answer(space):
+def test_on_a_clean_machine_the_race_goes_on_after_its_provisional_result(space):
     standins.photo_folder(space.folder / "photos", count=60)
     advise = ["advise", "photos", "--loaders", "webdataset", "--batch-size", 4, "--size", 32, "--json", "a.json"]
     # An empty folder of envs, and a conda that makes each by linking to the real one.
@@ -290,15 +286,20 @@ def test_on_a_clean_machine_the_race_goes_on_after_its_first_answer(space):
         "Making the env webdataset",
         "run 1 of webdataset",
     ]
-    assert re.search(".*".join([*steps, "The first answer stands"]), said, re.DOTALL), said
+    assert re.search(".*".join([*steps, "The provisional result stands"]), said, re.DOTALL), said
     assert said.count("run 1 of pytorch") == 4  # once for each recipe, and for each shrunk copy
     advice = json.loads((space.folder / "a.json").read_text())
     assert (advice["loader"], advice["first_answer"], advice["not_raced"]) == ("pytorch", True, ["webdataset"])
     shrunk = advice["shrunk"]
     assert (shrunk["shrink"] in ("jpeg:37", "raw:37"), shrunk["loss"]["psnr_db"] > 25) == (True, True)
-    assert f'SHRINK = "{shrunk["shrink"]}"' in (space.folder / shrunk["script"]).read_text()
+    assert f'"{shrunk["shrink"]}"' in (space.folder / shrunk["script"]).read_text()
     picture = base64.b64encode((space.folder / shrunk["picture"]).read_bytes()).decode()
-    assert picture in (space.folder / advice["report"]).read_text()
+    page = (space.folder / advice["report"]).read_text()
+    assert all(part in page for part in (picture, 'id="decision"', "make_loader"))
+    assert "make_loader" in said
+    assert (space.folder / "results/advice/figures/speed.png").exists()
+    wait_for(lambda: not space.processes(), 30)
+    assert not list(space.folder.glob("resources/*"))
 
 
 @pytest.mark.slow
@@ -310,7 +311,7 @@ def test_a_budget_too_short_for_any_result_says_what_would_do(space):
     assert f"About --budget {advice['budget_to_settle_s'] // 60}m" in output
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_ranks_race_cold_on_the_files_where_they_lie(space):
     standins.photo_folder(space.folder / "photos", count=60)
     standins.write_files(space.folder, {"results/advice/load_data.py": b"# mine\n"})
@@ -320,8 +321,7 @@ def test_ranks_race_cold_on_the_files_where_they_lie(space):
         "advise", "photos", *options, "--samples", 40, "--json", "a.json", "--config", "device=cpu"
     )
     wait_for(lambda: space.records("audits"))
-    stored = {path.resolve() for path in space.folder.glob("resources/*/data/stores/*/*/data/*/*")}
-    assert sum(path.is_relative_to(space.folder / "photos") for path in stored) > 20  # the rest had to be converted
+    assert not list(space.folder.glob("resources/*/data/stores/*/*/data/*/*.jpg"))  # nothing is copied
     output = process.communicate(timeout=600)[0]
     advice = json.loads((space.folder / "a.json").read_text())
     assert (advice["ranks"], advice["cache"], advice["timing"], advice["sample"]) == (2, "cold", "apart", 40)
@@ -333,33 +333,16 @@ def test_ranks_race_cold_on_the_files_where_they_lie(space):
 
 
 @pytest.mark.parametrize(("memory", "cache"), [(10**12, "warm"), (1000, "cold")])
-def test_the_race_is_cold_if_the_data_will_not_fit_and_ranks_share_the_cores(tmp_path, memory, cache):
-    command.configure(parser := ArgumentParser())
-    whole = survey(str(standins.photo_folder(tmp_path / "photos", count=6)))
-    arguments = parser.parse_args(["photos", "--ranks", "8"])
-    grid = command._study(arguments, {"pytorch": "pytorch"}, whole, Machine(32, memory), tmp_path)["experiments"][
-        "race"
-    ]
-    assert (grid["cache"], grid["ranks"], grid["workers"]) == (cache, 8, [4, 2, 8])
+def test_the_race_is_cold_if_the_data_will_not_fit_and_ranks_share_the_cores(space, memory, cache):
+    planner = planner_of(space, Machine(32, memory), loaders=["pytorch"], ranks=8)
+    cells = [row.cell for row in planner.plan(planner.race()).rows]
+    assert {(each.cache, each.ranks, each.workers) for each in cells} == {(cache, 8, workers) for workers in (4, 2, 8)}
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_race_goes_on_past_failures(space):
     standins.coco_folder(space.folder / "coco")
     output = space.command("advise", "coco", "--loaders", "spdl", "--max-memory", "120MB", "--size", 32, status=1)
     assert "No loader finished a run." in output
     assert "spdl, tuned recipe" in output.rpartition("No loader finished")[2]
     assert "out of memory" in output
-
-
-def test_the_ceilings_need_no_env_of_a_loader_that_was_not_raced(space):
-    command.configure(parser := ArgumentParser())
-    arguments = parser.parse_args(["photos", "--transform", "imagenet"])
-    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
-    write_yaml(
-        space.study, command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, HERE, space.folder)
-    )
-    plan = space.plan(amend=add_race)
-    for ran in ("pytorch", "ffcv"):
-        [name] = racing._due_ceilings(plan, [{"library": ran, "status": "ok"}])
-        assert Path(plan.jobs[name].env).stem == ran

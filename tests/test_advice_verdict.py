@@ -122,12 +122,6 @@ def test_a_provisional_result_says_that_the_race_goes_on():
     assert "budget" not in text
 
 
-def test_there_is_no_pick_whose_resuming_was_not_checked():
-    advice = advice_on(originals(), Ending(resuming_unchecked=True), resumable=True)
-    assert (advice.pick, advice.conclusive) == (None, False)
-    assert advice_text(advice).startswith("No loader was found that resumes exactly.")
-
-
 def test_a_loader_whose_epoch_could_not_be_predicted_is_not_called_slower():
     advice = advice_on([cell("pytorch", "default", 1000), cell("hub", "tuned", 850, headroom=1.6)])
     assert (advice.pick.raced[1].verdict, advice.conclusive, advice.budget_to_settle_s) == ("not known", False, None)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaderbench.report.statistics import Estimate, Outcome, interval, outcome, product
-from loaderbench.study.jobs import SPARE_PAIRS, SPARE_RUNS
+from loaderbench.study.cell_jobs import SPARE_PAIRS, SPARE_RUNS
 from loaderbench.timing.pace import Pace
 from loaderbench.timing.pairs import Term, mean_term, paired_term
 from loaderbench.timing.precision import after_stopping, enough_apart, stretch

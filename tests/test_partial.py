@@ -12,7 +12,7 @@ import standins
 from loaderbench.cli import clean
 from loaderbench.errors import UserError
 from loaderbench.schema.jobs import AuditJob, ConvertJob, MeasureJob
-from loaderbench.workflow.repair import make_way
+from loaderbench.workflow.lifecycle import make_way
 from loaderbench.workflow.usage import lock_folder, note_uses
 from workspace import ROOT
 

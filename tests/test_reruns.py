@@ -243,7 +243,7 @@ def test_exactly_these_jobs_run_again(done, name):
 )
 def test_forcing_reruns_what_follows_too(done, arguments, expected):
     found = [min(done.folder.glob(word)) if "*" in word else word for word in arguments]
-    typed = [os.path.relpath(path, done.folder) if isinstance(path, Path) else path for path in found]
+    typed = [str(word).replace(f"{done.folder}/results/", "results/") for word in found]  # as --summary spells them
     assert Counter(rule for rule, *_ in done.planned(*typed)) == expected
 
 
@@ -254,7 +254,7 @@ def test_a_part_asked_for_again_is_left_alone_until_it_runs(done):
     planned = done.planned(config=["rerun=loader=webdataset"])
     assert Counter(rule for rule, *_ in planned) == jobs(stores=1, audits=1, runs=6)
     assert "6 run(s) of webdataset on cifar, noise, photos are due, as they were asked for again." in done.said
-    assert "did you mean 'audits'?" in done.run("audts", config=["rerun=loader=webdataset"], succeeds=False)
+    assert "No rule to produce audts" in done.run("audts", config=["rerun=loader=webdataset"], succeeds=False)
     assert before == {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}
 
 

@@ -1,38 +1,31 @@
 """Which shrunk copies a race tries, and when their candidates run."""
 
-from argparse import ArgumentParser
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import standins
 from loaderbench.advise import shrinks
-from loaderbench.advise.machine import machine_of
-from loaderbench.advise.planning import add_race
-from loaderbench.advise.race import MOST_ROUNDS, Candidate
-from loaderbench.advise.shrunk_race import FIRST_SHARE, next_of_both
-from loaderbench.advise.shrunk_verdict import rank_shrunk
-from loaderbench.advise.types import Race, WholeFacts
-from loaderbench.cli import advise as command
+from loaderbench.advise.advice import WholeFacts
+from loaderbench.advise.advising import rank_originals, rank_shrunk
+from loaderbench.advise.budget import REPORTING_S
+from loaderbench.advise.candidates import Candidate
+from loaderbench.advise.session import output_side
+from loaderbench.advise.shrunk_rounds import FIRST_SHARE, next_of_both
+from loaderbench.advise.types import Race
 from loaderbench.errors import UserError
-from loaderbench.inspect.survey import survey
-from loaderbench.report.verdict import decide
 from loaderbench.results.records import write_record
-from loaderbench.schema.jobs import MeasureJob, TransformJob
+from loaderbench.schema.jobs import LossJob, MeasureJob, TransformJob
 from loaderbench.schema.records import Record, TransformResult
-from loaderbench.study.yaml_files import write_yaml
 from madeup import MACHINE, cell
+from racing import planner_of
 from workspace import OWN_TRANSFORMS
 
 BOTH = ["jpeg:256", "raw:256"]
 WHOLE = WholeFacts("photos", 100_000, 5e9, "jpeg")
-RACE = Race(0, 1e4, "", [4, 2, 8], None, WHOLE, shrinks=BOTH)
-
-
-def of_originals(cells):
-    return next(each for each in decide(cells).rankings if cells[each.pick.index]["shrink"] == "none")
+RACE = Race(budget_s=1e4, workers=[4, 2, 8], epochs=None, whole=WHOLE, shrinks=BOTH)
+MOST_ROUNDS = 24
 
 
 @pytest.mark.parametrize(
@@ -57,16 +50,14 @@ def test_the_option():
 
 
 def test_the_size_that_a_users_transform_returns_counts_and_the_baseline_reads_the_originals(space):
-    command.configure(parser := ArgumentParser())
-    arguments = parser.parse_args(["photos", "--transform", f"{OWN_TRANSFORMS}:jitter"])
-    whole = survey(str(standins.photo_folder(space.folder / "photos", count=6)))
-    study = command._study(arguments, {"pytorch": "pytorch", "ffcv": "ffcv"}, whole, machine_of(None), space.folder)
-    write_yaml(space.study, study)
-    [check] = (plan := space.plan(amend=add_race)).jobs_of(TransformJob)
+    planner = planner_of(space, loaders=["ffcv"], transform=f"{OWN_TRANSFORMS}:jitter")
+    race = planner.race()
+    plan = planner.plan(race)
+    [check] = plan.jobs_of(TransformJob)
     write_record(space.folder / check.output, Record(provenance=MACHINE, result=TransformResult(shape=[3, 14, 21])))
-    command._add_shrunk(study, None, command._output_side(plan, 224), whole, machine_of(None))
-    write_yaml(space.study, study)
-    plan = space.plan(amend=add_race)
+    plan = planner.plan(planner.with_shrinks(race, output_side(plan, 224)))
+    assert [job.output for job in plan.jobs_of(TransformJob)] == [check.output], "the transform isn't tried twice"
+    assert [job.shrinks for job in plan.jobs_of(LossJob)] == [["jpeg:24", "raw:24"]]
     runs = [run for run in plan.jobs_of(MeasureJob) if run.cell.shrink != "none"]
     assert {run.cell.shrink for run in runs} == {"jpeg:24", "raw:24"}
     [baseline] = {run.beside for run in runs}
@@ -76,7 +67,7 @@ def test_the_size_that_a_users_transform_returns_counts_and_the_baseline_reads_t
 
 def simulate(budget, step_rate=None, made_envs=True):
     """A run takes 10 s, and halves the variance of its candidate's ratio."""
-    race = replace(RACE, deadline=budget, has_consumer=bool(step_rate))
+    race = replace(RACE, budget_s=budget + REPORTING_S, has_consumer=bool(step_rate))
     speeds = {"pytorch": 500, "a": 600, "b": 1000, "c": 700}
     everyone = [
         Candidate(loader=name, recipe=recipe, workers=workers, shrink=how, has_env=made_envs or name == "pytorch")
@@ -100,7 +91,7 @@ def simulate(budget, step_rate=None, made_envs=True):
             cells.append(
                 cell(each.loader, each.recipe, min(rate, step_rate or rate), 0.04 / 2 ** (each.runs / 2), **more)
             )
-        for ranking in filter(None, (of_originals(cells), rank_shrunk(cells, race))):
+        for ranking in filter(None, (rank_originals(cells), rank_shrunk(cells, race))):
             for standing in ranking.standings:
                 each = ran[standing.index]
                 each.standing, each.is_pick, each.worth = standing, standing is ranking.pick, standing.samples_per_s

@@ -164,9 +164,9 @@ class Workspace:
                 jobs.append((rule, outputs[1].replace(" (update)", "").split(", "), text))
         return jobs
 
-    def plan(self, amend=None, **settings):
+    def plan(self, **settings):
         folders = {"results_dir": str(self.folder / "results"), "data_dir": str(self.folder / "resources")}
-        return make_plan(SETTINGS | folders | {"study": str(self.study)} | settings, True, self.folder, amend)
+        return make_plan(SETTINGS | folders | {"study": str(self.study)} | settings, True, self.folder)
 
     def table(self, name="summary"):
         return pd.read_csv(self.results / f"{name}.csv", keep_default_na=False, na_values=[""])

@@ -26,7 +26,7 @@ def advice_from(
 ) -> Advice:
     """Returns the advice on a race's result rows. `loss_job` measured what shrinking loses, if it has run."""
     ranking = rank_originals(cells)
-    if ranking and (ending.resuming_unchecked or is_barred(cells[ranking.pick.index])):
+    if ranking and is_barred(cells[ranking.pick.index]):
         ranking = None
     candidates_are_left = bool(ending.not_raced or ending.unfinished)
     conclusive = ranking is not None and ranking.conclusive and not candidates_are_left

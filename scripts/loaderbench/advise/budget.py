@@ -1,28 +1,64 @@
-"""When a race's time is up. On a cluster the clock runs only while one of its jobs does, and not in the queue."""
+"""The clock of a race, which says how much of its budget is left."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
 from loaderbench.results.history import read_all
-from loaderbench.schema.jobs import DatasetJob, Job
-from loaderbench.schema.plan import Plan
+from loaderbench.schema.jobs import Job
+
+REPORTING_S = 15  # of the budget, kept for the tables and the export
 
 
-def deadline_of(job: Job, plan: Plan) -> float | None:
-    """On the wall clock, if it were to start now."""
-    if job.limits.budget_s is None:
-        return job.limits.deadline
-    counted = (each for each in plan.jobs.values() if each.limits.budget_s is not None or isinstance(each, DatasetJob))
-    records = (found.record for found in read_all(Path(each.output) for each in counted))
-    starts = ((datetime.fromisoformat(record.provenance.started).timestamp(), record.job_s) for record in records)
-    return time.time() + job.limits.budget_s - covered((start, start + seconds) for start, seconds in starts)
+class Clock:
+    """Runs from its creation, but for the time that the budget doesn't cover."""
+
+    def __init__(self, budget_s: float) -> None:
+        self.budget_s = budget_s
+        self._counted_s = 0.0
+        self._running_since: float | None = time.monotonic()
+
+    @property
+    def spent_s(self) -> float:
+        if self._running_since is None:
+            return self._counted_s
+        return self._counted_s + time.monotonic() - self._running_since
+
+    @property
+    def left_s(self) -> float:
+        """The time that there still is for runs."""
+        return self.budget_s - REPORTING_S - self.spent_s
+
+    def add(self, seconds: float) -> None:
+        """Counts this time too. A negative one gives time back."""
+        self._counted_s += seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._counted_s = self.spent_s
+        self._running_since = None
+        try:
+            yield
+        finally:
+            self._running_since = time.monotonic()
+
+
+def running_time(jobs: Iterable[Job]) -> float:
+    """Returns for how long at least one of these jobs was running, by their records. Time in a queue is not in it."""
+    spans = []
+    for stored in read_all(Path(job.output) for job in jobs):
+        start = datetime.fromisoformat(stored.started).timestamp()
+        spans.append((start, start + stored.record.job_s))
+    return covered(spans)
 
 
 def covered(spans: Iterable[tuple[float, float]]) -> float:
-    """Jobs that run side by side count once."""
-    total, reached = 0.0, float("-inf")
+    """Returns the length of the union of these spans, each a start and an end."""
+    total = 0.0
+    reached = float("-inf")
     for start, end in sorted(spans):
-        total, reached = total + max(end - max(start, reached), 0), max(reached, end)
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
     return total

@@ -7,6 +7,8 @@ from loaderbench.errors import UserError
 from loaderbench.host.hardware import usable_cores, usable_memory
 from loaderbench.schema.parts import Cluster
 
+MB = 2**20  # as SLURM counts
+
 
 class Machine(NamedTuple):
     cores: int
@@ -14,23 +16,30 @@ class Machine(NamedTuple):
 
 
 def machine_of(cluster: Cluster | None) -> Machine:
+    """Returns this machine, or a cluster's node: by its settings, or else the smallest in its partition."""
     if not cluster:
         return Machine(usable_cores(), usable_memory())
-    cores, megabytes = cluster.cpus_per_node, cluster.max_memory_mb
-    if not (cores and megabytes):
-        nodes = _nodes_of(cluster.partition)
-        cores, megabytes = cores or min(node[0] for node in nodes), megabytes or min(node[1] for node in nodes)
-    return Machine(cores, megabytes * 2**20)
+    if cluster.cpus_per_node and cluster.max_memory_mb:
+        return Machine(cluster.cpus_per_node, cluster.max_memory_mb * MB)
+    nodes = _nodes_of(cluster.partition)
+    cores = cluster.cpus_per_node or min(node.cores for node in nodes)
+    memory = cluster.max_memory_mb * MB if cluster.max_memory_mb else min(node.memory for node in nodes)
+    return Machine(cores, memory)
 
 
-def _nodes_of(partition: str | None) -> list[tuple[int, int]]:
-    """Each kind's cores and MB. sinfo marks the default partition with a star."""
+def _nodes_of(partition: str | None) -> list[Machine]:
+    """Returns each kind of node in these partitions, or in the default one, which sinfo marks with a star."""
     try:
         listed = subprocess.check_output(["sinfo", "--noheader", "--exact", "--format=%P %c %m"], text=True)
     except (OSError, subprocess.CalledProcessError) as error:
         raise UserError(f"sinfo can't tell the nodes' size ({error}); run this on the cluster's login node") from None
-    rows, named = [line.split() for line in listed.splitlines()], (partition or "").split(",")
-    own = [row for row in rows if (row[0].rstrip("*") in named if partition else row[0].endswith("*"))]
-    if not own:
-        raise UserError(f"sinfo lists no {f'partition {partition!r}' if partition else 'default partition'}")
-    return [(int(cores), int(megabytes)) for _, cores, megabytes in own]
+    nodes = []
+    for line in listed.splitlines():
+        name, cores, megabytes = line.split()
+        is_chosen = name.rstrip("*") in partition.split(",") if partition else name.endswith("*")
+        if is_chosen:
+            nodes.append(Machine(int(cores), int(megabytes) * MB))
+    if not nodes:
+        missing = f"partition {partition!r}" if partition else "default partition"
+        raise UserError(f"sinfo lists no {missing}")
+    return nodes

@@ -1,139 +1,199 @@
-"""Making a race of a study's plan: jobs that choose, round by round, which of its runs are made."""
+"""The study that a race draws its runs from. It has a cell for every candidate, and most of them never run."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+import shutil
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
 
-from loaderbench.advise.race import FEWEST_APART, MOST_ROUNDS
-from loaderbench.advise.types import NEXT_ADVICE, NEXT_ADVICE_TEXT, REPORTING_S, Race, RoundResult
-from loaderbench.locations import ENVS
-from loaderbench.results.records import read_record
-from loaderbench.schema.jobs import (
-    AggregateJob,
-    CeilingJob,
-    ConvertJob,
-    DatasetJob,
-    LossJob,
-    MeasureJob,
-    PageJob,
-    ResumeJob,
-    RoundJob,
-)
-from loaderbench.schema.parts import Bound
+from loaderbench.advise import sampling, shrinks
+from loaderbench.advise.machine import MB, Machine
+from loaderbench.advise.question import BASELINE, Question, is_users
+from loaderbench.advise.rounds import MOST_REPEATS
+from loaderbench.advise.types import Race
+from loaderbench.inspect.survey import Survey
+from loaderbench.schema.jobs import AS_IS
 from loaderbench.schema.plan import Plan
-from loaderbench.schema.serial import from_json
-from loaderbench.study.jobs import JobBuilder, stage_code
+from loaderbench.schema.serial import Json
+from loaderbench.schema.study import PlanOptions, Settings
+from loaderbench.study.entries import Loader
+from loaderbench.study.own_code import anchored
+from loaderbench.study.plan import plan_study
+from loaderbench.study.study_file import study_from
+from loaderbench.timing.page_cache import FITS
+from loaderkit.media.image.images import PLUGINS
 
-OF_ONE_CANDIDATE = ("shrink", "convert", "server", "upload", "audit", "measure", "ceiling")  # only that is then out
-
-
-def add_race(plan: Plan, builder: JobBuilder) -> None:
-    if not (settings := builder.study.race):
-        return
-    race = from_json(Race, settings)
-    plan.every_run, plan.command, plan.epochs = False, race.command, race.epochs
-    if plan.cluster and race.node:  # it tries more workers than there are cores
-        plan.cluster = replace(plan.cluster, cpus_per_node=race.node[0], max_memory_mb=race.node[1] // 2**20)
-    if race.resumable:
-        _keep_the_baseline_out(plan, race)
-    plan.job(plan.reports["aggregate"], AggregateJob).advice = f"{plan.folder}/{NEXT_ADVICE}"
-    plan.job(plan.reports["page"], PageJob).preface = f"{plan.folder}/{NEXT_ADVICE_TEXT}"
-    rounds: list[RoundJob] = []
-    for number in range(MOST_ROUNDS):
-        job = RoundJob(title=f"round {number + 1}", race=settings, last=number == MOST_ROUNDS - 1)
-        env = builder.environment(ENVS / "report.yaml")
-        rounds.append(builder.add(job, {"race": [settings, number]}, env, rounds[-1:], round=str(number + 1)))
-    for ceilings in plan.ceilings:
-        ceilings.jobs = [
-            name for first in ceilings.jobs[:1] for name in _ceilings(plan.job(first, CeilingJob), builder)
-        ]
-    budget_s = race.budget_s - REPORTING_S if plan.cluster else None
-    for each in plan.jobs.values():
-        if each.stage in OF_ONE_CANDIDATE:
-            each.limits = replace(each.limits, deadline=race.deadline, budget_s=budget_s, may_fail=True)
-        if isinstance(each, ResumeJob):  # it has no deadline, as there is no pick without it
-            each.limits = replace(each.limits, may_fail=True)
-        if not isinstance(each, MeasureJob):  # the limit is about the loader, not about our own work
-            each.limits = replace(each.limits, memory_mb=None)
-    for run in plan.jobs_of(MeasureJob):
-        run.whole_samples = race.whole.samples
-        if run.repeat > (1 if run.beside else FEWEST_APART):
-            run.bound = Bound(seconds=race.later_seconds)
-    if any(row.cell.cache == "cold" for row in plan.rows):  # the user's files are read from the disk that they lie on
-        for store in (job for job in plan.jobs_of(ConvertJob) if job.format == "files"):
-            store.options = {"in_place": True}
-    if race.shrinks:
-        _add_shrunk(plan, builder, race)
+STUDY_NAME = "advice"
+MOST_USUAL_WORKERS = 16
+WARM_UP_SHARE = 0.25  # of a first run's length
 
 
-def _keep_the_baseline_out(plan: Plan, race: Race) -> None:
-    """It has no state, so it runs only to be held against, and no other setting of PyTorch is tried."""
-    baseline = ("default", race.workers[0], "none")
-    plan.resumable = True
-    plan.rows = [
-        replace(row, resume="") if row.cell.loader == "pytorch" else row
-        for row in plan.rows
-        if row.cell.loader != "pytorch" or (row.cell.recipe, row.cell.workers, row.cell.shrink) == baseline
-    ]
+def worker_counts(cores: int, ranks: int = 1) -> list[int]:
+    """Returns the numbers of workers to try for each rank: the usual one, then its alternatives."""
+    usual = min(max(cores // ranks, 1), MOST_USUAL_WORKERS)
+    return [usual, usual // 2, 2 * usual]
 
 
-def _ceilings(first: CeilingJob, builder: JobBuilder) -> list[str]:
-    """One with a library's own forms needs its env, which isn't worth making unless that library is raced."""
-    if not first.library:
-        return [first.id]
-    env = builder.plain_environment("image")
-    names = {name: value for name, value in first.wildcards.items() if name != "digest"}
-    needs = [builder.jobs[name] for name in first.needs]
-    return [first.id, builder.add(replace(first, library=""), {**first.depends, "library": ""}, env, needs, **names).id]
+def transform_name(question: Question, whole: Survey) -> str:
+    """Returns the transform to race with, as a study names it."""
+    traits = whole.source.traits
+    usual = traits.transform
+    if traits.classifying_transform and whole.source.task == "classification":
+        usual = traits.classifying_transform
+    return anchored(question.transform or usual, Path.cwd())
 
 
-def _add_shrunk(plan: Plan, builder: JobBuilder, race: Race) -> None:
-    # What can't run is said once, of the originals. And the budget has no room for further ceilings.
-    plan.rows = [row for row in plan.rows if row.cell.shrink == "none" or not row.unsupported]
-    plan.ceilings = [each for each in plan.ceilings if each.shrink == "none"]
-    for each in (each for each in plan.jobs_of(MeasureJob) if each.cell.shrink != "none"):
-        each.priority = 0  # last in their round, so that the deadline cuts these off first
-    [dataset], run = plan.jobs_of(DatasetJob), plan.jobs_of(MeasureJob)[0]
-    if dataset.source.medium == "text":  # nothing is lost
-        return
-    job = LossJob(
-        title="what shrinking loses", dataset=dataset.reference, transform=run.transform, shrinks=race.shrinks
-    )
-    depends: dict[str, object] = {"data": [dataset.id, race.shrinks], "method": stage_code(job)}
-    depends["transform"] = [run.transform.code, run.transform.attribute]
-    env = builder.plain_environment(dataset.source.medium)
-    job = builder.add(job, depends, env, [dataset], dataset=run.cell.dataset)
-    # It has no deadline, as a gain is never to be given without its price.
-    job.limits, job.priority = replace(job.limits, may_fail=True, memory_mb=None), dataset.priority
+@dataclass
+class RacePlanner:
+    """Makes the race and its plan. Which shrunk copies to try is known only once the user's transform has run."""
 
+    question: Question
+    loaders: dict[str, Loader]
+    whole: Survey
+    machine: Machine
+    settings: Settings
+    use_conda: bool
+    folder: Path  # for the sample's stores
+    # Each race has its own seed and its own time of survey, so that no earlier run is taken for one of this race.
+    began: float = field(default_factory=time.time)
 
-class Rounds:
-    """Inputs that are known only once a round has been chosen."""
+    def race(self) -> Race:
+        """Returns the race on the original files."""
+        question = self.question
+        return Race(
+            budget_s=question.budget_s,
+            workers=worker_counts(self.machine.cores, question.ranks),
+            epochs=question.epochs,
+            whole=sampling.facts(self.whole),
+            own=[name for name, loader in self.loaders.items() if is_users(loader)],
+            first_seconds=sampling.first_seconds(self.whole, question.budget_s),
+            has_consumer=self._consumer != "none",
+            first_answer=not question.resumable,
+            free_bytes=shutil.disk_usage(self.folder).free,
+            resumable=question.resumable,
+        )
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.rounds = plan, [] if plan.every_run else plan.jobs_of(RoundJob)
+    def with_shrinks(self, race: Race, output_side: int) -> Race:
+        """Returns the race with the shrunk copies to try, for a transform whose images have this longer side."""
+        named = shrinks.named(self.question.shrink, race.whole.medium)
+        if named is not None:
+            return replace(race, shrinks=named, not_shrunk=[] if named else ["--shrink none was given"])
+        reads_from_memory = self._cache == "warm" and self._storage == "local"
+        room = shrinks.Room(disk=race.free_bytes, memory=FITS * self.machine.memory if reads_from_memory else None)
+        names, reasons = shrinks.usual(output_side, self.whole.sizes, race.whole, room)
+        return replace(race, shrinks=names, not_shrunk=reasons)
 
-    def inputs(self, checkpoints: Any) -> Callable[[Any], list[str]]:
-        """The runs that the round before has chosen."""
+    def plan(self, race: Race) -> Plan:
+        """Returns the plan of every run that this race may ask for."""
+        settings = self.settings
+        if settings.cluster:  # the race tries more workers than a node has cores, and no job may ask for more
+            node = self.machine
+            cluster = replace(settings.cluster, cpus_per_node=node.cores, max_memory_mb=node.memory // MB)
+            settings = replace(settings, cluster=cluster)
+        options = PlanOptions(
+            as_exported=True,
+            whole_samples=race.whole.samples,
+            later_seconds=race.later_seconds,
+            failures_are_results=True,
+            limits_only_runs=True,
+            measures_losses=True,
+            alternative_ceilings=True,
+        )
+        plan = plan_study(
+            study_from(self._study(race), origin="advise"),
+            settings,
+            use_conda=self.use_conda,
+            name=STUDY_NAME,
+            origin="advise",
+            command=self.question.command,
+            options=options,
+        )
+        return replace(plan, epochs=race.epochs, resumable=race.resumable)
 
-        def outputs(wildcards: Any) -> list[str]:
-            before = self.rounds[: int(wildcards.round) - 1][-1:]
-            decisions = [checkpoints.choose_round.get(**job.wildcards).output[0] for job in before]
-            return [*decisions, *(self.plan.jobs[name].output for decision in decisions for name in _next(decision))]
+    def _study(self, race: Race) -> Json:
+        """Returns the study in the keys of a study file, so that the user's values are checked as those are."""
+        study: Json = {
+            "datasets": {self._dataset_name: self._dataset(race)},
+            "experiments": self._experiments(race),
+            "loaders": {name: {"adapter": str(self.loaders[name].adapter)} for name in race.own},
+            "packages": [*self.question.packages, *self._decoders],
+            "repeats": MOST_REPEATS,
+            "seconds": race.first_seconds,
+            "warm_up_seconds": race.first_seconds * WARM_UP_SHARE,
+            "one_reference": True,
+            "data_dir": str(self.folder / "data"),
+            "seed": int(self.began) % 10**9,
+        }
+        if self.question.storage.startswith("s3://"):
+            bucket, _, prefix = self.question.storage.removeprefix("s3://").partition("/")
+            study["storages"] = {self._storage: {"bucket": bucket, "prefix": prefix}}
+        if self.question.max_memory_mb:
+            study["memory_limit_mb"] = self.question.max_memory_mb
+        return study
 
-        return outputs
+    def _dataset(self, race: Race) -> Json:
+        all_workers = self.question.ranks * race.usual_workers
+        samples = self.question.samples or sampling.usual_size(self.whole, all_workers * self._batch_size, all_workers)
+        return sampling.entry(self.whole, samples, self.began) | {"size": self.question.size}
 
-    def end(self, checkpoints: Any) -> Callable[[Any], list[str]] | None:
-        """The last round, which the tables wait for. None if the study is no race."""
+    def _experiments(self, race: Race) -> dict[str, Json]:
+        grid: Json = {
+            "dataset": self._dataset_name,
+            "workers": race.workers,
+            "batch_size": self._batch_size,
+            "storage": self._storage,
+            "consumer": anchored(self._consumer, Path.cwd()),
+            "transform": transform_name(self.question, self.whole),
+            "ranks": self.question.ranks,
+            "cache": self._cache,
+            "resume": race.resumable,
+        }
+        experiments = {}
+        names = list(self.loaders)
+        if race.resumable:
+            # The baseline has no state, so it runs only to be held against, and no other setting of it is tried.
+            experiments["baseline"] = grid | {"loader": [BASELINE], "workers": race.usual_workers, "resume": False}
+            names.remove(BASELINE)
+        tuned = [name for name in names if self.loaders[name].about.tuned]
+        experiments["untuned"] = grid | {"loader": [name for name in names if name not in tuned]}
+        experiments["race"] = grid | {"loader": tuned, "recipe": ["default", "tuned"]}
+        if race.shrinks:
+            # Every shipped loader gets these cells, as it isn't known yet which will lead.
+            shipped = [name for name in tuned if name not in race.own]
+            shrunk = {"loader": shipped, "recipe": "tuned", "shrink": race.shrinks}
+            experiments["shrunk"] = grid | shrunk | {"ceilings": False}  # the budget has no room for further ones
+        return {name: experiment for name, experiment in experiments.items() if experiment["loader"]}
 
-        def outputs(wildcards: Any) -> list[str]:
-            for job in self.rounds:
-                if not _next(decision := checkpoints.choose_round.get(**job.wildcards).output[0]):
-                    break
-            return [decision]
+    @property
+    def _dataset_name(self) -> str:
+        return PurePath(self.whole.source.path).name or "images"
 
-        return outputs if self.rounds else None
+    @property
+    def _batch_size(self) -> int:
+        return self.question.batch_size or self.whole.source.traits.batch_size
 
+    @property
+    def _consumer(self) -> str:
+        if self.question.step_ms is not None:
+            return f"step:{self.question.step_ms:f}ms"
+        return self.question.model or "none"
 
-def _next(decision: str) -> list[str]:
-    return read_record(decision, RoundResult).result.next
+    @property
+    def _storage(self) -> str:
+        typed = self.question.storage
+        if typed.startswith("s3://"):
+            return "bucket"
+        if typed == AS_IS and not self.whole.source.remote:
+            return "local"
+        return typed
+
+    @property
+    def _cache(self) -> str:
+        if self.question.cache:
+            return self.question.cache
+        is_too_large = self._storage == "local" and self.whole.bytes > FITS * self.machine.memory
+        return "cold" if is_too_large else "warm"
+
+    @property
+    def _decoders(self) -> list[str]:
+        """Pillow's plugins for the dataset's formats. An export decodes with those, so the race must as well."""
+        return [package for image_format, (_, package) in PLUGINS.items() if image_format in self.whole.formats]

@@ -1,47 +1,61 @@
 """The sample of a user's dataset that a race runs on, and for how long at first."""
 
-import time
-
-from loaderbench.advise.types import WholeFacts
+from loaderbench.advise.advice import WholeFacts
 from loaderbench.inspect.survey import Survey
 from loaderbench.schema.serial import Json
 
-FEWEST_SAMPLES = 2048
-BATCHES_PER_WORKER = 16  # so that starting an epoch is a small part of it
-MOST_BYTES = 1e9  # every loader gets a copy
-TEXT_BYTES_PER_WORKER, MOST_DOCUMENTS = 3e6, 20_000  # about a second of tokenising
-FEWEST_VIDEOS, AUDIO_BYTES = 96, 300e6
-VIDEO_RUN_S = 4.5  # its batches come about a second apart, and an interval needs several
+FEWEST_SAMPLES = 2048  # that the survey looks at
+FEWEST_BATCHES_PER_WORKER = 2
+# Small samples, such as documents, are counted by their bytes.
+BUNDLED_BYTES_PER_WORKER = 3e6  # about a second of tokenising
+MOST_BUNDLED = 20_000
+FEWEST_BUNDLED_PER_WORKER = 32
+# A candidate's first run takes a part of the budget, within these bounds.
+FIRST_RUNS_PER_BUDGET = 300
+SHORTEST_FIRST_RUN_S = 1
+LONGEST_FIRST_RUN_S = 3
 
 
 def facts(whole: Survey) -> WholeFacts:
+    """Returns what the advice says of the whole dataset."""
     source = whole.source
     has_pngs = source.encoding == "jpeg" and (whole.converted or whole.formats["PNG"])
-    encoding = "mixed" if has_pngs else source.encoding
-    return WholeFacts(whole.entry["path"], whole.samples, whole.bytes, encoding, whole.counted, source.medium)
+    return WholeFacts(
+        path=whole.entry["path"],
+        samples=whole.samples,
+        bytes=whole.bytes,
+        encoding="mixed" if has_pngs else source.encoding,
+        counted=whole.counted,
+        medium=source.medium,
+    )
 
 
 def usual_size(whole: Survey, samples_per_turn: int, workers: int = 1) -> int:
-    """`samples_per_turn` is a batch for each of the workers."""
-    medium = whole.source.medium
-    if medium == "text":
-        return max(min(round(TEXT_BYTES_PER_WORKER * workers / whole.sample_bytes), MOST_DOCUMENTS), 32 * workers)
-    affordable = int((AUDIO_BYTES if medium == "audio" else MOST_BYTES) * whole.samples / max(whole.bytes, 1))
-    wanted = max(FEWEST_SAMPLES, BATCHES_PER_WORKER * samples_per_turn)
-    if medium == "video":  # of which each takes as long as dozens of photos
-        wanted = max(FEWEST_VIDEOS, 4 * samples_per_turn)
-    return max(min(wanted, affordable), 2 * samples_per_turn)
+    """Returns how many samples to race on. `samples_per_turn` is one batch for each of the workers."""
+    traits = whole.source.traits
+    if traits.bundled:
+        by_bytes = round(BUNDLED_BYTES_PER_WORKER * workers / whole.sample_bytes)
+        return max(min(by_bytes, MOST_BUNDLED), FEWEST_BUNDLED_PER_WORKER * workers)
+    wanted = max(traits.trial_samples, traits.trial_batches_per_worker * samples_per_turn)
+    affordable = int(traits.trial_bytes * whole.samples / max(whole.bytes, 1))
+    return max(min(wanted, affordable), FEWEST_BATCHES_PER_WORKER * samples_per_turn)
 
 
 def first_seconds(whole: Survey, budget_s: float) -> float:
-    """Of each candidate's first run."""
-    return VIDEO_RUN_S if whole.source.medium == "video" else min(max(budget_s / 300, 1), 3)
+    """Returns the length of each candidate's first run."""
+    by_budget = min(max(budget_s / FIRST_RUNS_PER_BUDGET, SHORTEST_FIRST_RUN_S), LONGEST_FIRST_RUN_S)
+    return whole.source.traits.trial_seconds or by_budget
 
 
-def entry(whole: Survey, size: int) -> Json:
-    """For a study."""
+def entry(whole: Survey, size: int, surveyed_at: float) -> Json:
+    """Returns a study's entry for a sample of this size."""
     count = min(size, whole.samples)
-    keys: Json = {"max_samples": size, "surveyed": [count, whole.bytes * count / whole.samples, time.time()]}
+    keys: Json = {
+        "max_samples": size,
+        "surveyed": [count, whole.bytes * count / whole.samples, surveyed_at],  # so that planning opens no file
+        "skip_unreadable": True,
+    }
     # A buffer mixes a small sample of sorted shards well, and so the audit would pass what fails on the whole.
-    keys |= {"as_is": False} if whole.sorted_by_class and size < whole.samples else {}
-    return whole.entry | keys | {"skip_unreadable": True}
+    if whole.sorted_by_class and size < whole.samples:
+        keys["as_is"] = False
+    return whole.entry | keys

@@ -3,23 +3,29 @@
 import re
 from typing import NamedTuple
 
-from loaderbench.advise.types import WholeFacts
+from loaderbench.advise.advice import WholeFacts
 from loaderbench.errors import UserError
 from loaderbench.host.disk import format_bytes
 from loaderkit.dataset.shrinking import Shrink
-from loaderkit.media.traits import TRAITS
+from loaderkit.media.image.shrinking import likely_bytes
+from loaderkit.media.traits import TRAITS, USUAL_MEDIUM
 
 MARGIN = 256 / 224  # of the shorter side over the transform's, as ImageNet is usually shrunk
 HARDLY_SMALLER = 0.9  # of the pixels
+MOST_USUAL = (
+    2  # of a medium's formats. Raw frames are hundreds of times as large as a video, so they must be asked for.
+)
 
 
 class Room(NamedTuple):
+    """The bytes that a shrunk copy of the whole dataset may take."""
+
     disk: float
     memory: float | None  # for data, if the race is warm
 
 
-def named(typed: list[str] | None, medium: str = "image") -> list[str] | None:
-    """Those of --shrink. None leaves the choice to `usual`."""
+def named(typed: list[str] | None, medium: str = USUAL_MEDIUM) -> list[str] | None:
+    """Returns the copies that --shrink names, or None if that leaves the choice to `usual`."""
     if typed is None:
         return None
     names = list(dict.fromkeys(re.findall(r"[^\s,]+", " ".join(typed).lower())))
@@ -36,24 +42,31 @@ def named(typed: list[str] | None, medium: str = "image") -> list[str] | None:
 
 
 def usual(output_side: int, sizes: list[tuple[int, int]], whole: WholeFacts, room: Room) -> tuple[list[str], list[str]]:
-    """Those worth trying for a transform that returns such images, and why the others are not."""
-    kinds = TRAITS[whole.medium].shrinks
-    if whole.medium != "image":  # raw frames are hundreds of times as large as a video, so they have to be asked for
-        return [kind if kind == "tokens" else f"{kind}:{round(output_side * MARGIN)}" for kind in kinds[:2]], []
-    names = [f"{kind}:{round(output_side * MARGIN)}" for kind in kinds]
-    reasons = {name: _why_not(name, sizes, whole, room) for name in names}
-    return [name for name in names if not reasons[name]], [reason for reason in reasons.values() if reason]
+    """Returns the copies worth trying for a transform that gives images of this side, and why the others are not."""
+    traits = TRAITS[whole.medium]
+    side = round(output_side * MARGIN)
+    names = []
+    reasons = []
+    for encoding in traits.shrinks[:MOST_USUAL]:
+        name = encoding if encoding == "tokens" else f"{encoding}:{side}"
+        reason = _why_not(name, sizes, whole, room) if traits.is_still else None
+        if reason:
+            reasons.append(reason)
+        else:
+            names.append(name)
+    return names, reasons
 
 
-def _why_not(name: str, sizes: list[tuple[int, int]], whole: WholeFacts, room: Room) -> str:
-    how = Shrink.named(name)
-    kept = how.pixels_kept(sizes)
-    if how.encoding == whole.encoding and kept > HARDLY_SMALLER:
+def _why_not(name: str, sizes: list[tuple[int, int]], whole: WholeFacts, room: Room) -> str | None:
+    """Returns why this copy of images with these sizes isn't worth trying, or None if it is."""
+    shrink = Shrink.named(name)
+    kept = shrink.pixels_kept(sizes)
+    if shrink.encoding == whole.encoding and kept > HARDLY_SMALLER:
         return f"{name} would keep {kept:.0%} of the pixels, as your images are about that small already"
-    size = how.likely_bytes(sizes) * whole.samples / len(sizes)
+    size = likely_bytes(sizes, shrink) * whole.samples / len(sizes)
     takes = f"{name} would take about {format_bytes(size)}"
     if size > room.disk:
         return f"{takes}, and this disk has {format_bytes(room.disk)} free; --shrink {name} races it anyway"
     if room.memory and whole.bytes <= room.memory < size:
         return f"{takes}, which won't stay in memory as your files do; --shrink {name} --cache cold measures that"
-    return ""
+    return None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loaderbench.cli import run
 from loaderbench.study.study_file import find_study
-from loaderbench.workflow import launching as workflow
+from loaderbench.workflow import launching
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -14,16 +14,13 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     find_study(arguments.study, Path.cwd())
-    envs = workflow.snakemake(
-        arguments.study, arguments.snakemake, "--conda-create-envs-only", verbose=arguments.verbose
-    )
-    if status := envs or download(arguments.study, arguments.snakemake, arguments.verbose):
+    study = arguments.study
+    status = launching.snakemake(study, arguments.snakemake, "--conda-create-envs-only", verbose=arguments.verbose)
+    if status == 0:
+        # It downloads on this machine, whatever the profile.
+        options = [*arguments.snakemake, *launching.ON_THIS_MACHINE]
+        status = launching.snakemake(study, options, *launching.FETCH, verbose=arguments.verbose)
+    if status:
         return status
     print("All is fetched. Only a bucket that the study reads or writes still needs the network.")
     return 0
-
-
-def download(study: object, options: list[str], verbose: bool) -> int:
-    """On this machine, whatever the profile. Weights lie in caches that aren't ours, so they are asked for again."""
-    here = [*options, "--executor", "local", "--retries", "0"]
-    return workflow.snakemake(study, here, "fetch", "--forcerun", "fetch_weights", verbose=verbose)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loaderbench.cli import run
 from loaderbench.study.study_file import find_study
-from loaderbench.workflow import launching as workflow
+from loaderbench.workflow import launching
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,4 +15,4 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     find_study(arguments.study, Path.cwd())
     here = [*arguments.snakemake, "--executor", "local"]  # a cluster's profile still says whose records to look for
-    return workflow.snakemake(arguments.study, here, verbose=arguments.verbose, measure=False)
+    return launching.snakemake(arguments.study, here, verbose=arguments.verbose, measure=False)

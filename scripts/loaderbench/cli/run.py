@@ -8,7 +8,7 @@ from loaderbench.cli import options
 from loaderbench.errors import UserError
 from loaderbench.locations import ACTIVE_PROFILE, STUDIES
 from loaderbench.study.study_file import find_study
-from loaderbench.workflow import launching as workflow
+from loaderbench.workflow import launching
 
 # With these Snakemake runs no study, and its own lines are the answer.
 ASKING_SNAKEMAKE = ("--report", "--delete-all-output", "--delete-temp-output", "--lint", "--touch", "--archive")
@@ -23,9 +23,9 @@ def add_study(parser: ArgumentParser) -> None:
 
 def configure(parser: ArgumentParser) -> None:
     add_study(parser)
-    part = {"action": "append", "default": [], "metavar": "KEY=VALUES"}
-    parser.add_argument("--only", help="run only these cells, such as loader=ffcv,dali", **part)  # type: ignore[arg-type]
-    parser.add_argument("--rerun", help="measure these cells again", **part)  # type: ignore[arg-type]
+    parts = {"--only": "run only these cells, such as loader=ffcv,dali", "--rerun": "measure these cells again"}
+    for flag, text in parts.items():
+        parser.add_argument(flag, action="append", default=[], metavar="KEY=VALUES", help=text)
     parser.add_argument("--active-env", action="store_true", help="use this Python's libraries, and make no conda env")
 
 
@@ -35,13 +35,20 @@ def main(arguments: Namespace) -> int:
     if arguments.active_env:
         _require_installed()
         passed_on = ["--workflow-profile", str(ACTIVE_PROFILE), *passed_on]
-    settings = {key: values for key in ("only", "rerun") if (values := getattr(arguments, key))}
-    if forcing := ["--rerun"] * bool(arguments.rerun) + [flag for flag in FORCING if options.given(passed_on, flag)]:
+    settings = {}
+    forcing = [flag for flag in FORCING if options.given(passed_on, flag)]
+    if arguments.only:
+        settings["only"] = arguments.only
+    if arguments.rerun:
+        settings["rerun"] = arguments.rerun
+        forcing.insert(0, "--rerun")
+    if forcing:
         arguments.go_on = f"What had finished is kept. To go on, run the same command without {forcing[0]}."
     verbose = arguments.verbose or options.given(passed_on, *ASKING_SNAKEMAKE)
-    return workflow.snakemake(arguments.study, passed_on, verbose=verbose, **settings)
+    return launching.snakemake(arguments.study, passed_on, verbose=verbose, **settings)
 
 
 def _require_installed() -> None:
-    if missing := [name for name in ALWAYS_NEEDED if not find_spec(name)]:
+    missing = [name for name in ALWAYS_NEEDED if not find_spec(name)]
+    if missing:
         raise UserError(f"--active-env needs more in this environment: pip install {' '.join(missing)}")

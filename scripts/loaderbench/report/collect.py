@@ -13,7 +13,6 @@ from loaderbench.report.repeats import Repeat, pool, run_row
 from loaderbench.report.resuming import read_resuming, why_not_resumable
 from loaderbench.report.scaling import add_efficiency
 from loaderbench.results.migration import runs_digest
-from loaderbench.results.records import read_record
 from loaderbench.runner.heartbeat import beat
 from loaderbench.runner.readiness import NOT_NEEDED
 from loaderbench.schema.findings import Code, Finding
@@ -46,7 +45,9 @@ def collect(plan: Plan) -> Collection:
         collection.earlier_ceilings += [from_json(CeilingRow, row) for row in ceilings.earlier]
 
     measured_cells = []
-    for row in plan.rows if plan.every_run else _rows_with_runs_made(plan):
+    for row in plan.rows:
+        if not (row.runs or row.unsupported):  # whoever chose the runs has made none of this cell
+            continue
         beat()
         cell = _audited_cell(collection, plan, row)
         if cell.is_ok:
@@ -62,17 +63,6 @@ def collect(plan: Plan) -> Collection:
     current = {ceiling.workload for ceiling in collection.ceilings}
     collection.ceilings += [ceiling for ceiling in collection.earlier_ceilings if ceiling.workload not in current]
     return collection
-
-
-def _rows_with_runs_made(plan: Plan) -> list[Row]:
-    """Return the rows of a plan whose runs were chosen along the way, each with only the runs that were made."""
-
-    def was_made(name: str) -> bool:
-        path = Path(plan.jobs[name].output)
-        return path.exists() and read_record(path, Result).result.status != "out of time"
-
-    rows = [replace(row, runs=list(filter(was_made, row.runs))) for row in plan.rows]
-    return [row for row in rows if row.runs or row.unsupported]
 
 
 def _set_status(row: ResultRow, result: Result) -> None:

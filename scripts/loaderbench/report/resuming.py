@@ -1,7 +1,5 @@
 """What the audit of resuming has found, for the tables, the page and the terminal."""
 
-from pathlib import Path
-
 from loaderbench.report.outcomes import outcome_of
 from loaderbench.report.phrases import describe_scenario, format_duration, format_versions
 from loaderbench.schema.cell import format_workers
@@ -21,7 +19,7 @@ def read_resuming(plan: Plan, row: Row) -> Resuming | None:
         return None
     record = outcome_of(plan, row.resume, ResumeResult)
     if not isinstance(record, Record):
-        return _not_checked(plan, row.resume, record)
+        return _not_checked(row.resume, record)
     result = record.result
     versions = format_versions(record.packages)
     resuming = Resuming(
@@ -44,9 +42,8 @@ def read_resuming(plan: Plan, row: Row) -> Resuming | None:
     return resuming
 
 
-def _not_checked(plan: Plan, job: str, result: Result) -> Resuming:
-    was_asked_for = plan.every_run or Path(plan.jobs[job].output).exists()  # a race audits only its picks
-    has_failed = was_asked_for and result.status == "failed"
+def _not_checked(job: str, result: Result) -> Resuming:
+    has_failed = result.status == "failed"
     why = f"not checked, as its job failed: {result.reason}" if has_failed else NOT_YET
     return Resuming(job=job, case=why, log=result.log or "")
 

@@ -14,23 +14,25 @@ from loaderbench.schema.records import Outcome, Record, Result
 from loaderbench.schema.serial import Json, from_json, to_json
 
 FORMAT_VERSION = 1
-PLAN_VARIABLE, SNAKEMAKE_VARIABLE = "LOADERBENCH_PLAN", "LOADERBENCH_SNAKEMAKE"  # its path, and a process id
+PLAN_VARIABLE = "LOADERBENCH_PLAN"  # the path of the plan that a job belongs to
+SNAKEMAKE_VARIABLE = "LOADERBENCH_SNAKEMAKE"  # the process id of the Snakemake that started it
 STATE = Path(".snakemake", "loaderbench")
 FINISHED = "Its record is written."  # a log's last line
 
 
 def write_record(path: Path, content: Any) -> None:
-    """`content` is a dataclass or a dictionary."""
+    """Writes a dataclass or a dictionary as JSON, so that the file is either whole or as it was."""
     keys = content if isinstance(content, dict) else to_json(content)
     write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **keys}, default=to_json))
 
 
 def without_nan(content: Any) -> Json:
-    """For a file that other programs read, as NaN is no JSON."""
+    """Returns the content with None for NaN, which is no JSON, for a file that other programs read."""
     return json.loads(json.dumps(content, default=to_json), parse_constant=lambda _: None)
 
 
 def read_json(path: str | Path) -> Json:
+    """Returns what `write_record` wrote. Raises a UserError if it is damaged or of another format."""
     try:
         content: Json = json.loads(Path(path).read_bytes())
     except ValueError as error:
@@ -48,7 +50,7 @@ def read_record(path: str | Path, kind: type[Outcome]) -> Record[Outcome]:
 
 
 def read_outcome(path: str | Path, kind: type[Outcome]) -> Record[Outcome] | Result:
-    """The record if its job went well. Otherwise only its result, which says why not."""
+    """Returns the record if its job went well. Otherwise returns only its result, which says why not."""
     content = read_json(path)
     if content["result"].get("status", "ok") != "ok":
         return from_json(Result, content["result"])
@@ -59,18 +61,26 @@ def write_plan(path: Path, plan: Plan) -> None:
     write_record(path, to_json(plan) | {"jobs": {name: job_to_json(job) for name, job in plan.jobs.items()}})
 
 
-def read_plan() -> Plan:
-    """The plan of the study that this job belongs to."""
-    content = read_json(os.environ[PLAN_VARIABLE])
+def read_plan(path: Path | None = None) -> Plan:
+    """Returns the plan in this file, or else that of the study that this job belongs to."""
+    content = read_json(path or os.environ[PLAN_VARIABLE])
     return replace(from_json(Plan, content), jobs=StoredJobs(content["jobs"]))
 
 
 def job_writing(output: str) -> tuple[Job, Plan]:
-    """And its plan, without the rows, which are slow to read. Run by hand, a job is looked for in the latest plans."""
-    given = os.environ.get(PLAN_VARIABLE)
-    for path in [Path(given)] if given else sorted(STATE.glob("plans/*.json"), key=os.path.getmtime, reverse=True):
+    """Returns the job that writes this record, and its plan without the rows, which are slow to read.
+
+    A job that is run by hand is looked for in the latest plans of this folder.
+    """
+    if os.environ.get(PLAN_VARIABLE):
+        paths = [Path(os.environ[PLAN_VARIABLE])]
+    else:
+        paths = sorted(STATE.glob("plans/*.json"), key=os.path.getmtime, reverse=True)
+    for path in paths:
         content = read_json(path)
-        if job := (jobs := StoredJobs(content["jobs"])).writing(output):
+        jobs = StoredJobs(content["jobs"])
+        job = jobs.writing(output)
+        if job:
             os.environ[PLAN_VARIABLE] = str(path.absolute())
             return job, replace(from_json(Plan, content | {"rows": []}), jobs=jobs)
     raise UserError(f"no study that was run in this folder makes {output}")

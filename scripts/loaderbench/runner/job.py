@@ -1,4 +1,7 @@
-"""What every rule runs: `python -m loaderbench.runner.job RECORD` does the job that writes that record."""
+"""`python -m loaderbench.runner.job STAGE RECORD` does the job that writes that record.
+
+It starts the stage's module in processes of their own, watches them, and writes down what they found.
+"""
 
 import os
 import socket
@@ -11,7 +14,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
-from loaderbench.advise.budget import deadline_of
 from loaderbench.audits.resuming.cases import audit_resuming
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.host.disk import locked
@@ -34,75 +36,98 @@ from loaderbench.study.resources import cpus_on_a_node
 from loaderkit.parallel import cores, is_large
 
 
-def main(record_path: str) -> int:
+def main(stage: str, record_path: str) -> int:
     try:
         job, plan = job_writing(record_path)
     except UserError as error:
         sys.exit(f"loaderbench: {error}")
-    waiting_parent, snakemake = os.getpid(), os.environ.get(SNAKEMAKE_VARIABLE)
+    if job.stage != stage:
+        sys.exit(f"loaderbench: {record_path} is written by the stage {job.stage}, and not by {stage}")
+    snakemake_pid = os.environ.get(SNAKEMAKE_VARIABLE)  # there is none if the job is run by hand
+    watched = [os.getpid()]
+    if snakemake_pid and not plan.cluster:  # on a cluster, jobs belong to the scheduler and may outlive Snakemake
+        watched.append(int(snakemake_pid))
     become_guardian()
-    # On a cluster, jobs belong to the scheduler and may outlive Snakemake.
-    stop_with([waiting_parent] if plan.cluster or not snakemake else [waiting_parent, int(snakemake)])
+    stop_with(watched)
+    if job.limits.max_seconds is not None:
+        job.limits = replace(job.limits, deadline=time.time() + job.limits.max_seconds)
 
-    job.limits = replace(job.limits, deadline=deadline_of(job, plan))
-    output, log_path = Path(job.output), Path(job.log)
     try:
-        for path in (output, log_path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        job.failure_path.unlink(missing_ok=True)
-        with ExitStack() as stack:
-            # Another checkout, or a cluster job that outlived its Snakemake, may be building the same folder.
-            if job.owns_folder:
-                stack.enter_context(locked(output.with_name("lock")))
-                if output.exists() and snakemake and not job.replaces:
-                    return 0
-                output.unlink(missing_ok=True)
-            log = stack.enter_context(log_path.open("a", buffering=1, errors="backslashreplace"))
-            gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
-            print(f"{job.title}, on {socket.gethostname()} (CUDA_VISIBLE_DEVICES: {gpus})", file=log)
-            started, record = time.time(), _blank_record(job, plan)
-            (_try_job if job.limits.may_fail else run_job)(job, plan, log, record)
-            record.job_s = time.time() - started
-            if job.sealed and record.result["status"] == "ok":
-                take_inventory(job.data, cores() if is_large(job.sizes.count, job.sizes.bytes) else 1)
-            if job.timed and output.exists():
-                keep_copy(output)
-            write_record(output, record)
-            with suppress(OSError):
-                print(FINISHED, file=log)
+        record = _make_output(job, plan, by_hand=not snakemake_pid)
     except (UserError, OSError) as error:
         print(f"{job.title}: {error}", file=sys.stderr)
         with suppress(OSError):  # the disk may be full
             write_record(job.failure_path, {"cause": str(error), "code": _code_of(error)})
-            with log_path.open("a", errors="backslashreplace") as log:
+            with Path(job.log).open("a", errors="backslashreplace") as log:
                 print(f"FAILED: {error}", file=log)
         return 1
-    if not snakemake and (headline := record.result["headline"]):
-        print(f"{job.title}: {headline}", file=sys.stderr)
+    if record and not snakemake_pid and record.result["headline"]:
+        print(f"{job.title}: {record.result['headline']}", file=sys.stderr)
     return 0
 
 
+def _make_output(job: Job, plan: Plan, by_hand: bool) -> Record[Any] | None:
+    """Does the job, and writes and returns its record. Returns None if someone else has made its folder meanwhile."""
+    output = Path(job.output)
+    log_path = Path(job.log)
+    for path in (output, log_path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    job.failure_path.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        # Another checkout, or a cluster job that outlived its Snakemake, may be building the same folder.
+        if job.owns_folder:
+            stack.enter_context(locked(output.with_name("lock")))
+            if output.exists() and not (by_hand or job.replaces):
+                return None
+            output.unlink(missing_ok=True)
+        log = stack.enter_context(log_path.open("a", buffering=1, errors="backslashreplace"))
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
+        print(f"{job.title}, on {socket.gethostname()} (CUDA_VISIBLE_DEVICES: {gpus})", file=log)
+
+        started = time.time()
+        record = _blank_record(job, plan)
+        if job.limits.may_fail:
+            _try_job(job, plan, log, record)
+        else:
+            run_job(job, plan, log, record)
+        record.job_s = time.time() - started
+
+        if job.sealed and record.result["status"] == "ok":
+            take_inventory(job.data, cores() if is_large(job.sizes.count, job.sizes.bytes) else 1)
+        if job.timed and output.exists():
+            keep_copy(output)
+        write_record(output, record)
+        with suppress(OSError):
+            print(FINISHED, file=log)
+    return record
+
+
 def _blank_record(job: Job, plan: Plan) -> Record[Any]:
-    """Its result stays as JSON here, as only the stage knows that type."""
+    """Returns the job's record without a result. That will stay as JSON here, as only the stage knows its type."""
     hardware = describe_hardware(job.device if isinstance(job, MachineJob) else "cpu", whole_node=bool(plan.cluster))
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
     provenance = Provenance(hardware, started, socket.gethostname(), usable_cores(), plan.revision)
     record: Record[Any] = Record(stage=job.stage, provenance=provenance, result=None, depends=job.depends)
     record.study = plan.study
     if isinstance(job, MachineJob):
-        record.device, record.repeat = job.device, job.repeat or None
+        record.device = job.device
+        record.repeat = job.repeat or None
     if isinstance(job, CellJob):
-        record.cell, record.options = job.cell, job.options
+        record.cell = job.cell
+        record.options = job.options
     if isinstance(job, MeasureJob):
-        record.consumer, record.bound, record.target_accuracy = job.consumer, job.bound, job.target_accuracy
-        record.audit, record.whole_samples = job.audit, job.whole_samples
+        record.consumer = job.consumer
+        record.bound = job.bound
+        record.target_accuracy = job.target_accuracy
+        record.audit = job.audit
+        record.whole_samples = job.whole_samples
     return record
 
 
 def _try_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
-    """Makes a failure the job's result."""
-    for needed in job.needs:
-        earlier = read_record(plan.jobs[needed].output, Result).result
+    """Runs the job, and makes its failure, or that of a job that it needs, its result."""
+    for needed in plan.needs_of(job):
+        earlier = read_record(needed.output, Result).result
         if earlier.status in ("failed", "out of time"):
             record.result = to_json(earlier) | {"headline": ""}
             return
@@ -113,8 +138,8 @@ def _try_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
     except OutOfTime:
         record.result = to_json(Result(status="out of time", reason="the budget was spent", log=job.log))
     except UserError as error:
-        found = [Finding(_code_of(error), str(error))]
-        result = Result(status="failed", reason=str(error), findings=found, log=job.log, headline=f"out, {error}")
+        findings = [Finding(_code_of(error), str(error))]
+        result = Result(status="failed", reason=str(error), findings=findings, log=job.log, headline=f"out, {error}")
         record.result = to_json(result)
 
 
@@ -123,20 +148,22 @@ def _code_of(error: Exception) -> Code:
 
 
 def run_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
-    if log_of_env := plan.broken_envs.get(job.env):
-        raise UserError(f"its conda env could not be created; see {log_of_env}")
+    """Runs the job's stage, and puts what it finds into the record."""
+    if job.env in plan.broken_envs:
+        raise UserError(f"its conda env could not be created; see {plan.broken_envs[job.env]}")
     if isinstance(job, MeasureJob):
-        if isinstance(prepared := prepare_run(job, plan), Result):
+        prepared = prepare_run(job, plan)
+        if isinstance(prepared, Result):
             record.result = to_json(prepared)
             return
         job = prepared
 
-    def leg(each: ResumeJob) -> Json:
-        _launch(each, plan, log, record)
+    def run_leg(leg: ResumeJob) -> Json:
+        _launch(leg, plan, log, record)
         return record.result
 
     if isinstance(job, ResumeJob):
-        record.result = to_json(audit_resuming(job, leg))
+        record.result = to_json(audit_resuming(job, run_leg))
     else:
         _launch(job, plan, log, record)
     if isinstance(job, MeasureJob):
@@ -151,23 +178,38 @@ def _launch(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
             run_on_nodes(job, cpus_on_a_node(job, plan.cluster), log, record)
             return
 
-        def place(each: Job) -> tuple[Placement, Path]:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
-            return stack.enter_context(place_store(each, scratch)), scratch
-
-        (placement, scratch), companion = place(job), None
+        placement, scratch = _place(job, stack)
+        companion = None
         if isinstance(job, MachineJob) and job.beside:
-            if isinstance(reference := reference_for(job, plan, placement.facts), Finding):
-                record.why_alone = reference
-            elif not (placed := place(reference))[0].facts.fits_in_memory:
-                record.why_alone = Finding(Code.WAITS, f"its reference {FROM_A_DISK}")
-            else:
-                companion = Companion(reference, *placed, python_for(reference, job, plan))
-                record.whole_samples = reference.whole_samples
+            companion = _companion_of(job, plan, placement, record, stack)
         stack.callback(kill_descendants)
         record.storage = placement.facts
         supervise(job, placement, scratch, log, record, companion)
 
 
+def _place(job: Job, stack: ExitStack) -> tuple[Placement, Path]:
+    """Puts the job's store where it is to be read from. Returns that, and a scratch folder, until the stack closes."""
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
+    return stack.enter_context(place_store(job, scratch)), scratch
+
+
+def _companion_of(
+    job: MachineJob, plan: Plan, placement: Placement, record: Record[Any], stack: ExitStack
+) -> Companion | None:
+    """Returns the reference that the job is interleaved with. If that can't be, it notes in the record why not."""
+    reference = reference_for(job, plan, placement.facts)
+    if isinstance(reference, Finding):
+        record.why_alone = reference
+        return None
+    its_placement, its_scratch = _place(reference, stack)
+    if not its_placement.facts.fits_in_memory:
+        record.why_alone = Finding(Code.WAITS, f"its reference {FROM_A_DISK}")
+        return None
+    record.whole_samples = reference.whole_samples
+    return Companion(reference, its_placement, its_scratch, python_for(reference, job, plan))
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    sys.exit(main(stage=sys.argv[1], record_path=sys.argv[2]))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from loaderbench.schema.serial import Json, optional
+from loaderkit.media.traits import refusal_of
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,15 @@ class Bound:
 
     @property
     def unit(self) -> str:
-        return "seconds" if self.seconds else "batches" if self.batches else "epochs"
+        if self.seconds:
+            return "seconds"
+        return "batches" if self.batches else "epochs"
 
 
 @dataclass(frozen=True)
 class Consumer:
+    """What takes the batches: nothing, an emulated accelerator, or a real model."""
+
     name: str
     module: str  # in consumers/
     real: bool  # it trains a model
@@ -37,6 +42,8 @@ class Consumer:
 
 @dataclass(frozen=True)
 class TransformRef:
+    """Where a transform is found: a preset, or the user's own."""
+
     name: str
     file: str
     attribute: str | None  # in a user's file. A preset has `build` instead.
@@ -89,26 +96,25 @@ class About:
     media: Json = field(default_factory=dict)
 
     def refusal_of(self, medium: str) -> str:
-        """Empty if it takes it."""
-        if medium == "image":
-            return self.unsupported.get("images", "")
-        return "" if medium in self.media else f"its adapter doesn't read {medium}"
+        """Returns why the loader can't read this medium, or an empty text if it can."""
+        return refusal_of(vars(self), medium)
 
     def describe(self, recipe: str) -> str:
-        """Empty for the default recipe, and for one that it lacks."""
+        """Returns what a recipe does. That is empty for the default recipe, and for one that the loader lacks."""
         return getattr(self, recipe, "")
 
     def api_for(self, recipe: str) -> str:
-        """Empty if the adapter names none."""
+        """Returns the library's interface that a recipe uses, or an empty text if the adapter names none."""
         return self.tuned_api if recipe == "tuned" and self.tuned_api else self.api
 
     def variables_for(self, workers: int) -> dict[str, str]:
+        """Returns the environment variables that the library needs with so many workers."""
         return {name: value.replace("{workers}", str(max(workers, 1))) for name, value in self.variables.items()}
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """Runs are pooled only if these are equal. The host's name is left out: like nodes may be pooled."""
+    """A kind of machine. Only runs on one kind are pooled. It has no host name, so like nodes are one kind."""
 
     cpu: str
     cores: float | None  # an int, unless a container's quota is a fraction
@@ -122,7 +128,7 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Cluster:
-    """docs/cluster.md explains these."""
+    """The settings of a SLURM cluster, which docs/cluster.md explains."""
 
     name: str = "cluster"
     account: str | int | None = None

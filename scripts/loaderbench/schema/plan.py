@@ -48,12 +48,16 @@ class Row:
 
     @property
     def converts(self) -> bool:
-        """Whether a user would have to. Loose files on a disk are read where they lie."""
-        return self.format != AS_IS and (self.format != "files" or (self.unpacked and self.cell.shrink == "none"))
+        """Whether a user would have to convert their data. Loose files on a disk are read where they lie."""
+        if self.format == "files":
+            return self.unpacked and self.cell.shrink == "none"
+        return self.format != AS_IS
 
 
 @dataclass
 class Ceilings:
+    """The jobs that time the machine's ceilings for one dataset, transform and shrink."""
+
     dataset: str
     transform: str
     shrink: str
@@ -67,6 +71,8 @@ class Ceilings:
 
 @dataclass
 class Plan:
+    """A study's cells and jobs, with where their files go."""
+
     study: str
     folder: str
     data_dir: str
@@ -78,12 +84,12 @@ class Plan:
     rows: list[Row] = field(default_factory=list)
     ceilings: list[Ceilings] = field(default_factory=list)
     reports: dict[str, str] = field(default_factory=dict)  # each reporting stage's job
-    broken_envs: dict[str, str] = field(default_factory=dict)  # their logs
+    broken_envs: dict[str, str] = field(default_factory=dict)  # the log of each env file that failed
     env_prefixes: dict[str, str] = field(default_factory=dict)  # by env file, if conda is used
     conda_base: str = ""
-    missing_envs: list[str] = field(default_factory=list)  # files of those that are yet to be made
-    every_run: bool = True  # if not, runs are chosen along the way, and those that were never made aren't missed
-    only_reports: bool = False
+    only_reports: bool = False  # nothing is measured
+    rerun: list[str] = field(default_factory=list)  # the jobs that the setting `rerun` asks for
+    time_limit_s: float | None = None  # for the jobs that can be cut short; making envs and queueing don't count
     epochs: int | None = None  # cells are ranked by a training of so many, with their conversion
     resumable: bool = False  # only a cell that resumes exactly may be picked
     jobs: Mapping[str, Job] = field(default_factory=dict)
@@ -96,13 +102,22 @@ class Plan:
     def jobs_of(self, kind: type[SomeJob]) -> list[SomeJob]:
         return [job for job in self.jobs.values() if isinstance(job, kind)]
 
-    def for_reference(self, job: Job) -> list[str]:
-        """What a run's reference needs. The run would like it, but can do without."""
-        return self.jobs[job.beside].needs if isinstance(job, MachineJob) and job.beside else []
+    def needs_of(self, job: Job) -> list[Job]:
+        """Returns the jobs whose outputs this job reads."""
+        return [self.jobs[name] for name in job.needs]
+
+    def reference_needs_of(self, job: Job) -> list[Job]:
+        """Returns the jobs that a run's reference needs. Without them the run goes ahead, and is timed alone."""
+        if isinstance(job, MachineJob) and job.beside:
+            return self.needs_of(self.jobs[job.beside])
+        return []
+
+    def report_job(self, stage: str) -> Job:
+        return self.jobs[self.reports[stage]]
 
 
 class StoredJobs(Mapping[str, Job]):
-    """Reads a job when it is asked for. A process needs a few, of up to 100,000."""
+    """A plan's jobs, each read only when it is asked for. A process needs a few, of up to 100,000."""
 
     def __init__(self, stored: dict[str, Json]) -> None:
         self._stored = stored
@@ -111,7 +126,11 @@ class StoredJobs(Mapping[str, Job]):
         return job_from_json(self._stored[name])
 
     def writing(self, output: str) -> Job | None:
-        return next((job_from_json(job) for job in self._stored.values() if job["output"] == output), None)
+        """Returns the job that writes this record, if there is one."""
+        for content in self._stored.values():
+            if content["output"] == output:
+                return job_from_json(content)
+        return None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._stored)

@@ -8,6 +8,8 @@ from loaderbench.schema.serial import Json
 
 @dataclass(frozen=True)
 class Settings:
+    """What config/config.yaml and --config say."""
+
     study: str
     results_dir: str
     data_dir: str | None
@@ -21,6 +23,8 @@ class Settings:
 
 @dataclass(frozen=True)
 class LoaderEntry:
+    """An entry under a study's `loaders`."""
+
     adapter: str
     env: str | None = None
     version: str | None = None
@@ -29,6 +33,8 @@ class LoaderEntry:
 
 @dataclass(frozen=True)
 class Study:
+    """What a study file says."""
+
     # Which keys these have depends on a dataset's kind, a storage's kind and the axes.
     datasets: dict[str, Json] = field(default_factory=dict)
     storages: dict[str, Json] = field(default_factory=dict)
@@ -51,4 +57,16 @@ class Study:
     turns: bool = True
     precision: str | None = None
     one_reference: bool = False  # for all numbers of workers, and PyTorch if it is there
-    race: Json | None = None  # only advice/ looks inside
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    """What a program may ask of the planner, and no study file can."""
+
+    as_exported: bool = False  # loaders are set up as in an export, and loose files are read where they lie
+    whole_samples: int | None = None  # the dataset is a sample of so many, and rates are predicted for them all
+    later_seconds: float | None = None  # the length of the repeats that come once a cell has an interval
+    failures_are_results: bool = False  # a job that only some cells need records its failure, and stops nothing
+    limits_only_runs: bool = False  # `memory_limit_mb` is about the loader, and not about preparing or auditing it
+    measures_losses: bool = False  # there is a job that measures what shrinking loses
+    alternative_ceilings: bool = False  # in place of repeats, one ceiling with a library's env and one without

@@ -10,7 +10,7 @@ from loaderbench.report.ranking import calibration_lines, conclusion
 from loaderbench.report.tables import write_csv_files
 from loaderbench.report.verdict import decide, write_verdict
 from loaderbench.results.history import remember_runs
-from loaderbench.results.records import read_json, read_plan
+from loaderbench.results.records import read_plan
 from loaderbench.results.tables import write_tables
 from loaderbench.schema.jobs import AggregateJob
 from loaderbench.schema.records import Result
@@ -23,11 +23,10 @@ def run(job: AggregateJob) -> Result:
     collection = collect(plan)
     cells = collection.cells
     verdict = decide(cells)
-    if job.advice:
-        advice = read_json(Path(job.advice))
-        for ranking in verdict.rankings:
-            said = advice if cells[ranking.pick.index].shrink == "none" else advice["shrunk"]
-            ranking.conclusive &= bool(said and said["conclusive"])
+    for ranking in verdict.rankings:
+        is_of_originals = cells[ranking.pick.index].shrink == "none"
+        if job.originals_in_doubt if is_of_originals else job.shrunk_in_doubt:
+            ranking.conclusive = False
     tables = Tables(
         cells=cells,
         conversions=list(collection.conversions.values()),

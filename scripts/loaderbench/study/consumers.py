@@ -9,9 +9,11 @@ from loaderbench.schema.parts import Consumer
 from loaderbench.schema.study import Study
 from loaderbench.study.identity import own_code_digest
 from loaderbench.study.own_code import OWN, require_name
+from loaderkit.media.traits import TRAITS, USUAL_MEDIUM
 
 LONGEST_STEP_MS = 60_000
-# MLPerf Storage's step times for ResNet-50, in seconds for a batch of 400.
+# MLPerf Storage's step times for ResNet-50, in seconds for one batch.
+PUBLISHED_BATCH = 400
 PUBLISHED_STEPS = {"a100-resnet50": 0.435, "h100-resnet50": 0.224}
 FAMILIES = {  # of torchvision 0.25, which isn't installed where studies are planned
     "": "alexnet googlenet inception_v3 maxvit_t",
@@ -32,42 +34,61 @@ FAMILIES = {  # of torchvision 0.25, which isn't installed where studies are pla
     "wide_resnet": "50_2 101_2",
 }
 CLASSIFIERS = [family + member for family, members in FAMILIES.items() for member in members.split()]
-SMALL_MODELS = {"text": ("tiny-gpt", "language"), "audio": ("tiny-speech", "speech"), "video": ("tiny-video", "action")}
+# The medium of each small model that loaderbench ships.
+SMALL_MODELS = {traits.small_model: medium for medium, traits in TRAITS.items() if traits.small_model}
 
 
-def resolve_consumer(name: str, study: Study, task: str, medium: str = "image") -> Consumer:
-    """`task` is the dataset's, which a user's own model is taken to be for."""
-    if step := re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name):
-        if not 0 < (milliseconds := float(step[1])) <= LONGEST_STEP_MS:
+def resolve_consumer(name: str, study: Study, task: str, medium: str = USUAL_MEDIUM) -> Consumer:
+    """Returns what a grid's `consumer` stands for. `task` is the dataset's, which a user's model is taken to be for."""
+    step = re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name)
+    if step:
+        milliseconds = float(step[1])
+        if not 0 < milliseconds <= LONGEST_STEP_MS:
             raise UserError(f"{name!r}: a step takes more than 0 and at most {LONGEST_STEP_MS} ms")
-        return Consumer(f"step:{milliseconds:g}ms", "emulated", False, step_s=milliseconds / 1e3)
-    if own := OWN.fullmatch(name):
-        require_name(file := Path(own["file"]), own["name"], "function")
-        shown, module = f"{file.name}:{own['name']}", "detector" if task == "detection" else "classifier"
-        module = SMALL_MODELS[medium][1] if medium in SMALL_MODELS else module
-        return Consumer(shown, module, True, file=str(file), function=own["name"], code=own_code_digest(file))
-    consumers = [
-        Consumer("none", "none", False),
-        Consumer("fasterrcnn", "detector", True, "detection", size=study.fasterrcnn_size),
-        *(Consumer(model, "classifier", True, "classification", model) for model in CLASSIFIERS),
-        *(Consumer(model, module, True) for model, module in SMALL_MODELS.values()),
-        *(Consumer(card, "emulated", False, step_s=step, of_samples=400) for card, step in PUBLISHED_STEPS.items()),
-    ]
-    known = {consumer.name: consumer for consumer in consumers}
+        return Consumer(f"step:{milliseconds:g}ms", module="emulated", real=False, step_s=milliseconds / 1e3)
+    users = OWN.fullmatch(name)
+    if users:
+        return _users_model(Path(users["file"]), users["name"], task, medium)
     if name.endswith(".py"):
         raise UserError(f"consumer {name!r}: add the function that builds the model, as in {name}:build")
-    if name not in known:
+
+    shipped = {consumer.name: consumer for consumer in _shipped_consumers(study)}
+    if name not in shipped:
         digits = re.search(r"\d+", name)
-        raise UserError(unknown("consumer", name, [*known, f"step:{digits[0] if digits else 36}ms"]))
-    meant = next((each for each, (model, _) in SMALL_MODELS.items() if model == name), "image")
-    if name != "none" and meant != medium:
-        hint = f"; {SMALL_MODELS[medium][0]}, step:36ms and file.py:function are" if medium in SMALL_MODELS else ""
-        raise UserError(f"{name} is not for {medium}{'s' * (medium == 'image')}{hint}")
-    return known[name]
+        raise UserError(unknown("consumer", name, [*shipped, f"step:{digits[0] if digits else 36}ms"]))
+    if name != "none" and SMALL_MODELS.get(name, USUAL_MEDIUM) != medium:
+        traits = TRAITS[medium]
+        hint = f"; {traits.small_model}, step:36ms and file.py:function are" if traits.small_model else ""
+        raise UserError(f"{name} is not for {traits.plural}{hint}")
+    return shipped[name]
+
+
+def _users_model(file: Path, function: str, task: str, medium: str) -> Consumer:
+    require_name(file, function, "function")
+    module = TRAITS[medium].trained_by
+    if module is None:
+        module = "detector" if task == "detection" else "classifier"
+    name = f"{file.name}:{function}"
+    return Consumer(name, module=module, real=True, file=str(file), function=function, code=own_code_digest(file))
+
+
+def _shipped_consumers(study: Study) -> list[Consumer]:
+    consumers = [
+        Consumer("none", module="none", real=False),
+        Consumer("fasterrcnn", module="detector", real=True, task="detection", size=study.fasterrcnn_size),
+    ]
+    for model in CLASSIFIERS:
+        consumers.append(Consumer(model, module="classifier", real=True, task="classification", model=model))
+    for traits in TRAITS.values():
+        if traits.small_model and traits.trained_by:
+            consumers.append(Consumer(traits.small_model, module=traits.trained_by, real=True))
+    for card, step_s in PUBLISHED_STEPS.items():
+        consumers.append(Consumer(card, module="emulated", real=False, step_s=step_s, of_samples=PUBLISHED_BATCH))
+    return consumers
 
 
 def with_step(consumer: Consumer, paper_step: bool, compiled: bool) -> Consumer:
-    """A compiled model has another name, so that one study can have both."""
+    """Returns a real model with its kind of training step. A compiled one is renamed, so a study can have both."""
     if not consumer.real:
         return consumer
     if compiled and consumer.module == "detector":
@@ -76,5 +97,5 @@ def with_step(consumer: Consumer, paper_step: bool, compiled: bool) -> Consumer:
         )
     if compiled and consumer.module != "classifier":
         raise UserError(f"`compile` is for classifiers of images, which {consumer.name} is not")
-    name = consumer.name + " (compiled)" * compiled
+    name = f"{consumer.name} (compiled)" if compiled else consumer.name
     return replace(consumer, name=name, paper_step=paper_step or None, compile=compiled or None)

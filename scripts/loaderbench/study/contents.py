@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from loaderbench.host.disk import format_bytes, write_atomically
 from loaderbench.locations import user_cache
@@ -13,45 +14,56 @@ from loaderkit.files.trees import Tree
 from loaderkit.parallel import batched, cores, in_processes, is_large, request_files
 
 Names = Callable[[], Iterable[str]]
+FILES_PER_TASK = 256
+BLOCK_BYTES = 1 << 16
 
 
-def stamp_digest(tree: Tree, names: Names) -> tuple[str, int]:
-    """Of the files' names, sizes and times; and their bytes."""
-    return _stamps(tree, names)[:2]
+class Files(NamedTuple):
+    digest: str
+    bytes: int
+    number: int
 
 
-def _stamps(tree: Tree, names: Names) -> tuple[str, int, int]:
-    stamps, total_bytes, count = hashlib.sha256(), 0, 0
+def stamp_digest(tree: Tree, names: Names) -> Files:
+    """Takes a digest of the files' names, sizes and times."""
+    stamps = hashlib.sha256()
+    total_bytes = 0
+    number = 0
     for name, size, stamp in tree.stamps(names()):
         stamps.update(os.fsencode(f"{name}\0{size},{stamp}\0"))
-        total_bytes, count = total_bytes + size, count + 1
-    return stamps.hexdigest(), total_bytes, count
+        total_bytes += size
+        number += 1
+    return Files(stamps.hexdigest(), total_bytes, number)
 
 
-def content_digest(tree: Tree, names: Names) -> tuple[str, int]:
-    """Of the files' names and contents; and their bytes.
+def content_digest(tree: Tree, names: Names) -> Files:
+    """Takes a digest of the files' names and contents, so that a touch changes nothing.
 
-    They are read only when their sizes or times have changed since the last look, so a touch changes nothing.
+    They are read only when their sizes or times have changed since the last look.
     """
-    stamps, total_bytes, count = _stamps(tree, names)
-    if (memo := user_cache() / "folders" / digest(tree.root, stamps)).exists():
-        return memo.read_text(), total_bytes
-    if large := is_large(count, total_bytes):
-        say(f"Reading {count:,} files ({format_bytes(total_bytes)}) in {tree.root} to see what has changed")
+    stamped = stamp_digest(tree, names)
+    memo = user_cache() / "folders" / digest(tree.root, stamped.digest)
+    if memo.exists():
+        return stamped._replace(digest=memo.read_text())
+    processes = 1
+    if is_large(stamped.number, stamped.bytes):
+        say(f"Reading {stamped.number:,} files ({format_bytes(stamped.bytes)}) in {tree.root} to see what has changed")
+        processes = cores()
 
-    def of_some(some: list[str]) -> bytes:
-        request_files(map(tree.location, some))
+    def digest_of(batch: list[str]) -> bytes:
+        request_files(map(tree.location, batch))
         contents = hashlib.sha256()
-        for name in some:
+        for name in batch:
             contents.update(os.fsencode(name) + b"\0")
             # The scan names unreadable files.
             with suppress(OSError), open(tree.location(name), "rb", buffering=0) as file:  # noqa: PTH123
-                while block := file.read(1 << 16):
+                while block := file.read(BLOCK_BYTES):
                     contents.update(block)
         return contents.digest()
 
-    with in_processes(of_some, cores() if large else 1) as run:
-        contents = hashlib.sha256(b"".join(run(batched(names(), lambda: 256)))).hexdigest()
+    with in_processes(digest_of, processes) as run:
+        of_batches = b"".join(run(batched(names(), lambda: FILES_PER_TASK)))
+    of_all = hashlib.sha256(of_batches).hexdigest()
     with suppress(OSError):  # it only saves time
-        write_atomically(memo, contents)
-    return contents, total_bytes
+        write_atomically(memo, of_all)
+    return stamped._replace(digest=of_all)

@@ -15,11 +15,12 @@ from loaderbench.schema.serial import Json, from_json
 from loaderbench.schema.study import LoaderEntry
 from loaderbench.study.own_code import constant, defined_names
 from loaderbench.study.paths import missing_path
-from loaderkit.media.traits import TRAITS, about_for
+from loaderkit.media.traits import TRAITS, USUAL_MEDIUM, about_for
 
 MODES = ("detection", "filter", "ranks", "s3", "png", "raw")  # each is a column of `list`
 ALL_MODES = (*MODES, "mjpeg", "images", "cpu")
-MAY_DIFFER = ("rank", "workers", "ranks")
+MAY_DIFFER = ("rank", "workers", "ranks")  # when a loader resumes
+LINK_KEYS = {"rtt_ms", "bandwidth_mb_s"}  # of the emulated link to the embedded server
 SHIPPED_STORAGES: dict[str, Json] = {
     "s3": {},
     "lan": {"rtt_ms": 1, "bandwidth_mb_s": 125},
@@ -29,6 +30,8 @@ SHIPPED_STORAGES: dict[str, Json] = {
 
 @dataclass(frozen=True)
 class Loader:
+    """A loader of a study: its adapter, its env file and its options."""
+
     name: str
     adapter: Path
     env: Path
@@ -47,86 +50,116 @@ class Loader:
         return self.about.format or self.library
 
     def for_medium(self, medium: str) -> "Loader":
-        if medium == "image" or self.about.refusal_of(medium):
+        """Returns the loader with the settings and the env that its ABOUT gives for this medium, if it gives any."""
+        if medium not in self.about.media:
             return self
         about = About(**about_for(vars(self.about), medium))
         return replace(self, about=about, env=with_medium(self.env, medium), options=about.options | self.options)
 
     def set_up(self, to_resume: bool, exported: bool) -> "Loader":
-        """With the options that those need, so that what is timed is what resumes, and what is trained with."""
-        needed = (self.about.resume_options if to_resume else {}) | (self.about.export_options if exported else {})
+        """Returns the loader with the options that resuming and an export need, so that those are what is timed."""
+        needed: Json = {}
+        if to_resume:
+            needed |= self.about.resume_options
+        if exported:
+            needed |= self.about.export_options
         return replace(self, options=needed | self.options)
 
     def options_for(self, recipe: str) -> Json:
+        """Returns the recipe's options, with the study's own on top."""
         of_recipe = {"tuned": self.about.tuned_options, "nvjpeg": self.about.nvjpeg_options or {"decoder": "nvjpeg"}}
         return of_recipe.get(recipe, {}) | self.options
 
 
 def all_loaders() -> list[str]:
+    """Returns the names of the shipped loaders."""
     return sorted(shipped_adapters())
 
 
-def shipped_loaders(medium: str = "image") -> list[str]:
-    return [name for name in all_loaders() if not _read_about(shipped_adapters()[name]).refusal_of(medium)]
+def shipped_loaders(medium: str = USUAL_MEDIUM) -> list[str]:
+    """Returns the names of the shipped loaders that read this medium."""
+    return sorted(name for name, adapter in shipped_adapters().items() if not _read_about(adapter).refusal_of(medium))
 
 
 def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
+    """Returns what a grid's `loader` stands for: one of the study's `entries`, or a shipped loader."""
     shipped = all_loaders()
     if name not in (*shipped, *entries):
         raise UserError(unknown("loader", name, (*shipped, *entries)))
     entry = entries.get(name, LoaderEntry(name))
-    if entry.adapter not in shipped and not entry.adapter.endswith(".py"):
+    is_shipped = entry.adapter in shipped
+    if not is_shipped and not entry.adapter.endswith(".py"):
         raise UserError(unknown("adapter", entry.adapter, shipped))
-    adapter = shipped_adapters()[entry.adapter] if entry.adapter in shipped else Path(entry.adapter)
+    adapter = shipped_adapters()[entry.adapter] if is_shipped else Path(entry.adapter)
     if not adapter.is_file():
         raise UserError(missing_path("file", adapter))
     about = _read_about(adapter)
-    usual_env = (about.env or entry.adapter) if entry.adapter in shipped else "pytorch"
-    if not (env := Path(entry.env or ENVS / f"{usual_env}.yaml")).is_file():
+
+    usual_env = (about.env or entry.adapter) if is_shipped else "pytorch"
+    env = Path(entry.env) if entry.env else ENVS / f"{usual_env}.yaml"
+    if not env.is_file():
         raise UserError(missing_path("file", env))
     if env.suffix not in (".yaml", ".yml"):
         raise UserError(f"{env}: an env file's name must end in .yaml")
     if entry.version:
         env = with_version(env, about.packages, entry.version)
-    return Loader(name, adapter, env, entry.options, about, env.parent == ENVS)
+    return Loader(name, adapter=adapter, env=env, options=entry.options, about=about, shipped_env=env.parent == ENVS)
 
 
 def require_adapter(loader: Loader) -> None:
-    for function in sorted({"read", "read" if loader.format == "files" else "write"} - defined_names(loader.adapter)):
-        raise UserError(f"{loader.adapter} defines no function `{function}`")
+    """Raises unless the adapter defines `read`, and `write` if it has a format of its own."""
+    functions = ["read"] if loader.format == "files" else ["read", "write"]
+    defined = defined_names(loader.adapter)
+    for function in functions:
+        if function not in defined:
+            raise UserError(f"{loader.adapter} defines no function `{function}`")
 
 
 def _read_about(adapter: Path) -> About:
-    """An adapter's ABOUT, read without running it, as its library isn't installed here."""
+    """Returns an adapter's ABOUT. The file is read and not run, as its library isn't installed here."""
     try:
         literal: Any = constant(adapter, "ABOUT")
-        about, defaults = (
-            {key: value for key, value in dict(literal or {}).items() if (key, value) != ("format", None)},
-            vars(About()),
-        )
+        keys = dict(literal or {})
     except (TypeError, ValueError):
         raise UserError(f"{adapter}: ABOUT must be a dictionary of plain values") from None
-    for key, value in about.items():
-        if key not in defaults:
-            raise UserError(f"{adapter}: ABOUT: {unknown('key', key, defaults)}")
-        if not isinstance(value, kind := type(defaults[key])):
-            raise UserError(f"{adapter}: ABOUT: {key!r} must be a {kind.__name__}")
-    for mode in about.get("unsupported", {}).keys() - set(ALL_MODES):
-        raise UserError(f"{adapter}: ABOUT: unsupported: {unknown('mode', mode, ALL_MODES)}")
-    for what in (what for what in about.get("resumes_with_other", []) if what not in MAY_DIFFER):
-        raise UserError(f"{adapter}: ABOUT: resumes_with_other: {unknown('value', what, MAY_DIFFER)}")
-    for medium, own in about.get("media", {}).items():
-        if medium not in (others := [name for name in TRAITS if name != "image"]):
-            raise UserError(f"{adapter}: ABOUT: media: {unknown('medium', medium, others)}")
-        if not (isinstance(own, dict) and all(isinstance(own[key], type(defaults.get(key))) for key in own)):
-            raise UserError(f"{adapter}: ABOUT: media: {medium!r} must be a dictionary of ABOUT's own keys, or {{}}")
-    if about.get("tuned_api") and not about.get("tuned"):
+    if keys.get("format", "") is None:
+        del keys["format"]
+    fault = _fault_of_about(keys)
+    if fault:
+        raise UserError(f"{adapter}: ABOUT: {fault}")
+    if keys.get("tuned_api") and not keys.get("tuned"):
         raise UserError(f"{adapter}: ABOUT has 'tuned_api' but no 'tuned', so it has no tuned recipe")
-    return About(**about)
+    return About(**keys)
+
+
+def _fault_of_about(keys: Json) -> str | None:
+    """Returns the first key or value of an ABOUT that is not known or has the wrong type."""
+    types = {key: type(default) for key, default in vars(About()).items()}
+    for key, value in keys.items():
+        if key not in types:
+            return unknown("key", key, types)
+        if not isinstance(value, types[key]):
+            return f"{key!r} must be a {types[key].__name__}"
+    for mode in keys.get("unsupported", {}):
+        if mode not in ALL_MODES:
+            return f"unsupported: {unknown('mode', mode, ALL_MODES)}"
+    for difference in keys.get("resumes_with_other", []):
+        if difference not in MAY_DIFFER:
+            return f"resumes_with_other: {unknown('value', difference, MAY_DIFFER)}"
+    further_media = [medium for medium in TRAITS if medium != USUAL_MEDIUM]
+    for medium, changed in keys.get("media", {}).items():
+        if medium not in further_media:
+            return f"media: {unknown('medium', medium, further_media)}"
+        if not (isinstance(changed, dict) and all(isinstance(changed[key], types.get(key, ())) for key in changed)):
+            return f"media: {medium!r} must be a dictionary of ABOUT's own keys, or {{}}"
+    return None
 
 
 def resolve_storage(name: str, entries: dict[str, Json]) -> Storage | None:
-    """None for the local disk, which is also where `source` keeps the stores of loaders that need one."""
+    """Returns what a grid's `storage` stands for, or None for the local disk.
+
+    That is also where `source` keeps the stores of loaders that need one.
+    """
     storages = SHIPPED_STORAGES | entries
     if name == "local" or (name == AS_IS and name not in storages):
         return None
@@ -134,10 +167,12 @@ def resolve_storage(name: str, entries: dict[str, Json]) -> Storage | None:
         raise UserError(unknown("storage", name, ["local", AS_IS, *storages]))
     entry = storages[name]
     if "bucket" not in entry:
-        if stray := entry.keys() - {"rtt_ms", "bandwidth_mb_s"}:
+        stray = entry.keys() - LINK_KEYS
+        if stray:
             raise UserError(f"storage {name!r} has `{min(stray)}` but no `bucket`")
         return Storage(**entry)
-    if stray := entry.keys() & {"rtt_ms", "bandwidth_mb_s"}:
+    stray = entry.keys() & LINK_KEYS
+    if stray:
         raise UserError(f"storage {name!r}: `{min(stray)}` shapes the embedded server, and can't go with `bucket`")
     endpoint = entry.get("endpoint") or _endpoint_in_variables()
     if endpoint and (urlsplit(endpoint).scheme not in ("http", "https") or "@" in endpoint):

@@ -42,24 +42,40 @@ class Resolved:
     consumer: Consumer
     storage: Storage | None
     transform: TransformRef
-    once_in_turns: bool = False  # such a run has an interval of its own
+    once_in_turns: bool = False  # one run will do if it is interleaved, as such a run has an interval of its own
     as_is: bool = False  # it reads the user's shards or bucket, with no store
-    resume: bool = False  # that is audited too
+    resume: bool = False  # its resuming is audited too
 
     @property
     def format(self) -> str:
         return AS_IS if self.as_is else self.loader.format
 
+    @property
+    def medium(self) -> str:
+        return self.dataset.source.medium
+
+    @property
+    def data_name(self) -> str:
+        """The dataset's name, and how it is shrunk if it is."""
+        if self.cell.shrink == "none":
+            return self.cell.dataset
+        return f"{self.cell.dataset} ({self.cell.shrink})"
+
 
 @contextmanager
 def located(where: str) -> Iterator[None]:
+    """Puts `where` in front of the message of a UserError that the block raises."""
     try:
         yield
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
 
 
-def expand(study: Study, staged: bool = False) -> list[Resolved]:
+def expand(study: Study, staged: bool = False, as_exported: bool = False) -> list[Resolved]:
+    """Returns the cells of all experiments.
+
+    `staged` says that stores are copied to a node's scratch, and `as_exported` that loaders get an export's options.
+    """
     for section in ("datasets", "experiments"):
         if not getattr(study, section):
             raise UserError(f"the study has no `{section}`")
@@ -80,46 +96,57 @@ def expand(study: Study, staged: bool = False) -> list[Resolved]:
     cells: list[Resolved] = []
     for (name, _), grid in grids.items():
         with located(f"experiments.{name}"):
-            cells += _cells(name, grid, {dataset: dataset_of(dataset) for dataset in grid["dataset"]}, study)
-    _refuse_namesakes("models", ((each.consumer.name, each.consumer.file) for each in cells))
-    _refuse_namesakes("transforms", ((each.transform.name, each.transform.file) for each in cells))
-    return [_as_is_if_it_can(each, staged) for each in cells]
+            datasets = {dataset: dataset_of(dataset) for dataset in grid["dataset"]}
+            cells += _cells(name, grid, datasets, study, as_exported)
+    _refuse_namesakes("models", [resolved.consumer for resolved in cells])
+    _refuse_namesakes("transforms", [resolved.transform for resolved in cells])
+    return [_as_is_if_it_can(resolved, staged) for resolved in cells]
 
 
-def _as_is_if_it_can(each: Resolved, staged: bool) -> Resolved:
-    """Only where the cell's storage is the kind of place that the user's files lie in."""
-    cell, source, storage = each.cell, each.dataset.source, each.storage
-    if cell.shrink != "none" or not can_read(each.loader.about.reads, source, each.dataset.packed):
-        return each
+def _as_is_if_it_can(resolved: Resolved, staged: bool) -> Resolved:
+    """Has the cell read the user's own files, if its loader can and its storage is the kind of place they lie in."""
+    cell = resolved.cell
+    source = resolved.dataset.source
+    if cell.shrink != "none" or not can_read(resolved.loader.about.reads, source, resolved.dataset.packed):
+        return resolved
     if not source.remote:
-        return replace(each, as_is=not (storage or staged))
+        return replace(resolved, as_is=not (resolved.storage or staged))
     bucket = split_url(source.path)[0]
-    if storage.bucket == bucket if storage else cell.storage == AS_IS:
-        return replace(each, as_is=True, storage=Storage(bucket))
-    return each
+    reads_that_bucket = resolved.storage.bucket == bucket if resolved.storage else cell.storage == AS_IS
+    if reads_that_bucket:
+        return replace(resolved, as_is=True, storage=Storage(bucket))
+    return resolved
 
 
 def _repeats(grid: Json) -> int:
     return RUNS_FOR_AN_INTERVAL if grid["repeats"] == "fewest" else int(grid["repeats"])
 
 
-def _refuse_namesakes(what: str, names_and_files: Iterable[tuple[str, str | None]]) -> None:
+def _refuse_namesakes(plural: str, parts: Iterable[Consumer | TransformRef]) -> None:
+    """Raises if two of the user's files give the same name, as the tables could not tell them apart."""
     files: dict[str, str | None] = {}
-    for name, file in names_and_files:
-        if files.setdefault(name, file) != file:
-            raise UserError(f"two of its own {what} are both called {name}; rename one")
+    for part in parts:
+        if files.setdefault(part.name, part.file) != part.file:
+            raise UserError(f"two of its own {plural} are both called {part.name}; rename one")
+
+
+def _full_grids(study: Study) -> dict[tuple[str, str], Json]:
+    """Returns the grids with a value on every axis, by experiment and medium, as some defaults go by the medium."""
+    defaults = {axis: [value] for axis, value in DEFAULTS.items()} | {"repeats": study.repeats}
+    grids: dict[tuple[str, str], Json] = {}
+    for name, typed in study.experiments.items():
+        for dataset in typed["dataset"]:
+            medium = medium_of_entry(study.datasets.get(dataset, {}))
+            if (name, medium) not in grids:
+                of_medium = {"transform": [TRAITS[medium].transform], "batch_size": [TRAITS[medium].batch_size]}
+                grids[name, medium] = defaults | of_medium | typed | {"experiment": [name], "dataset": []}
+            grids[name, medium]["dataset"].append(dataset)
+    return grids
 
 
 def _narrowed_grids(study: Study) -> dict[tuple[str, str], Json]:
-    """By experiment and medium, as some defaults go by the medium."""
-    defaults = {axis: [value] for axis, value in DEFAULTS.items()} | {"repeats": study.repeats}
-    grids: dict[tuple[str, str], Json] = {}
-    for name, grid in study.experiments.items():
-        for dataset in grid["dataset"]:
-            traits = TRAITS[medium := medium_of_entry(study.datasets.get(dataset, {}))]
-            usual = {"transform": [traits.transform], "batch_size": [traits.batch_size]}
-            own = grids.setdefault((name, medium), defaults | usual | grid | {"experiment": [name], "dataset": []})
-            own["dataset"].append(dataset)
+    """Returns the grids with only the values that the study's `only` leaves."""
+    grids = _full_grids(study)
     for axis, kept in study.only.items():
         present = [value for grid in grids.values() for value in grid[axis]]
         for value in kept:
@@ -133,26 +160,35 @@ def _narrowed_grids(study: Study) -> dict[tuple[str, str], Json]:
     return grids
 
 
-def _cells(experiment: str, grid: Json, datasets: dict[str, Located], study: Study) -> list[Resolved]:
-    bounds = {key: grid[key] for key in BOUNDS if key in grid} or {"seconds": study.seconds}
-    if len(bounds) > 1:
-        raise UserError(f"a run has one bound, not {' and '.join(f'`{key}`' for key in bounds)}")
-    tasks, target = {dataset.source.task for dataset in datasets.values()}, grid.get("target_accuracy")
+def _bound_of(grid: Json, study: Study) -> Bound:
+    given = {key: grid[key] for key in BOUNDS if key in grid}
+    if len(given) > 1:
+        raise UserError(f"a run has one bound, not {' and '.join(f'`{key}`' for key in given)}")
+    return Bound(**given) if given else Bound(seconds=study.seconds)
+
+
+def _cells(
+    experiment: str, grid: Json, datasets: dict[str, Located], study: Study, as_exported: bool
+) -> list[Resolved]:
+    """Returns the cells of one grid, whose datasets are all of one medium."""
+    bound = _bound_of(grid, study)
+    tasks = {dataset.source.task for dataset in datasets.values()}
     [medium] = {dataset.source.medium for dataset in datasets.values()}
+    resume = grid.get("resume", False)
     for shrink in set(grid["shrink"]) - {"none"}:
         with located("shrink"):
             Shrink.named(shrink, medium)
-    loaders = {name: resolve_loader(name, study.loaders).for_medium(medium) for name in grid["loader"]}
-    resume = grid.get("resume", False)
-    loaders = {name: each.set_up(resume, exported=bool(study.race)) for name, each in loaders.items()}
-    consumers = {
-        (name, task): with_step(
-            resolve_consumer(name, study, task, medium), study.paper_step, grid.get("compile", study.compile)
-        )
-        for name in grid["consumer"]
-        for task in tasks
-    }
-    transforms = {(name, task): resolve_transform(name, task, medium) for name in grid["transform"] for task in tasks}
+
+    loaders = {}
+    for name in grid["loader"]:
+        loaders[name] = resolve_loader(name, study.loaders).for_medium(medium).set_up(resume, exported=as_exported)
+    consumers = {}
+    for name, task in itertools.product(grid["consumer"], tasks):
+        consumer = resolve_consumer(name, study, task, medium)
+        consumers[name, task] = with_step(consumer, study.paper_step, grid.get("compile", study.compile))
+    transforms = {}
+    for name, task in itertools.product(grid["transform"], tasks):
+        transforms[name, task] = resolve_transform(name, task, medium)
     storages = {name: resolve_storage(name, study.storages) for name in grid["storage"]}
 
     cells = {}  # a value typed twice is still one cell
@@ -160,49 +196,56 @@ def _cells(experiment: str, grid: Json, datasets: dict[str, Located], study: Stu
         typed = dict(zip(AXES, values, strict=True))
         dataset = datasets[typed["dataset"]]
         task = dataset.source.task
-        consumer, transform = consumers[typed["consumer"], task], transforms[typed["transform"], task]
+        consumer = consumers[typed["consumer"], task]
+        transform = transforms[typed["transform"], task]
         if consumer.task not in (None, task):
             raise UserError(f"{consumer.name} is for {consumer.task}, but {typed['dataset']!r} is for {task}")
         with located(f"dataset {typed['dataset']}"):
             classes = _class_names(typed["filter"], dataset)
         cell = from_json(Cell, typed | {"consumer": consumer.name, "transform": transform.name, "filter": classes})
-        parts = (dataset, loaders[cell.loader], consumer, storages[cell.storage], transform)
         resolved = Resolved(
-            experiment,
-            cell,
-            Bound(**bounds),
-            _repeats(grid),
-            target,
-            *parts,
-            grid["repeats"] == "fewest",
+            experiment=experiment,
+            cell=cell,
+            bound=bound,
+            repeats=_repeats(grid),
+            target_accuracy=grid.get("target_accuracy"),
+            dataset=dataset,
+            loader=loaders[cell.loader],
+            consumer=consumer,
+            storage=storages[cell.storage],
+            transform=transform,
+            once_in_turns=grid["repeats"] == "fewest",
             resume=resume,
         )
-        if target:
+        if resolved.target_accuracy:
             _check_accuracy(resolved)
         cells[cell, consumer.file, transform.file] = resolved
     return list(cells.values())
 
 
-def _check_accuracy(each: Resolved) -> None:
+def _check_accuracy(resolved: Resolved) -> None:
+    """Raises unless the cell can be trained to a `target_accuracy`."""
     needs = {
-        "`epochs`, the most to train for": each.bound.epochs,
-        f"a real classifier, not {each.consumer.name}": each.consumer.module == "classifier",
-        f"a `holdout` on the dataset {each.cell.dataset!r} to validate on": each.dataset.source.holdout,
-        "every class, so no `filter`": not each.cell.filter,
+        "`epochs`, the most to train for": resolved.bound.epochs,
+        f"a real classifier, not {resolved.consumer.name}": resolved.consumer.module == "classifier",
+        f"a `holdout` on the dataset {resolved.cell.dataset!r} to validate on": resolved.dataset.source.holdout,
+        "every class, so no `filter`": not resolved.cell.filter,
     }
-    for need in (need for need, met in needs.items() if not met):
-        raise UserError(f"`target_accuracy` needs {need}")
+    for need, is_met in needs.items():
+        if not is_met:
+            raise UserError(f"`target_accuracy` needs {need}")
 
 
 def _class_names(value: object, dataset: Located) -> tuple[str, ...]:
-    """The dataset's own spelling of each class in a filter."""
+    """Returns the dataset's own spelling of each class in a filter."""
     if value in (None, ()) or (value == "none" and "none" not in dataset.classes):
         return ()
     # macOS keeps accents in file names decomposed, and keyboards type them composed.
     classes = {unicodedata.normalize("NFC", name): name for name in dataset.classes}
     names = set()
     for name in value if isinstance(value, list) else [value]:
-        if (typed := unicodedata.normalize("NFC", str(name))) not in classes:
+        typed = unicodedata.normalize("NFC", str(name))
+        if typed not in classes:
             raise UserError(unknown("class", typed, classes))
         names.add(classes[typed])
     return tuple(sorted(names))

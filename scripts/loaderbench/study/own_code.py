@@ -12,12 +12,16 @@ OWN = re.compile(r"(?P<file>.+\.py) ?: ?(?P<name>\w+)")
 
 
 def anchored(value: str, folder: Path) -> str:
-    """With an absolute path, if it is a user's."""
-    own = OWN.fullmatch(value)
-    return f"{(folder / expanded(own['file'])).resolve()}:{own['name']}" if own else value
+    """Returns `file.py:name` with the file's path from `folder` made absolute, and any other value as it is."""
+    match = OWN.fullmatch(value)
+    if not match:
+        return value
+    file = (folder / expanded(match["file"])).resolve()
+    return f"{file}:{match['name']}"
 
 
 def defined_names(file: Path) -> set[str]:
+    """Returns every name that the file defines, assigns or imports."""
     if not file.is_file():
         raise UserError(missing_path("file", file))
     names = set()
@@ -31,13 +35,15 @@ def defined_names(file: Path) -> set[str]:
     return names
 
 
-def require_name(file: Path, name: str, what: str) -> None:
-    if not {name, "*"} & (names := defined_names(file)):
-        raise UserError(f"{file}: {unknown(what, name, sorted(names))}")
+def require_name(file: Path, name: str, noun: str) -> None:
+    """Raises unless the file has this name, or may get it from an `import *`."""
+    names = defined_names(file)
+    if name not in names and "*" not in names:
+        raise UserError(f"{file}: {unknown(noun, name, sorted(names))}")
 
 
 def constant(file: Path, name: str) -> object:
-    """The value of a module's constant, which must be a literal. None if it has none."""
+    """Returns the value of a module's constant, which must be a literal, or None if it has no such constant."""
     assigned = [
         node for node in parse(file).body if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name
     ]

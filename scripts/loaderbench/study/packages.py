@@ -9,15 +9,12 @@ from ruamel.yaml import YAML
 
 from loaderbench.errors import UserError
 
-HELD = {
-    "pytorch": "torch",
-    "torchvision": "torchvision",
-    "numpy": "numpy",
-    "pillow": "pillow",
-}  # conda's names, and pip's
+# What all loaders' envs share, by conda's name and by pip's.
+HELD = {"pytorch": "torch", "torchvision": "torchvision", "numpy": "numpy", "pillow": "pillow"}
 
 
 def package_name(requirement: str) -> str:
+    """Returns the package that a pip requirement names. Raises if it is none, or if its URL may hold a secret."""
     try:
         parsed = Requirement(requirement)
     except InvalidRequirement:
@@ -32,25 +29,46 @@ def package_name(requirement: str) -> str:
 
 
 def with_packages(env: str, requirements: list[str]) -> str:
-    """The text of an env file that has these too. pip may not replace what all loaders share to fit them in."""
+    """Returns the text of an env file that has these too. pip may not replace what all loaders share to fit them in."""
     content = YAML(typ="safe").load(env)
     conda, pip = split_dependencies(content)
     if {"tokenizers", "transformers"} & set(map(package_name, requirements)):  # the user's choice of version counts
-        pip = [each for each in pip if not each.startswith("tokenizers==")]
-    pins = [pin for each in conda if len(pin := each.split("=")) > 1 and pin[0] in HELD and pin[1][:1].isdigit()]
-    pip += [*(f"{HELD[name]}=={version.rstrip('.*')}.*" for name, version, *_ in pins), *requirements]
+        pip = [requirement for requirement in pip if not requirement.startswith("tokenizers==")]
+    pip += _held_versions(conda)
+    pip += requirements
     return env_text(content | {"dependencies": [*conda, {"pip": pip}]})
 
 
+def _held_versions(conda: list[str]) -> list[str]:
+    """Returns pip's requirements for the shared packages that conda has pinned."""
+    requirements = []
+    for dependency in conda:
+        name, _, rest = dependency.partition("=")
+        version = rest.partition("=")[0]  # a build may follow
+        if name in HELD and version[:1].isdigit():
+            requirements.append(f"{HELD[name]}=={version.rstrip('.*')}.*")
+    return requirements
+
+
 def split_dependencies(content: dict[str, Any]) -> tuple[list[str], list[str]]:
-    """conda's, with pip among them, and pip's."""
-    conda = [each for each in content["dependencies"] if isinstance(each, str)]
-    pip = [item for each in content["dependencies"] if isinstance(each, dict) for item in each.get("pip") or ()]
-    return [*conda, *["pip"] * ("pip" not in conda)], pip
+    """Returns an env file's conda packages, with pip among them, and its pip requirements."""
+    conda = []
+    pip: list[str] = []
+    for dependency in content["dependencies"]:
+        if isinstance(dependency, str):
+            conda.append(dependency)
+        elif isinstance(dependency, dict):
+            pip += dependency.get("pip") or ()
+    if "pip" not in conda:
+        conda.append("pip")
+    return conda, pip
 
 
 def env_text(content: dict[str, Any]) -> str:
+    """Returns the text of an env file with this content."""
     yaml = YAML(typ="safe")
-    yaml.default_flow_style, yaml.width = False, 10_000
-    yaml.dump(content, text := io.StringIO())
+    yaml.default_flow_style = False
+    yaml.width = 10_000  # so that no requirement is wrapped
+    text = io.StringIO()
+    yaml.dump(content, text)
     return text.getvalue()

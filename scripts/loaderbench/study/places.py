@@ -7,43 +7,58 @@ from pathlib import Path
 
 from loaderbench.schema.jobs import Job
 
-WORD, DIGEST = r"\w[\w.-]*", "[0-9a-f]{14}"
+WORD = r"\w[\w.-]*"
+DIGEST = "[0-9a-f]{14}"
 LONGEST_WORD = 100
+
+Wildcards = dict[str, str]
 
 
 @cache
 def word(text: str) -> str:
-    """Safe in a path and in a command."""
+    """Returns the text in a form that is safe in a path and in a command."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     return re.sub(r"[^\w.]+", "-", plain)[:LONGEST_WORD].strip(".-") or "unnamed"
 
 
-def existing(kind: type[Job], folder: Path) -> dict[Path, dict[str, str]]:
-    """Each file or folder in there that has a digest in its name, with its wildcards."""
+def _existing(kind: type[Job], folder: Path) -> dict[str, Wildcards]:
+    """Returns the wildcards of each output of this kind that lies in the folder, by its digest."""
+
+    def as_group(wildcard: re.Match[str]) -> str:
+        name = wildcard[1]
+        return f"(?P<{name}>{DIGEST if name == 'digest' else WORD})"
+
     pattern = kind.pattern.removesuffix("/r{repeat}")
-    glob = re.sub(r"{\w+}", "*", pattern)
-    named = re.sub(r"{(\w+)}", lambda name: f"(?P<{name[1]}>{DIGEST if name[1] == 'digest' else WORD})", pattern)
-    matches = {path: re.fullmatch(rf"{named}(\.json)?", str(path.relative_to(folder))) for path in folder.glob(glob)}
-    return {path: found.groupdict() for path, found in matches.items() if found}
+    expression = re.sub(r"{(\w+)}", as_group, pattern) + r"(\.json)?"
+    by_digest = {}
+    for path in sorted(folder.glob(re.sub(r"{\w+}", "*", pattern))):
+        match = re.fullmatch(expression, str(path.relative_to(folder)))
+        if match:
+            by_digest[match["digest"]] = match.groupdict()
+    return by_digest
 
 
 class Places:
-    def __init__(self, data_dir: str, results_dir: str) -> None:
-        self.data_dir, self.results_dir = data_dir, results_dir
-        self._by_digest: dict[type[Job], dict[str, dict[str, str]]] = {}
+    """Gives jobs their paths. What was made under other names stays where it is, so a renaming reruns nothing."""
 
-    def assign(self, job: Job, digest: str, names: dict[str, str]) -> None:
-        """What was made under other names stays where it is, so that renaming a dataset reruns nothing."""
-        kind = type(job)
-        folder = f"{self.data_dir if job.owns_folder else f'{self.results_dir}/records'}/{job.folder_name}"
+    def __init__(self, data_dir: str, results_dir: str) -> None:
+        self.data_dir = data_dir
+        self.results_dir = results_dir
+        self._taken: dict[type[Job], dict[str, Wildcards]] = {}
+
+    def assign(self, job: Job, digest: str, names: Wildcards) -> None:
+        """Sets the job's wildcards, its output and its log."""
         if not job.pattern:  # there is one such job, and its study places it
             return
-        if kind not in self._by_digest:
-            self._by_digest[kind] = {each["digest"]: each for _, each in sorted(existing(kind, Path(folder)).items())}
-        own = {name: word(text) for name, text in names.items()} | {"digest": digest}
-        job.wildcards = own | self._by_digest[kind].setdefault(
-            digest, {key: own[key] for key in own.keys() - {"repeat"}}
-        )
+        parent = self.data_dir if job.owns_folder else f"{self.results_dir}/records"
+        folder = f"{parent}/{job.folder_name}"
+        kind = type(job)
+        if kind not in self._taken:
+            self._taken[kind] = _existing(kind, Path(folder))
+
+        wildcards = {name: word(text) for name, text in names.items()} | {"digest": digest}
+        of_all_repeats = {name: value for name, value in wildcards.items() if name != "repeat"}
+        job.wildcards = wildcards | self._taken[kind].setdefault(digest, of_all_repeats)
         place = job.pattern.format_map(job.wildcards)
-        job.output = f"{folder}/{place}{'/record' if job.owns_folder else ''}.json"
+        job.output = f"{folder}/{place}/record.json" if job.owns_folder else f"{folder}/{place}.json"
         job.log = f"{self.results_dir}/logs/{job.stage}/{place}.log"

@@ -9,47 +9,60 @@ from loaderbench.study.grid import Resolved
 
 
 def setting_of(cell: Cell) -> Cell:
-    """What a cell has in common with those that differ from it only in loader and recipe."""
+    """Returns what a cell has in common with those that differ from it only in loader and recipe."""
     return replace(cell, loader="", recipe="")
 
 
 def references(cells: list[Resolved], study: Study) -> list[Resolved]:
-    """For each of these cells, the first of its experiment that differs from it only in loader and recipe.
+    """Returns each cell's reference: the first of its experiment that differs from it only in loader and recipe.
 
     With `one_reference` it may also differ in experiment, workers and shrinking.
     """
-    firsts: dict[object, Resolved] = {}
 
-    def setting(each: Resolved) -> object:
-        shared = setting_of(each.cell), each.bound, each.loader.about.synthetic
+    def group_of(resolved: Resolved) -> object:
+        setting = setting_of(resolved.cell)
+        is_synthetic = resolved.loader.about.synthetic
         if study.one_reference:
-            return replace(shared[0], workers=0, shrink="none"), *shared[1:]
-        return each.experiment, *shared
+            return replace(setting, workers=0, shrink="none"), resolved.bound, is_synthetic
+        return resolved.experiment, setting, resolved.bound, is_synthetic
 
-    def unlike_the_baseline(each: Resolved) -> tuple[bool, bool]:
-        return each.cell.shrink != "none", each.cell.loader != "pytorch"
+    def unlike_the_baseline(resolved: Resolved) -> tuple[bool, bool]:
+        return resolved.cell.shrink != "none", resolved.cell.loader != "pytorch"
 
-    for each in sorted(cells, key=unlike_the_baseline) if study.one_reference else cells:
-        firsts.setdefault(setting(each), each)
-    return [firsts[setting(each)] for each in cells]
+    by_preference = sorted(cells, key=unlike_the_baseline) if study.one_reference else cells
+    first_of_group: dict[object, Resolved] = {}
+    for resolved in by_preference:
+        first_of_group.setdefault(group_of(resolved), resolved)
+    return [first_of_group[group_of(resolved)] for resolved in cells]
 
 
-def can_take_turns(each: Resolved, study: Study, device: str) -> bool:
-    """A freeze stops no network, disk, GPU or other node. And a real model on the CPU hides every loader."""
+def can_take_turns(resolved: Resolved, study: Study, device: str) -> bool:
+    """Whether the cell can be interleaved with its reference, each frozen while the other runs.
+
+    A freeze stops no network, disk, GPU or other node. And a real model on the CPU hides every loader.
+    """
+    cell = resolved.cell
     # Beside a user's bucket even a local store can't, as its reference may read from there.
-    local = not each.storage and not (each.dataset.source.remote and each.cell.storage != "local")
-    steady = bool(each.bound.seconds) and local and each.cell.cache == "warm"
-    return study.turns and steady and each.cell.nodes == 1 and device == "cpu" and not each.consumer.real
+    may_read_bucket = resolved.storage or (resolved.dataset.source.remote and cell.storage != "local")
+    reads_from_memory = not may_read_bucket and cell.cache == "warm"
+    uses_only_this_cpu = cell.nodes == 1 and device == "cpu" and not resolved.consumer.real
+    return study.turns and bool(resolved.bound.seconds) and reads_from_memory and uses_only_this_cpu
 
 
 def with_settled_repeats(cells: list[Resolved], study: Study, device: str) -> list[Resolved]:
-    """`fewest` is one run for a cell that takes turns. Experiments that share a cell's runs all get all of them."""
+    """Returns the cells with the number of repeats that each gets.
+
+    `fewest` is one run for a cell that is interleaved. Experiments that share a cell's runs all get all of them.
+    """
     held_against = references(cells, study)
     group_sizes = Counter(map(id, held_against))
-    keys, most = [], Counter[object]()
-    for each, reference in zip(cells, held_against, strict=True):
-        in_turns = can_take_turns(each, study, device) and group_sizes[id(reference)] > 1
-        beside = reference.cell if in_turns and each is not reference else None
-        keys.append(key := (each.cell, each.bound, each.target_accuracy, beside))
-        most[key] = max(most[key], 1 if each.once_in_turns and in_turns else each.repeats)
-    return [replace(each, repeats=most[key]) for each, key in zip(cells, keys, strict=True)]
+    keys = []
+    most_repeats = Counter[object]()
+    for resolved, reference in zip(cells, held_against, strict=True):
+        is_interleaved = can_take_turns(resolved, study, device) and group_sizes[id(reference)] > 1
+        beside = reference.cell if is_interleaved and resolved is not reference else None
+        key = (resolved.cell, resolved.bound, resolved.target_accuracy, beside)
+        repeats = 1 if resolved.once_in_turns and is_interleaved else resolved.repeats
+        most_repeats[key] = max(most_repeats[key], repeats)
+        keys.append(key)
+    return [replace(resolved, repeats=most_repeats[key]) for resolved, key in zip(cells, keys, strict=True)]

@@ -22,23 +22,47 @@ from loaderbench.timing.precision import LONGEST
 from loaderkit.parallel import is_large
 
 RESOURCE_NAMES = (
-    *("mem_mb", "runtime", "cpus_per_task", "nodes", "tasks", "mpi"),
-    *("constraint", "slurm_partition", "slurm_account", "slurm_extra"),
+    "mem_mb",
+    "runtime",
+    "cpus_per_task",
+    "nodes",
+    "tasks",
+    "mpi",
+    "constraint",
+    "slurm_partition",
+    "slurm_account",
+    "slurm_extra",
 )
+
+CONVERTING_CPUS = 8
+SERVER_CPUS = 2  # for the embedded server and its link
+
+BASE_MB = 2000  # of a job that prepares or reports; twice that if it may import torch or matplotlib
+RANK_MB = 1500
+PROCESS_MB = 500  # of each worker
+CEILING_MB_PER_CPU = 200
+MODEL_MB = 4000
+MANIFEST_MB_PER_SAMPLE = 0.01
+QUEUED_BATCHES = 4  # in each worker's prefetch queue
+SHUFFLE_BUFFER_SAMPLES = 1000
+
+BASE_S = 600
 SLOW_SAMPLES_PER_S = 100  # time limits are met by loaders as slow as this
 SLOW_BYTES_PER_S = 10e6
+STAGING_BYTES_PER_S = 50e6
 OWN_BUCKET_RTT_MS = 50
-CONVERTING_CPUS = 8
+WARM_UP_S_PER_WORKER = 100  # a slow model takes long to get through each worker's shuffle buffer
+TIMING_MARGIN = 3  # over a run's `seconds`
+# How many passes over the dataset to allow for.
+AUDIT_PASSES = 3
+SHRINK_PASSES = 10  # its sizes are the copy's, and the originals may be huge
+RESUME_PASSES = 16
 
 
 def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, object]:
-    """A value for each of RESOURCE_NAMES, or None. Memory and time double with every retry."""
-    growth, on_hardware = 2 ** (attempt - 1), isinstance(job, MachineJob)
-    extra = ["--exclusive"] if cluster.exclusive and job.timed else []
-    if isinstance(job, MachineJob) and job.device == "cuda":
-        # The executor's own `gpu` refuses a type with a hyphen, and counts them over all nodes.
-        gpus = job.cell.ranks_per_node if isinstance(job, CellJob) else 1
-        extra.append("--gpus-per-node=" + ":".join(str(part) for part in (cluster.gpu_type, gpus) if part))
+    """Returns a value for each of RESOURCE_NAMES, or None. Memory and time double with every retry."""
+    growth = 2 ** (attempt - 1)
+    on_hardware = isinstance(job, MachineJob)
     return {
         "mem_mb": min(math.ceil(_memory_mb(job)) * growth, cluster.max_memory_mb or math.inf),
         "runtime": min(math.ceil(_seconds(job) / 60) * growth, cluster.max_minutes or math.inf),
@@ -48,66 +72,101 @@ def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, obj
         "mpi": "srun" if job.nodes > 1 else None,  # the executor then leaves srun to the job
         "constraint": cluster.constraint if on_hardware else None,
         "slurm_partition": cluster.partition if on_hardware else cluster.cpu_partition or cluster.partition,
-        "slurm_account": _text(cluster.account),
-        "slurm_extra": shlex.join(extra) or None,
+        "slurm_account": None if cluster.account is None else str(cluster.account),
+        "slurm_extra": shlex.join(_sbatch_flags(job, cluster)) or None,
     }
 
 
 def cpus_on_a_node(job: Job, cluster: Cluster) -> int:
+    """Returns the CPUs that the job asks for on each of its nodes."""
     return min(_cpus(job), cluster.cpus_per_node or _cpus(job))
 
 
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+def _sbatch_flags(job: Job, cluster: Cluster) -> list[str]:
+    flags = []
+    if cluster.exclusive and job.timed:
+        flags.append("--exclusive")
+    if isinstance(job, MachineJob) and job.device == "cuda":
+        # The executor's own `gpu` refuses a type with a hyphen, and counts them over all nodes.
+        gpus = job.cell.ranks_per_node if isinstance(job, CellJob) else 1
+        flags.append(f"--gpus-per-node={cluster.gpu_type}:{gpus}" if cluster.gpu_type else f"--gpus-per-node={gpus}")
+    return flags
 
 
 def _cpus(job: Job) -> int:
-    """The embedded server and its link take two."""
     if isinstance(job, CellJob):
-        return job.cell.cpus + (2 if job.remote and job.remote.minio else 0)
-    large = isinstance(job, DatasetJob | ConvertJob) and is_large(job.sizes.count, job.sizes.bytes)
-    if large or isinstance(job, ShrinkJob):
+        has_server = job.remote and job.remote.minio
+        return job.cell.cpus + SERVER_CPUS if has_server else job.cell.cpus
+    if isinstance(job, CeilingJob):
+        return job.cpus
+    if isinstance(job, ShrinkJob):
         return CONVERTING_CPUS
-    return job.cpus if isinstance(job, CeilingJob) else 3 if isinstance(job, UploadJob) and job.minio else 1
+    if isinstance(job, DatasetJob | ConvertJob) and is_large(job.sizes.count, job.sizes.bytes):
+        return CONVERTING_CPUS
+    if isinstance(job, UploadJob) and job.minio:
+        return 1 + SERVER_CPUS
+    return 1
 
 
 def _memory_mb(job: Job) -> float:
-    manifest_mb = job.sizes.count * 0.01
-    if isinstance(job, CeilingJob):
-        of_reference = 1500 + 500 * job.cpus + job.sizes.bytes / FITS / 1e6 if job.beside else 0
-        return 4000 + manifest_mb + 200 * job.cpus + of_reference
-    if not isinstance(job, CellJob):
-        return 2000 + manifest_mb + (0 if job.owns_folder else 2000)
-    processes = job.cell.workers + 1
-    queued_samples = 4 * processes * job.cell.batch_size + 1000  # the prefetch queues and a shuffle buffer
-    per_rank = 1500 + processes * (500 + manifest_mb) + queued_samples * job.sizes.image_bytes / 1e6
-    per_rank += 4000 if isinstance(job, MeasureJob) and job.consumer.real else 0
-    ranks = max(job.cell.ranks_per_node, 2 * isinstance(job, ResumeJob))  # it may go on with a second
+    manifest_mb = job.sizes.count * MANIFEST_MB_PER_SAMPLE
     # The page cache counts against a job's memory, and a warm store must fit in it.
-    return (ranks * per_rank + job.sizes.bytes / FITS / 1e6) * _sides(job)
+    page_cache_mb = job.sizes.bytes / FITS / 1e6
+    if isinstance(job, CeilingJob):
+        reference_mb = RANK_MB + PROCESS_MB * job.cpus + page_cache_mb if job.beside else 0
+        return 2 * BASE_MB + manifest_mb + CEILING_MB_PER_CPU * job.cpus + reference_mb
+    if not isinstance(job, CellJob):
+        return manifest_mb + (BASE_MB if job.owns_folder else 2 * BASE_MB)
+
+    processes = job.cell.workers + 1
+    queued_samples = QUEUED_BATCHES * processes * job.cell.batch_size + SHUFFLE_BUFFER_SAMPLES
+    rank_mb = RANK_MB + processes * (PROCESS_MB + manifest_mb) + queued_samples * job.sizes.image_bytes / 1e6
+    if isinstance(job, MeasureJob) and job.consumer.real:
+        rank_mb += MODEL_MB
+    ranks = job.cell.ranks_per_node
+    if isinstance(job, ResumeJob):  # it may go on with a second rank
+        ranks = max(ranks, 2)
+    return (ranks * rank_mb + page_cache_mb) * _loaders_in(job)
 
 
-def _sides(job: Job) -> int:
+def _loaders_in(job: Job) -> int:
+    """Returns 2 for a run that is interleaved with its reference, and otherwise 1."""
     return 2 if isinstance(job, MeasureJob) and job.beside else 1
 
 
 def _seconds(job: Job) -> float:
+    one_pass = _seconds_of_a_pass(job)
+    if isinstance(job, MeasureJob):
+        return BASE_S + _loaders_in(job) * _seconds_of_a_run(job, one_pass)
+    if isinstance(job, ResumeJob):
+        return 2 * BASE_S + RESUME_PASSES * one_pass
+    if isinstance(job, ShrinkJob):
+        return BASE_S + SHRINK_PASSES * one_pass
+    if isinstance(job, AuditJob):
+        return BASE_S + AUDIT_PASSES * one_pass
+    return BASE_S + one_pass
+
+
+def _seconds_of_a_pass(job: Job) -> float:
     sizes = job.sizes
-    one_pass = sizes.count / SLOW_SAMPLES_PER_S + sizes.bytes / SLOW_BYTES_PER_S
+    seconds = sizes.count / SLOW_SAMPLES_PER_S + sizes.bytes / SLOW_BYTES_PER_S
     if isinstance(job, CellJob) and job.remote:  # at worst one request after another, over a slow link
         storage = job.remote.storage
-        one_pass += sizes.count * (OWN_BUCKET_RTT_MS if storage.bucket else storage.rtt_ms) / 1000
-        one_pass += sizes.bytes / 1e6 / (storage.bandwidth_mb_s or math.inf)
-    if isinstance(job, ShrinkJob):  # its sizes are the copy's, and the originals may be huge
-        one_pass *= 10
-    if isinstance(job, ResumeJob):
-        return 1200 + 16 * one_pass
-    if not isinstance(job, MeasureJob):
-        return 600 + one_pass * (3 if isinstance(job, AuditJob) else 1)
-    bound, staging = job.bound, sizes.bytes / (5 * SLOW_BYTES_PER_S)
-    batches = (bound.batches or 0) * job.cell.batch_size / SLOW_SAMPLES_PER_S
-    warm_up = 100 * job.cell.workers  # a slow model takes long to get through each worker's shuffle buffer
-    # A loader that can fetch the whole dataset ahead warms up for one epoch, and is timed over the next.
-    epochs = bound.epochs or (2 if bound.seconds and job.remote and job.remote.copied else 0)
-    timed = 3 * (bound.seconds or 0) * (LONGEST if job.precision else 1) + batches + epochs * one_pass
-    return 600 + _sides(job) * (warm_up + staging + timed)
+        seconds += sizes.count * (OWN_BUCKET_RTT_MS if storage.bucket else storage.rtt_ms) / 1000
+        seconds += sizes.bytes / 1e6 / (storage.bandwidth_mb_s or math.inf)
+    return seconds
+
+
+def _seconds_of_a_run(job: MeasureJob, one_pass: float) -> float:
+    bound = job.bound
+    seconds = WARM_UP_S_PER_WORKER * job.cell.workers + job.sizes.bytes / STAGING_BYTES_PER_S
+    if bound.seconds:
+        seconds += TIMING_MARGIN * bound.seconds * (LONGEST if job.precision else 1)
+        # A loader that can fetch the whole dataset ahead warms up for one epoch, and is timed over the next.
+        if job.remote and job.remote.copied:
+            seconds += 2 * one_pass
+    elif bound.batches:
+        seconds += bound.batches * job.cell.batch_size / SLOW_SAMPLES_PER_S
+    elif bound.epochs:
+        seconds += bound.epochs * one_pass
+    return seconds

@@ -4,15 +4,20 @@ import ast
 
 
 def needed_by(function: str, module: ast.Module) -> list[ast.stmt]:
-    """The module's statements, less the plain definitions that neither `function` nor the other statements lead to."""
-    names, kept = {function}, set[ast.stmt]()
-    while more := [node for node in module.body if node not in kept and _may_matter(node, names)]:
-        kept.update(more)
-        names.update(part.id for node in more for part in ast.walk(node) if isinstance(part, ast.Name))
-    return module.body if names & {"globals", "eval", "exec"} else [node for node in module.body if node in kept]
+    """Returns the module's statements, less the plain definitions that `function` and the rest don't lead to."""
+    names = {function}
+    kept = set[ast.stmt]()
+    while added := [node for node in module.body if node not in kept and _may_matter(node, names)]:
+        kept.update(added)
+        for node in added:
+            names.update(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+    if names & {"globals", "eval", "exec"}:  # with these it can reach anything
+        return module.body
+    return [node for node in module.body if node in kept]
 
 
 def _may_matter(node: ast.stmt, names: set[str]) -> bool:
+    """Whether the statement defines one of these names, or may have an effect beyond defining a name."""
     if isinstance(node, ast.FunctionDef):
         return node.name in names or bool(node.decorator_list)
     if isinstance(node, ast.ClassDef):  # a base or a decorator may register it

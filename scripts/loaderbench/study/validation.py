@@ -13,34 +13,53 @@ from loaderbench.schema.serial import Json
 from loaderbench.study.datasets import reader_of
 
 COMMON_KEYS = ["kind", "samples", "size", "seed"]
-FILES_KEYS = ["max_samples", "levels", "surveyed"]
+FILES_KEYS = ["max_samples", "levels", "surveyed"]  # of the layouts that have a `path`
+LONGEST_MESSAGE = 300
 
 
 def check(document: Json, definition: str, source: str) -> None:
+    """Raises the first way in which the document breaks a definition of config/schema.yaml."""
     validator = Draft202012Validator({**_schema(), "$ref": f"#/$defs/{definition}"})
     # A misspelt key is the likelier cause of a missing one, so it is told first.
     errors = sorted(validator.iter_errors(document), key=lambda error: error.validator == "required")
     if errors:
-        where = ".".join(part for part in errors[0].absolute_path if isinstance(part, str))
-        raise UserError(f"{source}: {where + ': ' if where else ''}{_explain(errors[0])}")
+        key = ".".join(part for part in errors[0].absolute_path if isinstance(part, str))
+        where = f"{source}: {key}" if key else source
+        raise UserError(f"{where}: {_explain(errors[0])}")
 
 
 @cache
 def _schema() -> Json:
-    """The file, with what the axes and the sources declare."""
+    """Returns config/schema.yaml, with the keys that the axes and the layouts declare."""
     schema = YAML(typ="safe").load(SCHEMA)
-    grid, experiment, study, dataset = (schema["$defs"][name] for name in ("grid", "experiment", "study", "dataset"))
-    grid["properties"] |= {name: {"type": "array", "minItems": 1, "items": axis.values} for name, axis in AXES.items()}
+    definitions = schema["$defs"]
+
+    grid_keys = definitions["grid"]["properties"]
+    for name, axis in AXES.items():
+        grid_keys[name] = {"type": "array", "minItems": 1, "items": axis.values}
+    experiment = definitions["experiment"]
     experiment["propertyNames"] = {"enum": [*AXES, *experiment["properties"]]}
-    study["properties"]["only"]["propertyNames"] = {"enum": [name for name in grid["properties"] if name != "filter"]}
-    dataset["properties"]["kind"], dataset["allOf"] = {"enum": shipped_layouts()}, []
-    for kind in shipped_layouts():
-        about = reader_of(kind).ABOUT
-        own = {"properties": about.get("own", {}), "required": about.get("required", [])}
-        of_files = FILES_KEYS if "path" in about["keys"] else []
-        own["propertyNames"] = {"enum": [*COMMON_KEYS, *of_files, *about["keys"], *own["properties"]]}
-        dataset["allOf"].append({"if": {"required": ["kind"], "properties": {"kind": {"const": kind}}}, "then": own})
+    only = definitions["study"]["properties"]["only"]
+    only["propertyNames"] = {"enum": [name for name in grid_keys if name != "filter"]}
+
+    dataset = definitions["dataset"]
+    dataset["properties"]["kind"] = {"enum": shipped_layouts()}
+    dataset["allOf"] = [_schema_of_layout(kind) for kind in shipped_layouts()]
     return schema
+
+
+def _schema_of_layout(kind: str) -> Json:
+    about = reader_of(kind).ABOUT
+    own_keys = about.get("own", {})
+    of_files = FILES_KEYS if "path" in about["keys"] else []
+    return {
+        "if": {"required": ["kind"], "properties": {"kind": {"const": kind}}},
+        "then": {
+            "properties": own_keys,
+            "required": about.get("required", []),
+            "propertyNames": {"enum": [*COMMON_KEYS, *of_files, *about["keys"], *own_keys]},
+        },
+    }
 
 
 def _explain(error: ValidationError) -> str:
@@ -59,4 +78,4 @@ def _explain(error: ValidationError) -> str:
         return "has no value"
     if error.validator == "type" and isinstance(instance, str) and "," in instance:
         return f"{error.message}; write a list in brackets, as [{instance}]"
-    return error.message[:300]
+    return error.message[:LONGEST_MESSAGE]

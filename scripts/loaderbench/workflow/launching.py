@@ -8,7 +8,9 @@ import signal
 import subprocess
 import sys
 from collections import deque
-from contextlib import closing, redirect_stderr, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -19,46 +21,85 @@ from loaderbench.errors import UserError
 from loaderbench.host.writable import require_writable_folder
 from loaderbench.interrupts import ending_signals
 from loaderbench.locations import ACTIVE_PROFILE, SNAKEFILE, WORKFLOW
-from loaderbench.schema.parts import Cluster
 from loaderbench.schema.plan import Plan
 from loaderbench.schema.serial import Json
-from loaderbench.study.paths import expanded
-from loaderbench.study.plan import Amendment, make_plan, read_settings
+from loaderbench.study.plan import make_plan
 from loaderbench.study.yaml_files import read_yaml
 from loaderbench.workflow.telling import LISTENER_VARIABLE, Message, heard
 
+SNAKEMAKE = (sys.executable, "-P", "-m", "snakemake")
+ON_THIS_MACHINE = ("--executor", "local", "--retries", "0")
+FETCH = ("fetch", "--forcerun", "fetch_weights")  # weights lie in caches that aren't ours, so they are asked for again
 PR_SET_PDEATHSIG = 1
 LOGS = Path(".snakemake", "log")
 LAST_LINES = 100
 
 
 def command(study: object, options: list[str], *first: str, **settings: object) -> list[str]:
-    """`first` are targets and flags of our own. Of two equal options Snakemake takes the later, the user's."""
-    profile = WORKFLOW / "profiles" / "default"
-    own = ["--snakefile", str(SNAKEFILE), "--workflow-profile", str(profile), "--cores", "all"]
-    if given(options, "--workflow-profile"):
-        del own[2:4]
-    options = with_settings(options, {"study": str(study), **settings})
-    return [sys.executable, "-P", "-m", "snakemake", *first, *own, *options]
+    """Returns Snakemake's command line. `first` are targets and flags of our own, and `settings` go into --config.
+
+    The user's options come last, as Snakemake takes the later of two equal ones.
+    """
+    ours = ["--snakefile", str(SNAKEFILE), "--cores", "all"]
+    if not given(options, "--workflow-profile"):
+        ours += ["--workflow-profile", str(WORKFLOW / "profiles" / "default")]
+    return [*SNAKEMAKE, *first, *ours, *with_settings(options, {"study": str(study), **settings})]
 
 
 def require_working_folder() -> None:
-    """Snakemake keeps its state in the current folder, even for a dry run."""
+    """Raises if Snakemake can't keep its state in the current folder, which it does even for a dry run."""
     for folder in (LOGS.parent, LOGS):
         require_writable_folder(folder)
 
 
 def snakemake(study: object, options: list[str], *first: str, verbose: bool = False, **settings: object) -> int:
-    """Shows the pipeline's own lines. Snakemake's go to a file, and are shown if nothing else explains a failure."""
-    arguments = command(study, options, *first, **settings)
-    log_path = LOGS / f"{datetime.now():%Y-%m-%dT%H%M%S.%f}.loaderbench.log"
+    """Runs Snakemake on a study, and returns its exit status."""
+    return run_command(command(study, options, *first, **settings), verbose)
+
+
+def run_command(arguments: list[str], verbose: bool, listen: Callable[[Message], Message] | None = None) -> int:
+    """Runs a command line of Snakemake, and shows the pipeline's own lines, each after `listen` has had it.
+
+    Snakemake's lines go to a file, and are shown if nothing else explains a failure.
+    """
     require_working_folder()
     LOGS.mkdir(parents=True, exist_ok=True)
-    log = log_path.open("w", buffering=1, errors="backslashreplace")
+    log_path = LOGS / f"{datetime.now():%Y-%m-%dT%H%M%S.%f}.loaderbench.log"
+    last_lines = deque[str](maxlen=LAST_LINES)
+    is_explained = verbose
+    with ExitStack() as stack:
+        log = stack.enter_context(log_path.open("w", buffering=1, errors="backslashreplace"))
+        process = stack.enter_context(_start(arguments))
+        display = stack.enter_context(closing(Display(plain=verbose)))
+        signals = stack.enter_context(_passing_signals_to(process))
+        for line in process.stderr or ():
+            message = heard(line)
+            if message:
+                message = listen(message) if listen else message
+                if not message.envs:
+                    display.show(message)
+                is_explained = is_explained or message.text.startswith(("loaderbench: ", "FAILED "))
+                line = f"{message.plain()}\n" if message.text else ""
+            elif verbose:
+                display.show(Message(line.rstrip("\n")))
+            else:
+                last_lines.append(line)
+            with suppress(OSError):  # a full disk is for the jobs to report
+                log.write(line)
+        process.wait()
+    if signals:
+        raise KeyboardInterrupt
+    if process.returncode and not is_explained:
+        print(f"{_cause(''.join(last_lines))}\nSnakemake's log: {log_path}", file=sys.stderr)
+    return process.returncode
+
+
+def _start(arguments: list[str]) -> subprocess.Popen[str]:
+    """Starts Snakemake so that it ends when this process does, even by SIGKILL."""
     variables = os.environ | {LISTENER_VARIABLE: "1"}
-    if not any(Path(option).name == ACTIVE_PROFILE.name for option in options):
+    if not any(Path(argument).name == ACTIVE_PROFILE.name for argument in arguments):
         variables["PATH"] = path_with_conda(Path(sys.executable))
-    process = subprocess.Popen(
+    return subprocess.Popen(
         arguments,
         env=variables,
         stderr=subprocess.PIPE,
@@ -66,65 +107,57 @@ def snakemake(study: object, options: list[str], *first: str, verbose: bool = Fa
         errors="backslashreplace",
         preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
     )
-    received, last_lines, explained = list[int](), deque[str](maxlen=LAST_LINES), False
+
+
+@contextmanager
+def _passing_signals_to(process: subprocess.Popen[str]) -> Iterator[list[int]]:
+    """Within the block, Ctrl-C and the signals that ask us to end go to Snakemake, and into the list."""
+    received: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
         received.append(number)
         # Snakemake would die of SIGHUP, and leave its cluster jobs queued.
         process.send_signal(signal.SIGINT if number == signal.SIGHUP else number)
 
-    before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, *ending_signals())}
-    with log, process, closing(Display(plain=verbose)) as display:
-        for line in process.stderr or ():
-            if message := heard(line):
-                display.show(message)
-                explained = explained or message.text.startswith(("loaderbench: ", "FAILED "))
-                line = f"{message.plain()}\n" * bool(message.text)
-            elif verbose:
-                display.show(Message(line.rstrip("\n")))
-            else:
-                last_lines.append(line)
-            with suppress(OSError):  # a full disk is for the jobs to report
-                log.write(line)
-    for number, handler in before.items():
-        signal.signal(number, handler)
-    if received:
-        raise KeyboardInterrupt
-    if process.returncode and not (verbose or explained):
-        print(f"{_cause(''.join(last_lines))}\nSnakemake's log: {log_path}", file=sys.stderr)
-    return process.returncode
+    handlers = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, *ending_signals())}
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _cause(said: str) -> str:
-    """Snakemake answers some mistakes in its options with a traceback, which stays in the log."""
+    """Returns Snakemake's last lines without a traceback, with which it answers some mistakes in its options."""
     said = re.sub(r"(?m)^(?:Traceback .*|  File .*(?:\n    .*)*|Using .*profile .*|Config file .*)\n", "", said)
     return said.strip()
 
 
-def plan_of(study: str | Path, options: list[str], amend: Amendment | None = None, **own: object) -> Plan:
-    """The plan that Snakemake will make with these options. It raises what is wrong with the study."""
-    return make_plan(*_configured(study, options, **own), Path.cwd(), amend)
+@dataclass(frozen=True)
+class Configured:
+    """What Snakemake will make of some options."""
+
+    config: Json
+    use_conda: bool
 
 
-def cluster_of(options: list[str]) -> Cluster | None:
-    return read_settings(_configured("any", options)[0]).cluster if options else None
+def configured(study: object, options: list[str], **settings: object) -> Configured:
+    """Reads the options as Snakemake will, with its profiles and config files."""
+    from loaderbench.workflow.private import parse_args, parse_config  # here, as it takes a second
 
-
-def results_dir_of(options: list[str]) -> Path:
-    settings = _configured("any", options)[0] if options else {}
-    return expanded(read_settings(settings).results_dir)
-
-
-def _configured(study: str | Path, options: list[str], **own: object) -> tuple[Json, bool]:
-    """The settings, and whether conda is used."""
-    from loaderbench.workflow.private import parse_args, parse_config
-
+    said = io.StringIO()
     try:
-        with redirect_stderr(said := io.StringIO()):  # it names the profiles
-            _, arguments = parse_args(command(study, options, **own)[4:])
+        with redirect_stderr(said):  # it names the profiles
+            _, arguments = parse_args(command(study, options, **settings)[len(SNAKEMAKE) :])
     except SystemExit:
         raise UserError(said.getvalue().strip().rpartition("\n")[2]) from None
-    settings: Json = {}
+    config: Json = {}
     for file in arguments.configfile or ():
-        settings |= read_yaml(Path(file))
-    return settings | parse_config(arguments.config), bool(arguments.software_deployment_method)
+        config |= read_yaml(Path(file))
+    return Configured(config | parse_config(arguments.config), use_conda=bool(arguments.software_deployment_method))
+
+
+def plan_of(study: str | Path, options: list[str], **settings: object) -> Plan:
+    """Returns the plan that Snakemake will make with these options. It raises what is wrong with the study."""
+    setup = configured(study, options, **settings)
+    return make_plan(setup.config, setup.use_conda, Path.cwd())

@@ -1,89 +1,81 @@
 """A study's start and end, whether it finishes, fails or is interrupted."""
 
 import atexit
-import logging
 import os
+import shlex
 import signal
+import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, TextIO
 
 import psutil
-from snakemake.logging import logger
-from snakemake.shell import shell
-from snakemake_interface_logger_plugins.common import LogEvent
 
-from loaderbench.envs.cuda import shared_torch
-from loaderbench.envs.sizes import left_to_make
 from loaderbench.errors import UserError
-from loaderbench.host import driver
-from loaderbench.host.disk import locked, write_atomically
-from loaderbench.host.hardware import visible_gpus
-from loaderbench.host.writable import require_writable_folder, write_error
+from loaderbench.host.disk import locked
+from loaderbench.host.writable import require_writable_folder
 from loaderbench.interrupts import ending_signals
 from loaderbench.locations import user_cache
+from loaderbench.results.history import keep_copy, went_wrong
 from loaderbench.results.records import PLAN_VARIABLE, SNAKEMAKE_VARIABLE, STATE, write_plan
-from loaderbench.schema.jobs import Job
+from loaderbench.schema.jobs import AuditJob, Job, ReportJob
 from loaderbench.schema.plan import Plan
 from loaderbench.workflow.claims import claim
-from loaderbench.workflow.private import Running, is_made
+from loaderbench.workflow.conda_envs import CondaEnvs
+from loaderbench.workflow.events import follow_jobs
+from loaderbench.workflow.private import Invocation
 from loaderbench.workflow.progress import Tracker
-from loaderbench.workflow.repair import make_way
-from loaderbench.workflow.telling import LISTENER_VARIABLE, say
+from loaderbench.workflow.telling import LISTENER_VARIABLE, say, tell_of_envs
 from loaderbench.workflow.usage import folders_of, lock_folder, note_uses
 
-CHATTER = ("Select jobs", "Execute ", "Activating conda", "Finished jobid", "Restored previous version")
 GO_ON = "Stopped. What had finished is kept, and so are the last tables and report. Run the same command to go on."
 
 
 def stop(error: object) -> NoReturn:
+    """Ends Snakemake with one line that says why."""
     say(f"loaderbench: {error}")
     sys.exit(1)
 
 
 class Lifecycle:
-    def __init__(self, plan: Plan, running: Running, launch: str) -> None:
-        self.plan, self.running, self.launch, self.interrupted = plan, running, launch, False
-        self.reports = [plan.jobs[name] for name in plan.reports.values()]
-        self._locks: dict[str, TextIO] = {}
-        self._plan_path: Path | None = None
-        os.environ.setdefault("CONDA_REGISTER_ENVS", "false")  # or conda would write to ~/.conda
-        os.environ["PIP_NO_CACHE_DIR"] = "1"  # a cached FFCV wheel is tied to the env that built it
-        if plan.cluster and plan.device == "cuda":
-            # For a user's env that asks for conda's CUDA builds: a login node has no driver for conda to see.
-            os.environ.setdefault("CONDA_OVERRIDE_CUDA", str(plan.cluster.cuda_version))
-            if running.is_main_process:
-                self._warn_of_old_driver(str(plan.cluster.cuda_version))
-        if running.is_main_process and not running.is_dry_run:
-            running.before_dag(self._claim)
-        running.before_deleting(self._lock_folder)
-        running.watch_envs(self._making_env, self._broken_env)
-        if running.is_module:
-            running.add_handlers(self.start, self.finish, self.finish_despite_failures)
+    """The workflow's handlers. Whoever gives a plan of their own also locks the folder and tells the result."""
 
-    def _warn_of_old_driver(self, version: str) -> None:
-        too_old = (major := version.partition(".")[0]).isdecimal() and not driver.runs_the_envs(int(major))
-        if too_old and any(shared_torch(Path(env)) for env in {job.env for job in self.plan.jobs.values()}):
-            needed = f"the envs are for CUDA {driver.dotted(driver.CUDA)}, and need a driver for {driver.CUDA[0]}.0"
-            say(f"Warning: the cluster's `cuda_version` is {version}, but {needed} or later.")
+    def __init__(self, plan: Plan, invocation: Invocation, envs: CondaEnvs, python: str, plan_is_given: bool) -> None:
+        self._plan = plan
+        self._invocation = invocation
+        self._envs = envs
+        self._python = python
+        self._plan_is_given = plan_is_given
+        self._reporting = [plan.jobs[name] for name in plan.reports.values()]
+        self._unfinished: set[str] = set()  # the ids of the jobs that were to run, and have not finished
+        self._interrupted = False
+        # These are held until the process ends.
+        self._folder_lock: TextIO | None = None
+        self._reports_lock: TextIO | None = None
 
-    def _claim(self) -> None:
+    def claim(self) -> None:
         """Keeps `clean` in any folder away, from before Snakemake looks at what there is until this process ends."""
-        plan = self.plan
+        plan = self._plan
+        invocation = self._invocation
+        if invocation.is_module:
+            invocation.add_handlers(self.start, self.finish, self.finish_despite_failures)
+        if invocation.is_dry_run:
+            return
+        if invocation.deletes_outputs:
+            self._folder_lock = lock_folder()
         claims = ExitStack()
         atexit.register(claims.close)
         if not plan.only_reports:
             claims.enter_context(claim(Path(plan.data_dir), folders_of(plan), plan.study, bool(plan.cluster)))
-        if self.running.use_conda:
+        if invocation.use_conda:
             claims.enter_context(claim(user_cache(), ["envs"], plan.study, bool(plan.cluster)))
 
     def require_writable(self, due: list[Job]) -> None:
-        """Raises before any env is made. A `data_dir` that has all that is needed may be read-only."""
-        plan = self.plan
+        """Raises if a folder can't be written, before any env is made. A `data_dir` with all that is due may be so."""
+        plan = self._plan
         elsewhere = "choose another folder with --config {}=FOLDER"
         results = [Path(plan.folder), Path(plan.results_dir, "logs")]
         if due:
@@ -94,110 +86,122 @@ class Lifecycle:
             require_writable_folder(Path(plan.data_dir, name), elsewhere.format("data_dir"))
 
     def start(self) -> None:
-        plan = self.plan
-        stays_here = plan.only_reports or "fetch" in self.running.named
-        if bool(plan.cluster) != self.running.on_cluster and not stays_here:
+        """Locks the folder, writes the plan for the jobs to read, and begins to follow them."""
+        plan = self._plan
+        invocation = self._invocation
+        stays_here = plan.only_reports or "fetch" in invocation.targets
+        if bool(plan.cluster) != invocation.on_cluster and not stays_here:
             stop("a cluster needs both its executor and its `cluster` settings; use --profile profiles/slurm")
-        self.running.stop_rate_limiter()
-        path = STATE.absolute() / "plans" / f"{plan.study}{'.report' * plan.only_reports}.json"
-        asked = self.running.outputs_to_make()
-        to_do = [job for job in plan.jobs.values() if job.output in asked]
+        invocation.stop_rate_limiter()
+        outputs = invocation.outputs_to_make()
+        to_do = [job for job in plan.jobs.values() if job.output in outputs]
         try:
             if plan.only_reports:
                 self._lock_reports()
             else:
-                self._lock_folder()
+                if not self._plan_is_given:
+                    self._folder_lock = lock_folder()
                 note_uses(plan)
-                make_way([] if self.running.only_touches else to_do)
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs
-            self._plan_path = path
-            self._write_plan()
+                if not invocation.only_touches:
+                    make_way(to_do)
+            tell_of_envs(self._envs.note_in_plan())
+            self._start_time_limit()
+            self._publish_plan()
         except (UserError, OSError) as error:
             stop(error)
-        os.environ[PLAN_VARIABLE], os.environ[SNAKEMAKE_VARIABLE] = str(path), str(os.getpid())
         self._follow_jobs(to_do)
         with suppress(ValueError):  # only the main thread gets signals
             self._follow_signals()
 
-    def _write_plan(self) -> None:
-        plan = self.plan
-        plan.env_prefixes = self.running.env_prefixes({job.env for job in plan.jobs.values()})
-        plan.missing_envs = [file for file, prefix in plan.env_prefixes.items() if not is_made(prefix)]
-        plan.conda_base = self.running.conda_base
-        if self._plan_path:
-            write_plan(self._plan_path, plan)
+    def _start_time_limit(self) -> None:
+        """On a cluster each job gets the whole limit, as nobody knows how long it will wait in the queue."""
+        seconds = self._plan.time_limit_s
+        if seconds is None:
+            return
+        deadline = time.time() + seconds
+        for job in self._plan.jobs.values():
+            if job.can_be_cut_short and self._plan.cluster:
+                job.limits = replace(job.limits, max_seconds=seconds)
+            elif job.can_be_cut_short:
+                job.limits = replace(job.limits, deadline=deadline)
+
+    def _publish_plan(self) -> None:
+        plan = self._plan
+        name = f"{plan.study}.report.json" if plan.only_reports else f"{plan.study}.json"
+        path = STATE.absolute() / "plans" / name
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan has the mirrors' full URLs
+        write_plan(path, plan)
+        os.environ[PLAN_VARIABLE] = str(path)
+        os.environ[SNAKEMAKE_VARIABLE] = str(os.getpid())
 
     def finish(self) -> None:
-        if Path(self.reports[-1].output).exists():
-            self._conclude()
+        if self._reporting[-1].has_record:
+            self._tell_result()
 
     def finish_despite_failures(self) -> None:
-        """Snakemake skips the tables and figures when a job has failed. Make them from what there is."""
-        if self.interrupted:
+        """Makes the tables and figures from what there is, as Snakemake skips them when a job has failed."""
+        if self._interrupted:
             if not os.environ.get(LISTENER_VARIABLE):  # a command knows better how it was called
                 say(GO_ON)
             return
-        settings = self.running.shell_settings(self.reports[0].env)
-        if settings is None or self.reports[0].id not in self._asked or self.reports[0].id in self._finished:
+        if self._reporting[0].id not in self._unfinished:
             return  # the tables were not asked for, or they are whole and something made from them failed
-        with suppress(Exception):  # the job has said what went wrong
+        with suppress(OSError, subprocess.CalledProcessError):  # the job has said what went wrong
             self._lock_reports()
-            for job in self.reports:
-                shell("{command} {output:q}", command=self.launch, output=job.output, **settings)
+            for job in self._reporting:
+                self._run_directly(job)
                 Path(job.output).unlink()  # these tables are not the final ones
-            self._conclude()
+            self._tell_result()
 
-    def _lock_folder(self) -> None:
-        try:
-            self._locks["folder"] = lock_folder()
-        except (UserError, OSError) as error:
-            stop(error)
+    def _run_directly(self, job: Job) -> None:
+        """Runs a job as its rule would."""
+        command = f"{self._python} -m loaderbench.runner.job {job.stage} {shlex.quote(job.output)}"
+        prefix = self._plan.env_prefixes.get(job.env)
+        if prefix:
+            activate = shlex.join(["source", f"{self._plan.conda_base}/bin/activate", prefix])
+            command = f"{activate} && {command}"
+        subprocess.run(["bash", "-c", command], check=True)
 
     def _lock_reports(self) -> None:
-        """Until this process ends, so that a `report` and the end of a run take turns."""
-        if "reports" not in self._locks:
+        """Makes a `report` and the end of a run take turns."""
+        if self._reports_lock is None:
             STATE.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._locks["reports"] = locked(STATE / f"{self.plan.study}.reports.lock")
+            self._reports_lock = locked(STATE / f"{self._plan.study}.reports.lock")
 
-    def _conclude(self) -> None:
-        if self.plan.every_run:  # otherwise whoever chose the runs has the last word
-            folder = self.plan.folder
-            say(f"\n{Path(folder, 'ranking.txt').read_text('utf-8')}\nResults: {folder}\nReport: {folder}/report.html")
+    def _tell_result(self) -> None:
+        if not self._plan_is_given:
+            folder = self._plan.folder
+            ranking = Path(folder, "ranking.txt").read_text("utf-8")
+            say(f"\n{ranking}\nResults: {folder}\nReport: {folder}/report.html")
 
     def _follow_jobs(self, to_do: list[Job]) -> None:
-        by_output = {job.output: job for job in self.plan.jobs.values()}
-        self._asked, self._finished = {job.id for job in to_do}, set[str]()
-        tracker, by_number = Tracker(self.plan, to_do), dict[int, Job]()
+        self._unfinished = {job.id for job in to_do}
+        tracker = Tracker(self._plan, to_do)
+        if not self._plan_is_given:
+            tracker.tell_estimate()
 
-        def follow(record: logging.LogRecord) -> bool:
-            facts = vars(record)
-            if facts.get("event") == LogEvent.JOB_INFO:
-                for path in {path.removesuffix(" (update)") for path in facts["output"]} & by_output.keys():
-                    if by_output[path] in self.reports:
-                        self._lock_reports()
-                    tracker.started(by_number.setdefault(facts["jobid"], by_output[path]))
-            elif facts.get("event") == LogEvent.JOB_FINISHED and (job := by_number.get(facts["job_id"])):
-                self._finished.add(job.id)
-                tracker.finished(job)
-            elif facts.get("event") == LogEvent.JOB_ERROR and (job := by_number.get(facts["jobid"])):
-                if self.interrupted:
-                    return False
-                tracker.failed(job)
-            return record.levelno > logging.WARNING or not str(record.msg).startswith(CHATTER)
+        def started(job: Job) -> None:
+            if isinstance(job, ReportJob):
+                self._lock_reports()
+            tracker.started(job)
 
-        logger.addFilter(follow)
+        def finished(job: Job) -> None:
+            self._unfinished.discard(job.id)
+            tracker.finished(job)
+
+        follow_jobs(self._plan, started, finished, tracker.failed, is_interrupted=lambda: self._interrupted)
 
     def _follow_signals(self) -> None:
-        graceful = signal.getsignal(signal.SIGTERM)
+        snakemakes_own = signal.getsignal(signal.SIGTERM)
         interrupting = {signal.SIGINT, *ending_signals()} - {signal.SIGTERM}  # a closed terminal sends SIGHUP here too
 
         def terminate(number: int, frame: object) -> None:
-            self.interrupted = True
-            if callable(graceful):
-                graceful(number, None)
+            self._interrupted = True
+            if callable(snakemakes_own):
+                snakemakes_own(number, None)
 
         def interrupt(*_: object) -> None:
-            self.interrupted = True
+            self._interrupted = True
             for number in interrupting:
                 signal.signal(number, lambda *_: None)  # a second one would cut short the cancelling of jobs
             for child in psutil.Process().children(recursive=True):  # in case this process alone got it
@@ -210,25 +214,15 @@ class Lifecycle:
         for number in interrupting:
             signal.signal(number, interrupt)
 
-    @contextmanager
-    def _making_env(self, file: str, left: list[str], envs: Path) -> Iterator[None]:
-        """That counts against no deadline."""
-        pinned = shared_torch(Path(file)) == f"torch=={driver.TORCH}.*"
-        if pinned and not self.plan.cluster and driver.is_too_old(visible_gpus()):
-            stop("this GPU or its driver is too old for the CUDA envs; `loaderbench doctor` says what to do")
-        if reason := write_error(envs):
-            stop(f"cannot write in {envs} ({reason}); set XDG_CACHE_HOME to another folder")
-        say(f"Making the env {Path(file).stem}. {left_to_make([*map(Path, left)], envs)}")
-        began = time.time()
-        yield
-        took_s = time.time() - began
-        for job in self.plan.jobs.values():
-            if job.limits.deadline:
-                job.limits = replace(job.limits, deadline=job.limits.deadline + took_s)
-        self._write_plan()
 
-    def _broken_env(self, file: str, error: str) -> None:
-        log = Path(self.plan.results_dir, "logs", "env", f"{Path(file).stem}.log")
-        write_atomically(log, error)
-        self.plan.broken_envs[file] = str(log)
-        say(f"FAILED to create the env {file}\n  log: {log}")
+def make_way(jobs: list[Job]) -> None:
+    """Renames the records of timed jobs and failed audits that are about to run again.
+
+    It renames them all at once, so that a cell never pools old repeats with new ones.
+    """
+    for job in jobs:
+        record = Path(job.output)
+        if record.exists() and (job.timed or (isinstance(job, AuditJob) and went_wrong(record))):
+            keep_copy(record)
+            record.unlink()
+            Path(job.log).unlink(missing_ok=True)

@@ -1,150 +1,182 @@
-"""The plan as Snakemake sees it: what the rule files call."""
+"""The plan as Snakemake sees it: the functions that the rule files call."""
 
 import gc
 import os
 import shlex
+import signal
 import sys
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, cached_property
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
-from snakemake.io import ancient
 
 from loaderbench.errors import UserError
-from loaderbench.host.disk import write_atomically
 from loaderbench.locations import INSTALLED, PACKAGE, user_cache
-from loaderbench.results.records import STATE, read_plan
+from loaderbench.results.records import read_plan
 from loaderbench.schema.jobs import JOB_TYPES, DatasetJob, Job
+from loaderbench.schema.plan import Plan
 from loaderbench.schema.serial import Json
 from loaderbench.study.identity import digest
-from loaderbench.study.plan import Amendment, make_plan
+from loaderbench.study.plan import make_plan
 from loaderbench.study.resources import RESOURCE_NAMES, cluster_resources
+from loaderbench.workflow import damage
+from loaderbench.workflow.conda_envs import CondaEnvs
 from loaderbench.workflow.due import announcement, reasons
+from loaderbench.workflow.inputs import Inputs
 from loaderbench.workflow.lifecycle import Lifecycle, stop
-from loaderbench.workflow.private import Running, skip_backups
-from loaderbench.workflow.repair import repair
-from loaderbench.workflow.targets import forced_jobs, spell_targets
+from loaderbench.workflow.private import Invocation, skip_backups
 from loaderbench.workflow.telling import say
 from loaderkit.parallel import is_large
 
 EVERY_CORE = 100_000  # Snakemake cuts a job's threads down to --cores
+AUDITS_AT_ONCE = {"cpu": 4, "cuda": 2}  # each is a whole loader with its workers, so only a few fit in memory
+
+InputFunction = Callable[[Any], list[str]]
 
 
 class Pipeline:
-    def __init__(self, workflow: Any, config: Json, amend: Amendment | None = None) -> None:
+    """Plans the study that `config` names. With the key `plan`, it takes a plan that a program has written there."""
+
+    def __init__(self, workflow: Any, config: Json) -> None:
         gc.set_threshold(100_000)  # a large study is millions of objects, and few of them become garbage
-        self.running = running = Running(workflow)
-        running.keep_envs_in(user_cache() / "envs")
-        self.due: list[Job] = []
-        self._forced: set[str] = set()
-        if running.is_main_process:
-            try:
-                self.plan = make_plan(config, running.use_conda, running.invoked_in, amend)
-            except (UserError, OSError) as error:
-                stop(error)
-            running.before_dag(self._take_stock)
-        else:  # on a cluster's node, where the study's files may have changed since
-            self.plan = read_plan()
-        self.jobs = dict(self.plan.jobs)
-        self.run = Lifecycle(self.plan, running, self.launch)
-        self._by_wildcards = {frozenset(job.wildcards.items()): job for job in self.jobs.values() if job.wildcards}
+        self._invocation = Invocation(workflow)
+        self._plan_is_given = "plan" in config
+        with _stopping_cleanly():
+            self.plan = self._load_plan(config)
+        self.plan.jobs = dict(self.plan.jobs)  # a stored plan would read a job anew each time
+        self._by_wildcards = {frozenset(job.wildcards.items()): job for job in self.plan.jobs.values() if job.wildcards}
+        self._inputs = Inputs(self.plan)
+        self._envs = CondaEnvs(self.plan, self._invocation)
+        self.lifecycle = Lifecycle(self.plan, self._invocation, self._envs, self.python, self._plan_is_given)
+        # Both are the main process's business.
+        self._has_begun = not self._invocation.is_main_process
+        self._has_envs = not self._invocation.is_main_process
         skip_backups(self._is_output)
 
-    def _take_stock(self) -> None:
-        """Once the command line's targets are known, and before Snakemake looks at any file."""
-        try:
-            spell_targets(self.running, self.plan)
-            self._forced = forced_jobs(self.running, self.plan)
-            for name in self._forced:
-                self.jobs[name].again = True
-            self.due, losses = repair(self.plan)
-            if not self.running.is_dry_run:
-                self.run.require_writable(self.due)
-        except (UserError, OSError) as error:
-            stop(error)
-        if "fetch" in self.running.named:
+    def _load_plan(self, config: Json) -> Plan:
+        if not self._invocation.is_main_process:  # on a cluster's node, where the study's files may have changed since
+            return read_plan()
+        if self._plan_is_given:
+            return read_plan(Path(config["plan"]))
+        return make_plan(config, self._invocation.use_conda, self._invocation.invoked_in)
+
+    def _begin(self) -> None:
+        """Does what must come before Snakemake looks at any output, but can only once it knows what it is asked for.
+
+        That is when it first asks about a job, so every function that answers it calls this.
+        """
+        if self._has_begun:
             return
-        explained = reasons(self.plan, self.due) if self.running.is_dry_run and self.plan.every_run else []
-        # A race is announced when its clock runs, and not for the steps before it.
-        if self.plan.every_run or self.running.is_dry_run or any(job.limits.deadline for job in self.due):
-            say("\n".join([*losses, announcement(self.plan, self.due), *explained]))
+        self._has_begun = True
+        invocation = self._invocation
+        with _stopping_cleanly():
+            self.lifecycle.claim()
+            self._inputs.follow_forced(self._forced_by_options() | set(self.plan.rerun))
+            losses = damage.set_aside_cut_off_records(self.plan)
+            self._inputs.watch_audits()
+            losses += damage.set_aside_damaged_stores(self._inputs.needed_jobs())
+            self._inputs.watch_stores()
+            due = [job for job in self._inputs.needed_jobs() if self._inputs.may_run(job)]
+            if not invocation.is_dry_run:
+                self.lifecycle.require_writable(due)
 
-    def job(self, wildcards: Any) -> Job:
-        if job := self._by_wildcards.get(frozenset(wildcards.items())):
-            return job
-        raise WorkflowError(f"The study {self.plan.study} makes no such file as it is now. --summary lists its files.")
+        invocation.force(self.plan.jobs[name].output for name in self.plan.rerun)
+        # The tables, figures and page keep their names from one plan to the next. Only a job's hidden record has the
+        # digest, and Snakemake wouldn't miss that record if it were asked only for a table.
+        reporting = [self.plan.jobs[name] for name in self.plan.reports.values()]
+        invocation.force(job.output for job in reporting if due or not job.has_record)
 
-    def report(self, stage: str) -> Job:
-        return self.jobs[self.plan.reports[stage]]
+        if not self._plan_is_given and "fetch" not in invocation.targets:
+            explained = reasons(self.plan, due) if invocation.is_dry_run else []
+            say("\n".join([*damage.shortened(losses), announcement(self.plan, due), *explained]))
 
-    def outputs_of(self, *stages: str) -> list[str]:
-        return [job.output for job in self.jobs.values() if job.stage in stages and job.wanted]
+    def _forced_by_options(self) -> set[str]:
+        """Returns the ids of the jobs that --forcerun, --force or --forceall name."""
+        if self._invocation.forces_all:
+            return set(self.plan.jobs)
+        named = self._invocation.forced
+        if not named:
+            return set()
+        named |= {os.path.relpath(name) for name in named if not Path(name).is_absolute()}  # as Snakemake spells it
+        forced = set()
+        for job in self.plan.jobs.values():
+            by_rule = job.rule and any(name.endswith(job.rule) for name in named)  # a module's rules may have a prefix
+            by_folder = job.owns_folder and str(Path(job.output).parent) in named
+            if by_rule or by_folder or job.output in named:
+                forced.add(job.id)
+        return forced
 
-    def from_the_network(self) -> list[str]:
-        """The records of the jobs that a node with no network couldn't do."""
-        in_buckets = [job.output for job in self.plan.jobs_of(DatasetJob) if job.source.remote and job.wanted]
-        return [*self.outputs_of("download", "weights"), *in_buckets]
+    def _job(self, wildcards: Any) -> Job:
+        self._begin()
+        job = self._by_wildcards.get(frozenset(wildcards.items()))
+        if job is None:
+            raise WorkflowError(
+                f"The study {self.plan.study} makes no such file as it is now. --summary lists its files."
+            )
+        return job
 
-    def made_by(self, *stages: str) -> Callable[[Any], list[str]]:
-        """An input function for what a job needs from these stages."""
+    def every(self, *patterns: str) -> InputFunction:
+        """Returns an input function for all of the study's records with one of these patterns of path."""
+        folders = _fixed_parts(patterns)
 
-        def inputs(wildcards: Any) -> list[str]:
-            job, paths = self.job(wildcards), list[str]()
-            for needed in (self.jobs[name] for name in job.needs if self.jobs[name].stage in stages):
-                # A finished job doesn't run again because a deleted store is remade for another.
-                if job.again or not Path(job.output).exists() or Path(needed.output).exists():
-                    own = [str(Path(needed.output).parent)] * needed.owns_folder + [needed.output]
-                    # A job's name already changes with its inputs, so their times must not count.
-                    paths += own if needed.id in self._forced else map(ancient, own)
-            return paths
+        def paths(wildcards: Any) -> list[str]:
+            self._begin()
+            return [job.output for job in self.plan.jobs.values() if job.wanted and job.output.startswith(folders)]
 
-        inputs.__signature__ = signature(inputs)  # type: ignore[attr-defined]  # Snakemake asks for it at every job
-        return inputs
+        return paths
 
-    def reference_on_cluster(self, wildcards: Any) -> list[str]:
-        """On one machine, priorities put a reference's preparation first, and its failure holds up no other cell.
+    def needed(self, *patterns: str) -> InputFunction:
+        """Returns an input function for the files with one of these patterns of path that a job reads."""
+        folders = _fixed_parts(patterns)
 
-        A cluster starts whatever is ready, so there a run waits for it, unless it failed last time.
-        """
-        job = self.job(wildcards)
-        needed = [self.jobs[name] for name in self.plan.for_reference(job) if self.plan.cluster]
-        if not (job.again or not Path(job.output).exists()) or any(each.failure_path.exists() for each in needed):
-            return []
-        return [ancient(each.output) for each in needed]
+        def paths(wildcards: Any) -> list[str]:
+            job = self._job(wildcards)
+            needed = [earlier for earlier in self.plan.needs_of(job) if earlier.output.startswith(folders)]
+            return self._inputs.paths(job, needed)
 
-    def for_references(self, wildcards: Any) -> list[str]:
-        """What is to be made again only because it is some run's reference."""
-        due = {job.id for job in self.due} if self.plan.every_run else set()
-        needed = {name for each in due for name in self.plan.for_reference(self.jobs[each])}
-        return [self.jobs[name].output for name in sorted(needed & due)]
+        paths.__signature__ = signature(paths)  # type: ignore[attr-defined]  # Snakemake asks for it at every job
+        return paths
 
-    def if_outdated(self, stage: str) -> Callable[[Any], list[str]]:
-        """An input that is newer than the study's tables or figures if they must be made again, and otherwise none.
+    def needed_by_reference(self, wildcards: Any) -> list[str]:
+        return self._inputs.paths_for_reference(self._job(wildcards))
 
-        Their names don't change with the plan, and Snakemake doesn't miss a record that is gone.
-        """
+    def missing_for_references(self, wildcards: Any) -> list[str]:
+        """Returns what is to be made again only because it is needed by the reference of a run that is to be made."""
+        self._begin()
+        paths = set[str]()
+        for job in self.plan.jobs.values():
+            if job.wanted and job.timed and self._inputs.may_run(job):
+                paths.update(needed.output for needed in self.plan.reference_needs_of(job) if not needed.has_record)
+        return sorted(paths)
 
-        def inputs(wildcards: Any) -> list[str]:
-            current = not self.running.is_main_process or (Path(self.report(stage).output).exists() and not self.due)
-            return [] if current else [_just_written(stage, self.plan.study)]
+    def datasets_in_buckets(self) -> list[str]:
+        """Returns the records of the datasets that a node with no network couldn't scan."""
+        return [job.output for job in self.plan.jobs_of(DatasetJob) if job.source.remote and job.wanted]
 
-        return inputs
+    def env(self, wildcards: Any) -> str | None:
+        return self._env_of(self._job(wildcards))
 
-    def if_asked_again(self, wildcards: Any) -> list[str]:
-        """An input that is newer than the job's record if it must run though it has one, and otherwise none."""
-        asked = self.running.is_main_process and self.job(wildcards).again
-        return [_just_written("again", self.plan.study)] if asked else []
+    def reporting_env(self, wildcards: Any) -> str | None:
+        self._begin()
+        return self._env_of(self.plan.report_job("aggregate"))
 
-    def env(self, wildcards: Any) -> str:
-        return self.job(wildcards).env
+    def _env_of(self, job: Job) -> str | None:
+        """Returns the job's env file, or None if that env can't be made. The job then starts without it, to say so."""
+        invocation = self._invocation
+        if not self._has_envs:  # Snakemake asks once it knows all of its jobs, and would then make their envs itself
+            self._has_envs = True
+            if invocation.use_conda and (invocation.executes or invocation.only_creates_envs):
+                with _stopping_cleanly():
+                    self._envs.make_missing()
+        return None if job.env in self.plan.broken_envs else job.env
 
     def priority(self, wildcards: Any) -> int:
-        return self.job(wildcards).priority
+        return self._job(wildcards).priority
 
     @property
     def measuring_threads(self) -> int:
@@ -152,21 +184,23 @@ class Pipeline:
         return 1 if self.plan.cluster else EVERY_CORE
 
     def converting_threads(self, wildcards: Any) -> int:
-        sizes = self.job(wildcards).sizes
+        sizes = self._job(wildcards).sizes
         return self.measuring_threads if is_large(sizes.count, sizes.bytes) else 1
 
     def auditing_threads(self, wildcards: Any) -> int:
-        """An audit is a whole loader with its workers, so only a few fit in memory at once, or on a GPU."""
-        at_once = 2 if self.plan.device == "cuda" else 4
-        return 1 if self.plan.cluster else max(self.running.cores // at_once, 1)
+        if self.plan.cluster:
+            return 1
+        return max(self._invocation.cores // AUDITS_AT_ONCE[self.plan.device], 1)
 
     def resources(self, stage: str) -> dict[str, Callable[..., Any]]:
-        if not (cluster := self.plan.cluster):
+        """Returns a function for each resource that a job of this stage asks a cluster for."""
+        cluster = self.plan.cluster
+        if not cluster:
             return {}
 
         def resource(name: str) -> Callable[..., Any]:
             def value(wildcards: Any, attempt: int) -> Any:
-                job = self.report(stage) if stage in self.plan.reports else self.job(wildcards)
+                job = self.plan.report_job(stage) if stage in self.plan.reports else self._job(wildcards)
                 return cluster_resources(job, cluster, attempt)[name]
 
             return value
@@ -174,30 +208,53 @@ class Pipeline:
         return {name: resource(name) for name in RESOURCE_NAMES}
 
     @cached_property
-    def launch(self) -> str:
-        """The start of every job's command line. The path of the job's record follows."""
-        path = [str(_import_path())]
-        if self.running.use_conda:
-            python = "PYTHONNOUSERSITE=1 python"
+    def python(self) -> str:
+        """The shell's words that start Python in a job's env, so that it can import loaderbench."""
+        search_path = [str(_import_path())]
+        variables = {"PYTHONUTF8": "1", "MPLCONFIGDIR": str(user_cache() / "matplotlib")}
+        if INSTALLED:
+            variables["PYTHONDONTWRITEBYTECODE"] = "1"
+        if self._invocation.use_conda:
+            program = "python"
+            variables["PYTHONNOUSERSITE"] = "1"
         else:
-            python, path = shlex.quote(sys.executable), [*path, *filter(None, [os.environ.get("PYTHONPATH")])]
-        python = f"MPLCONFIGDIR={shlex.quote(str(user_cache() / 'matplotlib'))} {python}"
-        python = f"PYTHONDONTWRITEBYTECODE=1 {python}" if INSTALLED else python
-        return f"PYTHONUTF8=1 PYTHONPATH={shlex.quote(os.pathsep.join(path))} {python} -P -m loaderbench.runner.job"
+            program = sys.executable
+            if os.environ.get("PYTHONPATH"):
+                search_path.append(os.environ["PYTHONPATH"])
+        variables = {"PYTHONPATH": os.pathsep.join(search_path)} | variables
+        assignments = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+        return " ".join([*assignments, shlex.quote(program), "-P"])
 
     def _is_output(self, path: Path) -> bool:
+        """Whether the path is an output of ours, and not of a workflow that includes ours as a module."""
         folders = [f"{self.plan.data_dir}/{kind.folder_name}" for kind in JOB_TYPES.values() if kind.owns_folder]
         return any(map(path.is_relative_to, (*folders, self.plan.folder, f"{self.plan.results_dir}/records")))
 
 
-@cache
-def _just_written(why: str, study: str) -> str:
-    write_atomically(sign := STATE / "outdated" / why / study, str(time.time()))
-    return str(sign)
+def _fixed_parts(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns each pattern up to its first wildcard."""
+    return tuple(pattern.partition("{")[0] for pattern in patterns)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Ends Snakemake with one line at a user's mistake within the block, and at once at Ctrl-C.
+
+    Snakemake calls the rules' functions from asyncio, which would hold Ctrl-C back until they have returned.
+    """
+    gets_signals = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler) if gets_signals else None
+    try:
+        yield
+    except (UserError, OSError) as error:
+        stop(error)
+    finally:
+        if handler is not None:
+            signal.signal(signal.SIGINT, handler)
 
 
 def _import_path() -> Path:
-    """A folder that holds loaderbench and nothing else, as the packages installed beside it would shadow an env's."""
+    """Returns a folder that holds only loaderbench, as packages installed beside it would shadow an env's."""
     if not INSTALLED:
         return PACKAGE.parent
     link = user_cache() / "packages" / digest(str(PACKAGE)) / "loaderbench"

@@ -3,48 +3,72 @@
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 
-from loaderbench.advise.budget import deadline_of
 from loaderbench.errors import UserError
 from loaderbench.report.outcomes import failure_of
 from loaderbench.results.records import read_record
-from loaderbench.schema.jobs import CellJob, Job, ReportJob, RoundJob
+from loaderbench.schema.jobs import CellJob, Job, ReportJob
 from loaderbench.schema.plan import Plan
 from loaderbench.schema.records import Result
 from loaderbench.workflow.due import likely_seconds
 from loaderbench.workflow.telling import Progress, roughly, say
 
-STAGES = {"download": "fetching", "weights": "fetching", "audit": "auditing", "resume": "auditing"}
-STAGES |= {"measure": "timing", "ceiling": "timing", "race": "choosing"}
+ACTIVITIES = {
+    "download": "fetching",
+    "weights": "fetching",
+    "audit": "auditing",
+    "resume": "auditing",
+    "measure": "timing",
+    "ceiling": "timing",
+}
 PRIOR_S = 20  # the first guess counts for as much as this much work
 
 
-class Tracker:
-    def __init__(self, plan: Plan, to_do: list[Job]) -> None:
-        self.plan, self.began = plan, time.time()
-        self.last_end = self.began
-        self._limited = next((job for job in plan.jobs.values() if job.limits.deadline), None)
-        self.cells_of, self.needed_by = defaultdict[str, list[int]](list), defaultdict[str, list[Job]](list)
-        only_prepares = not any(isinstance(job, CellJob | ReportJob | RoundJob) for job in to_do)
-        rows = [row for row in plan.rows if row.runs and plan.jobs[row.runs[0]].wanted and not only_prepares]
-        for number, row in enumerate(rows):
-            for name in (row.audit, *row.runs):
-                self.cells_of[name].append(number)
-        self.cells, self.open_jobs, self.tried = len(rows), Counter[int](), set[int]()
-        self.to_do: dict[str, Job] = {}
-        # By whether they are timed, as only the others run side by side.
-        self.left, self.guessed, self.taken = ({True: start, False: start} for start in (0.0, PRIOR_S, PRIOR_S))
-        for job in to_do:
-            self._add(job)
-        if (self.cells or (only_prepares and plan.every_run and to_do)) and not self.deadline:
-            say(f"That will take very roughly {roughly(sum(self.left.values()))}{' of job time' * bool(plan.cluster)}.")
+@dataclass
+class Estimate:
+    """The time left for one kind of job: the first guess, corrected by how long the finished jobs took."""
+
+    guessed_left_s: float = 0
+    guessed_done_s: float = PRIOR_S
+    taken_s: float = PRIOR_S
 
     @property
-    def deadline(self) -> float | None:
-        return deadline_of(self._limited, self.plan) if self._limited else None
+    def left_s(self) -> float:
+        return self.guessed_left_s * self.taken_s / self.guessed_done_s
+
+
+class Tracker:
+    """Says a line for each job that ends, with the number of cells that are done and the time left."""
+
+    def __init__(self, plan: Plan, to_do: list[Job]) -> None:
+        self._plan = plan
+        self._began = time.time()
+        self._last_end = self._began
+        self._only_prepares = not any(isinstance(job, CellJob | ReportJob) for job in to_do)
+        rows = [] if self._only_prepares else [row for row in plan.rows if row.runs and plan.jobs[row.runs[0]].wanted]
+        self._cell_count = len(rows)
+        self._cells_of: dict[str, list[int]] = defaultdict(list)  # for a job's id, the numbers of its cells
+        for number, row in enumerate(rows):
+            for name in (row.audit, *row.runs):
+                self._cells_of[name].append(number)
+
+        self._to_do: set[str] = set()
+        self._needed_by: dict[str, list[Job]] = defaultdict(list)
+        self._open_jobs_of_cell = Counter[int]()
+        # Timed jobs have an estimate of their own, as only the others run side by side.
+        self._timed = Estimate()
+        self._untimed = Estimate()
+        for job in to_do:
+            self._add(job)
+
+    def tell_estimate(self) -> None:
+        if self._cell_count or (self._only_prepares and self._to_do):
+            on_cluster = " of job time" if self._plan.cluster else ""
+            say(f"That will take very roughly {roughly(self._seconds_left())}{on_cluster}.")
 
     def started(self, job: Job) -> None:
-        self._add(job)  # a retry, or a run that a race has just chosen
+        self._add(job)  # it may be a retry
         say(progress=self._progress(job))
 
     def finished(self, job: Job) -> None:
@@ -56,40 +80,52 @@ class Tracker:
 
     def failed(self, job: Job) -> None:
         self._ended(job)
-        stranded = list(self.needed_by[job.id])
+        stranded = list(self._needed_by[job.id])
         while stranded:
-            if (each := stranded.pop()).id in self.to_do:
-                self._remove(each)
-                stranded += self.needed_by[each.id]
-        failure = failure_of(self.plan, job)
+            waiting = stranded.pop()
+            if waiting.id in self._to_do:
+                self._remove(waiting)
+                stranded += self._needed_by[waiting.id]
+        failure = failure_of(self._plan, job)
         cause = failure.reason.removeprefix(f"{job.title}: ")
         say(f"FAILED {job.title}: {cause}\n  log: {failure.log}", progress=self._progress(job))
 
+    def _estimate_for(self, job: Job) -> Estimate:
+        return self._timed if job.timed else self._untimed
+
     def _add(self, job: Job) -> None:
-        if job.id not in self.to_do:
-            self.to_do[job.id] = job
-            self.left[job.timed] += likely_seconds(job)
-            self.open_jobs.update(self.cells_of[job.id])
+        if job.id not in self._to_do:
+            self._to_do.add(job.id)
+            self._estimate_for(job).guessed_left_s += likely_seconds(job)
+            self._open_jobs_of_cell.update(self._cells_of[job.id])
             for name in job.needs:
-                self.needed_by[name].append(job)
+                self._needed_by[name].append(job)
 
     def _remove(self, job: Job) -> None:
-        if self.to_do.pop(job.id, None):
-            self.left[job.timed] -= likely_seconds(job)
-            self.open_jobs.subtract(self.cells_of[job.id])
+        if job.id in self._to_do:
+            self._to_do.remove(job.id)
+            self._estimate_for(job).guessed_left_s -= likely_seconds(job)
+            self._open_jobs_of_cell.subtract(self._cells_of[job.id])
 
     def _ended(self, job: Job) -> None:
         self._remove(job)
-        self.tried.update(self.cells_of[job.id] if job.timed else ())
-        self.guessed[job.timed] += likely_seconds(job)
-        self.taken[job.timed] += time.time() - self.last_end
-        self.last_end = time.time()
+        now = time.time()
+        estimate = self._estimate_for(job)
+        estimate.guessed_done_s += likely_seconds(job)
+        estimate.taken_s += now - self._last_end
+        self._last_end = now
+
+    def _seconds_left(self) -> float:
+        return max(self._timed.left_s + self._untimed.left_s, 0)
 
     def _progress(self, job: Job) -> Progress:
-        left = sum(seconds * self.taken[timed] / self.guessed[timed] for timed, seconds in self.left.items())
-        done = self.cells - len(+self.open_jobs)
-        if (deadline := self.deadline) and not isinstance(job, ReportJob):
-            left = deadline - time.time()
-        left, spent = max(left, 0), time.time() - self.began
-        stage = "reporting" if isinstance(job, ReportJob) else STAGES.get(job.stage, "preparing")
-        return Progress(stage, len(self.tried) if deadline else done, self.cells, spent / (spent + left + 1), left)
+        left_s = self._seconds_left()
+        spent_s = time.time() - self._began
+        open_cells = sum(jobs > 0 for jobs in self._open_jobs_of_cell.values())
+        return Progress(
+            stage="reporting" if isinstance(job, ReportJob) else ACTIVITIES.get(job.stage, "preparing"),
+            cells_done=self._cell_count - open_cells,
+            cells=self._cell_count,
+            share_done=spent_s / (spent_s + left_s + 1),
+            seconds_left=left_s,
+        )

@@ -3,11 +3,13 @@
 from typing import Any, NamedTuple
 
 SAMPLE_RATE = 16_000  # of every waveform that a loader gives
+USUAL_MEDIUM = "image"  # what a loader's ABOUT, a preset or a model is for, unless it names another
 
 
 class Traits(NamedTuple):
     module: str  # in media/
     noun: str  # for one sample
+    plural: str  # for the medium as a whole, as in "this is not for images"
     suffix: str  # of a file in a store. Decoders go by its content.
     unit: str  # of its rates
     transform: str
@@ -18,52 +20,121 @@ class Traits(NamedTuple):
     tuned: str = ""  # what that recipe does, whatever the loader
     bundled: bool = False  # its samples are small, so a dataset keeps them all in one file
     long_files: bool = False  # one sample may have gigabytes
+    frames: int = 1  # in one sample, unless the dataset says otherwise
+    is_still: bool = False  # a sample is one picture, so its size tells what a shrunk copy takes
     decoder: str | None = None  # the module that opens a sample, if a first look has to install one
     fewest_opened: int = 16  # samples that a first look opens, however long that takes
     converted_to: str | None = None  # in words, if odd samples are all converted to one form
     has_other_transforms: bool = False  # than `transform`: further presets, and the user's own
+    classifying_transform: str | None = None  # what people usually train a classifier with, if not `transform`
+    small_model: str | None = None  # the one that loaderbench ships for it. Without one, it takes torchvision's.
+    trained_by: str | None = None  # the module of loaderbench's consumers/ that trains its models
+    # How much of a dataset is enough to time loaders on, and how long a run must be to tell a rate.
+    trial_samples: int = 2048
+    trial_batches_per_worker: int = 16  # so that starting an epoch is a small part of it
+    trial_bytes: float = 1e9  # at most, as every loader gets a copy
+    trial_seconds: float | None = None
 
     @property
     def rate(self) -> str:
-        """As people read it."""
+        """The unit of its rates, as people read it."""
         return "samples/s" if self.unit == "images" else f"{self.unit}/s"
 
 
 TRAITS = {
     "image": Traits(
-        *("image.images", "image", ".jpg", "images", "paper", 64, ("jpeg", "raw")),
+        module="image.images",
+        noun="image",
+        plural="images",
+        suffix=".jpg",
+        unit="images",
+        transform="paper",
+        batch_size=64,
+        shrinks=("jpeg", "raw"),
+        is_still=True,
         converted_to="plain RGB",
         has_other_transforms=True,
+        classifying_transform="imagenet",
     ),
     "text": Traits(
-        *("text.texts", "document", ".text", "tokens", "tokenise", 8, ("tokens",)),
+        module="text.texts",
+        noun="document",
+        plural="text",
+        suffix=".text",
+        unit="tokens",
+        transform="tokenise",
+        batch_size=8,
+        shrinks=("tokens",),
         packages=("tokenizers",),
-        tuned="tokenises without offsets, into arrays; a deeper queue, and workers that live on",
+        tuned=(
+            "tokenises into arrays, without character offsets; prefetches more batches; "
+            "keeps its workers between epochs"
+        ),
         bundled=True,
+        small_model="tiny-gpt",
+        trained_by="language",
     ),
     "audio": Traits(
-        *("audio.sounds", "recording", ".audio", "audio seconds", "waveform", 16, ()),
+        module="audio.sounds",
+        noun="recording",
+        plural="audio",
+        suffix=".audio",
+        unit="audio seconds",
+        transform="waveform",
+        batch_size=16,
+        shrinks=(),
         counted_in=SAMPLE_RATE,
         packages=("soundfile", "soxr", "torchcodec"),
+        tuned=(
+            "decodes with libsndfile and resamples with soxr; batches recordings of similar length; "
+            "keeps its workers between epochs"
+        ),
         long_files=True,
         decoder="soundfile",
-        tuned="libsndfile and soxr, batches of like durations, and workers that live on",
+        small_model="tiny-speech",
+        trained_by="speech",
+        trial_bytes=300e6,
     ),
     "video": Traits(
-        *("video.videos", "video", ".video", "clips", "clip", 8, ("h264", "jpeg", "raw")),
+        module="video.videos",
+        noun="video",
+        plural="video",
+        suffix=".video",
+        unit="clips",
+        transform="clip",
+        batch_size=8,
+        shrinks=("h264", "jpeg", "raw"),
         packages=("av", "torchcodec"),
+        tuned=(
+            "decodes with PyAV, skipping frames that no clip needs; scales frames before it converts their colours; "
+            "keeps them as uint8 until they are batched"
+        ),
         long_files=True,
+        frames=16,
         decoder="av",
         fewest_opened=1,
-        tuned="PyAV skips frames that nothing needs, and scales before it converts colours; uint8 until the batch",
+        small_model="tiny-video",
+        trained_by="action",
+        trial_samples=96,  # each takes as long as dozens of photos
+        trial_batches_per_worker=4,
+        trial_seconds=4.5,  # its batches come about a second apart, and an interval needs several
     ),
 }
 
 
+def refusal_of(about: dict[str, Any], medium: str) -> str:
+    """Returns why a loader with this ABOUT can't read the medium, or an empty text if it can."""
+    if medium == USUAL_MEDIUM:
+        return about.get("unsupported", {}).get("images", "")
+    return "" if medium in about.get("media", {}) else f"its adapter doesn't read {medium}"
+
+
 def about_for(about: dict[str, Any], medium: str) -> dict[str, Any]:
-    """A loader's ABOUT, with what it says of this medium in place of the rest."""
-    if medium == "image":
+    """Returns a loader's ABOUT with what it says of this medium in place of what it says of images."""
+    if medium == USUAL_MEDIUM:
         return about
-    traits, own = TRAITS[medium], about.get("media", {}).get(medium, {})
-    usual = {"tuned": traits.tuned * bool(about.get("tuned")), "nvjpeg": "", "resumes_with_other": []}
-    return about | usual | own | {"packages": [*about.get("packages", []), *traits.packages]}
+    traits = TRAITS[medium]
+    of_any_loader = {"tuned": traits.tuned if about.get("tuned") else "", "nvjpeg": "", "resumes_with_other": []}
+    of_this_loader = about.get("media", {}).get(medium, {})
+    packages = [*about.get("packages", []), *traits.packages]
+    return about | of_any_loader | of_this_loader | {"packages": packages}
