@@ -212,7 +212,3 @@ class Advice:
     shrunk: ShrunkPick | None = None
     not_shrunk: list[str] = field(default_factory=list)  # why there is no shrunk pick, or why copies were left out
     crops_png: bytes | None = None  # crops from the originals, above the same crops from the shrunk pick's copy
-
-    @property
-    def provisional(self) -> bool:
-        return self.first_answer

@@ -81,7 +81,7 @@ def _reason(pick: Pick, advice: Advice) -> str:
 
 def doubt(advice: Advice) -> str | None:
     """Says that the advice isn't settled, and what would settle it. Returns None if there is no such doubt."""
-    if advice.provisional:
+    if advice.first_answer:
         others = ", ".join(advice.not_raced) or "other loaders"
         return f"This is a provisional result. The race goes on with {others}, whose envs are installed first."
     if advice.budget_to_settle_s:
@@ -157,7 +157,7 @@ def _name_ruled_out(candidate: RuledOut) -> str:
 
 def out_of_budget(advice: Advice) -> str | None:
     """Names the loaders that never ran. A provisional result has none, as they are still to come."""
-    if advice.not_raced and not advice.provisional:
+    if advice.not_raced and not advice.first_answer:
         return f"The budget didn't allow for {', '.join(advice.not_raced)}."
     return None
 
