@@ -1,7 +1,7 @@
 """Each export against its own raced rate: ./run python benchmarks/export.py PHOTOS
 
-The two take turns, each in a fresh process: a timed run of the pipeline, and the exported files where there is no
-loaderbench. The last line holds the baseline against torchvision's tutorial as it is written.
+The two take turns, each in a fresh process: a timed run of the pipeline, and the export with its wheel installed where
+there is no loaderbench. The last line compares the baseline with torchvision's tutorial as it is written.
 """
 
 import argparse
@@ -10,7 +10,9 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
@@ -24,11 +26,16 @@ from loaderbench.study.entries import resolve_loader, shipped_loaders
 from loaderbench.study.own_code import anchored
 from loaderbench.study.transforms import resolve_transform
 from loaderbench.study.yaml_files import write_yaml
-from loaderbench.workflow import launching as workflow
+from loaderbench.workflow import launching
 
-SIZE, BATCH_SIZE, WORKERS = 224, 64, 2
+SIZE = 224
+BATCH_SIZE = 64
+WORKERS = 2
 
-EXPORTED = "from load_data import make_loader\nloader = make_loader()"
+EXPORTED = """
+from load_data import make_loader
+loader = make_loader()
+"""
 TUTORIAL = f"""
 import torch, torchvision
 from load_data import DATA, TRANSFORM
@@ -45,7 +52,7 @@ print(count / (time.perf_counter() - started))
 """
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of class folders")
     parser.add_argument("--loaders", nargs="+", default=shipped_loaders())
@@ -53,52 +60,103 @@ def main() -> None:
     parser.add_argument("--transform", default="imagenet")
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--turns", type=int, default=4)
-    arguments = parser.parse_args()
+    return parser.parse_args()
+
+
+def write_study(photos: str, transform: str, arguments: argparse.Namespace) -> Path:
+    grid = {
+        "dataset": "photos",
+        "transform": transform,
+        "epochs": arguments.epochs,
+        "batch_size": BATCH_SIZE,
+        "workers": WORKERS,
+    }
+    experiments = {"export": grid | {"loader": arguments.loaders, "recipe": arguments.recipe}}
+    if transform != "paper":  # which is no torchvision transform
+        experiments["tutorial"] = grid | {"loader": "pytorch"}
+    study = {
+        "datasets": {"photos": {"kind": "folder", "path": photos}},
+        "experiments": experiments,
+        "repeats": arguments.turns,
+        "device": "cpu",
+    }
+    return write_yaml(Path("export.yaml"), study)
+
+
+def snakemake(study: Path, *targets: str) -> str:
+    return subprocess.check_output(launching.command(study, [], *targets), stderr=subprocess.DEVNULL, text=True)
+
+
+def install(export: exporting.Export, folder: Path) -> None:
+    """Writes the export, and installs its wheel beside the script, so that the loader's env stays as it is."""
+    exporting.export(export, folder)
+    [wheel] = (folder / "loading").glob("*.whl")
+    options = ["--quiet", "--disable-pip-version-check", "--no-index", "--no-deps", f"--target={folder}"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True, capture_output=True)
+
+
+def raced_rate(study: Path, record: str) -> float:
+    snakemake(study, record)
+    window = read_record(record, RunResult).result.window
+    return window.samples / window.seconds
+
+
+def exported_rate(command: list[str], folder: Path) -> float:
+    process = subprocess.run(command, cwd=folder, env={"HOME": str(folder)}, capture_output=True, text=True)
+    if process.returncode:
+        sys.exit(process.stderr)
+    return float(process.stdout.split()[-1])
+
+
+def compare(study: Path, records: list[str], time_the_export: Callable[[], float]) -> str:
+    """Times the pipeline's runs and the export, which go first alternately, and returns the result in words."""
+    raced = []
+    exported = []
+    for turn, record in enumerate(records):
+        if turn % 2:
+            exported.append(time_the_export())
+            raced.append(raced_rate(study, record))
+        else:
+            raced.append(raced_rate(study, record))
+            exported.append(time_the_export())
+    ratio, low, high = mean_interval([outside / inside for outside, inside in zip(exported, raced, strict=True)])
+    rates = " and ".join(f"{mean_interval(side)[0]:,.0f}" for side in (raced, exported))
+    verdict = ", SLOWER" if high < 1 else ""
+    return f"{rates}; {ratio:.2f} ({low:.2f} to {high:.2f}){verdict}"
+
+
+def main() -> None:
+    arguments = parse_arguments()
     source = replace(survey(str(arguments.photos)).source, size=SIZE)
     transform = anchored(arguments.transform, Path.cwd())
 
     with tempfile.TemporaryDirectory() as temporary:
         os.chdir(temporary)
-        grid = {"dataset": "photos", "transform": transform, "epochs": arguments.epochs}
-        grid |= {"batch_size": BATCH_SIZE, "workers": WORKERS}
-        experiments = {"export": grid | {"loader": arguments.loaders, "recipe": arguments.recipe}}
-        experiments |= {"tutorial": grid | {"loader": "pytorch"}} if transform != "paper" else {}
-        study = {"datasets": {"photos": {"kind": "folder", "path": source.path}}, "experiments": experiments}
-        path = write_yaml(Path("export.yaml"), study | {"repeats": arguments.turns, "device": "cpu"})
-
-        def snakemake(*targets: str) -> str:
-            return subprocess.check_output(workflow.command(path, [], *targets), stderr=subprocess.DEVNULL, text=True)
-
-        snakemake("audits")
-        envs = dict(re.findall(r"(\w+)\.yaml\t\t(\S+)", snakemake("--list-conda-envs")))
-        plan = workflow.plan_of(path, [])
+        study = write_study(source.path, transform, arguments)
+        snakemake(study, "audits")
+        envs = dict(re.findall(r"(\w+)\.yaml\t\t(\S+)", snakemake(study, "--list-conda-envs")))
+        plan = launching.plan_of(study, [])
 
         print("samples/s, raced and outside; outside ÷ raced (95% interval)")
         for row in plan.rows:
-            name, recipe = row.cell.loader, row.cell.recipe
-            folder, reference = Path(f"{name}-{recipe}").absolute(), resolve_transform(transform, source.task)
-            what = exporting.Export(source, resolve_loader(name, {}), recipe, WORKERS, BATCH_SIZE, "cpu", reference, [])
-            exporting.export(what, folder)
-            script = (EXPORTED if row.experiment == "export" else TUTORIAL) + TIMED
-            command = [str(Path(envs[name], "bin", "python").absolute()), "-c", script, str(arguments.epochs)]
-            raced, outside = [], []
-            for turn, run in enumerate(plan.jobs[job].output for job in row.runs):
-                for side in ("raced", "outside")[:: -1 if turn % 2 else 1]:
-                    if side == "raced":
-                        snakemake(run)
-                        window = read_record(run, RunResult).result.window
-                        raced.append(window.samples / window.seconds)
-                    else:
-                        variables = {"HOME": str(folder)}
-                        ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
-                        outside.append(float(ran.stdout.split()[-1]) if not ran.returncode else sys.exit(ran.stderr))
-            ratio, low, high = mean_interval([own / other for own, other in zip(outside, raced, strict=True)])
-            rates = " and ".join(f"{mean_interval(side)[0]:,.0f}" for side in (raced, outside))
-            verdict = ", SLOWER" * (high < 1)
-            print(
-                f"{name}, {recipe}, {row.experiment}: {rates}; {ratio:.2f} ({low:.2f} to {high:.2f}){verdict}",
-                flush=True,
+            export = exporting.Export(
+                source=source,
+                loader=resolve_loader(row.cell.loader, {}),
+                recipe=row.cell.recipe,
+                workers=WORKERS,
+                batch_size=BATCH_SIZE,
+                device="cpu",
+                transform=resolve_transform(transform, source.task),
+                packages=[],
             )
+            folder = Path(f"{row.cell.loader}-{row.cell.recipe}-{row.experiment}").absolute()
+            install(export, folder)
+            python = Path(envs[row.cell.loader], "bin", "python").absolute()
+            script = EXPORTED if row.experiment == "export" else TUTORIAL
+            command = [str(python), "-c", script + TIMED, str(arguments.epochs)]
+            records = [plan.jobs[job].output for job in row.runs]
+            result = compare(study, records, partial(exported_rate, command, folder))
+            print(f"{row.cell.loader}, {row.cell.recipe}, {row.experiment}: {result}", flush=True)
 
 
 if __name__ == "__main__":

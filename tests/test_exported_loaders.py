@@ -1,5 +1,7 @@
 """The libraries' exports, each run by that library's own Python, which has no loaderbench."""
 
+import json
+import shutil
 from dataclasses import dataclass, replace
 
 import pytest
@@ -8,6 +10,7 @@ import standins
 from exports import TORCHRUN, export, judge, run_outside
 from loaderbench.schema.jobs import DatasetJob, ShrinkJob
 from loaderbench.study.entries import shipped_loaders
+from loaderkit.feeding.promises import seed_limits
 from network import Recorder
 from workspace import OWN_TRANSFORMS, PROBES, Workspace
 
@@ -32,6 +35,28 @@ CASES = {
 AUDITED = [(case, loader) for case in ("alone", "two ranks") for loader in shipped_loaders()]
 AUDITED += [("shrunk, alone", "ffcv"), ("shrunk, two ranks", "pytorch")]
 AUDITED_IN_CI = [("alone", "pytorch"), ("two ranks", "webdataset"), ("shrunk, alone", "ffcv")]
+REFUSE_DROP_LAST = ("squirrel", "webdataset")
+
+HOLD_BATCHES = """
+import torch
+from load_data import make_loader
+
+loader = make_loader()
+held = [(batch, [part.clone() for part in batch]) for _ in range(2) for batch in loader]
+print(len(held), sum(all(map(torch.equal, batch, copies)) for batch, copies in held))
+"""
+FOLLOW_THE_DATA = """
+import shutil
+import load_data, load_data_shrunk
+
+def count(script):
+    print(sum(len(labels) for _, labels in script.make_loader(num_workers=0)))
+
+for script in (load_data, load_data, load_data_shrunk, load_data_shrunk):
+    count(script)
+shutil.copy("../photos/cats/000.jpg", "../photos/dogs/new.jpg")
+count(load_data)
+"""
 
 
 def in_tier(*values, in_ci):
@@ -97,3 +122,48 @@ def test_an_export_passes_the_audit(scanned, pythons, torch_python, tmp_path, na
     if name == "alone":
         assert "cut.jpg" in process.stderr
         assert len(set(seen["draws"])) == 2 * 3 * seen["count"], "workers or epochs repeat random numbers"
+
+
+@pytest.mark.parametrize("recipe", [in_tier("default", in_ci=False), in_tier("tuned", in_ci=True)])
+@pytest.mark.parametrize("loader", shipped_loaders())
+def test_an_export_keeps_its_promises_unless_its_library_says_otherwise(pythons, tmp_path, loader, recipe):
+    out = tmp_path / "out"
+    about = export(standins.photo_folder(tmp_path / "photos", count=44), out, loader, recipe).loader.about
+    process = run_outside(pythons[loader], out, shutil.copy(PROBES / "promises.py", out))
+    assert process.returncode == 0, process.stderr[-3000:]
+    seen = json.loads(process.stdout.splitlines()[-1])
+    assert (seen["ids"], seen["attributes"]) == (list(range(44)), [True, 8, 44])
+    limits = seed_limits(vars(about), recipe, own_steps=False)
+    assert set(seen["broken"]) <= {promise for limit in limits for promise in limit["breaks"]}
+    if loader in REFUSE_DROP_LAST:
+        assert "can't obey `drop_last`" in seen["drop_last"]
+    else:
+        assert seen["drop_last"] == {"steps": 5, "sizes": [8] * 5, "next epoch": 1}
+
+
+@pytest.mark.release
+def test_ffcv_loads_in_a_script_that_imported_numba_first(space):
+    python = space.write({"e": {"dataset": "noise", "loader": "ffcv"}}).pythons()["ffcv"]
+    out = space.folder / "out"
+    export(standins.photo_folder(space.folder / "photos", ("cats", "dogs"), 8), out, "ffcv")
+    first = "import os; os.environ['NUMBA_NUM_THREADS'] = '1'; import numba, load_data"
+    done = run_outside(python, out, "-c", f"{first}; print(sum(len(labels) for _, labels in load_data.make_loader()))")
+    assert done.stdout.split()[-1:] == ["8"], done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("loader", [in_tier("ffcv", in_ci=True), in_tier("dali", in_ci=False)])
+def test_a_library_that_reuses_its_memory_never_overwrites_a_batch_that_is_held(pythons, tmp_path, loader):
+    out = tmp_path / "out"
+    export(standins.photo_folder(tmp_path / "photos", count=96), out, loader, "default")
+    done = run_outside(pythons[loader], out, "-c", HOLD_BATCHES)
+    assert done.stdout.split()[-2:] == ["24", "24"], done.stderr[-3000:]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loader", ["webdataset"])
+def test_a_converted_store_is_made_once_and_follows_the_data(pythons, tmp_path, loader):
+    out = tmp_path / "out"
+    export(standins.photo_folder(tmp_path / "photos", count=8), out, loader, shrunk=(loader, "jpeg:30"))
+    process = run_outside(pythons[loader], out, "-c", FOLLOW_THE_DATA)
+    assert process.stdout.split() == ["8", "8", "8", "8", "9"], process.stderr[-3000:]
+    assert [process.stderr.count(word) for word in ("Checking", "Shrinking", "Converting")] == [2, 1, 3]

@@ -1,6 +1,7 @@
 """The loaders that an export's `make_loader` gives, with PyTorch's own DataLoader as the library."""
 
 import gc
+import itertools
 import multiprocessing
 import pickle
 import random
@@ -17,7 +18,9 @@ import layouts
 import standins
 from exports import imported, settings_for, write_export
 from loaderbench.advise import exporting
-from loaderkit import Recipe, UserError
+from loaderkit import Recipe, ResumableLoader, UserError
+from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.request import Feed
 from loaderkit.training.collating import collated
 
 COUNT = 21
@@ -143,6 +146,24 @@ def test_a_rebuild_that_could_lose_samples_is_refused(make_loader):
         type(loader)(loader.dataset, loader.settings, sampler=SequentialSampler(loader.dataset))
 
 
+@pytest.mark.parametrize(("batch_size", "sizes"), [(8, [8, 8]), (7, [7, 7, 7]), (22, [])])
+def test_drop_last_leaves_out_only_a_short_batch(make_loader, batch_size, sizes):
+    loader = make_loader(batch_size=batch_size, drop_last=True)
+    assert [len(labels) for _, labels in loader] == sizes
+    assert len(loader) == len(sizes)
+    validation = make_loader(train=False, batch_size=3, drop_last=True)
+    assert (len(validation), ids_of(validation)) == (2, list(range(6)))
+
+
+def test_collate_fn_gets_the_samples_of_each_batch(make_loader):
+    loader = make_loader(collate_fn=lambda samples: {"samples": samples})
+    for batch, (images, labels) in zip(loader, make_loader(), strict=True):
+        assert all(type(label) is int for _, label in batch["samples"])
+        stacked_images, stacked_labels = default_collate(batch["samples"])
+        assert torch.equal(stacked_images, images)
+        assert torch.equal(stacked_labels, labels)
+
+
 def test_batches_go_to_the_device_that_is_given(make_loader):
     def with_weights(samples):
         return {"batch": default_collate(samples), "weights": torch.ones(len(samples))}
@@ -163,6 +184,29 @@ def test_its_workers_are_as_many_as_asked_for_and_end_with_it(make_loader):
         assert set(multiprocessing.active_children()) <= before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("arguments", [{}, {"num_workers": 2}, {"collate_fn": with_noise}], ids=str)
+def test_a_seed_repeats_the_batches_whatever_the_scripts_own_seed(make_loader, arguments):
+    def two_epochs(script_seed, seed):
+        seed_the_script(script_seed)
+        loader = make_loader(seed=seed, **arguments)
+        return torch.stack([pixels_of(loader), pixels_of(loader)])
+
+    first = two_epochs(script_seed=1, seed=5)
+    assert torch.equal(first, two_epochs(script_seed=2, seed=5))
+    assert not torch.equal(first, two_epochs(script_seed=1, seed=6))
+    assert not torch.equal(*first)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"num_workers": 1}, {"collate_fn": with_noise}], ids=str)
+@pytest.mark.parametrize("train", [True, False])
+def test_loading_leaves_the_scripts_random_numbers_alone(make_loader, train, arguments):
+    seed_the_script(3)
+    with_loading = [next_random_numbers() for _ in make_loader(train=train, **arguments)]
+    with_loading.append(next_random_numbers())
+    seed_the_script(3)
+    assert with_loading == [next_random_numbers() for _ in with_loading]
 
 
 @pytest.mark.parametrize(
@@ -198,6 +242,22 @@ def test_boxes_come_with_their_labels_from_the_dataset_too(tmp_path):
     assert [target["labels"].tolist() for _, target in samples] == loader.dataset.targets
     for index, (_, target) in enumerate(samples):
         torch.testing.assert_close(loader.dataset[index][1], target)
+
+
+def test_it_trains_on_either_script_and_shrinks_once_and_validates_on_the_originals(tmp_path, capfd):
+    out = tmp_path / "out"
+    lossless = script_for(standins.photo_folder(tmp_path / "photos", count=8), out, shrunk=("pytorch", "jpeg:30"))
+    shrunk = imported(out, "load_data_shrunk.py")
+
+    def shorter_side(script, **arguments):
+        loader = script.make_loader(num_workers=0, **arguments)
+        assert len(labels_of(loader)) == 8
+        return max(min(entry.width, entry.height) for entry in loader.dataset.entries())
+
+    assert [shorter_side(shrunk), shorter_side(shrunk), shorter_side(lossless, shrink="raw:20")] == [30, 30, 20]
+    assert capfd.readouterr().err.count("Shrinking") == 2
+    assert torch.equal(pixels_of(lossless.make_loader()), pixels_of(shrunk.make_loader(shrink="none")))
+    assert torch.equal(pixels_of(lossless.make_loader(train=False)), pixels_of(shrunk.make_loader(train=False)))
 
 
 def test_it_follows_the_data(tmp_path):
@@ -242,3 +302,44 @@ def test_it_validates_on_the_file_beside_the_one_that_it_trains_on_and_never_gue
         file.unlink()
     with pytest.raises(UserError, match="only it has all the classes"):
         make_loader(moved, train=False)
+
+
+def feed_with_a_short_batch_at(place):
+    """Returns a resumable library's `read`, whose epochs have four batches of two samples and one of a single one."""
+    sizes = [2, 2, 2, 2]
+    sizes.insert(place, 1)
+    batches = torch.arange(9).split(sizes)
+
+    def read(request):
+        state = {"done": 0}
+
+        def epoch(number):
+            for ids in batches[state["done"] :]:
+                state["done"] += 1
+                yield Batch(ids, torch.zeros(len(ids), 3, 1, 1), ids)
+            state["done"] = 0
+
+        return Feed(epoch, 0, steps=5, full_steps=4, state_dict=state.copy, load_state_dict=state.update)
+
+    return read
+
+
+@pytest.mark.parametrize("place", range(5))
+def test_a_resumed_run_drops_and_collates_as_an_unbroken_one_wherever_the_short_batch_is(make_loader, place):
+    usual = make_loader(batch_size=2, drop_last=True, collate_fn=lambda rows: (rows[0][1], random.random()))
+    settings = replace(usual.settings, read=feed_with_a_short_batch_at(place))
+    loader = ResumableLoader(usual.dataset, settings)
+    batches = []
+    states = []
+    for batch in itertools.chain(loader(0), loader(1)):
+        batches.append(batch)
+        states.append(loader.state_dict())
+    assert len(set(batches)) == 8
+
+    for done, state in enumerate(states, start=1):
+        resumed = ResumableLoader(usual.dataset, settings)
+        resumed.load_state_dict(state)
+        assert resumed.epoch == done // 4
+        assert [batch for epoch in range(resumed.epoch, 2) for batch in resumed(epoch)] == batches[done:]
+    with pytest.raises(UserError, match=r"drop_last \(True then, False now\)"):
+        ResumableLoader(usual.dataset, replace(settings, drop_last=False)).load_state_dict(states[0])

@@ -32,19 +32,24 @@ def epochs(loader, count):
 
 def main(*extras):
     assert not importlib.util.find_spec("loaderbench")
-    loader, threads = make_loader(), []
+    loader = make_loader()
+    threads = []
     # Near an epoch's end, only some workers have finished.
-    for steps in (1, 1, *range(len(loader) - 4, len(loader))) if "breaks" in extras else (1,):
-        list(islice(held := iter(loader), max(steps, 1)))  # an epoch that is left, and still referred to
+    breaks = (1, 1, *range(len(loader) - 4, len(loader))) if "breaks" in extras else (1,)
+    for steps in breaks:
+        held = iter(loader)  # an epoch that is left, and still referred to
+        list(islice(held, max(steps, 1)))
         threads.append(threading.active_count() + len(multiprocessing.active_children()))
     seen = {"measured": epochs(loader, 2), "len": len(loader), "classes": loader.classes, "threads": threads}
     seen["validation"] = epochs(make_loader(train=False), 1)
     if "fixed" in extras:
         seen["fixed"] = epochs(make_loader(transform=FIXED), 2)
     if "draws" in extras:
-        seen["draws"] = epochs(loader := make_loader(transform=draws), 2)
+        loader = make_loader(transform=draws)
+        seen["draws"] = epochs(loader, 2)
     WORK[0] = 20
-    next(last := iter(loader))  # the script ends while the library is reading ahead
+    last = iter(loader)
+    next(last)  # the script ends while the library is reading ahead
     torch.save(seen, f"rank-{os.environ.get('RANK', 0)}.pt")
     del held
     return last

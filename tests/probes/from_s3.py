@@ -27,7 +27,8 @@ def train(variables, pause_at=None, workers=None):
     if workers is not None:
         load_data.RECIPE.num_workers = workers
     before = aws_variables()
-    loader, epochs = load_data.make_loader(), []
+    loader = load_data.make_loader()
+    epochs = []
     len(loader)  # which opens the store
     if pause_at:  # before any chunk is on the local disk
         urlopen(pause_at).close()

@@ -26,7 +26,8 @@ def audit(ranks, name, dataset, given, comparison):
     if given:
         case.reference = Reference(given, dataset, entries)
         case.reference.without_each_step = dict  # which only fills `not_checked`, and takes most of the time
-    watchers, result = [Watcher(case, torch.device("cpu")) for _ in ranks], AuditResult()
+    watchers = [Watcher(case, torch.device("cpu")) for _ in ranks]
+    result = AuditResult()
     for watcher, rank in zip(watchers, ranks, strict=True):
         for epoch in rank[name]:
             watcher.watch([Batch(*batch) for batch in epoch], stride=1, limit=10**6)
@@ -39,7 +40,8 @@ def judge(folder, dataset, transform):
     ranks = [torch.load(path) for path in sorted(Path(folder).glob("rank-*.pt"))]
     if not ranks:
         return None
-    dataset, transform = Dataset.open(DatasetRef(**dataset)), TransformRef(**transform)
+    dataset = Dataset.open(DatasetRef(**dataset))
+    transform = TransformRef(**transform)
     given = None if transform.name == "paper" else load_transform(transform, dataset)
     findings = audit(ranks, "measured", dataset, given, Comparison.DISTRIBUTION if given else Comparison.OUTCOMES)
     findings += audit(ranks, "fixed", dataset, FIXED, Comparison.SEEDED) if "fixed" in ranks[0] else []

@@ -5,7 +5,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +15,15 @@ from torch.utils.data import DataLoader, default_collate
 
 from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.randomness import derive_seed, seeded
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.training.collating import collated
 from loaderkit.training.devices import DeviceChoice
+from loaderkit.training.position import Position
 from loaderkit.training.sampler import ALREADY_SPLIT, Place, RankSampler, RefusingBatchSampler, current_place
 from loaderkit.training.samples import Samples
+
+COLLATING = 1  # tells the seeds of `collate_fn` from those of the samples
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Loader(DataLoader):
         object.__setattr__(self, "batch_sampler", RefusingBatchSampler(sampler, self.batch_size, self.drop_last))
         self.settings = settings
         self._scratch = tempfile.TemporaryDirectory()
+        self._position = Position()
         self._running: Generator[Batch, None, None] | None = None  # the last pass that was started
         self._built_feed: Feed | None = None
         self._built_for: Situation | None = None
@@ -138,26 +143,46 @@ class Loader(DataLoader):
         if self.drop_last:
             self._full_steps(self._feed)  # which raises if the library can't
         for batch in self._read_epoch(number):
-            if self.drop_last and len(batch.inputs) < self.batch_size:
-                continue
             batch = batch.to(device)
             yield batch if label_of is None else _relabelled(batch, label_of)
 
     def _read_epoch(self, number: int) -> Generator[Batch, None, None]:
+        """Yields the batches that are to be delivered, and moves the position along."""
+        self._position = Position(number)
+        with closing(self._library_batches(number)) as batches:
+            for batch in batches:
+                if not self._is_dropped(batch):
+                    self._position.step += 1
+                    yield batch
+
+    def _library_batches(self, number: int) -> Generator[Batch, None, None]:
         yield from self._feed.epoch(number)
 
+    def _is_dropped(self, batch: Batch) -> bool:
+        """Returns whether `drop_last` leaves this batch out.
+
+        With some libraries, training's one short batch needn't be the last. An earlier batch of validation is short
+        only if it has lost an unreadable file, and its other samples still count.
+        """
+        if not self.drop_last or len(batch.inputs) >= self.batch_size:
+            return False
+        return self.dataset.request.augment or self._position.step >= self._full_steps(self._feed)
+
     def _collated(self, batch: Batch) -> Any:
-        return collated(batch.for_training(), self.collate_fn, self.device)
+        """Calls `collate_fn` with random numbers of its own, which are the same for this step in a resumed run."""
+        position = self._position
+        seed = derive_seed(self.dataset.request.seed, current_place().rank, position.epoch, position.step, COLLATING)
+        with seeded(seed):
+            return collated(batch.for_training(), self.collate_fn, self.device)
 
     def _full_steps(self, feed: Feed) -> int:
         """Returns the number of batches with `drop_last`, or refuses that."""
-        full_steps = getattr(feed, "full_steps", None)
-        if full_steps is None:
+        if feed.full_steps is None:
             raise UserError(
                 f"{self.settings.library} can't obey `drop_last` on this data, as other batches than the last may be "
                 "short, and dropping those could leave the ranks with unequal numbers of steps"
             )
-        return full_steps
+        return feed.full_steps
 
     @property
     def _feed(self) -> Feed:

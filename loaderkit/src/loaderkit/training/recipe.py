@@ -23,8 +23,9 @@ from loaderkit.dataset.shrinking import Shrink
 from loaderkit.dataset.source import Source
 from loaderkit.dataset.stores import Store
 from loaderkit.errors import UserError
-from loaderkit.feeding.batches import threads_kept
+from loaderkit.feeding.randomness import generators_kept
 from loaderkit.feeding.request import Request
+from loaderkit.feeding.threads import threads_kept
 from loaderkit.media.image.depth import Levels
 from loaderkit.media.image.validation import without_augmentation
 from loaderkit.media.traits import about_for
@@ -148,9 +149,10 @@ class Recipe:
         settings = LoaderSettings(
             library="pytorch", read=read_in_order, devices=devices, drop_last=call.drop_last, collate_fn=collate_fn
         )
-        if train:
-            return self._training_loader(call, shrinking, settings)
-        return Loader(self._validation.samples(call, partial(self._request, call)), settings)
+        with generators_kept():  # a library may draw random numbers when it is imported, or writes its store
+            if train:
+                return self._training_loader(call, shrinking, settings)
+            return Loader(self._validation.samples(call, partial(self._request, call)), settings)
 
     def print_rates(self, epochs: int = 2) -> None:
         """Reads some epochs of the training data, and prints how fast each was."""

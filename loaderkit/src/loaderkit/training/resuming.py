@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed
 from loaderkit.training.earlier_states import earlier_digest
 from loaderkit.training.loader import Loader, LoaderSettings
+from loaderkit.training.position import Position
 from loaderkit.training.sampler import current_place
 from loaderkit.training.samples import Samples
 
@@ -25,28 +26,6 @@ def can_resume(about: Options, options: Options) -> bool:
     return bool(about.get("resume")) and needed_options.items() <= options.items()
 
 
-@dataclass
-class Position:
-    """Where a loader is. These fields are the keys of a saved state."""
-
-    epoch: int = 0
-    step: int = 0  # how many of the epoch's batches have been delivered
-    ended: bool = False
-    library: Any = None  # the library's own state: as it was loaded, or from where the pass was left or ended
-
-    @property
-    def next_epoch(self) -> int:
-        return self.epoch + 1 if self.ended else self.epoch
-
-    @property
-    def is_mid_epoch(self) -> bool:
-        return self.step > 0 and not self.ended
-
-    def leads_to(self, epoch: int) -> bool:
-        """Returns whether a pass over that epoch would go on from here."""
-        return epoch in (self.epoch, self.next_epoch)
-
-
 class ResumableLoader(Loader):
     """A loader with `state_dict` and `load_state_dict`.
 
@@ -56,7 +35,6 @@ class ResumableLoader(Loader):
     def __init__(self, dataset: Samples, settings: LoaderSettings, **rebuilt_with: Any) -> None:
         super().__init__(dataset, settings, **rebuilt_with)
         self._dataset_digest = _digest_of(dataset.manifest)
-        self._position = Position()
         self._loaded: Position | None = None  # that the next pass goes on from
         self._is_in_a_pass = False
         self._has_read = False
@@ -83,7 +61,7 @@ class ResumableLoader(Loader):
         """Makes the next pass go on from that state. After an epoch's last batch, the next pass is the next epoch."""
         self._end_pass()
         position = Position(**{key: deepcopy(value) for key, value in state.items() if key != "setting"})
-        saved = state["setting"]
+        saved = {"drop_last": False} | state["setting"]  # the first release had no such argument
         current = self._setting()
         changed = {name for name in current if saved[name] != current[name]}
         if "dataset" in changed and position.step and self._recognise(saved["dataset"], position):
@@ -115,6 +93,7 @@ class ResumableLoader(Loader):
             "library": f"{self.settings.library} (tuned)" if request.tuned else self.settings.library,
             "seed": request.seed,
             "global batch": request.batch_size * ranks,
+            "drop_last": self.drop_last,
             "workers": request.workers,
             "ranks": ranks,
             "rank": rank,
@@ -151,7 +130,7 @@ class ResumableLoader(Loader):
         self._position = replace(loaded) if loaded and not loaded.ended else Position(number)
 
         with (
-            closing(super()._read_epoch(number)) as uncounted,
+            closing(self._library_batches(number)) as uncounted,
             closing(self._counted(uncounted, self._position, self._feed)) as batches,
         ):
             if loaded and self._may_peek:
@@ -197,17 +176,20 @@ class ResumableLoader(Loader):
 
         Once a pass is over, a library may have stopped its workers or moved on, so its state is taken before that.
         """
+        steps = feed.full_steps if self.drop_last else feed.steps
         self._is_in_a_pass = True
         try:
             for batch in batches:
+                if self._is_dropped(batch):
+                    continue
                 position.step += 1
                 position.library = None
-                if self.drop_last and position.step == self._full_steps(feed) != feed.steps:
-                    next(batches)  # the short batch is dropped now, so that a state from here is the epoch's end
-                    position.step += 1
-                if position.step == feed.steps and feed.state_dict:
+                if position.step == steps and feed.state_dict:
                     position.ended = True
                     position.library = deepcopy(feed.state_dict())
+                    # A short batch may be left. It is dropped now, so that the state is that of the epoch's end.
+                    if self.drop_last and next(batches, None) is not None:
+                        position.library = deepcopy(feed.state_dict())
                 yield batch
             position.ended = True
         except GeneratorExit:  # the script has left its loop

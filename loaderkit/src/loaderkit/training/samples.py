@@ -10,6 +10,7 @@ from loaderkit.dataset.loose_files import FileDataset
 from loaderkit.dataset.manifest import Dataset, Entry, Target
 from loaderkit.dataset.stores import Store
 from loaderkit.errors import UserError
+from loaderkit.feeding.randomness import generators_kept
 from loaderkit.feeding.request import Request
 
 
@@ -77,7 +78,8 @@ class Samples(torch.utils.data.Dataset):
     def get_ready(self) -> None:
         """Does what was put off until the first sample is read."""
         if self.before_first_read:
-            self.before_first_read(self)
+            with generators_kept():
+                self.before_first_read(self)
             self.before_first_read = None
 
     def checked_manifest(self) -> Dataset:

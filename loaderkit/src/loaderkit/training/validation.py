@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from torch.utils.data import DataLoader
-
 from loaderkit.dataset.loose_files import FileDataset
 from loaderkit.dataset.manifest import Dataset
 from loaderkit.errors import UserError
@@ -92,14 +90,16 @@ def read_in_order(request: Request) -> Feed:
     """Returns a feed of this rank's share of the samples, in order, through PyTorch's DataLoader."""
     files = FileDataset(request, substitutes=False)
     share = unpadded_share(len(files), request.rank, request.ranks)
-    settings = request.loader_settings()
-    settings["collate_fn"] = partial(_collate_if_any, settings["collate_fn"])
-    loader = DataLoader(files, sampler=share, **settings)
+    collate = partial(_collate_if_any, request.collate)
+    # Persistent workers would hold their memory all through training.
+    loader = request.data_loader(files, sampler=share, collate_fn=collate, persistent_workers=False)
 
     def epoch(number: int) -> Iterator[Any]:
+        request.set_epoch(number)
         return (batch for batch in loader if batch is not None)
 
-    feed = Feed(request.finish(epoch), request.read_ahead, steps=len(loader))
+    full_steps = len(share) // request.batch_size
+    feed = Feed(request.finish(epoch), request.read_ahead, steps=len(loader), full_steps=full_steps)
     if request.dataset.units:
         targets = (files.listed[index][1] for index in share)
         feed.units = sum(target["length"] for target in targets)
