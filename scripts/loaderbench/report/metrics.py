@@ -8,7 +8,7 @@ from typing import NamedTuple
 from loaderbench.report.statistics import paper_estimate
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import Record, RunResult, TimedWindow, Timeline
-from loaderbench.schema.rows import CellRow, Curve, Measures, Milestones
+from loaderbench.schema.rows import Curve, Measures, Milestones
 from loaderbench.timing.pace import FED, Pace, stall_fraction, waiting_fraction
 from loaderbench.timing.page_cache import COLD_ENOUGH
 from loaderbench.timing.window import SHORTEST_WINDOW_S
@@ -17,8 +17,6 @@ EARLY_BATCHES = 10  # as many as the paper timed
 TIMELINE_BATCHES = 200
 BUSY_SHARE = 0.1  # of the usable cores, taken by other programs
 MOST_STILL_CACHED = 5 * COLD_ENOUGH  # of the store, at the start of an epoch that counts as cold
-
-Columns = CellRow
 
 
 class GpuReading(NamedTuple):

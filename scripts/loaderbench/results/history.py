@@ -10,7 +10,6 @@ from pathlib import Path
 
 from loaderbench.host.disk import write_atomically
 from loaderbench.results.migration import UNREADABLE, upgrade_records
-from loaderbench.results.migration import flat_records as flat_records
 from loaderbench.results.records import read_record
 from loaderbench.schema.records import Record, Result
 

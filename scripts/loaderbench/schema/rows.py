@@ -367,22 +367,6 @@ class CellRow(ResultRow):
             row.resuming = from_json(Resuming, resuming)
         return row
 
-    # Until advise/ has moved to the fields, a row can still be read as a dictionary.
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name) if hasattr(self, name) else self.columns()[name]
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        setattr(self, name, value)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self.columns().get(name, default)
-
-    def items(self) -> Any:
-        return self.columns().items()
-
-    def __or__(self, changes: Json) -> Self:
-        return type(self)(**vars(self) | changes)
-
 
 def description_of(row: Description) -> dict[str, Any]:
     """Return the fields that describe a row, as the arguments for another row about the same cell."""
