@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torch.utils.data import DataLoader
 
+from loaderbench.study.entries import resolve_loader
 from loaderkit.dataset import listing, loose_files, scanning, spot_checks
 from loaderkit.dataset.faults import SharedNotes
 from loaderkit.dataset.loose_files import FileDataset
@@ -354,6 +355,23 @@ def test_a_deep_image_never_gets_a_range_of_its_own_and_clipping_is_said(tmp_pat
     assert "a/misnamed.jpg has values beyond black or white" in capfd.readouterr().err
     store_of(root, levels=levels).unchecked()
     assert "a/misnamed.jpg (has values beyond black or white" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("library", "recipe", "expected"),
+    [
+        ("pytorch", "default", True),
+        ("torchdata", "tuned", True),
+        ("spdl", "tuned", True),
+        ("pytorch", "nvjpeg", False),
+        ("dali", "tuned", False),
+        ("lhotse", "default", False),
+        ("webdataset", "tuned", False),
+    ],
+)
+def test_no_other_decoder_than_ours_meets_an_unchecked_file(library, recipe, expected):
+    loader = resolve_loader(library, {})
+    assert loose_files.reads_unchecked(vars(loader.about), loader.options_for(recipe)) == expected
 
 
 def test_notes_outlive_a_writer_that_was_killed_in_mid_line(tmp_path):

@@ -139,7 +139,8 @@ def reads_unchecked(about: Options, options: Options) -> bool:
 
     It can if it leaves both reading and decoding them to FileDataset. Another decoder would meet odd and damaged files.
     """
-    decodes_itself = about.get("decodes_itself") or options.get("decoder") == "nvjpeg"
+    gpu_options = about.get("nvjpeg_options")  # of its recipe that decodes on the GPU, if it has one
+    decodes_itself = about.get("decodes_itself") or (gpu_options and gpu_options.items() <= options.items())
     return about.get("format") == "files" and "files" in about.get("reads", []) and not decodes_itself
 
 

@@ -61,16 +61,6 @@ def samples_in(dataset: Dataset, size_bytes: int) -> int:
     return math.ceil(size_bytes * dataset.count / dataset.total_bytes)
 
 
-def split_into_shards(
-    dataset: Dataset, store: Path, options: Options, aim_bytes: int = SHARD_BYTES
-) -> Iterator[Samples]:
-    """Yields each shard's samples, and then writes the index."""
-    shards = list(_shards(dataset, options, aim_bytes))
-    for shard in shards:
-        yield dataset.samples(shard)
-    _write_index(store, map(_labels_in, shards))
-
-
 def write_shards(
     dataset: Dataset, store: Path, options: Options, write: Callable[[int, Samples], None], aim_bytes: int = SHARD_BYTES
 ) -> None:
@@ -82,21 +72,15 @@ def write_shards(
         write(number, dataset.samples(entries))
         return _labels_in(entries)
 
+    shards = dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes))
     with in_processes(write_one, dataset.writers) as run:
-        _write_index(store, run(enumerate(_shards(dataset, options, aim_bytes))))
-
-
-def _shards(dataset: Dataset, options: Options, aim_bytes: int) -> Iterator[Entries]:
-    return dataset.mixed(options).in_parts(shard_size(dataset, options, aim_bytes))
+        index = ", ".join(run(enumerate(shards)))
+    (store / INDEX).write_text(f"[{index}]")
 
 
 def _labels_in(shard: Iterable[Entry]) -> str:
     """Returns a shard's part of the index, as JSON."""
     return json.dumps([sorted(set(labels_of(entry.target))) for entry in shard])
-
-
-def _write_index(store: Path, shards: Iterable[str]) -> None:
-    (store / INDEX).write_text(f"[{', '.join(shards)}]")
 
 
 def shard_counts(request: "Request") -> list[int]:

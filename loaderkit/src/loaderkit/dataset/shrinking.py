@@ -56,16 +56,6 @@ class Shrink(NamedTuple):
         """Returns the share of their pixels that pictures of these sizes keep."""
         return self.pixels_of(sizes) / sum(map(math.prod, sizes))
 
-    def likely_bytes(self, sizes: Iterable[tuple[int, int]]) -> float:
-        from loaderkit.media.image.shrinking import likely_bytes
-
-        return likely_bytes(sizes, self)
-
-    def apply(self, encoded: bytes) -> bytes:
-        from loaderkit.media.image.shrinking import shrink_image
-
-        return shrink_image(encoded, self)
-
 
 class ShrunkSample(NamedTuple):
     entry: Entry
