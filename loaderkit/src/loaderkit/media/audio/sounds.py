@@ -1,116 +1,160 @@
-"""Audio: a sample is a recording, and its work is its seconds at 16 kHz."""
+"""The medium `audio`. A sample is a recording, and its work is measured in seconds at 16 kHz."""
 
 import io
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from loaderkit.dataset.manifest import Target
-from loaderkit.media.image.images import Picture
-from loaderkit.media.long_files import LongFiles, Unreadable, bytes_at, size_of
+from loaderkit.errors import Unreadable
+from loaderkit.media.checked import UNKNOWN_SIZE, Content
+from loaderkit.media.long_files import LongFiles, bytes_at, size_of
 from loaderkit.media.traits import SAMPLE_RATE
 
 SUFFIXES = frozenset((".wav", ".wave", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aiff", ".aif", ".m4a", ".aac"))
 LONGEST_S = 3600
 SHORTEST_S = 0.01
 MOST_CHANNELS = 8  # torchcodec crashes on more
-# Of these, every decoder gives the same samples. They disagree on where the others begin or end.
-ALIKE = re.compile(r"(WAV|WAVEX|FLAC|AIFF)/(PCM_\w+|FLOAT|DOUBLE|[AU]LAW)|OGG/\w+|MP3/MPEG_LAYER_III")
-CUT_SHORT = re.compile(r"(?m)^ *data *: (\d+) \(should be (\d+)\)")
-UNKNOWN_LENGTH = 0x7FFF0000  # and more, as a program that wrote to a pipe leaves it
+# Every decoder gives the same samples for these formats. Decoders disagree on where other recordings begin or end.
+UNDISPUTED_FORMATS = re.compile(r"(WAV|WAVEX|FLAC|AIFF)/(PCM_\w+|FLOAT|DOUBLE|[AU]LAW)|OGG/\w+|MP3/MPEG_LAYER_III")
+# The line in libsndfile's log for a file whose header states another size of data than the file has.
+WRONG_DATA_SIZE = re.compile(r"(?m)^ *data *: (?P<stated>\d+) \(should be (?P<actual>\d+)\)")
+PLACEHOLDER_SIZE = 0x7FFF0000  # a program that writes to a pipe states this size or a larger one
+UNKNOWN_FRAMES = 2**62  # libsndfile states more frames than this if it can't find a recording's end
 BLOCK = 1 << 20  # samples that are decoded at a time, of all channels together
 LONG = 1 << 24  # samples of all channels; a loader resamples a longer recording block by block
-GLANCE_S = 60  # of a recording, that a first look decodes
+GLANCE_S = 60  # a first look decodes only this much of a recording
 LARGEST_OGG_PAGE = 65_307  # bytes
+SHORTEST_OGG_PAGES = 3  # two pages of headers, and one of sound
+ID3_HEADER_BYTES = 10
 
 
 def decode(data: bytes) -> tuple[np.ndarray, int]:
-    """The mean of its channels, and their rate. It lets other threads run meanwhile.
+    """Returns the mean of a recording's channels, and its sample rate. Other threads can run meanwhile.
 
-    A long recording comes at 16 kHz already, as it would take gigabytes at its own rate.
+    A long recording is returned at 16 kHz, as it would take gigabytes at its own rate.
     """
     import soundfile
 
-    with soundfile.SoundFile(io.BytesIO(data)) as opened:
-        if opened.frames * opened.channels > LONG:
-            return _resampled(opened), SAMPLE_RATE
-        return _mean_of(opened.read(opened.frames, dtype="float32", always_2d=True)), opened.samplerate
+    with soundfile.SoundFile(io.BytesIO(data)) as recording:
+        if recording.frames * recording.channels > LONG:
+            return _decode_resampled(recording), SAMPLE_RATE
+        channels = recording.read(recording.frames, dtype="float32", always_2d=True)
+        return _to_mono(channels), recording.samplerate
 
 
-def _mean_of(channels: np.ndarray) -> np.ndarray:
+def _to_mono(channels: np.ndarray) -> np.ndarray:
     if channels.shape[1] == 1:
         return channels[:, 0]
     return sum(channels.T[1:], channels[:, 0]) / np.float32(channels.shape[1])  # mean() is ten times slower
 
 
-def _resampled(opened: Any) -> np.ndarray:
-    """The mean of an open recording's channels, at 16 kHz."""
-    import soxr
-
-    def pieces() -> Iterator[np.ndarray]:
-        if opened.samplerate == SAMPLE_RATE:
-            yield from map(_mean_of, _blocks(opened))
-            return
-        resampler = soxr.ResampleStream(opened.samplerate, SAMPLE_RATE, 1)
-        for block in _blocks(opened):
-            yield resampler.resample_chunk(_mean_of(block))
-        yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
-
-    waveform = np.empty(opened.frames * SAMPLE_RATE // opened.samplerate + 2, np.float32)
+def _decode_resampled(recording: Any) -> np.ndarray:
+    """Returns the mean of an open recording's channels, at 16 kHz."""
+    longest = recording.frames * SAMPLE_RATE // recording.samplerate + 2
+    waveform = np.empty(longest, np.float32)
     length = 0
-    for piece in pieces():
-        waveform[length : length + len(piece)] = piece
-        length += len(piece)
+    for block in _resampled_blocks(recording):
+        waveform[length : length + len(block)] = block
+        length += len(block)
     return waveform[:length]
 
 
-def _blocks(opened: Any) -> Iterator[np.ndarray]:
-    """An open recording's samples, as frames × channels."""
-    opened.seekable = lambda: False  # or soundfile seeks after each read, which upsets the MP3 decoder
-    left = opened.frames
-    while left and len(block := opened.read(min(left, BLOCK // opened.channels), dtype="float32", always_2d=True)):
-        left -= len(block)
+def _resampled_blocks(recording: Any) -> Iterator[np.ndarray]:
+    import soxr
+
+    if recording.samplerate == SAMPLE_RATE:
+        yield from map(_to_mono, _blocks(recording))
+        return
+    resampler = soxr.ResampleStream(recording.samplerate, SAMPLE_RATE, 1)
+    for block in _blocks(recording):
+        yield resampler.resample_chunk(_to_mono(block))
+    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+
+
+def _blocks(recording: Any) -> Iterator[np.ndarray]:
+    """Yields an open recording's samples in blocks of frames × channels."""
+    recording.seekable = lambda: False  # soundfile would seek after each read, which upsets the MP3 decoder
+    frames_left = recording.frames
+    while frames_left:
+        block = recording.read(min(frames_left, BLOCK // recording.channels), dtype="float32", always_2d=True)
+        if not len(block):
+            return
+        frames_left -= len(block)
         yield block
 
 
+class Signs(NamedTuple):
+    """What a file's bytes show, and libsndfile doesn't report."""
+
+    is_aac: bool
+    has_mp3_length: bool  # if it is an MP3, its first frame states the length
+    has_one_ogg_page: bool  # if it is an Ogg file, all its sound is in one page
+
+    def length_is_exact(self, recording: Any) -> bool:
+        """Returns whether the open recording's `frames` is stated by the file, and is not an estimate."""
+        return self.has_mp3_length or recording.format != "MP3"
+
+
 class Medium(LongFiles):
-    def examine(self, file: BinaryIO) -> tuple[Picture, Target]:
+    def examine(self, file: BinaryIO) -> tuple[Content, Target]:
         import soundfile
 
-        is_aac = bytes_at(file, 4, 4) == b"ftyp"
-        states_its_length = bool(re.search(b"Xing|Info", _past_tag(file)))  # if it is an MP3
-        has_one_page = size_of(file) <= 3 * LARGEST_OGG_PAGE and file.read().count(b"OggS") <= 3  # two are headers
-        file.seek(0)
+        signs = _read_signs(file)
         try:
-            with soundfile.SoundFile(file) as opened:
-                is_exact = states_its_length or opened.format != "MP3"
-                reason = _why_disputed(opened, is_exact, has_one_page)
+            with soundfile.SoundFile(file) as recording:
+                reason = _why_disputed(recording, signs)
                 copy = io.BytesIO() if reason and not self.only_glances else None
-                frames = self._count_frames(opened, is_exact, copy)
-                name, rate = opened.format.replace("WAVEX", "WAV"), opened.samplerate
-                channels = 1 if reason else opened.channels
+                frames = self._count_frames(recording, signs.length_is_exact(recording), copy)
+                content = Content(
+                    encoded=copy.getvalue() if copy else b"",
+                    size=UNKNOWN_SIZE,
+                    converted_from=reason or "",
+                    format=_format_name(recording),
+                )
+                channels = 1 if reason else recording.channels
+                return content, _facts(frames, recording.samplerate, channels)
         except soundfile.LibsndfileError as error:
-            why = str(error.error_string).removeprefix("Error : ").rstrip(".")
-            raise Unreadable("AAC isn't read; convert it to FLAC" if is_aac else why) from None
-        picture = Picture(copy.getvalue() if copy else b"", (0, 0), converted_from=reason, format=name)
-        length = round(frames * SAMPLE_RATE / rate)
-        return picture, {"length": length, "rate": rate, "frames": frames, "channels": channels}
+            if signs.is_aac:
+                raise Unreadable("AAC isn't read; convert it to FLAC") from None
+            raise Unreadable(str(error.error_string).removeprefix("Error : ").rstrip(".")) from None
 
-    def _count_frames(self, opened: Any, is_exact: bool, copy: BinaryIO | None) -> int:
-        """Decodes an open recording, and writes it to `copy` as mono FLAC. `is_exact` is said of its stated length."""
+    def examine_header(self, file: BinaryIO) -> tuple[Content, Target] | None:
+        """Returns what `examine` would for an intact recording, from its header alone; None if it must be decoded."""
         import soundfile
 
-        rate = opened.samplerate
-        stated = opened.frames
-        frames = 0
+        signs = _read_signs(file)
+        try:
+            with soundfile.SoundFile(file) as recording:
+                rate = recording.samplerate
+                has_usual_length = SHORTEST_S * rate <= recording.frames <= LONGEST_S * rate
+                if _why_disputed(recording, signs) or not has_usual_length:
+                    return None
+                content = Content(b"", UNKNOWN_SIZE, format=_format_name(recording))
+                return content, _facts(recording.frames, rate, recording.channels)
+        except soundfile.LibsndfileError:
+            return None
+
+    def _count_frames(self, recording: Any, length_is_exact: bool, copy: BinaryIO | None) -> int:
+        """Decodes an open recording and returns its number of frames. Writes it to `copy` as mono FLAC."""
+        import soundfile
+
+        rate = recording.samplerate
+        stated = recording.frames
+        if stated > UNKNOWN_FRAMES:
+            raise Unreadable("it is cut off")
         if stated > LONGEST_S * rate:
-            raise Unreadable("it is cut off" if stated > 2**62 else f"it is over {LONGEST_S // 60} minutes long")
+            raise Unreadable(f"it is over {LONGEST_S // 60} minutes long")
+
+        frames = 0
         with ExitStack() as stack:
-            flac = copy and stack.enter_context(soundfile.SoundFile(copy, "w", rate, 1, "PCM_16", format="FLAC"))
-            for block in _blocks(opened):
+            flac = None
+            if copy is not None:
+                flac = stack.enter_context(soundfile.SoundFile(copy, "w", rate, 1, "PCM_16", format="FLAC"))
+            for block in _blocks(recording):
                 if not np.isfinite(block).all():
                     raise Unreadable("it has samples that are not numbers")
                 if flac is not None:
@@ -119,29 +163,62 @@ class Medium(LongFiles):
                 if self.only_glances and frames > GLANCE_S * rate:
                     frames = stated
                     break
-        sizes = CUT_SHORT.search(opened.extra_info)
-        lacks_bytes = sizes and UNKNOWN_LENGTH > int(sizes[1]) > 1.01 * int(sizes[2])
-        if lacks_bytes or (is_exact and frames < 0.99 * stated) or "lacks an end-of-stream" in opened.extra_info:
+
+        lacks_frames = length_is_exact and frames < 0.99 * stated
+        if lacks_frames or _log_shows_a_cut(recording.extra_info):
             raise Unreadable("it is cut off")
         if frames < SHORTEST_S * rate:
             raise Unreadable(f"it is shorter than {SHORTEST_S * 1000:.0f} ms")
         return frames
 
 
-def _why_disputed(opened: Any, is_exact: bool, has_one_page: bool) -> str:
-    """Why decoders would disagree on an open recording, so that it needs a copy. Empty if they agree."""
-    kind = f"{opened.format}/{opened.subtype}"
-    if opened.channels > MOST_CHANNELS:
+def _format_name(recording: Any) -> str:
+    return recording.format.replace("WAVEX", "WAV")
+
+
+def _facts(frames: int, rate: int, channels: int) -> Target:
+    """Returns what a recording's target stores about it. `length` is its number of samples at 16 kHz."""
+    return {"length": round(frames * SAMPLE_RATE / rate), "rate": rate, "frames": frames, "channels": channels}
+
+
+def _log_shows_a_cut(log: str) -> bool:
+    """Returns whether libsndfile's log of a file says that the file's end is missing."""
+    sizes = WRONG_DATA_SIZE.search(log)
+    if sizes and 1.01 * int(sizes["actual"]) < int(sizes["stated"]) < PLACEHOLDER_SIZE:
+        return True
+    return "lacks an end-of-stream" in log
+
+
+def _why_disputed(recording: Any, signs: Signs) -> str | None:
+    """Returns why decoders would disagree on an open recording, which then needs a copy, or None if they agree."""
+    encoding = f"{recording.format}/{recording.subtype}"
+    if recording.channels > MOST_CHANNELS:
         return f"over {MOST_CHANNELS} channels"
-    if not ALIKE.fullmatch(kind):
-        return kind
-    if not is_exact:
+    if not UNDISPUTED_FORMATS.fullmatch(encoding):
+        return encoding
+    if not signs.length_is_exact(recording):
         return "MP3 with no length"
-    return "Vorbis of one page" if kind == "OGG/VORBIS" and has_one_page else ""
+    if encoding == "OGG/VORBIS" and signs.has_one_ogg_page:
+        return "Vorbis of one page"
+    return None
 
 
-def _past_tag(mp3: BinaryIO) -> bytes:
-    """The start of an MP3's first frame."""
-    tag = bytes_at(mp3, 0, 10)
-    length = 10 + sum(byte << 7 * place for place, byte in enumerate(tag[9:5:-1])) if tag.startswith(b"ID3") else 0
-    return bytes_at(mp3, length, 4096).lstrip(b"\0")[:64]
+def _read_signs(file: BinaryIO) -> Signs:
+    """Returns the file's signs, and leaves the file at its start."""
+    is_aac = bytes_at(file, 4, 4) == b"ftyp"
+    has_mp3_length = bool(re.search(b"Xing|Info", _start_of_first_mp3_frame(file)))
+    is_small = size_of(file) <= SHORTEST_OGG_PAGES * LARGEST_OGG_PAGE
+    has_one_ogg_page = is_small and file.read().count(b"OggS") <= SHORTEST_OGG_PAGES
+    file.seek(0)
+    return Signs(is_aac, has_mp3_length, has_one_ogg_page)
+
+
+def _start_of_first_mp3_frame(file: BinaryIO) -> bytes:
+    """Returns the first bytes that follow the file's ID3 tag and any padding."""
+    header = bytes_at(file, 0, ID3_HEADER_BYTES)
+    tag_bytes = 0
+    if header.startswith(b"ID3"):
+        for byte in header[6:]:  # the tag's size has seven bits in each of these bytes
+            tag_bytes = (tag_bytes << 7) + byte
+        tag_bytes += ID3_HEADER_BYTES
+    return bytes_at(file, tag_bytes, 4096).lstrip(b"\0")[:64]
