@@ -79,6 +79,7 @@ def test_failures_become_cells_and_only_they_are_retried(space):
     assert before.items() <= finished_runs(space).items()
 
 
+@pytest.mark.release
 def test_a_reference_that_fails_costs_no_other_cell_and_is_caught_up_with(space):
     (space.folder / "switch").touch()
     grid = {"dataset": "noise", "loader": ["first", "pytorch"], "batch_size": 8, "workers": 0}
@@ -103,10 +104,10 @@ def test_a_store_that_is_damaged_after_its_audit_is_not_timed(space):
     status, content = image.stat(), image.read_bytes()
     image.write_bytes(content[:-40] + bytes(38) + content[-2:])  # it still decodes, and has its size and its time
     os.utime(image, ns=(status.st_atime_ns, status.st_mtime_ns))
-    space.run(succeeds=False)
+    space.tabulate(succeeds=False)
     [row] = space.table().itertuples()
     assert (row.status, row.codes, f"{image.name} has changed" in row.reason) == ("failed", "damaged_store", True)
-    assert "audit pytorch" in space.run()
+    assert "audit pytorch" in space.tabulate()
     assert (list(space.table().status), image.read_bytes()) == (["ok"], content)
 
 
@@ -163,6 +164,7 @@ def test_stopped_at_every_stage_it_loses_nothing_and_still_finishes(space):
     assert (space.results / "report.html").read_bytes() != last[space.results / "report.html"]
 
 
+@pytest.mark.release
 def test_the_s3_server_dies_in_mid_epoch(space):
     switch = space.folder / "switch"
     switch.write_text("measure 1")
@@ -192,6 +194,7 @@ def test_out_of_shared_memory(space):
     assert space.processes() == []
 
 
+@pytest.mark.release
 def test_a_full_disk(space):
     (space.folder / "switch").touch()
     (space.folder / "resources").mkdir()
@@ -204,6 +207,7 @@ def test_a_full_disk(space):
     assert "not enough disk space for the dataset" in reasons["huge"]
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("folder", ["resources", "results"])
 def test_a_disk_that_fills_is_survived_once_it_has_room(space, folder):
     """The disk fills up while the job waits in its middle, and its files stay for the next try."""
@@ -227,6 +231,7 @@ def test_a_disk_that_fills_is_survived_once_it_has_room(space, folder):
     assert ",ok,,2," in (space.folder / "kept.csv").read_text()
 
 
+@pytest.mark.release
 def test_a_rerun_replaces_only_its_own_figures_and_traces(space):
     study = {"experiments": {"e": STALLING}, "loaders": {"stalls": faulty(space, "hang")}}
     space.write(**study).run()
@@ -242,7 +247,7 @@ def test_a_rerun_replaces_only_its_own_figures_and_traces(space):
     assert len(list(space.results.glob("traces/stalls-*.json.gz"))) == 1
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("send", [os.kill, pytest.param(os.killpg, marks=pytest.mark.release)])
 def test_sighup_stops_a_study_as_ctrl_c_does(space, send):
     switch = space.folder / "switch"
     switch.write_text("convert")

@@ -1,8 +1,10 @@
-"""What a change reruns, by Snakemake's own dry run, on a study whose records are made up."""
+"""What a change reruns, on a study whose records are made up: planned in this process, and by Snakemake's dry run."""
 
 import json
 import os
+import runpy
 import shutil
+import time
 from collections import Counter
 from contextlib import chdir
 from pathlib import Path
@@ -14,8 +16,10 @@ import standins
 from loaderbench.results.inventory import take_inventory
 from loaderbench.results.records import FINISHED, write_record
 from loaderbench.schema.jobs import ReportJob
+from loaderbench.study import identity, method
+from loaderbench.workflow.outlook import look_ahead
 from loaderbench.workflow.usage import lock_folder
-from workspace import NOISE, REPORTING, Workspace, require
+from workspace import NOISE, REPORTING, ROOT, Workspace, require
 
 GRID = {"dataset": ["noise", "photos", "cifar"], "loader": ["pytorch", "webdataset"], "workers": [0]}
 OTHER = {"dataset": "noise", "loader": "pytorch", "batch_size": 8, "transform": "imagenet"}
@@ -142,7 +146,7 @@ CHANGES = {
         "6 run(s) of webdataset on cifar, noise, photos are due, as their loader's code changed.",
     ),
     "how the reference reads": (
-        edit("loaderkit/src/loaderkit/libraries/pytorch.py", "def read(", "def unused(): ...\n\n\ndef read("),
+        edit("loaderkit/src/loaderkit/libraries/pytorch/__init__.py", "def read(", "def unused(): ...\n\n\ndef read("),
         jobs(audits=4, runs=14),
         "",
         "6 run(s) of webdataset on cifar, noise, photos are due, as their reference changed.",
@@ -215,11 +219,58 @@ CHANGES = {
         "data is missing, so it is made again.",
     ),
 }
-QUICK = ("comments, docstrings and times", "how a loader reads", "a store damaged")
+# Snakemake itself must judge these: what they are about is its view of the files, or the tables.
+OF_SNAKEMAKE = (
+    "comments, docstrings and times",
+    "plotting code",
+    "the audit's version",
+    "other hardware",
+    "the stores deleted, and needed",
+    "a record deleted",
+    "a store damaged",
+)
+
+
+def clear_digests():
+    for function in vars(identity).values():
+        if hasattr(function, "cache_clear"):
+            function.cache_clear()
+
+
+@pytest.fixture
+def look_in_process(done, monkeypatch):
+    """Returns a function that plans in this process, with the sources as they are in the test's copy of them."""
+    read_bytes = Path.read_bytes
+
+    def read_from_copy(path):
+        return read_bytes(done.checkout / path.relative_to(ROOT) if path.is_relative_to(ROOT) else path)
+
+    def look():
+        clear_digests()
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "read_bytes", read_from_copy)
+            for name, value in runpy.run_path(str(done.checkout / METHOD)).items():
+                if name.isupper():
+                    patch.setattr(method, name, value)
+            return look_ahead(done.plan(), forced=set())
+
+    yield look
+    clear_digests()
+
+
+@pytest.mark.parametrize("name", [name for name in CHANGES if name not in OF_SNAKEMAKE])
+def test_exactly_these_jobs_are_out_of_date(done, look_in_process, name):
+    change, expected, in_paths, said = CHANGES[name]
+    change(done)
+    outlook = look_in_process()
+    assert Counter(job.rule for job in outlook.due) == expected - Counter(REPORTING)
+    assert all(in_paths in job.output for job in outlook.due)
+    assert said in outlook.text(with_reasons=True)
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in CHANGES]
+    "name",
+    [pytest.param(name, marks=pytest.mark.slow if name in OF_SNAKEMAKE else pytest.mark.release) for name in CHANGES],
 )
 def test_exactly_these_jobs_run_again(done, name):
     change, expected, in_paths, said = CHANGES[name]
@@ -256,6 +307,23 @@ def test_a_part_asked_for_again_is_left_alone_until_it_runs(done):
     assert "6 run(s) of webdataset on cifar, noise, photos are due, as they were asked for again." in done.said
     assert "No rule to produce audts" in done.run("audts", config=["rerun=loader=webdataset"], succeeds=False)
     assert before == {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}
+
+
+@pytest.mark.slow
+def test_a_run_follows_the_audit_that_it_had_to_do_without(done):
+    """One run only says that its audit had failed, and one was timed alone. Both audits have since been passed."""
+    plan = done.plan()
+    failed, alone, untouched = (plan.jobs[row.runs[0]] for row in plan.rows if row.cell.loader == "webdataset")
+    changes = {
+        failed.output: {"result": {"status": "invalid"}},
+        alone.output: {"why_alone": {"code": "no_reference", "message": ""}},
+    }
+    for path, changed in changes.items():
+        write_record(Path(path), json.loads(Path(path).read_text()) | changed)
+    for audit in (failed.audit, plan.jobs[alone.beside].audit, untouched.audit):
+        os.utime(audit, (time.time() + 1, time.time() + 1))
+    again = {str(done.folder / outputs[0]) for rule, outputs, _ in done.planned() if rule not in REPORTING}
+    assert again == changes.keys()
 
 
 @pytest.mark.slow

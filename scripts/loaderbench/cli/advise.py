@@ -30,22 +30,36 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--size", type=count, default=224, help="the side of the images that a preset transform gives; default: 224"
     )
-    transforms = (
-        "for images: imagenet, randaugment, paper, or your own file.py:name; default: imagenet, or paper for detection"
+    parser.add_argument(
+        "--transform",
+        metavar="T",
+        help="for images: imagenet, randaugment, paper or file.py:name; default: imagenet, or paper for detection",
     )
-    parser.add_argument("--transform", metavar="T", help=transforms)
-    packages = "a pip requirement of your transform, model or adapter; repeat it for more"
-    parser.add_argument("--with", dest="packages", action="append", default=[], metavar="PACKAGE", help=packages)
-    loaders = "names, or your own adapter.py; default: all; pytorch is always among them"
-    parser.add_argument("--loaders", nargs="+", metavar="LOADER", help=loaders)
-    shrunk = "smaller copies to try apart, such as jpeg:256 raw:256, h264:256, tokens or none; default: the usual ones"
-    parser.add_argument("--shrink", nargs="+", metavar="HOW", help=shrunk)
+    parser.add_argument(
+        "--with",
+        dest="packages",
+        action="append",
+        default=[],
+        metavar="PACKAGE",
+        help="a pip requirement of your transform, model or adapter; repeat it for more",
+    )
+    parser.add_argument(
+        "--loaders",
+        nargs="+",
+        metavar="LOADER",
+        help="names, or your own adapter.py; default: all; pytorch is always among them",
+    )
+    parser.add_argument(
+        "--shrink",
+        nargs="+",
+        metavar="HOW",
+        help="smaller copies to try too, such as jpeg:256 raw:256, h264:256, tokens or none; default: the usual ones",
+    )
     parser.add_argument(
         "--storage", default=AS_IS, help="local, source, s3, lan, wan, or s3://bucket/prefix; default: where PATH lies"
     )
     parser.add_argument("--ranks", type=count, default=1, help="training processes that share this machine; default: 1")
-    caches = "default: cold if the dataset won't fit in memory"
-    parser.add_argument("--cache", choices=["warm", "cold"], help=caches)
+    parser.add_argument("--cache", choices=["warm", "cold"], help="default: cold if the dataset won't fit in memory")
     parser.add_argument("--max-memory", type=megabytes, metavar="8GB", help="rule out what takes more")
     parser.add_argument("--resumable", action="store_true", help="pick only among those that resume exactly")
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")

@@ -5,7 +5,8 @@ import re
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -34,21 +35,26 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    picked = _checked(arguments.kinds)
-    if not picked:
-        found, kept = _find_unclaimed(arguments.results_dir, list(KINDS))
-        rows = [[kind, format_bytes(_bytes(found[kind])), about] for kind, about in KINDS.items()]
-        print(tabulate(rows, tablefmt="plain", colalign=("left", "right")))
-        for line in kept:
-            print(line)
-        if not sys.stdin.isatty():
-            print("\nTo free some, name them: loaderbench clean old-stores records")
-            return 0
-        with suppress(EOFError):
-            picked = _checked([input("\nWhich shall be freed? Type their names, or nothing: ")])
+    picked = _checked(arguments.kinds) or _show_and_ask(arguments.results_dir)
     if picked:
         _free(picked, arguments.results_dir)
     return 0
+
+
+def _show_and_ask(results_dir: Path) -> list[str]:
+    """Shows what each kind takes, and returns the kinds that the user then picks."""
+    freeable, kept = _find_unclaimed(results_dir, list(KINDS))
+    rows = [[kind, format_bytes(_bytes(freeable[kind])), about] for kind, about in KINDS.items()]
+    print(tabulate(rows, tablefmt="plain", colalign=("left", "right")))
+    for line in kept:
+        print(line)
+    if not sys.stdin.isatty():
+        print("\nTo free some, name them: loaderbench clean old-stores records")
+        return []
+    try:
+        return _checked([input("\nWhich shall be freed? Type their names, or nothing: ")])
+    except EOFError:
+        return []
 
 
 def _free(kinds: list[str], results_dir: Path) -> None:
@@ -58,12 +64,12 @@ def _free(kinds: list[str], results_dir: Path) -> None:
             stack.enter_context(lock_folder())
         for parent in sorted(_shared_folders(results_dir, kinds)):  # in one order, so that two cleans take turns
             stack.enter_context(no_new_claims(parent))
-        found, kept = _find_unclaimed(results_dir, kinds)
-        _refuse_if_in_use(found.get("envs", []))
-        for folder in sorted({path.parent for paths in found.values() for path in paths}):
+        freeable, kept = _find_unclaimed(results_dir, kinds)
+        _refuse_if_in_use(freeable.get("envs", []))
+        for folder in sorted({path.parent for path in chain(*freeable.values())}):
             require_writable_folder(folder, "nothing was freed")
         for kind in kinds:
-            paths = [path for path in found[kind] if os.path.lexists(path)]
+            paths = [path for path in freeable[kind] if os.path.lexists(path)]
             size = _bytes(paths)
             for path in paths:
                 _remove(path)
@@ -73,7 +79,7 @@ def _free(kinds: list[str], results_dir: Path) -> None:
 
 
 def _shared_folders(results_dir: Path, kinds: list[str]) -> set[Path]:
-    """Where the studies of any working folder put their claims on these kinds."""
+    """Returns where the studies of any working folder put their claims on these kinds."""
     folders = leftovers.data_dirs(results_dir) if {"old-stores", "stores"} & set(kinds) else set()
     if "envs" in kinds:
         folders.add(user_cache().resolve())
@@ -81,7 +87,7 @@ def _shared_folders(results_dir: Path, kinds: list[str]) -> set[Path]:
 
 
 def _find_unclaimed(results_dir: Path, kinds: list[str]) -> tuple[dict[str, list[Path]], list[str]]:
-    """What may be freed of each kind, and a line for each study that keeps something from being freed."""
+    """Returns what may be freed of each kind, and a line for each study that keeps something from being freed."""
     users = {}
     for parent in _shared_folders(results_dir, kinds):
         users.update(claimed(parent))
@@ -89,7 +95,8 @@ def _find_unclaimed(results_dir: Path, kinds: list[str]) -> tuple[dict[str, list
     kept = set()
     for kind, paths in _find(results_dir, kinds).items():
         for path in paths:
-            if user := users.get(path.resolve()) or users.get(path.parent.resolve()):
+            user = users.get(path.resolve()) or users.get(path.parent.resolve())
+            if user:
                 kept.add(f"The {kind.removeprefix('old-')} that are in use are kept: {user}.")
             else:
                 free[kind].append(path)
@@ -97,9 +104,11 @@ def _find_unclaimed(results_dir: Path, kinds: list[str]) -> tuple[dict[str, list
 
 
 def _checked(typed: list[str]) -> list[str]:
+    """Returns the kinds that these words name. Raises at a word that names none."""
     kinds = list(dict.fromkeys(re.findall(r"[^\s,]+", " ".join(typed).lower())))
-    for kind in (kind for kind in kinds if kind not in KINDS):
-        raise UserError(unknown("kind", kind, KINDS))
+    for kind in kinds:
+        if kind not in KINDS:
+            raise UserError(unknown("kind", kind, KINDS))
     return kinds
 
 
@@ -115,16 +124,27 @@ def _find(results_dir: Path, kinds: list[str]) -> dict[str, list[Path]]:
 
 
 def _refuse_if_in_use(envs: list[Path]) -> None:
-    for process in psutil.process_iter(["exe"]) if envs else ():
+    if not envs:
+        return
+    for process in psutil.process_iter(["exe"]):
         if Path(process.info["exe"] or "/").is_relative_to(envs[0].parent.resolve()):
             raise UserError(f"process {process.pid} is running in one of the envs, so nothing was freed")
 
 
 def _bytes(paths: list[Path]) -> int:
-    """Linked files count once, and only for themselves."""
-    inside = (Path(parent, name) for path in paths for parent, _, names in os.walk(path) for name in names)
-    statuses = (file.lstat() for files in (paths, inside) for file in files)
-    return sum({(status.st_dev, status.st_ino): status.st_size for status in statuses}.values())
+    """Returns what these files and folders take. A file with hard links counts once, and a symbolic link as itself."""
+    sizes = {}
+
+    def count(file: Path) -> None:
+        status = file.lstat()
+        sizes[status.st_dev, status.st_ino] = status.st_size
+
+    for path in paths:
+        count(path)
+        for parent, _, names in os.walk(path):
+            for name in names:
+                count(Path(parent, name))
+    return sum(sizes.values())
 
 
 def _remove(path: Path) -> None:

@@ -9,6 +9,8 @@ from loaderbench.workflow.telling import Message
 
 
 class Display:
+    """Shows the workflow's messages. With a bar, it leaves out the lines of jobs that went well."""
+
     def __init__(self, plain: bool) -> None:
         self.plain = plain or not sys.stderr.isatty()
         self._bar: Any = None
@@ -18,7 +20,8 @@ class Display:
             if message.text or not message.progress:
                 print(message.plain(), file=sys.stderr, flush=True)
             return
-        if progress := message.progress:
+        progress = message.progress
+        if progress:
             if self._bar is None:
                 tqdm.monitor_interval = 0  # its thread would wake up during timed runs
                 self._bar = tqdm(total=1, bar_format="{bar:20} {desc}", leave=False, dynamic_ncols=True)

@@ -13,11 +13,15 @@ from loaderbench.study.paths import missing_path
 
 
 def flags_of(parser: ArgumentParser) -> list[str]:
-    return [flag for action in parser._actions for flag in action.option_strings]
+    """Returns every spelling of the parser's options."""
+    flags: list[str] = []
+    for action in parser._actions:
+        flags += action.option_strings
+    return flags
 
 
 def check(options: list[str], own_flags: list[str]) -> None:
-    """Refuses what Snakemake would, without its pages of usage."""
+    """Raises what Snakemake would refuse in these options, in one line and without its pages of usage."""
     from loaderbench.workflow.private import get_argument_parser  # here, as it takes a second
 
     def refuse(message: str) -> NoReturn:
@@ -31,18 +35,21 @@ def check(options: list[str], own_flags: list[str]) -> None:
         raise
     except Exception as error:  # each option has a parser of its own
         raise UserError(f"Snakemake can't read {shlex.join(options)}: {error}") from None
-    for file in (Path(file) for file in known.configfile or () if not Path(file).is_file()):
-        raise UserError(missing_path("--configfile", file))
+    for file in map(Path, known.configfile or ()):
+        if not file.is_file():
+            raise UserError(missing_path("--configfile", file))
     for word in others:
         if word.startswith("-"):
             raise UserError(unknown("option", word.partition("=")[0], [*own_flags, *flags_of(parser)]))
 
 
 def given(options: list[str], *names: str) -> bool:
+    """Whether one of these flags is among the options."""
     return any(option.partition("=")[0] in names for option in options)
 
 
 def is_dry_run(options: list[str]) -> bool:
+    """Whether the options ask for a dry run. Snakemake's parser reads them, as that has many spellings."""
     if not options:
         return False
     from loaderbench.workflow.private import get_argument_parser
@@ -51,18 +58,9 @@ def is_dry_run(options: list[str]) -> bool:
 
 
 def with_settings(options: list[str], settings: Json) -> list[str]:
-    """With one --config at the end, as Snakemake drops all but the last. It has these settings, then the user's."""
-    others, entries = [], [f"{key}={_as_typed(value)}" for key, value in settings.items()]
-    in_config = False
-    for option in options:
-        flag, _, value = option.partition("=")
-        if flag in ("--config", "-C") or option.startswith("-C"):
-            in_config = True
-            entries += filter(None, [value if flag in ("--config", "-C") else option[2:]])
-        elif in_config := in_config and not option.startswith("-"):
-            entries.append(option)
-        else:
-            others.append(option)
+    """Returns the options with one --config, as Snakemake drops all but the last: these settings, then the user's."""
+    others, users_entries = _split_off_config(options)
+    entries = [f"{key}={_as_typed(value)}" for key, value in settings.items()] + users_entries
     for entry in entries:
         if not re.match(r"[a-zA-Z_][\w-]*=", entry):
             raise UserError(f"--config {entry}: give KEY=VALUE, such as device=cpu; targets go before --config")
@@ -70,5 +68,28 @@ def with_settings(options: list[str], settings: Json) -> list[str]:
     return [*others[:end], "--config", *entries, *others[end:]]
 
 
+def _split_off_config(options: list[str]) -> tuple[list[str], list[str]]:
+    """Returns the options without any --config, and the KEY=VALUE entries that those had."""
+    others = []
+    entries = []
+    in_config = False
+    for option in options:
+        flag, _, value = option.partition("=")
+        if flag in ("--config", "-C"):
+            in_config = True
+            if value:
+                entries.append(value)
+        elif option.startswith("-C"):
+            in_config = True
+            entries.append(option.removeprefix("-C"))
+        elif in_config and not option.startswith("-"):
+            entries.append(option)
+        else:
+            in_config = False
+            others.append(option)
+    return others, entries
+
+
 def _as_typed(value: object) -> str:
+    """Returns a value in a spelling that Snakemake's --config reads back as that value."""
     return str(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)

@@ -17,23 +17,35 @@ READ_BYTES = 2e9  # of a store are checked byte by byte, and the rest by their s
 
 
 def prepare_run(job: MeasureJob, plan: Plan) -> MeasureJob | Result:
-    """The job as it is to be run, or its result if it isn't."""
-    if (verdict := read_record(job.audit, Result).result).status != "ok":
-        return Result(status=verdict.status, reason=verdict.reason, findings=verdict.findings)
+    """Returns the job as it is to be run. If it isn't to be run, returns its result, which says why."""
+    audit = read_record(job.audit, Result).result
+    if audit.status != "ok":
+        return Result(status=audit.status, reason=audit.reason, findings=audit.findings)
     if job.precision:
-        runs = (each for name in job.needs if isinstance(each := plan.jobs[name], MeasureJob))
-        earlier = [read_outcome(run.output, RunResult) for run in runs]
-        made = [each for each in earlier if isinstance(each, Record)]
-        if len(made) < len(earlier) or not (times := stretch(made, job.bound.seconds or 1, job.precision)):
+        times_as_long = _stretch_for_precision(job, job.precision, plan)
+        if not times_as_long:
             return Result(status=NOT_NEEDED)
         if job.bound.seconds:
-            job = replace(job, bound=Bound(seconds=times * job.bound.seconds))
+            job = replace(job, bound=Bound(seconds=times_as_long * job.bound.seconds))
     require_audited_store(job, plan, READ_BYTES)
     return job
 
 
+def _stretch_for_precision(job: MeasureJob, precision: float, plan: Plan) -> float:
+    """Returns how many times its usual length a spare run needs, or 0 if it isn't needed."""
+    earlier = [read_outcome(run.output, RunResult) for run in plan.needs_of(job) if isinstance(run, MeasureJob)]
+    records = [outcome for outcome in earlier if isinstance(outcome, Record)]
+    if len(records) < len(earlier):  # an earlier run has failed, or wasn't needed either
+        return 0
+    return stretch(records, job.bound.seconds or 1, precision)
+
+
 def require_audited_store(job: MeasureJob, plan: Plan, read_bytes: float = 0) -> None:
-    """Before a run and after it. The next start of the study finds the damage too, and makes the store again."""
-    for sealed in (each for name in job.needs if (each := plan.jobs[name]).sealed):
-        if fault := damage(sealed.data, read_bytes):
-            raise JobFailed(Finding(Code.DAMAGED_STORE, f"{sealed.data} is not as it was audited: {fault}"))
+    """Raises if the data that a run reads has changed since its audit. It is called before a run and after it.
+
+    The next start of the study finds the damage too, and makes the store again.
+    """
+    for needed in plan.needs_of(job):
+        fault = damage(needed.data, read_bytes) if needed.sealed else None
+        if fault:
+            raise JobFailed(Finding(Code.DAMAGED_STORE, f"{needed.data} is not as it was audited: {fault}"))

@@ -15,11 +15,12 @@ FROM_A_DISK = "reads from a disk, which would go on while it is frozen"
 
 
 def reference_for(job: MachineJob, plan: Plan, storage: StorageFacts) -> MeasureJob | Finding:
-    """It, or why it can't run. A cell never fails for its reference's sake."""
+    """Returns the job's reference, or why that can't run. A cell never fails for its reference's sake."""
     if isinstance(job, MeasureJob) and not storage.fits_in_memory:
         return Finding(Code.WAITS, f"it {FROM_A_DISK}")
     reference = plan.job(str(job.beside), MeasureJob)
-    audit, store = Path(reference.audit), Path(reference.store)
+    audit = Path(reference.audit)
+    store = Path(reference.store)
     if not audit.exists() or went_wrong(audit) or went_wrong(Path(reference.output)):
         return Finding(Code.NO_REFERENCE, "its reference has failed, or failed its audit")
     if reference.env in plan.broken_envs or not store.with_name("record.json").exists() or damage(store, READ_BYTES):
@@ -29,7 +30,7 @@ def reference_for(job: MachineJob, plan: Plan, storage: StorageFacts) -> Measure
 
 
 def python_for(job: MeasureJob, beside: MachineJob, plan: Plan) -> list[str] | None:
-    """The command for Python in the job's env, from inside that of the other. None if it is this very one."""
+    """Returns the command for Python in the job's env, or None if that is the env of `beside`, which we are in."""
     if job.env == beside.env or job.env not in plan.env_prefixes:
         return None
     activate = f"{plan.conda_base}/bin/activate"

@@ -18,9 +18,11 @@ from loaderbench.schema.serial import to_json
 from loaderkit import telemetry
 
 ALWAYS_REPORTED = ("torch", "torchvision", "numpy", "pillow")
+LONGEST_MESSAGE = 300
 
 
 def main(scratch: Path) -> int:
+    """Runs the stage of the job in scratch/job.json, and leaves its result or its error in that folder."""
     faulthandler.enable()
     telemetry.opt_out()
     job = job_from_json(json.loads((scratch / "job.json").read_text()))
@@ -36,7 +38,8 @@ def main(scratch: Path) -> int:
     except Exception as error:
         if not isinstance(error, UserError):
             traceback.print_exc()
-        (scratch / f"error-{rank}.json").write_text(json.dumps(Finding(_code(error), describe(error)), default=to_json))
+        finding = Finding(_code(error), describe(error))
+        (scratch / f"error-{rank}.json").write_text(json.dumps(finding, default=to_json))
         return 1
     if os.environ.get("LOCAL_RANK", "0") == "0":
         (scratch / "result.json").write_text(json.dumps([result, versions(job)], default=to_json))
@@ -50,22 +53,25 @@ def _code(error: Exception) -> Code:
 
 
 def describe(error: Exception) -> str:
+    """Returns an error's cause in one line."""
     if isinstance(error, UserError):
         return str(error)
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
     # DataLoader passes a worker's error on with its traceback, whose last line is the cause.
     message = lines[-1] if "Traceback" in str(error) else f"{type(error).__name__}: {lines[0]}"
     if isinstance(error, MemoryError) or "out of memory" in message or "allocate memory" in message:
-        return f"out of memory ({message[:300]})"
-    return f"crashed with {message[:300]}"
+        return f"out of memory ({message[:LONGEST_MESSAGE]})"
+    return f"crashed with {message[:LONGEST_MESSAGE]}"
 
 
 def versions(job: Job) -> dict[str, str]:
-    found = {"python": sys.version.split()[0]}
-    for name in "|".join((*ALWAYS_REPORTED, *(job.packages or ()))).split("|"):
-        for distribution in metadata.distributions(name=name):
-            found.setdefault(name, distribution.version)
-    return found
+    """Returns the versions of Python and of the job's packages, as far as they are installed."""
+    installed = {"python": sys.version.split()[0]}
+    for package in (*ALWAYS_REPORTED, *(job.packages or ())):
+        for name in package.split("|"):  # a package may go by several names
+            for distribution in metadata.distributions(name=name):
+                installed.setdefault(name, distribution.version)
+    return installed
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ class Loader:
 
     def options_for(self, recipe: str) -> Json:
         """Returns the recipe's options, with the study's own on top."""
-        of_recipe = {"tuned": self.about.tuned_options, "nvjpeg": self.about.nvjpeg_options or {"decoder": "nvjpeg"}}
+        of_recipe = {"tuned": self.about.tuned_options, "nvjpeg": self.about.nvjpeg_options}
         return of_recipe.get(recipe, {}) | self.options
 
 

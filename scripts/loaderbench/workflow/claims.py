@@ -21,6 +21,8 @@ SQUEUE_TIMEOUT_S = 30
 
 @dataclass(frozen=True)
 class Claim:
+    """The content of a claim's file, which its study keeps locked while it runs."""
+
     folders: list[str]  # relative to the claim's file, as another machine may mount them elsewhere
     study: str
     working_folder: str
@@ -33,7 +35,14 @@ class Claim:
 def claim(parent: Path, folders: Iterable[str], study: str, on_cluster: bool) -> Iterator[None]:
     """Within the block, `clean` leaves these folders under `parent` alone. A read-only `parent` gets no claim."""
     file = parent / f"{PREFIX}{uuid.uuid4().hex}.json"
-    content = Claim(sorted(folders), study, str(Path.cwd()), socket.gethostname(), os.getpid(), on_cluster)
+    content = Claim(
+        folders=sorted(folders),
+        study=study,
+        working_folder=str(Path.cwd()),
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        on_cluster=on_cluster,
+    )
     with ExitStack() as stack:
         with suppress(OSError):
             parent.mkdir(parents=True, exist_ok=True)
@@ -56,21 +65,22 @@ def no_new_claims(parent: Path) -> Iterator[None]:
 
 
 def claimed(parent: Path) -> dict[Path, str]:
-    """Each folder under `parent` that a study is using, with the words for who that is. Drops the claims that ended."""
-    found = {}
+    """Returns each folder under `parent` that a study is using, with who that is. It deletes claims that have ended."""
+    users = {}
     for file in parent.glob(f"{PREFIX}*.json"):
         with suppress(FileNotFoundError):  # its study has just ended
             content = from_json(Claim, read_json(file))
-            if user := _user(file, content):
-                found.update({(parent / folder).resolve(): user for folder in content.folders})
+            user = _user(file, content)
+            if user:
+                users.update({(parent / folder).resolve(): user for folder in content.folders})
             else:
                 with suppress(OSError):
                     file.unlink()
-    return found
+    return users
 
 
 def _user(file: Path, content: Claim) -> str | None:
-    """None if the study has ended without removing its claim, as after SIGKILL."""
+    """Says who holds the claim. Returns None if its study has ended without removing it, as after SIGKILL."""
     study = f"the study {content.study} in {content.working_folder}"
     if _is_held(file, content):
         return f"{study} is running"
@@ -85,6 +95,7 @@ def _user(file: Path, content: Claim) -> str | None:
 
 
 def _is_held(file: Path, content: Claim) -> bool:
+    """Whether the process that made the claim is still running."""
     with file.open() as opened:
         try:
             fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -96,7 +107,7 @@ def _is_held(file: Path, content: Claim) -> bool:
 
 
 def _folders_of_cluster_jobs() -> set[str] | None:
-    """The working folders of all jobs that are queued or running. They outlive a Snakemake that was killed."""
+    """Returns the working folders of all jobs that are queued or running, which outlive a Snakemake that was killed."""
     command = ["squeue", "--all", "--noheader", "--format=%Z"]
     try:
         answer = subprocess.run(command, capture_output=True, check=True, timeout=SQUEUE_TIMEOUT_S)

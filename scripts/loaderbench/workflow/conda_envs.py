@@ -20,6 +20,8 @@ from loaderbench.workflow.telling import EnvFacts, say
 
 
 class CondaEnvs:
+    """The conda envs of a plan's jobs."""
+
     def __init__(self, plan: Plan, invocation: Invocation) -> None:
         self._plan = plan
         self._invocation = invocation

@@ -18,17 +18,19 @@ from loaderbench.schema.plan import Plan
 
 
 class Inputs:
+    """The inputs of all jobs of a plan."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.forced: set[str] = set()  # the ids of the jobs that are forced, and of all that follow from them
+        self._forced: set[str] = set()  # the ids of the jobs that are forced, and of all that follow from them
         self._watched: dict[str, set[str]] = defaultdict(set)  # for a job's id, those of the inputs whose times count
 
     def follow_forced(self, forced: set[str]) -> None:
         """Lets all that follows from these jobs run again too, as in any workflow."""
         while forced:
-            self.forced |= forced
+            self._forced |= forced
             followers = {job.id for job in self._plan.jobs.values() if forced.intersection(job.needs)}
-            forced = followers - self.forced
+            forced = followers - self._forced
 
     def watch_audits(self) -> None:
         """Lets a run follow an audit where its record only says that this audit had not been passed."""
@@ -56,7 +58,7 @@ class Inputs:
 
     def may_run(self, job: Job) -> bool:
         """Whether Snakemake will run this job if it is asked for its output."""
-        return job.id in self.forced or job.id in self._watched or not job.has_record
+        return job.id in self._forced or job.id in self._watched or not job.has_record
 
     def needed_jobs(self) -> Iterator[Job]:
         """Yields the study's audits and timed jobs, and whatever those among them that may run need, and so on.
@@ -83,7 +85,7 @@ class Inputs:
                 continue
             if earlier.owns_folder:
                 paths.append(ancient(str(Path(earlier.output).parent)))
-            counts = earlier.id in self.forced or earlier.id in self._watched.get(job.id, ())
+            counts = earlier.id in self._forced or earlier.id in self._watched.get(job.id, ())
             paths.append(earlier.output if counts else ancient(earlier.output))
         return paths
 

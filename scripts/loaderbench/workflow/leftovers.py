@@ -1,56 +1,71 @@
 """What the pipeline has made and can do without."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.results.history import read_all, tabled_runs
+from loaderbench.results.history import Stored, read_all, tabled_runs
 from loaderbench.schema.jobs import ConvertJob, DatasetJob, ShrinkJob, UploadJob
 from loaderbench.study.places import DIGEST
 from loaderbench.workflow.usage import read_uses
 
 DEFAULT_DATA_DIR = Path("resources")
-RACE_PREFIX, RACE_MARK = "advice-", ".loaderbench-race"
+RACE_PREFIX = "advice-"  # of the folder in which `advise` keeps its sample's stores
+RACE_MARK = ".loaderbench-race"  # a file in that folder
 
 
 def data_dirs(results_dir: Path) -> set[Path]:
-    """Those of this folder's studies."""
-    return {DEFAULT_DATA_DIR.resolve(), *(Path(each.data_dir).resolve() for each in read_uses(results_dir))}
+    """Returns the `data_dir` of each study that has run in this folder."""
+    return {DEFAULT_DATA_DIR.resolve(), *(Path(uses.data_dir).resolve() for uses in read_uses(results_dir))}
 
 
 def stores(results_dir: Path, unused: bool) -> list[Path]:
-    """The folders of datasets, stores and uploads, and those that a killed race has left."""
-    uses = read_uses(results_dir)
-    used = {Path(each.data_dir, folder).resolve() for each in uses for folder in each.folders}
-    races = (path.parent for path in DEFAULT_DATA_DIR.glob(f"{RACE_PREFIX}*/{RACE_MARK}"))
-    found = [race.resolve() for race in races if not race.is_symlink()]
+    """Returns the folders of datasets, stores and uploads, or only the unused ones, and those that a race has left."""
+    kept = set[Path]()
+    if unused:
+        for uses in read_uses(results_dir):
+            kept.update(Path(uses.data_dir, folder).resolve() for folder in uses.folders)
+    marks = DEFAULT_DATA_DIR.glob(f"{RACE_PREFIX}*/{RACE_MARK}")
+    races = [mark.parent.resolve() for mark in marks if not mark.parent.is_symlink()]
+    folders = list(races)
     for data_dir in data_dirs(results_dir):
-        if any(map(data_dir.is_relative_to, found)):
-            continue
-        for kind in (DatasetJob, ShrinkJob, ConvertJob, UploadJob):
-            folder = data_dir / kind.folder_name
-            # Only a job leaves a lock in a folder that is named by a digest.
-            for made in (lock.parent for depth in ("*", "*/*") for lock in folder.glob(f"{depth}/lock")):
-                if re.search(f"-{DIGEST}$", made.name) and not (unused and made.resolve() in used):
-                    found.append(made)
-    return sorted(found)
+        if not any(data_dir.is_relative_to(race) for race in races):
+            folders += [folder for folder in _made_in(data_dir) if folder.resolve() not in kept]
+    return sorted(folders)
+
+
+def _made_in(data_dir: Path) -> Iterator[Path]:
+    """Yields the folders that jobs have made. Only a job leaves a lock in a folder that is named by a digest."""
+    for kind in (DatasetJob, ShrinkJob, ConvertJob, UploadJob):
+        parent = data_dir / kind.folder_name
+        for lock in (*parent.glob("*/lock"), *parent.glob("*/*/lock")):
+            if re.search(f"-{DIGEST}$", lock.parent.name):
+                yield lock.parent
 
 
 def superseded_records(results_dir: Path) -> list[Path]:
-    """Those that no study uses or shows, and for which a study has a later, good one from the same kind of machine."""
-    current = {results_dir / path for each in read_uses(results_dir) for path in each.records}
-    shown = {path for table in results_dir.glob("*/runs.csv") for path in tabled_runs(table.parent)}
-    runs, audits = (read_all((results_dir / "records" / kind).rglob("*.json")) for kind in ("runs", "audits"))
-    good = (each for each in (*runs, *audits) if each.path in current and each.record.result.status == "ok")
-    newest = {(each.subject, each.machine, each.record.repeat): each.started for each in good}
-    free = [
-        each
-        for each in (*runs, *audits)
-        if each.started < newest.get((each.subject, each.machine, each.record.repeat), "")
-    ]
-    paths = {each.path for each in free} - current - shown
-    # A run that stays keeps its audit, which those of the first release don't name.
-    kept = [each.record for each in runs if each.path not in paths]
-    named = {Path(record.audit).name for record in kept if record.audit}
-    unnamed = {record.cell.audited() for record in kept if record.cell and not record.audit}
-    needed = {each.path for each in audits if each.path.name in named or each.subject[1] in unnamed}
-    return sorted(paths - needed)
+    """Returns the records that no study uses or shows, and that a later good one from a like machine has replaced."""
+    in_use = set[Path]()
+    for uses in read_uses(results_dir):
+        in_use.update(results_dir / path for path in uses.records)
+    shown = set[Path]()
+    for table in results_dir.glob("*/runs.csv"):
+        shown.update(tabled_runs(table.parent))
+    runs = read_all((results_dir / "records" / "runs").rglob("*.json"))
+    audits = read_all((results_dir / "records" / "audits").rglob("*.json"))
+
+    newest = {}
+    for stored in (*runs, *audits):  # each list has the oldest first
+        if stored.path in in_use and stored.record.result.status == "ok":
+            newest[_role_of(stored)] = stored.started
+    older = {stored.path for stored in (*runs, *audits) if stored.started < newest.get(_role_of(stored), "")}
+    superseded = older - in_use - shown
+
+    # A run that stays keeps its audit.
+    needed_audits = {Path(run.record.audit).name for run in runs if run.record.audit and run.path not in superseded}
+    return sorted(superseded - {audit.path for audit in audits if audit.path.name in needed_audits})
+
+
+def _role_of(stored: Stored) -> tuple[object, ...]:
+    """Returns what a record has in common with one that replaces it."""
+    return stored.subject, stored.machine, stored.record.repeat

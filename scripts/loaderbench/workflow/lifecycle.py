@@ -74,7 +74,7 @@ class Lifecycle:
             claims.enter_context(claim(user_cache(), ["envs"], plan.study, bool(plan.cluster)))
 
     def require_writable(self, due: list[Job]) -> None:
-        """Raises if a folder can't be written, before any env is made. A `data_dir` with all that is due may be so."""
+        """Raises if a folder that these jobs write to is read-only. A `data_dir` that lacks nothing may be."""
         plan = self._plan
         elsewhere = "choose another folder with --config {}=FOLDER"
         results = [Path(plan.folder), Path(plan.results_dir, "logs")]

@@ -24,11 +24,10 @@ from loaderbench.schema.serial import Json
 from loaderbench.study.identity import digest
 from loaderbench.study.plan import make_plan
 from loaderbench.study.resources import RESOURCE_NAMES, cluster_resources
-from loaderbench.workflow import damage
 from loaderbench.workflow.conda_envs import CondaEnvs
-from loaderbench.workflow.due import announcement, reasons
 from loaderbench.workflow.inputs import Inputs
 from loaderbench.workflow.lifecycle import Lifecycle, stop
+from loaderbench.workflow.outlook import look_ahead
 from loaderbench.workflow.private import Invocation, skip_backups
 from loaderbench.workflow.telling import say
 from loaderkit.parallel import is_large
@@ -50,7 +49,7 @@ class Pipeline:
             self.plan = self._load_plan(config)
         self.plan.jobs = dict(self.plan.jobs)  # a stored plan would read a job anew each time
         self._by_wildcards = {frozenset(job.wildcards.items()): job for job in self.plan.jobs.values() if job.wildcards}
-        self._inputs = Inputs(self.plan)
+        self._inputs = Inputs(self.plan)  # as they are on a cluster's node; `_begin` works out the main process's
         self._envs = CondaEnvs(self.plan, self._invocation)
         self.lifecycle = Lifecycle(self.plan, self._invocation, self._envs, self.python, self._plan_is_given)
         # Both are the main process's business.
@@ -76,24 +75,19 @@ class Pipeline:
         invocation = self._invocation
         with _stopping_cleanly():
             self.lifecycle.claim()
-            self._inputs.follow_forced(self._forced_by_options() | set(self.plan.rerun))
-            losses = damage.set_aside_cut_off_records(self.plan)
-            self._inputs.watch_audits()
-            losses += damage.set_aside_damaged_stores(self._inputs.needed_jobs())
-            self._inputs.watch_stores()
-            due = [job for job in self._inputs.needed_jobs() if self._inputs.may_run(job)]
+            outlook = look_ahead(self.plan, forced=self._forced_by_options() | set(self.plan.rerun))
             if not invocation.is_dry_run:
-                self.lifecycle.require_writable(due)
+                self.lifecycle.require_writable(outlook.due)
+        self._inputs = outlook.inputs
 
         invocation.force(self.plan.jobs[name].output for name in self.plan.rerun)
         # The tables, figures and page keep their names from one plan to the next. Only a job's hidden record has the
         # digest, and Snakemake wouldn't miss that record if it were asked only for a table.
         reporting = [self.plan.jobs[name] for name in self.plan.reports.values()]
-        invocation.force(job.output for job in reporting if due or not job.has_record)
+        invocation.force(job.output for job in reporting if outlook.due or not job.has_record)
 
         if not self._plan_is_given and "fetch" not in invocation.targets:
-            explained = reasons(self.plan, due) if invocation.is_dry_run else []
-            say("\n".join([*damage.shortened(losses), announcement(self.plan, due), *explained]))
+            say(outlook.text(with_reasons=invocation.is_dry_run))
 
     def _forced_by_options(self) -> set[str]:
         """Returns the ids of the jobs that --forcerun, --force or --forceall name."""
@@ -143,7 +137,8 @@ class Pipeline:
         return paths
 
     def needed_by_reference(self, wildcards: Any) -> list[str]:
-        return self._inputs.paths_for_reference(self._job(wildcards))
+        job = self._job(wildcards)
+        return self._inputs.paths_for_reference(job)
 
     def missing_for_references(self, wildcards: Any) -> list[str]:
         """Returns what is to be made again only because it is needed by the reference of a run that is to be made."""

@@ -16,15 +16,15 @@ USES = ".uses.json"
 
 @dataclass(frozen=True)
 class Uses:
-    """Of a study, as it was when it last started."""
+    """The files that a study used when it last started."""
 
     data_dir: str
-    folders: list[str]  # under that
+    folders: list[str]  # under `data_dir`
     records: list[str]  # under the results
 
 
 def lock_folder() -> TextIO:
-    """Snakemake's own lock outlives a SIGKILL. This one ends with the process."""
+    """Locks the working folder until the file is closed or the process ends. Snakemake's lock outlives a SIGKILL."""
     STATE.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         return locked(STATE / "lock", wait=False)
@@ -33,12 +33,13 @@ def lock_folder() -> TextIO:
 
 
 def folders_of(plan: Plan) -> list[str]:
-    """The study's datasets, stores and downloads, relative to its `data_dir`."""
-    jobs = [job for job in plan.jobs.values() if job.owns_folder and not isinstance(job, ReportJob)]
+    """Returns the study's datasets, stores and downloads, relative to its `data_dir`."""
+    jobs = [job for job in plan.jobs.values() if job.owns_folder]
     return [str(Path(job.output).parent.relative_to(plan.data_dir)) for job in jobs]
 
 
 def note_uses(plan: Plan) -> None:
+    """Writes down which files the study uses, for `clean` to keep."""
     jobs = [job for job in plan.jobs.values() if not isinstance(job, ReportJob)]
     records = [job.output.removeprefix(f"{plan.results_dir}/") for job in jobs if not job.owns_folder]
     write_record(Path(plan.folder, USES), Uses(plan.data_dir, folders_of(plan), records))

@@ -19,6 +19,7 @@ class Traits(NamedTuple):
     packages: tuple[str, ...] = ()  # that load it
     tuned: str = ""  # what that recipe does, whatever the loader
     bundled: bool = False  # its samples are small, so a dataset keeps them all in one file
+    padded: bool = False  # its batches are padded to their longest sample, so they differ in what they hold
     long_files: bool = False  # one sample may have gigabytes
     frames: int = 1  # in one sample, unless the dataset says otherwise
     is_still: bool = False  # a sample is one picture, so its size tells what a shrunk copy takes
@@ -89,6 +90,7 @@ TRAITS = {
             "decodes with libsndfile and resamples with soxr; batches recordings of similar length; "
             "keeps its workers between epochs"
         ),
+        padded=True,
         long_files=True,
         decoder="soundfile",
         small_model="tiny-speech",
