@@ -24,9 +24,9 @@ from loaderbench.report.outcomes import audit_of
 from loaderbench.schema.plan import Plan
 from loaderbench.study.entries import resolve_loader, shipped_loaders
 from loaderbench.study.yaml_files import read_yaml, write_yaml
-from loaderbench.workflow import launching as workflow
+from loaderbench.workflow import launching
 
-CASES = ("varied sizes", "tuned", "S3")  # between them: the writer, torchvision's decoder and the S3 client
+CASES = ("varied sizes", "tuned", "S3")  # between them, they use the writer, torchvision's decoder and the S3 client
 
 Files = dict[int, int]  # bytes by inode, so that a linked file counts once
 
@@ -37,61 +37,78 @@ def main() -> int:
     parser.add_argument("--make-only", action="store_true", help="audit nothing")
     arguments = parser.parse_args()
     envs = {name: conda_environment(resolve_loader(name, {}).env, "cuda").file for name in arguments.loaders}
-    os.chdir(folder := tempfile.mkdtemp(prefix="cuda-envs-"))
-    study, began = write_study(envs), time.monotonic()
-    if workflow.snakemake(study, ["--conda-create-envs-only"], "audits"):
+    folder = tempfile.mkdtemp(prefix="cuda-envs-")
+    os.chdir(folder)
+    study = write_study(envs)
+    began = time.monotonic()
+    if launching.snakemake(study, ["--conda-create-envs-only"], "audits"):
         return 1
     print(f"Making the envs took {time.monotonic() - began:.0f} s.")
     wrong = 0
     if not arguments.make_only:
-        workflow.snakemake(study, [], "audits")
-        wrong = tell_audits(workflow.plan_of(study, []))
-    tell_disk(prefixes(study, envs))
+        launching.snakemake(study, [], "audits")
+        wrong = print_audits(launching.plan_of(study, []))
+    print_disk_use(env_folders(study, envs))
     print(f"Records and logs: {folder}")
-    return int(bool(wrong))
+    return 1 if wrong else 0
 
 
 def write_study(envs: dict[str, Path]) -> Path:
-    """On the CPU a loader's `env` is used as it is, with the script beside it."""
+    """Writes a study on the CPU that names the CUDA envs. A loader's `env` is then used as it is, with its script."""
     study = read_yaml(STUDIES / "contract.yaml") | {"device": "cpu"}
     study["loaders"] = {name: {"adapter": name, "env": str(env)} for name, env in envs.items()}
     study["experiments"] = {case: study["experiments"][case] | {"loader": list(envs)} for case in CASES}
     return write_yaml(Path("cuda-envs.yaml"), study)
 
 
-def tell_audits(plan: Plan) -> int:
-    """Returns how many went wrong."""
+def print_audits(plan: Plan) -> int:
+    """Prints the audits that failed, and returns how many did."""
     results = [(row, audit_of(plan, row.audit)) for row in plan.rows if not row.unsupported]
     wrong = [(row, result) for row, result in results if result.status != "ok"]
     for row, result in wrong:
         print(f"{result.status}: {row.cell.loader}, {row.experiment}: {result.reason}")
-    passed, unsupported = len(results) - len(wrong), len(plan.rows) - len(results)
+    passed = len(results) - len(wrong)
+    unsupported = len(plan.rows) - len(results)
     print(f"Audits: {passed} passed, {len(wrong)} wrong, {unsupported} unsupported.")
     return len(wrong)
 
 
-def prefixes(study: Path, envs: dict[str, Path]) -> dict[str, Path]:
-    command = workflow.command(study, ["--list-conda-envs"], "audits")
+def env_folders(study: Path, envs: dict[str, Path]) -> dict[str, Path]:
+    """Returns the folder of each loader's env, as Snakemake lists it."""
+    command = launching.command(study, ["--list-conda-envs"], "audits")
     listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    found = {Path(row[0]).name: Path(row[-1]) for line in listed.splitlines() if len(row := line.split("\t")) == 3}
-    return {name: found[env.name] for name, env in envs.items()}
+    folder_by_file_name = {}
+    for line in listed.splitlines():
+        columns = line.split("\t")
+        if len(columns) == 3:
+            file, _container, folder = columns
+            folder_by_file_name[Path(file).name] = Path(folder)
+    return {name: folder_by_file_name[env.name] for name, env in envs.items()}
 
 
-def tell_disk(envs: dict[str, Path]) -> None:
-    together = files_in(next(iter(envs.values())).parent / CACHE)
-    rows, apart = [["the shared wheels", "", format_bytes(sum(together.values()))]], 0
-    for name, prefix in envs.items():
-        own = files_in(prefix)
-        added = sum(size for inode, size in own.items() if inode not in together)
-        rows.append([name, format_bytes(sum(own.values())), format_bytes(added)])
-        together, apart = together | own, apart + sum(own.values())
-    rows.append(["all", format_bytes(apart), format_bytes(sum(together.values()))])
+def print_disk_use(folders: dict[str, Path]) -> None:
+    """Prints what each env would take alone, and what it adds to the envs before it, with which it shares files."""
+    envs_folder = next(iter(folders.values())).parent
+    counted = files_in(envs_folder / CACHE)
+    rows = [["the shared wheels", "", format_bytes(sum(counted.values()))]]
+    unshared_bytes = 0
+    for name, folder in folders.items():
+        files = files_in(folder)
+        added_bytes = sum(size for inode, size in files.items() if inode not in counted)
+        rows.append([name, format_bytes(sum(files.values())), format_bytes(added_bytes)])
+        counted |= files
+        unshared_bytes += sum(files.values())
+    rows.append(["all", format_bytes(unshared_bytes), format_bytes(sum(counted.values()))])
     print(tabulate(rows, ["", "alone", "adds to those above"], colalign=("left", "right", "right")))
 
 
 def files_in(folder: Path) -> Files:
-    statuses = (Path(parent, name).lstat() for parent, _, names in os.walk(folder) for name in names)
-    return {status.st_ino: status.st_blocks * 512 for status in statuses}
+    files = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            status = Path(parent, name).lstat()
+            files[status.st_ino] = status.st_blocks * 512
+    return files
 
 
 if __name__ == "__main__":

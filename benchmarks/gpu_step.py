@@ -1,4 +1,4 @@
-"""The training step alone on a GPU, and whether it ever waits for it: python benchmarks/gpu_step.py
+"""Times the training step alone on a GPU, and tells whether it ever waits for it: python benchmarks/gpu_step.py
 
 Run it with a Python that has a CUDA build of torch, and torchvision.
 """
@@ -20,15 +20,23 @@ from loaderbench.consumers import classifier
 from loaderbench.schema.parts import Consumer
 from loaderkit.feeding.batches import Batch
 
+WARM_UP_STEPS = 5
 STEPS = 30
+SIZE = 224
+CLASSES = 1000
 
 
 def measure(consumer: Consumer, batch_size: int) -> str:
-    device, labels = torch.device("cuda", 0), torch.randint(10, (batch_size,))
-    dataset: Any = SimpleNamespace(classes=range(1000), size=224, task="classification")
-    step = classifier.build(consumer, dataset, device, 1)
-    batch = Batch(labels, torch.randn(batch_size, 3, 224, 224), labels).to(device)
-    for _ in range(5):
+    """Returns a line on the step's rate, and on whether it waits."""
+    device = torch.device("cuda", 0)
+    entry = SimpleNamespace(target={})
+    dataset: Any = SimpleNamespace(
+        classes=range(CLASSES), size=SIZE, task="classification", settings={}, entries=lambda: iter([entry])
+    )
+    step = classifier.build(consumer, dataset, device, ranks=1)
+    labels = torch.randint(10, (batch_size,))
+    batch = Batch(ids=labels, images=torch.randn(batch_size, 3, SIZE, SIZE), labels=labels).to(device)
+    for _ in range(WARM_UP_STEPS):
         step(batch)
     torch.cuda.synchronize()
     started = time.perf_counter()
@@ -36,7 +44,7 @@ def measure(consumer: Consumer, batch_size: int) -> str:
         step(batch)
     torch.cuda.synchronize()
     rate = f"{STEPS * batch_size / (time.perf_counter() - started):,.0f} samples/s"
-    torch.cuda.set_sync_debug_mode("error")
+    torch.cuda.set_sync_debug_mode("error")  # any wait for the GPU now raises
     try:
         step(batch)
     except RuntimeError:
@@ -53,10 +61,12 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="time the compiled step too")
     arguments = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    usual = Consumer(arguments.model, "classifier", True, model=arguments.model)
+    usual = Consumer(arguments.model, module="classifier", real=True, model=arguments.model)
     steps = {"the paper's step": replace(usual, paper_step=True), "the usual step": usual}
+    if arguments.compile:
+        steps["compiled"] = replace(usual, compile=True)
     print(f"{arguments.model}, batch {arguments.batch_size}, {torch.cuda.get_device_name()}, torch {torch.__version__}")
-    for name, consumer in (steps | ({"compiled": replace(usual, compile=True)} if arguments.compile else {})).items():
+    for name, consumer in steps.items():
         print(f"  {name}: {measure(consumer, arguments.batch_size)}")
 
 

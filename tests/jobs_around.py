@@ -4,8 +4,8 @@ import io
 import sys
 from contextlib import contextmanager
 
+from loaderbench.runner.job_process import JobProcess
 from loaderbench.runner.placement import place_store
-from loaderbench.runner.supervisor import Worker
 
 
 @contextmanager
@@ -15,7 +15,8 @@ def placed(job, scratch):
     with place_store(job, scratch) as placement:
 
         def run(code):
-            worker = Worker(job, placement, scratch, log := io.StringIO(), [sys.executable, "-c", code], seated=False)
+            log = io.StringIO()
+            worker = JobProcess(job, placement, scratch, log, python=[sys.executable, "-c", code])
             worker.output.reader.join()
             worker.process.wait()
             return log.getvalue(), worker

@@ -27,7 +27,8 @@ def two_threads(monkeypatch):
 
 
 def dataset_for(task, size):
-    return SimpleNamespace(classes="abc", size=size, task=task, medium="image")
+    entry = SimpleNamespace(target={})
+    return SimpleNamespace(classes="abc", size=size, task=task, settings={}, entries=lambda: iter([entry]))
 
 
 def assert_learns_on_all_its_threads(step, batch):

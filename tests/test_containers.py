@@ -25,7 +25,7 @@ MESSAGES = {  # from reports of several versions of NCCL
 def test_a_full_dev_shm_is_not_called_a_full_disk(space):
     [job] = space.write({"e": {"dataset": "noise", "loader": "pytorch"}}).plan().jobs_of(DatasetJob)
     with placed(job, space.folder / "scratch") as (_, run):
-        faults = {line: run(f"print({line!r})")[1].output.fault.partition(":")[0] for line in MESSAGES}
+        faults = {line: (run(f"print({line!r})")[1].output.fault or "").partition(":")[0] for line in MESSAGES}
     assert faults == MESSAGES
 
 

@@ -14,9 +14,10 @@ from types import SimpleNamespace
 import pytest
 
 from loaderbench.storage import link
-from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, connect
+from loaderbench.storage.link import PROBE_BYTES, PROBE_NAME
 from loaderbench.storage.relay import relay_to
 from loaderkit.dataset.loose_files import downloads_at_once
+from loaderkit.files.s3 import connect
 from servers import serving
 from workspace import PROBES, PYTHONPATH, Workspace
 

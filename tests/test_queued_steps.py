@@ -9,7 +9,7 @@ import torch
 
 from loaderbench.runner.processes import SUPERVISOR_VARIABLE
 from loaderbench.schema.parts import Bound, Consumer
-from loaderbench.timing import timing
+from loaderbench.timing import loop
 from loaderbench.timing.pace import stall_fraction
 from loaderbench.toolkit.api import Batch, Feed
 
@@ -71,6 +71,7 @@ def time_a_run(machine, load_s):
         gpu_uuid=None,
         gather=lambda value: [value],
         add_up=lambda *values: list(values),
+        wait_for_all=lambda: None,
         synchronise_device=lambda: machine.wait_until(machine.queue_ends),
     )
     job = SimpleNamespace(
@@ -87,7 +88,7 @@ def time_a_run(machine, load_s):
         feed_from=lambda read: read(request),
     )
     samples = BATCH_SIZE * STEPS
-    result, _ = timing.time_run(lambda _: Feed(epoch, 0), request, machine.queue_step, ranks, job, samples, validate)
+    result, _ = loop.time_run(lambda _: Feed(epoch, 0), request, machine.queue_step, ranks, job, samples, validate)
     return result
 
 

@@ -20,8 +20,9 @@ from loaderbench.envs.bootstrap import CACHE
 from loaderbench.errors import UserError
 from loaderbench.inspect.survey import survey
 from loaderbench.schema.jobs import BucketJob
-from loaderbench.storage.client import connect, read_object
 from loaderkit.files import s3_upload
+from loaderkit.files.s3 import connect
+from loaderkit.files.s3_download import read_object
 from loaderkit.files.trees import open_tree
 from servers import serving
 from standins import photo_folder

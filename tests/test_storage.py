@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loaderbench.storage.client import connect
 from loaderbench.storage.relay import relay_to
+from loaderkit.files.s3 import connect
 from servers import serving
 from workspace import for_release
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from loaderbench.timing.turns import TURN_S
-from loaderbench.timing.waiting import Waits
+from loaderbench.timing.waiting import WaitSampler
 from workspace import PROBES, PYTHONPATH
 
 
@@ -61,11 +61,11 @@ time.sleep(100)
     with subprocess.Popen([sys.executable, "-c", launcher], stdout=subprocess.PIPE, process_group=0) as process:
         try:
             process.stdout.readline()
-            waits = Waits(process.pid, ranks=2)
+            waits = WaitSampler(process.pid, ranks=2)
             looks = []
             while looks[-20:] != [may_end] * 20 and len(looks) < 500:  # until all have fallen asleep
                 time.sleep(0.02)
-                looks.append(waits.is_in_none())
+                looks.append(waits.is_computing())
         finally:
             os.killpg(process.pid, signal.SIGKILL)
     assert looks[-20:] == [may_end] * 20

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from loaderbench.report import metrics
 from loaderbench.schema.parts import Bound
 from loaderbench.schema.records import Timeline
-from loaderbench.timing.draining import DrainedWindow
+from loaderbench.timing.drained_window import DrainedWindow
 from loaderbench.timing.window import Mark, Window
 
 BATCH = 32

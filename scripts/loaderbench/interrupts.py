@@ -11,12 +11,15 @@ class Terminated(KeyboardInterrupt):
 
 
 def ending_signals() -> list[signal.Signals]:
-    """SIGTERM, and SIGHUP unless `nohup` has asked to ignore it."""
+    """Returns SIGTERM and SIGHUP, but not one that is being ignored, as SIGHUP is under `nohup`."""
     return [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def raise_on_ending_signals() -> None:
-    """Only the first one raises. A closed terminal sends two, and the second would cut the cleaning up short."""
+    """Makes the first ending signal raise Terminated.
+
+    Later ones are ignored: a closed terminal sends two, and the second would cut the cleaning up short.
+    """
     has_raised = False
 
     def raise_once(number: int, frame: FrameType | None) -> None:
@@ -31,11 +34,15 @@ def raise_on_ending_signals() -> None:
 
 @contextmanager
 def only_ctrl_c() -> Iterator[list[int]]:
-    """Within the block, ending signals are only collected in the list."""
+    """Lets only Ctrl-C interrupt the block. Ending signals are collected in the list that it yields."""
     received: list[int] = []
-    before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in ending_signals()}
+
+    def collect(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+
+    earlier_handlers = {number: signal.signal(number, collect) for number in ending_signals()}
     try:
         yield received
     finally:
-        for number, handler in before.items():
+        for number, handler in earlier_handlers.items():
             signal.signal(number, handler)

@@ -53,7 +53,7 @@ def build(tmp_path):
             size=64,
             task="detection" if module == "detector" else "classification",
             medium=medium,
-            settings={"vocabulary": 1000, "window": 1024},
+            settings={"vocabulary": 1000, "window": 1024} if medium == "text" else {},
             entries=lambda: iter([SimpleNamespace(target=target)]),
         )
         file = str(tmp_path / "models.py") if "function" in settings else None

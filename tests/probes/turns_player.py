@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from loaderbench.timing import seat
+from loaderbench.timing import run_clock
 
 NAME, BEHAVIOUR = sys.argv[1:]
 # The workers that a behaviour starts, each as the seconds that it works and then sleeps.
@@ -23,7 +23,7 @@ def work(seconds):
 
 def step(log):
     work(0.002)
-    print(time.monotonic(), seat.now(), file=log)
+    print(time.monotonic(), run_clock.now(), file=log)
     if BEHAVIOUR == "sleeps":
         time.sleep(0.05)
 
@@ -34,7 +34,7 @@ def start_helper():
     os.setsid()
     if os.fork():
         os._exit(0)
-    began = seat.now()
+    began = run_clock.now()
     with Path(f"{NAME}.helper").open("w", buffering=1) as log:
         while True:
             step(log)
@@ -50,27 +50,27 @@ def start_worker(work_s, sleep_s):
 
 
 def crash_if_due(began):
-    if BEHAVIOUR == "crashes" and seat.now() - began > 0.9:
+    if BEHAVIOUR == "crashes" and run_clock.now() - began > 0.9:
         os._exit(1)
 
 
 def nap():
-    before = seat.now()
+    before = run_clock.now()
     time.sleep(1)
-    Path("nap").write_text(str(seat.now() - before))
+    Path("nap").write_text(str(run_clock.now() - before))
 
 
 def main():
-    seat.wait_for_start()
+    run_clock.wait_for_start()
     start_helper()
     for work_s, sleep_s in WORKERS.get(BEHAVIOUR, []):
         start_worker(work_s, sleep_s)
-    began = seat.now()
+    began = run_clock.now()
     will_nap = BEHAVIOUR == "naps"
     with Path(NAME).open("w", buffering=1) as log:
-        while not seat.may_stop(True, seat.now() - began > 1):
+        while not run_clock.may_stop(True, run_clock.now() - began > 1):
             step(log)
-            if will_nap and seat.now() - began > 0.8:
+            if will_nap and run_clock.now() - began > 0.8:
                 will_nap = False
                 nap()
             crash_if_due(began)

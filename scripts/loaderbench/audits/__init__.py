@@ -1,1 +1,5 @@
-"""Checking what a loader delivers. Each subclass of `Audit` in a module here is found and run by itself."""
+"""Checking what a loader delivers.
+
+base.py says what an audit is. watching.py shows batches of images to every subclass of `Audit` in this package, so a
+new one needs no registering. media.py does the same for text, audio and video.
+"""

@@ -1,51 +1,82 @@
-"""Every sample arrives once in an epoch, in full batches, and the ranks stay in step."""
+"""The audit that every sample arrives once in an epoch, in full batches, and that the ranks stay in step."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
-from loaderbench.audits.base import Audit, Case
+from loaderbench.audits.base import Audit, Batches, Case, first_id
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How the ids of one epoch, over all ranks, differ from those that were expected."""
+
+    missing: int
+    duplicates: int
+    unexpected: int
+
+    @property
+    def total(self) -> int:
+        return self.missing + self.duplicates + self.unexpected
 
 
 class Delivery(Audit):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
-        self.epochs: list[list[int]] = []
-        self.steps: list[int] = []
-        self.sizes: set[int] = set()
+        self.epochs: list[list[int]] = []  # the ids of each epoch
+        self.steps: list[int] = []  # the number of batches in each epoch
+        self.batch_sizes: set[int] = set()
 
     @classmethod
     def applies(cls, case: Case) -> bool:
-        return case.augmented
+        return case.augmented  # the pass without random steps reads only part of an epoch
 
-    def epoch(self, batches: list[list[int]]) -> None:
-        self.epochs.append(order := list(chain.from_iterable(batches)))
+    def epoch(self, batches: Batches) -> None:
+        ids = list(chain.from_iterable(batches))
+        self.epochs.append(ids)
         self.steps.append(len(batches))
-        self.sizes.update(map(len, batches))
+        self.batch_sizes.update(len(batch) for batch in batches)
         short = sum(len(batch) != self.case.batch_size for batch in batches)
         if short > max(self.case.workers, 1) and not self.case.by_duration:  # each worker may end on a short batch
             message = f"{short} batches of an epoch are short of {self.case.batch_size}"
-            self.fault(Code.SHORT_BATCHES, message, order[0] if order else -1)
+            self.fault(Code.SHORT_BATCHES, message, first_id(ids))
 
     def judge(self, ranks: list[Self], result: AuditResult) -> None:
-        expected, counts = self.case.expected, []
-        for orders in zip(*(rank.epochs for rank in ranks), strict=True):
-            seen = Counter(chain.from_iterable(orders))
-            counts.append((len(expected - seen.keys()), seen.total() - len(seen), len(seen.keys() - expected)))
-        result.missing, result.duplicates, result.unexpected = missing, duplicates, unexpected = max(counts, key=sum)
-        result.expected, result.delivered = len(expected), len(expected) - missing + duplicates + unexpected
-        result.batch_sizes = sorted({size for rank in ranks for size in rank.sizes}, reverse=True)
+        epochs = zip(*(rank.epochs for rank in ranks), strict=True)
+        worst = max(map(self._errors_in, epochs), key=lambda errors: errors.total)
+        expected = len(self.case.expected)
+        result.missing = worst.missing
+        result.duplicates = worst.duplicates
+        result.unexpected = worst.unexpected
+        result.expected = expected
+        result.delivered = expected - worst.missing + worst.duplicates + worst.unexpected
+        result.batch_sizes = sorted(set().union(*(rank.batch_sizes for rank in ranks)), reverse=True)
 
-        # Ranks may pad or drop to stay in step, but not both, and by less than one global batch.
-        few = missing + duplicates < len(ranks) * self.case.batch_size
-        evening_out = len(ranks) > 1 and few and not (missing and duplicates) and result.delivered
+        excused = result.delivered > 0 and self._only_evens_out(worst, len(ranks))
+        if worst.missing and not excused:
+            result.findings.append(Finding(Code.MISSING, f"{worst.missing} of {expected} samples missing in an epoch"))
+        if worst.duplicates and not excused:
+            result.findings.append(Finding(Code.DUPLICATES, f"{worst.duplicates} duplicates in an epoch"))
+        if worst.unexpected:
+            result.findings.append(Finding(Code.UNEXPECTED, f"{worst.unexpected} samples that were not asked for"))
         steps = [rank.steps for rank in ranks]
-        faults = [
-            (missing and not evening_out, Code.MISSING, f"{missing} of {len(expected)} samples missing in an epoch"),
-            (duplicates and not evening_out, Code.DUPLICATES, f"{duplicates} duplicates in an epoch"),
-            (unexpected, Code.UNEXPECTED, f"{unexpected} samples that were not asked for"),
-            (steps.count(steps[0]) < len(steps), Code.UNEVEN_RANKS, f"ranks take unequal numbers of steps: {steps}"),
-        ]
-        result.findings += [Finding(code, message) for found, code, message in faults if found]
+        if any(rank_steps != steps[0] for rank_steps in steps):
+            result.findings.append(Finding(Code.UNEVEN_RANKS, f"ranks take unequal numbers of steps: {steps}"))
+
+    def _errors_in(self, ids_by_rank: Sequence[list[int]]) -> Errors:
+        seen = Counter(chain.from_iterable(ids_by_rank))
+        return Errors(
+            missing=len(self.case.expected - seen.keys()),
+            duplicates=seen.total() - len(seen),
+            unexpected=len(seen.keys() - self.case.expected),
+        )
+
+    def _only_evens_out(self, errors: Errors, ranks: int) -> bool:
+        """Returns whether the ranks only pad or only drop, by less than a global batch, to stay in step."""
+        if ranks == 1 or (errors.missing and errors.duplicates):
+            return False
+        return errors.missing + errors.duplicates < ranks * self.case.batch_size

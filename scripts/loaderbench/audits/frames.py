@@ -1,6 +1,11 @@
-"""A clip has the frames that were asked for, with their crop and flip, as a plain decode from the start gives them."""
+"""The audit of video: a clip has the frames that were asked for, with their crop and flip.
+
+It compares clips with a plain decode from the video's start, and with the same clip some frames earlier and later.
+"""
 
 import math
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -11,92 +16,148 @@ import torch
 from PIL import Image
 
 from loaderbench.audits import pixels
-from loaderbench.audits.base import BatchAudit, Case
-from loaderbench.audits.reference import seeded
+from loaderbench.audits.base import BatchAudit, Case, first_id
+from loaderbench.audits.reference import SeededTransform, seeded
 from loaderbench.runner.heartbeat import beat
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
+from loaderbench.toolkit.api import Request
 from loaderkit.dataset.manifest import Entry
 from loaderkit.media.video.videos import plain_frames, upright
 
 COMPARED = 32  # clips; ids and labels are checked for all
-SIDE = 32  # they are compared so small, which evens out decoders and filters, and leaves what has moved
-SHIFTS = [sign * 2**power for power in range(6) for sign in (-1, 1)]  # in frames
-PLAINLY = 0.1  # levels of 255 by which another frame must be nearer, besides being twice as near
+SIDE = 32  # frames are compared at this size, which evens out decoders and filters, and keeps what has moved
+SHIFTS = (0, -1, 1, -2, 2, -4, 4, -8, 8, -16, 16, -32, 32)  # in frames
+MARGIN = 0.1  # levels of 255 by which another frame must be nearer, besides being twice as near
 
 
 class Frames(BatchAudit):
-    """`clip` is the transform, and `sign` a file that shows that the loader has drawn through it."""
+    """`transform` draws a clip's frames, crop and flip. `marker` is a file that exists once the loader has used it."""
 
-    def __init__(self, case: Case, clip: Any, sign: Path) -> None:
+    def __init__(self, case: Case, transform: Any, marker: Path) -> None:
         super().__init__(case)
-        self.clip, self.sign = clip, sign
+        self.transform = transform
+        self.marker = marker
         self.errors: list[float] = []
-        self.seen = self.moving = 0  # clips, and those in which another frame would have shown
+        self.clips_seen = 0
+        self.moving_clips = 0  # those compared in which an error of one frame would have shown
 
     def __getstate__(self) -> dict[str, object]:
-        return {"faults": self.faults, "errors": self.errors, "moving": self.moving}
+        return {"faults": self.faults, "errors": self.errors, "moving_clips": self.moving_clips}
+
+    @classmethod
+    def for_request(cls, case: Case, request: Request) -> Self:
+        return cls(case, request.given, request.scratch / "seeded")
+
+    def adapt_request(self, request: Request) -> Request:
+        """Has the transform seeded by each sample's id, so that its draws can be repeated here."""
+        return replace(request, wrap=partial(SeededTransform, self.marker))
 
     def batch(self, batch: Any) -> None:
-        ids, dataset = batch.ids.reshape(-1).tolist(), self.case.dataset
-        shape = (len(ids), 3, dataset.settings["frames"], dataset.size, dataset.size)
-        if not ids or batch.images.shape != shape or batch.images.dtype != torch.float32:
-            self.fault(Code.WRONG_SHAPE, f"clips are not float32 {shape[1:]}", [*ids, -1][0])
+        dataset = self.case.dataset
+        ids = batch.ids.reshape(-1).tolist()
+        clip_shape = (3, dataset.settings["frames"], dataset.size, dataset.size)
+        if not ids or batch.images.shape != (len(ids), *clip_shape) or batch.images.dtype != torch.float32:
+            self.fault(Code.WRONG_SHAPE, f"clips are not float32 {clip_shape}", first_id(ids))
             return
         stride = math.ceil(len(self.case.expected) / COMPARED)
         for sample_id, clip, label in zip(ids, batch.images, batch.labels.tolist(), strict=True):
-            if not 0 <= sample_id < len(self.case.entries):  # it is counted as unexpected
+            if not self.case.has(sample_id):
                 continue
-            if label != (entry := self.case.entries[sample_id]).target["label"]:
+            entry = self.case.entries[sample_id]
+            if label != entry.target["label"]:
                 self.fault(Code.WRONG_LABEL, "wrong label", sample_id)
-            in_first_epoch = self.seen < len(self.case.expected) / self.case.ranks  # the next has the same draws
-            if in_first_epoch and self.seen % stride == 0 and self.sign.exists():
+            in_first_epoch = self.clips_seen < len(self.case.expected) / self.case.ranks  # the next has the same draws
+            if in_first_epoch and self.clips_seen % stride == 0 and self.marker.exists():
                 self._compare(entry, clip.cpu())
-            self.seen += 1
+            self.clips_seen += 1
+
+    def judge(self, ranks: list[Self], result: AuditResult) -> None:
+        errors = []
+        for rank in ranks:
+            errors += rank.errors
+        if not errors:
+            result.not_checked.append(Finding(Code.NOT_CHECKED, "the frames, as the loader doesn't say which it takes"))
+            return
+        result.pixel_error = fmean(errors)
+        result.worst_pixel_error = max(errors)
+        result.pixel_check = "frame by frame"
+        if not result.findings and not any(rank.moving_clips for rank in ranks):
+            result.not_checked.append(Finding(Code.NOT_CHECKED, "an error of one frame, as too little moves"))
 
     def _compare(self, entry: Entry, clip: torch.Tensor) -> None:
-        dataset, last = self.case.dataset, entry.target["frames"] - 1
         with seeded(entry.id):
-            numbers, region, flipped = self.clip.draw(entry.id, entry.target)
-        shifted = {shift: np.clip(np.add(numbers, shift), 0, last).tolist() for shift in (0, *SHIFTS)}
-        needed, plain = {number for own in shifted.values() for number in own}, {}
+            numbers, region, flipped = self.transform.draw(entry.id, entry.target)
+        expected_by_shift = self._plain_clips(entry, numbers, region)
+        expected = expected_by_shift[0]
+        delivered = self._delivered_clip(clip, flipped)
+        self.errors.append(float(np.abs(delivered - expected).mean()))
+
+        errors_by_shift = {shift: _frame_errors(delivered, frames) for shift, frames in expected_by_shift.items()}
+        errors = errors_by_shift[0]
+        movement = _frame_errors(expected_by_shift[1], expected)
+        if _any_clearly_larger(movement, errors):
+            self.moving_clips += 1
+        least_errors = np.min(list(errors_by_shift.values()), axis=0)
+        if _any_clearly_larger(errors, least_errors):
+            nearest_shift = min(errors_by_shift, key=lambda shift: errors_by_shift[shift].mean())
+            self.fault(Code.WRONG_FRAMES, "the frames are not those asked for", entry.id)
+            print(f"Sample {entry.id}, {entry.file}: not the frames {numbers}{_describe_shift(nearest_shift)}")
+            return
+        fault = pixels.fault(np.vstack(list(delivered)), np.vstack(list(expected)), resized=True)
+        if fault:
+            self.fault(fault.code, fault.message, entry.id)
+
+    def _plain_clips(self, entry: Entry, numbers: list[int], region: pixels.Region) -> dict[int, np.ndarray]:
+        """Returns, for each shift, the shrunk frames that lie so far from those with these numbers."""
+        dataset = self.case.dataset
+        last_frame = entry.target["frames"] - 1
+        numbers_by_shift = {shift: np.clip(np.add(numbers, shift), 0, last_frame).tolist() for shift in SHIFTS}
+        needed = set[int]().union(*numbers_by_shift.values())
+        frames = {}
         for number, frame in enumerate(islice(plain_frames(dataset.read(entry)), max(needed) + 1)):
             beat()
             if number in needed:
                 picture = Image.fromarray(upright(frame, entry.target["turn"])).crop(region)
-                plain[number] = _small(np.asarray(picture.resize((dataset.size,) * 2, Image.Resampling.BILINEAR)))
-        levels = (pixels.to_levels(frame.numpy(), dataset.mean, dataset.std) for frame in clip.transpose(0, 1))
-        delivered = np.stack([_small(np.ascontiguousarray(each[:, :: -1 if flipped else 1])) for each in levels])
-        expected = {shift: np.stack([plain[number] for number in own]) for shift, own in shifted.items()}
+                picture = picture.resize((dataset.size, dataset.size), Image.Resampling.BILINEAR)
+                frames[number] = _shrink(np.asarray(picture))
+        clips = {}
+        for shift, shifted_numbers in numbers_by_shift.items():
+            clips[shift] = np.stack([frames[number] for number in shifted_numbers])
+        return clips
 
-        self.errors.append(float(np.abs(delivered - expected[0]).mean()))
-        # Decoders differ by a little of each colour, which must not hide a small movement.
-        errors = {shift: _unlikeness(delivered, frames) for shift, frames in expected.items()}
-        nearest = min(errors, key=lambda shift: errors[shift].mean())
-        in_any = np.min(list(errors.values()), axis=0)
-        self.moving += bool((_unlikeness(expected[1], expected[0]) > 2 * errors[0] + PLAINLY).any())
-        if (errors[0] > 2 * in_any + PLAINLY).any():
-            way = f", but about {abs(nearest)} {'early' if nearest < 0 else 'late'}" * bool(nearest)
-            self.fault(Code.WRONG_FRAMES, "the frames are not those asked for", entry.id)
-            print(f"Sample {entry.id}, {entry.file}: not the frames {numbers}{way}")
-        elif found := pixels.fault(np.vstack([*delivered]), np.vstack([*expected[0]]), resized=True):
-            self.fault(found.code, found.message, entry.id)
-
-    def judge(self, ranks: list[Self], result: AuditResult) -> None:
-        if not (errors := [error for rank in ranks for error in rank.errors]):
-            result.not_checked.append(Finding(Code.NOT_CHECKED, "the frames, as the loader doesn't say which it takes"))
-            return
-        result.pixel_error, result.worst_pixel_error, result.pixel_check = fmean(errors), max(errors), "frame by frame"
-        if not (result.findings or any(rank.moving for rank in ranks)):
-            result.not_checked.append(Finding(Code.NOT_CHECKED, "an error of one frame, as too little moves"))
+    def _delivered_clip(self, clip: torch.Tensor, flipped: bool) -> np.ndarray:
+        """Returns the shrunk frames of a C×T×H×W clip, with its normalisation and its flip undone."""
+        frames = []
+        for frame in clip.transpose(0, 1):
+            levels = pixels.to_levels(frame.numpy(), self.case.dataset.mean, self.case.dataset.std)
+            if flipped:
+                levels = levels[:, ::-1]
+            frames.append(_shrink(np.ascontiguousarray(levels)))
+        return np.stack(frames)
 
 
-def _small(picture: np.ndarray) -> np.ndarray:
+def _shrink(picture: np.ndarray) -> np.ndarray:
     planes = torch.from_numpy(picture.astype(np.float32)).permute(2, 0, 1)
-    return torch.nn.functional.adaptive_avg_pool2d(planes, min(SIDE, len(picture) // 2)).permute(1, 2, 0).numpy()
+    side = min(SIDE, len(picture) // 2)
+    return torch.nn.functional.adaptive_avg_pool2d(planes, side).permute(1, 2, 0).numpy()
 
 
-def _unlikeness(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Of each frame."""
+def _frame_errors(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Returns how much each frame of two clips differs, apart from an even offset.
+
+    Decoders differ by a little of each colour, and that must not hide a small movement.
+    """
     difference = (one - other).mean(axis=3)
-    return np.abs(difference - difference.mean(axis=(1, 2), keepdims=True)).mean(axis=(1, 2))
+    offset = difference.mean(axis=(1, 2), keepdims=True)
+    return np.abs(difference - offset).mean(axis=(1, 2))
+
+
+def _any_clearly_larger(errors: np.ndarray, others: np.ndarray) -> bool:
+    return bool((errors > 2 * others + MARGIN).any())
+
+
+def _describe_shift(shift: int) -> str:
+    if shift == 0:
+        return ""
+    return f", but about {abs(shift)} {'early' if shift < 0 else 'late'}"

@@ -1,4 +1,4 @@
-"""Each epoch has a new order, and mixes data that is sorted by class."""
+"""The audit that each epoch has a new order, and that data which is sorted by class gets mixed."""
 
 import math
 import random
@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from loaderbench.audits.base import Audit, Case
+from loaderbench.audits.base import Audit, Batches, Case
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
 from loaderkit.dataset.index import is_sorted_by_class
@@ -17,9 +17,8 @@ from loaderkit.dataset.index import is_sorted_by_class
 LOWEST_SHUFFLE_SCORE = 0.5
 FEWEST_TO_JUDGE = 16  # with fewer samples a true shuffle can look like none
 PAIR_NOISE = math.sqrt(0.4)  # in a full shuffle, the mean distance of n pairs has a relative error of this over √n
-ERRORS_ALLOWED = 3
-
-Batches = list[list[int]]
+ERRORS_ALLOWED = 3  # an unlucky full shuffle is so many standard errors below the mean
+MOST_REPEATED_PAIRS = 0.6  # the share of neighbouring pairs that may recur in the next epoch
 
 
 class Order(Audit):
@@ -29,45 +28,65 @@ class Order(Audit):
 
     @classmethod
     def applies(cls, case: Case) -> bool:
-        return case.augmented
+        return case.augmented  # the pass without random steps reads only part of an epoch
 
     def epoch(self, batches: Batches) -> None:
         self.epochs.append(batches)
 
     def judge(self, ranks: list[Self], result: AuditResult) -> None:
-        orders = [[list(chain(*batches)) for batches in rank.epochs] for rank in ranks]
-        places = self._sorted_places()
-        scores = [self._score(epoch, places) for epoch in zip(*(rank.epochs for rank in ranks), strict=True)]
-        known = [score for score in scores if score is not None]
-        if not known or max(map(len, chain(*orders))) < FEWEST_TO_JUDGE:
-            result.not_checked.append(
-                Finding(Code.NOT_CHECKED, f"the order, with fewer than {FEWEST_TO_JUDGE} samples")
-            )
+        orders_by_rank = [rank._orders() for rank in ranks]
+        longest_order = max(map(len, chain.from_iterable(orders_by_rank)), default=0)
+        score = self._mean_score(ranks)
+        if score is None or longest_order < FEWEST_TO_JUDGE:
+            message = f"the order, with fewer than {FEWEST_TO_JUDGE} samples"
+            result.not_checked.append(Finding(Code.NOT_CHECKED, message))
             return
-        if any(repeats_order(*own[:2]) for own in orders):
-            result.findings.append(
-                Finding(Code.SAME_ORDER_EVERY_EPOCH, "the second epoch repeats the first one's order")
-            )
+        if any(repeats_order(orders[0], orders[1]) for orders in orders_by_rank):
+            message = "the second epoch repeats the first one's order"
+            result.findings.append(Finding(Code.SAME_ORDER_EVERY_EPOCH, message))
+        self._judge_mixing(score, result)
+
+    def _judge_mixing(self, score: float, result: AuditResult) -> None:
         if self.case.users_order and len(self.case.dataset.classes) == 1:
             result.not_checked.append(Finding(Code.NOT_CHECKED, "how well your shards are mixed, with no classes"))
             return
-        result.shuffle_score = score = fmean(known)
-        if score < LOWEST_SHUFFLE_SCORE and self.case.by_duration and score > self._score_by_duration() / 2:
+        result.shuffle_score = score
+        if score >= LOWEST_SHUFFLE_SCORE:
+            return
+        if self.case.by_duration and score > self._best_score_by_duration() / 2:
             message = "how well it is mixed, as recordings of like durations lie together in your data"
             result.not_checked.append(Finding(Code.NOT_CHECKED, message))
-        elif score < LOWEST_SHUFFLE_SCORE:
-            message = f"class-sorted data is barely mixed (shuffle score {score:.2f})"
-            message += "; `as_is: false` on the dataset gives it mixed shards" * self.case.users_order
-            result.findings.append(Finding(Code.POORLY_SHUFFLED, message))
+            return
+        message = f"class-sorted data is barely mixed (shuffle score {score:.2f})"
+        if self.case.users_order:
+            message += "; `as_is: false` on the dataset gives it mixed shards"
+        result.findings.append(Finding(Code.POORLY_SHUFFLED, message))
 
-    def _score_by_duration(self) -> float:
-        """Of batches of like durations in a random order, which is as good as those can get."""
-        ids = sorted(self.case.expected, key=lambda each: (self.case.entries[each].target["length"], each))
-        batches = [ids[start : start + self.case.batch_size] for start in range(0, len(ids), self.case.batch_size)]
-        return self._score([random.Random(0).sample(batches, len(batches))], {}) or 0
+    def _orders(self) -> list[list[int]]:
+        """Returns this rank's ids in each epoch."""
+        return [list(chain.from_iterable(batches)) for batches in self.epochs]
 
-    def _sorted_places(self) -> dict[int, int]:
-        """Where each sample would be in the dataset if that were sorted by class. Empty if it is so already."""
+    def _mean_score(self, ranks: list[Self]) -> float | None:
+        """Returns the mean shuffle score of the epochs that are long enough to have one."""
+        places = self._places_if_sorted()
+        scores = []
+        for batches_by_rank in zip(*(rank.epochs for rank in ranks), strict=True):
+            score = self._score(batches_by_rank, places)
+            if score is not None:
+                scores.append(score)
+        return fmean(scores) if scores else None
+
+    def _best_score_by_duration(self) -> float:
+        """Returns the score of batches of like durations in a random order, which is as good as those can get."""
+        entries = self.case.entries
+        batch_size = self.case.batch_size
+        ids = sorted(self.case.expected, key=lambda sample_id: (entries[sample_id].target["length"], sample_id))
+        batches = [ids[start : start + batch_size] for start in range(0, len(ids), batch_size)]
+        shuffled = random.Random(0).sample(batches, len(batches))
+        return self._score([shuffled], places={}) or 0
+
+    def _places_if_sorted(self) -> dict[int, int]:
+        """Returns where each id would be in the dataset if that were sorted by class. It is empty if it is sorted."""
         entries = self.case.entries
         if not self.case.users_order or is_sorted_by_class([entry.target["label"] for entry in entries]):
             return {}
@@ -75,43 +94,55 @@ class Order(Audit):
         return {entry.id: place for place, entry in enumerate(by_class)}
 
     def _score(self, batches_by_rank: Sequence[Batches], places: dict[int, int]) -> float | None:
-        """Gradients are averaged over the ranks, so a step is one batch of each."""
-        steps = [list(chain(*batches)) for batches in zip_longest(*batches_by_rank, fillvalue=())]
-        expected = {places.get(each, each) for each in self.case.expected}
-        return shuffle_score(expected, [places.get(each, each) for each in chain(*steps)], list(map(len, steps)))
+        """Returns one epoch's shuffle score. Gradients are averaged over the ranks, so a step is one batch of each."""
+        steps = [list(chain.from_iterable(batches)) for batches in zip_longest(*batches_by_rank, fillvalue=())]
+        expected = {places.get(sample_id, sample_id) for sample_id in self.case.expected}
+        order = [places.get(sample_id, sample_id) for sample_id in chain.from_iterable(steps)]
+        return shuffle_score(expected, order, step_sizes=[len(step) for step in steps])
 
 
 def repeats_order(first: list[int], second: list[int]) -> bool:
-    """Compares neighbours, not places, so that workers finishing in another order don't pass as a shuffle."""
+    """Returns whether the second epoch mostly has the order of the first.
+
+    It compares neighbours and not places, so that workers which finish in another order don't pass as a shuffle.
+    """
     if len(first) < FEWEST_TO_JUDGE:
         return False
-    return len(set(pairwise(first)) & set(pairwise(second))) > 0.6 * (len(first) - 1)
+    repeated_pairs = set(pairwise(first)) & set(pairwise(second))
+    return len(repeated_pairs) > MOST_REPEATED_PAIRS * (len(first) - 1)
 
 
 def shuffle_score(expected: set[int], order: list[int], step_sizes: Sequence[int] = ()) -> float | None:
-    """How well class-sorted input gets mixed: 0 for not at all, 1 for as well as by a full shuffle.
+    """Returns how well class-sorted input gets mixed: 0 for not at all, and 1 for as well as by a full shuffle.
 
     A shuffle scatters the dataset's neighbours over the epoch, and fills each step from all over the dataset. The score
     is the worse of the two, as either can hold alone: workers that each shuffle one sorted shard do only the first,
     and sorted shards that are interleaved do only the second. Without `step_sizes` the epoch is one step.
     """
-    ids, arrivals = np.unique(np.array(order, np.int64), return_index=True)  # the first, if ranks pad with repeats
+    # For each sample, in the dataset's order, its place in the epoch. If ranks pad with repeats, the first counts.
+    ids, arrivals = np.unique(np.array(order, np.int64), return_index=True)
     arrivals = arrivals[np.isin(ids, list(expected))]
     if len(arrivals) < FEWEST_TO_JUDGE:
         return None
     steps = np.searchsorted(np.cumsum(step_sizes), arrivals, side="right")
-    return min(_scatter_of_neighbours(arrivals.argsort().argsort()), _spread_of_steps(steps))
+    places_without_gaps = arrivals.argsort().argsort()
+    return min(_scatter_of_neighbours(places_without_gaps), _spread_of_steps(steps))
 
 
 def _scatter_of_neighbours(arrivals: np.ndarray) -> float:
-    """How far apart in the epoch two samples arrive that are next to each other in the dataset."""
-    return _share_of_full_shuffle(np.abs(np.diff(arrivals)).mean(), len(arrivals), pairs=len(arrivals) - 1)
+    """Scores how far apart in the epoch two samples arrive that are next to each other in the dataset."""
+    distance = np.abs(np.diff(arrivals)).mean()
+    return _share_of_full_shuffle(distance, len(arrivals), pairs=len(arrivals) - 1)
 
 
 def _spread_of_steps(steps: np.ndarray) -> float:
-    """How far apart in the dataset two samples of one step lie. `steps` has each sample's, in the dataset's order."""
+    """Scores how far apart in the dataset two samples of one step lie.
+
+    `steps` has each sample's step, in the dataset's order.
+    """
     places_by_step = np.split(steps.argsort(kind="stable"), np.bincount(steps).cumsum())
-    if not (groups := [places for places in places_by_step if len(places) > 1]):
+    groups = [places for places in places_by_step if len(places) > 1]
+    if not groups:
         return 1.0
     sizes = [len(places) for places in groups]
     distance = fmean([_mean_distance(places) for places in groups], sizes)
@@ -121,12 +152,15 @@ def _spread_of_steps(steps: np.ndarray) -> float:
 
 
 def _mean_distance(ascending: np.ndarray) -> float:
-    """Over all pairs, without forming them."""
+    """Returns the mean distance over all pairs of these sorted numbers, without forming the pairs."""
     count = len(ascending)
-    return float((ascending * np.arange(1.0 - count, count, 2)).sum() / math.comb(count, 2))
+    # Each number is added once for every smaller one, and subtracted once for every larger one.
+    times_counted = np.arange(1.0 - count, count, 2)
+    return float((ascending * times_counted).sum() / math.comb(count, 2))
 
 
 def _share_of_full_shuffle(distance: float, samples: int, pairs: float) -> float:
-    """0 for a mean distance of 1, which is the least, and 1 from where an unlucky full shuffle would be."""
-    unlucky = (samples + 1) / 3 * (1 - ERRORS_ALLOWED * PAIR_NOISE / math.sqrt(pairs))
+    """Scales a mean distance: the least, which is 1, gives 0, and that of an unlucky full shuffle or more gives 1."""
+    full_shuffle = (samples + 1) / 3
+    unlucky = full_shuffle * (1 - ERRORS_ALLOWED * PAIR_NOISE / math.sqrt(pairs))
     return 1.0 if distance >= unlucky else float((distance - 1) / (unlucky - 1))

@@ -5,20 +5,21 @@ from typing import Any
 import torch
 from torch import nn
 
-from loaderbench.manifest import Dataset
 from loaderbench.schema.parts import Consumer
 from loaderbench.timing.training import Trainer, outputs_for, own_model
+from loaderkit.dataset.manifest import Dataset
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    model = own_model(settings, outputs_for(dataset)) if settings.file else _tiny(outputs_for(dataset))
+    classes = outputs_for(dataset)
+    model = own_model(settings, classes) if settings.file else _tiny_model(classes)
     return Trainer(model, torch.optim.AdamW, _loss, settings, device, ranks)
 
 
-def _tiny(classes: int) -> nn.Module:
-    layers: list[nn.Module] = [nn.Conv3d(3, 32, (1, 8, 8), (1, 8, 8))]
+def _tiny_model(classes: int) -> nn.Module:
+    layers: list[nn.Module] = [nn.Conv3d(3, 32, kernel_size=(1, 8, 8), stride=(1, 8, 8))]  # patches of each frame
     for width in (32, 64):
-        layers += [nn.GroupNorm(1, width), nn.GELU(), nn.Conv3d(width, 2 * width, 3, 2, 1)]
+        layers += [nn.GroupNorm(1, width), nn.GELU(), nn.Conv3d(width, 2 * width, kernel_size=3, stride=2, padding=1)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(128, classes))
 
 

@@ -6,22 +6,26 @@ from typing import Any
 import torch
 
 from loaderbench.errors import Unsupported
-from loaderbench.manifest import Dataset
 from loaderbench.schema.parts import Consumer
 from loaderbench.timing.training import Trainer, outputs_for, own_model
 from loaderbench.toolkit.api import Batch
+from loaderkit.dataset.manifest import Dataset
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
     classes = outputs_for(dataset)
-    model = own_model(settings, classes) if settings.file else _by_name(str(settings.model), classes, dataset.size)
-    channels_last = not settings.paper_step and (not settings.file or _takes_channels_last(model, dataset, device))
+    if settings.file:
+        model = own_model(settings, classes)
+        channels_last = not settings.paper_step and _takes_channels_last(model, dataset, device)
+    else:
+        model = _torchvision_model(str(settings.model), classes, dataset.size)
+        channels_last = not settings.paper_step
     layout = torch.channels_last if channels_last else torch.contiguous_format
     return Trainer(model, torch.optim.Adam, _loss, settings, device, ranks, layout)
 
 
 def _takes_channels_last(model: torch.nn.Module, dataset: Dataset, device: torch.device) -> bool:
-    """Many a model flattens with view(), which can't."""
+    """Returns whether the model runs in the channels-last layout. One that flattens with view() doesn't."""
     try:
         trial = copy.deepcopy(model).to(device, memory_format=torch.channels_last)
         images = torch.zeros(2, 3, dataset.size, dataset.size, device=device)
@@ -31,16 +35,16 @@ def _takes_channels_last(model: torch.nn.Module, dataset: Dataset, device: torch
     return True
 
 
-def _by_name(name: str, classes: int, size: int) -> torch.nn.Module:
+def _torchvision_model(name: str, classes: int, size: int) -> torch.nn.Module:
     from torchvision.models import get_model
 
-    settings: dict[str, Any] = {"num_classes": classes}
+    options: dict[str, Any] = {"num_classes": classes}
     if name in ("googlenet", "inception_v3"):
-        settings |= {"aux_logits": False, "init_weights": True}
+        options |= {"aux_logits": False, "init_weights": True}
     elif name.startswith("vit_"):
-        settings["image_size"] = size
+        options["image_size"] = size
     try:
-        model = get_model(name, **settings)
+        model = get_model(name, **options)
         with torch.no_grad():
             model.eval()(torch.zeros(1, 3, size, size))
     except (AssertionError, RuntimeError) as error:

@@ -4,10 +4,10 @@ from functools import partial
 
 import torch
 
-from loaderbench.manifest import Dataset
 from loaderbench.schema.parts import Consumer
 from loaderbench.timing.training import Trainer, outputs_for, own_model
 from loaderbench.toolkit.api import Batch
+from loaderkit.dataset.manifest import Dataset
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:

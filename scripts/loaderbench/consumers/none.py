@@ -1,10 +1,10 @@
-"""Takes each batch and drops it, so that the loader alone sets the pace."""
+"""The consumer that drops each batch, so that the loader alone sets the pace."""
 
 from collections.abc import Callable
 from typing import Any
 
-from loaderbench.manifest import Dataset
 from loaderbench.schema.parts import Consumer
+from loaderkit.dataset.manifest import Dataset
 
 
 def build(settings: Consumer, dataset: Dataset, device: Any, ranks: int) -> Callable[[Any], None]:

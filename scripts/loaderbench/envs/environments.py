@@ -1,4 +1,7 @@
-"""Which software a job runs in: a conda env for the CPU or for CUDA, or the active environment."""
+"""Which software a job runs in: a conda env for the CPU or for CUDA, or the active environment.
+
+An env file with changes, such as added packages, is written to the user's cache as a *derived* file.
+"""
 
 import re
 import sys
@@ -8,7 +11,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from loaderbench.envs.cuda import SCRIPT_SUFFIX, for_cuda
+from loaderbench.envs.cuda import SCRIPT_SUFFIX, for_cuda, lists_dependencies
 from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
 from loaderbench.locations import ENVS, user_cache
@@ -16,80 +19,107 @@ from loaderbench.study.identity import digest
 from loaderbench.study.packages import env_text, package_name, split_dependencies, with_packages
 from loaderbench.study.yaml_files import read_yaml
 
+# The ending of the name of an env file to which a medium's packages have been added. Audio and video share one env.
+MEDIUM_SUFFIXES = {"text": "text", "audio": "av", "video": "av"}
+
 
 @dataclass(frozen=True)
 class Environment:
     file: Path
-    digest: str
-    own_digest: str  # without the study's packages, which change no store
-    added: list[str]  # their names
+    digest: str  # of what is installed
+    own_digest: str  # the same without the study's packages, which change no store
+    added: list[str]  # the names of the study's packages
     missing: tuple[str, ...] = ()  # packages that the active environment lacks
 
 
 def conda_environment(file: Path, device: str, packages: Sequence[str] = ()) -> Environment:
-    """With packages or for CUDA, the file is another, and so is the env."""
-    _, own = _for_device(file, device)
-    return Environment(*_for_device(_with(file, packages), device), own, [*map(package_name, packages)])
+    """Returns the conda env of this file for this device, with the study's packages added."""
+    _, own_digest = _for_device(file, device)
+    derived_file, full_digest = _for_device(_with_added(file, packages), device)
+    return Environment(derived_file, full_digest, own_digest, added=[package_name(package) for package in packages])
+
+
+def active_environment(file: Path, packages: Sequence[str], requirements: list[str]) -> Environment:
+    """Returns the environment that this Python runs in, for an adapter that needs these packages."""
+    added = [package_name(requirement) for requirement in requirements]
+    versions = {name: _installed_version(name) for name in (*packages, *added, "numpy", "pillow")}
+    missing = tuple(name for name, version in versions.items() if version is None)
+    installed = digest(sys.version, versions)
+    return Environment(file, digest=installed, own_digest=installed, added=added, missing=missing)
 
 
 def standalone_text(file: Path, device: str, packages: Sequence[str] = ()) -> str:
-    """The same env as one file, for `conda env create` where there is no loaderbench."""
-    file = _with(file, packages)
-    return cuda.standalone() if device == "cuda" and (cuda := for_cuda(file)) else file.read_text("utf-8")
-
-
-def _with(file: Path, packages: Sequence[str]) -> Path:
-    if not packages:
-        return file
-    return _derived(f"{file.stem}-with-packages", with_packages(file.read_text("utf-8"), sorted(packages)))
+    """Returns the same env as one file's text, for `conda env create` where there is no loaderbench."""
+    file = _with_added(file, packages)
+    cuda = for_cuda(file) if device == "cuda" else None
+    return cuda.standalone() if cuda else file.read_text("utf-8")
 
 
 def added_for(medium: str, purpose: str) -> dict[str, list[str]]:
-    """`purpose` is scan or load."""
+    """Returns the "conda" and "pip" packages that it takes to "scan" or to "load" a medium."""
     return read_yaml(ENVS / "media.yaml")[medium][purpose]
 
 
 @cache
 def with_medium(file: Path, medium: str, purpose: str = "load") -> Path:
-    """Images need nothing more. What the file pins itself stays as it is."""
-    content = read_yaml(file) if medium != "image" else None
-    if not (isinstance(content, dict) and isinstance(content.get("dependencies"), list)):
+    """Returns the env file with the medium's packages added, if it has any. What the file pins itself stays."""
+    if medium not in MEDIUM_SUFFIXES:
         return file
-    (conda, pip), more = split_dependencies(content), added_for(medium, purpose)
-    own = {re.split(r"[=<>!~ ]", each)[0] for each in (*conda, *pip)}
-    for listed, kind in ((conda, "conda"), (pip, "pip")):
-        listed += [each for each in more.get(kind, ()) if each.partition("=")[0] not in own]
-    return _derived(
-        f"{file.stem}-{'text' if medium == 'text' else 'av'}",
-        env_text(content | {"dependencies": [*conda, {"pip": pip}]}),
-    )
+    content = read_yaml(file)
+    if not lists_dependencies(content):
+        return file
+    conda, pip = split_dependencies(content)
+    listed_names = {re.split(r"[=<>!~ ]", dependency)[0] for dependency in (*conda, *pip)}
+    needed = added_for(medium, purpose)
 
+    def not_yet_listed(installer: str) -> list[str]:
+        return [package for package in needed.get(installer, ()) if package.partition("=")[0] not in listed_names]
 
-def _for_device(file: Path, device: str) -> tuple[Path, str]:
-    """And its digest. That has what is installed and not how, so a change to the script reruns nothing."""
-    if device == "cuda" and (cuda := for_cuda(file)):
-        return _derived(f"{file.stem}-cuda", env_text(cuda.conda), cuda.script()), digest(cuda)
-    return file, _digest_of(file)
-
-
-def _digest_of(file: Path) -> str:
-    return digest(read_yaml(file))  # so its comments and layout don't count
+    dependencies = [*conda, *not_yet_listed("conda"), {"pip": [*pip, *not_yet_listed("pip")]}]
+    return _derived_file(f"{file.stem}-{MEDIUM_SUFFIXES[medium]}", env_text(content | {"dependencies": dependencies}))
 
 
 def with_version(file: Path, packages: list[str], version: str) -> Path:
-    """A copy of the env file that pins another version of the adapter's library."""
-    text, library = file.read_text("utf-8"), (packages or ["its library"])[0]
-    if library == "torch":  # the solver picks the torchvision that goes with it
-        pin, text = r"- pytorch=", re.sub(r"(- torchvision=)[\w.]+", r"\1*", text)
+    """Returns the env file with another version of the adapter's library, which is the first of its packages."""
+    original = file.read_text("utf-8")
+    library = packages[0] if packages else "its library"
+    text = original
+    if library == "torch":
+        pin = r"- pytorch="
+        text = re.sub(r"(- torchvision=)[\w.]+", r"\1*", text)  # the solver picks the torchvision that goes with it
     else:
-        pin = rf"- (?:{'|'.join(map(re.escape, library.split('|')))})==?"
-    pinned, found = re.subn(rf"({pin})[\w.+!]+", lambda match: match[1] + version, text)
-    if not found:
+        any_name = "|".join(re.escape(name) for name in library.split("|"))
+        pin = rf"- (?:{any_name})==?"
+    text, replaced = re.subn(rf"({pin})[\w.+!]+", lambda match: match[1] + version, text)
+    if not replaced:
         raise UserError(f"`version` needs a pin of {library} to replace in {file}")
-    return file if pinned == file.read_text("utf-8") else _derived(f"{file.stem}-{version}", pinned)
+    return file if text == original else _derived_file(f"{file.stem}-{version}", text)
 
 
-def _derived(name: str, text: str, script: str = "") -> Path:
+def pins(file: Path) -> dict[str, str]:
+    """Returns the versions that an env file asks for, by pip's names. conda's `pytorch` is pip's `torch`."""
+    return dict(re.findall(r"- (?:py(?=torch=))?([\w-]+)==?(\d[\d.]*\d)", file.read_text("utf-8")))
+
+
+def _with_added(file: Path, packages: Sequence[str]) -> Path:
+    if not packages:
+        return file
+    return _derived_file(f"{file.stem}-with-packages", with_packages(file.read_text("utf-8"), sorted(packages)))
+
+
+def _for_device(file: Path, device: str) -> tuple[Path, str]:
+    """Returns the env file for a device, and its digest.
+
+    The digest covers what is installed and not how. So a change of comments, layout or install script reruns nothing.
+    """
+    cuda = for_cuda(file) if device == "cuda" else None
+    if cuda is None:
+        return file, digest(read_yaml(file))
+    return _derived_file(f"{file.stem}-cuda", env_text(cuda.conda), cuda.script()), digest(cuda)
+
+
+def _derived_file(name: str, text: str, script: str = "") -> Path:
+    """Returns an env file in the cache with this text and this post-deploy script, and writes it if it is new."""
     file = user_cache() / "env-files" / digest(text + script) / f"{name}.yaml"
     if not file.exists():
         if script:  # first, so that the file is never there without it
@@ -98,18 +128,9 @@ def _derived(name: str, text: str, script: str = "") -> Path:
     return file
 
 
-def active_environment(file: Path, packages: Sequence[str], requirements: list[str]) -> Environment:
-    added = [*map(package_name, requirements)]
-    versions = {name: _installed_version(name) for name in (*packages, *added, "numpy", "pillow")}
-    missing = tuple(name for name, version in versions.items() if version is None)
-    return Environment(file, own := digest(sys.version, versions), own, added, missing)
-
-
-def _installed_version(name: str) -> str | None:
-    """A package that goes by several names has them joined with |."""
-    return next((found.version for each in name.split("|") for found in metadata.distributions(name=each)), None)
-
-
-def pins(file: Path) -> dict[str, str]:
-    """The versions that an env file asks for, by pip's names."""
-    return dict(re.findall(r"- (?:py(?=torch=))?([\w-]+)==?(\d[\d.]*\d)", file.read_text("utf-8")))
+def _installed_version(package: str) -> str | None:
+    """Returns the installed version of a package, or None. One that goes by several names has them joined with |."""
+    for name in package.split("|"):
+        for distribution in metadata.distributions(name=name):
+            return distribution.version
+    return None

@@ -3,21 +3,32 @@
 import os
 import shutil
 import sysconfig
+from dataclasses import dataclass
 from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Compiler:
+    language: str
+    variable: str  # the environment variable that names another program
+    usual_programs: list[str]
+
+
+CPU_COMPILER = Compiler("C++", "CXX", ["g++"])
+CUDA_COMPILER = Compiler("C", "CC", ["gcc", "clang"])  # Triton builds a launcher for each kernel
 
 
 def why_no_compiler(device_type: str) -> str | None:
     """Returns what is missing and how to get it, or None if this Python can compile for this device."""
-    if device_type == "cuda":  # Triton builds a launcher for each kernel
-        language, variable, usual = "C", "CC", ["gcc", "clang"]
-    else:
-        language, variable, usual = "C++", "CXX", ["g++"]
-    named = os.environ.get(variable)
-    if any(shutil.which(program) for program in ([named] if named else usual)):
+    compiler = CUDA_COMPILER if device_type == "cuda" else CPU_COMPILER
+    named = os.environ.get(compiler.variable)
+    programs = [named] if named else compiler.usual_programs
+    if any(shutil.which(program) for program in programs):
         return _why_no_python_header()
+    need = f"`compile` needs a {compiler.language} compiler"
     if named:
-        return f"`compile` needs a {language} compiler, and {variable} names {named}, which is not found"
-    return f"`compile` needs a {language} compiler; install {' or '.join(usual)}, or name one in {variable}"
+        return f"{need}, and {compiler.variable} names {named}, which is not found"
+    return f"{need}; install {' or '.join(programs)}, or name one in {compiler.variable}"
 
 
 def _why_no_python_header() -> str | None:

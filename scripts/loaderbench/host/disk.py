@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk never leaves half of one behind."""
+"""Files and folders: writing them so that a crash never leaves half of one, locking them, and their sizes."""
 
 import fcntl
 import os
@@ -11,10 +11,11 @@ from typing import TextIO
 
 from loaderbench.errors import UserError
 
-RESERVE_BYTES = 16_000_000  # for logs and records
+RESERVE_BYTES = 16_000_000  # are kept free for logs and records
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Writes the file under another name and then renames it, so that it is there whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -28,10 +29,13 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def locked(path: Path, wait: bool = True) -> TextIO:
-    """A file whose lock ends when it is closed, or with the process. Without `wait`, may raise BlockingIOError."""
+    """Returns the file, locked until it is closed or the process ends.
+
+    If another process has the lock and `wait` is false, it raises BlockingIOError.
+    """
     file = path.open("w")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         file.close()
         raise
@@ -41,7 +45,7 @@ def locked(path: Path, wait: bool = True) -> TextIO:
 
 
 def empty_folder(path: Path) -> Path:
-    """Make `path` an empty folder, dropping whatever an interrupted job left in it."""
+    """Makes `path` an empty folder, and drops whatever an interrupted job left in it."""
     if path.exists():
         shutil.rmtree(path)
     path.mkdir(parents=True)
@@ -67,11 +71,16 @@ def replacing_files(folder: Path, own_names: re.Pattern[str]) -> Iterator[Path]:
 
 
 def folder_bytes(folder: Path) -> int:
-    return sum(os.stat(f"{parent}/{name}").st_size for parent, _, names in os.walk(folder) for name in names)  # noqa: PTH116
+    """Returns the size of all files below a folder."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        total += sum(os.stat(f"{parent}/{name}").st_size for name in names)  # noqa: PTH116  (Path is slow for millions)
+    return total
 
 
 def require_free_space(folder: Path, needed_bytes: float, purpose: str) -> None:
-    needed, free = needed_bytes + RESERVE_BYTES, shutil.disk_usage(folder).free
+    needed = needed_bytes + RESERVE_BYTES
+    free = shutil.disk_usage(folder).free
     if free < needed:
         raise UserError(
             f"not enough disk space for {purpose}: {folder} has {format_bytes(free)} free "
@@ -82,4 +91,6 @@ def require_free_space(folder: Path, needed_bytes: float, purpose: str) -> None:
 def format_bytes(count: float) -> str:
     if 0 < count < 1e6:
         return f"{max(count / 1e3, 1):.0f} kB"
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
+    if count >= 1e9:
+        return f"{count / 1e9:,.1f} GB"
+    return f"{count / 1e6:,.0f} MB"

@@ -1,4 +1,4 @@
-"""What a number was measured on."""
+"""The CPU, memory, GPUs and file systems that this process may use."""
 
 import math
 import os
@@ -22,30 +22,31 @@ def cpu_model() -> str:
 
 
 def cpu_capacity() -> float:
-    """The cores' worth of CPU time that this process may use: its affinity mask's, or its quota if that is less."""
-    cores, quota = len(os.sched_getaffinity(0)), cgroups.cpu_quota()
+    """Returns how many cores this process can keep busy: those that it may run on, or its quota if that is less."""
+    cores = len(os.sched_getaffinity(0))
+    quota = cgroups.cpu_quota()
     if quota is None or quota >= cores:
         return cores
     return int(quota) if quota.is_integer() else round(quota, 3)  # a label says "2 cores", not "2.0 cores"
 
 
 def usable_cores() -> int:
-    """A fractional quota is rounded up, as it takes that many processes to use all of it."""
+    """Returns the CPU capacity in whole cores. A fraction is rounded up, as it takes a process to use it."""
     return math.ceil(cpu_capacity())
 
 
 def is_throttled() -> bool:
-    """Whether a quota keeps this process from using all the cores that it may run on."""
+    """Returns whether a quota keeps this process from using all the cores that it may run on."""
     return cpu_capacity() < len(os.sched_getaffinity(0))
 
 
 def usable_memory() -> int:
-    """In bytes: the host's, or a container's limit if that is less."""
+    """Returns the host's memory in bytes, or a container's limit if that is less."""
     return _within(cgroups.memory_limit(), psutil.virtual_memory().total)
 
 
 def available_memory() -> int:
-    """The bytes of that which are free, or hold only caches."""
+    """Returns the bytes of the usable memory that are free, or hold only caches."""
     return _within(cgroups.memory_available(), psutil.virtual_memory().available)
 
 
@@ -54,7 +55,7 @@ def _within(limit: int | None, of_host: int) -> int:
 
 
 def visible_gpus() -> list[str]:
-    """Model names of the GPUs that this process may use, without importing torch."""
+    """Returns the model names of the GPUs that this process may use, without importing torch."""
     if not shutil.which("nvidia-smi"):
         return []
     answer = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
@@ -63,15 +64,24 @@ def visible_gpus() -> list[str]:
 
 
 def describe_hardware(device: str, whole_node: bool = False) -> Hardware:
-    """What this process may use. A cluster's jobs ask for `whole_node`, as their shares differ by job and by retry."""
+    """Returns the hardware that this process may use.
+
+    A cluster's jobs ask for `whole_node`, as their shares of a node differ by job and by retry.
+    """
     gpus = visible_gpus() if device == "cuda" else []
-    cores, memory = (os.cpu_count(), psutil.virtual_memory().total) if whole_node else (cpu_capacity(), usable_memory())
-    return Hardware(cpu_model(), cores, max(round(memory / 2**30), 1), " + ".join(sorted(set(gpus))))
+    gpu_models = " + ".join(sorted(set(gpus)))
+    cores = os.cpu_count() if whole_node else cpu_capacity()
+    memory_bytes = psutil.virtual_memory().total if whole_node else usable_memory()
+    memory_gb = max(round(memory_bytes / 2**30), 1)
+    return Hardware(cpu_model(), cores, memory_gb, gpu_models)
 
 
 def file_system(path: Path) -> str:
-    """The type of the file system that holds `path`."""
+    """Returns the type of the file system that holds `path`."""
     resolved = path.resolve()
     mounts = [mount for mount in psutil.disk_partitions(all=True) if resolved.is_relative_to(mount.mountpoint)]
+    if not mounts:
+        return "unknown"
     # Of two mounts on one point, the later hides the earlier.
-    return max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else "unknown"
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))
+    return innermost.fstype

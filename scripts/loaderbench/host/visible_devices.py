@@ -14,10 +14,12 @@ def parse_cards(listing: str) -> list[Card]:
     """Reads what `nvidia-smi -L` prints."""
     cards = []
     for line in listing.splitlines():
-        if card := re.fullmatch(r"GPU \d+: (.+) \(UUID: (\S+)\)", line.strip()):
-            cards.append(Card(card[1], card[2], []))
-        elif cards and (instance := re.fullmatch(r"MIG .+ \(UUID: (\S+)\)", line.strip())):
-            cards[-1].mig_uuids.append(instance[1])
+        card = re.fullmatch(r"GPU \d+: (?P<name>.+) \(UUID: (?P<uuid>\S+)\)", line.strip())
+        instance = re.fullmatch(r"MIG .+ \(UUID: (?P<uuid>\S+)\)", line.strip())
+        if card:
+            cards.append(Card(card["name"], card["uuid"], mig_uuids=[]))
+        elif instance and cards:
+            cards[-1].mig_uuids.append(instance["uuid"])
     return cards
 
 
@@ -27,8 +29,8 @@ def visible_cards(cards: list[Card], mask: str | None) -> list[Card]:
         return cards
     entries = [entry.strip() for entry in mask.split(",")]
     if entries[0].startswith("MIG-"):  # the ranks of one job can't use several instances
-        owners = [card for card in cards for uuid in card.mig_uuids if uuid.startswith(entries[0])]
-        return owners if len(owners) == 1 else []
+        owner = _by_mig_uuid(cards, entries[0])
+        return [owner] if owner else []
     find = _by_uuid if entries[0].startswith("GPU-") else _by_number
     visible = []
     for entry in entries:
@@ -41,13 +43,21 @@ def visible_cards(cards: list[Card], mask: str | None) -> list[Card]:
     return visible
 
 
+def _by_mig_uuid(cards: list[Card], entry: str) -> Card | None:
+    """Returns the card of the only MIG instance whose UUID begins with the entry."""
+    owners = []
+    for card in cards:
+        owners += [card for uuid in card.mig_uuids if uuid.startswith(entry)]
+    return owners[0] if len(owners) == 1 else None
+
+
 def _by_uuid(cards: list[Card], entry: str) -> Card | None:
-    """Any beginning of a UUID will do, if only one card has it."""
+    """Returns the only card whose UUID begins with the entry."""
     matching = [card for card in cards if entry.startswith("GPU-") and card.uuid.startswith(entry)]
     return matching[0] if len(matching) == 1 else None
 
 
 def _by_number(cards: list[Card], entry: str) -> Card | None:
-    """CUDA reads the leading digits, and ignores what follows them."""
+    """Returns the card with this number. CUDA reads the leading digits, and ignores what follows them."""
     digits = re.match(r"\+?[0-9]+", entry)
     return cards[int(digits[0])] if digits and int(digits[0]) < len(cards) else None

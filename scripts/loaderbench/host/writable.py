@@ -9,9 +9,10 @@ ELSEWHERE = "run from another folder"
 
 
 def write_error(folder: Path) -> str | None:
-    """Why no file can be made in `folder`, or None. A missing folder is not made: its nearest parent is tried."""
+    """Returns why no file can be made in the folder, or None. For a missing folder, its nearest parent is tried."""
     try:
-        nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+        folder = folder.absolute()
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         return error.strerror
@@ -19,5 +20,6 @@ def write_error(folder: Path) -> str | None:
 
 
 def require_writable_folder(folder: Path, remedy: str = ELSEWHERE) -> None:
-    if reason := write_error(folder):
+    reason = write_error(folder)
+    if reason:
         raise UserError(f"cannot write in {folder.absolute()} ({reason}); {remedy}")

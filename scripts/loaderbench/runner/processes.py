@@ -1,4 +1,4 @@
-"""Making sure that no process outlives its job."""
+"""A job's tree of processes: making sure that none outlives the job, and measuring their memory."""
 
 import atexit
 import ctypes
@@ -11,32 +11,35 @@ from pathlib import Path
 
 import psutil
 
-PR_SET_CHILD_SUBREAPER = 36
-SUPERVISOR_VARIABLE = "LOADERBENCH_SUPERVISOR"  # its process id
+PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
+CHECK_INTERVAL_S = 0.5
+SUPERVISOR_VARIABLE = "LOADERBENCH_SUPERVISOR"  # holds the supervisor's process id
 
 
 def become_guardian() -> None:
-    """Fork, and return in the child, which has a session of its own and adopts every orphan below it.
+    """Forks, and returns in the child. This guardian has a session of its own and adopts every orphan below it.
 
     The parent only waits and passes on the exit status. Whatever kills it or its process group, SIGKILL
     included, leaves the guardian alive to notice and to clean up.
     """
     adopt_orphans()
-    if guardian := os.fork():
+    guardian_pid = os.fork()
+    if guardian_pid:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        status = os.waitstatus_to_exitcode(os.waitpid(guardian, 0)[1])
+        _, wait_status = os.waitpid(guardian_pid, 0)
         kill_descendants()  # in case it was the guardian that got killed
-        os._exit(int(status != 0))
+        os._exit(0 if os.waitstatus_to_exitcode(wait_status) == 0 else 1)
     os.setsid()
     adopt_orphans()
 
 
 def adopt_orphans() -> None:
+    """Makes this process the parent of any descendant whose own parent ends."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def stop_with(pids: list[int]) -> None:
-    """From now on, raise SystemExit in the main thread on SIGTERM, or once any of these processes ends."""
+    """From now on, raises SystemExit in the main thread on SIGTERM, or once any of these processes ends."""
     watched = [psutil.Process(pid) for pid in pids]
 
     def stop(*_: object) -> None:
@@ -50,7 +53,7 @@ def stop_with(pids: list[int]) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGALRM, check)
-    signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
+    signal.setitimer(signal.ITIMER_REAL, CHECK_INTERVAL_S, CHECK_INTERVAL_S)
     atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)  # an alarm during shutdown would be fatal
 
 
@@ -61,6 +64,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def kill_descendants() -> None:
+    """Kills all processes below this one, also those that start meanwhile, and removes their shared memory."""
     killed: set[int] = set()
     while descendants := psutil.Process().children(recursive=True):
         killed.update(process.pid for process in descendants)
@@ -73,23 +77,30 @@ def kill_descendants() -> None:
 
 
 def shared_memory_prefix() -> str:
-    """Digits. Shared memory whose name starts with them is removed when the job ends."""
+    """Returns a few digits. Shared memory whose name starts with them is removed when the job ends."""
     return f"9{os.getpid():07d}"
 
 
 def _remove_shared_memory(killed: set[int]) -> None:
-    """Torch's shared tensors and OpenMP's markers are files, which only a polite exit removes."""
+    """Removes torch's shared tensors and OpenMP's markers. They are files, which a killed process leaves behind."""
     for path in Path("/dev/shm").glob("*_*"):
-        tensor = re.match(r"torch_(\d+)_", path.name)
-        marker = re.fullmatch(rf"__KMP_REGISTERED_LIB_(\d+)_{os.getuid()}", path.name)
-        own = path.name.startswith(shared_memory_prefix())
-        if own or (tensor and int(tensor[1]) in killed) or (marker and not psutil.pid_exists(int(marker[1]))):
+        if _is_left_over(path.name, killed):
             with suppress(OSError):
                 path.unlink()
 
 
+def _is_left_over(name: str, killed: set[int]) -> bool:
+    if name.startswith(shared_memory_prefix()):
+        return True
+    tensor = re.match(r"torch_(?P<pid>\d+)_", name)
+    if tensor:
+        return int(tensor["pid"]) in killed
+    marker = re.fullmatch(rf"__KMP_REGISTERED_LIB_(?P<pid>\d+)_{os.getuid()}", name)
+    return marker is not None and not psutil.pid_exists(int(marker["pid"]))
+
+
 def tree_memory_mb(pid: int) -> float:
-    """Proportional set size of a process and its descendants, so that shared pages count once."""
+    """Returns the proportional set size of a process and its descendants, in which shared pages count once."""
     total = 0
     with suppress(psutil.Error):
         root = psutil.Process(pid)

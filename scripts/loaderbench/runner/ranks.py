@@ -14,21 +14,31 @@ from loaderbench.errors import UserError
 
 @dataclass(frozen=True)
 class Ranks:
+    """One rank's view of all ranks. Every rank must make the same calls to the others, in the same order."""
+
     rank: int
     count: int
     device: torch.device
     control: Any  # a gloo group, so that keeping in step never waits for a GPU
-    local_rank: int = 0
+    local_rank: int = 0  # among the ranks of its node
 
     def add_up(self, *values: int) -> list[int]:
+        """Returns the sum of each value over all ranks."""
         if self.count == 1:
             return list(values)
         totals = torch.tensor(values)
         dist.all_reduce(totals, group=self.control)
         return totals.tolist()
 
+    def is_true_on_any(self, condition: bool) -> bool:
+        [ranks_where_true] = self.add_up(int(condition))
+        return ranks_where_true > 0
+
+    def wait_for_all(self) -> None:
+        self.add_up(0)
+
     def gather(self, value: Any) -> list[Any]:
-        """Every rank's value, on every rank."""
+        """Returns every rank's value, on every rank."""
         values = [value] * self.count
         if self.count > 1:
             dist.all_gather_object(values, value, group=self.control)
@@ -36,8 +46,10 @@ class Ranks:
 
     @property
     def gpu_uuid(self) -> str | None:
-        """As NVML knows it, which numbers GPUs differently from CUDA."""
-        return f"GPU-{torch.cuda.get_device_properties(self.device).uuid}" if self.device.type == "cuda" else None
+        """The name of this rank's GPU for NVML, which numbers GPUs differently from CUDA. None on the CPU."""
+        if self.device.type != "cuda":
+            return None
+        return f"GPU-{torch.cuda.get_device_properties(self.device).uuid}"
 
     def synchronise_device(self) -> None:
         if self.device.type == "cuda":
@@ -46,7 +58,9 @@ class Ranks:
 
 @contextmanager
 def join_ranks(device_type: str, count: int, nodes: int = 1) -> Iterator[Ranks]:
-    rank, local_rank = (int(os.environ[name]) if count > 1 else 0 for name in ("RANK", "LOCAL_RANK"))
+    """Claims this rank's device, and connects it to the other ranks, which torchrun has started, for the block."""
+    rank = int(os.environ["RANK"]) if count > 1 else 0
+    local_rank = int(os.environ["LOCAL_RANK"]) if count > 1 else 0
     device = _claim_gpu(local_rank, count // nodes) if device_type == "cuda" else torch.device("cpu")
     control = None
     if count > 1:
@@ -58,7 +72,7 @@ def join_ranks(device_type: str, count: int, nodes: int = 1) -> Iterator[Ranks]:
         dist.destroy_process_group()
 
 
-def _claim_gpu(rank: int, count: int) -> torch.device:
+def _claim_gpu(local_rank: int, ranks_on_node: int) -> torch.device:
     if torch.version.cuda is None:
         raise UserError(
             f"this is a GPU job, but its torch {torch.__version__} is a CPU build. "
@@ -69,7 +83,7 @@ def _claim_gpu(rank: int, count: int) -> torch.device:
             "this is a GPU job, but torch finds no working GPU; "
             f"check with nvidia-smi that the driver runs its CUDA {torch.version.cuda}"
         )
-    if count > torch.cuda.device_count():
-        raise UserError(f"this job was planned with {count} GPUs, but sees {torch.cuda.device_count()}")
-    torch.cuda.set_device(rank)
-    return torch.device("cuda", rank)
+    if ranks_on_node > torch.cuda.device_count():
+        raise UserError(f"this job was planned with {ranks_on_node} GPUs, but sees {torch.cuda.device_count()}")
+    torch.cuda.set_device(local_rank)
+    return torch.device("cuda", local_rank)

@@ -1,4 +1,7 @@
-"""How fast this machine can do each stage of loading a dataset, in its fastest form and with nothing else to do."""
+"""The stage that measures how fast this machine can do each part of loading, with nothing else to do.
+
+A part, such as decoding, is timed in each *form* that there is for it, such as Pillow's, and the fastest counts.
+"""
 
 import gc
 import importlib
@@ -11,13 +14,13 @@ from torchvision.io import decode_jpeg
 from loaderbench.ceilings import media, plain, reading
 from loaderbench.ceilings.sample import Picked, pick
 from loaderbench.ceilings.timing import on_every_core, on_this_core
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.importing import importing
 from loaderbench.runner.ranks import join_ranks
 from loaderbench.runner.request import load_transform
 from loaderbench.schema.jobs import CeilingJob
 from loaderbench.schema.records import CeilingResult
-from loaderbench.timing import seat
+from loaderbench.timing import run_clock
 from loaderkit.media.image.decoding import jpeg_size
 from loaderkit.media.image.transform import Transform, prepare
 from loaderkit.media.staged import InStages
@@ -26,32 +29,46 @@ BATCHES_AT_ONCE = 4  # nvJPEG gains from more images than a sample has
 
 
 def run(job: CeilingJob) -> CeilingResult:
-    dataset, on_cpu = Dataset.open(job.dataset), job.device == "cpu"
+    dataset = open_dataset(job.dataset)
+    on_cpu = job.device == "cpu"
+    seed = job.seed + job.repeat
     transform = prepare(load_transform(job.transform, dataset), dataset, tuned=True)
-    sample, own = list[Picked](), plain.Forms()
-    if isinstance(transform, InStages):
-        forms, worth = media.forms(dataset, transform, job.seed + job.repeat)
+    if isinstance(transform, InStages):  # it decodes for itself
+        images: list[Picked] = []
+        forms, samples_per_pass = media.forms(dataset, transform, seed)
     else:
-        sample = pick(dataset, transform.steps.crop, job.seed + job.repeat)
-        forms, worth = plain.forms(sample, transform, on_cpu), dict.fromkeys(CeilingResult.SERIES, len(sample))
+        images = pick(dataset, transform.steps.crop, seed)
+        forms = plain.forms(images, transform, on_cpu)
+        samples_per_pass = dict.fromkeys(CeilingResult.SERIES, len(images))
+    library_forms = plain.Forms()
     if job.library:
         with importing():
             module = importlib.import_module(f"loaderbench.ceilings.{job.library}")
-        own = module.forms(sample, transform, on_cpu)
-    gc.collect()  # now, and not while a stage is timed
-    seat.wait_for_start()
-    started, forms = seat.now(), forms | own
-    passes = on_every_core(list(forms.values()), in_turns=True)
-    timed = sorted((worth[form[0]] * rate, *form) for rate, form in zip(passes, forms, strict=True))
-    rates, fastest = {stage: rate for rate, stage, _ in timed}, {stage: library for _, stage, library in timed}
+        library_forms = module.forms(images, transform, on_cpu)
+    forms |= library_forms
+
+    gc.collect()  # now, so that it doesn't happen while a part is timed
+    run_clock.wait_for_start()
+    started = run_clock.now()
+    passes_per_s = on_every_core(list(forms.values()), in_turns=True)
+    timed = []
+    for (part, library), passes in zip(forms, passes_per_s, strict=True):
+        timed.append((samples_per_pass[part] * passes, part, library))
+    rates = {}
+    fastest_library = {}
+    for rate, part, library in sorted(timed):  # the fastest form of each part comes last, and stays
+        rates[part] = rate
+        fastest_library[part] = library
     rates |= reading.rates(dataset, Path(job.read_from), job.cold)
-    if sample and not on_cpu:  # last, as CUDA doesn't survive a fork
-        rates |= _on_the_gpu(sample, transform)
+    if images and not on_cpu:  # last, as CUDA doesn't survive a fork
+        rates |= _on_the_gpu(images, transform)
+
+    has_own_operators = any(part == "transform" for part, _ in library_forms)
     return CeilingResult(
         samples_per_s=rates,
         clock_start=started,
-        decoder=fastest["decode"],
-        operators_of=job.library if any(stage == "transform" for stage, _ in own) else "",
+        decoder=fastest_library["decode"],
+        operators_of=job.library if has_own_operators else "",
         headline=f"{dataset.in_units(CeilingResult.in_series(rates)):,.0f} {dataset.traits.rate} in series",
     )
 
@@ -59,7 +76,7 @@ def run(job: CeilingJob) -> CeilingResult:
 def _on_the_gpu(sample: list[Picked], transform: Transform) -> dict[str, float]:
     """Returns the samples per second of copying batches to the GPU, and of decoding JPEGs there."""
     dtype = torch.uint8 if transform.deferred else torch.float32
-    jpegs = [torch.frombuffer(each.encoded, dtype=torch.uint8) for each in sample if jpeg_size(each.encoded)]
+    jpegs = [torch.frombuffer(picked.encoded, dtype=torch.uint8) for picked in sample if jpeg_size(picked.encoded)]
     with join_ranks("cuda", 1) as ranks:
 
         def per_second(work: Callable[[], object]) -> float:

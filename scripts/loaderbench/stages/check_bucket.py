@@ -1,4 +1,4 @@
-"""Make sure that a user's own bucket can be written, before anything is converted for it."""
+"""The stage that makes sure that a user's own bucket is writable, before anything is converted for it."""
 
 from loaderbench.schema.jobs import BucketJob
 from loaderbench.schema.records import Result

@@ -1,4 +1,4 @@
-"""Fetch an archive with resume and progress, or take a local one, and verify its checksum."""
+"""The stage that downloads a dataset's archive, or takes a local one, and verifies its checksum."""
 
 import hashlib
 from pathlib import Path
@@ -14,6 +14,10 @@ from loaderbench.schema.jobs import DownloadJob
 from loaderbench.schema.records import DownloadResult
 from loaderkit.files.retrying import is_temporary_status, with_retries
 
+CONNECT_TIMEOUT_S = 15
+STALL_TIMEOUT_S = 60  # a transfer fails if it is under one byte a second for this long
+PROGRESS_INTERVAL_S = 5
+READ_BYTES = 1 << 22
 E_HTTP2_STREAM = 92  # libcurl's number, which pycurl has no name for
 CONNECTION_FAILURES = (
     pycurl.E_COULDNT_RESOLVE_PROXY,
@@ -49,6 +53,7 @@ def run(job: DownloadJob) -> DownloadResult:
 
 
 def download(url: str, archive: Path, checksum: str) -> None:
+    """Downloads to a partial file, which a later try goes on with. It becomes the archive once it is verified."""
     shown = urlsplit(url)._replace(query="").geturl()  # a query may hold a token
     partial = archive.with_name(archive.name + ".partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
@@ -86,20 +91,23 @@ def _resume_or_restart(url: str, partial: Path) -> None:
 
 
 def _fetch_rest(url: str, partial: Path) -> None:
-    refusal: list[UserError] = []
-    with partial.open("ab") as file, tqdm(unit="B", unit_scale=True, mininterval=5, desc="downloading") as bar:
+    """Appends what the partial file still lacks."""
+    no_space: UserError | None = None  # an exception can't pass through libcurl's callback, so it is kept here
+    bar = tqdm(unit="B", unit_scale=True, mininterval=PROGRESS_INTERVAL_S, desc="downloading")
+    with bar, partial.open("ab") as file:
         offset = file.tell()
 
         def on_progress(remaining: int, received: int, *_upload: int) -> bool:
+            nonlocal no_space
             beat()
-            if remaining and bar.total != offset + remaining:
+            if remaining and bar.total != offset + remaining:  # the server has just told the size
                 bar.total = offset + remaining
                 try:
                     require_free_space(partial.parent, remaining - received, "the download")
                 except UserError as error:
-                    refusal.append(error)
+                    no_space = error
             bar.update(offset + received - bar.n)
-            return bool(refusal)  # true stops the transfer
+            return no_space is not None  # true stops the transfer
 
         curl = pycurl.Curl()
         curl.setopt(pycurl.URL, url)
@@ -108,16 +116,16 @@ def _fetch_rest(url: str, partial: Path) -> None:
         curl.setopt(pycurl.FOLLOWLOCATION, True)
         curl.setopt(pycurl.FAILONERROR, True)
         curl.setopt(pycurl.NETRC, pycurl.NETRC_OPTIONAL)
-        curl.setopt(pycurl.CONNECTTIMEOUT, 15)
+        curl.setopt(pycurl.CONNECTTIMEOUT, CONNECT_TIMEOUT_S)
         curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
-        curl.setopt(pycurl.LOW_SPEED_TIME, 60)
+        curl.setopt(pycurl.LOW_SPEED_TIME, STALL_TIMEOUT_S)
         curl.setopt(pycurl.NOPROGRESS, False)
         curl.setopt(pycurl.XFERINFOFUNCTION, on_progress)
         try:
             curl.perform()
         except pycurl.error as error:
-            if refusal:
-                raise refusal[0] from None
+            if no_space:
+                raise no_space from None
             code, message = error.args
             raise TransferError(code, message, status=curl.getinfo(pycurl.RESPONSE_CODE)) from None
         finally:
@@ -125,10 +133,11 @@ def _fetch_rest(url: str, partial: Path) -> None:
 
 
 def verify(path: Path, checksum: str, shown: str) -> None:
+    """Raises unless the file has this checksum, such as "md5:…". `shown` is the file's name in the message."""
     algorithm, _, expected = checksum.partition(":")
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as file:
-        while block := file.read(1 << 22):
+        while block := file.read(READ_BYTES):
             beat()
             digest.update(block)
     if digest.hexdigest() != expected:

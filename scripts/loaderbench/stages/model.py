@@ -1,13 +1,14 @@
-"""Build a user's own model once, before anything is converted for it."""
+"""The stage that builds a user's own model once, so that a fault in it shows before anything is converted."""
 
-from loaderbench.manifest import Dataset
-from loaderbench.runner.blame import OwnCode
+from loaderbench.results.datasets import open_dataset
+from loaderbench.runner.user_errors import UserCode
 from loaderbench.schema.jobs import ModelJob
 from loaderbench.schema.records import Result
 from loaderbench.timing.training import outputs_for, own_model
 
 
 def run(job: ModelJob) -> Result:
-    with OwnCode(str(job.consumer.file), str(job.consumer.function)).blamed("can't be built"):
-        model = own_model(job.consumer, outputs_for(Dataset.open(job.dataset)))
+    code = UserCode(str(job.consumer.file), str(job.consumer.function))
+    with code.explained_errors("can't be built"):
+        model = own_model(job.consumer, outputs_for(open_dataset(job.dataset)))
     return Result(headline=f"a {type(model).__name__}")

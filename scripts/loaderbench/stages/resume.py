@@ -1,4 +1,8 @@
-"""One leg of the audit of resuming, in a fresh process: go on from where another stopped, and note the ids."""
+"""The stage that runs one leg of the audit of resuming, in a fresh process.
+
+It goes on from where another leg stopped, notes the ids that arrive, and saves the loader's state where it is told to.
+audits/resuming/ plans the legs and judges them.
+"""
 
 import base64
 import io
@@ -16,49 +20,68 @@ from loaderbench.runner.ranks import join_ranks
 from loaderbench.runner.request import make_request
 from loaderbench.runner.worker import describe
 from loaderbench.schema.jobs import ResumeJob
-from loaderbench.schema.resuming import Delivered, Leg, LegResult, Saved
+from loaderbench.schema.resuming import Delivered, Leg, LegResult, Saved, Stop
 from loaderbench.toolkit.api import Feed, Request
 
 
 def run(job: ResumeJob) -> LegResult:
     assert job.leg
-    delivered = Delivered([[] for _ in job.leg.epochs])
+    delivered = Delivered(epochs=[[] for _ in job.leg.epochs])
     with join_ranks(job.device, job.cell.ranks, job.nodes) as ranks:
-        adapter, request = import_file(job.adapter), make_request(job, ranks)
-        ranks.add_up(0)
+        adapter = import_file(job.adapter)
+        request = make_request(job, ranks)
+        ranks.wait_for_all()
         try:
             _read(adapter.read, request, job.leg, delivered)
         except Exception as error:
             if isinstance(error, OSError | MemoryError) and not isinstance(error, FileNotFoundError):
-                raise  # the machine's fault, as likely as not
+                raise  # this may well be the machine's fault, and not the loader's
             traceback.print_exc()
             delivered.error = describe(error)
         return LegResult(ranks=ranks.gather(delivered))
 
 
 def _read(read: Callable[[Request], Feed], request: Request, leg: Leg, delivered: Delivered) -> None:
+    """Reads the leg's epochs into `delivered`, which keeps what has arrived if the loader raises."""
     started = time.perf_counter()
     feed = request.feed_from(read)
     if leg.states:
         if not feed.load_state_dict:
             raise TypeError("its feed has state_dict, but no load_state_dict")
-        feed.load_state_dict(torch.load(io.BytesIO(base64.b64decode(leg.states[request.rank])), weights_only=False))
-    endless = 3 * request.dataset.most_rows // request.batch_size + 2 * request.workers + 3
-    for number, batches in zip(leg.epochs, delivered.epochs, strict=True):
-        began = 0.0
-        for step, batch in enumerate(islice(feed.epoch(number), endless), start=1):
+        feed.load_state_dict(_decode_state(leg.states[request.rank]))
+    # An epoch that is three times too long, even with short batches from each worker, is never going to end.
+    most_steps = 3 * request.dataset.most_rows // request.batch_size + 2 * request.workers + 3
+    for epoch, batches in zip(leg.epochs, delivered.epochs, strict=True):
+        epoch_began = None
+        for step, batch in enumerate(islice(feed.epoch(epoch), most_steps), start=1):
             beat()
             if step <= leg.skip:
                 continue
             now = time.perf_counter()
-            began, delivered.first_batch_s = began or now, delivered.first_batch_s or now - started
+            if epoch_began is None:
+                epoch_began = now
+            if delivered.first_batch_s is None:
+                delivered.first_batch_s = now - started
             batches.append(batch.ids.reshape(-1).tolist())
             for stop in leg.stops:
-                if stop.epoch == number and (step >= stop.step if stop.last else step == stop.step):
-                    state = _as_text(feed.state_dict()) if feed.state_dict else ""
-                    delivered.saved[stop.name] = Saved(step, state, now - began)
+                if _is_at(stop, epoch, step):
+                    state = _encode_state(feed.state_dict()) if feed.state_dict else ""
+                    delivered.saved[stop.name] = Saved(step, state, reached_s=now - epoch_began)
 
 
-def _as_text(state: Any) -> str:
-    torch.save(state, file := io.BytesIO())
+def _is_at(stop: Stop, epoch: int, step: int) -> bool:
+    if stop.epoch != epoch:
+        return False
+    if stop.last:  # nobody knows which batch is the last, so each later one replaces the saved state
+        return step >= stop.step
+    return step == stop.step
+
+
+def _encode_state(state: Any) -> str:
+    file = io.BytesIO()
+    torch.save(state, file)
     return base64.b64encode(file.getvalue()).decode()
+
+
+def _decode_state(text: str) -> Any:
+    return torch.load(io.BytesIO(base64.b64decode(text)), weights_only=False)

@@ -1,4 +1,4 @@
-"""Copy MinIO out of its conda env, so that jobs in the loaders' envs can start it."""
+"""The stage that copies MinIO out of its conda env, so that jobs in the loaders' envs can start it."""
 
 import shutil
 from pathlib import Path

@@ -1,20 +1,23 @@
-"""Try a user's own transform on a dataset's oddest images, before anything is converted for it."""
+"""The stage that tries a user's own transform on a dataset's oddest images, before anything is converted for it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from loaderbench.errors import UserError
-from loaderbench.manifest import Dataset, Entry, labels_of
-from loaderbench.runner.blame import OwnCode
+from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.request import load_transform
+from loaderbench.runner.user_errors import UserCode
 from loaderbench.schema.jobs import TransformJob
 from loaderbench.schema.records import TransformResult
+from loaderkit.dataset.manifest import Entry, labels_of
 from loaderkit.media.image.calling import Plain
 from loaderkit.media.image.transform import open_image
 
 SPREAD = 32  # images at even steps through the dataset, besides the extremes
-TRIES = 3  # for each, as a step may apply only now and then
+TRIES = 3  # for each image, as a random step may apply only now and then
+# The images with the least and the most of each of these are tried.
 EXTREMES: list[Callable[[Entry], float]] = [
     lambda entry: entry.width,
     lambda entry: entry.height,
@@ -24,24 +27,41 @@ EXTREMES: list[Callable[[Entry], float]] = [
 
 
 def run(job: TransformJob) -> TransformResult:
-    dataset, own = Dataset.open(job.dataset), OwnCode(job.transform.file, str(job.transform.attribute))
-    entries = list(dataset.entries())
-    chosen = [end(entries, key=key) for key in EXTREMES for end in (min, max)] + entries[:: len(entries) // SPREAD + 1]
-    with own.blamed("can't be imported"):
-        plain = Plain(load_transform(job.transform, dataset))
-    seen: dict[str, str] = {}  # the first image that gave each kind of result
+    dataset = open_dataset(job.dataset)
+    code = UserCode(job.transform.file, str(job.transform.attribute))
+    chosen = _choose(list(dataset.entries()))
+    with code.explained_errors("can't be imported"):
+        transform = Plain(load_transform(job.transform, dataset))
+    first_image_of: dict[str, str] = {}  # for each type and shape of output, the first image that gave it
     for entry in chosen * TRIES:
-        shown = f"{entry.file if entry.in_source else f'image {entry.id}'} ({entry.width}×{entry.height})"
-        with own.blamed(f"fails on {shown}"):
-            image, target = plain(open_image(dataset.read(entry)), entry.target)
-            if "boxes" in target and target["boxes"].size != 4 * len(target["labels"]):
-                raise ValueError(
-                    f"it returns {len(target['labels'])} labels, and boxes of shape {target['boxes'].shape}"
-                )
-            if not np.isfinite(image).all():
-                raise ValueError("it returns values that are not finite")
-        seen.setdefault(f"{image.dtype} {'×'.join(map(str, image.shape))}", shown)
-        if len(seen) > 1:
-            both = " and ".join(f"{result} for {first}" for result, first in seen.items())
-            raise UserError(f"{own.definition()}: {own.name} gives {both}. A batch needs one shape, so resize or crop")
-    return TransformResult(headline=f"gives {next(iter(seen))}", shape=list(image.shape))
+        with code.explained_errors(f"fails on {_describe(entry)}"):
+            image, target = transform(open_image(dataset.read(entry)), entry.target)
+            _require_valid(image, target)
+        output = f"{image.dtype} {'×'.join(map(str, image.shape))}"
+        first_image_of.setdefault(output, _describe(entry))
+        if len(first_image_of) > 1:
+            both = " and ".join(f"{kind} for {name}" for kind, name in first_image_of.items())
+            raise UserError(
+                f"{code.definition()}: {code.name} gives {both}. A batch needs one shape, so resize or crop"
+            )
+    return TransformResult(headline=f"gives {output}", shape=list(image.shape))
+
+
+def _choose(entries: list[Entry]) -> list[Entry]:
+    chosen = []
+    for measure in EXTREMES:
+        chosen += [min(entries, key=measure), max(entries, key=measure)]
+    stride = len(entries) // SPREAD + 1
+    return chosen + entries[::stride]
+
+
+def _describe(entry: Entry) -> str:
+    name = entry.file if entry.in_source else f"image {entry.id}"
+    return f"{name} ({entry.width}×{entry.height})"
+
+
+def _require_valid(image: np.ndarray, target: dict[str, Any]) -> None:
+    if "boxes" in target and target["boxes"].size != 4 * len(target["labels"]):
+        raise ValueError(f"it returns {len(target['labels'])} labels, and boxes of shape {target['boxes'].shape}")
+    if not np.isfinite(image).all():
+        raise ValueError("it returns values that are not finite")

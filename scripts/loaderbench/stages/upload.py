@@ -1,4 +1,4 @@
-"""Copy a store into the embedded server's folder, or under the pipeline's prefix in a user's bucket."""
+"""The stage that uploads a store to the embedded S3 server, or under the pipeline's prefix in a user's bucket."""
 
 import os
 import tempfile
@@ -11,9 +11,11 @@ from loaderbench.runner.heartbeat import beat
 from loaderbench.schema.jobs import UploadJob
 from loaderbench.schema.records import CopyResult
 from loaderbench.storage import minio
-from loaderbench.storage.client import PROBE_BYTES, PROBE_NAME, connect, explained_errors, split_url
-from loaderkit.files import s3_upload as mirroring
-from loaderkit.files.s3 import access_to
+from loaderbench.storage.link import PROBE_BYTES, PROBE_NAME
+from loaderkit.files import s3_upload
+from loaderkit.files.s3 import access_to, connect, explained_errors, split_url
+
+SERVER_OVERHEAD = 1.2  # MinIO's folder may take so many times the store's size
 
 
 def run(job: UploadJob) -> CopyResult:
@@ -25,14 +27,15 @@ def run(job: UploadJob) -> CopyResult:
         stack.enter_context(explained_errors(bucket))
         if job.minio:
             folder = empty_folder(job.data)
-            require_free_space(folder, 1.2 * size + PROBE_BYTES, "the S3 server's copy")
-            server = stack.enter_context(minio.serve(job.minio, folder, Path(tempfile.mkdtemp())))
+            require_free_space(folder, SERVER_OVERHEAD * size + PROBE_BYTES, "the S3 server's copy")
+            server = stack.enter_context(minio.serve(job.minio, folder, home=Path(tempfile.mkdtemp())))
             client = connect(server.variables(), patient=True)
             client.create_bucket(Bucket=bucket)
         else:
             client = access_to(job.root).client()
+        # Timed runs measure their link by downloading this object.
         client.put_object(Bucket=bucket, Key=f"{prefix}/{PROBE_NAME}", Body=os.urandom(PROBE_BYTES))
-        mirroring.upload(client, store, f"{job.root}/store", beat)
+        s3_upload.upload(client, store, f"{job.root}/store", beat)
     os.sync()
     seconds = time.perf_counter() - started
     return CopyResult(seconds=seconds, bytes=size, headline=f"{format_bytes(size)} in {seconds:.1f} s")

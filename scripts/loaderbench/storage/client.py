@@ -6,21 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loaderbench.schema.parts import Storage
-from loaderkit.files.s3 import access_to, credentials
-from loaderkit.files.s3 import connect as connect
-from loaderkit.files.s3 import explained_errors as explained_errors
-from loaderkit.files.s3 import split_url as split_url
+from loaderkit.files.s3 import access_to, credentials, explained_errors
 from loaderkit.files.s3_credentials import CredentialServer, can_be_served
-from loaderkit.files.s3_download import read_object as read_object
-
-PROBE_NAME = "probe"
-PROBE_BYTES = 16_000_000
 
 
 @dataclass(frozen=True)
 class JobSettings:
     variables: dict[str, str]
-    server: CredentialServer | None = None  # of temporary credentials
+    server: CredentialServer | None = None  # hands the job temporary credentials, and renews them
 
 
 @contextmanager
@@ -40,17 +33,18 @@ def settings_for_job(storage: Storage, scratch: Path) -> Iterator[JobSettings]:
         "AWS_CA_BUNDLE": access.ca_bundle,
         "AWS_CONFIG_FILE": str(config),
     }
-    found = credentials()
+    users_credentials = credentials()
     with explained_errors(bucket):
-        keys = found and found.get_frozen_credentials()  # so that an expired login is named before the job starts
-        served = can_be_served(found)
+        # The keys are fetched now, so that an expired login is named before the job starts.
+        keys = users_credentials.get_frozen_credentials() if users_credentials else None
+        served = can_be_served(users_credentials)
     if keys and not served:
         settings["AWS_ACCESS_KEY_ID"] = keys.access_key
         settings["AWS_SECRET_ACCESS_KEY"] = keys.secret_key
         settings["AWS_SESSION_TOKEN"] = keys.token
     variables = {name: value for name, value in settings.items() if value}
     if served:
-        with CredentialServer(found) as server:
+        with CredentialServer(users_credentials) as server:
             yield JobSettings(variables | server.variables, server)
     else:
         yield JobSettings(variables)

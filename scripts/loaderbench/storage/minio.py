@@ -8,13 +8,15 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from loaderbench.errors import UserError
+from loaderbench.errors import UserError, one_line
 
 BUCKET = "loaderbench"
 START_TIMEOUT_S = 60
+POLL_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Server:
     password: str
 
     def variables(self, port: int | None = None) -> dict[str, str]:
-        """The AWS settings that reach this server, perhaps through a relay on another port."""
+        """Returns the AWS settings that reach this server, perhaps through a relay on another port."""
         return {
             "AWS_ACCESS_KEY_ID": self.user,
             "AWS_SECRET_ACCESS_KEY": self.password,
@@ -37,7 +39,10 @@ class Server:
 
 @contextmanager
 def serve(program: str, folder: Path, home: Path) -> Iterator[Server]:
-    user, password = secrets.token_hex(10), secrets.token_hex(20)
+    """Serves the folder for the length of the block. MinIO's settings and its log go into `home`."""
+    user = secrets.token_hex(10)
+    password = secrets.token_hex(20)
+    log_file = home / "minio.log"
     variables = {
         "HOME": str(home),
         "PATH": os.environ["PATH"],
@@ -48,7 +53,7 @@ def serve(program: str, folder: Path, home: Path) -> Iterator[Server]:
         "MINIO_CALLHOME_ENABLE": "off",
     }
     # The kernel picks the port. Holding it, unused, keeps it from any other job until MinIO listens.
-    with socket.socket() as reservation, (home / "minio.log").open("wb") as log:
+    with socket.socket() as reservation, log_file.open("wb") as log:
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reservation.bind(("127.0.0.1", 0))
         port = reservation.getsockname()[1]
@@ -56,8 +61,8 @@ def serve(program: str, folder: Path, home: Path) -> Iterator[Server]:
         process = subprocess.Popen(command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         try:
             if not _becomes_ready(process, port):
-                said = (home / "minio.log").read_text(errors="replace").replace(password, "***")
-                raise UserError(f"MinIO did not start: {' '.join(said.split())[:300]}")
+                output = log_file.read_text(errors="replace").replace(password, "***")
+                raise UserError(f"MinIO did not start: {one_line(output)}")
             yield Server(process, port, user, password)
         finally:
             process.kill()  # it syncs each object as it is written, and a polite stop takes seconds
@@ -67,9 +72,9 @@ def serve(program: str, folder: Path, home: Path) -> Iterator[Server]:
 def _becomes_ready(process: subprocess.Popen[bytes], port: int) -> bool:
     deadline = time.monotonic() + START_TIMEOUT_S
     while process.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port, timeout=2)) as link:
-            link.request("GET", "/minio/health/cluster")
-            if link.getresponse().status == 200:
+        with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
+            connection.request("GET", "/minio/health/cluster")
+            if connection.getresponse().status == HTTPStatus.OK:
                 return True
-        time.sleep(0.05)
+        time.sleep(POLL_S)
     return False

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 CHUNK_BYTES = 1 << 16
+CHUNKS_IN_FLIGHT = 1024  # on one connection; with so many, the delay alone never limits the rate
+IDLE_S = 0.02  # the link is idle once nothing has come for this long, beyond a round trip
 WAKE_UP_SLACK_S = 0.005  # timers fire late, and the link may make up this much
 
 
@@ -20,9 +22,10 @@ class Direction:
         self._busy_until = 0.0
 
     async def carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Passes one connection's bytes on, until the reader ends."""
         loop = asyncio.get_running_loop()
-        # Deep enough that the delay alone never limits the rate: 1,024 chunks in flight.
-        in_flight: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(1024 if self.delay_s else 1)
+        # Each chunk comes with the time at which it is to arrive. An empty chunk is the end.
+        in_flight: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(CHUNKS_IN_FLIGHT if self.delay_s else 1)
 
         async def send() -> None:
             while chunk := await reader.read(CHUNK_BYTES):
@@ -34,8 +37,10 @@ class Direction:
             await in_flight.put((0, b""))
 
         async def deliver() -> None:
-            while (item := await in_flight.get())[1]:
-                arrival, chunk = item
+            while True:
+                arrival, chunk = await in_flight.get()
+                if not chunk:
+                    break
                 if arrival > loop.time():
                     await asyncio.sleep(arrival - loop.time())
                 self.bytes_carried += len(chunk)
@@ -49,22 +54,26 @@ class Direction:
 
 
 class Relay:
+    """The link to a server on loopback. `up` carries what clients send, and `down` what the server answers."""
+
     def __init__(self, target_port: int, rtt_ms: float, bandwidth_mb_s: float | None) -> None:
         self.target_port = target_port
-        self.port = 0
+        self.port = 0  # that clients connect to; relay_to sets it
         bytes_per_s = bandwidth_mb_s * 1e6 if bandwidth_mb_s else None
-        self.up = Direction(rtt_ms / 2000, bytes_per_s)
-        self.down = Direction(rtt_ms / 2000, bytes_per_s)
+        one_way_s = rtt_ms / 2000
+        self.up = Direction(one_way_s, bytes_per_s)
+        self.down = Direction(one_way_s, bytes_per_s)
 
     def wait_until_idle(self) -> int:
-        """Let what is in flight arrive. Returns the bytes that have come down so far."""
+        """Lets what is in flight arrive. Returns the bytes that have come down so far."""
         while True:
             carried = self.down.bytes_carried
-            time.sleep(0.02 + 2 * self.down.delay_s)
+            time.sleep(IDLE_S + 2 * self.down.delay_s)
             if carried == self.down.bytes_carried:
                 return carried
 
     async def connect(self, client_reader: asyncio.StreamReader, client_writer: asyncio.StreamWriter) -> None:
+        """Relays one client's connection to the server, until it ends."""
         writers = [client_writer]
         try:
             # Either side may hang up at any time, and the relay's end cancels what is still open.
@@ -82,8 +91,10 @@ class Relay:
 
 @contextmanager
 def relay_to(port: int, rtt_ms: float, bandwidth_mb_s: float | None) -> Iterator[Relay]:
-    """Run a relay in a thread, on a free loopback port."""
-    relay, runner, stop = Relay(port, rtt_ms, bandwidth_mb_s), asyncio.Runner(), asyncio.Event()
+    """Runs a relay in a thread, on a free loopback port."""
+    relay = Relay(port, rtt_ms, bandwidth_mb_s)
+    runner = asyncio.Runner()
+    stop = asyncio.Event()
     server = runner.run(asyncio.start_server(relay.connect, "127.0.0.1", 0, backlog=1024))
     relay.port = server.sockets[0].getsockname()[1]
     loop = runner.get_loop()

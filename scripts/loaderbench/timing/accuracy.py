@@ -2,9 +2,10 @@
 
 import torch
 
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import held_out
 from loaderbench.runner.heartbeat import beat
 from loaderbench.toolkit.api import collate
+from loaderkit.dataset.manifest import Dataset
 from loaderkit.media.image.transform import Transform
 
 
@@ -12,13 +13,17 @@ from loaderkit.media.image.transform import Transform
 def validation_accuracy(
     model: torch.nn.Module, dataset: Dataset, transform: Transform, batch_size: int, device: torch.device
 ) -> float:
-    held_out = dataset.held_out()
-    entries, right = list(held_out.entries()), 0
+    """Returns the share of the held-out images that the model classifies correctly."""
+    validation = held_out(dataset)
+    entries = list(validation.entries())
+    correct = 0
     model.eval()
     for start in range(0, len(entries), batch_size):
         beat()
-        some = entries[start : start + batch_size]
-        batch = collate([transform(entry.id, held_out.read(entry), entry.target) for entry in some]).to(device)
-        right += int((model(batch.images.float()).argmax(1) == batch.labels).sum())
+        batch_entries = entries[start : start + batch_size]
+        samples = [transform(entry.id, validation.read(entry), entry.target) for entry in batch_entries]
+        batch = collate(samples).to(device)
+        predictions = model(batch.images.float()).argmax(1)
+        correct += int((predictions == batch.labels).sum())
     model.train()
-    return right / len(entries)
+    return correct / len(entries)

@@ -4,27 +4,33 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 INTERVAL_S = 0.25
 
-Reading = tuple[float, float, float, float | None]  # time, utilisation from 0 to 1, MB in use, joules so far
+
+class Reading(NamedTuple):
+    time: float
+    utilisation: float  # from 0 to 1
+    memory_mb: float
+    joules: float | None  # used so far; None if the card doesn't count them
 
 
 @contextmanager
 def watch_gpu(uuid: str | None, now: Callable[[], float]) -> Iterator[list[Reading]]:
-    """The list fills while the block runs. It stays empty without a GPU, or if NVML can't read this one."""
+    """Yields a list that fills while the block runs. It stays empty without a GPU, or if NVML can't read this one."""
     readings: list[Reading] = []
+    if not uuid:
+        yield readings
+        return
     done = threading.Event()
     watcher = threading.Thread(target=_watch, args=(uuid, now, readings, done), daemon=True)
-    if uuid:
-        watcher.start()
+    watcher.start()
     try:
         yield readings
     finally:
         done.set()
-        if uuid:
-            watcher.join()
+        watcher.join()
 
 
 def _watch(uuid: str, now: Callable[[], float], readings: list[Reading], done: threading.Event) -> None:
@@ -35,19 +41,23 @@ def _watch(uuid: str, now: Callable[[], float], readings: list[Reading], done: t
         return
     try:
         pynvml.nvmlInit()
-        gpu, last = pynvml.nvmlDeviceGetHandleByUUID(uuid), False
-        while True:
-            busy, memory = pynvml.nvmlDeviceGetUtilizationRates(gpu), pynvml.nvmlDeviceGetMemoryInfo(gpu)
-            readings.append((now(), busy.gpu / 100, memory.used / 1e6, _joules(pynvml, gpu)))
-            if last:
-                return
-            last = done.wait(INTERVAL_S)
+        gpu = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+        readings.append(_read(pynvml, gpu, now))
+        while not done.wait(INTERVAL_S):
+            readings.append(_read(pynvml, gpu, now))
+        readings.append(_read(pynvml, gpu, now))  # so that the readings cover the run's end
     except pynvml.NVMLError as error:
         print(f"No GPU readings: {error}", file=sys.stderr)
+
+
+def _read(nvml: Any, gpu: Any, now: Callable[[], float]) -> Reading:
+    utilisation = nvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100
+    memory_mb = nvml.nvmlDeviceGetMemoryInfo(gpu).used / 1e6
+    return Reading(now(), utilisation, memory_mb, _joules(nvml, gpu))
 
 
 def _joules(nvml: Any, gpu: Any) -> float | None:
     try:
         return nvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000
-    except nvml.NVMLError:  # cards before Volta don't count it
+    except nvml.NVMLError:  # cards before Volta don't count energy
         return None

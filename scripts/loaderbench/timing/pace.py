@@ -1,4 +1,8 @@
-"""A run's pace in each part of an epoch, which tells its steady rate from the cost of starting an epoch."""
+"""A run's pace in each part of an epoch, which tells its steady rate from the cost of starting an epoch.
+
+A run is cut into bursts. An epoch's *start* is its first burst. Its *end* is the bursts in which the loader may only be
+emptying its queues. The rest is its *middle*.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -8,14 +12,27 @@ from statistics import fmean
 from typing import Literal
 
 from loaderbench.schema.records import RunResult
+from loaderbench.timing.window import BURST_GAP
 
-FED = 0.9  # MLPerf Storage calls an accelerator fed when it is this busy
+FED = 0.9  # MLPerf Storage calls an accelerator fed when it is busy for this share of the time
 LONGEST_END = 0.25  # of an epoch
-MOST_SAVED = 0.03  # of an epoch; if its ends are quicker still, its middle was filling a buffer
-FEWEST_BURSTS = 4
+MOST_SAVED = 0.03  # of an epoch; if its start and end save more time than this, its middle was filling a buffer
+FEWEST_BURSTS = 4  # in the middle, for a steady rate
+UNEVEN_EPOCH_SLACK = 0.05  # the share of an epoch of text or audio that packing may drop and ranks may pad
+STAMP_PRECISION_S = 1e-6  # the times of steps are rounded to this
+NO_TIME_S = 1e-9  # stands in for a zero that is divided by
 
 Part = Literal["start", "middle", "end"]
-ENDS: tuple[Part, Part] = ("start", "end")
+
+
+@dataclass
+class Step:
+    """One step of all ranks."""
+
+    began: float  # when the step before it ended
+    ended: float
+    position: float  # the samples of its epoch that came before it
+    samples: float
 
 
 @dataclass
@@ -29,116 +46,166 @@ class Burst:
 
 
 class Pace:
-    """Of all that a run did from the opening of its window."""
+    """The pace of all that a run did from the opening of its window."""
 
     def __init__(self, result: RunResult) -> None:
-        self.result, self.epoch_samples = result, result.epoch_samples or 0
+        self.result = result
+        self.epoch_samples = result.epoch_samples or 0
         self.bursts = _bursts(result) if self.epoch_samples and result.window.steady else []
-        self.seconds, self.samples = defaultdict[Part, float](float), defaultdict[Part, float](float)
+        self.seconds = defaultdict[Part, float](float)
+        self.samples = defaultdict[Part, float](float)
         for burst in self.bursts:
             self.seconds[burst.part] += burst.ended - burst.began
             self.samples[burst.part] += burst.samples
-        self._starts = self._count("start")
-        self._times = [*(burst.began for burst in self.bursts[:1]), *(burst.ended for burst in self.bursts)]
-        self._due = list(accumulate(map(self._usual_s, self.bursts), initial=0.0))
-
-    def _usual_s(self, burst: Burst) -> float:
-        if burst.part == "start" and self.result.uneven:  # a pool takes as long to fill, however much then comes
-            return self.seconds["start"] / self._starts
-        return burst.samples * self.seconds[burst.part] / self.samples[burst.part]
+        self._epoch_starts = self._count("start")
+        # For each edge between two bursts: its time, and the seconds that the work before it usually takes.
+        self._edges = [burst.ended for burst in self.bursts]
+        if self.bursts:
+            self._edges.insert(0, self.bursts[0].began)
+        self._work_s = list(accumulate(map(self._usual_s, self.bursts), initial=0.0))
 
     @property
     def span(self) -> tuple[float, float]:
-        return (self._times[0], self._times[-1]) if self._times else (0, 0)
+        """The times between which the pace is known."""
+        return (self._edges[0], self._edges[-1]) if self._edges else (0, 0)
 
     def speed(self, start: float, end: float) -> float:
-        """Between these times, as a share of what is usual for the parts of the epoch that it was in."""
-        return (self._due_by(end) - self._due_by(start)) / (end - start)
-
-    def _due_by(self, time: float) -> float:
-        after = min(max(bisect_left(self._times, time), 1), len(self._times) - 1)
-        share = (time - self._times[after - 1]) / max(self._times[after] - self._times[after - 1], 1e-9)
-        return self._due[after - 1] + share * (self._due[after] - self._due[after - 1])
+        """Returns the speed between these times. 1 is what is usual for the parts of the epoch that the run was in."""
+        return (self._work_s_by(end) - self._work_s_by(start)) / (end - start)
 
     def steady_and_start(self) -> tuple[float | None, float | None]:
-        """Samples per second in the middle of an epoch, and the seconds that each epoch takes on top of that."""
+        """Returns the samples per second in an epoch's middle, and the seconds that an epoch takes on top of that.
+
+        Each is None if the run doesn't show it.
+        """
         if self._count("middle") < FEWEST_BURSTS:
             return None, None
-        steady, starts = self.samples["middle"] / self.seconds["middle"], self._count("start")
+        steady_rate = self.samples["middle"] / self.seconds["middle"]
+        read_ahead = self.result.read_ahead or 0
+        if not self._epoch_starts:
+            delivered = sum(sum(rank.samples) for rank in self.result.ranks)
+            if delivered > self.epoch_samples - read_ahead:  # the queues were already emptying
+                return None, None
+            return steady_rate, None
+
+        start_s = self._extra_s("start", steady_rate)
+        end_s = self._extra_s("end", steady_rate)
+        epoch_s = self.epoch_samples / steady_rate
         # Buffers deeper than the end may be emptying in the middle too, unless the start was too short to fill them.
-        deep = (self.result.read_ahead or 0) > _end_samples(self.result)
-        if not starts:
-            before_the_end = self.epoch_samples - (self.result.read_ahead or 0)
-            return steady if sum(sum(rank.samples) for rank in self.result.ranks) <= before_the_end else None, None
-        start_s, end_s = ((self.seconds[part] - self.samples[part] / steady) / starts for part in ENDS)
-        epoch_s = self.epoch_samples / steady
-        if (deep and start_s > LONGEST_END * epoch_s) or start_s + end_s < -MOST_SAVED * epoch_s:
+        emptied_in_middle = read_ahead > _end_samples(self.result) and start_s > LONGEST_END * epoch_s
+        filled_in_middle = start_s + end_s < -MOST_SAVED * epoch_s
+        if emptied_in_middle or filled_in_middle:
             return None, None
-        return steady, max(start_s + end_s, 0)
+        return steady_rate, max(start_s + end_s, 0)
+
+    def is_of(self, whole_samples: int) -> bool:
+        """Returns whether the run's epoch has so many samples, but for what packing drops and ranks pad."""
+        slack = UNEVEN_EPOCH_SLACK * whole_samples if self.result.uneven else 0
+        return abs(whole_samples - self.epoch_samples) <= slack
+
+    def rate(self, whole_samples: int | None) -> float:
+        """Returns the rate over an epoch of so many samples where that can be predicted, and otherwise the window's."""
+        window = self.result.window
+        if whole_samples and not (self.is_of(whole_samples) and window.whole_epochs):
+            steady_rate, start_s = self.steady_and_start()
+            if steady_rate and start_s is not None:
+                return whole_samples / (start_s + whole_samples / steady_rate)
+        return window.samples / window.seconds
+
+    def headroom(self, whole_samples: int | None) -> float:
+        """Returns how many times faster than `rate` an epoch of so many samples may be, if `rate` is no prediction."""
+        if not whole_samples or whole_samples <= self.epoch_samples:
+            return 1
+        _, start_s = self.steady_and_start()
+        total_s = sum(self.seconds.values())
+        if start_s is not None or not total_s:
+            return 1
+        return total_s / max(total_s - self.seconds["start"], NO_TIME_S)
 
     def _count(self, part: Part) -> int:
         return sum(burst.part == part for burst in self.bursts)
 
-    def is_of(self, whole_samples: int) -> bool:
-        """Whether its epoch is that long, but for what packing drops and ranks pad."""
-        return abs(whole_samples - self.epoch_samples) <= 0.05 * whole_samples * bool(self.result.uneven)
+    def _extra_s(self, part: Part, steady_rate: float) -> float:
+        """Returns how much longer this part of one epoch takes than it would at the steady rate."""
+        return (self.seconds[part] - self.samples[part] / steady_rate) / self._epoch_starts
 
-    def rate(self, whole_samples: int | None) -> float:
-        """The window's, or that over an epoch of so many samples where it can be predicted."""
-        window = self.result.window
-        if whole_samples and not (self.is_of(whole_samples) and window.whole_epochs):
-            steady, start_s = self.steady_and_start()
-            if steady and start_s is not None:
-                return whole_samples / (start_s + whole_samples / steady)
-        return window.samples / window.seconds
+    def _usual_s(self, burst: Burst) -> float:
+        """Returns how long a burst of this size usually takes, in its part of an epoch."""
+        if burst.part == "start" and self.result.uneven:  # a pool takes as long to fill, however much then comes
+            return self.seconds["start"] / self._epoch_starts
+        return burst.samples * self.seconds[burst.part] / self.samples[burst.part]
 
-    def headroom(self, whole_samples: int | None) -> float:
-        """How many times faster an epoch of so many samples may be than `rate` says, where that is no prediction."""
-        if not whole_samples or whole_samples <= self.epoch_samples or self.steady_and_start()[1] is not None:
-            return 1
-        total_s = sum(self.seconds.values())
-        return total_s / max(total_s - self.seconds["start"], 1e-9) if total_s else 1
+    def _work_s_by(self, time: float) -> float:
+        """Returns the seconds that the work up to this time usually takes. Within a burst it is interpolated."""
+        after = min(max(bisect_left(self._edges, time), 1), len(self._edges) - 1)
+        before = after - 1
+        share = (time - self._edges[before]) / max(self._edges[after] - self._edges[before], NO_TIME_S)
+        return self._work_s[before] + share * (self._work_s[after] - self._work_s[before])
 
 
 def stall_fraction(result: RunResult, whole_samples: int | None) -> float:
+    """Returns the share of the consumer's time that the loader costs it."""
     rate = Pace(result).rate(whole_samples) if whole_samples else result.window.samples / result.window.seconds
     waiting = waiting_fraction(result, rate)
     if not result.cached_samples_per_s:
         return waiting
-    # A loader may also slow the steps themselves, so a real model is held against itself on a cached batch.
-    return max(1 - rate / result.cached_samples_per_s, waiting if result.on_device_clock else 0)
+    # A loader may also slow the steps themselves, so a real model is compared with itself on a cached batch.
+    slowdown = 1 - rate / result.cached_samples_per_s
+    return max(slowdown, waiting if result.on_device_clock else 0)
 
 
 def waiting_fraction(result: RunResult, rate: float) -> float:
-    """The share of the time that lies between one step's end and the next one's start."""
-    window, first = result.window, result.ranks[0]
+    """Returns the share of the time that lies between one step's end and the next one's start, at this rate."""
+    window = result.window
+    timeline = result.ranks[0]
     steps = range(window.first_step, window.first_step + window.steps)
-    busy = sum(first.consumed_s[step] - first.arrived_s[step] for step in steps)
-    return max(1 - rate * busy / window.samples, 0)
+    busy_s = sum(timeline.consumed_s[step] - timeline.arrived_s[step] for step in steps)
+    return max(1 - rate * busy_s / window.samples, 0)
 
 
 def _end_samples(result: RunResult) -> float:
-    return max(min(result.read_ahead or 0, LONGEST_END * (result.epoch_samples or 0)), 1)
+    """Returns how many of an epoch's samples count as its end."""
+    longest = LONGEST_END * (result.epoch_samples or 0)
+    return max(min(result.read_ahead or 0, longest), 1)
+
+
+def _steps(result: RunResult) -> list[Step]:
+    """Returns the steps from the opening of the window."""
+    stamps = result.ranks[0].consumed_s
+    first_step = max(result.window.first_step, 1)
+    samples_by_step = zip(*(rank.samples for rank in result.ranks), strict=False)
+    steps = []
+    epoch = 0
+    position = 0.0
+    for number, (stamp, samples_by_rank) in enumerate(zip(stamps, samples_by_step, strict=False)):
+        epochs_ended = bisect_right(result.epoch_ends_s, stamp - STAMP_PRECISION_S)
+        if epochs_ended > epoch:
+            epoch = epochs_ended
+            position = 0
+        samples = sum(samples_by_rank)
+        if number >= first_step:
+            steps.append(Step(began=stamps[number - 1], ended=stamp, position=position, samples=samples))
+        position += samples
+    return steps
 
 
 def _bursts(result: RunResult) -> list[Burst]:
-    stamps, steps = result.ranks[0].consumed_s, []
-    epoch, position = 0, 0.0
-    for step, (stamp, *counts) in enumerate(zip(stamps, *(rank.samples for rank in result.ranks), strict=False)):
-        if (now_in := bisect_right(result.epoch_ends_s, stamp - 1e-6)) > epoch:
-            epoch, position = now_in, 0
-        if step >= max(result.window.first_step, 1):
-            steps.append((stamps[step - 1], stamp, position, sum(counts)))
-        position += sum(counts)
-    usual_gap = fmean([ended - began for began, ended, position, _ in steps if position] or [0])
+    """Returns the whole bursts from the opening of the window."""
+    steps = _steps(result)
+    gaps = [step.ended - step.began for step in steps if step.position]
+    usual_gap = fmean(gaps) if gaps else 0
     end_begins = (result.epoch_samples or 0) - _end_samples(result)
     bursts: list[Burst] = []
-    for began, ended, position, samples in steps:
-        if not position or ended - began >= 0.9 * usual_gap:
-            bursts.append(Burst("middle" if position else "start", began, ended))
-        if bursts:
-            last = bursts[-1]
-            last.ended, last.samples = ended, last.samples + samples
-            if last.part == "middle" and position + samples > end_begins + 1:
-                last.part = "end"
+    for step in steps:
+        if step.position == 0:
+            bursts.append(Burst("start", step.began, step.ended))
+        elif step.ended - step.began >= BURST_GAP * usual_gap:
+            bursts.append(Burst("middle", step.began, step.ended))
+        if not bursts:  # the window opened inside a burst
+            continue
+        burst = bursts[-1]
+        burst.ended = step.ended
+        burst.samples += step.samples
+        if burst.part == "middle" and step.position + step.samples > end_begins + 1:
+            burst.part = "end"
     return bursts[:-1]  # the run may have stopped inside the last

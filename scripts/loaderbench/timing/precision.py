@@ -1,4 +1,4 @@
-"""Whether a cell needs one more run to reach the study's `precision`, and how long.
+"""Whether a cell needs one more run to reach the study's `precision`, and how long that run should be.
 
 The rule looks only at how wide the interval is and never at where it lies, so stopping favours no outcome.
 """
@@ -10,18 +10,37 @@ from loaderbench.schema.records import Record, RunResult
 from loaderbench.timing.pace import Pace
 from loaderbench.timing.pairs import Term, mean_term, paired_term
 
-LONGEST = 4  # times the study's `seconds`, for one further run
+LONGEST = 4  # a further run takes at most so many times the study's `seconds`
+MARGIN = 1.3  # a further run is so many times as long as it looks to need
 
 
-def after_stopping(term: Term) -> Term:
-    """The runs that a rule has stopped at agree a little too well. That costs one degree of freedom."""
-    if term.freedom < 2:
-        return term
-    return Term(term.value, term.variance * term.freedom / (term.freedom - 1), term.freedom - 1)
+def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: float) -> float:
+    """Returns the next run's length as a multiple of `seconds`, or 0 if the earlier runs are enough."""
+    ratio = paired_term(earlier)
+    if ratio is None:  # the runs were timed separately
+        rates = [Pace(record.result).rate(record.whole_samples) for record in earlier]
+        return 0.0 if enough_apart(rates, precision) else 1.0
+    missing_share = shortfall(ratio, precision) - 1
+    if missing_share <= 0:
+        return 0
+    turns = []
+    for record in earlier:
+        if record.turns:
+            turns += record.turns.own_s
+    measured_s = sum(end - start for start, end in turns)
+    return min(max(MARGIN * missing_share * measured_s / seconds, 1), LONGEST)
+
+
+def enough_apart(rates: Sequence[float], precision: float) -> bool:
+    """Returns whether these repeats, which were timed separately, reach the precision.
+
+    A ratio has the reference's error too, so the cell may have only half of the variance.
+    """
+    return 2 * shortfall(mean_term(rates), precision) <= 1
 
 
 def shortfall(term: Term, precision: float) -> float:
-    """How many times as much measuring the precision needs."""
+    """Returns how many times as much measuring the precision needs."""
     if math.isnan(term.variance):
         return math.inf
     term = after_stopping(term)
@@ -29,15 +48,8 @@ def shortfall(term: Term, precision: float) -> float:
     return quantile**2 * term.variance / math.log1p(precision) ** 2
 
 
-def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: float) -> float:
-    """The next run's length, in times `seconds`. 0 if none is needed."""
-    if term := paired_term(earlier):
-        missing = shortfall(term, precision) - 1
-        so_far = sum(end - start for record in earlier if record.turns for start, end in record.turns.own_s)
-        return min(max(1.3 * missing * so_far / seconds, 1), LONGEST) if missing > 0 else 0
-    return float(not enough_apart([Pace(record.result).rate(record.whole_samples) for record in earlier], precision))
-
-
-def enough_apart(rates: Sequence[float], precision: float) -> bool:
-    """The ratio has the reference's error too, so each gets half of the variance."""
-    return 2 * shortfall(mean_term(rates), precision) <= 1
+def after_stopping(term: Term) -> Term:
+    """Returns the estimate with one degree of freedom fewer, as runs that a rule stopped at agree a little too well."""
+    if term.freedom < 2:
+        return term
+    return Term(term.value, term.variance * term.freedom / (term.freedom - 1), term.freedom - 1)

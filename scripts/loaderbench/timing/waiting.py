@@ -1,13 +1,28 @@
-"""Whether a running loader spends its time waiting: for a timer, a disk or a network, which no freeze would stop."""
+"""Whether a running loader spends its time waiting for a timer, a disk or a network, which no freeze would stop.
+
+A thread is named here by its folder under /proc.
+"""
 
 from collections import Counter
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 
 import psutil
 
-MOST_IDLE, MOST_ASLEEP = 0.25, 0.15  # of the looks
-BUSIEST = 4  # threads, which are looked at first
+MOST_IDLE = 0.25  # the share of samples in which no thread may be running
+MOST_ASLEEP = 0.15  # the share of samples in which threads may be asleep, weighted by their CPU time
+BUSIEST_THREADS = 4  # so many are looked at first
+# Places in /proc/PID/stat, counted from the field after the name.
+STATE_FIELD = 0
+USER_TICKS_FIELD = 11
+SYSTEM_TICKS_FIELD = 12
+
+
+class State(Enum):
+    RUNNING = auto()
+    ASLEEP = auto()  # on a timer, or on a page that is being read
+    OTHER = auto()  # such as waiting for another thread
 
 
 def can_see_waits() -> bool:
@@ -19,67 +34,87 @@ def can_see_waits() -> bool:
     return True
 
 
-class Waits:
-    def __init__(self, pid: int, ranks: int) -> None:
-        self.root, self.looks, self.idle = psutil.Process(pid), 0, 0
-        # Several ranks are the children of a launcher, which sleeps whatever they do.
-        looping = self.root.children() if ranks > 1 else [self.root]
-        self.loops = [Path(f"/proc/{process.pid}/task/{process.pid}") for process in looping]
-        self.seen, self.waiting = Counter[Path](), Counter[Path]()  # in how many looks; a worker may last one epoch
-        self.ticks = Counter[Path]()  # of CPU time
-        self._ticks_before: dict[Path, int] = {}
+class WaitSampler:
+    """Samples the states of all threads of a process and of its descendants."""
 
-    def look(self) -> None:
-        states, threads = {}, self._list()
+    def __init__(self, pid: int, ranks: int) -> None:
+        self._root = psutil.Process(pid)
+        # Several ranks are the children of a launcher, which sleeps whatever they do.
+        rank_processes = self._root.children() if ranks > 1 else [self._root]
+        self._main_threads = [Path(f"/proc/{process.pid}/task/{process.pid}") for process in rank_processes]
+        self._samples = 0
+        self._idle_samples = 0
+        self._times_seen = Counter[Path]()  # counted for each thread, as a worker may last only one epoch
+        self._times_asleep = Counter[Path]()
+        self._ticks = Counter[Path]()  # each thread's CPU time since it was first seen
+        self._first_ticks: dict[Path, int] = {}
+
+    def sample(self) -> None:
+        """Notes what each thread is doing now."""
+        threads = self._all_threads()
+        any_running = False
         for thread in threads:
             with suppress(OSError):
                 stat = _stat(thread)
-                ticks = sum(map(int, stat[11:13]))
-                self.ticks[thread] = ticks - self._ticks_before.setdefault(thread, ticks)
-                states[thread] = _state(thread, stat)
-        self.looks += 1
-        self.seen.update(threads)
-        self.idle += "running" not in states.values()
-        self.waiting.update(thread for thread, state in states.items() if state == "waiting")
+                ticks = sum(map(int, stat[USER_TICKS_FIELD : SYSTEM_TICKS_FIELD + 1]))
+                self._ticks[thread] = ticks - self._first_ticks.setdefault(thread, ticks)
+                state = _state(thread, stat)
+                if state is State.RUNNING:
+                    any_running = True
+                elif state is State.ASLEEP:
+                    self._times_asleep[thread] += 1
+        self._samples += 1
+        self._times_seen.update(threads)
+        if not any_running:
+            self._idle_samples += 1
 
-    def are_common(self) -> bool:
-        """Often nothing runs at all, or the threads that do the work are often asleep.
+    def waits_often(self) -> bool:
+        """Returns whether often nothing ran at all, or the threads that do the work were often asleep.
 
-        Each counts by its CPU time, so one that only polls, or that sleeps because it is ahead, counts for little.
+        A thread counts by its CPU time, so one that only polls, or that sleeps because it is ahead, counts for little.
         """
-        asleep = sum(ticks * self.waiting[thread] / self.seen[thread] for thread, ticks in self.ticks.items())
-        return self.idle > MOST_IDLE * self.looks or asleep > MOST_ASLEEP * self.ticks.total()
+        asleep_ticks = sum(
+            ticks * self._times_asleep[thread] / self._times_seen[thread] for thread, ticks in self._ticks.items()
+        )
+        return self._idle_samples > MOST_IDLE * self._samples or asleep_ticks > MOST_ASLEEP * self._ticks.total()
 
-    def is_in_none(self) -> bool:
-        """Whether it is computing now, and no rank's loop is asleep. Mostly that takes a few small files to tell."""
-        states = self._states([*self.loops, *(thread for thread, _ in self.ticks.most_common(BUSIEST))])
-        if any(states.get(loop) == "waiting" for loop in self.loops):
+    def is_computing(self) -> bool:
+        """Returns whether some thread is running now, and no rank's main thread is asleep."""
+        # Mostly a few threads are enough to tell, and listing them all is slow.
+        busiest = [thread for thread, _ in self._ticks.most_common(BUSIEST_THREADS)]
+        states = _states([*self._main_threads, *busiest])
+        if any(states.get(thread) is State.ASLEEP for thread in self._main_threads):
             return False
-        return "running" in states.values() or "running" in self._states(self._list()).values()
+        return State.RUNNING in states.values() or State.RUNNING in _states(self._all_threads()).values()
 
-    def _list(self) -> list[Path]:
+    def _all_threads(self) -> list[Path]:
         threads: list[Path] = []
         with suppress(psutil.NoSuchProcess):
-            for process in (self.root, *self.root.children(recursive=True)):
-                with suppress(OSError):  # it has ended since
+            for process in (self._root, *self._root.children(recursive=True)):
+                with suppress(OSError):  # the process has ended since
                     threads += Path(f"/proc/{process.pid}/task").iterdir()
         return threads
 
-    def _states(self, threads: list[Path]) -> dict[Path, str]:
-        states = {}
-        for thread in threads:
-            with suppress(OSError):
-                states[thread] = _state(thread, _stat(thread))
-        return states
+
+def _states(threads: list[Path]) -> dict[Path, State]:
+    """Returns the state of each thread that still exists."""
+    states = {}
+    for thread in threads:
+        with suppress(OSError):
+            states[thread] = _state(thread, _stat(thread))
+    return states
 
 
 def _stat(thread: Path) -> list[bytes]:
-    """The fields after its name."""
-    return (thread / "stat").read_bytes().rpartition(b") ")[2].split()
+    """Returns the fields of a thread's `stat` that come after its name."""
+    _, _, fields = (thread / "stat").read_bytes().rpartition(b") ")
+    return fields.split()
 
 
-def _state(thread: Path, stat: list[bytes]) -> str:
-    """A thread that waits for another thread is neither running nor waiting."""
-    if stat[:1] == [b"R"]:
-        return "running"
-    return "waiting" if b"nanosleep" in (place := (thread / "wchan").read_bytes()) or b"folio_wait" in place else ""
+def _state(thread: Path, stat: list[bytes]) -> State:
+    if stat and stat[STATE_FIELD] == b"R":
+        return State.RUNNING
+    kernel_function = (thread / "wchan").read_bytes()
+    if b"nanosleep" in kernel_function or b"folio_wait" in kernel_function:
+        return State.ASLEEP
+    return State.OTHER

@@ -1,4 +1,8 @@
-"""Holding what a resumed loader delivered against the run that wasn't stopped."""
+"""Comparing what a resumed loader delivered with the run that wasn't stopped.
+
+In the functions here, `wanted` is the epochs of that run from the stop's epoch on. `before` is what the stop's epoch
+had delivered by the stop, and `after` is the epochs of the resumed run. `expected` is the samples in an epoch.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,77 +12,115 @@ from typing import NamedTuple
 
 from loaderbench.schema.resuming import Batches, Case, Verdict
 
-GROWS = 0.25  # of the time that it took to read that far
-NOISE_S, NOISE_SHARE = 0.15, 0.3  # of the time to a first batch
+GROWS = 0.25  # resuming "grows" if a later stop adds this share of the time that it took to read that far
+# The time to a first batch varies by the larger of these.
+NOISE_S = 0.15
+NOISE_SHARE = 0.3
 
 Epoch = Sequence[Batches]  # by rank
 
 
-class Surplus(NamedTuple):
+class Miscount(NamedTuple):
+    """How many samples an epoch lacks, and how many it has again."""
+
     lost: int
     repeated: int
 
+    @property
+    def total(self) -> int:
+        return self.lost + self.repeated
 
-def surplus(epoch: Epoch, expected: int) -> Surplus:
-    seen = Counter(chain.from_iterable(chain.from_iterable(epoch)))
-    return Surplus(max(expected - len(seen), 0), seen.total() - len(seen))
+
+class LaterStop(NamedTuple):
+    first_batch_s: float  # how long the resumed loader took to give a batch
+    reached_s: float  # how long the run that wasn't stopped took to get to the stop
+
+
+def miscount(epoch: Epoch, expected: int) -> Miscount:
+    seen = Counter[int]()
+    for batches in epoch:
+        seen.update(chain.from_iterable(batches))
+    return Miscount(lost=max(expected - len(seen), 0), repeated=seen.total() - len(seen))
 
 
 def judge(name: str, wanted: Sequence[Epoch], before: Epoch, after: Sequence[Epoch], expected: int) -> Case:
-    """With the same workers and ranks. `before` is what its first epoch had delivered by the stop."""
-    whole = [[done + rest for done, rest in zip(before, after[0], strict=True)], *after[1:]]
-    case = _counted(name, wanted, whole, expected, 0)
-    if case.verdict == Verdict.EXACT and [list(epoch) for epoch in wanted] != [list(epoch) for epoch in whole]:
+    """Judges a loader that went on with the same workers and ranks, and so should give the very same batches."""
+    stopped_epoch = [done + rest for done, rest in zip(before, after[0], strict=True)]
+    delivered = [stopped_epoch, *after[1:]]
+    case = _judge_counts(name, wanted, delivered, expected, global_batch=0)
+    same_batches = [list(epoch) for epoch in wanted] == [list(epoch) for epoch in delivered]
+    if case.verdict == Verdict.EXACT and not same_batches:
         case.verdict = Verdict.REORDERED
-    return _with_uneven_ranks(case, after)
+    _fail_if_ranks_are_uneven(case, after)
+    return case
 
 
 def judge_elsewhere(
     name: str, wanted: Sequence[Epoch], before: Epoch, after: Sequence[Epoch], expected: int, batch_size: int
 ) -> Case:
-    """With other workers or ranks, so only the ids count."""
+    """Judges a loader that went on with other workers or ranks, so that only its ids count, and not their order."""
     ranks = len(after[0])
-    case = _counted(name, wanted, [[*before, *after[0]], *after[1:]], expected, ranks * batch_size * (ranks > 1))
-    return _with_uneven_ranks(case, after)
-
-
-def _counted(name: str, wanted: Sequence[Epoch], whole: Sequence[Epoch], expected: int, global_batch: int) -> Case:
-    """Ranks drop or repeat a few samples to stay in step, and those are not the stop's doing."""
-    lost = repeated = 0
-    remarks = []
-    for number, (unstopped, epoch) in enumerate(zip(wanted, whole, strict=True)):
-        usual, found = surplus(unstopped, expected), surplus(epoch, expected)
-        more = Surplus(max(found.lost - usual.lost, 0), max(found.repeated - usual.repeated, 0))
-        if any(more) and sum(found) < global_batch and not all(found):
-            remarks.append(f"{sum(found)} {'dropped' if found.lost else 'repeated'} to even out the ranks")
-        elif any(more):
-            lost, repeated = lost + more.lost, repeated + more.repeated
-            remarks += [f"{more.lost:,} lost and {more.repeated:,} repeated in the epoch after"] * (number > 0)
-    verdict = Verdict.LOSSY if lost or repeated else Verdict.EXACT
-    return Case(name=name, verdict=verdict, lost=lost, repeated=repeated, remark="; ".join(dict.fromkeys(remarks)))
-
-
-def _with_uneven_ranks(case: Case, after: Sequence[Epoch]) -> Case:
-    for steps in ([len(batches) for batches in epoch] for epoch in after):
-        if len(set(steps)) > 1:
-            case.remark = "; ".join(
-                filter(None, [case.remark, f"its ranks take {steps} steps, so training would hang"])
-            )
-            case.verdict = Verdict.LOSSY
-            break
+    global_batch = ranks * batch_size if ranks > 1 else 0
+    stopped_epoch = [*before, *after[0]]
+    case = _judge_counts(name, wanted, [stopped_epoch, *after[1:]], expected, global_batch)
+    _fail_if_ranks_are_uneven(case, after)
     return case
 
 
+def _judge_counts(
+    name: str, wanted: Sequence[Epoch], delivered: Sequence[Epoch], expected: int, global_batch: int
+) -> Case:
+    """Counts the samples that were lost or repeated because of the stop.
+
+    Ranks drop or repeat a few samples to stay in step. So what the run that wasn't stopped miscounts too is left out,
+    and so is only dropping, or only repeating, less than `global_batch`.
+    """
+    lost = 0
+    repeated = 0
+    remarks = []
+    for number, (wanted_epoch, delivered_epoch) in enumerate(zip(wanted, delivered, strict=True)):
+        usual = miscount(wanted_epoch, expected)
+        actual = miscount(delivered_epoch, expected)
+        extra = Miscount(lost=max(actual.lost - usual.lost, 0), repeated=max(actual.repeated - usual.repeated, 0))
+        if extra.total == 0:
+            continue
+        if actual.total < global_batch and not (actual.lost and actual.repeated):
+            remarks.append(f"{actual.total} {'dropped' if actual.lost else 'repeated'} to even out the ranks")
+            continue
+        lost += extra.lost
+        repeated += extra.repeated
+        if number > 0:
+            remarks.append(f"{extra.lost:,} lost and {extra.repeated:,} repeated in the epoch after")
+    verdict = Verdict.LOSSY if lost or repeated else Verdict.EXACT
+    distinct_remarks = dict.fromkeys(remarks)
+    return Case(name=name, verdict=verdict, lost=lost, repeated=repeated, remark="; ".join(distinct_remarks))
+
+
+def _fail_if_ranks_are_uneven(case: Case, after: Sequence[Epoch]) -> None:
+    for epoch in after:
+        steps = [len(batches) for batches in epoch]
+        if len(set(steps)) > 1:
+            remark = f"its ranks take {steps} steps, so training would hang"
+            case.remark = f"{case.remark}; {remark}" if case.remark else remark
+            case.verdict = Verdict.LOSSY
+            return
+
+
 def worst(cases: Sequence[Case]) -> Case:
-    """The first of those that are as bad. A refusal to go on with other workers or ranks is none of them."""
-    tried = (case for case in cases if case.verdict != Verdict.UNSUPPORTED)
-    return max(tried, key=lambda case: (list(Verdict).index(case.verdict), case.lost + case.repeated))
+    """Returns the first of the worst cases. A refusal to go on with other workers or ranks doesn't count."""
+    best_to_worst = list(Verdict)
+    tried = [case for case in cases if case.verdict != Verdict.UNSUPPORTED]
+    return max(tried, key=lambda case: (best_to_worst.index(case.verdict), case.lost + case.repeated))
 
 
-def growth(early_s: float, later: Sequence[tuple[float, float]]) -> str:
-    """`later` has the seconds to the first batch, and those that the unstopped run took to get that far."""
-    noise = max(NOISE_S, NOISE_SHARE * early_s)
-    extra, reached = median(seconds - early_s for seconds, _ in later), median(reached for _, reached in later)
-    if extra > max(GROWS * reached, noise):
+def growth(early_s: float, later: Sequence[LaterStop]) -> str:
+    """Returns whether the time to resume "grows" with the position in the epoch, is "flat", or is "not known".
+
+    `early_s` is the time to the first batch after an early stop.
+    """
+    noise_s = max(NOISE_S, NOISE_SHARE * early_s)
+    extra_s = median(first_batch_s - early_s for first_batch_s, _ in later)
+    growing_s = GROWS * median(reached_s for _, reached_s in later)
+    if extra_s > max(growing_s, noise_s):
         return "grows"
-    return "flat" if GROWS * reached > noise else "not known"
+    return "flat" if growing_s > noise_s else "not known"
