@@ -35,37 +35,57 @@ FLAWS = {
 }
 
 
-@pytest.fixture(scope="module")
-def broken(tmp_path_factory):
-    space = Workspace(tmp_path_factory.mktemp("audit"))
+def write_study(space, flaws):
+    """Writes a study with one loader for each of these flaws, and one without a flaw."""
     datasets = {
-        "photos": {"kind": "folder", "path": str(standins.photo_folder(space.folder / "photos")), "size": 32},
+        "photos": {"kind": "folder", "path": "photos", "size": 32},
         "long": NOISE | {"samples": 1280},
-        "coco": {"kind": "coco", "path": str(standins.coco_folder(space.folder / "coco")), "split": "val2017"},
+        "coco": {"kind": "coco", "path": "coco", "split": "val2017"},
     }
-    grids = {"sound": {}} | {flaw: grid for flaw, (grid, _) in FLAWS.items()}
-    space.write(
-        {flaw: {"dataset": "photos", "loader": flaw, "workers": 0, "batch_size": 8} | grids[flaw] for flaw in grids},
-        datasets=datasets,
-        loaders={flaw: {"adapter": BROKEN, "options": {"flaw": flaw}} for flaw in grids},
-    )
-    space.output = space.run()
+    usual = {"dataset": "photos", "workers": 0, "batch_size": 8}
+    experiments = {"sound": usual | {"loader": "sound"}}
+    for flaw in flaws:
+        grid, _ = FLAWS[flaw]
+        experiments[flaw] = usual | {"loader": flaw} | grid
+    loaders = {name: {"adapter": BROKEN, "options": {"flaw": name}} for name in experiments}
+    return space.write(experiments, datasets=datasets, loaders=loaders)
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    space = Workspace(tmp_path_factory.mktemp("audit"))
+    standins.photo_folder(space.folder / "photos")
+    standins.coco_folder(space.folder / "coco")
+    write_study(space, FLAWS).audit()
     return space
 
 
+def audit_of(space, loader):
+    [result] = [record["result"] for record in space.records("audits") if record["cell"]["loader"] == loader]
+    return result
+
+
 @pytest.mark.parametrize("flaw", FLAWS)
-def test_flaw_is_caught_and_never_ranked(broken, flaw):
-    row = broken.table().set_index("loader").loc[flaw]
-    assert row.status == "invalid"
-    assert FLAWS[flaw][1] in row.reason
-    assert row[["samples_per_s", "place"]].isna().all()
-    assert f"INVALID: {flaw}" in broken.output
+def test_a_flaw_is_caught(audited, flaw):
+    result = audit_of(audited, flaw)
+    _, reason = FLAWS[flaw]
+    assert result["status"] == "invalid"
+    assert reason in result["reason"]
 
 
-def test_the_same_loader_without_a_flaw_passes(broken):
-    row = broken.table().set_index("loader").loc["sound"]
-    assert (row.status, row.delivered, row.duplicates) == ("ok", 67, 0)
-    assert row.pixel_error < 0.001
+def test_the_same_loader_without_a_flaw_passes(audited):
+    result = audit_of(audited, "sound")
+    assert (result["status"], result["delivered"], result["duplicates"]) == ("ok", 67, 0)
+    assert result["pixel_error"] < 0.001
+
+
+def test_a_flawed_loader_is_never_timed_or_ranked(audited):
+    space = write_study(audited.with_study("ranked"), ["drops"])
+    output = space.tabulate()
+    rows = space.table().set_index("loader")
+    assert (rows.status["sound"], rows.status["drops"]) == ("ok", "invalid")
+    assert rows.loc["drops", ["samples_per_s", "place"]].isna().all()
+    assert "INVALID: drops" in output
 
 
 @given(st.integers(16, 3000), st.integers(0, 1000))

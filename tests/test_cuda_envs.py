@@ -188,7 +188,7 @@ def test_doctor_minds_an_old_card_unless_it_is_hidden(examine, monkeypatch):
         assert examine("CUDA Version: 12.8", *cards)[1]["GPU"] == ("ok", "B200, Untold")
 
 
-@pytest.mark.parametrize(("cuda", "level"), [("11.8", "8.0"), ("12.8", "6.1")])
+@pytest.mark.parametrize(("cuda", "level"), [("11.8", "8.0"), pytest.param("12.8", "6.1", marks=pytest.mark.release)])
 def test_a_run_fetches_no_wheels_that_its_gpu_cannot_run(space, tmp_path, monkeypatch, cuda, level):
     (tool := tmp_path / "nvidia-smi").write_text(
         f'#!/bin/sh\ncase "$1" in "") echo CUDA Version: {cuda};; *cap) echo Card, {level};; '

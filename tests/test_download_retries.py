@@ -134,6 +134,7 @@ def test_fetch_retries_what_a_users_code_downloads(space, server):
     assert server.requests == ["/weights"] * 2
 
 
+@pytest.mark.release  # it must outlast a timeout, and a shorter one would expire while a busy machine imports torch
 def test_fetch_waits_for_weights_that_keep_arriving(space):
     (space.folder / "mine.py").write_text(
         "import tempfile, time\n"

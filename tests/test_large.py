@@ -19,7 +19,7 @@ def test_processes_keep_the_order_and_take_only_a_little_ahead():
         assert [each for some in results for each in some] == list(range(3, 100))
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_stores_that_several_processes_wrote_pass_the_audit(space):
     loaders = ["pytorch", "webdataset", "datasets", "squirrel", "litdata", "ffcv"]
     grid = {"dataset": "large", "loader": loaders, "filter": 3, "workers": 0}  # a filter goes by the store's index

@@ -49,7 +49,7 @@ def run(job: MeasureJob) -> Result:
             between_epochs=between_epochs.run if between_epochs.has_work else None,
         )
         cached_rate = None
-        if job.consumer.real and not _has_padded_batches(dataset):  # with padding, no batch is like another
+        if job.consumer.real and not dataset.traits.padded:  # with padding, no batch is like another
             cached_rate = _rate_on_cached_batch(step, first_batch, dataset, ranks)
     if result is None:  # only rank 0's result is kept
         return Result()
@@ -95,7 +95,7 @@ def _build_consumer(job: MeasureJob, dataset: Dataset, request: Request, ranks: 
     """Returns the function that takes a step on a batch. For a real model that is a Trainer."""
     consumer = importlib.import_module(f"loaderbench.consumers.{job.consumer.module}")
     settings = job.consumer
-    if _has_padded_batches(dataset):
+    if dataset.traits.padded:
         # Such batches differ in what they hold, so an emulated step takes its time in proportion to that.
         # Otherwise a library could keep the accelerator busy just by making its batches smaller.
         settings = replace(settings, of_samples=job.cell.batch_size)
@@ -103,10 +103,6 @@ def _build_consumer(job: MeasureJob, dataset: Dataset, request: Request, ranks: 
     if output_shape:  # the model gets what the transform gives, whatever the dataset's `size`
         dataset = replace(dataset, size=output_shape[-1])
     return consumer.build(settings, dataset, ranks.device, ranks.count)
-
-
-def _has_padded_batches(dataset: Dataset) -> bool:
-    return dataset.medium == "audio"
 
 
 def _empty_page_cache(store: Path, ranks: Ranks) -> None:
