@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from loaderbench.cli.options import with_settings
+from loaderbench.workflow.conda_answers import remembering_conda
 from workspace import ROOT, require
 
 GRID = {"e": {"dataset": "noise", "loader": "pytorch", "workers": 0, "batch_size": [8, 16]}}
@@ -59,6 +60,16 @@ def test_a_study_is_run_in_parts(space):
     assert re.search(r"\r.{20} timing, 1 of 2 cells, \d+ \w+ left", shown)
     assert "run 1 of" not in shown
     assert "Cells: 2 ok" in shown
+
+
+def test_conda_is_asked_about_itself_once_and_gets_every_other_command(tmp_path):
+    conda = tmp_path / "conda"
+    conda.write_text('#!/bin/sh\necho "$*" | tee -a "$0.asked"\n')
+    conda.chmod(0o755)
+    path = remembering_conda(f"{tmp_path}:/usr/bin:/bin", tmp_path / "it's a folder")
+    for words in ("info --json", "env create", "info --json", "env create"):
+        assert subprocess.check_output(f"conda {words}", shell=True, env={"PATH": path}, text=True) == f"{words}\n"
+    assert conda.with_suffix(".asked").read_text().splitlines() == ["info --json", "env create", "env create"]
 
 
 @pytest.mark.parametrize(

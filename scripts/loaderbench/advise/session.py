@@ -84,7 +84,7 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
     with ExitStack() as stack:
         folder = stack.enter_context(_race_folder(on_cluster))
         planner = RacePlanner(question, loaders, whole, machine, settings, configured.use_conda, folder)
-        workflow = Workflow(folder / "plan.json", snakemake.words, snakemake.verbose)
+        workflow = Workflow(folder, snakemake.words, snakemake.verbose)
         race = planner.race()
         plan = planner.plan(race)
         _require_a_candidate(plan)

@@ -25,6 +25,7 @@ from loaderbench.schema.plan import Plan
 from loaderbench.schema.serial import Json
 from loaderbench.study.plan import make_plan
 from loaderbench.study.yaml_files import read_yaml
+from loaderbench.workflow.conda_answers import remembering_conda
 from loaderbench.workflow.telling import LISTENER_VARIABLE, Message, heard
 
 SNAKEMAKE = (sys.executable, "-P", "-m", "snakemake")
@@ -57,10 +58,16 @@ def snakemake(study: object, options: list[str], *first: str, verbose: bool = Fa
     return run_command(command(study, options, *first, **settings), verbose)
 
 
-def run_command(arguments: list[str], verbose: bool, listen: Callable[[Message], Message] | None = None) -> int:
+def run_command(
+    arguments: list[str],
+    verbose: bool,
+    listen: Callable[[Message], Message] | None = None,
+    conda_answers: Path | None = None,
+) -> int:
     """Runs a command line of Snakemake, and shows the pipeline's own lines, each after `listen` has had it.
 
-    Snakemake's lines go to a file, and are shown if nothing else explains a failure.
+    Snakemake's lines go to a file, and are shown if nothing else explains a failure. `conda_answers` is a folder in
+    which what conda says of itself is kept from one start to the next.
     """
     require_working_folder()
     LOGS.mkdir(parents=True, exist_ok=True)
@@ -69,7 +76,7 @@ def run_command(arguments: list[str], verbose: bool, listen: Callable[[Message],
     is_explained = verbose
     with ExitStack() as stack:
         log = stack.enter_context(log_path.open("w", buffering=1, errors="backslashreplace"))
-        process = stack.enter_context(_start(arguments))
+        process = stack.enter_context(_start(arguments, conda_answers))
         display = stack.enter_context(closing(Display(plain=verbose)))
         signals = stack.enter_context(_passing_signals_to(process))
         for line in process.stderr or ():
@@ -94,11 +101,13 @@ def run_command(arguments: list[str], verbose: bool, listen: Callable[[Message],
     return process.returncode
 
 
-def _start(arguments: list[str]) -> subprocess.Popen[str]:
+def _start(arguments: list[str], conda_answers: Path | None) -> subprocess.Popen[str]:
     """Starts Snakemake so that it ends when this process does, even by SIGKILL."""
     variables = os.environ | {LISTENER_VARIABLE: "1"}
     if not any(Path(argument).name == ACTIVE_PROFILE.name for argument in arguments):
         variables["PATH"] = path_with_conda(Path(sys.executable))
+        if conda_answers:
+            variables["PATH"] = remembering_conda(variables["PATH"], conda_answers)
     return subprocess.Popen(
         arguments,
         env=variables,

@@ -19,9 +19,9 @@ class WorkflowFailed(Exception):
 
 @dataclass
 class Workflow:
-    """Starts Snakemake on a plan that is handed to it in `plan_file`. The caller holds the working folder's lock."""
+    """Starts Snakemake on a plan of the caller's. The caller holds the working folder's lock."""
 
-    plan_file: Path
+    folder: Path  # private and absolute, for the plan and for conda's answers
     options: list[str]  # the user's, for Snakemake
     verbose: bool = False
     # It gets the progress of one start of Snakemake, and returns what the user is to see.
@@ -51,7 +51,8 @@ class Workflow:
         self._start(plan, [], self.options)
 
     def _start(self, plan: Plan, targets: list[str], options: list[str]) -> EnvFacts:
-        write_plan(self.plan_file, plan)
+        plan_file = self.folder / "plan.json"
+        write_plan(plan_file, plan)
         envs = EnvFacts()
 
         def listen(message: Message) -> Message:
@@ -59,8 +60,8 @@ class Workflow:
             envs = message.envs or envs
             return replace(message, progress=self.shown_progress(message.progress)) if message.progress else message
 
-        command = launching.command(plan.study, options, *targets, plan=str(self.plan_file))
-        if launching.run_command(command, self.verbose, listen):
+        command = launching.command(plan.study, options, *targets, plan=str(plan_file))
+        if launching.run_command(command, self.verbose, listen, conda_answers=self.folder / "conda"):
             raise WorkflowFailed
         return envs
 
