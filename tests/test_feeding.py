@@ -1,7 +1,9 @@
 """The parts that all loaders share: a sample's random numbers, and the memory of batches."""
 
+import io
 import random
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from loaderkit.media.image.batching import BatchFiller
 from loaderkit.media.image.calling import Plain
 from loaderkit.media.image.cropping import draw_region
 from loaderkit.media.image.steps import Normalise, RandomCrop
+from loaderkit.media.image.transform import prepare
 
 IMAGE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 48, 3), np.uint8))
 RANDOM_STEPS = [
@@ -95,6 +98,29 @@ def test_an_own_step_gets_its_seeds_numbers_from_every_generator():
     with seeded(5):
         expected, _ = plain(IMAGE, {"label": 0})
     assert np.array_equal(plain(IMAGE, {"label": 0}, Draws(5))[0], expected)
+
+
+@pytest.mark.usefixtures("untouched_generators")
+@pytest.mark.parametrize("version", [transforms, v2])
+@pytest.mark.parametrize("ratio", [(0.3, 3.3), (9, 20)])  # of the erased region, which in the second seldom fits
+def test_the_tuned_recipe_gives_exactly_the_pixels_of_the_seeded_transform(version, ratio):
+    crop = [version.RandomResizedCrop((20, 28)), version.RandomHorizontalFlip()]
+    erasing = version.RandomErasing(ratio=ratio)
+    composed = version.Compose([*crop, version.RandAugment(), transforms.ToTensor(), erasing])
+    png = io.BytesIO()
+    IMAGE.save(png, "PNG")
+    sample = (SimpleNamespace(target={"label": 0}), png.getvalue())
+    dataset = SimpleNamespace(detection=False, samples=lambda: iter([sample]))
+    tuned = prepare(composed, dataset, tuned=True).seeded_by(int)
+    for seed in range(30):
+
+        def pixels(seed=seed):
+            return tuned(seed, png.getvalue(), {"label": 0})["image"]
+
+        with seeded(seed):
+            expected = (255 * composed(IMAGE)).round().permute(1, 2, 0).numpy()
+        assert np.array_equal(pixels(), expected)
+        assert np.array_equal(on_a_thread(pixels), expected)
 
 
 def test_a_steps_own_generator_is_not_replaced():

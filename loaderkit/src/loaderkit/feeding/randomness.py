@@ -8,7 +8,7 @@ import hashlib
 import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -68,21 +68,19 @@ class GlobalState:
     of_numpy: Any
 
     @classmethod
-    def current(cls, numpy: bool = True) -> "GlobalState":
-        """Returns the present states. NumPy's takes several times as long as the others, so it can be left out."""
-        return cls(torch.get_rng_state(), random.getstate(), np.random.get_state() if numpy else None)
+    def current(cls) -> "GlobalState":
+        return cls(torch.get_rng_state(), random.getstate(), np.random.get_state())
 
     def restore(self) -> None:
         torch.set_rng_state(self.of_torch)
         random.setstate(self.of_python)
-        if self.of_numpy is not None:
-            np.random.set_state(self.of_numpy)
+        np.random.set_state(self.of_numpy)
 
 
 @contextmanager
-def generators_kept(numpy: bool = True) -> Iterator[None]:
+def generators_kept() -> Iterator[None]:
     """Gives the global generators their states back afterwards."""
-    before = GlobalState.current(numpy)
+    before = GlobalState.current()
     try:
         yield
     finally:
@@ -146,27 +144,40 @@ class Draws:
         """Returns True with this probability, by the draw that torchvision's flips make."""
         return torch.rand(1, generator=self.torch_generator).item() < probability
 
-    @contextmanager
-    def as_global(self, numpy: bool = True) -> Iterator[None]:
-        """Gives the rest of these numbers to code that draws from the global generators. Use it once for a sample.
+    def as_global(self, only_torch: bool = False) -> AbstractContextManager[Any]:
+        """Returns a context that gives the rest of these numbers to code that draws from the global generators.
+
+        Use it once for a sample. It costs less for code that is known to draw only from torch.
 
         A loader's threads run beside the script, which is drawing its own numbers, so they must not seed the global
         generators. There, torch's calls are redirected, and Python's and NumPy's draws stay unseeded.
         """
         generator = self.torch_generator
         if generator is None:
-            yield
-        elif threading.current_thread() is not threading.main_thread():
-            with RedirectedDraws(generator):
+            return nullcontext()
+        if threading.current_thread() is not threading.main_thread():
+            return RedirectedDraws(generator)
+        return _torch_state_of(generator) if only_torch else self._in_all_generators(generator)
+
+    @contextmanager
+    def _in_all_generators(self, generator: torch.Generator) -> Iterator[None]:
+        with nullcontext() if get_worker_info() else generators_kept():  # a worker has no script's numbers to keep
+            random.seed(self.seed)
+            np.random.seed(self.seed)
+            with _torch_state_of(generator):
                 yield
-        else:
-            # A worker process has no script whose numbers must be kept.
-            with nullcontext() if get_worker_info() else generators_kept(numpy):
-                torch.set_rng_state(generator.get_state())
-                random.seed(self.seed)
-                if numpy:
-                    np.random.seed(self.seed)
-                yield
+
+
+@contextmanager
+def _torch_state_of(generator: torch.Generator) -> Iterator[None]:
+    """Lends this generator's state to torch's global one. Afterwards the generator goes on from where that stopped."""
+    before = torch.default_generator.get_state()
+    torch.default_generator.set_state(generator.get_state())
+    try:
+        yield
+    finally:
+        generator.set_state(torch.default_generator.get_state())
+        torch.default_generator.set_state(before)
 
 
 UNSEEDED = Draws(None)

@@ -81,15 +81,16 @@ class Graph:
             batch_size=request.batch_size,
             num_threads=max(request.workers, 1),
             prefetch_queue_depth=request.prefetch,
-            device_id=request.device.index if request.device.type == "cuda" else None,
-            seed=request.seed + start.first_epoch * request.ranks + request.rank,
             enable_checkpointing=True,
-            checkpoint=start.state["checkpoint"] if start.state else None,
         )
         def define() -> tuple[Any, ...]:
             return self._outputs(request.seed + start.first_epoch, InPython(request, first_step))
 
-        return define()
+        return define(
+            device_id=request.device.index if request.device.type == "cuda" else None,
+            seed=request.seed + start.first_epoch * request.ranks + request.rank,
+            checkpoint=start.state["checkpoint"] if start.state else None,
+        )
 
     def _outputs(self, shuffle_seed: int, in_python: InPython) -> tuple[Any, ...]:
         """Returns the nodes for the ids and the images, and for detection the labels and boxes."""

@@ -1,6 +1,7 @@
 """Python's part in DALI's graph, with random numbers that a resumed run repeats."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -44,6 +45,8 @@ class InPython:
     def source(self, function: Callable[[int], np.ndarray]) -> Any:
         """Returns the node for the floats that `function(seed)` draws for each sample."""
         seeds = self._seeds_of_each_batch()
+        # DALI can't know that the seeds go on from the right batch after a checkpoint.
+        warnings.filterwarnings("ignore", "Checkpointing enabled in a pipeline with external source")
         return fn.external_source(lambda: [function(seed) for seed in next(seeds)], dtype=types.FLOAT)
 
     def _seeds_of_each_batch(self) -> Iterator[list[int]]:

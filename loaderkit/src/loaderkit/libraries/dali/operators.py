@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-import torch
 from nvidia.dali import fn, math, types
 
 from loaderkit.dataset.manifest import Target
 from loaderkit.feeding.randomness import Draws
 from loaderkit.feeding.request import Request
 from loaderkit.libraries.dali.in_python import InPython
-from loaderkit.media.image.cropping import ATTEMPTS
+from loaderkit.media.image.cropping import ATTEMPTS, draw_erased_region
 from loaderkit.media.image.operators import Division
 from loaderkit.media.image.steps import CentreCrop, Crop, RandomCrop, Stretch
 
@@ -152,17 +151,11 @@ def _erased_region(division: Division, shape: tuple[int, ...], in_python: InPyth
     side = division.cutout
     if side:
         return math.floor(fn.random.uniform(range=(0, shape[1] - side + 0.99), shape=2)), (side, side)
-    step = division.erasing
-    like_image = torch.empty(shape)
+    _, height, width = shape
 
     def draw(seed: int) -> np.ndarray:
-        draws = Draws(seed)
-        if draws.chance(step.p):
-            with draws.as_global(numpy=False):
-                top, left, height, width, _ = step.get_params(like_image, step.scale, step.ratio, [0.0])
-            if (height, width) != shape[1:]:  # the whole image means that no region fitted
-                return np.array([top, left, height, width], np.float32)
-        return np.zeros(4, np.float32)
+        left, top, right, bottom = draw_erased_region(division.erasing, width, height, Draws(seed)) or (0, 0, 0, 0)
+        return np.array([top, left, bottom - top, right - left], np.float32)
 
     regions = in_python.source(draw)
     return regions[:2], regions[2:]

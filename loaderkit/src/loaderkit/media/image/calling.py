@@ -10,7 +10,7 @@ from PIL import Image
 
 from loaderkit.dataset.manifest import Target, UserError
 from loaderkit.feeding.randomness import UNSEEDED, Draws
-from loaderkit.media.image.steps import has_own_steps
+from loaderkit.media.image.steps import draws_only_from_torch
 
 
 def is_albumentations(transform: object) -> bool:
@@ -23,13 +23,13 @@ class Plain:
     def __init__(self, transform: Any) -> None:
         self.transform = transform
         self.albumentations = is_albumentations(transform)
-        self.may_use_numpy = has_own_steps(transform)  # no step of torchvision draws from NumPy's generator
+        self.only_torch = draws_only_from_torch(transform)
         self._pipelines: dict[int, Any] = {}  # each thread's copy of an Albumentations pipeline
         if self.albumentations and not hasattr(transform, "set_random_seed"):
             raise UserError("this Albumentations is too old to be seeded for each worker; use 2.0 or later")
 
     def __call__(self, image: Image.Image, target: Target, draws: Draws = UNSEEDED) -> tuple[np.ndarray, Target]:
-        with draws.as_global(numpy=self.may_use_numpy):
+        with draws.as_global(self.only_torch):
             if self.albumentations:
                 return self._call_albumentations(image, target, draws)
             return self._call_function(image, target)

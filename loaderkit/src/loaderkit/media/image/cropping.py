@@ -1,14 +1,16 @@
-"""Which part of an image a crop takes."""
+"""Which part of an image a crop takes, or an erasing step covers."""
 
 import math
 from functools import cache
+from typing import Any
 
 import torch
 
+from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image.boxes import Region
 from loaderkit.media.image.steps import CentreCrop, Crop, RandomCrop
 
-ATTEMPTS = 10  # of RandomResizedCrop to draw a region that fits
+ATTEMPTS = 10  # of RandomResizedCrop and RandomErasing to draw a region that fits
 
 
 def draw_region(crop: Crop, width: int, height: int, generator: torch.Generator | None = None) -> Region:
@@ -30,17 +32,10 @@ def centred(crop_width: int, crop_height: int, width: int, height: int) -> Regio
 
 def _random_region(crop: RandomCrop, width: int, height: int, generator: torch.Generator | None) -> Region:
     """Makes the very draws of torchvision's RandomResizedCrop, which takes no generator."""
-    lowest, highest = _logarithms(crop.ratio)
-    number = torch.empty(1)
     for _ in range(ATTEMPTS):
-        area = width * height * number.uniform_(*crop.scale, generator=generator).item()
-        ratio = number.uniform_(lowest, highest, generator=generator).exp_().item()
-        crop_width = round(math.sqrt(area * ratio))
-        crop_height = round(math.sqrt(area / ratio))
+        crop_width, crop_height = _draw_sides(width * height, crop.scale, crop.ratio, generator)
         if 0 < crop_width <= width and 0 < crop_height <= height:
-            top = int(torch.randint(height - crop_height + 1, (1,), generator=generator))
-            left = int(torch.randint(width - crop_width + 1, (1,), generator=generator))
-            return left, top, left + crop_width, top + crop_height
+            return _anywhere(crop_width, crop_height, width, height, generator)
 
     # None fitted, so it is the largest region in the middle whose ratio is allowed.
     if width / height < min(crop.ratio):
@@ -48,6 +43,35 @@ def _random_region(crop: RandomCrop, width: int, height: int, generator: torch.G
     if width / height > max(crop.ratio):
         return centred(round(height * max(crop.ratio)), height, width, height)
     return 0, 0, width, height
+
+
+def draw_erased_region(step: Any, width: int, height: int, draws: Draws) -> Region | None:
+    """Returns the region that a RandomErasing with a fixed colour covers, if any. It makes that step's very draws."""
+    if not draws.chance(step.p):
+        return None
+    for _ in range(ATTEMPTS):
+        # Unlike a crop's, its ratio is the height over the width.
+        rows, columns = _draw_sides(width * height, step.scale, tuple(step.ratio), draws.torch_generator)
+        if rows < height and columns < width:
+            return _anywhere(columns, rows, width, height, draws.torch_generator)
+    return None
+
+
+def _draw_sides(
+    whole_area: int, scale: tuple[float, float], ratio: tuple[float, float], generator: torch.Generator | None
+) -> tuple[int, int]:
+    """Returns two sides that cover a share of that area in `scale`. The first over the second is in `ratio`."""
+    number = torch.empty(1)
+    area = whole_area * number.uniform_(*scale, generator=generator).item()
+    drawn_ratio = number.uniform_(*_logarithms(ratio), generator=generator).exp_().item()
+    return round(math.sqrt(area * drawn_ratio)), round(math.sqrt(area / drawn_ratio))
+
+
+def _anywhere(columns: int, rows: int, width: int, height: int, generator: torch.Generator | None) -> Region:
+    """Returns a region of that size at a random place in the image."""
+    top = int(torch.randint(height - rows + 1, (1,), generator=generator))
+    left = int(torch.randint(width - columns + 1, (1,), generator=generator))
+    return left, top, left + columns, top + rows
 
 
 @cache

@@ -77,10 +77,12 @@ def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | Non
     has_early_steps = bool(names(early))
 
     def before_normalising(pixels: Any, seed: int) -> np.ndarray:
-        with Draws(seed).as_global():
-            if has_early_steps:
-                pixels = as_pixels(run(early, Image.fromarray(pixels)))
-            return eraser(pixels) if eraser else pixels
+        draws = Draws(seed)
+        if has_early_steps:
+            with draws.as_global():
+                image = run(early, Image.fromarray(pixels))
+            pixels = as_pixels(image)
+        return eraser(pixels, draws) if eraser else pixels
 
     in_python = (*early, steps.erasing) if erases_in_python else tuple(early)
     return replace(

@@ -72,11 +72,11 @@ def flatten(transform: Any) -> list[Step]:
     return steps
 
 
-def has_own_steps(transform: Any) -> bool:
-    """Returns whether the transform runs any code that is not torchvision's."""
-    if kind(transform) in ("", "Lambda"):
-        return True
-    return any(has_own_steps(step) for step in getattr(transform, "transforms", ()))
+def draws_only_from_torch(transform: Any) -> bool:
+    """Returns whether the transform is known to leave Python's and NumPy's generators alone."""
+    if kind(transform) in ("", "Lambda", "RandomChoice", "RandomOrder"):  # before v2, the last two use Python's
+        return False
+    return all(draws_only_from_torch(step) for step in getattr(transform, "transforms", ()))
 
 
 def run(steps: Iterable[Step], value: Any) -> Any:

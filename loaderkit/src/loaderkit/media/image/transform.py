@@ -1,12 +1,12 @@
 """The work on one image: plainly, or tuned, which leaves it in 8 bits for its batch to normalise."""
 
-import copy
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.nn.functional import interpolate
 
 from loaderkit.dataset.manifest import Dataset, Options, Target
@@ -14,10 +14,10 @@ from loaderkit.feeding.batching import Example as Example
 from loaderkit.feeding.randomness import Draws, seeded
 from loaderkit.media.image.batching import ImageBatching
 from loaderkit.media.image.calling import Plain
-from loaderkit.media.image.cropping import draw_region
+from loaderkit.media.image.cropping import draw_erased_region, draw_region
 from loaderkit.media.image.decoding import SCALED_NOTE, Encoded, Photo
 from loaderkit.media.image.decoding import open_image as open_image
-from loaderkit.media.image.steps import CentreCrop, Size, Steps, flatten, names, run, take_apart
+from loaderkit.media.image.steps import CentreCrop, RandomCrop, Size, Steps, flatten, names, run, take_apart
 from loaderkit.media.transform import Transform as Transform
 
 IMAGES_LOOKED_AT = 1000  # to see whether any is large enough to be decoded at a smaller scale
@@ -82,16 +82,23 @@ class Composed(Transform):
             planes, target = self.plain(open_image(source), target, draws)
             return {"id": int(sample_id), "image": planes, **target}
         pixels = self._on_tensors(source, draws) if self.on_tensors else self._as_given(source, draws)
+        if self.eraser:
+            pixels = self.eraser(pixels, draws)
         return {"id": int(sample_id), "image": pixels, "label": int(target["label"])}
 
     def _as_given(self, source: Encoded, draws: Draws) -> Any:
-        """Runs the steps that come before normalising, with their own code."""
-        with draws.as_global(numpy=self.plain.may_use_numpy):
-            pixels: Any = as_pixels(run(self.steps.head + self.steps.early, open_image(source)))
-            return self.eraser(pixels) if self.eraser else pixels
+        """Runs the steps that come before normalising on a Pillow image, with the same result as given."""
+        image = open_image(source)
+        steps = self.steps.head + self.steps.early
+        if isinstance(self.steps.crop, RandomCrop):  # which takes far fewer calls of torch, each slow on a thread
+            image = _crop_and_flip(image, self.steps.crop, self.steps.flip, draws)
+            steps = self.steps.early
+        with draws.as_global(self.plain.only_torch):
+            image = run(steps, image)
+        return as_pixels(image)
 
     def _on_tensors(self, source: Encoded, draws: Draws) -> np.ndarray:
-        """Crops, flips and erases. It draws the crop before it decodes, so that it can decode less."""
+        """Crops and flips. It draws the crop before it decodes, so that it can decode less."""
         photo = Photo(source)
         crop: Any = self.steps.crop
         if isinstance(crop, CentreCrop):
@@ -101,11 +108,17 @@ class Composed(Transform):
             cropped = resize(photo.crop(region, crop.size), crop.size)
         if self.steps.flip and draws.chance(self.steps.flip):
             cropped = cropped.flip(1)
-        pixels = cropped.contiguous().numpy()
-        if not self.eraser:
-            return pixels
-        with draws.as_global(numpy=False):
-            return self.eraser(pixels)
+        return cropped.contiguous().numpy()
+
+
+def _crop_and_flip(image: Image.Image, crop: RandomCrop, flip: float, draws: Draws) -> Image.Image:
+    """Makes the draws and the calls of Pillow that RandomResizedCrop and RandomHorizontalFlip make."""
+    height, width = crop.size
+    region = draw_region(crop, image.width, image.height, draws.torch_generator)
+    image = image.crop(region).resize((width, height), Image.Resampling.BILINEAR)
+    if flip and draws.chance(flip):
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return image
 
 
 def _resize_and_centre_crop(photo: Photo, crop: CentreCrop) -> torch.Tensor:
@@ -126,13 +139,18 @@ class Eraser:
 
     def __init__(self, steps: Steps) -> None:
         assert steps.normalise
-        self.step = copy.deepcopy(steps.erasing)
-        self.step.value = [float(round(255 * mean)) for mean in steps.normalise.mean]
-        self.step.inplace = True
+        self.step = steps.erasing
+        self.fill = np.array([round(255 * mean) for mean in steps.normalise.mean], np.uint8)
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        planes = torch.from_numpy(pixels.copy()).permute(2, 0, 1)
-        return self.step(planes).permute(1, 2, 0).numpy()
+    def __call__(self, pixels: np.ndarray, draws: Draws) -> np.ndarray:
+        height, width, _ = pixels.shape
+        region = draw_erased_region(self.step, width, height, draws)
+        if region is None:
+            return pixels
+        left, top, right, bottom = region
+        erased = pixels.copy()  # they may still be the pixels that the library keeps
+        erased[top:bottom, left:right] = np.tile(self.fill, (right - left, 1))  # whole rows are far quicker to copy
+        return erased
 
 
 def scaled_note(dataset: Dataset, steps: Steps) -> str:
