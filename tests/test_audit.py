@@ -81,7 +81,7 @@ def test_the_same_loader_without_a_flaw_passes(audited):
 
 def test_a_flawed_loader_is_never_timed_or_ranked(audited):
     space = write_study(audited.with_study("ranked"), ["drops"])
-    output = space.tabulate()
+    output = space.run()
     rows = space.table().set_index("loader")
     assert (rows.status["sound"], rows.status["drops"]) == ("ok", "invalid")
     assert rows.loc["drops", ["samples_per_s", "place"]].isna().all()
