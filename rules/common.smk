@@ -16,22 +16,22 @@ LOGS = f"{pipeline.plan.results_dir}/logs"
 # The files that the rules read and write. A {digest} covers all that decides a file's content, so a change gives a
 # new path, which Snakemake finds missing. An input's digest differs from its reader's, so `pipeline.needed` looks it
 # up in the study's plan. Each of these folders also holds the record.json of the job that made it.
-DOWNLOAD = DATA + "/downloads/{dataset}-{digest}"
-DATASET = DATA + "/datasets/{dataset}-{digest}"
-SHRUNK_DATASET = DATA + "/shrunk/{dataset}/{shrink}-{digest}"
-SHRINKING_LOSS = DATA + "/losses/{dataset}-{digest}"
-STORE = DATA + "/stores/{dataset}/{format}-{digest}"
-SERVER = DATA + "/servers/minio-{digest}"
-BUCKET_CHECK = DATA + "/check_buckets/{bucket}-{digest}"
-UPLOAD = DATA + "/uploads/{dataset}/{format}-{digest}"
+DOWNLOAD = f"{DATA}/downloads/{{dataset}}-{{digest}}"
+DATASET = f"{DATA}/datasets/{{dataset}}-{{digest}}"
+SHRUNK_DATASET = f"{DATA}/shrunk/{{dataset}}/{{shrink}}-{{digest}}"
+SHRINKING_LOSS = f"{DATA}/losses/{{dataset}}-{{digest}}"
+STORE = f"{DATA}/stores/{{dataset}}/{{format}}-{{digest}}"
+SERVER = f"{DATA}/servers/minio-{{digest}}"
+BUCKET_CHECK = f"{DATA}/check_buckets/{{bucket}}-{{digest}}"
+UPLOAD = f"{DATA}/uploads/{{dataset}}/{{format}}-{{digest}}"
 
-WEIGHTS = RECORDS + "/weights/{code}-{digest}.json"
-TRANSFORM_CHECK = RECORDS + "/transforms/{dataset}/{transform}-{digest}.json"
-MODEL_CHECK = RECORDS + "/models/{dataset}/{model}-{digest}.json"
-AUDIT = RECORDS + "/audits/{dataset}/{loader}/{setting}-{digest}.json"
-RESUME_AUDIT = RECORDS + "/resumes/{dataset}/{loader}/{setting}-{digest}.json"
-RUN = RECORDS + "/runs/{dataset}/{loader}/{setting}-{digest}/r{repeat}.json"
-CEILING = RECORDS + "/ceilings/{dataset}/{transform}-{digest}/r{repeat}.json"
+WEIGHTS = f"{RECORDS}/weights/{{code}}-{{digest}}.json"
+TRANSFORM_CHECK = f"{RECORDS}/transforms/{{dataset}}/{{transform}}-{{digest}}.json"
+MODEL_CHECK = f"{RECORDS}/models/{{dataset}}/{{model}}-{{digest}}.json"
+AUDIT = f"{RECORDS}/audits/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"
+RESUME_AUDIT = f"{RECORDS}/resumes/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"
+RUN = f"{RECORDS}/runs/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.json"
+CEILING = f"{RECORDS}/ceilings/{{dataset}}/{{transform}}-{{digest}}/r{{repeat}}.json"
 
 OTHER_TABLES = [f"{name}.csv" for name in ("ceilings", "claims", "conversions", "datasets", "resume", "support")]
 OTHER_TABLES += ["ranking.txt", "tables.json", "verdict.json"]

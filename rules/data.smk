@@ -2,9 +2,9 @@ rule download_archive:
     """Fetch a dataset's archive, and check its checksum."""
     output:
         folder=update(directory(DOWNLOAD)),
-        record=update(DOWNLOAD + "/record.json"),
+        record=update(f"{DOWNLOAD}/record.json"),
     log:
-        LOGS + "/download/{dataset}-{digest}.log",
+        f"{LOGS}/download/{{dataset}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -21,7 +21,7 @@ rule fetch_weights:
     output:
         record=update(WEIGHTS),
     log:
-        LOGS + "/weights/{code}-{digest}.log",
+        f"{LOGS}/weights/{{code}}-{{digest}}.log",
     localrule: True
     conda:
         pipeline.env
@@ -37,9 +37,9 @@ rule build_dataset:
         archives=pipeline.needed(DOWNLOAD),
     output:
         dataset=update(directory(DATASET)),
-        record=update(DATASET + "/record.json"),
+        record=update(f"{DATASET}/record.json"),
     log:
-        LOGS + "/dataset/{dataset}-{digest}.log",
+        f"{LOGS}/dataset/{{dataset}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -59,7 +59,7 @@ rule check_transform:
     output:
         record=update(TRANSFORM_CHECK),
     log:
-        LOGS + "/transform/{dataset}/{transform}-{digest}.log",
+        f"{LOGS}/transform/{{dataset}}/{{transform}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -78,7 +78,7 @@ rule check_model:
     output:
         record=update(MODEL_CHECK),
     log:
-        LOGS + "/model/{dataset}/{model}-{digest}.log",
+        f"{LOGS}/model/{{dataset}}/{{model}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -97,9 +97,9 @@ rule shrink_dataset:
         checks=pipeline.needed(TRANSFORM_CHECK, MODEL_CHECK),
     output:
         shrunk=update(directory(SHRUNK_DATASET)),
-        record=update(SHRUNK_DATASET + "/record.json"),
+        record=update(f"{SHRUNK_DATASET}/record.json"),
     log:
-        LOGS + "/shrink/{dataset}/{shrink}-{digest}.log",
+        f"{LOGS}/shrink/{{dataset}}/{{shrink}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -118,9 +118,9 @@ rule measure_loss:
         dataset=pipeline.needed(DATASET),
     output:
         folder=update(directory(SHRINKING_LOSS)),
-        record=update(SHRINKING_LOSS + "/record.json"),
+        record=update(f"{SHRINKING_LOSS}/record.json"),
     log:
-        LOGS + "/loss/{dataset}-{digest}.log",
+        f"{LOGS}/loss/{{dataset}}-{{digest}}.log",
     priority: pipeline.priority
     localrule: True
     conda:
@@ -138,9 +138,9 @@ rule convert_dataset:
         checks=pipeline.needed(TRANSFORM_CHECK, MODEL_CHECK),
     output:
         store=update(directory(STORE)),
-        record=update(STORE + "/record.json"),
+        record=update(f"{STORE}/record.json"),
     log:
-        LOGS + "/convert/{dataset}/{format}-{digest}.log",
+        f"{LOGS}/convert/{{dataset}}/{{format}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env

@@ -8,7 +8,7 @@ rule audit_cell:
     output:
         record=update(AUDIT),
     log:
-        LOGS + "/audit/{dataset}/{loader}/{setting}-{digest}.log",
+        f"{LOGS}/audit/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -32,7 +32,7 @@ rule audit_resuming:
     output:
         record=update(RESUME_AUDIT),
     log:
-        LOGS + "/resume/{dataset}/{loader}/{setting}-{digest}.log",
+        f"{LOGS}/resume/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -58,7 +58,7 @@ rule measure_run:
     output:
         record=update(RUN),
     log:
-        LOGS + "/measure/{dataset}/{loader}/{setting}-{digest}/r{repeat}.log",
+        f"{LOGS}/measure/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -80,7 +80,7 @@ rule measure_ceiling:
     output:
         record=update(CEILING),
     log:
-        LOGS + "/ceiling/{dataset}/{transform}-{digest}/r{repeat}.log",
+        f"{LOGS}/ceiling/{{dataset}}/{{transform}}-{{digest}}/r{{repeat}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env

@@ -2,9 +2,9 @@ rule install_server:
     """Put the embedded S3 server where every env can start it."""
     output:
         server=update(directory(SERVER)),
-        record=update(SERVER + "/record.json"),
+        record=update(f"{SERVER}/record.json"),
     log:
-        LOGS + "/server/minio-{digest}.log",
+        f"{LOGS}/server/minio-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -20,9 +20,9 @@ rule check_bucket:
     """Make sure that a user's own bucket can be written."""
     output:
         folder=update(directory(BUCKET_CHECK)),
-        record=update(BUCKET_CHECK + "/record.json"),
+        record=update(f"{BUCKET_CHECK}/record.json"),
     log:
-        LOGS + "/check_bucket/{bucket}-{digest}.log",
+        f"{LOGS}/check_bucket/{{bucket}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
@@ -41,9 +41,9 @@ rule upload_store:
         destination=pipeline.needed(SERVER, BUCKET_CHECK),
     output:
         upload=update(directory(UPLOAD)),
-        record=update(UPLOAD + "/record.json"),
+        record=update(f"{UPLOAD}/record.json"),
     log:
-        LOGS + "/upload/{dataset}/{format}-{digest}.log",
+        f"{LOGS}/upload/{{dataset}}/{{format}}-{{digest}}.log",
     priority: pipeline.priority
     conda:
         pipeline.env
