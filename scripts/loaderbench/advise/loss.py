@@ -119,7 +119,7 @@ class Enlarged:
 def run(job: LossJob) -> LossResult:
     dataset = open_dataset(job.dataset)
     folder = empty_folder(job.data)
-    if dataset.medium == "video":
+    if not dataset.traits.is_still:
         return clip_loss.measure(dataset, job.shrinks, folder)
 
     transform = ProbedTransform(prepare(load_transform(job.transform, dataset), dataset, False), dataset.detection)
