@@ -10,7 +10,7 @@ from torchvision import transforms
 from loaderbench.audits.base import Case, Comparison
 from loaderbench.audits.reference import Reference
 from loaderbench.audits.watching import Watcher
-from loaderbench.manifest import Dataset
+from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.request import load_transform
 from loaderbench.schema.jobs import DatasetRef
 from loaderbench.schema.parts import TransformRef
@@ -40,7 +40,7 @@ def judge(folder, dataset, transform):
     ranks = [torch.load(path) for path in sorted(Path(folder).glob("rank-*.pt"))]
     if not ranks:
         return None
-    dataset = Dataset.open(DatasetRef(**dataset))
+    dataset = open_dataset(DatasetRef(**dataset))
     transform = TransformRef(**transform)
     given = None if transform.name == "paper" else load_transform(transform, dataset)
     findings = audit(ranks, "measured", dataset, given, Comparison.DISTRIBUTION if given else Comparison.OUTCOMES)

@@ -44,8 +44,8 @@ class Opened(Importer):
             self.warnings.append("no file was opened, as their decoder could not be installed")
 
     def keep(self, sample: Sample, checked: Checked) -> None:
-        without_bytes = checked.picture._replace(encoded=b"")
-        self.readable.append(checked._replace(picture=without_bytes, facts=sample.target))
+        without_bytes = checked.content._replace(encoded=b"")
+        self.readable.append(checked._replace(content=without_bytes, facts=sample.target))
         self.boxes += len(sample.target.get("boxes", ()))
 
 

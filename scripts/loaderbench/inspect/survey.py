@@ -96,7 +96,7 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
     all_opened = all_listed and len(opened.readable) + len(opened.unreadable) == len(listed)
     boxes = opened.boxes if all_opened else _boxes(index, listed)
     boxes_are_exact = all_listed or index.boxes is not None
-    pictures = [checked.picture for checked in opened.readable]
+    pictures = [checked.content for checked in opened.readable]
     result = Survey(
         entry=entry,
         source=replace(source, classes=index.classes, split=index.split),
@@ -170,7 +170,7 @@ def _nothing_readable(entry: Json, source: Source, index: Index, opened: Opened)
 
 
 def _formats(opened: Opened) -> Counter[str]:
-    return Counter(checked.picture.format for checked in opened.readable)
+    return Counter(checked.content.format for checked in opened.readable)
 
 
 def _boxes(index: Index, listed: list[Sample]) -> int:

@@ -38,8 +38,8 @@ class HoldingOut(Importer):
 
     def keep(self, sample: Sample, checked: Checked) -> None:
         beat()
-        is_unchanged_file = sample.data is None and not checked.picture.converted_from
-        if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES.get(checked.picture.encoding, "")):
+        is_unchanged_file = sample.data is None and not checked.content.converted_from
+        if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES.get(checked.content.encoding, "")):
             self.tally["converted: extension only"] += 1
         # Samples are set aside at even steps, so that each class of a sorted dataset gives its share.
         so_far = self.count + self.aside.count + 1

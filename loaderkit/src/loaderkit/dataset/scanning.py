@@ -229,7 +229,7 @@ class Importer:
             return
         if outcome.facts:
             sample = sample._replace(target=sample.target | outcome.facts)
-        target = self.oddities.note(sample, outcome.picture, self.tally)
+        target = self.oddities.note(sample, outcome.content, self.tally)
         self.keep(sample if target is sample.target else sample._replace(target=target), outcome)
 
     def add(self, content: Content, target: Target) -> None:
@@ -239,7 +239,7 @@ class Importer:
 
     def keep(self, sample: Sample, checked: Checked) -> None:
         """Writes a readable sample into the manifest. A local file stays where it is, unless it was converted."""
-        content = checked.picture
+        content = checked.content
         is_deferred = not checked.hash  # it is checked, and converted, when it is read
         is_converted = bool(content.converted_from) and not is_deferred
         # Some libraries can open a file only if its name is UTF-8.

@@ -32,7 +32,7 @@ class Content(NamedTuple):
 class Checked(NamedTuple):
     """A sample that was found readable."""
 
-    picture: Content
+    content: Content
     hash: str  # of the bytes that are kept; empty if the sample is left to be checked when it is read
     length: int  # of the bytes that are kept
     original_length: int

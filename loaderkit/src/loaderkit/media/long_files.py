@@ -39,8 +39,8 @@ class LongFiles(medium.Medium):
         checked = _checked_by(self._check_whole, file)
         if isinstance(checked, str):
             raise Unreadable(checked)
-        if checked.picture.encoded:
-            return Loaded(checked.picture.encoded, is_plain=False)
+        if checked.content.encoded:
+            return Loaded(checked.content.encoded, is_plain=False)
         return Loaded(file, is_plain=True)
 
     def _check_whole(self, file: BinaryIO, length: int) -> Checked:

@@ -110,7 +110,7 @@ def _checked_by(check: Check, file: str | bytes, stated_size: list[int] | None, 
             checked = check(opened, _rules_of(source), stated_size)
     except UNREADABLE as error:
         return _reason_for(error)
-    return _size_mismatch(checked.picture, stated_size) or checked
+    return _size_mismatch(checked.content, stated_size) or checked
 
 
 def _check_and_convert(file: BinaryIO, rules: Rules, stated_size: list[int] | None) -> Checked:
