@@ -208,9 +208,8 @@ def test_it_installs_from_its_sources_as_the_code_that_an_export_accepts(tmp_pat
 @pytest.mark.release
 @pytest.mark.parametrize("recipe", ["default", "tuned"])
 def test_it_trains_on_the_oldest_python_and_torch(space, recipe):
-    loaders = {"python310": {"adapter": "pytorch", "env": str(PROBES / "users" / "python310.yaml")}}
-    oldest = space.write({"e": {"dataset": "noise", "loader": "python310"}}, loaders=loaders).pythons()["python310"]
-    python = venv_on(oldest, space.folder / "env")
+    space.study.write_text(f"extends: {PROBES / 'release.yaml'}")
+    python = venv_on(space.pythons()["python310"], space.folder / "env")
     photos = photos_with_splits(space.folder / "photos", train=16, val=7)
     out = space.folder / "out"
     write_export(photos / "train", out, recipe=recipe, transform="randaugment")

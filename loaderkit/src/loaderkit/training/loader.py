@@ -164,9 +164,11 @@ class Loader(DataLoader):
         With some libraries, training's one short batch needn't be the last. An earlier batch of validation is short
         only if it has lost an unreadable file, and its other samples still count.
         """
-        if not self.drop_last or len(batch.inputs) >= self.batch_size:
+        if not self.drop_last:
             return False
-        return self.dataset.request.augment or self._position.step >= self._full_steps(self._feed)
+        if self._position.step >= self._full_steps(self._feed):  # even if it is full, as another rank's may not be
+            return True
+        return self.dataset.request.augment and len(batch.inputs) < self.batch_size
 
     def _collated(self, batch: Batch) -> Any:
         """Calls `collate_fn` with random numbers of its own, which are the same for this step in a resumed run."""
