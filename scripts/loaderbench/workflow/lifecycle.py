@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -31,6 +32,7 @@ from loaderbench.workflow.progress import Tracker
 from loaderbench.workflow.telling import LISTENER_VARIABLE, say, tell_of_envs
 from loaderbench.workflow.usage import folders_of, lock_folder, note_uses
 
+SIGNAL_DELAY_S = 1
 GO_ON = "Stopped. What had finished is kept, and so are the last tables and report. Run the same command to go on."
 
 
@@ -51,7 +53,7 @@ class Lifecycle:
         self._plan_is_given = plan_is_given
         self._reporting = [plan.jobs[name] for name in plan.reports.values()]
         self._unfinished: set[str] = set()  # the ids of the jobs that were to run, and have not finished
-        self._interrupted = False
+        self._interrupted = threading.Event()
         # These are held until the process ends.
         self._folder_lock: TextIO | None = None
         self._reports_lock: TextIO | None = None
@@ -140,7 +142,7 @@ class Lifecycle:
 
     def finish_despite_failures(self) -> None:
         """Makes the tables and figures from what there is, as Snakemake skips them when a job has failed."""
-        if self._interrupted:
+        if self._interrupted.is_set():
             if not os.environ.get(LISTENER_VARIABLE):  # a command knows better how it was called
                 say(GO_ON)
             return
@@ -189,19 +191,28 @@ class Lifecycle:
             self._unfinished.discard(job.id)
             tracker.finished(job)
 
-        follow_jobs(self._plan, started, finished, tracker.failed, is_interrupted=lambda: self._interrupted)
+        follow_jobs(self._plan, started, finished, tracker.failed, self._was_interrupted)
+
+    def _was_interrupted(self) -> bool:
+        """Whether a job that has just ended was interrupted.
+
+        Ctrl-C reaches the jobs too. One of them may end before the main thread has had its turn to handle the signal.
+        """
+        if threading.current_thread() is threading.main_thread():
+            return self._interrupted.is_set()
+        return self._interrupted.wait(SIGNAL_DELAY_S)
 
     def _follow_signals(self) -> None:
         snakemakes_own = signal.getsignal(signal.SIGTERM)
         interrupting = {signal.SIGINT, *ending_signals()} - {signal.SIGTERM}  # a closed terminal sends SIGHUP here too
 
         def terminate(number: int, frame: object) -> None:
-            self._interrupted = True
+            self._interrupted.set()
             if callable(snakemakes_own):
                 snakemakes_own(number, None)
 
         def interrupt(*_: object) -> None:
-            self._interrupted = True
+            self._interrupted.set()
             for number in interrupting:
                 signal.signal(number, lambda *_: None)  # a second one would cut short the cancelling of jobs
             for child in psutil.Process().children(recursive=True):  # in case this process alone got it
