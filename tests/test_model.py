@@ -54,7 +54,7 @@ def test_keys_and_codes_of_a_later_release_are_passed_over():
 
 def test_the_model_needs_only_the_standard_library():
     needed = set()
-    for path in with_imports(*PACKAGE.glob("schema/*.py")):
+    for path in with_imports(*PACKAGE.glob("schema/**/*.py")):
         needed.update(name.partition(".")[0] for name in imported_by(path))
     assert needed - sys.stdlib_module_names <= {"loaderbench", "loaderkit"}
 
