@@ -17,7 +17,7 @@ WHOLE_MODULES = [
 ]
 FOLDERS = ("libraries", "runner", "timing", "stages", "audits")  # elsewhere, the modules that import torch
 LEFT_OUT = {
-    PACKAGE / "runner" / "node.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
+    PACKAGE / "runner" / "node_agent.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
 }
 GPU_WORD = re.compile(r"cuda|gpu|nvjpeg|nvml|nccl|pin_memory|pinner|SideStream", re.IGNORECASE)
 CPU_WORD = re.compile(r"(on|is)_cpu$")

@@ -215,7 +215,7 @@ def test_without_a_gpu_the_gpu_tests_fail(machine):
 
 
 def test_the_lines_for_the_gpus_clock_are_wanted_though_their_file_imports_no_torch():
-    assert cuda_lines.PACKAGE / "timing" / "timing.py" in cuda_lines.cuda_statements()
+    assert cuda_lines.PACKAGE / "timing" / "loop.py" in cuda_lines.cuda_statements()
 
 
 def test_branches_for_cuda_are_found_however_they_are_written():

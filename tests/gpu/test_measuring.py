@@ -68,6 +68,12 @@ def test_a_job_claims_its_gpu(gpu):
         assert ranks.gpu_uuid.startswith("GPU-")
 
 
+def test_a_job_on_the_cpu_reads_no_gpu_though_the_machine_has_one():
+    with join_ranks("cpu", 1) as ranks, watch_gpu(ranks.gpu_uuid, time.monotonic) as readings:
+        pass
+    assert readings == []
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "value", "cause"),
     [

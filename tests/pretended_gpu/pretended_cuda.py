@@ -37,7 +37,8 @@ def put_on_gpu(tensor, stream, is_written=True):
 
 
 def is_pinned(tensor):
-    return any(start <= tensor.data_ptr() < end for start, end in list(pinned_ranges.items()))
+    ranges = pinned_ranges.copy()  # in one step, as other threads and the garbage collector change it
+    return any(start <= tensor.data_ptr() < end for start, end in ranges.items())
 
 
 def pin(tensor):
