@@ -18,7 +18,7 @@ from loaderbench.inspect.wording import survey_json
 from loaderbench.schema.jobs import DatasetJob
 from loaderkit.files import s3_upload
 from loaderkit.files.s3 import access_to, connect
-from loaderkit.layouts import folder as folder_source
+from loaderkit.layouts.class_folders import listing as folder_listing
 from scanning import scan
 from servers import serving
 from standins import photo_folder
@@ -102,7 +102,7 @@ def test_a_layout_in_a_bucket_is_read_as_on_a_disk(tmp_path, requests, name):
 
 
 def test_a_sample_lists_and_fetches_only_what_it_needs(tmp_path, requests, monkeypatch):
-    monkeypatch.setattr(folder_source, "ENOUGH_NAMES", 100)
+    monkeypatch.setattr(folder_listing, "ENOUGH_NAMES", 100)
     found = survey("s3://ours/many", most=10)
     assert (found.samples, found.counted, len(found.source.classes)) == (240, "about", 12)
     assert scan(tmp_path / "data", "s3://ours/many", kind="folder", max_samples=10)[0].count == 10

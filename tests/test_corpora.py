@@ -8,8 +8,10 @@ from loaderbench.errors import UserError
 from loaderkit.dataset.index import Unclear
 from loaderkit.dataset.manifest import Source
 from loaderkit.files.trees import located, open_tree
-from loaderkit.layouts.parts import documents, packs, splits
-from loaderkit.layouts.parts.looking import stem_of
+from loaderkit.layouts.common import splits
+from loaderkit.layouts.common.paths import stem_of
+from loaderkit.layouts.documents.selection import TEXT_SUFFIXES
+from loaderkit.layouts.packed.selection import find_packs
 from test_media_sources import read, write
 
 SENTENCES = [f"This is what was said in take {number}." for number in range(4)]
@@ -108,7 +110,7 @@ def test_a_folder_named_for_training_may_hold_the_splits(tmp_path, wrapper, name
     ],
 )
 def test_so_it_may_for_shards(tmp_path, names):
-    found = packs.find(open_tree(str(write(tmp_path, empty(*names)))), Source("shards", "", 0, [], []), (".tar",))
+    found = find_packs(open_tree(str(write(tmp_path, empty(*names)))), Source("shards", "", 0, [], []), (".tar",))
     assert found == (names[:1], "train", ["train", "val"])
 
 
@@ -139,7 +141,7 @@ def test_a_split_that_lies_beside_training_is_not_also_looked_for_in_it():
 def test_one_held_out_file_among_many_is_named(place):
     names = [f"train/shard-{number}.jsonl" for number in range(3000)]
     names[place] = "train/val.jsonl"
-    assert [each.split()[0] for each in splits.doubts(names, "train")] == [names[place]]
+    assert [each.split()[0] for each in splits.held_out_warnings(names, "train")] == [names[place]]
 
 
 def test_the_splits_in_such_a_folder_may_have_others_beside_them(tmp_path):
@@ -167,12 +169,14 @@ def test_a_table_with_a_column_of_splits_may_have_another_beside_it(tmp_path, en
     assert [len(read(tmp_path, split=split)[2]) for split in ("train", "val", "test")] == [3, 2, 1]
 
 
-@pytest.mark.parametrize("ending", documents.SUFFIXES)
+@pytest.mark.parametrize("ending", TEXT_SUFFIXES)
 def test_every_ending_of_text_is_known_wherever_names_are_read(ending):
     source = located(Source("text", "", 0, [], []), f"/corpus/val{ending}")
     assert source.own == {"file": f"val{ending}"}
     assert stem_of(source.own["file"]) == "val"
-    assert splits.doubts([f"train/corpus{ending}", f"train/val{ending}"], "train")[0].startswith(f"train/val{ending} ")
+    assert splits.held_out_warnings([f"train/corpus{ending}", f"train/val{ending}"], "train")[0].startswith(
+        f"train/val{ending} "
+    )
 
 
 @pytest.mark.parametrize("wrapper", ["training_data", "coco"])

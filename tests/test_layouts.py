@@ -15,7 +15,9 @@ from loaderbench.inspect.wording import survey_json, survey_text, unclear_text
 from loaderkit.dataset.index import Unclear
 from loaderkit.dataset.manifest import Source
 from loaderkit.files.trees import Tree
-from loaderkit.layouts.parts import packs
+from loaderkit.layouts.packed.indexing import index_of_packs
+from loaderkit.layouts.packed.rows import Row
+from loaderkit.layouts.packed.selection import Packs
 from scanning import scan
 from standins import write_files
 
@@ -218,12 +220,10 @@ def test_parquet_with_plain_bytes_and_a_test_split_with_no_labels(tmp_path):
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12), st.integers(1, 200), st.integers(0, 9))
 def test_a_sample_of_packs_has_its_size_and_only_first_rows(sizes, samples, seed):
     def rows_of(name):
-        yield from (packs.Row(str(row), "jpg", b"x", str(row % 3), row + 1) for row in range(sizes[int(name)]))
+        yield from (Row(str(row), "jpg", b"x", str(row % 3), row + 1) for row in range(sizes[int(name)]))
 
     source = Source("shards", "classification", 8, [], [], samples=samples, seed=seed)
-    index = packs.index(
-        Tree("/nowhere"), source, packs.Packs([*map(str, range(len(sizes)))], "", []), rows_of, "cls", []
-    )
+    index = index_of_packs(Tree("/nowhere"), source, Packs([*map(str, range(len(sizes)))], "", []), rows_of, "cls", [])
     taken = list(index.images())
     assert len(taken) == min(samples, sum(sizes))
     for name in {each.pack for each in taken}:

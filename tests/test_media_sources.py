@@ -19,7 +19,7 @@ from loaderbench.inspect.survey import survey
 from loaderbench.schema.jobs import DatasetJob, WeightsJob
 from loaderbench.study.datasets import resolve_source
 from loaderkit.dataset.index import Unclear
-from loaderkit.layouts.parts.tabular import read_verbatim
+from loaderkit.layouts.tabular.parsing import read_verbatim
 from workspace import NOISE
 
 TEXTS = ["One fish.\nSee fish.png", "Two fishes, café", "Red fish\u2028or not"]

@@ -11,7 +11,8 @@ from layouts import image
 from loaderbench.errors import UserError
 from loaderbench.inspect.survey import survey
 from loaderbench.study.datasets import resolve_source
-from loaderkit.layouts.parts.tabular import decoded, read_table
+from loaderkit.layouts.common.unicode import decode_text
+from loaderkit.layouts.tabular.parsing import read_table
 from standins import write_files
 
 CLEAN = "image_id,label\n007.jpg,rust\nb.jpg,blé\nc d.jpg,scab\ne.jpg,rust\n"
@@ -100,5 +101,5 @@ CELL = st.text('ab1 ,;"\n|\té', min_size=1).map(str.strip).filter(bool)
 @given(st.lists(st.tuples(CELL, CELL), min_size=1), st.sampled_from(",;\t"), st.sampled_from(["utf-8-sig", "utf-16"]))
 def test_any_cells_come_back(rows, separator, encoding):
     csv.writer(text := io.StringIO(), delimiter=separator).writerows([("file", "label"), *rows])
-    table = read_table(decoded(text.getvalue().encode(encoding), "t.csv"), "t.csv")
+    table = read_table(decode_text(text.getvalue().encode(encoding), "t.csv"), "t.csv")
     assert (table.columns, [tuple(cells) for _, cells in table.rows]) == (["file", "label"], rows)

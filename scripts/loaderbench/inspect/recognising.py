@@ -9,7 +9,7 @@ from loaderbench.study.paths import expanded
 from loaderkit.dataset.index import Unclear
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree, open_tree
-from loaderkit.layouts.parts.looking import Likely
+from loaderkit.layouts.common.recognition import Likely
 
 KNOWN_LAYOUTS = "class folders, a table of labels, COCO, YOLO, tar shards, Parquet files, text, audio or video"
 KEYS_OF_EVERY_KIND = ("kind", "split", "levels")

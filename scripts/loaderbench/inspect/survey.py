@@ -16,7 +16,7 @@ from loaderkit.dataset.manifest import Target, labels_of
 from loaderkit.dataset.source import Source
 from loaderkit.errors import some_of
 from loaderkit.files.trees import Tree
-from loaderkit.layouts.parts.splits import role_of
+from loaderkit.layouts.common.splits import role_of
 
 # How many listed samples stand for all.
 LISTED = 4096

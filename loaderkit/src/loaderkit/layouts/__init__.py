@@ -1,7 +1,14 @@
-"""One module per kind of dataset.
+"""The ways in which a dataset can be laid out. Each module here is one value of a dataset's `kind`.
 
-Each has `ABOUT`: the `keys` that it takes, their `defaults`, the schema of its `own` keys, and the `packages` that an
-export of it needs. One that reads a user's files has `recognise(tree)` and `index(tree, source)`. One that generates
-or unpacks its images has `build(source, importer)`. One for another medium has `claims(tree, file)`, for a path that
-names a file.
+A layout's module has:
+
+- `ABOUT`: the general `keys` that the layout takes, their `defaults`, the schema of the layout's `own` keys, and the
+  `packages` that an export of it needs.
+- `recognise(tree)` and `index(tree, source)`, if it reads a user's files. The first says how likely it is that the
+  files have this layout, and the second lists the samples of one split.
+- `build(source, importer)`, if it generates or unpacks its samples.
+- `SUFFIXES` or `claims(tree, file)`, if the user's path may name one of its files and not a folder. `claims` looks
+  into the file, and goes first.
+
+The folders here are not layouts. They hold the code that the layouts are built from.
 """

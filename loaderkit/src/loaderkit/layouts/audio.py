@@ -1,37 +1,47 @@
-"""Recordings in class folders, with a table of classes or transcripts, or with no labels."""
+"""The layout `audio`: recordings in class folders, with a table of classes or transcripts, or with no labels."""
 
 from loaderkit.dataset.index import Index
-from loaderkit.dataset.manifest import Source
+from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree
-from loaderkit.layouts import table
-from loaderkit.layouts.parts import recordings, transcripts
-from loaderkit.layouts.parts.looking import TEXT, Reading, Wanted, files_near
+from loaderkit.layouts.common import schemas
+from loaderkit.layouts.common.recognition import Reading
+from loaderkit.layouts.common.sample_files import Wanted, looking_for
+from loaderkit.layouts.recordings import files, librispeech, transcripts
+from loaderkit.layouts.tabular.classes import index_of_labels
+from loaderkit.layouts.tabular.discovery import choose_table, is_table_of_samples
 from loaderkit.media.audio import sounds
 
 ABOUT = {
     "title": "recordings",
     "keys": ["path", "split", "skip_unreadable"],
-    "own": recordings.KEYS | {"text_column": TEXT},
+    "own": {**schemas.RECORDING_KEYS, "text_column": schemas.TEXT},
     "required": ["path"],
     "defaults": {"encoding": ""},
 }
 
-WANTED = Wanted("recording", sounds.SUFFIXES, ("wavs", "wav", "audio", "audios", "clips", "recordings", "flac", "mp3"))
+RECORDINGS = Wanted(
+    noun="recording",
+    suffixes=sounds.SUFFIXES,
+    folders=("wavs", "wav", "audio", "audios", "clips", "recordings", "flac", "mp3"),
+)
 
 
 def recognise(tree: Tree) -> list[Reading]:
-    return recordings.recognise(tree, WANTED, "audio")
+    return files.recognise(tree, RECORDINGS, kind="audio")
 
 
 def claims(tree: Tree, file: str) -> bool:
-    return recordings.claims(tree, WANTED, file)
+    return is_table_of_samples(looking_for(tree, RECORDINGS), file)
 
 
 def index(tree: Tree, source: Source) -> Index:
-    view = recordings.looking_for(tree, WANTED)
-    if not source.own.keys() & {"file", "labels"} and any(map(transcripts.CHAPTER.fullmatch, files_near(view))):
-        return transcripts.from_chapters(view, source)
-    if not recordings.has_a_table(view, source):
-        return recordings.from_folders(view, source)
-    chosen = table.choose(view, source)
-    return transcripts.from_table(view, source, *chosen) or table.of_classes(view, source, *chosen)
+    view = looking_for(tree, RECORDINGS)
+    if "file" not in source.own and "labels" not in source.own and librispeech.has_chapters(view):
+        return librispeech.index_of_chapters(view, source)
+    if not files.has_a_table(view, source):
+        return files.index_of_folders(view, source)
+    tables, table = choose_table(view, source)
+    transcript_columns = transcripts.transcript_columns(table, source)
+    if transcript_columns:
+        return transcripts.index_of_transcripts(source, tables, table, transcript_columns)
+    return index_of_labels(source, tables, table)

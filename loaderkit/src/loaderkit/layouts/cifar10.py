@@ -1,4 +1,4 @@
-"""CIFAR-10 (Krizhevsky, 2009) from its Python archive, saved as JPEGs as in the paper."""
+"""The layout `cifar10`: CIFAR-10 (Krizhevsky, 2009) from its Python archive, saved as JPEGs as in the paper."""
 
 import pickle
 import tarfile
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from loaderkit.dataset.manifest import Source, UserError
 from loaderkit.dataset.scanning import Importer
-from loaderkit.media.image.images import encode
+from loaderkit.dataset.source import Source
+from loaderkit.errors import UserError
+from loaderkit.media.image.formats import encode
 
 ABOUT = {
     "keys": ["url", "checksum", "skip_unreadable", "holdout"],
@@ -24,31 +25,44 @@ ABOUT = {
 }
 
 PAPER_SAMPLES = 45_000
+PLANES_SHAPE = (3, 32, 32)  # of an image, as the archive stores it
 
 
 class ArrayUnpickler(pickle.Unpickler):
-    """The archive may come from a mirror, so it gets to build arrays and nothing else."""
+    """Unpickles arrays and nothing else, as the archive may come from a mirror."""
 
-    ALLOWED = frozenset({"_reconstruct", "_frombuffer", "ndarray", "dtype"})
+    NUMPY_NAMES = frozenset({"_reconstruct", "_frombuffer", "ndarray", "dtype"})
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("_codecs", "encode") or (module.split(".")[0] == "numpy" and name in self.ALLOWED):
-            return super().find_class(module.replace("numpy.core", "numpy._core"), name)
-        raise UserError(f"the CIFAR-10 archive holds {module}.{name}, which is not image data")
+        builds_bytes = module == "_codecs" and name == "encode"
+        builds_arrays = module.split(".")[0] == "numpy" and name in self.NUMPY_NAMES
+        if not (builds_bytes or builds_arrays):
+            raise UserError(f"the CIFAR-10 archive holds {module}.{name}, which is not image data")
+        return super().find_class(module.replace("numpy.core", "numpy._core"), name)
 
 
 def build(source: Source, importer: Importer) -> list[str]:
+    """Imports the training images from the downloaded archive, and returns the classes."""
+    images = _read_training_images(source.archives["images"])
+    if not images:
+        raise UserError(f"{source.archives['images']} has no data_batch files; is it CIFAR-10 for Python?")
+    count = source.samples or min(PAPER_SAMPLES, len(images))
+    for planes, label in replace(source, samples=count).subset(images):
+        pixels = np.ascontiguousarray(planes.reshape(PLANES_SHAPE).transpose(1, 2, 0))
+        importer.add(encode(Image.fromarray(pixels), "jpeg"), {"label": int(label)})
+    return source.classes
+
+
+def _read_training_images(archive_path: str) -> list[tuple[np.ndarray, int]]:
+    """Returns each image's values and its label, in the order of the batches' names."""
     batches = {}
-    with tarfile.open(source.archives["images"], "r|*") as archive:
+    with tarfile.open(archive_path, "r|*") as archive:
         for member in archive:
             name = PurePosixPath(member.name).name
-            if name.startswith("data_batch_") and (file := archive.extractfile(member)):
+            file = archive.extractfile(member) if name.startswith("data_batch_") else None
+            if file:
                 batches[name] = ArrayUnpickler(file, encoding="bytes").load()
-    rows = [row for _, batch in sorted(batches.items()) for row in zip(batch[b"data"], batch[b"labels"], strict=True)]
-    if not rows:
-        raise UserError(f"{source.archives['images']} has no data_batch files; is it CIFAR-10 for Python?")
-    count = source.samples or min(PAPER_SAMPLES, len(rows))
-    for planes, label in replace(source, samples=count).subset(rows):
-        image = Image.fromarray(np.ascontiguousarray(planes.reshape(3, 32, 32).transpose(1, 2, 0)))
-        importer.add(encode(image, "jpeg"), {"label": int(label)})
-    return source.classes
+    images: list[tuple[np.ndarray, int]] = []
+    for name in sorted(batches):
+        images += zip(batches[name][b"data"], batches[name][b"labels"], strict=True)
+    return images

@@ -1,12 +1,13 @@
-"""The training split of fast.ai's Imagenette, from its archive."""
+"""The layout `imagenette`: the training split of fast.ai's Imagenette, from its archive."""
 
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 from loaderkit.dataset.index import Sample
-from loaderkit.dataset.manifest import Source, UserError
 from loaderkit.dataset.scanning import Importer
+from loaderkit.dataset.source import Source
+from loaderkit.errors import UserError
 from loaderkit.files.trees import is_hidden
 
 ABOUT = {
@@ -21,23 +22,24 @@ ABOUT = {
 
 
 def build(source: Source, importer: Importer) -> list[str]:
-    classes = source.classes
+    """Imports the training images from the downloaded archive, and returns the classes."""
     with tarfile.open(source.archives["images"]) as archive:
-        members = []
+        labelled_members = []
         for member in archive:
             importer.progress()
             path = PurePosixPath(member.name)
-            in_class = path.parent.parent.name == "train" and path.parent.name in classes
-            if member.isfile() and in_class and not is_hidden(path.name):
-                members.append((member, classes.index(path.parent.name)))
-        if not members:
+            is_in_a_class = path.parent.parent.name == "train" and path.parent.name in source.classes
+            if member.isfile() and is_in_a_class and not is_hidden(path.name):
+                labelled_members.append((member, source.classes.index(path.parent.name)))
+        if not labelled_members:
             raise UserError(f"{source.archives['images']} has no train/<class>/ images; is it Imagenette?")
+        importer.take(_read_samples(archive, source.subset(labelled_members)))
+    return source.classes
 
-        def images() -> Iterator[Sample]:
-            # In the archive's own order, as seeking backwards in gzip starts over.
-            for member, label in source.subset(members):
-                if file := archive.extractfile(member):
-                    yield Sample(member.name, {"label": label}, file.read())
 
-        importer.take(images())
-    return classes
+def _read_samples(archive: tarfile.TarFile, members: Iterable[tuple[tarfile.TarInfo, int]]) -> Iterator[Sample]:
+    """Yields a sample for each member and its label. They must be in the archive's order, as gzip can't seek back."""
+    for member, label in members:
+        file = archive.extractfile(member)
+        if file:
+            yield Sample(member.name, {"label": label}, file.read())

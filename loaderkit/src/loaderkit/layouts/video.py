@@ -1,33 +1,37 @@
-"""Videos in class folders, with a table of classes, or with no labels."""
+"""The layout `video`: videos in class folders, with a table of classes, or with no labels."""
 
 from loaderkit.dataset.index import Index
-from loaderkit.dataset.manifest import Source
+from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree
 from loaderkit.layouts import table
-from loaderkit.layouts.parts import recordings
-from loaderkit.layouts.parts.looking import Reading, Wanted
+from loaderkit.layouts.common import schemas
+from loaderkit.layouts.common.recognition import Reading
+from loaderkit.layouts.common.sample_files import Wanted, looking_for
+from loaderkit.layouts.recordings import files
+from loaderkit.layouts.tabular.discovery import is_table_of_samples
 from loaderkit.media.video import videos
 
-CLIP_KEYS = {name: {"type": "integer", "minimum": 1, "maximum": 256} for name in ("frames", "stride")}
 ABOUT = {
     "title": "videos",
     "keys": ["path", "split", "skip_unreadable"],
-    "own": recordings.KEYS | CLIP_KEYS,
+    "own": {**schemas.RECORDING_KEYS, **schemas.CLIP_KEYS},
     "required": ["path"],
     "defaults": {"encoding": ""},
 }
 
-WANTED = Wanted("video", videos.SUFFIXES, ("videos", "video", "clips", "mp4"))
+VIDEOS = Wanted(noun="video", suffixes=videos.SUFFIXES, folders=("videos", "video", "clips", "mp4"))
 
 
 def recognise(tree: Tree) -> list[Reading]:
-    return recordings.recognise(tree, WANTED, "video")
+    return files.recognise(tree, VIDEOS, kind="video")
 
 
 def claims(tree: Tree, file: str) -> bool:
-    return recordings.claims(tree, WANTED, file)
+    return is_table_of_samples(looking_for(tree, VIDEOS), file)
 
 
 def index(tree: Tree, source: Source) -> Index:
-    view = recordings.looking_for(tree, WANTED)
-    return table.index(view, source) if recordings.has_a_table(view, source) else recordings.from_folders(view, source)
+    view = looking_for(tree, VIDEOS)
+    if files.has_a_table(view, source):
+        return table.index(view, source)
+    return files.index_of_folders(view, source)

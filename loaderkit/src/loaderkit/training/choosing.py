@@ -11,7 +11,7 @@ from loaderkit.dataset.source import Source
 from loaderkit.dataset.stores import Store
 from loaderkit.errors import UserError
 from loaderkit.files.trees import located, open_tree
-from loaderkit.layouts.parts import splits
+from loaderkit.layouts.common import splits
 
 MOST_SEARCHED = 8  # folders at the top of the data
 

@@ -12,7 +12,7 @@ from loaderkit.dataset.source import Source
 from loaderkit.dataset.stores import Store
 from loaderkit.errors import UserError
 from loaderkit.files.trees import located, open_tree
-from loaderkit.layouts.parts import splits
+from loaderkit.layouts.common import splits
 from loaderkit.media.image.depth import Levels
 from loaderkit.training import choosing
 from loaderkit.training.call import Call

@@ -1,1 +1,1 @@
-"""What several sources share."""
+"""The earlier home of two names."""

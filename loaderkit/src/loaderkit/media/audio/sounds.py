@@ -100,6 +100,8 @@ class Signs(NamedTuple):
 
 
 class Medium(LongFiles):
+    can_defer_check = True
+
     def examine(self, file: BinaryIO) -> tuple[Content, Target]:
         import soundfile
 

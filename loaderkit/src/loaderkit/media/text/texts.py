@@ -1,4 +1,4 @@
-"""Text: a sample is a document in UTF-8, and its work is its tokens, with the one that ends it."""
+"""The medium `text`. A sample is a document in UTF-8, and its work is its tokens, with the one that ends it."""
 
 import json
 import os
@@ -11,30 +11,35 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from loaderkit.dataset.manifest import Dataset, Entry, Options, Source, UserError, content_hash
+from loaderkit.dataset.manifest import Dataset, Entry
+from loaderkit.dataset.source import Options, Source, content_hash
+from loaderkit.errors import UserError
 from loaderkit.files.retrying import is_temporary_status, with_retries
 from loaderkit.media import medium
-from loaderkit.media.image.checking import Checked
-from loaderkit.media.image.images import Picture
+from loaderkit.media.checked import UNKNOWN_SIZE, Checked, Content
 
 if TYPE_CHECKING:
     from loaderkit.dataset.shrinking import Shrink
 
-TOKENIZER, USUAL_TOKENIZER, WINDOW = "tokenizer.json", "openai-community/gpt2", 2048
+TOKENIZER = "tokenizer.json"  # the file's name on the Hugging Face Hub, and in a dataset's folder
+USUAL_TOKENIZER = "openai-community/gpt2"
+WINDOW = 2048  # tokens, unless the dataset sets `window`
 END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<｜end▁of▁sentence｜>", "[EOS]", "[SEP]")
 LARGEST_DOCUMENT = 16_000_000  # bytes; tokenising takes a hundred times a document's size in memory
 TOO_LARGE = f"it has over {LARGEST_DOCUMENT // 10**6} MB; `documents: paragraphs` or `lines` cuts a text file up"
 
 
 class Encoder:
-    """Never truncates or pads. A special token that a document spells out is only text."""
+    """Tokenises documents. It never truncates or pads, and a special token that a document spells out is only text."""
 
     def __init__(self, file: Path) -> None:
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # the workers are what runs in parallel
         import tokenizers
 
-        self.file, self.tokenizer = file, tokenizers.Tokenizer.from_file(str(file))
-        self.compiled = hasattr(self.tokenizer, "compile")  # from version 1 on, which transformers doesn't take yet
+        self.file = file
+        self.tokenizer = tokenizers.Tokenizer.from_file(str(file))
+        # Version 1 of tokenizers compiles. The earlier API is needed too, as transformers doesn't take version 1 yet.
+        self.compiled = hasattr(self.tokenizer, "compile")
         if self.compiled:
             self.tokenizer = self.tokenizer.compile()
         else:
@@ -46,13 +51,15 @@ class Encoder:
         return encoder_at, (self.file,)  # a pickled tokenizer forgets its settings
 
     def plain(self, text: str) -> list[int]:
+        """Returns the tokens as a list, in the way that a usual script gets them."""
         return self._encoding(text).ids
 
     def quick(self, text: str) -> np.ndarray:
-        """It lets other threads run meanwhile."""
+        """Returns the tokens as an array. Other threads can run meanwhile."""
         if self.compiled:
             return np.from_dlpack(self._encoding(text).ids_dlpack)
-        return np.array(self.tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids, np.int32)
+        [encoding] = self.tokenizer.encode_batch_fast([text], add_special_tokens=False)
+        return np.array(encoding.ids, np.int32)
 
     def _encoding(self, text: str) -> Any:
         settings = {"encode_special_tokens": True, "padding": None, "truncation": None} if self.compiled else {}
@@ -61,21 +68,27 @@ class Encoder:
 
 @cache
 def encoder_at(file: Path) -> Encoder:
+    """Returns the encoder of a tokenizer's file, which each process loads only once."""
     return Encoder(file)
 
 
 def tokenizer_file(name: str) -> Path:
-    """A file, a folder that has one, or a name on the Hugging Face Hub, which is asked only if it isn't cached."""
-    if (path := Path(name)).is_absolute():
+    """Returns the file of a tokenizer that is given as a file, a folder, or a name on the Hugging Face Hub.
+
+    The Hub is asked only if the file isn't in its cache.
+    """
+    path = Path(name)
+    if path.is_absolute():
         return path / TOKENIZER if path.is_dir() else path
     from huggingface_hub import hf_hub_download
 
-    name = USUAL_TOKENIZER if name == "gpt2" else name
+    if name == "gpt2":
+        name = USUAL_TOKENIZER
     with suppress(OSError, ValueError):
         return Path(hf_hub_download(name, TOKENIZER, local_files_only=True))
     try:
         return Path(with_retries(lambda: hf_hub_download(name, TOKENIZER), _is_server_error))
-    except Exception as error:  # its kinds differ from release to release, and its words may quote a signed URL
+    except Exception as error:  # the types differ from release to release, and the message may quote a signed URL
         raise UserError(
             f"cannot get the {TOKENIZER} of {name!r} from the Hugging Face Hub ({type(error).__name__}). Check the "
             "name, run `loaderbench fetch` where there is a network, or set `tokenizer` to a file"
@@ -83,53 +96,78 @@ def tokenizer_file(name: str) -> Path:
 
 
 def _is_server_error(error: Exception) -> bool:
-    """Hugging Face's client retries a failed connection itself, but not a 5xx."""
+    """Returns whether to try again. Hugging Face's client retries a failed connection itself, but not a 5xx."""
     response = getattr(error, "response", None)
     return response is not None and is_temporary_status(response.status_code)
 
 
 def token_type(settings: Options) -> type:
+    """Returns the smallest NumPy type that holds every token of a dataset with these settings."""
     return np.uint16 if settings["vocabulary"] <= 2**16 else np.int32
 
 
 def ended(tokens: np.ndarray, settings: Options) -> np.ndarray:
-    whole: np.ndarray = np.empty(len(tokens) + 1, token_type(settings))
-    whole[:-1], whole[-1] = tokens, settings["end"]
-    return whole
+    """Returns a document's tokens followed by the end token, in the dataset's `token_type`."""
+    document: np.ndarray = np.empty(len(tokens) + 1, token_type(settings))
+    document[:-1] = tokens
+    document[-1] = settings["end"]
+    return document
 
 
 class Medium(medium.Medium):
-    encoder: Encoder | None = None  # a first look does without
+    encoder: Encoder | None = None  # a first look has none, and so counts no tokens
 
     def start(self, source: Source, folder: Path) -> Options:
+        """Loads the tokenizer, copies it into the dataset's folder, and returns the dataset's settings."""
         name = source.own.get("tokenizer", USUAL_TOKENIZER)
-        file = folder / TOKENIZER if (folder / TOKENIZER).exists() else tokenizer_file(name)
+        copy = folder / TOKENIZER
+        file = copy if copy.exists() else tokenizer_file(name)
         try:
-            self.encoder, content = Encoder(file), json.loads(file.read_bytes())
-        except Exception as error:  # the library raises no narrower kind
+            self.encoder = Encoder(file)
+            description = json.loads(file.read_bytes())
+        except Exception as error:  # the library raises no narrower type
             raise UserError(f"{name} is no {TOKENIZER} of Hugging Face's tokenizers: {error}") from None
         if file.parent != folder:
-            shutil.copyfile(file, folder / TOKENIZER)
-        vocabulary = content["model"]["vocab"]
-        ids = vocabulary if isinstance(vocabulary, dict) else {each[0]: at for at, each in enumerate(vocabulary)}
-        special = {each["content"]: each["id"] for each in content.get("added_tokens") or ()}
-        ids, wanted = ids | special, source.own.get("end_token")
-        end = wanted or next((token for known in (special, ids) for token in END_TOKENS if token in known), None)
-        if end not in ids:
-            lacks = f"no token {wanted!r}" if wanted else "none of the usual tokens that end a document"
-            raise UserError(f"{name} has {lacks}; set `end_token` to one of its own, such as {[*special][:5]}")
-        return {"window": source.own.get("window", WINDOW), "end": ids[end], "vocabulary": max(ids.values()) + 1}
+            shutil.copyfile(file, copy)
+
+        special_ids = {token["content"]: token["id"] for token in description.get("added_tokens") or ()}
+        all_ids = _ids_in(description["model"]["vocab"]) | special_ids
+        wanted = source.own.get("end_token")
+        end_token = wanted or _usual_end_token(special_ids) or _usual_end_token(all_ids)
+        if end_token is None or end_token not in all_ids:
+            lack = f"no token {wanted!r}" if wanted else "none of the usual tokens that end a document"
+            raise UserError(f"{name} has {lack}; set `end_token` to one of its own, such as {list(special_ids)[:5]}")
+        return {
+            "window": source.own.get("window", WINDOW),
+            "end": all_ids[end_token],
+            "vocabulary": max(all_ids.values()) + 1,
+        }
 
     def check(self, file: str | bytes, stated_size: list[int] | None, source: Source) -> Checked | str:
         assert isinstance(file, bytes)
         if len(file) > LARGEST_DOCUMENT:
             return TOO_LARGE
-        facts = {"length": len(self.encoder.quick(file.decode())) + 1} if self.encoder else {}
-        return Checked(Picture(b"", (0, 0), format="UTF-8"), content_hash(file), len(file), len(file), facts)
+        facts = {}
+        if self.encoder:
+            facts["length"] = len(self.encoder.quick(file.decode())) + 1  # with the end token
+        content = Content(b"", UNKNOWN_SIZE, format="UTF-8")
+        return Checked(content, content_hash(file), length=len(file), original_length=len(file), facts=facts)
 
     def shrunk(self, dataset: Dataset, entry: Entry, how: "Shrink") -> medium.Shrunk:
+        """Returns the document as the bytes of its tokens."""
         tokens = encoder_at(dataset.folder / TOKENIZER).quick(dataset.read(entry).decode())
-        return ended(tokens, dataset.settings).tobytes(), (0, 0), entry.target
+        return ended(tokens, dataset.settings).tobytes(), UNKNOWN_SIZE, entry.target
 
     def shrunk_bytes(self, dataset: Dataset, how: "Shrink") -> float:
         return dataset.units * np.dtype(token_type(dataset.settings)).itemsize
+
+
+def _ids_in(vocabulary: dict[str, int] | list[list[Any]]) -> dict[str, int]:
+    """Returns each token's id. A Unigram model's vocabulary is a list that has each token with its score."""
+    if isinstance(vocabulary, dict):
+        return vocabulary
+    return {entry[0]: token_id for token_id, entry in enumerate(vocabulary)}
+
+
+def _usual_end_token(ids: dict[str, int]) -> str | None:
+    return next((token for token in END_TOKENS if token in ids), None)

@@ -1,0 +1,1 @@
+"""The annotation formats of the layouts `coco` and `yolo`."""

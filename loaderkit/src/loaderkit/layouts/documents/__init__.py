@@ -1,0 +1,1 @@
+"""Finding, reading and counting the documents of the layout `text`."""

@@ -1,0 +1,1 @@
+"""What the layouts `audio` and `video` add to class folders and tables."""

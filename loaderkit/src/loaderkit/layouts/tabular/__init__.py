@@ -1,0 +1,1 @@
+"""Tables whose rows name the files of samples. The layouts `table`, `audio` and `video` use this."""
