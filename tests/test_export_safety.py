@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 import threading
+import wave
 from dataclasses import replace
 
 import numpy as np
@@ -630,3 +631,39 @@ def test_spdl_goes_on_past_one_unreadable_file_and_stops_at_many(space, out, dam
         stopped = start(out, code)
     assert stopped.status != 0
     assert "at least 2 of the 24 images" in stopped.stderr
+
+
+def recording(level):
+    """Returns a WAV file of 800 samples of one level."""
+    file = io.BytesIO()
+    with wave.open(file, "wb") as wav:
+        wav.setparams((1, 2, 16_000, 0, "NONE", ""))
+        wav.writeframes(np.full(800, level, np.int16).tobytes())
+    return file.getvalue()
+
+
+@pytest.mark.slow
+def test_a_cut_off_recording_is_found_when_it_is_read_and_is_not_taken_for_a_short_one(space, tmp_path, out):
+    datasets = {"audio": {"kind": "random", "medium": "audio"}}
+    pythons = space.write({"e": {"dataset": "audio", "loader": "pytorch"}}, datasets=datasets).pythons()
+    [python] = (python for name, python in pythons.items() if name.startswith("pytorch"))
+    root = write_files(tmp_path / "data", {f"{'ab'[at // 6]}/{at:02d}.wav": recording(256 * at) for at in range(12)})
+    export(root, out, transform="waveform")
+    write_files(root, {"a/03.wav": recording(256 * 3)[:900]})
+    code = """
+        import loaderkit.dataset.listing
+        loaderkit.dataset.listing.SPOT_CHECKS = 0
+        def rows(loader):
+            return [
+                [round(128 * float(waveform[0])), int(length), int(label)]
+                for batch in loader for waveform, length, label in zip(*batch)
+            ]
+        show([rows(make_loader(train=train)) for train in (True, False)])
+    """
+    with starter(python, python) as start:
+        started = start(out, code)
+    training, validation = started.shown
+    assert validation == [[at, 800, at // 6] for at in range(12) if at != 3]
+    assert len(training) == 12
+    assert set(map(tuple, training)) == set(map(tuple, validation))
+    assert started.stderr.count("a/03.wav can't be read (it is cut off)") == 1
