@@ -1,6 +1,6 @@
 """Deciding whether to wait for a process's next file, when it writes several one after another.
 
-The roles are the rows of the second table under "Files that are being written" in docs/profile.md.
+The roles are the rows of the second table under "Files that are being written" in docs/profile-method.md.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""How long an open file is waited for. The timeouts are the rows of the first table in docs/profile.md."""
+"""How long an open file is waited for. The timeouts are the rows of a table in docs/profile-method.md."""
 
 from __future__ import annotations
 
