@@ -199,6 +199,12 @@ CHANGES = {
         "",
         "is missing, so it is made again.",
     ),
+    "the stores deleted, and needed by one run and its reference": (
+        both(NO_STORES, first(RUN, Path.unlink)),
+        jobs(datasets=1, stores=2, audits=2, runs=1),
+        "/photos",
+        "is missing, so it is made again.",
+    ),
     "a record deleted": (first(RUN, Path.unlink), jobs(runs=1), "/r2.json", "r2.json is missing, so it is made again."),
     "a record cut off": (
         first(RUN, lambda path: path.write_text(path.read_text().partition("}")[0] + "}")),
@@ -226,7 +232,7 @@ OF_SNAKEMAKE = (
     "the audit's version",
     "other hardware",
     "the stores deleted, and needed",
-    "a record deleted",
+    "the stores deleted, and needed by one run and its reference",
     "a store damaged",
 )
 

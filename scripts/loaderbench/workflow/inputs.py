@@ -13,7 +13,7 @@ from snakemake.io import ancient
 
 from loaderbench.results.history import read_all, went_wrong
 from loaderbench.schema.findings import Code
-from loaderbench.schema.jobs import AuditJob, CellJob, ConvertJob, Job, MeasureJob
+from loaderbench.schema.jobs import AuditJob, CeilingJob, CellJob, ConvertJob, Job, MeasureJob
 from loaderbench.schema.plan import Plan
 
 
@@ -47,12 +47,18 @@ class Inputs:
                     self._watched[run.id].add(reference_audit.id)
 
     def watch_stores(self) -> None:
-        """Lets an audit follow its store where a run is about to read that store, which is then always audited."""
-        for run in self._plan.jobs_of(MeasureJob):
-            if not (run.wanted and self.may_run(run)):
-                continue
-            audit = _audit_of(run, self._plan)
-            [store] = (job for job in self._plan.needs_of(audit) if isinstance(job, ConvertJob))
+        """Lets an audit follow its store where a run is about to read that store, which is then always audited.
+
+        A run or a ceiling that is interleaved with a reference reads that reference's store too.
+        """
+        plan = self._plan
+        audits = {}
+        for timed in plan.jobs.values():
+            if isinstance(timed, MeasureJob | CeilingJob) and timed.wanted and self.may_run(timed):
+                needed = [*plan.needs_of(timed), *plan.reference_needs_of(timed)]
+                audits.update({job.id: job for job in needed if isinstance(job, AuditJob)})
+        for audit in audits.values():
+            [store] = (job for job in plan.needs_of(audit) if isinstance(job, ConvertJob))
             if audit.has_record and _is_missing_or_newer(store, than=audit):
                 self._watched[audit.id].add(store.id)
 
