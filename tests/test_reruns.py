@@ -288,6 +288,14 @@ def test_exactly_these_jobs_run_again(done, name):
     assert said in done.said
 
 
+@pytest.mark.parametrize("name", ["page.html.j2", "page.css", "page.js"])
+def test_the_page_follows_each_file_that_it_is_made_from(done, look_in_process, name):
+    before = look_in_process().plan.reports
+    (done.checkout / "scripts/loaderbench/report" / name).write_text("changed")
+    after = look_in_process().plan.reports
+    assert [stage for stage in before if before[stage] != after[stage]] == ["page"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),

@@ -12,7 +12,7 @@ SNAKEFILE = WORKFLOW / "Snakefile"
 STUDIES = WORKFLOW / "config" / "studies"
 SCHEMA = WORKFLOW / "config" / "schema.yaml"
 ENVS = WORKFLOW / "envs"
-PAGE_TEMPLATE = PACKAGE / "report" / "page.html.j2"
+PAGE_FILES = [PACKAGE / "report" / name for name in ("page.html.j2", "page.css", "page.js")]
 
 KIT_PROJECT = WORKFLOW / "loaderkit"
 KIT = KIT_PROJECT / "src" / "loaderkit"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loaderbench.errors import UserError
 from loaderbench.host.hardware import describe_hardware, usable_cores, visible_gpus
-from loaderbench.locations import ENVS, PAGE_TEMPLATE, STUDIES, WORKFLOW
+from loaderbench.locations import ENVS, PAGE_FILES, STUDIES, WORKFLOW
 from loaderbench.results.earlier import fill_from_earlier
 from loaderbench.schema.jobs import (
     AggregateJob,
@@ -181,7 +181,7 @@ def _add_reporting(plan: Plan, builder: JobBuilder) -> None:
     identity: object = [plan.rows, plan.ceilings, env.digest, plan.study, moment]
     for kind in (AggregateJob, TraceJob, PlotJob, PageJob):
         job = kind(title=f"{kind.stage} {plan.study}", folder=plan.folder)
-        template = digest(PAGE_TEMPLATE.read_text("utf-8")) if kind is PageJob else ""
+        template = digest([file.read_bytes().decode() for file in PAGE_FILES]) if kind is PageJob else ""
         builder.add(job, {"cells": identity, "code": [stage_code(job), template]}, env, needs)
         # The record's name tells which plan the study's folder is up to date with.
         job.output = f"{plan.folder}/.{job.id}.json"
