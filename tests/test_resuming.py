@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.advise.budget import covered
 from loaderbench.audits.resuming import judging
 from loaderbench.audits.resuming.cases import audit_resuming
 from loaderbench.results.records import write_record
@@ -128,12 +127,6 @@ def test_what_ranks_drop_in_any_epoch_is_not_the_stops_loss():
     unstopped, other = [[[0], [2]], [[1], [3]]], [[[4]], [[3]]]
     case = judging.judge("", [unstopped], [[[0]], [[1]]], [other], expected=5)
     assert (case.verdict, case.lost) == ("reordered", 0)
-
-
-@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 20))))
-def test_a_cluster_counts_each_second_in_which_any_job_ran(jobs):
-    seconds = {second for start, length in jobs for second in range(start, start + length)}
-    assert covered((start, start + length) for start, length in jobs) == len(seconds)
 
 
 def test_a_lossy_adapter_is_caught_and_keeps_its_rate(space):

@@ -1,13 +1,8 @@
 """The clock of a race, which says how much of its budget is left."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
-from pathlib import Path
-
-from loaderbench.results.history import read_all
-from loaderbench.schema.jobs import Job
 
 REPORTING_S = 15  # of the budget, kept for the tables and the export
 
@@ -43,22 +38,3 @@ class Clock:
             yield
         finally:
             self._running_since = time.monotonic()
-
-
-def running_time(jobs: Iterable[Job]) -> float:
-    """Returns for how long at least one of these jobs was running, by their records. Time in a queue is not in it."""
-    spans = []
-    for stored in read_all(Path(job.output) for job in jobs):
-        start = datetime.fromisoformat(stored.started).timestamp()
-        spans.append((start, start + stored.record.job_s))
-    return covered(spans)
-
-
-def covered(spans: Iterable[tuple[float, float]]) -> float:
-    """Returns the length of the union of these spans, each a start and an end."""
-    total = 0.0
-    reached = float("-inf")
-    for start, end in sorted(spans):
-        total += max(end - max(start, reached), 0)
-        reached = max(reached, end)
-    return total

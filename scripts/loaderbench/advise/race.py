@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from loaderbench.advise.advice import ORIGINALS, Advice
 from loaderbench.advise.advising import advice_from
-from loaderbench.advise.budget import Clock, running_time
+from loaderbench.advise.budget import Clock
 from loaderbench.advise.candidates import Candidate, Standings, read_standings
 from loaderbench.advise.rounds import have_envs, newcomers, not_raced, seconds_to_settle
 from loaderbench.advise.shrunk_rounds import next_of_both
 from loaderbench.advise.types import Ending, Race
 from loaderbench.errors import UserError
+from loaderbench.runner.time_limit import running_time
 from loaderbench.schema.cell import format_workers
 from loaderbench.schema.jobs import AggregateJob, CeilingJob, Job, LossJob, PlotJob, ReportJob, TraceJob
 from loaderbench.schema.plan import Plan
@@ -89,7 +90,7 @@ class Referee:
         """Runs these jobs in the time that is left. Making envs doesn't count, and nor does a cluster's queue."""
         time_limit_s = self._clock.left_s
         if self._plan.cluster:
-            unmade = [job for job in self._plan.jobs.values() if not job.has_record]
+            unmade = [job.output for job in self._plan.jobs.values() if not job.has_record]
             with self._clock.paused():
                 self._run(jobs, time_limit_s)
             self._clock.add(running_time(unmade))

@@ -27,6 +27,7 @@ from loaderbench.runner.processes import become_guardian, kill_descendants, stop
 from loaderbench.runner.readiness import prepare_run, require_audited_store
 from loaderbench.runner.reference import FROM_A_DISK, python_for, reference_for
 from loaderbench.runner.supervisor import Companion, supervise
+from loaderbench.runner.time_limit import deadline_of
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import CellJob, Job, MachineJob, MeasureJob, ResumeJob
 from loaderbench.schema.plan import Plan
@@ -49,8 +50,7 @@ def main(stage: str, record_path: str) -> int:
         watched.append(int(snakemake_pid))
     become_guardian()
     stop_with(watched)
-    if job.limits.max_seconds is not None:
-        job.limits = replace(job.limits, deadline=time.time() + job.limits.max_seconds)
+    job.limits = replace(job.limits, deadline=deadline_of(job, plan))
 
     try:
         record = _make_output(job, plan, by_hand=not snakemake_pid)

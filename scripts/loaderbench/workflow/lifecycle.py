@@ -7,9 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, TextIO
 
@@ -22,6 +20,7 @@ from loaderbench.interrupts import ending_signals
 from loaderbench.locations import user_cache
 from loaderbench.results.history import keep_copy, went_wrong
 from loaderbench.results.records import PLAN_VARIABLE, SNAKEMAKE_VARIABLE, STATE, write_plan
+from loaderbench.runner.time_limit import start_time_limit
 from loaderbench.schema.jobs import AuditJob, Job, ReportJob
 from loaderbench.schema.plan import Plan
 from loaderbench.workflow.claims import claim
@@ -107,25 +106,13 @@ class Lifecycle:
                 if not invocation.only_touches:
                     make_way(to_do)
             tell_of_envs(self._envs.note_in_plan())
-            self._start_time_limit()
+            start_time_limit(plan, to_do)
             self._publish_plan()
         except (UserError, OSError) as error:
             stop(error)
         self._follow_jobs(to_do)
         with suppress(ValueError):  # only the main thread gets signals
             self._follow_signals()
-
-    def _start_time_limit(self) -> None:
-        """On a cluster each job gets the whole limit, as nobody knows how long it will wait in the queue."""
-        seconds = self._plan.time_limit_s
-        if seconds is None:
-            return
-        deadline = time.time() + seconds
-        for job in self._plan.jobs.values():
-            if job.can_be_cut_short and self._plan.cluster:
-                job.limits = replace(job.limits, max_seconds=seconds)
-            elif job.can_be_cut_short:
-                job.limits = replace(job.limits, deadline=deadline)
 
     def _publish_plan(self) -> None:
         plan = self._plan

@@ -23,7 +23,6 @@ class Limits:
     timeout_seconds: float = 600  # without progress
     memory_mb: int | None = None
     deadline: float | None = None  # on the wall clock
-    max_seconds: float | None = None  # from the job's own start, which on a cluster can't be told beforehand
     may_fail: bool = False  # a failure is then a record like any other, and stops nothing
 
 
