@@ -28,6 +28,7 @@ from loaderbench.locations import user_cache
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import decide, read_verdict
 from loaderbench.schema.jobs import CeilingJob, ConvertJob, MeasureJob
+from loaderbench.workflow.named_jobs import WorkflowFailed
 from loaderbench.workflow.telling import EnvFacts
 from madeup import cell, write_records
 from racing import MadeUpWorkflow, planner_of
@@ -154,6 +155,18 @@ def test_a_race_ends_when_its_clock_has_run_out(space, monkeypatch):
     workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: 500)
     [advice] = workflow.race(planner_of(space, loaders=["ffcv"], budget_s=25))
     assert (len(workflow.rounds), advice.pick.loader, advice.not_raced) == (1, "pytorch", ["ffcv"])
+
+
+def test_a_race_whose_tables_fail_gives_its_advice_before_it_fails(space, monkeypatch):
+    def fail(*_):
+        raise WorkflowFailed
+
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: 350 * (1 + (cell.loader == "ffcv")))
+    workflow.report = fail
+    answers = workflow.race(planner_of(space, loaders=["ffcv"]))
+    assert [next(answers).pick.loader, next(answers).pick.loader] == ["pytorch", "ffcv"]
+    with pytest.raises(WorkflowFailed):
+        next(answers)
 
 
 def test_a_race_stops_if_the_workflow_leaves_its_runs_unmade(space, monkeypatch):

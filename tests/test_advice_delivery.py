@@ -56,8 +56,8 @@ def delivered(space, capsys, monkeypatch):
         json_path=Path("copy.json"),
     )
 
-    def run(advice):
-        deliver(advice, plan, order, took_s=12)
+    def run(advice, **options):
+        deliver(advice, plan, order, took_s=12, **options)
         assert Path("results/advice/advice.json").read_text() == order.json_path.read_text()
         content = json.loads(order.json_path.read_text(), parse_constant=lambda name: pytest.fail(f"{name} in JSON"))
         return content, capsys.readouterr().out
@@ -92,6 +92,12 @@ def test_what_the_library_cannot_promise_is_in_the_json_and_on_the_page(delivere
     [limit] = content["limits"]
     caveats = Path(content["report"]).read_text().partition('id="caveats"')[2]
     assert limit in html.unescape(caveats)
+
+
+def test_tables_that_may_be_from_an_earlier_advice_are_said_to_be(delivered):
+    content, printed = delivered(advice_on(originals()), has_tables=False)
+    assert "may be from an earlier advice" in printed
+    assert "may be from an earlier advice" in Path(content["report"]).read_text()
 
 
 def test_an_advice_with_nothing_to_export_leaves_the_last_export(delivered):

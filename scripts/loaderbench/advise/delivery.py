@@ -39,11 +39,15 @@ class Order:
     json_path: Path | None
 
 
-def deliver(advice: Advice, plan: Plan, order: Order, took_s: float) -> None:
+def deliver(advice: Advice, plan: Plan, order: Order, took_s: float, has_tables: bool = True) -> None:
     """Writes the export and the advice's files into the plan's folder, and prints the advice."""
     folder = Path(plan.folder)
     folder.mkdir(parents=True, exist_ok=True)
     handover = Handover(page=folder / PAGE_FILE, took_s=took_s, command=plan.command, revision=plan.revision)
+    if not has_tables:
+        handover.notes.append(
+            f"Not all of this race's tables and figures could be made. Those in {folder} may be from an earlier advice."
+        )
     try:
         _export(advice, plan, order, handover)
     except Exception:

@@ -22,4 +22,4 @@ class Handover:
     script: Script | None = None  # None if there is no pick, or if the pick is the user's own loader
     shrunk_script: Script | None = None
     picture: Path | None = None  # of crops from the originals and from the shrunk copy
-    notes: list[str] = field(default_factory=list)  # what to know about the export, in sentences
+    notes: list[str] = field(default_factory=list)  # what to know about the files, in sentences

@@ -15,7 +15,7 @@ from loaderbench.runner.time_limit import running_time
 from loaderbench.schema.cell import format_workers
 from loaderbench.schema.jobs import AggregateJob, CeilingJob, Job, LossJob, PlotJob, ReportJob, TraceJob
 from loaderbench.schema.plan import Plan
-from loaderbench.workflow.named_jobs import Workflow
+from loaderbench.workflow.named_jobs import Workflow, WorkflowFailed
 from loaderbench.workflow.telling import EnvFacts, say
 
 CEILING_S = 18  # what timing the machine's ceilings costs, with its round
@@ -32,9 +32,13 @@ class Referee:
         self._rounds = 0
         self._envs_s = 0.0
         self._missing_envs: list[str] = []  # as of the last round
+        self.has_tables = True  # the tables and figures of the last advice could be made
 
     def run(self) -> Iterator[Advice]:
-        """Yields the advice, once its tables are written. Before that it may yield a provisional one."""
+        """Yields the advice, once its tables are written. Before that it may yield a provisional one.
+
+        If the tables can't be made, it raises only after it has yielded the advice, which doesn't need them.
+        """
         while True:
             standings = read_standings(self._plan, self._race, self._missing_envs)
             ceilings = self._due_ceilings(standings)
@@ -55,6 +59,8 @@ class Referee:
                     self._run([pick.resume_audit for pick in unchecked if pick.resume_audit])
             else:
                 yield self._conclude(standings, is_provisional=False)
+                if not self.has_tables:
+                    raise WorkflowFailed
                 return
 
     def _due_ceilings(self, standings: Standings) -> list[Job]:
@@ -126,7 +132,12 @@ class Referee:
         shrunk_is_conclusive = advice.shrunk is not None and advice.shrunk.conclusive
         tables = replace(tables, originals_in_doubt=not advice.conclusive, shrunk_in_doubt=not shrunk_is_conclusive)
         reporting: list[ReportJob] = [tables, *self._plan.jobs_of(TraceJob), *self._plan.jobs_of(PlotJob)]
-        making_s = self._workflow.report(standings.plan, reporting).making_s
+        try:
+            making_s = self._workflow.report(standings.plan, reporting).making_s
+            self.has_tables = True
+        except WorkflowFailed:
+            making_s = 0
+            self.has_tables = False
         if not is_provisional:  # for a provisional result the clock is paused
             self._clock.add(-making_s)
         self._envs_s += making_s

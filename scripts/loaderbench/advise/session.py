@@ -104,8 +104,9 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
         _announce(plan)
 
         workflow.shown_progress = partial(_by_the_clock, clock)
-        for advice in Referee(plan, race, workflow, clock).run():
-            deliver(advice, plan, order, took_s=clock.spent_s)
+        referee = Referee(plan, race, workflow, clock)
+        for advice in referee.run():
+            deliver(advice, plan, order, took_s=clock.spent_s, has_tables=referee.has_tables)
             yield advice
 
 
