@@ -143,6 +143,17 @@ def test_compare_does_not_blame_a_loader_for_a_reference_that_has_changed(space,
     assert "0 regression(s)" in space.command("compare", "1000", "1300", "--fail-slower", "10%")
 
 
+def test_compare_finds_a_reference_that_has_one_worker(space, report):
+    """The machine is faster on the second day, so only the ratio to "pytorch, 1 worker" shows the loss."""
+    grids = {"a": {"loader": "pytorch", "workers": 1}, "b": {"loader": "dali", "workers": 2}}
+    space.write({name: {"dataset": "noise", **grid} for name, grid in grids.items()}, repeats=3, one_reference=True)
+    report(lambda cell: 2000 if cell.loader == "dali" else 1000, turns=True)
+    shutil.copytree(space.results, space.folder / "before")
+    report(lambda cell: 1600 if cell.loader == "dali" else 1000, turns=True, machine=lambda cell: 1.25)
+    output = space.command("compare", "before", space.results, "--fail-slower=10%", status=1)
+    assert "REGRESSION 0.80×" in " ".join(output.split())
+
+
 def test_compare_gives_each_rate_in_its_unit(space, report):
     space.write({"e": {"dataset": "noise", "loader": ["pytorch", "grain"]}}, repeats=3)
     summary = report(lambda cell: 1000)
