@@ -11,9 +11,11 @@ from exports import TORCHRUN, add_requirements, export, judge, run_outside
 from loaderbench.envs.environments import pins
 from loaderbench.inspect.survey import survey
 from loaderbench.locations import ENVS
+from loaderbench.results.records import read_record
 from loaderbench.schema.jobs import DatasetJob
+from loaderbench.schema.records import AuditResult
 from standins import encoded, picture, write_files
-from workspace import PROBES, Workspace
+from workspace import PROBES, Workspace, for_release
 
 pytestmark = pytest.mark.slow
 
@@ -27,6 +29,8 @@ CASES = {
     "roboflow": ("pytorch", []),
     "ultralytics": ("pytorch", []),
 }
+EXPORTED_IN_CI = ("shards", "ultralytics")
+PHONES = [(60, "HEIC", "HEIF"), (61, "avif", "AVIF")]
 
 
 @pytest.fixture(scope="module")
@@ -43,22 +47,40 @@ def studied(tmp_path_factory):
     experiments["unpacked"] = {"dataset": ["shards", "parquet_files"], "loader": "pytorch", **short}
     experiments["a sample"] = experiments["shards"] | {"dataset": "some shards", "cache": "cold", "recipe": "tuned"}
     experiments["ranks"] = experiments["parquet_files"] | {"ranks": 2, "workers": 1, "filter": [["cat", "dog"]]}
-    before = {path: path.stat().st_ctime_ns for root in space.roots.values() for path in root.rglob("*")}
-    space.write(experiments, datasets=datasets).run()
-    assert before == {path: path.stat().st_ctime_ns for root in space.roots.values() for path in root.rglob("*")}
+    before = change_times(space)
+    space.write(experiments, datasets=datasets).audit()
+    assert change_times(space) == before
     space.found = space.pythons()
     return space
 
 
-PHONES = [(60, "HEIC", "HEIF"), (61, "avif", "AVIF")]
+@pytest.fixture(scope="module")
+def timed(studied):
+    before = change_times(studied)
+    studied.tabulate()
+    assert change_times(studied) == before
+    return studied
 
 
-def test_every_source_is_audited_and_timed(studied):
-    summary = studied.table().set_index("experiment")
+def change_times(space):
+    """Return when each of the user's files was last changed."""
+    return {path: path.stat().st_ctime_ns for root in space.roots.values() for path in root.rglob("*")}
+
+
+def test_every_source_passes_its_audit(studied):
+    plan = studied.plan()
+    other_counts = {"unlabelled": 50, "a sample": 30, "ranks": 32}
+    assert {row.experiment for row in plan.rows} == {*CASES, "unpacked", "a sample", "ranks"}
+    for row in plan.rows:
+        audit = read_record(plan.jobs[row.audit].output, AuditResult).result
+        assert (audit.status, audit.delivered) == ("ok", other_counts.get(row.experiment, 48)), row.experiment
+
+
+@pytest.mark.release
+def test_every_source_is_timed(timed):
+    summary = timed.table()
     assert set(summary.status) == {"ok"}
     assert (summary.samples_per_s > 0).all()
-    others = {"unlabelled": 50, "a sample": 30, "ranks": 32}
-    assert list(summary.delivered) == [others.get(name, 48) for name in summary.index]
 
 
 def test_the_decoders_for_phones_go_with_the_pillow_that_every_env_has(studied):
@@ -66,15 +88,16 @@ def test_the_decoders_for_phones_go_with_the_pillow_that_every_env_has(studied):
     assert version.strip() == pins(ENVS / "pytorch.yaml")["pillow"]
 
 
-def test_shards_and_parquet_are_raced_as_they_are(studied):
-    conversions = studied.table("conversions").set_index(["dataset", "loader"])
+@pytest.mark.release
+def test_shards_and_parquet_are_raced_as_they_are(timed):
+    conversions = timed.table("conversions").set_index(["dataset", "loader"])
     for cell in [("shards", "webdataset"), ("some shards", "webdataset"), ("parquet_files", "datasets")]:
         assert tuple(conversions.loc[cell, ["format", "seconds", "bytes"]]) == ("source", 0, 0)
     assert conversions.bytes["shards", "pytorch"] > 0
-    assert not [path for ending in ("tar", "arrow") for path in studied.folder.glob(f"resources/**/*.{ending}")]
+    assert not [path for ending in ("tar", "arrow") for path in timed.folder.glob(f"resources/**/*.{ending}")]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name if name in EXPORTED_IN_CI else for_release(name) for name in CASES])
 def test_its_export_passes_the_audit_and_validates_on_the_other_split(studied, name):
     (loader, launcher), root = CASES[name], studied.roots[name]
     what = export(root, folder := studied.folder / f"export of {name}", loader, transform="paper")

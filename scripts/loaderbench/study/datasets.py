@@ -18,7 +18,7 @@ from loaderbench.study.paths import expanded, missing_path
 from loaderkit.dataset.index import Index, Unclear
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree, located, open_tree
-from loaderkit.layouts.parts.looking import Likely, Reading
+from loaderkit.layouts.common.recognition import Likely, Reading
 from loaderkit.media.image.depth import KINDS
 from loaderkit.media.text.texts import TOKENIZER, tokenizer_file
 from loaderkit.media.traits import TRAITS
