@@ -27,10 +27,13 @@ from loaderbench.errors import UserError
 from loaderbench.locations import user_cache
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import decide, read_verdict
+from loaderbench.results.records import write_record
 from loaderbench.schema.jobs import CeilingJob, ConvertJob, MeasureJob
-from loaderbench.workflow.named_jobs import WorkflowFailed
+from loaderbench.schema.records import Record, Result
+from loaderbench.workflow.named_jobs import WorkflowFailed, with_wanted
+from loaderbench.workflow.outlook import look_ahead
 from loaderbench.workflow.telling import EnvFacts
-from madeup import cell, write_records
+from madeup import MACHINE, cell, write_records
 from racing import MadeUpWorkflow, planner_of
 from workspace import wait_for
 
@@ -167,6 +170,16 @@ def test_a_race_whose_tables_fail_gives_its_advice_before_it_fails(space, monkey
     assert [next(answers).pick.loader, next(answers).pick.loader] == ["pytorch", "ffcv"]
     with pytest.raises(WorkflowFailed):
         next(answers)
+
+
+def test_a_conversion_that_failed_in_one_round_is_not_tried_again_in_the_next(space):
+    planner = planner_of(space, loaders=["ffcv"])
+    plan = planner.plan(planner.race())
+    run = next(job for job in plan.jobs_of(MeasureJob) if job.cell.loader == "ffcv")
+    [store] = (job for job in plan.needs_of(run) if isinstance(job, ConvertJob))
+    write_record(Path(store.output), Record(provenance=MACHINE, result=Result(status="failed", reason="it hung")))
+    due = [job.id for job in look_ahead(with_wanted(plan, [run]), forced=set()).due]
+    assert (run.id in due, store.id in due) == (True, False)
 
 
 def test_a_race_stops_if_the_workflow_leaves_its_runs_unmade(space, monkeypatch):

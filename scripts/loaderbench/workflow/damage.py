@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from loaderbench.results.history import went_wrong
 from loaderbench.results.inventory import damage
 from loaderbench.results.records import FINISHED
 from loaderbench.schema.jobs import Job, ReportJob
@@ -31,6 +32,8 @@ def set_aside_damaged_stores(needed: Iterable[Job]) -> list[str]:
     """
     lines = []
     for job in needed:
+        if job.limits.may_fail and went_wrong(Path(job.output)):
+            continue  # its failure is its result, so it has no data to be damaged
         if job.has_record:
             fault = _fault_of_data(job)
             if fault:
