@@ -140,10 +140,18 @@ def test_a_race_of_one_claims_no_comparison():
     assert "4 workers: nothing else was measured." in advice_text(advice_on([cell("pytorch", "default", 500)]))
 
 
-def test_it_warns_of_images_that_it_could_not_measure_as_they_are():
-    assert advice_on([cell("pytorch", "default", 500, converted={"WEBP": 600}, unreadable=2)]).pick.warnings == [
+@pytest.mark.parametrize(
+    ("loader", "more", "read_as"),
+    [
+        ("pytorch", {}, "converted each time that they were read, as they will be by the script"),
+        ("pytorch", {"unpacked": True}, "measured as converted copies, and the time to make those is not counted"),
+        ("dali", {"format": "files"}, "measured as converted copies, and the time to make those is not counted"),
+    ],
+)
+def test_it_warns_of_unreadable_images_and_says_how_odd_ones_were_read(loader, more, read_as):
+    assert advice_on([cell(loader, "default", 500, converted={"WEBP": 600}, unreadable=2, **more)]).pick.warnings == [
         "2 image(s) of the sample can't be read; the script names them and leaves them out",
-        "600 images (WEBP) were measured as converted copies, as the script will store them",
+        f"600 images (WEBP) were {read_as}",
     ]
 
 

@@ -1,12 +1,15 @@
 """The advice's warnings: reasons to doubt that the pick does on the whole dataset what it did on the sample."""
 
 from loaderbench.advise.advice import ORIGINALS, WholeFacts
+from loaderbench.advise.changes import about_of
 from loaderbench.advise.costs import Costs, memory_for_data, sample_size
 from loaderbench.report.caveats import TEXTS
 from loaderbench.report.verdict import Ranking
 from loaderbench.schema.findings import Code
+from loaderbench.schema.jobs import AS_IS
 from loaderbench.schema.rows import CellRow
 from loaderkit.dataset.left_out import is_a_trace
+from loaderkit.dataset.loose_files import reads_unchecked
 from loaderkit.media.traits import TRAITS
 
 FEW_CONVERTED = 0.05  # of the sample; up to so many converted files hardly change a speed
@@ -20,7 +23,7 @@ def warnings_for(pick: CellRow, ranking: Ranking, costs: Costs, whole: WholeFact
         *pick.data_warnings,
         _of_slow_tokenizer(pick),
         _of_partial_listing(whole),
-        _of_converted_files(pick, noun),
+        _of_converted_files(pick, whole.medium),
         _of_memory(pick, costs, whole),
         _of_small_sample(ranking),
     ]
@@ -60,12 +63,22 @@ def _of_partial_listing(whole: WholeFacts) -> str | None:
     return "the bucket was listed only in part, so an epoch and a conversion may take much longer than this"
 
 
-def _of_converted_files(pick: CellRow, noun: str) -> str | None:
+def _of_converted_files(pick: CellRow, medium: str) -> str | None:
     count = sum(pick.converted.values())
     if count <= FEW_CONVERTED * sample_size(pick):
         return None
-    formats = ", ".join(pick.converted)
-    return f"{count:,} {noun}s ({formats}) were measured as converted copies, as the script will store them"
+    files = f"{count:,} {TRAITS[medium].noun}s ({', '.join(pick.converted)})"
+    if _converts_as_it_reads(pick, medium):
+        return f"{files} were converted each time that they were read, as they will be by the script"
+    return f"{files} were measured as converted copies, and the time to make those is not counted"
+
+
+def _converts_as_it_reads(pick: CellRow, medium: str) -> bool:
+    """Whether the pick reads the user's own files, even those that other loaders get as converted copies."""
+    about = about_of(pick, medium)
+    if not (about and TRAITS[medium].is_still and reads_unchecked(vars(about), pick.options)):
+        return False
+    return pick.shrink == ORIGINALS and pick.storage in ("local", AS_IS) and not pick.unpacked
 
 
 def _of_memory(pick: CellRow, costs: Costs, whole: WholeFacts) -> str | None:

@@ -24,7 +24,7 @@ def changes_of(cell: CellRow, plain: CellRow | None, medium: str) -> list[str]:
 
 def limits_of(cell: CellRow, medium: str) -> list[str]:
     """Returns where the cell's library falls short of giving the same batches for the same seed, and the like."""
-    about = _about(cell, medium)
+    about = about_of(cell, medium)
     return seed_caveats(vars(about) if about else {}, cell.recipe, own_steps=_has_users_transform(cell))
 
 
@@ -38,7 +38,7 @@ def _of_library(cell: CellRow) -> list[str]:
 
 
 def _of_recipe(cell: CellRow, medium: str) -> list[str]:
-    about = _about(cell, medium)
+    about = about_of(cell, medium)
     if not (about and about.describe(cell.recipe)):
         return []
     clauses = about.describe(cell.recipe).split("; ")
@@ -48,7 +48,7 @@ def _of_recipe(cell: CellRow, medium: str) -> list[str]:
     return clauses
 
 
-def _about(cell: CellRow, medium: str) -> About | None:
+def about_of(cell: CellRow, medium: str) -> About | None:
     """Returns what a shipped loader says of itself, and None for a user's own adapter."""
     if cell.own or cell.loader not in all_loaders():
         return None

@@ -10,7 +10,7 @@ from loaderkit.media.traits import TRAITS
 from loaderkit.parallel import is_large
 
 BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's step, not the loader"}
-ENCODINGS = {"jpeg": "JPEG", "png": "PNG", "mixed": "JPEG and PNG"}
+ENCODINGS = {"jpeg": "JPEG", "png": "PNG"}  # what other data was read as depends on the loader
 MOST_NAMED = 2  # candidates in one line
 NEARLY_ALL = 0.95  # of the dataset
 
