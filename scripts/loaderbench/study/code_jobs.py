@@ -5,7 +5,6 @@ from pathlib import Path
 from loaderbench.schema.jobs import DatasetJob, Job, ModelJob, TransformJob, WeightsJob
 from loaderbench.study.builder import Depends, JobBuilder, stage_code
 from loaderbench.study.grid import Resolved
-from loaderkit.media.text.texts import USUAL_TOKENIZER
 
 FEWEST_CLASSES = 2  # that a model is built for
 
@@ -63,7 +62,8 @@ def add_model_check(builder: JobBuilder, dataset: DatasetJob, resolved: Resolved
 def add_weights(builder: JobBuilder, resolved: Resolved) -> None:
     """Adds the jobs of `fetch`: for a tokenizer, and for whatever the user's own model and transform download."""
     source = resolved.dataset.source
-    tokenizer = source.own.get("tokenizer", USUAL_TOKENIZER if source.kind == "text" else None)
+    usual_tokenizer = source.traits.tokenizer if source.path else None  # generated text trains its own
+    tokenizer = source.own.get("tokenizer", usual_tokenizer)
     if tokenizer and not Path(tokenizer).is_absolute():
         job = WeightsJob(title=f"fetch the tokenizer {tokenizer}", tokenizer=tokenizer)
         builder.add(job, {"tokenizer": tokenizer}, builder.scanning_environment(resolved.medium), code=tokenizer)

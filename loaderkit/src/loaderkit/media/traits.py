@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 SAMPLE_RATE = 16_000  # of every waveform that a loader gives
+USUAL_TOKENIZER = "openai-community/gpt2"
 USUAL_MEDIUM = "image"  # what a loader's ABOUT, a preset or a model is for, unless it names another
 
 
@@ -24,6 +25,7 @@ class Traits(NamedTuple):
     frames: int = 1  # in one sample, unless the dataset says otherwise
     is_still: bool = False  # a sample is one picture, so its size tells what a shrunk copy takes
     decoder: str | None = None  # the module that opens a sample, if a first look has to install one
+    tokenizer: str | None = None  # on the Hugging Face Hub, for a user's data that names none
     fewest_opened: int = 16  # samples that a first look opens, however long that takes
     converted_to: str | None = None  # in words, if odd samples are all converted to one form
     has_other_transforms: bool = False  # than `transform`: further presets, and the user's own
@@ -72,6 +74,7 @@ TRAITS = {
             "keeps its workers between epochs"
         ),
         bundled=True,
+        tokenizer=USUAL_TOKENIZER,
         small_model="tiny-gpt",
         trained_by="language",
     ),

@@ -17,12 +17,12 @@ from loaderkit.errors import UserError
 from loaderkit.files.retrying import is_temporary_status, with_retries
 from loaderkit.media import medium
 from loaderkit.media.checked import UNKNOWN_SIZE, Checked, Content
+from loaderkit.media.traits import USUAL_TOKENIZER
 
 if TYPE_CHECKING:
     from loaderkit.dataset.shrinking import Shrink
 
 TOKENIZER = "tokenizer.json"  # the file's name on the Hugging Face Hub, and in a dataset's folder
-USUAL_TOKENIZER = "openai-community/gpt2"
 WINDOW = 2048  # tokens, unless the dataset sets `window`
 END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<｜end▁of▁sentence｜>", "[EOS]", "[SEP]")
 LARGEST_DOCUMENT = 16_000_000  # bytes; tokenising takes a hundred times a document's size in memory
