@@ -3,6 +3,7 @@
 import io
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.transforms import v2
 
@@ -121,6 +123,42 @@ def test_the_tuned_recipe_gives_exactly_the_pixels_of_the_seeded_transform(versi
             expected = (255 * composed(IMAGE)).round().permute(1, 2, 0).numpy()
         assert np.array_equal(pixels(), expected)
         assert np.array_equal(on_a_thread(pixels), expected)
+
+
+@pytest.mark.usefixtures("untouched_generators")
+@pytest.mark.parametrize("version", [transforms, v2])
+@pytest.mark.parametrize("on_tensors", [False, True])
+def test_the_default_recipe_gives_the_same_pixels_on_a_thread_and_in_a_worker(version, on_tensors):
+    steps = [version.Resize(36), version.RandomResizedCrop((20, 28)), version.RandomHorizontalFlip()]
+    steps += [version.RandomHorizontalFlip(0), version.ColorJitter(0.4, 0.4), version.CenterCrop(18)]
+    steps.insert(0 if on_tensors else len(steps), transforms.ToTensor())
+    composed = version.Compose([*steps, version.Normalize([0.5] * 3, [0.2] * 3), version.RandomErasing()])
+    plain = Plain(composed)
+
+    def pixels(seed):
+        return plain(IMAGE, {"label": 0}, Draws(seed))[0]
+
+    in_worker = DataLoader(range(20), None, collate_fn=pixels, num_workers=1, generator=torch.Generator())
+    for seed, of_worker in enumerate(in_worker):
+        with seeded(seed):
+            expected = composed(IMAGE).numpy()
+        assert np.array_equal(of_worker, expected)
+        assert np.array_equal(on_a_thread(partial(pixels, seed)), expected)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_torch_python_and_numpy_give_a_sample_unrelated_numbers(workers):
+    def roll_dice(_):
+        return torch.tensor([[[int(torch.randint(4, ())), random.randrange(4), np.random.randint(4)]]])
+
+    plain = Plain(roll_dice)
+
+    def rolls_of(seed):
+        return plain(IMAGE, {"label": 0}, Draws(seed))[0].ravel()
+
+    rolls = np.stack(list(DataLoader(range(200), None, collate_fn=rolls_of, num_workers=workers)))
+    assert np.abs(np.corrcoef(rolls.T) - np.eye(3)).max() < 0.25
+    assert np.array_equal(rolls[-1], rolls_of(199))
 
 
 def test_a_steps_own_generator_is_not_replaced():

@@ -22,6 +22,7 @@ SeedOf = Callable[[int], int | None]  # from a sample's id to its seed; None lea
 Item = TypeVar("Item")
 
 NO_EPOCH = -1
+FOR_NUMPY = 0x9E3779B9  # any 32 bits, which turn a seed into another
 
 # The functions of torch that draw from its global generator unless they are given another.
 TAKE_A_GENERATOR = frozenset(
@@ -55,8 +56,8 @@ FILL_A_NEW_TENSOR: dict[Any, Any] = {torch.rand_like: torch.Tensor.uniform_, tor
 
 def derive_seed(*numbers: int) -> int:
     """Returns a seed of 32 bits that depends on all of these numbers, and on their order."""
-    text = ",".join([str(int(number)) for number in numbers])
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=4).digest(), "little")
+    text = b",".join([b"%d" % number for number in numbers])
+    return int.from_bytes(hashlib.blake2b(text, digest_size=4).digest(), "little")
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,19 @@ def seeded(seed: int) -> Iterator[None]:
     """Seeds the global generators, and gives them their states back afterwards. No other thread may draw meanwhile."""
     with generators_kept():
         torch.default_generator.manual_seed(seed)  # torch.manual_seed is slow, and would also seed every GPU
-        random.seed(seed)
-        np.random.seed(seed)
+        _seed_python_and_numpy(seed)
         yield
+
+
+def _seed_python_and_numpy(seed: int) -> None:
+    """Gives NumPy another seed than torch, as the two would draw the very same whole numbers from one seed."""
+    random.seed(seed)
+    np.random.seed(seed ^ FOR_NUMPY)
+
+
+def is_beside_the_script() -> bool:
+    """Returns whether this thread may run while the script draws from the global generators."""
+    return threading.current_thread() is not threading.main_thread()
 
 
 def with_private_generators(items: Iterable[Item], seed: int) -> Iterator[Item]:
@@ -147,7 +158,7 @@ class Draws:
     def as_global(self, only_torch: bool = False) -> AbstractContextManager[Any]:
         """Returns a context that gives the rest of these numbers to code that draws from the global generators.
 
-        Use it once for a sample. It costs less for code that is known to draw only from torch.
+        Use it once for a sample on the main thread. It costs less for code that is known to draw only from torch.
 
         A loader's threads run beside the script, which is drawing its own numbers, so they must not seed the global
         generators. There, torch's calls are redirected, and Python's and NumPy's draws stay unseeded.
@@ -155,15 +166,24 @@ class Draws:
         generator = self.torch_generator
         if generator is None:
             return nullcontext()
-        if threading.current_thread() is not threading.main_thread():
+        if is_beside_the_script():
             return RedirectedDraws(generator)
         return _torch_state_of(generator) if only_torch else self._in_all_generators(generator)
 
+    def all_as_global(self, only_torch: bool = False) -> AbstractContextManager[Any]:
+        """Returns `as_global` for code that makes all of the sample's draws. In a DataLoader's worker it costs less."""
+        if self.seed is None or not get_worker_info() or is_beside_the_script():
+            return self.as_global(only_torch)
+        torch.default_generator.manual_seed(self.seed)  # a worker has no script's numbers to keep
+        if not only_torch:
+            _seed_python_and_numpy(self.seed)
+        return nullcontext()
+
     @contextmanager
     def _in_all_generators(self, generator: torch.Generator) -> Iterator[None]:
-        with nullcontext() if get_worker_info() else generators_kept():  # a worker has no script's numbers to keep
-            random.seed(self.seed)
-            np.random.seed(self.seed)
+        assert self.seed is not None
+        with nullcontext() if get_worker_info() else generators_kept():
+            _seed_python_and_numpy(self.seed)
             with _torch_state_of(generator):
                 yield
 
@@ -221,7 +241,7 @@ class SampleSeeds:
 
     @property
     def epoch(self) -> int:
-        return int(self._epoch)
+        return int(self._epoch.item())
 
     def set_epoch(self, number: int) -> None:
         self._epoch.fill_(number)

@@ -9,8 +9,9 @@ import torch
 from PIL import Image
 
 from loaderkit.dataset.manifest import Target, UserError
-from loaderkit.feeding.randomness import UNSEEDED, Draws
-from loaderkit.media.image.steps import draws_only_from_torch
+from loaderkit.feeding.randomness import UNSEEDED, Draws, is_beside_the_script
+from loaderkit.media.image.seeded_steps import SeededSteps
+from loaderkit.media.image.steps import flatten
 
 
 def is_albumentations(transform: object) -> bool:
@@ -23,13 +24,15 @@ class Plain:
     def __init__(self, transform: Any) -> None:
         self.transform = transform
         self.albumentations = is_albumentations(transform)
-        self.only_torch = draws_only_from_torch(transform)
+        self._steps = SeededSteps(flatten(transform))
         self._pipelines: dict[int, Any] = {}  # each thread's copy of an Albumentations pipeline
         if self.albumentations and not hasattr(transform, "set_random_seed"):
             raise UserError("this Albumentations is too old to be seeded for each worker; use 2.0 or later")
 
     def __call__(self, image: Image.Image, target: Target, draws: Draws = UNSEEDED) -> tuple[np.ndarray, Target]:
-        with draws.as_global(self.only_torch):
+        if is_beside_the_script() and draws.seed is not None and "label" in target and not self.albumentations:
+            return as_planes(self._steps(image, draws)), {"label": int(target["label"])}
+        with draws.all_as_global(self._steps.only_torch):
             if self.albumentations:
                 return self._call_albumentations(image, target, draws)
             return self._call_function(image, target)

@@ -9,7 +9,8 @@ from PIL import Image
 
 from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image.calling import as_planes
-from loaderkit.media.image.steps import Crop, Normalise, Step, kind, names, run
+from loaderkit.media.image.seeded_steps import SeededSteps
+from loaderkit.media.image.steps import Crop, Normalise, Step, kind, names
 from loaderkit.media.image.transform import Eraser, as_pixels, can_defer
 from loaderkit.media.transform import Transform
 
@@ -65,9 +66,11 @@ def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | Non
     rest = [step for step in steps.rest if not (jitter and step is first)]
     head = Division(steps.crop, steps.flip, jitter)
 
+    run_rest = SeededSteps(rest)
+    run_early = SeededSteps(early)
+
     def all_the_rest(pixels: np.ndarray, seed: int) -> np.ndarray:
-        with Draws(seed).as_global():
-            return as_planes(run(rest, Image.fromarray(pixels)))
+        return as_planes(run_rest(Image.fromarray(pixels), Draws(seed)))
 
     erases_in_python = bool(steps.erasing) and not can_erase
     if not can_defer(steps) or (erases_in_python and not tuned):
@@ -79,9 +82,7 @@ def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | Non
     def before_normalising(pixels: Any, seed: int) -> np.ndarray:
         draws = Draws(seed)
         if has_early_steps:
-            with draws.as_global():
-                image = run(early, Image.fromarray(pixels))
-            pixels = as_pixels(image)
+            pixels = as_pixels(run_early(Image.fromarray(pixels), draws))
         return eraser(pixels, draws) if eraser else pixels
 
     in_python = (*early, steps.erasing) if erases_in_python else tuple(early)

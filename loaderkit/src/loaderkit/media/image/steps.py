@@ -8,6 +8,11 @@ Step = Callable[..., Any]
 Size = tuple[int, int]  # height, width
 
 CONVERSIONS = ("ToImage", "PILToTensor", "ToPureTensor")  # they change no pixel
+NEVER_RANDOM = (
+    *CONVERSIONS,
+    *("ToTensor", "ToDtype", "ConvertImageDtype", "ToPILImage", "Normalize"),
+    *("Resize", "CenterCrop", "Pad", "Grayscale", "RGB"),
+)
 
 
 class RandomCrop(NamedTuple):
@@ -118,6 +123,12 @@ def _with_rest_taken_apart(steps: Steps) -> Steps:
     if len(late) == 1 and kind(late[0]) == "RandomErasing" and late[0].value in (0, [0]):
         erasing = late.pop()
     return replace(steps, early=early, normalise=normalise, erasing=erasing, late=tuple(late))
+
+
+def as_random_crop(step: Step) -> RandomCrop | None:
+    """Returns the settings of a RandomResizedCrop with the usual filter, or None for any other step."""
+    crop, _ = _leading_crop([step])
+    return crop if isinstance(crop, RandomCrop) else None
 
 
 def _leading_crop(steps: list[Any]) -> tuple[Crop | None, int]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch.nn.functional import interpolate
 
 from loaderkit.dataset.manifest import Dataset, Options, Target
@@ -17,7 +16,8 @@ from loaderkit.media.image.calling import Plain
 from loaderkit.media.image.cropping import draw_erased_region, draw_region
 from loaderkit.media.image.decoding import SCALED_NOTE, Encoded, Photo
 from loaderkit.media.image.decoding import open_image as open_image
-from loaderkit.media.image.steps import CentreCrop, RandomCrop, Size, Steps, flatten, names, run, take_apart
+from loaderkit.media.image.seeded_steps import SeededSteps
+from loaderkit.media.image.steps import CentreCrop, Size, Steps, flatten, names, run, take_apart
 from loaderkit.media.transform import Transform as Transform
 
 IMAGES_LOOKED_AT = 1000  # to see whether any is large enough to be decoded at a smaller scale
@@ -46,6 +46,7 @@ class Composed(Transform):
         self.deferred = self.steps.normalise if tuned and can_defer(self.steps) else None
         # A step such as Equalize would blow up the last bit in which the two ways of resizing differ.
         self.on_tensors = bool(self.deferred and self.steps.crop and not self.steps.early)
+        self._before_normalising = SeededSteps(self.steps.head + self.steps.early)
         self.eraser = Eraser(self.steps) if self.deferred and self.steps.erasing else None
         self.where = self._describe(dataset)
         if self.on_tensors:
@@ -88,14 +89,7 @@ class Composed(Transform):
 
     def _as_given(self, source: Encoded, draws: Draws) -> Any:
         """Runs the steps that come before normalising on a Pillow image, with the same result as given."""
-        image = open_image(source)
-        steps = self.steps.head + self.steps.early
-        if isinstance(self.steps.crop, RandomCrop):  # which takes far fewer calls of torch, each slow on a thread
-            image = _crop_and_flip(image, self.steps.crop, self.steps.flip, draws)
-            steps = self.steps.early
-        with draws.as_global(self.plain.only_torch):
-            image = run(steps, image)
-        return as_pixels(image)
+        return as_pixels(self._before_normalising(open_image(source), draws))
 
     def _on_tensors(self, source: Encoded, draws: Draws) -> np.ndarray:
         """Crops and flips. It draws the crop before it decodes, so that it can decode less."""
@@ -109,16 +103,6 @@ class Composed(Transform):
         if self.steps.flip and draws.chance(self.steps.flip):
             cropped = cropped.flip(1)
         return cropped.contiguous().numpy()
-
-
-def _crop_and_flip(image: Image.Image, crop: RandomCrop, flip: float, draws: Draws) -> Image.Image:
-    """Makes the draws and the calls of Pillow that RandomResizedCrop and RandomHorizontalFlip make."""
-    height, width = crop.size
-    region = draw_region(crop, image.width, image.height, draws.torch_generator)
-    image = image.crop(region).resize((width, height), Image.Resampling.BILINEAR)
-    if flip and draws.chance(flip):
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    return image
 
 
 def _resize_and_centre_crop(photo: Photo, crop: CentreCrop) -> torch.Tensor:
