@@ -45,6 +45,17 @@ loader = make_loader()
 held = [(batch, [part.clone() for part in batch]) for _ in range(2) for batch in loader]
 print(len(held), sum(all(map(torch.equal, batch, copies)) for batch, copies in held))
 """
+DROP_LAST_ON_A_RANK = """
+import json, pathlib, torch
+from load_data import make_loader
+
+if __name__ == "__main__":
+    torch.distributed.init_process_group()
+    loader = make_loader(drop_last=True)
+    steps = len(loader)
+    epochs = [[batch.ids.tolist() for batch in loader.batches()] for _ in range(2)]
+    pathlib.Path(f"rank-{torch.distributed.get_rank()}.json").write_text(json.dumps([steps, epochs]))
+"""
 FOLLOW_THE_DATA = """
 import shutil
 import load_data, load_data_shrunk
@@ -139,6 +150,22 @@ def test_an_export_keeps_its_promises_unless_its_library_says_otherwise(pythons,
         assert "can't obey `drop_last`" in seen["drop_last"]
     else:
         assert seen["drop_last"] == {"steps": 5, "sizes": [8] * 5, "next epoch": 1}
+
+
+@pytest.mark.parametrize(
+    "loader", [in_tier(name, in_ci=name == "dali") for name in shipped_loaders() if name not in REFUSE_DROP_LAST]
+)
+def test_drop_last_gives_two_ranks_only_full_batches_that_repeat_no_sample(pythons, tmp_path, loader):
+    out = tmp_path / "out"
+    export(standins.photo_folder(tmp_path / "photos", count=58), out, loader)
+    (out / "train.py").write_text(DROP_LAST_ON_A_RANK)
+    process = run_outside(pythons[loader], out, *TORCHRUN, "train.py")
+    assert process.returncode == 0, process.stderr[-3000:]
+    steps, epochs = zip(*(json.loads((out / f"rank-{rank}.json").read_text()) for rank in range(2)), strict=True)
+    assert steps == (3, 3)
+    for first, second in zip(*epochs, strict=True):
+        assert [len(batch) for batch in first] == [len(batch) for batch in second] == [8] * 3
+        assert len({sample_id for batch in first + second for sample_id in batch}) == 48
 
 
 @pytest.mark.release

@@ -1,12 +1,15 @@
 """The loaders that an export's `make_loader` gives, with PyTorch's own DataLoader as the library."""
 
+import copy
 import gc
 import itertools
 import multiprocessing
 import pickle
 import random
 import shutil
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +21,10 @@ import layouts
 import standins
 from exports import imported, settings_for, write_export
 from loaderbench.advise import exporting
-from loaderkit import Recipe, ResumableLoader, UserError
+from loaderkit import Loader, Recipe, ResumableLoader, UserError
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed
+from loaderkit.libraries import pytorch
 from loaderkit.training.collating import collated
 
 COUNT = 21
@@ -144,6 +148,115 @@ def test_a_rebuild_that_could_lose_samples_is_refused(make_loader):
         list(DataLoader(loader.dataset, batch_sampler=loader.batch_sampler))
     with pytest.raises(UserError, match="already split over the ranks"):
         type(loader)(loader.dataset, loader.settings, sampler=SequentialSampler(loader.dataset))
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value"),
+    [
+        ("", "num_workers", 4),
+        ("", "generator", torch.Generator()),
+        ("", "worker_init_fn", print),
+        ("", "multiprocessing_context", "spawn"),
+        ("dataset", "transform", print),
+        ("dataset", "samples", []),
+        ("dataset", "targets", [0] * COUNT),
+        ("sampler", "shuffle", False),
+        ("sampler", "seed", 1),
+        ("batch_sampler", "batch_size", 3),
+    ],
+)
+def test_a_change_that_it_would_not_follow_is_refused(make_loader, part, name, value):
+    loader = make_loader()
+    with pytest.raises(UserError, match=f"would not follow a change of `{name}`"):
+        setattr(getattr(loader, part, loader), name, value)
+
+
+def test_its_targets_can_be_changed_only_in_a_copy(make_loader):
+    targets = make_loader().dataset.targets
+    with pytest.raises(UserError, match="would not follow a change of `targets`"):
+        targets[0] = 1
+    for copied in (copy.copy(targets), copy.deepcopy(targets), targets[:]):
+        assert copied == targets
+        copied[0] = 1
+
+
+def test_a_new_loader_for_each_epoch_is_warned_of_unless_it_is_told_its_epoch(make_loader, capfd):
+    def warns(loader, epochs=1):
+        for _ in range(epochs):
+            labels_of(loader)
+        return "repeats the order and the augmentation" in capfd.readouterr().err
+
+    next(iter(make_loader(seed=71)))
+    assert not warns(make_loader(seed=71))
+    assert warns(make_loader(seed=71))
+    assert not warns(make_loader(seed=71)(0))
+    assert not warns(make_loader(seed=71, train=False))
+    assert not warns(make_loader(seed=72), epochs=2)
+    assert not warns(make_loader(seed=72), epochs=2)
+
+
+def test_a_length_that_is_not_known_is_not_given_as_zero(make_loader):
+    usual = make_loader()
+    streamed = replace(usual.settings, read=lambda request: replace(usual.settings.read(request), steps=None))
+    loader = Loader(usual.dataset, streamed)
+    with pytest.raises(TypeError, match="the number of its batches isn't known"):
+        len(loader)
+    assert len(list(loader)) == len(usual)
+
+
+def test_collate_fn_on_a_prefetching_thread_does_not_rewind_the_scripts_random_numbers(make_loader):
+    is_collating = threading.Event()
+    has_drawn = threading.Event()
+
+    def slow_collate(samples):
+        is_collating.set()
+        return has_drawn.wait(30)
+
+    loader = make_loader(collate_fn=slow_collate)
+    seed_the_script(3)
+    with ThreadPoolExecutor(1) as pool:
+        batch = pool.submit(next, iter(loader))
+        is_collating.wait(30)
+        drawn = [next_random_numbers()]
+        has_drawn.set()
+        assert batch.result()
+    drawn.append(next_random_numbers())
+    seed_the_script(3)
+    assert drawn == [next_random_numbers(), next_random_numbers()]
+
+
+def test_an_index_never_gives_another_sample_than_its_target_is_for(tmp_path):
+    photos = standins.photo_folder(tmp_path / "photos", count=12)
+    dataset = script_for(photos, tmp_path / "out").make_loader().dataset
+    damaged = photos / list(dataset.entries())[5].file
+    damaged.write_bytes(b"no image")
+    with pytest.raises(UserError, match=f"sample 5, {damaged}, can't be read"):
+        dataset[5]
+
+
+def recipe_with_library(tmp_path, monkeypatch, **definitions):
+    """Returns a recipe that is written by hand, for PyTorch's library with these definitions added."""
+    for name, value in definitions.items():
+        monkeypatch.setattr(pytorch, name, value, raising=False)
+    photos = standins.photo_folder(tmp_path / "photos", count=6)
+    return Recipe(data=photos, stores=tmp_path / "stores", classes=[], transform="imagenet", size=32)
+
+
+def test_a_recipe_that_is_written_by_hand_gets_the_options_that_make_its_library_safe(tmp_path, monkeypatch):
+    about = pytorch.ABOUT | {"export_options": {"own_batches": True}}
+    recipe = recipe_with_library(tmp_path, monkeypatch, ABOUT=about)
+    assert recipe.make_loader().dataset.request.options == {"own_batches": True}
+    recipe.options = {"own_batches": False}
+    assert recipe.make_loader().dataset.request.options == {"own_batches": False}
+
+
+def test_make_loader_refuses_drop_last_before_it_converts_the_data(tmp_path, monkeypatch):
+    def write(*_):
+        pytest.fail("it converted the data")
+
+    recipe = recipe_with_library(tmp_path, monkeypatch, has_full_batches=lambda *_: False, write=write)
+    with pytest.raises(UserError, match="can't obey `drop_last`"):
+        recipe.make_loader(drop_last=True)
 
 
 @pytest.mark.parametrize(("batch_size", "sizes"), [(8, [8, 8]), (7, [7, 7, 7]), (22, [])])

@@ -7,7 +7,7 @@ import pytest
 
 import standins
 from exports import export, run_outside
-from loaderbench.report.resuming import resume_columns
+from loaderbench.report.resuming import read_resuming
 from workspace import NOISE, PROBES, ROOT, Workspace
 
 pytestmark = pytest.mark.slow
@@ -35,9 +35,9 @@ def audited(tmp_path_factory, chosen_loaders):
     experiments = {name: GRID | {"loader": name} | CASES[name][0] for name in chosen_loaders}
     loaders = {"small buffer": {"adapter": "datasets", "options": {"shuffle_buffer": 20}}}
     space.write(experiments, loaders=loaders, datasets={"noise": NOISE | {"samples": 141}})
-    space.run("audits", "--set-threads", "audit_resuming=1")
+    space.audit("--set-threads", "audit_resuming=1")
     plan = space.plan()
-    space.cells = {row.experiment: resume_columns(plan, row) for row in plan.rows}
+    space.cells = {row.experiment: read_resuming(plan, row).columns() for row in plan.rows}
     space.envs = space.pythons()
     return space
 

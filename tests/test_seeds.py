@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 IN_CI = {
     "pytorch": ["default:own:0", "default:imagenet:2", "tuned:heavy:2"],
     "torchdata": ["default:own:2", "tuned:imagenet:2", "tuned:heavy:2", "tuned:own:2"],
+    "dali": ["tuned:imagenet:2"],
     "ffcv": ["tuned:imagenet:2"],
 }
 IMAGES = ["default:heavy:0", "default:paper:2", "default:own:2", "tuned:heavy:2", "tuned:own:2"]
@@ -44,6 +45,8 @@ def declared(about, case):
     broken = set()
     for limit in seed_limits(vars(about), recipe, own_steps=transform == "own"):
         broken.update(limit["breaks"])
+    if "pixels" in broken:  # the probe then can't tell
+        broken -= {"later", "resumed"}
     return sorted(broken)
 
 

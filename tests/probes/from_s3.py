@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import traceback
+from contextlib import suppress
 from urllib.request import urlopen
 
 import load_data
@@ -29,7 +30,8 @@ def train(variables, pause_at=None, workers=None):
     before = aws_variables()
     loader = load_data.make_loader()
     epochs = []
-    len(loader)  # which opens the store
+    with suppress(TypeError):  # Datasets doesn't know its length
+        len(loader)  # which opens the store
     if pause_at:  # before any chunk is on the local disk
         urlopen(pause_at).close()
     for number in range(2 if pause_at else 1):

@@ -39,6 +39,7 @@ def labels_of(loader):
 
 
 if __name__ == "__main__":
+    lightning.seed_everything(0, workers=True)
     training = make_loader(num_workers=0)
     validation = make_loader(train=False, num_workers=0)
     quiet = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}

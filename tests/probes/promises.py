@@ -58,11 +58,11 @@ def train(loader, epoch):
 
 
 def with_drop_last():
-    loader = make_loader(drop_last=True)
     try:
-        steps = len(loader)
+        loader = make_loader(drop_last=True)
     except UserError as error:
         return str(error)
+    steps = len(loader)
     batches, _, states = train(loader, epoch=0)
     if states:
         loader.load_state_dict(states[-1])

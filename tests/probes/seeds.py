@@ -210,6 +210,8 @@ def broken_promises(library, case):
         broken.add("pixels")
 
     if state and not broken:
+        if script.train(make_feed(library, case).epoch(1)) != first[1]:
+            broken.add("later")
         feed = make_feed(library, case)
         feed.load_state_dict(state)
         if script.train(feed.epoch(1)) != first[1][SAVED_AFTER:]:
@@ -220,6 +222,10 @@ def broken_promises(library, case):
         broken.add("loses samples")
     if "waveform" not in case and len(set(samples.values())) < 0.85 * len(samples):
         broken.add("repeats its augmentation")
+    options = about_for(library.ABOUT, "image").get("resume_options", {})
+    says_full = not hasattr(library, "has_full_batches") or library.has_full_batches(options, streams=False)
+    if "waveform" not in case and says_full != (feed.full_steps is not None):
+        broken.add("is wrong about having full batches")
     if feed.full_steps not in (None, sum(len(batch) == BATCH_SIZE for batch in first[0])):
         broken.add("miscounts its full batches")
     return sorted(broken)

@@ -8,7 +8,6 @@ from loaderbench.schema.plan import Plan, Row
 from loaderbench.schema.records import Record, Result
 from loaderbench.schema.resuming import Case, ResumeResult, Verdict
 from loaderbench.schema.rows import CellRow, ResumeCaseRow, Resuming
-from loaderbench.schema.serial import Json
 
 NOT_YET = "not checked yet"
 
@@ -125,9 +124,3 @@ def resume_lines(cells: list[CellRow]) -> list[str]:
         if resuming.log:
             lines.append(f"    log: {resuming.log}")
     return ["Resuming:", *lines, ""] if lines else []
-
-
-def resume_columns(plan: Plan, row: Row) -> Json:
-    """Return what `read_resuming` finds as the columns of summary.csv."""
-    resuming = read_resuming(plan, row)
-    return resuming.columns() if resuming else {}

@@ -119,7 +119,7 @@ def _variables(job: Job, scratch: Path) -> dict[str, str]:
     variables |= {
         SUPERVISOR_VARIABLE: str(os.getpid()),
         "TMPDIR": str(scratch),
-        "LOADERBENCH_SHM_PREFIX": shared_memory_prefix(),
+        "LOADERKIT_SHM_PREFIX": shared_memory_prefix(),
         "PYTHONUNBUFFERED": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }

@@ -34,6 +34,10 @@ class Batching:
         """Returns the epochs with the work done that the transform has left to its batches."""
         return epoch
 
+    def has_full_batches(self, request: "Request", library_has_them: bool) -> bool:
+        """Returns whether the feed will have `full_steps`, given whether the library's own has."""
+        return library_has_them
+
     def feed(self, read: Read, request: "Request") -> "Feed":
         """Returns the library's feed, in the batches that a model takes."""
         return read(request)

@@ -16,6 +16,7 @@ PROMISES = {
     "order": "the same seed doesn't give the same order",
     "pixels": "the same seed doesn't give the same augmentation",
     "resumed": "a resumed run doesn't get the batches of an unbroken one",
+    "later": "an epoch differs from an unbroken run's if it is started by its number alone, or after a `break`",
     "generators": "loading changes the script's own random numbers",
 }
 NOT_CHECKED = "Not checked: whether the same seed gives the same batches, and leaves the script's random numbers alone."

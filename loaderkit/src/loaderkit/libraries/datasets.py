@@ -66,6 +66,11 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     sharding.write_shards(dataset, store, options, write_shard, SHARD_BYTES)
 
 
+def has_full_batches(options: Options, streams: bool) -> bool:
+    """Returns whether it reads through a memory map. Otherwise each worker ends its shards on a short batch."""
+    return not (streams or options.get("stateful"))
+
+
 def read(request: Request) -> Feed:
     if request.as_is:
         return _read_as_is(request)

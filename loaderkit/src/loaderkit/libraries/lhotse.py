@@ -13,6 +13,7 @@ from lhotse.dataset.collation import collate_audio
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from loaderkit.dataset.loose_files import FileDataset
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Sequences
 from loaderkit.media.audio.padding import as_labels, padded, recordings_of
@@ -39,6 +40,11 @@ ABOUT = {
 BUCKETS = 10  # its default
 TUNED_BUCKETS = 30  # as in its recipes
 BUFFER = 20_000  # cuts that it shuffles and sorts at once
+
+
+def has_full_batches(options: Options, streams: bool) -> bool:
+    """Returns False, as its batches hold as many seconds, not as many recordings."""
+    return False
 
 
 def read(request: Request) -> Feed:

@@ -45,7 +45,8 @@ HEADER_BYTES = 1000  # more than a shard's header and one sample's other columns
 SHUFFLE_BLOCK = 5_000_000  # samples over which its algorithm py1e scatters a shard, at most
 
 # It numbers its shared memory from 0, so two jobs that start together would take the same.
-prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERBENCH_SHM_PREFIX", 0)))
+# Whoever starts several jobs on one machine can give each its own digits in this variable.
+prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERKIT_SHM_PREFIX", 0)))
 
 
 class Downloader(S3Downloader):

@@ -40,6 +40,11 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     sharding.write_shards(dataset, store, options, write_shard)
 
 
+def has_full_batches(options: Options, streams: bool) -> bool:
+    """Returns False, as each worker ends its shards on a short batch."""
+    return False
+
+
 def read(request: Request) -> Feed:
     # Keys come from the index: listing S3 here would leave forked workers with a dead connection.
     counts = request.shard_counts()

@@ -43,6 +43,11 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
     sharding.write_shards(dataset, store, options, write_shard, SHARD_BYTES)
 
 
+def has_full_batches(options: Options, streams: bool) -> bool:
+    """Returns False, as each worker ends its shards on a short batch."""
+    return False
+
+
 def read(request: Request) -> Feed:
     if request.remote:  # it has no handler of its own for s3://, but takes one
         gopen_schemes["s3"] = lambda url, *_, **__: Download(url)

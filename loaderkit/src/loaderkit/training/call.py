@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from loaderkit.errors import UserError
+from loaderkit.media.traits import TRAITS
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Call:
         _require_whole_number("batch_size", self.batch_size, least=1)
         _require_whole_number("num_workers", self.num_workers, least=0)
         _require_whole_number("seed", self.seed, least=0)
-        if self.transform is not None and medium != "image":
+        if self.transform is not None and not TRAITS[medium].has_other_transforms:
             raise UserError(f"`transform` is for images; apply yours to the batches of {medium}")
         for name, function in (("transform", self.transform), ("collate_fn", self.collate_fn)):
             if function is not None and not callable(function):

@@ -8,22 +8,25 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch.utils.data import DataLoader, default_collate
 
 from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
-from loaderkit.feeding.randomness import derive_seed, seeded
+from loaderkit.feeding.randomness import Draws, derive_seed
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.training.collating import collated
 from loaderkit.training.devices import DeviceChoice
+from loaderkit.training.fixed import FixedAttributes
 from loaderkit.training.position import Position
+from loaderkit.training.repeats import RepeatWatch
 from loaderkit.training.sampler import ALREADY_SPLIT, Place, RankSampler, RefusingBatchSampler, current_place
 from loaderkit.training.samples import Samples
 
 COLLATING = 1  # tells the seeds of `collate_fn` from those of the samples
+LIGHTNING_SEEDING = "pl_worker_init_function"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class LoaderSettings:
     drop_last: bool
     collate_fn: Callable[[list[Any]], Any] | None
     resumes_with_other: tuple[str, ...] = ()  # the settings that may differ from those of a saved state
+    repeat_watch: RepeatWatch | None = None
 
 
 class Situation(NamedTuple):
@@ -46,7 +50,7 @@ class Situation(NamedTuple):
     data_folder: Path
 
 
-class Loader(DataLoader):
+class Loader(FixedAttributes, DataLoader):
     """Yields (images, labels) on `device`. For detection, a list of {"labels", "boxes"} stands for the labels.
 
     Text gives (tokens, next tokens), audio (waveforms, lengths, labels or transcripts), and video (clips, labels).
@@ -55,6 +59,14 @@ class Loader(DataLoader):
 
     # Accelerate's `prepare` returns a loader with this mark as it is, and would otherwise build a plain one.
     _is_accelerate_prepared = True
+
+    FIXED: ClassVar = {
+        "num_workers": "give `num_workers` to make_loader",
+        "generator": "give `seed` to make_loader",
+        "worker_init_fn": "each sample is seeded already, by make_loader's `seed`",
+        "prefetch_factor": "set `prefetch` in OPTIONS",
+        **dict.fromkeys(("pin_memory", "timeout", "multiprocessing_context"), "its library decides that"),
+    }
 
     def __init__(self, dataset: Samples, settings: LoaderSettings, **rebuilt_with: Any) -> None:
         """Lightning builds a loader anew to predict with it, and then adds DataLoader's arguments."""
@@ -78,6 +90,15 @@ class Loader(DataLoader):
         self._running: Generator[Batch, None, None] | None = None  # the last pass that was started
         self._built_feed: Feed | None = None
         self._built_for: Situation | None = None
+        self._repeat_watch = settings.repeat_watch  # until the script says which epoch it is
+
+    def _is_a_change(self, name: str, value: Any) -> bool:
+        # Lightning's `seed_everything(workers=True)` adds a function that only seeds the workers.
+        if name == "worker_init_fn" and getattr(getattr(value, "func", None), "__name__", "") == LIGHTNING_SEEDING:
+            return False
+        if name == "multiprocessing_context":  # it is a property, which has no value until it is first set
+            return value is not None
+        return super()._is_a_change(name, value)
 
     @property
     def classes(self) -> list[str]:
@@ -96,6 +117,7 @@ class Loader(DataLoader):
     def set_epoch(self, number: int) -> None:
         """Makes the next pass that epoch. Without it, each pass is the epoch after the last."""
         self.sampler.epoch = number
+        self._repeat_watch = None
 
     def __call__(self, number: int) -> "Pass":
         """Returns an iterator over that epoch."""
@@ -110,7 +132,9 @@ class Loader(DataLoader):
             return self._full_steps(feed)
         if feed.count_steps:
             return feed.count_steps(self.epoch)
-        return feed.steps or 0
+        if feed.steps is None:  # frameworks take this error to mean that they must read to the end
+            raise TypeError(f"{self.settings.library} streams this data, so the number of its batches isn't known")
+        return feed.steps
 
     def __iter__(self) -> Iterator[Any]:
         for batch in self.batches():
@@ -124,12 +148,17 @@ class Loader(DataLoader):
         self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
         self.dataset.get_ready()
         self._drop_outdated_feed()
-        this_pass = self._finished_batches(self.epoch)
+        number = self.epoch
+        if self._repeat_watch:
+            self._repeat_watch.pass_starts(self.dataset.request, number)
+        this_pass = self._finished_batches(number)
         self._running = this_pass
         self.sampler.epoch += 1
         yield from this_pass
         if self._running is not this_pass:
             raise UserError("a new pass over the loader ended this one; to look at batches meanwhile, make another")
+        if self._repeat_watch:
+            self._repeat_watch.pass_ends(self.dataset.request, number)
 
     def close(self) -> None:
         """Stops the library's threads and processes. Another pass would start them again."""
@@ -174,16 +203,13 @@ class Loader(DataLoader):
         """Calls `collate_fn` with random numbers of its own, which are the same for this step in a resumed run."""
         position = self._position
         seed = derive_seed(self.dataset.request.seed, current_place().rank, position.epoch, position.step, COLLATING)
-        with seeded(seed):
+        with Draws(seed).as_global():
             return collated(batch.for_training(), self.collate_fn, self.device)
 
     def _full_steps(self, feed: Feed) -> int:
         """Returns the number of batches with `drop_last`, or refuses that."""
         if feed.full_steps is None:
-            raise UserError(
-                f"{self.settings.library} can't obey `drop_last` on this data, as other batches than the last may be "
-                "short, and dropping those could leave the ranks with unequal numbers of steps"
-            )
+            raise refusal_of_drop_last(self.settings.library)
         return feed.full_steps
 
     @property
@@ -245,6 +271,13 @@ class Pass(Iterator[Any]):
 
     def close(self) -> None:
         self._batches.close()
+
+
+def refusal_of_drop_last(library: str) -> UserError:
+    return UserError(
+        f"{library} can't obey `drop_last` on this data, as other batches than the last may be short, "
+        "and dropping those could leave the ranks with unequal numbers of steps"
+    )
 
 
 def _require_own_sampler(arguments: dict[str, Any]) -> None:

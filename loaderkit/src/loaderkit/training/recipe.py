@@ -31,9 +31,11 @@ from loaderkit.media.image.validation import without_augmentation
 from loaderkit.media.traits import about_for
 from loaderkit.training.call import Call
 from loaderkit.training.devices import DeviceChoice
-from loaderkit.training.loader import Loader, LoaderSettings
+from loaderkit.training.loader import Loader, LoaderSettings, refusal_of_drop_last
 from loaderkit.training.opening import StoreOpener, covering
+from loaderkit.training.repeats import RepeatWatch
 from loaderkit.training.resuming import ResumableLoader, can_resume
+from loaderkit.training.sampler import current_place
 from loaderkit.training.samples import Samples
 from loaderkit.training.validation import Training, Validation, read_in_order
 
@@ -94,6 +96,7 @@ class Recipe:
         self._opener = StoreOpener(source, Path(self.stores))
         self._validation = Validation(self._opener)
         self._devices = DeviceChoice(self.device)
+        self._repeat_watch = RepeatWatch()
 
     def make_loader(
         self,
@@ -152,7 +155,10 @@ class Recipe:
         with generators_kept():  # a library may draw random numbers when it is imported, or writes its store
             if train:
                 return self._training_loader(call, shrinking, settings)
-            return Loader(self._validation.samples(call, partial(self._request, call)), settings)
+            samples = self._validation.samples(call, partial(self._request, call))
+            if call.drop_last:
+                _require_full_batches(samples.request, settings.library, library_has_them=True)
+            return Loader(samples, settings)
 
     def print_rates(self, epochs: int = 2) -> None:
         """Reads some epochs of the training data, and prints how fast each was."""
@@ -169,13 +175,18 @@ class Recipe:
         store = self._opener.for_training(call.root, call.split, call.max_unreadable)
         library = self._import_library(call.num_workers)
         about = about_for(library.ABOUT, self._medium)
+        options = about.get("export_options", {}) | self.options  # which make the library safe to train with
         as_is = not shrinking and self._reads_as_is(store.source, about)
         dataset = self._training_data(store, shrinking, as_is, about)
 
         memory = self._opener.class_memory(store)
         classes = covering(call.classes, dataset) if call.classes else memory.in_order(dataset.classes)
-        request = self._request(call, dataset)
-        location = store.source.path if as_is else store.converted(dataset, library, self.options, self._bucket())
+        request = replace(self._request(call, dataset), options=options, as_is=as_is)
+        if call.drop_last:
+            streams = as_is or bool(self._bucket())
+            has_them = not hasattr(library, "has_full_batches") or library.has_full_batches(options, streams)
+            _require_full_batches(request, self.library, has_them)
+        location = store.source.path if as_is else store.converted(dataset, library, options, self._bucket())
         if not call.classes:
             memory.say_what_differs(dataset.classes, store.source.path)
             with store.writing():
@@ -183,12 +194,13 @@ class Recipe:
         store.delete_outdated()
         self._validation.follow(Training(classes, store.source.levels | dataset.levels))
 
-        samples = Samples(replace(request, store=location, as_is=as_is), classes, store)
+        samples = Samples(replace(request, store=location), classes, store)
         settings = replace(
             settings,
             library=self.library,
             read=library.read,
             resumes_with_other=tuple(about.get("resumes_with_other", ())),
+            repeat_watch=self._repeat_watch,
         )
         kind = ResumableLoader if can_resume(about, self.options) else Loader
         return kind(samples, settings)
@@ -245,6 +257,13 @@ class Recipe:
         if isinstance(transform, str):
             transform = import_module(f"loaderkit.media.{self._medium}.presets.{transform}").build(dataset)
         return transform if call.train else without_augmentation(transform, dataset)
+
+
+def _require_full_batches(request: Request, library: str, library_has_them: bool) -> None:
+    """Refuses `drop_last` where it is known already that it can't be obeyed. More ranks may join later."""
+    request = replace(request, ranks=current_place().ranks)
+    if not request.batching.has_full_batches(request, library_has_them):
+        raise refusal_of_drop_last(library)
 
 
 def _require_module(setting: str, package: str, name: str) -> None:

@@ -82,7 +82,7 @@ class ResumableLoader(Loader):
         self._position = position
         self._loaded = position
         self._may_peek = True
-        self.sampler.epoch = position.next_epoch
+        super().set_epoch(position.next_epoch)
 
     def _setting(self) -> Options:
         """Returns all that a position depends on."""

@@ -7,12 +7,13 @@ import math
 import os
 import weakref
 from collections.abc import Callable, Iterator, Sized
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch.utils.data import BatchSampler, DistributedSampler
 
 from loaderkit.errors import UserError
+from loaderkit.training.fixed import FixedAttributes
 
 ALREADY_SPLIT = (
     "loaderkit's loader is already split over the ranks, and a DataLoader that is rebuilt from its parts could lose "
@@ -32,11 +33,17 @@ def current_place() -> Place:
     return Place(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
 
 
-class RankSampler(DistributedSampler):
+class RankSampler(FixedAttributes, DistributedSampler):
     """This rank's share of a dataset. It follows a script that joins its ranks after it has made its loaders.
 
     As it is a DistributedSampler, frameworks such as Lightning don't split the data a second time.
     """
+
+    FIXED: ClassVar = {
+        "seed": "give `seed` to make_loader",
+        "shuffle": "a training loader shuffles, and one with train=False doesn't",
+        "drop_last": "give `drop_last` to make_loader",
+    }
 
     def __init__(self, dataset: Sized, shuffle: bool, seed: int, on_set_epoch: Callable[[int], None]) -> None:
         self.dataset = dataset
@@ -88,11 +95,17 @@ def unpadded_share(count: int, rank: int, ranks: int) -> range:
     return range(rank, count, ranks)
 
 
-class RefusingBatchSampler(BatchSampler):
+class RefusingBatchSampler(FixedAttributes, BatchSampler):
     """Stops a framework that builds its own DataLoader on a loader's `batch_sampler`.
 
     Some split those batches over the ranks, and others take them to be split already, so no answer suits all.
     """
+
+    FIXED: ClassVar = {
+        "batch_size": "give `batch_size` to make_loader",
+        "drop_last": "give `drop_last` to make_loader",
+        "sampler": "its library decides the order",
+    }
 
     def __iter__(self) -> Iterator[list[int]]:
         raise UserError(ALREADY_SPLIT)

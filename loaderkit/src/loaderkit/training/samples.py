@@ -2,20 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from loaderkit.dataset.loose_files import FileDataset
 from loaderkit.dataset.manifest import Dataset, Entry, Target
 from loaderkit.dataset.stores import Store
-from loaderkit.errors import UserError
+from loaderkit.errors import Unreadable, UserError
 from loaderkit.feeding.randomness import generators_kept
 from loaderkit.feeding.request import Request
+from loaderkit.training.fixed import FixedAttributes, FixedTargets
 
 
-class Samples(torch.utils.data.Dataset):
+class Samples(FixedAttributes, torch.utils.data.Dataset):
     """The samples of all ranks, with `len`, `classes`, `class_to_idx` and `targets` as in torchvision's datasets."""
+
+    # What scripts assign to in torchvision's datasets.
+    FIXED: ClassVar = {
+        **dict.fromkeys(("transform", "transforms", "loader"), "give `transform` to make_loader"),
+        **dict.fromkeys(("targets", "labels", "target_transform"), "change the labels of its batches"),
+        **dict.fromkeys(("samples", "imgs", "data"), "give make_loader another `root` or `split`"),
+        "class_to_idx": "give `classes` to make_loader",
+    }
 
     def __init__(self, request: Request, classes: list[str], store: Store) -> None:
         self.request = request  # each loader fills in its own rank, device and scratch folder
@@ -24,6 +33,9 @@ class Samples(torch.utils.data.Dataset):
         self._store = store  # while it is held, no other process deletes it
         self._files: FileDataset | None = None  # opened when a sample is first asked for by its index
         self._targets: tuple[list[str], list[Any]] | None = None  # with the classes that they were numbered by
+
+    def _is_a_change(self, name: str, value: Any) -> bool:
+        return True  # none of them is ever assigned to
 
     @property
     def manifest(self) -> Dataset:
@@ -45,7 +57,8 @@ class Samples(torch.utils.data.Dataset):
         """Each sample's label as the batches have it: a number, a list with one for each box, or a transcript."""
         if self._targets is None or self._targets[0] != self.classes:
             labels = self.labels_by_stored_label()
-            self._targets = (list(self.classes), [_label_in(entry.target, labels) for entry in self.entries()])
+            targets = FixedTargets(_label_in(entry.target, labels) for entry in self.entries())
+            self._targets = (list(self.classes), targets)
         return self._targets[1]
 
     def labels_by_stored_label(self) -> list[int] | None:
@@ -56,11 +69,18 @@ class Samples(torch.utils.data.Dataset):
         return [label_of[name] for name in self.manifest.classes]
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, Any]:
-        """Returns one transformed image on the CPU, and its label. It is read here, without the loader's library."""
+        """Returns one transformed image on the CPU, and its label. It is read here, without the loader's library.
+
+        No other sample stands in for an unreadable one, as a script may pair the image with `targets[index]`.
+        """
         self.get_ready()
         if self._files is None:
             self._files = self._open_files()
-        example = self._files[range(len(self))[index]]
+        index = range(len(self))[index]
+        try:
+            example = self._files[index]
+        except Unreadable as error:
+            raise UserError(f"sample {index}, {self._files.paths[index]}, can't be read ({error})") from None
         image = torch.from_numpy(example["image"])
         label = _label_in(example, self.labels_by_stored_label())
         if "boxes" not in example:
@@ -71,9 +91,9 @@ class Samples(torch.utils.data.Dataset):
     def _open_files(self) -> FileDataset:
         if self.request.as_is:
             raise UserError("this loader streams your shards or bucket, so its dataset has no [index]; iterate over it")
-        if self.manifest.medium != "image":
+        if not self.manifest.traits.is_still:
             raise UserError(f"a dataset of {self.manifest.medium} has no [index]; iterate over its loader")
-        return FileDataset(replace(self.request, store="", tuned=False), substitutes=self.request.augment)
+        return FileDataset(replace(self.request, store="", tuned=False), substitutes=False)
 
     def get_ready(self) -> None:
         """Does what was put off until the first sample is read."""

@@ -18,7 +18,8 @@ ABOUT = {
             "only_own_steps": True,
             "breaks": ["pixels", "generators"],
             "reason": "DALI runs the steps on threads of the training process",
-        }
+        },
+        {"breaks": ["later"], "reason": "DALI's random numbers run on from one epoch into the next"},
     ],
     "decodes_itself": True,
     "race_order": 30,
@@ -26,6 +27,7 @@ ABOUT = {
         "video": {
             "tuned": "queues more batches",
             "resume": "",
+            "seed_limits": [],
             "unsupported": {
                 "cpu": "DALI decodes H.264 and most other video only on a GPU",
                 "raw": "DALI has no decoder for raw video",

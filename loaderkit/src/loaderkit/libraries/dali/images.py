@@ -30,7 +30,7 @@ def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
         read_ahead=(request.prefetch + 1) * request.batch_size,
         notes=[f"decodes with its own code, on the {'GPU' if gpu_decodes else 'CPU'}"],
         steps=graph.steps,
-        full_steps=len(graph.listed) // request.batch_size if request.ranks == 1 else graph.steps,
+        full_steps=len(graph.listed) // (request.ranks * request.batch_size),  # a batch that is filled up doesn't count
         operators=division.describe("DALI") if division else all_in_python(request.transform, "DALI"),
         gpu_decodes=gpu_decodes,
     )

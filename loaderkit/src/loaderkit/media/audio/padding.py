@@ -74,6 +74,9 @@ def by_duration(lengths: list[int], count: int, generator: np.random.Generator) 
 
 
 class Padding(Regrouping):
+    def has_full_batches(self, request: Request, library_has_them: bool) -> bool:
+        return library_has_them and not (request.tuned and request.augment)
+
     def regrouped(self, feed: Feed, request: Request) -> Feed:
         if feed.by_duration:
             return feed

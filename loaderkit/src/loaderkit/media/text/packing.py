@@ -31,6 +31,9 @@ class Packing(Regrouping):
         most = dataset.count // (FEWEST_TASKS * request.ranks * max(request.workers, 1))
         return max(min(documents, most), 1)
 
+    def has_full_batches(self, request: Request, library_has_them: bool) -> bool:
+        return request.ranks == 1
+
     def regrouped(self, feed: Feed, request: Request) -> Feed:
         dataset = request.dataset
         window = dataset.settings["window"]
