@@ -1,13 +1,13 @@
-"""The version of each part of the measuring method. Raising one makes every result that rests on it due again.
+"""The version of each part of the measuring method. Raise one whenever a change of code can alter a result.
 
-Loaders and transforms need no version, as their code is part of their jobs' digests. For all other code that decides
-a result, tests/test_method.py asks for a decision whenever it changes.
+Every result that rests on that part is then out of date, and is measured again. Loaders and transforms need no version,
+as their code is part of their jobs' digests.
 """
 
-DATASETS = 3  # fetching, generating and scanning; everything rests on it
+DATASETS = 4  # fetching, generating and scanning; everything rests on it
 SHRINKING = 1
 STORES = 2  # what the loaders' writers share
-AUDITS = 4
-RESUMING = 1
-TIMING = 4  # the window, the turns, the consumers, the emulated link, and what the loaders share when they read
-CEILINGS = 5
+AUDITS = 5
+RESUMING = 2
+TIMING = 5  # the window, the interleaving, the consumers, the emulated link, and what the loaders share when they read
+CEILINGS = 6
