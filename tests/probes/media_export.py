@@ -11,6 +11,8 @@ from itertools import islice
 import load_data
 import torch
 
+from loaderkit import UserError
+
 make_loader = partial(load_data.make_loader, max_unreadable=0.25)  # the tests' files are broken in many ways
 
 
@@ -47,6 +49,15 @@ def validated_on(rank, ranks):
         return [len(loader), len(list(loader)), any("gets no batch" in str(warning.message) for warning in caught)]
 
 
+def check_drop_last():
+    """Checks that make_loader either refuses `drop_last` itself, or gives a loader that obeys it."""
+    try:
+        loader = make_loader(drop_last=True, num_workers=0)
+    except UserError:
+        return
+    assert [len(batch[0]) for batch in loader] == [loader.batch_size] * len(loader)
+
+
 def main():
     if torch.distributed.is_torchelastic_launched():
         torch.distributed.init_process_group()
@@ -59,6 +70,8 @@ def main():
     seen["parts"] = [list(getattr(part, "shape", [len(part)])) for part in next(iter(loader))]
     stops = (1, steps // 2, steps) if hasattr(loader, "state_dict") else ()
     seen["resumed"] = [resumes(loader, stop, epochs) for stop in stops]
+
+    check_drop_last()
 
     validation = make_loader(train=False)
     batches = list(validation.batches())

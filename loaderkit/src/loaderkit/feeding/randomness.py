@@ -105,7 +105,7 @@ def _seed_python_and_numpy(seed: int) -> None:
 
 def is_beside_the_script() -> bool:
     """Returns whether this thread may run while the script draws from the global generators."""
-    return threading.current_thread() is not threading.main_thread()
+    return threading.get_ident() != threading.main_thread().ident
 
 
 def with_private_generators(items: Iterable[Item], seed: int) -> Iterator[Item]:
