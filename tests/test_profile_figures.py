@@ -125,6 +125,13 @@ def test_advise_is_next_if_the_loop_waits_for_decoding(decoding, wait, command):
     assert build_profile(Loader(TRAINING, {0: epochs}), timing(epochs), None).advise == command
 
 
+def test_advise_is_not_next_if_no_stage_was_timed():
+    fetches = [FETCH._replace(stages=None, folder="/my data/a")] * 8
+    epochs = [epoch(0, [(1, 1)] * 8, fetches=fetches)]
+    profile = build_profile(Loader(TRAINING, {0: epochs}), timing(epochs), None)
+    assert (profile.is_bottleneck, profile.stages, profile.advise) == (True, [], "")
+
+
 @pytest.mark.parametrize(("wait", "words"), [(0.1, "is not the bottleneck"), (0.12, "is the bottleneck")])
 def test_the_loader_is_the_bottleneck_from_a_tenth_of_the_time(wait, words):
     epochs = [epoch(0, [(wait, 1)] * 20)]

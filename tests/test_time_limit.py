@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaderbench.results.records import read_plan, write_plan, write_record
-from loaderbench.runner.time_limit import covered, deadline_of, start_time_limit
+from loaderbench.runner.time_limit import deadline_of, start_time_limit, union_length
 from loaderbench.schema.jobs import AuditJob, ConvertJob, DatasetJob, MeasureJob
 from loaderbench.schema.records import Record, Result
 from madeup import MACHINE
@@ -19,7 +19,7 @@ from madeup import MACHINE
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 20))))
 def test_a_cluster_counts_each_second_in_which_any_job_ran(jobs):
     seconds = {second for start, length in jobs for second in range(start, start + length)}
-    assert covered((start, start + length) for start, length in jobs) == len(seconds)
+    assert union_length((start, start + length) for start, length in jobs) == len(seconds)
 
 
 @pytest.mark.parametrize(("cluster", "left_s"), [(None, 100), ({"name": "test", "gpus_per_node": 0}, 30)])

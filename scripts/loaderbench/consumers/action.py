@@ -6,12 +6,12 @@ import torch
 from torch import nn
 
 from loaderbench.schema.parts import Consumer
-from loaderbench.timing.training import Trainer, outputs_for, own_model
+from loaderbench.timing.training import Trainer, output_count, own_model
 from loaderkit.dataset.manifest import Dataset
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    classes = outputs_for(dataset)
+    classes = output_count(dataset)
     model = own_model(settings, classes) if settings.file else _tiny_model(classes)
     return Trainer(model, torch.optim.AdamW, _loss, settings, device, ranks)
 

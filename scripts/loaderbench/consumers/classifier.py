@@ -7,13 +7,13 @@ import torch
 
 from loaderbench.errors import Unsupported
 from loaderbench.schema.parts import Consumer
-from loaderbench.timing.training import Trainer, outputs_for, own_model
+from loaderbench.timing.training import Trainer, output_count, own_model
 from loaderbench.toolkit.api import Batch
 from loaderkit.dataset.manifest import Dataset
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    classes = outputs_for(dataset)
+    classes = output_count(dataset)
     if settings.file:
         model = own_model(settings, classes)
         channels_last = not settings.paper_step and _takes_channels_last(model, dataset, device)

@@ -5,13 +5,13 @@ from functools import partial
 import torch
 
 from loaderbench.schema.parts import Consumer
-from loaderbench.timing.training import Trainer, outputs_for, own_model
+from loaderbench.timing.training import Trainer, output_count, own_model
 from loaderbench.toolkit.api import Batch
 from loaderkit.dataset.manifest import Dataset
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    classes = outputs_for(dataset)
+    classes = output_count(dataset)
     model = own_model(settings, classes) if settings.file else _faster_rcnn(classes, settings.size)
     layout = torch.contiguous_format if settings.paper_step or settings.file else torch.channels_last
     return Trainer(model, partial(torch.optim.SGD, lr=0.005, momentum=0.9), _loss, settings, device, ranks, layout)

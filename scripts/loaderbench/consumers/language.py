@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from loaderbench.schema.parts import Consumer
-from loaderbench.timing.training import Trainer, outputs_for, own_model
+from loaderbench.timing.training import Trainer, output_count, own_model
 from loaderkit.dataset.manifest import Dataset
 
 WIDTH = 64
@@ -60,7 +60,7 @@ class TinyGPT(nn.Module):
 
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
-    vocabulary = outputs_for(dataset)
+    vocabulary = output_count(dataset)
     if settings.file:
         return Trainer(own_model(settings, vocabulary), torch.optim.AdamW, _loss_from_logits, settings, device, ranks)
     model = TinyGPT(vocabulary, dataset.settings["window"])

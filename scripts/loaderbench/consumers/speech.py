@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from loaderbench.schema.parts import Consumer
-from loaderbench.timing.training import Trainer, outputs_for, own_model
+from loaderbench.timing.training import Trainer, output_count, own_model
 from loaderkit.dataset.manifest import Dataset
 
 WIDTH = 96
@@ -34,10 +34,10 @@ class TinySpeech(nn.Module):
 
 def build(settings: Consumer, dataset: Dataset, device: torch.device, ranks: int) -> Trainer:
     if settings.file:
-        model = own_model(settings, outputs_for(dataset))
+        model = own_model(settings, output_count(dataset))
         loss = partial(_loss, transcript_loss=_ctc_loss)
     else:
-        model = TinySpeech(outputs_for(dataset))
+        model = TinySpeech(output_count(dataset))
         loss = partial(_loss, transcript_loss=_evenly_aligned_loss)
     return Trainer(model, torch.optim.AdamW, loss, settings, device, ranks)
 

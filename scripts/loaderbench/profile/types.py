@@ -95,14 +95,15 @@ class LoaderProfile:
     epochs: int
     batches: int
     seconds: float  # that its epochs took while they were watched
-    samples_per_s: float | None
-    waiting_fraction: float | None
-    steady_waiting_fraction: float | None  # without the epochs' starts
-    step_ms: float | None
-    wait_ms: float | None
+    # The figures that may be None are None if the loop could not be timed.
+    samples_per_s: float | None = None
+    waiting_fraction: float | None = None
+    steady_waiting_fraction: float | None = None  # without the epochs' starts
+    step_ms: float | None = None
+    wait_ms: float | None = None
     epoch_start_s: float
-    epoch_s: float | None
-    is_bottleneck: bool | None
+    epoch_s: float | None = None
+    is_bottleneck: bool | None = None
     timed_on_gpu: bool
     workers: Workers | None
     stages: list[Stage]

@@ -12,9 +12,10 @@ from loaderbench.schema.plan import Plan
 
 
 def start_time_limit(plan: Plan, to_do: list[Job]) -> None:
-    """Starts the plan's time limit, if it has one, for these jobs that are about to run.
+    """Starts the plan's time limit, if it has one, for the jobs that are about to run. It changes its arguments.
 
-    On a cluster the time in the queue doesn't count, so there each job works out its deadline when it starts.
+    On one machine it sets a deadline in each job's `limits`. On a cluster the time in the queue doesn't count, so it
+    only lists the jobs' records in the plan, and each job works out its own deadline when it starts.
     """
     if plan.time_limit_s is None:
         return
@@ -34,16 +35,16 @@ def deadline_of(job: Job, plan: Plan) -> float | None:
     return time.time() + plan.time_limit_s - running_time(plan.sharing_time_limit)
 
 
-def running_time(records: Iterable[str]) -> float:
+def running_time(record_paths: Iterable[str]) -> float:
     """Returns for how long at least one of the jobs with these records was running. Time in a queue is not in it."""
     spans = []
-    for stored in read_all(map(Path, records)):
+    for stored in read_all(map(Path, record_paths)):
         start = datetime.fromisoformat(stored.started).timestamp()
         spans.append((start, start + stored.record.job_s))
-    return covered(spans)
+    return union_length(spans)
 
 
-def covered(spans: Iterable[tuple[float, float]]) -> float:
+def union_length(spans: Iterable[tuple[float, float]]) -> float:
     """Returns the length of the union of these spans, each a start and an end."""
     total = 0.0
     reached = float("-inf")

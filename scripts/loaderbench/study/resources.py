@@ -18,7 +18,7 @@ from loaderbench.schema.jobs import (
 )
 from loaderbench.schema.parts import Cluster
 from loaderbench.timing.page_cache import FITS
-from loaderbench.timing.precision import LONGEST
+from loaderbench.timing.precision import LONGEST_RUN
 from loaderkit.parallel import is_large
 
 RESOURCE_NAMES = (
@@ -161,7 +161,7 @@ def _seconds_of_a_run(job: MeasureJob, one_pass: float) -> float:
     bound = job.bound
     seconds = WARM_UP_S_PER_WORKER * job.cell.workers + job.sizes.bytes / STAGING_BYTES_PER_S
     if bound.seconds:
-        seconds += TIMING_MARGIN * bound.seconds * (LONGEST if job.precision else 1)
+        seconds += TIMING_MARGIN * bound.seconds * (LONGEST_RUN if job.precision else 1)
         # A loader that can fetch the whole dataset ahead warms up for one epoch, and is timed over the next.
         if job.remote and job.remote.copied:
             seconds += 2 * one_pass

@@ -1,7 +1,11 @@
-"""A run's pace in each part of an epoch, which tells its steady rate from the cost of starting an epoch.
+"""A run's pace in each part of an epoch, which separates its steady rate from the cost of starting an epoch.
 
-A run is cut into bursts. An epoch's *start* is its first burst. Its *end* is the bursts in which the loader may only be
-emptying its queues. The rest is its *middle*.
+A run is cut into *bursts*: the batches that arrive after one wait, such as one batch from each worker. An epoch's
+*start* is its first burst. Its *end* is the bursts in which the loader may only be emptying its queues. The rest is its
+*middle*. The *window* is the timed part of a run, after its warm-up.
+
+A *rate* is in samples per second. A *speed* has no unit: it is 1 at the run's average for that part of an epoch.
+`whole_samples` is the size of the whole dataset, where the run read only a sample of it.
 """
 
 from bisect import bisect_left, bisect_right
@@ -14,10 +18,11 @@ from typing import Literal
 from loaderbench.schema.records import RunResult
 from loaderbench.timing.window import BURST_GAP
 
-FED = 0.9  # MLPerf Storage calls an accelerator fed when it is busy for this share of the time
-LONGEST_END = 0.25  # of an epoch
-MOST_SAVED = 0.03  # of an epoch; if its start and end save more time than this, its middle was filling a buffer
-FEWEST_BURSTS = 4  # in the middle, for a steady rate
+FED = 0.9  # an accelerator counts as busy if it works for this share of the time, as in MLPerf Storage
+LONGEST_END_SHARE = 0.25  # at most this share of an epoch counts as its end
+# If an epoch's start and end beat the steady rate by more than this share of its time, its middle was filling a buffer.
+MOST_SAVED_SHARE = 0.03
+FEWEST_MIDDLE_BURSTS = 4  # a steady rate needs at least this many
 UNEVEN_EPOCH_SLACK = 0.05  # the share of an epoch of text or audio that packing may drop and ranks may pad
 STAMP_PRECISION_S = 1e-6  # the times of steps are rounded to this
 NO_TIME_S = 1e-9  # stands in for a zero that is divided by
@@ -46,7 +51,7 @@ class Burst:
 
 
 class Pace:
-    """The pace of all that a run did from the opening of its window."""
+    """How fast a run was at each moment, from the start of its window to the end of the run."""
 
     def __init__(self, result: RunResult) -> None:
         self.result = result
@@ -78,7 +83,7 @@ class Pace:
 
         Each is None if the run doesn't show it.
         """
-        if self._count("middle") < FEWEST_BURSTS:
+        if self._count("middle") < FEWEST_MIDDLE_BURSTS:
             return None, None
         steady_rate = self.samples["middle"] / self.seconds["middle"]
         read_ahead = self.result.read_ahead or 0
@@ -91,29 +96,36 @@ class Pace:
         start_s = self._extra_s("start", steady_rate)
         end_s = self._extra_s("end", steady_rate)
         epoch_s = self.epoch_samples / steady_rate
-        # Buffers deeper than the end may be emptying in the middle too, unless the start was too short to fill them.
-        emptied_in_middle = read_ahead > _end_samples(self.result) and start_s > LONGEST_END * epoch_s
-        filled_in_middle = start_s + end_s < -MOST_SAVED * epoch_s
+        # A loader that reads further ahead than the end is long may be emptying its buffers in the middle too, which
+        # inflates the steady rate. That takes a start that was long enough to fill the buffers.
+        emptied_in_middle = read_ahead > _end_samples(self.result) and start_s > LONGEST_END_SHARE * epoch_s
+        filled_in_middle = start_s + end_s < -MOST_SAVED_SHARE * epoch_s
         if emptied_in_middle or filled_in_middle:
             return None, None
         return steady_rate, max(start_s + end_s, 0)
 
     def is_of(self, whole_samples: int) -> bool:
-        """Returns whether the run's epoch has so many samples, but for what packing drops and ranks pad."""
+        """Returns whether the run's epoch has this many samples, allowing for what packing drops and ranks pad."""
         slack = UNEVEN_EPOCH_SLACK * whole_samples if self.result.uneven else 0
         return abs(whole_samples - self.epoch_samples) <= slack
 
     def rate(self, whole_samples: int | None) -> float:
-        """Returns the rate over an epoch of so many samples where that can be predicted, and otherwise the window's."""
+        """Returns the predicted rate over an epoch of the whole dataset if there is one, and otherwise the window's."""
+        predicted = self._predicted_rate(whole_samples)
+        if predicted is not None:
+            return predicted
         window = self.result.window
-        if whole_samples and not (self.is_of(whole_samples) and window.whole_epochs):
-            steady_rate, start_s = self.steady_and_start()
-            if steady_rate and start_s is not None:
-                return whole_samples / (start_s + whole_samples / steady_rate)
         return window.samples / window.seconds
 
+    def is_predicted(self, whole_samples: int | None) -> bool:
+        """Returns whether `rate` is a prediction for the whole dataset, and not the window's measured rate."""
+        return self._predicted_rate(whole_samples) is not None
+
     def headroom(self, whole_samples: int | None) -> float:
-        """Returns how many times faster than `rate` an epoch of so many samples may be, if `rate` is no prediction."""
+        """Returns how many times faster than `rate` the loader may be on the whole dataset.
+
+        A sample's short epochs pay for their start more often. The headroom is 1 if `rate` allows for that already.
+        """
         if not whole_samples or whole_samples <= self.epoch_samples:
             return 1
         _, start_s = self.steady_and_start()
@@ -121,6 +133,17 @@ class Pace:
         if start_s is not None or not total_s:
             return 1
         return total_s / max(total_s - self.seconds["start"], NO_TIME_S)
+
+    def _predicted_rate(self, whole_samples: int | None) -> float | None:
+        """Returns the rate over an epoch of the whole dataset, or None if it needs no prediction or allows none."""
+        if not whole_samples:
+            return None
+        if self.is_of(whole_samples) and self.result.window.whole_epochs:
+            return None
+        steady_rate, start_s = self.steady_and_start()
+        if not steady_rate or start_s is None:
+            return None
+        return whole_samples / (start_s + whole_samples / steady_rate)
 
     def _count(self, part: Part) -> int:
         return sum(burst.part == part for burst in self.bursts)
@@ -131,7 +154,8 @@ class Pace:
 
     def _usual_s(self, burst: Burst) -> float:
         """Returns how long a burst of this size usually takes, in its part of an epoch."""
-        if burst.part == "start" and self.result.uneven:  # a pool takes as long to fill, however much then comes
+        # Text and audio fill a pool of samples first, which takes the same time whatever the first burst's size.
+        if burst.part == "start" and self.result.uneven:
             return self.seconds["start"] / self._epoch_starts
         return burst.samples * self.seconds[burst.part] / self.samples[burst.part]
 
@@ -165,12 +189,12 @@ def waiting_fraction(result: RunResult, rate: float) -> float:
 
 def _end_samples(result: RunResult) -> float:
     """Returns how many of an epoch's samples count as its end."""
-    longest = LONGEST_END * (result.epoch_samples or 0)
+    longest = LONGEST_END_SHARE * (result.epoch_samples or 0)
     return max(min(result.read_ahead or 0, longest), 1)
 
 
 def _steps(result: RunResult) -> list[Step]:
-    """Returns the steps from the opening of the window."""
+    """Returns the steps from the start of the window."""
     stamps = result.ranks[0].consumed_s
     first_step = max(result.window.first_step, 1)
     samples_by_step = zip(*(rank.samples for rank in result.ranks), strict=False)
@@ -190,7 +214,7 @@ def _steps(result: RunResult) -> list[Step]:
 
 
 def _bursts(result: RunResult) -> list[Burst]:
-    """Returns the whole bursts from the opening of the window."""
+    """Returns the whole bursts from the start of the window."""
     steps = _steps(result)
     gaps = [step.ended - step.began for step in steps if step.position]
     usual_gap = fmean(gaps) if gaps else 0

@@ -1,7 +1,15 @@
-"""A cell's speed over its reference's, estimated from interleaved runs.
+"""The ratio of a cell's rate to its reference's, estimated from interleaved runs.
 
-The turns of a run are grouped into *blocks*. Each block gives one ratio, and their spread gives the error.
-This needs only the standard library, as jobs use it too.
+In an interleaved run the cell and its reference alternate on the same cores, so both meet the same drift of the
+machine. The words used here:
+
+- A *turn* is one short slice of time in which one loader runs while the other is frozen.
+- A *burst* is the batches that a loader delivers after one wait, such as one batch from each worker.
+- A *block* is several turns in a row. Each block gives one ratio, and the spread of those ratios gives the error.
+- A *rate* is in samples per second. A *speed* has no unit: it is 1 while a loader runs at its average for that part
+  of an epoch, and 0.9 while it is 10% slower. See pace.py.
+
+This module needs only the standard library, as jobs import it in every env.
 """
 
 import math
@@ -13,18 +21,20 @@ from typing import Any, NamedTuple
 from loaderbench.schema.records import Record, RunResult
 from loaderbench.timing.pace import FED, Pace, stall_fraction
 
-BLOCK_S = 0.3  # the shortest block
-BURSTS_PER_BLOCK = 1.7  # of the slower side, at least, or neighbouring blocks would share their errors
+SHORTEST_BLOCK_S = 0.3
+# A block spans at least this many of the slower loader's bursts. Shorter blocks would have correlated errors.
+BURSTS_PER_BLOCK = 1.7
 FEWEST_BLOCKS = 2
-# One process is a little faster than the next for as long as it lives, and no number of turns averages that out.
-BETWEEN_PROCESSES = 0.015
+# The standard deviation of a log ratio from one run to the next, so about 1.5%. One process is a little faster than
+# the next for as long as it lives, and no number of turns averages that out.
+BETWEEN_RUNS_SD = 0.015
 
 
 class Term(NamedTuple):
     """An estimate of the logarithm of a rate or a ratio."""
 
     value: float
-    variance: float  # of the estimate; NaN if it can't be told
+    variance: float  # of the estimate; NaN if there are too few measurements to estimate it
     freedom: float  # its degrees of freedom
 
 
@@ -45,9 +55,11 @@ def mean_term(values: Sequence[float]) -> Term:
 def paired_term(records: Sequence[Record[RunResult]]) -> Term | None:
     """Returns the estimate of a cell's ratio to its reference, or None unless every run was interleaved.
 
-    A loader that was once seen to wait may have gained from being frozen in its other runs too.
+    A loader that waits, such as for a disk, gains from being frozen, and so its run is not interleaved. One such run
+    puts the cell's other runs in doubt too. The result is also None if either loader kept the accelerator busy:
+    its rate is then the accelerator's, which has no drift for interleaving to cancel.
     """
-    if any(_has_a_fed_side(record) for record in records):
+    if any(_either_keeps_accelerator_busy(record) for record in records):
         return None
     runs = [log_ratios(record) for record in records]
     return ratio_term(runs) if runs and all(runs) else None
@@ -56,7 +68,9 @@ def paired_term(records: Sequence[Record[RunResult]]) -> Term | None:
 def ratio_term(runs: Sequence[Sequence[float]]) -> Term:
     """Returns the estimate of a ratio, from the log ratios of each run's blocks.
 
-    It is as uncertain as the blocks say, or as the runs say if they disagree by more.
+    The runs' means are combined by inverse-variance weighting. A run's variance is the pooled variance of the blocks
+    over its number of blocks, plus the variance between runs. If the runs disagree by more than that explains, the
+    result's variance is inflated by the square of the Birge ratio, which is chi-squared per degree of freedom.
     """
     freedom = sum(len(blocks) - 1 for blocks in runs)
     if not freedom:  # each run has one block
@@ -66,7 +80,7 @@ def ratio_term(runs: Sequence[Sequence[float]]) -> Term:
     for blocks, mean in zip(runs, means, strict=True):
         squared_errors += [(block - mean) ** 2 for block in blocks]
     block_variance = sum(squared_errors) / freedom
-    weights = [1 / (block_variance / len(blocks) + BETWEEN_PROCESSES**2) for blocks in runs]
+    weights = [1 / (block_variance / len(blocks) + BETWEEN_RUNS_SD**2) for blocks in runs]
     value = fmean(means, weights)
     chi_squared = sum(weight * (mean - value) ** 2 for weight, mean in zip(weights, means, strict=True))
     inflation = max(chi_squared / max(len(runs) - 1, 1), 1)
@@ -74,7 +88,7 @@ def ratio_term(runs: Sequence[Sequence[float]]) -> Term:
 
 
 def log_ratios(record: Record[RunResult]) -> list[float]:
-    """Returns the logarithm of the ratio in each block of a run, or nothing if the run wasn't interleaved."""
+    """Returns the logarithm of the ratio in each block of a run, or an empty list if the run wasn't interleaved."""
     if not record.turns:
         return []
     cell_pace = Pace(record.result)
@@ -89,7 +103,7 @@ def log_ratios(record: Record[RunResult]) -> list[float]:
         return []
 
     burst_s = max(_mean_burst_s(cell_pace), _mean_burst_s(reference_pace))
-    block_s = max(BLOCK_S, BURSTS_PER_BLOCK * burst_s)
+    block_s = max(SHORTEST_BLOCK_S, BURSTS_PER_BLOCK * burst_s)
     count = int((cell_turns[-1].end - cell_turns[0].start) / block_s)
     count = min(max(count, FEWEST_BLOCKS), len(cell_turns))
     cell_rates = _log_rates(cell_pace, _blocks(cell_turns, count), record.whole_samples)
@@ -100,19 +114,20 @@ def log_ratios(record: Record[RunResult]) -> list[float]:
 def reference_rate(record: Record[Any]) -> float | None:
     """Returns the reference's rate over all its turns.
 
-    It is None if there were no turns, or if the accelerator set the pace, which then says nothing of the machine.
+    It is None if there were no turns, or if the accelerator set the pace, as the rate then says nothing of the machine.
     """
     turns = record.turns
-    if not turns or _is_fed(turns.reference, record.whole_samples):
+    if not turns or _keeps_accelerator_busy(turns.reference, record.whole_samples):
         return None
     pace = Pace(turns.reference)
     start, _ = turns.reference_s[0]
     _, end = turns.reference_s[-1]
     speed = _speed_where_known(pace, start, end)
-    return None if speed is None else _usual_rate(pace, record.whole_samples) * speed
+    return None if speed is None else _average_rate(pace, record.whole_samples) * speed
 
 
 def _covers(pace: Pace, start: float, end: float) -> bool:
+    """Returns whether the pace is known for all of this time."""
     known_from, known_until = pace.span
     return known_from <= start and end <= known_until
 
@@ -131,39 +146,41 @@ def _mean_burst_s(pace: Pace) -> float:
 
 
 def _blocks(turns: list[Span], count: int) -> list[Span]:
-    """Joins the turns into so many blocks of about equal length."""
+    """Joins the turns into `count` blocks of about equal length."""
     edges = [round(number * len(turns) / count) for number in range(count + 1)]
     return [Span(turns[first].start, turns[after - 1].end) for first, after in pairwise(edges)]
 
 
 def _log_rates(pace: Pace, blocks: list[Span], whole_samples: int | None) -> list[float]:
-    """Returns the logarithm of one side's rate in each block, to first order around its overall rate.
+    """Returns the logarithm of one loader's rate in each block, to first order around its overall rate.
 
-    The mean of the exact logarithms would count against whichever side is the more uneven.
+    It uses x - 1 for log(x). The mean of the exact logarithms would be biased against the more uneven loader.
     """
     speeds = [pace.speed(block.start, block.end) for block in blocks]
     mean_speed = fmean(speeds)
-    overall_rate = _usual_rate(pace, whole_samples) * pace.speed(blocks[0].start, blocks[-1].end)
+    overall_rate = _average_rate(pace, whole_samples) * pace.speed(blocks[0].start, blocks[-1].end)
     return [math.log(overall_rate) + speed / mean_speed - 1 for speed in speeds]
 
 
-def _usual_rate(pace: Pace, whole_samples: int | None) -> float:
-    """Returns the rate that goes with a speed of 1."""
-    window = pace.result.window
+def _average_rate(pace: Pace, whole_samples: int | None) -> float:
+    """Returns the loader's rate at a speed of 1."""
     rate = pace.rate(whole_samples)
-    if rate != window.samples / window.seconds:  # it was predicted from the whole pace
+    if pace.is_predicted(whole_samples):  # a prediction rests on all of the run, whose average speed is 1
         return rate
+    window = pace.result.window
     speed = _speed_where_known(pace, window.start_s, window.start_s + window.seconds)
     return rate if speed is None else rate / speed
 
 
-def _is_fed(result: RunResult, whole_samples: int | None) -> bool:
+def _keeps_accelerator_busy(result: RunResult, whole_samples: int | None) -> bool:
     """Returns whether the loader kept the accelerator busy."""
     return stall_fraction(result, whole_samples) <= 1 - FED
 
 
-def _has_a_fed_side(record: Record[RunResult]) -> bool:
+def _either_keeps_accelerator_busy(record: Record[RunResult]) -> bool:
     """Returns whether the cell or its reference ran at the accelerator's pace, which has no drift to cancel."""
     if not record.turns:
         return False
-    return _is_fed(record.result, record.whole_samples) or _is_fed(record.turns.reference, record.whole_samples)
+    return _keeps_accelerator_busy(record.result, record.whole_samples) or _keeps_accelerator_busy(
+        record.turns.reference, record.whole_samples
+    )

@@ -10,8 +10,8 @@ from loaderbench.schema.records import Record, RunResult
 from loaderbench.timing.pace import Pace
 from loaderbench.timing.pairs import Term, mean_term, paired_term
 
-LONGEST = 4  # a further run takes at most so many times the study's `seconds`
-MARGIN = 1.3  # a further run is so many times as long as it looks to need
+LONGEST_RUN = 4  # a further run takes at most this many times the study's `seconds`
+MARGIN = 1.3  # a further run is made this many times as long as it is estimated to need
 
 
 def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: float) -> float:
@@ -28,7 +28,7 @@ def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: flo
         if record.turns:
             turns += record.turns.own_s
     measured_s = sum(end - start for start, end in turns)
-    return min(max(MARGIN * missing_share * measured_s / seconds, 1), LONGEST)
+    return min(max(MARGIN * missing_share * measured_s / seconds, 1), LONGEST_RUN)
 
 
 def enough_apart(rates: Sequence[float], precision: float) -> bool:
@@ -40,7 +40,7 @@ def enough_apart(rates: Sequence[float], precision: float) -> bool:
 
 
 def shortfall(term: Term, precision: float) -> float:
-    """Returns how many times as much measuring the precision needs."""
+    """Returns the measuring time that the precision needs, as a multiple of the time spent so far."""
     if math.isnan(term.variance):
         return math.inf
     term = after_stopping(term)
@@ -49,7 +49,10 @@ def shortfall(term: Term, precision: float) -> float:
 
 
 def after_stopping(term: Term) -> Term:
-    """Returns the estimate with one degree of freedom fewer, as runs that a rule stopped at agree a little too well."""
+    """Returns the estimate with one degree of freedom fewer, which corrects for the stopping rule.
+
+    Measuring stops as soon as the runs agree well enough, so their spread understates the error a little.
+    """
     if term.freedom < 2:
         return term
     return Term(term.value, term.variance * term.freedom / (term.freedom - 1), term.freedom - 1)

@@ -92,7 +92,7 @@ class Trainer:
         return loss.detach()
 
 
-def outputs_for(dataset: Dataset) -> int:
+def output_count(dataset: Dataset) -> int:
     """Returns how many outputs a model needs to learn this dataset."""
     if "vocabulary" in dataset.settings:
         return dataset.settings["vocabulary"]
@@ -104,9 +104,10 @@ def outputs_for(dataset: Dataset) -> int:
 
 
 def own_model(settings: Consumer, classes: int) -> torch.nn.Module:
-    """Returns the model that the user's own function builds for so many classes."""
-    module = import_file(str(settings.file), "loaderbench_model")
-    build_model = getattr(module, str(settings.function))
+    """Returns the model that the user's own function builds for this many classes."""
+    assert settings.file and settings.function, "only a user's own model has a file"
+    module = import_file(settings.file, "loaderbench_model")
+    build_model = getattr(module, settings.function)
     model = build_model(classes)
     if not isinstance(model, torch.nn.Module):
         raise UserError(f"{settings.name} returned {type(model).__name__}, not a torch.nn.Module")

@@ -12,16 +12,20 @@ from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader, delive
 from loaderbench.profile.analysis.loop_timing import LoopTiming
 from loaderbench.profile.checks import run_checks
 from loaderbench.profile.checks.outcomes import relative_place
-from loaderbench.profile.types import BOTTLENECK, Fault, LoaderProfile, Unchecked
+from loaderbench.profile.types import BOTTLENECK, Fault, LoaderProfile, Stage, Unchecked
 from loaderbench.schema.findings import Code
 
-MUCH_DECODING = 1 / 3  # of a sample's time
+MUCH_DECODING = 1 / 3  # decoding dominates if it takes this share of a sample's time, or is the slowest stage
 FEW_STEPS = 10
 REPLAYED_EPOCHS = 2  # this many epochs' worth of steps with no new batch suggest that the script keeps the batches
 
 
 def build_profile(loader: Loader, timing: LoopTiming | None, single_worker_epoch: Epoch | None) -> LoaderProfile:
-    """Returns the loader's figures and findings. `single_worker_epoch` is passed on to the checks."""
+    """Returns the loader's figures and findings.
+
+    `single_worker_epoch` is an extra epoch of the same Dataset, read by one worker, if one was recorded. It shows which
+    samples an epoch should hold, so that the checks can tell whether several workers repeat some.
+    """
     settings = loader.settings
     outcomes = run_checks(loader, single_worker_epoch)
     first_epoch = loader.epochs[0]
@@ -36,14 +40,7 @@ def build_profile(loader: Loader, timing: LoopTiming | None, single_worker_epoch
         epochs=len(loader.epochs),
         batches=sum(len(epoch.batches) for epoch in loader.epochs),
         seconds=loader.seconds,
-        samples_per_s=None,
-        waiting_fraction=None,
-        steady_waiting_fraction=None,
-        step_ms=None,
-        wait_ms=None,
         epoch_start_s=first_epoch.batches[0].got - first_epoch.start.began,
-        epoch_s=None,
-        is_bottleneck=None,
         timed_on_gpu=any(map(_is_timed_on_gpu, loader.epochs)),
         workers=batch_costs.worker_usage(loader, timing, cgroups.cpu_quota()),
         stages=batch_costs.stage_costs(loader),
@@ -54,8 +51,8 @@ def build_profile(loader: Loader, timing: LoopTiming | None, single_worker_epoch
     )
     if timing:
         _add_timing(profile, timing, settings.in_main_thread)
-    if loader.role == TRAINING:
-        profile.advise = _advise_command(loader, profile) or ""
+    if loader.role == TRAINING and _waits_for_decoding(loader, profile):
+        profile.advise = _advise_command(loader, profile)
     return profile
 
 
@@ -104,16 +101,26 @@ def _notes(loader: Loader, timing: LoopTiming | None) -> list[str]:
     return notes
 
 
-def _advise_command(loader: Loader, profile: LoaderProfile) -> str | None:
-    """Returns the `advise` command to run next, if the loop waits for images to be decoded."""
-    folders = {fetch.folder for fetch in delivered_fetches_of(loader.epochs) if fetch.folder}
-    if not profile.is_bottleneck or not folders:
-        return None
-    stage_ms = {stage.name: stage.ms_per_sample for stage in profile.stages}
-    decoding_ms = stage_ms.get(DECODING, 0)
-    if decoding_ms < MUCH_DECODING * sum(stage_ms.values()) and decoding_ms < max(stage_ms.values()):
-        return None
-    words = ["loaderbench", "advise", _dataset_path(loader, folders) or "PATH"]
+def _waits_for_decoding(loader: Loader, profile: LoaderProfile) -> bool:
+    """Returns whether the loop waits for images to be decoded, which another loader may do faster."""
+    return bool(profile.is_bottleneck and _image_folders(loader)) and _decoding_dominates(profile.stages)
+
+
+def _decoding_dominates(stages: list[Stage]) -> bool:
+    stage_ms = {stage.name: stage.ms_per_sample for stage in stages}
+    decoding_ms = stage_ms.get(DECODING)
+    if not decoding_ms:
+        return False
+    return decoding_ms >= MUCH_DECODING * sum(stage_ms.values()) or decoding_ms == max(stage_ms.values())
+
+
+def _image_folders(loader: Loader) -> set[str]:
+    return {fetch.folder for fetch in delivered_fetches_of(loader.epochs) if fetch.folder}
+
+
+def _advise_command(loader: Loader, profile: LoaderProfile) -> str:
+    """Returns the `advise` command that races other loaders on this loader's data and settings."""
+    words = ["loaderbench", "advise", _dataset_path(loader) or "PATH"]
     if profile.batch_size:
         words += ["--batch-size", str(profile.batch_size)]
     if profile.step_ms is not None and profile.step_ms >= 1:
@@ -123,9 +130,10 @@ def _advise_command(loader: Loader, profile: LoaderProfile) -> str | None:
     return shlex.join(words)
 
 
-def _dataset_path(loader: Loader, image_folders: set[str]) -> str | None:
+def _dataset_path(loader: Loader) -> str | None:
     """Returns the Dataset's `root`, or else the folder that holds all its images, unless that is `/`."""
     path = loader.settings.root
+    image_folders = _image_folders(loader)
     if not path and NO_FILE not in image_folders:
         path = os.path.commonpath(image_folders)
     if not path or Path(path).parent == Path(path):
