@@ -43,7 +43,7 @@ RUN_S, PREPARATION_S = 10, 10
 MOST_ROUNDS = 24
 
 
-def simulate(speed_of, budget=1e4, step_rate=None, own=(), in_turns=False):
+def simulate(speed_of, budget=1e4, step_rate=None, own=(), interleaved=False):
     """Each run halves the variance of a candidate's ratio. With a `step_rate`, an accelerator takes no more."""
     race = replace(RACE, budget_s=budget + REPORTING_S, own=list(own), has_consumer=bool(step_rate))
     candidates = [
@@ -60,13 +60,13 @@ def simulate(speed_of, budget=1e4, step_rate=None, own=(), in_turns=False):
         for each in chosen:
             each.run_s.append(each.next_run_s(race) if each.runs else RUN_S)
             left -= each.run_s[-1] + PREPARATION_S / 2 * (each.runs == 1)
-            each.preparation_s, each.in_turns = PREPARATION_S, in_turns or not step_rate
+            each.preparation_s, each.interleaved = PREPARATION_S, interleaved or not step_rate
         finishers = [each for each in candidates if each.runs and speed_of(each)]
         cells = [measured(each, speed_of(each), step_rate, own) for each in finishers]
         for ranking in decide(cells).rankings:
             for standing in ranking.standings:
                 each = finishers[standing.index]
-                each.standing, each.is_pick, each.worth = standing, standing is ranking.pick, standing.samples_per_s
+                each.standing, each.is_pick, each.score = standing, standing is ranking.pick, standing.samples_per_s
     return candidates, budget - left, rounds
 
 
@@ -112,7 +112,7 @@ def test_no_other_library_is_raced_once_pytorchs_settings_feed_it():
 
 
 def test_a_baseline_that_nearly_feeds_the_accelerator_runs_again():
-    candidates, *_ = simulate(lambda each: 840 if each.loader == "pytorch" else 500, step_rate=1000, in_turns=True)
+    candidates, *_ = simulate(lambda each: 840 if each.loader == "pytorch" else 500, step_rate=1000, interleaved=True)
     [baseline] = (each for each in candidates if each.is_plain and each.workers == 4)
     assert baseline.runs > 1
 
@@ -178,8 +178,8 @@ def test_a_conversion_that_failed_in_one_round_is_not_tried_again_in_the_next(sp
     run = next(job for job in plan.jobs_of(MeasureJob) if job.cell.loader == "ffcv")
     [store] = (job for job in plan.needs_of(run) if isinstance(job, ConvertJob))
     write_record(Path(store.output), Record(provenance=MACHINE, result=Result(status="failed", reason="it hung")))
-    due = [job.id for job in look_ahead(with_wanted(plan, [run]), forced=set()).due]
-    assert (run.id in due, store.id in due) == (True, False)
+    to_do = [job.id for job in look_ahead(with_wanted(plan, [run]), forced=set()).to_do]
+    assert (run.id in to_do, store.id in to_do) == (True, False)
 
 
 def test_a_race_stops_if_the_workflow_leaves_its_runs_unmade(space, monkeypatch):
@@ -206,7 +206,7 @@ def test_a_resumable_race_picks_only_what_was_seen_to_resume_exactly(space, monk
 @pytest.mark.parametrize(("ffcv_rate", "env"), [(900, "ffcv"), (None, "pytorch")])
 def test_the_ceilings_need_no_env_of_a_loader_that_was_not_raced(space, monkeypatch, ffcv_rate, env):
     # With a step that the baseline keeps up with, no other loader gets to run.
-    monkeypatch.setattr(Candidate, "is_fed", ffcv_rate is None)
+    monkeypatch.setattr(Candidate, "keeps_accelerator_busy", ffcv_rate is None)
     workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: ffcv_rate if cell.loader == "ffcv" else 500)
     list(workflow.race(planner_of(space, loaders=["ffcv"])))
     assert [Path(job.env).stem for jobs in workflow.rounds for job in jobs if isinstance(job, CeilingJob)] == [env]

@@ -12,7 +12,7 @@ from loaderbench.report.statistics import Estimate, Outcome, interval, outcome, 
 from loaderbench.study.cell_jobs import SPARE_PAIRS, SPARE_RUNS
 from loaderbench.timing.pace import Pace
 from loaderbench.timing.pairs import Term, mean_term, paired_term
-from loaderbench.timing.precision import after_stopping, enough_apart, stretch
+from loaderbench.timing.precision import after_stopping, separate_runs_suffice, stretch
 from simulated import BATCH, Loader, pair, run_of
 
 REFERENCE = Loader(800, start_s=0.15)
@@ -63,7 +63,7 @@ def test_measuring_on_apart_keeps_the_interval_honest(noise):
     found = []
     for _ in range(3000):
         rates = [generator.lognormvariate(0, noise) for _ in range(3)]
-        while len(rates) < 3 + SPARE_RUNS and not enough_apart(rates, 0.1):
+        while len(rates) < 3 + SPARE_RUNS and not separate_runs_suffice(rates, 0.1):
             rates.append(generator.lognormvariate(0, noise))
         found.append(interval(after_stopping(mean_term(rates))))
     assert fmean(each.low <= 1 <= each.high for each in found) >= 0.945

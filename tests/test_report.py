@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from loaderbench.errors import UserError
-from loaderbench.report.ceilings import STAGES, bottleneck, explain
-from loaderbench.report.figures.ceilings import shortest_step_fed
+from loaderbench.report.ceilings import STAGES, bottleneck, set_ceiling_and_bottleneck
+from loaderbench.report.figures.ceilings import shortest_busy_step_ms
 from loaderbench.report.metrics import run_metrics
 from loaderbench.report.statistics import mean_interval, paper_estimate, ratio_interval
 from loaderbench.results.records import read_record
@@ -149,7 +149,9 @@ def test_a_ceiling_has_only_the_stages_that_were_timed_as_the_loader_does_them(c
     rates = {"read": 1000, "decode": 1000 / 3, "transform": 200, "collate": 1000, "in series": 100, "nvJPEG": 300}
     row = made_up_cell("any", "tuned", 40, stall=0, sample_bytes=1000)
     row = replace(row, **cell)
-    explain(row, [ceiling_of(row, stage, rate, operators_of="ffcv") for stage, rate in rates.items()])
+    set_ceiling_and_bottleneck(
+        row, [ceiling_of(row, stage, rate, operators_of="ffcv") for stage, rate in rates.items()]
+    )
     assert row.share_of_ceiling == pytest.approx(40 / ceiling, nan_ok=True)
 
 
@@ -180,7 +182,7 @@ def test_a_ceiling_takes_turns_with_the_reference_of_the_cells_that_can_come_nea
 
 def test_a_share_is_never_sharper_than_its_ceiling():
     cell = made_up_cell("any", "tuned", 100, stall=0, errors={"own": (2e-4, 30)})
-    explain(cell, [ceiling_of(cell, stage, 100) for stage in STAGES])
+    set_ceiling_and_bottleneck(cell, [ceiling_of(cell, stage, 100) for stage in STAGES])
     assert cell.share_high == pytest.approx(math.exp(12.706 * 0.01), rel=1e-4)
 
 
@@ -220,12 +222,12 @@ def test_the_bottleneck(cell, expected):
 @pytest.mark.parametrize(("needs_ms", "fed_from"), [(30, 27), (100, math.inf), (5, 0)])
 def test_where_a_loader_stops_feeding_the_accelerator(needs_ms, fed_from):
     line = [made_up_cell("any", "tuned", 1, step_ms=step, stall=max(1 - step / needs_ms, 0)) for step in (10, 20, 80)]
-    assert shortest_step_fed(line) == pytest.approx(fed_from)
+    assert shortest_busy_step_ms(line) == pytest.approx(fed_from)
 
 
 def test_a_wait_in_every_step_stops_feeding_it_sooner():
     line = [made_up_cell("any", "tuned", 1, step_ms=step, stall=17 / (step + 17)) for step in (10, 70, 200)]
-    assert shortest_step_fed(line) == pytest.approx(153)
+    assert shortest_busy_step_ms(line) == pytest.approx(153)
 
 
 @pytest.mark.parametrize("other_cores", [0.05, 0.5])

@@ -143,13 +143,13 @@ CHANGES = {
         edit(WEBDATASET, "def read(", "def unused(): ...\n\n\ndef read("),
         jobs(audits=3, runs=6),
         "/webdataset/",
-        "6 run(s) of webdataset on cifar, noise, photos are due, as their loader's code changed.",
+        "6 run(s) of webdataset on cifar, noise, photos will be measured, as their loader's code changed.",
     ),
     "how the reference reads": (
         edit("loaderkit/src/loaderkit/libraries/pytorch/__init__.py", "def read(", "def unused(): ...\n\n\ndef read("),
         jobs(audits=4, runs=14),
         "",
-        "6 run(s) of webdataset on cifar, noise, photos are due, as their reference changed.",
+        "6 run(s) of webdataset on cifar, noise, photos will be measured, as their reference changed.",
     ),
     "a precision": (
         study(precision="5%"),
@@ -269,8 +269,8 @@ def test_exactly_these_jobs_are_out_of_date(done, look_in_process, name):
     change, expected, in_paths, said = CHANGES[name]
     change(done)
     outlook = look_in_process()
-    assert Counter(job.rule for job in outlook.due) == expected - Counter(REPORTING)
-    assert all(in_paths in job.output for job in outlook.due)
+    assert Counter(job.rule for job in outlook.to_do) == expected - Counter(REPORTING)
+    assert all(in_paths in job.output for job in outlook.to_do)
     assert said in outlook.text(with_reasons=True)
 
 
@@ -318,7 +318,7 @@ def test_a_part_asked_for_again_is_left_alone_until_it_runs(done):
     before = {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}
     planned = done.planned(config=["rerun=loader=webdataset"])
     assert Counter(rule for rule, *_ in planned) == jobs(stores=1, audits=1, runs=6)
-    assert "6 run(s) of webdataset on cifar, noise, photos are due, as they were asked for again." in done.said
+    assert "6 run(s) of webdataset on cifar, noise, photos will be measured, as they were asked for again." in done.said
     assert "No rule to produce audts" in done.run("audts", config=["rerun=loader=webdataset"], succeeds=False)
     assert before == {path: path.read_bytes() for path in done.folder.glob("results/records/**/*.json")}
 

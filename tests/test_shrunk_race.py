@@ -12,7 +12,7 @@ from loaderbench.advise.advising import rank_originals, rank_shrunk
 from loaderbench.advise.budget import REPORTING_S
 from loaderbench.advise.candidates import Candidate
 from loaderbench.advise.session import output_side
-from loaderbench.advise.shrunk_rounds import FIRST_SHARE, next_of_both
+from loaderbench.advise.shrunk_rounds import FIRST_SHARE, choose_next_runs
 from loaderbench.advise.types import Race
 from loaderbench.errors import UserError
 from loaderbench.results.records import write_record
@@ -76,12 +76,12 @@ def simulate(budget, step_rate=None, made_envs=True):
         for workers in (4, 2, 8)
     ]
     left, rounds = budget, []
-    while (chosen := next_of_both(everyone, race, left)) and all(each.has_env for each in chosen):
+    while (chosen := choose_next_runs(everyone, race, left)) and all(each.has_env for each in chosen):
         rounds.append([(each.loader, each.shrink) for each in chosen])
         assert len(rounds) < MOST_ROUNDS
         for each in chosen:
             each.run_s.append(each.next_run_s(race) if each.runs else 10)
-            left, each.in_turns = left - each.run_s[-1], True
+            left, each.interleaved = left - each.run_s[-1], True
         ran, cells = [each for each in everyone if each.runs], []
         for each in ran:
             rate = speeds[each.loader] * {"none": 1, "jpeg:256": 2, "raw:256": 3}[each.shrink]
@@ -94,7 +94,7 @@ def simulate(budget, step_rate=None, made_envs=True):
         for ranking in filter(None, (rank_originals(cells), rank_shrunk(cells, race))):
             for standing in ranking.standings:
                 each = ran[standing.index]
-                each.standing, each.is_pick, each.worth = standing, standing is ranking.pick, standing.samples_per_s
+                each.standing, each.is_pick, each.score = standing, standing is ranking.pick, standing.samples_per_s
     return everyone, budget - left, rounds
 
 

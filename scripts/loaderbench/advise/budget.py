@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-REPORTING_S = 15  # of the budget, kept for the tables and the export
+REPORTING_S = 15  # this much of the budget is kept for the tables and the export
 
 
 class Clock:
-    """Runs from its creation, but for the time that the budget doesn't cover."""
+    """Counts the time since its creation, except while it is paused."""
 
     def __init__(self, budget_s: float) -> None:
         self.budget_s = budget_s
@@ -23,12 +23,16 @@ class Clock:
 
     @property
     def left_s(self) -> float:
-        """The time that there still is for runs."""
+        """The time that is left for runs."""
         return self.budget_s - REPORTING_S - self.spent_s
 
     def add(self, seconds: float) -> None:
-        """Counts this time too. A negative one gives time back."""
+        """Counts time that passed while the clock was paused."""
         self._counted_s += seconds
+
+    def refund(self, seconds: float) -> None:
+        """Takes back time that was counted, but that the budget doesn't cover."""
+        self._counted_s -= seconds
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -12,34 +12,35 @@ from loaderbench.results.records import read_record
 from loaderbench.schema.jobs import AS_IS, Job
 from loaderbench.schema.plan import Plan, Row
 from loaderbench.schema.records import AuditResult, Result
-from loaderbench.schema.rows import IN_TURNS, CellRow
-from loaderbench.study.cell_jobs import FEWEST_APART
+from loaderbench.schema.rows import INTERLEAVED_TIMING, CellRow
+from loaderbench.study.cell_jobs import FEWEST_SEPARATE_REPEATS
 from loaderbench.workflow.named_jobs import with_wanted
 
 
 @dataclass(kw_only=True, eq=False)
 class Candidate(Entrant):
-    converts: bool = False
+    """One loader with one recipe, number of workers and copy of the data, and how it has done so far."""
+
+    converts: bool = False  # it needs the data in a format of its own
     as_is: bool = False  # it reads the user's shards or bucket as they are
-    has_env: bool = True
+    has_env: bool = True  # its conda env is installed
     run_s: list[float] = field(default_factory=list)  # what each of its runs cost the budget
     preparation_s: float = 0  # what its conversion and audit cost
     next_run: Job | None = None
     resume_audit: Job | None = None  # if the race is for a loader that resumes
-    # The rest is known once it has run. Without a standing it is out.
-    standing: Standing | None = None
+    # The fields below are known once it has run.
+    standing: Standing | None = None  # its place in the ranking; None if it has not run, or has been ruled out
     is_pick: bool = False
-    worth: float = 0  # its rate, less its conversion if the number of epochs is known
-    in_turns: bool = False  # its runs are interleaved with the baseline
-    barred: bool = False  # from being picked. Only the baseline then keeps its standing.
+    score: float = 0  # what it is ranked by: its rate, counting the conversion's time if the number of epochs is known
+    interleaved: bool = False  # its runs are interleaved with the baseline
+    barred: bool = False  # it can't resume, so it can't be picked. That rules out any candidate but the baseline.
 
     @property
     def runs(self) -> int:
         return len(self.run_s)
 
     @property
-    def is_fed(self) -> bool:
-        """Whether it keeps the accelerator busy."""
+    def keeps_accelerator_busy(self) -> bool:
         return self.standing is not None and self.standing.fed
 
     @property
@@ -50,7 +51,7 @@ class Candidate(Entrant):
     @property
     def lacks_repeats(self) -> bool:
         """Whether it is timed separately from the baseline, and has too few runs for a useful interval."""
-        return not self.in_turns and self.runs < FEWEST_APART
+        return not self.interleaved and self.runs < FEWEST_SEPARATE_REPEATS
 
     @property
     def error(self) -> float:
@@ -65,11 +66,11 @@ class Candidate(Entrant):
         return math.inf if math.isnan(high) else high - 1
 
     def next_run_s(self, race: Race) -> float:
-        """Returns what its next run will cost. That is as much as the last, unless it is the first longer one."""
-        short_runs = 1 if self.in_turns else FEWEST_APART
+        """Returns what its next run will cost: as much as its last, unless the short first runs have just ended."""
+        short_runs = 1 if self.interleaved else FEWEST_SEPARATE_REPEATS
         if self.runs != short_runs:
             return self.run_s[-1]
-        loaders = 2 if self.in_turns else 1
+        loaders = 2 if self.interleaved else 1
         return self.run_s[-1] + loaders * (race.later_seconds - race.first_seconds)
 
 
@@ -90,34 +91,34 @@ class Standings:
 def read_standings(plan: Plan, race: Race, missing_envs: list[str]) -> Standings:
     """Reads the records that the plan's jobs have left so far."""
     so_far = with_wanted(plan, [])
-    # What can't run is said once, of the originals.
+    # An unsupported loader is reported once, for the originals, and not again for each shrunk copy.
     rows = [row for row in plan.rows if row.cell.shrink == ORIGINALS or not row.unsupported]
-    so_far.rows = [replace(row, runs=[name for name in row.runs if _counts(plan.jobs[name])]) for row in rows]
+    so_far.rows = [replace(row, runs=[name for name in row.runs if _has_finished(plan.jobs[name])]) for row in rows]
     cells = collect(so_far).cells
-    of_originals = rank_originals(cells)
-    of_shrunk = rank_shrunk(cells, race)
+    original_ranking = rank_originals(cells)
+    shrunk_ranking = rank_shrunk(cells, race)
 
     everyone = []
     for row in rows:
         if not row.unsupported:
             candidate = _candidate_of(row, plan, missing_envs)
-            ranking = of_originals if row.cell.shrink == ORIGINALS else of_shrunk
+            ranking = original_ranking if row.cell.shrink == ORIGINALS else shrunk_ranking
             if ranking:
                 _add_standing(candidate, ranking, cells)
             everyone.append(candidate)
-    has_pick = of_originals is not None and not is_barred(cells[of_originals.pick.index])
+    has_pick = original_ranking is not None and not is_barred(cells[original_ranking.pick.index])
     return Standings(so_far, cells, everyone, has_pick)
 
 
-def _counts(run: Job) -> bool:
-    """Whether the run has been made. One that the end of the budget cut short says nothing of its loader."""
+def _has_finished(run: Job) -> bool:
+    """Whether the run has been made. A run that the end of the budget cut short says nothing of its loader."""
     return run.has_record and read_record(run.output, Result).result.status != "out of time"
 
 
 def _candidate_of(row: Row, plan: Plan, missing_envs: list[str]) -> Candidate:
     audit = plan.jobs[row.audit]
     runs = [plan.jobs[name] for name in row.runs]
-    made = [run for run in runs if _counts(run)]
+    made = [run for run in runs if _has_finished(run)]
     candidate = Candidate(
         loader=row.cell.loader,
         recipe=row.cell.recipe,
@@ -143,8 +144,8 @@ def _add_standing(candidate: Candidate, ranking: Ranking, cells: list[CellRow]) 
         entrant = Entrant(loader=cell.loader, recipe=cell.recipe, workers=cell.workers, shrink=cell.shrink)
         if not candidate.is_same_as(entrant):
             continue
-        candidate.worth = cell.worth
-        candidate.in_turns = cell.timing == IN_TURNS
+        candidate.score = cell.worth
+        candidate.interleaved = cell.timing == INTERLEAVED_TIMING
         candidate.barred = is_barred(cell)
         candidate.is_pick = standing is ranking.pick and not candidate.barred
         if candidate.is_plain or not candidate.barred:

@@ -6,10 +6,12 @@ from loaderbench.schema.rows import CellRow
 from loaderbench.study.entries import About, all_loaders, resolve_loader
 from loaderkit.feeding.promises import seed_caveats
 
+CLAUSE_SEPARATOR = "; "  # a loader's ABOUT describes a recipe as a list of clauses, one for each change
+
 
 def changes_of(cell: CellRow, plain: CellRow | None, medium: str) -> list[str]:
-    """Returns how the cell differs from `plain`, the baseline. The baseline itself changes nothing."""
-    changes = [*_of_library(cell), *_of_recipe(cell, medium)]
+    """Returns a sentence for each way in which the cell differs from `plain`, the baseline. The baseline gets []."""
+    changes = [*_library_changes(cell), *_recipe_changes(cell, medium)]
     if plain and cell.workers != plain.workers:
         changes.append(f"has {format_workers(cell.workers)} in place of {plain.workers}")
     if cell.shrink == TOKENS:
@@ -22,13 +24,13 @@ def changes_of(cell: CellRow, plain: CellRow | None, medium: str) -> list[str]:
     return [f"{change[0].upper()}{change[1:]}." for change in changes]
 
 
-def limits_of(cell: CellRow, medium: str) -> list[str]:
-    """Returns where the cell's library falls short of giving the same batches for the same seed, and the like."""
+def seed_limits_of(cell: CellRow, medium: str) -> list[str]:
+    """Returns a sentence for each promise about seeds and random numbers that the cell's library can't keep."""
     about = about_of(cell, medium)
     return seed_caveats(vars(about) if about else {}, cell.recipe, own_steps=_has_users_transform(cell))
 
 
-def _of_library(cell: CellRow) -> list[str]:
+def _library_changes(cell: CellRow) -> list[str]:
     if cell.own:
         return [f"loads with your own adapter {cell.loader}, and its {cell.recipe} recipe"]
     if cell.loader == "pytorch":
@@ -37,11 +39,12 @@ def _of_library(cell: CellRow) -> list[str]:
     return [f"{library} ({cell.api})" if cell.api else library]
 
 
-def _of_recipe(cell: CellRow, medium: str) -> list[str]:
+def _recipe_changes(cell: CellRow, medium: str) -> list[str]:
     about = about_of(cell, medium)
-    if not (about and about.describe(cell.recipe)):
+    description = about.describe(cell.recipe) if about else None
+    if not description:
         return []
-    clauses = about.describe(cell.recipe).split("; ")
+    clauses = description.split(CLAUSE_SEPARATOR)
     # How much of a recipe applies depends on the user's transform, so say what the audit saw.
     if _has_users_transform(cell) and cell.transform_steps:
         clauses.append(f"runs your transform in this way: {cell.transform_steps}")

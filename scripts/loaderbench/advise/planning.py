@@ -67,7 +67,7 @@ class RacePlanner:
             own=[name for name, loader in self.loaders.items() if is_users(loader)],
             first_seconds=sampling.first_seconds(self.whole, question.budget_s),
             has_consumer=self._consumer != "none",
-            first_answer=not question.resumable,
+            may_pause=not question.resumable,
             free_bytes=shutil.disk_usage(self.folder).free,
             resumable=question.resumable,
         )

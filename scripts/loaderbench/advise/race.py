@@ -7,22 +7,21 @@ from loaderbench.advise.advice import ORIGINALS, Advice
 from loaderbench.advise.advising import advice_from
 from loaderbench.advise.budget import Clock
 from loaderbench.advise.candidates import Candidate, Standings, read_standings
-from loaderbench.advise.rounds import have_envs, newcomers, not_raced, seconds_to_settle
-from loaderbench.advise.shrunk_rounds import next_of_both
+from loaderbench.advise.rounds import have_envs, not_raced, seconds_to_settle, waiting_to_run
+from loaderbench.advise.shrunk_rounds import choose_next_runs
 from loaderbench.advise.types import Ending, Race
 from loaderbench.errors import UserError
 from loaderbench.runner.time_limit import running_time
 from loaderbench.schema.cell import format_workers
 from loaderbench.schema.jobs import AggregateJob, CeilingJob, Job, LossJob, PlotJob, ReportJob, TraceJob
 from loaderbench.schema.plan import Plan
+from loaderbench.workflow.forecast import CEILING_S
 from loaderbench.workflow.named_jobs import Workflow, WorkflowFailed
 from loaderbench.workflow.telling import EnvFacts, say
 
-CEILING_S = 18  # what timing the machine's ceilings costs, with its round
-
 
 class Referee:
-    """Runs one race, on the runs of `plan`."""
+    """Runs one race. `plan` has every run that the race may ask for."""
 
     def __init__(self, plan: Plan, race: Race, workflow: Workflow, clock: Clock) -> None:
         self._plan = plan
@@ -41,19 +40,19 @@ class Referee:
         """
         while True:
             standings = read_standings(self._plan, self._race, self._missing_envs)
-            ceilings = self._due_ceilings(standings)
+            ceilings = self._missing_ceilings(standings)
             seconds_left = self._clock.left_s - (CEILING_S if ceilings else 0)
-            chosen = next_of_both(standings.everyone, self._race, seconds_left) if seconds_left >= 0 else []
+            chosen = choose_next_runs(standings.everyone, self._race, seconds_left) if seconds_left >= 0 else []
             unchecked = _picks_with_unchecked_resuming(standings)
 
-            if self._race.first_answer and standings.has_pick and not have_envs(chosen):
+            if self._race.may_pause and standings.has_pick and not have_envs(chosen):
                 with self._clock.paused():
                     yield self._conclude(standings, is_provisional=True)
-                self._race = replace(self._race, first_answer=False)
+                self._race = replace(self._race, may_pause=False)
             elif chosen or ceilings:
                 self._announce(", ".join(map(_name_of, chosen)) or "the machine's ceilings")
                 self._run_on_the_clock(self._jobs_of_round(chosen, ceilings))
-            elif unchecked:  # there is no pick without that audit, so the budget doesn't cover it
+            elif unchecked:  # a pick needs this audit, so it runs even after the budget ends
                 self._announce(f"how {_name_of(unchecked[0])} resumes")
                 with self._clock.paused():
                     self._run([pick.resume_audit for pick in unchecked if pick.resume_audit])
@@ -63,30 +62,32 @@ class Referee:
                     raise WorkflowFailed
                 return
 
-    def _due_ceilings(self, standings: Standings) -> list[Job]:
-        """Returns a ceiling for each workload that has none: the first that needs no library but those that have run.
+    def _missing_ceilings(self, standings: Standings) -> list[Job]:
+        """Returns a job that times the machine's ceilings, for each workload whose ceilings are not known yet.
 
-        The ceilings only explain a rate, so they wait until every loader has had its run.
+        It chooses a job that needs no new env. The ceilings only explain a rate, so they wait until every loader has
+        had its first run.
         """
         if not standings.has_pick or self._clock.left_s <= CEILING_S or not_raced(standings.originals, self._race):
             return []
         libraries = {cell.library for cell in standings.cells if cell.is_ok}
-        due: list[Job] = []
+        missing: list[Job] = []
         for ceilings in self._plan.ceilings:
             jobs = [self._plan.job(name, CeilingJob) for name in ceilings.jobs]
             if not any(job.has_record for job in jobs):
-                due += [job for job in jobs if not job.library or job.library in libraries][:1]
-        return due
+                runnable = [job for job in jobs if not job.library or job.library in libraries]
+                missing += runnable[:1]
+        return missing
 
     def _jobs_of_round(self, chosen: list[Candidate], ceilings: list[Job]) -> list[Job]:
-        """Returns the jobs in the order in which to run them. The shrunk ones come last, to be cut off first."""
+        """Returns the jobs in the order in which to run them. Shrunk runs come last, so a deadline cuts them first."""
         runs = [(candidate.shrink, candidate.next_run) for candidate in chosen if candidate.next_run]
         jobs = [*ceilings, *(run for shrink, run in runs if shrink == ORIGINALS)]
         jobs.sort(key=lambda job: -job.priority)  # the plan's order, which favours no candidate
-        of_shrunk = [run for shrink, run in runs if shrink != ORIGINALS]
-        if of_shrunk:  # a gain is never given without its price
+        shrunk_runs = [run for shrink, run in runs if shrink != ORIGINALS]
+        if shrunk_runs:  # also measure the quality that shrinking loses
             jobs += [job for job in self._plan.jobs_of(LossJob) if not job.has_record]
-        return [*jobs, *of_shrunk]
+        return [*jobs, *shrunk_runs]
 
     def _announce(self, headline: str) -> None:
         self._rounds += 1
@@ -96,13 +97,13 @@ class Referee:
         """Runs these jobs in the time that is left. Making envs doesn't count, and nor does a cluster's queue."""
         time_limit_s = self._clock.left_s
         if self._plan.cluster:
-            unmade = [job.output for job in self._plan.jobs.values() if not job.has_record]
+            missing_records = [job.output for job in self._plan.jobs.values() if not job.has_record]
             with self._clock.paused():
                 self._run(jobs, time_limit_s)
-            self._clock.add(running_time(unmade))
+            self._clock.add(running_time(missing_records))
         else:
             envs = self._run(jobs, time_limit_s)
-            self._clock.add(-envs.making_s)
+            self._clock.refund(envs.making_s)
 
     def _run(self, jobs: list[Job], time_limit_s: float | None = None) -> EnvFacts:
         envs = self._workflow.run(self._plan, jobs, time_limit_s) if jobs else EnvFacts()
@@ -120,14 +121,14 @@ class Referee:
         originals = standings.originals
         ending = Ending(
             not_raced=not_raced(originals, race),
-            unfinished=bool(newcomers(originals, race)),
+            unfinished=bool(waiting_to_run(originals, race)),
             seconds_to_settle=seconds_to_settle(originals, race),
             pausing=is_provisional,
         )
         loss_job = next((job for job in self._plan.jobs_of(LossJob) if job.has_record), None)
         advice = advice_from(standings.cells, race, ending, self._plan.rows[0].cell.transform, loss_job)
 
-        # The tables' verdict claims no more than the advice, which also knows of the candidates that have yet to run.
+        # The tables must not claim more than the advice, which also knows of the candidates that have yet to run.
         [tables] = self._plan.jobs_of(AggregateJob)
         shrunk_is_conclusive = advice.shrunk is not None and advice.shrunk.conclusive
         tables = replace(tables, originals_in_doubt=not advice.conclusive, shrunk_in_doubt=not shrunk_is_conclusive)
@@ -139,7 +140,7 @@ class Referee:
             making_s = 0
             self.has_tables = False
         if not is_provisional:  # for a provisional result the clock is paused
-            self._clock.add(-making_s)
+            self._clock.refund(making_s)
         self._envs_s += making_s
         return replace(advice, envs_s=self._envs_s)
 

@@ -1,65 +1,77 @@
-"""Which shrunk candidates run beside the race of the originals. They get a share of its budget, and what it leaves."""
+"""Which candidates on shrunk copies of the data get the next runs, beside those on the originals (see rounds.py).
+
+The shrunk candidates get a share of the budget, and whatever time the originals leave. PyTorch reads each copy first,
+then the loader that is fastest on the originals does, and then the candidates that decide the pick are repeated.
+"""
 
 import math
 
 from loaderbench.advise.advice import ORIGINALS
 from loaderbench.advise.candidates import Candidate
 from loaderbench.advise.question import BASELINE
-from loaderbench.advise.rounds import PRECISION, ROUND_S, entry_s, have_envs, newcomers, next_round
+from loaderbench.advise.rounds import (
+    PRECISION,
+    PREPARED_AT_ONCE,
+    ROUND_S,
+    first_run_cost_s,
+    have_envs,
+    next_round,
+    waiting_to_run,
+)
 from loaderbench.advise.types import Race
 
-SHARE = 0.2  # of the budget
-FIRST_SHARE = 0.35  # that the first may take, so that a short budget has an answer too
-MOST_RUNS = 4  # of each
+SHARE = 0.2  # the share of the budget for shrunk candidates
+FIRST_SHARE = 0.35  # the first shrunk run may take this share, so that a short budget gives an answer too
+MOST_RUNS = 4  # for each shrunk candidate
 
 
-def next_of_both(everyone: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
-    """Returns the original and the shrunk candidates that get one more run, or none to end the race."""
+def choose_next_runs(everyone: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
+    """Returns the original and the shrunk candidates that get one more run, or [] to end the race."""
     originals = [candidate for candidate in everyone if candidate.shrink == ORIGINALS]
     shrunk = [candidate for candidate in everyone if candidate.shrink != ORIGINALS]
-    of_originals = next_round(originals, race, seconds_left)
-    has_room_to_gain = any(candidate.is_pick and not candidate.is_fed for candidate in originals)
-    if not has_room_to_gain:
-        return of_originals
-    is_pausing = race.first_answer and not have_envs(of_originals)
-    are_entering = bool(of_originals and newcomers(originals, race))
+    original_runs = next_round(originals, race, seconds_left)
+    shrinking_may_gain = any(candidate.is_pick and not candidate.keeps_accelerator_busy for candidate in originals)
+    if not shrinking_may_gain:
+        return original_runs
+    is_pausing = race.may_pause and not have_envs(original_runs)
+    originals_are_waiting = bool(original_runs and waiting_to_run(originals, race))
     # A loader that is still to come may keep the accelerator busy, and then shrinking gains nothing.
-    if race.has_consumer and are_entering and not is_pausing and seconds_left > 2 * SHARE * race.budget_s:
-        return of_originals
+    if race.has_consumer and originals_are_waiting and not is_pausing and seconds_left > 2 * SHARE * race.budget_s:
+        return original_runs
 
-    spent_s = sum(sum(candidate.run_s) + candidate.preparation_s / 2 for candidate in shrunk)
-    first_run_s = entry_s([candidate for candidate in originals if candidate.runs])
+    spent_s = sum(sum(candidate.run_s) + candidate.preparation_s / PREPARED_AT_ONCE for candidate in shrunk)
+    first_run_s = first_run_cost_s([candidate for candidate in originals if candidate.runs])
     chosen: list[Candidate] = []
     cost_s = 0.0
-    for candidate in _wanted(shrunk, originals, leader_is_known=not are_entering):
+    for candidate in _wanting_a_run(shrunk, originals, leader_is_known=not originals_are_waiting):
         share = SHARE if spent_s or chosen else FIRST_SHARE
-        allowed_s = share * race.budget_s - spent_s if of_originals else math.inf
+        allowed_s = share * race.budget_s - spent_s if original_runs else math.inf
         needed_s = candidate.next_run_s(race) if candidate.runs else first_run_s
         if cost_s + needed_s <= min(allowed_s, seconds_left - ROUND_S):
             cost_s += needed_s
             chosen.append(candidate)
     if not chosen:
-        return of_originals
-    of_originals = next_round(originals, race, seconds_left - cost_s)
-    if race.first_answer and not have_envs(of_originals):
-        return chosen  # the provisional result waits for these, as they need no other env
-    return chosen + of_originals
+        return original_runs
+    original_runs = next_round(originals, race, seconds_left - cost_s)
+    if race.may_pause and not have_envs(original_runs):
+        return chosen  # these need no new env, so they run before the provisional result is given
+    return chosen + original_runs
 
 
-def _wanted(shrunk: list[Candidate], originals: list[Candidate], leader_is_known: bool) -> list[Candidate]:
-    """Returns PyTorch on each copy, or once that has run the leader on each, or else those that need a repeat."""
-    entrants = _entrants(BASELINE, shrunk, originals)
-    if entrants:
-        return entrants
-    if not leader_is_known:  # repeats would use up its share
+def _wanting_a_run(shrunk: list[Candidate], originals: list[Candidate], leader_is_known: bool) -> list[Candidate]:
+    """Returns the shrunk candidates that should run next if there is time, the most important first."""
+    first_tries = _first_tries(BASELINE, shrunk, originals)
+    if first_tries:
+        return first_tries
+    if not leader_is_known:  # keep the budget's share for the leader, and spend none on repeats
         return []
     ranked = [candidate for candidate in shrunk if candidate.standing]
-    ranked.sort(key=lambda candidate: (not candidate.is_pick, -candidate.worth))
-    if not (ranked and ranked[0].is_fed):
-        entrants = _entrants_of_leader(shrunk, originals)
-    if entrants:
-        best_first = [candidate.shrink for candidate in ranked] + [candidate.shrink for candidate in entrants]
-        return sorted(entrants, key=lambda candidate: best_first.index(candidate.shrink))
+    ranked.sort(key=lambda candidate: (not candidate.is_pick, -candidate.score))
+    if not (ranked and ranked[0].keeps_accelerator_busy):
+        first_tries = _first_tries_of_leader(shrunk, originals)
+    if first_tries:
+        best_first = [candidate.shrink for candidate in ranked] + [candidate.shrink for candidate in first_tries]
+        return sorted(first_tries, key=lambda candidate: best_first.index(candidate.shrink))
     return [candidate for candidate in ranked if _needs_repeat(candidate)]
 
 
@@ -70,22 +82,22 @@ def _needs_repeat(candidate: Candidate) -> bool:
     return candidate.is_in_doubt or (candidate.is_pick and is_imprecise)
 
 
-def _entrants_of_leader(shrunk: list[Candidate], originals: list[Candidate]) -> list[Candidate]:
-    """Returns the first tries of the loader that leads on the originals, of those that can read a shrunk copy."""
-    able_loaders = {candidate.loader for candidate in shrunk}
-    able = [candidate for candidate in originals if candidate.standing and candidate.loader in able_loaders]
-    if not able:
+def _first_tries_of_leader(shrunk: list[Candidate], originals: list[Candidate]) -> list[Candidate]:
+    """Returns the first tries of the fastest loader on the originals that can also read a shrunk copy."""
+    shrunk_loaders = {candidate.loader for candidate in shrunk}
+    contenders = [candidate for candidate in originals if candidate.standing and candidate.loader in shrunk_loaders]
+    if not contenders:
         return []
-    leader = max(able, key=lambda candidate: candidate.worth)
-    return _entrants(leader.loader, shrunk, originals)
+    leader = max(contenders, key=lambda candidate: candidate.score)
+    return _first_tries(leader.loader, shrunk, originals)
 
 
-def _entrants(loader: str, shrunk: list[Candidate], originals: list[Candidate]) -> list[Candidate]:
+def _first_tries(loader: str, shrunk: list[Candidate], originals: list[Candidate]) -> list[Candidate]:
     """Returns this loader on each copy that it is yet to read, with the workers that suited it on the originals."""
     with_a_rate = [candidate for candidate in originals if candidate.loader == loader and candidate.standing]
     if not with_a_rate:
         return []
-    workers = max(with_a_rate, key=lambda candidate: candidate.worth).workers
+    workers = max(with_a_rate, key=lambda candidate: candidate.score).workers
     settings = [candidate for candidate in shrunk if candidate.loader == loader]
     tried = {candidate.shrink for candidate in settings if candidate.runs}
     return [candidate for candidate in settings if candidate.workers == workers and candidate.shrink not in tried]

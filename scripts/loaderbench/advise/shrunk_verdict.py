@@ -33,7 +33,7 @@ def rank_shrunk(cells: list[CellRow], race: Race) -> Ranking | None:
     if not fitting:
         return None
     most_bytes = max(costs_of(cell, race.whole).disk_bytes for cell in fitting.values())
-    return rank(fitting, "", burden=lambda cell: costs_of(cell, race.whole).disk_bytes / (most_bytes + 1))
+    return rank(fitting, "", tie_breaker=lambda cell: costs_of(cell, race.whole).disk_bytes / (most_bytes + 1))
 
 
 def judge_shrunk(

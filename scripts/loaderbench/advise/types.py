@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from loaderbench.advise.advice import WholeFacts
 
 LONGEST_RUN_S = 60
-LATER_RUNS_PER_BUDGET = 75  # a later run's length, as a part of the budget
+LATER_RUNS_PER_BUDGET = 75  # a later run takes the budget divided by this
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,13 @@ class Race:
     epochs: int | None
     whole: WholeFacts
     own: list[str] = field(default_factory=list)  # the user's own loaders
-    first_seconds: float = 2  # of a candidate's first run
+    first_seconds: float = 2  # the length of a candidate's first run
     has_consumer: bool = False
-    first_answer: bool = True  # it is yet to pause for a provisional result, before it makes another env
-    shrinks: list[str] = field(default_factory=list)  # to try, separately from the originals
-    not_shrunk: list[str] = field(default_factory=list)  # why others aren't
-    free_bytes: float = math.inf  # of the disk, before the race wrote to it
+    # Before it first installs another env, a race pauses once to give a provisional result. This is False after that.
+    may_pause: bool = True
+    shrinks: list[str] = field(default_factory=list)  # the shrunk copies to try, beside the originals
+    not_shrunk: list[str] = field(default_factory=list)  # the reasons why other copies are not tried
+    free_bytes: float = math.inf  # on the disk, before the race wrote to it
     resumable: bool = False  # the pick must resume exactly
 
     @property
@@ -43,8 +44,8 @@ class Race:
 class Ending:
     """Where a race stood when it stopped."""
 
-    not_raced: list[str] = field(default_factory=list)  # loaders that could have been picked
+    not_raced: list[str] = field(default_factory=list)  # loaders that had no run, and could have been picked
     seconds_to_settle: float = 0
-    unfinished: bool = False  # some candidate was still to enter, if only another setting of a loader
-    envs_s: float = 0  # that making envs took
-    pausing: bool = False  # for a provisional result
+    unfinished: bool = False  # a candidate was still waiting for its first run, if only with another setting
+    envs_s: float = 0  # the time that installing envs took
+    pausing: bool = False  # it has only paused, to give a provisional result

@@ -6,7 +6,7 @@ from typing import Any
 
 from loaderbench.advise.advice import Gain, Measured, Pick, Raced, RuledOut, UsersLoader
 from loaderbench.advise.caveats import warnings_for
-from loaderbench.advise.changes import changes_of, limits_of
+from loaderbench.advise.changes import changes_of, seed_limits_of
 from loaderbench.advise.costs import costs_of, sample_size
 from loaderbench.advise.types import Race
 from loaderbench.report.statistics import Outcome, cell_ratio
@@ -43,7 +43,7 @@ def pick_of(cells: list[CellRow], ranking: Ranking, race: Race, originals: Ranki
         keep_plain_pytorch=keep_plain,
         why_keep=why_keep if keep_plain else "",
         changes=changes_of(chosen, plain, race.whole.medium),
-        limits=limits_of(chosen, race.whole.medium),
+        limits=seed_limits_of(chosen, race.whole.medium),
         plain_samples_per_s=plain.samples_per_s if plain else None,
         gain=gain_of(chosen, plain) if plain and plain is not chosen else None,
         yours=_users_loaders(on_originals, chosen),

@@ -23,7 +23,7 @@ def for_each(function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) 
     return work
 
 
-def on_every_core(works: Sequence[Work], in_turns: bool = False) -> list[float]:
+def on_every_core(works: Sequence[Work], interleaved: bool = False) -> list[float]:
     """Returns each work's passes per second, added up over a process on each core.
 
     Cores may share hardware, so one can't speak for all.
@@ -34,7 +34,7 @@ def on_every_core(works: Sequence[Work], in_turns: bool = False) -> list[float]:
     rates = [context.Array("d", len(works)) for _ in range(cores)]
 
     def measure(core: int) -> None:
-        rates[core][:] = on_this_core(works, barrier.wait, in_turns)
+        rates[core][:] = on_this_core(works, barrier.wait, interleaved)
 
     processes = [context.Process(target=measure, args=(core,)) for core in range(cores)]
     for process in processes:
@@ -46,7 +46,7 @@ def on_every_core(works: Sequence[Work], in_turns: bool = False) -> list[float]:
     return [sum(of_core[place] for of_core in rates) for place in range(len(works))]
 
 
-def on_this_core(works: Sequence[Work], ready: Work = lambda: None, in_turns: bool = False) -> list[float]:
+def on_this_core(works: Sequence[Work], ready: Work = lambda: None, interleaved: bool = False) -> list[float]:
     """Returns each work's passes per second. They are interleaved, so that all of them meet the same machine."""
     for work in works:
         work()  # a forked process pays for each page that it first writes to
@@ -62,5 +62,5 @@ def on_this_core(works: Sequence[Work], ready: Work = lambda: None, in_turns: bo
             seconds[place] += now() - started
         rounds += 1
         enough = sum(seconds) >= SECONDS_EACH * len(works)
-        done = may_stop(True, enough) if in_turns else enough
+        done = may_stop(True, enough) if interleaved else enough
     return [rounds / spent for spent in seconds]

@@ -53,7 +53,8 @@ def configure(parser: ArgumentParser) -> None:
         "--shrink",
         nargs="+",
         metavar="HOW",
-        help="smaller copies to try too, such as jpeg:256 raw:256, h264:256, tokens or none; default: the usual ones",
+        help="smaller copies to try too, or none; default at --size 224: jpeg:256 and raw:256 for images, "
+        "h264:256 and jpeg:256 for video, tokens for text, and none for audio",
     )
     parser.add_argument(
         "--storage", default=AS_IS, help="local, source, s3, lan, wan, or s3://bucket/prefix; default: where PATH lies"
@@ -63,9 +64,18 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--max-memory", type=megabytes, metavar="8GB", help="rule out what takes more")
     parser.add_argument("--resumable", action="store_true", help="pick only among those that resume exactly")
     parser.add_argument("--epochs", type=count, help="pick for the whole training, conversion included")
-    parser.add_argument("--budget", type=seconds, default="10m", metavar="10m", help="making the envs comes on top")
     parser.add_argument(
-        "--samples", type=count, help="how many to race on; default: 2,048 images or more, or by the medium"
+        "--budget",
+        type=seconds,
+        default="10m",
+        metavar="10m",
+        help="the race's time limit, not counting the installing of envs; default: 10m",
+    )
+    parser.add_argument(
+        "--samples",
+        type=count,
+        help="how many to race on; default: about 2,048 images or recordings, 96 videos, or 3 MB of text per worker, "
+        "and more for many workers or large batches",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the advice here too")
     reading.add_flags(parser)
@@ -76,16 +86,16 @@ def main(arguments: Namespace) -> int:
     if arguments.json:
         reading.require_outside(arguments.json, arguments.path)
         reading.require_writable(arguments.json)
-    words = arguments.snakemake
-    runs_nothing = is_dry_run(words) or given(words, "--conda-create-envs-only")
-    snakemake = SnakemakeOptions(words, verbose=arguments.verbose, runs_nothing=runs_nothing)
+    snakemake_args = arguments.snakemake
+    runs_nothing = is_dry_run(snakemake_args) or given(snakemake_args, "--conda-create-envs-only")
+    snakemake = SnakemakeOptions(snakemake_args, verbose=arguments.verbose, runs_nothing=runs_nothing)
     status = 0
     try:
         with closing(advise(question_of(arguments), snakemake)) as answers:
             for advice in answers:
                 status = 0 if advice.pick else 1
-                if advice.first_answer:
-                    arguments.go_on = "The provisional result stands, with its script."
+                if advice.first_answer:  # it is provisional
+                    arguments.interrupt_hint = "The provisional result stands, with its script."
     except CouldNotPrepare:
         return 2
     except WorkflowFailed:

@@ -44,14 +44,14 @@ COMMANDS = {
     "check": check,
     "compare": compare,
 }
-GO_ON = "What had finished is kept. Run the same command to go on."
+RERUN_HINT = "What had finished is kept. Run the same command to go on."
 # The commands that start Snakemake, with what to say after Ctrl-C.
 USE_SNAKEMAKE = {
     "advise": "The last advice is as it was. The same command starts a new race.",
-    "run": GO_ON,
+    "run": RERUN_HINT,
     "report": "No record has changed.",
-    "check": GO_ON,
-    "fetch": GO_ON,
+    "check": RERUN_HINT,
+    "fetch": RERUN_HINT,
 }
 BAD_INPUT_STATUS = 2
 STOPPED_STATUS = 130  # as a shell has it after Ctrl-C
@@ -75,7 +75,7 @@ def main() -> None:
     except (UserError, OSError) as error:
         _fail(error)
     except KeyboardInterrupt:
-        print(f"\nStopped. {arguments.go_on}".rstrip(), file=sys.stderr)
+        print(f"\nStopped. {arguments.interrupt_hint}".rstrip(), file=sys.stderr)
         sys.exit(STOPPED_STATUS)
 
 
@@ -87,7 +87,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     for name, module in COMMANDS.items():
         command = commands.add_parser(name, allow_abbrev=False, help=module.__doc__, description=module.__doc__)
         module.configure(command)
-        command.set_defaults(go_on=USE_SNAKEMAKE.get(name, ""))  # a command may change it as it gets further
+        # `main` prints this hint after Ctrl-C. A command replaces it in its arguments once another hint is truer.
+        command.set_defaults(interrupt_hint=USE_SNAKEMAKE.get(name, ""))
         if name in USE_SNAKEMAKE:
             command.add_argument("--verbose", action="store_true", help="show Snakemake's own log too")
             command.epilog = "Any other option goes to Snakemake, such as --cores, --dry-run or --profile."

@@ -43,7 +43,7 @@ def main(arguments: Namespace) -> int:
         settings["rerun"] = arguments.rerun
         forcing.insert(0, "--rerun")
     if forcing:
-        arguments.go_on = f"What had finished is kept. To go on, run the same command without {forcing[0]}."
+        arguments.interrupt_hint = f"What had finished is kept. To go on, run the same command without {forcing[0]}."
     verbose = arguments.verbose or options.given(passed_on, *ASKING_SNAKEMAKE)
     return launching.snakemake(arguments.study, passed_on, verbose=verbose, **settings)
 

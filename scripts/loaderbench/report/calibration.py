@@ -8,7 +8,7 @@ from itertools import combinations
 from loaderbench.report.groups import IDENTITY, except_for, group_by, ok_cells
 from loaderbench.report.phrases import format_ratio
 from loaderbench.report.statistics import Outcome, cell_ratio, mean_interval, outcome, ratio_interval
-from loaderbench.schema.rows import APART, IN_TURNS, SCENARIO, TUNING, CellRow, RunRow
+from loaderbench.schema.rows import INTERLEAVED_TIMING, SCENARIO, SEPARATE_TIMING, TUNING, CellRow, RunRow
 from loaderbench.schema.tables import CalibrationRow
 
 MOST_RATE_ERROR = 0.02
@@ -47,7 +47,7 @@ def _known_rate(cell: CellRow) -> Iterator[CalibrationRow]:
     )
     computes = cell.options.get("spin")  # otherwise it sleeps, and so would go on during its reference's turns
     if computes or not cell.is_reference:
-        fair_timing = IN_TURNS if computes else APART
+        fair_timing = INTERLEAVED_TIMING if computes else SEPARATE_TIMING
         yield CalibrationRow(
             check="timed in turns only where that is fair",
             case=cell.loader,

@@ -1,4 +1,9 @@
-"""The machine's ceilings for each workload, and what holds each cell below them."""
+"""The machine's ceilings for each workload, and what holds each cell below them.
+
+A *workload* is a dataset with a transform and a shrink. A *stage* is one step of loading, such as decoding, and its
+*ceiling* is the rate at which this machine does that step alone. The ceiling "in series" is that of the CPU's stages,
+one after another. ratios.py explains *anchors*.
+"""
 
 import math
 from collections import defaultdict
@@ -6,22 +11,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from loaderbench.report.outcomes import outcome_of
-from loaderbench.report.ratios import name_rate
+from loaderbench.report.ratios import rate_key
 from loaderbench.report.statistics import BEYOND_NOISE, cautious, error_of, product, unshared
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.plan import Plan
 from loaderbench.schema.records import CeilingResult, Record
-from loaderbench.schema.rows import APART, IN_TURNS, CellRow, Errors
+from loaderbench.schema.rows import INTERLEAVED_TIMING, SEPARATE_TIMING, CellRow, Errors
 from loaderbench.schema.tables import CeilingRow
-from loaderbench.timing.pace import FED
+from loaderbench.timing.pace import ACCELERATOR_BUSY_SHARE
 from loaderbench.timing.pairs import Term, mean_term, reference_rate
 
 IN_SERIES = "in series"
 STAGES = ("read cold", "read", "decode", "transform", "collate", IN_SERIES, "copy", "nvJPEG")
 # These are interleaved with the reference. Reading is not, but it adds next to nothing to the stages in series.
-INTERLEAVED = ("decode", "transform", "collate", IN_SERIES)
+INTERLEAVED_STAGES = ("decode", "transform", "collate", IN_SERIES)
 ON_EACH_GPU = ("copy", "nvJPEG")
-SATURATED = 0.7  # of the cores that a loader may use
+SATURATED_SHARE = 0.7  # a loader that keeps this share of its cores busy is limited by the CPU
 
 
 class Limit(NamedTuple):
@@ -55,13 +60,13 @@ def _pool_repeats(
     first = repeats[0]
     hardware = first.provenance.hardware.label
     reference_runs = str(first.depends.get("reference"))
-    anchor = name_rate(reference_runs, hardware)
+    anchor = rate_key(reference_runs, hardware)
     reference_rates = [rate for rate in map(reference_rate, repeats) if rate]
     decoders = " or ".join(sorted({record.result.decoder for record in repeats}))
 
     rows = []
     for stage, rates in _rates_by_stage(repeats).items():
-        if stage in INTERLEAVED and anchor in anchors and len(reference_rates) == len(rates):
+        if stage in INTERLEAVED_STAGES and anchor in anchors and len(reference_rates) == len(rates):
             # As with a cell, the ratio to the reference is what was measured.
             ratios = [rate / reference for rate, reference in zip(rates, reference_rates, strict=True)]
             terms = {anchor: anchors[anchor], "ceiling": mean_term(ratios)}
@@ -83,7 +88,7 @@ def _pool_repeats(
             transform=transform,
             shrink=shrink,
             operators_of=first.result.operators_of,
-            timing=IN_TURNS if rests_on else APART,
+            timing=INTERLEAVED_TIMING if rests_on else SEPARATE_TIMING,
             errors={name: error_of(term) for name, term in terms.items()},
             rests_on=rests_on,
         )
@@ -100,22 +105,25 @@ def _rates_by_stage(repeats: list[Record[CeilingResult]]) -> dict[str, list[floa
     return {stage: rates[stage] for stage in STAGES if stage in rates}
 
 
-def for_outdated(ceiling: CeilingRow, anchors: dict[str, Term], outdated: str) -> CeilingRow:
-    """Return an earlier ceiling on the anchor of the outdated cells, which rests on their own runs alone."""
+def rescaled_for_outdated(ceiling: CeilingRow, anchors: dict[str, Term], outdated: str) -> CeilingRow:
+    """Return an earlier ceiling, rescaled to the anchor of the outdated cells that it is compared with.
+
+    That anchor is estimated from those cells' runs alone, so it may differ from the one that the ceiling was given.
+    """
     if ceiling.rests_on is None:
         return ceiling
-    reference_runs, rate_then = ceiling.rests_on
-    anchor = name_rate(reference_runs, ceiling.hardware, outdated)
+    reference_runs, earlier_anchor_rate = ceiling.rests_on
+    anchor = rate_key(reference_runs, ceiling.hardware, outdated)
     if anchor not in anchors:
         return ceiling
     return replace(
         ceiling,
-        samples_per_s=ceiling.samples_per_s / rate_then * math.exp(anchors[anchor].value),
+        samples_per_s=ceiling.samples_per_s / earlier_anchor_rate * math.exp(anchors[anchor].value),
         errors={anchor: error_of(anchors[anchor]), "ceiling": ceiling.errors["ceiling"]},
     )
 
 
-def explain(cell: CellRow, ceilings: list[CeilingRow]) -> None:
+def set_ceiling_and_bottleneck(cell: CellRow, ceilings: list[CeilingRow]) -> None:
     """Fill in the lowest limit that this cell can't avoid, its share of that limit, and its bottleneck."""
     stages = {row.stage: row for row in ceilings if row.workload == cell.workload and row.hardware == cell.hardware}
     limits = _limits(cell, stages)
@@ -130,13 +138,13 @@ def explain(cell: CellRow, ceilings: list[CeilingRow]) -> None:
 
 
 def _limits(cell: CellRow, stages: dict[str, CeilingRow]) -> dict[str, Limit]:
-    """Return the limits that apply to a cell. The cores' stages follow one another; a disk and GPUs work beside."""
+    """Return the limits that apply to a cell. The CPU's stages run in series, and the disk and GPUs in parallel."""
     decoder_was_timed = not cell.gpu_decodes or cell.recipe == "nvjpeg"
     if "decode" not in stages or not decoder_was_timed:
         return {}
-    beside_the_cores = ["read cold"] if cell.cache == "cold" else []
-    beside_the_cores.append("nvJPEG" if cell.gpu_decodes else "copy")
-    limits = {stage: _limit(cell, stages[stage]) for stage in beside_the_cores if stage in stages}
+    parallel_stages = ["read cold"] if cell.cache == "cold" else []
+    parallel_stages.append("nvJPEG" if cell.gpu_decodes else "copy")
+    limits = {stage: _limit(cell, stages[stage]) for stage in parallel_stages if stage in stages}
     if not cell.gpu_decodes:
         limits |= _limits_of_cores(cell, stages)
     return limits
@@ -163,7 +171,7 @@ def _limit(cell: CellRow, ceiling: CeilingRow) -> Limit:
 
 
 def above_ceiling(cell: CellRow) -> list[Finding]:
-    """Return a doubt if the cell is surely faster than its ceiling."""
+    """Return a warning if the cell is surely faster than its ceiling."""
     is_above = cell.share_of_ceiling > BEYOND_NOISE if math.isnan(cell.share_low) else cell.share_low > 1
     if not is_above:
         return []
@@ -172,8 +180,11 @@ def above_ceiling(cell: CellRow) -> list[Finding]:
 
 
 def bottleneck(cell: CellRow) -> str:
-    """Return "consumer" if that hardly waits, "storage" if bytes come from there while cores idle, and else "CPU"."""
-    if cell.stall_fraction <= 1 - FED:
+    """Return what limits the cell: "consumer", "storage" or "CPU".
+
+    It is the consumer if the consumer hardly waits, and the storage if cores are idle while data is read from it.
+    """
+    if cell.stall_fraction <= 1 - ACCELERATOR_BUSY_SHARE:
         return "consumer"
     if cell.storage == "local" and cell.in_memory:
         return "CPU"
@@ -181,4 +192,4 @@ def bottleneck(cell: CellRow) -> str:
     cores_per_rank = cell.workers or cell.stall_fraction
     allowed_cores = min(cell.ranks * cores_per_rank, cell.nodes * (cell.usable_cores or 0))
     busy_cores = cell.cpu_s_per_sample * cell.samples_per_s
-    return "CPU" if busy_cores >= SATURATED * allowed_cores else "storage"
+    return "CPU" if busy_cores >= SATURATED_SHARE * allowed_cores else "storage"

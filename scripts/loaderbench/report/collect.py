@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from loaderbench.report.ceilings import above_ceiling, explain, for_outdated, stage_ceilings
+from loaderbench.report.ceilings import above_ceiling, rescaled_for_outdated, set_ceiling_and_bottleneck, stage_ceilings
 from loaderbench.report.describing import add_audit, describe_cell, describe_conversion, describe_dataset
 from loaderbench.report.outcomes import audit_of, outcome_of
-from loaderbench.report.ratios import MeasuredCell, relate
+from loaderbench.report.ratios import MeasuredCell, set_rates_and_ratios
 from loaderbench.report.repeats import Repeat, pool, run_row
 from loaderbench.report.resuming import read_resuming, why_not_resumable
 from loaderbench.report.scaling import add_efficiency
@@ -19,7 +19,7 @@ from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import Job, MeasureJob
 from loaderbench.schema.plan import Plan, Row
 from loaderbench.schema.records import Record, Result, RunResult
-from loaderbench.schema.rows import APART, CellRow, ResultRow, RunRow, description_of
+from loaderbench.schema.rows import SEPARATE_TIMING, CellRow, ResultRow, RunRow, description_of
 from loaderbench.schema.serial import from_json
 from loaderbench.schema.tables import CeilingRow, ConversionRow, DatasetRow
 
@@ -150,7 +150,7 @@ def _doubts_of_cell(plan: Plan, cell: CellRow, pending_runs: int, kinds_of_hardw
 
 def _compare_cells(collection: Collection, plan: Plan, measured_cells: list[MeasuredCell]) -> None:
     """Fill in what can be said of a cell only once all are there: its rate, its ratios and its ceiling."""
-    anchors = relate(measured_cells)
+    anchors = set_rates_and_ratios(measured_cells)
     add_efficiency(measured_cells)
     collection.ceilings = stage_ceilings(plan, anchors)
     for measured in measured_cells:
@@ -161,8 +161,10 @@ def _compare_cells(collection: Collection, plan: Plan, measured_cells: list[Meas
             continue
         ceilings = collection.ceilings
         if cell.outdated:
-            ceilings = [for_outdated(ceiling, anchors, cell.outdated) for ceiling in collection.earlier_ceilings]
-        explain(cell, ceilings)
+            ceilings = [
+                rescaled_for_outdated(ceiling, anchors, cell.outdated) for ceiling in collection.earlier_ceilings
+            ]
+        set_ceiling_and_bottleneck(cell, ceilings)
         cell.doubts += above_ceiling(cell)
 
 
@@ -192,7 +194,7 @@ def _spread(measured: MeasuredCell) -> float:
     cell = measured.cell
     if measured.paired_ratio:
         values = [ratio for ratio in cell.ratios if ratio]
-    elif cell.timing == APART:
+    elif cell.timing == SEPARATE_TIMING:
         values = cell.rates
     else:  # it is the reference of interleaved runs
         return 1

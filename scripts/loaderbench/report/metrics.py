@@ -9,7 +9,7 @@ from loaderbench.report.statistics import paper_estimate
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import Record, RunResult, TimedWindow, Timeline
 from loaderbench.schema.rows import Curve, Measures, Milestones
-from loaderbench.timing.pace import FED, Pace, stall_fraction, waiting_fraction
+from loaderbench.timing.pace import ACCELERATOR_BUSY_SHARE, Pace, stall_fraction, waiting_fraction
 from loaderbench.timing.page_cache import COLD_ENOUGH
 from loaderbench.timing.window import SHORTEST_WINDOW_S
 
@@ -162,7 +162,7 @@ def doubts(record: Record[RunResult]) -> list[Finding]:
     """Return the reasons to doubt this run's rate."""
     findings = []
     # A run that keeps its accelerator busy doesn't drift with the machine, so it loses nothing by being timed alone.
-    if record.why_alone and stall_fraction(record.result, record.whole_samples) > 1 - FED:
+    if record.why_alone and stall_fraction(record.result, record.whole_samples) > 1 - ACCELERATOR_BUSY_SHARE:
         findings.append(record.why_alone)
     if record.result.window.may_be_queued:
         findings.append(Finding(Code.QUEUED, "may be too high: the loader's queue can have been emptying"))

@@ -1,27 +1,35 @@
 """Each cell's rate, and its ratio to its reference's.
 
 Where a cell was interleaved with its reference, the ratio is what was measured. The cell's rate is then that ratio
-times the reference's rate over all of the reference's runs, so that the rates of one setting are those of one and the
-same machine. The rate that a cell's rate rests on is called its anchor. A cell that was timed separately is its own.
+times the reference's mean rate over all of the reference's runs. So the machine's drift from run to run doesn't change
+the order of the cells that share a reference.
+
+A cell's *anchor* is the measured rate that its own rate is computed from: the reference's mean rate if the cell was
+interleaved, and the cell's own mean rate if it was timed separately.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from loaderbench.report.phrases import name_images
 from loaderbench.report.statistics import UNKNOWN, cell_ratio, error_of, interval, product
 from loaderbench.schema.cell import Cell, format_workers
+from loaderbench.schema.parts import Bound
 from loaderbench.schema.plan import Row
 from loaderbench.schema.records import Record, RunResult
-from loaderbench.schema.rows import APART, IN_TURNS, CellRow
+from loaderbench.schema.rows import INTERLEAVED_TIMING, SEPARATE_TIMING, CellRow
 from loaderbench.timing.pace import Pace
 from loaderbench.timing.pairs import Term, mean_term, paired_term
 from loaderbench.timing.precision import after_stopping
 
 
-def name_rate(runs: object, hardware: str, outdated: str = "") -> str:
-    """Return the name by which the rate of these runs is known among anchors and in `CellRow.errors`."""
+def rate_key(runs: object, hardware: str, outdated: str = "") -> str:
+    """Return the key of these runs' mean rate, among the anchors and in `CellRow.errors`.
+
+    It is a text because tables.json stores it as a key. It is only ever compared, and never parsed.
+    """
     return f"{runs}, {hardware}, {outdated}"
 
 
@@ -39,25 +47,26 @@ class MeasuredCell:
         self.paired_ratio = self.corrected(ratio) if ratio else None  # None unless every repeat was interleaved
 
     def corrected(self, term: Term) -> Term:
-        """Widen a term if the number of runs was chosen by their precision."""
+        """Return the estimate, widened if the runs were stopped on reaching a precision."""
         return after_stopping(term) if self.planned.precision else term
 
     def key(self, name: object) -> str:
         """Return a key that only cells with the same hardware, and outdated in the same way, can share."""
-        return name_rate(name, self.cell.hardware, self.planned.outdated)
+        return rate_key(name, self.cell.hardware, self.planned.outdated)
 
     @property
     def anchor(self) -> str:
+        """The key of the cell's anchor."""
         return self.key(self.records[0].depends["reference"] if self.paired_ratio else self.runs_digest)
 
 
-def relate(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
-    """Fill in the cells' rates and their ratios to their references. Return the anchors, by name."""
+def set_rates_and_ratios(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
+    """Fill in the cells' rates and their ratios to their references. Return the anchors, by their keys."""
     anchors = _estimate_anchors(measured_cells)
     interleaved = {measured.anchor for measured in measured_cells if measured.paired_ratio}
     for measured in measured_cells:
         _set_rate(measured, anchors[measured.anchor])
-        measured.cell.timing = IN_TURNS if measured.anchor in interleaved else APART
+        measured.cell.timing = INTERLEAVED_TIMING if measured.anchor in interleaved else SEPARATE_TIMING
     _set_ratios(measured_cells)
     return anchors
 
@@ -70,12 +79,14 @@ def _estimate_anchors(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
     rates = defaultdict[str, list[float]](list)
     for measured in distinct.values():
         if measured.paired_ratio:
-            rates[measured.anchor] += [
-                Pace(record.turns.reference).rate(record.whole_samples) for record in measured.records if record.turns
-            ]
+            rates[measured.anchor] += _reference_rates(measured.records)
         else:
             rates[measured.anchor] += measured.cell.rates
     return {measured.anchor: measured.corrected(mean_term(rates[measured.anchor])) for measured in measured_cells}
+
+
+def _reference_rates(records: list[Record[RunResult]]) -> list[float]:
+    return [Pace(record.turns.reference).rate(record.whole_samples) for record in records if record.turns]
 
 
 def _set_rate(measured: MeasuredCell, anchor: Term) -> None:
@@ -85,17 +96,32 @@ def _set_rate(measured: MeasuredCell, anchor: Term) -> None:
         terms[f"{measured.key(measured.runs_digest)}, ratio"] = measured.paired_ratio
     cell.errors = {name: error_of(term) for name, term in terms.items()}
     cell.samples_per_s, cell.ci_low, cell.ci_high = product(list(terms.values()))
-    # The two parts of an epoch's time move with the rate, from the machine's speed in these runs to its usual speed.
+    # The rate has been corrected for the machine's drift, so correct the steady rate and the epoch's start alike.
     drift = cell.samples_per_s / geometric_mean(cell.rates)
     cell.steady_samples_per_s *= drift
     cell.epoch_start_s /= drift
+
+
+class _CellKey(NamedTuple):
+    """Identifies a measured cell. A cell is compared only with one that shares all the other fields."""
+
+    cell: Cell | None
+    bound: Bound
+    hardware: str
+    outdated: str
+
+
+def _key_beside(measured: MeasuredCell, cell: Cell | None) -> _CellKey:
+    """Return the key that `cell` has if it was measured under the same conditions as `measured`."""
+    planned = measured.planned
+    return _CellKey(cell, planned.bound, measured.cell.hardware, planned.outdated)
 
 
 def _set_ratios(measured_cells: list[MeasuredCell]) -> None:
     in_experiment = {}
     in_study = {}
     for measured in measured_cells:
-        key = measured.key((measured.planned.cell, measured.planned.bound))
+        key = _key_beside(measured, measured.planned.cell)
         in_experiment[key, measured.planned.experiment] = measured.cell
         in_study[key] = measured.cell
 
@@ -108,7 +134,7 @@ def _set_ratios(measured_cells: list[MeasuredCell]) -> None:
             reference = turns.cell
             ratio = interval(measured.paired_ratio)
         else:
-            key = measured.key((reference, planned.bound))
+            key = _key_beside(measured, reference)
             reference_row = in_experiment.get((key, planned.experiment)) or in_study.get(key)
             ratio = cell_ratio(cell, reference_row) if reference_row else UNKNOWN
         cell.relative, cell.relative_low, cell.relative_high = ratio

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from loaderbench.report.ratios import name_reference
 from loaderbench.report.statistics import UNKNOWN, Estimate, Outcome, outcome, ratio_interval
 from loaderbench.schema.cell import Cell
-from loaderbench.schema.rows import IN_TURNS
+from loaderbench.schema.rows import INTERLEAVED_TIMING
 from loaderbench.schema.tables import SavedCell
 
 # The exit statuses of `compare`.
@@ -33,7 +33,7 @@ def judge(a: SavedCell, b: SavedCell, same_reference: bool, limit: float | None,
     if not b.rates:
         return Judgement(f"BROKEN: {b.reason}", REGRESSION)
 
-    is_interleaved = IN_TURNS in (a.timing, b.timing)  # then a rate rests on more runs than the cell's own
+    is_interleaved = INTERLEAVED_TIMING in (a.timing, b.timing)  # then a rate rests on more runs than the cell's own
     of_rates = _quotient(_rate(b), _rate(a)) if is_interleaved else ratio_interval(b.rates, a.rates)
     of_ratios = _quotient(_relative(b), _relative(a)) if same_reference else UNKNOWN
     # The ratios are the sharper, and the rates show a loss that the reference shares.

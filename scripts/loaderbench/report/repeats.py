@@ -12,7 +12,7 @@ from loaderbench.report.statistics import mean_interval
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import Job
 from loaderbench.schema.records import Record, RunResult
-from loaderbench.schema.rows import APART, IN_TURNS, CellRow, Measures, RunRow, description_of
+from loaderbench.schema.rows import INTERLEAVED_TIMING, SEPARATE_TIMING, CellRow, Measures, RunRow, description_of
 from loaderbench.timing.pace import Pace
 from loaderbench.timing.pairs import log_ratios
 
@@ -36,7 +36,7 @@ def run_row(cell: CellRow, repeat: int, job: Job, record: Record[RunResult]) -> 
         record=job.output,
         trace=f"traces/{job.id}.json.gz",
         doubts=metrics.doubts(record),
-        timing=APART,
+        timing=SEPARATE_TIMING,
         window_samples=record.result.window.samples,
         time_to_accuracy_s=metrics.time_to_accuracy(record),
         page_cache=metrics.page_cache(record),
@@ -50,7 +50,7 @@ def run_row(cell: CellRow, repeat: int, job: Job, record: Record[RunResult]) -> 
     )
     blocks = log_ratios(record)
     if record.turns and blocks:
-        run.timing = IN_TURNS
+        run.timing = INTERLEAVED_TIMING
         run.relative = math.exp(fmean(blocks))
         run.reference_samples_per_s = Pace(record.turns.reference).rate(record.whole_samples)
     add_slowest_rank(run, [record])
@@ -71,7 +71,7 @@ def pool(cell: CellRow, repeats: list[Repeat], cell_doubts: list[Finding]) -> Ce
         doubts=[*run_doubts, *cell_doubts],
         repeats=len(runs),
         rates=[run.samples_per_s for run in runs],
-        ratios=[run.relative if run.timing == IN_TURNS else None for run in runs],
+        ratios=[run.relative if run.timing == INTERLEAVED_TIMING else None for run in runs],
         stalls=[run.stall_fraction for run in runs],
         totals=[run.total_s for run in runs],
         loader_digest="-".join(loader_digests),

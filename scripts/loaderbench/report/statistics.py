@@ -103,7 +103,7 @@ def cell_ratio(cell: CellRow, other: CellRow) -> Estimate:
     return estimate(math.log(cell.samples_per_s / other.samples_per_s), unshared(cell.errors, other.errors))
 
 
-def worth_ratio(cell: CellRow, other: CellRow) -> Estimate:
+def ranking_ratio(cell: CellRow, other: CellRow) -> Estimate:
     """Return a cell's `worth`, which is what it is ranked by, over another's."""
     return estimate(math.log(cell.worth / other.worth), unshared(cell.errors, other.errors))
 

@@ -12,7 +12,7 @@ from loaderbench.host.disk import write_atomically
 from loaderbench.report.collect import Collection
 from loaderbench.report.resuming import resume_audits
 from loaderbench.report.support import support_table
-from loaderbench.schema.cell import AXES, FIRST_AXES, LATER_AXES
+from loaderbench.schema.cell import AXES
 from loaderbench.schema.rows import ResumeCaseRow
 from loaderbench.schema.serial import Json
 from loaderbench.schema.tables import (
@@ -25,36 +25,192 @@ from loaderbench.schema.tables import (
     Tables,
 )
 
-# Users' programs may read columns by their places, so a new column goes last.
-_MEASURES = """
-    paper_samples_per_s early_samples_per_s init_s first_batch_s total_s epoch1_s epoch2_s window_s stall_fraction
-    cpu_s_per_sample peak_memory_mb filter_setup_s latency_ms bandwidth_mb_s bytes_fetched
-"""
-_CONTEXT = "bound synthetic warnings notes device hardware file_system versions log"
-_COSTS = """
-    disk_read_mb gpu_utilisation gpu_memory_mb gpu_joules_per_sample other_cores_busy sampling_core_share best_accuracy
-"""
-_FIRST_AXES = " ".join(FIRST_AXES)
-_NEW_AXES = " ".join(axis for axis in LATER_AXES if axis not in ("transform", "shrink", "nodes"))
-SUMMARY_COLUMNS = f"""
-    experiment {_FIRST_AXES} status reason repeats samples_per_s ci_low ci_high place ties_with_best {_MEASURES}
-    expected delivered missing duplicates pixel_error shuffle_score filter_method {_CONTEXT}
-    page_cache bottleneck share_of_ceiling ceiling_samples_per_s ceiling_stage {_COSTS}
-    time_to_accuracy_s time_to_accuracy_low time_to_accuracy_high image_size
-    transform transform_steps pixel_check not_checked codes outdated
-    relative relative_low relative_high reference timing verdict pick steady_samples_per_s epoch_start_s api
-    loader_digest shrink_s shrunk_bytes gpu_waiting_fraction cached_samples_per_s shrink share_low share_high
-    nodes slowest_rank slowest_rank_samples_per_s efficiency efficiency_low efficiency_high
-    resume resume_lost resume_repeated resume_s resume_case resume_growth
-    unit units_per_s dropped_tokens padding_share waveform_error {_NEW_AXES}
-""".split()
-RUNS_COLUMNS = f"""
-    experiment {_FIRST_AXES} repeat status reason samples_per_s {_MEASURES} window_samples {_CONTEXT}
-    host usable_cores started revision record page_cache {_COSTS} time_to_accuracy_s trace
-    transform codes outdated timing relative reference_samples_per_s steady_samples_per_s epoch_start_s
-    gpu_waiting_fraction cached_samples_per_s shrink nodes slowest_rank slowest_rank_samples_per_s
-    unit units_per_s {_NEW_AXES}
-""".split()
+# Users' programs may read columns by their places, so a new column goes at the end of its file's list.
+SUMMARY_COLUMNS = [
+    "experiment",
+    "dataset",
+    "loader",
+    "recipe",
+    "consumer",
+    "batch_size",
+    "workers",
+    "ranks",
+    "filter",
+    "storage",
+    "cache",
+    "status",
+    "reason",
+    "repeats",
+    "samples_per_s",
+    "ci_low",
+    "ci_high",
+    "place",
+    "ties_with_best",
+    "paper_samples_per_s",
+    "early_samples_per_s",
+    "init_s",
+    "first_batch_s",
+    "total_s",
+    "epoch1_s",
+    "epoch2_s",
+    "window_s",
+    "stall_fraction",
+    "cpu_s_per_sample",
+    "peak_memory_mb",
+    "filter_setup_s",
+    "latency_ms",
+    "bandwidth_mb_s",
+    "bytes_fetched",
+    "expected",
+    "delivered",
+    "missing",
+    "duplicates",
+    "pixel_error",
+    "shuffle_score",
+    "filter_method",
+    "bound",
+    "synthetic",
+    "warnings",
+    "notes",
+    "device",
+    "hardware",
+    "file_system",
+    "versions",
+    "log",
+    "page_cache",
+    "bottleneck",
+    "share_of_ceiling",
+    "ceiling_samples_per_s",
+    "ceiling_stage",
+    "disk_read_mb",
+    "gpu_utilisation",
+    "gpu_memory_mb",
+    "gpu_joules_per_sample",
+    "other_cores_busy",
+    "sampling_core_share",
+    "best_accuracy",
+    "time_to_accuracy_s",
+    "time_to_accuracy_low",
+    "time_to_accuracy_high",
+    "image_size",
+    "transform",
+    "transform_steps",
+    "pixel_check",
+    "not_checked",
+    "codes",
+    "outdated",
+    "relative",
+    "relative_low",
+    "relative_high",
+    "reference",
+    "timing",
+    "verdict",
+    "pick",
+    "steady_samples_per_s",
+    "epoch_start_s",
+    "api",
+    "loader_digest",
+    "shrink_s",
+    "shrunk_bytes",
+    "gpu_waiting_fraction",
+    "cached_samples_per_s",
+    "shrink",
+    "share_low",
+    "share_high",
+    "nodes",
+    "slowest_rank",
+    "slowest_rank_samples_per_s",
+    "efficiency",
+    "efficiency_low",
+    "efficiency_high",
+    "resume",
+    "resume_lost",
+    "resume_repeated",
+    "resume_s",
+    "resume_case",
+    "resume_growth",
+    "unit",
+    "units_per_s",
+    "dropped_tokens",
+    "padding_share",
+    "waveform_error",
+]
+RUNS_COLUMNS = [
+    "experiment",
+    "dataset",
+    "loader",
+    "recipe",
+    "consumer",
+    "batch_size",
+    "workers",
+    "ranks",
+    "filter",
+    "storage",
+    "cache",
+    "repeat",
+    "status",
+    "reason",
+    "samples_per_s",
+    "paper_samples_per_s",
+    "early_samples_per_s",
+    "init_s",
+    "first_batch_s",
+    "total_s",
+    "epoch1_s",
+    "epoch2_s",
+    "window_s",
+    "stall_fraction",
+    "cpu_s_per_sample",
+    "peak_memory_mb",
+    "filter_setup_s",
+    "latency_ms",
+    "bandwidth_mb_s",
+    "bytes_fetched",
+    "window_samples",
+    "bound",
+    "synthetic",
+    "warnings",
+    "notes",
+    "device",
+    "hardware",
+    "file_system",
+    "versions",
+    "log",
+    "host",
+    "usable_cores",
+    "started",
+    "revision",
+    "record",
+    "page_cache",
+    "disk_read_mb",
+    "gpu_utilisation",
+    "gpu_memory_mb",
+    "gpu_joules_per_sample",
+    "other_cores_busy",
+    "sampling_core_share",
+    "best_accuracy",
+    "time_to_accuracy_s",
+    "trace",
+    "transform",
+    "codes",
+    "outdated",
+    "timing",
+    "relative",
+    "reference_samples_per_s",
+    "steady_samples_per_s",
+    "epoch_start_s",
+    "gpu_waiting_fraction",
+    "cached_samples_per_s",
+    "shrink",
+    "nodes",
+    "slowest_rank",
+    "slowest_rank_samples_per_s",
+    "unit",
+    "units_per_s",
+]
+# An axis that the lists above don't name gets a last column in both files.
+SUMMARY_COLUMNS += [axis for axis in AXES if axis not in SUMMARY_COLUMNS]
+RUNS_COLUMNS += [axis for axis in AXES if axis not in RUNS_COLUMNS]
 ROUNDED = ("window_samples", "bytes_fetched")  # counts that are floats, being weighted or averaged
 FORMULA_STARTS = tuple("=+-@\t\r")
 

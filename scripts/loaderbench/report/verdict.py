@@ -2,6 +2,9 @@
 
 `decide` sorts a study's cells into groups that can be compared, and `rank` picks one cell of a group. docs/method.md
 gives the rules in words.
+
+Cells are ranked by `CellRow.worth`, which is the rate, with the conversion's time counted in if the number of epochs is
+known. The *pick* is the cell to use, and need not be the fastest: see `_Choice`.
 """
 
 import math
@@ -12,21 +15,21 @@ from pathlib import Path
 from loaderbench.report.caveats import Caveat, caveats
 from loaderbench.report.groups import group_by, sharing
 from loaderbench.report.phrases import describe_scenario
-from loaderbench.report.statistics import SURELY_CLOSE, Outcome, outcome, worth_ratio
+from loaderbench.report.statistics import SURELY_CLOSE, Outcome, outcome, ranking_ratio
 from loaderbench.results.records import read_json, without_nan, write_record
 from loaderbench.schema.findings import Code
 from loaderbench.schema.jobs import AS_IS
 from loaderbench.schema.rows import SCENARIO, TUNING, CellRow
 from loaderbench.schema.serial import from_json
-from loaderbench.timing.pace import FED
+from loaderbench.timing.pace import ACCELERATOR_BUSY_SHARE
 
 FILE = "verdict.json"
 BEST = "best"
 MOST_HEADLINES = 3
-MOST_STALL = 1 - FED  # of its time, that an accelerator may wait and still count as busy
-ONE_RUNS_NOISE = 0.1  # of the accelerator's time
-MUCH_PADDING = 0.15
-OTHER_LIBRARY = 10  # as a change for the user, it outweighs any number of changed settings
+MOST_STALL = 1 - ACCELERATOR_BUSY_SHARE  # an accelerator that waits for at most this share of its time counts as busy
+SINGLE_RUN_NOISE = 0.1  # by how much a single run's `stall_fraction` may be off
+MUCH_PADDING_SHARE = 0.15
+OTHER_LIBRARY_COST = 10  # switching to another library costs the user more than any number of changed settings
 CANDIDATE = ["loader", *TUNING]  # what tells the cells of one scenario apart
 
 
@@ -49,10 +52,11 @@ class Standing:
     relative_high: float
     reference: str
     verdict: str  # "best", or against the best: "tie", "slower" or "not known"
+    # `fed` and `open` are keys of verdict.json, so they keep their names.
     fed: bool  # it keeps the accelerator busy
-    open: bool  # more measuring of it could change the pick
-    needs_larger_sample: bool  # to tell how it stands; more runs would not
-    shown: bool = False  # where there is room only for each loader's best, and the pick
+    open: bool  # more runs of it could change the pick
+    needs_larger_sample: bool  # only a larger sample of the data would settle its place; more runs would not
+    shown: bool = False  # it is the pick or its loader's best cell, so short tables show it
 
 
 @dataclass
@@ -64,7 +68,7 @@ class Ranking:
     hardware: str
     standings: list[Standing]  # the best first
     picked: int  # an index into `standings`
-    why: str  # "fed", "tie", "fastest", "accurate", "resumes" or "alone"
+    why: str  # "fed" (it keeps the accelerator busy), "tie", "fastest", "accurate", "resumes" or "alone"
     conclusive: bool
     headline: bool = False  # the terminal and the top of the page show it
 
@@ -102,9 +106,10 @@ def decide(cells: list[CellRow]) -> Verdict:
 
 
 def _comparable(cells: list[CellRow]) -> Iterator[tuple[str, list[int]]]:
-    """Yield the indices of each scenario's cells, after an experiment's name that is usually empty.
+    """Yield the groups of cells that can be compared, each as an experiment's name and the cells' indices.
 
-    Where experiments have measured one cell in two ways, each experiment gets its own group, under its name.
+    A group is usually a whole scenario, and then the name is empty. Where experiments have measured one cell in two
+    ways, each experiment gets its own group.
     """
     ranked = [index for index, cell in enumerate(cells) if cell.is_ok and not cell.synthetic_loader]
     for indices in group_by(ranked, lambda index: cells[index].values(SCENARIO)).values():
@@ -158,14 +163,14 @@ def against(cell: CellRow, other: CellRow) -> Outcome:
     """Return what is shown about a cell's speed, compared with another's."""
     if _only_seems_slower(cell, other):
         return Outcome.NOT_KNOWN
-    return outcome(worth_ratio(cell, other))
+    return outcome(ranking_ratio(cell, other))
 
 
 def _only_seems_slower(cell: CellRow, other: CellRow) -> bool:
     """Return whether a cell is slower on the sample, but perhaps only by the start of its short epochs."""
     if not cell.headroom > 1:
         return False
-    ratio = worth_ratio(cell, other)
+    ratio = ranking_ratio(cell, other)
     return outcome(ratio) == Outcome.SLOWER and ratio.value * cell.headroom > 1
 
 
@@ -174,28 +179,28 @@ def is_barred(cell: CellRow) -> bool:
     return cell.has(Code.NOT_RESUMABLE)
 
 
-def _looks_fed(cell: CellRow) -> bool:
+def _hardly_stalls(cell: CellRow) -> bool:
     return cell.has_consumer and cell.stall_fraction <= MOST_STALL
 
 
-def is_fed(cell: CellRow) -> bool:
+def keeps_accelerator_busy(cell: CellRow) -> bool:
     """Return whether a cell keeps its accelerator busy, and not just from a queue that was emptying."""
-    return _looks_fed(cell) and not cell.has(Code.QUEUED)
+    return _hardly_stalls(cell) and not cell.has(Code.QUEUED)
 
 
-def _may_be_fed(cell: CellRow) -> bool:
+def _is_borderline_busy(cell: CellRow) -> bool:
     """Return whether a cell's runs leave it in doubt if it keeps its accelerator busy."""
     if cell.repeats < 2:
-        return cell.has_consumer and cell.stall_fraction <= MOST_STALL + ONE_RUNS_NOISE
+        return cell.has_consumer and cell.stall_fraction <= MOST_STALL + SINGLE_RUN_NOISE
     repeats_disagree = len({stall <= MOST_STALL for stall in cell.stalls}) > 1
-    return repeats_disagree or _looks_fed(cell) != is_fed(cell)
+    return repeats_disagree or _hardly_stalls(cell) != keeps_accelerator_busy(cell)
 
 
 def _pads_much(cell: CellRow) -> bool:
-    return (cell.padding_share or 0) > MUCH_PADDING
+    return (cell.padding_share or 0) > MUCH_PADDING_SHARE
 
 
-def in_use(own: list[str], read_as_is: list[str]) -> list[str]:
+def current_loaders_of(own: list[str], read_as_is: list[str]) -> list[str]:
     """Return the loaders that the user is taken to have: their own, the one that their shards are for, or PyTorch's."""
     if own:
         return own
@@ -211,10 +216,10 @@ class _Choice:
     Otherwise it is the least change among the cells that tie with the leader.
     """
 
-    def __init__(self, best_first: list[CellRow], burden: Callable[[CellRow], float]) -> None:
+    def __init__(self, best_first: list[CellRow], tie_breaker: Callable[[CellRow], float]) -> None:
         self.cells = best_first
-        self.burden = burden
-        self.users_loaders = in_use(
+        self.tie_breaker = tie_breaker
+        self.users_loaders = current_loaders_of(
             own=[cell.loader for cell in best_first if cell.own],
             read_as_is=[cell.loader for cell in best_first if cell.format == AS_IS],
         )
@@ -222,50 +227,57 @@ class _Choice:
         self.eligible = eligible or best_first
         self.leader = self.eligible[0]
         # A smaller batch keeps an accelerator busy more easily, but makes the training slower.
-        fed = [cell for cell in self.eligible if is_fed(cell) and cell.batch_size == self.leader.batch_size]
-        # So does padding, which a step spends its time on too.
-        self.fed = [cell for cell in fed if not _pads_much(cell)] or fed
-        candidates = self.fed or [cell for cell in self.eligible if against(cell, self.leader) == Outcome.TIE]
-        self.pick = min(candidates, key=lambda cell: (self.change(cell), cell.cpu_s_per_sample))
+        busy = [
+            cell for cell in self.eligible if keeps_accelerator_busy(cell) and cell.batch_size == self.leader.batch_size
+        ]
+        # Much padding does the same, as a step spends time on the padding too.
+        self.busy_cells = [cell for cell in busy if not _pads_much(cell)] or busy
+        candidates = self.busy_cells or [cell for cell in self.eligible if against(cell, self.leader) == Outcome.TIE]
+        self.pick = min(candidates, key=lambda cell: (self.switching_cost(cell), cell.cpu_s_per_sample))
 
-    def change(self, cell: CellRow) -> float:
-        """Return how much of a change a cell is for the user.
+    def switching_cost(self, cell: CellRow) -> float:
+        """Return how much the user would have to change to use this cell.
 
-        The least is their loader as it is, then its settings, then another library, and then one with a conversion.
+        From the cheapest: their loader as it is, their loader with other settings, another library, and another
+        library that needs a conversion.
         """
         if cell.loader in self.users_loaders:
-            return cell.changed_settings + self.burden(cell)
-        return OTHER_LIBRARY + int(cell.converts) + self.burden(cell)
+            return cell.changed_settings + self.tie_breaker(cell)
+        return OTHER_LIBRARY_COST + int(cell.converts) + self.tie_breaker(cell)
 
-    def is_open(self, cell: CellRow) -> bool:
+    def may_change_pick(self, cell: CellRow) -> bool:
         """Return whether more runs of this cell could change the pick."""
         if cell not in self.eligible:
             return False
-        loses_by_padding = bool(self.fed) and _pads_much(cell) and not _pads_much(self.pick)
-        is_preferred = self.change(cell) < self.change(self.pick) and not loses_by_padding
-        if (cell is self.pick or is_preferred) and cell.batch_size == self.leader.batch_size and _may_be_fed(cell):
+        loses_by_padding = bool(self.busy_cells) and _pads_much(cell) and not _pads_much(self.pick)
+        is_preferred = self.switching_cost(cell) < self.switching_cost(self.pick) and not loses_by_padding
+        if (
+            (cell is self.pick or is_preferred)
+            and cell.batch_size == self.leader.batch_size
+            and _is_borderline_busy(cell)
+        ):
             return True
-        if self.fed:  # nothing does better than to keep the accelerator busy
+        if self.busy_cells:  # nothing does better than to keep the accelerator busy
             return False
         if cell is self.pick or against(cell, self.pick) == Outcome.SLOWER:
             return False
         # This is false for a ratio that has no interval.
-        is_hardly_faster = worth_ratio(cell, self.pick).high * cell.headroom <= SURELY_CLOSE
+        is_hardly_faster = ranking_ratio(cell, self.pick).high * cell.headroom <= SURELY_CLOSE
         may_tie = against(cell, self.leader) == Outcome.NOT_KNOWN
         return not is_hardly_faster or (is_preferred and may_tie)
 
     def needs_larger_sample(self, cell: CellRow) -> bool:
-        """Return whether the start of its short epochs may hide how fast a cell is, however sharp its ratio gets."""
+        """Return whether the start of its short epochs may hide how fast a cell is, however precise its ratio gets."""
         if _only_seems_slower(cell, self.cells[0]):
             return True
-        if self.fed or cell is self.pick:
+        if self.busy_cells or cell is self.pick:
             return False
-        return cell.headroom > 1 and worth_ratio(cell, self.pick).value * cell.headroom > SURELY_CLOSE
+        return cell.headroom > 1 and ranking_ratio(cell, self.pick).value * cell.headroom > SURELY_CLOSE
 
     def why(self) -> str:
         """Return the reason for the pick, as `Ranking.why`."""
         best = self.cells[0]
-        if self.fed:
+        if self.busy_cells:
             return "fed"
         if len(self.cells) == 1:
             return "alone"
@@ -276,13 +288,15 @@ class _Choice:
         return "resumes" if is_barred(best) else "accurate"
 
 
-def rank(cells: dict[int, CellRow], experiment: str, burden: Callable[[CellRow], float] = lambda cell: 0) -> Ranking:
+def rank(
+    cells: dict[int, CellRow], experiment: str, tie_breaker: Callable[[CellRow], float] = lambda cell: 0
+) -> Ranking:
     """Rank cells that can be compared, given by their indices among the study's, and pick one.
 
-    `burden`, from 0 to under 1, decides between cells that are otherwise as much of a change.
+    `burden`, from 0 to under 1, decides between cells that would otherwise cost the user the same to switch to.
     """
     indices = sorted(cells, key=lambda index: -cells[index].worth)
-    choice = _Choice([cells[index] for index in indices], burden)
+    choice = _Choice([cells[index] for index in indices], tie_breaker)
     standings = [_standing(index, cells[index], choice) for index in indices]
     for of_loader in group_by(standings, lambda standing: standing.loader).values():
         of_loader[0].shown = True
@@ -323,8 +337,8 @@ def _standing(index: int, cell: CellRow, choice: _Choice) -> Standing:
         relative_high=cell.relative_high,
         reference=cell.reference,
         verdict=BEST if cell is best else against(cell, best),
-        fed=is_fed(cell),
-        open=choice.is_open(cell),
+        fed=keeps_accelerator_busy(cell),
+        open=choice.may_change_pick(cell),
         needs_larger_sample=choice.needs_larger_sample(cell),
         shown=cell is choice.pick,
     )

@@ -19,7 +19,7 @@ from loaderbench.errors import UserError
 from loaderbench.results.records import read_record
 from loaderbench.schema.cell import DEFAULTS, LATER_AXES
 from loaderbench.schema.records import Record, Result
-from loaderbench.schema.rows import APART
+from loaderbench.schema.rows import SEPARATE_TIMING
 from loaderbench.schema.serial import Json
 
 UNREADABLE = (OSError, UserError, KeyError, TypeError)  # what reading a missing or damaged record raises
@@ -118,5 +118,5 @@ def _upgrade_ceiling(ceiling: Json) -> Json:
 def upgrade_csv_row(row: dict[str, str]) -> dict[str, str]:
     """Return a row of summary.csv or runs.csv with the later columns that `compare` reads."""
     later_columns = {axis: str(value) for axis, value in _LATER_AXES.items()}
-    later_columns |= {"unit": "images", "units_per_s": row.get("samples_per_s", ""), "timing": APART}
+    later_columns |= {"unit": "images", "units_per_s": row.get("samples_per_s", ""), "timing": SEPARATE_TIMING}
     return later_columns | row

@@ -20,7 +20,7 @@ def start_time_limit(plan: Plan, to_do: list[Job]) -> None:
     if plan.time_limit_s is None:
         return
     if plan.cluster:
-        plan.sharing_time_limit = [job.output for job in to_do]
+        plan.time_limited_records = [job.output for job in to_do]
         return
     deadline = time.time() + plan.time_limit_s
     for job in to_do:
@@ -32,7 +32,7 @@ def deadline_of(job: Job, plan: Plan) -> float | None:
     """Returns the time on the wall clock at which a job that starts now is stopped, or None if it has no limit."""
     if not plan.cluster or plan.time_limit_s is None or not job.can_be_cut_short:
         return job.limits.deadline
-    return time.time() + plan.time_limit_s - running_time(plan.sharing_time_limit)
+    return time.time() + plan.time_limit_s - running_time(plan.time_limited_records)
 
 
 def running_time(record_paths: Iterable[str]) -> float:

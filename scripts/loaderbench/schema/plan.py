@@ -90,7 +90,9 @@ class Plan:
     only_reports: bool = False  # nothing is measured
     rerun: list[str] = field(default_factory=list)  # the jobs that the setting `rerun` asks for
     time_limit_s: float | None = None  # for the jobs that can be cut short; making envs and queueing don't count
-    sharing_time_limit: list[str] = field(default_factory=list)  # on a cluster, the records of the jobs that use it up
+    time_limited_records: list[str] = field(
+        default_factory=list
+    )  # on a cluster, the records of the jobs that use it up
     epochs: int | None = None  # cells are ranked by a training of so many, with their conversion
     resumable: bool = False  # only a cell that resumes exactly may be picked
     jobs: Mapping[str, Job] = field(default_factory=dict)

@@ -15,8 +15,8 @@ from loaderbench.schema.resuming import Verdict
 from loaderbench.schema.serial import Json, from_json
 
 # The values of `timing`: a cell's runs were interleaved with its reference's, or were timed separately.
-IN_TURNS = "in turns"
-APART = "apart"
+INTERLEAVED_TIMING = "in turns"
+SEPARATE_TIMING = "apart"
 
 # Cells are compared only if they share their whole scenario. Within one, each loader may be at its best tuning.
 SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware", "outdated"]

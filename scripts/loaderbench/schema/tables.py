@@ -5,7 +5,7 @@ The fields of each `...Row` are the columns of its CSV file, in their order.
 
 from dataclasses import dataclass, field
 
-from loaderbench.schema.rows import APART, CellRow, Errors
+from loaderbench.schema.rows import SEPARATE_TIMING, CellRow, Errors
 
 
 @dataclass(kw_only=True)
@@ -51,7 +51,7 @@ class CeilingRow:
     transform: str
     shrink: str = "none"
     operators_of: str = ""  # a library whose own operators were among the forms of the transform that were timed
-    timing: str = APART
+    timing: str = SEPARATE_TIMING
     # These two are in tables.json only.
     errors: Errors
     rests_on: tuple[str, float] | None = None  # the reference's runs that it was interleaved with, and their rate

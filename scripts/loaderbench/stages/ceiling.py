@@ -50,7 +50,7 @@ def run(job: CeilingJob) -> CeilingResult:
     gc.collect()  # now, so that it doesn't happen while a part is timed
     run_clock.wait_for_start()
     started = run_clock.now()
-    passes_per_s = on_every_core(list(forms.values()), in_turns=True)
+    passes_per_s = on_every_core(list(forms.values()), interleaved=True)
     timed = []
     for (part, library), passes in zip(forms, passes_per_s, strict=True):
         timed.append((samples_per_pass[part] * passes, part, library))

@@ -17,7 +17,7 @@ from loaderbench.study.study_file import precision_of
 # At most so many further runs go into reaching `precision`, for a cell that is interleaved and for one that is not.
 SPARE_PAIRS = 2
 SPARE_RUNS = 7
-FEWEST_APART = 3  # repeats that give a useful interval to a cell that is not interleaved
+FEWEST_SEPARATE_REPEATS = 3  # repeats that give a useful interval to a cell that is not interleaved
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _spare_repeats(builder: JobBuilder, resolved: Resolved) -> int:
 
 
 def _bound_of(builder: JobBuilder, resolved: Resolved, repeat: int, is_interleaved: bool) -> Bound:
-    first_repeats = 1 if is_interleaved else FEWEST_APART  # an interleaved run has an interval of its own
+    first_repeats = 1 if is_interleaved else FEWEST_SEPARATE_REPEATS  # an interleaved run has an interval of its own
     if builder.options.later_seconds and repeat > first_repeats:
         return Bound(seconds=builder.options.later_seconds)
     return resolved.bound

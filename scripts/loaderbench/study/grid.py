@@ -42,7 +42,7 @@ class Resolved:
     consumer: Consumer
     storage: Storage | None
     transform: TransformRef
-    once_in_turns: bool = False  # one run will do if it is interleaved, as such a run has an interval of its own
+    once_if_interleaved: bool = False  # one run will do if it is interleaved, as such a run has an interval of its own
     as_is: bool = False  # it reads the user's shards or bucket, with no store
     resume: bool = False  # its resuming is audited too
 
@@ -214,7 +214,7 @@ def _cells(
             consumer=consumer,
             storage=storages[cell.storage],
             transform=transform,
-            once_in_turns=grid["repeats"] == "fewest",
+            once_if_interleaved=grid["repeats"] == "fewest",
             resume=resume,
         )
         if resolved.target_accuracy:

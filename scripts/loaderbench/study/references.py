@@ -62,7 +62,7 @@ def with_settled_repeats(cells: list[Resolved], study: Study, device: str) -> li
         is_interleaved = can_take_turns(resolved, study, device) and group_sizes[id(reference)] > 1
         beside = reference.cell if is_interleaved and resolved is not reference else None
         key = (resolved.cell, resolved.bound, resolved.target_accuracy, beside)
-        repeats = 1 if resolved.once_in_turns and is_interleaved else resolved.repeats
+        repeats = 1 if resolved.once_if_interleaved and is_interleaved else resolved.repeats
         most_repeats[key] = max(most_repeats[key], repeats)
         keys.append(key)
     return [replace(resolved, repeats=most_repeats[key]) for resolved, key in zip(cells, keys, strict=True)]

@@ -18,7 +18,8 @@ from typing import Literal
 from loaderbench.schema.records import RunResult
 from loaderbench.timing.window import BURST_GAP
 
-FED = 0.9  # an accelerator counts as busy if it works for this share of the time, as in MLPerf Storage
+# An accelerator counts as busy if it works for this share of the time, as in MLPerf Storage.
+ACCELERATOR_BUSY_SHARE = 0.9
 LONGEST_END_SHARE = 0.25  # at most this share of an epoch counts as its end
 # If an epoch's start and end beat the steady rate by more than this share of its time, its middle was filling a buffer.
 MOST_SAVED_SHARE = 0.03

@@ -19,7 +19,7 @@ from statistics import fmean, variance
 from typing import Any, NamedTuple
 
 from loaderbench.schema.records import Record, RunResult
-from loaderbench.timing.pace import FED, Pace, stall_fraction
+from loaderbench.timing.pace import ACCELERATOR_BUSY_SHARE, Pace, stall_fraction
 
 SHORTEST_BLOCK_S = 0.3
 # A block spans at least this many of the slower loader's bursts. Shorter blocks would have correlated errors.
@@ -174,7 +174,7 @@ def _average_rate(pace: Pace, whole_samples: int | None) -> float:
 
 def _keeps_accelerator_busy(result: RunResult, whole_samples: int | None) -> bool:
     """Returns whether the loader kept the accelerator busy."""
-    return stall_fraction(result, whole_samples) <= 1 - FED
+    return stall_fraction(result, whole_samples) <= 1 - ACCELERATOR_BUSY_SHARE
 
 
 def _either_keeps_accelerator_busy(record: Record[RunResult]) -> bool:

@@ -19,7 +19,7 @@ def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: flo
     ratio = paired_term(earlier)
     if ratio is None:  # the runs were timed separately
         rates = [Pace(record.result).rate(record.whole_samples) for record in earlier]
-        return 0.0 if enough_apart(rates, precision) else 1.0
+        return 0.0 if separate_runs_suffice(rates, precision) else 1.0
     missing_share = shortfall(ratio, precision) - 1
     if missing_share <= 0:
         return 0
@@ -31,7 +31,7 @@ def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: flo
     return min(max(MARGIN * missing_share * measured_s / seconds, 1), LONGEST_RUN)
 
 
-def enough_apart(rates: Sequence[float], precision: float) -> bool:
+def separate_runs_suffice(rates: Sequence[float], precision: float) -> bool:
     """Returns whether these repeats, which were timed separately, reach the precision.
 
     A ratio has the reference's error too, so the cell may have only half of the variance.

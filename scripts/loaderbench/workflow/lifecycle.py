@@ -74,16 +74,16 @@ class Lifecycle:
         if invocation.use_conda:
             claims.enter_context(claim(user_cache(), ["envs"], plan.study, bool(plan.cluster)))
 
-    def require_writable(self, due: list[Job]) -> None:
+    def require_writable(self, to_do: list[Job]) -> None:
         """Raises if a folder that these jobs write to is read-only. A `data_dir` that lacks nothing may be."""
         plan = self._plan
         elsewhere = "choose another folder with --config {}=FOLDER"
         results = [Path(plan.folder), Path(plan.results_dir, "logs")]
-        if due:
+        if to_do:
             results.append(Path(plan.results_dir, "records"))
         for folder in results:
             require_writable_folder(folder, elsewhere.format("results_dir"))
-        for name in {job.folder_name for job in due if job.owns_folder}:
+        for name in {job.folder_name for job in to_do if job.owns_folder}:
             require_writable_folder(Path(plan.data_dir, name), elsewhere.format("data_dir"))
 
     def start(self) -> None:

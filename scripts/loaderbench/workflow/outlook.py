@@ -1,11 +1,11 @@
-"""A look at a study's outputs before Snakemake has its own: it sets aside what is damaged, and says what is to come."""
+"""Checking a study's outputs before Snakemake does, to set aside what is damaged and to tell which jobs will run."""
 
 from dataclasses import dataclass
 
 from loaderbench.schema.jobs import Job
 from loaderbench.schema.plan import Plan
 from loaderbench.workflow import damage
-from loaderbench.workflow.due import announcement, reasons
+from loaderbench.workflow.forecast import announcement, reasons
 from loaderbench.workflow.inputs import Inputs
 
 
@@ -13,14 +13,14 @@ from loaderbench.workflow.inputs import Inputs
 class Outlook:
     plan: Plan
     inputs: Inputs
-    due: list[Job]  # what Snakemake will run if it is asked for the whole study, but for the reporting
+    to_do: list[Job]  # what Snakemake will run if it is asked for the whole study, except the reporting
     losses: list[str]  # a line for each output that was damaged or is gone
 
     def text(self, with_reasons: bool) -> str:
         """Returns what the user is told as the study starts."""
-        lines = [*damage.shortened(self.losses), announcement(self.plan, self.due)]
+        lines = [*damage.shortened(self.losses), announcement(self.plan, self.to_do)]
         if with_reasons:
-            lines += reasons(self.plan, self.due)
+            lines += reasons(self.plan, self.to_do)
         return "\n".join(lines)
 
 
@@ -32,5 +32,5 @@ def look_ahead(plan: Plan, forced: set[str]) -> Outlook:
     inputs.watch_audits()
     losses += damage.set_aside_damaged_stores(inputs.needed_jobs())
     inputs.watch_stores()  # only now is it known which stores are gone
-    due = [job for job in inputs.needed_jobs() if inputs.may_run(job)]
-    return Outlook(plan, inputs, due, losses)
+    to_do = [job for job in inputs.needed_jobs() if inputs.may_run(job)]
+    return Outlook(plan, inputs, to_do, losses)

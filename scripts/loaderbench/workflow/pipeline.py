@@ -77,14 +77,14 @@ class Pipeline:
             self.lifecycle.claim()
             outlook = look_ahead(self.plan, forced=self._forced_by_options() | set(self.plan.rerun))
             if not invocation.is_dry_run:
-                self.lifecycle.require_writable(outlook.due)
+                self.lifecycle.require_writable(outlook.to_do)
         self._inputs = outlook.inputs
 
         invocation.force(self.plan.jobs[name].output for name in self.plan.rerun)
         # The tables, figures and page keep their names from one plan to the next. Only a job's hidden record has the
         # digest, and Snakemake wouldn't miss that record if it were asked only for a table.
         reporting = [self.plan.jobs[name] for name in self.plan.reports.values()]
-        invocation.force(job.output for job in reporting if outlook.due or not job.has_record)
+        invocation.force(job.output for job in reporting if outlook.to_do or not job.has_record)
 
         if not self._plan_is_given and "fetch" not in invocation.targets:
             say(outlook.text(with_reasons=invocation.is_dry_run))

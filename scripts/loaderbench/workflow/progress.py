@@ -11,7 +11,7 @@ from loaderbench.results.records import read_record
 from loaderbench.schema.jobs import CellJob, Job, ReportJob
 from loaderbench.schema.plan import Plan
 from loaderbench.schema.records import Result
-from loaderbench.workflow.due import likely_seconds
+from loaderbench.workflow.forecast import likely_seconds
 from loaderbench.workflow.telling import Progress, roughly, say
 
 ACTIVITIES = {

@@ -25,7 +25,7 @@ from loaderbench.report.statistics import Estimate
 from loaderbench.schema.cell import WORKLOAD
 from loaderbench.schema.rows import CellRow
 from loaderbench.schema.tables import CeilingRow
-from loaderbench.timing.pace import FED
+from loaderbench.timing.pace import ACCELERATOR_BUSY_SHARE
 
 FEWEST_STEP_TIMES = 3
 LIGHT_GREY = "#bbbbbb"
@@ -90,31 +90,33 @@ def _draw_shares(canvas: Canvas, axes: Axes, cells: list[CellRow]) -> None:
     canvas.title(axes, cells, detail=detail)
 
 
-def shortest_step_fed(cells: list[CellRow]) -> float:
+def shortest_busy_step_ms(cells: list[CellRow]) -> float:
     """Return the shortest step, in ms, at which one loader keeps an accelerator busy, from its cells at several steps.
 
     It is 0 if the loader kept up with every step that was tried, and infinite if it didn't with the longest.
     """
-    starved = [cell for cell in cells if cell.stall_fraction > 1 - FED]
+    starved = [cell for cell in cells if cell.stall_fraction > 1 - ACCELERATOR_BUSY_SHARE]
     if not starved:
         return 0
     last_starved = max(starved, key=lambda cell: cell.step_ms)
     longer = [cell for cell in cells if cell.step_ms > last_starved.step_ms]
     if not longer:
         return math.inf
-    first_fed = min(longer, key=lambda cell: cell.step_ms)
+    first_busy = min(longer, key=lambda cell: cell.step_ms)
     # The step must cover the loader's time per batch, and also dwarf the wait that no step is long enough to hide.
     batch_ms = last_starved.step_ms / max(1 - last_starved.stall_fraction, 1e-9)
-    lasting_wait_ms = first_fed.step_ms * first_fed.stall_fraction / (1 - first_fed.stall_fraction)
-    needed_ms = max(FED * batch_ms, lasting_wait_ms * FED / (1 - FED))
-    return min(needed_ms, first_fed.step_ms)
+    lasting_wait_ms = first_busy.step_ms * first_busy.stall_fraction / (1 - first_busy.stall_fraction)
+    needed_ms = max(
+        ACCELERATOR_BUSY_SHARE * batch_ms, lasting_wait_ms * ACCELERATOR_BUSY_SHARE / (1 - ACCELERATOR_BUSY_SHARE)
+    )
+    return min(needed_ms, first_busy.step_ms)
 
 
 def utilisation(canvas: Canvas, cells: list[CellRow]) -> None:
     def draw_panel(axes: Axes, group: list[CellRow]) -> None:
-        for line in sorted(sharing(group, ["label"], sort=True), key=shortest_step_fed):
+        for line in sorted(sharing(group, ["label"], sort=True), key=shortest_busy_step_ms):
             _draw_utilisation(canvas, axes, sorted(line, key=lambda cell: cell.step_ms))
-        axes.axhline(100 * FED, color=GREY, lw=0.8)
+        axes.axhline(100 * ACCELERATOR_BUSY_SHARE, color=GREY, lw=0.8)
         axes.set(xlabel="Step time (ms), log scale", ylabel="Accelerator busy (%)", ylim=(0, 103))
         log_scale(axes, "x")
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
@@ -126,21 +128,24 @@ def utilisation(canvas: Canvas, cells: list[CellRow]) -> None:
         groups += sharing(scenario, ["batch_size", "workers"], sort=True)
     panels = [group for group in groups if len({cell.step_ms for cell in group}) >= FEWEST_STEP_TIMES]
     heading = "Which accelerator each loader can keep busy"
-    note = f"Keeping up means at least {FED:.0%} busy. Where that begins is estimated. Bars span the repeats."
+    note = (
+        f"Keeping up means at least {ACCELERATOR_BUSY_SHARE:.0%} busy. Where that begins is estimated. "
+        "Bars span the repeats."
+    )
     canvas.draw("utilisation", heading, panels, draw_panel, note=note, size=(8, 3.6), columns=1)
 
 
 def _draw_utilisation(canvas: Canvas, axes: Axes, line: list[CellRow]) -> None:
     """Draw one loader's line, from its cells in the order of their steps."""
     look = canvas.line_look(line[0])
-    shortest_ms = shortest_step_fed(line)
+    shortest_ms = shortest_busy_step_ms(line)
     if shortest_ms == 0:
         finding = "always keeps up"
     elif shortest_ms == math.inf:
         finding = "never keeps up"
     else:
         finding = f"keeps up from about {shortest_ms:.0f} ms"
-        axes.vlines(shortest_ms, 0, 100 * FED, look["color"], linestyles=":", lw=0.8)
+        axes.vlines(shortest_ms, 0, 100 * ACCELERATOR_BUSY_SHARE, look["color"], linestyles=":", lw=0.8)
     steps_ms = [cell.step_ms for cell in line]
     busy = [Estimate(1 - cell.stall_fraction, 1 - max(cell.stalls), 1 - min(cell.stalls)).times(100) for cell in line]
     plot_estimates(axes, steps_ms, busy, label=f"{line[0].label}: {finding}", lw=1.2, elinewidth=0.7, **look)

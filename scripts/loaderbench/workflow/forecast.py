@@ -13,29 +13,29 @@ from loaderbench.schema.plan import Plan
 
 MOST_NAMED = 4
 # For a first guess at the time, which the progress display corrects as jobs end.
-STARTING_S = 6  # of a process that imports torch
+STARTING_S = 6  # the start of a process that imports torch
 SAMPLES_PER_S = 500
 BYTES_PER_S = 50e6
-SPARE_SHARE = 0.3  # of the runs for `precision` that turn out to be needed
-RESUME_STARTS = 5
-CEILING_S = 18
+SPARE_SHARE = 0.3  # the share of the optional runs for `precision` that turn out to be needed
+RESUME_STARTS = 5  # the processes that an audit of resuming starts
+CEILING_S = 18  # timing the machine's ceilings
 REPORTING_S = 3
 
 
-def announcement(plan: Plan, due: list[Job]) -> str:
+def announcement(plan: Plan, to_do: list[Job]) -> str:
     """Returns the line that a study starts with."""
     if plan.only_reports:
         return f"Study {plan.study}: reporting what is known of its {len(plan.rows):,} cells."
     runs = sum(job.wanted and not job.precision for job in plan.jobs_of(MeasureJob))
-    due_runs = [job for job in due if isinstance(job, MeasureJob)]
-    spare = sum(job.precision is not None for job in due_runs)
-    to_do = f"{len(due_runs) - spare:,} to do"
+    runs_to_do = [job for job in to_do if isinstance(job, MeasureJob)]
+    spare = sum(job.precision is not None for job in runs_to_do)
+    counts = f"{len(runs_to_do) - spare:,} to do"
     if spare:
-        to_do += f", and up to {spare:,} more for the precision"
-    downloads = format_bytes(sum(job.new_bytes for job in due if isinstance(job, DownloadJob)))
-    disk = format_bytes(sum(job.new_bytes for job in due))
+        counts += f", and up to {spare:,} more for the precision"
+    downloads = format_bytes(sum(job.new_bytes for job in to_do if isinstance(job, DownloadJob)))
+    disk = format_bytes(sum(job.new_bytes for job in to_do))
     return (
-        f"Study {plan.study}: {len(plan.rows):,} cells, {runs:,} timed runs on {plan.device} ({to_do}). "
+        f"Study {plan.study}: {len(plan.rows):,} cells, {runs:,} timed runs on {plan.device} ({counts}). "
         f"To download: {downloads}. Disk needed in {plan.data_dir}: about {disk}."
     )
 
@@ -60,15 +60,17 @@ def likely_seconds(job: Job) -> float:
     return STARTING_S / 2 + one_pass / 4 + job.sizes.bytes / BYTES_PER_S
 
 
-def reasons(plan: Plan, due: list[Job]) -> list[str]:
+def reasons(plan: Plan, to_do: list[Job]) -> list[str]:
     """Returns a line for each group of runs that are out of date for one reason."""
     first_release = {stored.subject for stored in read_all(flat_records(Path(plan.results_dir, "records", "runs")))}
     generations_in = cache(_generations_in)
     groups = defaultdict(list)
-    for job in due:
+    for job in to_do:
         if isinstance(job, MeasureJob) and not job.precision:
             groups[_reason(job, plan, first_release, generations_in)].append(job)
-    return [f"{len(jobs):,} run(s) of {_named(jobs)} are due, as {why}." for why, jobs in sorted(groups.items())]
+    return [
+        f"{len(jobs):,} run(s) of {_named(jobs)} will be measured, as {why}." for why, jobs in sorted(groups.items())
+    ]
 
 
 def _generations_in(loader_folder: Path) -> list[Stored]:
