@@ -31,29 +31,47 @@ from loaderbench.study.yaml_files import write_yaml
 CELL = ["loader", "recipe", "workers"]
 
 
-def said(cell: Iterable[object]) -> str:
+def name_of(cell: Iterable[object]) -> str:
     return "{} ({}, {} workers)".format(*cell)
 
 
-def advise(photos: Path, arguments: argparse.Namespace, *more: object) -> dict[str, Any]:
-    common = ["advise", photos, "--loaders", *arguments.loaders, *more]
-    common += ["--shrink", *arguments.shrink] if arguments.shrink != ["usual"] else []
-    seconds = loaderbench(*common, "--budget", arguments.budget, "--json", "advice.json")
+def cell_of(candidate: dict[str, Any]) -> tuple[Any, ...]:
+    """Returns the loader, recipe and workers of a candidate in advice.json."""
+    return tuple(candidate[key] for key in CELL)
+
+
+def advise(photos: Path, arguments: argparse.Namespace, *extra_flags: object) -> dict[str, Any]:
+    """Runs `advise` and prints a summary. Returns its JSON, with the `seconds` that it took."""
+    command = ["advise", photos, "--loaders", *arguments.loaders, *extra_flags]
+    if arguments.shrink != ["usual"]:
+        command += ["--shrink", *arguments.shrink]
+    seconds = loaderbench(*command, "--budget", arguments.budget, "--json", "advice.json")
     advice = json.loads(Path("advice.json").read_text()) | {"seconds": seconds}
-    raced = {each["loader"] for each in advice["raced"]}
-    print(f"Advice: {said(map(advice.get, CELL))} in {seconds:.0f} s, of {len(raced)} loaders, on {advice['hardware']}")
-    for each in (each for each in advice["raced"] if each["verdict"] != "slower"):
-        error = f"±{each['relative_high'] / each['relative'] - 1:.1%}" if each["relative_high"] else "no interval"
-        print(f"  {said(map(each.get, CELL))}, {each['verdict']}: {error}")
-    if shrunk := advice["shrunk"]:
-        gain = "{value:.2f}× the pick".format_map(shrunk["gain_over_pick"])
-        print(f"  on {shrunk['shrink']}: {said(map(shrunk.get, CELL))}, {gain}")
-    print(f"  conclusive: {advice['conclusive']}", flush=True)
+    print_summary(advice)
     return advice
 
 
+def print_summary(advice: dict[str, Any]) -> None:
+    """Prints the pick, and the interval of each candidate that was not shown to be slower."""
+    loaders = {candidate["loader"] for candidate in advice["raced"]}
+    pick = name_of(map(advice.get, CELL))
+    print(f"Advice: {pick} in {advice['seconds']:.0f} s, of {len(loaders)} loaders, on {advice['hardware']}")
+    for candidate in advice["raced"]:
+        if candidate["verdict"] == "slower":
+            continue
+        error = "no interval"
+        if candidate["relative_high"]:
+            error = f"±{candidate['relative_high'] / candidate['relative'] - 1:.1%}"
+        print(f"  {name_of(cell_of(candidate))}, {candidate['verdict']}: {error}")
+    shrunk = advice["shrunk"]
+    if shrunk:
+        gain = shrunk["gain_over_pick"]["value"]
+        print(f"  on {shrunk['shrink']}: {name_of(map(shrunk.get, CELL))}, {gain:.2f}× the pick")
+    print(f"  conclusive: {advice['conclusive']}", flush=True)
+
+
 def study(name: str, photos: Path, grids: list[dict[str, Any]], **settings: Any) -> tuple[pd.DataFrame, float]:
-    """All in turns with the race's baseline."""
+    """Runs these grids, interleaved with the race's baseline. Returns a row for each cell, and the seconds taken."""
     grids = [{"loader": "pytorch", "workers": worker_counts(usable_cores())[0]}, *grids]
     experiments = {f"e{at}": {"dataset": "photos", "transform": "imagenet", **grid} for at, grid in enumerate(grids)}
     content: dict[str, Any] = {"datasets": {"photos": {"kind": "folder", "path": str(photos)}}}
@@ -62,7 +80,7 @@ def study(name: str, photos: Path, grids: list[dict[str, Any]], **settings: Any)
     return summary.drop_duplicates(CELL).set_index(CELL), seconds
 
 
-def grids_of(cells: Iterable[tuple[str, str, int]]) -> list[dict[str, Any]]:
+def grids_for(cells: Iterable[tuple[str, str, int]]) -> list[dict[str, Any]]:
     return [{"loader": loader, "recipe": recipe, "workers": int(workers)} for loader, recipe, workers in cells]
 
 
@@ -72,14 +90,15 @@ def against_grid(photos: Path, arguments: argparse.Namespace) -> None:
     summary, seconds = study("grid", photos, [grid], seconds=2, repeats=arguments.repeats)
     print(f"Time: {advice['seconds'] / seconds:.0%} of the {seconds:.0f} s for all {len(summary)} cells", flush=True)
     # The highest of so many short measurements is partly luck, so the leaders are timed afresh.
-    pick = tuple(advice[key] for key in CELL)
-    leaders = grids_of(dict.fromkeys([pick, *summary.samples_per_s.nlargest(3).index]))
+    pick = cell_of(advice)
+    leaders = grids_for(dict.fromkeys([pick, *summary.samples_per_s.nlargest(3).index]))
     final, _ = study("final", photos, leaders, seconds=6, repeats=2, precision="3%")
     for name, table in (("the grid", summary), ("the grid's leaders, timed again", final)):
         best = table.samples_per_s.idxmax()
         share = table.samples_per_s[pick] / table.samples_per_s[best]
         error = math.hypot(*(table.relative_high[cell] / table.relative[cell] - 1 for cell in (pick, best)))
-        print(f"Pick: {share:.0%}{f' ±{error:.0%}' * (pick != best)} of the best of {name}, {said(best)}")
+        margin = "" if pick == best else f" ±{error:.0%}"
+        print(f"Pick: {share:.0%}{margin} of the best of {name}, {name_of(best)}")
 
 
 def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
@@ -89,15 +108,16 @@ def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(photos / name)
     advice = advise(Path("whole").absolute(), arguments, "--samples", arguments.samples)
-    usual = (each for each in advice["raced"] if each["workers"] == worker_counts(usable_cores())[0])
-    raced = {tuple(each[key] for key in CELL): each for each in usual}
-    # Long runs in turns cover whole epochs, and leave the machine's drift out of the ratios.
+    usual_workers = worker_counts(usable_cores())[0]
+    raced = {cell_of(candidate): candidate for candidate in advice["raced"] if candidate["workers"] == usual_workers}
+    # Long interleaved runs cover whole epochs, and leave the machine's drift out of the ratios.
     seconds = advice["whole"]["samples"] / advice["plain_samples_per_s"]
-    summary, _ = study("epochs", Path("whole").absolute(), grids_of(raced), seconds=seconds, repeats=1)
+    summary, _ = study("epochs", Path("whole").absolute(), grids_for(raced), seconds=seconds, repeats=1)
     for cell in summary.index.intersection(list(raced)):
-        predicted, real = raced[cell], summary.loc[cell]
+        predicted = raced[cell]
+        real = summary.loc[cell]
         print(
-            f"{said(cell)}: predicted {predicted['samples_per_s']:.0f}/s, {predicted['relative']:.2f}× the baseline; "
+            f"{name_of(cell)}: predicted {predicted['samples_per_s']:.0f}/s, {predicted['relative']:.2f}× the baseline; "
             f"measured {real.samples_per_s:.0f}/s, {real.relative:.2f}×"
         )
 
@@ -117,7 +137,8 @@ def first_advice(photos: Path, arguments: argparse.Namespace) -> None:
     advice = json.loads(Path("advice.json").read_text())
     if not advice["loader"]:
         sys.exit("no loader finished a run")
-    print(f"First advice: {said(map(advice.get, CELL))}, {seconds:.0f} s after the install, on {advice['hardware']}")
+    pick = name_of(map(advice.get, CELL))
+    print(f"First advice: {pick}, {seconds:.0f} s after the install, on {advice['hardware']}")
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ def documents(count, seed=0):
 def loss_is_known(path, **keys):
     """Whether reading it stops, or says that an unknown number of samples is lost."""
     try:
-        return any(sample.fault and getattr(sample, "hides_more", False) for sample in read(path, **keys)[2])
+        return any(sample.fault and getattr(sample, "may_hide_more_rows", False) for sample in read(path, **keys)[2])
     except UserError:
         return True
 

@@ -334,6 +334,7 @@ def test_loading_leaves_the_scripts_random_numbers_alone(make_loader, train, arg
         ({"device": "cuda:99"}, "the number of GPUs"),
         ({"shrink": "256"}, "'256' is neither"),
         ({"max_unreadable": 5}, "a share from 0 to 1"),
+        ({"max_unreadable": "0.1"}, "a share from 0 to 1, not '0.1'"),
     ],
 )
 def test_a_bad_argument_is_named_before_any_data_is_read(make_loader, arguments, words):

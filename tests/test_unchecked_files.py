@@ -381,3 +381,10 @@ def test_notes_outlive_a_writer_that_was_killed_in_mid_line(tmp_path):
         file.write(b'["b", "ha')
     assert notes.add("c", "third") == (True, 2)
     assert SharedNotes(tmp_path / "notes").current() == {"a": "first", "c": "third"}
+
+
+def test_a_layout_that_says_it_is_not_packed_has_loose_files(tmp_path, monkeypatch):
+    monkeypatch.setitem(folder.ABOUT, "packed", False)
+    root = tmp_path / "photos"
+    write_files(root, {"cats/1.jpg": JPEG, "dogs/1.jpg": JPEG})
+    assert store_of(root).unchecked().faults is not None

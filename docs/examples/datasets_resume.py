@@ -10,8 +10,11 @@ def stream() -> IterableDataset:
     return rows.shuffle(seed=0, buffer_size=1000)
 
 
-first, second = stream(), stream()
+# Read a quarter of an epoch, and go on from the saved state in a new stream.
+first = stream()
 seen = [row["id"] for row in islice(first, 2500)]
+second = stream()
 second.load_state_dict(first.state_dict())
 seen += [row["id"] for row in second]
-print(f"{10_000 - len(set(seen))} lost, {len(seen) - len(set(seen))} repeated")
+distinct = len(set(seen))
+print(f"{10_000 - distinct} lost, {len(seen) - distinct} repeated")

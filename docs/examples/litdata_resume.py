@@ -13,11 +13,19 @@ def make_loader(folder: str) -> StreamingDataLoader:
 
 with tempfile.TemporaryDirectory() as data:
     optimize(int, list(range(1000)), data, chunk_size=100, num_workers=1, start_method="fork", verbose=False)
-    loader, seen = make_loader(data), []
+    loader = make_loader(data)
     list(loader)  # the first epoch
+
+    # In the second epoch, stop and resume twice: after 49 batches, and after one more.
+    seen = []
     for steps in (49, 1):
-        seen += [row for batch in islice(loader, steps) for row in batch.tolist()]
-        state, loader = deepcopy(loader.state_dict()), make_loader(data)
+        for batch in islice(loader, steps):
+            seen += batch.tolist()
+        state = deepcopy(loader.state_dict())
+        loader = make_loader(data)
         loader.load_state_dict(state)
-    seen += [row for batch in loader for row in batch.tolist()]
-    print(f"{1000 - len(set(seen))} lost, {len(seen) - len(set(seen))} repeated")
+    for batch in loader:
+        seen += batch.tolist()
+
+    distinct = len(set(seen))
+    print(f"{1000 - distinct} lost, {len(seen) - distinct} repeated")

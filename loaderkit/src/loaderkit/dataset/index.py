@@ -25,8 +25,8 @@ class Sample(NamedTuple):
     pack: str = ""  # the shard or Parquet file that it is in,
     key: str = ""  # its row there,
     part: str = ""  # and the column
-    fault: str = ""  # why it can't be read, if its layout knows already
-    hides_more: bool = False  # the fault is of a file of many samples, and nobody can tell how many it loses
+    fault: str | None = None  # why it can't be read, if its layout knows already
+    may_hide_more_rows: bool = False  # the fault is in a file of many samples, and may have cost any number of them
 
 
 @dataclass
@@ -55,7 +55,9 @@ class Index:
 
     def lost_samples(self) -> list[Sample]:
         """Returns an unreadable sample for each broken link to a folder."""
-        return [Sample(link, {}, fault="a broken link to a folder", hides_more=True) for link in self.lost_folders]
+        return [
+            Sample(link, {}, fault="a broken link to a folder", may_hide_more_rows=True) for link in self.lost_folders
+        ]
 
     def all_classes(self) -> list[str]:
         """Returns the classes, after going through all samples if only that shows them."""

@@ -115,6 +115,7 @@ class Importer:
         if not self.source.at_most and (self.source.samples or 0) > self._seen:
             raise self.source.too_few(self._seen)
         for sample in index.lost_samples():
+            assert sample.fault
             self._note(sample, sample.fault)
         if index.relabel:
             self.relabel(index.relabel)
@@ -224,7 +225,7 @@ class Importer:
         self._seen += 1
         if isinstance(outcome, str):
             self.unreadable.append(f"{sample.name} ({outcome})")
-            if sample.hides_more:
+            if sample.may_hide_more_rows:
                 self.cut_off.append(self.unreadable[-1])
             return
         if outcome.facts:

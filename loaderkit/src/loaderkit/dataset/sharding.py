@@ -1,8 +1,9 @@
 """Sharded formats: how big a shard is, and how ranks share shards without loss.
 
-Dealing whole shards out to ranks gives them unequal step counts, which hangs DistributedDataParallel.
-Here each rank takes an equal stretch of the shuffled shards' samples. Only a shard at the edge of a
-stretch is read by two ranks.
+Giving each rank whole shards leaves the ranks with unequal step counts, which hangs DistributedDataParallel. So the
+shards are shuffled and laid end to end, and that sequence of samples is cut into equal parts, one for each rank and
+within it one for each worker. The piece of a part that lies in one shard is a *stretch*. Only a shard that a cut goes
+through is read twice.
 """
 
 import json
@@ -34,7 +35,7 @@ Samples = Iterator[tuple[Entry, bytes]]
 
 
 class Stretch(NamedTuple):
-    """Samples start to stop of one shard, counting only those that pass the filter."""
+    """The samples of one shard from `start` up to `stop`. Only the samples that pass the filter are counted."""
 
     shard: int
     start: int
@@ -42,10 +43,12 @@ class Stretch(NamedTuple):
 
 
 def shard_size(dataset: Dataset, options: Options, aim_bytes: int = SHARD_BYTES, dealt_whole: bool = True) -> int:
-    """Returns the samples per shard: as near to the bytes that the library aims at as leaves enough shards.
+    """Returns the number of samples in a shard.
 
-    If they are `dealt_whole` to workers, there are about 32, and about 256 once they outgrow the shuffle buffer,
-    so that many workers get even shares. A library that divides a shard among its workers needs only a few to shuffle.
+    A shard has at most `aim_bytes`, and is smaller where the dataset would otherwise have too few shards. A small
+    dataset gets SOME_SHARDS. In a larger one, shards stop growing at LARGEST_SORTED_SHARD samples. If the store is
+    shuffled they may grow further, as long as enough remain: MANY_SHARDS if the library gives each worker whole shards
+    (`dealt_whole`), so that the workers get even shares, and FEW_SHARDS if it divides each shard among its workers.
     """
     if options.get("shard_size"):
         return options["shard_size"]
@@ -98,9 +101,10 @@ def shard_order(count: int, seed: int, workers: int) -> list[int]:
     The short last shard always goes to the first worker, so that all epochs have as many steps.
     """
     order = random.Random(seed).sample(range(count), count)
-    short = order.index(count - 1)
-    of_first_worker = short - short % max(workers, 1)  # the place in the same round that the first worker gets
-    order[short], order[of_first_worker] = order[of_first_worker], order[short]
+    short_place = order.index(count - 1)
+    # The first worker gets the places 0, workers, 2 * workers and so on. Move the short shard back to the nearest.
+    new_place = short_place - short_place % max(workers, 1)
+    order[short_place], order[new_place] = order[new_place], order[short_place]
     return order
 
 
@@ -142,7 +146,7 @@ def count_matches(index: bytes, wanted: frozenset[int] | None) -> list[int]:
 
 
 def stretches(counts: list[int], seed: int, rank: int, ranks: int, worker: int, workers: int) -> list[Stretch]:
-    """Returns what one worker reads. Like DistributedSampler, it pads by starting over from the first sample."""
+    """Returns one worker's stretches. Like DistributedSampler, it pads by starting over from the first sample."""
     order = [shard for shard, count in enumerate(counts) if count]
     random.Random(seed).shuffle(order)
     per_rank = math.ceil(sum(counts) / ranks)
@@ -150,7 +154,7 @@ def stretches(counts: list[int], seed: int, rank: int, ranks: int, worker: int, 
     stop = rank * per_rank + per_rank * (worker + 1) // workers
     chosen = []
     position = 0  # of the shard's first sample, among those of all shards in this order
-    for shard in order * ranks:
+    for shard in order * ranks:  # repeated, as the padding may go past the last shard
         low = max(start - position, 0)
         high = min(stop - position, counts[shard])
         if low < high:

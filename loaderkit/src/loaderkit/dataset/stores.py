@@ -138,7 +138,8 @@ class Store:
 
     def _open_unchecked(self, copies: bool) -> Dataset:
         is_downloaded = self.source.remote and copies
-        has_loose_files = "packed" not in self._reader.ABOUT and not self.source.traits.bundled
+        is_packed = self._reader.ABOUT.get("packed", False)
+        has_loose_files = not is_packed and not self.source.traits.bundled
         if has_loose_files and self._medium.can_defer_check and not is_downloaded:
             dataset = self._scanned("unchecked", Lister, copies=False)
         else:  # every sample has to be read anyway

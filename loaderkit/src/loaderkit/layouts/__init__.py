@@ -3,7 +3,7 @@
 A layout's module has:
 
 - `ABOUT`: the general `keys` that the layout takes, their `defaults`, the schema of the layout's `own` keys, and the
-  `packages` that an export of it needs.
+  `packages` that an export of it needs. `"packed": True` says that each of its files holds many samples.
 - `recognise(tree)` and `index(tree, source)`, if it reads a user's files. The first says how likely it is that the
   files have this layout, and the second lists the samples of one split.
 - `build(source, importer)`, if it generates or unpacks its samples.

@@ -172,7 +172,7 @@ def _read_rows(tree: Tree, schema: Schema, name: str) -> Rows:
                     key=str(number),
                     part=schema.image_column,
                     data=image.get("bytes") if isinstance(image, dict) else image,
-                    label=columns.cell_label(cells.get(schema.label_column), f"{where}, row {number}"),
+                    label=columns.cell_label(cells.get(schema.label_column), f"{where}, row {number}") or None,
                     end=size * (number + 1) // count,
                 )
                 number += 1

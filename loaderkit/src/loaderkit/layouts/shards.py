@@ -73,7 +73,7 @@ def index(tree: Tree, source: Source) -> Index:
         location = tree.location(name)
         for group in read_groups(tree, name, SUBSET_BLOCK if source.samples else WHOLE_BLOCK):
             part = image_part or next(iter(_image_parts(group)), "")
-            label = _label_of(group, column, location) if column else ""
+            label = _label_of(group, column, location) if column else None
             yield Row(key=group.key, part=part, data=group.parts.get(part), label=label, end=group.end)
 
     result = index_of_packs(tree, source, packs, read_rows, column)
@@ -127,8 +127,8 @@ def _columns(group: Group, where: str) -> dict[str, Any]:
     return content | members
 
 
-def _label_of(group: Group, column: str, where: str) -> str:
+def _label_of(group: Group, column: str, where: str) -> str | None:
     value = group.parts.get(column) or _columns(group, where).get(column)  # the JSON is parsed only if it is needed
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
-    return cell_label(value, f"{where}: {group.key}")
+    return cell_label(value, f"{where}: {group.key}") or None

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from loaderkit.errors import UserError
@@ -36,8 +37,13 @@ class Call:
         for name, function in (("transform", self.transform), ("collate_fn", self.collate_fn)):
             if function is not None and not callable(function):
                 raise UserError(f"`{name}` must be callable, not {function!r}")
-        if self.max_unreadable is not None and not 0 <= self.max_unreadable <= 1:
-            raise UserError(f"`max_unreadable` is a share from 0 to 1, not {self.max_unreadable!r}")
+        if self.max_unreadable is not None:
+            _require_share("max_unreadable", self.max_unreadable)
+
+
+def _require_share(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise UserError(f"`{name}` is a share from 0 to 1, not {value!r}")
 
 
 def _require_whole_number(name: str, value: Any, least: int) -> None:

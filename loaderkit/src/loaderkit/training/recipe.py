@@ -183,9 +183,9 @@ class Recipe:
         classes = covering(call.classes, dataset) if call.classes else memory.in_order(dataset.classes)
         request = replace(self._request(call, dataset), options=options, as_is=as_is)
         if call.drop_last:
-            streams = as_is or bool(self._bucket())
-            has_them = not hasattr(library, "has_full_batches") or library.has_full_batches(options, streams)
-            _require_full_batches(request, self.library, has_them)
+            streams = as_is or self._bucket() is not None
+            has_full_batches = not hasattr(library, "has_full_batches") or library.has_full_batches(options, streams)
+            _require_full_batches(request, self.library, has_full_batches)
         location = store.source.path if as_is else store.converted(dataset, library, options, self._bucket())
         if not call.classes:
             memory.say_what_differs(dataset.classes, store.source.path)
@@ -213,20 +213,20 @@ class Recipe:
         with threads_kept():  # a library may change their number at import
             return import_module(name)
 
-    def _bucket(self) -> str:
-        """Returns the URL that stores are uploaded to, or an empty text."""
-        return self.storage if self.storage.startswith("s3://") else ""
+    def _bucket(self) -> str | None:
+        """Returns the URL that stores are uploaded to, or None if they stay on this machine."""
+        return self.storage if self.storage.startswith("s3://") else None
 
     def _reads_as_is(self, source: Source, about: Options) -> bool:
         """Returns whether the library reads the user's own shards or bucket, with no store between."""
-        wants_a_copy = self.storage == "local" if source.remote else bool(self._bucket())
-        is_packed = "packed" in self._opener.layout.ABOUT
+        wants_a_copy = self.storage == "local" if source.remote else self._bucket() is not None
+        is_packed = self._opener.layout.ABOUT.get("packed", False)
         return not wants_a_copy and can_read(about.get("reads", []), source, is_packed)
 
     def _training_data(self, store: Store, shrinking: Shrink | None, as_is: bool, about: Options) -> Dataset:
         if shrinking:
             return store.shrunk(shrinking)
-        is_uploaded = self._bucket() and not as_is
+        is_uploaded = self._bucket() is not None and not as_is
         if reads_unchecked(about, self.options) and not is_uploaded:
             return store.unchecked(copies=not as_is)
         return store.listed if as_is else store.dataset

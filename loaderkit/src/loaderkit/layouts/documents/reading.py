@@ -31,7 +31,7 @@ CHUNK_CHARACTERS = 1 << 20  # of a long line, that are read at a time
 
 class Fault(NamedTuple):
     why: str
-    hides_more: bool = False  # it may stand for any number of documents
+    may_hide_more_rows: bool = False  # it may stand for any number of documents
 
 
 Fields = dict[str, Any]  # a row's values by their column; plain text has the one column "text"
@@ -60,9 +60,11 @@ def read_documents(tree: Tree, name: str, unit: str, column: str) -> Rows:
     for number, fields, end in read_records(tree, name, unit, column):
         document = fields if isinstance(fields, Fault) else _document_in(fields, column, is_plain)
         if isinstance(document, Fault):
-            yield Row(str(number), column, b"", label="", end=end, fault=document.why, hides_more=document.hides_more)
+            yield Row(
+                str(number), column, b"", end=end, fault=document.why, may_hide_more_rows=document.may_hide_more_rows
+            )
         else:
-            yield Row(str(number), column, document, label="", end=end)
+            yield Row(str(number), column, document, end=end)
 
 
 def _document_in(fields: Fields, column: str, is_plain: bool) -> bytes | Fault | None:
@@ -95,7 +97,7 @@ def read_records(tree: Tree, name: str, unit: str = "files", column: str = "") -
                 yield Record(number, fields, end=tree.size(name) if file.closed else file.tell())
     except (*DAMAGE_ERRORS, UnicodeError, UserError) as error:
         has_many_documents = is_json_lines or unit != "files"
-        fault = Fault(f"the file is cut off or damaged from here on: {error}", hides_more=has_many_documents)
+        fault = Fault(f"the file is cut off or damaged from here on: {error}", may_hide_more_rows=has_many_documents)
         yield Record(number + 1, fault, end=tree.size(name))
 
 
@@ -126,9 +128,12 @@ def _lines(text: io.TextIOWrapper, longest: int) -> Iterator[NumberedLine]:
         if length <= longest:
             yield number, "".join(chunks)
         elif chunk.endswith("\n"):
-            yield number, Fault(f"this line has over {longest // 10**6} MB", hides_more=HOLE in chunks[-1])
+            yield number, Fault(f"this line has over {longest // 10**6} MB", may_hide_more_rows=HOLE in chunks[-1])
         else:
-            yield number, Fault(f"this line has over {longest // 10**6} MB, and no end in sight", hides_more=True)
+            yield (
+                number,
+                Fault(f"this line has over {longest // 10**6} MB, and no end in sight", may_hide_more_rows=True),
+            )
             return
 
 
@@ -148,8 +153,8 @@ def _json_objects(text: io.TextIOWrapper) -> Iterator[NumberedFields]:
             yield number, fields
     if held_back:
         number, fault = held_back
-        if not fault.hides_more:
-            fault = Fault(f"{fault.why}, so the file may be cut off here", hides_more=True)
+        if not fault.may_hide_more_rows:
+            fault = Fault(f"{fault.why}, so the file may be cut off here", may_hide_more_rows=True)
         yield number, fault
 
 
@@ -161,7 +166,7 @@ def _parse_object(line: str) -> Fields | Fault:
     if isinstance(value, dict):
         return value
     has_several = line.startswith("[") or bool(JOINED_OBJECTS.search(line))
-    return Fault("this line is not one JSON object", hides_more=has_several or HOLE in line)
+    return Fault("this line is not one JSON object", may_hide_more_rows=has_several or HOLE in line)
 
 
 def _plain_documents(text: io.TextIOWrapper, unit: str) -> Iterator[NumberedFields]:
@@ -178,7 +183,7 @@ def _plain_documents(text: io.TextIOWrapper, unit: str) -> Iterator[NumberedFiel
         if isinstance(piece, Fault):
             yield number, piece
         elif HOLE in piece:
-            yield number, Fault("the file has zeros here in place of text", hides_more=True)
+            yield number, Fault("the file has zeros here in place of text", may_hide_more_rows=True)
         elif piece.strip():
             yield number, {"text": piece.removesuffix("\n")}
 
@@ -208,7 +213,7 @@ def _join_lines(lines: Iterator[NumberedLine]) -> NumberedLine:
         length += len(line)
         if length <= LARGEST_DOCUMENT:
             joined.write(line)
-    if length > LARGEST_DOCUMENT and not (fault and fault.hides_more):
+    if length > LARGEST_DOCUMENT and not (fault and fault.may_hide_more_rows):
         fault = Fault(TOO_LARGE)
     return first_number, fault or joined.getvalue()
 
@@ -222,7 +227,9 @@ def _parquet_records(tree: Tree, name: str, column: str) -> Iterator[Record]:
         for place in range(table.num_row_groups):
             group = table.metadata.row_group(place)
             if group.total_byte_size > LONGEST_LINE * max(group.num_rows, 1):
-                fault = Fault(f"its rows have over {LONGEST_LINE // 10**6} MB each", hides_more=group.num_rows > 1)
+                fault = Fault(
+                    f"its rows have over {LONGEST_LINE // 10**6} MB each", may_hide_more_rows=group.num_rows > 1
+                )
                 yield Record(number + 1, fault, end=size * (number + group.num_rows) // count)
                 number += group.num_rows
                 continue

@@ -23,6 +23,7 @@ FEWEST_OPENED = 8
 ROWS_PER_PACK = 256
 LABELS_TO_JUDGE_ORDER = 10_000
 ONE_OF_A_SERIES = re.compile(r"(?P<prefix>.*\D)\d+-of-(?P<total>\d+)\b.*")
+UNNAMED_CLASS = ""  # the one class of a dataset that has no labels
 NO_LABEL_NUMBER = "-1"  # Hugging Face gives this to the rows of a test split
 
 
@@ -186,24 +187,25 @@ class _Pass:
         self.finished.add(pack)
 
     def _lacks_label(self, row: Row) -> bool:
-        if not row.label:
+        if row.label is None:
             return True
         if self.stated_classes:
             return row.label == NO_LABEL_NUMBER or row.label in missing_labels.NA_WORDS
-        return row.label in missing_labels.NA_WORDS and self.na_words.means_missing(row, self.number_of)
+        return row.label in missing_labels.NA_WORDS and self.na_words.means_missing(row.label, row.key, self.number_of)
 
     def _sample_of(self, pack: str, row: Row) -> Sample:
         if self.stated_classes and row.label not in self.number_of:
             raise UserError(f"{self.tree.location(pack)}, row {row.key}: there is no class {row.label}")
+        class_name = UNNAMED_CLASS if row.label is None else row.label
         return Sample(
             name=f"{pack}: {row.key}",
-            target={"label": self.number_of.setdefault(row.label, len(self.number_of))},
+            target={"label": self.number_of.setdefault(class_name, len(self.number_of))},
             data=row.data,
             pack=pack,
             key=row.key,
             part=row.part,
             fault=row.fault,
-            hides_more=row.hides_more,
+            may_hide_more_rows=row.may_hide_more_rows,
         )
 
     def _update_index(self, first_labels: list[int]) -> None:

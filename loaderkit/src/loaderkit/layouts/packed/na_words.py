@@ -8,7 +8,7 @@ from itertools import islice
 
 from loaderkit.dataset.source import Source
 from loaderkit.layouts.common import missing_labels
-from loaderkit.layouts.packed.rows import Row, RowReader
+from loaderkit.layouts.packed.rows import RowReader
 
 PREVIEWED_PACKS = 16
 PREVIEWED_LABELS = 64  # of each of those packs
@@ -25,11 +25,10 @@ class NaWords:
         self.verdicts: dict[str, bool] = {}  # whether each word that was met stands for a missing label
         self._words_with_a_folder: set[str] = set()
 
-    def means_missing(self, row: Row, seen: Collection[str]) -> bool:
-        """Returns whether the row's label, which is one of the `NA_WORDS`, says that the row has none."""
-        word = row.label
+    def means_missing(self, word: str, row_key: str, seen: Collection[str]) -> bool:
+        """Returns whether a row's label, which is one of the `NA_WORDS`, says that the row has no label."""
         if word not in self.verdicts:
-            if word in row.key.split("/")[:-1]:
+            if word in row_key.split("/")[:-1]:
                 self._words_with_a_folder.add(word)
             self.verdicts[word] = self._judge(word, seen)
         return self.verdicts[word]
