@@ -117,7 +117,8 @@ def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
         predicted = raced[cell]
         real = summary.loc[cell]
         print(
-            f"{name_of(cell)}: predicted {predicted['samples_per_s']:.0f}/s, {predicted['relative']:.2f}× the baseline; "
+            f"{name_of(cell)}: predicted {predicted['samples_per_s']:.0f}/s, "
+            f"{predicted['relative']:.2f}× the baseline; "
             f"measured {real.samples_per_s:.0f}/s, {real.relative:.2f}×"
         )
 

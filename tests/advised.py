@@ -7,7 +7,7 @@ from pathlib import Path
 import standins
 from loaderbench.advise.advice import Loss, LossResult, WholeFacts
 from loaderbench.advise.advising import advice_from
-from loaderbench.advise.types import Ending, Race
+from loaderbench.advise.race_types import Ending, Race
 from loaderbench.results.records import write_record
 from loaderbench.schema.jobs import LossJob
 from loaderbench.schema.records import Record

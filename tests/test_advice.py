@@ -20,9 +20,9 @@ from loaderbench.advise.advice import WholeFacts
 from loaderbench.advise.budget import REPORTING_S
 from loaderbench.advise.candidates import Candidate
 from loaderbench.advise.machine import Machine
+from loaderbench.advise.race_types import Race
 from loaderbench.advise.rounds import next_round
 from loaderbench.advise.terminal import advice_text
-from loaderbench.advise.types import Race
 from loaderbench.errors import UserError
 from loaderbench.locations import user_cache
 from loaderbench.report.collect import collect

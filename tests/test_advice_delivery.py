@@ -18,7 +18,7 @@ from loaderbench.advise.chart import chart_of
 from loaderbench.advise.delivery import Order, deliver
 from loaderbench.advise.handover import Handover, Script
 from loaderbench.advise.page import advice_page
-from loaderbench.advise.types import Ending
+from loaderbench.advise.race_types import Ending
 from loaderbench.inspect.survey import survey
 from loaderbench.locations import WORKFLOW
 from loaderbench.results.records import write_record

@@ -6,8 +6,8 @@ import pytest
 
 from advised import WHOLE, advice_on, originals
 from loaderbench.advise.advising import rank_originals
+from loaderbench.advise.race_types import Ending
 from loaderbench.advise.terminal import advice_text
-from loaderbench.advise.types import Ending
 from loaderbench.study.entries import resolve_loader
 from loaderkit.feeding.promises import NOT_CHECKED
 from madeup import cell

@@ -6,7 +6,7 @@ import pytest
 
 from loaderbench.errors import UserError
 from loaderkit.dataset.index import Unclear
-from loaderkit.dataset.manifest import Source
+from loaderkit.dataset.source import Source
 from loaderkit.files.trees import located, open_tree
 from loaderkit.layouts.common import splits
 from loaderkit.layouts.common.paths import stem_of

@@ -21,12 +21,12 @@ GOOD = '{"text": "one fish, two fish"}\n' * 60
 READ_EACH = """
 import json, re, sys
 from loaderbench.errors import UserError
-from loaderbench.inspect.recognising import entry_for
+from loaderbench.inspect.recognising import recognise
 from loaderbench.study.datasets import resolve_source
 
 for path, keys in json.loads(sys.argv[1]):
     try:
-        index = resolve_source(entry_for(path, keys)[0]).index
+        index = resolve_source(recognise(path, keys)[0]).index
         said = [sample.fault or sample.name for sample in index.images()] + index.classes
     except UserError as error:
         said = [str(error)]

@@ -13,7 +13,7 @@ from loaderbench.errors import UserError
 from loaderbench.inspect.survey import survey
 from loaderbench.inspect.wording import survey_json, survey_text, unclear_text
 from loaderkit.dataset.index import Unclear
-from loaderkit.dataset.manifest import Source
+from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree
 from loaderkit.layouts.packed.indexing import index_of_packs
 from loaderkit.layouts.packed.rows import Row

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from loaderbench.errors import UserError
-from loaderbench.inspect.recognising import entry_for
+from loaderbench.inspect.recognising import recognise
 from loaderbench.inspect.survey import survey
 from loaderbench.schema.jobs import DatasetJob, WeightsJob
 from loaderbench.study.datasets import resolve_source
@@ -34,7 +34,7 @@ def write(folder, files):
 
 
 def read(path, **keys):
-    located = resolve_source(entry_for(str(path), keys)[0])
+    located = resolve_source(recognise(str(path), keys)[0])
     return located.source.kind, located.index, list(located.index.images())
 
 
@@ -97,7 +97,7 @@ def test_empty_documents_are_counted_and_broken_ones_named(tmp_path):
     ],
 )
 def test_images_stay_images_whatever_lies_beside_them(tmp_path, files, path, kind):
-    assert entry_for(str(write(tmp_path, files) / path), {})[0]["kind"] == kind
+    assert recognise(str(write(tmp_path, files) / path), {})[0]["kind"] == kind
 
 
 def test_a_title_is_no_split_and_a_chats_source_no_document(tmp_path):
@@ -137,7 +137,7 @@ def test_captions_are_not_taken_for_such_text(tmp_path):
     write(tmp_path, {"a.csv": "id,text\n1,a cat\n2,a dog\n", "images/1.jpg": "-", "images/2.jpg": "-"})
     assert read(tmp_path / "a.csv")[0] == "table"
     write(tmp_path / "links", {"a.csv": "id,url,label\n" + f"p1,https://example.org/{'a' * 40},cat\n"})
-    assert entry_for(str(tmp_path / "links" / "a.csv"), {})[0]["kind"] == "table"
+    assert recognise(str(tmp_path / "links" / "a.csv"), {})[0]["kind"] == "table"
     assert len(read(write(tmp_path / "books", {"a.txt": "One.", "b.txt": "Two.", "metadata.csv": AS_CSV}))[2]) == 2
 
 

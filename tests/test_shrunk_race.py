@@ -11,9 +11,9 @@ from loaderbench.advise.advice import WholeFacts
 from loaderbench.advise.advising import rank_originals, rank_shrunk
 from loaderbench.advise.budget import REPORTING_S
 from loaderbench.advise.candidates import Candidate
+from loaderbench.advise.race_types import Race
 from loaderbench.advise.session import output_side
 from loaderbench.advise.shrunk_rounds import FIRST_SHARE, choose_next_runs
-from loaderbench.advise.types import Race
 from loaderbench.errors import UserError
 from loaderbench.results.records import write_record
 from loaderbench.schema.jobs import LossJob, MeasureJob, TransformJob

@@ -30,7 +30,7 @@ from loaderkit.media.image import images
 from loaderkit.media.image.conversion import Rules, examine
 from loaderkit.media.image.decoding import decode, open_image
 from loaderkit.media.image.headers import read_header
-from loaderkit.media.image.transform import Transform
+from loaderkit.media.transform import Transform
 from standins import encoded, picture, write_files
 
 PHOTO = picture(1, 48, 32)

@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 
 from loaderbench.toolkit.api import Request
-from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry
+from loaderkit.dataset.source import content_hash
 
 MEAN = [0.4, 0.5, 0.6]
 STD = [0.2, 0.3, 0.25]

@@ -11,7 +11,7 @@ from libraries import INSTALLED
 from material import MEAN, SIZE, STD, as_steps_saw, in_levels, never_waiting
 from torchvision import transforms
 
-from loaderkit.dataset.manifest import Unsupported
+from loaderkit.errors import Unsupported
 from loaderkit.media.image.presets.paper import Paper
 from loaderkit.media.image.transform import prepare
 

@@ -10,8 +10,9 @@ import pytest
 import torch
 from PIL import Image
 
-from loaderkit.dataset.manifest import Source, Unsupported
 from loaderkit.dataset.shrinking import Shrink
+from loaderkit.dataset.source import Source
+from loaderkit.errors import Unsupported
 from loaderkit.libraries import dali
 from loaderkit.media.video import videos
 from loaderkit.media.video.presets.clip import Clip

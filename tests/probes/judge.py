@@ -8,8 +8,8 @@ import torch
 from torchvision import transforms
 
 from loaderbench.audits.base import Case, Comparison
+from loaderbench.audits.image_batches import Watcher
 from loaderbench.audits.reference import Reference
-from loaderbench.audits.watching import Watcher
 from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.request import load_transform
 from loaderbench.schema.jobs import DatasetRef

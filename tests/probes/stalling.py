@@ -14,7 +14,8 @@ from PIL import Image
 
 from loaderbench.toolkit.api import Request
 from loaderkit.dataset import loose_files
-from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry, content_hash
+from loaderkit.dataset.manifest import MANIFEST, Dataset, Entry
+from loaderkit.dataset.source import content_hash
 from loaderkit.files.s3 import connect
 
 

@@ -4,8 +4,8 @@ import math
 
 from loaderbench.advise.advice import ORIGINALS, Advice, LossResult, Pick
 from loaderbench.advise.costs import describe_lack_of_disk
+from loaderbench.advise.race_types import Ending, Race
 from loaderbench.advise.shrunk_verdict import judge_shrunk, rank_shrunk
-from loaderbench.advise.types import Ending, Race
 from loaderbench.advise.verdict import pick_of, ruled_out
 from loaderbench.report.verdict import Ranking, decide, is_barred
 from loaderbench.results.records import read_record

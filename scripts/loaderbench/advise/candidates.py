@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from loaderbench.advise.advice import ORIGINALS, Entrant
 from loaderbench.advise.advising import rank_originals, rank_shrunk
-from loaderbench.advise.types import Race
+from loaderbench.advise.race_types import Race
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import Ranking, Standing, is_barred
 from loaderbench.results.records import read_record

@@ -13,7 +13,7 @@ from loaderbench.envs.environments import pins, standalone_text
 from loaderbench.locations import ENVS
 from loaderbench.study.datasets import reader_of
 from loaderbench.study.packages import env_text, package_name, split_dependencies
-from loaderkit.media.image.images import PLUGINS
+from loaderkit.media.image.formats import PLUGINS
 from loaderkit.version import exact_version, wheel_name
 
 COMES_WITH_LOADERKIT = ("torch", "torchvision", "numpy", "pillow")

@@ -26,10 +26,11 @@ from loaderkit.dataset.manifest import Dataset, Entry, Target
 from loaderkit.dataset.shrinking import Shrink
 from loaderkit.media.image.boxes import random_crop_keeping
 from loaderkit.media.image.cropping import draw_region
+from loaderkit.media.image.decoding import open_image
 from loaderkit.media.image.shrinking import shrink_image
 from loaderkit.media.image.steps import CentreCrop, Normalise, RandomCrop, Stretch
 from loaderkit.media.image.targets import scaled_target
-from loaderkit.media.image.transform import open_image, prepare
+from loaderkit.media.image.transform import prepare
 
 # How many crops are compared. Of huge images there are fewer, as this comes out of the race's budget.
 MOST_CROPS = 64

@@ -8,8 +8,8 @@ from pathlib import Path, PurePath
 from loaderbench.advise import sampling, shrinks
 from loaderbench.advise.machine import MB, Machine
 from loaderbench.advise.question import BASELINE, Question, is_users
+from loaderbench.advise.race_types import Race
 from loaderbench.advise.rounds import MOST_REPEATS
-from loaderbench.advise.types import Race
 from loaderbench.inspect.survey import Survey
 from loaderbench.schema.jobs import AS_IS
 from loaderbench.schema.plan import Plan
@@ -20,7 +20,7 @@ from loaderbench.study.own_code import anchored
 from loaderbench.study.plan import plan_study
 from loaderbench.study.study_file import study_from
 from loaderbench.timing.page_cache import FITS
-from loaderkit.media.image.images import PLUGINS
+from loaderkit.media.image.formats import PLUGINS
 
 STUDY_NAME = "advice"
 MOST_USUAL_WORKERS = 16

@@ -7,9 +7,9 @@ from loaderbench.advise.advice import ORIGINALS, Advice
 from loaderbench.advise.advising import advice_from
 from loaderbench.advise.budget import Clock
 from loaderbench.advise.candidates import Candidate, Standings, read_standings
+from loaderbench.advise.race_types import Ending, Race
 from loaderbench.advise.rounds import have_envs, not_raced, seconds_to_settle, waiting_to_run
 from loaderbench.advise.shrunk_rounds import choose_next_runs
-from loaderbench.advise.types import Ending, Race
 from loaderbench.errors import UserError
 from loaderbench.runner.time_limit import running_time
 from loaderbench.schema.cell import format_workers

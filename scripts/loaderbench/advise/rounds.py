@@ -15,7 +15,7 @@ from statistics import fmean
 
 from loaderbench.advise.candidates import Candidate
 from loaderbench.advise.question import BASELINE
-from loaderbench.advise.types import Race
+from loaderbench.advise.race_types import Race
 from loaderbench.report.statistics import Outcome
 from loaderbench.report.verdict import current_loaders_of
 

@@ -9,6 +9,7 @@ import math
 from loaderbench.advise.advice import ORIGINALS
 from loaderbench.advise.candidates import Candidate
 from loaderbench.advise.question import BASELINE
+from loaderbench.advise.race_types import Race
 from loaderbench.advise.rounds import (
     PRECISION,
     PREPARED_AT_ONCE,
@@ -18,7 +19,6 @@ from loaderbench.advise.rounds import (
     next_round,
     waiting_to_run,
 )
-from loaderbench.advise.types import Race
 
 SHARE = 0.2  # the share of the budget for shrunk candidates
 FIRST_SHARE = 0.35  # the first shrunk run may take this share, so that a short budget gives an answer too

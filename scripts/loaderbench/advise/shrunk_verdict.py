@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from loaderbench.advise.advice import ORIGINALS, TOKENS, LossResult, Pick, ShrunkPick
 from loaderbench.advise.costs import costs_of, describe_lack_of_disk, memory_for_data
 from loaderbench.advise.pick_wording import name_trainer
-from loaderbench.advise.types import Ending, Race
+from loaderbench.advise.race_types import Ending, Race
 from loaderbench.advise.verdict import gain_of, pick_of, raced, ruled_out
 from loaderbench.host.disk import format_bytes
 from loaderbench.report.statistics import Outcome, cell_ratio, outcome

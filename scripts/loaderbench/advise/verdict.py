@@ -8,7 +8,7 @@ from loaderbench.advise.advice import Gain, Measured, Pick, Raced, RuledOut, Use
 from loaderbench.advise.caveats import warnings_for
 from loaderbench.advise.changes import changes_of, seed_limits_of
 from loaderbench.advise.costs import costs_of, sample_size
-from loaderbench.advise.types import Race
+from loaderbench.advise.race_types import Race
 from loaderbench.report.statistics import Outcome, cell_ratio
 from loaderbench.report.verdict import Ranking, against, is_barred
 from loaderbench.schema.rows import CellRow

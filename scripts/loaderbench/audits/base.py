@@ -110,7 +110,7 @@ class BatchAudit(Audit):
 
     @classmethod
     def applies(cls, case: Case) -> bool:
-        """Returns false, as it is never run on images. media.py chooses it by its medium."""
+        """Returns false, as it is never run on images. media_batches.py chooses it by its medium."""
         return False
 
     @classmethod

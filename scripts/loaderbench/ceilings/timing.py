@@ -6,7 +6,7 @@ from typing import Any
 
 from loaderbench.host.hardware import usable_cores
 from loaderbench.runner.heartbeat import beat
-from loaderbench.timing.seat import may_stop, now
+from loaderbench.timing.run_clock import may_stop, now
 
 SECONDS_EACH = 0.5
 

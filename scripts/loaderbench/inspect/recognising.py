@@ -21,7 +21,7 @@ class Recognised(NamedTuple):
     other_readings: list[str]  # less likely ones, each with the flag that chooses it
 
 
-def entry_for(path: str, given: Json) -> Recognised:
+def recognise(path: str, given: Json) -> Recognised:
     """Finds how to read the path. `given` are the keys that the user set. Raises `Unclear` rather than guess."""
     path = _absolute(path)
     source = existing(Source(kind="", task="", size=0, mean=[], std=[], path=path, own=given))

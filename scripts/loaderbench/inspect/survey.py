@@ -7,7 +7,7 @@ from statistics import fmean
 
 from loaderbench.errors import UserError
 from loaderbench.inspect.opening import Opened, open_some
-from loaderbench.inspect.recognising import entry_for
+from loaderbench.inspect.recognising import recognise
 from loaderbench.schema.serial import Json
 from loaderbench.study.datasets import reader_of, require_own_layout, resolve_source
 from loaderbench.study.validation import check
@@ -69,7 +69,7 @@ class Survey:
 
 def survey(path: str, given: Json | None = None, most: int | None = None) -> Survey:
     """Surveys the dataset at a path. `given` are keys of its entry, and `most` is the size of a sample to be taken."""
-    recognised = entry_for(path, given or {})
+    recognised = recognise(path, given or {})
     try:
         result = _survey(recognised.entry, recognised.tree, most)
     except UserError as error:

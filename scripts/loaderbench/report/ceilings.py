@@ -19,7 +19,7 @@ from loaderbench.schema.records import CeilingResult, Record
 from loaderbench.schema.rows import INTERLEAVED_TIMING, SEPARATE_TIMING, CellRow, Errors
 from loaderbench.schema.tables import CeilingRow
 from loaderbench.timing.pace import ACCELERATOR_BUSY_SHARE
-from loaderbench.timing.pairs import Term, mean_term, reference_rate
+from loaderbench.timing.ratios import LogEstimate, estimate_mean, reference_rate
 
 IN_SERIES = "in series"
 STAGES = ("read cold", "read", "decode", "transform", "collate", IN_SERIES, "copy", "nvJPEG")
@@ -39,7 +39,7 @@ class Limit(NamedTuple):
 NO_LIMIT = Limit(math.nan, {"ceiling": (math.nan, 0)})
 
 
-def stage_ceilings(plan: Plan, anchors: dict[str, Term]) -> list[CeilingRow]:
+def stage_ceilings(plan: Plan, anchors: dict[str, LogEstimate]) -> list[CeilingRow]:
     """Return a row for each workload, kind of hardware and stage. `anchors` are those of the cells' rates."""
     records = defaultdict(list)
     for ceilings in plan.ceilings:
@@ -54,7 +54,7 @@ def stage_ceilings(plan: Plan, anchors: dict[str, Term]) -> list[CeilingRow]:
 
 
 def _pool_repeats(
-    workload: tuple[str, str, str], repeats: list[Record[CeilingResult]], anchors: dict[str, Term]
+    workload: tuple[str, str, str], repeats: list[Record[CeilingResult]], anchors: dict[str, LogEstimate]
 ) -> list[CeilingRow]:
     dataset, transform, shrink = workload
     first = repeats[0]
@@ -69,12 +69,12 @@ def _pool_repeats(
         if stage in INTERLEAVED_STAGES and anchor in anchors and len(reference_rates) == len(rates):
             # As with a cell, the ratio to the reference is what was measured.
             ratios = [rate / reference for rate, reference in zip(rates, reference_rates, strict=True)]
-            terms = {anchor: anchors[anchor], "ceiling": mean_term(ratios)}
+            log_estimates = {anchor: anchors[anchor], "ceiling": estimate_mean(ratios)}
             rests_on = (reference_runs, math.exp(anchors[anchor].value))
         else:
-            terms = {"ceiling": mean_term(rates)}
+            log_estimates = {"ceiling": estimate_mean(rates)}
             rests_on = None
-        rate = product(list(terms.values()))
+        rate = product(list(log_estimates.values()))
         row = CeilingRow(
             dataset=dataset,
             stage=stage,
@@ -89,7 +89,7 @@ def _pool_repeats(
             shrink=shrink,
             operators_of=first.result.operators_of,
             timing=INTERLEAVED_TIMING if rests_on else SEPARATE_TIMING,
-            errors={name: error_of(term) for name, term in terms.items()},
+            errors={name: error_of(log_estimate) for name, log_estimate in log_estimates.items()},
             rests_on=rests_on,
         )
         rows.append(row)
@@ -105,7 +105,7 @@ def _rates_by_stage(repeats: list[Record[CeilingResult]]) -> dict[str, list[floa
     return {stage: rates[stage] for stage in STAGES if stage in rates}
 
 
-def rescaled_for_outdated(ceiling: CeilingRow, anchors: dict[str, Term], outdated: str) -> CeilingRow:
+def rescaled_for_outdated(ceiling: CeilingRow, anchors: dict[str, LogEstimate], outdated: str) -> CeilingRow:
     """Return an earlier ceiling, rescaled to the anchor of the outdated cells that it is compared with.
 
     That anchor is estimated from those cells' runs alone, so it may differ from the one that the ceiling was given.

@@ -14,7 +14,7 @@ from loaderbench.report.resuming import read_resuming, why_not_resumable
 from loaderbench.report.scaling import add_efficiency
 from loaderbench.results.migration import runs_digest
 from loaderbench.runner.heartbeat import beat
-from loaderbench.runner.readiness import NOT_NEEDED
+from loaderbench.runner.preconditions import NOT_NEEDED
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import Job, MeasureJob
 from loaderbench.schema.plan import Plan, Row

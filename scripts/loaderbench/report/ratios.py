@@ -21,8 +21,8 @@ from loaderbench.schema.plan import Row
 from loaderbench.schema.records import Record, RunResult
 from loaderbench.schema.rows import INTERLEAVED_TIMING, SEPARATE_TIMING, CellRow
 from loaderbench.timing.pace import Pace
-from loaderbench.timing.pairs import Term, mean_term, paired_term
 from loaderbench.timing.precision import after_stopping
+from loaderbench.timing.ratios import LogEstimate, estimate_mean, estimate_paired_ratio
 
 
 def rate_key(runs: object, hardware: str, outdated: str = "") -> str:
@@ -43,12 +43,12 @@ class MeasuredCell:
     records: list[Record[RunResult]]
 
     def __post_init__(self) -> None:
-        ratio = paired_term(self.records)
+        ratio = estimate_paired_ratio(self.records)
         self.paired_ratio = self.corrected(ratio) if ratio else None  # None unless every repeat was interleaved
 
-    def corrected(self, term: Term) -> Term:
+    def corrected(self, log_estimate: LogEstimate) -> LogEstimate:
         """Return the estimate, widened if the runs were stopped on reaching a precision."""
-        return after_stopping(term) if self.planned.precision else term
+        return after_stopping(log_estimate) if self.planned.precision else log_estimate
 
     def key(self, name: object) -> str:
         """Return a key that only cells with the same hardware, and outdated in the same way, can share."""
@@ -60,7 +60,7 @@ class MeasuredCell:
         return self.key(self.records[0].depends["reference"] if self.paired_ratio else self.runs_digest)
 
 
-def set_rates_and_ratios(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
+def set_rates_and_ratios(measured_cells: list[MeasuredCell]) -> dict[str, LogEstimate]:
     """Fill in the cells' rates and their ratios to their references. Return the anchors, by their keys."""
     anchors = _estimate_anchors(measured_cells)
     interleaved = {measured.anchor for measured in measured_cells if measured.paired_ratio}
@@ -71,7 +71,7 @@ def set_rates_and_ratios(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
     return anchors
 
 
-def _estimate_anchors(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
+def _estimate_anchors(measured_cells: list[MeasuredCell]) -> dict[str, LogEstimate]:
     # Rows may share runs, as when one dataset has two names. The row with the most runs has them all.
     distinct = {}
     for measured in sorted(measured_cells, key=lambda measured: len(measured.records)):
@@ -82,20 +82,20 @@ def _estimate_anchors(measured_cells: list[MeasuredCell]) -> dict[str, Term]:
             rates[measured.anchor] += _reference_rates(measured.records)
         else:
             rates[measured.anchor] += measured.cell.rates
-    return {measured.anchor: measured.corrected(mean_term(rates[measured.anchor])) for measured in measured_cells}
+    return {measured.anchor: measured.corrected(estimate_mean(rates[measured.anchor])) for measured in measured_cells}
 
 
 def _reference_rates(records: list[Record[RunResult]]) -> list[float]:
     return [Pace(record.turns.reference).rate(record.whole_samples) for record in records if record.turns]
 
 
-def _set_rate(measured: MeasuredCell, anchor: Term) -> None:
+def _set_rate(measured: MeasuredCell, anchor: LogEstimate) -> None:
     cell = measured.cell
-    terms = {measured.anchor: anchor}
+    log_estimates = {measured.anchor: anchor}
     if measured.paired_ratio:
-        terms[f"{measured.key(measured.runs_digest)}, ratio"] = measured.paired_ratio
-    cell.errors = {name: error_of(term) for name, term in terms.items()}
-    cell.samples_per_s, cell.ci_low, cell.ci_high = product(list(terms.values()))
+        log_estimates[f"{measured.key(measured.runs_digest)}, ratio"] = measured.paired_ratio
+    cell.errors = {name: error_of(log_estimate) for name, log_estimate in log_estimates.items()}
+    cell.samples_per_s, cell.ci_low, cell.ci_high = product(list(log_estimates.values()))
     # The rate has been corrected for the machine's drift, so correct the steady rate and the epoch's start alike.
     drift = cell.samples_per_s / geometric_mean(cell.rates)
     cell.steady_samples_per_s *= drift

@@ -14,7 +14,7 @@ from loaderbench.schema.jobs import Job
 from loaderbench.schema.records import Record, RunResult
 from loaderbench.schema.rows import INTERLEAVED_TIMING, SEPARATE_TIMING, CellRow, Measures, RunRow, description_of
 from loaderbench.timing.pace import Pace
-from loaderbench.timing.pairs import log_ratios
+from loaderbench.timing.ratios import log_ratios
 
 
 class Repeat(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scipy.special import stdtrit
 
 from loaderbench.schema.rows import CellRow, Errors
-from loaderbench.timing.pairs import Term, mean_term
+from loaderbench.timing.ratios import LogEstimate, estimate_mean
 
 CLOSE = 1.05  # a tie's ratio lies within this factor of 1
 SURELY_CLOSE = 1.1  # and its whole interval lies within this one
@@ -47,8 +47,8 @@ def _t_quantile(degrees_of_freedom: float) -> float:
     return float(stdtrit(degrees_of_freedom, 0.975))
 
 
-def error_of(term: Term) -> Error:
-    return term.variance, term.freedom
+def error_of(log_estimate: LogEstimate) -> Error:
+    return log_estimate.variance, log_estimate.freedom
 
 
 def estimate(log_value: float, errors: Sequence[Error]) -> Estimate:
@@ -62,8 +62,8 @@ def estimate(log_value: float, errors: Sequence[Error]) -> Estimate:
     return Estimate(math.exp(log_value), math.exp(log_value - half_width), math.exp(log_value + half_width))
 
 
-def interval(term: Term) -> Estimate:
-    return estimate(term.value, [error_of(term)])
+def interval(log_estimate: LogEstimate) -> Estimate:
+    return estimate(log_estimate.value, [error_of(log_estimate)])
 
 
 def cautious(log_value: float, errors: Sequence[Error]) -> Estimate:
@@ -76,20 +76,23 @@ def cautious(log_value: float, errors: Sequence[Error]) -> Estimate:
     return max(candidates, key=lambda candidate: candidate.high)
 
 
-def product(terms: Sequence[Term]) -> Estimate:
+def product(log_estimates: Sequence[LogEstimate]) -> Estimate:
     """Return the product of independently measured values."""
-    return cautious(sum(term.value for term in terms), [error_of(term) for term in terms])
+    return cautious(
+        sum(log_estimate.value for log_estimate in log_estimates),
+        [error_of(log_estimate) for log_estimate in log_estimates],
+    )
 
 
 def mean_interval(values: Sequence[float]) -> Estimate:
     """Return the geometric mean, with Student's t interval."""
-    return interval(mean_term(values))
+    return interval(estimate_mean(values))
 
 
 def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate:
     """Return the ratio of two geometric means, with Welch's interval."""
-    above = mean_term(numerators)
-    below = mean_term(denominators)
+    above = estimate_mean(numerators)
+    below = estimate_mean(denominators)
     return estimate(above.value - below.value, [error_of(above), error_of(below)])
 
 

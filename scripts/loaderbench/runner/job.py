@@ -21,10 +21,10 @@ from loaderbench.host.hardware import describe_hardware, usable_cores
 from loaderbench.results.history import keep_copy
 from loaderbench.results.inventory import take_inventory
 from loaderbench.results.records import FINISHED, SNAKEMAKE_VARIABLE, job_writing, read_record, write_record
-from loaderbench.runner.nodes import run_on_nodes
+from loaderbench.runner.multi_node import run_on_nodes
 from loaderbench.runner.placement import Placement, place_store
+from loaderbench.runner.preconditions import prepare_run, require_audited_store
 from loaderbench.runner.processes import become_guardian, kill_descendants, stop_with
-from loaderbench.runner.readiness import prepare_run, require_audited_store
 from loaderbench.runner.reference import FROM_A_DISK, python_for, reference_for
 from loaderbench.runner.supervisor import Companion, supervise
 from loaderbench.runner.time_limit import deadline_of

@@ -1,4 +1,4 @@
-"""One node's part of a cell that spans several nodes. nodes.py starts this program on each, through srun.
+"""One node's part of a cell that spans several nodes. multi_node.py starts this program on each, through srun.
 
 It puts the store in place on its node, and starts and supervises the node's ranks. It reports on its standard output.
 Any input tells it that all nodes are ready, and the end of its input tells it to stop.
@@ -19,7 +19,7 @@ import psutil
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.host.hardware import describe_hardware
 from loaderbench.results.records import read_json, write_record
-from loaderbench.runner.nodes import ASSIGNMENT_FILE, Assignment, Status, send_status
+from loaderbench.runner.multi_node import ASSIGNMENT_FILE, Assignment, Status, send_status
 from loaderbench.runner.placement import Rendezvous, place_store
 from loaderbench.runner.processes import become_guardian, kill_descendants, stop_with
 from loaderbench.runner.supervisor import supervise

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loaderbench.results.history import went_wrong
 from loaderbench.results.inventory import damage
-from loaderbench.runner.readiness import READ_BYTES
+from loaderbench.runner.preconditions import READ_BYTES
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import MachineJob, MeasureJob
 from loaderbench.schema.plan import Plan

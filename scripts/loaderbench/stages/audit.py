@@ -6,10 +6,10 @@ from functools import partial
 from itertools import chain, islice
 from types import ModuleType
 
-from loaderbench.audits import media
+from loaderbench.audits import media_batches
 from loaderbench.audits.base import Audit, Case, Comparison, describe_feed
+from loaderbench.audits.image_batches import Watcher
 from loaderbench.audits.reference import Reference, SeededTransform
-from loaderbench.audits.watching import Watcher
 from loaderbench.errors import UserError
 from loaderbench.results.datasets import open_dataset
 from loaderbench.results.records import read_record
@@ -46,7 +46,7 @@ def run(job: AuditJob) -> AuditResult:
         case.users_order = job.as_is and (request.dataset.folder / EXTENTS).read_text() != "{}"
         if isinstance(request.transform, InStages):  # it decodes for itself, so there is no plain form to compare with
             case.originals = open_dataset(job.dataset.unshrunk)
-            audits, feed = media.watch(adapter.read, request, case, result)
+            audits, feed = media_batches.watch(adapter.read, request, case, result)
         else:
             audits, feed = _audit_images(job, adapter, request, case, ranks, result)
         for audit in audits:

@@ -22,8 +22,9 @@ from loaderbench.schema.jobs import CeilingJob
 from loaderbench.schema.records import CeilingResult
 from loaderbench.timing import run_clock
 from loaderkit.media.image.decoding import jpeg_size
-from loaderkit.media.image.transform import Transform, prepare
+from loaderkit.media.image.transform import prepare
 from loaderkit.media.staged import InStages
+from loaderkit.media.transform import Transform
 
 BATCHES_AT_ONCE = 4  # nvJPEG gains from more images than a sample has
 

@@ -13,7 +13,7 @@ from loaderbench.schema.jobs import TransformJob
 from loaderbench.schema.records import TransformResult
 from loaderkit.dataset.manifest import Entry, labels_of
 from loaderkit.media.image.calling import Plain
-from loaderkit.media.image.transform import open_image
+from loaderkit.media.image.decoding import open_image
 
 SPREAD = 32  # images at even steps through the dataset, besides the extremes
 TRIES = 3  # for each image, as a random step may apply only now and then

@@ -6,7 +6,7 @@ from loaderbench.results.datasets import held_out
 from loaderbench.runner.heartbeat import beat
 from loaderbench.toolkit.api import collate
 from loaderkit.dataset.manifest import Dataset
-from loaderkit.media.image.transform import Transform
+from loaderkit.media.transform import Transform
 
 
 @torch.no_grad()

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 
 from loaderbench.schema.records import Record, RunResult
 from loaderbench.timing.pace import Pace
-from loaderbench.timing.pairs import Term, mean_term, paired_term
+from loaderbench.timing.ratios import LogEstimate, estimate_mean, estimate_paired_ratio
 
 LONGEST_RUN = 4  # a further run takes at most this many times the study's `seconds`
 MARGIN = 1.3  # a further run is made this many times as long as it is estimated to need
 
 
-def stretch(earlier: Sequence[Record[RunResult]], seconds: float, precision: float) -> float:
+def next_run_length(earlier: Sequence[Record[RunResult]], seconds: float, precision: float) -> float:
     """Returns the next run's length as a multiple of `seconds`, or 0 if the earlier runs are enough."""
-    ratio = paired_term(earlier)
+    ratio = estimate_paired_ratio(earlier)
     if ratio is None:  # the runs were timed separately
         rates = [Pace(record.result).rate(record.whole_samples) for record in earlier]
         return 0.0 if separate_runs_suffice(rates, precision) else 1.0
@@ -36,23 +36,29 @@ def separate_runs_suffice(rates: Sequence[float], precision: float) -> bool:
 
     A ratio has the reference's error too, so the cell may have only half of the variance.
     """
-    return 2 * shortfall(mean_term(rates), precision) <= 1
+    return 2 * shortfall(estimate_mean(rates), precision) <= 1
 
 
-def shortfall(term: Term, precision: float) -> float:
+def shortfall(log_estimate: LogEstimate, precision: float) -> float:
     """Returns the measuring time that the precision needs, as a multiple of the time spent so far."""
-    if math.isnan(term.variance):
+    if math.isnan(log_estimate.variance):
         return math.inf
-    term = after_stopping(term)
-    quantile = 2 + 3 / term.freedom + 8 / term.freedom**2  # a little over Student's t, which needs scipy
-    return quantile**2 * term.variance / math.log1p(precision) ** 2
+    log_estimate = after_stopping(log_estimate)
+    quantile = (
+        2 + 3 / log_estimate.freedom + 8 / log_estimate.freedom**2
+    )  # a little over Student's t, which needs scipy
+    return quantile**2 * log_estimate.variance / math.log1p(precision) ** 2
 
 
-def after_stopping(term: Term) -> Term:
+def after_stopping(log_estimate: LogEstimate) -> LogEstimate:
     """Returns the estimate with one degree of freedom fewer, which corrects for the stopping rule.
 
     Measuring stops as soon as the runs agree well enough, so their spread understates the error a little.
     """
-    if term.freedom < 2:
-        return term
-    return Term(term.value, term.variance * term.freedom / (term.freedom - 1), term.freedom - 1)
+    if log_estimate.freedom < 2:
+        return log_estimate
+    return LogEstimate(
+        log_estimate.value,
+        log_estimate.variance * log_estimate.freedom / (log_estimate.freedom - 1),
+        log_estimate.freedom - 1,
+    )

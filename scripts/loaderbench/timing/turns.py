@@ -22,7 +22,7 @@ from loaderbench.schema.cell import Cell
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import Record, RunResult, Turns
 from loaderbench.schema.serial import Json, from_json
-from loaderbench.timing.pairs import log_ratios
+from loaderbench.timing.ratios import log_ratios
 from loaderbench.timing.run_clock import SharedState, Slot
 from loaderbench.timing.waiting import WaitSampler, can_see_waits
 

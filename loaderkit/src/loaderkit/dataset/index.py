@@ -9,7 +9,6 @@ from typing import NamedTuple
 from loaderkit.dataset.manifest import Target
 from loaderkit.dataset.source import Options
 from loaderkit.errors import UserError
-from loaderkit.errors import some_of as some_of
 
 UNLABELLED = "unlabelled"  # the one class of samples that have no label
 FEWEST_TO_JUDGE = 16  # labels, to tell whether they are sorted

@@ -10,12 +10,8 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
-from loaderkit.dataset.source import Options as Options
-from loaderkit.dataset.source import Source as Source
-from loaderkit.dataset.source import content_hash as content_hash
-from loaderkit.errors import Unreadable
-from loaderkit.errors import Unsupported as Unsupported
-from loaderkit.errors import UserError as UserError
+from loaderkit.dataset.source import Options, content_hash
+from loaderkit.errors import Unreadable, UserError
 from loaderkit.files.bundle import read_bundled
 from loaderkit.media.traits import TRAITS, Traits
 from loaderkit.parallel import REQUESTED_FILES, batched, cores, is_large, no_progress, request_files

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from loaderkit.feeding.threads import threads_kept as threads_kept
-
 
 class Batch(NamedTuple):
     ids: torch.Tensor

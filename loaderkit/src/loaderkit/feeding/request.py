@@ -13,7 +13,8 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from loaderkit.dataset import sharding
-from loaderkit.dataset.manifest import Dataset, Options, Target, content_hash, labels_of
+from loaderkit.dataset.manifest import Dataset, Target, labels_of
+from loaderkit.dataset.source import Options, content_hash
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Batching, Example
 from loaderkit.feeding.randomness import SampleSeeds, derive_seed, generators_kept

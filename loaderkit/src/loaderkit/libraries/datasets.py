@@ -15,7 +15,8 @@ from datasets.arrow_writer import ArrowWriter
 from datasets.distributed import split_dataset_by_node
 
 from loaderkit.dataset import as_is, sharding
-from loaderkit.dataset.manifest import Dataset, Options
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request

@@ -11,7 +11,8 @@ import torch
 from array_record.python.array_record_module import ArrayRecordWriter
 
 from loaderkit.dataset.loose_files import list_files, write_index
-from loaderkit.dataset.manifest import Dataset, Options
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.feeds import InSequence, Reading, Start

@@ -12,8 +12,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from loaderkit.dataset.manifest import Dataset, Options, labels_of
+from loaderkit.dataset.manifest import Dataset, labels_of
 from loaderkit.dataset.sharding import samples_in
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.randomness import derive_seed, seeded, with_private_generators
 from loaderkit.feeding.request import Feed, Request

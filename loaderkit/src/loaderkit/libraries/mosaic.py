@@ -12,7 +12,9 @@ from streaming.base.storage.download import S3Downloader
 
 from loaderkit.dataset import sharding
 from loaderkit.dataset.loose_files import Selection, write_index
-from loaderkit.dataset.manifest import Dataset, Options, UserError
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.dataset.source import Options
+from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.feeds import with_local_copy

@@ -10,7 +10,8 @@ from squirrel.iterstream import IterableSource
 from squirrel.iterstream.torch_composables import SplitByWorker
 
 from loaderkit.dataset import sharding
-from loaderkit.dataset.manifest import Dataset, Options
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
 

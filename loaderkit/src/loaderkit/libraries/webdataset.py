@@ -11,7 +11,8 @@ import webdataset as wds
 from webdataset.gopen import gopen_schemes
 
 from loaderkit.dataset import as_is, sharding
-from loaderkit.dataset.manifest import Dataset, Options
+from loaderkit.dataset.manifest import Dataset
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.files.s3_download import Download

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from loaderkit.dataset.manifest import Dataset, Target
 from loaderkit.dataset.source import HASH_LENGTH, Source, content_hash
-from loaderkit.errors import Unreadable as Unreadable
+from loaderkit.errors import Unreadable
 from loaderkit.media import medium
 from loaderkit.media.checked import Checked, Content, Loaded
 

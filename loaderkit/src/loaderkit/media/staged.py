@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from loaderkit.dataset.manifest import Options, Target
+from loaderkit.dataset.manifest import Target
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.media.transform import Transform
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from loaderkit.dataset.index import NoSuchSplit
-from loaderkit.dataset.manifest import Options
-from loaderkit.dataset.source import Source
+from loaderkit.dataset.source import Options, Source
 from loaderkit.dataset.stores import Store
 from loaderkit.errors import UserError
 from loaderkit.files.trees import located, open_tree

@@ -10,8 +10,9 @@ from dataclasses import replace
 
 from PIL import Image
 
-from loaderkit.dataset.manifest import Dataset, Entry, content_hash, image_name
-from loaderkit.media.image.images import encode, is_png
+from loaderkit.dataset.manifest import Dataset, Entry, image_name
+from loaderkit.dataset.source import content_hash
+from loaderkit.media.image.formats import encode, is_png
 
 # Their order follows their shards, which are cut by bytes. With other bytes, a state would lose and repeat samples.
 ORDERED_BY_BYTES = ("datasets", "litdata", "mosaic")

@@ -18,9 +18,9 @@ import torch
 from loaderkit import telemetry
 from loaderkit.dataset.as_is import can_read
 from loaderkit.dataset.loose_files import reads_unchecked
-from loaderkit.dataset.manifest import Dataset, Options
+from loaderkit.dataset.manifest import Dataset
 from loaderkit.dataset.shrinking import Shrink
-from loaderkit.dataset.source import Source
+from loaderkit.dataset.source import Options, Source
 from loaderkit.dataset.stores import Store
 from loaderkit.errors import UserError
 from loaderkit.feeding.randomness import generators_kept

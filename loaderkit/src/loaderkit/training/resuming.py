@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from loaderkit.dataset.manifest import MANIFEST, Dataset, Options, content_hash
+from loaderkit.dataset.manifest import MANIFEST, Dataset
+from loaderkit.dataset.source import Options, content_hash
 from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed

@@ -15,7 +15,7 @@ from loaderbench.profile.tuning import harmful_settings, suggestions
 from loaderbench.profile.tuning.emulation import SMALL_START, Emulation, TrialFailed, Turn
 from loaderbench.profile.types import Avoid, Fix, Limit, LoaderProfile
 from loaderbench.report.statistics import CLOSE, Estimate, interval
-from loaderbench.timing.pairs import ratio_term
+from loaderbench.timing.ratios import estimate_ratio
 
 NEGLIGIBLE_WAITING = 0.03  # the share of the loop's time below which nothing more is tried
 CLIMBING_SHARE = 0.6  # of the time; the rest is for measuring
@@ -230,4 +230,4 @@ class Search:
 def _gain(before: list[Turn], after: list[Turn]) -> Estimate:
     """Returns how many times as fast the second setting is, from paired turns."""
     log_ratios = [math.log(old.epoch_s / new.epoch_s) for old, new in zip(before, after, strict=True)]
-    return interval(ratio_term([log_ratios]))
+    return interval(estimate_ratio([log_ratios]))

@@ -13,7 +13,8 @@ from nvidia.dali.plugin.pytorch import DALIGenericIterator
 from torch.utils.data import BatchSampler, DistributedSampler
 
 from loaderkit.dataset.loose_files import list_files, paths_of
-from loaderkit.dataset.manifest import Target, Unsupported
+from loaderkit.dataset.manifest import Target
+from loaderkit.errors import Unsupported
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.files.s3_download import read_object

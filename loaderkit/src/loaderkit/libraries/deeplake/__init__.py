@@ -13,7 +13,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from loaderkit.dataset.manifest import Dataset, Entry, Options
+from loaderkit.dataset.manifest import Dataset, Entry
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.libraries.deeplake.s3 import open_in_s3

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from loaderkit.dataset.manifest import Unsupported
+from loaderkit.errors import Unsupported
 from loaderkit.files.s3 import Access, credentials
 from loaderkit.files.s3_credentials import are_temporary, current_keys
 

@@ -12,10 +12,11 @@ from ffcv.loader import Loader
 from ffcv.reader import Reader
 from ffcv.writer import DatasetWriter
 
-from loaderkit.dataset.manifest import Dataset, Entries, Options, Target
+from loaderkit.dataset.manifest import Dataset, Entries, Target
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.threads import threads_kept
 from loaderkit.media.image.decoding import open_image
-from loaderkit.media.image.images import is_png
+from loaderkit.media.image.formats import is_png
 from loaderkit.parallel import in_processes
 
 FILE = "data.beton"

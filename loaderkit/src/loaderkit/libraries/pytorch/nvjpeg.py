@@ -13,7 +13,8 @@ from torch.utils.data import DistributedSampler
 from torchvision.io import decode_jpeg
 
 from loaderkit.dataset.loose_files import FileDataset
-from loaderkit.dataset.manifest import Target, Unsupported
+from loaderkit.dataset.manifest import Target
+from loaderkit.errors import Unsupported
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request

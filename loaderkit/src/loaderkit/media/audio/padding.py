@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from loaderkit.dataset.manifest import Options
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Ragged, Regrouping, Sequences
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from loaderkit.dataset.manifest import Target, UserError
+from loaderkit.dataset.manifest import Target
+from loaderkit.errors import UserError
 from loaderkit.feeding.randomness import UNSEEDED, Draws, is_beside_the_script
 from loaderkit.media.image.seeded_steps import SeededSteps
 from loaderkit.media.image.steps import flatten

@@ -15,13 +15,11 @@ from loaderkit.errors import Unreadable, UserError
 from loaderkit.media import medium
 from loaderkit.media.checked import UNKNOWN_SIZE, Checked, Content, Loaded
 from loaderkit.media.image.conversion import Examined, Rules, as_png, examine
-from loaderkit.media.image.formats import IMAGE_SUFFIXES as IMAGE_SUFFIXES
-from loaderkit.media.image.formats import JPEG_SUFFIXES, can_open
-from loaderkit.media.image.formats import PLUGINS as PLUGINS
-from loaderkit.media.image.formats import UNREADABLE as UNREADABLE
-from loaderkit.media.image.formats import encode as encode
-from loaderkit.media.image.formats import is_png as is_png
-from loaderkit.media.image.formats import looks_like_image as looks_like_image
+from loaderkit.media.image.formats import (
+    JPEG_SUFFIXES,
+    UNREADABLE,
+    can_open,
+)
 from loaderkit.media.image.headers import read_header
 from loaderkit.media.image.oddities import ImageOddities
 from loaderkit.media.image.shrinking import likely_bytes, shrink_image
@@ -30,7 +28,6 @@ from loaderkit.media.image.targets import scaled_target
 if TYPE_CHECKING:
     from loaderkit.dataset.shrinking import Shrink
 
-Picture = Content
 
 Check = Callable[[BinaryIO, Rules, list[int] | None], Checked]
 

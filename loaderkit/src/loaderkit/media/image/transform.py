@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
-from loaderkit.dataset.manifest import Dataset, Options, Target
-from loaderkit.feeding.batching import Example as Example
+from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.dataset.source import Options
+from loaderkit.feeding.batching import Example
 from loaderkit.feeding.randomness import Draws, seeded
 from loaderkit.media.image.batching import ImageBatching
 from loaderkit.media.image.calling import Plain
 from loaderkit.media.image.cropping import draw_erased_region, draw_region
-from loaderkit.media.image.decoding import SCALED_NOTE, Encoded, Photo
-from loaderkit.media.image.decoding import open_image as open_image
+from loaderkit.media.image.decoding import SCALED_NOTE, Encoded, Photo, open_image
 from loaderkit.media.image.seeded_steps import SeededSteps
 from loaderkit.media.image.steps import CentreCrop, Size, Steps, flatten, names, run, take_apart
-from loaderkit.media.transform import Transform as Transform
+from loaderkit.media.transform import Transform
 
 IMAGES_LOOKED_AT = 1000  # to see whether any is large enough to be decoded at a smaller scale
 

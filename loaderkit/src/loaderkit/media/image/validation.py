@@ -21,7 +21,8 @@ import torch
 from PIL import Image
 from torchvision.transforms import v2
 
-from loaderkit.dataset.manifest import Dataset, Target, UserError
+from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.errors import UserError
 from loaderkit.feeding.randomness import generators_kept, seeded
 from loaderkit.media.image.calling import Plain, as_tensors, is_albumentations
 from loaderkit.media.image.steps import Size, kind

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from loaderkit.dataset.manifest import Options, UserError
+from loaderkit.dataset.source import Options
+from loaderkit.errors import UserError
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Regrouping, Sequences
 

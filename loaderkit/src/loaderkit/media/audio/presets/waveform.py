@@ -3,7 +3,8 @@
 import importlib
 from typing import Any
 
-from loaderkit.dataset.manifest import Dataset, Options, Target
+from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.media.audio import sounds
 from loaderkit.media.audio.padding import Padding

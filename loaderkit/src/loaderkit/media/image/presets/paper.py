@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from loaderkit.dataset.manifest import Dataset, Options, Target
+from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.media.image.batching import ImageBatching
 from loaderkit.media.image.boxes import Region, move_boxes, random_crop_keeping

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from loaderkit.dataset.manifest import Dataset, Options, Target
+from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.media.staged import InStages
 from loaderkit.media.text import texts

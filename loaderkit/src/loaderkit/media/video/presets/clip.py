@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torchvision.transforms.v2 import functional
 
-from loaderkit.dataset.manifest import Dataset, Options, Target
+from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.dataset.source import Options
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Example, Read
 from loaderkit.feeding.request import Feed, Request

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from loaderbench.report.statistics import Estimate, Outcome, interval, outcome, product
 from loaderbench.study.cell_jobs import SPARE_PAIRS, SPARE_RUNS
 from loaderbench.timing.pace import Pace
-from loaderbench.timing.pairs import Term, mean_term, paired_term
-from loaderbench.timing.precision import after_stopping, separate_runs_suffice, stretch
+from loaderbench.timing.precision import after_stopping, next_run_length, separate_runs_suffice
+from loaderbench.timing.ratios import LogEstimate, estimate_mean, estimate_paired_ratio
 from simulated import BATCH, Loader, pair, run_of
 
 REFERENCE = Loader(800, start_s=0.15)
@@ -21,7 +21,9 @@ TRIES = 300
 
 def ratios(own, runs, seed=0):
     generator = random.Random(seed)
-    return [interval(paired_term([pair(own, REFERENCE, generator) for _ in range(runs)])) for _ in range(TRIES)]
+    return [
+        interval(estimate_paired_ratio([pair(own, REFERENCE, generator) for _ in range(runs)])) for _ in range(TRIES)
+    ]
 
 
 @pytest.mark.parametrize("own", [REFERENCE, Loader(3000, burst=1), Loader(400, 0.3, 4), Loader(900, buffer_steps=30)])
@@ -38,11 +40,15 @@ def test_twins_are_seldom_called_different_and_a_slowed_one_is_caught():
     assert slowed.count(Outcome.SLOWER) >= 0.95 * TRIES
 
 
-@given(st.lists(st.builds(Term, st.floats(-1, 1), st.floats(1e-5, 0.02), st.integers(1, 30)), min_size=1, max_size=2))
+@given(
+    st.lists(
+        st.builds(LogEstimate, st.floats(-1, 1), st.floats(1e-5, 0.02), st.integers(1, 30)), min_size=1, max_size=2
+    )
+)
 def test_a_rate_is_no_sharper_than_the_ratio_that_it_rests_on(terms):
     rate = product(terms)
     assert all(rate.high / rate.value >= 0.999 * each.high / each.value for each in map(interval, terms))
-    assert math.isnan(product([*terms, Term(0, math.nan, 0)]).high)
+    assert math.isnan(product([*terms, LogEstimate(0, math.nan, 0)]).high)
 
 
 def test_measuring_on_in_turns_keeps_the_interval_honest():
@@ -50,9 +56,9 @@ def test_measuring_on_in_turns_keeps_the_interval_honest():
     found = []
     for _ in range(TRIES):
         runs = [pair(REFERENCE, REFERENCE, generator, seconds=2)]
-        while len(runs) <= SPARE_PAIRS and (times := stretch(runs, 2, 0.05)):
+        while len(runs) <= SPARE_PAIRS and (times := next_run_length(runs, 2, 0.05)):
             runs.append(pair(REFERENCE, REFERENCE, generator, seconds=2 * times))
-        found.append(interval(after_stopping(paired_term(runs))))
+        found.append(interval(after_stopping(estimate_paired_ratio(runs))))
     assert fmean(each.low <= 1 <= each.high for each in found) >= 0.93
     assert fmean(each.high / each.value <= 1.05 for each in found) >= 0.95
 
@@ -65,7 +71,7 @@ def test_measuring_on_apart_keeps_the_interval_honest(noise):
         rates = [generator.lognormvariate(0, noise) for _ in range(3)]
         while len(rates) < 3 + SPARE_RUNS and not separate_runs_suffice(rates, 0.1):
             rates.append(generator.lognormvariate(0, noise))
-        found.append(interval(after_stopping(mean_term(rates))))
+        found.append(interval(after_stopping(estimate_mean(rates))))
     assert fmean(each.low <= 1 <= each.high for each in found) >= 0.945
 
 
@@ -83,7 +89,7 @@ def test_a_small_sample_does_not_flatter_a_loader_that_reads_on_into_the_next_ep
     restarts = Loader(1200, start_s=0.5)
     generator = random.Random(3)
     on_sample, on_whole = (
-        interval(paired_term([pair(reads_on, restarts, generator, 6, whole) for _ in range(3)]))
+        interval(estimate_paired_ratio([pair(reads_on, restarts, generator, 6, whole) for _ in range(3)]))
         for whole in (None, 10**5)
     )
     assert (outcome(on_sample), outcome(on_whole)) == (Outcome.FASTER, Outcome.SLOWER)

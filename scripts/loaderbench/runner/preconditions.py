@@ -10,7 +10,7 @@ from loaderbench.schema.jobs import MeasureJob
 from loaderbench.schema.parts import Bound
 from loaderbench.schema.plan import Plan
 from loaderbench.schema.records import Record, Result, RunResult
-from loaderbench.timing.precision import stretch
+from loaderbench.timing.precision import next_run_length
 
 NOT_NEEDED = "not needed"
 READ_BYTES = 2e9  # of a store are checked byte by byte, and the rest by their sizes and times
@@ -22,7 +22,7 @@ def prepare_run(job: MeasureJob, plan: Plan) -> MeasureJob | Result:
     if audit.status != "ok":
         return Result(status=audit.status, reason=audit.reason, findings=audit.findings)
     if job.precision:
-        times_as_long = _stretch_for_precision(job, job.precision, plan)
+        times_as_long = _length_for_precision(job, job.precision, plan)
         if not times_as_long:
             return Result(status=NOT_NEEDED)
         if job.bound.seconds:
@@ -31,13 +31,13 @@ def prepare_run(job: MeasureJob, plan: Plan) -> MeasureJob | Result:
     return job
 
 
-def _stretch_for_precision(job: MeasureJob, precision: float, plan: Plan) -> float:
+def _length_for_precision(job: MeasureJob, precision: float, plan: Plan) -> float:
     """Returns how many times its usual length a spare run needs, or 0 if it isn't needed."""
     earlier = [read_outcome(run.output, RunResult) for run in plan.needs_of(job) if isinstance(run, MeasureJob)]
     records = [outcome for outcome in earlier if isinstance(outcome, Record)]
     if len(records) < len(earlier):  # an earlier run has failed, or wasn't needed either
         return 0
-    return stretch(records, job.bound.seconds or 1, precision)
+    return next_run_length(records, job.bound.seconds or 1, precision)
 
 
 def require_audited_store(job: MeasureJob, plan: Plan, read_bytes: float = 0) -> None:

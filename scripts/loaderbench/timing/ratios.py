@@ -30,7 +30,7 @@ FEWEST_BLOCKS = 2
 BETWEEN_RUNS_SD = 0.015
 
 
-class Term(NamedTuple):
+class LogEstimate(NamedTuple):
     """An estimate of the logarithm of a rate or a ratio."""
 
     value: float
@@ -45,14 +45,14 @@ class Span(NamedTuple):
     end: float
 
 
-def mean_term(values: Sequence[float]) -> Term:
+def estimate_mean(values: Sequence[float]) -> LogEstimate:
     """Returns the estimate of the geometric mean of independent repeats."""
     logs = [math.log(value) for value in values]
     variance_of_mean = variance(logs) / len(logs) if len(logs) > 1 else math.nan
-    return Term(fmean(logs), variance_of_mean, freedom=len(logs) - 1)
+    return LogEstimate(fmean(logs), variance_of_mean, freedom=len(logs) - 1)
 
 
-def paired_term(records: Sequence[Record[RunResult]]) -> Term | None:
+def estimate_paired_ratio(records: Sequence[Record[RunResult]]) -> LogEstimate | None:
     """Returns the estimate of a cell's ratio to its reference, or None unless every run was interleaved.
 
     A loader that waits, such as for a disk, gains from being frozen, and so its run is not interleaved. One such run
@@ -62,10 +62,10 @@ def paired_term(records: Sequence[Record[RunResult]]) -> Term | None:
     if any(_either_keeps_accelerator_busy(record) for record in records):
         return None
     runs = [log_ratios(record) for record in records]
-    return ratio_term(runs) if runs and all(runs) else None
+    return estimate_ratio(runs) if runs and all(runs) else None
 
 
-def ratio_term(runs: Sequence[Sequence[float]]) -> Term:
+def estimate_ratio(runs: Sequence[Sequence[float]]) -> LogEstimate:
     """Returns the estimate of a ratio, from the log ratios of each run's blocks.
 
     The runs' means are combined by inverse-variance weighting. A run's variance is the pooled variance of the blocks
@@ -74,7 +74,7 @@ def ratio_term(runs: Sequence[Sequence[float]]) -> Term:
     """
     freedom = sum(len(blocks) - 1 for blocks in runs)
     if not freedom:  # each run has one block
-        return mean_term([math.exp(blocks[0]) for blocks in runs])
+        return estimate_mean([math.exp(blocks[0]) for blocks in runs])
     means = [fmean(blocks) for blocks in runs]
     squared_errors = []
     for blocks, mean in zip(runs, means, strict=True):
@@ -84,7 +84,7 @@ def ratio_term(runs: Sequence[Sequence[float]]) -> Term:
     value = fmean(means, weights)
     chi_squared = sum(weight * (mean - value) ** 2 for weight, mean in zip(weights, means, strict=True))
     inflation = max(chi_squared / max(len(runs) - 1, 1), 1)
-    return Term(value, inflation / sum(weights), freedom)
+    return LogEstimate(value, inflation / sum(weights), freedom)
 
 
 def log_ratios(record: Record[RunResult]) -> list[float]:
