@@ -220,7 +220,8 @@ def test_parquet_with_plain_bytes_and_a_test_split_with_no_labels(tmp_path):
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12), st.integers(1, 200), st.integers(0, 9))
 def test_a_sample_of_packs_has_its_size_and_only_first_rows(sizes, samples, seed):
     def rows_of(name):
-        yield from (Row(str(row), "jpg", b"x", str(row % 3), row + 1) for row in range(sizes[int(name)]))
+        for row in range(sizes[int(name)]):
+            yield Row(key=str(row), part="jpg", data=b"x", end=row + 1, label=str(row % 3))
 
     source = Source("shards", "classification", 8, [], [], samples=samples, seed=seed)
     index = index_of_packs(Tree("/nowhere"), source, Packs([*map(str, range(len(sizes)))], "", []), rows_of, "cls", [])
