@@ -48,7 +48,7 @@ def test_its_verdict(audited, loader):
     assert cell["resume"] == CASES[loader][1], cell
     assert len(cell["resume_cases"]) == {"litdata": 8, "mosaic": 8, "webdataset": 1}.get(loader, 5)
     if loader == "litdata":
-        assert [case["case"] for case in cell["resume_cases"] if case["resume"] == "lossy"] == [
+        assert [case.case for case in cell["resume_cases"] if case.resume == "lossy"] == [
             "twice in a row",
             "twice in a row, going on with 1 worker",
         ]
