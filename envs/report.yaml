@@ -3,7 +3,6 @@ channels:
 dependencies:
   - python=3.11
   - numpy=2.4.6
-  - pandas=3.0.6
   - scipy=1.17.1
   - matplotlib-base=3.11.2
   - jinja2=3.1.6

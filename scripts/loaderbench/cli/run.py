@@ -13,7 +13,7 @@ from loaderbench.workflow import launching
 # With these Snakemake runs no study, and its own lines are the answer.
 ASKING_SNAKEMAKE = ("--report", "--delete-all-output", "--delete-temp-output", "--lint", "--touch", "--archive")
 FORCING = ("--forcerun", "-R", "--forceall", "-F", "--force", "-f")
-ALWAYS_NEEDED = ("torch", "torchvision", "pandas", "matplotlib")
+ALWAYS_NEEDED = ("torch", "torchvision", "matplotlib")
 
 
 def add_study(parser: ArgumentParser) -> None:
