@@ -299,7 +299,7 @@ def test_its_workers_are_as_many_as_asked_for_and_end_with_it(make_loader):
         gc.enable()
 
 
-@pytest.mark.parametrize("arguments", [{}, {"num_workers": 2}, {"collate_fn": with_noise}], ids=str)
+@pytest.mark.parametrize("arguments", [{}, {"num_workers": 2}, {"collate_fn": with_noise}], ids=",".join)
 def test_a_seed_repeats_the_batches_whatever_the_scripts_own_seed(make_loader, arguments):
     def two_epochs(script_seed, seed):
         seed_the_script(script_seed)
@@ -312,7 +312,7 @@ def test_a_seed_repeats_the_batches_whatever_the_scripts_own_seed(make_loader, a
     assert not torch.equal(*first)
 
 
-@pytest.mark.parametrize("arguments", [{}, {"num_workers": 1}, {"collate_fn": with_noise}], ids=str)
+@pytest.mark.parametrize("arguments", [{}, {"num_workers": 1}, {"collate_fn": with_noise}], ids=",".join)
 @pytest.mark.parametrize("train", [True, False])
 def test_loading_leaves_the_scripts_random_numbers_alone(make_loader, train, arguments):
     seed_the_script(3)
