@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,10 @@ settings.load_profile("seeded")
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # every job would compile all that it imports again
 os.environ["OMP_WAIT_POLICY"] = "passive"  # tests share the cores, and a model's threads would spin for their turn
+
+# Under nohup SIGHUP is ignored, and the commands that tests interrupt would inherit that.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda number, frame: None)  # unlike SIG_IGN, a handler ends at `exec`
 
 pytest.register_assert_rewrite("workspace")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from loaderbench.errors import UserError
 from loaderbench.report.outcomes import audit_of
 from loaderbench.report.page import render_page
 from loaderbench.report.tables import SUMMARY_COLUMNS, write_csv
@@ -130,3 +131,11 @@ from loaderbench.stages import aggregate, page, trace
 print("imported")
 """
     assert subprocess.check_output([TOOLS_PYTHON, "-c", code], env={"PYTHONPATH": PYTHONPATH}) == b"imported\n"
+
+
+def test_a_saved_table_of_runs_without_its_repeats_is_refused(tmp_path):
+    released = ROOT / "tests" / "released"
+    shutil.copy(released / "summary.csv", tmp_path)
+    (tmp_path / "runs.csv").write_text((released / "runs.csv").read_text().replace(",repeat,", ",try,", 1))
+    with pytest.raises(UserError, match=r"runs\.csv has no column 'repeat'"):
+        read_saved_cells(tmp_path)

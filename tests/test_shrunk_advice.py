@@ -116,3 +116,12 @@ def test_what_is_lost(space):
     at_own_scale = losses_through("own_scale")["raw:48"]
     assert (at_own_scale.wider_view, at_own_scale.psnr_db) == (2, None)
     assert losses_through("unseedable")["raw:48"].psnr_db is None
+
+
+def test_tokens_need_no_room_for_a_file_per_document():
+    text = replace(WHOLE, medium="text", encoding="")
+    rows = [*originals(), shrunk("pytorch", "tokens", 9000)]
+    settings = {"transform": "tokenise", "shrinks": ["tokens"], "whole": text}
+    needed = advice_on(rows, **settings).shrunk.disk_bytes
+    assert advice_on(rows, **settings, free_bytes=needed + 1).shrunk.warnings == []
+    assert "this disk has" in advice_on(rows, **settings, free_bytes=needed - 1).shrunk.warnings[0]

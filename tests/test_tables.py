@@ -103,3 +103,9 @@ def test_any_cells_come_back(rows, separator, encoding):
     csv.writer(text := io.StringIO(), delimiter=separator).writerows([("file", "label"), *rows])
     table = read_table(decode_text(text.getvalue().encode(encoding), "t.csv"), "t.csv")
     assert (table.columns, [tuple(cells) for _, cells in table.rows]) == (["file", "label"], rows)
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_a_byte_that_is_not_utf8_is_blamed_on_its_own_line(mark):
+    with pytest.raises(UserError, match=r"t\.csv, line 2: "):
+        decode_text(mark + b"file,label\n\xe9.jpg,cat\n", "t.csv")

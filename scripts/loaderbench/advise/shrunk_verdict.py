@@ -1,4 +1,8 @@
-"""The best of a race's shrunk candidates, and what it gains and costs against the pick on the originals."""
+"""The best of a race's shrunk candidates, and what it gains and costs against the pick on the originals.
+
+A *copy* is the dataset in a smaller form, such as jpeg:256. A shrunk candidate is a loader that reads a copy, and the
+*originals* are the user's files as they are. A cell's `worth` is the speed by which it is ranked.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -26,18 +30,23 @@ class ShrunkVerdict:
 def rank_shrunk(cells: list[CellRow], race: Race) -> Ranking | None:
     """Ranks the candidates of all copies together, as the user takes only one.
 
-    Those that have no room on this machine count only if none has. Of those that tie, the least disk wins.
+    Candidates that are too large for this machine are ranked only if all are. Of tied candidates, the one that needs
+    the least disk wins.
     """
     timed = _timed_on_copies(_with_shrinking_counted(cells, race))
     fitting = {index: cell for index, cell in timed.items() if not _lack_of_room(cell, race)} or timed
     if not fitting:
         return None
     most_bytes = max(costs_of(cell, race.whole).disk_bytes for cell in fitting.values())
-    return rank(fitting, "", tie_breaker=lambda cell: costs_of(cell, race.whole).disk_bytes / (most_bytes + 1))
+
+    def share_of_most_disk(cell: CellRow) -> float:
+        return costs_of(cell, race.whole).disk_bytes / (most_bytes + 1)  # a tie breaker must stay under 1
+
+    return rank(fitting, experiment="", tie_breaker=share_of_most_disk)
 
 
 def judge_shrunk(
-    cells: list[CellRow], originals: Ranking, pick: Pick, race: Race, ending: Ending, lost: LossResult
+    cells: list[CellRow], originals: Ranking, pick: Pick, race: Race, ending: Ending, loss_result: LossResult
 ) -> ShrunkVerdict:
     """Finds the best candidate on a copy. `pick` is that of `originals`."""
     if originals.pick.fed:
@@ -59,7 +68,7 @@ def judge_shrunk(
     for index, cell in _timed_on_copies(cells).items():
         if index not in ranked:
             left_out.append(f"{cell.loader} on {cell.shrink} {_lack_of_room(cell, race)}")
-    shrunk = _describe(cells, ranking, originals, pick, race, lost)
+    shrunk = _describe(cells, ranking, originals, pick, race, loss_result)
     if untried or ending.not_raced:
         shrunk.conclusive = False
     return ShrunkVerdict(shrunk, left_out)
@@ -102,7 +111,10 @@ def _timed_on_copies(cells: list[CellRow]) -> dict[int, CellRow]:
 
 
 def _with_shrinking_counted(cells: list[CellRow], race: Race) -> list[CellRow]:
-    """Returns the cells with copies of the shrunk ones, in whose worth shrinking counts as converting does."""
+    """Returns the cells, with each shrunk cell's `worth` lowered by its shrinking time, spread over the epochs.
+
+    The shrunk cells are new objects, so the caller may change them.
+    """
     counted = list(cells)
     for index, cell in _timed_on_copies(cells).items():
         seconds_per_sample = 1 / cell.samples_per_s
@@ -115,16 +127,22 @@ def _with_shrinking_counted(cells: list[CellRow], race: Race) -> list[CellRow]:
 def _lack_of_room(cell: CellRow, race: Race) -> str | None:
     """Says how the cell's copy of the whole dataset is too large for this machine, if it is."""
     costs = costs_of(cell, race.whole)
-    if costs.disk_bytes + BYTES_PER_FILE * race.whole.samples > race.free_bytes:
-        return describe_lack_of_disk(costs.disk_bytes, race.free_bytes)
-    if cell.in_memory and race.whole.bytes <= memory_for_data(cell) < costs.read_bytes:
+    needed_bytes = costs.disk_bytes
+    if not TRAITS[race.whole.medium].bundled:  # each sample is then a file of its own
+        needed_bytes += BYTES_PER_FILE * race.whole.samples
+    if needed_bytes > race.free_bytes:
+        return describe_lack_of_disk(needed_bytes, race.free_bytes)
+    originals_fit_in_memory = race.whole.bytes <= memory_for_data(cell)
+    copy_fits_in_memory = costs.read_bytes <= memory_for_data(cell)
+    if cell.in_memory and originals_fit_in_memory and not copy_fits_in_memory:
         return f"reads {format_bytes(costs.read_bytes)} an epoch, which won't stay in memory as your files do"
     return None
 
 
 def _describe(
-    cells: list[CellRow], ranking: Ranking, originals: Ranking, pick: Pick, race: Race, lost: LossResult
+    cells: list[CellRow], ranking: Ranking, originals: Ranking, pick: Pick, race: Race, loss_result: LossResult
 ) -> ShrunkPick:
+    """Describes the best shrunk candidate as any pick is described, but weighs its costs against the lossless pick."""
     cells = _with_shrinking_counted(cells, race)
     for standing in ranking.standings:  # so far each verdict is against the best of its own copy, not of all copies
         cells[standing.index].verdict = standing.verdict
@@ -133,7 +151,7 @@ def _describe(
     against_pick = outcome(cell_ratio(chosen, lossless))
 
     described = pick_of(cells, ranking, race, originals)
-    described.warnings = _warnings(chosen, described.warnings, race, lost)
+    described.warnings = _warnings(chosen, described.warnings, race, loss_result)
     described.pays_off_against = raced(lossless)
     described.pays_off_after_epochs = None
     if against_pick == Outcome.FASTER:
@@ -145,22 +163,23 @@ def _describe(
         gain_over_pick=gain_of(chosen, lossless),
         verdict_against_pick=against_pick,
         shrink_s=costs_of(chosen, race.whole).shrink_s,
-        loss=lost.losses.get(chosen.shrink),
+        loss=loss_result.losses.get(chosen.shrink),
         conclusive=ranking.conclusive and against_pick != Outcome.NOT_KNOWN,
         transform=chosen.transform,
     )
 
 
-def _warnings(cell: CellRow, usual: list[str], race: Race, lost: LossResult) -> list[str]:
+def _warnings(cell: CellRow, usual: list[str], race: Race, loss_result: LossResult) -> list[str]:
     """Returns the `usual` warnings of any pick, with those that only a copy can have."""
     warnings = list(usual)
     lack_of_room = _lack_of_room(cell, race)
     if lack_of_room:
         warnings.insert(0, f"it {lack_of_room}")
 
-    loss = lost.losses.get(cell.shrink)
+    loss = loss_result.losses.get(cell.shrink)
     if not loss and cell.shrink != TOKENS:
-        warnings.append(f"what is lost could not be measured: {lost.reason or 'that job did not run'}")
+        reason = loss_result.reason or "that job did not run"
+        warnings.append(f"what is lost could not be measured: {reason}")
     if loss and loss.wider_view:
         warnings.append(
             f"your transform cuts crops at the image's own scale, so each now shows {loss.wider_view:.1f}× as wide a "

@@ -24,7 +24,7 @@ def pick_of(cells: list[CellRow], ranking: Ranking, race: Race, originals: Ranki
     undecided = [cell for cell in in_doubt if cell is not chosen and cell not in ties]
 
     on_originals = [cells[standing.index] for standing in originals.standings]
-    plain = next((cell for cell in on_originals if cell.loader == "pytorch" and not cell.changed_settings), None)
+    baseline = next((cell for cell in on_originals if cell.loader == "pytorch" and not cell.changed_settings), None)
     keep_plain = raced(chosen).is_plain and not chosen.converts
     why_keep = "fed" if ranking.why == "fed" else "tie"
 
@@ -42,13 +42,13 @@ def pick_of(cells: list[CellRow], ranking: Ranking, race: Race, originals: Ranki
         not_known=[raced(cell) for cell in undecided],
         keep_plain_pytorch=keep_plain,
         why_keep=why_keep if keep_plain else "",
-        changes=changes_of(chosen, plain, race.whole.medium),
+        changes=changes_of(chosen, baseline, race.whole.medium),
         limits=seed_limits_of(chosen, race.whole.medium),
-        plain_samples_per_s=plain.samples_per_s if plain else None,
-        gain=gain_of(chosen, plain) if plain and plain is not chosen else None,
+        plain_samples_per_s=baseline.samples_per_s if baseline else None,
+        gain=gain_of(chosen, baseline) if baseline and baseline is not chosen else None,
         yours=_users_loaders(on_originals, chosen),
         accelerator_busy=_accelerator_busy(chosen),
-        plain_accelerator_busy=_accelerator_busy(plain) if plain else None,
+        plain_accelerator_busy=_accelerator_busy(baseline) if baseline else None,
         epoch_s=race.whole.samples / chosen.samples_per_s,
         conversion_s=costs.conversion_s,
         disk_bytes=round(costs.disk_bytes),
@@ -98,7 +98,7 @@ def _ruled_out(cell: CellRow, status: str, reason: str) -> RuledOut:
 
 
 def _users_loaders(ranked: list[CellRow], chosen: CellRow) -> list[UsersLoader]:
-    """Returns the best cell of each of the user's own adapters but the pick's."""
+    """Returns the best cell of each of the user's own adapters, except the one that was picked."""
     best: dict[str, CellRow] = {}
     for cell in ranked:
         if cell.own and cell.loader != chosen.loader:

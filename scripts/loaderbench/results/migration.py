@@ -24,7 +24,7 @@ from loaderbench.schema.serial import Json
 
 UNREADABLE = (OSError, UserError, KeyError, TypeError)  # what reading a missing or damaged record raises
 FIRST_RELEASE = "first release"  # all that such a run is known to have depended on
-_LATER_AXES = {axis: DEFAULTS[axis] for axis in LATER_AXES}  # what a table without these columns meant
+_LATER_AXIS_DEFAULTS = {axis: DEFAULTS[axis] for axis in LATER_AXES}  # what a table without these columns meant
 
 
 def flat_records(folder: Path) -> list[Path]:
@@ -43,7 +43,7 @@ def _is_flat_run(path: Path) -> bool:
 
 
 def upgrade_records(records: dict[Path, Record[Result]]) -> None:
-    """Give each run of the first release its audit, and a `depends` that only the runs after that audit share."""
+    """Give each run of the first release its audit, also in `depends`, so that different audits' runs aren't pooled."""
     audits_in = cache(_read_flat_audits)
     for path, run in records.items():
         if run.depends or not _is_flat_run(path):
@@ -78,7 +78,7 @@ def is_of_first_release(run: Record[Result]) -> bool:
 
 
 def unclaimed_runs(study_folder: Path, runs_shown_by: Callable[[Path], set[Path]]) -> set[Path]:
-    """Return the runs of the first release that a study may take for its own, having lost the tables that list them.
+    """Return the runs of the first release that a study may take for its own, if its tables list none of them.
 
     These are the runs that no other study's tables have shown.
     """
@@ -93,7 +93,7 @@ def unclaimed_runs(study_folder: Path, runs_shown_by: Callable[[Path], set[Path]
 
 def upgrade_tables(content: Json) -> Json:
     """Return the content of a tables.json with every key that today's rows need."""
-    later_cell_keys = _LATER_AXES | {"codes": ""}
+    later_cell_keys = _LATER_AXIS_DEFAULTS | {"codes": ""}
     later_conversion_keys = {"shrink": DEFAULTS["shrink"], "shrink_s": math.nan}
     return content | {
         "cells": [_upgrade_cell(later_cell_keys | cell) for cell in content["cells"]],
@@ -104,6 +104,7 @@ def upgrade_tables(content: Json) -> Json:
 
 
 def _upgrade_cell(cell: Json) -> Json:
+    """Return the cell with None for an image size that was stored as NaN."""
     image_size = cell["image_size"]
     if image_size is not None and math.isnan(image_size):
         return cell | {"image_size": None}
@@ -111,12 +112,13 @@ def _upgrade_cell(cell: Json) -> Json:
 
 
 def _upgrade_ceiling(ceiling: Json) -> Json:
+    """Return the ceiling with its transform, and with an unknown error (NaN) if none was stored."""
     errors = ceiling.get("errors") or {"ceiling": (math.nan, 0)}
     return {"transform": DEFAULTS["transform"]} | ceiling | {"errors": errors}
 
 
 def upgrade_csv_row(row: dict[str, str]) -> dict[str, str]:
     """Return a row of summary.csv or runs.csv with the later columns that `compare` reads."""
-    later_columns = {axis: str(value) for axis, value in _LATER_AXES.items()}
+    later_columns = {axis: str(value) for axis, value in _LATER_AXIS_DEFAULTS.items()}
     later_columns |= {"unit": "images", "units_per_s": row.get("samples_per_s", ""), "timing": SEPARATE_TIMING}
     return later_columns | row

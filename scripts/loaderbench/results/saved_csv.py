@@ -22,9 +22,10 @@ CsvRow = dict[str, str]
 
 def read_saved_cells(folder: Path) -> dict[Key, SavedCell]:
     """Return the cells of a study's result folder, by their values in the columns of `KEY`."""
-    cells = {_key(row): _parse_cell(row) for row in _read_rows(folder / "summary.csv")}
-    rates: dict[Key, dict[str, float]] = defaultdict(dict)  # by repeat, as experiments share runs
-    for run in _read_rows(folder / "runs.csv"):
+    cells = {_key(row): _parse_cell(row) for row in _read_rows(folder / "summary.csv", REQUIRED)}
+    # A run is listed once for each experiment that has its cell. Keying by the repeat counts it once.
+    rates: dict[Key, dict[str, float]] = defaultdict(dict)
+    for run in _read_rows(folder / "runs.csv", (*REQUIRED, "repeat")):
         cell = cells.get(_key(run))
         if cell and cell.status == run["status"] == "ok" and cell.hardware == run["hardware"]:
             try:
@@ -74,13 +75,13 @@ def _parse_cell(row: CsvRow) -> SavedCell:
         raise UserError(f"summary.csv, {row['loader']}: {error}") from None
 
 
-def _read_rows(path: Path) -> list[CsvRow]:
+def _read_rows(path: Path, required: tuple[str, ...]) -> list[CsvRow]:
     if not path.is_file():
         raise UserError(f"{missing_path('file', path)} (give a study's folder, such as results/quick)")
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader = csv.DictReader(file, restval="")
-            for column in REQUIRED:
+            for column in required:
                 if column not in (reader.fieldnames or ()):
                     raise UserError(f"{path} has no column {column!r}; give it as loaderbench wrote it")
             return [upgrade_csv_row(row) for row in reader if row["loader"]]

@@ -20,9 +20,9 @@ CONNECTIONS = 32  # on AWS one connection gives about 85 MB/s
 SMALLEST_PIECE = 8000  # bytes; on the slowest link that a study may name, such a round still ends before a timeout
 SHORTEST_ROUND_S = 0.25
 LONGEST_ROUND_S = 2
-ROUND_OVER_REQUESTS = 8  # a round should last so many times as long as its requests alone
+ROUND_OVER_REQUESTS = 8  # the least ratio of a round's time to that of its requests alone
 GROWTH_MARGIN = 1.3  # the next round aims at so many times the length that is needed
-MOST_GROWTH = 16  # the pieces grow at most so many times from round to round, besides that margin
+MOST_GROWTH = 16  # the largest factor by which the pieces grow in one round, before GROWTH_MARGIN
 
 
 def measure_link(connect: Callable[..., Any], root: str) -> tuple[float, float]:

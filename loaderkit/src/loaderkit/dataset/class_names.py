@@ -1,4 +1,14 @@
-"""Keeping each label's meaning from one run to the next, whichever classes the data has meanwhile lost or gained."""
+"""Keeping each label's meaning from one run to the next, whichever classes the data has meanwhile lost or gained.
+
+Three lists of class names meet here:
+
+- *measured*: those of loading/classes.json, which `advise` wrote for the data that it raced on.
+- *remembered*: those of this machine's last start on this data, in the order of their labels.
+- *present*: those that the data has now.
+
+The labels follow the remembered list. Without one, they follow the measured list if the data is the measured data or
+much like it. Present classes that are in neither list get the next labels.
+"""
 
 import json
 import os
@@ -26,7 +36,7 @@ def _begins_with(classes: list[str], first: list[str]) -> bool:
 
 
 class ClassMemory:
-    """The classes that one root's labels have had, starting from those that were measured."""
+    """Decides the labels for the data at one path, and remembers them in `file` for later starts."""
 
     def __init__(self, file: Path, measured: list[str], is_measured_data: bool) -> None:
         self._file = file
@@ -86,12 +96,20 @@ class ClassMemory:
         """Returns the classes of the last start, or none if they no longer hold."""
         if not self._file.exists():
             return []
-        content = json.loads(self._file.read_text())
-        classes = content["classes"]
-        measured_then = content["measured"]
-        began_with_the_measured = measured_then and _begins_with(classes, measured_then)
-        if measured_then != self._measured and (began_with_the_measured or self._is_measured_data):
-            return []  # classes.json has been edited or written anew, and goes before what was added to it here
+        try:
+            content = json.loads(self._file.read_text())
+            classes = content["classes"]
+            measured_then = content["measured"]
+        except (ValueError, KeyError, TypeError):
+            raise UserError(
+                f"{self._file} is damaged. It held the labels of earlier runs: restore it, or delete it to start again "
+                "from loading/classes.json"
+            ) from None
+        classes_json_has_changed = measured_then != self._measured
+        came_from_classes_json = self._is_measured_data or (measured_then and _begins_with(classes, measured_then))
+        # A changed classes.json overrides labels that came from it. Other data's labels never did, so they stay.
+        if classes_json_has_changed and came_from_classes_json:
+            return []
         return classes
 
     def _is_like_the_measured(self, present: list[str]) -> bool:

@@ -19,9 +19,8 @@ from loaderkit.parallel import batched, cores
 
 NAME = re.compile(r"(?P<format>[a-z0-9]+)(:(?P<side>[1-9][0-9]{0,4}))?")
 WITHOUT_SIDE = ("tokens",)  # the formats that have no pixels
-ENCODINGS = {
-    "raw": "ppm"
-}  # where that isn't the format's name. A PPM file is its pixels, after a line with their size.
+# The formats whose files have an encoding of another name. A PPM file is its pixels, after a line with their size.
+ENCODINGS = {"raw": "ppm"}
 SAMPLES_AT_ONCE = 1024
 
 
@@ -33,11 +32,14 @@ class Shrink(NamedTuple):
 
     @classmethod
     def named(cls, name: str, medium: str = "image") -> "Shrink":
-        """Returns the shrink that a name such as jpeg:256 stands for, or raises if the medium has no such."""
+        """Returns the shrink that a name such as jpeg:256 stands for, or raises if the medium has no such format."""
         formats = TRAITS[medium].shrinks
         match = NAME.fullmatch(str(name))
-        if match and match["format"] in formats and (match["side"] is None) == (match["format"] in WITHOUT_SIDE):
-            return cls(ENCODINGS.get(match["format"], match["format"]), int(match["side"] or 0))
+        if match and match["format"] in formats:
+            has_side = match["side"] is not None
+            needs_side = match["format"] not in WITHOUT_SIDE
+            if has_side == needs_side:
+                return cls(ENCODINGS.get(match["format"], match["format"]), int(match["side"] or 0))
         examples = [format if format in WITHOUT_SIDE else f"{format}:256" for format in formats]
         if set(formats) <= set(WITHOUT_SIDE):
             raise UserError(f"{name!r} is not for {medium}, which takes {' or '.join(['none', *examples])}")

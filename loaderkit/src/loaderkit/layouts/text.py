@@ -42,6 +42,7 @@ ABOUT = {
     "packed": True,
 }
 
+NO_SPLIT = ""  # the key of files that are in no split
 OTHER_DATA_SUFFIXES = MEDIA_SUFFIXES | {".tar"}
 
 
@@ -51,16 +52,23 @@ def recognise(tree: Tree) -> list[Reading]:
     other_data = _count_other_data(nearby)
     names = selection.of_main_format(tree, [name for name in nearby if selection.may_hold_documents(name)])
     if not names or find_unsupported_text(tree, names[:1]):
-        unsupported = None if other_data else find_unsupported_text(tree, nearby)
-        if not unsupported:
-            return []
-        return [Reading({"kind": "text"}, f"the text in {unsupported}", Likely.UNLESS_IMAGES)]  # `index` then explains
+        return [] if other_data else _unsupported_reading(tree, nearby)
 
     are_plain = is_plain_text(names[0])
-    if (are_plain and len(names) < selection.OUTNUMBER_BY * other_data) or not claims(tree, names[0]):
+    may_be_labels_of_other_data = are_plain and len(names) < selection.OUTNUMBER_BY * other_data
+    if may_be_labels_of_other_data or not claims(tree, names[0]):
         return []
-    likely = Likely.IF_NOTHING_ELSE if are_plain or other_data > MOST_STRAY_FILES else Likely.UNLESS_IMAGES
+    is_weak_evidence = are_plain or other_data > MOST_STRAY_FILES
+    likely = Likely.IF_NOTHING_ELSE if is_weak_evidence else Likely.UNLESS_IMAGES
     return [Reading({"kind": "text"}, f"the text in {some_of(names, 1)}", likely)]
+
+
+def _unsupported_reading(tree: Tree, names: list[str]) -> list[Reading]:
+    """Returns a reading for text in a format that can't be read, such as CSV, so that `index` gets to explain that."""
+    unsupported = find_unsupported_text(tree, names)
+    if not unsupported:
+        return []
+    return [Reading({"kind": "text"}, f"the text in {unsupported}", Likely.UNLESS_IMAGES)]
 
 
 def claims(tree: Tree, file: str) -> bool:
@@ -92,7 +100,7 @@ def index(tree: Tree, source: Source) -> Index:
     text_files = all_files if pattern else [name for name in all_files if selection.may_hold_documents(name)]
     corpus = _corpus_among(tree, source, text_files)
 
-    by_split = {"": corpus} if pattern and not source.split else selection.group_by_split(corpus)
+    by_split = {NO_SPLIT: corpus} if pattern and not source.split else selection.group_by_split(corpus)
     if not source.split:
         selection.require_real_splits(tree, by_split)
     split = splits.choose(by_split, source.split, tree.root)
@@ -101,7 +109,7 @@ def index(tree: Tree, source: Source) -> Index:
     warnings = []
     unread = sorted(set(text_files) - set(corpus))
     if split:
-        unread += by_split.get("", [])
+        unread += by_split.get(NO_SPLIT, [])
     if unread:
         warnings.append(f"{some_of(unread)} is not read; `file` can name what is")
     has_rows = format_of(packs.names[0]) in (".parquet", *LINES)

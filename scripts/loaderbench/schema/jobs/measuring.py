@@ -104,8 +104,8 @@ class MeasureJob(CellJob):
     bound: Bound
     warm_up_s: float
     target_accuracy: float | None
-    precision: float | None = None  # it is made only if the runs that it needs fall short of this
-    whole_samples: int | None = None  # its rate is predicted for an epoch of so many
+    precision: float | None = None  # on a spare repeat, which is skipped once the earlier repeats are this precise
+    whole_samples: int | None = None  # if set, the rate is predicted for an epoch of this many samples
 
 
 @dataclass(kw_only=True)

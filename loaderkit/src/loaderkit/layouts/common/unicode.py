@@ -1,4 +1,4 @@
-"""Decoding the bytes of a user's text file, and telling whether they are damaged."""
+"""Decoding the bytes of a user's text file."""
 
 import json
 
@@ -7,12 +7,12 @@ from loaderkit.errors import UserError
 HOLE = "\0" * 8  # a crash or an unfinished download leaves such zeros in a file
 
 
-def decode_text(data: bytes, where: str, errors: str = "strict") -> str:
+def decode_text(data: bytes, where: str) -> str:
     """Returns the text of UTF-8, UTF-16 or UTF-32 bytes. `where` names the file in an error."""
     try:
-        return data.decode(json.detect_encoding(data), errors)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{where}, line {line}: this is not UTF-8; save it as UTF-8 (in Excel: CSV UTF-8)") from None
 
 
