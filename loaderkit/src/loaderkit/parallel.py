@@ -13,9 +13,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 PR_SET_PDEATHSIG = 1  # from linux/prctl.h
-REQUESTED_FILES = 256  # that the disk is asked for at once
-REQUESTED_BYTES = 1 << 20  # of each of those files
-# For a dataset below both, starting processes costs about what they would save.
+REQUESTED_FILES = 256  # how many files a caller passes to `request_files` at once
+REQUESTED_BYTES = 1 << 20  # how much of the start of each file is prefetched
+# For a dataset below both limits, starting worker processes takes about as long as they would save.
 MANY_IMAGES = 20_000
 MANY_BYTES = 2e9
 
@@ -63,7 +63,7 @@ def in_processes(function: Callable[[Item], Result], count: int) -> Iterator[Map
     forking = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(count, forking, initializer=_start_worker, initargs=(function,))
     try:
-        pool.submit(int).result()  # forks them now, before the caller starts any thread
+        pool.submit(int).result()  # a dummy task, which forks the workers before the caller starts any thread
         yield partial(in_order, pool, _call_in_worker, ahead=2 * count)
     finally:
         pool.shutdown(cancel_futures=True)
@@ -88,7 +88,7 @@ def batched(items: Iterable[Item], size: Callable[[], int]) -> Iterator[list[Ite
 
 
 def request_files(paths: Iterable[str]) -> None:
-    """Has the disk fetch all these files at once. One after another, small uncached files take ten times as long."""
+    """Asks the kernel to prefetch these files. Read one after another, small uncached files take ten times as long."""
     for path in paths:
         with suppress(OSError):  # whoever reads the file will report the error
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

@@ -1,4 +1,4 @@
-"""loaderkit's version, and the check that a script runs on the code that it was measured with."""
+"""loaderkit's version, and the check that an exported script runs on the same code that was benchmarked."""
 
 import hashlib
 import shlex

@@ -1,6 +1,7 @@
-"""Reading a user's shards, Parquet files or objects as they are, with no store.
+"""Reading a user's shards, Parquet files or S3 objects directly ("as is"), without converting them to a store.
 
-The scan has noted where each sample lies. A packed one that it had to convert is read from its converted copy instead.
+A *pack* is a file that holds many samples: a tar shard or a Parquet file. The scan has recorded each sample's pack, row
+and column. If the scan had to convert a sample, its converted copy in the dataset's folder is read instead.
 """
 
 import json
@@ -19,14 +20,14 @@ if TYPE_CHECKING:  # planning needs no torch
 
 NOTE = "reads your files as they are, and each worker takes an equal stretch of them"
 
-Rows = Iterable[tuple[str, Mapping[str, Any]]]  # each with its key
-ReadPack = Callable[[str, str], Rows]  # from a pack's URL and the column that is wanted
+Rows = Iterable[tuple[str, Mapping[str, Any]]]  # each row's key, and its values by column
+ReadPack = Callable[[str, str], Rows]  # takes a pack's URL and the wanted column, and returns the pack's rows
 
 
 def can_read(reads: list[str], source: Source, packed: bool) -> bool:
-    """Returns whether a loader that `reads` these kinds of data can read the source as it is.
+    """Returns whether a loader can read the source directly. `reads` is the list of that name in its ABOUT.
 
-    Loose files on a disk don't count, as they are how every loader reads a store.
+    It is False for loose files on a local disk, which need no special support from a loader.
     """
     if not source.own.get("as_is", True):
         return False
@@ -55,7 +56,8 @@ class Packs:
                     lines_by_pack[place.file].append(json.dumps(row))
         self.urls = [f"{request.store}/{pack}" for pack in lines_by_pack]
         self.counts = [len(lines) for lines in lines_by_pack.values()]
-        # Each pack's samples are one text. Forked workers share that, where each would copy many small objects.
+        # Each pack's rows are kept as one string, whose memory forked workers share. With many small objects, each
+        # worker would end up with its own copy.
         self._samples_as_text = ["\n".join(lines) for lines in lines_by_pack.values()]
         self.steps = sharding.steps_in_stretches(request, self.counts)
 

@@ -14,7 +14,7 @@ from loaderkit.errors import UserError, some_of
 
 
 class SharedNotes:
-    """A dictionary of texts in a file, which all threads, workers and ranks share, and which outlives them.
+    """A dictionary of strings, kept in a file, so that all threads, workers, ranks and later runs share it.
 
     Each change is a line that is appended, so a process has to read only the lines that are new to it.
     """
@@ -58,7 +58,7 @@ class SharedNotes:
     def _read_new_lines(self, file: BinaryIO) -> None:
         file.seek(self._read_up_to)
         for line in file.readlines():
-            if not line.endswith(b"\n"):  # its writer was killed, or the disk was full
+            if not line.endswith(b"\n"):  # a partial line: its writer was killed, or the disk was full
                 file.truncate(self._read_up_to)
                 return
             key, text = json.loads(line)
@@ -79,15 +79,15 @@ class FaultLog:
     """What the loaders of one dataset have found wrong with its files since it was listed."""
 
     source: Source
-    left_out: LeftOut  # when it was listed
+    left_out: LeftOut  # the samples that were already left out when the dataset was listed
     max_unreadable: float | None
     unreadable: SharedNotes  # the reason, by the file's path or URL
-    remarks: SharedNotes  # on readable files that their conversion harms, likewise
+    remarks: SharedNotes  # how conversion harmed a readable file, by the file's path or URL
 
     def report(self, location: str, reason: str, consequence: str | None) -> None:
-        """Records an unreadable file, and raises if that makes too many.
+        """Records an unreadable file, and raises UserError if too many are now unreadable.
 
-        The first process to report a file names it in a warning, with the consequence. None gives no warning.
+        The first process to report a file prints a warning that ends with `consequence`, unless that is None.
         """
         is_new, count = self.unreadable.add(location, reason)
         if is_new and consequence:
@@ -95,13 +95,13 @@ class FaultLog:
         self._require_few(count)
 
     def remark(self, location: str, remark: str) -> None:
-        """Records what the conversion did to a file. Only the first few are named at once."""
+        """Records how conversion harmed a file. Only the first MOST_NAMED files get a warning right away."""
         is_new, count = self.remarks.add(location, remark)
         if is_new and count <= MOST_NAMED:
             warn(self.source.path, f"{self._name_of(location)} {remark}")
 
     def require_few(self) -> None:
-        """Raises if the files that are recorded, with those that were left out, are more than is allowed."""
+        """Raises UserError if the recorded files and those left out at listing together exceed `max_unreadable`."""
         self._require_few(len(self.unreadable.current()))
 
     def say(self) -> None:

@@ -10,7 +10,7 @@ SOURCES = Path(__file__).parents[2]  # the folder that holds the package
 
 
 def essence(node: object) -> object:
-    """Returns the code as plain values, with no comments, docstrings or layout. Every Python gives the same."""
+    """Returns a syntax tree as lists and dicts, without docstrings or formatting, the same in every Python version."""
     if isinstance(node, list):
         return [essence(item) for item in node if not _does_nothing(item)]
     if isinstance(node, ast.Constant):

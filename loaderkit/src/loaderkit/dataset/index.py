@@ -11,26 +11,30 @@ from loaderkit.dataset.source import Options
 from loaderkit.errors import UserError
 
 UNLABELLED = "unlabelled"  # the one class of samples that have no label
-FEWEST_TO_JUDGE = 16  # labels, to tell whether they are sorted
+FEWEST_TO_JUDGE = 16  # with fewer labels than this, they never count as sorted by class
 
 
 class Sample(NamedTuple):
     """One sample, as its layout found it."""
 
     name: str
-    # Boxes are as they were annotated. "size" is the image's, if that was stated; "relative" ones are fractions.
+    # The label, or the boxes as annotated. The key "size" has the image's size, if the annotations state it. The key
+    # "relative" is set if the boxes are fractions of that size.
     target: Target
-    data: bytes | None = None  # of a sample that is not a file of its own
+    data: bytes | None = None  # its bytes, if it is not a file of its own
     pack: str = ""  # the shard or Parquet file that it is in,
-    key: str = ""  # its row there,
-    part: str = ""  # and the column
+    key: str = ""  # the key of its row in that file
+    part: str = ""  # its column in that row
     fault: str | None = None  # why it can't be read, if its layout knows already
     may_hide_more_rows: bool = False  # the fault is in a file of many samples, and may have cost any number of them
 
 
 @dataclass
 class Index:
-    """The samples of one split. If the source asks for only so many `samples`, `images` and `files` give only those."""
+    """The samples of one split. If the source sets `samples`, `images` and `files` yield only that subset.
+
+    Despite its name, `images` yields the samples of any medium. A *pack* is a shard or Parquet file of many samples.
+    """
 
     classes: list[str]
     images: Callable[[], Iterable[Sample]]
@@ -39,14 +43,15 @@ class Index:
     counted: str = ""  # "about" or "at least", if the count isn't exact
     split: str = ""
     splits: list[str] = field(default_factory=list)
-    boxes: int | None = None  # of all its images, where that takes no further reading
-    per_class: Counter[int] | None = None  # likewise
-    # These two are for labels that are known only as the images go by. `classes` is right once they all have.
+    boxes: int | None = None  # the total number of boxes, if that is known without further reading
+    per_class: Counter[int] | None = None  # the count for each label, if that is known without further reading
+    # The next two fields are for layouts that discover their classes while `images` is iterated. `classes` is complete
+    # only after that, and the samples have provisional labels.
     learns_classes: bool = False
-    relabel: list[int] | None = None  # the final label for each number that was given meanwhile
+    relabel: list[int] | None = None  # the final label for each provisional label
     extents: dict[str, int] = field(default_factory=dict)  # how many bytes of each pack have been read
     packed_bytes: int = 0  # of all packs
-    sorted_by_class: bool = False  # whether the packs are, as far as they have been read
+    sorted_by_class: bool = False  # judged by the rows of the packs that have been read so far
     lost_folders: list[str] = field(default_factory=list)  # broken links, which may have had any number of samples
     notes: list[str] = field(default_factory=list)  # what was chosen, where there was a choice
     warnings: list[str] = field(default_factory=list)
@@ -59,7 +64,7 @@ class Index:
         ]
 
     def all_classes(self) -> list[str]:
-        """Returns the classes, after going through all samples if only that shows them."""
+        """Returns all classes. If the layout discovers them while reading, this first reads every sample."""
         if self.learns_classes:
             for _ in self.images():
                 pass
@@ -84,7 +89,10 @@ class NoSuchSplit(UserError):
 
 
 def is_sorted_by_class(labels: list[int]) -> bool:
-    """Returns whether neighbours share their class far more often than they would by chance."""
+    """Returns whether neighbours share their class far more often than they would by chance.
+
+    "Far more" is over halfway from the rate expected by chance to always.
+    """
     by_chance = sum((count / len(labels)) ** 2 for count in Counter(labels).values())
     alike = sum(one == other for one, other in pairwise(labels))
     return len(labels) >= FEWEST_TO_JUDGE and by_chance < 1 and alike / len(labels) > (1 + by_chance) / 2

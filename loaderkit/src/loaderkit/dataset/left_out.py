@@ -1,4 +1,7 @@
-"""What the check of a dataset left out: saying so, and stopping if it is more than a trace."""
+"""The samples that a scan left out as unreadable: warning of them, and stopping if they are too many.
+
+A *trace* is what is tolerated by default: at most 1% of the samples, or a single sample among five or more.
+"""
 
 import math
 import sys
@@ -34,7 +37,7 @@ class LeftOut:
     kept: int
     boxes: int  # of the samples that are kept
     unreadable: list[str]  # each one's name, with the reason
-    cut_off: list[str]  # those of them that stand for an unknown number of samples
+    cut_off: list[str]  # the entries of `unreadable` that may each hide an unknown number of samples
     tally: dict[str, int]  # what else was left out or dropped, by the reason
     warnings: list[str]
     # If the files were only listed: how many random ones were decoded, and how many of those were unreadable.
@@ -64,7 +67,7 @@ class LeftOut:
             )
 
     def loss_since(self, earlier: "LeftOut", source: Source) -> tuple[float, str]:
-        """Returns the share of an earlier check's samples or boxes that is no longer there, and that in words."""
+        """Returns the fraction of samples or boxes lost since an earlier scan, whichever is larger, and a message."""
         counts = {f"{source.traits.noun}s": (self.total, earlier.kept), "boxes": (self.boxes, earlier.boxes)}
         losses = []
         for nouns, (now, then) in counts.items():

@@ -15,7 +15,7 @@ from loaderkit.media.checked import Checked
 from loaderkit.parallel import batched
 
 SPOT_CHECKS = 128  # files that are decoded, so that a dataset that is mostly damaged is noticed at once
-SIZES_AT_ONCE = 100_000  # that a bucket is asked for
+SIZES_AT_ONCE = 100_000  # how many objects' sizes are looked up together in a bucket
 
 
 class Lister(Importer):
@@ -27,7 +27,7 @@ class Lister(Importer):
     def __init__(self, source: Source, folder: Path, copies: bool = True) -> None:
         super().__init__(source, folder, copies)
         self._verdicts = bytearray()
-        self._spot_checks: set[int] = set()  # their places in the source
+        self._spot_checks: set[int] = set()  # the positions in the source of the samples to spot-check
         self._spot_checked = 0
         self._spot_failures = 0
 
@@ -41,7 +41,7 @@ class Lister(Importer):
         super().take(_with_sizes_known(samples, tree) if tree and tree.remote else samples, tree)
 
     def look_for(self, sample: Sample, place: int) -> Look:
-        if sample.data is not None:  # it is no file of its own
+        if sample.data is not None:  # the layout gave its bytes, so there is no file to check later
             return Look.WHOLE
         if place in self._spot_checks:
             return Look.IN_PLACE
@@ -57,6 +57,7 @@ class Lister(Importer):
         super().note_step(step, outcome, tree)
 
     def keep(self, sample: Sample, checked: Checked) -> None:
+        # Only a sample that was fully checked, and converted if necessary, has a hash.
         self._verdicts.append(Verdict.PLAIN if checked.hash else Verdict.UNKNOWN)
         super().keep(sample, checked)
 
@@ -65,7 +66,7 @@ class Lister(Importer):
 
 
 def _with_sizes_known(samples: Iterable[Sample], bucket: Tree) -> Iterator[Sample]:
-    """Yields the samples once the bucket knows their sizes. Asked for many at once, it needs far fewer requests."""
+    """Yields the samples after caching their sizes in `bucket`. Looking many up at once takes far fewer requests."""
     for group in batched(samples, lambda: SIZES_AT_ONCE):
         bucket.stamps(sample.name for sample in group)
         yield from group

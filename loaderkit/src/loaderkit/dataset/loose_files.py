@@ -1,4 +1,8 @@
-"""Loose files: the plain format, which is numbered files with an index, and reading them as a map-style dataset."""
+"""Loose files: writing a store of numbered files with an index, and reading files as a map-style dataset.
+
+`FileDataset` reads either such a store or the user's own files. Where the scan converted a sample to a form that all
+decoders read alike, the user's file is the *original*, and the converted file in the dataset's folder is the *copy*.
+"""
 
 import errno
 import json
@@ -23,11 +27,12 @@ if TYPE_CHECKING:  # writing needs no torch
 INDEX = "index.jsonl"
 IN_PLACE = "in-place"  # a folder in a store of links. It tells FileDataset to read the user's own files.
 
-# A small object's time is nearly all round trip, so only many at once fill a link.
+# Downloading a small S3 object is nearly all latency, so it takes many parallel downloads to use the bandwidth.
 DOWNLOADS_PER_WORKER = 32
 DOWNLOAD_BYTES_PER_WORKER = 64_000_000
 DOWNLOADS_PER_PROCESS = 128
 
+# These errors mean that the process or system ran out of resources, so the file is not recorded as unreadable.
 NO_FAULT_OF_A_FILE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 MOST_SUBSTITUTES_TRIED = 1000
 
@@ -64,7 +69,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
 
 def _link_originals(dataset: Dataset, folder: Path) -> None:
-    """Links the originals of converted samples, so that whoever warms or evicts a store's files reaches them too."""
+    """Links the originals of converted samples, so that warming or evicting the store's page cache covers them too."""
     folder.mkdir()
     if dataset.source:
         for original in dataset.originals():
@@ -113,7 +118,7 @@ def original_locations(dataset: Dataset, in_bucket: bool) -> list[str]:
 
 
 def _locations(dataset: Dataset, bucket: str | None) -> list[str]:
-    """Returns where each sample is. With the URL of the user's bucket, an unchanged one is there."""
+    """Returns each sample's path. If `bucket` is the user's S3 URL, samples without a converted copy get a URL."""
     if bucket is None:
         return [dataset.location(entry) for entry in dataset.entries()]
     return [
@@ -122,9 +127,10 @@ def _locations(dataset: Dataset, bucket: str | None) -> list[str]:
 
 
 def _originals(dataset: Dataset, bucket: str | None) -> dict[int, str]:
-    """Returns where the originals of converted samples are, by id, as far as they are read in place of the copies.
+    """Returns the path or URL of each original that is to be read instead of its converted copy, by sample id.
 
-    They are not if their bucket was copied to the disk, or if this Python lacks the package that decodes them.
+    The copy is read if the user's bucket was downloaded to the disk, or if the package that decodes the original's
+    format is not installed.
     """
     root = bucket or dataset.source
     if root is None:
@@ -135,9 +141,10 @@ def _originals(dataset: Dataset, bucket: str | None) -> dict[int, str]:
 
 
 def reads_unchecked(about: Options, options: Options) -> bool:
-    """Returns whether a library with this ABOUT and these options can start on files that were only listed.
+    """Returns whether a library with this ABOUT and these options can start on files that no scan has decoded.
 
-    It can if it leaves both reading and decoding them to FileDataset. Another decoder would meet odd and damaged files.
+    It can if FileDataset both reads and decodes the files. A library's own decoder would be given files that are
+    damaged or need converting.
     """
     gpu_options = about.get("nvjpeg_options")  # of its recipe that decodes on the GPU, if it has one
     decodes_itself = about.get("decodes_itself") or (gpu_options and gpu_options.items() <= options.items())
@@ -255,7 +262,7 @@ class FileDataset:
 
 
 class Selection:
-    """A map-style dataset of the samples that pass the filter, for another format that has the plain format's index."""
+    """A map-style dataset of the samples that pass the filter, for a library's format that uses `write_index`."""
 
     def __init__(self, request: "Request", example_at: Callable[[int], dict[str, Any]]) -> None:
         self.places = [place for place, _ in list_files(request)]
@@ -278,6 +285,6 @@ def _reads_originals(request: "Request") -> bool:
 def _s3_objects(request: "Request", paths: list[str]) -> Any:
     from loaderkit.files.s3_connector import open_objects
 
-    # Some of a bucket's samples may have local copies. Their places are kept by a URL that is never read.
+    # A sample with a local copy gets a dummy URL, which is never read, so that the indices still match `paths`.
     urls = [path if path.startswith("s3://") else f"{request.store}/-" for path in paths]
     return open_objects(request.store, urls, downloads_at_once(request.dataset, request.workers))

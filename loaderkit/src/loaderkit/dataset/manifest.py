@@ -1,4 +1,8 @@
-"""A dataset, and the manifest that lists its samples."""
+"""A dataset, and the manifest that lists its samples.
+
+The scan writes the manifest into the dataset's folder, with a line for each sample. A dataset is *only listed* if the
+scan skipped decoding most of its files (see listing.py). Each file is then checked when it is first read.
+"""
 
 import json
 import random
@@ -55,11 +59,11 @@ class Verdict(IntEnum):
 class Place(NamedTuple):
     """Where a sample lies in the user's shards or bucket."""
 
-    file: str  # its own, or the shard or Parquet file that it is in
-    key: str  # its row there
-    part: str  # and the column
+    file: str  # the sample's own file, or the shard or Parquet file that holds it
+    key: str  # the key of its row in that file
+    part: str  # its column in that row
     length: int
-    is_unchanged: bool  # or else the dataset's folder has a converted copy
+    is_unchanged: bool  # false if the dataset's folder has a copy that is to be read instead
 
 
 class Original(NamedTuple):
@@ -135,7 +139,8 @@ class Dataset:
     std: list[float]
     encoding: str = "jpeg"  # or png; mixed, for both; or ppm, for raw pixels. Files' endings say nothing.
     origin: str = field(default="", kw_only=True)  # the user's folder, or its URL
-    levels: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  # that deeper pixels are scaled by
+    # The values of black and white for images of more than 8 bits, by the kind of pixel.
+    levels: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
     medium: str = field(default="image", kw_only=True)
     settings: Options = field(default_factory=dict, kw_only=True)  # of its medium, such as the window of text
     units: int = field(default=0, kw_only=True)  # the sum of its samples' lengths, if they have any
@@ -224,7 +229,10 @@ class Dataset:
         return Entries(self.folder / MANIFEST, bounds[:-1])
 
     def mixed(self, options: Options) -> Entries:
-        """Returns the entries shuffled, for a format that is read in stretches, where sorted classes barely mix."""
+        """Returns the entries in a fixed shuffled order, unless the option `shuffle_store` is false.
+
+        It is for formats that are read sequentially, whose batches would barely mix the classes of a sorted dataset.
+        """
         entries = self.indexed()
         if options.get("shuffle_store", True):
             random.Random(0).shuffle(entries.starts)
@@ -257,7 +265,7 @@ class Dataset:
         return data
 
     def _checked_now(self, entry: Entry, data: bytes) -> bytes:
-        from loaderkit.media.medium import medium_of  # which imports this module
+        from loaderkit.media.medium import medium_of  # imported here to avoid an import cycle
 
         try:
             return medium_of(self.medium).plain_bytes(data, entry, self)
@@ -286,5 +294,6 @@ class Dataset:
             request_files(map(self.location, entries))
 
 
-NOT_STORED = ("folder", "source", "origin", "progress", "faults")  # they depend on where and by whom it is opened
+# These fields depend on where and by which process the dataset is opened.
+NOT_STORED = ("folder", "source", "origin", "progress", "faults")
 FACTS = tuple(item.name for item in fields(Dataset) if item.name not in NOT_STORED)

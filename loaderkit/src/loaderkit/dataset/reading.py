@@ -1,4 +1,8 @@
-"""From a loose file to its example, in a loader's worker, which converts odd files and finds damaged ones."""
+"""Turning a loose file into a transformed example, in a loader's worker.
+
+A file is *plain* if a transform can take it unchanged, and *odd* if it must be converted first, like a CMYK JPEG. Its
+*verdict* records which it is, once that is known. Damaged files are detected here too.
+"""
 
 import mmap
 from pathlib import Path
@@ -28,10 +32,10 @@ class MappedBytes(mmap.mmap):
 
 
 class SampleReader:
-    """Gives a transform each file in a form that it can take.
+    """Passes each file to a transform, after converting the file if necessary.
 
-    It keeps a verdict on each file. A plain file goes straight to the transform, so that it costs one look-up more than
-    the transform itself. Any other is loaded by its medium first.
+    A file that is known to be plain goes straight to the transform, at the cost of one look-up of its verdict. Any
+    other file first goes through its medium's `load`.
     """
 
     def __init__(self, dataset: Dataset, odd_ids: list[int]) -> None:
@@ -53,7 +57,7 @@ class SampleReader:
         except Exception:
             if source is not file:
                 raise
-            # Only decoding the file tells whether it or the transform is at fault.
+            # The transform failed on the unconverted file. Decode the file fully to see which of the two is at fault.
             loaded = self._load(sample_id, file, target, location, decode=True)
             if loaded.is_plain:
                 raise

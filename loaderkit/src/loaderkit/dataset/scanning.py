@@ -1,4 +1,9 @@
-"""Checking a source's samples on every core, and writing their manifest."""
+"""Checking a source's samples on every core, and writing their manifest.
+
+`scan` runs an `Importer` over the samples. The importer makes a `Step` for each sample, groups the steps into tasks,
+and sends a worker process an `Order` for each step that needs a check. A check's *outcome* is a `Checked`, or a string
+that says why the sample is unreadable. The outcomes are written in the source's order.
+"""
 
 import json
 import shutil
@@ -35,17 +40,17 @@ from loaderkit.parallel import cores, in_processes, request_files
 TASK_BYTES = 4_000_000  # that a process is given to check at once
 MOST_IN_A_TASK = 256  # samples
 MOST_UNREADABLE_NAMED = 100
-# How the keys of the tally begin for what is lost, but is in no warning.
+# Prefixes of the tally's keys that count lost data which no other warning mentions. `left_out` reports these.
 LOSSES = ("boxes dropped", "left out: repeated", "passed over: outside")
 
 
 class Look(Enum):
-    """How closely a sample is examined. Each is one of `Medium`'s methods."""
+    """How closely a sample is examined. Each member selects one of `Medium`'s methods."""
 
-    WHOLE = auto()
-    IN_PLACE = auto()
-    HEADER = auto()
-    PRESUMED = auto()  # its file is not opened
+    WHOLE = auto()  # `check`: decode it, and make a converted copy if it needs one
+    IN_PLACE = auto()  # `check_in_place`: decode it, but make no copy if a loader can convert it
+    HEADER = auto()  # `check_header`: read only what the manifest needs
+    PRESUMED = auto()  # `presume`: don't open its file
 
 
 class Step(NamedTuple):
@@ -53,7 +58,7 @@ class Step(NamedTuple):
 
     sample: Sample
     look: Look
-    outcome: Checked | str | None = None  # if no process has to check it
+    outcome: Checked | str | None = None  # set if the outcome is known without a check in a worker process
 
 
 class Order(NamedTuple):
@@ -67,8 +72,8 @@ class Order(NamedTuple):
 class Importer:
     """Checks samples and writes their manifest into a folder. It keeps only totals in memory.
 
-    A sample that has to be converted is written into the folder. So is one that is no local file, unless `copies` is
-    off, for a loader that reads it where it lies.
+    A sample that has to be converted is written into the folder. With `copies`, so is every sample that lies in a shard
+    or a bucket. Turn `copies` off for a loader that reads the user's shards or bucket directly.
     """
 
     def __init__(self, source: Source, folder: Path, copies: bool = True) -> None:
@@ -96,7 +101,7 @@ class Importer:
 
         self.tally: Counter[str] = Counter()  # what was passed over, dropped or kept
         self.unreadable: list[str] = []  # each one's name, with the reason
-        self.cut_off: list[str] = []  # those of them that stand for an unknown number of samples
+        self.cut_off: list[str] = []  # the entries of `unreadable` that may each hide an unknown number of samples
         self.warnings: list[str] = []
         self._seen = 0  # samples, readable or not
         self._seen_bytes = 0
@@ -151,7 +156,7 @@ class Importer:
         return Look.WHOLE
 
     def _prepared(self, step: Step, tree: Tree) -> Step:
-        """Returns the step with its outcome if the file needn't be opened, or with its data if that is in a bucket."""
+        """Returns the step with its outcome set if no check is needed, or else with a bucket's file downloaded."""
         sample = step.sample
         if sample.fault:
             return step._replace(outcome=sample.fault)
@@ -288,7 +293,7 @@ class Importer:
         self._originals.close()
 
     def relabel(self, labels: list[int]) -> None:
-        """Closes the manifest, and gives each sample in it the label that `labels` has at its present one."""
+        """Closes the manifest, and replaces each sample's label `n` in it with `labels[n]`."""
         self.close()
         partial = self.folder / f"{MANIFEST}.new"
         with (self.folder / MANIFEST).open() as old, partial.open("w") as new:
@@ -352,9 +357,10 @@ SomeImporter = TypeVar("SomeImporter", bound=Importer)
 def scan(
     source: Source, make: Callable[[Source], SomeImporter], fill: Callable[[SomeImporter], list[str]]
 ) -> tuple[SomeImporter, list[str]]:
-    """Returns an importer from `make` that `fill` has given the samples, and the classes that `fill` returned.
+    """Runs a scan. Returns the importer that `make` created, and the classes that `fill` returned.
 
-    If the samples show that they need another rule, such as one range for all deep images, all are scanned again.
+    `fill` feeds the samples to the importer. If they turn out to need one common setting, such as one range of values
+    for all 16-bit images, the scan is run again with that setting.
     """
     while True:
         importer = make(source)

@@ -39,7 +39,7 @@ class Source:
     encoding: str = "jpeg"  # with png, JPEGs are converted too; empty if the samples are no images
     holdout: float = 0  # the share that is set aside for validation
     levels: dict[str, list[float]] = field(default_factory=dict)  # the values of black and white, by the kind of pixel
-    own: Options = field(default_factory=dict)  # the settings that only its kind has
+    own: Options = field(default_factory=dict)  # the settings that are specific to its layout or medium, such as `file`
     archives: dict[str, str] = field(default_factory=dict)  # downloaded files, by role
 
     @property

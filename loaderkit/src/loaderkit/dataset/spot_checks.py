@@ -71,7 +71,7 @@ def _read(location: str) -> bytes:
 
 
 def _forget_the_readable(checker: _Checker, log: FaultLog, recorded: set[str]) -> None:
-    """Keeps only those recorded files that are still unreadable. One may have been mended, or its disk be back."""
+    """Removes files from the log that are readable again, as after they were repaired or their disk came back."""
     if not recorded:
         return
     sample_ids = [sample_id for sample_id, location in enumerate(checker.locations) if location in recorded]
@@ -81,7 +81,7 @@ def _forget_the_readable(checker: _Checker, log: FaultLog, recorded: set[str]) -
 
 
 def _check_until_clear(checker: _Checker, log: FaultLog) -> None:
-    """Checks random files until too many have been unreadable, or until the share among them is one that is allowed."""
+    """Checks random files until their failure rate is within the limit. `log.report` raises if too many fail."""
     checked = log.left_out.spot_checked
     failures = log.left_out.spot_failures
     if checked >= log.left_out.total:

@@ -1,6 +1,9 @@
 """Listing, checking, shrinking and converting a user's data once, and again whenever a file of it changes.
 
 A store's folder is STORES/<source and settings>/<version of the data>. It has a folder for each thing that was made.
+
+Those things are the scanned dataset, its shrunk copies, and its conversions to libraries' formats. A new *version*
+starts whenever the user's files or the scanning code change. STORES is the folder that an export's load_data.py sets.
 """
 
 import errno
@@ -39,14 +42,14 @@ FACTS = "facts.json"
 LEFT_OUT = "left-out.json"
 REMARKS = "remarks.jsonl"
 IN_USE = "in use"  # each process that uses a version holds a shared lock on this file
-MANY_GONE = 0.1  # of an earlier store's samples: that is said at every start, and the store is kept
-MOST_GONE = 0.5  # it stops
+MANY_GONE = 0.1  # if more than this fraction of an earlier version's samples is gone, warn and keep that version
+MOST_GONE = 0.5  # if more than this fraction is gone, raise an error
 CANNOT_WRITE = (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT)
 DIGEST_LENGTH = 12
 
 
 class Store:
-    """What is made from the source as it is now. Ranks that start together wait for the one that makes it."""
+    """The datasets and conversions of the source's current version. One rank makes each while the others wait."""
 
     def __init__(self, reader: ModuleType, source: Source, parent: Path, max_unreadable: float | None = None) -> None:
         """Lists the source with `reader`, its module of layouts/. Nothing is written until a dataset is asked for."""
@@ -60,10 +63,11 @@ class Store:
         self._max_unreadable = max_unreadable
         self._medium = medium_of(source.medium)
         self._fuller: list[Path] = []  # earlier versions that had much more of the data
-        self._unchecked: dict[bool, Dataset] = {}  # by whether it has copies
+        self._unchecked: dict[bool, Dataset] = {}  # the results of `unchecked`, by its argument `copies`
         self.split = self._index.split
         self.splits = self._index.splits
-        self.name = _digest(source.path, self.split, source.own.get("file"))  # the same whatever the files hold
+        # Identifies the path and split, and stays the same when the files change.
+        self.name = _digest(source.path, self.split, source.own.get("file"))
 
     @cached_property
     def _tree(self) -> Tree:
@@ -150,7 +154,7 @@ class Store:
             source=self.source,
             left_out=_read_left_out(dataset.folder / LEFT_OUT),
             max_unreadable=self._max_unreadable,
-            # It lies beside the versions, as a file stays unreadable when others are added.
+            # This log is shared by all versions, as a file stays unreadable when other files are added.
             unreadable=SharedNotes(self.folder.parent / f"unreadable-{dataset.folder.name}.jsonl"),
             remarks=SharedNotes(dataset.folder / REMARKS),
         )
@@ -257,7 +261,7 @@ class Store:
 
         folder = self._once(name, write, message)
         stored = Dataset.from_facts(folder, self.source.path, json.loads((folder / FACTS).read_text()))
-        # The size, the mean and the deviation are only the transform's, so the store holds whatever they are.
+        # Only the transform uses size, mean and std, so the stored dataset stays valid when they change.
         size = self.source.size
         resize = stored.resize
         if size != stored.size:
@@ -287,7 +291,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Explains why the stores' folder can't be written."""
+        """Turns an OSError from a read-only, forbidden or full disk into a UserError that says what to do."""
         try:
             yield
         except OSError as error:

@@ -44,7 +44,7 @@ def moved(value: Any, device: torch.device) -> Any:
 
 
 class Buffers:
-    """Memory for batches of one shape, used again once nothing refers to it. Fresh pages cost more than decoding."""
+    """A pool of arrays of one shape, each reused once nothing refers to it. New pages cost more than decoding."""
 
     def __init__(self) -> None:
         self.free: list[np.ndarray] = []

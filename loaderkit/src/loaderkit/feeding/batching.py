@@ -19,7 +19,7 @@ class Batching:
     collate: Callable[[list[Example]], Any]  # a DataLoader's collate_fn
 
     def filler(self, transform: "Transform", size: int, device: torch.device) -> Callable[[Iterable[Example]], Any]:
-        """Returns the tuned `collate` for threads. It takes the examples one at a time, as they are made."""
+        """Returns the collate function for tuned recipes that use threads. It consumes the examples one at a time."""
         return lambda examples: self.collate(list(examples))
 
     def as_arrays(self, examples: list[Example]) -> Any:
@@ -31,11 +31,11 @@ class Batching:
         return arrays
 
     def finish(self, epoch: "Epoch", request: "Request") -> "Epoch":
-        """Returns the epochs with the work done that the transform has left to its batches."""
+        """Wraps `epoch` so that each batch gets the steps that the transform deferred, such as normalising."""
         return epoch
 
     def has_full_batches(self, request: "Request", library_has_them: bool) -> bool:
-        """Returns whether the feed will have `full_steps`, given whether the library's own has."""
+        """Returns whether the final feed will set `full_steps`, given whether the library's feed sets it."""
         return library_has_them
 
     def feed(self, read: Read, request: "Request") -> "Feed":

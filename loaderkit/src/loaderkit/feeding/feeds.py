@@ -24,7 +24,7 @@ class Start:
     """Where a library is to begin reading."""
 
     epoch: int  # the epoch that is asked for
-    first_epoch: int  # the same; or, to resume, the epoch that the saved reader had begun with
+    first_epoch: int  # equal to `epoch`, except on resuming: then the epoch that the saved reader began with
     state: Any = None  # the saved reader's state
 
 
@@ -37,13 +37,17 @@ class Reading:
 
 
 class InSequence:
-    """The epochs of a library that reads on into the next. It starts anew after a jump, or an epoch that was left."""
+    """Serves epochs by number from a reader that can only run on from one epoch into the next.
+
+    It starts a new reader if an epoch is asked for out of order, if the last one was left early, or if a state was
+    loaded.
+    """
 
     def __init__(self, start: Callable[[Start], Reading]) -> None:
         self._start = start
         self._reading = start(Start(epoch=0, first_epoch=0))
         self._first_epoch = 0
-        self._next_epoch: int | None = 0  # that the reader would give; None in the middle of an epoch
+        self._next_epoch: int | None = 0  # the epoch that the reader would give next; None in the middle of an epoch
         self._loaded: dict[str, Any] | None = None
 
     def __call__(self, number: int) -> Iterator[Batch]:

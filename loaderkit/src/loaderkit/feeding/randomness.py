@@ -22,7 +22,7 @@ SeedOf = Callable[[int], int | None]  # from a sample's id to its seed; None lea
 Item = TypeVar("Item")
 
 NO_EPOCH = -1
-FOR_NUMPY = 0x9E3779B9  # any 32 bits, which turn a seed into another
+FOR_NUMPY = 0x9E3779B9  # an arbitrary constant, XORed into a seed to give NumPy a different one
 
 # The functions of torch that draw from its global generator unless they are given another.
 TAKE_A_GENERATOR = frozenset(
@@ -104,12 +104,15 @@ def _seed_python_and_numpy(seed: int) -> None:
 
 
 def is_beside_the_script() -> bool:
-    """Returns whether this thread may run while the script draws from the global generators."""
+    """Returns whether this is a background thread, which may run while the script uses the global generators."""
     return threading.get_ident() != threading.main_thread().ident
 
 
 def with_private_generators(items: Iterable[Item], seed: int) -> Iterator[Item]:
-    """Yields the items of a library that shuffles with the global generators, which it finds in a state of its own."""
+    """Yields the items of a library that shuffles with the global generators, without affecting the script's.
+
+    The library gets a separate state, made from `seed`, which is swapped in while each item is fetched.
+    """
     with seeded(seed):
         iterator = iter(items)
         state = GlobalState.current()
@@ -174,7 +177,8 @@ class Draws:
         """Returns `as_global` for code that makes all of the sample's draws. In a DataLoader's worker it costs less."""
         if self.seed is None or not get_worker_info() or is_beside_the_script():
             return self.as_global(only_torch)
-        torch.default_generator.manual_seed(self.seed)  # a worker has no script's numbers to keep
+        # The script doesn't run in a worker, so no state needs restoring.
+        torch.default_generator.manual_seed(self.seed)
         if not only_torch:
             _seed_python_and_numpy(self.seed)
         return nullcontext()

@@ -36,19 +36,21 @@ class Feed:
 
     epoch: Epoch
     read_ahead: int  # how many samples one rank may have read ahead of the consumer
-    notes: list[str] = field(default_factory=list)  # where its work differs from other loaders'
+    notes: list[str] = field(default_factory=list)  # sentences on how its work differs from other loaders'
     steps: int | None = None  # batches in an epoch, on this rank
-    operators: str = ""  # if the library runs steps of the transform with its own code, which ran where
+    operators: str = ""  # says which steps of the transform ran where, if the library runs some with its own code
     gpu_decodes: bool = False  # so the CPU's ceiling doesn't apply to it
     enlarging: str = ""  # how it enlarges small images, if that is unlike Pillow
     # These two are set if the library can resume. The state is taken after a batch. It is loaded into a new feed,
     # which is then asked for that same epoch and gives the rest of it: nothing, after its last batch.
     state_dict: Callable[[], Any] | None = None
     load_state_dict: Callable[[Any], None] | None = None
-    count_steps: Callable[[int], int] | None = None  # of this epoch, or nearly, where `steps` isn't known
-    by_duration: bool = False  # its batches of audio are padded already, and hold as many seconds, not as many samples
-    units: int | None = None  # the lengths of this rank's samples together, if they are the same in every epoch
-    full_steps: int | None = None  # batches of a whole `batch_size` in an epoch, if all ranks have that many
+    # Takes an epoch's number, and counts or estimates its batches if `steps` is None.
+    count_steps: Callable[[int], int] | None = None
+    by_duration: bool = False  # its audio batches are already padded, and sized by duration instead of by sample count
+    units: int | None = None  # the total length of this rank's samples, if that is the same in every epoch
+    # The number of full batches in an epoch, if it is the same on all ranks; `drop_last` needs it.
+    full_steps: int | None = None
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,9 @@ class Request:
     filter: ClassFilter | None
     options: Options
     scratch: Path  # empty at the start, deleted at the end
-    tuned: bool = field(default=False, kw_only=True)  # the recipe
+    tuned: bool = field(default=False, kw_only=True)  # whether to use the tuned recipe
     given: Any = field(default=None, kw_only=True)  # the transform, as its author wrote it; None for `paper`
-    # If true, `given` is for training, and without `augment` it loses its random steps. Otherwise it runs as it is.
+    # If true, `given` is a training transform, and its random steps are removed when `augment` is false.
     given_for_training: bool = field(default=False, kw_only=True)
     as_is: bool = field(default=False, kw_only=True)  # `store` is the user's own shards or bucket; see as_is.py
     nodes: int = field(default=1, kw_only=True)  # the machines that share the ranks
@@ -176,11 +178,11 @@ class Request:
         return self.batching.collate
 
     def batch_filler(self) -> Callable[[Iterable[Example]], Batch]:
-        """Returns the tuned `collate` for threads. It takes the examples one at a time, as they are made."""
+        """Returns the collate function for tuned recipes that use threads. It consumes the examples one at a time."""
         return self.batching.filler(self.transform, self.batch_size, self.device)
 
     def finish(self, epoch: Epoch) -> Epoch:
-        """Normalises the batches, if the transform has left that to them. Tuned batches also go to the GPU."""
+        """Wraps `epoch` to normalise each batch, if the transform deferred that. Tuned batches also go to the GPU."""
         return self.batching.finish(epoch, self)
 
     def feed_from(self, read: Callable[[Any], Feed]) -> Feed:

@@ -1,4 +1,8 @@
-"""Batches of samples that differ in length: text and audio."""
+"""Batches of samples that differ in length: text and audio.
+
+A library delivers `Ragged` batches. A medium's subclass of `Regrouping` turns those into `Sequences`, by packing text
+into windows or by padding audio.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +16,7 @@ from loaderkit.feeding.batching import Batching, Example, Read
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.to_gpu import SideStream
 
-SHARED_FROM = 1 << 19  # bytes; less leaves a worker sooner through its pipe than through shared memory
+SHARED_FROM = 1 << 19  # bytes; a smaller batch leaves a worker faster through its pipe than through shared memory
 
 
 class Ragged(NamedTuple):
@@ -31,7 +35,7 @@ class Ragged(NamedTuple):
 class Sequences(NamedTuple):
     """What a model takes."""
 
-    ids: torch.Tensor  # of text, the documents that were read for it, which may reach into later batches
+    ids: torch.Tensor  # for text, the documents read for this batch; their tokens may spill into later batches
     inputs: torch.Tensor  # N×T
     labels: Any  # N×T tokens, N classes, or N transcripts
     lengths: torch.Tensor | None = None  # if the rows are padded. They stay on the CPU, as CTC and packing want them.

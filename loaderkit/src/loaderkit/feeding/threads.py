@@ -18,7 +18,7 @@ def use_one_thread() -> None:
 
 @contextmanager
 def threads_kept(meanwhile: int | None = None) -> Iterator[None]:
-    """Gives torch its number of threads back afterwards, whoever changes it."""
+    """Restores torch's number of threads on exit. `meanwhile` is the number to use inside the block."""
     before = torch.get_num_threads()
     if meanwhile and meanwhile != before:
         torch.set_num_threads(meanwhile)

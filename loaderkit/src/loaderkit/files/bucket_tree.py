@@ -12,10 +12,10 @@ from loaderkit.files.trees import Item, Listing, Result, Tree, is_hidden
 from loaderkit.parallel import in_order
 
 AT_ONCE = 32  # requests
-FIRST_PAGE = 100  # keys; a first look often needs only one
+FIRST_PAGE = 100  # keys; few, as a caller often needs only the first file
 PAGE = 1000
-FOLDER_MARKS = ("/", "_$folder$")  # how the keys of the empty objects end, with which consoles mark a folder
-MOST_ASKED_FOR = 5000  # of more objects than that, listing their folders takes fewer requests
+FOLDER_MARKS = ("/", "_$folder$")  # endings of the empty objects that S3 consoles create to mark a folder
+MOST_ASKED_FOR = 5000  # for more objects than this, listing their folders takes fewer requests than a HEAD each
 
 
 class Page(NamedTuple):
@@ -39,7 +39,7 @@ class Bucket(Tree):
         self._access = access_to(root)
 
     def _pages(self, start: str, first: int = PAGE, **settings: str) -> Iterator[Page]:
-        """Yields the pages of the names that start so, with up to `first` on the first. The settings are S3's."""
+        """Yields pages of the names that begin with `start`, at most `first` on page one. `settings` go to S3."""
         for page in listing_pages(self._access.client(), self.bucket, self.prefix + start, first, **settings):
             files = []
             for listed in page.get("Contents", ()):
@@ -64,7 +64,8 @@ class Bucket(Tree):
 
     def subfolders(self, folder: str) -> list[str]:
         listing = self.glimpse(folder)
-        if not listing.whole and len(listing.folders) > len(listing.files):  # else it would list all the images
+        # Finish a partial listing only if it is mostly folders. Otherwise that would list every image.
+        if not listing.whole and len(listing.folders) > len(listing.files):
             self._listings[folder] = self._list_whole(folder)
         return self._listings[folder].folders
 

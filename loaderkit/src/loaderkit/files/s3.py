@@ -15,7 +15,7 @@ PAGE_KEYS = 1000  # the most that S3 lists at once
 
 Kept = TypeVar("Kept")
 
-_accesses: dict[object, "Access"] = {}  # which forked workers inherit
+_accesses: dict[object, "Access"] = {}  # the cache of `access_to`, which forked workers inherit
 _kept: dict[object, Any] = {}
 _keeping = threading.RLock()
 
@@ -69,12 +69,12 @@ class Access:
             return _create_client(_session(), self, patient, connections)
 
     def client(self) -> Any:
-        """Returns this process's own patient client, which its threads share."""
+        """Returns the client that this process's threads share. It has long timeouts and more retries."""
         return kept_in_process(self, lambda: self.connect(patient=True, connections=CONNECTIONS))
 
 
 def access_to(url: str, endpoint: str | None = None, region: str | None = None) -> Access:
-    """Returns how to reach the bucket of this URL. An `endpoint` or `region` goes before the user's settings."""
+    """Returns how to reach the bucket of this URL. An `endpoint` or `region` overrides the user's settings."""
     bucket, _ = split_url(url)
     key = (bucket, endpoint, region, _settings())
     with _keeping:
@@ -116,7 +116,7 @@ def _settings() -> tuple[tuple[str, str], ...]:
 
 
 def _forget_after_fork() -> None:
-    """Two processes that shared a connection would get each other's answers."""
+    """Drops the cached clients in a forked child. Processes sharing a connection would get each other's answers."""
     global _kept, _keeping
     _kept = {}
     _keeping = threading.RLock()
@@ -146,7 +146,7 @@ def _create_client(session: Any, access: Access, patient: bool, connections: int
 def _resolve(bucket: str, endpoint: str | None, region: str | None) -> Access:
     """Returns the access that the user's settings give. On AWS itself, the bucket is asked for its region."""
     session = _session()
-    # botocore alone passes over AWS_REGION.
+    # botocore itself ignores AWS_REGION, so it is read here.
     usual_region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
     style = (session.get_config_variable("s3") or {}).get("addressing_style", "auto")
     if style not in ("auto", "path", "virtual"):
@@ -170,7 +170,7 @@ def _resolve(bucket: str, endpoint: str | None, region: str | None) -> Access:
 
 
 def _region_of(bucket: str, client: Any) -> str | None:
-    """Returns the bucket's region, as not every library follows AWS's redirect to it. Even a refusal names it."""
+    """Returns the bucket's region, as not every library follows AWS's redirect. Even an error response names it."""
     try:
         answer = client.head_bucket(Bucket=bucket)
     except client.exceptions.ClientError as error:

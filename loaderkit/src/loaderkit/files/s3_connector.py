@@ -23,7 +23,8 @@ def open_objects(store: str, urls: list[str], connections: int) -> Any:
     """Returns a map-style dataset with a reader for each URL. They all lie in the bucket of `store`."""
     access = access_to(store)
     config = S3ClientConfig(
-        throughput_target_gbps=max(0.4 * connections, 10),  # it opens one connection per 0.4 of this, so 25 by default
+        # The client opens one connection per 0.4 Gbps of its target. The default of 10 gives 25.
+        throughput_target_gbps=max(0.4 * connections, 10),
         force_path_style=access.path_style,
         unsigned=not access.signed,
     )

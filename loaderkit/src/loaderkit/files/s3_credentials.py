@@ -47,7 +47,8 @@ def can_be_served(creds: Any) -> bool:
 def current_keys(creds: Any) -> tuple[Any, datetime | None]:
     """Returns the keys, renewed if that is due, and a time until which they last. Lasting keys have no such time."""
     creds.get_frozen_credentials()
-    expiry = getattr(creds, "_expiry_time", None)  # before the keys, which another thread may renew meanwhile
+    # Read before the keys, so that a renewal by another thread can't pair old keys with a new expiry.
+    expiry = getattr(creds, "_expiry_time", None)
     return creds.get_frozen_credentials(), expiry and expiry.astimezone(timezone.utc)
 
 
@@ -121,7 +122,8 @@ def native_variables(access: Access) -> Variables:
         "AWS_DEFAULT_REGION": access.region,
         "AWS_ENDPOINT_URL": access.endpoint,
         "AWS_ENDPOINT_URL_S3": None,
-        # AWS's C library knows only the second, and would send the default profile's keys to this one's endpoint.
+        # AWS's C library ignores AWS_DEFAULT_PROFILE, and would send the default profile's keys to the endpoint of the
+        # profile that it names.
         "AWS_PROFILE": os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE"),
     }
     creds = credentials()

@@ -56,7 +56,7 @@ class Download(io.RawIOBase):
         super().close()
 
     def _next_piece(self, size: int) -> bytes:
-        """botocore retries a request only until its headers have come, so a body that breaks off is resumed here."""
+        """Returns up to `size` more bytes. It resumes a body that breaks off, which botocore's retries don't cover."""
         from botocore.exceptions import BotoCoreError
         from urllib3.exceptions import HTTPError
 
@@ -66,7 +66,7 @@ class Download(io.RawIOBase):
                 piece = self._body.read(size)
             except (BotoCoreError, HTTPError, OSError) as error:
                 pause_s = next(pauses, None)
-                if pause_s is None or not self.etag:  # without one, the rest might be of another version
+                if pause_s is None or not self.etag:  # without an ETag, the rest might be of another version
                     cause = type(error).__name__
                     raise UserError(
                         f"the download of {self.url} broke off, and could not be resumed ({cause})"

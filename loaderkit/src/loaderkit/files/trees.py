@@ -74,8 +74,8 @@ class Tree:
     def __init__(self, root: str) -> None:
         self.root = root
         self._listings: dict[str, Listing] = {}
-        self.links_back: set[str] = set()  # that have been met, and not followed
-        self.broken_links: set[str] = set()  # that have been met
+        self.links_back: set[str] = set()  # the links to an enclosing folder seen so far, which are not followed
+        self.broken_links: set[str] = set()  # those seen so far
         self.progress: Callable[[], None] = no_progress  # is called while it lists, for whoever watches for a hang
 
     def location(self, name: str) -> str:
@@ -158,7 +158,7 @@ class Tree:
         return os.path.isfile(as_path(self.location(name)))  # noqa: PTH113  (pathlib is slower, here and below)
 
     def starting_with(self, name: str) -> list[str]:
-        """Returns the files whose names start so, if a `glimpse` of their folder may have missed them."""
+        """Returns the files whose names begin with `name`, in case `glimpse` missed them. On a disk it misses none."""
         return []
 
     def read(self, name: str) -> bytes:
@@ -206,10 +206,10 @@ def open_tree(root: str) -> Tree:
 
 
 def located(source: Source, path: str) -> Source:
-    """Returns the source at another path or URL.
+    """Returns a copy of the source that points at `path`, which may be a URL.
 
-    That may also name a table, annotations or a pattern of shards. The source's path is then their folder, and its
-    `file` is the rest.
+    `path` may also name a table, an annotations file or a pattern of shards. The source's `path` is then the folder,
+    and its setting `file` is the rest.
     """
     is_remote = path.startswith("s3://")
     if is_remote:

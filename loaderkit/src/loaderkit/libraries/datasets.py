@@ -45,8 +45,8 @@ ABOUT = {
 # `load_dataset` would report each call to a counter. A variable comes too late if a script has imported the library.
 datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
 
-SHARD_BYTES = 500_000_000  # its max_shard_size
-ROWS = 100  # in a batch of Arrow, its number for images
+SHARD_BYTES = 500_000_000  # Datasets' default max_shard_size
+ROWS = 100  # rows in an Arrow record batch; Datasets' own number for images
 SHARDS_AT_ONCE = 10  # that shuffle() reads in each worker, on threads
 BLOCK_BYTES = 50 << 20  # that s3fs reads at a time
 
@@ -176,7 +176,7 @@ def _in_one_block(request: Request) -> int:
 def _fetched(request: Request, counts: list[int]) -> int:
     """Returns how many samples a worker may have read that are not yet in its shuffle buffer.
 
-    Each open shard has one block of s3fs, and two batches of Arrow. Their queues add up to thrice the buffer.
+    Each open shard holds one s3fs block and two Arrow batches. The shards' queues add three shuffle buffers.
     """
     per_shard = min(max(counts), _in_one_block(request) + 2 * ROWS)
     open_shards = min(SHARDS_AT_ONCE, math.ceil(len(counts) / max(request.workers, 1)) + 1)

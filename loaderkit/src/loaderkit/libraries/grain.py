@@ -48,7 +48,8 @@ MOST_EPOCHS = 1_000_000
 
 
 def write(dataset: Dataset, store: Path, options: Options) -> None:
-    sink = ArrayRecordWriter(str(store / FILE), "group_size:1,uncompressed")  # as it asks for random access
+    # The settings that ArrayRecord advises for random access.
+    sink = ArrayRecordWriter(str(store / FILE), "group_size:1,uncompressed")
     for entry, image in dataset.samples():
         sink.write(json.dumps([entry.id, entry.target]).encode() + b"\n" + image)
     sink.close()

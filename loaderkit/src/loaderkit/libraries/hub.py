@@ -145,7 +145,7 @@ def _make_loader(request: Request, table: Any) -> Any:
         target = {"labels": row["labels"], "boxes": row["boxes"]} if detection else {"label": row["labels"][0]}
         image = row["images"].tobytes() if encoding == "mixed" else row["images"]
         example = transform(row["ids"][0], image, target)
-        return {name: np.asarray(value) for name, value in example.items()}  # its buffer weighs only arrays
+        return {name: np.asarray(value) for name, value in example.items()}  # Hub's shuffle buffer can size only arrays
 
     value_type = np.dtype(np.uint8 if transform.deferred else np.float32)
     sample_bytes = math.prod(transform.shape) * value_type.itemsize

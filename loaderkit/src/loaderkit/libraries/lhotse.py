@@ -43,7 +43,7 @@ BUFFER = 20_000  # cuts that it shuffles and sorts at once
 
 
 def has_full_batches(options: Options, streams: bool) -> bool:
-    """Returns False, as its batches hold as many seconds, not as many recordings."""
+    """Returns False, as Lhotse sizes its batches by duration, not by the number of recordings."""
     return False
 
 
@@ -57,7 +57,8 @@ def read(request: Request) -> Feed:
 
     def sampler_for(epoch: int) -> DynamicBucketingSampler:
         sampler = DynamicBucketingSampler(
-            cuts.shuffle(rng=random.Random(request.seed)),  # its buffer mixes only so far, and classes come sorted
+            # The sampler shuffles only within its buffer, and the cuts come sorted by class.
+            cuts.shuffle(rng=random.Random(request.seed)),
             max_duration=request.batch_size * mean_seconds,
             num_buckets=max(buckets, 2),
             shuffle=True,

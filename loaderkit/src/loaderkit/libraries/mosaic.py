@@ -46,20 +46,20 @@ LARGEST_SHARD_BYTES = 2**32 - 1  # that its offsets can address
 HEADER_BYTES = 1000  # more than a shard's header and one sample's other columns take
 SHUFFLE_BLOCK = 5_000_000  # samples over which its algorithm py1e scatters a shard, at most
 
-# It numbers its shared memory from 0, so two jobs that start together would take the same.
+# Mosaic numbers its shared memory blocks from 0, so two jobs that start together would take the same names.
 # Whoever starts several jobs on one machine can give each its own digits in this variable.
 prefix._each_prefix_int = lambda: itertools.count(100 * int(os.environ.get("LOADERKIT_SHM_PREFIX", 0)))
 
 
 class Downloader(S3Downloader):
-    """Its own downloader, with the bucket's settings. It would take only an endpoint, from a variable of its own."""
+    """Mosaic's S3 downloader, with the user's S3 settings. The original takes only an endpoint, from a variable."""
 
     def __init__(self, access: Access) -> None:
         super().__init__()
         self.access = access
 
     def _create_s3_client(self, unsigned: bool = False, timeout: float = 60) -> None:
-        if unsigned:  # it answers any status 400 by trying again without credentials, and without end
+        if unsigned:  # after any status 400, Mosaic would retry without credentials for ever
             raise UserError("S3 refused Mosaic's request (400); check the credentials")
         options = self.access.boto3_options(read_timeout=timeout, retries={"mode": "adaptive"})
         self._s3_client = boto3.Session().client("s3", **options)
@@ -113,6 +113,6 @@ def read(request: Request) -> Feed:
         state_dict=loader.state_dict,
         load_state_dict=loader.load_state_dict,
     )
-    # The first sample of a shard to come brings all of that shard.
+    # Reading any sample of a shard downloads the whole shard.
     fetched = SHUFFLE_BLOCK // request.ranks + max(request.workers, 1) * dataset.predownload
     return with_local_copy(request, feed, fetched)

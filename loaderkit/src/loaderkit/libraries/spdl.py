@@ -70,7 +70,7 @@ def read(request: Request) -> Feed:
     def build_pipeline() -> Any:
         """Every stage keeps its items in order. By default they would come as they happen to be finished."""
         stages = PipelineBuilder()
-        if downloads:  # it mostly waits, so it gets a wider stage of its own
+        if downloads:  # downloading mostly waits, so it gets its own stage with more concurrency
             stages.add_source(sampler)
             stages.pipe(dataset.fetch, concurrency=downloads, output_order="input")
             if fill:

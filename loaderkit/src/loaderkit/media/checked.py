@@ -21,7 +21,7 @@ class Content(NamedTuple):
     # Only images have the rest.
     turn: "Turn | None" = None
     depth: "Depth | None" = None
-    flattened: bool = False  # the conversion leaves it blank, and the original was not
+    flattened: bool = False  # the conversion made the image blank, though the original was not
 
     @property
     def encoding(self) -> str:
@@ -36,7 +36,7 @@ class Checked(NamedTuple):
     hash: str  # of the bytes that are kept; empty if the sample is left to be checked when it is read
     length: int  # of the bytes that are kept
     original_length: int
-    facts: Target | None = None  # which are added to its target
+    facts: Target | None = None  # what the check found, such as a length; it is added to the sample's target
 
 
 class Loaded(NamedTuple):

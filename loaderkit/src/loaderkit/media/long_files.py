@@ -18,7 +18,7 @@ BLOCK_BYTES = 1 << 20
 class LongFiles(medium.Medium):
     """A medium whose samples are decoded bit by bit."""
 
-    only_glances = False  # a first look decodes only the start of a long file, and neither converts nor hashes it
+    only_glances = False  # set by `inspect`: decode only the start of a long file, and don't convert or hash it
 
     def examine(self, file: BinaryIO) -> tuple[Content, Target]:
         """Returns what the file holds, with a copy if it needs one, and facts for its target. Raises `Unreadable`."""

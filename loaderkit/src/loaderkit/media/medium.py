@@ -18,7 +18,7 @@ Shrunk = tuple[bytes, tuple[int, int], Target]  # a sample's bytes, size and tar
 
 
 class Oddities:
-    """Collects what shows only over many samples. A medium that has nothing of that kind uses this class as it is."""
+    """Collects facts that need many samples, such as the range of 16-bit pixels. This base class collects none."""
 
     def note(self, sample: Sample, content: Content, tally: Counter[str]) -> Target:
         """Takes note of a readable sample, and returns its target as it is to be stored."""
@@ -29,7 +29,7 @@ class Oddities:
         return {}
 
     def settled(self, source: Source) -> Source:
-        """Returns the source with one rule for all its samples, if they have been treated by several."""
+        """Returns the source with common settings if its samples were converted inconsistently, for another scan."""
         return source
 
     def warnings(self) -> list[str]:
@@ -43,7 +43,7 @@ class Medium:
     """
 
     can_defer_check = False  # its files can be listed without decoding them, and checked when they are first read
-    converts_when_read = False  # `load` converts an odd file quickly enough that a loader needs no converted copy
+    converts_when_read = False  # `load` converts a file quickly enough that a loader needs no converted copy
 
     def start(self, source: Source, folder: Path) -> Options:
         """Is called before a dataset is written into `folder`. Returns the dataset's `settings`."""

@@ -9,7 +9,7 @@ from loaderkit.media.transform import Transform
 
 
 class InStages(Transform):
-    """A transform that decodes for itself, as what it needs decides how much there is to decode.
+    """A transform that does its own decoding, as it may need only a part of the file, such as a clip's frames.
 
     Decoding and converting are separate methods, so that each can be timed.
     """

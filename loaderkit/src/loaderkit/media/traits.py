@@ -1,4 +1,7 @@
-"""What is known of each medium without its libraries."""
+"""What is known of each medium without its libraries.
+
+A *first look*, below, is the quick check of some samples that `loaderbench inspect` makes.
+"""
 
 from typing import Any, NamedTuple
 
@@ -16,9 +19,9 @@ class Traits(NamedTuple):
     transform: str
     batch_size: int
     shrinks: tuple[str, ...]  # the formats that it can be shrunk to
-    counted_in: int = 1  # so many of what a batch counts make one unit
-    packages: tuple[str, ...] = ()  # that load it
-    tuned: str = ""  # what that recipe does, whatever the loader
+    counted_in: int = 1  # how many of a batch's `units` make one `unit`: for audio, the samples in a second
+    packages: tuple[str, ...] = ()  # the Python packages needed to load it
+    tuned: str = ""  # what the tuned recipe does, whatever the loader
     bundled: bool = False  # its samples are small, so a dataset keeps them all in one file
     padded: bool = False  # its batches are padded to their longest sample, so they differ in what they hold
     long_files: bool = False  # one sample may have gigabytes
@@ -28,7 +31,7 @@ class Traits(NamedTuple):
     tokenizer: str | None = None  # on the Hugging Face Hub, for a user's data that names none
     fewest_opened: int = 16  # samples that a first look opens, however long that takes
     converted_to: str | None = None  # in words, if odd samples are all converted to one form
-    has_other_transforms: bool = False  # than `transform`: further presets, and the user's own
+    has_other_transforms: bool = False  # whether it takes other presets than `transform`, and the user's own
     classifying_transform: str | None = None  # what people usually train a classifier with, if not `transform`
     small_model: str | None = None  # the one that loaderbench ships for it. Without one, it takes torchvision's.
     trained_by: str | None = None  # the module of loaderbench's consumers/ that trains its models
@@ -135,7 +138,7 @@ def refusal_of(about: dict[str, Any], medium: str) -> str:
 
 
 def about_for(about: dict[str, Any], medium: str) -> dict[str, Any]:
-    """Returns a loader's ABOUT with what it says of this medium in place of what it says of images."""
+    """Returns a loader's ABOUT for this medium. Its entry under "media" overrides the keys, which are for images."""
     if medium == USUAL_MEDIUM:
         return about
     traits = TRAITS[medium]

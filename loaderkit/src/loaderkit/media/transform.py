@@ -16,8 +16,8 @@ class Transform:
     where: str  # which steps run where, in words
     shape: tuple[int, ...]  # of one sample in a finished batch
     steps = Steps()  # what is known of an image transform's steps
-    deferred: Normalise | None = None  # if set, examples are H×W×3 uint8, and this is left to their batch
-    takes_paths = False  # it reads only a part of a local file, so it would rather open that itself
+    deferred: Normalise | None = None  # if set, examples stay H×W×3 uint8, and their batch is normalised with this
+    takes_paths = False  # if true, it gets a local file's path instead of its bytes, as it reads only a part
     seed_of: SeedOf | None = None  # without it, the transform draws from the global generators
 
     def __call__(self, sample_id: int, source: Any, target: Target) -> Example:

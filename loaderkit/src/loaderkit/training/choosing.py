@@ -1,4 +1,8 @@
-"""Which split of a user's data is read for training, and which for validation. Neither may stand in for the other."""
+"""Which split of a user's data is read for training, and which for validation. Neither may stand in for the other.
+
+`measured` is the source that the recipe names: the data that `advise` benchmarked. A script may pass another `root`,
+which is then read with the same settings. A source's `own` holds its layout's settings, such as the annotations `file`.
+"""
 
 import sys
 from collections.abc import Callable
@@ -12,13 +16,16 @@ from loaderkit.errors import UserError
 from loaderkit.files.trees import located, open_tree
 from loaderkit.layouts.common import splits
 
-MOST_SEARCHED = 8  # folders at the top of the data
+MOST_SEARCHED = 8  # top-level folders whose subfolders are searched for a validation folder
 
 OpenStore = Callable[[Source], Store]
 
 
 def source_at(measured: Source, root: str) -> Source:
-    """Returns the data at `root`, to be read as the measured data was."""
+    """Returns the source at `root`, with the layout settings of `measured`.
+
+    The measured `file` setting is dropped if `root` names a file itself, or is another folder that lacks that file.
+    """
     source = located(replace(measured, own={}), root)
     keys = measured.own
     root_names_a_file = "file" in source.own
@@ -32,7 +39,7 @@ def is_the_measured_data(source: Source, measured: Source) -> bool:
 
 
 def named_split(open_store: OpenStore, source: Source, split: str) -> Store:
-    """Returns that split, which may also be in another file beside the one that the source names."""
+    """Returns the store of that split. If the source's `file` lacks the split, it looks in the whole folder."""
     source = replace(source, split=split)
     if "file" in source.own:
         with suppress(NoSuchSplit):
@@ -42,7 +49,10 @@ def named_split(open_store: OpenStore, source: Source, split: str) -> Store:
 
 
 def training_split(open_store: OpenStore, measured: Source, root: str) -> Store:
-    """Returns the split that was measured. Other data needn't have one of that name."""
+    """Returns the store to train on: the measured split, or the layout's default split if other data lacks that.
+
+    It raises UserError rather than train on a validation or test split that the user did not ask for.
+    """
     source = source_at(measured, root)
     store = _measured_or_usual_split(open_store, source)
     is_measured = is_the_measured_data(source, measured)
@@ -70,9 +80,11 @@ def validation_split(open_store: OpenStore, source: Source, measured: Source) ->
     if len(store.splits) > 1:
         raise UserError(f"{source.path} has no one split to validate on; give `split` as one of {store.splits}")
     is_training_split = splits.role_of(store.split) == "train"
-    empty = _validation_folder(source) if is_training_split else None
-    if empty:
-        raise UserError(f"{empty} has nothing to validate on. To use the training data, give split={store.split!r}")
+    empty_folder = _validation_folder(source) if is_training_split else None
+    if empty_folder:
+        raise UserError(
+            f"{empty_folder} has nothing to validate on. To use the training data, give split={store.split!r}"
+        )
     if is_training_split or is_the_measured_data(source, measured):
         noun = source.traits.noun
         print(f"{source.path} has no validation split, so these are the training {noun}s", file=sys.stderr)

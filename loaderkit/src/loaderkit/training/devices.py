@@ -17,9 +17,10 @@ class DeviceChoice:
         self._has_started = False
 
     def start(self) -> None:
-        """Makes the fixed GPU the current one, as pinning and FFCV's streams go by that.
+        """Sets the current CUDA device, which pinned memory and FFCV's streams use.
 
-        Otherwise it does so for the GPU that the launcher names, unless the script has chosen one itself.
+        That is the device given to the constructor, if any. Otherwise it is the GPU of LOCAL_RANK, unless the script
+        has already chosen one.
         """
         if self._fixed is None:
             if not self._has_started:

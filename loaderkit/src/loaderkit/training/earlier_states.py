@@ -14,12 +14,13 @@ from loaderkit.dataset.manifest import Dataset, Entry, image_name
 from loaderkit.dataset.source import content_hash
 from loaderkit.media.image.formats import encode, is_png
 
-# Their order follows their shards, which are cut by bytes. With other bytes, a state would lose and repeat samples.
+# These libraries' order of samples depends on shards that are cut by size in bytes. The converted images now have other
+# sizes, so resuming from an old state would lose and repeat samples.
 ORDERED_BY_BYTES = ("datasets", "litdata", "mosaic")
 
 
 def earlier_digest(dataset: Dataset, library: str) -> str | None:
-    """Returns the digest that the dataset had then, or None if the library can't go on from such a state."""
+    """Returns the dataset's digest in release 0.1.0, or None if it has no PNGs or the library can't use that state."""
     if dataset.encoding not in ("png", "mixed") or library in ORDERED_BY_BYTES:
         return None
     digest = hashlib.sha256()

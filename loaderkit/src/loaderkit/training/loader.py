@@ -1,4 +1,7 @@
-"""The loader that a training script iterates over. It is a thin wrapper on the feed that is audited and timed."""
+"""The loader that a training script iterates over. It is a thin wrapper on the feed that is audited and timed.
+
+A *pass* is one iteration over the loader, which reads one epoch.
+"""
 
 import atexit
 import os
@@ -25,7 +28,7 @@ from loaderkit.training.repeats import RepeatWatch
 from loaderkit.training.sampler import ALREADY_SPLIT, Place, RankSampler, RefusingBatchSampler, current_place
 from loaderkit.training.samples import Samples
 
-COLLATING = 1  # tells the seeds of `collate_fn` from those of the samples
+COLLATING = 1  # mixed into the seeds of `collate_fn`, so that they differ from the samples' seeds
 LIGHTNING_SEEDING = "pl_worker_init_function"
 
 
@@ -43,7 +46,7 @@ class LoaderSettings:
 
 
 class Situation(NamedTuple):
-    """What a feed is built for, and a script may still change after it has made its loader."""
+    """The rank, device and data that a feed was built for. If a script changes any of them, the feed is rebuilt."""
 
     place: Place
     device: torch.device
@@ -69,7 +72,7 @@ class Loader(FixedAttributes, DataLoader):
     }
 
     def __init__(self, dataset: Samples, settings: LoaderSettings, **rebuilt_with: Any) -> None:
-        """Lightning builds a loader anew to predict with it, and then adds DataLoader's arguments."""
+        """`rebuilt_with` takes the DataLoader arguments that Lightning adds when it rebuilds a loader to predict."""
         if rebuilt_with:
             _require_own_sampler(rebuilt_with)
         request = dataset.request
@@ -90,7 +93,7 @@ class Loader(FixedAttributes, DataLoader):
         self._running: Generator[Batch, None, None] | None = None  # the last pass that was started
         self._built_feed: Feed | None = None
         self._built_for: Situation | None = None
-        self._repeat_watch = settings.repeat_watch  # until the script says which epoch it is
+        self._repeat_watch = settings.repeat_watch  # set to None once the script calls `set_epoch`
 
     def _is_a_change(self, name: str, value: Any) -> bool:
         # Lightning's `seed_everything(workers=True)` adds a function that only seeds the workers.
@@ -145,7 +148,7 @@ class Loader(FixedAttributes, DataLoader):
 
     def batches(self) -> Iterator[Batch]:
         """Yields an epoch, with each sample's place in `dataset.entries()` as `ids`. It skips `collate_fn`."""
-        self._end_pass()  # an epoch that was left, but is still referred to, must not go on beside this one
+        self._end_pass()  # stop an unfinished earlier pass, whose iterator the script may still hold
         self.dataset.get_ready()
         self._drop_outdated_feed()
         number = self.epoch
@@ -170,7 +173,7 @@ class Loader(FixedAttributes, DataLoader):
         labels = self.dataset.labels_by_stored_label()
         label_of = None if labels is None else torch.tensor(labels).to(device)
         if self.drop_last:
-            self._full_steps(self._feed)  # which raises if the library can't
+            self._full_steps(self._feed)  # raises if the library can't obey `drop_last`
         for batch in self._read_epoch(number):
             batch = batch.to(device)
             yield batch if label_of is None else _relabelled(batch, label_of)
@@ -195,7 +198,8 @@ class Loader(FixedAttributes, DataLoader):
         """
         if not self.drop_last:
             return False
-        if self._position.step >= self._full_steps(self._feed):  # even if it is full, as another rank's may not be
+        # Dropped even if full, as another rank's batch at this step may be short.
+        if self._position.step >= self._full_steps(self._feed):
             return True
         return self.dataset.request.augment and len(batch.inputs) < self.batch_size
 
@@ -238,7 +242,7 @@ class Loader(FixedAttributes, DataLoader):
         return Situation(current_place(), self.device, self.dataset.manifest.folder)
 
     def _drop_outdated_feed(self) -> None:
-        """A script may ask for the length before it has joined its ranks or chosen its GPU."""
+        """Drops the feed if the rank, device or data has changed since it was built, as for an early `len(loader)`."""
         if self._built_for != self._situation():
             self._drop_feed()
 

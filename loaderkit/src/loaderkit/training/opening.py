@@ -1,4 +1,7 @@
-"""Opening the store of a script's training or validation data, and finding the classes that its labels stand for."""
+"""Opening the store of a script's training or validation data, and finding the classes that its labels stand for.
+
+`measured` is the source that the recipe names: the data that `advise` benchmarked.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +25,8 @@ class StoreOpener:
     """Opens data at any root in the way that the measured data was read."""
 
     def __init__(self, measured: Source, stores: Path) -> None:
-        self.measured = located(measured, measured.path)  # as any root is, so that the two can be compared
+        # Normalised like every `root`, so that the two can be compared.
+        self.measured = located(measured, measured.path)
         self.layout = import_module(f"loaderkit.layouts.{measured.kind}")
         self._stores = stores
 
@@ -62,12 +66,12 @@ class StoreOpener:
 
     def _classes_of(self, training: Source) -> list[str]:
         """Returns the classes in the order of their labels. It reads the samples only if nothing else names them."""
-        glimpse = Store(self.layout, replace(training, samples=1), self._stores)
-        present = glimpse.listed_classes() or spelt_alike(self.measured.classes)
+        one_sample_store = Store(self.layout, replace(training, samples=1), self._stores)
+        present = one_sample_store.listed_classes() or spelt_alike(self.measured.classes)
         if not present:
             index = self.layout.index(open_tree(training.path), training)
             present = spelt_alike(index.all_classes())
-        return self.class_memory(glimpse).in_order(present)
+        return self.class_memory(one_sample_store).in_order(present)
 
 
 def covering(classes: list[str], dataset: Dataset) -> list[str]:

@@ -11,7 +11,7 @@ class Position:
     epoch: int = 0
     step: int = 0  # how many of the epoch's batches have been delivered
     ended: bool = False
-    library: Any = None  # the library's own state: as it was loaded, or from where the pass was left or ended
+    library: Any = None  # the library's state, as loaded, or as saved when the pass ended or was left early
 
     @property
     def next_epoch(self) -> int:

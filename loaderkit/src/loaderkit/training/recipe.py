@@ -69,7 +69,9 @@ class Recipe:
     std: Sequence[float] = (0.229, 0.224, 0.225)
 
     stores: Path | str  # the folder for indexes and converted data
-    storage: str = "source"  # a bucket is read where it lies if the library can; "local" copies it; or a URL for stores
+    # "source" reads the user's bucket directly if the library can, and "local" copies it to the disk first. An s3://
+    # URL is where the converted stores are uploaded and read from.
+    storage: str = "source"
 
     def __post_init__(self) -> None:
         _require_module("library", "loaderkit.libraries", self.library)
@@ -175,7 +177,8 @@ class Recipe:
         store = self._opener.for_training(call.root, call.split, call.max_unreadable)
         library = self._import_library(call.num_workers)
         about = about_for(library.ABOUT, self._medium)
-        options = about.get("export_options", {}) | self.options  # which make the library safe to train with
+        # The export options make the library safe to train with.
+        options = about.get("export_options", {}) | self.options
         as_is = not shrinking and self._reads_as_is(store.source, about)
         dataset = self._training_data(store, shrinking, as_is, about)
 
@@ -202,8 +205,8 @@ class Recipe:
             resumes_with_other=tuple(about.get("resumes_with_other", ())),
             repeat_watch=self._repeat_watch,
         )
-        kind = ResumableLoader if can_resume(about, self.options) else Loader
-        return kind(samples, settings)
+        loader_class = ResumableLoader if can_resume(about, self.options) else Loader
+        return loader_class(samples, settings)
 
     def _import_library(self, workers: int) -> ModuleType:
         name = f"loaderkit.libraries.{self.library}"
@@ -260,7 +263,7 @@ class Recipe:
 
 
 def _require_full_batches(request: Request, library: str, library_has_them: bool) -> None:
-    """Refuses `drop_last` where it is known already that it can't be obeyed. More ranks may join later."""
+    """Raises UserError if `drop_last` can't be obeyed with the ranks so far. The loader checks again when it runs."""
     request = replace(request, ranks=current_place().ranks)
     if not request.batching.has_full_batches(request, library_has_them):
         raise refusal_of_drop_last(library)

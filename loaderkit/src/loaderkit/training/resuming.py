@@ -1,4 +1,9 @@
-"""The training loader of a library that can resume."""
+"""The training loader of a library that can resume.
+
+A saved state is a `Position` and the settings that it depends on. `load_state_dict` only remembers the position. The
+next pass (one iteration over the loader) hands the library's part of it to a new feed. If that pass is left after one
+batch, it counts as a *peek*, and the pass after it resumes from the same position.
+"""
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -36,11 +41,11 @@ class ResumableLoader(Loader):
     def __init__(self, dataset: Samples, settings: LoaderSettings, **rebuilt_with: Any) -> None:
         super().__init__(dataset, settings, **rebuilt_with)
         self._dataset_digest = _digest_of(dataset.manifest)
-        self._loaded: Position | None = None  # that the next pass goes on from
+        self._loaded: Position | None = None  # the position that the next pass resumes from
         self._is_in_a_pass = False
         self._has_read = False
         self._may_peek = False  # whether the loaded position is kept if a pass is left after its first batch
-        self._resumed_epoch: int | None = None  # of the state that the feed was given
+        self._resumed_epoch: int | None = None  # the epoch of the state that the feed was given
 
     def set_epoch(self, number: int) -> None:
         super().set_epoch(number)
@@ -101,16 +106,17 @@ class ResumableLoader(Loader):
         }
 
     def _recognise(self, digest: str, position: Position) -> bool:
-        """Returns whether an earlier release, which checked every file first, gave the same data this digest.
+        """Returns whether `digest`, from a saved state, is what an earlier release computed for this same data.
 
-        If that check leaves out more files, the loader does too from now on, as the state counts in those samples.
+        That release checked every file before it started. If such a check leaves out more files than this loader's
+        listing did, the loader switches to the checked manifest, as the saved position refers to those samples.
         """
         manifest = self.dataset.manifest
         if digest.startswith(LISTED):
             return False
         if not manifest.is_only_listed:
             return digest == earlier_digest(manifest, self.settings.library)
-        if not position.is_mid_epoch:  # such a state is taken whatever its data, so the check isn't worth its time
+        if not position.is_mid_epoch:  # a state from between epochs is accepted for any data, so skip the slow check
             return False
         checked = self.dataset.checked_manifest()
         if digest != _digest_of(checked) and digest != earlier_digest(checked, self.settings.library):
@@ -145,7 +151,10 @@ class ResumableLoader(Loader):
         return loaded if loaded and loaded.step and loaded.leads_to(number) else None
 
     def _renew_feed_if_needed(self, number: int, loaded: Position | None) -> None:
-        """Only a new feed takes a state, and a feed that has taken one can't go back to before it."""
+        """Drops a used feed if a state is to be loaded, or if epoch `number` is not after the one that it resumed in.
+
+        Only a new feed can load a state, and a feed that has loaded one can't go back to before that state.
+        """
         goes_back = self._resumed_epoch is not None and number <= self._resumed_epoch
         if self._has_read and (loaded or goes_back):
             self._drop_feed()

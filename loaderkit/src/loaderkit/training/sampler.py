@@ -73,7 +73,8 @@ class RankSampler(FixedAttributes, DistributedSampler):
     def __len__(self) -> int:
         """Returns the size of the largest share on every rank, as DistributedSampler does.
 
-        Scripts validate once more on what `len(sampler) * world_size` falls short of, and nothing is left out here.
+        Some scripts run an extra validation pass if `len(sampler) * world_size` is less than the dataset's length.
+        No sample is left out here, so they must not.
         """
         return self.num_samples
 

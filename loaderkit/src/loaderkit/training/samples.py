@@ -32,10 +32,11 @@ class Samples(FixedAttributes, torch.utils.data.Dataset):
         self.before_first_read: Callable[[Samples], None] | None = None
         self._store = store  # while it is held, no other process deletes it
         self._files: FileDataset | None = None  # opened when a sample is first asked for by its index
-        self._targets: tuple[list[str], list[Any]] | None = None  # with the classes that they were numbered by
+        # A cache: the classes at the time, and the targets numbered by them.
+        self._targets: tuple[list[str], list[Any]] | None = None
 
     def _is_a_change(self, name: str, value: Any) -> bool:
-        return True  # none of them is ever assigned to
+        return True  # this class never assigns a FIXED attribute, so any assignment is a script's change
 
     @property
     def manifest(self) -> Dataset:
@@ -62,7 +63,7 @@ class Samples(FixedAttributes, torch.utils.data.Dataset):
         return self._targets[1]
 
     def labels_by_stored_label(self) -> list[int] | None:
-        """Returns the label of each of the manifest's classes, or None if they have the same labels there."""
+        """Returns the loader's label for each of the manifest's labels, or None if the two numberings are the same."""
         if self.classes == self.manifest.classes:
             return None
         label_of = self.class_to_idx
@@ -107,7 +108,7 @@ class Samples(FixedAttributes, torch.utils.data.Dataset):
         return self._store.listed if self.request.as_is else self._store.dataset
 
     def read_checked(self) -> None:
-        """Has later reads use that manifest."""
+        """Makes later reads use `checked_manifest`."""
         self.read_from(self._store, self.checked_manifest())
 
     def read_from(self, store: Store, manifest: Dataset) -> None:

@@ -1,4 +1,8 @@
-"""Reading validation data: every sample once, with the labels and the pixel scale of training."""
+"""Reading validation data: every sample once, with the labels and the pixel scale of training.
+
+`levels` are the values of black and white by which images of more than 8 bits are scaled. The *measured* data is the
+source that the recipe names.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,7 +29,10 @@ class Training:
 
 
 class Validation:
-    """Makes validation datasets. Each agrees with the last training loader before it, or else the first after it."""
+    """Makes validation datasets, with the classes and levels of the latest training loader.
+
+    A dataset that is made before any training loader is updated when the first one is made.
+    """
 
     def __init__(self, opener: StoreOpener) -> None:
         self._opener = opener
@@ -67,6 +74,7 @@ class Validation:
         """Gives validation the scale that training would have, in a script that has made no training loader."""
         measured = self._opener.measured
         dataset = samples.manifest
+        # There is nothing to do if the recipe already sets the levels for every kind of pixel in this data.
         if dataset.levels.keys() <= measured.levels.keys():
             return
         try:

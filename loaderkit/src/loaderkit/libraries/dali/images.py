@@ -47,7 +47,7 @@ class Graph:
         self.listed = list_files(request)
         self.division = divide(request.transform, request.tuned, can_erase=True)
         self.steps = math.ceil(len(self.listed) / (request.ranks * request.batch_size))
-        # The reader carries one number per file, which is its id. The label is looked up by that.
+        # DALI's reader carries one number per file. That is used for the id, so labels are looked up here by id.
         self.labels = torch.zeros(request.dataset.count, dtype=torch.int64)
         if not self.detection:
             ids = [sample_id for sample_id, _ in self.listed]
@@ -66,7 +66,7 @@ class Graph:
 
         def next_epoch() -> Iterator[Batch]:
             nonlocal done
-            if done < self.steps:  # restored at an epoch's end, it would give the next epoch
+            if done < self.steps:  # if restored at an epoch's end, DALI's iterator would give the next epoch
                 for (outputs,) in loader:
                     done += 1
                     yield self._as_batch(outputs)

@@ -23,7 +23,7 @@ class InPython:
     def __init__(self, request: Request, first_step: int) -> None:
         self.request = request
         self.first_step = first_step
-        self.functions = 0  # that have been added; each gets other seeds
+        self.functions = 0  # how many have been added, so that each gets different seeds
 
     def map(self, function: Callable[..., tuple[Any, ...]], inputs: list[Any], layouts: list[str]) -> Any:
         """Returns the nodes for the results of `function(*inputs, seed)`, which have these layouts.

@@ -89,7 +89,10 @@ def _decoded(request: Request, jpegs: Any, on_cpu: bool = False, decoder: Any = 
 
 
 def _nearly_always_fits(crop: RandomCrop) -> bool:
-    """Returns whether the crop's choice is wide enough for DALI's own operator, which has another fallback."""
+    """Returns whether the crop's ranges of scale and ratio are so wide that a random region nearly always fits.
+
+    Only then is DALI's own operator used, as it falls back to another region than torchvision when none fits.
+    """
     return crop.scale[0] < 0.25 and crop.ratio[0] <= 3 / 4 and crop.ratio[1] >= 4 / 3
 
 
@@ -101,7 +104,8 @@ def _cropped(request: Request, crop: Crop, jpegs: Any, on_cpu: bool) -> Any:
             return fn.resize(_decoded(request, jpegs, on_cpu, fn.decoders.image_random_crop, **choice), size=crop.size)
         return fn.random_resized_crop(_decoded(request, jpegs, on_cpu), size=crop.size, **choice)
     images = _decoded(request, jpegs, on_cpu)
-    if isinstance(crop, RandomCrop):  # so narrow a choice often has no crop that fits, and DALI then takes another
+    # With narrow ranges often no region fits, and DALI's fallback is not torchvision's.
+    if isinstance(crop, RandomCrop):
         start, sides = _random_region(crop, _extent(jpegs))
         return fn.resize(images, size=crop.size, roi_start=start[::-1], roi_end=(start + sides)[::-1])
     if not isinstance(crop, CentreCrop):
@@ -172,7 +176,7 @@ def _crop_keeping_boxes(extent: Any, boxes: Any, labels: Any, flip: Any, augment
     """Returns the crop's two corners, the boxes as shares of the crop, and their labels. The last two are padded."""
     start = extent * 0
     end = extent
-    # An inside-out box changes no minimum or maximum, and saves every step from an empty tensor.
+    # Append a dummy box with swapped corners. It changes no minimum or maximum, and keeps the tensors from being empty.
     has_boxes = labels.shape()[0] > 0
     boxes = fn.cat(boxes, fn.reshape(fn.cat(extent, start), shape=(1, 4)))
     labels = fn.cat(labels, np.array([PADDING], np.int32))

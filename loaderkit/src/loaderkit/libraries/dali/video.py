@@ -121,7 +121,7 @@ def _require_gpu_codecs(paths: list[str], listed: list[tuple[int, Target]]) -> N
 
 @cache
 def _colour_correction(colorspace: int | None) -> np.ndarray:
-    """Returns the matrix from DALI's RGB to the true one. DALI obeys a video's range, but takes all for BT.601."""
+    """Returns the matrix that corrects DALI's RGB. DALI obeys a video's colour range, but always assumes BT.601."""
     true_weights = OTHER_WEIGHTS.get(colorspace or 0, BT601)
     return (np.linalg.inv(_rgb_to_ycbcr(*true_weights)) @ _rgb_to_ycbcr(*BT601)).astype(np.float32)
 

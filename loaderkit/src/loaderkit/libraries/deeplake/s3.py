@@ -15,7 +15,7 @@ Open = Callable[[dict[str, str]], Any]  # from Deep Lake's `creds` to a map-styl
 
 
 def open_in_s3(access: Access, open_first: Open, open_again: Open) -> Any:
-    """Returns the dataset of `open_first`, which that of `open_again` replaces whenever the keys are renewed."""
+    """Returns the dataset that `open_first` opens. Whenever temporary keys are renewed, `open_again` reopens it."""
     if access.endpoint and not access.path_style:
         raise Unsupported("Deep Lake addresses an S3 endpoint only by path, and `addressing_style` is virtual")
     if not access.signed and os.environ.get("AWS_PROFILE"):

@@ -107,7 +107,7 @@ def _make_loader(request: Request, path: str, fields: dict[str, Any]) -> Loader:
             targets = read_targets(path, request.dataset)
             indices = [index for index, target in enumerate(targets) if request.filter(target)]
     request.join_ranks()
-    with threads_kept():  # FFCV sets torch's to its own
+    with threads_kept():  # FFCV changes torch's number of threads
         loader = Loader(
             path,
             request.batch_size,
@@ -134,7 +134,7 @@ def _as_batch(request: Request, table: np.ndarray, images: Any, targets: Any, id
         images = images.clone()
     if images.is_cuda:  # or a batch that is kept for a few steps could lose its memory to FFCV's stream too soon
         images.record_stream(torch.cuda.current_stream())
-    ids = torch.tensor(ids).view(-1)  # a copy, as FFCV writes a later batch's into the same memory
+    ids = torch.tensor(ids).view(-1)  # a copy, as FFCV reuses this memory for a later batch's ids
     if not request.dataset.detection:
         return Batch(ids, images, torch.tensor(targets).view(-1))
     moved = []

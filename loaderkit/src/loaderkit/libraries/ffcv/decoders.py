@@ -19,7 +19,7 @@ signed: Any = np.int64  # numba turns a mix of signed and unsigned numbers into 
 
 
 class CroppingDecoder(SimpleRGBImageDecoder):
-    """A decoder with memory only for the crops. FFCV's own keep room for the largest image all over five batches."""
+    """A decoder that allocates only the crops. FFCV's own allocate the largest image for each slot of five batches."""
 
     def __init__(self, size: Size) -> None:
         super().__init__()
@@ -78,11 +78,16 @@ class ScalingDecoder(CroppingDecoder):
                         height = min(bottom + ROWS_BELOW, height)
                         jpeg[0, place] = height // 256
                         jpeg[0, place + 1] = height % 256
-                    by = find_reduction(rows, columns, size)
-                    pixels = np.empty(((height + by - 1) // by, (width + by - 1) // by, 3), np.uint8)
-                    decode_jpeg(jpeg, pixels, height, width, height, width, 0, 0, 1, by, False, False)
+                    factor = find_reduction(rows, columns, size)
+                    pixels = np.empty(((height + factor - 1) // factor, (width + factor - 1) // factor, 3), np.uint8)
+                    decode_jpeg(jpeg, pixels, height, width, height, width, 0, 0, 1, factor, False, False)
                     crop_and_resize(
-                        pixels, round(top / by), round(bottom / by), round(left / by), round(right / by), images[slot]
+                        pixels,
+                        round(top / factor),
+                        round(bottom / factor),
+                        round(left / factor),
+                        round(right / factor),
+                        images[slot],
                     )
             return images[: len(indices)]
 
@@ -93,7 +98,8 @@ class ScalingDecoder(CroppingDecoder):
 class BoxKeepingDecoder(CroppingDecoder):
     """Takes a random crop that keeps the boxes, and flips it.
 
-    FFCV's fields can't see each other, so it notes the crop and the flip in the table, where the boxes are moved from.
+    FFCV's pipelines for the image and the target can't see each other. So this decoder writes the crop and the flip
+    into the table of samples, from which `_as_batch` reads them to move the boxes.
     """
 
     def __init__(self, size: Size, augment: bool) -> None:

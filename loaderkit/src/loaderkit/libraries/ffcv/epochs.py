@@ -29,7 +29,7 @@ ffcv_loader.EpochIterator = ReportingIterator
 
 def one_epoch(loader: Any, number: int) -> Iterator[Any]:
     loader.next_epoch = number
-    with threads_kept():  # FFCV sets torch's to its own
+    with threads_kept():  # FFCV changes torch's number of threads
         batches = iter(loader)
     try:
         yield from batches

@@ -17,7 +17,10 @@ from loaderkit.media.image.steps import Normalise
 
 
 class InPython(Operation):
-    """A step that isn't compiled: `function(batch, indices)`. With a `shape`, it gives uint8 images to later ones."""
+    """An uncompiled step that calls `function(batch, indices)`.
+
+    With a `shape`, the function returns uint8 images of that shape, which are stacked for the next operation.
+    """
 
     def __init__(self, function: Callable[..., Any], shape: tuple[int, ...] = ()) -> None:
         super().__init__()

@@ -43,7 +43,7 @@ class Seeds:
 
     def __init__(self, column: np.ndarray) -> None:
         self.column = column
-        self.operations = 0  # that have asked for seeds
+        self.operations = 0  # how many have asked for seeds
 
     def draw(self, epoch_seed: int) -> None:
         self.column[:] = np.random.default_rng(epoch_seed).integers(2**32, size=len(self.column), dtype=np.uint32)

@@ -68,7 +68,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
             if dataset.encoding == "ppm" or not _can_decode(data, entry.height, entry.width)
         }
 
-    # Beforehand, as an error in the writer's process would leave it waiting for ever.
+    # Check the images before writing, as an error in one of the writer's processes would make the writer hang.
     raw_bytes: dict[int, int] = {}  # of each image that is stored as pixels, by its id
     with in_processes(find_raw, dataset.writers) as run:
         for of_part in run(entries.in_parts(CHECKED_AT_ONCE)):
@@ -91,7 +91,7 @@ def write(dataset: Dataset, store: Path, options: Options) -> None:
 
 
 def _can_decode(data: bytes, height: int, width: int) -> bool:
-    """Returns whether FFCV can. If not, its pipelines would deliver an earlier image's pixels, with no error."""
+    """Returns whether FFCV can decode the image. If it can't, it silently delivers an earlier image's pixels."""
     if is_png(data):
         return False
     pixels = np.empty(3 * height * width, np.uint8)
@@ -107,7 +107,7 @@ def read_targets(path: str, dataset: Dataset) -> list[Target]:
     if not dataset.detection:  # whole numbers lie in the table itself
         return [{"label": label} for label in read_table(path)[TARGET_COLUMN].tolist()]
     targets = []
-    with threads_kept():  # FFCV sets torch's to its own
+    with threads_kept():  # FFCV changes torch's number of threads
         loader = Loader(
             path,
             TARGETS_AT_ONCE,

@@ -108,7 +108,8 @@ def _open(request: Request) -> litdata.StreamingDataset:
         settings["cache_dir"] = str(request.scratch)
     # Ranks stay in step by dropping what doesn't fill a batch on each.
     dataset = litdata.StreamingDataset(request.store, drop_last=request.ranks > 1, **settings)
-    # If it knows of several nodes, from its second epoch on it gives a chunk that lay across two to both.
+    # By default LitData is told that there is one node. With several, from the second epoch on it gives a chunk that
+    # was split between two nodes to both of them.
     dataset.distributed_env.num_nodes = request.nodes if request.options.get("keep_to_nodes") else 1
     return dataset
 
@@ -145,9 +146,10 @@ def _with_present_settings(state: Options, dataset: litdata.StreamingDataset) ->
 
 
 def _mend(dataset: litdata.StreamingDataset, state: Options, request: Request) -> None:
-    """Keeps a second resume exact.
+    """Makes the next saved state correct, so that a run can be resumed exactly a second time.
 
-    LitData's next state would have the first epoch's order, and would forget a change of workers or ranks.
+    Without this, that state would have the first epoch's order. It would also forget a change of workers or ranks, so
+    such a change is refused.
     """
     if (state["num_workers"], state["world_size"]) != (max(request.workers, 1), request.ranks):
         raise UserError("LitData would later repeat samples with other workers or ranks; start the epoch again")

@@ -12,7 +12,8 @@ from litdata.streaming import downloader
 from loaderkit.files.s3 import Access, access_to, credentials, split_url
 from loaderkit.files.s3_credentials import current_keys
 
-RETRIES = {"max_attempts": 1000, "mode": "adaptive"}  # its own, for the boto3 client that fetches the index
+# LitData's own settings, for the boto3 client that fetches the index.
+RETRIES = {"max_attempts": 1000, "mode": "adaptive"}
 
 _accesses: dict[str, Access] = {}  # by bucket; the user's other LitData datasets keep their own settings
 _build_its_store = downloader._build_obstore_s3_store

@@ -51,7 +51,7 @@ class DrawCrop(Transform):
 
 
 class Undecoded(NamedTuple):
-    """A batch whose images are joined in one tensor, as each tensor that leaves a worker costs a file."""
+    """A batch whose images are joined in one tensor, as each tensor that a worker sends needs a shared-memory file."""
 
     ids: torch.Tensor
     labels: torch.Tensor

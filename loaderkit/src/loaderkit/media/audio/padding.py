@@ -1,4 +1,4 @@
-"""Padded batches of waveforms: as they come, or of like durations."""
+"""Padded batches of waveforms. The tuned training recipe first groups recordings of similar duration."""
 
 import math
 from bisect import bisect_left
@@ -16,7 +16,7 @@ from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Ragged, Regrouping, Sequences
 
 POOL = 32  # batches whose recordings are sorted together
-JITTER = 0.02  # of a duration when sorting, so that the same recordings don't meet in every epoch
+JITTER = 0.02  # relative noise on durations when sorting, so that batches differ between epochs
 
 
 class Recording(NamedTuple):
@@ -52,7 +52,8 @@ def by_duration(lengths: list[int], count: int, generator: np.random.Generator) 
     """
     jittered = np.multiply(lengths, generator.uniform(1 - JITTER, 1 + JITTER, len(lengths)))
     order = np.argsort(-jittered)
-    longest_from = np.maximum.accumulate(np.take(lengths, order)[::-1])[::-1].tolist()  # each place in the order on
+    # For each position in `order`, the longest length at or after it.
+    longest_from = np.maximum.accumulate(np.take(lengths, order)[::-1])[::-1].tolist()
 
     def batch_ends(room: int) -> list[int]:
         """Returns where each batch ends, if it may hold so many values with its padding."""
@@ -98,8 +99,8 @@ class Padding(Regrouping):
 class Pools:
     """Regroups a library's batches by duration, a pool of them at a time. The next pool fills while one empties.
 
-    A pool gives as many batches as went into it, so ranks stay in step. The state is the library's from before the pool
-    that is emptying, which is read again on resuming.
+    A *pool* is POOL consecutive batches. It gives as many batches as went into it, so ranks stay in step. A saved state
+    has the library's state from before the current pool, so that pool is read again on resuming.
     """
 
     def __init__(self, library: Feed, request: Request) -> None:

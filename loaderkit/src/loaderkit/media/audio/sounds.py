@@ -1,4 +1,7 @@
-"""The medium `audio`. A sample is a recording, and its work is measured in seconds at 16 kHz."""
+"""The medium `audio`. A sample is a recording, and its work is measured in seconds at 16 kHz.
+
+A recording is *disputed* if decoders would give different samples for it. The scan then makes a mono FLAC copy.
+"""
 
 import io
 import re
@@ -26,7 +29,7 @@ PLACEHOLDER_SIZE = 0x7FFF0000  # a program that writes to a pipe states this siz
 UNKNOWN_FRAMES = 2**62  # libsndfile states more frames than this if it can't find a recording's end
 BLOCK = 1 << 20  # samples that are decoded at a time, of all channels together
 LONG = 1 << 24  # samples of all channels; a loader resamples a longer recording block by block
-GLANCE_S = 60  # a first look decodes only this much of a recording
+GLANCE_S = 60  # `inspect` decodes only this many seconds of a recording
 LARGEST_OGG_PAGE = 65_307  # bytes
 SHORTEST_OGG_PAGES = 3  # two pages of headers, and one of sound
 ID3_HEADER_BYTES = 10
@@ -88,7 +91,7 @@ def _blocks(recording: Any) -> Iterator[np.ndarray]:
 
 
 class Signs(NamedTuple):
-    """What a file's bytes show, and libsndfile doesn't report."""
+    """Facts that are read from a file's bytes, because libsndfile doesn't report them."""
 
     is_aac: bool
     has_mp3_length: bool  # if it is an MP3, its first frame states the length

@@ -55,7 +55,7 @@ class ImageBatching(Batching):
         return batch_of(torch.from_numpy(arrays["images"]), arrays["rest"])
 
     def finish(self, epoch: "Epoch", request: "Request") -> "Epoch":
-        """Normalises the batches, if the transform has left that to them. Tuned batches also go to the GPU."""
+        """Wraps `epoch` to normalise each batch, if the transform deferred that. Tuned batches also go to the GPU."""
         transform = request.transform
         normalise = None
         if transform.deferred:

@@ -20,7 +20,7 @@ def is_albumentations(transform: object) -> bool:
 
 
 class Plain:
-    """Runs a transform as its author wrote it: from an RGB image and its target to C×H×W pixels and theirs."""
+    """Runs a transform unchanged on an RGB image and its target. Returns C×H×W pixels and the transformed target."""
 
     def __init__(self, transform: Any) -> None:
         self.transform = transform

@@ -37,9 +37,9 @@ class Turn(Enum):
     """What was done about an EXIF rotation, and why."""
 
     ASSUMED_UPRIGHT = auto()
-    SHOWN_UPRIGHT = auto()  # by the size that its annotations state
+    SHOWN_UPRIGHT = auto()  # "shown": the size that its annotations state shows the orientation
     SHOWN_AS_STORED = auto()
-    TOLD_UPRIGHT = auto()  # by the dataset's `exif`
+    TOLD_UPRIGHT = auto()  # "told": the dataset's setting `exif` decides
     TOLD_AS_STORED = auto()
 
     @property
@@ -51,11 +51,10 @@ class Turn(Enum):
 class Rules:
     """How a dataset's images are converted."""
 
-    only_png: bool  # JPEGs count as odd too
+    only_png: bool  # JPEGs are converted to PNG too
     levels: Levels
-    exif: (
-        str | None
-    )  # obey or ignore. With None, an image is turned upright unless its stated size speaks against that.
+    # "obey" or "ignore". With None, an image is turned upright unless its annotated size matches the stored pixels.
+    exif: str | None
 
 
 class Examined(NamedTuple):
@@ -116,7 +115,7 @@ def choose_turn(tag: int, size: tuple[int, int], exif: str | None, stated_size: 
 
 
 def _as_stored(image: Image.Image, data: bytes, levels: Levels) -> tuple[Image.Image, Depth | None, int | None]:
-    """Returns the image in 8 bits and not yet turned, how it was scaled to those, and its orientation."""
+    """Returns the image in 8 bits before any EXIF rotation, how it was scaled to 8 bits, and its EXIF orientation."""
     # The order matters. Loading a TIFF turns it and drops its tag. Asking for a PNG's tag loads it, after which its
     # deeper pixels are lost.
     tiff_tag = orientation_of(image) if image.format == "TIFF" else None

@@ -31,7 +31,7 @@ def centred(crop_width: int, crop_height: int, width: int, height: int) -> Regio
 
 
 def _random_region(crop: RandomCrop, width: int, height: int, generator: torch.Generator | None) -> Region:
-    """Makes the very draws of torchvision's RandomResizedCrop, which takes no generator."""
+    """Makes exactly the same random draws as torchvision's RandomResizedCrop, which takes no generator."""
     for _ in range(ATTEMPTS):
         crop_width, crop_height = _draw_sides(width * height, crop.scale, crop.ratio, generator)
         if 0 < crop_width <= width and 0 < crop_height <= height:
@@ -46,7 +46,7 @@ def _random_region(crop: RandomCrop, width: int, height: int, generator: torch.G
 
 
 def draw_erased_region(step: Any, width: int, height: int, draws: Draws) -> Region | None:
-    """Returns the region that a RandomErasing with a fixed colour covers, if any. It makes that step's very draws."""
+    """Returns the region that a RandomErasing with a fixed colour covers, if any. It draws as that step does."""
     if not draws.chance(step.p):
         return None
     for _ in range(ATTEMPTS):
@@ -60,7 +60,7 @@ def draw_erased_region(step: Any, width: int, height: int, draws: Draws) -> Regi
 def _draw_sides(
     whole_area: int, scale: tuple[float, float], ratio: tuple[float, float], generator: torch.Generator | None
 ) -> tuple[int, int]:
-    """Returns two sides that cover a share of that area in `scale`. The first over the second is in `ratio`."""
+    """Returns two random side lengths. `scale` bounds their share of `whole_area`, and `ratio` bounds first/second."""
     number = torch.empty(1)
     area = whole_area * number.uniform_(*scale, generator=generator).item()
     drawn_ratio = number.uniform_(*_logarithms(ratio), generator=generator).exp_().item()
@@ -76,5 +76,5 @@ def _anywhere(columns: int, rows: int, width: int, height: int, generator: torch
 
 @cache
 def _logarithms(ratio: tuple[float, float]) -> list[float]:
-    """Returns them in float32, as torchvision has them."""
+    """Returns the logarithms of the ratio's bounds, computed in float32 as torchvision does."""
     return torch.log(torch.tensor(ratio)).tolist()

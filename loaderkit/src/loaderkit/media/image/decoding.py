@@ -16,7 +16,7 @@ from loaderkit.media.image.steps import Size
 Encoded = bytes | np.ndarray  # the image's file, or its H×W×3 pixels if it has been decoded already
 
 RAW_HEADER = re.compile(rb"P6\n(\d+) (\d+)\n255\n")  # of a PPM file, as Pillow writes it
-ROWS_BELOW = 16  # that are decoded too, as a row's colours depend on the next rows
+ROWS_BELOW = 16  # extra rows decoded below a crop, as a row's colours depend on the next rows
 REDUCTIONS = (8, 4, 2)  # a JPEG can be decoded at an eighth, a quarter or a half of its size
 SCALED_NOTE = "large JPEGs are decoded at the scale that their crop needs"
 

@@ -1,4 +1,7 @@
-"""Scaling pixels of more than 8 bits to 8. Pillow would clip them, or keep only their high byte."""
+"""Scaling pixels of more than 8 bits to 8. Pillow would clip them, or keep only their high byte.
+
+Such an image is called *deep*. Its *levels* are the two values that become black (0) and white (255).
+"""
 
 import io
 import math
@@ -9,7 +12,7 @@ from PIL import Image
 
 KINDS = ("16-bit", "32-bit", "float")
 # Pillow's "raw modes" say how a file stores its pixels. The last letter is the byte order, and N is this machine's.
-DEEP_COLOUR = ("RGB;16", "RGBA;16")  # without that letter
+DEEP_COLOUR = ("RGB;16", "RGBA;16")  # raw modes without their byte-order letter
 DEEP_GREY_WITH_ALPHA = "LA;16B"
 UNSIGNED_32_BIT = ("I;32", "I;32N", "I;32B")
 OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B"}

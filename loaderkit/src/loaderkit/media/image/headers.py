@@ -35,7 +35,7 @@ def read_header(file: BinaryIO, rules: Rules, stated_size: Sequence[int] | None,
     kind = kind_of(image)
     if kind is None:
         return content
-    if kind not in rules.levels:  # its values help to choose the dataset's range
+    if kind not in rules.levels:  # the scan needs its pixel values to choose the dataset's black and white
         return None
     black, white = rules.levels[kind]
     return content._replace(depth=Depth(kind, (black, white), clipped=False, varies=True))

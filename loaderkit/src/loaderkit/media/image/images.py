@@ -37,7 +37,7 @@ class Medium(medium.Medium):
     converts_when_read = True
 
     def start(self, source: Source, folder: Path) -> Options:
-        """Returns those of the source's rules that aren't the default, by which `load` converts as `check` does."""
+        """Returns the conversion rules that differ from the defaults, so that `load` later converts as `check` did."""
         return {name: value for name, value in vars(_rules_of(source)).items() if value}
 
     def oddities(self) -> ImageOddities:
@@ -62,7 +62,7 @@ class Medium(medium.Medium):
         return _checked_by(check, file, stated_size, source)
 
     def presume(self, sample: Sample) -> Content | None:
-        """A manifest needs an image's size only for boxes, and its depth only if it is no JPEG."""
+        """Takes a file named like a JPEG to be one, without opening it, unless boxes or a stated size need its size."""
         needs_size = "boxes" in sample.target or "size" in sample.target
         if needs_size or not sample.name.lower().endswith(JPEG_SUFFIXES):
             return None
@@ -136,7 +136,8 @@ def _examine_listed(data: bytes, target: Target, size: tuple[int, int], dataset:
     content = examined.content
     if "boxes" in target and content.size != size:
         raise Unreadable(f"it is {content.size} pixels, and its boxes are for {size}")
-    if content.depth and content.depth.kind not in rules.levels:  # a range of its own would differ from the others'
+    # Scaling it by its own range would make it inconsistent with the other images.
+    if content.depth and content.depth.kind not in rules.levels:
         raise UserError(
             f"it has {content.depth.kind} pixels, but is named like a JPEG or has changed since it was listed, so "
             "no range was found for them. Give it the ending of its format, or set LEVELS"

@@ -92,7 +92,7 @@ def _tables_needed(scan: bytes, is_progressive: bool) -> set[int]:
 
 
 def _end_of_scan(data: bytes, place: int) -> int:
-    """Returns the place of the first marker that isn't the next restart. One out of turn means that data is lost."""
+    """Returns the offset of the first marker that isn't the expected restart. One out of order means lost data."""
     for count, marker in enumerate(MARKER.finditer(data, place)):
         if marker[0][1] != FIRST_RESTART + count % 8:
             return marker.start()

@@ -1,4 +1,4 @@
-"""What shows only over many images: the range of their values, and which way up their boxes were drawn."""
+"""What a scan can tell only from many images: their range of values, and which way up their boxes were drawn."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -13,7 +13,7 @@ from loaderkit.media.image.depth import Levels
 from loaderkit.media.image.targets import fitted
 from loaderkit.media.medium import Oddities
 
-OFTEN = 0.2  # of the boxes
+OFTEN = 0.2  # warn if more than this fraction of the boxes lies far outside its image
 MOST_BLANK_NAMED = 20
 
 
@@ -52,7 +52,8 @@ class ImageOddities(Oddities):
     def settled(self, source: Source) -> Source:
         if any(len(ranges) > 1 for ranges in self._ranges.values()):
             source = replace(source, levels=self.levels() | source.levels)
-        # If all the images that show it have their boxes on the pixels as stored, so have those that can't show it.
+        # Only some images' annotated sizes reveal whether the boxes ignore the EXIF rotation. If all of those ignore
+        # it, assume that the other images' boxes do too.
         if self._turned.keys() == {Turn.ASSUMED_UPRIGHT, Turn.SHOWN_AS_STORED}:
             source = replace(source, own=source.own | {"exif": "ignore"})
         return source

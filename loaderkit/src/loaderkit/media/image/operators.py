@@ -32,7 +32,7 @@ class Division:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has no step in Python, and none that changes colours."""
+        """Whether it has neither a step in Python nor a colour jitter."""
         return not (self.python or self.jitter)
 
     def describe(self, library: str) -> str:
@@ -102,7 +102,10 @@ def all_in_python(transform: Transform, library: str) -> str:
 
 
 def _jitter_magnitudes(step: Any) -> dict[str, float]:
-    """Returns those of a ColorJitter that operators can do, or nothing. No library shifts hues as torchvision does."""
+    """Returns a ColorJitter's magnitudes by name, or {} if the step is not one that libraries' operators can do.
+
+    Each range must be 1 ± a magnitude, and the hue must stay unchanged, as no library shifts it as torchvision does.
+    """
     if kind(step) != "ColorJitter" or step.hue:
         return {}
     ranges = {name: getattr(step, name) for name in COLOURS if getattr(step, name)}

@@ -11,7 +11,8 @@ from loaderkit.feeding.randomness import Draws, is_beside_the_script
 from loaderkit.media.image.cropping import draw_region
 from loaderkit.media.image.steps import NEVER_RANDOM, RandomCrop, Step, as_random_crop, draws_only_from_torch, kind, run
 
-Shortcut = Callable[[Image.Image, Draws], Image.Image]  # gives a step's very pixels, with the sample's own generator
+# Gives the same pixels as a step, but draws from the sample's own generator.
+Shortcut = Callable[[Image.Image, Draws], Image.Image]
 
 
 class SeededSteps:

@@ -43,17 +43,17 @@ Crop = RandomCrop | CentreCrop | Stretch
 
 @dataclass(frozen=True)
 class Steps:
-    """A transform is `head`, then `rest`. The other fields say what is known of those."""
+    """What is known of a transform's steps. It runs `head`, which is a leading crop and flip, and then `rest`."""
 
     head: tuple[Step, ...] = ()  # the steps that `crop` and `flip` stand for
     rest: tuple[Step, ...] = ()
     crop: Crop | None = None
     flip: float = 0  # its probability
-    # If `normalise` is known, `rest` is the same as these, in this order.
+    # If `normalise` is set, `rest` is equivalent to the fields below, in this order.
     early: tuple[Step, ...] = ()  # on 8-bit pixels
     normalise: Normalise | None = None
     cutout: int = 0  # the side of a square that is set to the mean colour
-    erasing: Any = None  # a RandomErasing with such a fill
+    erasing: Any = None  # a RandomErasing that fills with the mean colour, which is 0 after normalising
     late: tuple[Step, ...] = ()  # on the normalised tensor
 
 

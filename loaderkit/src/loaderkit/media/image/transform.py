@@ -1,4 +1,8 @@
-"""The work on one image: plainly, or tuned, which leaves it in 8 bits for its batch to normalise."""
+"""Running a transform on one image.
+
+The default recipe runs the transform unchanged. Where it can, the tuned recipe *defers* normalising: the image stays in
+uint8, and its whole batch is normalised later (see batching.py).
+"""
 
 from dataclasses import replace
 from itertools import islice
@@ -44,7 +48,8 @@ class Composed(Transform):
             self.steps = self._known_steps(dataset, encoded)
         self.shape = planes.shape
         self.deferred = self.steps.normalise if tuned and can_defer(self.steps) else None
-        # A step such as Equalize would blow up the last bit in which the two ways of resizing differ.
+        # Resizing a tensor and a Pillow image can differ in the last bit, and a later step such as Equalize would
+        # amplify that. So tensors are used only if no step comes between the crop or flip and normalising.
         self.on_tensors = bool(self.deferred and self.steps.crop and not self.steps.early)
         self._before_normalising = SeededSteps(self.steps.head + self.steps.early)
         self.eraser = Eraser(self.steps) if self.deferred and self.steps.erasing else None
@@ -132,7 +137,7 @@ class Eraser:
         if region is None:
             return pixels
         left, top, right, bottom = region
-        erased = pixels.copy()  # they may still be the pixels that the library keeps
+        erased = pixels.copy()  # the array may share memory with pixels that the library keeps
         erased[top:bottom, left:right] = np.tile(self.fill, (right - left, 1))  # whole rows are far quicker to copy
         return erased
 

@@ -29,7 +29,7 @@ from loaderkit.media.image.steps import Size, kind
 
 CENTRE_CROP_SHARE = 224 / 256  # of the shorter side, as ImageNet models are validated
 TRIES = 16  # how often a step is run to see whether it is random
-MOST_ZOOM = 1.5  # a rotation enlarges an image by less than this
+MOST_ZOOM = 1.5  # a random step that always scales sides by more than this is refused; a rotation does less
 TRIAL_SIZE = (1301, 1103)  # odd sides, so that any crop shows
 TRIAL_BOX = [90, 80, 1200, 1000]
 DARK_GREY = 60

@@ -17,8 +17,8 @@ from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Regrouping, Sequences
 
 NO_TOKENS = np.empty(0, np.int32)
-FEWEST_TASKS = 8  # of each worker in an epoch, or one worker would be left to finish it alone
-TOKENS_AT_ONCE = 1 << 17  # if they are only read; handing over a task costs as much as reading so many
+FEWEST_TASKS = 8  # per worker and epoch; with fewer, one worker would be left to finish the epoch alone
+TOKENS_AT_ONCE = 1 << 17  # the least per task of pre-tokenised text; handing a task over costs as much as reading these
 
 
 class Packing(Regrouping):
@@ -64,7 +64,7 @@ class Packing(Regrouping):
 
 
 class Packer:
-    """Cuts a library's documents into batches of windows. In training, it gives all ranks as many batches."""
+    """Cuts a library's documents into batches of windows. In training, every rank gets the same number of batches."""
 
     def __init__(self, documents: Feed, request: Request) -> None:
         self.documents = documents
@@ -108,7 +108,7 @@ class Packer:
         ran_out = len(self.tokens) <= self.batch_tokens
         if is_first:
             self._require_enough_tokens(ran_out)
-        # Ranks don't meet for the first batch, which a script may look at on one of them alone.
+        # Ranks don't synchronise for the first batch, as a script may fetch that batch on one rank alone.
         is_over = self._on_any_rank(ran_out) if self.keeps_ranks_in_step and not is_first else ran_out
         if is_over:
             if not ran_out:
@@ -163,7 +163,7 @@ class Packer:
     def _even_share(self) -> np.ndarray:
         """Returns this rank's share of the tokens that all ranks have left.
 
-        Ranks have as many documents, but not as many tokens. So when one runs out, they share all that is left.
+        Ranks get equal numbers of documents, but not of tokens. So when one runs out, they divide all that is left.
         """
         of_each_rank = [NO_TOKENS] * self.request.ranks
         dist.all_gather_object(of_each_rank, self.tokens, group=_cpu_group(dist.group.WORLD))

@@ -1,4 +1,4 @@
-"""The medium `text`. A sample is a document in UTF-8, and its work is its tokens, with the one that ends it."""
+"""The medium `text`. A sample is a document in UTF-8. Its length is its number of tokens, with the end token."""
 
 import json
 import os
@@ -115,7 +115,7 @@ def ended(tokens: np.ndarray, settings: Options) -> np.ndarray:
 
 
 class Medium(medium.Medium):
-    encoder: Encoder | None = None  # a first look has none, and so counts no tokens
+    encoder: Encoder | None = None  # set by `start`; `inspect` has none, and so counts no tokens
 
     def start(self, source: Source, folder: Path) -> Options:
         """Loads the tokenizer, copies it into the dataset's folder, and returns the dataset's settings."""

@@ -70,7 +70,7 @@ def frames_at(source: str | bytes, target: Target, wanted: list[int], skipping: 
 def _decode_wanted(stream: Any, wanted: set[int], clock: Clock, skipping: bool) -> dict[int, Any]:
     """Decodes from the stream's position on, and returns the wanted frames that it meets, by their number."""
     codec = stream.codec_context
-    codec.open(strict=False)  # AV1's decoder would keep for good what it is told to skip when it opens
+    codec.open(strict=False)  # open it before `skip_frame` is set, as AV1's decoder keeps the value that it opens with
     has_only_keyframes = codec.name in KEYFRAME_ONLY_CODECS
     last_useful = max(wanted) + MOST_REORDERED
     unsent = set(wanted)

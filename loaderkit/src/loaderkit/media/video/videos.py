@@ -1,6 +1,7 @@
-"""The medium `video`. A sample is a file, and its work is one clip of it.
+"""The medium `video`. A sample is a video file, from which a loader takes one clip.
 
-Frames go by their number, whatever their times.
+Frames are addressed by their number, not by their timestamp. A *glance* is the partial check that `loaderbench inspect`
+makes. A *copy* is a video encoded again, to shrink it or because decoders would disagree on the original.
 """
 
 import io
@@ -30,7 +31,7 @@ FRAMES = 16
 STRIDE = 4
 ALLOWED_FORMATS = "mov,matroska,avi"  # a file that turns out to be a playlist must not make FFmpeg open others
 COPY_FRAME_RATE = 30
-# A first look decodes no more of a video than either of these.
+# A glance stops decoding at whichever of these limits comes first.
 GLANCE_FRAMES = 1000
 GLANCE_PIXELS = 200_000_000
 _THREAD_STATE = threading.local()
@@ -181,7 +182,7 @@ class Decoded:
     sizes: set[tuple[int, int]] = field(default_factory=set)
     turn: int = 0  # in quarter turns anticlockwise
     colorspace: int = 0  # FFmpeg's number: 1 is BT.709, and 2 is unspecified
-    is_whole: bool = True  # false if a first look stopped early
+    is_whole: bool = True  # false if a glance stopped early
 
     @property
     def packets_match_frames(self) -> bool:

@@ -116,6 +116,6 @@ class TunedPaper(Paper):
             pixels = pixels.flip(1)
         image = pixels.contiguous().numpy()
         if self.steps.cutout:
-            image = image.copy()  # they may still be the pixels that the library keeps
+            image = image.copy()  # the array may share memory with pixels that the library keeps
             self.cut_out(image, (255 * self.mean).round(), generator)
         return {"id": int(sample_id), "image": image, **target}

@@ -29,7 +29,7 @@ from loaderkit.media.video.seeking import frames_at
 TASKS = ("classification",)
 MEDIUM = "video"
 
-SCALE = (0.08, 1.0)  # RandomResizedCrop's own, as is the next
+SCALE = (0.08, 1.0)  # SCALE and RATIO are RandomResizedCrop's defaults
 RATIO = (3 / 4, 4 / 3)
 FLIP = 0.5  # its probability
 TURNS = {1: ["cclock"], 2: ["clock", "clock"], 3: ["clock"]}  # FFmpeg's transposes, by quarter turns anticlockwise
