@@ -8,4 +8,8 @@
 - `checks/` looks for faults in the data that the loaders delivered.
 - `tuning/` tries other loader settings.
 - `output/` makes the terminal's text and the page.
+
+The *watch* is the time in which the script runs unchanged and is recorded. After it, the script is paused for *trials*,
+which are short runs of its Dataset under other loader settings, and is then stopped. A *reader* is a process of the
+script that takes batches. A *fetch* is the making of one batch.
 """

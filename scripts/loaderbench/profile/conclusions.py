@@ -86,7 +86,7 @@ class Conclusions:
             self.notes.append("A process of the script hung or died while changes were tried.")
 
     def _read_with_single_worker(self, loader: Loader, timing: LoopTiming) -> Epoch | None:
-        """Reads an epoch with one worker, if the check for duplicates needs that."""
+        """Reads an extra epoch with one worker, if that is needed to tell whether the workers repeat samples."""
         if not worker_duplicates.needs_single_worker_epoch(loader):
             return None
         try:

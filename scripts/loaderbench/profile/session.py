@@ -1,4 +1,8 @@
-"""One profile, from the script's start to its stop: watch it, pause it, draw the conclusions, and end it."""
+"""One profile, from the script's start to its stop: watch it, pause it, draw the conclusions, and end it.
+
+The *watch* is the time in which the script runs unchanged and is recorded, and the *budget* limits it. A *reader* is
+one of the command's processes that has taken a batch.
+"""
 
 import math
 import time
@@ -26,7 +30,9 @@ from loaderbench.profile.types import Ending, Profile
 from loaderbench.report.phrases import format_duration
 
 POLL_S = 0.5
-EARLY_POLLS = 4  # after a process's first batch; files that are open then may stay open for the whole training
+# For this many polls after a reader appears, other processes' open files are noted as likely to stay open for the whole
+# training.
+EARLY_POLLS = 4
 FEWEST_BATCHES = 8  # with fewer, the script is still getting going
 SHORTEST_STEP_WAIT_S = 0.3  # for the other ranks to pause too
 EXIT_STATUSES = {Ending.STOPPED: 0, Ending.INTERRUPTED: 130, Ending.GAVE_UP: 1}  # otherwise it is the script's own
@@ -174,7 +180,10 @@ class Session:
         return self._wait_for_a_save() and self._wait_for_next_batch(step_s, patience_s)
 
     def _wait_for_next_batch(self, step_s: float, patience_s: float) -> bool:
-        """Waits for all ranks to pause. If one is within a step that needs the others, they take that step too."""
+        """Waits for all ranks to pause, and returns whether they did within `patience_s`.
+
+        A rank may be stuck in a step that needs the others. So every `step_s`, the paused ranks are told to go on.
+        """
         until = time.monotonic() + patience_s
         while not wait_until(self.script.are_all_paused, step_s):
             if time.monotonic() > until:

@@ -57,8 +57,8 @@ class Fix:
     """A change that was measured to make the loop faster."""
 
     change: str
-    gain: float  # the loop's speed with it over that without
-    gain_low: float
+    gain: float  # the loop's speed with the change, divided by its speed without
+    gain_low: float  # this and `gain_high` bound the gain's 95% interval
     gain_high: float
     line: str
     waiting_fraction: float

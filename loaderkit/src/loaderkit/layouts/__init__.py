@@ -11,4 +11,8 @@ A layout's module has:
   into the file, and goes first.
 
 The folders here are not layouts. They hold the code that the layouts are built from.
+
+In all of them, `tree` is the user's folder or bucket, and a *key* is one of the dataset's settings, such as `split`.
+`source.own` has the keys that are specific to the layout. If the files can be read in several ways, a layout raises
+`Unclear`, which asks the user which way is meant.
 """

@@ -24,7 +24,7 @@ ABOUT = {
     },
 }
 
-PAPER_SAMPLES = 45_000
+PAPER_SAMPLES = 45_000  # how many images the paper used, which is the default
 PLANES_SHAPE = (3, 32, 32)  # of an image, as the archive stores it
 
 

@@ -100,9 +100,9 @@ def _classes_not_in_training(structure: Structure) -> list[str]:
 
 def _class_warnings(tree: Tree, source: Source, structure: Structure) -> list[str]:
     messages = list(structure.warnings)
-    further = _classes_not_in_training(structure)
-    if structure.training_classes and further:
-        messages.append(f"the training split lacks these classes: {some_of(further)}")
+    untrained_classes = _classes_not_in_training(structure)
+    if structure.training_classes and untrained_classes:
+        messages.append(f"the training split lacks these classes: {some_of(untrained_classes)}")
     classes = _all_classes(structure)
     if len(classes) == 1 and structure.classes:
         messages.append(f"there is only one class, {classes[0]}")

@@ -1,4 +1,7 @@
-"""The layout `parquet`: Hugging Face's image datasets, which have each image's bytes in a column."""
+"""The layout `parquet`: Hugging Face's image datasets, which have each image's bytes in a column.
+
+Each file is a *pack* of many samples, and `packed/` builds the index from the rows that this module reads.
+"""
 
 import json
 import random

@@ -1,6 +1,8 @@
 """The layout `shards`: WebDataset's tar files.
 
 A sample's members, and the keys of its JSON member, are treated as the columns of a table.
+
+Each tar file is a *pack* of many samples, and `packed/` builds the index from the rows that this module reads.
 """
 
 import json
@@ -101,7 +103,10 @@ def _image_parts(group: Group) -> list[str]:
 
 
 def _choose_image_part(head: list[Group], source: Source, where: str) -> str | None:
-    """Returns the member that the user named as the image, or None if each sample has one, whose suffix may vary."""
+    """Returns the member suffix, such as jpg, that the user named in `image_column`.
+
+    Without that key it returns None, and each sample's only image is read, whatever its suffix.
+    """
     wanted = source.own.get("image_column")
     if wanted:
         all_parts = dict.fromkeys(chain.from_iterable(group.parts for group in head))

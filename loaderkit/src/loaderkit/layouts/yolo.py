@@ -1,4 +1,8 @@
-"""The layout `yolo`: a text file of boxes for each image, and a data.yaml with the splits and the classes."""
+"""The layout `yolo`: a text file of boxes for each image, and a data.yaml with the splits and the classes.
+
+A split's *places* are where its images are: folders, or text files that list images. A *background* is an image that
+shows no object.
+"""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Timing each step of a Compose. For one call, its list of steps is swapped for one that notices being iterated."""
+"""Timing each step of a Compose.
+
+For one call, the Compose's list of steps is replaced with a subclass that switches the clock's stage as it is iterated.
+"""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ class EmulatedSteps:
     """Replays the script's steps in a cycle."""
 
     def __init__(self, steps: list[list[float]], is_parallel: bool, cpu_scale: float) -> None:
-        """Each step is its seconds on the CPU and its seconds off it. `cpu_scale` corrects the former."""
+        """Each step is [seconds on the CPU, seconds off it]. The seconds on the CPU are multiplied by `cpu_scale`."""
         self.steps = itertools.cycle(steps)
         self.is_parallel = is_parallel  # whether the script's step used several threads
         self.cpu_scale = cpu_scale
@@ -33,7 +33,9 @@ class EmulatedSteps:
         """Emulates the next step, and returns how long that step took in the script."""
         busy_s, idle_s = next(self.steps)
         self._copy_to_gpu(batch)
-        if self.is_parallel:  # threads that wait for each other lose more to a busy core than their share of it
+        # A parallel step is a fixed amount of work, as threads that wait for each other are slowed by a busy core more
+        # than their CPU time shows.
+        if self.is_parallel:
             for _ in range(round(self.cpu_scale * busy_s / self.product_s)):
                 torch.mm(self.matrix, self.matrix)
         else:

@@ -87,9 +87,10 @@ class _Descriptor(int):
 
 
 def _open_high(name: str, flags: int) -> _Descriptor:
-    """Opens a file under a high descriptor.
+    """Opens a file under a high descriptor number.
 
-    If the script closes that descriptor, the script's next file won't get the same number, and with it our events.
+    If the script closed a low descriptor of ours, its next file would get that number, and our events would be written
+    into that file.
     """
     low = os.open(name, flags)
     try:

@@ -21,7 +21,7 @@ INPUT = "input"  # of what went into the Compose
 FIELD = "field "  # the prefix of a column for one field of the sample
 NUMBER = "number "  # the same for a field that is a whole number, which is its own fingerprint
 
-CLOSELY_WATCHED = 3  # the first epochs of each loader, whose indices and fingerprints are recorded
+CLOSELY_WATCHED = 3  # this many first epochs of each loader also have their indices and fingerprints recorded
 NO_FILE = "?"  # the `folder` of images that came from no file
 
 
@@ -78,7 +78,7 @@ class Batch(NamedTuple):
     is_end: bool  # it raised StopIteration
     # What `event_log.cpu_clocks` gained since the last `next` returned. Quick steps have it only now and then.
     cpu_times: tuple[float, float, float] | None
-    received_s: float  # the loop's side of handing over
+    received_s: float  # spent in the loop's process on receiving and unpickling the batch
     watching_s: float  # what the agent has added to the wait, if there are no workers
     has_gradients: bool
     is_evaluating: bool
@@ -118,12 +118,12 @@ class Fetch(NamedTuple):
     began: float
     seconds: float
     samples: int
-    sent_s: float = 0.0  # the worker's side of handing over, since its last batch
+    sent_s: float = 0.0  # spent in the worker on pickling batches, since its last Fetch
     asks_worker: bool = False  # whether the Dataset has called get_worker_info
     indices: list[int] | None = None
     # The other fields are set only if the batch's stages were timed.
     stages: dict[str, float] | None = None
-    weight: float = 0.0  # how many batches this one stands for
+    weight: float = 0.0  # how many batches this one stands for, as only some batches are timed
     cpu_s: float = 0.0
     process_cpu_s: float = 0.0
     queued_s: float = 0.0  # waiting for a core

@@ -1,4 +1,9 @@
-"""Hooks on the workers' side, which record how long each batch takes to make and what goes into it."""
+"""Hooks on the workers' side, which record how long each batch takes to make and what goes into it.
+
+A *fetcher* is torch's object that makes the batches of one worker in one epoch, and each gets a `FetchWatcher`. In a
+*closely watched* epoch, which is one of a loader's first, the watcher also records the samples' indices and
+fingerprints, and the use of random generators.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +36,7 @@ FIRST_BATCHES = 2  # of a fetcher, in which random generators are examined
 # A closely watched epoch takes this many fingerprints whatever that costs, and more while it stays cheap.
 FEWEST_FINGERPRINTS_OF_A_STREAM = 2048
 FEWEST_FINGERPRINTS_WITH_INDICES = 128
-FREE_FINGERPRINTING_S = 0.01
+FREE_FINGERPRINTING_S = 0.01  # fingerprinting may take this long on top of ALLOWED_OVERHEAD
 
 overhead = transfer_timing.TimeTotal()  # what the agent has added to the making of batches
 _fetcher_numbers = itertools.count(1)
@@ -290,20 +295,29 @@ class FetchWatcher:
         self.generators = []
 
     def _record_new_generators(self, has_indices: bool) -> None:
-        """Records the generators that were made within the batch. One seed for all samples counts as a stream."""
+        """Records the generators that were made within the batch.
+
+        If all generators of one kind got the same seed, its hash is their stream id, which is compared across workers.
+        """
         for name, seeds in clock.seeds.items():
             has_one_seed = has_indices and len(seeds) > 1 and len(set(seeds)) == 1 and seeds[0] is not None
             streams = [hash(seeds[0])] if has_one_seed else []
             event_log.write(RandomDraw(self.number, self.batches, name, place="", streams=streams))
 
     def _choose_next_timed_batch(self, agent_s: float, timing_s: float, has_indices: bool) -> None:
-        """Chooses it at random, so that no pattern in the data is missed."""
+        """Decides whether to go on taking fingerprints, and which batch is timed next.
+
+        Batches are skipped to stay within ALLOWED_OVERHEAD, and at random, so that no pattern in the data is missed.
+        For the last batch, `agent_s` is the agent's clocked time, and `timing_s` is the estimated cost of the timing
+        itself.
+        """
         allowed_s = ALLOWED_OVERHEAD * (monotonic() - self.created)
         if self.takes_fingerprints:
             self.fingerprinted_samples += self.samples
             self.fingerprinting_s += agent_s + timing_s
             _, world = rank_and_world()
-            # Ranks need many fingerprints: only indices that both have seen show whether they mean the same sample.
+            # Several ranks need many fingerprints. Whether an index is the same sample on two ranks can be checked only
+            # for indices that both have fingerprinted.
             fewest = FEWEST_FINGERPRINTS_WITH_INDICES if has_indices and world == 1 else FEWEST_FINGERPRINTS_OF_A_STREAM
             is_cheap = self.fingerprinting_s < FREE_FINGERPRINTING_S + allowed_s
             self.takes_fingerprints = self.fingerprinted_samples < fewest or is_cheap

@@ -1,6 +1,9 @@
 """Deciding whether to wait for a process's next file, when it writes several one after another.
 
 The roles are the rows of the second table under "Files that are being written" in docs/profile-method.md.
+
+A *look* is one poll of the process's open files. A *brief* file is opened and closed between two looks. A *heartbeat*
+is a file that is rewritten for as long as the process lives, so there is no point in waiting for it.
 """
 
 from __future__ import annotations
@@ -17,9 +20,11 @@ from .open_files import bytes_written, open_for_writing
 from .write_timeouts import PATIENCE_S, QUIET_S
 
 SLACK_BYTES = 8192  # Linux counts written bytes in whole pages
-JUMPS_OF_A_LOG = 2  # in PATIENCE_S: the end of a log is counted again each time that it has reached the disk
+# An open log may raise the count of unexplained bytes this often in PATIENCE_S, as Linux counts its last page again
+# each time that the page has reached the disk.
+JUMPS_OF_A_LOG = 2
 MOST_REWRITES = 2  # a file that is opened more often is rewritten for ever, as a heartbeat is
-MOST_FILES = 100  # of the script's own, which may save one after another for ever
+MOST_FILES = 100  # files of the script itself that are waited for, as it may go on saving for ever
 MOST_LISTED = 20_000  # entries of folders, in one search for new paths
 SEARCH_S = 1  # between two such searches
 
@@ -42,7 +47,7 @@ class FileSeries:
         self._openings: Counter[str] = Counter()
         self._began = time.monotonic()
         self._looked_at = self._began
-        self._paused_s = 0.0  # in all, since its first file
+        self._paused_s = 0.0  # the total time with no file to wait for, since the first file
 
     def admits(self, path: str) -> bool:
         """Returns whether this open file may be waited for."""
@@ -73,7 +78,7 @@ class FileSeries:
         return now - self._began < PATIENCE_S or now - self._new_paths.found_at < QUIET_S
 
     def was_under_way(self) -> bool:
-        """Returns whether the process was lately writing a series of files that is being given up on."""
+        """Returns whether the process was just writing several files, and may have more that won't be waited for."""
         has_several = self._brief_files.were_seen or sum(self._openings.values()) > 1
         is_cut_short = self._role is Role.EARLY or self._paused_s >= PATIENCE_S or self._has_too_many_files()
         return has_several and is_cut_short and time.monotonic() - self.wrote_at < self._longest_pause_s()

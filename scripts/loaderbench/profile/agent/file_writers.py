@@ -1,7 +1,10 @@
-"""Waiting for processes that write files, before they are ended. `loaderbench profile` and the agent both use this.
+"""Waiting for processes to finish writing files before they are ended. `loaderbench profile` and the agent use this.
 
-Each open file has one of the `write_timeouts`, and each process has a role in `file_series`. Whatever is given up on
-is named by `left_unfinished`.
+`write_timeouts` limits the wait for each open file, and `file_series` decides whether to wait for a process's next
+file. `left_unfinished` names whatever was not waited for to its end.
+
+A *reader* is a process that takes batches. A *job* is a process that was started after the training began, and an
+*early* process is one from before. A *standing* file was open when the training began, or is opened for appending.
 """
 
 from __future__ import annotations
@@ -55,7 +58,9 @@ class FileWriters:
     ) -> None:
         """Returns when `processes` gives no more ids, or when those processes have stopped writing.
 
-        `are_blocked` says that they may be waiting for the script, and so can't be expected to close their files.
+        While any is alive, it waits `at_least_s`, and up to `between_files_s` for the next file of a series.
+        `are_blocked` says that the processes may be waiting for the script, and so can't be expected to close their
+        files.
         """
         until = time.monotonic() + at_least_s
         while pids := list(processes()):
@@ -100,7 +105,7 @@ class FileWriters:
         return left
 
     def is_job(self, pid: int) -> bool:
-        """Returns whether a training started this process after it had begun, itself or through other jobs."""
+        """Returns whether a reader started this process, directly or through other jobs, after the training began."""
         if not self._readers or pid in self._early:
             return False
         parent = parent_of(pid)
@@ -131,7 +136,7 @@ class FileWriters:
         return self._series[pid]
 
     def _follow_series(self, pids: list[int], are_blocked: bool) -> list[int]:
-        """Tells each process's series of the last look, and returns the processes whose next file is waited for."""
+        """Updates each process's series, and returns the processes whose next file is waited for."""
         files = []
         for file in self.awaited:
             if self._timeout_of(file, are_blocked) is not write_timeouts.RUNNING_RECORD:
@@ -158,7 +163,7 @@ class FileWriters:
         return file.identity in read_words(os.path.join(self.folder, f"{file.pid}{INHERITED}"))
 
     def _notes(self, ending: str) -> list[str]:
-        """Returns every process's file of the protocol that has this suffix."""
+        """Returns the paths of all processes' `protocol` files that have this suffix."""
         return glob.glob(os.path.join(glob.escape(self.folder), f"*{ending}"))
 
     def _announce(self, continuing: list[int]) -> None:

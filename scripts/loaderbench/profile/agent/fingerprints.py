@@ -19,7 +19,7 @@ from .user_code import attributes
 MOST_FIELDS = 8
 MOST_DEPTH = 3  # of containers within a sample
 HASHED_WHOLE = 2048  # an array of up to this many elements is hashed whole
-# Of a larger array, the leading elements are hashed, as the rest may be padding, and some from all over.
+# Of a larger array, only the leading elements (the rest may be padding) and some evenly spread ones are hashed.
 LEADING_ELEMENTS = 64
 SPREAD_ELEMENTS = 509
 LARGE_ARRAY = 50_000  # elements, as in an image
@@ -170,7 +170,7 @@ def _of_numpy_array(array: Any) -> int:
 
 def _of_tensor(tensor: Any) -> int:
     tensor = tensor.as_subclass(torch.Tensor).detach()
-    # Both ways make a copy, as NumPy would keep the sample's own memory from ever being resized.
+    # Both branches copy, as `.numpy()` on the sample's own tensor would keep it from ever being resized.
     copy = tensor.clone() if tensor.numel() <= HASHED_WHOLE else tensor.take(_hashed_positions(tensor.numel()))
     try:
         return digest(copy.numpy().tobytes())

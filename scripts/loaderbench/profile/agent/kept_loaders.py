@@ -13,7 +13,7 @@ import torch
 from . import event_log
 from .protocol import MEMORY_LIMIT
 
-MOST_HELD = 8
+MOST_HELD = 8  # loaders whose parts are kept after the script has dropped them
 KEPT_OPTIONS = ("dataset", "collate_fn", "worker_init_fn", "batch_size", "drop_last", "in_order")
 
 

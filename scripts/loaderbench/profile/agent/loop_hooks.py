@@ -23,7 +23,7 @@ from .loader_settings import describe
 # plain tuple because the script may pickle the loader.
 ATTRIBUTE = "_loaderbench"
 QUICK_STEP_S = 0.005
-QUICK_STEP_INTERVAL = 11  # of quicker steps, only one in this many has its CPU time read
+QUICK_STEP_INTERVAL = 11  # if steps take less than QUICK_STEP_S, only one in this many has its CPU time read
 
 _epoch_numbers = itertools.count(1)
 _epochs_begun: Counter[Any] = Counter()  # by where the loader was built, and whether gradients were on
@@ -95,7 +95,8 @@ def _watch_loaders(loader_class: Any) -> None:
 def _record_site(loader: Any) -> None:
     """Records where the loader is being built.
 
-    Lightning and Accelerate build a user's loader anew. The line to change is then still that of the first loader.
+    Lightning and Accelerate rebuild the user's loader. The rebuilt loader gets the original's site, as that is the line
+    that the user would change.
     """
     stack, libraries = user_code.callers()
     builder = libraries[0] if libraries else ""

@@ -65,7 +65,8 @@ class OpenFile(NamedTuple):
         return Kind.DATA
 
     def _first_bytes(self) -> bytes:
-        # Closing a file drops this process's POSIX locks on it, and those are taken on files that are also read.
+        # Opening and closing the file here would drop this process's POSIX locks on it. Files that are open for both
+        # reading and writing may have such locks.
         if self.pid == os.getpid() and self.is_also_read:
             return b""
         with suppress(OSError):

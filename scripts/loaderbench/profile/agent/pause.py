@@ -1,4 +1,10 @@
-"""Pausing the loop in its next `next` once the watch is over, where it serves requests until it is told to stop."""
+"""Pausing the training loop once the watch is over, and then stopping the script.
+
+The loop pauses when it next asks for a batch. There it serves the requests of `loaderbench profile`, such as trials,
+until it is told to stop or to go on. `protocol` has the files through which the two talk.
+
+A *reader* is a process that takes batches. A *job* is a process that a reader started after its training began.
+"""
 
 from __future__ import annotations
 
@@ -18,10 +24,10 @@ from .open_files import open_for_writing
 
 POLL_S = 0.02  # while it waits for a request
 CHECK_INTERVAL_S = 0.1  # between two checks of whether the watch is over
-FIRST_BATCHES = 4  # after which a script with no backward pass has begun; fewer may be a look at the data
+FIRST_BATCHES = 4  # with no backward pass, training begins at this batch; fewer may be only a look at the data
 
 next_check = 0.0  # the time from which `pause_if_due` is to be called
-# These three go by process id, so that a fork doesn't take its parent's state for its own.
+# These three are tied to a process id, so that a fork doesn't take its parent's state for its own.
 _registered_pid: int | None = None
 _learning_pid: int | None = None  # set at the first backward pass
 _batches_by_pid: Counter[int] = Counter()
@@ -59,21 +65,21 @@ def _begin_learning() -> None:
 def _is_only_a_job() -> bool:
     """Returns whether a training has started this process and it has done no backward pass itself.
 
-    Such a process, as an evaluation is, is left to finish.
+    Such a process, for example an evaluation, is not paused or stopped, but left to finish.
     """
     learner = os.environ.get(protocol.LEARNER_VARIABLE)
     return learner is not None and learner != str(os.getpid())
 
 
 def _register_reader() -> None:
-    """Notes that this process trains, and which files and processes are there as it begins.
+    """Records that this process is a reader, and which files it has open and which processes exist at this time.
 
-    A later call moves that beginning.
+    This marks when the training began. A later call replaces the record.
     """
     global _registered_pid
     pid = os.getpid()
     _publish(f"{pid}{protocol.STANDING}", " ".join(file.identity for file in open_for_writing(pid)))
-    # If a job begins to train, the other jobs stay jobs.
+    # A job that begins to train lists no processes, or the other jobs would no longer count as jobs.
     early_pids = [] if _is_only_a_job() else filter(str.isdigit, os.listdir("/proc"))
     _publish(f"{pid}{protocol.READER}", " ".join(early_pids))
     if _registered_pid != pid:
@@ -117,7 +123,7 @@ def _is_stopped() -> bool:
 
 
 def _stop_the_script() -> None:
-    """Raises SystemExit. On KeyboardInterrupt, many scripts would save a checkpoint."""
+    """Ends the script with SystemExit. KeyboardInterrupt is not used, as many scripts save a checkpoint on that."""
     global next_check, _has_raised_exit
     main_thread = threading.main_thread().ident
     this_thread = threading.get_ident()
@@ -134,11 +140,13 @@ def _stop_the_script() -> None:
     if this_thread in (main_thread, _learning_thread):
         _has_raised_exit = True
         raise SystemExit(0)
-    next_check = float("inf")  # if a thread that only reads ended, the loop might take that for the end of the data
+    # This thread only reads batches, and goes on. If it ended, the loop might take that for the end of the data.
+    next_check = float("inf")
 
 
 @never_raises
 def _at_exit(pid: int, script: str | None) -> None:
+    """Runs as a reader's Python exits. It pauses for trials if the script ended by itself and without an error."""
     if pid != os.getpid():
         return
     has_failed = hasattr(sys, "last_value")  # Python sets that for an uncaught exception

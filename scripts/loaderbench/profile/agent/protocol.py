@@ -1,6 +1,8 @@
 """The names of the files through which `loaderbench profile` and the agent talk, in the profile's temporary folder.
 
 The supervisor is the `loaderbench profile` process. A reader is a process of the script that takes batches.
+
+The *watch* is the time in which the script runs unchanged and is recorded.
 """
 
 from __future__ import annotations
@@ -13,8 +15,10 @@ STOPPED = "stopped"  # exists once the script is to end; holds the ids of the pr
 
 # These are suffixes, after a process id.
 READER = ".reader"  # the process is a reader; holds the ids of all processes at the time when its training began
-STANDING = ".standing"  # holds the files that it had open for writing then; the supervisor's holds other processes'
-CUT_OFF = ".cutoff"  # holds what it left unfinished at the stop, one to a line
+# Holds the files that the reader had open for writing when its training began. Under the supervisor's id, it holds
+# those of the command's other processes.
+STANDING = ".standing"
+CUT_OFF = ".cutoff"  # holds the files that the process left unfinished at the stop, one to a line
 INHERITED = ".inherited"  # holds the files that were open for writing when it was forked
 CLOSE_WATCH = ".close"  # exists while its workers are to record indices and fingerprints
 REQUEST = ".asked"  # holds the supervisor's request to a paused reader, as JSON

@@ -22,7 +22,7 @@ MOST_OBJECTS = 1500
 MOST_ITEMS = 24  # of one container
 MOST_DEPTH = 8
 DEPTH_OF_GLOBALS = 4  # where the search begins for a module's variables
-LOOK_AHEAD = 65_536  # draws in one batch, up to which a generator that went on is told from one that was seeded anew
+LOOK_AHEAD = 65_536  # this many draws are searched to tell whether a generator has only advanced, or was seeded anew
 HOLD_NO_GENERATOR = (str, bytes, int, float, bool, type(None), type, ModuleType, torch.Tensor)
 
 
@@ -145,10 +145,12 @@ def _digest_state(state: Any) -> int:
 
 @never_raises
 def stream_ids(found: FoundGenerator) -> list[int]:
-    """Returns ids of the stream that the generator has drawn from since it was found, or none if it hasn't drawn.
+    """Returns ids of the stream of numbers that the generator has drawn from since it was found.
 
-    Workers may draw different amounts from one stream, so their final states alone won't do. The earlier state is an
-    id too, unless the generator was seeded anew.
+    Two workers with an id in common draw the same numbers. The list is empty if the generator hasn't drawn.
+
+    A torch generator's id is its seed. For others, the current state is an id. Workers may draw different amounts from
+    one stream, so the earlier state is an id too, unless the generator has been seeded anew.
     """
     generator = found.reference.value
     before = _digest_state(found.state)

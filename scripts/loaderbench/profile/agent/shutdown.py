@@ -41,7 +41,7 @@ def note_inherited_files() -> None:
 
 @never_raises
 def note_files_of_the_loop() -> None:
-    """Runs just before SystemExit is raised, which closes a half-written file as if it were whole."""
+    """Notes which files are open, just before SystemExit closes any half-written ones as if they were complete."""
     for file in _new_writers().unfinished([os.getpid()]):
         _open_at_the_stop[file.path] = time.time()
 
@@ -57,7 +57,7 @@ def wait_for_daemons() -> None:
 
 
 def _ended_with_the_loop(path: str) -> bool:
-    """Returns whether the file was last written at the stop. One that was written later, another thread finished."""
+    """Returns whether the file was last written at the stop. A later write means that another thread finished it."""
     with suppress(OSError):
         return os.stat(path).st_mtime < _open_at_the_stop[path] + UNWINDING_S
     return False
@@ -69,7 +69,11 @@ def _report_cut_off(names: list[str]) -> None:
 
 
 def _busy_daemons() -> set[int]:
-    """Returns this process if another of its threads is at work, its daemon processes, and what either has started."""
+    """Returns the ids of the processes that may still write files, except DataLoader workers.
+
+    These are this process if another of its threads is at work, its daemon processes, and the descendants of those
+    threads and daemons.
+    """
     pids = set()
     for thread in threading.enumerate():
         if thread is not threading.current_thread() and _is_at_work(thread):

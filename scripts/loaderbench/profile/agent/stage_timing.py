@@ -43,7 +43,8 @@ STAGE_OF_TARGET = {
     "h5py:Dataset.__getitem__": READING,
     "transformers.tokenization_utils_base:PreTrainedTokenizerBase.__call__": "tokenising",
 }
-TAKE_A_PATH = ("imread", "read_file", "numpy:load")  # the other targets go through `open`
+# These targets open a path themselves; the others' files are seen by the timed `open`.
+TAKE_A_PATH = ("imread", "read_file", "numpy:load")
 GENERATOR_FACTORIES = {"default_rng(seed)": "numpy.random:default_rng", "Random(seed)": "random:Random.__init__"}
 CONVERT = "PIL.Image:Image.convert"
 COMPOSES = ["torchvision.transforms.transforms:Compose", "torchvision.transforms.v2:Compose", "albumentations:Compose"]

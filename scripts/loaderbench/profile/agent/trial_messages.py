@@ -1,4 +1,8 @@
-"""The request for one turn of a trial, and its result. Both sides use these, and they travel as JSON."""
+"""The request for one turn of a trial, and its result. Both sides use these, and they travel as JSON.
+
+A *trial* runs the user's Dataset under one `Setting`, and a *turn* is one short run of it. `tuning/emulation.py` sends
+the requests, and `trials` carries them out.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Running the user's own Dataset under other settings, a turn at a time, once the script has no more use for it."""
+"""Running trials in the paused script: the user's own Dataset under other loader settings.
+
+A *turn* is one short run of one setting. `tuning/emulation.py` requests the turns.
+"""
 
 from __future__ import annotations
 
@@ -102,7 +105,7 @@ def _build_loader(parts: kept_loaders.LoaderParts, request: TrialRequest) -> Any
 
 
 class ContinuingSampler:
-    """A sampler that goes on where the script and the last turn left it, so no turn finds its files freshly cached."""
+    """A sampler that resumes where the script or the last turn stopped, so no turn rereads files just cached."""
 
     def __init__(self, sampler: Any, batches_seen: int) -> None:
         self.indices = islice(self._repeat(sampler), batches_seen, None)

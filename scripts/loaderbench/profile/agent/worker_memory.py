@@ -12,7 +12,8 @@ from . import event_log, fingerprints
 from .event_log import never_raises
 from .events import Memory
 
-READ_AT_BATCHES = {2, 3, 4, 6, 8, 12, 18, 24, 32, 48, 64, 96, 128, 192, 256}  # in a closely watched worker
+# The batch counts at which memory is read, in a loader's first (closely watched) epochs.
+READ_AT_BATCHES = {2, 3, 4, 6, 8, 12, 18, 24, 32, 48, 64, 96, 128, 192, 256}
 READ_SHARED_AT_BATCHES = {6, 12, 18, 24, 48, 96, 192}  # shared memory takes milliseconds to read, so only worker 0 does
 SHORTEST_INTERVAL_S = 2  # between all other readings
 ALLOWED_OVERHEAD = 0.002  # the share of the time that those readings may take

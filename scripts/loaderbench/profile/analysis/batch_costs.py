@@ -20,10 +20,10 @@ ORDER_OF_OTHER_STAGES = 2  # such as the steps of a Compose
 
 
 def typical_fetches(loader: Loader) -> list[Fetch]:
-    """Returns the fetches that show a batch's usual cost.
+    """Returns the fetches (one for each batch that was made) that show a batch's usual cost.
 
     It leaves out the first of three or more epochs, and each worker's first batch, which is part of the epoch's start.
-    In a stream that was read to its end the first batch counts, as it may have filled a buffer for the others.
+    If an IterableDataset was read to its end, the first batch counts, as it may have filled a buffer for the others.
     """
     typical = []
     everything = []
@@ -83,11 +83,11 @@ def worker_usage(loader: Loader, timing: LoopTiming | None, quota: float | None)
         busy = min(batch_s * timing.batches / timing.epoch_s / processes, 1.0)
     cores_used = computing * busy * processes * len(loader.ranks)
     if quota:
-        is_held_back = cores_used > NEAR_THE_LIMIT * quota
+        is_at_cpu_limit = cores_used > NEAR_THE_LIMIT * quota
     else:
-        is_held_back = queueing is None and cores_used > NEAR_THE_LIMIT * loader.settings.cores
+        is_at_cpu_limit = queueing is None and cores_used > NEAR_THE_LIMIT * loader.settings.cores
 
-    if is_held_back or (queueing or 0) > max(OFTEN_QUEUEING, blocked):
+    if is_at_cpu_limit or (queueing or 0) > max(OFTEN_QUEUEING, blocked):
         limit = Limit.CORES
     elif blocked > MOSTLY_BLOCKED:
         limit = Limit.STORAGE

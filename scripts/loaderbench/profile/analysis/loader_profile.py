@@ -17,7 +17,7 @@ from loaderbench.schema.findings import Code
 
 MUCH_DECODING = 1 / 3  # decoding dominates if it takes this share of a sample's time, or is the slowest stage
 FEW_STEPS = 10
-REPLAYED_EPOCHS = 2  # this many epochs' worth of steps with no new batch suggest that the script keeps the batches
+REPLAYED_EPOCHS = 2  # if steps go on for this many epochs with no new batch, the script may be reusing old batches
 
 
 def build_profile(loader: Loader, timing: LoopTiming | None, single_worker_epoch: Epoch | None) -> LoaderProfile:

@@ -35,7 +35,8 @@ class Epoch:
     workers: list[WorkerEpoch]
     role: str = TRAINING
     has_successor: bool = False  # the script has gone on to the loader's next epoch
-    last_learned: float = 0.0  # the last backward pass or update after its last batch, before any loader was used again
+    # The time of the last backward pass or update between its last batch and the next use of any loader.
+    last_learned: float = 0.0
     backwards_within: int = 0  # the backward passes between its batches
     backwards_after: int = 0  # and those after its last batch
     is_random: bool | None = None  # whether a sample differs from one epoch to the next, if that was seen

@@ -149,9 +149,10 @@ def _steps_of_a_rank(epochs: list[Epoch], interruptions: list[float]) -> list[Ep
 
 
 def _without_warm_up(epochs: list[EpochSteps]) -> list[EpochSteps]:
-    """Returns the later of the finished epochs, as the first is cold and the next ones are closely watched.
+    """Returns one rank's epochs without the warm-up.
 
-    With fewer than two finished epochs, it only leaves out the work of the first steps.
+    The first epoch is dropped, as it is cold. If there are enough, so are all the closely watched ones, in which the
+    agent also takes fingerprints. With fewer than two finished epochs, only the work of the first steps is left out.
     """
     finished = [epoch for epoch in epochs if epoch.is_over]
     if len(finished) > CLOSELY_WATCHED + 2:
@@ -165,7 +166,10 @@ def _without_warm_up(epochs: list[EpochSteps]) -> list[EpochSteps]:
 
 
 def _mean_start_s(by_rank: list[list[EpochSteps]], warm_epochs: list[EpochSteps]) -> float:
-    """Returns the mean start of the warm epochs. If each rank has just one, it takes all after the first instead."""
+    """Returns the mean wait for an epoch's first batch, over the epochs after the warm-up.
+
+    If that leaves only one epoch for each rank, it chooses again from the epochs after each rank's first.
+    """
     epochs = warm_epochs
     if len(warm_epochs) <= len(by_rank):
         epochs = []
@@ -196,7 +200,10 @@ def _are_synchronised(by_rank: list[list[EpochSteps]]) -> bool:
 
 
 def _longest_waits(same_epoch: tuple[EpochSteps, ...]) -> EpochSteps:
-    """Merges the ranks' steps. While one rank waits for its batch, the others wait for that rank within their work."""
+    """Merges one epoch of all ranks, by taking each step from the rank that waited longest for its batch.
+
+    The other ranks are held up by that rank, but in their own steps that time looks like work.
+    """
     steps = []
     for same_step in zip_longest(*(epoch.steps for epoch in same_epoch)):
         steps.append(max(filter(None, same_step), key=lambda step: step.wait_s))

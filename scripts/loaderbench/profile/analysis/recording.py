@@ -188,7 +188,10 @@ def _add_to_a_sequence(epoch: Epoch, sequences: list[list[Epoch]]) -> None:
 
 
 def _without_peeks(epochs: list[Epoch]) -> list[Epoch]:
-    """Drops each `next(iter(loader))`, and any epoch that the watch's end cut before it showed what it was for."""
+    """Drops peeks: unfinished epochs of about one batch, from a loader that gave more batches in another epoch.
+
+    A peek is a `next(iter(loader))`, or an epoch that the end of the watch cut off before its role showed.
+    """
     read_at_length = {(epoch.pid, epoch.start.instance) for epoch in epochs if len(epoch.batches) > 2}
 
     def is_peek(epoch: Epoch) -> bool:

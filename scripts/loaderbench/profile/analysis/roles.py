@@ -12,7 +12,9 @@ MOST_BACKWARDS_PER_BATCH = 4  # if more come between an epoch's batches, they ar
 def assign_roles(epochs: list[Epoch], learned: list[Learned]) -> None:
     """Sets the role and the counts of backward passes on one process's epochs.
 
-    An epoch is for training if backward passes follow its batches. A script with none is judged by its other signs.
+    An epoch is for training if backward passes follow its batches. In a script with no backward pass, it is for
+    training if gradients are on and the model is not in eval mode, unless it is sequential while another loader
+    shuffles.
     """
     backwards = [event.at for event in learned if not event.is_update]
     updates = [event.at for event in learned if event.is_update]

@@ -2,6 +2,9 @@
 
 A *column* is one kind of fingerprint, such as that of the file, for a sequence of samples. A *stream* is the samples
 that one worker or one rank delivered, in their order. `events` names the columns.
+
+A sample's *origins* are the file that was opened for it and the input of its Compose. A *reliable* column identifies a
+sample even when it comes again: an origin, or the whole content if that is not augmented.
 """
 
 from collections import defaultdict
@@ -73,7 +76,8 @@ def closely_watched(loader: Loader) -> list[Epoch]:
 def is_random(epochs: Iterable[Epoch]) -> bool:
     """Returns whether the samples' content is changed at random.
 
-    A generator that is used may only be shuffling, so what `note_randomness` saw in two epochs comes first.
+    If `note_randomness` could tell by comparing two epochs, its answer counts. Otherwise any use of a random generator
+    counts, which is less certain, as the generator may only be shuffling.
     """
     for epoch in epochs:
         has_drawn = any(worker.draws for worker in epoch.workers)
@@ -94,13 +98,13 @@ def note_randomness(epochs: list[Epoch]) -> None:
     distinct = min(len(set(first)), len(set(second)))
     has_many_in_both = in_both >= max(distinct / 4, FEWEST_SHARED)
     has_hardly_any_in_both = in_both < distinct / 20
-    verdict = None
+    content_is_random = None
     if has_many_in_both and agreement(first, second) < 0.5:  # the same samples came in another order
-        verdict = False
+        content_is_random = False
     elif has_hardly_any_in_both and is_fully_fingerprinted(epochs[0]):
-        verdict = True
+        content_is_random = True
     for epoch in epochs:
-        epoch.is_random = verdict
+        epoch.is_random = content_is_random
 
 
 def is_fully_fingerprinted(epoch: Epoch) -> bool:
@@ -150,7 +154,7 @@ def field_columns(streams: Sequence[Columns]) -> list[str]:
 
 
 def content_columns(streams: Sequence[Columns]) -> list[str]:
-    """Returns the columns of the whole sample and of its fields, which are all there is without a reliable one."""
+    """Returns the columns of the whole sample and of its fields. The checks use them if no column is reliable."""
     whole = [WHOLE] if WHOLE in common_columns(streams) else []
     return whole + field_columns(streams)
 

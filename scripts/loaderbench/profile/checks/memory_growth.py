@@ -17,7 +17,9 @@ MOST = 0.7  # the share of readings that counts as "most"
 # The allocator may hold on to this many bytes plus this many batches.
 NOISE_BYTES = 12_000_000
 NOISE_BATCHES = 2
-SETTLED_BATCHES = 6  # by which the loop has rewritten the memory that it had when it forked
+# Shared memory is judged from this batch on. Until then it also falls because the main process rewrites pages that it
+# shared at the fork.
+SETTLED_BATCHES = 6
 
 
 class Growth(NamedTuple):
@@ -47,9 +49,9 @@ def check(loader: Loader) -> Outcome:
     if len(leaks) > len(workers) / 2:
         remedy = "keep nothing from one sample to the next, or give the cache a limit; each worker has its own"
         return fault(CODE, f"A worker's memory grew by {max(leaks)}, and was still growing", place, remedy)
-    copies = list(filter(None, map(_copy_on_read, workers)))
-    if copies:
-        evidence = f"A worker copied {max(copies)} from the main process, by reading Python objects"
+    copied_memory = list(filter(None, map(_copy_on_read, workers)))
+    if copied_memory:
+        evidence = f"A worker copied {max(copied_memory)} from the main process, by reading Python objects"
         return fault(CODE, evidence, place, "read from a NumPy array, a tensor or an Arrow table, not a list or dict")
     return PASSED
 

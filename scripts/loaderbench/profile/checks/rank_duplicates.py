@@ -35,7 +35,7 @@ def check(loader: Loader) -> Outcome:
 def _have_same_dataset(epochs: list[Epoch]) -> bool | None:
     """Returns whether an index is the same sample on each rank, or None if nothing shows that.
 
-    It is not if each rank has its own part of the data.
+    The answer is False if, for example, each rank's Dataset holds its own part of the data.
     """
     if len({epoch.start.dataset_length for epoch in epochs}) > 1:
         return False
@@ -59,6 +59,7 @@ def _have_same_dataset(epochs: list[Epoch]) -> bool | None:
 
 
 def _check_indices(epochs: list[Epoch], have_same_dataset: bool | None) -> Outcome:
+    """Checks whether the ranks' samplers gave the same indices, more often than padding or chance explains."""
     start = epochs[0].start
     streams = [identity.indices_of(epoch) for epoch in epochs]
     longest = max(map(len, streams))
@@ -98,7 +99,8 @@ def _check_dataset_order(epochs: list[Epoch], padding: int) -> Outcome:
     if not reliable or start.replacement:
         return PASSED
     overlap = identity.overlap_in(reliable, streams)
-    # Without a shuffle, the data's own neighbouring duplicates always go to different ranks.
+    # Without a shuffle, duplicates that are neighbours in the data always go to different ranks. So `is_beyond_chance`
+    # then proves nothing, unless the column is that of the files.
     chance_applies = reliable == FILE or not identity.is_ascending(identity.indices_of(epochs[0]))
     if overlap.repeats_across >= padding and overlap.is_beyond_chance and chance_applies:
         remedy = "give every rank the same Dataset in the same order: shuffle or split it with one seed for all"
@@ -107,6 +109,7 @@ def _check_dataset_order(epochs: list[Epoch], padding: int) -> Outcome:
 
 
 def _check_content(epochs: list[Epoch]) -> Outcome:
+    """Compares the samples' fingerprints, for ranks that have no indices or whose Datasets differ."""
     start = epochs[0].start
     streams = [identity.columns_of(epoch.fetches) for epoch in epochs]
     reliable = identity.reliable_column(streams, identity.is_random(epochs))

@@ -23,8 +23,8 @@ PASSED = CODE
 OTHER_FIELD = re.compile(r"len|size|count|num|width|height|rate|shard|worker|rank|epoch|step")
 ID_FIELD = re.compile(r"'(\w*_)?(id|idx|index)'")
 FEWEST_SAMPLES_PER_LABEL = 4
-MOST_ROWS_PER_ID = 1.1  # with more combinations of an id and its labels, the "id" is only a counter
-MOST_CLUMPING = 1 / 3
+MOST_ROWS_PER_ID = 1.1  # an "id" that occurs with more different labels than this, on average, is only a counter
+MOST_CLUMPING = 1 / 3  # a higher `Clumping.score` is evidence of a poor shuffle
 SMALLEST_REACH = 0.25  # the share of a rank's part of the Dataset that a shuffle's samples must span
 FEWEST_JUMPS = 8  # from batch to batch, to tell that the batches are shuffled
 
@@ -104,6 +104,7 @@ def _explain_unshuffled_indices(loader: Loader, observed: Observed) -> Outcome:
 
 
 def _check_stream(loader: Loader, observed: Observed) -> Outcome:
+    """Checks a loader that has no indices, such as an IterableDataset's, by its samples' labels or ids."""
     place = loader.settings.places.get("__iter__") or loader.settings.site
     remedy = "shuffle the data once when you store it, shuffle the files in each epoch, and use a larger buffer"
     if clumped := observed.clumped_labels:
@@ -157,7 +158,7 @@ def _id_column(loader: Loader, columns: Columns) -> str | None:
 
 
 def _is_a_counter(column: str, epochs: list[Columns]) -> bool:
-    """Returns whether a number goes with other labels in each epoch, as a mere counter does."""
+    """Returns whether a column only counts the samples, so that a number has different labels in different epochs."""
     if len(epochs) < 2:
         return False
     rows: set[tuple[int, ...]] = set()
@@ -184,7 +185,7 @@ def _evidence_of_poor_order(epoch: Epoch, positions: list[int], order_name: str)
 
 
 def _clumping(epoch: Epoch, labels: list[int]) -> Clumping | None:
-    """Returns None if there is only one label, or too few batches."""
+    """Returns how much the labels clump within batches, or None if there is only one label or too few batches."""
     if len(set(labels)) < 2:
         return None
     size = max(epoch.fetches[0].samples, FEWEST_SAMPLES)

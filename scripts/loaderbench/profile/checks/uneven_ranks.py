@@ -21,7 +21,7 @@ def check(loader: Loader) -> Outcome:
     has_seen_an_even_epoch = False
     for number, same_epoch in enumerate(zip(*loader.ranks.values(), strict=False), start=1):
         exact = {}  # each rank's number of batches, where it is known
-        at_least = {}
+        at_least = {}  # each rank's number of batches, or else how many it has taken so far
         for epoch in same_epoch:
             count = _final_batch_count(epoch)
             at_least[epoch.start.rank] = count or len(epoch.batches)

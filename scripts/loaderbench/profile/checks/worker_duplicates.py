@@ -1,4 +1,8 @@
-"""The check that no two workers deliver the same sample."""
+"""The check that no two workers deliver the same sample.
+
+Each worker has its own copy of an IterableDataset (a *stream*), so the Dataset must split the data among the workers
+itself. Repeats may also be duplicates in the data, which an extra epoch with a single worker reveals.
+"""
 
 from collections import Counter
 from itertools import chain
@@ -93,7 +97,7 @@ def _are_permutations(epoch: Epoch, overlap: Overlap) -> bool:
 
 
 def _check_split_stream(epoch: Epoch, streams: list[Columns], single_worker_epoch: Epoch | None) -> Outcome:
-    """Checks a stream that knows its worker. Repeats may then be the data's own."""
+    """Checks a stream that can tell which worker it is in. Repeats may then be duplicates in the data itself."""
     column = identity.reliable_column(streams, identity.is_random([epoch]))
     if not column:
         overlaps = [identity.overlap_in(name, streams) for name in identity.content_columns(streams)]

@@ -52,6 +52,7 @@ def _check_epoch(epoch: Epoch) -> Fault | None:
 
 
 def _generators_that_should_differ(epoch: Epoch, worker: WorkerEpoch) -> set[str]:
+    """Returns the names of the worker's generators, except those that may be seeded alike in all workers on purpose."""
     names = set()
     for draw in worker.draws:
         may_be_the_shuffle = epoch.start.iterable and draw.batch <= 1

@@ -77,7 +77,10 @@ class Script:
         return {pid for pid, process in self._readers.items() if process and is_alive(process)}
 
     def note_standing_files(self) -> None:
-        """Records the files that other processes, such as a monitor, have open now. Readers record their own."""
+        """Records the files that non-readers, such as a monitor, are writing now. Readers record their own.
+
+        These *standing* files may stay open for the whole training, so a stop waits less long for them.
+        """
         started = {process.pid for process in psutil.Process().children(recursive=True)}
         for pid in started - self.readers():
             self._standing_files.update(file.identity for file in open_for_writing(pid))
@@ -96,7 +99,10 @@ class Script:
         return all(self._has_left_reading_to_children(pid, readers) for pid in readers - self.answers().keys())
 
     def _has_left_reading_to_children(self, pid: int, readers: set[int]) -> bool:
-        """Returns whether a process has recorded nothing since it started readers, as after a look at one batch."""
+        """Returns whether a reader has recorded nothing since it started child processes that are readers.
+
+        It may have only looked at one batch before it launched the ranks, and would then never pause.
+        """
         with suppress(psutil.NoSuchProcess):
             children = psutil.Process(pid).children(recursive=True)
             start_times = [child.create_time() for child in children if child.pid in readers]

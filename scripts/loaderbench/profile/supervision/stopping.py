@@ -1,6 +1,9 @@
 """Ending the user's command.
 
 The script gets to clean up, no file is cut off, and nothing takes the stop for the end of the training.
+
+A *reader* is a process that takes batches. Among its ancestors, a *launcher* starts the ranks, as torchrun does, and a
+*driver* is a Python that runs the script, as a sweep does. A *job* is a process that the training has started.
 """
 
 import signal
@@ -20,7 +23,7 @@ from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import Script, wait_until, with_descendants
 from loaderbench.runner.processes import is_alive, kill_descendants
 
-JOB_EXIT_S = 2  # in which helpers such as multiprocessing's resource tracker follow the script
+JOB_EXIT_S = 2  # time for helpers, such as multiprocessing's resource tracker, to exit after the script
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "make"}
 LAUNCHERS = {"mpirun", "mpiexec", "orterun", "prterun", "hydra_pmi_proxy"}  # beside those that import torch
 
@@ -118,7 +121,7 @@ class Stop:
         self._terminate(self._everything())
 
     def _terminate(self, processes: Processes) -> None:
-        """Sends SIGTERM between two files, and then waits for any checkpoint that a handler of that signal saves."""
+        """Sends SIGTERM while no file is being written, waits for what a signal handler saves, and then kills."""
         _signal(processes, signal.SIGSTOP)  # so that none can open a file after the last look
         while self._writers.look(_ids(processes)):
             _signal(processes, signal.SIGCONT)

@@ -19,12 +19,14 @@ from loaderbench.schema.serial import Json
 SHORTEST_TURN_S = 0.5
 LONGEST_TURN_S = 2.5
 TURN_ERROR = 0.1  # the relative error that uneven batches may leave in one turn
-SHORT_EPOCH_S = 3  # up to which a turn runs whole epochs
-LONG_EPOCH_S = 30  # above which a small start is ignored
-SMALL_START = 0.03  # of an epoch
-MOST_STEPS = 200  # of the script's, that are replayed
-MANY_THREADS = 1.3  # a step's CPU time over that of its main thread, from which it is emulated with several threads
-MUCH_CPU = 0.3  # the share of a step's time that it must then also spend on the CPU
+SHORT_EPOCH_S = 3  # if an epoch takes no longer, a turn runs whole epochs
+LONG_EPOCH_S = 30  # in a longer epoch, a start that takes under SMALL_START of it is ignored
+SMALL_START = 0.03  # the wait for an epoch's first batch, as a share of the epoch
+MOST_STEPS = 200  # at most this many of the script's last steps are replayed
+# A step is emulated with several threads if the process's CPU time is over this many times that of the loop's thread,
+# and if that product is over MUCH_CPU of the step's time.
+MANY_THREADS = 1.3
+MUCH_CPU = 0.3  # a share of the step's time
 SHORTEST_TIMEOUT_S = 30
 
 _trial_numbers = itertools.count(1)  # one for each setting of each loader
@@ -66,9 +68,9 @@ class Emulation:
         self.ignores_start = has_small_start or not timing.knows_length
         self.turn_s = _turn_length(loader, timing)
 
-        measured = [step for step in timing.steps if step.cpu][-MOST_STEPS:]
-        self.is_parallel = _use_many_threads(measured) and not loader.epochs[-1].gpu_idle
-        self.steps = _steps_to_replay(measured, timing.work_s)
+        steps_with_cpu_times = [step for step in timing.steps if step.cpu][-MOST_STEPS:]
+        self.is_parallel = _use_many_threads(steps_with_cpu_times) and not loader.epochs[-1].gpu_idle
+        self.steps = _steps_to_replay(steps_with_cpu_times, timing.work_s)
         self.cpu_scale = 1.0
 
     @property
@@ -202,7 +204,8 @@ def _use_many_threads(steps: list[Step]) -> bool:
 def _steps_to_replay(measured: list[Step], mean_work_s: float) -> list[list[float]]:
     """Returns each step's seconds on the CPU and off it, scaled so that their mean is that of all the script's steps.
 
-    Queueing for a core counts as neither, as the emulated step will queue by itself.
+    `measured` are steps whose CPU times were read. Queueing for a core counts as neither, as the emulated step will
+    queue by itself.
     """
     total_s = sum(step.work_s or 0 for step in measured)
     scale = mean_work_s * len(measured) / total_s if total_s else 1

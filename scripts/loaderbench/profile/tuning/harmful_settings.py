@@ -1,4 +1,4 @@
-"""Recognising a setting that would change the data. However fast it is, it is then no fix."""
+"""Recognising a setting that would change the data. Such a setting is never suggested, however fast it is."""
 
 from loaderbench.profile.agent.events import WHOLE
 from loaderbench.profile.agent.trial_messages import Setting

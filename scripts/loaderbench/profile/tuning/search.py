@@ -1,4 +1,8 @@
-"""Searching for better loader settings: a hill climb, and then fresh turns that measure what it found."""
+"""Searching for better loader settings.
+
+A hill climb tries one change at a time, and keeps those that seem to help. The first and the last improvement are then
+timed again, to report their gains. A *turn* is one short run of one setting, and a *round* is one turn of each.
+"""
 
 import math
 import time
@@ -20,10 +24,10 @@ from loaderbench.timing.ratios import estimate_ratio
 NEGLIGIBLE_WAITING = 0.03  # the share of the loop's time below which nothing more is tried
 CLIMBING_SHARE = 0.6  # of the time; the rest is for measuring
 CLEAR_GAIN = 1.3  # a ratio for which one pair of turns is enough
-NARROW_INTERVAL = 1.04  # an upper end over the estimate that needs no more turns
+NARROW_INTERVAL = 1.04  # timing may end once each gain's upper bound is within this factor of its estimate
 FEWEST_ROUNDS = 3
 MOST_ROUNDS = 12
-MOST_BLOCKED_WORKERS = 32  # if they only wait for storage
+MOST_BLOCKED_WORKERS = 32  # this many workers may be tried, even on few cores, if they mostly wait for storage
 WORKER_MARGIN = 1.2  # over the number of workers that would just keep up
 DEFAULT_PREFETCH = 2
 LARGE_PREFETCH = 8
@@ -126,7 +130,11 @@ class Search:
             yield Change("workers", 0)
 
     def _worker_counts(self, best: Setting, batch_s: float) -> Iterator[int]:
-        """Yields enough workers to keep up, twice as many as now, and one for each core if there are more."""
+        """Yields the numbers of workers to try.
+
+        These are enough to keep up with the loop, twice the current number, and one for each core if the script has
+        more workers than cores.
+        """
         usage = self.profile.workers
         cores = max(min(self.loader.settings.cores, usable_cores() // len(self.loader.ranks)), 1)
         is_blocked = usage is not None and usage.limit == Limit.STORAGE
@@ -181,7 +189,11 @@ class Search:
         return geometric_mean(gains) > CLOSE
 
     def _measure(self, settings: list[Setting]) -> dict[Setting, list[Turn]]:
-        """Runs the settings interleaved with the script's own. The climb's turns don't count: luck chose among them."""
+        """Times the settings afresh, interleaved with the script's own setting.
+
+        The climb's turns are not reused: the settings were chosen for doing well in them, so they would overstate the
+        gain.
+        """
         turns: dict[Setting, list[Turn]] = {setting: [] for setting in (self.original, *settings)}
         order = list(turns)
         self.emulation.keep_only(*order)
@@ -211,9 +223,9 @@ class Search:
                 line=suggestions.line_to_change(self.loader),
                 waiting_fraction=fmean(turn.waiting_fraction for turn in turns[setting]),
             )
-            further = _gain(turns[last_fix], turns[setting])
+            extra_gain = _gain(turns[last_fix], turns[setting])
             beats_original = fix.gain_low > 1 and fix.gain >= CLOSE
-            beats_last_fix = further.value >= CLOSE and (further.low > 1 or further.value > CLEAR_GAIN)
+            beats_last_fix = extra_gain.value >= CLOSE and (extra_gain.low > 1 or extra_gain.value > CLEAR_GAIN)
             if beats_original and beats_last_fix:
                 self.profile.fixes.insert(0, fix)
                 self.profile.notes += suggestions.cautions(self.loader, self.original, setting)

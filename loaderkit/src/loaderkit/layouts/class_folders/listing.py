@@ -12,7 +12,7 @@ from loaderkit.layouts.class_folders.structure import Structure, count_loose_sam
 from loaderkit.layouts.common.sample_files import is_sample
 from loaderkit.parallel import batched
 
-# These limit how much of a bucket is listed for a sample.
+# These limit how much of a bucket is listed when only a subset of the dataset is wanted.
 FOLDERS_AT_ONCE = 8
 NAMES_PER_FOLDER = 2100
 ENOUGH_NAMES = 5000
@@ -83,7 +83,10 @@ def list_part_of_bucket(tree: Tree, structure: Structure, wanted: int, seed: int
 
 
 def _folders_to_draw_from(tree: Tree, structure: Structure) -> list[str]:
-    """Returns the class folders, or else the subfolders that share out the samples, or else the base alone."""
+    """Returns the class folders.
+
+    Without classes, it returns the base folder's subfolders if all samples are in those, and otherwise the base folder.
+    """
     names = structure.classes
     if not names and not count_loose_samples(tree, structure.base):
         names = tree.subfolders(structure.base)

@@ -1,4 +1,8 @@
-"""Telling what a tree's folders are: wrappers, splits or classes."""
+"""Telling what a tree's folders are: wrappers, splits or classes.
+
+A *wrapper* is a folder that only adds a level above the splits or classes, as unpacking an archive often does. *Loose*
+samples lie directly in a folder, and not in its subfolders.
+"""
 
 from itertools import islice
 from typing import NamedTuple
@@ -22,8 +26,8 @@ class Structure(NamedTuple):
     """Where one split's class folders are."""
 
     base: str  # the folder that holds the class folders
-    classes: list[str]  # that have a folder there; there are none if the samples have no labels
-    training_classes: list[str]  # if another split than the training split is read
+    classes: list[str]  # the folders' names; empty if the samples have no labels
+    training_classes: list[str]  # the training split's class folders; filled only if another split is read
     split: str
     splits: list[str]
     warnings: list[str]
@@ -88,7 +92,7 @@ def _subfolders_with_samples(tree: Tree, folder: str) -> list[str]:
 
 
 def _past_wrappers(tree: Tree, folder: str, expected_classes: list[str]) -> str:
-    """Returns the folder that is reached by entering each folder that only wraps others."""
+    """Descends from a folder through any wrappers, and returns the folder that it ends in."""
     for _ in range(MOST_WRAPPERS):
         wrapper = _wrapper_in(tree, folder, expected_classes)
         if wrapper is None:
@@ -121,12 +125,12 @@ def _wrapper_in(tree: Tree, folder: str, expected_classes: list[str]) -> str | N
 
 
 def _are_plainly_splits(names: list[str]) -> bool:
-    """Returns whether training and another split are among these folders, with names that say nothing else."""
+    """Returns whether these folders include a training split and a held-out one, with names such as train and val."""
     return len(names) <= MOST_SPLITS and splits.have_training_and_more(filter(splits.is_only_a_split, names))
 
 
 def _are_splits(names: list[str]) -> bool:
-    """Returns whether these folders are splits. One called train is not enough, as a class may be called so too."""
+    """Returns whether these folders are splits. One train among other names is not enough, as it may be a class."""
     if not names or len(names) > MOST_SPLITS:
         return False
     if all(map(splits.role_of, names)) and splits.have_training_and_more(names):
@@ -167,10 +171,10 @@ def _require_likely_classes(tree: Tree, base: str, subfolders_by_class: dict[str
             keys = {"path": where} if is_within_a_split else {"split": name}  # `split` names only the outer splits
             raise Unclear(f"{name} in {where} may be a split or a class", [(keys, "a split"), *usual_choices])
 
-    twins = splits.twins(names)
-    if twins:
-        choice = ({"split": splits.choose(twins, "", where)}, "a split")
-        raise Unclear(f"{some_of(twins)} in {where} may be splits or classes", [choice, *usual_choices])
+    paired_splits = splits.twins(names)
+    if paired_splits:
+        choice = ({"split": splits.choose(paired_splits, "", where)}, "a split")
+        raise Unclear(f"{some_of(paired_splits)} in {where} may be splits or classes", [choice, *usual_choices])
 
     if all(len(subfolders) > 1 and _are_splits(subfolders) for subfolders in subfolders_by_class.values()):
         raise Unclear(f"each folder of {where} has splits of its own, which would all be read as one", usual_choices)

@@ -1,4 +1,4 @@
-"""Warnings about files in or near class folders, which suggest that the user expects another reading."""
+"""Warnings about files in or near class folders, which suggest that the data is not read as the user expects."""
 
 import re
 from collections import Counter

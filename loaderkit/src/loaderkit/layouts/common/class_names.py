@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from loaderkit.errors import some_of
 
-MOST_NUMBERED = 100_000  # classes; larger numbers are ids, and not places in a list
+MOST_NUMBERED = 100_000  # labels from this number up are taken as ids, and not as class indices
 FEW_SAMPLES = 50  # with no more samples than this, each may well have a class of its own
 FRACTION = re.compile(r"-?\d*[.,]\d+")
 TAG_SEPARATOR = re.compile(r"[\s,;|]+")
@@ -22,9 +22,9 @@ def in_order(names: Collection[str]) -> list[str]:
 
 
 def numbered_classes(names: Collection[str]) -> list[str] | None:
-    """Returns the classes 0 to N if the names are places in a list, or else None.
+    """Returns the classes 0 to N if all the names are class indices, of which N is the largest, or else None.
 
-    With the gaps filled, every part of the dataset has the same labels.
+    Numbers that don't occur become classes too, so that a number is the same label in every part of the dataset.
     """
     if not all(name.isascii() and name.isdecimal() and str(int(name)) == name for name in names):
         return None
@@ -60,6 +60,7 @@ def warnings_about(classes: Collection[str], samples: int, column: str, noun: st
 
 
 def _why_not_classes(classes: Collection[str], samples: int, noun: str) -> str | None:
+    """Returns a phrase for what makes these values unlike classes, or None if they look like classes."""
     distinct = len(set(classes))
     if samples > FEW_SAMPLES and distinct > 0.9 * samples:
         return f"{distinct:,} different values in {samples:,} {noun}s"
@@ -72,7 +73,11 @@ def _why_not_classes(classes: Collection[str], samples: int, noun: str) -> str |
 
 
 def _joined_tags(classes: Collection[str]) -> list[str]:
-    """Returns the classes that seem to be several tags: each tag is a class too, or many classes extend another."""
+    """Returns the classes that seem to be several tags in one cell, such as "cat dog".
+
+    These are the names whose words are all classes too. If there are none, they are the names that are another class
+    plus one word, provided that there are several and that they make up a third of the classes.
+    """
     words = {name: frozenset(TAG_SEPARATOR.split(name)) for name in classes}
     compound = [name for name in classes if len(words[name]) > 1]
     made_of_classes = [name for name in compound if words[name] <= words.keys()]

@@ -78,7 +78,7 @@ def cell_text(value: object, where: str) -> str:
 
 
 def cell_label(value: object, where: str) -> str:
-    """Returns a cell's value as a class name. 2.0 becomes 2, as pandas writes it so once a column has a gap."""
+    """Returns a cell's value as a class name. 2.0 becomes 2, as pandas writes floats if a column has empty cells."""
     text = cell_text(value, where)
     number = text.removesuffix(".0")
     return number if number.isdecimal() else text

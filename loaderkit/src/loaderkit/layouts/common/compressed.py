@@ -1,4 +1,4 @@
-"""Reading a compressed file so that a cut or damage is always an error, and never a clean end."""
+"""Reading a compressed file so that truncation or damage is always an error, and never looks like the file's end."""
 
 import bz2
 import gzip

@@ -22,8 +22,8 @@ from loaderkit.layouts.common.splits import role_in_path, role_of
 
 PROBES = 20  # names that each rule is tried on
 REMOTE_PROBES = 4
-MOST_PARTS = 6  # of a name's path that a rule may keep
-MOST_NAMES = 0.7  # if one folder has this share of the names, the others are missing and not elsewhere
+MOST_PARTS = 6  # a rule keeps at most this many trailing components of a name's path
+MOST_NAMES = 0.7  # a rule that finds this share of the names is good enough, and the other files count as missing
 CLIP_SECONDS = re.compile(r"(_\d{6})_\d{6}(?=\.\w+$)")  # Kinetics adds a clip's first and last second to the video's id
 MOST_LISTED = 20_000  # objects of a bucket, to find names that say nothing of their folder
 ANY_DEPTH = 0  # as a rule's `kept_parts`: the file may lie in any folder below the rule's
@@ -34,16 +34,17 @@ class Rule(NamedTuple):
 
     folder: str
     kept_parts: int
-    suffix: str = ""  # that the names lack
+    suffix: str = ""  # the file suffix to add to names that have none
     to_clips: bool = False  # the names are of whole videos, and the files are clips that were cut from them
 
 
 class FileFinder:
-    """Finds the files of one split. `home` is the folder of the file that names them.
+    """Finds the files of one split. `home` is the folder of the table or annotation file that names them.
 
-    Splits often number their files alike. So the finder looks in another split's folder only if that has one of the
-    `borrowed_roles`, and this split has no folder of its own. `images` is the user's key of that name, and settles
-    the folder.
+    Different splits often use the same file names. So the finder looks in another split's folder only if that split's
+    role (train, val or test) is in `borrowed_roles`, and this split has no folder of its own.
+
+    `images` is the user's `images` key. If it is set, no other folder is searched.
     """
 
     def __init__(
@@ -54,7 +55,9 @@ class FileFinder:
         self.split = split
         self.noun = wanted_in(tree).noun
         self.suffixes = wanted_in(tree).suffixes
-        self.split_is_a_folder = False  # if so, all that lies below that folder is the split's, whatever it is called
+        # A caller sets this if `split` is a folder's name; any folder below that one may then have the files, even if
+        # it is named like another split.
+        self.split_is_a_folder = False
         self._files_by_key: dict[tuple[str, bool, bool], dict[str, str | None]] = {}
 
         role = role_of(split)
@@ -85,12 +88,12 @@ class FileFinder:
                 "in another split's folder; give a path that holds both, or set `images` to their folder"
             )
         kept_parts = max(rule.kept_parts, 1)
-        first_with_end: dict[str, str] = {}
+        name_by_kept_path: dict[str, str] = {}
         for name in names:
             parts = parts_of(name)
             if len(parts) <= kept_parts:
                 continue
-            other = first_with_end.setdefault("/".join(parts[-kept_parts:]), name)
+            other = name_by_kept_path.setdefault("/".join(parts[-kept_parts:]), name)
             if parts_of(other) != parts:
                 raise UserError(
                     f"{where} names both {other} and {name}, and those folders are not there to tell them apart"
@@ -168,6 +171,10 @@ class FileFinder:
         return role_in_path(folder) not in ("", role_of(self.split) or "train")
 
     def _learn_rule(self, names: Sequence[str], to_clips: bool) -> Rule | None:
+        """Tries each folder and each number of kept parts on the probes, which are a few evenly spread names.
+
+        If no such rule finds most of the probes, it also searches at any depth. Returns the best rule, or None.
+        """
         step = max(len(names) // (REMOTE_PROBES if self.tree.remote else PROBES), 1)
         probes = list(dict.fromkeys(names[::step]))
         longest = max((len(parts_of(name)) for name in probes), default=0)
@@ -207,7 +214,7 @@ class FileFinder:
         return role_in_path(folder) in self._searched_roles
 
     def _unlikeliness(self, folder: str) -> tuple[bool, ...]:
-        """Returns a key that sorts the folders in which the files are likeliest to lie first."""
+        """Returns a sort key, which is lowest for the folder that is likeliest to have the files."""
         return (
             folder != self.home,
             not folder.startswith(self.home),
@@ -294,7 +301,10 @@ def _keys_of_file(file: str, to_clips: bool) -> set[str]:
 
 
 def _index_by_key(files: Iterable[str], suffixes: Collection[str], to_clips: bool) -> dict[str, str | None]:
-    """Returns the samples by each of their keys. A key that fits several has None, or the first of a video's clips."""
+    """Returns the sample files by each of their `_keys_of_file`.
+
+    A key that several files share maps to None. With `to_clips`, it maps to the first of those clips instead.
+    """
     by_key: dict[str, str | None] = {}
     for file in files:
         if suffix_of(file) not in suffixes:

@@ -10,10 +10,10 @@ def lost_folders(tree: Tree, below: str, split: str) -> list[str]:
     A broken link with a suffix stood for one file, which its reader finds unreadable.
     """
     roles_of_this_split = ("", splits.role_of(split) or "train")
-    lost = []
+    links_to_folders = []
     for link in tree.broken_links:
         if not link.startswith(below) or suffix_of(link):
             continue
         if splits.role_in_path(link.removeprefix(below)) in roles_of_this_split:
-            lost.append(link)
-    return sorted(lost)
+            links_to_folders.append(link)
+    return sorted(links_to_folders)

@@ -15,7 +15,7 @@ REGION_CODE = re.compile(r"[A-Z]{2}")
 
 
 def means_missing(word: str, values: Collection[str], has_a_folder: bool, source: Source, where: str) -> bool:
-    """Returns whether rows with this one of the `NA_WORDS` have no label. Raises `Unclear` if that can't be told.
+    """Returns whether `word`, one of the `NA_WORDS`, means that a row has no label. Raises `Unclear` if in doubt.
 
     `values` are all the labels in the column. `has_a_folder` says that the row's file is in a folder named `word`.
     """
@@ -26,6 +26,7 @@ def means_missing(word: str, values: Collection[str], has_a_folder: bool, source
     others = _ordinary_labels(values)
     if word in NEVER_CLASSES or (others and all(map(NUMBER.fullmatch, others))):
         return True
+    # "None" is an ordinary class name, and so is "NA" among two-letter codes of countries or regions.
     if word == "None" or (word == "NA" and others and all(map(REGION_CODE.fullmatch, others))):
         return False
     raise question(word, values, where)

@@ -29,7 +29,10 @@ def folders_near(tree: Tree) -> list[str]:
 
 
 def _worth_entering(subfolders: list[str]) -> list[str]:
-    """Returns all of a few subfolders. Of many, returns the first two and those whose names mean something."""
+    """Returns the subfolders to look into: all of them if they are few.
+
+    Of many, it returns the first two, and those that are named for a split or for images.
+    """
     if len(subfolders) <= MOST_SUBFOLDERS:
         return subfolders
     meaningful = [name for name in subfolders[2:] if role_of(name) or name.lower() in IMAGE_FOLDERS]
@@ -39,7 +42,7 @@ def _worth_entering(subfolders: list[str]) -> list[str]:
 def files_near(tree: Tree, suffixes: tuple[str, ...] = ("",), usual_names: tuple[str, ...] = ()) -> list[str]:
     """Returns the files in the `folders_near` the root that have one of these suffixes, or by default all of them.
 
-    Where a folder has too many files to list, it is asked for each of the `usual_names`.
+    If a folder has too many files to list, the `usual_names` are looked up in it one by one.
     """
     files = []
     for folder in folders_near(tree):

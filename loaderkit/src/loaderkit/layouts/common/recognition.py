@@ -9,10 +9,10 @@ from loaderkit.dataset.source import Options
 class Likely(IntEnum):
     """How likely a reading is. The likeliest reading is taken, and the user is asked if two tie."""
 
-    IF_NOTHING_ELSE = 0  # it is mentioned as an alternative, and never ties with a layout of images
+    IF_NOTHING_ELSE = 0  # offered as an alternative, but too weak to tie with a layout of images
     FOR_WANT_OF_BETTER = 1
     POSSIBLY = 2
-    UNLESS_IMAGES = 3  # another medium, which gives way to any usual layout of images
+    UNLESS_IMAGES = 3  # for text, audio or video; it loses to any usual layout of images
     PROBABLY = 4
     SURELY = 5  # the files follow a convention that no other layout does
 

@@ -23,7 +23,7 @@ class Wanted(NamedTuple):
 
     noun: str  # what messages call one
     suffixes: Collection[str]
-    folders: tuple[str, ...]  # usual names of a folder that holds them and is not a class
+    folders: tuple[str, ...]  # usual names, such as "images", for a folder of these files that is not a class
 
 
 IMAGES = Wanted("image", frozenset(IMAGE_SUFFIXES), IMAGE_FOLDERS)

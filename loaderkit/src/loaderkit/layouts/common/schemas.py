@@ -6,7 +6,7 @@ NA = {"enum": ["class", "missing"]}
 FOLDER_LABELS = {"enum": ["folders", "none"]}
 
 COLUMN_KEYS = {"image_column": TEXT, "label_column": TEXT, "labels": {"enum": ["none"]}, "na": NA}
-PACK_KEYS = {"file": TEXT, "as_is": {"type": "boolean"}, **COLUMN_KEYS}
+PACK_KEYS = {"file": TEXT, "as_is": {"type": "boolean"}, **COLUMN_KEYS}  # of `shards` and `parquet`
 RECORDING_KEYS = {
     "file": TEXT,
     "images": TEXT,

@@ -66,7 +66,7 @@ def role_in_path(path: str) -> str:
 
 
 def plain_splits_in(folder: str) -> list[str]:
-    """Returns the parts of a path that say nothing but a split, the outermost first."""
+    """Returns the folders on a path for which `is_only_a_split` holds, the outermost first."""
     return [part for part in folder.split("/") if is_only_a_split(part)]
 
 
@@ -95,7 +95,7 @@ def twins(names: Iterable[str]) -> list[str]:
 
 
 def keyed_by_split(files: list[str], split_names: list[str]) -> dict[str, str]:
-    """Returns each file by its split's name. Files that would share a name are each known by their own path."""
+    """Returns each file by its split's name. If several files have the same split, their paths are their keys."""
     by_split = {}
     for file, name in zip(files, split_names, strict=True):
         key = name if split_names.count(name) == 1 else file
@@ -127,7 +127,10 @@ def _path_below(folder: str, path: str) -> str:
 
 
 def unwrapped(files_by_split: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Returns the files by their real split, as a folder such as training_data may itself hold nothing but splits."""
+    """Returns the files regrouped by their real split.
+
+    A folder such as training_data looks like a split, but may only contain the real ones, such as train and val.
+    """
     regrouped: dict[str, list[str]] = {}
     for split, files in files_by_split.items():
         other_roles = {role_of(other) for other in files_by_split if other != split}
@@ -138,7 +141,10 @@ def unwrapped(files_by_split: dict[str, list[str]]) -> dict[str, list[str]]:
 
 
 def _inner_splits(folder: str, files: list[str], other_roles: set[str]) -> list[str] | None:
-    """Returns each file's split if the folder only wraps splits, or else None. `other_roles` are those beside it."""
+    """Returns each file's split if `folder` only contains splits and is not one itself, or else None.
+
+    `other_roles` are the roles of the splits beside `folder`. None of the inner splits may have one of those roles.
+    """
     if not role_of(folder):
         return None
     inner = []
@@ -157,7 +163,8 @@ def _inner_splits(folder: str, files: list[str], other_roles: set[str]) -> list[
 def held_out_warnings(files: list[str], split: str) -> list[str]:
     """Returns a warning if some of the files that are read for training are named as validation or test data.
 
-    Such a name counts if it says nothing else, or if a training file has the same name but for the split.
+    A file counts if its name or folder is only a split's name, as with val.tar. It also counts if a training file's
+    name differs only in the split, as with c4-valid.jsonl beside c4-train.jsonl.
     """
     if role_of(split) and "train" not in roles_in(split):
         return []
@@ -181,7 +188,7 @@ def _thinned(files: list[str]) -> list[str]:
 
 
 def with_role(splits: Collection[str], role: str) -> str | None:
-    """Returns the split with this role. Of several, the shortest counts, and of train2014 and train2017 the later."""
+    """Returns the split with this role, or None. Of several, the shortest name wins, then train2017 over train2014."""
     candidates = (name for name in splits if role_of(name) == role)
     return max(candidates, key=lambda name: (-len(name), name), default=None)
 

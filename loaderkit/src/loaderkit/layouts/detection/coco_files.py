@@ -56,7 +56,10 @@ def _those_with_images(tree: Tree, files: dict[str, str]) -> dict[str, str]:
 
 
 def _has_images_of_no_split(tree: Tree, folders: list[str], wrappers: set[str]) -> bool:
-    """Returns whether there is a folder such as images/, which beside val_images/ has the training images."""
+    """Returns whether images lie in a folder that names no split, such as images/.
+
+    Beside a folder such as val_images/, those are taken to be the training images.
+    """
     for folder in folders:
         is_for_images = basename_of(folder.rstrip("/")).lower() in IMAGE_FOLDERS
         is_of_a_split = any(map(splits.role_of, set(folder.split("/")) - wrappers))

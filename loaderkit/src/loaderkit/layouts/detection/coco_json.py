@@ -109,11 +109,11 @@ def _require_boxes_in_pixels(
     targets: dict[str, Target], annotation_count: int, tally: Counter[str], where: str
 ) -> None:
     """Raises if there were annotations and none gave a box, or if all the boxes are fractions."""
-    largest_of_each = [max(map(max, target["boxes"])) for target in targets.values() if target["boxes"]]
-    if not largest_of_each and annotation_count > tally[CROWD]:
+    largest_coordinates = [max(map(max, target["boxes"])) for target in targets.values() if target["boxes"]]
+    if not largest_coordinates and annotation_count > tally[CROWD]:
         reasons = some_of(f"{count:,} {reason}" for reason, count in tally.items())
         raise UserError(f"{where} has no usable box; {reasons}")
-    if largest_of_each and max(largest_of_each) <= LARGEST_FRACTION:
+    if largest_coordinates and max(largest_coordinates) <= LARGEST_FRACTION:
         raise UserError(f"{where}: its boxes are fractions of their images, and COCO's are in pixels")
 
 

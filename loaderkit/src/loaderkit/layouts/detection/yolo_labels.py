@@ -17,7 +17,7 @@ VISIBILITY_FLAGS = {0, 1, 2}  # the third value of a keypoint
 
 
 def read_target(tree: Tree, image: str, settings: Settings) -> tuple[Target, Counter[str]]:
-    """Returns an image's boxes as fractions of its size, and a tally of what was odd."""
+    """Returns an image's boxes as fractions of its size, and a tally of dropped boxes and missing label files."""
     target: Target = {"labels": [], "boxes": [], "relative": True}
     tally = Counter[str]()
     file = label_file_of(image)
@@ -93,11 +93,13 @@ def refuse_keypoints(tree: Tree, images: list[str]) -> None:
 
 
 def _looks_like_keypoints(values: list[float]) -> bool:
+    """Returns whether a line's values are a box followed by keypoints, and not the points of an outline."""
     x, y, width, height, *rest = values
     if len(rest) % 3 == 0 and set(rest[2::3]) <= VISIBILITY_FLAGS:
         return True
 
     def is_in_the_box(point: tuple[float, float]) -> bool:
+        # Half the box's size would be its edge, so 0.6 leaves a margin.
         return abs(point[0] - x) <= 0.6 * width and abs(point[1] - y) <= 0.6 * height
 
     points = zip(rest[0::2], rest[1::2], strict=False)

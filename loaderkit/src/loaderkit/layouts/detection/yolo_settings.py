@@ -30,7 +30,7 @@ PROBED_IMAGES = 20  # of a folder, to see whether they have label files
 
 
 class Settings(NamedTuple):
-    file: str | None  # that names the classes
+    file: str | None  # the YAML file or the list of classes, if there is one
     classes: list[str]  # empty if they have only numbers
     places: dict[str, list[str]]  # where each split's images are: folders, or text files that list images
     has_keypoints: bool = False
@@ -183,9 +183,10 @@ def _classes_in(document: dict[str, Any], where: str) -> list[str]:
 
 
 def _locate(tree: Tree, home: str, base: str, path: str) -> str | None:
-    """Returns the longest end of `base`/`path` that is in the YAML's folder `home` or in the root, or None.
+    """Returns where a split's `path` from the YAML file is in the tree, or None. `base` is the YAML's key `path`.
 
-    The start of such a path is often another machine's, or a stray `..`.
+    The start of `base`/`path` is often from another machine, or is a stray `..`. So leading folders are dropped one by
+    one, until the rest is found in the YAML's folder `home` or in the root.
     """
     base_parts = parts_of(base)
     path_parts = parts_of(path)

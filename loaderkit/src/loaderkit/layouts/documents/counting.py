@@ -10,8 +10,8 @@ from loaderkit.layouts.packed.rows import RowReader, Rows
 # Counting stops after so many bytes of the files, or of their decompressed text.
 ENOUGH_FILE_BYTES = 4_000_000
 ENOUGH_TEXT_BYTES = 64_000_000
-MOST_TEXT_BYTES = 4 * ENOUGH_TEXT_BYTES  # of one file, even if they all come from one block
-FEWEST_FILES = 4
+MOST_TEXT_BYTES = 4 * ENOUGH_TEXT_BYTES  # after this much text from one file, counting stops even within a block
+FEWEST_FILES = 4  # a large corpus's byte limits are divided among this many files
 MOST_FILES = 32
 
 
@@ -38,9 +38,10 @@ def estimate_count(tree: Tree, names: list[str], read_rows: RowReader, total_byt
 
 
 def _count_start(rows: Rows, file_size: int, shares: int) -> Count:
-    """Counts the documents at a file's start, until it has read one of so many equal `shares` of what is enough.
+    """Counts the documents at a file's start, until 1/`shares` of either `ENOUGH_` limit has been read.
 
-    A file is read in blocks, so its position matches the count only at the moment when the next block is needed.
+    A file is read in blocks, so its position runs ahead of the documents that have been counted. The two match only
+    when the next block is needed, so counting goes on until then.
     """
     documents = 0
     position = 0

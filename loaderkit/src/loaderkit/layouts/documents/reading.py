@@ -31,7 +31,7 @@ CHUNK_CHARACTERS = 1 << 20  # of a long line, that are read at a time
 
 class Fault(NamedTuple):
     why: str
-    may_hide_more_rows: bool = False  # it may stand for any number of documents
+    may_hide_more_rows: bool = False  # the damage may cover an unknown number of documents
 
 
 Fields = dict[str, Any]  # a row's values by their column; plain text has the one column "text"
@@ -103,7 +103,7 @@ def read_records(tree: Tree, name: str, unit: str = "files", column: str = "") -
 
 @contextmanager
 def _open_text(tree: Tree, name: str) -> Iterator[tuple[io.TextIOWrapper, BinaryIO]]:
-    """Opens a file as text, and also gives the file below it.
+    """Opens a file as text. It also yields the underlying binary file, whose position shows how much has been read.
 
     Bytes that aren't text become surrogates, so that they spoil only their own document.
     """
@@ -200,7 +200,7 @@ def _paragraphs(lines: Iterator[NumberedLine]) -> Iterator[NumberedLine]:
 
 
 def _join_lines(lines: Iterator[NumberedLine]) -> NumberedLine:
-    """Returns the number of the first line, and the text of all. No more than a document's worth is held."""
+    """Returns the first line's number and the joined text, or a fault. Text past `LARGEST_DOCUMENT` is not kept."""
     first_number = 0
     length = 0
     joined = io.StringIO()

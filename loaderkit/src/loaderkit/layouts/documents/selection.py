@@ -1,4 +1,8 @@
-"""Choosing the files that hold a corpus, and telling which split each is of."""
+"""Choosing the files that hold a corpus, and telling which split each is of.
+
+*Plain* files are ordinary text, as opposed to JSON Lines and Parquet, which have rows. *Notes* are plain files that
+only describe the data.
+"""
 
 import re
 from collections.abc import Callable
@@ -34,7 +38,7 @@ def is_one_json_value(tree: Tree, name: str) -> bool:
 
 
 def largest_of_first(tree: Tree, names: list[str]) -> str:
-    """Returns the file to judge these files by. The very first may be empty."""
+    """Returns the largest of the first few files, to stand for them all. The very first may be empty."""
     return max(names[:FEW_FILES], key=tree.size)
 
 
@@ -44,17 +48,17 @@ def of_main_format(tree: Tree, names: list[str]) -> list[str]:
     Beside Parquet or JSON Lines, plain text files are only notes, unless they hold most of the text.
     """
     names = [name for name in names if not NOT_A_DOCUMENT.fullmatch(basename_of(name))]
-    plain = [name for name in names if is_plain_text(name)]
-    if plain:
+    plain_files = [name for name in names if is_plain_text(name)]
+    if plain_files:
         names = _without_metadata(names)
     for suffixes in ROW_FORMATS:
         with_rows = [name for name in names if format_of(name) in suffixes]
         if not with_rows or (suffixes == (".json",) and is_one_json_value(tree, largest_of_first(tree, with_rows))):
             continue
-        if len(plain) <= max(FEW_FILES, OUTNUMBER_BY * len(with_rows)) or any(map(splits.split_in, with_rows)):
+        if len(plain_files) <= max(FEW_FILES, OUTNUMBER_BY * len(with_rows)) or any(map(splits.split_in, with_rows)):
             return with_rows
-        return plain if _estimate_bytes(tree, plain) > _estimate_bytes(tree, with_rows) else with_rows
-    return plain
+        return plain_files if _estimate_bytes(tree, plain_files) > _estimate_bytes(tree, with_rows) else with_rows
+    return plain_files
 
 
 def _without_metadata(names: list[str]) -> list[str]:
@@ -67,9 +71,9 @@ def _estimate_bytes(tree: Tree, names: list[str]) -> float:
 
 
 def files_beside_notes(tree: Tree, names: list[str]) -> list[str]:
-    """Returns the nearby files if these are only a few lines of text, or else nothing.
+    """Returns the files near the root if `names` are at most a few tiny plain files, or else an empty list.
 
-    Such lines may only describe a table that lies beside them, as the names of its classes do.
+    Such files may be notes, such as a list of classes, and the real data may be a table beside them.
     """
     if len(names) > FEW_FILES or not all(map(is_plain_text, names)) or sum(map(tree.size, names)) >= NOTE_BYTES:
         return []

@@ -16,7 +16,7 @@ TEXT_NAMES = ("text", "content", "document", "body", "rawcontent", "code", "arti
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv", ".webm"}
 HEAD_ROWS = 50
 HEAD_CHARACTERS = 10_000  # that are kept of each text in those rows
-SHORTEST_USUAL = 40  # characters of a document on average; labels and ids have fewer
+SHORTEST_USUAL = 40  # a column with a greater mean length may hold documents; labels and ids are shorter
 LONGEST_FILE_NAME = 300
 
 
@@ -34,7 +34,10 @@ def _shortened(fields: Fields) -> Fields:
 
 
 def has_documents(head: list[Fields]) -> bool:
-    """Returns whether these rows have a column of documents. Rows that hold files, or name them, have only captions."""
+    """Returns whether these rows have a column of documents.
+
+    If the rows embed files or name media files, their text is taken to be captions, and the answer is False.
+    """
     for fields in head:
         if any(map(_is_embedded_file, fields.values())):
             return False

@@ -40,7 +40,7 @@ def refuse_unsupported_text(tree: Tree, names: list[str]) -> None:
 
 
 def _first_rows(tree: Tree, name: str) -> list[Fields]:
-    """Returns a file's first rows without their URLs, which are as long as sentences."""
+    """Returns a file's first rows without their URLs, which are long enough to be mistaken for documents."""
     head: list[Fields] = []
     with suppress(UserError, ValueError, RecursionError):  # the bytes that are read may end within a row
         text = decode_leniently(tree.head(name, HEAD_BYTES)).lstrip()

@@ -14,7 +14,7 @@ from loaderkit.media.text.texts import TOKENIZER
 DEFAULTS = {"samples": 2000, "task": "language", "classes": [UNLABELLED], "encoding": ""}
 WORD_COUNT = 30_000
 PUNCTUATION = ".,\n"
-PUNCTUATED_EVERY = 11  # words of the language
+PUNCTUATED_EVERY = 11  # one in this many words of the vocabulary ends in punctuation
 TOKEN_COUNT = 8192
 TRAINING_DOCUMENTS = 300  # for the tokenizer
 

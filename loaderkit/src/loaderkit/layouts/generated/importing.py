@@ -12,7 +12,7 @@ FileMaker = Callable[[np.random.Generator, int], bytes]  # takes the sample's ow
 
 
 def import_files(source: Source, importer: Importer, make_file: FileMaker) -> None:
-    """Makes and imports the source's samples, whose classes take turns."""
+    """Makes and imports the source's samples. Their labels cycle through the classes."""
 
     def samples() -> Iterator[Sample]:
         for number in range(source.samples or 0):

@@ -1,4 +1,8 @@
-"""The index of packs. Much of it, such as the classes and the exact count, is known only once they have been read."""
+"""Building the index of a dataset that is stored in packs: files of many samples, such as tar shards.
+
+Much of the index, such as the classes and the exact count, is known only once the packs have been read. So each pass
+over the samples updates it.
+"""
 
 import math
 import random
@@ -18,10 +22,10 @@ from loaderkit.layouts.packed.na_words import NaWords
 from loaderkit.layouts.packed.rows import Row, RowReader
 from loaderkit.layouts.packed.selection import Packs
 
-# A subset is drawn from at least so many packs, and from more if that would take over so many rows of each.
+# A subset is drawn from at least FEWEST_OPENED packs, and from more if each would have to give over ROWS_PER_PACK rows.
 FEWEST_OPENED = 8
 ROWS_PER_PACK = 256
-LABELS_TO_JUDGE_ORDER = 10_000
+LABELS_TO_JUDGE_ORDER = 10_000  # the first labels, from which it is judged whether the data is sorted by class
 ONE_OF_A_SERIES = re.compile(r"(?P<prefix>.*\D)\d+-of-(?P<total>\d+)\b.*")
 UNNAMED_CLASS = ""  # the one class of a dataset that has no labels
 NO_LABEL_NUMBER = "-1"  # Hugging Face gives this to the rows of a test split
@@ -38,8 +42,8 @@ def index_of_packs(
 ) -> Index:
     """Returns the index of these packs. The caller sets its `count`, and may add notes and warnings.
 
-    If the packs state their `classes`, each row's label is a place in that list. With `refine_count`, a pass
-    that reads only some rows estimates the count anew from the bytes that those took.
+    If the packs state their `classes`, each row's label is an index into that list. With `refine_count`, a pass that
+    reads only some rows estimates the count anew from those rows' size in bytes.
     """
 
     def samples() -> Iterator[Sample]:
@@ -52,7 +56,7 @@ def index_of_packs(
             index.count = round(index.packed_bytes * reading.taken.total() / sum(index.extents.values()))
         index.warnings = first_warnings + reading.warnings()
 
-    first_warnings: list[str] = []  # those that need no reading; each pass starts again from these
+    first_warnings: list[str] = []  # known before any row is read; each pass adds its own warnings to these
     index = Index(
         classes=classes or [UNLABELLED],
         images=samples,
@@ -146,7 +150,10 @@ class _Pass:
             yield from self._take(pack, most=None)
 
     def _subset(self) -> Iterator[Sample]:
-        """Yields the first rows of some random packs. If those fall short, it goes on in the packs that have more."""
+        """Yields an equal share of first rows from some random packs.
+
+        If that gives too few samples, a second round reads on in the packs that have rows left.
+        """
         wanted = self.source.samples or 0
         order = random.Random(self.source.seed).sample(self.packs, len(self.packs))
         packs_to_open = min(max(FEWEST_OPENED, math.ceil(wanted / ROWS_PER_PACK)), len(self.packs))

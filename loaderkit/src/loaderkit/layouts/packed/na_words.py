@@ -1,4 +1,7 @@
-"""Deciding what labels such as NA mean in packs. That has to be done before all their rows have been seen."""
+"""Deciding whether a label such as NA is a class or a missing label, in packs (files of many samples).
+
+That has to be decided before all rows have been read, so the decision is checked again at the end of the pass.
+"""
 
 import math
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Choosing the packs that make up one split, from a folder or from the user's pattern."""
+"""Choosing the packs (files of many samples) that make up one split, from a folder or from the user's pattern."""
 
 import re
 from itertools import islice
@@ -45,7 +45,10 @@ def find_packs(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
 
 
 def _group_by_split(names: list[str]) -> dict[str, list[str]]:
-    """Groups packs by the split that their name or their folder says. A folder that says nothing else goes first."""
+    """Groups packs by the split in their file name or their folder.
+
+    If both have one, the file name wins, unless the folder's name is only a split, such as train.
+    """
     prefixes = [NUMBER_AND_SUFFIX.sub("", basename_of(name)) for name in names]
     some_name_a_split = any(map(splits.role_of, set(prefixes)))
     by_split: dict[str, list[str]] = {}

@@ -12,7 +12,7 @@ from loaderkit.layouts.common.compressed import DAMAGE_ERRORS, decompressed
 
 MEMBER_NAME = re.compile(r"(?P<key>(?:.*/|)[^.]+)\.(?P<part>[^/]*)")
 GZIP_START = b"\x1f\x8b"
-MOST_PADDING = 1 << 22  # zeros after the last member; a file with more was never filled
+MOST_PADDING = 1 << 22  # zero bytes after the last member; with more, the file was allocated but never fully written
 
 
 class Group(NamedTuple):
@@ -53,7 +53,7 @@ def read_groups(tree: Tree, name: str, block_bytes: int) -> Generator[Group, Non
 
 @contextmanager
 def _open_tar(tree: Tree, name: str, block_bytes: int) -> Iterator[tuple[tarfile.TarFile, BinaryIO]]:
-    """Opens a tar file as a stream of members, and also gives the file below it.
+    """Opens a tar file as a stream of members, and also yields the underlying binary file.
 
     A gzipped file is decompressed here, as `tarfile` would not check gzip's checksum.
     """

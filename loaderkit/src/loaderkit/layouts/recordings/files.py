@@ -1,6 +1,6 @@
-"""Audio and video files lie as images do: in class folders, or as a table names them.
+"""Recognising and listing audio and video files. Like images, they are in class folders or are named by a table.
 
-Where a function takes a `view`, that is a tree that is `looking_for` the medium's files.
+A `view` is a tree from `looking_for`, in which the samples are the medium's files and not images.
 """
 
 import re
@@ -17,7 +17,7 @@ from loaderkit.layouts.common.sample_files import IMAGES, MOST_STRAY_FILES, Want
 from loaderkit.layouts.tabular.discovery import tables_in_several_folders
 
 TABLE_KEYS = {"file", "images", "image_column", "label_column", "text_column"}  # each says that there is a table
-OUTNUMBER_IMAGES_BY = 10  # the medium's files must, if there are more images than a few covers
+OUTNUMBER_IMAGES_BY = 10  # beside more than a few images, the medium's files must be this many times as numerous
 README_OR_LICENCE = re.compile("readme|licen[cs]e", re.IGNORECASE)
 
 

@@ -1,4 +1,4 @@
-"""A table that has what is said in each recording."""
+"""Reading a table that has a transcript for each recording. A column's *place* is its index, from 0."""
 
 import re
 from collections import Counter
@@ -58,7 +58,7 @@ def _columns_of_sentences(table: OpenTable, candidates: list[int]) -> list[int]:
 
     if with_sentences:
         return with_sentences[::-1]
-    if table.has_pipes:  # only tables of transcripts are saved so
+    if table.has_pipes:  # only tables of transcripts use pipes as separators
         return with_words[::-1]
     if with_long_texts:  # several speakers may read the same sentences
         column = table.columns[with_long_texts[-1]]

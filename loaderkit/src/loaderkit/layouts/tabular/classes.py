@@ -61,7 +61,7 @@ def index_of_labels(source: Source, tables: dict[str, str], table: OpenTable) ->
 def _training_labels(
     source: Source, tables: dict[str, str], table: OpenTable, split: ChosenSplit, has_labels: bool
 ) -> tuple[OpenTable, Values]:
-    """Returns the training split's table and labels. If there is no such split, the one that is read stands in."""
+    """Returns the training split's table and labels. Without a training split, it returns those of `split`."""
     training = splits.with_role(split.all_names, "train") or split.name
     if training in split.values_by_split:
         return table, split.values_by_split[training]
@@ -78,7 +78,7 @@ def _training_labels(
 def _judge_na_words(
     labels: Values, table: OpenTable, source: Source, column: str, earlier: dict[str, bool]
 ) -> dict[str, bool]:
-    """Returns, for each label such as NA, whether it means that a row has none. The `earlier` verdicts are kept."""
+    """Returns, for each label such as NA, whether it means "no label". Words in `earlier` keep their answer."""
     where = f"{column} of {table.location}"
     values = set(labels.values())
     # A word that heads a column is a class, as in a table with one column for each class.
@@ -107,15 +107,15 @@ def _number_classes(labels: Values, training_labels: Values, column: str) -> Num
     training_counts = Counter(filter(None, training_labels.values()))
     spelling = _spellings(counts, training_counts)
     trained_classes = {spelling[label] for label in training_counts}
-    further_classes = class_names.in_order({spelling[label] for label in counts} - trained_classes)
-    classes = class_names.in_order(trained_classes) + further_classes
+    untrained_classes = class_names.in_order({spelling[label] for label in counts} - trained_classes)
+    classes = class_names.in_order(trained_classes) + untrained_classes
 
     warnings = []
     respelt = [f"{label!r} as {usual!r}" for label, usual in spelling.items() if label != usual]
     if respelt:
         warnings.append(f"labels that differ only in their letter case are one class: {some_of(respelt)}")
-    if trained_classes and further_classes:
-        warnings.append(f"the training split lacks these classes: {some_of(further_classes)}")
+    if trained_classes and untrained_classes:
+        warnings.append(f"the training split lacks these classes: {some_of(untrained_classes)}")
     numbered = class_names.numbered_classes(classes)
     if numbered and numbered != classes:
         warnings.append(f"the numbers in {column} are taken as names, so label 0 is class {classes[0]}")
@@ -125,7 +125,11 @@ def _number_classes(labels: Values, training_labels: Values, column: str) -> Num
 
 
 def _spellings(counts: Counter[str], training_counts: Counter[str]) -> dict[str, str]:
-    """Maps each label of either split to its class's name. The training split's spelling goes first."""
+    """Maps each label of this split and of the training split to its class's name.
+
+    Labels that differ only in letter case are one class, which is spelt as in the training split if it occurs there.
+    """
     in_training = class_names.usual_spellings(training_counts or counts)
+    # These counts exceed any in this split, so the training split's spellings become the commonest.
     outvoting = Counter(dict.fromkeys(in_training.values(), counts.total() + 1))
     return class_names.usual_spellings(counts + outvoting) | in_training

@@ -32,7 +32,8 @@ def find_tables(tree: Tree, keys: Options) -> dict[str, str]:
 
     tables = [file for file in candidates if _names_samples(tree, file, keys)]
     if tables and not any(map(_is_for_training, tables)):
-        # The first files of the training table may be missing. That must be an error, so the table has to count.
+        # A training table whose first files are missing was not recognised above. It is added if it has the same
+        # heading as another table, so that the user gets an error about the missing files.
         headings = {_first_line(tree, file) for file in tables}
         tables += [file for file in candidates if _is_for_training(file) and _first_line(tree, file) in headings]
 

@@ -15,7 +15,7 @@ FILE_COLUMN_NAMES = (
     *("audiofilepath", "audiopath", "audio", "wavfilename", "wav", "videopath", "video", "videoid", "youtubeid"),
     *("imagename", "imagefile", "imageid", "imgid", "idcode", "id", "name"),
 )
-MOST_TRIED = 4  # columns, if none has values with the suffix of a sample
+MOST_TRIED = 4  # columns that are tried, if no column has values that end in a sample's suffix
 
 
 class Column(NamedTuple):
@@ -91,10 +91,10 @@ def _candidates(columns: list[Column], row_count: int) -> list[Column]:
 
 
 def _competes_with(other: Column, chosen: Column) -> bool:
-    """Returns whether the user must be asked, should the other column lead to files too.
+    """Returns whether `other` is as plausible as `chosen`, so that the user must be asked if both lead to files.
 
-    Between columns with suffixes, their names decide. Between columns of bare ids they don't, as row numbers may be
-    what the images are called by chance.
+    Between columns whose values have file suffixes, the likelier column name decides. Between columns of bare ids it
+    doesn't, as a column of row numbers may match the images' names by chance.
     """
     if not other.name or other.values == chosen.values:
         return False

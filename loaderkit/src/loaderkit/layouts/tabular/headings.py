@@ -47,6 +47,7 @@ def _first_row_stands_out(table: Table, head: list[Row], suffixes: Collection[st
 
 
 def _first_row_is_heading(table: Table, head: list[Row], file_column: int, finder: FileFinder, rule: Rule) -> bool:
+    """Returns whether the first row of `head` is part of the heading, judging mainly by its cell in `file_column`."""
     _, first_cells = head[0]
     cell = first_cells[file_column]
     if finder.find(cell, rule) or finder.find(table.columns[file_column], rule):
@@ -79,7 +80,10 @@ def with_first_row_in_heading(table: Table, head: list[Row]) -> Table:
 
 
 def _are_groups(upper: list[str], lower: list[str]) -> bool:
-    """Returns whether the upper row names groups: a name is repeated over its columns, or is only over the first."""
+    """Returns whether the upper row names groups of columns.
+
+    A group's name is either repeated over all its columns, or stands over the first and leaves the others empty.
+    """
     above_names = [group for group, name in zip(upper, lower, strict=True) if name]
     return "" in above_names or len(set(above_names)) < len(above_names)
 
@@ -108,5 +112,5 @@ def heading_is_a_row(table: Table, head: list[Row], file_column: int, finder: Fi
 
 
 def _shape_of(name: str) -> str:
-    """Returns a name with 0 for each of its numbers, so that img_7 and img_12 are equal."""
+    """Returns a name with each run of digits replaced by 0, so that img_7 and img_12 are equal."""
     return re.sub(r"\d+", "0", name)

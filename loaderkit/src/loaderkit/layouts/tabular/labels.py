@@ -12,7 +12,7 @@ from loaderkit.layouts.tabular.parsing import MAY_BE_CUT_OFF
 
 CAPTION_NAMES = ("text", "caption", "captions", "prompt", "description")
 BOX_NAMES = {"xmin", "x1", "bbox", "bboxes", "boxes", "objects"}
-FEWEST_TO_DOUBT = 20  # rows; among fewer, the last row may well be the only one of its class
+FEWEST_TO_DOUBT = 20  # rows needed to suspect a cut-off last label; among fewer, it may well be a rare class
 
 
 class TableLabels(NamedTuple):
@@ -101,7 +101,7 @@ def _are_one_hot(table: OpenTable, places: list[int]) -> bool:
 
 
 def _require_whole_label(last_label: str, by_split: dict[str, Values], at: str) -> None:
-    """Raises if the label at the very end of a file looks cut off, as its start would otherwise become a class."""
+    """Raises if the label at the very end of a file looks cut off, as the fragment would otherwise become a class."""
     counts = Counter[str]()
     for labels in by_split.values():
         counts.update(labels.values())

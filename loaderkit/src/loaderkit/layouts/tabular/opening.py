@@ -91,14 +91,18 @@ def peek_table(tree: Tree, file: str, keys: Options) -> OpenTable:
 
 
 def open_table(tree: Tree, file: str, keys: Options, is_one_split: bool = False) -> OpenTable:
-    """Opens a whole table. `is_one_split` says that the user chose it as a split, wherever its files are."""
+    """Opens a whole table. If its files lie in the folders of several splits, a column of splits may be added.
+
+    `is_one_split` says that the user chose this table as a split, so its rows are not divided by their folders.
+    """
     text = parsing.read_whole_text(tree, file)
     finder = _finder_for(tree, file, keys)
     table = _parse_whole(text, file, finder, keys)
     if is_one_split or table.states_its_split or "images" in keys or not split_folders.split_folder_names(finder):
         return table
     row_splits = _splits_by_folder(table)
-    table = _parse_whole(text, file, finder, keys)  # it is parsed again, as a wide table's cells would fill the memory
+    # Finding the splits used up the rows. They are parsed again, as keeping a wide table's cells would fill the memory.
+    table = _parse_whole(text, file, finder, keys)
     return _with_split_column(table, row_splits) if row_splits else table
 
 
@@ -152,7 +156,7 @@ def _parse_whole(text: str, file: str, finder: FileFinder, keys: Options) -> Ope
 
 
 def _splits_by_folder(table: OpenTable) -> list[str] | None:
-    """Returns each row's split if the folders of its files give several. This uses up the table's rows."""
+    """Returns each row's split if the files are in several splits' folders, or else None. It uses up `table.rows`."""
     label_places = [place for place, name in enumerate(table.columns) if is_named_for_labels(name)]
     names = []
     classes: set[str] = set()

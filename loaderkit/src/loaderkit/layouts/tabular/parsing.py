@@ -1,4 +1,8 @@
-"""Splitting a table's text into rows of cells, however a spreadsheet or a script has saved it."""
+"""Splitting a table's text into rows of cells, however a spreadsheet or a script has saved it.
+
+A table's *heading* is the row of column names. A *title* is any line above it, such as a caption or a comment. To
+*sniff* is to judge the format from the first rows.
+"""
 
 import csv
 import json
@@ -72,7 +76,8 @@ def read_verbatim(text: str, where: str) -> Table:
     separator = _verbatim_separator(sniffed, where)
     if separator is None:
         return _read_csv(text, where)
-    # If every line has a comma, it may be CSV with the separator in one column's values, and then it has no title.
+    # Title lines are those with fewer than two cells. None are dropped if every line has a comma, as the file may then
+    # be a CSV that has `separator` inside some values.
     if not all("," in line for line in sniffed):
         below_title = list(dropwhile(lambda line: _count_filled(line.text.split(separator)) < 2, lines))
         lines = below_title or lines
@@ -143,7 +148,7 @@ def _first_lines(text: str) -> list[Line]:
     """Returns the first lines that aren't blank, after any comments and Excel's `sep=` line."""
     lines = (Line(number, line.rstrip("\r\n")) for number, line in enumerate(_lines(text), 1) if line.strip())
     after_comments = dropwhile(lambda line: line.text.startswith(("# ", "sep=")), lines)
-    return list(islice(after_comments, 4 * SNIFFED_ROWS))  # more than are sniffed, as a title may have to go
+    return list(islice(after_comments, 4 * SNIFFED_ROWS))  # more than are sniffed, as title lines may yet be dropped
 
 
 def _verbatim_separator(lines: list[str], where: str) -> str | None:

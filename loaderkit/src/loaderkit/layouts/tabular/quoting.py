@@ -27,8 +27,8 @@ def width_of(lines: list[str], separator: str) -> int:
 def split_rows(text: str, separator: str, width: int, quotes_are_usual: bool) -> Iterator[tuple[int, list[str]]]:
     """Yields each row's line number, and its cells with any quotes still around them.
 
-    The text's lines must end in a line feed alone. `quotes_are_usual` decides where both readings give whole rows, and
-    no file name or id tells them apart.
+    The text's lines must end in a line feed alone. A quotation mark may enclose a cell or be ordinary text. If both
+    ways give complete rows, and no file name or id settles it, quotes enclose cells only if `quotes_are_usual`.
     """
     escaped = re.escape(separator)
     cell_pattern = re.compile(rf"{QUOTED_CELL}(?={escaped}|\n|\Z)|[^{escaped}\n]*")
@@ -62,7 +62,10 @@ def _read_with_quotes(text: str, start: int, separator: str, cell_pattern: re.Pa
 
 
 def _quotes_enclose_cells(row: str, cells: list[str], separator: str, width: int, quotes_are_usual: bool) -> bool:
-    """Returns whether the text `row` is one row of these cells, and not a row on each line with quotes in its text."""
+    """Returns whether the quotation marks in `row` enclose cells, so that it is one row of these `cells`.
+
+    Otherwise the marks are ordinary text, and each line of `row` is a row of its own.
+    """
     lines = [line.split(separator) for line in row.split("\n") if line.strip()]
     if len(lines) == 1 and "\n" not in row:
         return len(lines[0]) > width
@@ -87,7 +90,7 @@ def unquoted(cell: str) -> str:
 
 
 def unquoted_if_needed(cell: str, separator: str) -> str:
-    """Returns a cell's text without its quotes only if it needed them. Other quotes are part of what was said."""
+    """Removes a cell's enclosing quotes only if its text needed quoting. Other quotes belong to the transcript."""
     inside = cell[1:-1]
     needs_quotes = '""' in inside or "\n" in inside or (separator != " " and separator in inside)
     return unquoted(cell) if needs_quotes else cell

@@ -1,4 +1,8 @@
-"""Rows that name a stretch of a recording or a video. Only whole files are read."""
+"""Handling tables whose rows name a time segment of a recording or a video.
+
+Only whole files are read. So an offset into a file is an error. A start time picks among clips that have been cut
+already, or else is ignored with a warning.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +13,7 @@ from loaderkit.layouts.common.file_finder import MOST_NAMES, PROBES, FileFinder,
 from loaderkit.layouts.common.missing_labels import NA_WORDS
 from loaderkit.layouts.tabular.parsing import Row
 
-# Many tables keep such a column for files that have been cut already, so it gets only a warning.
+# Names of a column of start times. It is no error, as many tables keep one for files that have been cut already.
 START_NAMES = ("timestart", "start", "starttime", "startseconds", "startsec", "begin", "begintime", "onset")
 
 

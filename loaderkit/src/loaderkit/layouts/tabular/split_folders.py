@@ -1,4 +1,4 @@
-"""Finding each row's split, where one table names the files in the folders of several, such as train/ and test/."""
+"""Finding each row's split, when one table names files in several splits' folders, such as train/ and test/."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -13,13 +13,13 @@ from loaderkit.layouts.common.paths import parent_of, parts_of
 NO_SPLIT = "none"  # the split of the files that lie in no split's folder
 PREFERRED_ROLES = ("train", "val", "test", "")  # in this order, for a name that several folders have
 
-Folders = tuple[str, ...]  # those that have a file of one row's name
+Folders = tuple[str, ...]  # the folders that have a file with the name that one row gives
 
 
 def split_folder_names(finder: FileFinder) -> set[str]:
-    """Returns the names of the folders that are splits, if they have several roles, or else nothing.
+    """Returns the names of the folders that are splits, or nothing unless they have several roles (train, val, test).
 
-    A table that itself lies in a split's folder speaks only of what is below it.
+    If the table itself lies in a split's folder, only the folders below the table count.
     """
     top = finder.home if splits.split_in(finder.home) else ""
     names: set[str] = set()
@@ -77,9 +77,10 @@ def _splits_on_path(folder: str, split_names: set[str]) -> list[str]:
 
 
 def _choose_splits(row_counts: Counter[Folders], split_names: set[str]) -> dict[Folders, str]:
-    """Returns one split for each set of folders, or an empty text if none of their splits is the table's.
+    """Returns the split for each tuple of folders. `row_counts` says how many rows have their file in those folders.
 
-    A held-out split is not the table's if most of the names that it has are in a training folder too.
+    Splits often reuse file names, so a row may match by chance. A held-out split is therefore ruled out if most of the
+    rows that match it also match a training folder. If all of a tuple's splits are ruled out, it gets an empty text.
     """
     all_folders: set[str] = set().union(*row_counts)
     split_of_folder = _split_of_each_folder(all_folders, split_names)
@@ -104,9 +105,9 @@ def _preference(split: str) -> tuple[int, str]:
 
 
 def _split_of_each_folder(folders: set[str], split_names: set[str]) -> dict[str, str]:
-    """Returns each folder's split: the outermost one below what all the folders have in common.
+    """Returns each folder's split: the outermost split name on its path, below the folders' common parent.
 
-    An inner one doesn't count, as a class may be called train or valid too.
+    A split name further in doesn't count, as a class may be called train or valid too.
     """
     common = f"{commonpath(folders or [''])}/".lstrip("/")
     folders_by_split: dict[str, list[str]] = {}
