@@ -2,6 +2,12 @@
 
 Most fields are keys of advice.json, which docs/advise.md explains. That is why some texts are empty where there is
 nothing to say, and not None.
+
+A *candidate* is a loader with a recipe, a number of workers and a `shrink`. The *baseline*, or *plain* DataLoader, is
+PyTorch's with the default recipe. The *pick* is the candidate to use on the user's original files, and the *shrunk
+pick* is the best candidate on a smaller copy of them.
+
+Each of `Entrant`, `Raced`, `Measured`, `Pick` and `ShrunkPick` adds fields to the class before it.
 """
 
 import math
@@ -10,7 +16,7 @@ from dataclasses import dataclass, field
 from loaderbench.schema.records import Result
 
 ORIGINALS = "none"  # the `shrink` of a candidate that reads the user's files at their full size
-TOKENS = "tokens"  # the `shrink` of text that is tokenised beforehand, which alone loses nothing
+TOKENS = "tokens"  # the `shrink` of text that is tokenised beforehand; the only shrink that loses nothing
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ class UsersLoader(Raced):
 
 @dataclass(kw_only=True)
 class Measured(Raced):
-    """A candidate with all the columns of its result row that the advice repeats."""
+    """A timed candidate, with the further columns of its result row that the advice reports for a pick."""
 
     batch_size: int
     ranks: int
@@ -121,7 +127,7 @@ class Measured(Raced):
     peak_memory_mb: float
     hardware: str
     versions: str = ""
-    synthetic: str  # what was generated or emulated, with commas
+    synthetic: str  # what was generated or emulated, joined by ", "
     transform_steps: str
     pixel_check: str
     not_checked: str
@@ -136,12 +142,12 @@ class Measured(Raced):
 class Pick(Measured):
     """The candidate to use, and what it means for the whole dataset."""
 
-    why: str  # "fastest", "tie", "fed", "resumes" or "alone"
+    why: str  # "fastest", "tie", "fed" (it keeps the accelerator busy), "resumes" or "alone" (it has no rival)
     ties: list[Raced]
-    not_known: list[Raced]  # those that more measuring could still make the pick
+    not_known: list[Raced]  # the candidates that could still become the pick with more runs
     keep_plain_pytorch: bool
-    why_keep: str
-    changes: list[str]  # what it does otherwise than a plain DataLoader, in sentences
+    why_keep: str  # "fed" or "tie" if `keep_plain_pytorch`, and otherwise empty
+    changes: list[str]  # how it differs from a plain DataLoader, in sentences
     limits: list[str]  # which of an export's promises its library can't keep, in sentences
     plain_samples_per_s: float | None
     gain: Gain | None  # over the plain DataLoader
@@ -153,14 +159,14 @@ class Pick(Measured):
     disk_bytes: int
     sample: int  # how many samples it was measured on
     pays_off_after_epochs: int | None
-    pays_off_against: Raced | None
+    pays_off_against: Raced | None  # the candidate that `pays_off_after_epochs` compares it with
     warnings: list[str]
-    raced: list[Raced]  # all that it was ranked with, and itself; the best first
+    raced: list[Raced]  # every candidate of its ranking, itself included, the best first
 
 
 @dataclass(kw_only=True)
 class Loss:
-    """What shrinking does to the sample. What can't be told of a transform is None."""
+    """The image quality that shrinking loses on the sample. A field is None if the transform doesn't reveal it."""
 
     pixels_kept: float
     enlarged: float | None  # the share of crops that have fewer pixels than the transform returns
@@ -169,7 +175,7 @@ class Loss:
     psnr_db: float | None  # of all crops together; also None if they are `unchanged`
     worst_psnr_db: float | None
     unchanged: bool
-    wider_view: float | None  # how many times as wide a crop's view gets, if the transform cuts at the image's scale
+    wider_view: float | None  # if crops have a fixed size in pixels: how many times as wide a view the copy's show
 
 
 @dataclass(kw_only=True)
@@ -186,7 +192,10 @@ class LossResult(Result):
 
 @dataclass(kw_only=True)
 class ShrunkPick(Pick):
-    """The best candidate on a shrunk copy. Its conversion and disk include the copy; it pays off against the pick."""
+    """The best candidate on a shrunk copy.
+
+    Its `conversion_s` and `disk_bytes` include making the copy. Its `pays_off_against` is the pick on the originals.
+    """
 
     gain_over_pick: Gain
     verdict_against_pick: str
@@ -207,7 +216,7 @@ class Advice:
     conclusive: bool
     budget_to_settle_s: int | None
     first_answer: bool  # this is a provisional result, and the race goes on
-    envs_s: float
+    envs_s: float  # the time that installing envs took
     resumable: bool = False
     shrunk: ShrunkPick | None = None
     not_shrunk: list[str] = field(default_factory=list)  # why there is no shrunk pick, or why copies were left out

@@ -14,9 +14,9 @@ from loaderbench.schema.rows import CellRow
 
 __all__ = ["advice_from", "rank_originals", "rank_shrunk"]
 
-SHORTEST_BUDGET_S = 90  # in which the baseline usually gets a rate
-MARGIN = 1.25  # on the time that the race thinks it still needs
-# A suggested budget is at least so many times the last one, with and without a pick.
+SHORTEST_BUDGET_S = 90  # the least budget to suggest; the baseline usually gets a rate in this time
+MARGIN = 1.25  # a safety factor on the estimate of the time that the race still needs
+# A suggested budget is at least this many times the budget of the race that has just ended.
 LEAST_GROWTH = 1.5
 LEAST_GROWTH_WITHOUT_PICK = 3
 
@@ -30,7 +30,7 @@ def advice_from(
         ranking = None
     candidates_are_left = bool(ending.not_raced or ending.unfinished)
     conclusive = ranking is not None and ranking.conclusive and not candidates_are_left
-    # No budget helps if every loader is out, if the runs can get no longer, or if the sample is too small.
+    # A larger budget is no help if all loaders are ruled out, runs are at their longest, or the sample is too small.
     longer_runs_would_help = not conclusive and ending.seconds_to_settle > 0 and not race.is_at_its_longest
     budget_s = None
     if candidates_are_left or longer_runs_would_help:
@@ -50,8 +50,8 @@ def advice_from(
         resumable=race.resumable,
     )
     if ranking and advice.pick:
-        lost = read_record(loss_job.output, LossResult).result if loss_job else LossResult()
-        verdict = judge_shrunk(cells, ranking, advice.pick, race, ending, lost)
+        loss_result = read_record(loss_job.output, LossResult).result if loss_job else LossResult()
+        verdict = judge_shrunk(cells, ranking, advice.pick, race, ending, loss_result)
         advice.shrunk = verdict.pick
         advice.not_shrunk = verdict.left_out
     if loss_job and advice.shrunk and advice.shrunk.loss:

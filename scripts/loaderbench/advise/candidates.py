@@ -33,7 +33,7 @@ class Candidate(Entrant):
     is_pick: bool = False
     score: float = 0  # what it is ranked by: its rate, counting the conversion's time if the number of epochs is known
     interleaved: bool = False  # its runs are interleaved with the baseline
-    barred: bool = False  # it can't resume, so it can't be picked. That rules out any candidate but the baseline.
+    barred: bool = False  # the user asked for exact resuming, which it lacks, so it can't be picked
 
     @property
     def runs(self) -> int:
@@ -66,12 +66,15 @@ class Candidate(Entrant):
         return math.inf if math.isnan(high) else high - 1
 
     def next_run_s(self, race: Race) -> float:
-        """Returns what its next run will cost: as much as its last, unless the short first runs have just ended."""
+        """Returns the seconds that its next run will cost.
+
+        That is what its last run cost, unless the next run is the first of the longer ones (`Race.later_seconds`).
+        """
         short_runs = 1 if self.interleaved else FEWEST_SEPARATE_REPEATS
         if self.runs != short_runs:
             return self.run_s[-1]
-        loaders = 2 if self.interleaved else 1
-        return self.run_s[-1] + loaders * (race.later_seconds - race.first_seconds)
+        loaders_timed = 2 if self.interleaved else 1
+        return self.run_s[-1] + loaders_timed * (race.later_seconds - race.first_seconds)
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ def _has_finished(run: Job) -> bool:
 def _candidate_of(row: Row, plan: Plan, missing_envs: list[str]) -> Candidate:
     audit = plan.jobs[row.audit]
     runs = [plan.jobs[name] for name in row.runs]
-    made = [run for run in runs if _has_finished(run)]
+    finished_runs = [run for run in runs if _has_finished(run)]
     candidate = Candidate(
         loader=row.cell.loader,
         recipe=row.cell.recipe,
@@ -127,11 +130,11 @@ def _candidate_of(row: Row, plan: Plan, missing_envs: list[str]) -> Candidate:
         converts=row.converts,
         as_is=row.format == AS_IS,
         has_env=audit.env not in missing_envs,
-        run_s=[read_record(run.output, Result).job_s for run in made],
+        run_s=[read_record(run.output, Result).job_s for run in finished_runs],
         next_run=next((run for run in runs if not run.has_record), None),
         resume_audit=plan.jobs[row.resume] if row.resume else None,
     )
-    if made:
+    if finished_runs:
         record = read_record(audit.output, AuditResult)
         conversion = record.result.conversion
         candidate.preparation_s = record.job_s + (conversion.job_s if conversion else 0)
@@ -148,5 +151,6 @@ def _add_standing(candidate: Candidate, ranking: Ranking, cells: list[CellRow]) 
         candidate.interleaved = cell.timing == INTERLEAVED_TIMING
         candidate.barred = is_barred(cell)
         candidate.is_pick = standing is ranking.pick and not candidate.barred
+        # The plain DataLoader keeps its standing even if it is barred, because the others are compared with it.
         if candidate.is_plain or not candidate.barred:
             candidate.standing = standing

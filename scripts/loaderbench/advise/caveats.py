@@ -12,7 +12,7 @@ from loaderkit.dataset.left_out import is_a_trace
 from loaderkit.dataset.loose_files import reads_unchecked
 from loaderkit.media.traits import TRAITS
 
-FEW_CONVERTED = 0.05  # of the sample; up to so many converted files hardly change a speed
+FEW_CONVERTED = 0.05  # converted files hardly change a speed if they are at most this share of the sample
 
 
 def warnings_for(pick: CellRow, ranking: Ranking, costs: Costs, whole: WholeFacts) -> list[str]:
@@ -31,7 +31,10 @@ def warnings_for(pick: CellRow, ranking: Ranking, costs: Costs, whole: WholeFact
 
 
 def _of_timing(pick: CellRow) -> list[str]:
-    """Returns a study's usual caveats. That of short epochs is reworded, as the advice predicts a longer epoch."""
+    """Returns the caveats that a study would give for this cell.
+
+    The caveat about short epochs is reworded, because the advice predicts an epoch of the whole dataset.
+    """
     warnings = [text for code, text in TEXTS.items() if pick.has(code) and code != Code.EPOCH_RESTARTS]
     if pick.has(Code.EPOCH_RESTARTS):
         warnings.append(
@@ -74,7 +77,7 @@ def _of_converted_files(pick: CellRow, medium: str) -> str | None:
 
 
 def _converts_as_it_reads(pick: CellRow, medium: str) -> bool:
-    """Whether the pick reads the user's own files, even those that other loaders get as converted copies."""
+    """Whether the pick converts files in unusual formats each time it reads them, and needs no converted copies."""
     about = about_of(pick, medium)
     if not (about and TRAITS[medium].is_still and reads_unchecked(vars(about), pick.options)):
         return False

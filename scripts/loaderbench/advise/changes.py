@@ -31,6 +31,7 @@ def seed_limits_of(cell: CellRow, medium: str) -> list[str]:
 
 
 def _library_changes(cell: CellRow) -> list[str]:
+    """Returns a clause that names the cell's library or adapter, or [] for PyTorch's DataLoader."""
     if cell.own:
         return [f"loads with your own adapter {cell.loader}, and its {cell.recipe} recipe"]
     if cell.loader == "pytorch":

@@ -15,14 +15,14 @@ VERDICTS: dict[str, str] = {
     Outcome.SLOWER: "slower",
     Outcome.NOT_KNOWN: "not shown to be slower",
 }
-MOST_STEPS = 5  # of the axis
+MOST_STEPS = 5  # the most intervals between the axis's ticks
 # An interval from few runs can be huge. It is cut off at so many times the highest speed, so that the bars stay long.
 FARTHEST = 1.3
 
 
 @dataclass
 class Bar:
-    """A row of the chart. Places are in percent of the axis."""
+    """A row of the chart. `length`, `low` and `high` are percentages of the axis's length."""
 
     loader: str
     settings: str
@@ -102,7 +102,7 @@ def _bar(candidate: Raced, pick: Pick, axis_end: float) -> Bar:
 
 
 def _ratio(candidate: Raced, pick: Pick) -> str:
-    """Returns the candidate's speed over the baseline's. The pick's is the very gain that the decision states."""
+    """Returns the candidate's speed over the baseline's. For the pick, that is `pick.gain`, as in the text."""
     if not pick.plain_samples_per_s:
         return ""
     if pick.gain and candidate.is_same_as(pick):

@@ -1,4 +1,8 @@
-"""What shrinking loses of videos: the middle frame of a clip through its crop, from the original and from the copy."""
+"""Measuring the quality that shrinking loses, for videos. loss.py does the same for images.
+
+It takes one frame from each of a few videos, and compares the same crop of that frame from the original and from the
+shrunk copy.
+"""
 
 import random
 from dataclasses import dataclass
@@ -17,9 +21,10 @@ from loaderkit.dataset.shrinking import Shrink
 from loaderkit.media.video.presets.clip import Clip
 from loaderkit.media.video.videos import encode, even, plain_frames, upright
 
-CLIPS = 16  # whose pixels are compared
-DRAWS = 2000  # of a crop's size alone, to tell how many are enlarged
-FRAMES = 16  # from the start of a video are shrunk, so that the one in their middle is predicted from others
+CLIPS = 16  # the number of videos whose pixels are compared
+DRAWS = 2000  # the number of random crop regions from which the share of enlarged crops is estimated
+# This many frames from a video's start are encoded, so that the codec predicts the middle one from other frames.
+FRAMES = 16
 
 
 @dataclass

@@ -24,8 +24,8 @@ def costs_of(cell: CellRow, whole: WholeFacts) -> Costs:
 
     conversion_s = cell.conversion_s * scale if cell.converts else 0
     store_bytes = cell.store_bytes * scale if cell.converts else 0
-    # Shards and buckets are first unpacked to loose files, which stay on the disk. Where those are the store itself,
-    # they are counted already.
+    # Shards and buckets are first unpacked to loose files, which stay on the disk. If the loader reads those files as
+    # its store, `store_bytes` counts them already.
     is_the_store = cell.format == "files" and cell.shrink == ORIGINALS
     unpacked_bytes = whole.bytes if cell.unpacked and not is_the_store else 0
     if cell.shrink == ORIGINALS:

@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw, ImageFont
 # The picture's layout, in pixels.
 TILE = 224
 GAP = 6
-LINE = 24  # of text
+LINE = 24  # the height of a line of text
 FONT_SIZE = 15
 TEXT_MARGIN = 4
-# The crops that it shows: each one's place among all when they are sorted by error, with its label.
+# The pairs that the picture shows, with their labels. Each key is a quantile of the pairs when sorted by error.
 SHOWN = {0: "least changed", 0.25: None, 0.5: "typical", 0.75: None, 1: "most changed"}
 
 

@@ -72,12 +72,12 @@ def advice_json(advice: Advice, handover: Handover) -> Json:
     """Returns the content of advice.json, which has the pick's keys at its top."""
     keys = without_nan(replace(advice, crops_png=None))
     del keys["crops_png"]
-    of_pick = keys.pop("pick") or {"loader": None}
+    pick_keys = keys.pop("pick") or {"loader": None}
     if advice.shrunk:
         keys["shrunk"]["script"] = _path_of(handover.shrunk_script)
         keys["shrunk"]["picture"] = str(handover.picture) if handover.picture else None
-    of_files = {"took_s": handover.took_s, "report": str(handover.page), "script": _path_of(handover.script)}
-    return {"format_version": FORMAT_VERSION} | of_pick | keys | of_files
+    file_keys = {"took_s": handover.took_s, "report": str(handover.page), "script": _path_of(handover.script)}
+    return {"format_version": FORMAT_VERSION} | pick_keys | keys | file_keys
 
 
 def _path_of(script: Script | None) -> str | None:
@@ -87,11 +87,11 @@ def _path_of(script: Script | None) -> str | None:
 def _export(advice: Advice, plan: Plan, order: Order, handover: Handover) -> None:
     """Exports the pick and the shrunk pick, and tells `handover` of their scripts."""
     folder = Path(plan.folder)
-    of_pick = _export_of(advice.pick, plan, order)
-    of_shrunk = _export_of(advice.shrunk, plan, order)
-    if advice.pick and not of_pick:
+    pick_export = _export_of(advice.pick, plan, order)
+    shrunk_export = _export_of(advice.shrunk, plan, order)
+    if advice.pick and not pick_export:
         handover.notes.append("The pick has no script, as that loader is your own.")
-    exports = [export for export in (of_pick, of_shrunk) if export]
+    exports = [export for export in (pick_export, shrunk_export) if export]
     if not exports:
         if (folder / SCRIPT).exists():
             handover.notes.append(
@@ -105,10 +105,10 @@ def _export(advice: Advice, plan: Plan, order: Order, handover: Handover) -> Non
         handover.notes.append(f"The new export is in {written.folder}. Nothing else was replaced, as {reasons}.")
     if any(row.storage and not row.storage.bucket for row in plan.rows):
         handover.notes.append("The race read from an emulated server, and the script reads from the local disk.")
-    if of_pick:
-        handover.script = _script(of_pick, written.folder)
-    if of_shrunk:
-        handover.shrunk_script = _script(of_shrunk, written.folder)
+    if pick_export:
+        handover.script = _script(pick_export, written.folder)
+    if shrunk_export:
+        handover.shrunk_script = _script(shrunk_export, written.folder)
 
 
 def _script(export: exporting.Export, folder: Path) -> Script:
@@ -117,7 +117,10 @@ def _script(export: exporting.Export, folder: Path) -> Script:
 
 
 def _export_of(pick: Pick | None, plan: Plan, order: Order) -> exporting.Export | None:
-    """Describes the export that loads as the pick was measured. The user's own loader has none."""
+    """Returns the settings of an export that loads data as the pick did in the race.
+
+    Returns None if there is no pick, or if the pick is the user's own loader.
+    """
     if not pick or pick.loader not in all_loaders():
         return None
     [dataset_job] = plan.jobs_of(DatasetJob)
@@ -142,16 +145,16 @@ def _export_of(pick: Pick | None, plan: Plan, order: Order) -> exporting.Export 
 def _source_as_measured(order: Order, job: DatasetJob, scanned: DatasetResult, read_in_place: bool) -> Source:
     """Returns the user's whole dataset, to be read in the way that its sample was."""
     survey = order.survey
-    keys = dict(job.source.own)
+    layout_settings = dict(job.source.own)
     is_packed_or_remote = survey.packed or survey.source.remote
-    # A bundled medium's samples are always copied into one file, so that needs no saying.
+    # The samples of a `bundled` medium are always copied into one file, so it needs no `as_is: false`.
     if is_packed_or_remote and not read_in_place and not survey.source.traits.bundled:
-        keys["as_is"] = False
+        layout_settings["as_is"] = False
     return replace(
         survey.source,
         size=order.size,
         classes=survey.source.classes if survey.all_classes else [],
-        own=keys,
+        own=layout_settings,
         levels=scanned.dataset.levels | job.source.levels,
     )
 

@@ -1,4 +1,8 @@
-"""Putting an export on the disk. A file that the user has made or edited is never deleted or overwritten."""
+"""Putting an export on the disk. A file that the user has made or edited is never deleted or overwritten.
+
+Each export lists the files that it wrote, with their hashes, in `LIST`. A file that is not in that list, or whose hash
+differs, is the user's. If replacing the last export would harm such a file, the new export goes into a subfolder.
+"""
 
 import hashlib
 import itertools
@@ -14,7 +18,7 @@ SCRIPT = "load_data.py"
 SHRUNK_SCRIPT = "load_data_shrunk.py"
 FOLDER = "loading"
 LIST = f"{FOLDER}/exported.json"  # each file that the export wrote, with its hash
-# A copy of load_data.py names the folder, and that of the first release imports it.
+# Matches a script that depends on the folder: a copy of load_data.py has its path, or in the first release imports it.
 USES_FOLDER = re.compile(rf"""(?m)\bHERE / ["']{FOLDER}["']|^\s*(from|import) {FOLDER}\b""".encode())
 STOPPING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -24,7 +28,7 @@ Files = dict[str, bytes]  # by their paths within the export
 @dataclass(frozen=True)
 class Written:
     folder: Path
-    kept: list[str]  # why each folder before it was left as it is
+    kept: list[str]  # for each folder that was tried before `folder`, why it was not overwritten
 
 
 def write(files: Files, folder: Path) -> Written:
@@ -61,7 +65,10 @@ def _reason_to_keep(folder: Path, files: Files) -> str | None:
 
 
 def _in_the_way(folder: Path, name: str) -> Path | None:
-    """Returns a link on the way to that file, a folder in its place, or a file in the place of one of its folders."""
+    """Returns the path that prevents writing the file `name`, if there is one.
+
+    That is a symbolic link in its path, a folder with the file's name, or a file with the name of a parent folder.
+    """
     path = folder / name
     if path.is_symlink() or path.is_dir():
         return path
@@ -92,24 +99,27 @@ def _stays_inside(name: Path) -> bool:
 
 
 def _replace(folder: Path, files: Files) -> None:
-    """Replaces the last export. All is written aside first, so that a full disk or Ctrl-C leaves that one whole."""
+    """Replaces the last export.
+
+    The files are written to a temporary folder first, so that a full disk or Ctrl-C leaves the last export whole.
+    """
     listed = _listed(folder)
-    # An unlisted file that is there already is the user's original of a copy, and stays theirs.
+    # An unlisted file that exists already is the user's own, with the same content. It is neither written nor listed.
     written = {name: content for name, content in files.items() if name in listed or not (folder / name).exists()}
     hashes = {name: _hash(content) for name, content in written.items()}
     written[LIST] = f"{json.dumps(hashes, indent=2)}\n".encode()
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as aside:
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as staging:
         for name, content in written.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            Path(aside, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(aside, name).write_bytes(content)
+            Path(staging, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(staging, name).write_bytes(content)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING_SIGNALS)
         try:
             for name in listed.keys() - written.keys():
                 (folder / name).unlink(missing_ok=True)
             for name in written:
-                Path(aside, name).replace(folder / name)
+                Path(staging, name).replace(folder / name)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

@@ -1,6 +1,7 @@
 """The lists of what an export needs: an env file for conda, and requirements for pip.
 
-Both name loaderkit's wheel by its path. By its name, pip would ask an index, where anybody could have put a package.
+Both name loaderkit's wheel by its path. Given only the name, pip would ask a package index, where anybody could
+have published a package of that name.
 """
 
 from dataclasses import dataclass
@@ -19,18 +20,18 @@ from loaderkit.version import exact_version, wheel_name
 COMES_WITH_LOADERKIT = ("torch", "torchvision", "numpy", "pillow")
 UNDECLARED_BY_LIBRARIES = ("scipy", "torchdata")  # a loader's env has these only if its library needs them
 FOR_S3 = ("botocore", "aiobotocore", "boto3")
-BUILT_FOR_ONE_TORCH = "torchcodec"  # and its wheel doesn't tell pip which
+BUILT_FOR_ONE_TORCH = "torchcodec"  # its wheel doesn't declare which version of torch it needs
 PIP_HEADING = f"# Run pip in the folder that holds {FOLDER}/, as it looks for the wheel from there."
 
 
 @dataclass(frozen=True)
 class Requirements:
     files: dict[str, str]  # the text of each list, by its path in the export
-    commands: list[str]  # that install them, from the export's folder
+    commands: list[str]  # the shell commands that install the requirements, to be run in the export's folder
 
 
 def requirements_of(export: Export) -> Requirements:
-    """Returns the lists of one script. A shrunk script has its own, as its library may be another."""
+    """Returns one script's requirements. The shrunk script has separate files, as it may use another library."""
     suffix = "" if export.shrink == "none" else "-shrunk"
     conda_file = f"{FOLDER}/environment{suffix}.yaml"
     pip_file = f"{FOLDER}/requirements{suffix}.txt"
@@ -44,10 +45,10 @@ def requirements_of(export: Export) -> Requirements:
 
 
 def _conda_environment(export: Export) -> str:
-    """Returns the env that was measured, with what reads the data, and loaderkit."""
-    measured = pins(export.loader.env)
+    """Returns the env file that the loader was timed in, plus loaderkit and the packages that read the data."""
+    loader_pins = pins(export.loader.env)
     data_pins = pins(ENVS / "data.yaml")
-    for_data = [f"{name}=={data_pins[name]}" for name in _data_packages(export) if name not in measured]
+    for_data = [f"{name}=={data_pins[name]}" for name in _data_packages(export) if name not in loader_pins]
     content = YAML(typ="safe").load(standalone_text(export.loader.env, export.device, for_data + export.packages))
     conda, pip = split_dependencies(content)
     pip.append(f"./{wheel_name(exact_version())}")  # conda runs pip in the env file's own folder
@@ -57,25 +58,25 @@ def _conda_environment(export: Export) -> str:
 def _pip_requirements(export: Export) -> str:
     """Returns what to add to a training env. Only what the loader depends on closely is pinned."""
     about = export.loader.about
-    measured = pins(export.loader.env)
-    library = [*about.packages, *UNDECLARED_BY_LIBRARIES]
-    loose = _data_packages(export)
+    versions = pins(export.loader.env)
+    library_packages = [*about.packages, *UNDECLARED_BY_LIBRARIES]
+    unpinned = _data_packages(export)
     if export.source.remote or export.storage.startswith("s3://"):
-        library += about.s3_packages
-        loose += [name for name in FOR_S3 if name in measured]
-    names = "|".join(library).split("|")  # a package that goes by several names has them joined with |
-    pinned = [name for name in measured if name in names and name not in COMES_WITH_LOADERKIT]
+        library_packages += about.s3_packages
+        unpinned += [name for name in FOR_S3 if name in versions]
+    names = "|".join(library_packages).split("|")  # a package that goes by several names has them joined with |
+    pinned = [name for name in versions if name in names and name not in COMES_WITH_LOADERKIT]
     chosen_by_user = {package_name(requirement) for requirement in export.packages}
 
     lines = [PIP_HEADING, f"./{FOLDER}/{wheel_name(exact_version())}"]
-    lines += [f"{name}=={measured[name]}" for name in pinned if name not in chosen_by_user]
+    lines += [f"{name}=={versions[name]}" for name in pinned if name not in chosen_by_user]
     if BUILT_FOR_ONE_TORCH in pinned:
-        release = measured["torch"].rpartition(".")[0]
+        release = versions["torch"].rpartition(".")[0]
         lines.append(f"torch=={release}.*  # {BUILT_FOR_ONE_TORCH} is built for it, and needs FFmpeg's libraries")
-    if measured["numpy"] != pins(ENVS / "pytorch.yaml")["numpy"]:
-        lines.append(f"numpy<={measured['numpy']}  # {export.loader.library} fails with a later one")
-    measured = pins(ENVS / "data.yaml") | measured
-    lines += [f"{name}  # measured with {measured[name]}" for name in loose]
+    if versions["numpy"] != pins(ENVS / "pytorch.yaml")["numpy"]:
+        lines.append(f"numpy<={versions['numpy']}  # {export.loader.library} fails with a later one")
+    versions = pins(ENVS / "data.yaml") | versions
+    lines += [f"{name}  # measured with {versions[name]}" for name in unpinned]
     return "\n".join([*lines, *export.packages]) + "\n"
 
 

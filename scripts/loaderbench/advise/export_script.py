@@ -16,7 +16,7 @@ CHANNELS_LAST = "may be channels-last in memory, so flatten them with reshape(),
 
 @dataclass(frozen=True)
 class BatchWording:
-    names: str  # that a batch is unpacked to
+    names: str  # the variables that the example code unpacks a batch into
     note: str
     has_pixels: bool
 

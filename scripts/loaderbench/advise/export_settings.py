@@ -12,7 +12,7 @@ from loaderkit.dataset.source import Source
 
 @dataclass(frozen=True)
 class Export:
-    """One measured choice, which becomes one script."""
+    """The settings of one pick, from which one script is written."""
 
     source: Source  # with its classes
     loader: Loader

@@ -1,4 +1,8 @@
-"""Exporting the advised loader: a short script, the wheel of the loaderkit that was measured, and what they need."""
+"""Exporting the advised loader: a short script, the wheel of the loaderkit that was timed, and requirements.
+
+`export_settings` has the input, `export_script` and `export_requirements` make the texts, `wheel` builds the wheel, and
+`export_folder` writes the files.
+"""
 
 import json
 import keyword
@@ -30,7 +34,8 @@ class LinesToPaste:
 def export(lossless: Export, folder: Path, shrunk: Export | None = None) -> Written:
     """Writes the export into `folder`, or below it if the user has changed the last one.
 
-    `shrunk` has the same source and transform. It gets a script and requirements of its own, and shares the rest.
+    `lossless` is the pick on the original files, and `shrunk` the pick on a shrunk copy. Both have the same source and
+    transform. Each gets its own script and requirements, and they share the other files.
     """
     files: Files = {}
     users_module = None

@@ -16,7 +16,7 @@ class Script:
 @dataclass
 class Handover:
     page: Path
-    took_s: float  # of the budget
+    took_s: float  # how much of the budget was spent
     command: str  # that asks for the same advice again
     revision: str  # of loaderbench
     script: Script | None = None  # None if there is no pick, or if the pick is the user's own loader

@@ -32,21 +32,29 @@ from loaderkit.media.image.steps import CentreCrop, Normalise, RandomCrop, Stret
 from loaderkit.media.image.targets import scaled_target
 from loaderkit.media.image.transform import prepare
 
-# How many crops are compared. Of huge images there are fewer, as this comes out of the race's budget.
+# How many crops are compared. Huge images get fewer, up to MOST_PIXELS in all, as the job uses the race's budget.
 MOST_CROPS = 64
 FEWEST_CROPS = 8
 MOST_PIXELS = 1.5e8
-RESTORING = Image.Resampling.BICUBIC  # with which the PSNR is nearest to that of a crop cut from the small image
-DRAWS = 4000  # of a crop's size alone, to tell how many are enlarged
-TRIES = 9  # of the transform on each made-up image
-SCALE_MATTERS = 1.4  # a ratio of steepness that is 1 if an image's scale doesn't matter, and 2 if crops have one size
+# The filter that brings a shrunk image back to its original size. With this filter the PSNR is nearest to that of a
+# crop cut from the small image.
+RESTORING = Image.Resampling.BICUBIC
+DRAWS = 4000  # the number of random crop regions from which the share of enlarged crops is estimated
+TRIES = 9  # how often the transform is applied to each test image, with different seeds
+# The threshold for the ratio in `_infer_cutting_at_own_scale`. That ratio is 1 if crops scale with the image, and 2 if
+# they have a fixed size in pixels.
+SCALE_MATTERS = 1.4
 ROUNDING = 1e-9
 
 KnownCrop = RandomCrop | CentreCrop | Stretch
 
 
 class ProbedTransform:
-    """The race's transform, with what made-up images show of one whose steps aren't known."""
+    """The race's transform. Where its steps are not known, they are inferred by applying it to test images.
+
+    `cuts_at_own_scale` is true if its crops have a fixed size in pixels. A crop of a shrunk image then shows a wider
+    view than a crop of the original.
+    """
 
     def __init__(self, transform: Any, detection: bool) -> None:
         self._transform = transform
@@ -62,7 +70,10 @@ class ProbedTransform:
             return np.asarray(self._transform(seed, np.array(image), target)["image"], np.float32)
 
     def to_levels(self, planes: np.ndarray) -> np.ndarray:
-        """Undoes the normalising. If that isn't known, it stretches the values, which is good only to look at."""
+        """Returns the image as H×W×C in levels of 0 to 255, by undoing the normalisation.
+
+        If the normalisation is not known, the values are stretched to that range, which is fit only for display.
+        """
         if not self.normalise:
             return (planes - planes.min()).transpose(1, 2, 0) * 255 / (np.ptp(planes) or 1)
         channels = len(planes)
@@ -87,15 +98,15 @@ class ProbedTransform:
         return np.median([self._apply_to_made_up(image, seed) for seed in range(TRIES)], axis=(0, 2, 3))
 
     def _infer_cutting_at_own_scale(self) -> bool:
-        """Tells whether crops have a fixed size in pixels. Then a ramp twice as large comes out half as steep."""
+        """Whether crops have a fixed size in pixels. If so, a gradient twice as large comes out half as steep."""
         ramp = Image.linear_gradient("L")
         small = ramp.resize((2 * self._side, 2 * self._side)).convert("RGB")
         large = ramp.resize((4 * self._side, 4 * self._side)).convert("RGB")
         ratios = []
         for seed in range(TRIES):
-            of_large = self._steepness(large, seed)
-            if of_large:
-                ratios.append(self._steepness(small, seed) / of_large)
+            large_steepness = self._steepness(large, seed)
+            if large_steepness:
+                ratios.append(self._steepness(small, seed) / large_steepness)
         return bool(ratios and median(ratios) > SCALE_MATTERS)
 
     def _steepness(self, ramp: Image.Image, seed: int) -> float:

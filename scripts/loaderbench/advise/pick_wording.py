@@ -10,9 +10,9 @@ from loaderkit.media.traits import TRAITS
 from loaderkit.parallel import is_large
 
 BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's step, not the loader"}
-ENCODINGS = {"jpeg": "JPEG", "png": "PNG"}  # what other data was read as depends on the loader
-MOST_NAMED = 2  # candidates in one line
-NEARLY_ALL = 0.95  # of the dataset
+ENCODINGS = {"jpeg": "JPEG", "png": "PNG"}  # for any other encoding, the form that is read depends on the loader
+MOST_NAMED = 2  # the most candidates that one line names
+NEARLY_ALL = 0.95  # a sample with this share of the dataset is taken to have the dataset's mean length
 
 
 @dataclass
@@ -102,7 +102,7 @@ def stand_ins(pick: Pick) -> str | None:
 def speed_facts(pick: Pick, advice: Advice) -> list[Fact]:
     """Returns how fast the pick is, and what it costs for the whole dataset."""
     whole = advice.whole
-    over_yours = [format_gain(own.gain, own.loader, own.rate) for own in pick.yours]
+    over_yours = [format_gain(users_loader.gain, users_loader.loader, users_loader.rate) for users_loader in pick.yours]
     return known_facts(
         {
             "Speed": format_speed(pick, whole),
@@ -156,7 +156,7 @@ def _name_ruled_out(candidate: RuledOut) -> str:
 
 
 def out_of_budget(advice: Advice) -> str | None:
-    """Names the loaders that never ran. A provisional result has none, as they are still to come."""
+    """Names the loaders that never ran. Returns None for a provisional result, as those loaders may still run."""
     if advice.not_raced and not advice.first_answer:
         return f"The budget didn't allow for {', '.join(advice.not_raced)}."
     return None

@@ -53,7 +53,7 @@ class RacePlanner:
     settings: Settings
     use_conda: bool
     folder: Path  # for the sample's stores
-    # Each race has its own seed and its own time of survey, so that no earlier run is taken for one of this race.
+    # The study's seed and its time of survey come from this, so that no run of an earlier race is reused in this one.
     began: float = field(default_factory=time.time)
 
     def race(self) -> Race:
@@ -150,7 +150,7 @@ class RacePlanner:
         experiments = {}
         names = list(self.loaders)
         if race.resumable:
-            # The baseline has no state, so it runs only to be held against, and no other setting of it is tried.
+            # The baseline can't resume, so it runs only for comparison, and only with the usual number of workers.
             experiments["baseline"] = grid | {"loader": [BASELINE], "workers": race.usual_workers, "resume": False}
             names.remove(BASELINE)
         tuned = [name for name in names if self.loaders[name].about.tuned]
@@ -160,7 +160,7 @@ class RacePlanner:
             # Every shipped loader gets these cells, as it isn't known yet which will lead.
             shipped = [name for name in tuned if name not in race.own]
             shrunk = {"loader": shipped, "recipe": "tuned", "shrink": race.shrinks}
-            experiments["shrunk"] = grid | shrunk | {"ceilings": False}  # the budget has no room for further ones
+            experiments["shrunk"] = grid | shrunk | {"ceilings": False}  # the budget has no room for more ceilings
         return {name: experiment for name, experiment in experiments.items() if experiment["loader"]}
 
     @property
@@ -195,5 +195,5 @@ class RacePlanner:
 
     @property
     def _decoders(self) -> list[str]:
-        """Pillow's plugins for the dataset's formats. An export decodes with those, so the race must as well."""
+        """Pillow's plugins for the dataset's formats. An export decodes with them, so the race must as well."""
         return [package for image_format, (_, package) in PLUGINS.items() if image_format in self.whole.formats]

@@ -17,7 +17,7 @@ BASELINE = "pytorch"
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """The options of `advise`, which docs/advise.md explains. None leaves the choice to the data."""
+    """The options of `advise`, which docs/advise.md explains. None means the default for the data."""
 
     path: str
     reading: Json = field(default_factory=dict)  # how the path is read, in the keys of a study's dataset
@@ -47,22 +47,22 @@ def named_loaders(typed: list[str] | None) -> dict[str, Loader]:
     if not typed:
         # The likeliest winners go first, so that a short budget is spent where it counts.
         typed = sorted(shipped, key=lambda name: (shipped[name].about.race_order, name))
-    users: dict[str, Loader] = {}
+    users_loaders: dict[str, Loader] = {}
     chosen = {}
     for word in _words(typed):
         if word.endswith(".py"):
             loader = _users_loader(expanded(word).resolve(), taken=list(shipped))
-            if users.setdefault(loader.name, loader).adapter != loader.adapter:
+            if users_loaders.setdefault(loader.name, loader).adapter != loader.adapter:
                 raise UserError(f"--loaders: two files are both called {loader.adapter.name}; rename one")
         elif word.lower() in shipped:
             chosen[word.lower()] = shipped[word.lower()]
         else:
             raise UserError(f"--loaders: {unknown('loader', word, shipped)}")
-    return {BASELINE: shipped[BASELINE]} | users | chosen
+    return {BASELINE: shipped[BASELINE]} | users_loaders | chosen
 
 
 def _words(typed: list[str]) -> list[str]:
-    """Splits the arguments at spaces and commas, but for those that name a file."""
+    """Splits the arguments at spaces and commas. An argument that names an existing file is kept whole."""
     words: list[str] = []
     for argument in typed:
         words += [argument] if Path(argument).is_file() else re.findall(r"[^\s,]+", argument)
@@ -77,20 +77,23 @@ def _users_loader(adapter: Path, taken: list[str]) -> Loader:
 
 
 def eligible_loaders(loaders: dict[str, Loader], question: Question, medium: str) -> dict[str, Loader]:
-    """Returns those of the loaders that are worth racing on this medium. One that was named is told why it can't."""
+    """Returns the loaders to race on this medium.
+
+    A loader that the user named is kept even if it can't read the medium, so that the advice says why it can't.
+    """
     if not question.loaders:
         loaders = {name: loader for name, loader in loaders.items() if not loader.about.refusal_of(medium)}
     if not question.resumable:
         return loaders
-    # Whether the user's own loader has a state shows only in its audit.
-    able = [name for name, loader in loaders.items() if is_users(loader) or _resumes(loader, medium)]
-    if not able:
+    # The user's own loaders are all kept, as only the audit shows whether they can resume.
+    may_resume = [name for name, loader in loaders.items() if is_users(loader) or _resumes(loader, medium)]
+    if not may_resume:
         others = [name for name in shipped_loaders(medium) if _resumes(resolve_loader(name, {}), medium)]
         raise UserError(f"--resumable: none of these loaders has a way of resuming; {', '.join(others)} do")
-    lacking = [name for name in loaders if name not in (*able, BASELINE)]
+    lacking = [name for name in loaders if name not in (*may_resume, BASELINE)]
     if lacking and question.loaders:
         print(f"Left out, with no way of resuming: {', '.join(lacking)}.", file=sys.stderr)
-    return {name: loaders[name] for name in (BASELINE, *able)}
+    return {name: loaders[name] for name in (BASELINE, *may_resume)}
 
 
 def is_users(loader: Loader) -> bool:

@@ -31,7 +31,7 @@ class Referee:
         self._rounds = 0
         self._envs_s = 0.0
         self._missing_envs: list[str] = []  # as of the last round
-        self.has_tables = True  # the tables and figures of the last advice could be made
+        self.has_tables = True  # False if the tables and figures for the latest advice could not be made
 
     def run(self) -> Iterator[Advice]:
         """Yields the advice, once its tables are written. Before that it may yield a provisional one.
@@ -106,6 +106,7 @@ class Referee:
             self._clock.refund(envs.making_s)
 
     def _run(self, jobs: list[Job], time_limit_s: float | None = None) -> EnvFacts:
+        """Runs the jobs, and returns how long making envs took and which envs are still missing."""
         envs = self._workflow.run(self._plan, jobs, time_limit_s) if jobs else EnvFacts()
         if not jobs or not all(job.has_record for job in jobs):  # the next round would ask for the same again
             raise UserError(

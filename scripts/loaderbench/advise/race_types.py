@@ -31,6 +31,7 @@ class Race:
 
     @property
     def is_at_its_longest(self) -> bool:
+        """Whether the runs have their greatest length, so that a larger budget would not lengthen them."""
         return self.later_seconds >= LONGEST_RUN_S
 
     @property
@@ -46,6 +47,6 @@ class Ending:
 
     not_raced: list[str] = field(default_factory=list)  # loaders that had no run, and could have been picked
     seconds_to_settle: float = 0
-    unfinished: bool = False  # a candidate was still waiting for its first run, if only with another setting
+    unfinished: bool = False  # some candidate was waiting for its first run, though its loader may have had others
     envs_s: float = 0  # the time that installing envs took
     pausing: bool = False  # it has only paused, to give a provisional result

@@ -22,7 +22,7 @@ from loaderbench.report.verdict import current_loaders_of
 MOST_REPEATS = 8
 PRECISION = 0.05  # the relative error that a finalist's ratio is measured to
 TIE_PRECISION = 0.7 * PRECISION  # the error at which two candidates can be called tied
-USUAL_ERROR = 0.12  # a first run's error; a larger one says more about how short the run was than about the noise
+USUAL_ERROR = 0.12  # a first run's typical error; estimates use no more, as more comes from the run's shortness
 CLOSE_SHARE = 0.85  # a candidate is close to the fastest if it has this share of its score
 MOST_LEADERS = 2  # this many of the fastest loaders are also tried with more workers
 MOST_FINALISTS = 3
@@ -30,13 +30,13 @@ MOST_FIRST_TRIES = 2  # for one loader
 # A round starts only this share of the first runs that seem to fit, so that the next round can correct the estimate.
 ROUND_SHARE = 0.75
 GUESSED_RUN_S = 15  # what one run is taken to cost, before there has been any
-PREPARED_AT_ONCE = 2  # conversions and audits run side by side
+PREPARED_AT_ONCE = 2  # about this many conversions and audits run side by side
 ROUND_S = 4  # what starting the workflow costs
 INTERLEAVING_FACTOR = 1.6  # an interleaved run takes this many times as long as a run of the baseline alone
 
 
 def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
-    """Returns the candidates that get one more run, or [] to end the race. They are given in the order to try them."""
+    """Returns the candidates that get one more run, or [] to end the race. `candidates` is in the order to try."""
     tried = [candidate for candidate in candidates if candidate.runs]
     if not tried:
         return _first_round(candidates, race, seconds_left)
@@ -60,7 +60,7 @@ def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> 
 
 
 def _first_round(candidates: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
-    recipes = [
+    baseline_recipes = [
         candidate
         for candidate in candidates
         if candidate.loader == BASELINE and candidate.workers == race.usual_workers
@@ -68,7 +68,7 @@ def _first_round(candidates: list[Candidate], race: Race, seconds_left: float) -
     # If the baseline keeps the accelerator busy, nothing else need run. With no accelerator, the tuned recipe will run
     # in any case, so it starts at once.
     wants_both = not race.has_consumer and seconds_left > 4 * GUESSED_RUN_S
-    return [candidate for candidate in recipes if wants_both or candidate.is_plain] or candidates[:1]
+    return [candidate for candidate in baseline_recipes if wants_both or candidate.is_plain] or candidates[:1]
 
 
 def seconds_to_settle(candidates: list[Candidate], race: Race) -> float:
@@ -144,16 +144,16 @@ def _finalists(ranked: list[Candidate], pick: Candidate, race: Race) -> list[Can
             for candidate in ranked
             if candidate.score >= CLOSE_SHARE * ranked[0].score and _may_lead(candidate, race)
         ]
-    best_of_own = []
+    best_of_users_loaders = []
     for loader in race.own:
         settings = [candidate for candidate in ranked if candidate.loader == loader]
-        best_of_own += settings[:1]
-    return [pick, *close[:MOST_FINALISTS], *best_of_own]
+        best_of_users_loaders += settings[:1]
+    return [pick, *close[:MOST_FINALISTS], *best_of_users_loaders]
 
 
 def _baseline_lags(baseline: Candidate, repeating: list[Candidate], race: Race) -> bool:
     """Whether the baseline needs another run of its own, while the `repeating` candidates get theirs."""
-    # A ratio of runs that were timed separately is only as good as both of its sides.
+    # A separately timed candidate's ratio is only as precise as the baseline's rate, so both need as many runs.
     any_separate = any(not candidate.interleaved for candidate in repeating)
     if any_separate and baseline.runs <= max(candidate.runs for candidate in repeating):
         return True
@@ -165,7 +165,7 @@ def _may_lead(candidate: Candidate, race: Race) -> bool:
     """Whether the candidate may still turn out to be the fastest of those that can be picked."""
     if candidate.barred or not candidate.standing:
         return False
-    # A verdict compares with the fastest of all. If the pick must resume, that candidate may be barred.
+    # "Slower" means slower than the fastest of all. If the pick must resume, the fastest may not be eligible.
     return race.resumable or candidate.standing.verdict != Outcome.SLOWER
 
 
@@ -243,13 +243,13 @@ def _first_tries(candidates: list[Candidate], race: Race) -> list[Candidate]:
 
 
 def _other_settings(candidates: list[Candidate], race: Race) -> list[Candidate]:
-    """Returns the untried settings that are worth a run: other workers for the leaders, and own loaders' recipes."""
+    """Returns the untried candidates of step 3: the leaders with other workers, and the user's loaders' recipes."""
     usual = race.usual_workers
     ranked = _ranked(candidates)
     with_usual = [candidate for candidate in ranked if candidate.workers == usual]
     if ranked and not ranked[0].keeps_accelerator_busy:
         leaders = [candidate for candidate in with_usual if candidate.score >= CLOSE_SHARE * ranked[0].score]
-    else:  # more workers may make the user's loader enough
+    else:  # with more workers, the user's current loader may keep the accelerator busy too
         leaders = [candidate for candidate in with_usual if candidate.loader in _current_loaders(candidates, race)][:1]
 
     def is_wanted(candidate: Candidate) -> bool:

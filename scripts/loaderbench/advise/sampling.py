@@ -1,12 +1,12 @@
-"""The sample of a user's dataset that a race runs on, and for how long at first."""
+"""The sample of a user's dataset that a race runs on, and the length of each candidate's first run."""
 
 from loaderbench.advise.advice import WholeFacts
 from loaderbench.inspect.survey import Survey
 from loaderbench.schema.serial import Json
 
-FEWEST_SAMPLES = 2048  # that the survey looks at
+FEWEST_SAMPLES = 2048  # the sample size that the survey is told to expect, unless --samples is given
 FEWEST_BATCHES_PER_WORKER = 2
-# Small samples, such as documents, are counted by their bytes.
+# A `bundled` medium has small samples, such as documents, so the race's sample of it is sized by bytes.
 BUNDLED_BYTES_PER_WORKER = 3e6  # about a second of tokenising
 MOST_BUNDLED = 20_000
 FEWEST_BUNDLED_PER_WORKER = 32
@@ -55,7 +55,8 @@ def entry(whole: Survey, size: int, surveyed_at: float) -> Json:
         "surveyed": [count, whole.bytes * count / whole.samples, surveyed_at],  # so that planning opens no file
         "skip_unreadable": True,
     }
-    # A buffer mixes a small sample of sorted shards well, and so the audit would pass what fails on the whole.
+    # Don't read shards that are sorted by class as they are. A shuffle buffer mixes a small sample of them well, so the
+    # audit would pass a loader that shuffles the whole dataset poorly.
     if whole.sorted_by_class and size < whole.samples:
         keys["as_is"] = False
     return whole.entry | keys

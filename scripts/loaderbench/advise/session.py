@@ -68,7 +68,7 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
     print(f"{survey_text(whole)}\n", flush=True)
     medium = whole.source.medium
     loaders = eligible_loaders(loaders, question, medium)
-    shrinks.named(question.shrink, medium)  # which raises a mistake before any work, as the loop below does
+    shrinks.named(question.shrink, medium)  # only to raise a UserError before any work, like the loop below
     for requirement in question.packages:
         package_name(requirement)
     order = Order(
@@ -93,7 +93,7 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
             workflow.run_all(plan)
             return
 
-        # Snakemake starts anew for each round, and nothing may take the folder or the envs in between.
+        # Snakemake starts anew for each round. Keep other commands from using the folder or deleting the envs between.
         stack.enter_context(lock_folder())
         stack.enter_context(claim(user_cache(), ["envs"], STUDY_NAME, on_cluster))
         with clock.paused():
@@ -117,7 +117,7 @@ def _race_folder(on_cluster: bool) -> Iterator[Path]:
     with claim(folder.parent, [folder.name], STUDY_NAME, on_cluster):
         folder.mkdir(mode=0o700)
         try:
-            (folder / RACE_MARK).touch()  # by which `clean` knows the folder, should this process be killed
+            (folder / RACE_MARK).touch()  # so that `clean` recognises the folder if this process is killed
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -134,7 +134,7 @@ def _prepare(plan: Plan, workflow: Workflow) -> None:
     path_with_conda(Path(sys.executable))
     checks = [job for job in plan.jobs.values() if isinstance(job, TransformJob | ModelJob)]
     try:
-        if plan.cluster:  # whose nodes may have no network
+        if plan.cluster:  # download here, as the cluster's nodes may have no network
             workflow.fetch(plan)
         if checks:
             workflow.run(plan, list(checks))
@@ -143,7 +143,7 @@ def _prepare(plan: Plan, workflow: Workflow) -> None:
 
 
 def output_side(plan: Plan, size: int) -> int:
-    """Returns the longer side of what the transform gives. A preset gives `size`, and the user's own has been tried."""
+    """Returns the longer side of the transform's images: `size` for a preset, or what its check found for a user's."""
     for job in plan.jobs_of(TransformJob):
         _channels, *sides = read_record(job.output, TransformResult).result.shape
         return max(sides)
@@ -168,7 +168,7 @@ def _uncounted(plan: Plan) -> str:
 
 
 def _by_the_clock(clock: Clock, of_round: Progress) -> Progress:
-    """Returns the progress of the whole race, where the workflow knows only that of one round."""
+    """Returns the progress of the whole race, by its budget. `of_round` is the workflow's progress in one round."""
     if of_round.stage == "reporting":
         return replace(of_round, cells=0)
     share_done = min(clock.spent_s / clock.budget_s, 1)

@@ -10,18 +10,18 @@ from loaderkit.dataset.shrinking import Shrink
 from loaderkit.media.image.shrinking import likely_bytes
 from loaderkit.media.traits import TRAITS, USUAL_MEDIUM
 
-MARGIN = 256 / 224  # of the shorter side over the transform's, as ImageNet is usually shrunk
-HARDLY_SMALLER = 0.9  # of the pixels
-MOST_USUAL = (
-    2  # of a medium's formats. Raw frames are hundreds of times as large as a video, so they must be asked for.
-)
+MARGIN = 256 / 224  # a copy's shorter side over the transform's output side, as is usual for ImageNet
+HARDLY_SMALLER = 0.9  # a copy in the same encoding is not tried if it keeps more than this share of the pixels
+# Only this many of a medium's shrink formats are tried by default. That leaves out raw frames for video, which are
+# hundreds of times as large as the video.
+MOST_USUAL = 2
 
 
 class Room(NamedTuple):
     """The bytes that a shrunk copy of the whole dataset may take."""
 
     disk: float
-    memory: float | None  # for data, if the race is warm
+    memory: float | None  # None unless the race reads local files from a warm page cache
 
 
 def named(typed: list[str] | None, medium: str = USUAL_MEDIUM) -> list[str] | None:
@@ -42,7 +42,10 @@ def named(typed: list[str] | None, medium: str = USUAL_MEDIUM) -> list[str] | No
 
 
 def usual(output_side: int, sizes: list[tuple[int, int]], whole: WholeFacts, room: Room) -> tuple[list[str], list[str]]:
-    """Returns the copies worth trying for a transform that gives images of this side, and why the others are not."""
+    """Returns the names of the copies to try by default, and a reason for each default copy that is left out.
+
+    `output_side` is the longer side of the transform's images, and `sizes` are those of the images that were surveyed.
+    """
     traits = TRAITS[whole.medium]
     side = round(output_side * MARGIN)
     names = []

@@ -59,7 +59,10 @@ def choose_next_runs(everyone: list[Candidate], race: Race, seconds_left: float)
 
 
 def _wanting_a_run(shrunk: list[Candidate], originals: list[Candidate], leader_is_known: bool) -> list[Candidate]:
-    """Returns the shrunk candidates that should run next if there is time, the most important first."""
+    """Returns the shrunk candidates that should run next if there is time, the most important first.
+
+    The leader is the fastest loader on the originals. It is known once no candidate there waits for its first run.
+    """
     first_tries = _first_tries(BASELINE, shrunk, originals)
     if first_tries:
         return first_tries

@@ -76,7 +76,7 @@ def facts(shrunk: ShrunkPick, pick: Pick, advice: Advice) -> list[Fact]:
 
 
 def not_said_yet(of_shrunk: list[str], of_pick: list[str]) -> list[str]:
-    """Returns those remarks on the shrunk pick that the reader hasn't had for the pick already."""
+    """Returns the remarks about the shrunk pick that were not made about the pick on the originals."""
     return [remark for remark in of_shrunk if remark not in of_pick]
 
 

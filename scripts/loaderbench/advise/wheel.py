@@ -13,7 +13,7 @@ from loaderkit.version import exact_version
 
 @cache
 def build_wheel() -> bytes:
-    """Returns the wheel's content, which is the same whenever the code is. Its version has the code's digest."""
+    """Returns the wheel's bytes, which depend only on loaderkit's code. Its version includes the code's digest."""
     config = tomllib.loads((KIT_PROJECT / "pyproject.toml").read_text("utf-8"))
     config["project"]["dynamic"].remove("version")
     config["project"]["version"] = exact_version()

@@ -39,7 +39,7 @@ HINTS = {
 STATUS_WORDS = {"ok": "ok", "unsupported": "unsupported", "invalid": "WRONG", "failed": "CRASHED"}
 STATUS_WIDTH = 12
 CHECKS = Path("results", "checks")
-RESUMED = ("varied sizes", "two ranks", "tuned")  # the cases in which a loader with a state is also stopped and resumed
+RESUMED = ("varied sizes", "two ranks", "tuned")  # the experiments that are also audited for resuming, if it can resume
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -111,7 +111,8 @@ def _audit(study: Json, name: str, arguments: Namespace) -> Plan:
     """Runs the study's audits, and returns its plan."""
     path = write_yaml(CHECKS / f"check-{name}.yaml", study)
     plan = workflow.plan_of(path, arguments.snakemake)
-    side_by_side = ("--set-threads", "audit_resuming=1")  # they needn't have the machine alone, as no time is shown
+    # Audits of resuming usually have the machine to themselves. Here they may run side by side, as no time is shown.
+    side_by_side = ("--set-threads", "audit_resuming=1")
     workflow.snakemake(path, arguments.snakemake, "audits", *side_by_side, verbose=arguments.verbose)
     return plan
 

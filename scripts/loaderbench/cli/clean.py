@@ -62,7 +62,7 @@ def _free(kinds: list[str], results_dir: Path) -> None:
         # A read-only folder can't be locked, but its `data_dir` and the envs may lie elsewhere.
         if not write_error(STATE):
             stack.enter_context(lock_folder())
-        for parent in sorted(_shared_folders(results_dir, kinds)):  # in one order, so that two cleans take turns
+        for parent in sorted(_shared_folders(results_dir, kinds)):  # sorted, so that two cleans can't deadlock
             stack.enter_context(no_new_claims(parent))
         freeable, kept = _find_unclaimed(results_dir, kinds)
         _refuse_if_in_use(freeable.get("envs", []))
@@ -79,7 +79,7 @@ def _free(kinds: list[str], results_dir: Path) -> None:
 
 
 def _shared_folders(results_dir: Path, kinds: list[str]) -> set[Path]:
-    """Returns where the studies of any working folder put their claims on these kinds."""
+    """Returns the folders in which running studies record that they are using stores or envs of these kinds."""
     folders = leftovers.data_dirs(results_dir) if {"old-stores", "stores"} & set(kinds) else set()
     if "envs" in kinds:
         folders.add(user_cache().resolve())
@@ -116,7 +116,7 @@ def _find(results_dir: Path, kinds: list[str]) -> dict[str, list[Path]]:
     finders = {
         "old-stores": lambda: leftovers.stores(results_dir, unused=True),
         "stores": lambda: leftovers.stores(results_dir, unused=False),
-        # The marks that say "made" go first, so that half an env is never taken for a whole one.
+        # The files that mark envs as complete are deleted first, so that a half-deleted env never looks complete.
         "envs": lambda: sorted((user_cache() / "envs").glob("*"), key=Path.is_dir),
         "records": lambda: leftovers.superseded_records(results_dir),
     }
@@ -149,7 +149,7 @@ def _bytes(paths: list[Path]) -> int:
 
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        (path / "record.json").unlink(missing_ok=True)  # first, so that what is left is never taken for whole
+        (path / "record.json").unlink(missing_ok=True)  # first, so that a half-deleted folder never looks complete
         shutil.rmtree(path)
     else:
         path.unlink()

@@ -34,7 +34,7 @@ WARNING = "warning"
 PROBLEM = "PROBLEM"
 
 OLDEST_CONDA = (24, 7, 1)  # Snakemake's own limit
-FEWEST_ENVS = 2.5  # that a disk must have room for, to be of any use
+FEWEST_ENVS = 2.5  # a disk without room for this many envs is reported as a problem
 LEAST_STORES_BYTES = 1e9
 USUAL_STORES_BYTES = 5e9
 BATCH_BYTES = 64 * 3 * 224**2 * 4  # of 64 images in float32
@@ -194,7 +194,10 @@ def _compiler(device_type: str) -> Check:
 
 
 def _load() -> Check:
-    """Checks for other programs. They count only where they leave less of the CPU idle than this one may use."""
+    """Checks how much of the usable CPU other programs take.
+
+    With a quota, other programs count only if they leave fewer cores idle than the quota allows this process.
+    """
     if not any(psutil.cpu_times()):
         text = "unknown, as this sandbox counts no CPU time; other programs may slow the loaders"
         return Check("load", WARNING, text)

@@ -18,7 +18,7 @@ from loaderbench.study.consumers import SMALL_MODELS
 from loaderbench.study.entries import shipped_loaders
 from loaderkit.dataset.source import Source
 
-LARGE = 20_000  # samples; a study of a larger dataset takes only so many
+LARGE = 20_000  # the study that is written for a larger dataset is limited to this many samples
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -62,7 +62,7 @@ def _with_dataset(study: str, surveyed: Survey, folder: Path) -> str:
     """Returns the example study with the surveyed dataset in place of its own. `folder` is where it will lie."""
     lines = ["datasets:", "  mine:"]
     for key, value in _entry(surveyed, folder.resolve()).items():
-        # JSON's values are YAML's too, whatever is in a name.
+        # A JSON value is valid YAML, so this safely quotes any characters in a name.
         lines.append(f"    {key}: {json.dumps(value, ensure_ascii=not str(value).isprintable())}")
     if surveyed.samples > LARGE:
         lines.append(f"    max_samples: {LARGE} # a sample is enough to time loaders on; remove this line to use all")

@@ -87,7 +87,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     for name, module in COMMANDS.items():
         command = commands.add_parser(name, allow_abbrev=False, help=module.__doc__, description=module.__doc__)
         module.configure(command)
-        # `main` prints this hint after Ctrl-C. A command replaces it in its arguments once another hint is truer.
+        # `main` prints this hint after Ctrl-C. A command replaces it in its arguments if another hint fits better.
         command.set_defaults(interrupt_hint=USE_SNAKEMAKE.get(name, ""))
         if name in USE_SNAKEMAKE:
             command.add_argument("--verbose", action="store_true", help="show Snakemake's own log too")

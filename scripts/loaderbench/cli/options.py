@@ -22,7 +22,7 @@ def flags_of(parser: ArgumentParser) -> list[str]:
 
 def check(options: list[str], own_flags: list[str]) -> None:
     """Raises what Snakemake would refuse in these options, in one line and without its pages of usage."""
-    from loaderbench.workflow.private import get_argument_parser  # here, as it takes a second
+    from loaderbench.workflow.private import get_argument_parser  # imported here, as that takes a second
 
     def refuse(message: str) -> NoReturn:
         raise UserError(message)
@@ -58,7 +58,10 @@ def is_dry_run(options: list[str]) -> bool:
 
 
 def with_settings(options: list[str], settings: Json) -> list[str]:
-    """Returns the options with one --config, as Snakemake drops all but the last: these settings, then the user's."""
+    """Returns the options with a single --config, which has these settings and then the user's entries.
+
+    Snakemake ignores every --config but the last, so they must be merged.
+    """
     others, users_entries = _split_off_config(options)
     entries = [f"{key}={_as_typed(value)}" for key, value in settings.items()] + users_entries
     for entry in entries:

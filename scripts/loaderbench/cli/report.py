@@ -14,5 +14,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     find_study(arguments.study, Path.cwd())
-    here = [*arguments.snakemake, "--executor", "local"]  # a cluster's profile still says whose records to look for
-    return launching.snakemake(arguments.study, here, verbose=arguments.verbose, measure=False)
+    # Run on this machine. A cluster's profile is still passed on, as it determines which records to look for.
+    local_options = [*arguments.snakemake, "--executor", "local"]
+    return launching.snakemake(arguments.study, local_options, verbose=arguments.verbose, measure=False)

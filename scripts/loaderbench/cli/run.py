@@ -10,7 +10,7 @@ from loaderbench.locations import ACTIVE_PROFILE, STUDIES
 from loaderbench.study.study_file import find_study
 from loaderbench.workflow import launching
 
-# With these Snakemake runs no study, and its own lines are the answer.
+# With these options Snakemake runs no study, and the user wants Snakemake's own output, so it is shown.
 ASKING_SNAKEMAKE = ("--report", "--delete-all-output", "--delete-temp-output", "--lint", "--touch", "--archive")
 FORCING = ("--forcerun", "-R", "--forceall", "-F", "--force", "-f")
 ALWAYS_NEEDED = ("torch", "torchvision", "matplotlib")

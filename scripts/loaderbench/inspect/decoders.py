@@ -1,4 +1,4 @@
-"""The decoders for a first look at audio or video, which are installed only for whoever has such files."""
+"""The decoders for a first look at audio or video, which are installed only when such files are met."""
 
 import importlib.util
 import subprocess

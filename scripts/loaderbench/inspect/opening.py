@@ -17,7 +17,7 @@ from loaderkit.media.medium import Medium
 
 MOST_OPENED = 512
 MOST_OPENED_IN_A_BUCKET = 64
-OPENING_S = 3  # after which no further sample is opened, once the medium's fewest have been
+OPENING_S = 3  # no further sample is opened after this time, provided that the medium's `fewest_opened` have been
 MOST_FETCHED_BYTES = 200e6
 
 
@@ -54,7 +54,7 @@ def open_some(samples: list[Sample], tree: Tree, source: Source) -> Opened:
 
     def fill(importer: Opened) -> list[str]:
         importer.take(_for_a_while(samples, tree, source), tree)
-        return []  # the classes, which the listing has told already
+        return []  # `scan` expects the class names, but the survey has those from the listing
 
     with tempfile.TemporaryDirectory() as folder:
         return scan(source, lambda source: Opened(source, Path(folder)), fill)[0]
@@ -63,9 +63,10 @@ def open_some(samples: list[Sample], tree: Tree, source: Source) -> Opened:
 def _for_a_while(samples: list[Sample], tree: Tree, source: Source) -> Iterator[Sample]:
     deadline = time.monotonic() + OPENING_S
     fetched_bytes = 0
-    at_hand = (sample for sample in samples if sample.data is not None or not sample.pack)
+    # A sample inside a shard (`pack`) can be opened only if the listing kept its bytes.
+    openable = (sample for sample in samples if sample.data is not None or not sample.pack)
     most = MOST_OPENED_IN_A_BUCKET if tree.remote else MOST_OPENED
-    for count, sample in enumerate(islice(at_hand, most)):
+    for count, sample in enumerate(islice(openable, most)):
         out_of_time = count >= source.traits.fewest_opened and time.monotonic() > deadline
         if out_of_time or fetched_bytes > MOST_FETCHED_BYTES:
             return

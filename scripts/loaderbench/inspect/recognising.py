@@ -1,4 +1,8 @@
-"""Telling which kind of dataset a path is, and writing the entry that a study would have for it."""
+"""Telling which kind of dataset a path is, and writing the entry that a study would have for it.
+
+A *kind* is a layout, such as class folders or COCO. A *reading* is one way in which a path could be read: a kind, with
+the keys that it needs.
+"""
 
 from typing import NamedTuple
 
@@ -56,7 +60,10 @@ def flag_of(key: str) -> str:
 
 
 def _absolute(path: str) -> str:
-    """A link to a folder is followed. A link to a file is not, as the files that it names lie beside the link."""
+    """Returns the path as an absolute one, and a URL as it is.
+
+    A link to a folder is followed. A link to a file is not, as the paths in that file are relative to the link.
+    """
     if "://" in path:
         return path
     local = expanded(path)
@@ -64,6 +71,7 @@ def _absolute(path: str) -> str:
 
 
 def _kinds_that_take(given: Json) -> list[str]:
+    """Returns the kinds of dataset that accept all the keys and values which the user gave."""
     kinds = [kind for kind in kinds_of_files() if given.get("kind", kind) == kind]
     kinds = [kind for kind in kinds if all(_takes(kind, key, value) for key, value in given.items())]
     if not kinds:
@@ -75,8 +83,8 @@ def _kinds_that_take(given: Json) -> list[str]:
 def _takes(kind: str, key: str, value: object) -> bool:
     if key in KEYS_OF_EVERY_KIND:
         return True
-    schemas = reader_of(kind).ABOUT["own"]
-    return key in schemas and value in schemas[key].get("enum", [value])
+    key_schemas = reader_of(kind).ABOUT["own"]
+    return key in key_schemas and value in key_schemas[key].get("enum", [value])
 
 
 def _kind_of_file(file: str, tree: Tree, kinds: list[str]) -> str:

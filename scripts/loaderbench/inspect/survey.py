@@ -1,4 +1,8 @@
-"""The survey of a dataset: its counts, classes, sizes and oddities, from a listing and a look at some samples."""
+"""The survey of a dataset: its counts, classes, sizes and oddities, from a listing and a look at some samples.
+
+The survey *lists* up to a few thousand samples, which gives their names and labels. It then *opens* some of those,
+which gives their sizes and formats. A *packed* dataset has many samples in each file, as shards and Parquet files do.
+"""
 
 import random
 from collections import Counter
@@ -18,12 +22,12 @@ from loaderkit.errors import some_of
 from loaderkit.files.trees import Tree
 from loaderkit.layouts.common.splits import role_of
 
-# How many listed samples stand for all.
+# How many samples are listed by default. Facts about the whole dataset are estimated from them.
 LISTED = 4096
 LISTED_IN_A_BUCKET = 256
-MOST_PACKED_BYTES = 200e6  # of the rows of shards that are held in memory
-MOST_SPLITS = 5  # whose samples are counted
-USUAL_REMARKS = ("passed over: hidden", "passed over: not a")  # on files that are no samples; they need no warning
+MOST_PACKED_BYTES = 200e6  # the most bytes of samples from shards that are held in memory
+MOST_SPLITS = 5  # the most splits whose samples are counted
+USUAL_REMARKS = ("passed over: hidden", "passed over: not a")  # about files that are not samples; no warning
 
 
 @dataclass(kw_only=True)
@@ -47,7 +51,7 @@ class Survey:
     converted: Counter[str]
     unreadable: int
     targets: list[Target] = field(default_factory=list)
-    sample_bytes: float = 0  # their mean, unpacked
+    sample_bytes: float = 0  # the mean size of one sample
 
     @property
     def task(self) -> str:
@@ -96,7 +100,7 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
     all_opened = all_listed and len(opened.readable) + len(opened.unreadable) == len(listed)
     boxes = opened.boxes if all_opened else _boxes(index, listed)
     boxes_are_exact = all_listed or index.boxes is not None
-    pictures = [checked.content for checked in opened.readable]
+    contents = [checked.content for checked in opened.readable]
     result = Survey(
         entry=entry,
         source=replace(source, classes=index.classes, split=index.split),
@@ -111,9 +115,9 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
         sorted_by_class=index.sorted_by_class,
         notes=index.notes,
         warnings=_warnings(index, opened, all_opened),
-        sizes=[picture.size for picture in pictures],
+        sizes=[content.size for content in contents],
         formats=_formats(opened),
-        converted=Counter(picture.converted_from for picture in pictures if picture.converted_from),
+        converted=Counter(content.converted_from for content in contents if content.converted_from),
         unreadable=len(opened.unreadable),
         targets=[checked.facts or {} for checked in opened.readable],
         sample_bytes=fmean(checked.original_length for checked in opened.readable),
@@ -137,8 +141,9 @@ def _source_of(entry: Json, tree: Tree) -> Source:
 def _to_list(source: Source, tree: Tree, most: int | None) -> int:
     """Returns how many samples to list.
 
-    Loose files of a sample that is to be taken are listed whole, so that those which are fetched from a bucket here
-    are among it. Listing the rows of shards reads them, so there it never lists more than usual.
+    `most` is the size of the sample that the caller will take. With loose files, all of that sample is listed, so that
+    the files which the survey fetches from a bucket belong to it. Listing the rows of shards reads them, so for shards
+    no more than the usual number are listed.
     """
     usual = LISTED_IN_A_BUCKET if tree.remote else LISTED
     if not most:

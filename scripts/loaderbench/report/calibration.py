@@ -1,4 +1,7 @@
-"""Checks of the harness itself, for a study with synthetic loaders."""
+"""Checks of the harness itself, for a study with synthetic loaders.
+
+A synthetic loader delivers at a known rate, or does no work at all. So any deviation in its result is the harness's.
+"""
 
 import math
 import random
@@ -45,7 +48,8 @@ def _known_rate(cell: CellRow) -> Iterator[CalibrationRow]:
         target=f"{MOST_RATE_ERROR:.0%}",
         met=error <= MOST_RATE_ERROR,
     )
-    computes = cell.options.get("spin")  # otherwise it sleeps, and so would go on during its reference's turns
+    # A loader that doesn't spin sleeps. Its sleep would go on during the reference's turns, so interleaving is unfair.
+    computes = cell.options.get("spin")
     if computes or not cell.is_reference:
         fair_timing = INTERLEAVED_TIMING if computes else SEPARATE_TIMING
         yield CalibrationRow(

@@ -23,7 +23,7 @@ from loaderbench.timing.ratios import LogEstimate, estimate_mean, reference_rate
 
 IN_SERIES = "in series"
 STAGES = ("read cold", "read", "decode", "transform", "collate", IN_SERIES, "copy", "nvJPEG")
-# These are interleaved with the reference. Reading is not, but it adds next to nothing to the stages in series.
+# These stages are timed interleaved with the reference. Reading is not, but its time is a negligible part of IN_SERIES.
 INTERLEAVED_STAGES = ("decode", "transform", "collate", IN_SERIES)
 ON_EACH_GPU = ("copy", "nvJPEG")
 SATURATED_SHARE = 0.7  # a loader that keeps this share of its cores busy is limited by the CPU
@@ -151,7 +151,9 @@ def _limits(cell: CellRow, stages: dict[str, CeilingRow]) -> dict[str, Limit]:
 
 
 def _limits_of_cores(cell: CellRow, stages: dict[str, CeilingRow]) -> dict[str, Limit]:
-    # A library's operators that weren't timed may do the transform faster, and may make the batch on a GPU.
+    """Return the limits that the CPU's stages set for a cell, by name."""
+    # Leave out the stages that the library's own operators replace, unless the ceiling timed those operators. They may
+    # do the transform faster, and may make the batch on a GPU.
     avoided = []
     if cell.own_operators and stages["decode"].operators_of != cell.library:
         avoided = ["transform", "collate"] if cell.device == "cuda" else ["transform"]

@@ -1,4 +1,8 @@
-"""The paper's claims, each beside what this study measured."""
+"""The paper's claims, each beside what this study measured.
+
+The paper is "An Overview of the Data-Loader Landscape" by Ofeidis et al.; see docs/paper.md. Only cells with its
+settings count as evidence.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +21,7 @@ FAILS = "doesn't hold"
 UNTESTABLE = "not testable on this hardware"
 UNTESTED = "not tested by this study"
 
-# The `holds_if` of each claim, below, gives these in words.
+# The claims' thresholds. The `holds_if` of each claim, below, gives them in words.
 NEAR_THE_MEDIAN = 1.25  # times, either way
 MOST_LOADERS = 0.75
 LITTLE_WAITING = 0.1
@@ -28,7 +32,7 @@ class Evidence(NamedTuple):
     """What one setting says about a claim."""
 
     holds: bool
-    cell: CellRow  # any of that setting
+    cell: CellRow  # any one cell of that setting
     measured: str
 
 
@@ -76,7 +80,7 @@ def _by_majority(evidence: list[Evidence], if_none: str, testable: bool = True) 
 
 
 def _steady(cells: list[CellRow]) -> list[CellRow]:
-    """Return the cells that have a say on claims about speed, which those too short for a steady rate have not."""
+    """Return the cells that count for claims about speed: those that ran long enough for a steady rate."""
     return ok_cells(cell for cell in cells if not cell.has(Code.TOO_SHORT))
 
 

@@ -1,4 +1,4 @@
-"""From a plan and whatever records exist to the tables' rows. `collect` is the way in."""
+"""From a plan and whatever records exist to the tables' rows. `collect` is the entry point."""
 
 import math
 from collections import defaultdict
@@ -46,7 +46,7 @@ def collect(plan: Plan) -> Collection:
 
     measured_cells = []
     for row in plan.rows:
-        if not (row.runs or row.unsupported):  # whoever chose the runs has made none of this cell
+        if not (row.runs or row.unsupported):  # a race lists only the runs that it has made, and this cell has had none
             continue
         beat()
         cell = _audited_cell(collection, plan, row)
@@ -60,8 +60,10 @@ def collect(plan: Plan) -> Collection:
         collection.cells.append(cell)
 
     _compare_cells(collection, plan, measured_cells)
-    current = {ceiling.workload for ceiling in collection.ceilings}
-    collection.ceilings += [ceiling for ceiling in collection.earlier_ceilings if ceiling.workload not in current]
+    current_workloads = {ceiling.workload for ceiling in collection.ceilings}
+    collection.ceilings += [
+        ceiling for ceiling in collection.earlier_ceilings if ceiling.workload not in current_workloads
+    ]
     return collection
 
 
@@ -128,7 +130,7 @@ def _add_runs(collection: Collection, plan: Plan, row: Row, cell: CellRow) -> li
 
 
 def _is_spare(job: Job, result: Result) -> bool:
-    """Return whether a run that wasn't made is one that is only planned in case the precision needs it."""
+    """Return whether a missing run is an optional repeat, which is made only if `precision` is not yet reached."""
     if result.status == NOT_NEEDED:
         return True
     return result.status == "pending" and isinstance(job, MeasureJob) and bool(job.precision)
@@ -149,7 +151,7 @@ def _doubts_of_cell(plan: Plan, cell: CellRow, pending_runs: int, kinds_of_hardw
 
 
 def _compare_cells(collection: Collection, plan: Plan, measured_cells: list[MeasuredCell]) -> None:
-    """Fill in what can be said of a cell only once all are there: its rate, its ratios and its ceiling."""
+    """Fill in the columns that depend on other cells' runs: each cell's rate, its ratios and its ceiling."""
     anchors = set_rates_and_ratios(measured_cells)
     add_efficiency(measured_cells)
     collection.ceilings = stage_ceilings(plan, anchors)

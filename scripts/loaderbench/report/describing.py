@@ -125,7 +125,7 @@ def _notes_on_copies(row: Row, dataset: DatasetResult) -> list[str]:
 
 
 def _describe_source(row: Row, dataset: DatasetResult) -> str:
-    """Return where the loader reads from, or an empty text if that goes without saying."""
+    """Return where the loader reads from, or an empty text for an ordinary store on the local disk."""
     if row.format == AS_IS:
         source = "your files as they are, from the bucket" if row.storage else "your files as they are"
         return ", but ".join([source, *_notes_on_copies(row, dataset)])

@@ -1,4 +1,9 @@
-"""The ways in which the verdict, the claims and the figures select and group cells."""
+"""The ways in which the verdict, the claims and the figures select and group cells.
+
+A *scenario* is the settings that cells must share to be compared (`SCENARIO` in schema/rows.py). Here a *baseline* is
+one value of an axis, such as "local" for `storage`. A cell's *twin* has the baseline on that axis, and is otherwise the
+same cell.
+"""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
@@ -62,7 +67,7 @@ def best_per_loader(cells: Iterable[CellRow]) -> list[CellRow]:
 
 
 def against_baseline(cells: list[CellRow], axis: str, baseline: object) -> list[Pair]:
-    """Return the cells that are off the baseline on one axis and have a twin on it. Give each cell only once."""
+    """Pair each cell that is not at the baseline on this axis with its twin. `cells` must have no duplicates."""
     other_fields = except_for(IDENTITY, axis)
     twins = {cell.values(other_fields): cell for cell in cells if getattr(cell, axis) == baseline}
     pairs = []

@@ -15,8 +15,8 @@ from loaderbench.timing.window import SHORTEST_WINDOW_S
 
 EARLY_BATCHES = 10  # as many as the paper timed
 TIMELINE_BATCHES = 200
-BUSY_SHARE = 0.1  # of the usable cores, taken by other programs
-MOST_STILL_CACHED = 5 * COLD_ENOUGH  # of the store, at the start of an epoch that counts as cold
+BUSY_SHARE = 0.1  # the machine counts as busy if other programs take more than this share of the usable cores
+MOST_STILL_CACHED = 5 * COLD_ENOUGH  # an epoch is cold if at most this share of the store is cached at its start
 
 
 class GpuReading(NamedTuple):
@@ -82,7 +82,7 @@ def memory_curve(record: Record[RunResult]) -> Curve:
     """Return the memory in MB over the run. The imports come before its start, at negative times."""
     result = record.result
     if result.clock_start is None or not record.watching or not result.last_memory_mb:
-        return record.memory_mb  # without the two clocks, the times stay those from the start of the process
+        return record.memory_mb  # the record lacks the clocks' starts, so times count from the process's start
     readings = [(record.watching.clock_start + seconds, megabytes) for seconds, megabytes in record.memory_mb]
     readings.append(result.last_memory_mb)
     return sorted((round(clock - result.clock_start, 2), round(megabytes, 1)) for clock, megabytes in readings)
@@ -114,7 +114,10 @@ def _or_nan(value: float | None) -> float:
 
 
 def _without_drains(rank: Timeline) -> tuple[list[float], list[float]]:
-    """Return a rank's times and batch sizes, as if it had neither skipped batches nor waited after them."""
+    """Return a rank's batch times and batch sizes, without the batches that were skipped to drain the queue.
+
+    The batch after each skipped one is left out too, as it had to be waited for. The times close up over the gaps.
+    """
     if not rank.skipped:
         return rank.consumed_s, rank.samples
     cut = {*rank.skipped, *(step + 1 for step in rank.skipped)}
@@ -184,7 +187,11 @@ def _window_doubts(record: Record[RunResult]) -> list[Finding]:
 
 
 def _is_for_the_whole_dataset(record: Record[RunResult]) -> bool:
-    """Return whether a sample's rate has as much of an epoch's start in it as the whole dataset's will."""
+    """Return whether a rate that was timed on a sample counts an epoch's start as the whole dataset's epoch would.
+
+    It does if the sample is the whole dataset, or if the start was timed separately so that the rate could be
+    predicted.
+    """
     if not record.whole_samples:
         return False
     pace = Pace(record.result)

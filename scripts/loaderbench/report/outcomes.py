@@ -25,7 +25,7 @@ def audit_of(plan: Plan, name: str) -> AuditResult:
 
 
 def failure_of(plan: Plan, job: Job) -> Result:
-    """Return why a job has no record: its own cause, that of a job that it waited for, or that it wasn't asked for."""
+    """Return why a job has no record: it failed, a job that it needs failed, or it was not asked for."""
     cause = _recorded_cause(plan, job)
     if cause:
         return cause
@@ -45,7 +45,7 @@ def _unmet_needs(plan: Plan, job: Job) -> list[Job]:
 
 
 def _first_without_record(plan: Plan, job: Job) -> Job:
-    """Return the first job on the way to this one that has no record."""
+    """Return the earliest job without a record in the chain of jobs that this one needs, or else this job."""
     unmet = _unmet_needs(plan, job)
     return _first_without_record(plan, unmet[0]) if unmet else job
 

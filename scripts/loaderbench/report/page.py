@@ -98,10 +98,10 @@ def render_page(tables: Tables, verdict: Verdict, figures_folder: Path) -> str:
 
 
 def _ranked_cells(verdict: Verdict, cells: list[CellRow]) -> list[RankedCell]:
-    measured = sum(cell.is_ok for cell in cells)
+    ok_count = sum(cell.is_ok for cell in cells)
     listed = [caveat for caveat in verdict.caveats if caveat.cells]
     # A caveat that applies to every cell needs no mark on each.
-    marked = {number: set(caveat.cells) for number, caveat in enumerate(listed, 1) if len(caveat.cells) < measured}
+    marked = {number: set(caveat.cells) for number, caveat in enumerate(listed, 1) if len(caveat.cells) < ok_count}
     rows = []
     for ranking in verdict.rankings:
         fastest = max(standing.samples_per_s for standing in ranking.standings)

@@ -126,7 +126,7 @@ def details(ranking: Ranking, cells: list[CellRow]) -> str:
 
 
 def _gain(ranking: Ranking, cells: list[CellRow]) -> str | None:
-    """Return the pick's speed over that of a reference on other data, or else over that of plain PyTorch."""
+    """Return the pick's gain in words: over its reference if that has another `shrink`, else over default PyTorch."""
     pick = cells[ranking.pick.index]
     if pick.reference_shrink != pick.shrink:
         ratio = format_ratio(pick.relative, pick.relative_low, pick.relative_high)

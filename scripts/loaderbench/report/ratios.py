@@ -103,7 +103,7 @@ def _set_rate(measured: MeasuredCell, anchor: LogEstimate) -> None:
 
 
 class _CellKey(NamedTuple):
-    """Identifies a measured cell. A cell is compared only with one that shares all the other fields."""
+    """Identifies a measured cell. Two cells are compared only if `bound`, `hardware` and `outdated` are equal."""
 
     cell: Cell | None
     bound: Bound

@@ -1,4 +1,7 @@
-"""Judging one cell of two studies for `compare`: whether B is slower than the baseline, A."""
+"""Judging one cell of two studies for `compare`: whether B is slower than the baseline, A.
+
+There are two measures of a change: B's rate over A's, and B's ratio to its reference over A's ratio to its reference.
+"""
 
 import math
 from collections.abc import Iterable
@@ -25,7 +28,11 @@ class Judgement:
 
 
 def judge(a: SavedCell, b: SavedCell, same_reference: bool, limit: float | None, strict: bool) -> Judgement:
-    """Judge a cell. `limit` is the share of its speed that it may lose; if `strict`, more must be ruled out."""
+    """Judge a cell, as study A and study B measured it.
+
+    `limit` is the share of its speed that the cell may lose. If `strict`, the cell passes only if the intervals rule
+    out a larger loss.
+    """
     if b.status == "pending" or b.outdated:
         return Judgement(f"B was {b.outdated or 'not measured'}", CANNOT_TELL)
     if not a.rates:
@@ -36,7 +43,7 @@ def judge(a: SavedCell, b: SavedCell, same_reference: bool, limit: float | None,
     is_interleaved = INTERLEAVED_TIMING in (a.timing, b.timing)  # then a rate rests on more runs than the cell's own
     of_rates = _quotient(_rate(b), _rate(a)) if is_interleaved else ratio_interval(b.rates, a.rates)
     of_ratios = _quotient(_relative(b), _relative(a)) if same_reference else UNKNOWN
-    # The ratios are the sharper, and the rates show a loss that the reference shares.
+    # The ratios come first, as they are more precise. Only the rates show a loss that the reference has too.
     with_intervals = [change for change in (of_ratios, of_rates) if change.low > 0]
     least_allowed = 0 if limit is None else 1 - limit
     past_limit = [change for change in with_intervals if change.value < least_allowed]
@@ -62,7 +69,7 @@ def judge(a: SavedCell, b: SavedCell, same_reference: bool, limit: float | None,
 
 
 def _describe_change(of_rates: Estimate, with_intervals: list[Estimate]) -> str:
-    """Return the first outcome that is known, and say so if the rates show another than the ratios."""
+    """Return the first outcome that is known, and say so if the rates and the ratios disagree."""
     outcomes = [outcome(change) for change in with_intervals]
     verdict = next((known for known in outcomes if known != Outcome.NOT_KNOWN), Outcome.NOT_KNOWN)
     by_rates = outcome(of_rates)
@@ -92,7 +99,7 @@ def _is_other_data(a: SavedCell, b: SavedCell) -> bool:
     for in_a, in_b in ((a.expected, b.expected), (a.image_size, b.image_size)):
         if in_a > 0 and in_b > 0 and in_a != in_b:
             return True
-    # As many documents are other work if they have more tokens.
+    # The same number of samples is other data if their mean length differs, as with documents of more tokens.
     return not math.isclose(a.units_per_s / a.samples_per_s, b.units_per_s / b.samples_per_s, rel_tol=0.01)
 
 

@@ -98,7 +98,7 @@ def _describe_skipping(case: Case) -> str:
 
 
 def why_not_resumable(resuming: Resuming | None) -> Finding | None:
-    """Return what bars a cell from a race that asks for resuming, or None while it may yet resume exactly."""
+    """Return why a cell can't be picked if the user asked for resuming. None means exact, or not yet audited."""
     if resuming is None:
         return Finding(Code.NOT_RESUMABLE, "it has no way of resuming")
     if resuming.verdict == Verdict.EXACT or resuming.case == NOT_YET:

@@ -1,4 +1,4 @@
-"""Several ranks and nodes: which rank the others wait for, and what a further node is worth."""
+"""Several ranks and nodes: which rank the others wait for, and how much speed each further node adds."""
 
 import math
 from statistics import fmean
@@ -23,7 +23,7 @@ def add_slowest_rank(row: ResultRow, records: list[Record[RunResult]]) -> None:
 
 
 def _rates_of_ranks(result: RunResult) -> list[float]:
-    """Return each rank's own rate. Ranks keep in step, so that is its rate while it waited for no other rank."""
+    """Return each rank's rate, not counting the time in which it waited for the other ranks."""
     window = result.window
     steps = slice(window.first_step, window.first_step + window.steps)
     rates = []

@@ -15,7 +15,7 @@ from loaderbench.timing.ratios import LogEstimate, estimate_mean
 
 CLOSE = 1.05  # a tie's ratio lies within this factor of 1
 SURELY_CLOSE = 1.1  # and its whole interval lies within this one
-BEYOND_NOISE = 2  # a ratio that needs no interval to be believed
+BEYOND_NOISE = 2  # a ratio beyond this factor counts as a real difference even if it has no interval
 SHORTEST_INTERVAL_S = 1e-6  # between two batches; records round their times to this
 
 Error = tuple[float, float]  # a variance and its degrees of freedom
@@ -67,9 +67,9 @@ def interval(log_estimate: LogEstimate) -> Estimate:
 
 
 def cautious(log_value: float, errors: Sequence[Error]) -> Estimate:
-    """Return an estimate that is never sharper than any one of its errors alone would leave it.
+    """Return an estimate whose interval is at least as wide as any one of its errors alone would give.
 
-    Welch's rule could make it so, where that error has few degrees of freedom.
+    `estimate` can give a narrower interval than that, if the error has few degrees of freedom.
     """
     candidates = [estimate(log_value, errors)]
     candidates += [estimate(log_value, [error]) for error in errors]

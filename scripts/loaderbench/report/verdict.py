@@ -4,7 +4,8 @@
 gives the rules in words.
 
 Cells are ranked by `CellRow.worth`, which is the rate, with the conversion's time counted in if the number of epochs is
-known. The *pick* is the cell to use, and need not be the fastest: see `_Choice`.
+known. The *pick* is the cell to use, and need not be the fastest: see `_Choice`. The *leader* is the fastest cell that
+may be picked. A *scenario* is the settings that cells must share to be compared (`SCENARIO` in schema/rows.py).
 """
 
 import math
@@ -124,18 +125,22 @@ def _comparable(cells: list[CellRow]) -> Iterator[tuple[str, list[int]]]:
 
 def _rank_group(cells: list[CellRow], indices: list[int], experiment: str) -> Ranking:
     """Rank a group. A cell that several experiments share is ranked once, and all its rows get its verdict."""
-    alike = group_by(indices, lambda index: cells[index].values(CANDIDATE))
-    copies = {same[0]: same for same in alike.values()}
-    ranking = rank({index: cells[index] for index in copies}, experiment)
+    by_candidate = group_by(indices, lambda index: cells[index].values(CANDIDATE))
+    indices_by_first = {same[0]: same for same in by_candidate.values()}
+    ranking = rank({index: cells[index] for index in indices_by_first}, experiment)
     for standing in ranking.standings:
-        for index in copies[standing.index]:
+        for index in indices_by_first[standing.index]:
             cells[index].verdict = standing.verdict
             cells[index].pick = standing is ranking.pick and not is_barred(cells[index])
     return ranking
 
 
 def _mark_headlines(rankings: list[Ranking], cells: list[CellRow]) -> None:
-    """Mark the first few plain rankings, the first few on several nodes, and the first plain one of each medium."""
+    """Mark the rankings that the terminal and the top of the page show.
+
+    These are the first few plain rankings, the first few on several nodes, and the first plain one of each medium. A
+    plain ranking has one rank, no filter, the local disk and a warm cache.
+    """
 
     def pick_of(ranking: Ranking) -> CellRow:
         return cells[ranking.pick.index]
@@ -201,7 +206,10 @@ def _pads_much(cell: CellRow) -> bool:
 
 
 def current_loaders_of(own: list[str], read_as_is: list[str]) -> list[str]:
-    """Return the loaders that the user is taken to have: their own, the one that their shards are for, or PyTorch's."""
+    """Return the loaders that the user presumably uses today.
+
+    These are their own adapters, or else the loaders that read their shards as they are, or else PyTorch's.
+    """
     if own:
         return own
     if read_as_is and "pytorch" not in read_as_is:
@@ -230,7 +238,7 @@ class _Choice:
         busy = [
             cell for cell in self.eligible if keeps_accelerator_busy(cell) and cell.batch_size == self.leader.batch_size
         ]
-        # Much padding does the same, as a step spends time on the padding too.
+        # Much padding also keeps it busy without training faster, as a step spends time on the padding too.
         self.busy_cells = [cell for cell in busy if not _pads_much(cell)] or busy
         candidates = self.busy_cells or [cell for cell in self.eligible if against(cell, self.leader) == Outcome.TIE]
         self.pick = min(candidates, key=lambda cell: (self.switching_cost(cell), cell.cpu_s_per_sample))
@@ -293,7 +301,7 @@ def rank(
 ) -> Ranking:
     """Rank cells that can be compared, given by their indices among the study's, and pick one.
 
-    `burden`, from 0 to under 1, decides between cells that would otherwise cost the user the same to switch to.
+    `tie_breaker` returns a cost from 0 to under 1. It decides between cells that are an equal change for the user.
     """
     indices = sorted(cells, key=lambda index: -cells[index].worth)
     choice = _Choice([cells[index] for index in indices], tie_breaker)

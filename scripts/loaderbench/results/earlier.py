@@ -1,4 +1,9 @@
-"""Reporting a cell from its earlier records, when it has no current record and is not about to be measured."""
+"""Reporting a cell from its earlier records, when it has no current record and is not about to be measured.
+
+A cell's records become *outdated* when something that they depend on changes, such as the loader's code. The plan then
+expects records at new paths. This module points the cell's row at the old records, so that the tables can still show
+it. *Flat* records are those of the first release: see migration.py.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -16,7 +21,7 @@ EARLIER_RELEASE = "measured by an earlier release"
 
 
 def fill_from_earlier(plan: Plan, jobs: dict[str, Job]) -> None:
-    """Point such rows of the plan to their earlier records, and mark them as outdated."""
+    """Point the rows that have no current record to their earlier records, and mark those rows as outdated."""
     rows = [row for row in plan.rows if not row.unsupported and _has_no_record(row, plan)]
     if not rows:
         return
@@ -80,7 +85,8 @@ def _resuming_after(audit: Stored, job: Job) -> Stored | None:
     for stored in reversed(read_all(Path(job.output).parent.glob("*.json"))):
         cell = stored.record.cell
         is_same_cell = cell and audit.record.cell and cell.audited() == audit.record.cell.audited()
-        if is_same_cell and _depends_but(stored, "method") == _depends_but(audit, "method"):  # each stage has its own
+        # "method" is left out of the comparison, as each stage has its own version of it.
+        if is_same_cell and _depends_but(stored, "method") == _depends_but(audit, "method"):
             return stored
     return None
 
@@ -107,9 +113,10 @@ def _point_to(audit: Stored, newest_first: list[Stored], row: Row, plan: Plan, j
     resuming = _resuming_after(audit, plan.jobs[row.resume]) if row.resume else None
     if resuming:
         row.resume = add_stand_in(plan.jobs[row.resume], resuming)
-    # Repeats are pooled, so they must be of one generation. Only a cell's extra runs depend on the precision.
-    generations = [_depends_but(run, "precision") for run in newest_first]
-    alike = [run for run, generation in zip(newest_first, generations, strict=True) if generation == generations[0]]
+    # Repeats are pooled, so take only those with the same dependencies as the newest run. "precision" is left out of
+    # the comparison, as only a cell's extra runs depend on it.
+    dependencies = [_depends_but(run, "precision") for run in newest_first]
+    alike = [run for run, of_run in zip(newest_first, dependencies, strict=True) if of_run == dependencies[0]]
     for index, name in enumerate(row.runs):
         run = next((run for run in alike if run.record.repeat == index + 1), None)
         if run:
@@ -128,7 +135,11 @@ def _depends_but(stored: Stored, left_out: str) -> dict[str, str]:
 
 
 def _carry_ceilings(plan: Plan) -> None:
-    """Take over the last tables' ceilings, where they explained the very runs that are shown now."""
+    """Copy the ceilings of the study's last tables into the plan, for the outdated cells.
+
+    A workload's ceilings are copied only if those tables showed all of its outdated runs, and showed them either all as
+    current or all as outdated.
+    """
     try:
         tables = read_tables(Path(plan.folder))
     except UNREADABLE:

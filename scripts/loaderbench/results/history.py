@@ -98,9 +98,9 @@ def changes(before: dict[str, str], now: dict[str, str]) -> str:
     if not before:
         return ""
     names = [name for name in now if before.get(name) != now[name]]
-    if {"loader's code", "loader's options", "env"} & set(names):  # then the store changed only because these did
+    if {"loader's code", "loader's options", "env"} & set(names):  # a changed store then follows from these
         names = [name for name in names if name != "store"]
-    if len(names) > 1:  # the reference has the same data, machine and settings, so it changed with them
+    if len(names) > 1:  # the reference shares the cell's data, machine and settings, so any other change explains it
         names = [name for name in names if name != "reference"]
     if len(names) > 1:
         return f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,4 +1,4 @@
-"""A list of a store's files beside it, by which damage is found before a loader meets it."""
+"""A store's inventory: a list of its files, with which damage is found before a loader reads the store."""
 
 import json
 import os
@@ -48,7 +48,8 @@ def _names_in(data: Path) -> Iterator[str]:
 def damage(data: Path, read_bytes: float = 0) -> str | None:
     """Returns the first way in which the folder differs from its inventory, or None if it doesn't.
 
-    The first `read_bytes` are compared by their checksums. Of the rest, only files whose times have changed are read.
+    Every file's size is checked. Checksums are compared for the files within the first `read_bytes` bytes, and for any
+    file whose modification time has changed.
     """
     note = data.with_name(DAMAGE_NOTE)
     if note.exists():
@@ -62,7 +63,7 @@ def damage(data: Path, read_bytes: float = 0) -> str | None:
                 was_touched = status.st_mtime_ns != modified_ns
                 is_read = was_touched or read_bytes > 0
                 if status.st_size != size or (is_read and _checksum(path) != checksum):
-                    if not was_touched:  # a later look that reads nothing would miss it
+                    if not was_touched:  # save the finding, as a later check of only sizes and times would miss it
                         write_atomically(note, f"{name} has changed")
                     return f"{name} has changed"
     except FileNotFoundError as error:

@@ -21,7 +21,7 @@ FINISHED = "Its record is written."  # a log's last line
 
 
 def write_record(path: Path, content: Any) -> None:
-    """Writes a dataclass or a dictionary as JSON, so that the file is either whole or as it was."""
+    """Writes a dataclass or a dictionary as JSON, atomically, so that the file is never half written."""
     keys = content if isinstance(content, dict) else to_json(content)
     write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **keys}, default=to_json))
 

@@ -21,11 +21,14 @@ SHRINK: Json = {
 
 @dataclass(frozen=True)
 class Axis:
+    """What is declared about one field of `Cell`."""
+
     values: Json  # the JSON Schema of one value
     phrase: str = "{}"  # how titles word a value other than the default
-    # Cells are ranked together if they share every `scenario` axis. Each loader may be at its best `tuning`.
+    # Cells are ranked together if they share every `scenario` axis. Within a ranking, the `tuning` axes may differ.
     role: Literal["scenario", "tuning", "loader"] = "scenario"
-    # A change of value reruns from this stage on. `resolved`: what the name stands for counts, and not the name.
+    # The first stage that runs again when the value changes. `resolved` means that jobs depend on what the value
+    # stands for, such as a dataset's content, and not on the value itself.
     reruns: Literal["audit", "measure", "resolved"] = "audit"
 
 
@@ -40,7 +43,10 @@ def _integer(least: int, most: int) -> Json:
 
 @dataclass(frozen=True)
 class Cell:
-    """A new axis goes last, with the default that means what cells meant without it."""
+    """One value for each axis.
+
+    A new axis goes last. Its default must describe the cells that were measured before the axis existed.
+    """
 
     dataset: str = axis(NAME, reruns="resolved")
     loader: str = axis(NAME, role="loader")

@@ -1,4 +1,4 @@
-"""What is found about a cell. Code tells findings apart by their code, and only people read their messages."""
+"""What is found about a cell. Programs tell findings apart by `code`, and `message` is only for people."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

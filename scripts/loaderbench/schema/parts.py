@@ -32,7 +32,7 @@ class Consumer:
     model: str | None = optional()
     size: int | None = optional()
     step_s: float | None = optional()
-    of_samples: int | None = optional()  # if `step_s` grows with the batch, the batch that takes so long
+    of_samples: int | None = optional()  # if set, `step_s` is for this many samples, and scales with the batch size
     file: str | None = optional()
     function: str | None = optional()
     code: str | None = optional()  # a digest
@@ -81,7 +81,7 @@ class About:
     tuned_api: str = ""
     nvjpeg: str = ""
     nvjpeg_options: Json = field(default_factory=dict)
-    seeded: bool = False  # a seed repeats its batches and leaves other generators alone, but for `seed_limits`
+    seeded: bool = False  # a seed fixes its batches and leaves other generators alone, except as `seed_limits` says
     seed_limits: list[Json] = field(default_factory=list)  # see loaderkit/feeding/promises.py
     race_order: int = 100  # `advise` tries lower numbers first, as they are likelier to win
     decodes_itself: bool = False  # loaderkit doesn't decode its files, so an export must check them all first
@@ -114,7 +114,7 @@ class About:
 
 @dataclass(frozen=True)
 class Hardware:
-    """A kind of machine. Only runs on one kind are pooled. It has no host name, so like nodes are one kind."""
+    """A kind of machine. Only runs on one kind are pooled. It has no host name, so equal nodes are one kind."""
 
     cpu: str
     cores: float | None  # an int, unless a container's quota is a fraction

@@ -29,7 +29,7 @@ class Row:
     format: str
     options: Json
     synthetic: bool
-    threads: bool  # its workers are
+    threads: bool  # its workers are threads, not processes
     target_accuracy: float | None
     notes: list[str]
     unsupported: Finding | None
@@ -40,8 +40,8 @@ class Row:
     reference: Cell | None = None
     precision: float | None = None
     audit: str = ""
-    resume: str = ""  # the job that audits it, if the experiment asks for that
-    resume_way: str = ""
+    resume: str = ""  # the id of the job that audits its resuming, if the experiment asks for that
+    resume_way: str = ""  # the library's mechanism for resuming, from its ABOUT
     runs: list[str] = field(default_factory=list)
     outdated: str = ""  # why its records are not those that the study would make now
     device: str = ""  # of those records, if it is outdated
@@ -62,7 +62,7 @@ class Ceilings:
     transform: str
     shrink: str
     jobs: list[str]
-    earlier: list[Json] = field(default_factory=list)  # rows of the last tables, for cells that are as old
+    earlier: list[Json] = field(default_factory=list)  # the ceilings in the study's last tables, for outdated cells
 
     @property
     def workload(self) -> tuple[str, str, str]:
@@ -90,10 +90,9 @@ class Plan:
     only_reports: bool = False  # nothing is measured
     rerun: list[str] = field(default_factory=list)  # the jobs that the setting `rerun` asks for
     time_limit_s: float | None = None  # for the jobs that can be cut short; making envs and queueing don't count
-    time_limited_records: list[str] = field(
-        default_factory=list
-    )  # on a cluster, the records of the jobs that use it up
-    epochs: int | None = None  # cells are ranked by a training of so many, with their conversion
+    # On a cluster: the records of the jobs whose running time counts against `time_limit_s`.
+    time_limited_records: list[str] = field(default_factory=list)
+    epochs: int | None = None  # if set, cells are ranked by the time for this many epochs, conversion included
     resumable: bool = False  # only a cell that resumes exactly may be picked
     jobs: Mapping[str, Job] = field(default_factory=dict)
 
@@ -110,7 +109,7 @@ class Plan:
         return [self.jobs[name] for name in job.needs]
 
     def reference_needs_of(self, job: Job) -> list[Job]:
-        """Returns the jobs that a run's reference needs. Without them the run goes ahead, and is timed alone."""
+        """Returns the jobs that a run's reference needs. If they fail, the run is still made, not interleaved."""
         if isinstance(job, MachineJob) and job.beside:
             return self.needs_of(self.jobs[job.beside])
         return []

@@ -119,7 +119,7 @@ class DatasetFacts:
     levels: dict[str, list[float]] = field(default_factory=dict)
     medium: str = "image"
     settings: Json = field(default_factory=dict)
-    units: int = 0
+    units: int = 0  # the sum of the samples' lengths, or 0 if the medium's samples have none
 
 
 @dataclass
@@ -133,7 +133,7 @@ class Shrinking:
 class DatasetResult(Result):
     dataset: DatasetFacts
     tally: dict[str, int] = field(default_factory=dict)  # for people: what was converted, skipped or left out
-    converted: dict[str, int] = field(default_factory=dict)  # how many samples were, by what they had been
+    converted: dict[str, int] = field(default_factory=dict)  # how many samples were converted, by original format
     converted_bytes: int = 0
     unreadable: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -173,17 +173,17 @@ class AuditResult(Result):
     pixel_check: str = ""  # how the pixels were compared
     not_checked: list[Finding] = field(default_factory=list)
     shape: list[int] = field(default_factory=list)  # of one image
-    operators: str = ""  # the library's own that ran the transform, as the feed names them
+    operators: str = ""  # the library's own operators that ran the transform, as the feed names them
     steps: str = ""  # which of the transform's steps ran where
     notes: list[str] = field(default_factory=list)
     filter_method: str = ""
     batch_sizes: list[int] = field(default_factory=list)  # all that occurred, the largest first
     gpu_decodes: bool = False
     has_state: bool = False  # its feed can be resumed
-    units: int | None = optional()  # in an epoch, as batches count them, if that isn't in samples
-    dropped_tokens: int | None = optional()  # by packing, in the worse epoch
+    units: int | None = optional()  # an epoch's size in the units that batches count, if those are not samples
+    dropped_tokens: int | None = optional()  # by packing them into windows, in the epoch that dropped most
     unused_documents: int | None = optional()  # documents that were read only after the epoch's last batch
-    batches: int | None = optional()  # of a rank in the shorter epoch, where `batch_size` doesn't tell
+    batches: int | None = optional()  # a rank's batches in the shorter epoch, if `batch_size` doesn't determine that
     padding_share: float | None = optional()
     waveform_error: float | None = optional()  # the worst, as a share of the signal
     # Copied in, so that the tables can be made after the datasets and stores are deleted.
@@ -217,8 +217,8 @@ class Timeline:
     consumed_s: list[float]
     samples: list[float]
     gpu: list[tuple[float, float, float, float | None]] = field(default_factory=list)  # time, busy, MB, joules
-    skipped: list[int] = field(default_factory=list)  # the entries that got no step, to drain the loader's queue
-    held_s: list[float] = field(default_factory=list)  # how long each batch, once there, waited for the other ranks
+    skipped: list[int] = field(default_factory=list)  # indices of batches taken with no step, to drain the queue
+    held_s: list[float] = field(default_factory=list)  # how long this rank waited for the others at each batch
 
 
 @dataclass(kw_only=True)
@@ -230,7 +230,7 @@ class RunResult(Result):
     ranks: list[Timeline]
     clock_start: float | None = None
     disk_bytes: float | None = None
-    last_memory_mb: tuple[float, float] | None = None
+    last_memory_mb: tuple[float, float] | None = None  # the time at which the run ended, and the MB in use then
     filter_method: str = ""
     filter_setup_s: float | None = None
     notes: list[str] = field(default_factory=list)
@@ -239,7 +239,7 @@ class RunResult(Result):
     still_cached: list[float] = field(default_factory=list)  # the store's share in memory, before each epoch
     read_ahead: int | None = optional()  # samples that the loader may hold ready, over all ranks
     epoch_samples: int | None = optional()  # over all ranks
-    uneven: bool | None = optional()  # its samples differ in length, and are counted as so many of mean length
+    uneven: bool | None = optional()  # its samples differ in length, so counts are in samples of mean length
     on_device_clock: bool | None = optional()  # its steps' times are those of CUDA events
 
 
@@ -249,7 +249,7 @@ class CeilingResult(Result):
 
     samples_per_s: dict[str, float]  # by stage
     decoder: str
-    operators_of: str = ""  # a library whose own operators were among the forms of the transform
+    operators_of: str = ""  # the library, if any, whose own operators were also timed for the transform
     clock_start: float | None = optional()
 
     @classmethod

@@ -1,4 +1,8 @@
-"""What the audit of resuming asks of a loader, and what it finds."""
+"""What the audit of resuming asks of a loader, and what it finds.
+
+The audit runs a loader, saves its state at some *stops*, and resumes from each state in a fresh process. A *leg* is
+what one such process does. A *case* is the outcome of resuming from one stop.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -43,7 +47,7 @@ class Saved:
 
     step: int
     state: str  # empty if the loader has none
-    reached_s: float  # from its epoch's first batch
+    reached_s: float  # the seconds from the epoch's first batch to this stop
 
 
 @dataclass
@@ -82,4 +86,4 @@ class ResumeResult(Result):
     worst: Case | None = None
     cases: list[Case] = field(default_factory=list)
     seconds: float | None = None  # the longest wait for a first batch
-    growth: str = ""  # of that wait with the position: "grows", "flat" or "not known"
+    growth: str = ""  # how that wait changes with the position in the epoch: "grows", "flat" or "not known"

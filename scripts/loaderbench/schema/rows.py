@@ -18,9 +18,10 @@ from loaderbench.schema.serial import Json, from_json
 INTERLEAVED_TIMING = "in turns"
 SEPARATE_TIMING = "apart"
 
-# Cells are compared only if they share their whole scenario. Within one, each loader may be at its best tuning.
+# Cells are compared only if they are equal in all fields of SCENARIO. They may differ in the fields of TUNING.
 SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware", "outdated"]
 TUNING = [name for name, axis in AXES.items() if axis.role == "tuning"]
+# The values of these axes in the simplest setting, with which the figures compare their other values.
 PLAIN = {"ranks": 1, "filter": "", "storage": "local", "cache": "warm"}
 
 # The independent errors of a logarithm, named by what was measured. Each is a variance and its degrees of freedom.
@@ -53,7 +54,7 @@ class Description:
     outdated: str = ""  # why its records are not those that the study would make now
     api: str = ""
     own: bool = False  # the adapter is the user's
-    changed_settings: int = 0  # how many of its recipe and its workers differ from the usual
+    changed_settings: int = 0  # 1 for a recipe other than the default, plus 1 for other workers than its reference's
     image_size: int | None = None
     step_ms: float = nan  # of an emulated accelerator
     target_accuracy: float = nan
@@ -242,7 +243,7 @@ class Resuming:
     lost: int | None = None
     repeated: int | None = None
     seconds: float | None = None  # the longest wait for a first batch
-    growth: str = ""  # of that wait with the position in the epoch
+    growth: str = ""  # how that wait changes with the position in the epoch
     way: str = ""  # the library's mechanism
     cases: list[ResumeCaseRow] = field(default_factory=list)
     log: str = ""
@@ -301,10 +302,10 @@ class CellRow(ResultRow):
     store_bytes: float = nan
     shrink_s: float = nan
     shrunk_bytes: float = nan
-    converted: dict[str, int] = field(default_factory=dict)  # how many samples were, by what they had been
+    converted: dict[str, int] = field(default_factory=dict)  # how many samples were converted, by original format
     converted_bytes: int = 0
     unreadable: int = 0
-    reads: str = ""  # where it reads from, in words, unless that goes without saying
+    reads: str = ""  # where it reads from, in words; empty for an ordinary store on the local disk
     data_warnings: list[str] = field(default_factory=list)
 
     # From its repeats.
@@ -325,7 +326,9 @@ class CellRow(ResultRow):
     ci_low: float = nan
     ci_high: float = nan
     errors: Errors = field(default_factory=dict)
-    worth: float = nan  # what it is ranked by: its rate, less the conversion's share if the training's length is given
+    # What the cell is ranked by. It is the rate in samples per second. If the number of epochs is given, it is the rate
+    # over that many epochs, with the conversion's time included.
+    worth: float = nan
     reference: str = ""
     is_reference: bool = False
     reference_shrink: str = "none"

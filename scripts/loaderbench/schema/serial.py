@@ -19,7 +19,10 @@ def optional() -> Any:
 
 
 def to_json(value: Any) -> Json:
-    """Return a dataclass's fields. Those within stay as they are, as `json.dumps(..., default=to_json)` recurses."""
+    """Return a dataclass's fields as a dictionary.
+
+    Nested dataclasses are not converted, as `json.dumps(..., default=to_json)` calls this again for each.
+    """
     kind: Any = type(value)
     content = {}
     for name, is_optional in _fields(kind):

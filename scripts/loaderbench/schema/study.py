@@ -56,7 +56,7 @@ class Study:
     ceilings: bool = True
     turns: bool = True
     precision: str | None = None
-    one_reference: bool = False  # for all numbers of workers, and PyTorch if it is there
+    one_reference: bool = False  # all workers and shrinks share one reference, which is PyTorch if the grid has it
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class PlanOptions:
     """What a program may ask of the planner, and no study file can."""
 
     as_exported: bool = False  # loaders are set up as in an export, and loose files are read where they lie
-    whole_samples: int | None = None  # the dataset is a sample of so many, and rates are predicted for them all
-    later_seconds: float | None = None  # the length of the repeats that come once a cell has an interval
+    whole_samples: int | None = None  # the size of the whole dataset, if this is a sample; rates are predicted for it
+    later_seconds: float | None = None  # the length of a cell's repeats after the first ones, which give an interval
     failures_are_results: bool = False  # a job that only some cells need records its failure, and stops nothing
     limits_only_runs: bool = False  # `memory_limit_mb` is about the loader, and not about preparing or auditing it
     measures_losses: bool = False  # there is a job that measures what shrinking loses

@@ -50,7 +50,7 @@ class CeilingRow:
     hardware: str
     transform: str
     shrink: str = "none"
-    operators_of: str = ""  # a library whose own operators were among the forms of the transform that were timed
+    operators_of: str = ""  # the library, if any, whose own operators were also timed for the transform
     timing: str = SEPARATE_TIMING
     # These two are in tables.json only.
     errors: Errors

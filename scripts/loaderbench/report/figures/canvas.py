@@ -22,7 +22,7 @@ from loaderbench.schema.rows import CellRow
 Panel = TypeVar("Panel")  # whatever a figure needs to draw one of its panels
 Look = dict[str, Any]  # arguments for Matplotlib
 
-# Okabe and Ito's palette, with grey for its faint yellow, then Paul Tol's.
+# Okabe and Ito's palette, with grey in place of its faint yellow, and then colours from Paul Tol's palette.
 COLOURS = {
     "pytorch": "#D55E00",
     "torchdata": "#E69F00",
@@ -186,7 +186,7 @@ def most_rows(panels: Iterable[Sized]) -> int:
 
 
 def height_for(panels: Iterable[Sized]) -> float:
-    """Return the inches that a panel needs to have a bar for each row of the longest of these."""
+    """Return a panel's height in inches, with room for one bar per row of the longest of these panels."""
     return max(2.7, 1.3 + 0.18 * most_rows(panels))
 
 

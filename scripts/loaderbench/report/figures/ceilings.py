@@ -103,7 +103,8 @@ def shortest_busy_step_ms(cells: list[CellRow]) -> float:
     if not longer:
         return math.inf
     first_busy = min(longer, key=lambda cell: cell.step_ms)
-    # The step must cover the loader's time per batch, and also dwarf the wait that no step is long enough to hide.
+    # Two things bound the step from below: the loader's time per batch, and the wait per batch that remains even with
+    # a long step. Each must leave the accelerator busy for ACCELERATOR_BUSY_SHARE of the time.
     batch_ms = last_starved.step_ms / max(1 - last_starved.stall_fraction, 1e-9)
     lasting_wait_ms = first_busy.step_ms * first_busy.stall_fraction / (1 - first_busy.stall_fraction)
     needed_ms = max(

@@ -28,12 +28,12 @@ DEFAULT_ALPHA = 0.35  # the bar of a default recipe is paler than that of a tune
 
 
 class Effect(NamedTuple):
-    """A figure of what it does to the speed to leave the plain value on one axis."""
+    """A figure of how the speed changes when one axis differs from its value in `PLAIN`."""
 
     axis: str
     name: str
     heading: str
-    baseline: str  # the plain value, in words
+    baseline: str  # the axis's value in `PLAIN`, in words
 
 
 class EffectPanel(NamedTuple):

@@ -83,7 +83,7 @@ def _marked(name: str, standing: Standing) -> str:
 def by_axis(canvas: Canvas, cells: list[CellRow], axis: str, label: str) -> None:
     """Draw speed over "workers" or "batch_size". As in the paper, each point is the best over the other of the two.
 
-    `cells` are all of the study's, as a panel shows one experiment: only that is sure to be a full grid.
+    `cells` are all of the study's, as each panel shows one experiment. Only an experiment is sure to be a full grid.
     """
     other_axis = "batch_size" if axis == "workers" else "workers"
 
@@ -104,9 +104,9 @@ def by_axis(canvas: Canvas, cells: list[CellRow], axis: str, label: str) -> None
         axes.grid(axis="y")
         canvas.title(axes, group, detail=_describe_other_settings(group, other_axis))
 
-    measured = [cell for cell in cells if cell.is_ok and not cell.synthetic_loader]
+    ok_cells = [cell for cell in cells if cell.is_ok and not cell.synthetic_loader]
     panels = []
-    for grid in sharing(measured, ["experiment", "recipe"]):
+    for grid in sharing(ok_cells, ["experiment", "recipe"]):
         panels += [group for group in scenarios(grid) if len(_distinct(group, axis)) > 1]
     threaded = dict.fromkeys(cell.loader for group in panels for cell in group if cell.threads)
     note = INTERVALS

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-AS_IS = "source"  # the format of a store that is the user's own files, and the storage where those lie
+# As a store's format, this means the user's own files, unconverted. As a storage, it means the place where they lie.
+AS_IS = "source"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Limits:
     timeout_seconds: float = 600  # without progress
     memory_mb: int | None = None
     deadline: float | None = None  # on the wall clock
-    may_fail: bool = False  # a failure is then a record like any other, and stops nothing
+    may_fail: bool = False  # if true, a failure is written as the job's record, and the workflow goes on
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,16 @@ class Job:
     folder_name: ClassVar[str] = ""  # under the records, or under the data if it owns a folder
     pattern: ClassVar[str] = ""  # its place in that folder, with its rule's wildcards
     owns_folder: ClassVar[bool] = False  # it writes data beside its record
-    sealed: ClassVar[bool] = False  # nothing may change in its data, which gets an inventory
+    sealed: ClassVar[bool] = False  # its data must not change once written, and is checked against an inventory
     timed: ClassVar[bool] = False
-    can_be_cut_short: ClassVar[bool] = False  # a time limit stops it, as only some cells depend on it
+    can_be_cut_short: ClassVar[bool] = False  # the plan's time limit may stop it, as only some cells depend on it
 
     title: str
     id: str = ""
     depends: dict[str, str] = field(default_factory=dict)  # a digest of each thing that decides its result
     wildcards: dict[str, str] = field(default_factory=dict)
-    wanted: bool = True  # if not, it is reported if it has a record, and is not run
-    replaces: bool = False  # its folder was whole when the study was planned
+    wanted: bool = True  # if false, the job is not run, but a record that it already has is reported
+    replaces: bool = False  # it already had a record when the study was planned, so running it rebuilds its folder
     env: str = ""  # the path of its env file
     needs: list[str] = field(default_factory=list)  # the ids of the jobs whose outputs it reads
     output: str = ""  # its record

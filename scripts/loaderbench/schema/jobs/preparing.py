@@ -93,14 +93,14 @@ class TransformJob(Job):
 
 @dataclass(kw_only=True)
 class WeightsJob(Job):
-    """Downloads a tokenizer, or whatever a user's model or transform fetches. It has one of the three."""
+    """Downloads a tokenizer, or whatever a user's model or transform fetches. A job does only one of these."""
 
     stage = "weights"
     rule = "fetch_weights"
     folder_name = "weights"
     pattern = "{code}-{digest}"
 
-    own: Consumer | None = None  # the model
+    own: Consumer | None = None  # the user's model
     transform: TransformRef | None = None
     tokenizer: str = ""
     classes: int = 0

@@ -18,7 +18,8 @@ class AggregateJob(ReportJob):
 
     stage = "aggregate"
 
-    # Whoever chose the runs may know of cells that are yet to run. That ranking is then not called conclusive.
+    # A race sets these if its ranking on the originals, or on shrunk copies, is not conclusive. The race also knows of
+    # candidates that have yet to run, which the records don't show.
     originals_in_doubt: bool = False
     shrunk_in_doubt: bool = False
 
