@@ -41,8 +41,8 @@ class Case:
     comparison: Comparison = Comparison.OUTCOMES
     reference: "Reference | None" = None  # for any transform but the paper's
     augmented: bool = True  # false in the pass that has the random steps off
-    users_order: bool = False  # the loader streams the user's own shards, which may be mixed already
-    originals: Dataset | None = None  # if `dataset` is a shrunk copy
+    users_order: bool = False  # the loader streams the user's own shards, whose order may already be shuffled
+    originals: Dataset | None = None  # the dataset before any shrinking; set for text, audio and video
     ranks: int = 1
     by_duration: bool = False  # batches are filled to a duration, so they hold any number of samples
 

@@ -7,7 +7,7 @@ import numpy as np
 from loaderbench.audits.pixels import Region
 
 TOLERANCE = 0.1  # in output pixels
-ROOM_TO_CROP = 20  # pixels around the boxes, in width and height together
+ROOM_TO_CROP = 20  # the fewest pixels around the boxes, in width and height together, that leave room for a crop
 
 
 class View(NamedTuple):

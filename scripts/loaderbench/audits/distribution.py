@@ -1,6 +1,10 @@
-"""Where a loader's random numbers can't be seeded: its images vary as the plain transform's do.
+"""The audit of a loader whose random numbers can't be seeded, so that its images can't be compared one by one.
 
-Each step is also left out of the plain transform, in turn. One whose absence would go unnoticed is not checked.
+It compares the distribution of their features (see features.py) with that of the *plain* transform, which is the
+transform run outside the loader, as its author wrote it.
+
+To learn what this test can detect, it also runs *variants* of the plain transform, each with one step left out. A step
+*shows* if its variant can be told from the plain transform. A step that doesn't show is reported as not checked.
 """
 
 from collections import defaultdict
@@ -18,7 +22,8 @@ from loaderkit.dataset.manifest import Entry
 from loaderkit.media.image.calling import Plain
 from loaderkit.media.image.decoding import open_image
 
-LOOK_EVERY = 48  # images; a step that is known to show is no longer left out, which saves most of the time
+# After every so many images, the variants whose step already shows are dropped, which saves most of the time.
+LOOK_EVERY = 48
 SEEDS_PER_IMAGE = 1024
 NAMED_FEATURES = 3  # in a finding
 
@@ -30,7 +35,8 @@ class Distribution(Audit):
         self.delivered: list[list[float]] = []
         self.plain: list[list[float]] = []
         self.without: dict[str, list[list[float]]] = defaultdict(list)
-        self.variants = case.reference.without_each_step() if case.reference else {}  # not yet known to show
+        # The variants whose step has not shown yet.
+        self.variants = case.reference.without_each_step() if case.reference else {}
         self.has_hidden_steps = not self.variants
 
     def __getstate__(self) -> dict[str, object]:
@@ -60,7 +66,10 @@ class Distribution(Audit):
                 del self.variants[name]
 
     def _features_of(self, variant: Plain, entry: Entry, original: Original, seed: int) -> list[float] | None:
-        """Returns None if the transform fails without that step or gives another shape, either of which would show."""
+        """Returns the features of a variant's image, or None if the variant fails or gives another shape.
+
+        In both of those cases a loader that left the step out would be noticed anyway.
+        """
         reference = self.case.reference
         assert reference
         try:

@@ -1,7 +1,8 @@
-"""What a transform did to an image, as a few numbers, and whether two sets of such numbers differ.
+"""Estimating what a transform did to an image as a few numbers, its *features*, and comparing two sets of those.
 
-The numbers are estimates, and need not be right, as both sets go through the same code. They are taken from coarse
-grids, as libraries' resampling filters differ in fine detail.
+distribution.py compares the features of a loader's images with those of the transform's own output. A biased estimate
+does no harm, as both sets go through the same code. Most features are taken from coarse grids, as libraries' resampling
+filters differ in fine detail.
 """
 
 import math
@@ -9,7 +10,7 @@ import math
 import numpy as np
 from PIL import Image
 
-# What each feature tells of, and by how much it may differ without meaning anything.
+# Each feature's name, and the difference in it that is ignored.
 TOLERANCES = {
     "the crop's area": 0.1,
     "the crop's shape": 0.1,
@@ -24,7 +25,9 @@ TOLERANCES = {
     "the area of black or white": 0.03,
     "the area out of range": 0.005,
 }
-SURE = 5.3  # standard errors; over all comparisons, equal sets reach it about once in 50,000 times
+# A difference counts above this many standard errors. Over all comparisons, two sets from the same distribution reach
+# that about once in 50,000 times.
+SURE = 5.3
 QUANTILES = np.linspace(0.025, 0.975, 20)  # at which two sets are compared
 
 CANVAS = 64  # an original is shrunk to this side before its crops are tried
@@ -137,7 +140,10 @@ def _area_features(levels: np.ndarray) -> list[float]:
 
 
 def differences(first: np.ndarray, second: np.ndarray) -> list[str]:
-    """Returns the features in which two equally many rows of features differ, the clearest first."""
+    """Returns the names of the features in which two sets differ, the clearest difference first.
+
+    Each set has a row of features for each image, and both have the same number of rows.
+    """
     scores = {}
     for column, (name, tolerance) in enumerate(TOLERANCES.items()):
         one = first[:, column]
@@ -149,9 +155,9 @@ def differences(first: np.ndarray, second: np.ndarray) -> list[str]:
 
 
 def _excess(higher: np.ndarray, lower: np.ndarray, limits: np.ndarray, tolerance: float) -> float:
-    """Returns by how many standard errors more of `higher` than of `lower` lies above a limit, at the clearest limit.
+    """Returns the largest z-score, over the limits, by which more of `higher` than of `lower` exceeds a limit.
 
-    The tolerance is counted against `higher`.
+    A value of `higher` must exceed the limit by `tolerance` to count.
     """
     higher_share = (higher > limits + tolerance).mean(axis=1)
     lower_share = (lower > limits).mean(axis=1)

@@ -1,6 +1,7 @@
 """The audit of video: a clip has the frames that were asked for, with their crop and flip.
 
-It compares clips with a plain decode from the video's start, and with the same clip some frames earlier and later.
+The expected frames come from decoding the video from its start, without seeking. A clip is compared with those, and
+with the frames a little earlier and later. If shifted frames match clearly better, the loader took the wrong ones.
 """
 
 import math
@@ -25,10 +26,10 @@ from loaderbench.toolkit.api import Request
 from loaderkit.dataset.manifest import Entry
 from loaderkit.media.video.videos import plain_frames, upright
 
-COMPARED = 32  # clips; ids and labels are checked for all
-SIDE = 32  # frames are compared at this size, which evens out decoders and filters, and keeps what has moved
+COMPARED = 32  # clips whose frames are compared; ids and labels are checked for all
+SIDE = 32  # frames are reduced to this side, which hides differences between decoders but still shows motion
 SHIFTS = (0, -1, 1, -2, 2, -4, 4, -8, 8, -16, 16, -32, 32)  # in frames
-MARGIN = 0.1  # levels of 255 by which another frame must be nearer, besides being twice as near
+MARGIN = 0.1  # an error is clearly larger than another if it exceeds twice the other by this many levels of 255
 
 
 class Frames(BatchAudit):
@@ -40,7 +41,7 @@ class Frames(BatchAudit):
         self.marker = marker
         self.errors: list[float] = []
         self.clips_seen = 0
-        self.moving_clips = 0  # those compared in which an error of one frame would have shown
+        self.moving_clips = 0  # compared clips with enough motion for an error of one frame to show
 
     def __getstate__(self) -> dict[str, object]:
         return {"faults": self.faults, "errors": self.errors, "moving_clips": self.moving_clips}
@@ -67,7 +68,8 @@ class Frames(BatchAudit):
             entry = self.case.entries[sample_id]
             if label != entry.target["label"]:
                 self.fault(Code.WRONG_LABEL, "wrong label", sample_id)
-            in_first_epoch = self.clips_seen < len(self.case.expected) / self.case.ranks  # the next has the same draws
+            # The second epoch has the same seeds, so it would repeat the same comparisons.
+            in_first_epoch = self.clips_seen < len(self.case.expected) / self.case.ranks
             if in_first_epoch and self.clips_seen % stride == 0 and self.marker.exists():
                 self._compare(entry, clip.cpu())
             self.clips_seen += 1
@@ -109,7 +111,7 @@ class Frames(BatchAudit):
             self.fault(fault.code, fault.message, entry.id)
 
     def _plain_clips(self, entry: Entry, numbers: list[int], region: pixels.Region) -> dict[int, np.ndarray]:
-        """Returns, for each shift, the shrunk frames that lie so far from those with these numbers."""
+        """Returns, for each shift, the expected clip at low resolution, with its frame numbers moved by that shift."""
         dataset = self.case.dataset
         last_frame = entry.target["frames"] - 1
         numbers_by_shift = {shift: np.clip(np.add(numbers, shift), 0, last_frame).tolist() for shift in SHIFTS}

@@ -1,6 +1,6 @@
 """Showing one rank's batches of images to the audits.
 
-A batch of the wrong type or shape is a fault, and only its ids are shown.
+A batch of the wrong type or shape is reported as a fault. The audits then see its ids, but not its images or labels.
 """
 
 import importlib

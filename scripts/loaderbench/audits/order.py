@@ -1,4 +1,7 @@
-"""The audit that each epoch has a new order, and that data which is sorted by class gets mixed."""
+"""The audit that each epoch has a new order, and that data which is sorted by class gets mixed.
+
+`shuffle_score` measures the mixing, by distances between samples' positions in the dataset and in the epoch.
+"""
 
 import math
 import random
@@ -16,8 +19,8 @@ from loaderkit.dataset.index import is_sorted_by_class
 
 LOWEST_SHUFFLE_SCORE = 0.5
 FEWEST_TO_JUDGE = 16  # with fewer samples a true shuffle can look like none
-PAIR_NOISE = math.sqrt(0.4)  # in a full shuffle, the mean distance of n pairs has a relative error of this over √n
-ERRORS_ALLOWED = 3  # an unlucky full shuffle is so many standard errors below the mean
+PAIR_NOISE = math.sqrt(0.4)  # in a full shuffle, the mean distance of n pairs has a relative error of PAIR_NOISE / √n
+ERRORS_ALLOWED = 3  # a distance up to this many standard errors below a full shuffle's mean still scores 1
 MOST_REPEATED_PAIRS = 0.6  # the share of neighbouring pairs that may recur in the next epoch
 
 
@@ -77,7 +80,7 @@ class Order(Audit):
         return fmean(scores) if scores else None
 
     def _best_score_by_duration(self) -> float:
-        """Returns the score of batches of like durations in a random order, which is as good as those can get."""
+        """Returns the best score that batching by duration allows: that of such batches in a random order."""
         entries = self.case.entries
         batch_size = self.case.batch_size
         ids = sorted(self.case.expected, key=lambda sample_id: (entries[sample_id].target["length"], sample_id))
@@ -86,7 +89,7 @@ class Order(Audit):
         return self._score([shuffled], places={}) or 0
 
     def _places_if_sorted(self) -> dict[int, int]:
-        """Returns where each id would be in the dataset if that were sorted by class. It is empty if it is sorted."""
+        """Returns each id's position if the dataset were sorted by class. It is empty if the ids are the positions."""
         entries = self.case.entries
         if not self.case.users_order or is_sorted_by_class([entry.target["label"] for entry in entries]):
             return {}
@@ -160,7 +163,10 @@ def _mean_distance(ascending: np.ndarray) -> float:
 
 
 def _share_of_full_shuffle(distance: float, samples: int, pairs: float) -> float:
-    """Scales a mean distance: the least, which is 1, gives 0, and that of an unlucky full shuffle or more gives 1."""
+    """Scales a mean distance to a score from 0 to 1.
+
+    No shuffling gives a distance of 1, which scores 0. The distance of an unlucky full shuffle, or more, scores 1.
+    """
     full_shuffle = (samples + 1) / 3
     unlucky = full_shuffle * (1 - ERRORS_ALLOWED * PAIR_NOISE / math.sqrt(pairs))
     return 1.0 if distance >= unlucky else float((distance - 1) / (unlucky - 1))

@@ -19,7 +19,7 @@ from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
 from loaderkit.dataset.manifest import Entry
 
-FALSE_ALARM = 1e-6  # the chance that a fair coin is called unfair
+FALSE_ALARM = 1e-6  # the chance that a loader which flips half of its images is reported as faulty
 CUTOUT_SIDE = 8  # pixels, or a quarter of a smaller image's side
 FEWEST_CROPS = 8  # the crop is judged only if so many images have room for one
 LEAST_CROPPED = 0.25  # the share of those images that must be cropped
@@ -39,8 +39,8 @@ class PaperTransform(Audit):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
         self.errors: list[float] = []  # of each image, in the pass with the random steps off
-        self.visible = Counter[str]()  # for each random step, the images that would show it
-        self.applied = Counter[str]()  # and those of them that do
+        self.visible = Counter[str]()  # for each random step, the number of images in which it can be detected
+        self.applied = Counter[str]()  # and the number of those in which it was applied
 
     @classmethod
     def applies(cls, case: Case) -> bool:

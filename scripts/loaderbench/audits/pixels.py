@@ -13,7 +13,9 @@ from loaderbench.schema.findings import Code, Finding
 TOLERANCE = 4.0  # JPEG decoders round and upsample colour differently
 RESIZED_TOLERANCE = 6.0  # resampling filters differ too
 BLOCK = 4  # resized images are compared by the means of blocks with this side
-SLIVER = 32  # px; when a random crop so thin is enlarged, a block has too few of its pixels to even filters out
+# Pixels. A thinner crop that is enlarged gets twice the tolerance, as a block then covers too few source pixels to
+# average out the differences between filters.
+SLIVER = 32
 FAR_OFF = 1e6  # stands in for a value that is not finite
 
 Region = tuple[float, float, float, float]  # left, top, right, bottom
@@ -66,7 +68,10 @@ def fault(levels: np.ndarray, expected: np.ndarray, resized: bool, sliver: bool 
 
 
 def channels_swapped(levels: np.ndarray, expected: np.ndarray, resized: bool) -> bool:
-    """Returns whether an image is clearly closer to BGR than to RGB. A dull image can be so within the tolerance."""
+    """Returns whether an image is clearly closer to BGR than to RGB.
+
+    This is checked separately, as an image with little colour can be swapped and still be within the tolerance.
+    """
     error_as_rgb = difference(levels, expected, resized)
     error_as_bgr = difference(levels, expected[..., ::-1], resized)
     return error_as_rgb > 2 * error_as_bgr + 1

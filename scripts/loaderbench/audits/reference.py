@@ -1,4 +1,8 @@
-"""The transform run plainly, and how a loader is made to draw the same random numbers."""
+"""The expected output of a transform, and a wrapper that makes a loader draw the same random numbers.
+
+To run a transform *plainly* is to call it as its author wrote it, outside any loader. `Reference` does that. It has
+nothing to do with the reference cell that speeds are divided by.
+"""
 
 import math
 import threading
@@ -24,6 +28,7 @@ from loaderkit.media.transform import Transform
 EXAMPLES = 8  # images that show the transform's shape and its range of values
 SEEDS_TRIED = 8  # to see whether the transform can be seeded
 REPEATS_TRIED = 4  # with each of those seeds
+# The steps that `without_each_step` always keeps.
 NEVER_LEFT_OUT = (*CONVERSIONS, "ToTensor", "ToDtype", "ConvertImageDtype", "Normalize")
 
 _GLOBAL_GENERATORS = threading.Lock()
@@ -31,13 +36,16 @@ _GLOBAL_GENERATORS = threading.Lock()
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds the global generators meanwhile, for one thread at a time."""
+    """Seeds the global random generators for the block. Only one thread at a time can be in such a block."""
     with _GLOBAL_GENERATORS, randomness.seeded(seed):
         yield
 
 
 class SeededTransform(Transform):
-    """A loader's transform with each sample's id as its seed. It creates the file `sign` when it is called."""
+    """A loader's transform, seeded with each sample's id.
+
+    It creates the file `sign` when it is called, which tells the audit that the loader really uses it.
+    """
 
     def __init__(self, sign: Path, inner: Transform) -> None:
         vars(self).update(vars(inner))
@@ -76,7 +84,7 @@ class Reference:
         normalise = take_apart(given).normalise
         if normalise and self.shape[0] == 3:
             self.mean, self.std = normalise
-        else:  # its usual range then stands for 0 to 255
+        else:  # with no known normalisation, the range of the examples' values is mapped to 0 to 255
             low, high = np.percentile([image[:, ::4, ::4].astype(float) for image in examples], (0.5, 99.5))
             span = (high - low) or 1
             self.mean = [-low / span]

@@ -1,4 +1,4 @@
-"""Each image equals what the transform gives when it is run plainly with the same seed."""
+"""The audit that each delivered image equals what the transform gives outside the loader, with the same seed."""
 
 from statistics import fmean
 from typing import Self
@@ -11,7 +11,7 @@ from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
 from loaderkit.dataset.manifest import Target
 
-TRIES = 200  # to see whether a difference is the transform's own
+TRIES = 200  # after a mismatch, the transform is run this often to see whether it varies even with a fixed seed
 
 
 class Seeded(Audit):

@@ -34,7 +34,7 @@ class Epoch:
 
 @dataclass
 class EpochEnd:
-    """The end of one rank's epoch. Ranks may share their last tokens out, so those are checked over all ranks."""
+    """The end of one rank's epoch. Ranks may exchange their leftover tokens, so those are checked over all ranks."""
 
     left_over: np.ndarray  # the tokens that were in no window when the library's epoch ended
     inputs: np.ndarray  # the tokens of the windows that came after that
@@ -42,9 +42,10 @@ class EpochEnd:
 
 
 class Tokens(BatchAudit):
-    """`documents` has the ids in each batch that the library has delivered in this epoch, and then [] at its end.
+    """Compares a loader's windows with the tokens of the documents that its library delivered.
 
-    `rows` is the number of windows in a full batch.
+    `documents` has the ids in each batch that the library has delivered in this epoch. An empty list is appended when
+    the library's epoch ends. `rows` is the number of windows in a full batch.
     """
 
     def __init__(self, case: Case, documents: Batches, rows: int) -> None:
@@ -70,7 +71,7 @@ class Tokens(BatchAudit):
 
         def noting_read(request: Request) -> Feed:
             feed = read(request)
-            self.case.batch_size = request.batch_size  # of documents, which is what the other audits count
+            self.case.batch_size = request.batch_size  # the other audits count documents, and not windows
 
             def epoch(number: int) -> Iterator[Any]:
                 for batch in feed.epoch(number):

@@ -13,14 +13,14 @@ from loaderbench.schema.records import AuditResult
 from loaderkit.dataset.manifest import Entry
 from loaderkit.media.traits import SAMPLE_RATE
 
-COMPARED = 96  # waveforms in an epoch; lengths and labels are checked for all
-BAND = 0.8  # the share of the frequencies that both rates can hold that is compared; above it, resamplers differ
-TOLERANCE = 0.03  # of the signal in that band
-QUIET = 1e-3  # a signal counts as at least this strong, or rounding to 16 bits would be a fault
+COMPARED = 96  # waveforms whose sound is compared in each epoch; lengths and labels are checked for all
+BAND = 0.8  # frequencies are compared up to this share of the lower Nyquist frequency; resamplers differ above it
+TOLERANCE = 0.03  # the largest error allowed, as a share of the signal in that band
+QUIET = 1e-3  # a quieter signal is treated as this loud, so that its 16-bit rounding is not reported as a fault
 COMPARED_S = 60  # only so much of a recording is compared, as the spectra of an hour would take ten gigabytes
 SLACK_S = 0.002  # a resampler may round a length by this much
 FADE_S = 0.01  # both ends fade over this time, as resamplers differ there
-SILENT_SHARE = 0.25  # of that time; so much more at each end is left out altogether
+SILENT_SHARE = 0.25  # before the fade, this share of FADE_S at each end is set to zero
 
 
 class Waveforms(BatchAudit):

@@ -16,7 +16,7 @@ from loaderkit.media.transform import Transform
 
 
 def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
-    """Returns FFCV's forms of the stages. It has one of the transform only if its operators do all the steps."""
+    """Returns FFCV's forms of the stages. The transform is among them only if FFCV's operators can do all its steps."""
     Compiler.set_num_threads(1)
     works = _decoding(sample)
     division = divide(transform, tuned=True, can_erase=False)
@@ -29,7 +29,7 @@ def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
 
 def _decoding(sample: list[Picked]) -> Forms:
     if not any(jpeg_size(picked.encoded) for picked in sample):
-        is_raw = RAW_HEADER.match(sample[0].encoded)  # such pixels are used where they lie
+        is_raw = RAW_HEADER.match(sample[0].encoded)  # raw pixels are used in place, so decoding them costs nothing
         return {("decode", "FFCV"): lambda: None} if is_raw else {}
     decode_jpeg = Compiler.compile(imdecode)
 

@@ -13,7 +13,7 @@ from loaderkit.media.image.batching import BatchFiller, batch_of
 from loaderkit.media.image.decoding import decode, open_reduced
 from loaderkit.media.transform import Transform
 
-Forms = dict[tuple[str, str], Work]  # by stage and library; each does the whole sample
+Forms = dict[tuple[str, str], Work]  # the work of one pass, by (stage, library)
 
 
 def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
@@ -34,7 +34,8 @@ def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
         ("transform", "tuned"): for_each(transform, inputs),
         ("collate", "tuned"): lambda: batch_of(*fill(map(dict, examples))),
     }
-    if any(picked.reduction == 1 for picked in sample):  # it has no smaller scales, so those are left to Pillow
+    # torchvision can't decode at a reduced size, so such images go to Pillow.
+    if any(picked.reduction == 1 for picked in sample):
         works["decode", "torchvision"] = for_each(_with_torchvision, undecoded)
     return works
 

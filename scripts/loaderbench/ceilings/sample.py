@@ -1,4 +1,8 @@
-"""The images that stages are timed on, each with a crop."""
+"""Picking the images that the stages of loading are timed on, each with a random crop.
+
+So few images are timed that chance would skew the result. So images and crops are picked by stratified sampling: they
+are sorted by what makes them slow, and taken evenly from that order.
+"""
 
 import random
 from dataclasses import dataclass, replace
@@ -15,18 +19,18 @@ from loaderkit.media.image.steps import Crop
 
 MOST_IMAGES = 64
 MOST_CANDIDATES = 4096  # images whose files' sizes are looked up
-STRATA = 8  # crops are sorted into so many classes, and each class gets its share of the images
-IN_A_ROW = 4  # crops of one image that are timed
-DRAWN = 32  # crops that those are chosen from
+STRATA = 8  # crops are sorted into this many strata, and each stratum gets an equal share of the images
+IN_A_ROW = 4  # the number of crops of one image that are transformed in a row
+DRAWN = 32  # the number of random crops that those are chosen from
 MOST_PIXELS = 100_000_000  # so that a pass over large photos ends soon
-MEMORY_PER_PIXEL = 24  # decoded images are kept, and take at most an eighth of the memory
+MEMORY_PER_PIXEL = 24  # 3 bytes times 8, so that the decoded images take at most an eighth of the memory
 
 
 @dataclass(frozen=True)
 class DrawnCrop:
-    seed: int  # that draws it
-    reduction: int  # it lets its image be decoded so many times smaller
-    region: Region  # at that scale
+    seed: int  # the seed that gives this crop
+    reduction: int  # for this crop, the JPEG can be decoded at 1/reduction of its size
+    region: Region  # in the reduced image
 
     @property
     def shorter_side(self) -> int:
@@ -37,13 +41,13 @@ class DrawnCrop:
 @dataclass
 class Picked:
     entry: Entry
-    seed: int  # that draws its crop
+    seed: int  # the seed that gives its crop
     encoded: bytes
-    upper_part: bytes  # down to its crop's last row, for decoders that can stop there
-    reduction: int  # its crop lets it be decoded so many times smaller
-    pixels: np.ndarray  # at that scale, as is the next
+    upper_part: bytes  # the file as far as the crop's last row, for decoders that can stop there
+    reduction: int  # it is decoded at 1/reduction of its size
+    pixels: np.ndarray  # the reduced image, which `region` refers to
     region: Region
-    alike: list[DrawnCrop]  # crops at the same scale, from small to large
+    alike: list[DrawnCrop]  # crops with the same reduction, from small to large
 
 
 def pick(dataset: Dataset, crop: Crop | None, seed: int) -> list[Picked]:
@@ -63,12 +67,16 @@ def pick(dataset: Dataset, crop: Crop | None, seed: int) -> list[Picked]:
 
 
 def in_cache(sample: list[Picked]) -> list[Picked]:
-    """Returns as many images, but each several times in a row. A loader transforms what it has just decoded."""
+    """Returns a list as long as `sample`, in which some of its images each come IN_A_ROW times, with different crops.
+
+    Repeating an image keeps it in the CPU's cache, as it is in a loader, which transforms what it has just decoded.
+    """
     repeated = []
     for place in range(len(sample)):
         row, step = divmod(place, IN_A_ROW)
         image = sample[min(row * IN_A_ROW + IN_A_ROW // 2, len(sample) - 1)]
-        # Reducing a crop can take several times as long as enlarging one, so they are of every size, evenly.
+        # Scaling a crop down can take several times as long as scaling one up, so the crops are spread evenly over all
+        # sizes.
         stratum = (3 * row + image.seed // STRATA) % STRATA
         quantile = (step + (stratum + 0.5) / STRATA) / IN_A_ROW
         crop = image.alike[int(quantile * len(image.alike))]
@@ -88,9 +96,9 @@ def _last_row(entry: Entry, crop: Crop | None, seed: int) -> int:
 
 
 def _seed_for(entry: Entry, crop: Crop | None, number: int, stratum: int) -> int:
-    """Returns the seed of a crop whose last row is in that stratum.
+    """Returns the seed of a crop whose last row is in the given stratum.
 
-    A crop that ends lower takes longer to decode. So a few images get crops of every stratum, not what chance gives.
+    A crop that ends lower takes longer to decode. Choosing the stratum spreads the crops evenly even over a few images.
     """
     seeds = range(STRATA * number, STRATA * (number + 1))
     return sorted(seeds, key=lambda seed: _last_row(entry, crop, seed))[stratum % STRATA]

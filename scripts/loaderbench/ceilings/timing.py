@@ -24,9 +24,9 @@ def for_each(function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) 
 
 
 def on_every_core(works: Sequence[Work], interleaved: bool = False) -> list[float]:
-    """Returns each work's passes per second, added up over a process on each core.
+    """Returns each work's passes per second, added up over one process on each core.
 
-    Cores may share hardware, so one can't speak for all.
+    Cores may share hardware, so one core's rate times the number of cores would be too high.
     """
     context = multiprocessing.get_context("fork")
     cores = usable_cores()
@@ -47,9 +47,13 @@ def on_every_core(works: Sequence[Work], interleaved: bool = False) -> list[floa
 
 
 def on_this_core(works: Sequence[Work], ready: Work = lambda: None, interleaved: bool = False) -> list[float]:
-    """Returns each work's passes per second. They are interleaved, so that all of them meet the same machine."""
+    """Returns each work's passes per second. The works alternate, so that the machine's drift affects all alike.
+
+    `ready` is called after the warm-up. `interleaved` means that this job takes turns with a reference, and so must go
+    on until the supervisor lets it stop.
+    """
     for work in works:
-        work()  # a forked process pays for each page that it first writes to
+        work()  # warm up, as a forked process copies each page that it first writes to
     ready()
     seconds = [0.0] * len(works)
     rounds = 0

@@ -1,4 +1,7 @@
-"""Deriving an env for CUDA from the file for the CPU. conda installs all but PyTorch, which is PyPI's CUDA wheels."""
+"""Deriving an env for CUDA from the env file for the CPU.
+
+PyTorch and torchvision come from PyPI's CUDA wheels, and conda installs the file's other conda packages.
+"""
 
 import re
 from dataclasses import dataclass

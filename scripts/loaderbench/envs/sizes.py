@@ -6,7 +6,7 @@ from pathlib import Path
 from loaderbench.envs.cuda import shared_torch
 from loaderbench.envs.install_wheels import mark
 
-# These three leave out the CUDA wheels, which the envs share.
+# The next three sizes leave out the CUDA wheels, which the envs share.
 ENV_BYTES = 0.8e9  # the mean of an env for the CPU
 CUDA_ENV_BYTES = 0.62e9
 ALL_ENVS_BYTES = 10e9  # of either kind, with the envs of the jobs that run no loader

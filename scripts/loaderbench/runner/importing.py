@@ -15,15 +15,15 @@ MODULE_NAME = "loaderbench_adapter"  # not the file's stem, which would shadow t
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Turns garbage collection off meanwhile, as it takes a quarter of the time that torch needs to import.
+    """Turns garbage collection off for the block, as it takes a quarter of the time of importing torch.
 
-    Collect before timing anything.
+    Call gc.collect() afterwards, before timing anything.
     """
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()  # with `unfreeze`, it makes all that was imported old without looking at it
+        gc.freeze()  # with `unfreeze`, this moves all objects to the oldest generation without scanning them
         gc.unfreeze()
         gc.enable()
 

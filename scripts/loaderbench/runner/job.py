@@ -103,7 +103,7 @@ def _make_output(job: Job, plan: Plan, by_hand: bool) -> Record[Any] | None:
 
 
 def _blank_record(job: Job, plan: Plan) -> Record[Any]:
-    """Returns the job's record without a result. That will stay as JSON here, as only the stage knows its type."""
+    """Returns the job's record without a result. The result stays JSON here, as only the stage knows its type."""
     hardware = describe_hardware(job.device if isinstance(job, MachineJob) else "cpu", whole_node=bool(plan.cluster))
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
     provenance = Provenance(hardware, started, socket.gethostname(), usable_cores(), plan.revision)
@@ -125,7 +125,7 @@ def _blank_record(job: Job, plan: Plan) -> Record[Any]:
 
 
 def _try_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
-    """Runs the job, and makes its failure, or that of a job that it needs, its result."""
+    """Runs a job that may fail. Its failure, or that of a job that it needs, is recorded and not raised."""
     for needed in plan.needs_of(job):
         earlier = read_record(needed.output, Result).result
         if earlier.status in ("failed", "out of time"):
@@ -196,17 +196,17 @@ def _place(job: Job, stack: ExitStack) -> tuple[Placement, Path]:
 def _companion_of(
     job: MachineJob, plan: Plan, placement: Placement, record: Record[Any], stack: ExitStack
 ) -> Companion | None:
-    """Returns the reference that the job is interleaved with. If that can't be, it notes in the record why not."""
+    """Returns the reference that the job is interleaved with, or None after noting in the record why it runs alone."""
     reference = reference_for(job, plan, placement.facts)
     if isinstance(reference, Finding):
         record.why_alone = reference
         return None
-    its_placement, its_scratch = _place(reference, stack)
-    if not its_placement.facts.fits_in_memory:
+    reference_placement, reference_scratch = _place(reference, stack)
+    if not reference_placement.facts.fits_in_memory:
         record.why_alone = Finding(Code.WAITS, f"its reference {FROM_A_DISK}")
         return None
     record.whole_samples = reference.whole_samples
-    return Companion(reference, its_placement, its_scratch, python_for(reference, job, plan))
+    return Companion(reference, reference_placement, reference_scratch, python_for(reference, job, plan))
 
 
 if __name__ == "__main__":

@@ -36,10 +36,10 @@ class Outcome:
 
 
 class JobProcess:
-    """A job's process, which is started at once. With several ranks it is their launcher.
+    """A job's process, which is started on construction. With several ranks it is torchrun, which starts them.
 
-    `python` is the command that starts Python in the job's env, if that is not this one. An `interleaved` job waits to
-    be given turns, through `side`.
+    `python` is the command that starts Python in the job's env, if that is not the current env. An `interleaved` job
+    waits until it is given turns, which timing/turns.py does through the attribute `side`.
     """
 
     def __init__(

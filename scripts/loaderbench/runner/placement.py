@@ -40,7 +40,8 @@ class Placement:
     facts: StorageFacts = field(default_factory=StorageFacts)  # for the job's record
     fault: Callable[[], str | None] = lambda: None  # polled while the job runs; says what has broken
     rendezvous: Rendezvous | None = None
-    secrets: list[str] = field(default_factory=list)  # that the job gets while it runs, and its log must not show
+    # Credentials that are handed to the job while it runs, and are hidden in its log.
+    secrets: list[str] = field(default_factory=list)
 
 
 @contextmanager
@@ -105,7 +106,7 @@ def _on_embedded_server(job: CellJob, remote: Remote, scratch: Path, stack: Exit
     from loaderbench.storage.link import measure_link
     from loaderbench.storage.relay import relay_to
 
-    # Two servers can't share a folder, so each job gets its own. Objects never change, so links will do.
+    # Two servers can't share a folder, so each job gets its own copy. Objects never change, so they are hard-linked.
     uploaded = Path(remote.uploaded)
     if job.stage_dir:
         folder = _stage(uploaded, job.stage_dir, stack)

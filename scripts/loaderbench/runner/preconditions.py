@@ -13,7 +13,7 @@ from loaderbench.schema.records import Record, Result, RunResult
 from loaderbench.timing.precision import next_run_length
 
 NOT_NEEDED = "not needed"
-READ_BYTES = 2e9  # of a store are checked byte by byte, and the rest by their sizes and times
+READ_BYTES = 2e9  # before a run, this much of a store is checked by content, and the rest by sizes and times
 
 
 def prepare_run(job: MeasureJob, plan: Plan) -> MeasureJob | Result:
@@ -32,7 +32,7 @@ def prepare_run(job: MeasureJob, plan: Plan) -> MeasureJob | Result:
 
 
 def _length_for_precision(job: MeasureJob, precision: float, plan: Plan) -> float:
-    """Returns how many times its usual length a spare run needs, or 0 if it isn't needed."""
+    """Returns the length of a spare run as a multiple of the usual length, or 0 if the precision is reached already."""
     earlier = [read_outcome(run.output, RunResult) for run in plan.needs_of(job) if isinstance(run, MeasureJob)]
     records = [outcome for outcome in earlier if isinstance(outcome, Record)]
     if len(records) < len(earlier):  # an earlier run has failed, or wasn't needed either

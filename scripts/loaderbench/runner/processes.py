@@ -17,10 +17,10 @@ SUPERVISOR_VARIABLE = "LOADERBENCH_SUPERVISOR"  # holds the supervisor's process
 
 
 def become_guardian() -> None:
-    """Forks, and returns in the child. This guardian has a session of its own and adopts every orphan below it.
+    """Forks, and returns only in the child, the *guardian*. It has its own session and adopts every orphan below it.
 
-    The parent only waits and passes on the exit status. Whatever kills it or its process group, SIGKILL
-    included, leaves the guardian alive to notice and to clean up.
+    The parent only waits and passes on the exit status. If the parent or its process group is killed, even by SIGKILL,
+    the guardian survives to notice that and clean up.
     """
     adopt_orphans()
     guardian_pid = os.fork()

@@ -1,4 +1,4 @@
-"""The run of a cell's reference, inside that cell's job or a ceiling's."""
+"""Preparing the run of a reference that is interleaved with a cell's run or a ceiling, within the same job."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ FROM_A_DISK = "reads from a disk, which would go on while it is frozen"
 
 
 def reference_for(job: MachineJob, plan: Plan, storage: StorageFacts) -> MeasureJob | Finding:
-    """Returns the job's reference, or why that can't run. A cell never fails for its reference's sake."""
+    """Returns the job's reference, or a finding that says why it can't run, in which case the job runs alone."""
     if isinstance(job, MeasureJob) and not storage.fits_in_memory:
         return Finding(Code.WAITS, f"it {FROM_A_DISK}")
     reference = plan.job(str(job.beside), MeasureJob)
@@ -30,7 +30,10 @@ def reference_for(job: MachineJob, plan: Plan, storage: StorageFacts) -> Measure
 
 
 def python_for(job: MeasureJob, beside: MachineJob, plan: Plan) -> list[str] | None:
-    """Returns the command for Python in the job's env, or None if that is the env of `beside`, which we are in."""
+    """Returns the command that starts Python in the job's env, or None if the current Python will do.
+
+    `beside` is the job that this process is running, so its env is the current one.
+    """
     if job.env == beside.env or job.env not in plan.env_prefixes:
         return None
     activate = f"{plan.conda_base}/bin/activate"

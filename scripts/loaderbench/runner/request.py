@@ -26,9 +26,13 @@ SEEDS_PER_RANK = 1000
 
 
 def load_transform(reference: TransformRef, dataset: Dataset, copy: str = "transform") -> Any:
-    """Returns the transform as its author wrote it. Each `copy` is a module of its own."""
+    """Returns the transform as its author wrote it.
+
+    A user's file is run as a new module, named after `copy`, so that an audit can hold a copy that no adapter has
+    changed.
+    """
     module = import_file(reference.file, f"loaderbench_{copy}")
-    with suppress(ImportError):  # for workers that are spawned, and can't import it under that name
+    with suppress(ImportError):  # spawned workers can't import the module by that name, so pickle it by value
         import cloudpickle
 
         cloudpickle.register_pickle_by_value(sys.modules[module.__name__])

@@ -20,7 +20,7 @@ from loaderbench.schema.serial import from_json
 from loaderbench.timing.turns import Pair
 
 POLL_S = 0.5
-SAMPLING_SHARE = 0.007  # of a core, at most, goes into watching a timed run
+SAMPLING_SHARE = 0.007  # the largest share of one core that watching a timed run's memory may use
 
 
 @dataclass(frozen=True)

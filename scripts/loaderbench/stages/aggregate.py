@@ -44,7 +44,8 @@ def run(job: AggregateJob) -> Result:
         text += calibration_lines(tables.calibration)
 
     remember_runs(folder)
-    # The hidden records say which plan the folder is up to date with, which from here on is no earlier one.
+    # The reporting jobs' hidden records say which plan the folder is up to date with. The tables are about to be
+    # replaced, so the records of earlier plans are removed.
     for path in folder.glob(".*-*.json"):
         path.unlink()
     write_csv_files(folder, collection, tables)

@@ -1,4 +1,8 @@
-"""Untimed passes through the code that is timed: whole epochs, and then a few batches without randomness."""
+"""The stage that audits a cell, with untimed passes through the same code that is timed.
+
+It reads whole epochs, and for images it may then read a few batches with the transform's random steps off. The checks
+themselves are in audits/.
+"""
 
 import math
 from dataclasses import replace
@@ -26,7 +30,7 @@ from loaderkit.media.staged import InStages
 PIXEL_SAMPLES = 192  # images compared in a pass; ids and labels are checked for all
 DISTRIBUTION_SAMPLES = 384
 EPOCHS = 2
-MOST_EPOCHS = 12  # to get those samples from a small dataset
+MOST_EPOCHS = 12  # a small dataset is read for up to this many epochs, to reach DISTRIBUTION_SAMPLES
 SMALLEST_SIZE = 8  # of the images in the pass without randomness
 
 
@@ -44,7 +48,7 @@ def run(job: AuditJob) -> AuditResult:
             raise UserError(f"no sample of the dataset is in the classes {', '.join(job.cell.filter)}")
         case = Case(request.dataset, entries, expected, request.batch_size, request.workers)
         case.users_order = job.as_is and (request.dataset.folder / EXTENTS).read_text() != "{}"
-        if isinstance(request.transform, InStages):  # it decodes for itself, so there is no plain form to compare with
+        if isinstance(request.transform, InStages):  # text, audio or video, whose transform does its own decoding
             case.originals = open_dataset(job.dataset.unshrunk)
             audits, feed = media_batches.watch(adapter.read, request, case, result)
         else:
@@ -77,7 +81,7 @@ def _describe_delivery(result: AuditResult, expected: int) -> str:
 def _audit_images(
     job: AuditJob, adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult
 ) -> tuple[list[Audit], Feed]:
-    if request.given is not None:  # a copy of its own, which no adapter can have changed
+    if request.given is not None:  # the audit loads its own copy of the transform, which no adapter can have changed
         case.reference = Reference(load_transform(job.transform, case.dataset, "plain"), case.dataset, case.entries)
     audits, feed = _whole_epochs(adapter, request, case, ranks, result)
     if not case.reference or (case.comparison == Comparison.DISTRIBUTION and result.operators):
@@ -89,15 +93,15 @@ def _whole_epochs(
     adapter: ModuleType, request: Request, case: Case, ranks: Ranks, result: AuditResult
 ) -> tuple[list[Audit], Feed]:
     """Shows whole epochs to the audits. Their pixels are compared by seed if the loader lets itself be seeded."""
-    sign = request.scratch / "seeded"
+    seeded_marker = request.scratch / "seeded"
     epochs = EPOCHS
     samples = PIXEL_SAMPLES
     if case.reference and case.reference.seedable:
-        request = replace(request, wrap=partial(SeededTransform, sign))
+        request = replace(request, wrap=partial(SeededTransform, seeded_marker))
     feed = adapter.read(request)
     batches = iter(feed.epoch(0))
-    first = list(islice(batches, 1))  # which shows whether the loader calls the transform that it was handed
-    if case.reference and all(ranks.gather(sign.exists())):
+    first = list(islice(batches, 1))  # the marker file exists after this if the loader calls our transform
+    if case.reference and all(ranks.gather(seeded_marker.exists())):
         case.comparison = Comparison.SEEDED
     elif case.reference:
         case.comparison = Comparison.DISTRIBUTION
@@ -120,7 +124,7 @@ def _whole_epochs(
 def _without_randomness(adapter: ModuleType, request: Request, case: Case) -> list[Audit]:
     """Checks decoding, resizing and normalising, with the paper's transform with its random steps off."""
     dataset = request.dataset
-    if case.reference:  # at a size that enlarges nothing, which is where resampling filters differ most
+    if case.reference:  # use a size that enlarges no image, as resampling filters differ most when enlarging
         smallest = min(min(entry.width, entry.height) for entry in case.entries)
         dataset = replace(dataset, size=max(min(dataset.size, smallest), SMALLEST_SIZE), resize=True)
     request = replace(request, dataset=dataset, augment=False, given=None)

@@ -1,6 +1,7 @@
 """The stage that measures how fast this machine can do each part of loading, with nothing else to do.
 
-A part, such as decoding, is timed in each *form* that there is for it, such as Pillow's, and the fastest counts.
+A *form* is one implementation of a part, such as Pillow's or torchvision's for decoding. Every form is timed, and the
+fastest sets that part's rate. The forms are in ceilings/.
 """
 
 import gc
@@ -26,7 +27,7 @@ from loaderkit.media.image.transform import prepare
 from loaderkit.media.staged import InStages
 from loaderkit.media.transform import Transform
 
-BATCHES_AT_ONCE = 4  # nvJPEG gains from more images than a sample has
+BATCHES_AT_ONCE = 4  # nvJPEG is faster on larger batches, so the picked images are repeated this many times
 
 
 def run(job: CeilingJob) -> CeilingResult:
@@ -34,7 +35,7 @@ def run(job: CeilingJob) -> CeilingResult:
     on_cpu = job.device == "cpu"
     seed = job.seed + job.repeat
     transform = prepare(load_transform(job.transform, dataset), dataset, tuned=True)
-    if isinstance(transform, InStages):  # it decodes for itself
+    if isinstance(transform, InStages):  # text, audio or video, whose transform does its own decoding
         images: list[Picked] = []
         forms, samples_per_pass = media.forms(dataset, transform, seed)
     else:

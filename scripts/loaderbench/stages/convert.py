@@ -35,7 +35,7 @@ def run(job: ConvertJob) -> CopyResult:
 
 
 def _list_as_is(dataset: Dataset, store: Path) -> CopyResult:
-    """Writes only where the user's shards are, for whoever brings them into the page cache or out of it."""
+    """Writes a store that only lists the user's shards, so that timing/page_cache.py can warm or evict them."""
     extents = json.loads((dataset.folder / EXTENTS).read_text())
     (store / EXTENTS).write_text(json.dumps({f"{dataset.origin}/{name}": end for name, end in extents.items()}))
     return CopyResult(seconds=0, bytes=0, headline="nothing to convert")

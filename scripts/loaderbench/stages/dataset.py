@@ -41,7 +41,8 @@ class HoldingOut(Importer):
         is_unchanged_file = sample.data is None and not checked.content.converted_from
         if is_unchanged_file and not sample.name.endswith(USUAL_SUFFIXES.get(checked.content.encoding, "")):
             self.tally["converted: extension only"] += 1
-        # Samples are set aside at even steps, so that each class of a sorted dataset gives its share.
+        # Samples are held out at regular intervals, so that a dataset sorted by class gives the same share of each
+        # class.
         so_far = self.count + self.aside.count + 1
         if self.aside.count < int(so_far * self.source.holdout + ROUNDING):
             self.aside.keep(sample, checked)

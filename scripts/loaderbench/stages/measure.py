@@ -119,9 +119,10 @@ def _rate_on_cached_batch(step: Step, batch: Batch, dataset: Dataset, ranks: Ran
 
 
 def _rehearse(trainer: Trainer, batch_sizes: list[int], request: Request) -> None:
-    """Has the kernels for each size of batch compiled and chosen before the timing.
+    """Has the kernels for each batch size compiled and tuned before the timing starts.
 
-    That costs a second for each size, once in a training. In a short window it would pass for waiting.
+    That takes about a second for each size, once in a whole training. In a short window it would look like waiting for
+    data.
     """
     for size in batch_sizes:
         beat()

@@ -1,7 +1,7 @@
-"""The stage that runs one leg of the audit of resuming, in a fresh process.
+"""The stage that runs one *leg* of the audit of resuming: one start of the loader, in a fresh process.
 
-It goes on from where another leg stopped, notes the ids that arrive, and saves the loader's state where it is told to.
-audits/resuming/ plans the legs and judges them.
+A leg may load the state that another leg saved. It notes the ids that arrive, and saves the loader's state at the given
+stops. audits/resuming/ plans the legs and judges them.
 """
 
 import base64
@@ -72,7 +72,7 @@ def _read(read: Callable[[Request], Feed], request: Request, leg: Leg, delivered
 def _is_at(stop: Stop, epoch: int, step: int) -> bool:
     if stop.epoch != epoch:
         return False
-    if stop.last:  # nobody knows which batch is the last, so each later one replaces the saved state
+    if stop.last:  # which batch is the last isn't known in advance, so the state is saved again at each one
         return step >= stop.step
     return step == stop.step
 

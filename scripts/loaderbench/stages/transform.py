@@ -1,4 +1,4 @@
-"""The stage that tries a user's own transform on a dataset's oddest images, before anything is converted for it."""
+"""The stage that tries a user's own transform on a dataset's most unusual images, before anything is converted."""
 
 from collections.abc import Callable
 from typing import Any

@@ -52,7 +52,8 @@ def serve(program: str, folder: Path, home: Path) -> Iterator[Server]:
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",
     }
-    # The kernel picks the port. Holding it, unused, keeps it from any other job until MinIO listens.
+    # The kernel picks a free port. This socket stays bound to it without listening, so that no other job gets the port
+    # before MinIO listens on it.
     with socket.socket() as reservation, log_file.open("wb") as log:
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reservation.bind(("127.0.0.1", 0))

@@ -15,7 +15,8 @@ from loaderbench.study.grid import Resolved
 from loaderbench.study.identity import code_digest, digest
 from loaderbench.study.places import Places, word
 
-Depends = dict[str, object]  # each thing that decides a job's result, by the name that users are told when it changes
+# Everything that decides a job's result, each under the name that is shown to users when it changes.
+Depends = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,15 @@ class Target:
 
     device: str
     gpus: int  # on each node
-    digest: str  # another machine makes other jobs
+    digest: str  # of the hardware; it is part of the digest of every job that is measured on it
     is_cluster: bool
 
 
 def stage_code(job: Job) -> str:
     """Returns a digest of the code of a job's stage.
 
-    It is for jobs that are quick and that no other digest rests on, so that any change may rerun them.
+    It stands in for a version in study/method.py where a job is quick and no measurement's digest depends on it.
+    Rerunning such a job after every change of its code costs little.
     """
     return code_digest(file_of(job.module_name()))
 
@@ -52,9 +54,10 @@ class JobBuilder:
     _environments: dict[tuple[Path, tuple[str, ...]], Environment] = field(default_factory=dict)
 
     def add(self, job: SomeJob, depends: Depends, env: Environment, needs: Sequence[Job] = (), **names: str) -> SomeJob:
-        """Names the job by all that it `depends` on, and adds it. If there is one of that name, returns that one.
+        """Gives the job an id from the digest of `depends`, adds it, and returns it.
 
-        `names` are the wildcards of its path, but for the digest.
+        If a job with that id has been added already, that job is returned instead. `names` are the wildcards of the
+        job's path, except for the digest.
         """
         job.depends = {name: part if isinstance(part, str) else digest(part) for name, part in depends.items()}
         job_digest = digest(job.stage, job.depends)
@@ -70,12 +73,15 @@ class JobBuilder:
         memory_mb = self.study.memory_limit_mb
         if self.options.limits_only_runs and not isinstance(job, MeasureJob):
             memory_mb = None
-        is_of_some_cells = job.can_be_cut_short or isinstance(job, ResumeJob | LossJob)
-        may_fail = self.options.failures_are_results and is_of_some_cells
+        only_some_cells_need_it = job.can_be_cut_short or isinstance(job, ResumeJob | LossJob)
+        may_fail = self.options.failures_are_results and only_some_cells_need_it
         return Limits(timeout_seconds=self.study.timeout_seconds, memory_mb=memory_mb, may_fail=may_fail)
 
     def environment(self, file: Path, *packages: str) -> Environment:
-        """Returns the env of this file. One with torch among `packages` runs the user's code, and gets the study's."""
+        """Returns the env of this file, for a job that needs `packages`.
+
+        An env with torch may run the user's own code, so the study's `packages` are added to it.
+        """
         key = (file, packages)
         if key not in self._environments:
             added = self.study.packages if "torch" in packages else []
@@ -103,23 +109,29 @@ class JobBuilder:
             envs[resolved.loader.env] = resolved.loader.shipped_env
 
     def torch_environment(self, medium: str, for_users_code: bool) -> Environment:
-        """Returns an env with torch. Every shipped env has the same torchvision and Pillow, so no new one is made."""
-        plain = with_medium(ENVS / "pytorch.yaml", medium)
+        """Returns an env with torch, preferring one that the study's loaders need anyway, so that no extra env is made.
+
+        Any shipped env will do, as they all have the same torchvision and Pillow.
+        """
+        pytorch_env = with_medium(ENVS / "pytorch.yaml", medium)
         used = self._loader_envs[medium]
         shipped = [file for file, is_shipped in used.items() if is_shipped]
-        if plain in shipped:
-            file = plain
+        if pytorch_env in shipped:
+            file = pytorch_env
         elif shipped:
             file = min(shipped)
-        elif for_users_code:  # which may need what only the user's env has
+        elif for_users_code:  # the user's code may need packages that only the user's own env has
             file = min(used)
         else:
-            file = plain
+            file = pytorch_env
         return self.environment(file, "torch", "torchvision")
 
 
 def _label(job: Job, names: dict[str, str]) -> str:
-    """Returns the readable start of a job's id. It has no dataset's name, as buckets and traces have ids too."""
+    """Returns the readable start of a job's id.
+
+    It leaves out the dataset's name, because ids also appear in the keys of uploads and in the names of trace files.
+    """
     parts = [word(names[name]) for name in ("loader", "format") if name in names] or [job.stage]
     if isinstance(job, CellJob):
         parts.append(f"w{job.cell.workers}-b{job.cell.batch_size}")

@@ -16,23 +16,28 @@ MOST_REPEATS = 3
 def add_ceilings(
     builder: JobBuilder, cells: list[Resolved], prepared: Prepared, beside: MeasureJob | None
 ) -> list[CeilingJob]:
-    """Adds the ceilings of these cells, which share a dataset and a transform. They run between the cells' repeats."""
+    """Adds the ceiling jobs for cells that share a dataset and a transform. They run between the cells' repeats.
+
+    `beside` is the run of a reference that the ceiling jobs are interleaved with, if there is one.
+    """
     loader = next((resolved.loader for resolved in cells if _has_own_decoding(resolved.loader)), None)
     if builder.options.alternative_ceilings:
-        # A library's env isn't worth making for a ceiling, unless that library gets to run.
+        # Plan one ceiling in the library's env and one without it. The caller can then choose the second if the library
+        # never runs, and need not make its env just for a ceiling.
         jobs = _add_repeats(builder, cells, prepared, beside, loader, repeats=1)
         if loader:
             jobs += _add_repeats(builder, cells, prepared, beside, loader=None, repeats=1)
         return jobs
     repeats = MOST_REPEATS
-    # With `precision`, one long run may do for a cell. Each of a ceiling's runs has only a few of the images.
+    # With `precision`, a cell may have only one long run. The ceiling keeps all its repeats even so, because each
+    # repeat times only a few of the images.
     if not builder.study.precision:
         repeats = min(repeats, max(resolved.repeats for resolved in cells))
     return _add_repeats(builder, cells, prepared, beside, loader, repeats)
 
 
 def _has_own_decoding(loader: Loader) -> bool:
-    """Whether ceilings/ has a module for this library, whose ways of decoding then count too."""
+    """Whether ceilings/ has a module for this library. If so, the ceiling also times that library's decoders."""
     return loader.adapter.is_relative_to(ADAPTERS) and (PACKAGE / "ceilings" / f"{loader.library}.py").exists()
 
 

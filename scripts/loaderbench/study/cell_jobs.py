@@ -1,4 +1,8 @@
-"""Adding a cell's own jobs: its audit, its audit of resuming, and its timed runs."""
+"""Adding a cell's own jobs: its audit, its audit of resuming, and its timed runs.
+
+A *spare* run is a further repeat, which is planned in advance but only runs if the earlier repeats have not reached the
+study's `precision`.
+"""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -14,7 +18,7 @@ from loaderbench.study.identity import digest, own_code_digest
 from loaderbench.study.references import can_take_turns
 from loaderbench.study.study_file import precision_of
 
-# At most so many further runs go into reaching `precision`, for a cell that is interleaved and for one that is not.
+# The number of spare runs for a cell that can be interleaved, and for one that can't.
 SPARE_PAIRS = 2
 SPARE_RUNS = 7
 FEWEST_SEPARATE_REPEATS = 3  # repeats that give a useful interval to a cell that is not interleaved
@@ -45,7 +49,8 @@ def add_cell(builder: JobBuilder, resolved: Resolved, prepared: Prepared, beside
         inputs += [upload, destination]
     draft = _draft_audit(builder, resolved, prepared, remote)
     shared = _cell_fields(draft)
-    # Cells that differ only in their names or in how they are timed share one audit, so this may be another's.
+    # Cells that differ only in their names or in how they are timed share one audit. So `audit` may be the job that
+    # another cell added, and not `draft`.
     audit = _add_audit(builder, resolved, prepared, draft, inputs)
     runs = _add_runs(builder, resolved, shared, audit, beside, needs=[*inputs, *model_check, audit])
     return CellJobs(audit, runs)
@@ -107,7 +112,7 @@ def _add_runs(
     beside: MeasureJob | None,
     needs: list[Job],
 ) -> list[MeasureJob]:
-    """Adds the cell's repeats, and then the spare ones that run only if those fall short of `precision`."""
+    """Adds the cell's repeats, and then its spare runs. `shared` has the fields that they share with the audit."""
     cell = resolved.cell
     env = builder.loader_environment(resolved.loader)
     names = {"dataset": cell.dataset, "loader": resolved.loader.name, "setting": cell.setting(timed=True)}
@@ -139,7 +144,8 @@ def _add_runs(
 
 def _depends_of_runs(builder: JobBuilder, resolved: Resolved, audit: AuditJob, beside: MeasureJob | None) -> Depends:
     timing = {
-        "consumer": None,  # which has its own digest below. The key stays, as stored records are named by it.
+        # The consumer has its own digest below. Removing this key would change the paths of existing records.
+        "consumer": None,
         "bound": resolved.bound,
         "target_accuracy": resolved.target_accuracy,
         "warm_up_s": builder.study.warm_up_seconds,
@@ -165,6 +171,7 @@ def _spare_repeats(builder: JobBuilder, resolved: Resolved) -> int:
 
 
 def _bound_of(builder: JobBuilder, resolved: Resolved, repeat: int, is_interleaved: bool) -> Bound:
+    """Returns the bound of one repeat. `later_seconds` applies once earlier repeats give the cell an interval."""
     first_repeats = 1 if is_interleaved else FEWEST_SEPARATE_REPEATS  # an interleaved run has an interval of its own
     if builder.options.later_seconds and repeat > first_repeats:
         return Bound(seconds=builder.options.later_seconds)
@@ -186,6 +193,6 @@ def add_resume(builder: JobBuilder, resolved: Resolved, audit: AuditJob) -> Resu
 
 
 def _cell_fields(audit: AuditJob) -> dict[str, Any]:
-    """Returns what a cell's other jobs have in common with its audit. `JobBuilder.add` then names each anew."""
+    """Returns the fields that a cell's other jobs copy from its audit. `JobBuilder.add` replaces the id and paths."""
     names = (field.name for field in fields(CellJob) if field.name not in ("title", "repeat", "beside"))
     return {name: getattr(audit, name) for name in names}

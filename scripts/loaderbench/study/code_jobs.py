@@ -32,9 +32,10 @@ def add_transform_check(builder: JobBuilder, dataset: DatasetJob, resolved: Reso
 
 
 def add_model_check(builder: JobBuilder, dataset: DatasetJob, resolved: Resolved) -> list[Job]:
-    """Adds and returns the job that builds the cell's model.
+    """Adds and returns the job that tries to build the user's own model.
 
-    A shipped model needs none. Nor is there one for several ranks, where a model may need its process group.
+    A shipped model needs no such job. A cell with several ranks gets none either, as its model may need the process
+    group.
     """
     consumer = resolved.consumer
     if not consumer.file or resolved.cell.ranks > 1:

@@ -15,7 +15,9 @@ LONGEST_STEP_MS = 60_000
 # MLPerf Storage's step times for ResNet-50, in seconds for one batch.
 PUBLISHED_BATCH = 400
 PUBLISHED_STEPS = {"a100-resnet50": 0.435, "h100-resnet50": 0.224}
-FAMILIES = {  # of torchvision 0.25, which isn't installed where studies are planned
+# The names of torchvision 0.25's classifiers, by prefix. They are listed here because torchvision isn't installed where
+# studies are planned.
+FAMILIES = {
     "": "alexnet googlenet inception_v3 maxvit_t",
     "convnext_": "tiny small base large",
     "densenet": "121 161 169 201",
@@ -39,16 +41,19 @@ SMALL_MODELS = {traits.small_model: medium for medium, traits in TRAITS.items() 
 
 
 def resolve_consumer(name: str, study: Study, task: str, medium: str = USUAL_MEDIUM) -> Consumer:
-    """Returns what a grid's `consumer` stands for. `task` is the dataset's, which a user's model is taken to be for."""
+    """Returns the consumer that a name in a grid stands for.
+
+    `task` is the dataset's task. A user's own model is assumed to be for that task.
+    """
     step = re.fullmatch(r"step: ?(\d+(?:\.\d+)?) ?ms", name)
     if step:
         milliseconds = float(step[1])
         if not 0 < milliseconds <= LONGEST_STEP_MS:
             raise UserError(f"{name!r}: a step takes more than 0 and at most {LONGEST_STEP_MS} ms")
         return Consumer(f"step:{milliseconds:g}ms", module="emulated", real=False, step_s=milliseconds / 1e3)
-    users = OWN.fullmatch(name)
-    if users:
-        return _users_model(Path(users["file"]), users["name"], task, medium)
+    users_model = OWN.fullmatch(name)
+    if users_model:
+        return _users_model(Path(users_model["file"]), users_model["name"], task, medium)
     if name.endswith(".py"):
         raise UserError(f"consumer {name!r}: add the function that builds the model, as in {name}:build")
 
@@ -88,7 +93,10 @@ def _shipped_consumers(study: Study) -> list[Consumer]:
 
 
 def with_step(consumer: Consumer, paper_step: bool, compiled: bool) -> Consumer:
-    """Returns a real model with its kind of training step. A compiled one is renamed, so a study can have both."""
+    """Returns the consumer with the settings of its training step, if it is a real model.
+
+    A compiled model gets another name, so that one study can time a model both compiled and not.
+    """
     if not consumer.real:
         return consumer
     if compiled and consumer.module == "detector":

@@ -37,9 +37,9 @@ def stamp_digest(tree: Tree, names: Names) -> Files:
 
 
 def content_digest(tree: Tree, names: Names) -> Files:
-    """Takes a digest of the files' names and contents, so that a touch changes nothing.
+    """Takes a digest of the files' names and contents, so that a new modification time alone doesn't change it.
 
-    They are read only when their sizes or times have changed since the last look.
+    The digest is cached, and the files are read again only if their names, sizes or times have changed.
     """
     stamped = stamp_digest(tree, names)
     memo = user_cache() / "folders" / digest(tree.root, stamped.digest)
@@ -55,7 +55,7 @@ def content_digest(tree: Tree, names: Names) -> Files:
         contents = hashlib.sha256()
         for name in batch:
             contents.update(os.fsencode(name) + b"\0")
-            # The scan names unreadable files.
+            # An unreadable file is skipped here. The scan reports it later.
             with suppress(OSError), open(tree.location(name), "rb", buffering=0) as file:  # noqa: PTH123
                 while block := file.read(BLOCK_BYTES):
                     contents.update(block)

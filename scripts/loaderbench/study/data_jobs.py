@@ -26,7 +26,8 @@ from loaderbench.study.identity import own_code_digest
 from loaderkit.dataset.shrinking import Shrink
 from loaderkit.media.traits import TRAITS
 
-# Changing these options converts nothing again.
+# Loader options that only affect reading. They are left out of a store's digest, so changing one converts nothing
+# again.
 READING_OPTIONS = (
     "shuffle_buffer",
     "prefetch",
@@ -43,8 +44,9 @@ FILE_OVERHEAD_BYTES = 2048  # half a block of the file system
 MANIFEST_BYTES_PER_SAMPLE = 500
 TENSOR_BYTES_PER_PIXEL = 12  # three channels of float32
 SHRUNK_BYTES_PER_SIDE_SQUARED = {"jpeg": 0.5, "ppm": 4.2}
-MOST_GROWTH_OF_STILLS = {"jpeg": 1, "ppm": 15}  # over the originals' bytes
-LIKELY_GROWTH = {"tokens": 0.6, "h264": 1, "jpeg": 5, "ppm": 40}  # of other media, over the originals' bytes
+# The largest size of shrunk images, as a multiple of the originals' size.
+MOST_GROWTH_OF_STILLS = {"jpeg": 1, "ppm": 15}
+LIKELY_GROWTH = {"tokens": 0.6, "h264": 1, "jpeg": 5, "ppm": 40}  # the likely multiple for media other than images
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from loaderkit.media.image.depth import KINDS
 from loaderkit.media.text.texts import TOKENIZER, tokenizer_file
 from loaderkit.media.traits import TRAITS
 
+# The defaults for a dataset's settings, which its layout may override.
 USUAL = {"task": "classification", "size": 224, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 MD5_DIGITS = 32
 LOCATIONS = ("url", "checksum", "annotations_url", "annotations_checksum")
@@ -63,11 +64,16 @@ class Contents:
 
 @dataclass
 class Located:
-    """A dataset of a study. It is cheap to make, as only `classes` and `contents` look at a user's files."""
+    """A dataset of a study, with the place of its files or archives.
+
+    Making one is cheap: the user's files are not listed until `index`, `classes` or `contents` is used.
+    """
 
     source: Source
     archives: dict[str, Archive] = field(default_factory=dict)
-    surveyed: list[Any] | None = None  # the count, the bytes and when, if the caller has just looked
+    # [sample count, bytes, time] from `advise`, which has just listed the files, so that planning needn't list them
+    # again.
+    surveyed: list[Any] | None = None
 
     @property
     def packed(self) -> bool:
@@ -109,7 +115,8 @@ class Located:
     def _contents_of_files(self) -> Contents:
         classes = list(self.index.classes)
         count = self.index.count
-        # Shards are too large to read for this, and so is a bucket.
+        # Reading all shards, or all of a bucket, would take too long. So their digest covers only the files' names,
+        # sizes and times.
         take_digest = content_digest if self.is_loose else stamp_digest
         files = take_digest(self.tree, self.index.files)
         identity = [classes, files.digest]
@@ -124,7 +131,10 @@ class Located:
 
 
 def require_own_layout(tree: Tree, source: Source) -> None:
-    """Raises if `kind: folder` is given for another layout. That has folders of images too, but not as its labels."""
+    """Raises if a dataset with `kind: folder` is really in another layout.
+
+    Other layouts keep images in folders too, but there the folders' names are not the class labels.
+    """
     if source.kind != "folder" or "labels" in source.own:
         return
     if all(reading.likely >= Likely.PROBABLY for reading in reader_of("folder").recognise(tree)):

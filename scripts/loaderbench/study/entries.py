@@ -17,9 +17,11 @@ from loaderbench.study.own_code import constant, defined_names
 from loaderbench.study.paths import missing_path
 from loaderkit.media.traits import TRAITS, USUAL_MEDIUM, about_for
 
-MODES = ("detection", "filter", "ranks", "s3", "png", "raw")  # each is a column of `list`
+# The features that an adapter's ABOUT can list as `unsupported`. Those in MODES are also columns of `loaderbench list`.
+MODES = ("detection", "filter", "ranks", "s3", "png", "raw")
 ALL_MODES = (*MODES, "mjpeg", "images", "cpu")
-MAY_DIFFER = ("rank", "workers", "ranks")  # when a loader resumes
+# What an adapter can declare may change between saving its state and resuming.
+MAY_DIFFER = ("rank", "workers", "ranks")
 LINK_KEYS = {"rtt_ms", "bandwidth_mb_s"}  # of the emulated link to the embedded server
 SHIPPED_STORAGES: dict[str, Json] = {
     "s3": {},
@@ -57,7 +59,7 @@ class Loader:
         return replace(self, about=about, env=with_medium(self.env, medium), options=about.options | self.options)
 
     def set_up(self, to_resume: bool, exported: bool) -> "Loader":
-        """Returns the loader with the options that resuming and an export need, so that those are what is timed."""
+        """Returns the loader with the options that resuming or an export needs, so that it is timed with them."""
         needed: Json = {}
         if to_resume:
             needed |= self.about.resume_options
@@ -147,18 +149,20 @@ def _fault_of_about(keys: Json) -> str | None:
         if difference not in MAY_DIFFER:
             return f"resumes_with_other: {unknown('value', difference, MAY_DIFFER)}"
     further_media = [medium for medium in TRAITS if medium != USUAL_MEDIUM]
-    for medium, changed in keys.get("media", {}).items():
+    for medium, overrides in keys.get("media", {}).items():
         if medium not in further_media:
             return f"media: {unknown('medium', medium, further_media)}"
-        if not (isinstance(changed, dict) and all(isinstance(changed[key], types.get(key, ())) for key in changed)):
+        if not (
+            isinstance(overrides, dict) and all(isinstance(overrides[key], types.get(key, ())) for key in overrides)
+        ):
             return f"media: {medium!r} must be a dictionary of ABOUT's own keys, or {{}}"
     return None
 
 
 def resolve_storage(name: str, entries: dict[str, Json]) -> Storage | None:
-    """Returns what a grid's `storage` stands for, or None for the local disk.
+    """Returns the storage that a name in a grid stands for, or None for the local disk.
 
-    That is also where `source` keeps the stores of loaders that need one.
+    The storage `source` also gives None, because a loader that can't read the user's files directly gets a local store.
     """
     storages = SHIPPED_STORAGES | entries
     if name == "local" or (name == AS_IS and name not in storages):

@@ -24,13 +24,13 @@ from loaderkit.files.s3 import split_url
 from loaderkit.media.traits import TRAITS
 
 MOST_RUNS = 50_000
-RUNS_FOR_AN_INTERVAL = 2  # of a cell that is timed apart
+RUNS_FOR_AN_INTERVAL = 2  # the fewest runs that give an interval to a cell that is timed separately
 BOUNDS = ("seconds", "batches", "epochs")
 
 
 @dataclass(frozen=True)
 class Resolved:
-    """A cell of one experiment, with what its names stand for."""
+    """A cell of one experiment, with its names resolved to the dataset, loader, consumer, storage and transform."""
 
     experiment: str
     cell: Cell
@@ -42,7 +42,7 @@ class Resolved:
     consumer: Consumer
     storage: Storage | None
     transform: TransformRef
-    once_if_interleaved: bool = False  # one run will do if it is interleaved, as such a run has an interval of its own
+    once_if_interleaved: bool = False  # set by `repeats: fewest`: one interleaved run already gives an interval
     as_is: bool = False  # it reads the user's shards or bucket, with no store
     resume: bool = False  # its resuming is audited too
 
@@ -104,7 +104,10 @@ def expand(study: Study, staged: bool = False, as_exported: bool = False) -> lis
 
 
 def _as_is_if_it_can(resolved: Resolved, staged: bool) -> Resolved:
-    """Has the cell read the user's own files, if its loader can and its storage is the kind of place they lie in."""
+    """Returns the cell with `as_is` set if it can read the user's own files, without a converted store.
+
+    Its loader must support their layout, and its storage must be where they are: the local disk, or the same bucket.
+    """
     cell = resolved.cell
     source = resolved.dataset.source
     if cell.shrink != "none" or not can_read(resolved.loader.about.reads, source, resolved.dataset.packed):
@@ -123,7 +126,7 @@ def _repeats(grid: Json) -> int:
 
 
 def _refuse_namesakes(plural: str, parts: Iterable[Consumer | TransformRef]) -> None:
-    """Raises if two of the user's files give the same name, as the tables could not tell them apart."""
+    """Raises if models or transforms from two files have the same name, as the tables could not tell them apart."""
     files: dict[str, str | None] = {}
     for part in parts:
         if files.setdefault(part.name, part.file) != part.file:
@@ -131,7 +134,7 @@ def _refuse_namesakes(plural: str, parts: Iterable[Consumer | TransformRef]) -> 
 
 
 def _full_grids(study: Study) -> dict[tuple[str, str], Json]:
-    """Returns the grids with a value on every axis, by experiment and medium, as some defaults go by the medium."""
+    """Returns the grids with a value on every axis, by experiment and medium, as some defaults depend on the medium."""
     defaults = {axis: [value] for axis, value in DEFAULTS.items()} | {"repeats": study.repeats}
     grids: dict[tuple[str, str], Json] = {}
     for name, typed in study.experiments.items():

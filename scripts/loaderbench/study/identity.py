@@ -41,9 +41,10 @@ def code_digest(*files: Path) -> str:
 
 @cache
 def own_code_digest(file: Path, function: str | None = None) -> str:
-    """Returns a digest of a loader, a transform or a model, or of what one of its functions needs.
+    """Returns a digest of the file of a loader, transform or model, and of the files that it imports.
 
-    The rest of our packages that it imports counts by the method's version instead.
+    With `function`, only the statements of `file` that this function needs are included. Imported files for which
+    `is_method` is true are left out, because the versions in study/method.py cover them.
     """
     imported = (path for path in with_imports(file) - {file} if not is_method(path))
     of_file = digest(essence(needed_by(function, parse(file)))) if function else file_digest(file)
@@ -51,7 +52,7 @@ def own_code_digest(file: Path, function: str | None = None) -> str:
 
 
 def is_method(file: Path) -> bool:
-    """Whether a change to this file counts only by the versions in study/method.py."""
+    """Whether this is our own code but not an adapter or a preset, so that the versions in study/method.py cover it."""
     return is_shipped(file) and not file.is_relative_to(ADAPTERS) and file not in preset_transforms().values()
 
 

@@ -28,7 +28,7 @@ PREPARATION = (
 class Position(NamedTuple):
     """Where a timed job comes in the study."""
 
-    share: float  # of the study that comes before it. Spare runs are past 1.
+    share: float  # the share of the study that comes before the job; above 1 for a spare run
     tie_break: str = ""
 
 
@@ -36,8 +36,8 @@ def set_priorities(plan: Plan) -> None:
     """Puts all preparation first. Then each cell's repeats are spread evenly over the study, and spare runs last."""
     positions = _positions_of_runs(plan)
     for ceilings in plan.ceilings:
-        for earlier, name in enumerate(ceilings.jobs):
-            positions[name] = Position((earlier + _lot(earlier, *ceilings.workload)) / len(ceilings.jobs))
+        for repeat_index, name in enumerate(ceilings.jobs):
+            positions[name] = Position((repeat_index + _lot(repeat_index, *ceilings.workload)) / len(ceilings.jobs))
 
     last_first = sorted(positions, key=positions.__getitem__, reverse=True)
     for priority, name in enumerate(last_first, start=1):
@@ -48,11 +48,14 @@ def set_priorities(plan: Plan) -> None:
 
 
 def _positions_of_runs(plan: Plan) -> dict[str, Position]:
-    """Returns where each run comes, by its id.
+    """Returns the position of each run in the study, by the run's id.
 
-    The loaders of a setting that is not interleaved run one after another, so that they meet the same machine. Any
-    other setting is scattered. In one stretch its reference's windows would all share that stretch's speed, and give
-    a narrow interval around a rate that no other setting could be compared with.
+    A *setting* is a cell without its loader and recipe. If a setting's cells are timed separately, its loaders run one
+    after another, so that the machine's speed changes little between them.
+
+    The cells of an interleaved setting are scattered over the study instead. Run together, they would all time their
+    reference at the speed that the machine had just then. That would give the reference a narrow interval around a rate
+    which could not be compared with any other setting's.
     """
     interleaved = {setting_of(run.cell) for run in plan.jobs_of(MeasureJob) if run.beside}
     positions = {}
@@ -61,14 +64,14 @@ def _positions_of_runs(plan: Plan) -> dict[str, Position]:
         repeats = sum(not run.precision for run in runs)
         setting = setting_of(row.cell)
         for run in runs:
-            lot = _lot(run.repeat, row.cell if setting in interleaved else setting)
-            # One loader's recipes and bounds come next to each other, as they are compared most closely.
-            tie_break = digest(lot, row.cell.loader) + digest(lot, row.cell.recipe, row.bound)
-            positions[run.id] = Position((run.repeat - 1 + lot) / repeats, tie_break)
+            random_offset = _lot(run.repeat, row.cell if setting in interleaved else setting)
+            # Runs of one loader that differ in recipe or bound are kept together, as they are compared most closely.
+            tie_break = digest(random_offset, row.cell.loader) + digest(random_offset, row.cell.recipe, row.bound)
+            positions[run.id] = Position((run.repeat - 1 + random_offset) / repeats, tie_break)
     return positions
 
 
 def _lot(*parts: object) -> float:
-    """Returns a number from 0 to 1 as if at random, but the same in every plan."""
+    """Returns a pseudo-random number from 0 to 1, which depends only on `parts` and so is the same in every plan."""
     drawn = digest(*parts)
     return float(int(drawn, 16) / 16 ** len(drawn))

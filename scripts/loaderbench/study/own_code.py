@@ -8,7 +8,7 @@ from loaderbench.errors import UserError, unknown
 from loaderbench.study.identity import parse
 from loaderbench.study.paths import expanded, missing_path
 
-OWN = re.compile(r"(?P<file>.+\.py) ?: ?(?P<name>\w+)")
+OWN = re.compile(r"(?P<file>.+\.py) ?: ?(?P<name>\w+)")  # matches a user's `file.py:name`
 
 
 def anchored(value: str, folder: Path) -> str:

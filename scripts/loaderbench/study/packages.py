@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from loaderbench.errors import UserError
 
-# What all loaders' envs share, by conda's name and by pip's.
+# The packages whose versions are held the same in all loaders' envs: conda's name, and pip's name.
 HELD = {"pytorch": "torch", "torchvision": "torchvision", "numpy": "numpy", "pillow": "pillow"}
 
 
@@ -29,7 +29,10 @@ def package_name(requirement: str) -> str:
 
 
 def with_packages(env: str, requirements: list[str]) -> str:
-    """Returns the text of an env file that has these too. pip may not replace what all loaders share to fit them in."""
+    """Returns the text of the env file `env` with these pip requirements added.
+
+    The packages in HELD are pinned for pip too, so that pip can't replace them to satisfy the new requirements.
+    """
     content = YAML(typ="safe").load(env)
     conda, pip = split_dependencies(content)
     if {"tokenizers", "transformers"} & set(map(package_name, requirements)):  # the user's choice of version counts

@@ -39,7 +39,11 @@ def _existing(kind: type[Job], folder: Path) -> dict[str, Wildcards]:
 
 
 class Places:
-    """Gives jobs their paths. What was made under other names stays where it is, so a renaming reruns nothing."""
+    """Gives jobs their paths.
+
+    If an output with the same digest exists under other names, the job takes that path. So renaming a dataset or a
+    loader reruns nothing.
+    """
 
     def __init__(self, data_dir: str, results_dir: str) -> None:
         self.data_dir = data_dir
@@ -48,7 +52,7 @@ class Places:
 
     def assign(self, job: Job, digest: str, names: Wildcards) -> None:
         """Sets the job's wildcards, its output and its log."""
-        if not job.pattern:  # there is one such job, and its study places it
+        if not job.pattern:  # a study has only one job of this kind, and the planner sets its paths
             return
         parent = self.data_dir if job.owns_folder else f"{self.results_dir}/records"
         folder = f"{parent}/{job.folder_name}"

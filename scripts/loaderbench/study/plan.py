@@ -44,7 +44,10 @@ AS_IN_A_STUDY_FILE = PlanOptions()
 
 
 def read_settings(config: Json) -> Settings:
-    """Returns Snakemake's `config`, checked and with its defaults. A module gets none of those from Snakemake."""
+    """Returns Snakemake's `config`, checked and with its defaults filled in.
+
+    Snakemake does neither when this workflow is included as a module.
+    """
     config = read_yaml(WORKFLOW / "config" / "config.yaml") | config
     config["study"] = str(config["study"])
     for key in ("only", "rerun"):
@@ -81,7 +84,7 @@ def plan_study(
     command: str,
     options: PlanOptions = AS_IN_A_STUDY_FILE,
 ) -> Plan:
-    """Returns a study's plan. An error in the study is said to be in `origin`, and `command` runs the study again."""
+    """Returns a study's plan. Error messages name `origin` as the study's file, and `command` reruns the study."""
     target = _target(study.device if settings.device == "auto" else settings.device, settings.cluster)
     data_dir = expanded(settings.data_dir or study.data_dir or "resources").absolute()
     results_dir = expanded(settings.results_dir)
@@ -150,7 +153,7 @@ def _target(device: str, cluster: Cluster | None) -> Target:
 def _check_folders(cells: list[Resolved], *written: Path) -> None:
     """Raises if the pipeline can't write to one of these folders, or would write into a user's dataset."""
     sources = [resolved.dataset.source for resolved in cells]
-    # COCO's annotations name each of its images, so nothing that lies beside them can be taken for one.
+    # COCO is exempt: its annotations list its images, so files written into its folder can't be mistaken for samples.
     read_whole = {source.path for source in sources if source.is_whole_folder and source.kind != "coco"}
     for folder in written:
         if set("{}?#") & set(str(folder)):  # Snakemake takes braces for wildcards, and libraries the rest for URLs
@@ -173,10 +176,11 @@ def _hold_stores(plan: Plan) -> None:
 
 
 def _add_reporting(plan: Plan, builder: JobBuilder) -> None:
-    """Adds the jobs for the tables, the traces, the figures and the page. Each is named by the one before it."""
+    """Adds the jobs for the tables, the traces, the figures and the page. Each job's digest includes the last one's."""
     env = builder.environment(ENVS / "report.yaml")
     needs: list[Job] = [job for job in plan.jobs.values() if job.wanted and (job.timed or isinstance(job, CellJob))]
-    # Nothing tells Snakemake when a record that isn't wanted appears, so such tables are made every time.
+    # If only some jobs are wanted, the tables also show the other jobs' records, which are not Snakemake inputs. The
+    # current time then goes into the digest, so that the tables are made again every time.
     moment = 0 if all(job.wanted for job in plan.jobs.values()) else time.time()
     identity: object = [plan.rows, plan.ceilings, env.digest, plan.study, moment]
     for kind in (AggregateJob, TraceJob, PlotJob, PageJob):

@@ -1,4 +1,4 @@
-"""Which cell each cell is held against, and whether the two can take turns."""
+"""Choosing each cell's reference, and deciding whether the cell can be interleaved with it."""
 
 from collections import Counter
 from dataclasses import replace
@@ -39,10 +39,12 @@ def references(cells: list[Resolved], study: Study) -> list[Resolved]:
 def can_take_turns(resolved: Resolved, study: Study, device: str) -> bool:
     """Whether the cell can be interleaved with its reference, each frozen while the other runs.
 
-    A freeze stops no network, disk, GPU or other node. And a real model on the CPU hides every loader.
+    Freezing a process doesn't pause the network, a disk, a GPU or another node, so the cell must use none of them. A
+    real model on the CPU is excluded too, as it is so slow that it hides the differences between loaders.
     """
     cell = resolved.cell
-    # Beside a user's bucket even a local store can't, as its reference may read from there.
+    # If the dataset is in a user's bucket, even a cell with a local store is excluded, because its reference may read
+    # from the bucket. Only `storage: local` rules that out.
     may_read_bucket = resolved.storage or (resolved.dataset.source.remote and cell.storage != "local")
     reads_from_memory = not may_read_bucket and cell.cache == "warm"
     uses_only_this_cpu = cell.nodes == 1 and device == "cpu" and not resolved.consumer.real
@@ -50,15 +52,16 @@ def can_take_turns(resolved: Resolved, study: Study, device: str) -> bool:
 
 
 def with_settled_repeats(cells: list[Resolved], study: Study, device: str) -> list[Resolved]:
-    """Returns the cells with the number of repeats that each gets.
+    """Returns the cells with their final number of repeats.
 
-    `fewest` is one run for a cell that is interleaved. Experiments that share a cell's runs all get all of them.
+    `repeats: fewest` means one run for a cell that is interleaved. If several experiments share a cell's runs, each
+    gets the largest number of repeats that any of them asks for.
     """
-    held_against = references(cells, study)
-    group_sizes = Counter(map(id, held_against))
+    cell_references = references(cells, study)
+    group_sizes = Counter(map(id, cell_references))
     keys = []
     most_repeats = Counter[object]()
-    for resolved, reference in zip(cells, held_against, strict=True):
+    for resolved, reference in zip(cells, cell_references, strict=True):
         is_interleaved = can_take_turns(resolved, study, device) and group_sizes[id(reference)] > 1
         beside = reference.cell if is_interleaved and resolved is not reference else None
         key = (resolved.cell, resolved.bound, resolved.target_accuracy, beside)

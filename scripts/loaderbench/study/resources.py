@@ -37,7 +37,7 @@ RESOURCE_NAMES = (
 CONVERTING_CPUS = 8
 SERVER_CPUS = 2  # for the embedded server and its link
 
-BASE_MB = 2000  # of a job that prepares or reports; twice that if it may import torch or matplotlib
+BASE_MB = 2000  # for a job that prepares data; other jobs that run no loader get twice this, for torch or matplotlib
 RANK_MB = 1500
 PROCESS_MB = 500  # of each worker
 CEILING_MB_PER_CPU = 200
@@ -50,19 +50,19 @@ BASE_S = 600
 SLOW_SAMPLES_PER_S = 100  # time limits are met by loaders as slow as this
 SLOW_BYTES_PER_S = 10e6
 STAGING_BYTES_PER_S = 50e6
-OWN_BUCKET_RTT_MS = 50
+OWN_BUCKET_RTT_MS = 50  # the round-trip time that is assumed for a user's own bucket
 WARM_UP_S_PER_WORKER = 100  # a slow model takes long to get through each worker's shuffle buffer
-TIMING_MARGIN = 3  # over a run's `seconds`
+TIMING_MARGIN = 3  # a run is allowed this many times its `seconds`
 # How many passes over the dataset to allow for.
 AUDIT_PASSES = 3
-SHRINK_PASSES = 10  # its sizes are the copy's, and the originals may be huge
+SHRINK_PASSES = 10  # the job's sizes are those of the shrunk copy, and the originals may be far larger
 RESUME_PASSES = 16
 
 
 def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, object]:
     """Returns a value for each of RESOURCE_NAMES, or None. Memory and time double with every retry."""
     growth = 2 ** (attempt - 1)
-    on_hardware = isinstance(job, MachineJob)
+    needs_study_hardware = isinstance(job, MachineJob)
     return {
         "mem_mb": min(math.ceil(_memory_mb(job)) * growth, cluster.max_memory_mb or math.inf),
         "runtime": min(math.ceil(_seconds(job) / 60) * growth, cluster.max_minutes or math.inf),
@@ -70,8 +70,8 @@ def cluster_resources(job: Job, cluster: Cluster, attempt: int) -> dict[str, obj
         "nodes": job.nodes,
         "tasks": job.nodes,  # not one per GPU: torchrun starts the ranks
         "mpi": "srun" if job.nodes > 1 else None,  # the executor then leaves srun to the job
-        "constraint": cluster.constraint if on_hardware else None,
-        "slurm_partition": cluster.partition if on_hardware else cluster.cpu_partition or cluster.partition,
+        "constraint": cluster.constraint if needs_study_hardware else None,
+        "slurm_partition": cluster.partition if needs_study_hardware else cluster.cpu_partition or cluster.partition,
         "slurm_account": None if cluster.account is None else str(cluster.account),
         "slurm_extra": shlex.join(_sbatch_flags(job, cluster)) or None,
     }
@@ -87,7 +87,8 @@ def _sbatch_flags(job: Job, cluster: Cluster) -> list[str]:
     if cluster.exclusive and job.timed:
         flags.append("--exclusive")
     if isinstance(job, MachineJob) and job.device == "cuda":
-        # The executor's own `gpu` refuses a type with a hyphen, and counts them over all nodes.
+        # The SLURM executor's `gpu` resource is not used: it refuses a GPU type with a hyphen, and counts the GPUs over
+        # all nodes.
         gpus = job.cell.ranks_per_node if isinstance(job, CellJob) else 1
         flags.append(f"--gpus-per-node={cluster.gpu_type}:{gpus}" if cluster.gpu_type else f"--gpus-per-node={gpus}")
     return flags
@@ -124,7 +125,7 @@ def _memory_mb(job: Job) -> float:
     if isinstance(job, MeasureJob) and job.consumer.real:
         rank_mb += MODEL_MB
     ranks = job.cell.ranks_per_node
-    if isinstance(job, ResumeJob):  # it may go on with a second rank
+    if isinstance(job, ResumeJob):  # the audit may resume the loader with two ranks
         ranks = max(ranks, 2)
     return (ranks * rank_mb + page_cache_mb) * _loaders_in(job)
 

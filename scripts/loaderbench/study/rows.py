@@ -36,8 +36,8 @@ def add_rows(plan: Plan, cells: list[Resolved], builder: JobBuilder) -> None:
 
     data = DataJobs(builder)
     planned = _add_cells(runnable, rows, builder, data)
-    with_unlike_code = {(one.consumer, one.transform, one.cell.dataset): one for one in runnable}
-    for resolved in with_unlike_code.values():
+    by_users_code = {(one.consumer, one.transform, one.cell.dataset): one for one in runnable}
+    for resolved in by_users_code.values():
         add_weights(builder, resolved)
     plan.ceilings = _add_all_ceilings(planned, builder, data)
     if builder.options.measures_losses:
@@ -45,15 +45,18 @@ def add_rows(plan: Plan, cells: list[Resolved], builder: JobBuilder) -> None:
 
 
 def _add_cells(cells: list[Resolved], rows: list[Row], builder: JobBuilder, data: DataJobs) -> list[Planned]:
-    """Adds each cell's jobs, and names them in its row. The references go first, as other runs are named by theirs."""
-    held_against = references(cells, builder.study)
+    """Adds each cell's jobs, and puts their ids in its row.
+
+    The references are added first, because an interleaved run's digest includes that of its reference's run.
+    """
+    cell_references = references(cells, builder.study)
     jobs_of_references: dict[int, CellJobs] = {}
-    for reference in held_against:
+    for reference in cell_references:
         if id(reference) not in jobs_of_references:
             jobs_of_references[id(reference)] = add_cell(builder, reference, data.prepare(reference), beside=None)
 
     planned = []
-    for resolved, row, reference in zip(cells, rows, held_against, strict=True):
+    for resolved, row, reference in zip(cells, rows, cell_references, strict=True):
         jobs = jobs_of_references[id(reference)]
         beside = jobs.runs[0] if can_take_turns(resolved, builder.study, builder.target.device) else None
         if resolved is not reference:
@@ -79,7 +82,8 @@ def _add_all_ceilings(cells: list[Planned], builder: JobBuilder, data: DataJobs)
 
     ceilings = []
     for (dataset, transform, shrink), group in by_workload.items():
-        # Drift cancels only for the cells of one reference, so it is that of the cells which can come nearest.
+        # A ceiling can be interleaved with only one reference, and the machine's drift cancels only for that
+        # reference's cells. So take the reference of the cell that is likely to come nearest to the ceiling.
         interleaved = [planned for planned in group if planned.beside]
         nearest = min(interleaved, key=_distance_from_ceiling, default=None)
         alike = [planned.resolved for planned in group]
@@ -89,7 +93,7 @@ def _add_all_ceilings(cells: list[Planned], builder: JobBuilder, data: DataJobs)
 
 
 def _distance_from_ceiling(planned: Planned) -> tuple[bool, int]:
-    """A cell that runs flat out on the most cores comes nearest."""
+    """Returns a sort key that puts first the cell likeliest to reach the ceiling: no consumer, and the most cores."""
     cell = planned.resolved.cell
     return cell.consumer != "none", -cell.cpus
 
@@ -103,7 +107,10 @@ def _add_losses(cells: list[Resolved], builder: JobBuilder, data: DataJobs) -> N
 
 
 def _with_one_node_twins(cells: list[Resolved], builder: JobBuilder) -> list[Resolved]:
-    """Adds a cell on one node for each cell on several, with as many ranks a node. Its efficiency is against that."""
+    """Returns the cells, plus a one-node cell with the same ranks per node for each cell on several nodes.
+
+    The scaling efficiency of the cell on several nodes is measured against that one-node cell.
+    """
     present = {(resolved.cell, resolved.experiment) for resolved in cells}
     twins = {}
     for resolved in cells:

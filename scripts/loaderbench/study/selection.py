@@ -42,13 +42,13 @@ def _parse(condition: str, spellings: list[dict[str, str]], flag: str) -> tuple[
         raise UserError(f"{flag} {condition}: give KEY=VALUES, such as loader=ffcv,dali")
     if key not in KEYS:
         raise UserError(f"{flag}: {unknown('key', key, KEYS)}")
-    present = dict.fromkeys(spelling[key] for spelling in spellings)
-    if typed in present:  # a value may have a comma in it
+    known_values = dict.fromkeys(spelling[key] for spelling in spellings)
+    if typed in known_values:  # a value may have a comma in it
         return key, [typed]
     values = [value.strip() for value in typed.strip("[],").split(",")]
     for value in values:
-        if value not in present:
-            raise UserError(f"{flag}: {unknown(key, value, present)}")
+        if value not in known_values:
+            raise UserError(f"{flag}: {unknown(key, value, known_values)}")
     return key, values
 
 
@@ -69,7 +69,7 @@ def jobs_of_rows(plan: Plan, rows: list[Row]) -> list[Job]:
 def want_only(plan: Plan, jobs: Iterable[Job]) -> None:
     """Marks these jobs as wanted, with all that they need, and the plan's other jobs as not wanted."""
     for job in plan.jobs.values():
-        job.wanted = isinstance(job, WeightsJob)  # which only `fetch` runs
+        job.wanted = isinstance(job, WeightsJob)  # these stay wanted, as only `fetch` runs them
     pending = list(jobs)
     while pending:
         job = pending.pop()
@@ -79,7 +79,7 @@ def want_only(plan: Plan, jobs: Iterable[Job]) -> None:
 
 
 def jobs_to_rerun(plan: Plan, rows: list[Row]) -> list[str]:
-    """Returns the ids of these rows' runs and audits of resuming, and of the audits that they didn't pass."""
+    """Returns the ids of the jobs that --rerun repeats: these rows' runs, audits of resuming, and failed audits."""
     names = []
     for row in rows:
         if row.unsupported:

@@ -62,7 +62,10 @@ def _as_study(content: Json, origin: str) -> Study:
 
 
 def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Json:
-    """Returns the file's content on top of that of the study which it extends. `children` extend this one."""
+    """Returns the file's content, merged over that of the study which it extends.
+
+    `children` are the files that extend this one, directly or not. They are passed on to detect a cycle.
+    """
     content = read_yaml(path)
     if not isinstance(content, dict):
         raise UserError(f"{path}: a study is a mapping with `datasets` and `experiments`")
@@ -79,7 +82,10 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Json:
 
 
 def _checked(content: Json, folder: Path, origin: str) -> Json:
-    """Checks the content against the schema. Returns it with lone values as lists, and paths from `folder` absolute."""
+    """Checks the content against the schema, and returns it.
+
+    Single values become lists where a list is expected, and paths that are relative to `folder` become absolute.
+    """
     _make_lists(content)
     check(content, "study", origin)
     _anchor_paths(content, folder)
@@ -106,7 +112,8 @@ def _anchor_paths(content: Json, folder: Path) -> None:
     def anchor(entry: Json, key: str) -> None:
         if key in entry and "://" not in entry[key]:
             path = folder / expanded(entry[key])
-            # A table or a shard may be a link into some cache, and the others lie beside the link.
+            # A table or a shard may be a symlink into a cache, while the dataset's other files lie beside the symlink.
+            # So such a path is not resolved.
             keeps_links = key == "path" and not path.is_dir()
             entry[key] = str(path.absolute() if keeps_links else path.resolve())
 

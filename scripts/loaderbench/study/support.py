@@ -70,7 +70,7 @@ def _too_large_for_machine(resolved: Resolved, target: Target) -> Finding | None
 
 
 def _lacks_packages(resolved: Resolved, builder: JobBuilder) -> Finding | None:
-    """Only the active environment can lack any, as a conda env is made to order."""
+    """Returns a finding if the active environment lacks a package that the cell needs. A conda env never does."""
     about = resolved.loader.about
     packages = ["torch", *about.packages]
     if resolved.storage:

@@ -4,7 +4,10 @@ import ast
 
 
 def needed_by(function: str, module: ast.Module) -> list[ast.stmt]:
-    """Returns the module's statements, less the plain definitions that `function` and the rest don't lead to."""
+    """Returns the module's statements that can affect `function`.
+
+    A statement is left out only if it merely defines a name which neither `function` nor another kept statement uses.
+    """
     names = {function}
     kept = set[ast.stmt]()
     while added := [node for node in module.body if node not in kept and _may_matter(node, names)]:

@@ -12,14 +12,17 @@ from loaderkit.media.traits import TRAITS, USUAL_MEDIUM
 
 
 def resolve_transform(name: str, task: str, medium: str = USUAL_MEDIUM) -> TransformRef:
-    """Returns what a grid's `transform` stands for. `task` is the dataset's, which a user's own is taken to be for."""
+    """Returns the transform that a name in a grid stands for.
+
+    `task` is the dataset's task. A user's own transform is assumed to be for that task.
+    """
     traits = TRAITS[medium]
     if not traits.has_other_transforms and name != traits.transform:
         raise UserError(f"the one transform for {medium} is `{traits.transform}`, so leave {name!r} out")
-    users = OWN.fullmatch(name)
-    if users:
-        file = Path(users["file"])
-        attribute = users["name"]
+    users_transform = OWN.fullmatch(name)
+    if users_transform:
+        file = Path(users_transform["file"])
+        attribute = users_transform["name"]
         require_name(file, attribute, "name")
         return TransformRef(f"{file.name}:{attribute}", str(file), attribute, code=own_code_digest(file))
     if name.endswith(".py"):
@@ -32,9 +35,9 @@ def _preset(name: str, task: str, medium: str) -> TransformRef:
     if name not in presets:
         raise UserError(f"{unknown('transform', name, sorted(presets))} Your own is given as file.py:name")
     file = presets[name]
-    its_medium = constant(file, "MEDIUM") or USUAL_MEDIUM
-    if its_medium != medium:
-        raise UserError(f"the transform {name!r} is for {its_medium}, and not for {TRAITS[medium].plural}")
+    preset_medium = constant(file, "MEDIUM") or USUAL_MEDIUM
+    if preset_medium != medium:
+        raise UserError(f"the transform {name!r} is for {preset_medium}, and not for {TRAITS[medium].plural}")
     tasks = cast(tuple[str], constant(file, "TASKS"))
     if task not in tasks:
         raise UserError(f"the transform {name!r} is for {' and '.join(tasks)}; for {task}, use `paper` or your own")

@@ -20,7 +20,7 @@ LONGEST_MESSAGE = 300
 def check(document: Json, definition: str, source: str) -> None:
     """Raises the first way in which the document breaks a definition of config/schema.yaml."""
     validator = Draft202012Validator({**_schema(), "$ref": f"#/$defs/{definition}"})
-    # A misspelt key is the likelier cause of a missing one, so it is told first.
+    # A required key is usually missing because it was misspelt, so errors about missing keys are sorted last.
     errors = sorted(validator.iter_errors(document), key=lambda error: error.validator == "required")
     if errors:
         key = ".".join(part for part in errors[0].absolute_path if isinstance(part, str))

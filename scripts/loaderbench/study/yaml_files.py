@@ -14,7 +14,7 @@ from loaderbench.schema.serial import Json
 
 LARGEST_FILE_BYTES = 1_000_000
 MOST_VALUES = 1_000_000
-# The keys whose values name something in a user's data.
+# By section, the keys whose values are names in a user's data, such as a class or a column. They are read as text.
 NAMES = {"experiments": ("filter",), "datasets": ("split", "images", "image_column", "label_column")}
 
 
@@ -42,7 +42,7 @@ def _as_typed(node: Node) -> Node:
 
 
 class Constructor(SafeConstructor):
-    """Reads YAML safely, keeps names as they were typed, and refuses a file that its aliases would blow up."""
+    """Reads YAML safely, keeps names as text, and refuses a file whose aliases expand to too many values."""
 
     def construct_document(self, node: Node) -> Any:
         @cache
@@ -51,7 +51,7 @@ class Constructor(SafeConstructor):
                 return 1 + sum(size(key) + size(value) for key, value in node.value)
             return 1 + sum(map(size, node.value if isinstance(node, SequenceNode) else ()))
 
-        if size(node) > MOST_VALUES:  # before merge keys copy them all
+        if size(node) > MOST_VALUES:  # checked first, as constructing the document makes merge keys copy the values
             raise ConstructorError(None, None, "its aliases expand to more than a million values", node.start_mark)
         for section, entries in _pairs(node):
             if isinstance(section.value, str) and section.value in NAMES:

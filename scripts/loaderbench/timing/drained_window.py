@@ -18,14 +18,14 @@ from loaderbench.timing.window import (
     Window,
 )
 
-UNDISTURBED_STEPS = 10  # come before the drain, as the run's early rate is taken from them
-SURELY_EMPTY_S = 0.5  # so much waiting in a drain is more than hiccups add up to
-LONGEST_DRAIN = 4  # times what the loader can hold; this ends the drain of a loader that is always ready
+UNDISTURBED_STEPS = 10  # ordinary steps before the drain, from which the run's early rate is taken
+SURELY_EMPTY_S = 0.5  # this much waiting in a drain can't be scheduling noise, so the queue is empty
+LONGEST_DRAIN = 4  # a drain ends after this many times the loader's capacity, even if it never waited
 
 
 @dataclass
 class Drain:
-    """Is told of every batch that is taken without a step, and says when nothing that was queued earlier is left."""
+    """Counts the batches that are taken without a step, and sets `done` once nothing queued earlier is left."""
 
     capacity: int  # the samples that the loader can hold
     pickup_s: float  # what it costs to take a batch that is ready
@@ -94,12 +94,14 @@ class DrainedWindow(Window):
         at_epoch_start = self._at_epoch_start
         self._at_epoch_start = False
         if at_epoch_start and self.steps == self._epochs_done + 1:
-            self._pickup_s = 0  # an epoch has only one batch, so no batch has ever been seen to be ready
+            # With one batch per epoch, every wait so far included starting an epoch, so none shows the cost of taking a
+            # ready batch.
+            self._pickup_s = 0
         if not self._drain:
             self._start_drain_if_warm()
             return
 
-        if self.opened:  # the time that opening the window took, to read the counters, is no wait
+        if self.opened:  # reading the counters when the window opened took time, which is not a wait
             waited -= max(self.opened.time - (now - gap), 0)
         is_wait = self._is_wait(waited) and waited > self._opening_wait / 2
         if is_wait:
@@ -160,7 +162,8 @@ class DrainedWindow(Window):
     def _opened_too_early(self, opened: Mark, waited: float) -> bool:
         """Returns whether the window should open again at this step."""
         if self.steps - self._drained_at_step <= self._round_steps and not self._restarts_workers:
-            # The drain has put the consumer ahead of some workers. It waits for those once, however fast they are.
+            # The drain has put the consumer ahead of some workers. It must wait for each of those once, however fast
+            # they are, and that waiting doesn't belong in the window.
             return self._waiting_s > WAITING_SHARE * self._step_s
         # A much longer wait soon after the opening is where a burst begins, so the window opened inside one.
         is_soon = self.samples - opened.samples <= self.read_ahead
@@ -188,10 +191,12 @@ class DrainedWindow(Window):
             self._last_too_short_step = self.steps
             return False
 
-        # Workers may be spread unevenly over a round, so it is best to have the same worker at both ends.
+        # Workers may deliver at uneven intervals within a round, so the window should span whole rounds, unless the
+        # waiting in one round is too little to matter.
         whole_rounds = steps % self._round_steps == 0
         ends_alike = whole_rounds or _is_negligible(self._waiting_s * self._round_steps / steps, length)
-        # A loader that is too slow makes the consumer wait within one burst, however large that is.
+        # A loader that is too slow makes the consumer wait at least once per burst. So the loader has kept up only once
+        # the largest possible burst has passed without a wait.
         round_samples = self._round_steps * samples / steps
         largest_burst = min(self.read_ahead, max(self.epoch_samples, round_samples))
         if self._epochs_done:

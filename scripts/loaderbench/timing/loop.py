@@ -24,7 +24,7 @@ from loaderbench.timing.window import Mark, Window
 from loaderbench.toolkit.api import Batch, Feed, Request
 from loaderkit.dataset.manifest import Dataset
 
-LONG_EPOCH_S = 20  # beside an epoch of this length, the cost of starting one doesn't matter
+LONG_EPOCH_S = 20  # in an epoch this long or longer, the cost of starting it is negligible
 STAMP_DIGITS = 6  # times are recorded to the microsecond
 CACHED_STEP_S = 1  # the least time for which a model is timed on a cached batch
 
@@ -91,7 +91,7 @@ def time_run(
 
 
 class Loop:
-    """One rank's pass over the batches, and what it notes of them. Rank 0 leads: only it tells the window."""
+    """One rank's pass over the batches, and the times it records. Only rank 0, the *leader*, updates the window."""
 
     first_batch: Batch
     last_memory: tuple[float, float]  # the time at which the run ended, and the MB that all its processes then held
@@ -106,7 +106,7 @@ class Loop:
         self.arrived: list[float] = []
         self.consumed: list[float] = []
         self.units: list[int] = []
-        self.held_s: list[float] = []  # how long the batch, once there, waited for the other ranks
+        self.held_s: list[float] = []  # how long this rank, once it had its batch, waited for the other ranks
         self.skipped: list[int] = []  # the batches that got no step, by their number
         self.epoch_ends: list[float] = []
         self._is_leader = self.ranks.rank == 0
@@ -200,9 +200,10 @@ class Loop:
         return total_units, ranks_with_batch, stop, draining
 
     def _awaits_epoch_start(self, steps_in_epoch: int) -> bool:
-        """Returns whether the run must go on after its window, to see an epoch start.
+        """Returns whether the run must go on after its window has closed, to time the start of a second epoch.
 
-        A run on a sample needs that to predict the whole dataset's epoch, unless the start is too far off to matter.
+        A run on a sample needs that time to predict an epoch of the whole dataset, unless its own epochs are so long
+        that their start doesn't matter.
         """
         job = self.job
         if not (job.whole_samples and job.bound.seconds) or self.window.whole_epochs:
@@ -235,7 +236,8 @@ def _window_for(
     """Returns a window that drains the loader's queue first, where the job allows and needs that."""
     read_ahead_units = round(read_ahead * dataset.units_per_sample)
     settings = (job.bound, job.warm_up_s, epoch_units, read_ahead_units, start, meter.read)
-    may_skip_steps = job.bound.seconds and not job.target_accuracy  # any other run promises every step
+    # A run bound by batches, epochs or accuracy must step on every batch.
+    may_skip_steps = job.bound.seconds and not job.target_accuracy
     queue_builds_up = read_ahead_units and job.consumer.module != "none"
     if may_skip_steps and queue_builds_up:
         return DrainedWindow(*settings, workers=job.cell.workers, uneven=bool(dataset.units))

@@ -21,7 +21,8 @@ from loaderbench.timing.window import BURST_GAP
 # An accelerator counts as busy if it works for this share of the time, as in MLPerf Storage.
 ACCELERATOR_BUSY_SHARE = 0.9
 LONGEST_END_SHARE = 0.25  # at most this share of an epoch counts as its end
-# If an epoch's start and end beat the steady rate by more than this share of its time, its middle was filling a buffer.
+# If an epoch's start and end together save more than this share of the epoch's time, compared with the steady rate, the
+# loader was filling a buffer in the middle, and the steady rate is too low.
 MOST_SAVED_SHARE = 0.03
 FEWEST_MIDDLE_BURSTS = 4  # a steady rate needs at least this many
 UNEVEN_EPOCH_SLACK = 0.05  # the share of an epoch of text or audio that packing may drop and ranks may pad
@@ -97,8 +98,8 @@ class Pace:
         start_s = self._extra_s("start", steady_rate)
         end_s = self._extra_s("end", steady_rate)
         epoch_s = self.epoch_samples / steady_rate
-        # A loader that reads further ahead than the end is long may be emptying its buffers in the middle too, which
-        # inflates the steady rate. That takes a start that was long enough to fill the buffers.
+        # If the read-ahead is longer than the epoch's end, the loader may be emptying its buffers in the middle too,
+        # which inflates the steady rate. That can happen only if the start was long enough to fill the buffers.
         emptied_in_middle = read_ahead > _end_samples(self.result) and start_s > LONGEST_END_SHARE * epoch_s
         filled_in_middle = start_s + end_s < -MOST_SAVED_SHARE * epoch_s
         if emptied_in_middle or filled_in_middle:
@@ -123,9 +124,10 @@ class Pace:
         return self._predicted_rate(whole_samples) is not None
 
     def headroom(self, whole_samples: int | None) -> float:
-        """Returns how many times faster than `rate` the loader may be on the whole dataset.
+        """Returns how many times faster than `rate` the loader might be on the whole dataset.
 
-        A sample's short epochs pay for their start more often. The headroom is 1 if `rate` allows for that already.
+        A run on a sample has short epochs, so it pays the cost of starting an epoch more often. The result is 1 if
+        `rate` already corrects for that.
         """
         if not whole_samples or whole_samples <= self.epoch_samples:
             return 1

@@ -67,7 +67,7 @@ def _residency(descriptor: int) -> bytes:
         return b""
     flags = ctypes.create_string_buffer(math.ceil(size / mmap.PAGESIZE))
     with mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY) as mapping:
-        # The pointer gets no name, as the mapping can't be closed while one exists.
+        # The ctypes pointer is not kept in a variable, as the mapping can't be closed while a pointer into it exists.
         if _libc.mincore(ctypes.byref(ctypes.c_char.from_buffer(mapping)), ctypes.c_size_t(size), flags):
             raise OSError(ctypes.get_errno(), "cannot tell which pages are cached")
     return flags.raw

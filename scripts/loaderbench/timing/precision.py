@@ -34,7 +34,7 @@ def next_run_length(earlier: Sequence[Record[RunResult]], seconds: float, precis
 def separate_runs_suffice(rates: Sequence[float], precision: float) -> bool:
     """Returns whether these repeats, which were timed separately, reach the precision.
 
-    A ratio has the reference's error too, so the cell may have only half of the variance.
+    The variance of a ratio is the cell's plus the reference's, so the cell may use only half of what is allowed.
     """
     return 2 * shortfall(estimate_mean(rates), precision) <= 1
 

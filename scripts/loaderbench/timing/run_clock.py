@@ -94,9 +94,9 @@ def may_stop(warm: bool, enough: bool) -> bool:
 
 
 def hold(seconds: float) -> None:
-    """Lets this much of the run's own time pass.
+    """Sleeps for this long on the run's own clock.
 
-    It waits on an event, as waiting.py would take a plain sleep for one of the loader's.
+    It waits on an event and doesn't call time.sleep, which waiting.py would mistake for a wait of the loader's.
     """
     until = now() + seconds
     never_set = threading.Event()

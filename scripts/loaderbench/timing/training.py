@@ -21,8 +21,8 @@ BYTE_VALUES = 256
 class Trainer:
     """Does the forward pass, the backward pass and the optimiser's step, in mixed precision on CUDA.
 
-    A call returns the loss without waiting for the GPU. The paper's step differs: it has fp16 and an unfused optimiser,
-    which makes it wait every time.
+    A call returns the loss without waiting for the GPU. With `paper_step` it uses fp16 and an unfused optimiser, as the
+    paper did, and then every step waits for the GPU.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Trainer:
         return loss
 
     def rehearse(self, batch: Batch) -> None:
-        """Has the kernels for such a batch compiled and chosen, and learns nothing from it."""
+        """Has the kernels for this size of batch compiled and tuned, and leaves the model's weights as they were."""
         state = copy.deepcopy(self.model.state_dict())
         self._forward_and_backward(batch)
         self._optimiser.zero_grad()

@@ -150,7 +150,8 @@ class Pair:
         began = side.now()
         side.thaw()
         time.sleep(TURN_S)
-        self._wait_until(sampler.is_computing)  # a sleep would go on during the freeze, and cost the run nothing
+        # Don't freeze a run while it sleeps: the sleep would pass during the freeze, and cost the run no time.
+        self._wait_until(sampler.is_computing)
         self._freeze(side)
         side.turns.append((began, side.now()))
 

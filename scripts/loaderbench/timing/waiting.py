@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-MOST_IDLE = 0.25  # the share of samples in which no thread may be running
-MOST_ASLEEP = 0.15  # the share of samples in which threads may be asleep, weighted by their CPU time
-BUSIEST_THREADS = 4  # so many are looked at first
+MOST_IDLE = 0.25  # a loader "waits often" if no thread is running in more than this share of the samples
+MOST_ASLEEP = 0.15  # or if its threads, weighted by their CPU time, are asleep in more than this share
+BUSIEST_THREADS = 4  # `is_computing` checks this many of the busiest threads before it lists them all
 # Places in /proc/PID/stat, counted from the field after the name.
 STATE_FIELD = 0
 USER_TICKS_FIELD = 11

@@ -35,7 +35,7 @@ class Mark(NamedTuple):
 
 @dataclass
 class Window:
-    """Is told of every step, and decides on the window's two ends and on when the run is over."""
+    """Is told of every step, and decides where the window opens and closes, and when the run is over."""
 
     bound: Bound
     warm_up_s: float
@@ -126,7 +126,8 @@ class Window:
         if not self._has_waited and self.steps > WARM_UP_STEPS and self._keeps_waiting:
             self._has_waited = True
             if self.bound.seconds and not self._near_epoch_end:
-                # Until now the consumer lived on what was queued, so a window that is open began too early.
+                # Until now the consumer was taking batches that had been queued earlier, so an open window began too
+                # early.
                 self.opened = None
                 self._longest_gap = 0.0
         if self.opened is not None:
@@ -174,7 +175,7 @@ class Window:
 
     @property
     def _near_epoch_end(self) -> bool:
-        """Whether the loader has got to where it has nothing new to prepare for the first epoch."""
+        """Whether the rest of the first epoch fits in the loader's read-ahead. It stays true in all later epochs."""
         return self.samples + self.read_ahead >= self.epoch_samples
 
     @property

@@ -1,4 +1,4 @@
-"""Reading the plain format, from a disk or through s3torchconnector."""
+"""Reading a store of loose files, from a disk or through s3torchconnector."""
 
 from loaderkit.dataset.loose_files import FileDataset, Selection, list_files
 

@@ -55,7 +55,7 @@ def claim(parent: Path, folders: Iterable[str], study: str, on_cluster: bool) ->
 
 @contextmanager
 def no_new_claims(parent: Path) -> Iterator[None]:
-    """A study that starts within the block waits for its end, and then sees what is left."""
+    """Locks `parent` for the block. A study that starts meanwhile waits for the block's end to make its claim."""
     with ExitStack() as stack:
         with suppress(OSError):  # the folder may be missing, and not every file system has locks
             descriptor = os.open(parent, os.O_RDONLY)
@@ -65,7 +65,7 @@ def no_new_claims(parent: Path) -> Iterator[None]:
 
 
 def claimed(parent: Path) -> dict[Path, str]:
-    """Returns each folder under `parent` that a study is using, with who that is. It deletes claims that have ended."""
+    """Returns each folder under `parent` that is in use, with a description of its user. Stale claims are deleted."""
     users = {}
     for file in parent.glob(f"{PREFIX}*.json"):
         with suppress(FileNotFoundError):  # its study has just ended
@@ -107,7 +107,10 @@ def _is_held(file: Path, content: Claim) -> bool:
 
 
 def _folders_of_cluster_jobs() -> set[str] | None:
-    """Returns the working folders of all jobs that are queued or running, which outlive a Snakemake that was killed."""
+    """Returns the working folders of all queued or running SLURM jobs, or None if squeue fails.
+
+    Such jobs go on after their Snakemake has been killed.
+    """
     command = ["squeue", "--all", "--noheader", "--format=%Z"]
     try:
         answer = subprocess.run(command, capture_output=True, check=True, timeout=SQUEUE_TIMEOUT_S)

@@ -1,6 +1,6 @@
-"""Remembering what conda answers to the two questions that Snakemake asks it at every start.
+"""Caching the output of the two conda commands that Snakemake runs at every start.
 
-They take nearly half of that start, which counts for a program that starts Snakemake many times in a row.
+They take nearly half of Snakemake's start-up time, which matters to a program that starts it many times in a row.
 """
 
 import os

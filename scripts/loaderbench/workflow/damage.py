@@ -16,7 +16,8 @@ MOST_LINES = 10
 def set_aside_cut_off_records(plan: Plan) -> list[str]:
     """Sets aside each record that isn't whole JSON, and returns a line for each."""
     tables = Path(plan.report_job("aggregate").output)
-    tabled_ns = tables.stat().st_mtime_ns if tables.exists() else 0  # every record was read whole at that time
+    # The tables were made from whole records, so only records changed since then need checking.
+    tabled_ns = tables.stat().st_mtime_ns if tables.exists() else 0
     lines = []
     for job in plan.jobs.values():
         if not isinstance(job, ReportJob) and _is_cut_off(job, tabled_ns):
@@ -26,9 +27,10 @@ def set_aside_cut_off_records(plan: Plan) -> list[str]:
 
 
 def set_aside_damaged_stores(needed: Iterable[Job]) -> list[str]:
-    """Sets aside each of these outputs whose files have changed. Returns a line for each, and for each that is gone.
+    """Sets aside each of these jobs' outputs whose files have changed.
 
-    Checking a store takes time, so only those that some job is about to read are worth giving.
+    Returns a line for each such output, and for each that was finished once and is now missing. Checking a store takes
+    time, so pass only the jobs whose outputs are about to be read.
     """
     lines = []
     for job in needed:

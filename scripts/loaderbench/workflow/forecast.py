@@ -62,19 +62,24 @@ def likely_seconds(job: Job) -> float:
 
 def reasons(plan: Plan, to_do: list[Job]) -> list[str]:
     """Returns a line for each group of runs that are out of date for one reason."""
-    first_release = {stored.subject for stored in read_all(flat_records(Path(plan.results_dir, "records", "runs")))}
+    subjects_of_first_release = {
+        stored.subject for stored in read_all(flat_records(Path(plan.results_dir, "records", "runs")))
+    }
     generations_in = cache(_generations_in)
     groups = defaultdict(list)
     for job in to_do:
         if isinstance(job, MeasureJob) and not job.precision:
-            groups[_reason(job, plan, first_release, generations_in)].append(job)
+            groups[_reason(job, plan, subjects_of_first_release, generations_in)].append(job)
     return [
         f"{len(jobs):,} run(s) of {_named(jobs)} will be measured, as {why}." for why, jobs in sorted(groups.items())
     ]
 
 
 def _generations_in(loader_folder: Path) -> list[Stored]:
-    """Returns the first run under each digest in a loader's folder of records, the oldest first."""
+    """Returns one run for each digest in a loader's folder of records, the oldest first.
+
+    Each digest is a *generation*: the runs of a cell with one version of everything that they depend on.
+    """
     firsts = []
     for folder in loader_folder.glob("*/"):
         firsts += sorted(folder.glob("r*.json"))[:1]

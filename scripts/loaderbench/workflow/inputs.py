@@ -1,8 +1,8 @@
-"""Which of a job's inputs Snakemake is told of, and whether their times count.
+"""Which of a job's inputs Snakemake is told of, and whether their modification times can make the job run again.
 
-A job's path already changes with all that decides its result, so as a rule its inputs are `ancient`: a new time of
-theirs reruns nothing. This module holds the exceptions. There the input is an ordinary one, and Snakemake reruns the
-job if that input is newer or is about to be made.
+A job's path already changes with everything that decides its result. So its inputs are normally marked `ancient`, and
+Snakemake ignores their times. This module holds the exceptions. A *watched* input is not marked `ancient`, so Snakemake
+reruns the job if that input is newer or is about to be made.
 """
 
 from collections import defaultdict
@@ -26,14 +26,17 @@ class Inputs:
         self._watched: dict[str, set[str]] = defaultdict(set)  # for a job's id, those of the inputs whose times count
 
     def follow_forced(self, forced: set[str]) -> None:
-        """Lets all that follows from these jobs run again too, as in any workflow."""
+        """Marks these jobs as forced, and with them every job that depends on them, directly or not."""
         while forced:
             self._forced |= forced
             followers = {job.id for job in self._plan.jobs.values() if forced.intersection(job.needs)}
             forced = followers - self._forced
 
     def watch_audits(self) -> None:
-        """Lets a run follow an audit where its record only says that this audit had not been passed."""
+        """Makes a run watch an audit, if the run was skipped or ran alone because that audit had not passed.
+
+        That is the cell's own audit or its reference's. The run is then repeated after a newer audit.
+        """
         for run in self._plan.jobs_of(MeasureJob):
             if not (run.wanted and run.has_record):
                 continue
@@ -47,9 +50,10 @@ class Inputs:
                     self._watched[run.id].add(reference_audit.id)
 
     def watch_stores(self) -> None:
-        """Lets an audit follow its store where a run is about to read that store, which is then always audited.
+        """Makes an audit watch its store, if that store is missing or newer and a timed job is about to read it.
 
-        A run or a ceiling that is interleaved with a reference reads that reference's store too.
+        So a store that was made again is audited again before it is timed. A run or a ceiling that is interleaved with
+        a reference reads the reference's store too.
         """
         plan = self._plan
         audits = {}
@@ -67,9 +71,9 @@ class Inputs:
         return job.id in self._forced or job.id in self._watched or not job.has_record
 
     def needed_jobs(self) -> Iterator[Job]:
-        """Yields the study's audits and timed jobs, and whatever those among them that may run need, and so on.
+        """Yields the study's audits and timed jobs and then, recursively, the jobs needed by those that may run.
 
-        It looks at a job only after yielding it, so the caller may set that job's output aside.
+        Whether a job may run is checked only after it has been yielded, so the caller can first set its output aside.
         """
         plan = self._plan
         pending = [job for job in plan.jobs.values() if job.wanted and (job.timed or isinstance(job, CellJob))]
@@ -86,20 +90,22 @@ class Inputs:
         """Returns the outputs of the `needed` jobs as inputs of this one."""
         paths = []
         for earlier in needed:
-            # A finished job doesn't run again because a deleted store is made again for another.
+            # A finished job doesn't list a missing input. Otherwise it would run again whenever a deleted store is made
+            # again for some other job.
             if not (self.may_run(job) or earlier.has_record):
                 continue
             if earlier.owns_folder:
                 paths.append(ancient(str(Path(earlier.output).parent)))
-            counts = earlier.id in self._forced or earlier.id in self._watched.get(job.id, ())
-            paths.append(earlier.output if counts else ancient(earlier.output))
+            time_matters = earlier.id in self._forced or earlier.id in self._watched.get(job.id, ())
+            paths.append(earlier.output if time_matters else ancient(earlier.output))
         return paths
 
     def paths_for_reference(self, job: Job) -> list[str]:
-        """Returns what a run's reference needs, as far as the run is to wait for that.
+        """Returns the outputs that a run's reference needs and that the run must wait for.
 
-        On one machine, priorities put a reference's preparation first, and its failure holds up no other cell. A
-        cluster starts whatever is ready, so there a run waits for it, unless it failed last time.
+        On one machine these are only the watched ones. Priorities already put the reference's preparation first, and
+        without a dependency its failure blocks no other cell. A cluster starts any job that is ready, so there the run
+        waits for all of the reference's preparation, unless part of that failed last time.
         """
         needed = self._plan.reference_needs_of(job)
         watched = self._watched.get(job.id, ())

@@ -30,7 +30,8 @@ from loaderbench.workflow.telling import LISTENER_VARIABLE, Message, heard
 
 SNAKEMAKE = (sys.executable, "-P", "-m", "snakemake")
 ON_THIS_MACHINE = ("--executor", "local", "--retries", "0")
-FETCH = ("fetch", "--forcerun", "fetch_weights")  # weights lie in caches that aren't ours, so they are asked for again
+# The weights are in other libraries' caches, which may have been emptied, so their jobs always run again.
+FETCH = ("fetch", "--forcerun", "fetch_weights")
 PR_SET_PDEATHSIG = 1
 LOGS = Path(".snakemake", "log")
 LAST_LINES = 100
@@ -64,10 +65,11 @@ def run_command(
     listen: Callable[[Message], Message] | None = None,
     conda_answers: Path | None = None,
 ) -> int:
-    """Runs a command line of Snakemake, and shows the pipeline's own lines, each after `listen` has had it.
+    """Runs a Snakemake command line, shows the pipeline's own messages, and returns the exit status.
 
-    Snakemake's lines go to a file, and are shown if nothing else explains a failure. `conda_answers` is a folder in
-    which what conda says of itself is kept from one start to the next.
+    `listen` gets each message first, and returns the message to show. Snakemake's own lines go to a log file, and are
+    shown only if nothing else explains a failure. `conda_answers` is a folder that caches the output of `conda info`
+    and `conda config` from one start to the next.
     """
     require_working_folder()
     LOGS.mkdir(parents=True, exist_ok=True)
@@ -137,7 +139,7 @@ def _passing_signals_to(process: subprocess.Popen[str]) -> Iterator[list[int]]:
 
 
 def _cause(said: str) -> str:
-    """Returns Snakemake's last lines without a traceback, with which it answers some mistakes in its options."""
+    """Returns Snakemake's last lines without any traceback. Snakemake prints one for some mistakes in its options."""
     said = re.sub(r"(?m)^(?:Traceback .*|  File .*(?:\n    .*)*|Using .*profile .*|Config file .*)\n", "", said)
     return said.strip()
 
@@ -156,7 +158,7 @@ def configured(study: object, options: list[str], **settings: object) -> Configu
 
     said = io.StringIO()
     try:
-        with redirect_stderr(said):  # it names the profiles
+        with redirect_stderr(said):  # the parser prints which profiles it uses
             _, arguments = parse_args(command(study, options, **settings)[len(SNAKEMAKE) :])
     except SystemExit:
         raise UserError(said.getvalue().strip().rpartition("\n")[2]) from None

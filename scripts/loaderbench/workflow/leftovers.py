@@ -1,4 +1,4 @@
-"""What the pipeline has made and can do without."""
+"""Finding the stores and records that `clean` may delete."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,10 @@ def data_dirs(results_dir: Path) -> set[Path]:
 
 
 def stores(results_dir: Path, unused: bool) -> list[Path]:
-    """Returns the folders of datasets, stores and uploads, or only the unused ones, and those that a race has left."""
+    """Returns the folders of datasets, stores and uploads, and the folders that races of `advise` have left.
+
+    With `unused`, the datasets, stores and uploads that some study still uses are left out.
+    """
     kept = set[Path]()
     if unused:
         for uses in read_uses(results_dir):
@@ -35,7 +38,7 @@ def stores(results_dir: Path, unused: bool) -> list[Path]:
 
 
 def _made_in(data_dir: Path) -> Iterator[Path]:
-    """Yields the folders that jobs have made. Only a job leaves a lock in a folder that is named by a digest."""
+    """Yields the folders that jobs have made. They are recognised by a digest in the name and a `lock` file inside."""
     for kind in (DatasetJob, ShrinkJob, ConvertJob, UploadJob):
         parent = data_dir / kind.folder_name
         for lock in (*parent.glob("*/lock"), *parent.glob("*/*/lock")):
@@ -44,7 +47,10 @@ def _made_in(data_dir: Path) -> Iterator[Path]:
 
 
 def superseded_records(results_dir: Path) -> list[Path]:
-    """Returns the records that no study uses or shows, and that a later good one from a like machine has replaced."""
+    """Returns the records that no study uses or shows, and that a later successful record has replaced.
+
+    A record replaces another if both have the same subject, machine and repeat number.
+    """
     in_use = set[Path]()
     for uses in read_uses(results_dir):
         in_use.update(results_dir / path for path in uses.records)

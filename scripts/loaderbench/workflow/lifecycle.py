@@ -42,7 +42,11 @@ def stop(error: object) -> NoReturn:
 
 
 class Lifecycle:
-    """The workflow's handlers. Whoever gives a plan of their own also locks the folder and tells the result."""
+    """The workflow's handlers for the start, the success and the failure of a study.
+
+    `plan_is_given` means that a program such as `advise` wrote the plan. That program then locks the working folder and
+    prints the result itself.
+    """
 
     def __init__(self, plan: Plan, invocation: Invocation, envs: CondaEnvs, python: str, plan_is_given: bool) -> None:
         self._plan = plan
@@ -58,7 +62,10 @@ class Lifecycle:
         self._reports_lock: TextIO | None = None
 
     def claim(self) -> None:
-        """Keeps `clean` in any folder away, from before Snakemake looks at what there is until this process ends."""
+        """Claims the study's data and envs until this process ends, so that `clean` in any folder leaves them alone.
+
+        It must be called before Snakemake checks which outputs exist.
+        """
         plan = self._plan
         invocation = self._invocation
         if invocation.is_module:
@@ -130,7 +137,7 @@ class Lifecycle:
     def finish_despite_failures(self) -> None:
         """Makes the tables and figures from what there is, as Snakemake skips them when a job has failed."""
         if self._interrupted.is_set():
-            if not os.environ.get(LISTENER_VARIABLE):  # a command knows better how it was called
+            if not os.environ.get(LISTENER_VARIABLE):  # a loaderbench command prints its own advice on how to go on
                 say(GO_ON)
             return
         if self._reporting[0].id not in self._unfinished:
@@ -139,7 +146,7 @@ class Lifecycle:
             self._lock_reports()
             for job in self._reporting:
                 self._run_directly(job)
-                Path(job.output).unlink()  # these tables are not the final ones
+                Path(job.output).unlink()  # without its record, the job runs again once the failures are fixed
             self._tell_result()
 
     def _run_directly(self, job: Job) -> None:
@@ -152,7 +159,7 @@ class Lifecycle:
         subprocess.run(["bash", "-c", command], check=True)
 
     def _lock_reports(self) -> None:
-        """Makes a `report` and the end of a run take turns."""
+        """Takes the lock that keeps `loaderbench report` and a running study from writing the reports at once."""
         if self._reports_lock is None:
             STATE.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._reports_lock = locked(STATE / f"{self._plan.study}.reports.lock")
@@ -214,9 +221,9 @@ class Lifecycle:
 
 
 def make_way(jobs: list[Job]) -> None:
-    """Renames the records of timed jobs and failed audits that are about to run again.
+    """Moves aside the old records of the timed jobs and failed audits that are about to run again.
 
-    It renames them all at once, so that a cell never pools old repeats with new ones.
+    All are moved before any job starts, so that a cell never pools old repeats with new ones.
     """
     for job in jobs:
         record = Path(job.output)

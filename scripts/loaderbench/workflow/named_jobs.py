@@ -24,7 +24,7 @@ class Workflow:
     folder: Path  # private and absolute, for the plan and for conda's answers
     options: list[str]  # the user's, for Snakemake
     verbose: bool = False
-    # It gets the progress of one start of Snakemake, and returns what the user is to see.
+    # Takes the progress within one start of Snakemake, and returns the progress to show to the user.
     shown_progress: Callable[[Progress], Progress] = field(default=lambda progress: progress)
 
     def run(self, plan: Plan, jobs: list[Job], time_limit_s: float | None = None) -> EnvFacts:

@@ -47,12 +47,13 @@ class Pipeline:
         self._plan_is_given = "plan" in config
         with _stopping_cleanly():
             self.plan = self._load_plan(config)
-        self.plan.jobs = dict(self.plan.jobs)  # a stored plan would read a job anew each time
+        # A plan that was read from a file would parse a job again at every access.
+        self.plan.jobs = dict(self.plan.jobs)
         self._by_wildcards = {frozenset(job.wildcards.items()): job for job in self.plan.jobs.values() if job.wildcards}
         self._inputs = Inputs(self.plan)  # as they are on a cluster's node; `_begin` works out the main process's
         self._envs = CondaEnvs(self.plan, self._invocation)
         self.lifecycle = Lifecycle(self.plan, self._invocation, self._envs, self.python, self._plan_is_given)
-        # Both are the main process's business.
+        # Only the main process prepares the study and makes the envs, so on a cluster's node both count as done.
         self._has_begun = not self._invocation.is_main_process
         self._has_envs = not self._invocation.is_main_process
         skip_backups(self._is_output)
@@ -65,9 +66,10 @@ class Pipeline:
         return make_plan(config, self._invocation.use_conda, self._invocation.invoked_in)
 
     def _begin(self) -> None:
-        """Does what must come before Snakemake looks at any output, but can only once it knows what it is asked for.
+        """Prepares the study, once: claims its folders, sets damaged outputs aside and works out the jobs' inputs.
 
-        That is when it first asks about a job, so every function that answers it calls this.
+        This must happen after Snakemake knows its targets, but before it looks at any output. That moment is
+        Snakemake's first call of an input function, so each of those calls this method.
         """
         if self._has_begun:
             return
@@ -81,8 +83,9 @@ class Pipeline:
         self._inputs = outlook.inputs
 
         invocation.force(self.plan.jobs[name].output for name in self.plan.rerun)
-        # The tables, figures and page keep their names from one plan to the next. Only a job's hidden record has the
-        # digest, and Snakemake wouldn't miss that record if it were asked only for a table.
+        # The tables, figures and page have the same paths in every plan, and only each job's hidden record has the
+        # digest in its name. Asked for just a table, Snakemake wouldn't notice that this record is missing. So these
+        # jobs are forced.
         reporting = [self.plan.jobs[name] for name in self.plan.reports.values()]
         invocation.force(job.output for job in reporting if outlook.to_do or not job.has_record)
 
@@ -141,7 +144,7 @@ class Pipeline:
         return self._inputs.paths_for_reference(job)
 
     def missing_for_references(self, wildcards: Any) -> list[str]:
-        """Returns what is to be made again only because it is needed by the reference of a run that is to be made."""
+        """Returns the missing outputs, such as stores, that are needed by the references of timed jobs that may run."""
         self._begin()
         paths = set[str]()
         for job in self.plan.jobs.values():
@@ -161,9 +164,10 @@ class Pipeline:
         return self._env_of(self.plan.report_job("aggregate"))
 
     def _env_of(self, job: Job) -> str | None:
-        """Returns the job's env file, or None if that env can't be made. The job then starts without it, to say so."""
+        """Returns the job's env file, or None if that env can't be made. The job then starts only to report that."""
         invocation = self._invocation
-        if not self._has_envs:  # Snakemake asks once it knows all of its jobs, and would then make their envs itself
+        # Snakemake first asks for an env once it knows all its jobs, just before it would make their envs itself.
+        if not self._has_envs:
             self._has_envs = True
             if invocation.use_conda and (invocation.executes or invocation.only_creates_envs):
                 with _stopping_cleanly():
@@ -204,7 +208,7 @@ class Pipeline:
 
     @cached_property
     def python(self) -> str:
-        """The shell's words that start Python in a job's env, so that it can import loaderbench."""
+        """The shell command that starts Python in a job's env, with the variables that let it import loaderbench."""
         search_path = [str(_import_path())]
         variables = {"PYTHONUTF8": "1", "MPLCONFIGDIR": str(user_cache() / "matplotlib")}
         if INSTALLED:

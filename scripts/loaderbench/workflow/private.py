@@ -1,6 +1,6 @@
-"""Every use of Snakemake that its documentation doesn't promise. Each says what a user would lose without it.
+"""Every use of Snakemake that its documentation doesn't promise, each with what a user would lose without it.
 
-tests/test_private.py and tests/test_reruns.py check what these do, so run them before allowing a later Snakemake.
+tests/test_private.py and tests/test_reruns.py check these uses, so run them before allowing a later Snakemake.
 """
 
 import shlex
@@ -118,10 +118,10 @@ class Invocation:
 
 
 class CondaEnv(Env):
-    """Snakemake's own env of a file, which we create just before Snakemake would.
+    """Snakemake's conda env for one env file. We create the env ourselves, just before Snakemake would.
 
-    Snakemake stops the whole study at an env that it can't create, and two studies that make one env at the same time
-    would spoil it.
+    Left to itself, Snakemake would stop the whole study at an env that it can't create, and two studies that made the
+    same env at the same time would corrupt it.
     """
 
     @property
@@ -133,7 +133,11 @@ class CondaEnv(Env):
         return get_env_setup_done_flag_file(self.prefix).exists()
 
     def execute_deployment_script(self, env_file: str, deploy_file: str) -> None:
-        """Snakemake opens the script's path, and also formats it into a command, where a space would split it."""
+        """Runs the post-deploy script, even if its path has a space.
+
+        Snakemake both opens the path and formats it into a shell command, so the path is quoted only when it is
+        formatted.
+        """
         super().execute_deployment_script(env_file, _ShellWord(deploy_file))
 
 

@@ -22,7 +22,9 @@ ACTIVITIES = {
     "measure": "timing",
     "ceiling": "timing",
 }
-PRIOR_S = 20  # the first guess counts for as much as this much work
+# An estimate starts as if this many seconds of jobs had taken just as long as guessed, which damps the first
+# corrections.
+PRIOR_S = 20
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Estimate:
 
 
 class Tracker:
-    """Says a line for each job that ends, with the number of cells that are done and the time left."""
+    """Prints a line for each job that ends, with the number of cells that are done and the time left."""
 
     def __init__(self, plan: Plan, to_do: list[Job]) -> None:
         self._plan = plan
@@ -56,7 +58,7 @@ class Tracker:
         self._to_do: set[str] = set()
         self._needed_by: dict[str, list[Job]] = defaultdict(list)
         self._open_jobs_of_cell = Counter[int]()
-        # Timed jobs have an estimate of their own, as only the others run side by side.
+        # Timed jobs run one at a time and untimed jobs run in parallel, so each kind has its own estimate.
         self._timed = Estimate()
         self._untimed = Estimate()
         for job in to_do:
@@ -80,12 +82,12 @@ class Tracker:
 
     def failed(self, job: Job) -> None:
         self._ended(job)
-        stranded = list(self._needed_by[job.id])
-        while stranded:
-            waiting = stranded.pop()
+        dependants = list(self._needed_by[job.id])
+        while dependants:
+            waiting = dependants.pop()
             if waiting.id in self._to_do:
                 self._remove(waiting)
-                stranded += self._needed_by[waiting.id]
+                dependants += self._needed_by[waiting.id]
         failure = failure_of(self._plan, job)
         cause = failure.reason.removeprefix(f"{job.title}: ")
         say(f"FAILED {job.title}: {cause}\n  log: {failure.log}", progress=self._progress(job))

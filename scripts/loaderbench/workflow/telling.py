@@ -1,4 +1,8 @@
-"""Lines for the user. Under a command they are marked, so that it can tell them from Snakemake's log."""
+"""Messages from the workflow to the user.
+
+When a loaderbench command has started Snakemake, each message is written to stderr as MARK followed by JSON, so that
+the command can tell it from Snakemake's own output. Otherwise it is written as text.
+"""
 
 import json
 import os
@@ -39,7 +43,7 @@ class Message:
     """One line from the workflow to the command that started it."""
 
     text: str = ""
-    routine: bool = False  # a progress bar can stand in for it
+    routine: bool = False  # the line may be left out where a progress bar is shown
     progress: Progress | None = None
     envs: EnvFacts | None = None  # such a message is not shown
 
@@ -50,7 +54,7 @@ class Message:
 
 def say(text: str = "", routine: bool = False, progress: Progress | None = None) -> None:
     """Shows this text to the user. The progress goes with its first line."""
-    for line in text.splitlines() or [""]:  # a short write can't be mixed with another process's
+    for line in text.splitlines() or [""]:  # one short write for each line, so that processes' outputs don't mix
         message = Message(line, routine, progress)
         if os.environ.get(LISTENER_VARIABLE):
             _send(message)

@@ -1,4 +1,4 @@
-"""Which studies use a working folder and its files, so that nothing is taken from under them."""
+"""Locking a working folder, and recording which files each study uses, so that `clean` keeps them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,10 @@ class Uses:
 
 
 def lock_folder() -> TextIO:
-    """Locks the working folder until the file is closed or the process ends. Snakemake's lock outlives a SIGKILL."""
+    """Locks the working folder until the returned file is closed or the process ends.
+
+    Snakemake's own lock won't do, as it stays behind after a SIGKILL.
+    """
     STATE.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         return locked(STATE / "lock", wait=False)

@@ -1,7 +1,8 @@
-"""Where a loader is stopped, and the fresh processes that go on from there. This runs beside them, with no torch.
+"""Planning the audit of resuming: where a loader is stopped, and how it is resumed.
 
-First one run reads on without stopping, and saves the loader's state at each stop. Then a new process goes on from each
-state, and judging.py compares the two. Each such process is a *leg*, and stages/resume.py is what it runs.
+First one run reads on without stopping, and saves the loader's state at each stop. Then a new process resumes from each
+state, and judging.py compares what the two delivered. Each of these runs is a *leg*, which stages/resume.py carries
+out. This module runs in the supervising process, and doesn't import torch.
 """
 
 import math
@@ -29,7 +30,7 @@ def audit_resuming(job: ResumeJob, launch: Callable[[ResumeJob], Json]) -> Resum
     audit = read_record(job.audit, AuditResult).result
     if audit.status != "ok":
         return ResumeResult(reason="not checked, as the cell didn't pass its audit")
-    # Where the audit hasn't counted the batches, short ones may add a few to this.
+    # If the audit hasn't counted the batches, this is an estimate, and short batches may make the real number larger.
     steps = audit.batches or math.ceil((audit.delivered or 0) / job.cell.ranks / job.cell.batch_size)
     if steps < FEWEST_STEPS:
         reason = f"not checked, as that takes an epoch of {FEWEST_STEPS} batches on each rank"
@@ -55,7 +56,7 @@ def audit_resuming(job: ResumeJob, launch: Callable[[ResumeJob], Json]) -> Resum
 
 
 def _middle_step(steps: int) -> int:
-    """Returns a step near the middle of an epoch. It is odd where it can be, which leaves two workers unevenly far."""
+    """Returns a step near the middle of an epoch, odd if possible, so that one of two workers is a batch ahead."""
     if steps <= FEWEST_STEPS:
         return 2
     middle = (steps - 1) // 2
@@ -93,7 +94,10 @@ class Trial:
                 raise UserError(f"the run that wasn't stopped {rank.error or 'had fewer batches than its audit'}")
 
     def harm_of_saving(self, audit: AuditResult) -> Case | None:
-        """Returns a failed case if just taking the state loses samples. Such a loader would agree with itself."""
+        """Returns a failed case if merely saving the state loses or repeats samples, and otherwise None.
+
+        Comparing the runs would miss that, as the run that wasn't stopped saves states too.
+        """
         allowed = audit.unused_documents or 0
         if audit.missing or audit.duplicates:  # its ranks even out by less than a global batch
             allowed += self.job.cell.ranks * self.job.cell.batch_size - 1
@@ -118,7 +122,7 @@ class Trial:
         return self._resume_in_a_row(stop, names, self.job, judging.judge)
 
     def resume_elsewhere(self, stop: Stop) -> list[Case]:
-        """Goes on from a stop with other numbers of workers and of ranks. The first such change is tried twice."""
+        """Resumes from a stop with other numbers of workers and ranks. The first change is resumed twice in a row."""
         cases = []
         for number, (change, job) in enumerate(_changed_jobs(self.job)):
             names = [f"to go on with {change}"]
@@ -131,7 +135,7 @@ class Trial:
         return cases
 
     def resume_by_skipping(self, stop: Stop) -> ResumeResult:
-        """Does what people do with no state: it starts that epoch again, and drops the batches that it has had."""
+        """Resumes a loader that has no state as users do: restarts the epoch, and discards the batches already seen."""
         self.run_unstopped(epochs=[0, 1], stops=[stop])
         after = self._run_leg(self.job, Leg([stop.epoch], skip=stop.step))
         case = judging.judge("by skipping", self._wanted(stop)[:1], self._before(stop), _by_epoch(after), self.expected)
@@ -214,9 +218,10 @@ def _by_epoch(ranks: list[Delivered]) -> list[Epoch]:
 
 
 def _changed_jobs(job: ResumeJob) -> Iterator[tuple[str, ResumeJob]]:
-    """Yields the job with other workers and with other ranks, if its library claims to allow that, and their names.
+    """Yields a description and the job with another number of workers, and of ranks, if its library allows that.
 
-    Each stays within what the job has been given. The global batch stays the same, as the libraries advise.
+    The changed job needs no more GPUs or nodes than the original. The global batch stays the same, as the libraries
+    advise.
     """
     cell = job.cell
     if "workers" in job.with_other:

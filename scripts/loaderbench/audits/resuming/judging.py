@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from loaderbench.schema.resuming import Batches, Case, Verdict
 
-GROWS = 0.25  # resuming "grows" if a later stop adds this share of the time that it took to read that far
+# The time to resume "grows" if a later stop adds more than this share of the time that it took to reach that stop.
+GROWS = 0.25
 # The time to a first batch varies by the larger of these.
 NOISE_S = 0.15
 NOISE_SHARE = 0.3
@@ -72,8 +73,8 @@ def _judge_counts(
 ) -> Case:
     """Counts the samples that were lost or repeated because of the stop.
 
-    Ranks drop or repeat a few samples to stay in step. So what the run that wasn't stopped miscounts too is left out,
-    and so is only dropping, or only repeating, less than `global_batch`.
+    Ranks drop or repeat a few samples to stay in step, so two things are not counted: the losses and repeats that the
+    run that wasn't stopped has too, and an epoch that only drops, or only repeats, fewer than `global_batch` samples.
     """
     lost = 0
     repeated = 0
