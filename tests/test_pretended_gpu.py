@@ -94,6 +94,7 @@ class Machine:
             "PYTHONPATH": os.pathsep.join(map(str, [PRETENDED, *lent])),
             "PRETENDED_GPU_LINES": str(self.log),
             "CUDA_VISIBLE_DEVICES": "0,1",
+            "PYTEST_ADDOPTS": "",  # the outer pytest's options may need plugins or metadata that are not lent
         }
 
     def gpu_tests(self, env, selection, *lent):

@@ -11,8 +11,9 @@ from loaderbench.profile.analysis.loader_profile import build_profile
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Epoch, Loader, WorkerEpoch
 from loaderbench.profile.analysis.loop_timing import time_loop
 from loaderbench.profile.checks.identity import Overlap
-from loaderbench.profile.output.text import verdict
+from loaderbench.profile.output.text import opening, verdict
 from loaderbench.profile.tuning.harmful_settings import predicted_harm
+from loaderbench.profile.types import Ending, Profile
 
 START = EpochStart(**dict.fromkeys(EpochStart._fields))
 START = START._replace(site="t.py:1", libraries=[], places={}, dataset="D", root="")
@@ -148,3 +149,9 @@ def test_drawing_with_replacement_is_within_chance(random, streams, drawn, pool)
 @given(st.randoms(use_true_random=True), st.integers(2, 8), st.integers(100, 500))
 def test_parts_of_different_shuffles_are_beyond_chance(random, streams, drawn):
     assert Overlap("", [random.sample(range(drawn * streams), drawn) for _ in range(streams)]).is_beyond_chance
+
+
+@pytest.mark.parametrize("ending", Ending)
+def test_every_ending_has_words_even_if_a_loader_came_late(ending):
+    profile = Profile(script="train.py", ending=ending, exit_status=1, watched_s=2, cores=2, loaders=["one"], notes=[])
+    assert opening(profile).startswith("Watched train.py for 2")

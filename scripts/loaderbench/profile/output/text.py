@@ -20,6 +20,7 @@ ENDINGS = {
     Ending.FINISHED: "until it finished",
     Ending.FAILED: "until it failed",
     Ending.INTERRUPTED: "until it was interrupted",
+    Ending.GAVE_UP: "and stopped it, as its first batch came too late",
 }
 LIMITS = {Limit.COMPUTING: "busy computing", Limit.CORES: "short of CPU", Limit.STORAGE: "waiting on storage"}
 
