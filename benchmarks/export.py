@@ -43,7 +43,8 @@ dataset = torchvision.datasets.ImageFolder(DATA, TRANSFORM)
 loader = torch.utils.data.DataLoader(dataset, batch_size={BATCH_SIZE}, shuffle=True, num_workers={WORKERS})
 """
 TIMED = """
-import sys, time
+import gc, sys, time
+gc.collect()  # as in the pipeline; a collection that is nearly due would be repeated by every worker that is forked
 for _ in loader:  # as in the pipeline, the first epoch is warm-up
     pass
 started = time.perf_counter()

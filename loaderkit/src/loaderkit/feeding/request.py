@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 from loaderkit.dataset import sharding
 from loaderkit.dataset.manifest import Dataset, Target, labels_of
 from loaderkit.dataset.source import Options, content_hash
+from loaderkit.feeding.allocator import reuse_freed_memory
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Batching, Example
 from loaderkit.feeding.randomness import SampleSeeds, derive_seed, generators_kept
@@ -187,6 +188,8 @@ class Request:
 
     def feed_from(self, read: Callable[[Any], Feed]) -> Feed:
         """Returns what a loader's `read` gives, in the batches that a model takes."""
+        if self.tuned:
+            reuse_freed_memory()
         with generators_kept():  # a library may draw random numbers while it is set up
             return self.batching.feed(read, self)
 

@@ -1,10 +1,13 @@
 """Keeping a loader from changing the number of threads that torch trains with."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
+
+Item = TypeVar("Item")
 
 
 def use_one_thread() -> None:
@@ -27,3 +30,18 @@ def threads_kept(meanwhile: int | None = None) -> Iterator[None]:
     finally:
         if torch.get_num_threads() != before:
             torch.set_num_threads(before)
+
+
+def fetched_on_one_thread(items: Iterable[Item]) -> Iterator[Item]:
+    """Yields the items of a library that copies tensors in the training thread, which it then does with one thread.
+
+    After each copy, torch's other threads would spin for a while, on the cores that the workers need.
+    """
+    iterator = iter(items)
+    while True:
+        with threads_kept(meanwhile=1):
+            try:
+                item = next(iterator)
+            except StopIteration:
+                return
+        yield item

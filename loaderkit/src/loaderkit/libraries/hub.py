@@ -18,6 +18,7 @@ from loaderkit.dataset.source import Options
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.randomness import derive_seed, seeded, with_private_generators
 from loaderkit.feeding.request import Feed, Request
+from loaderkit.feeding.threads import fetched_on_one_thread
 from loaderkit.media.image.decoding import decode
 
 ABOUT = {
@@ -105,7 +106,7 @@ def read(request: Request) -> Feed:
     def epoch(number: int) -> Iterator[Batch]:
         request.set_epoch(number)
         # Without workers it shuffles its schedule in place, so an epoch's order would depend on the earlier ones.
-        batches = loader if request.workers else _make_loader(request, table)
+        batches = fetched_on_one_thread(loader) if request.workers else _make_loader(request, table)
         return with_private_generators(batches, derive_seed(request.seed, request.rank, number))
 
     notes = []
