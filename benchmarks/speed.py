@@ -6,16 +6,12 @@ With the same --keep, it goes on where it was stopped.
 """
 
 import argparse
-import math
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, islice
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from harness import ROOT, add_keep, photos_in, run_study, working_folder
-from PIL import Image
+from photo_sets import enlarge_some, linked_dataset
 from tabulate import tabulate
 
 sys.path.insert(0, str(ROOT / "scripts"))
@@ -28,38 +24,6 @@ LARGE = "enlarged to 12 MP, generated grain"
 STORES = {PHOTOS: ["none", "jpeg:256", "raw:256"], LARGE: ["none", "jpeg:256"]}
 SAMPLES_PER_CORE = {PHOTOS: 1024, LARGE: 192}
 BATCH_SIZES = {PHOTOS: 64, LARGE: 16}  # the tutorial takes seconds over 64 large photos
-ENLARGED_COUNT = 32
-MEGAPIXELS = 12
-GRAIN = 4  # levels of 255
-
-
-def enlarge(photo: Path, number: int) -> Path:
-    """Save an enlarged copy of a photo, with grain, and return its path."""
-    image = Image.open(photo).convert("RGB")
-    scale = math.sqrt(MEGAPIXELS * 1e6 / (image.width * image.height))
-    pixels = np.asarray(image.resize((round(scale * image.width), round(scale * image.height))))
-    grain = GRAIN * np.random.default_rng(number).standard_normal((*pixels.shape[:2], 1), np.float32)
-    path = Path("enlarged", photo.parent.name, f"{number}.jpg").absolute()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray((pixels + grain).round().clip(0, 255).astype(np.uint8)).save(path, quality=92)
-    return path
-
-
-def enlarge_some(photos: list[Path]) -> list[Path]:
-    """Enlarge photos from all over the list, and return the copies."""
-    stride = math.ceil(len(photos) / ENLARGED_COUNT)
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        return list(pool.map(enlarge, photos[::stride], range(ENLARGED_COUNT)))
-
-
-def linked_dataset(photos: list[Path], count: int, folder: Path) -> dict[str, str]:
-    """Fill class folders with so many links, going through the photos again and again. Return the study's entry."""
-    for number, photo in enumerate(islice(cycle(photos), count)):
-        link = folder / photo.parent.name / f"{number}{photo.suffix}"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.unlink(missing_ok=True)
-        link.symlink_to(photo)
-    return {"kind": "folder", "path": str(folder)}
 
 
 def write_study(photos: list[Path], arguments: argparse.Namespace) -> Path:

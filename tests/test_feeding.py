@@ -74,7 +74,7 @@ def test_a_crop_is_the_one_that_torchvision_draws(width, height, scale, ratio, s
         top, left, rows, columns = transforms.RandomResizedCrop.get_params(like_image, scale, ratio)
         flipped = bool(torch.rand(1) < 0.3)
     draws = Draws(seed)
-    region = draw_region(RandomCrop((8, 8), scale, ratio), width, height, draws.torch_generator)
+    region = draw_region(RandomCrop((8, 8), scale, ratio), width, height, draws)
     assert region == (left, top, left + columns, top + rows)
     assert draws.chance(0.3) == flipped
 

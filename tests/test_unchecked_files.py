@@ -50,7 +50,7 @@ class Pixels(Transform):
         return Pixels(tuned)
 
     def __call__(self, sample_id, source, target):
-        pixels = decode(source).numpy() if self.tuned else np.asarray(open_image(source))
+        pixels = decode(source) if self.tuned else np.asarray(open_image(source))
         return {"id": sample_id, "image": pixels, **target}
 
 

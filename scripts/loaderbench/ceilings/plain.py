@@ -1,4 +1,4 @@
-"""The stages of loading images as every env can do them: with Pillow, torchvision and the tuned recipe's code."""
+"""The stages of loading images as every env can do them: with Pillow and the tuned recipe's code."""
 
 from typing import Any
 
@@ -9,8 +9,9 @@ from PIL import Image
 from loaderbench.ceilings.sample import Picked, in_cache
 from loaderbench.ceilings.timing import Work, for_each
 from loaderkit.dataset.manifest import Target
+from loaderkit.media.image.arrays import from_pillow
 from loaderkit.media.image.batching import BatchFiller, batch_of
-from loaderkit.media.image.decoding import decode, open_reduced
+from loaderkit.media.image.decoding import RAW_HEADER, decode, decode_jpeg, jpeg_size, open_image
 from loaderkit.media.transform import Transform
 
 Forms = dict[tuple[str, str], Work]  # the work of one pass, by (stage, library)
@@ -19,7 +20,7 @@ Forms = dict[tuple[str, str], Work]  # the work of one pass, by (stage, library)
 def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
     """Returns each way of decoding, transforming and collating the sample."""
     # The transform gets its images decoded, in the form that it has them in a loader.
-    as_decoded: Any = np.asarray if getattr(transform, "on_tensors", True) else Image.fromarray
+    as_decoded: Any = Image.fromarray if getattr(transform, "fast_steps", True) is None else _with_padding
     repeated = in_cache(sample)
     images = {picked.entry.id: as_decoded(picked.pixels) for picked in repeated}
     inputs = [(picked.seed, images[picked.entry.id], _scaled_target(picked)) for picked in repeated]
@@ -29,23 +30,22 @@ def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
     fill = BatchFiller(transform.deferred if on_cpu else None, transform.shape[2], len(sample), torch.device("cpu"))
 
     undecoded = [(picked,) for picked in sample]
-    works = {
-        ("decode", "Pillow"): for_each(_with_pillow, undecoded),
+    return {
+        ("decode", "Pillow"): for_each(_decode, undecoded),
         ("transform", "tuned"): for_each(transform, inputs),
         ("collate", "tuned"): lambda: batch_of(*fill(map(dict, examples))),
     }
-    # torchvision can't decode at a reduced size, so such images go to Pillow.
-    if any(picked.reduction == 1 for picked in sample):
-        works["decode", "torchvision"] = for_each(_with_torchvision, undecoded)
-    return works
 
 
-def _with_pillow(picked: Picked) -> object:
-    return open_reduced(picked.upper_part, picked.reduction).load()
+def _with_padding(pixels: np.ndarray) -> np.ndarray:
+    return from_pillow(Image.fromarray(pixels))
 
 
-def _with_torchvision(picked: Picked) -> object:
-    return decode(picked.encoded) if picked.reduction == 1 else _with_pillow(picked)
+def _decode(picked: Picked) -> object:
+    size = jpeg_size(picked.upper_part)
+    if size is not None:
+        return decode_jpeg(picked.upper_part, size, picked.reduction)
+    return decode(picked.encoded) if RAW_HEADER.match(picked.encoded) else open_image(picked.encoded).load()
 
 
 def _scaled_target(picked: Picked) -> Target:

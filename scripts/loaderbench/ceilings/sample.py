@@ -8,13 +8,14 @@ import random
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from loaderbench.host.hardware import usable_memory
 from loaderkit.dataset.manifest import Dataset, Entry
+from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image.boxes import Region
 from loaderkit.media.image.cropping import draw_region
 from loaderkit.media.image.decoding import down_to, jpeg_size, open_reduced, reduction
+from loaderkit.media.image.photos import ROWS_NEEDED
 from loaderkit.media.image.steps import Crop
 
 MOST_IMAGES = 64
@@ -87,7 +88,7 @@ def in_cache(sample: list[Picked]) -> list[Picked]:
 def _region(entry: Entry, crop: Crop | None, seed: int) -> Region:
     if not crop:
         return 0, 0, entry.width, entry.height
-    return draw_region(crop, entry.width, entry.height, torch.Generator().manual_seed(seed))
+    return draw_region(crop, entry.width, entry.height, Draws(seed))
 
 
 def _last_row(entry: Entry, crop: Crop | None, seed: int) -> int:
@@ -116,11 +117,12 @@ def _decoded(dataset: Dataset, entry: Entry, crop: Crop | None, seed: int) -> Pi
     chosen = draw(seed)
     others = [draw(other) for other in range(DRAWN * seed + 1, DRAWN * (seed + 1))]
     alike = [drawn for drawn in (chosen, *others) if drawn.reduction == chosen.reduction]
+    rows_decoded = min(_last_row(entry, crop, seed) + ROWS_NEEDED * chosen.reduction, entry.height)
     return Picked(
         entry=entry,
         seed=seed,
         encoded=encoded,
-        upper_part=down_to(encoded, _last_row(entry, crop, seed)) if is_jpeg else encoded,
+        upper_part=down_to(encoded, rows_decoded) if is_jpeg else encoded,
         reduction=chosen.reduction,
         pixels=np.array(open_reduced(encoded, chosen.reduction)),
         region=chosen.region,

@@ -1,6 +1,6 @@
 """The stage that measures how fast this machine can do each part of loading, with nothing else to do.
 
-A *form* is one implementation of a part, such as Pillow's or torchvision's for decoding. Every form is timed, and the
+A *form* is one implementation of a part, such as Pillow's or FFCV's for decoding. Every form is timed, and the
 fastest sets that part's rate. The forms are in ceilings/.
 """
 

@@ -1,6 +1,7 @@
 """A batch of images or clips, and memory that batches share."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,17 +44,31 @@ def moved(value: Any, device: torch.device) -> Any:
     return value.to(device, non_blocking=True)
 
 
+# In a worker of loaderkit's DataLoader, this gives a tensor that the training process gets without a copy, if it can.
+shared_memory: Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None] | None = None
+
+
 class Buffers:
-    """A pool of arrays of one shape, each reused once nothing refers to it. New pages cost more than decoding."""
+    """A pool of arrays, each reused once nothing refers to it. New pages cost more than decoding."""
 
     def __init__(self) -> None:
         self.free: list[np.ndarray] = []
 
     def take(self, shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+        """Returns an array to make a tensor of. NumPy's own views of it would not keep it from being reused."""
         try:
             memory = self.free.pop()
         except IndexError:
             memory = np.empty(shape, dtype)
+        if memory.shape != shape or memory.dtype != dtype:
+            memory = np.empty(shape, dtype)
         lent = memory.view()
         weakref.finalize(lent, self.free.append, memory)
         return lent
+
+    def tensor(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        """Returns an empty tensor for a batch, of float32 or uint8."""
+        if shared_memory is None:
+            return torch.from_numpy(self.take(shape, np.float32 if dtype is torch.float32 else np.uint8))
+        shared = shared_memory(shape, dtype)
+        return torch.empty(shape, dtype=dtype) if shared is None else shared

@@ -72,6 +72,12 @@ class GlobalState:
     def current(cls) -> "GlobalState":
         return cls(torch.get_rng_state(), random.getstate(), np.random.get_state())
 
+    def is_current(self) -> bool:
+        """Returns whether nothing has been drawn since."""
+        now = GlobalState.current()
+        same_numpy = all(map(np.array_equal, self.of_numpy, now.of_numpy))
+        return torch.equal(self.of_torch, now.of_torch) and self.of_python == now.of_python and same_numpy
+
     def restore(self) -> None:
         torch.set_rng_state(self.of_torch)
         random.setstate(self.of_python)
@@ -127,6 +133,18 @@ def with_private_generators(items: Iterable[Item], seed: int) -> Iterator[Item]:
         yield item
 
 
+class _Scratch(threading.local):
+    """Each thread's tensors to draw single numbers into. Making a tensor takes as long as the draw."""
+
+    def __init__(self) -> None:
+        with torch.inference_mode(False):  # or they could be drawn into only in that mode
+            self.number = torch.empty(1, dtype=torch.float32, device="cpu")
+            self.whole_number = torch.empty(1, dtype=torch.int64, device="cpu")
+
+
+_scratch = _Scratch()
+
+
 class Draws:
     """The random numbers of one sample: those that the global generators would give if they had this seed.
 
@@ -156,7 +174,25 @@ class Draws:
 
     def chance(self, probability: float) -> bool:
         """Returns True with this probability, by the draw that torchvision's flips make."""
-        return torch.rand(1, generator=self.torch_generator).item() < probability
+        return self.uniform(0, 1) < probability
+
+    def uniform(self, low: float, high: float) -> float:
+        """Returns what `torch.empty(1).uniform_(low, high)` would hold. From 0 to 1, that is `torch.rand(1)`."""
+        return _scratch.number.uniform_(low, high, generator=self.torch_generator).item()
+
+    def log_uniform(self, log_low: float, log_high: float) -> float:
+        """Returns the exponential of a uniform number, computed in float32."""
+        return _scratch.number.uniform_(log_low, log_high, generator=self.torch_generator).exp_().item()
+
+    def below(self, count: int) -> int:
+        """Returns what `torch.randint(count, (1,))` would hold."""
+        return int(_scratch.whole_number.random_(0, count, generator=self.torch_generator).item())
+
+    def permutation(self, count: int) -> list[int]:
+        return torch.randperm(count, generator=self.torch_generator).tolist()
+
+    def normal(self, shape: tuple[int, ...]) -> np.ndarray:
+        return torch.empty(shape, dtype=torch.float32).normal_(generator=self.torch_generator).numpy()
 
     def as_global(self, only_torch: bool = False) -> AbstractContextManager[Any]:
         """Returns a context that gives the rest of these numbers to code that draws from the global generators.

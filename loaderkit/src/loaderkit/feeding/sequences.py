@@ -90,7 +90,7 @@ class Regrouping(Batching):
         def pinned(batch: Any) -> Any:
             labels = batch.labels.pin_memory() if torch.is_tensor(batch.labels) else batch.labels
             batch = batch._replace(inputs=batch.inputs.pin_memory(), labels=labels)
-            return stream(lambda: batch) if stream else batch
+            return stream(lambda: batch.to(request.device)) if stream else batch
 
         def epoch(number: int) -> Iterator[Sequences]:
             return (pinned(batch) for batch in feed.epoch(number))

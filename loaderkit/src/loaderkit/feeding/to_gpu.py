@@ -1,10 +1,13 @@
 """Getting batches onto a GPU while it is still busy with the step before."""
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 
-from loaderkit.feeding.batches import Batch
+from loaderkit.feeding.nested import tensors_in
+
+AnyBatch = TypeVar("AnyBatch")
 
 
 class SideStream:
@@ -14,22 +17,20 @@ class SideStream:
         self.device = device
         self.stream = torch.cuda.Stream(device)
 
-    def run(self, work: Callable[[], Batch]) -> tuple[Batch, torch.cuda.Event]:
+    def run(self, work: Callable[[], AnyBatch]) -> tuple[AnyBatch, torch.cuda.Event]:
         """Queues the work, from any thread. Returns its batch, and the event after which that is ready."""
         with torch.cuda.stream(self.stream):
-            batch = work().to(self.device)
-            return batch, self.stream.record_event()
+            return work(), self.stream.record_event()
 
-    def hand_over(self, batch: Batch, done: torch.cuda.Event) -> Batch:
+    def hand_over(self, batch: AnyBatch, done: torch.cuda.Event) -> AnyBatch:
         """Makes the training stream wait for the batch. Call it from the training thread, which doesn't wait itself."""
         training = torch.cuda.current_stream(self.device)
         training.wait_event(done)
-        for part in batch[1:]:
-            tensors = part if isinstance(part, list) else [part]
-            for tensor in tensors:
-                if getattr(tensor, "is_cuda", False):
-                    tensor.record_stream(training)  # or its memory could go to the next batch during the step
+        parts: Any = list(batch) if isinstance(batch, tuple) else batch  # a tuple that has `to` would be one part
+        for tensor in tensors_in(parts):
+            if tensor.is_cuda:
+                tensor.record_stream(training)  # or its memory could go to the next batch during the step
         return batch
 
-    def __call__(self, work: Callable[[], Batch]) -> Batch:
+    def __call__(self, work: Callable[[], AnyBatch]) -> AnyBatch:
         return self.hand_over(*self.run(work))

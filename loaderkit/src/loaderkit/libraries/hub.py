@@ -63,7 +63,7 @@ def _image_sample(data: bytes, encoding: str) -> Any:
     if encoding == "mixed":
         return np.frombuffer(data, np.uint8)
     if encoding == "ppm":
-        return decode(data).numpy()
+        return decode(data)
     return hub.core.sample.Sample(buffer=data, compression=encoding)
 
 

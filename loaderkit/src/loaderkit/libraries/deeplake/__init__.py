@@ -86,7 +86,7 @@ def _as_columns(dataset: Dataset, rows: list[tuple[Entry, bytes]]) -> dict[str, 
     is_raw = dataset.encoding == "ppm"
     columns: dict[str, list[Any]] = {
         "id": [entry.id for entry, _ in rows],
-        "image": [decode(data).numpy() if is_raw else data for _, data in rows],
+        "image": [decode(data) if is_raw else data for _, data in rows],
     }
     targets = [entry.target for entry, _ in rows]
     if dataset.detection:

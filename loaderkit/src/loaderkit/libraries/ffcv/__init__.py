@@ -27,6 +27,7 @@ from loaderkit.libraries.ffcv.store import FILE, IMAGE_COLUMN, JpegField, read_t
 from loaderkit.libraries.ffcv.store import write as write
 from loaderkit.media.image.batching import detection_batch
 from loaderkit.media.image.boxes import move_boxes
+from loaderkit.media.image.decoding import reduction
 from loaderkit.media.image.operators import all_in_python, divide
 from loaderkit.media.image.transform import scaled_note
 
@@ -96,7 +97,7 @@ def read(request: Request) -> Feed:
     feed.enlarging = ENLARGING
     feed.operators = division.describe("FFCV")
     if request.tuned and not request.dataset.detection:
-        feed.operators += scaled_note(request.dataset, request.transform.steps)
+        feed.operators += scaled_note(request.dataset, request.transform.steps, scale_of=reduction)
     return feed
 
 

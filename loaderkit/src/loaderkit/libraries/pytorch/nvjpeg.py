@@ -19,11 +19,12 @@ from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.to_gpu import SideStream
+from loaderkit.media.image.arrays import to_rgb
 from loaderkit.media.image.boxes import Region
 from loaderkit.media.image.cropping import draw_region
-from loaderkit.media.image.decoding import Encoded, Photo
+from loaderkit.media.image.decoding import Encoded
 from loaderkit.media.image.operators import Division, divide
-from loaderkit.media.image.transform import resize
+from loaderkit.media.image.photos import photo_of
 from loaderkit.media.transform import Transform
 
 BATCHES_AHEAD = 2  # on the device
@@ -38,16 +39,16 @@ class DrawCrop(Transform):
         self.cutout = division.cutout
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
-        photo = Photo(source)
+        photo = photo_of(source)
         draws = self.draws(sample_id)
-        region = draw_region(self.crop, photo.width, photo.height, draws.torch_generator)
+        region = draw_region(self.crop, photo.width, photo.height, draws)
         example = {"id": sample_id, "label": target["label"], "flipped": draws.chance(self.flip), "cutout": None}
         if self.cutout:
             example["cutout"] = [draws.python_generator.randint(0, side - self.cutout) for side in self.crop.size]
-        if photo.pixels is None:
+        if photo.is_jpeg:
             return example | {"content": np.frombuffer(source, np.uint8), "region": region}
-        cropped = resize(photo.crop(region, self.crop.size), self.crop.size)
-        return example | {"content": cropped.numpy().reshape(-1), "region": None}
+        cropped = to_rgb(photo.resized(region, self.crop.size))
+        return example | {"content": cropped.reshape(-1), "region": None}
 
 
 class Undecoded(NamedTuple):
@@ -107,7 +108,7 @@ class GpuDecoder:
             if corner:
                 top, left = corner
                 image[:, top : top + self.cutout, left : left + self.cutout].zero_()
-        return Batch(batch.ids, images.contiguous(memory_format=torch.channels_last), batch.labels)
+        return Batch(batch.ids, images.contiguous(memory_format=torch.channels_last), batch.labels).to(self.device)
 
     def _crops(self, batch: Undecoded) -> Iterator[torch.Tensor]:
         """Yields each image as 1×3×H×W floats from 0 to 255."""

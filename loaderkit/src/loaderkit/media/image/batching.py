@@ -8,7 +8,7 @@ import torch
 
 from loaderkit.feeding.batches import Batch, Buffers
 from loaderkit.feeding.batching import Batching, Example
-from loaderkit.feeding.threads import threads_kept, use_one_thread
+from loaderkit.feeding.threads import use_one_thread
 from loaderkit.feeding.to_gpu import SideStream
 from loaderkit.media.image.steps import Normalise
 from loaderkit.media.transform import Transform
@@ -70,7 +70,7 @@ class ImageBatching(Batching):
         def finished(batch: Batch) -> Batch:
             # Images that a library has put on the GPU are ready in the training stream, and in no other.
             if stream and batch.images.is_cpu:
-                return stream(lambda: normalised(batch))
+                return stream(lambda: normalised(batch).to(request.device))
             return normalised(batch)
 
         def finished_epoch(number: int) -> Iterator[Batch]:
@@ -103,14 +103,20 @@ class Normaliser:
     def _on_cpu(self, images: torch.Tensor) -> torch.Tensor:
         memory = self.buffers.take((self.batch_size, *images.shape[1:]))
         normalised = torch.from_numpy(memory)[: len(images)]
+        scale = self.scale.numpy()
+        shift = self.shift.numpy()
         at_once = max(VALUES_IN_CACHE // images[0].numel(), 1)
-        sources = images.flatten(2).split(at_once)
-        destinations = normalised.flatten(2).split(at_once)
-        with threads_kept(meanwhile=1):  # more threads would only compete with the workers
-            for source, rows in zip(sources, destinations, strict=True):
-                rows.copy_(source)
-                torch.addcmul(self.shift, rows, self.scale, out=rows)
+        for source, floats in zip(images.split(at_once), normalised.split(at_once), strict=True):
+            _normalise_into(floats.numpy(), source.numpy(), scale, shift)
         return normalised
+
+
+def _normalise_into(floats: np.ndarray, pixels: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> None:
+    """Fills a contiguous array that ends in W×3. NumPy does it on one thread, leaving the cores to the workers."""
+    floats[...] = pixels
+    rows = floats.reshape(-1, len(scale))
+    rows *= scale
+    rows += shift
 
 
 class BatchFiller:
@@ -122,7 +128,9 @@ class BatchFiller:
     def __init__(self, normalise: Normalise | None, width: int, batch_size: int, device: torch.device) -> None:
         self.batch_size = batch_size
         self.on_cpu = device.type == "cpu"
-        self.factors = scale_and_shift(normalise, width) if normalise and self.on_cpu else None
+        self.factors = None
+        if normalise and self.on_cpu:
+            self.factors = [row.numpy() for row in scale_and_shift(normalise, width)]
         self.buffers = Buffers()
 
     def __call__(self, examples: Iterable[Example]) -> tuple[torch.Tensor, list[Example]]:
@@ -136,12 +144,11 @@ class BatchFiller:
                 images = self._empty_batch(like=image)
             if image.shape != images.shape[1:]:
                 raise ValueError(f"one batch has images of the shapes {tuple(images.shape[1:])} and {image.shape}")
-            slot = images[len(done)]
-            slot.copy_(torch.from_numpy(image))
+            slot = images.numpy()[len(done)]
             if self.factors:
-                scale, shift = self.factors
-                rows = slot.flatten(1)
-                torch.addcmul(shift, rows, scale, out=rows)
+                _normalise_into(slot, image, *self.factors)
+            else:
+                slot[...] = image
             done.append(example)
         images = images[: len(done)]
         if self.factors:
@@ -150,8 +157,10 @@ class BatchFiller:
 
     def _empty_batch(self, like: np.ndarray) -> torch.Tensor:
         shape = (self.batch_size, *like.shape)
+        if self.factors:
+            return self.buffers.tensor(shape, torch.float32)
         if self.on_cpu:
-            return torch.from_numpy(self.buffers.take(shape, np.float32 if self.factors else like.dtype))
+            return torch.from_numpy(self.buffers.take(shape, like.dtype))
         return torch.empty(shape, dtype=torch.from_numpy(like).dtype, pin_memory=True)
 
 

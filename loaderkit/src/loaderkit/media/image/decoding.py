@@ -1,16 +1,15 @@
-"""From an image's bytes to its pixels, with no more work than its crop needs."""
+"""From an image's bytes to its pixels."""
 
 import io
+import math
 import re
 import struct
-import warnings
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
-from loaderkit.media.image.boxes import Region
+from loaderkit.media.image.arrays import PADDED
 from loaderkit.media.image.steps import Size
 
 Encoded = bytes | np.ndarray  # the image's file, or its H×W×3 pixels if it has been decoded already
@@ -19,9 +18,6 @@ RAW_HEADER = re.compile(rb"P6\n(\d+) (\d+)\n255\n")  # of a PPM file, as Pillow 
 ROWS_BELOW = 16  # extra rows decoded below a crop, as a row's colours depend on the next rows
 REDUCTIONS = (8, 4, 2)  # a JPEG can be decoded at an eighth, a quarter or a half of its size
 SCALED_NOTE = "large JPEGs are decoded at the scale that their crop needs"
-
-# torch warns of read-only buffers, but the decoder only reads its input.
-warnings.filterwarnings("ignore", "The given (buffer|NumPy array) is not writable")
 
 
 def open_image(source: Encoded | Image.Image) -> Image.Image:
@@ -33,42 +29,33 @@ def open_image(source: Encoded | Image.Image) -> Image.Image:
     return Image.open(io.BytesIO(source))
 
 
-def decode(encoded: Encoded) -> torch.Tensor:
-    """Returns the image's H×W×3 pixels. Other threads can run meanwhile."""
+def decode(encoded: Encoded) -> np.ndarray:
+    """Returns an RGB image's H×W×3 pixels, which may be read-only. Other threads can run meanwhile."""
     if isinstance(encoded, np.ndarray):
-        return torch.from_numpy(encoded)
+        return encoded
     header = RAW_HEADER.match(encoded)
     if header:
-        pixels = torch.frombuffer(encoded, dtype=torch.uint8, offset=header.end())
-        return pixels.view(int(header[2]), int(header[1]), 3)
-    from torchvision.io import decode_image
-
-    return decode_image(torch.frombuffer(encoded, dtype=torch.uint8)).permute(1, 2, 0)
+        pixels = np.frombuffer(encoded, np.uint8, offset=header.end())
+        return pixels.reshape(int(header[2]), int(header[1]), 3)
+    return np.asarray(open_image(encoded))
 
 
-class Photo:
-    """An image whose size is known. A JPEG is not decoded until its crop is known too."""
+def decode_jpeg(jpeg: bytes, size: Size, by: int = 1) -> np.ndarray | None:
+    """Returns a JPEG's pixels with padding, smaller by that factor, or None if it is damaged.
 
-    def __init__(self, source: Encoded) -> None:
-        self.source = source
-        self.pixels: torch.Tensor | None = None
-        sides: Any = None if isinstance(source, np.ndarray) else jpeg_size(source)
-        if sides is None:
-            self.pixels = decode(source)
-            sides = self.pixels.shape[:2]
-        self.height, self.width = sides
-
-    def crop(self, region: Region, size: Size) -> torch.Tensor:
-        """Returns the region's pixels, in at least that size unless the region itself is smaller."""
-        left, top, right, bottom = region
-        if self.pixels is not None:
-            return self.pixels[top:bottom, left:right]
-        factor = reduction(bottom - top, right - left, size)
-        if factor == 1:
-            return decode(self.source)[top:bottom, left:right]
-        reduced = open_reduced(down_to(self.source, bottom), factor)
-        cropped = reduced.crop((left / factor, top / factor, right / factor, bottom / factor))
-        return torch.from_numpy(np.asarray(cropped))
+    `size` must be the one that `jpeg_size` gives. This calls Pillow's decoder directly, so the pixels are Pillow's. It
+    saves parsing the metadata, and two copies of the image.
+    """
+    height = math.ceil(size[0] / by)
+    width = math.ceil(size[1] / by)
+    pixels = np.empty((height, width, PADDED), np.uint8)
+    image = Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)  # type: ignore[arg-type]
+    try:
+        image.frombytes(jpeg, "jpeg", "RGBX", "", by, 0)
+    except (ValueError, OSError):
+        return None
+    # Pillow clears this flag when it gives an image a copy of the buffer, and `pixels` would then be empty.
+    return pixels if image.readonly else None
 
 
 def reduction(height: int, width: int, size: Size) -> int:
@@ -88,30 +75,42 @@ def open_reduced(jpeg: Encoded, by: int) -> Image.Image:
 
 
 def jpeg_size(data: bytes) -> Size | None:
-    """Returns a JPEG's height and width, or None for any other file.
+    """Returns the height and width of a usual JPEG in colour or grey, or None for any other file.
 
     Pillow would take thirty times as long, and hold up the other threads.
     """
     place = height_place(data)
-    return struct.unpack_from(">HH", data, place) if place else None
+    if not place:
+        return None
+    bits, height, width, colours = struct.unpack_from(">BHHB", data, place - 1)
+    is_usual = bits == 8 and colours in (1, 3) and height > 0 and width > 0
+    return (height, width) if is_usual else None
 
 
 def height_place(data: Any) -> int:
-    """Returns where a JPEG's header has its height and then its width, or 0 for any other file. numba compiles it."""
+    """Returns where a JPEG's header has its height and then its width, or 0 for any other file. numba compiles it.
+
+    It passes only over segments that the decoder is sure to pass over in the same way. So both find the same size,
+    which the decoder's buffer is made for.
+    """
     if len(data) <= 2 or data[0] != 0xFF or data[1] != 0xD8:
         return 0
     place = 2
-    while place + 9 <= len(data) and data[place] == 0xFF:
-        if 0xC0 <= data[place + 1] <= 0xC2:  # the frame: baseline, extended or progressive
+    while place + 10 <= len(data) and data[place] == 0xFF:
+        marker = data[place + 1]
+        if 0xC0 <= marker <= 0xC2:  # the frame: baseline, extended or progressive
             return place + 5
-        place += 2 + 256 * data[place + 2] + data[place + 3]  # past the marker, and the segment's length
+        is_table = marker == 0xC4 or marker == 0xDB or marker == 0xDD
+        is_metadata = 0xE0 <= marker <= 0xEF or marker == 0xFE
+        length = 256 * data[place + 2] + data[place + 3]
+        if length < 2 or not (is_table or is_metadata):
+            return 0
+        place += 2 + length
     return 0
 
 
-def down_to(jpeg: Any, bottom: int) -> bytes:
-    """Returns the JPEG with a lower height in its header, so that a decoder stops soon after that row."""
+def down_to(jpeg: Any, rows: int) -> bytes:
+    """Returns the JPEG with this height in its header, so that a decoder stops after so many rows."""
     place = height_place(jpeg)
     whole = memoryview(jpeg)
-    [height] = struct.unpack_from(">H", whole, place)
-    lower = struct.pack(">H", min(height, bottom + ROWS_BELOW))
-    return b"".join([whole[:place], lower, whole[place + 2 :]])
+    return b"".join([whole[:place], struct.pack(">H", rows), whole[place + 2 :]])

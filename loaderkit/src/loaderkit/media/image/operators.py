@@ -66,11 +66,12 @@ def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | Non
     rest = [step for step in steps.rest if not (jitter and step is first)]
     head = Division(steps.crop, steps.flip, jitter)
 
-    run_rest = SeededSteps(rest)
-    run_early = SeededSteps(early)
+    runner = _steps_runner(tuned)
+    run_rest = runner(rest)
+    run_early = runner(early)
 
     def all_the_rest(pixels: np.ndarray, seed: int) -> np.ndarray:
-        return as_planes(run_rest(Image.fromarray(pixels), Draws(seed)))
+        return run_rest.planes(pixels, Draws(seed))
 
     erases_in_python = bool(steps.erasing) and not can_erase
     if not can_defer(steps) or (erases_in_python and not tuned):
@@ -82,7 +83,7 @@ def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | Non
     def before_normalising(pixels: Any, seed: int) -> np.ndarray:
         draws = Draws(seed)
         if has_early_steps:
-            pixels = as_pixels(run_early(Image.fromarray(pixels), draws))
+            pixels = run_early.pixels(pixels, draws)
         return eraser(pixels, draws) if eraser else pixels
 
     in_python = (*early, steps.erasing) if erases_in_python else tuple(early)
@@ -94,6 +95,25 @@ def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | Non
         cutout=steps.cutout,
         erasing=steps.erasing if can_erase else None,
     )
+
+
+class StepsAsGiven(SeededSteps):
+    """The default recipe's counterpart of FastSteps."""
+
+    def pixels(self, source: np.ndarray, draws: Draws) -> Any:
+        return as_pixels(self(Image.fromarray(source), draws))
+
+    def planes(self, source: np.ndarray, draws: Draws) -> np.ndarray:
+        return as_planes(self(Image.fromarray(source), draws))
+
+
+def _steps_runner(tuned: bool) -> Any:
+    """Returns the class that runs a recipe's steps in Python."""
+    if not tuned:
+        return StepsAsGiven
+    from loaderkit.media.image.fast.seeded import FastSteps  # it imports torchvision
+
+    return FastSteps
 
 
 def all_in_python(transform: Transform, library: str) -> str:

@@ -54,7 +54,7 @@ def _shortcut_for(step: Any) -> Shortcut | None:
 def _crop_at_random(crop: RandomCrop, image: Image.Image, draws: Draws) -> Image.Image:
     """Makes the draws and the calls of Pillow that RandomResizedCrop makes."""
     height, width = crop.size
-    region = draw_region(crop, image.width, image.height, draws.torch_generator)
+    region = draw_region(crop, image.width, image.height, draws)
     return image.crop(region).resize((width, height), Image.Resampling.BILINEAR)
 
 

@@ -9,12 +9,14 @@ from PIL import Image
 from loaderkit.dataset.manifest import Dataset, Target
 from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
+from loaderkit.media.image.arrays import to_rgb
 from loaderkit.media.image.batching import ImageBatching
 from loaderkit.media.image.boxes import Region, move_boxes, random_crop_keeping
 from loaderkit.media.image.cropping import centred
-from loaderkit.media.image.decoding import Encoded, Photo, open_image
+from loaderkit.media.image.decoding import Encoded, open_image
+from loaderkit.media.image.photos import photo_of
 from loaderkit.media.image.steps import CentreCrop, Normalise, Steps, Stretch
-from loaderkit.media.image.transform import resize, scaled_note
+from loaderkit.media.image.transform import scaled_note
 from loaderkit.media.transform import Transform
 
 TASKS = ("classification", "detection")
@@ -97,24 +99,20 @@ class Paper(Transform):
 
 
 class TunedPaper(Paper):
-    """The same on tensors, in uint8 until the batch."""
+    """The same on arrays, in uint8 until the batch."""
 
     def __init__(self, dataset: Dataset, augment: bool) -> None:
-        import torchvision.io  # noqa: F401  (before workers fork)
-
         super().__init__(dataset, augment)
         self.deferred = self.steps.normalise
-        self.where = "per sample, on tensors: the rest; per batch: normalising" + scaled_note(dataset, self.steps)
+        self.where = "per sample, in faster forms: the rest; per batch: normalising" + scaled_note(dataset, self.steps)
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
         generator = self.draws(sample_id).python_generator
-        photo = Photo(source)
+        photo = photo_of(source)
         size = (self.size, self.size)
         region, flip, target = self.draw(target, photo.width, photo.height, generator)
-        pixels = resize(photo.crop(region, size), size)
-        if flip:
-            pixels = pixels.flip(1)
-        image = pixels.contiguous().numpy()
+        pixels = photo.resized(region, size)
+        image = to_rgb(pixels[:, ::-1] if flip else pixels)
         if self.steps.cutout:
             image = image.copy()  # the array may share memory with pixels that the library keeps
             self.cut_out(image, (255 * self.mean).round(), generator)

@@ -100,7 +100,7 @@ class Clip(InStages):
         if self.augment:
             draws = self.draws(sample_id)
             start = int(torch.randint(possible_starts, (), generator=draws.torch_generator))
-            region = draw_region(RandomCrop(size, SCALE, RATIO), width, height, draws.torch_generator)
+            region = draw_region(RandomCrop(size, SCALE, RATIO), width, height, draws)
             flipped = draws.chance(FLIP)
         else:
             start = (possible_starts - 1) // 2

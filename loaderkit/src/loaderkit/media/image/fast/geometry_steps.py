@@ -1,0 +1,183 @@
+"""The forms of the steps that crop, resize, pad and flip."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loaderkit.feeding.randomness import Draws
+from loaderkit.media.image import arrays
+from loaderkit.media.image.cropping import draw_random_region, logarithms
+from loaderkit.media.image.fast.picture import AsWritten, Kind, Picture, is_v2, picture_for
+from loaderkit.media.image.fast.settings import BLACK, Colour, fill_of, interpolation_of, pair_of
+from loaderkit.media.image.steps import Size
+
+
+class Padding(NamedTuple):
+    left: int = 0
+    top: int = 0
+    right: int = 0
+    bottom: int = 0
+
+
+def random_resized_crop(step: Any, value: Any, draws: Draws) -> Picture:
+    picture = picture_for(step, value)
+    interpolation = _resizing_filter(step, picture)
+    size = pair_of(step.size)
+    if min(picture.width, picture.height) < max(*step.ratio, 1 / min(step.ratio)):
+        raise AsWritten("the image is so thin that its crop may be empty")
+    log_ratio = step._log_ratio.tolist() if is_v2(step) else logarithms(tuple(step.ratio))
+    picture.crop(draw_random_region(picture.width, picture.height, step.scale, step.ratio, log_ratio, draws))
+    picture.resize(size, interpolation)
+    return picture
+
+
+def resize(step: Any, value: Any, draws: Draws) -> Picture:
+    picture = picture_for(step, value)
+    interpolation = _resizing_filter(step, picture)
+    picture.resize(_resized_size(step, picture.width, picture.height), interpolation)
+    return picture
+
+
+def _resizing_filter(step: Any, picture: Picture) -> str:
+    interpolation = interpolation_of(step)
+    if interpolation not in ("bilinear", "bicubic"):
+        raise AsWritten(f"its interpolation is {interpolation}")
+    if step.antialias is not True:
+        raise AsWritten("it doesn't antialias")
+    if picture.kind is not Kind.PILLOW and not is_v2(step):
+        raise AsWritten("v1 resizes a tensor in floats")
+    return interpolation
+
+
+def _resized_size(step: Any, width: int, height: int) -> Size:
+    sides = step.size if isinstance(step.size, Sequence) else [step.size]
+    if len(sides) == 2 and step.max_size is None:
+        return pair_of(sides)
+    if len(sides) != 1 or type(sides[0]) is not int or (step.max_size is not None and step.max_size <= sides[0]):
+        raise AsWritten("its `size` is neither one side nor two")
+    shorter = sides[0]
+    longer = int(shorter * max(width, height) / min(width, height))
+    if step.max_size is not None and longer > step.max_size:
+        shorter = int(step.max_size * shorter / longer)
+        longer = step.max_size
+    return pair_of((longer, shorter) if width <= height else (shorter, longer))
+
+
+def centre_crop(step: Any, value: Any, draws: Draws) -> Picture:
+    picture = picture_for(step, value)
+    height, width = pair_of(step.size)
+    left = _centred_start(picture.width, width)
+    top = _centred_start(picture.height, height)
+    crop_anywhere(picture, left, top, (height, width), BLACK)
+    return picture
+
+
+def _centred_start(length: int, wanted: int) -> int:
+    """Returns where a centred crop starts. It is negative if the image has to be padded."""
+    if wanted > length:
+        return -((wanted - length) // 2)
+    return round((length - wanted) / 2)
+
+
+def random_crop(step: Any, value: Any, draws: Draws) -> Picture:
+    picture = picture_for(step, value)
+    height, width = pair_of(step.size)
+    fill = fill_of(step, picture)
+    padding = _padding_of_crop(step)
+    padded_width = padding.left + picture.width + padding.right
+    padded_height = padding.top + picture.height + padding.bottom
+    if padded_width < width or padded_height < height:
+        raise AsWritten("the image is smaller than the crop")
+    if step.padding_mode != "constant":
+        _pad_from_image(picture, padding, step.padding_mode)
+        padding = Padding()
+
+    top, left = _draw_corner(step, padded_height - height, padded_width - width, draws)
+    crop_anywhere(picture, left - padding.left, top - padding.top, (height, width), fill)
+    return picture
+
+
+def _padding_of_crop(step: Any) -> Padding:
+    if step.padding is None:
+        return Padding()
+    if is_v2(step):  # it stores the four sides in another order than it takes them
+        left, right, top, bottom = step.padding
+        return _padding_of([left, top, right, bottom])
+    return _padding_of(step.padding)
+
+
+def _draw_corner(step: Any, spare_rows: int, spare_columns: int, draws: Draws) -> tuple[int, int]:
+    """Returns a crop's top and left. v2 draws only for a side that has room, and v1 for both if either has."""
+    draws_both = not is_v2(step) and (spare_rows > 0 or spare_columns > 0)
+    top = draws.below(spare_rows + 1) if spare_rows or draws_both else 0
+    left = draws.below(spare_columns + 1) if spare_columns or draws_both else 0
+    return top, left
+
+
+def pad(step: Any, value: Any, draws: Draws) -> Picture:
+    picture = picture_for(step, value)
+    padding = _padding_of(step.padding)
+    fill = fill_of(step, picture)
+    if step.padding_mode == "constant":
+        size = (padding.top + picture.height + padding.bottom, padding.left + picture.width + padding.right)
+        crop_anywhere(picture, -padding.left, -padding.top, size, fill)
+    else:
+        _pad_from_image(picture, padding, step.padding_mode)
+    return picture
+
+
+def _padding_of(setting: Any) -> Padding:
+    """Returns the padding for one number, for two (left and right, top and bottom), or for four."""
+    if type(setting) is int and setting >= 0:
+        return Padding(setting, setting, setting, setting)
+    is_valid = isinstance(setting, Sequence) and len(setting) in (1, 2, 4)
+    if not (is_valid and all(type(side) is int and side >= 0 for side in setting)):
+        raise AsWritten("its `padding` is negative, or not in whole pixels")
+    repeats = 4 // len(setting)
+    return Padding(*list(setting) * repeats)
+
+
+def _pad_from_image(picture: Picture, padding: Padding, mode: str) -> None:
+    """Pads with the image's own pixels: those at its edge, or their mirror image."""
+    if mode not in ("edge", "reflect", "symmetric") or max(padding) >= min(picture.width, picture.height):
+        raise AsWritten("it pads by more than the image's size")
+    sides = ((0, 0), (padding.top, padding.bottom), (padding.left, padding.right))
+    picture.planes = np.pad(picture.planes, sides, mode)  # type: ignore[call-overload]
+
+
+def crop_anywhere(picture: Picture, left: int, top: int, size: Size, fill: Colour) -> None:
+    """Crops the picture. What lies outside it gets the colour `fill`."""
+    height, width = size
+    inner_left = max(left, 0)
+    inner_top = max(top, 0)
+    inner_right = min(left + width, picture.width)
+    inner_bottom = min(top + height, picture.height)
+    if inner_right - inner_left == width and inner_bottom - inner_top == height:
+        picture.crop((inner_left, inner_top, inner_right, inner_bottom))
+        return
+
+    planes = np.zeros((3, height, width), np.uint8)
+    if fill != BLACK:
+        planes[...] = np.reshape(fill, (3, 1, 1))
+    pixels = picture.pixels  # decoded even if none is kept, so that a damaged file is noticed
+    if inner_left < inner_right and inner_top < inner_bottom:
+        inner = pixels[inner_top:inner_bottom, inner_left:inner_right]
+        planes[:, inner_top - top : inner_bottom - top, inner_left - left : inner_right - left] = arrays.to_planes(
+            inner
+        )
+    picture.planes = planes
+
+
+def horizontal_flip(step: Any, value: Any, draws: Draws) -> Picture:
+    picture = picture_for(step, value)
+    if draws.chance(step.p):
+        picture.pixels = picture.pixels[:, ::-1]
+    return picture
+
+
+def vertical_flip(step: Any, value: Any, draws: Draws) -> Picture:
+    picture = picture_for(step, value)
+    if draws.chance(step.p):
+        picture.pixels = picture.pixels[::-1]
+    return picture
