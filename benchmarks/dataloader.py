@@ -1,6 +1,7 @@
 """loaderkit's DataLoader against torch's, on the same Datasets: ./run python benchmarks/dataloader.py PYTHON flowers/
 
-Each loader has a process of its own, and the two take turns of whole epochs. A turn includes starting the workers.
+Each loader has a process of its own, and the two take turns. A turn is one epoch of warm-up, and then whole epochs
+that are timed, with whatever the loader does between them.
 """
 
 import argparse

@@ -30,7 +30,7 @@ STEPS = {
     "validation": [T.Resize(256), T.CenterCrop(224)],
     "cifar": [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()],
 }
-ARRAYS = 20_000
+ARRAYS = 50_000
 
 
 class TwoViews(torch.utils.data.Dataset):
@@ -113,6 +113,8 @@ def main() -> None:
     print(first_batch_s, flush=True)
 
     for line in sys.stdin:
+        for _ in loader:  # warm-up, as the other side has had the cores meanwhile
+            pass
         samples = 0
         started = time.perf_counter()
         while time.perf_counter() - started < float(line):

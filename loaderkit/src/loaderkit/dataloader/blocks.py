@@ -24,7 +24,7 @@ RETIRED = 2  # either process sets it, and the block is then never filled again
 
 SMALLEST_BYTES = 32_768  # a smaller tensor is sent by value
 MOST_BLOCKS = 32  # of one worker. If a script keeps more batches than that, the others go torch's way.
-STALE_AFTER = 32  # a free block is given up if so many tensors have not needed it
+STALE_AFTER = 16  # a free block is given up if so many tensors have not needed it
 MADV_POPULATE_READ = 22  # in Linux 5.14 and later
 
 

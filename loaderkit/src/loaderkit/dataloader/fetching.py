@@ -44,6 +44,11 @@ class Fetcher:
         self._work = image_work_in(self.dataset, self.auto_collation, settings.cache)
         self._buffers = Buffers()
 
+    @property
+    def differs_from_torchs(self) -> bool:
+        has_image_work = self._work is not None and bool(self._work.reads_samples or self._work.loans.loans)
+        return has_image_work or self._settings.cache is not None
+
     def fetch(self, indices: Any) -> Any:
         work = self._work
         with caching_in(self._settings.cache), work.loans.in_place() if work else nullcontext():

@@ -19,6 +19,7 @@ from loaderkit.media.image.photos import JpegPhoto, Photo, PillowPhoto, cut_out
 
 Loader = Callable[[Any], Image.Image]  # torchvision's function from a path to an RGB image
 
+JPEG_START = b"\xff\xd8"
 HEADER = struct.Struct("II?")  # a cached image's width and height, and whether it is a JPEG; its metadata follows
 
 
@@ -33,7 +34,7 @@ def open_photo(path: Any, loader: Loader, cache: Cache | None) -> Photo:
 
 def _read(path: Any, loader: Loader) -> Photo:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
-        content = file.read()
+        content = file.read() if os.pread(file.fileno(), 2, 0) == JPEG_START else b""
     size = jpeg_size(content)
     if size is None or math.prod(size) > (Image.MAX_IMAGE_PIXELS or math.inf):
         return PillowPhoto(loader(path))

@@ -1,11 +1,13 @@
 """What the loader does in its own way for one Dataset of images."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from loaderkit.dataloader import known_datasets
+from loaderkit.dataloader import decoding_ahead, known_datasets
 from loaderkit.dataloader.cache import Cache
 from loaderkit.dataloader.image_batches import collate_pictures
 from loaderkit.dataloader.image_files import open_photo
@@ -15,7 +17,7 @@ from loaderkit.media.image.fast import running
 from loaderkit.media.image.fast.faster import Loans
 from loaderkit.media.image.fast.finding import places_in
 from loaderkit.media.image.fast.picture import FloatPicture, Picture, realised
-from loaderkit.media.image.photos import ArrayPhoto
+from loaderkit.media.image.photos import ArrayPhoto, JpegPhoto
 
 
 class ImageWork:
@@ -40,38 +42,61 @@ class ImageWork:
 
     def batch(self, indices: Any, buffers: Buffers, as_bytes: bool) -> Any:
         """Returns what default_collate would make of the samples."""
-        return collate_pictures([self._sample(index) for index in indices], buffers, as_bytes)
+        return collate_pictures(list(self._samples(indices)), buffers, as_bytes)
 
     def samples(self, indices: Any) -> list[Any]:
         """Returns what the Dataset would give."""
-        samples = (self._sample(index) for index in indices)
-        return [(realised(image), target) for image, target in samples]
+        return [(realised(image), target) for image, target in self._samples(indices)]
 
-    def _sample(self, index: Any) -> tuple[Any, Any]:
-        """Returns the image, whose floats may still have to be computed, and its target."""
-        dataset, reader, index = self._locate(self.dataset, index)
-        image: Any
+    def _samples(self, indices: Any) -> Iterator[tuple[Any, Any]]:
+        """Yields each image, whose floats may still have to be computed, with its target."""
+        places = [self._locate(self.dataset, index) for index in indices]
+        threads = decoding_ahead.thread_count(len(places))
+        if threads and self.cache is None and all(map(_is_usual_file, places)):
+            opened = decoding_ahead.ahead(self._decode, places, threads)
+        else:
+            opened = (self._open(place) for place in places)
+        with closing(opened):  # type: ignore[type-var]
+            for place, sample in zip(places, opened, strict=True):
+                yield place.dataset[place.index] if sample is None else _transformed(place.dataset, *sample)
+
+    def _open(self, place: known_datasets.Located) -> tuple[Any, Any] | None:
+        """Returns a sample's image and target before the transforms, or None if only its Dataset can read it."""
+        dataset, reader, index = place
         if reader == known_datasets.FOLDER:
             path, target = dataset.samples[index]
-            image = self._open(dataset.loader, path)
-        elif reader == known_datasets.CIFAR and _is_rgb(dataset.data[index]):
-            target = dataset.targets[index]
-            image = Picture(ArrayPhoto(dataset.data[index]))
-        else:
-            return dataset[index]
+            if known_datasets.opens_with_pillow(dataset.loader):
+                return Picture(open_photo(path, dataset.loader, self.cache)), target
+            return dataset.loader(path), target
+        if reader == known_datasets.CIFAR:
+            array = dataset.data[index]
+            if _is_rgb(array):
+                return Picture(ArrayPhoto(array)), dataset.targets[index]
+        return None
 
-        if dataset.transform is not None:
-            image = running.run(dataset.transform, image, UNSEEDED)
-        if type(image) is not FloatPicture:
-            image = realised(image)
-        if dataset.target_transform is not None:
-            target = dataset.target_transform(target)
-        return image, target
+    def _decode(self, place: known_datasets.Located) -> Any:
+        sample: Any = self._open(place)
+        picture, _ = sample
+        if isinstance(picture.photo, JpegPhoto):
+            picture.photo.decode_now()
+        return sample
 
-    def _open(self, loader: Any, path: Any) -> Any:
-        if known_datasets.opens_with_pillow(loader):
-            return Picture(open_photo(path, loader, self.cache))
-        return loader(path)
+
+def _transformed(dataset: Any, image: Any, target: Any) -> tuple[Any, Any]:
+    if dataset.transform is not None:
+        image = running.run(dataset.transform, image, UNSEEDED)
+    if type(image) is not FloatPicture:
+        image = realised(image)
+    if dataset.target_transform is not None:
+        target = dataset.target_transform(target)
+    return image, target
+
+
+def _is_usual_file(place: known_datasets.Located) -> bool:
+    """Returns whether opening the sample runs none of the user's code."""
+    if place.reader != known_datasets.FOLDER:
+        return False
+    return type(place.dataset.samples) is list and known_datasets.opens_with_pillow(place.dataset.loader)
 
 
 def _open_image(loader: Any, cache: Cache, path: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torchvision
 from torch.utils.data import Subset
@@ -54,23 +54,28 @@ def is_known(dataset: Any) -> bool:
     return all(reader_of(part) in (SUBSET, CONCATENATION, FOLDER, CIFAR) for part, _ in parts_of(dataset))
 
 
+class Located(NamedTuple):
+    dataset: Any
+    reader: str | None  # FOLDER or CIFAR; None if only the Dataset itself can give the sample
+    index: Any  # type: ignore[assignment]
+
+
 class Locator:
     """Finds the ImageFolder or CIFAR that holds a sample, and the sample's index there."""
 
     def __init__(self) -> None:
         self._readers: dict[type, str | None] = {}
 
-    def __call__(self, dataset: Any, index: Any) -> tuple[Any, str | None, Any]:
-        """Returns the Dataset, its `reader_of` and the index. The reader is None if only the Dataset can answer."""
+    def __call__(self, dataset: Any, index: Any) -> Located:
         if type(dataset) not in self._readers:
             self._readers[type(dataset)] = reader_of(dataset)
         reader = self._readers[type(dataset)]
         if reader in (FOLDER, CIFAR):
-            return dataset, reader, index
+            return Located(dataset, reader, index)
         if reader == SUBSET and not isinstance(index, list):
             return self(dataset.dataset, dataset.indices[index])
         if reader == CONCATENATION and 0 <= index < len(dataset):
             number = bisect.bisect_right(dataset.cumulative_sizes, index)
             start = dataset.cumulative_sizes[number - 1] if number else 0
             return self(dataset.datasets[number], index - start)
-        return dataset, None, index
+        return Located(dataset, None, index)

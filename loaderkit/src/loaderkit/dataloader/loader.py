@@ -69,7 +69,9 @@ class DataLoader(data.DataLoader[Sample]):
             return WorkerIterator(self._for_iterator())
         reuse_freed_memory()
         iterator: Any = data.DataLoader._get_iterator(self._for_iterator())
-        iterator._dataset_fetcher = Fetcher(iterator._dataset_fetcher, self._fetch_settings(for_own_iterator=True))
+        fetcher = Fetcher(iterator._dataset_fetcher, self._fetch_settings(for_own_iterator=True))
+        if fetcher.differs_from_torchs:
+            iterator._dataset_fetcher = fetcher
         return iterator
 
     def _lasting_workers(self, idle: WorkerIterator | None) -> WorkerIterator:

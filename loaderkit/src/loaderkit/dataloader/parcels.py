@@ -30,8 +30,8 @@ class Sender:
     def stack(self, stack_as_torch: Callable[..., Any], tensors: Any, **options: Any) -> Any:
         """Stacks a batch's tensors for default_collate: into a block, unless they are unusual."""
         first = tensors[0]
-        is_usual = all(_is_usual(tensor) and tensor.dtype is first.dtype for tensor in tensors)
-        if not is_usual:
+        kinds = {(type(tensor), tensor.dtype, tensor.requires_grad) for tensor in tensors if torch.is_tensor(tensor)}
+        if len(kinds) != 1 or not _is_usual(first):
             return stack_as_torch(tensors, **options)
         return torch.stack(tensors, out=self.pool.empty((len(tensors), *first.shape), first.dtype))
 

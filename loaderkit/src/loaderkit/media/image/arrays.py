@@ -12,6 +12,7 @@ from torch.nn.functional import interpolate
 from loaderkit.media.image.steps import Size
 
 PADDED = 4  # the number of channels of pixels with padding
+FEW_PIXELS = 4096  # for fewer, one slow call of NumPy takes less time than several fast ones
 
 
 def from_pillow(image: Image.Image) -> np.ndarray:
@@ -36,8 +37,8 @@ def from_planes(planes: np.ndarray) -> np.ndarray:
 def to_planes(pixels: np.ndarray) -> np.ndarray:
     """Returns the planes. They may share memory with the pixels."""
     height, width, channels = pixels.shape
-    if channels != PADDED:
-        return np.ascontiguousarray(pixels.transpose(2, 0, 1))
+    if channels != PADDED or height * width < FEW_PIXELS:
+        return np.ascontiguousarray(pixels.transpose(2, 0, 1)[:3])
     words = np.ascontiguousarray(pixels.view("<u4")[..., 0])
     planes = np.empty((3, height, width), np.uint8)
     planes[0] = words  # this keeps the lowest byte of each word

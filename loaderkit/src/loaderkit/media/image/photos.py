@@ -95,8 +95,16 @@ class JpegPhoto(Photo):
         self.jpeg = jpeg
         self.height, self.width = size
         self.with_pillow = with_pillow
+        self._whole: np.ndarray | None = None
+
+    def decode_now(self) -> None:
+        """Decodes all of it before its crop is known, unless it is so large that the crop may allow a smaller scale."""
+        if self.width * self.height < LARGE_PIXELS:
+            self._whole = decode_jpeg(self.jpeg, (self.height, self.width))
 
     def pixels(self, region: Region, by: int = 1) -> np.ndarray:
+        if self._whole is not None:
+            return cut_out(self._whole, region)
         *_, bottom = region
         rows = min(bottom + ROWS_NEEDED * by, self.height)
         # The decoder still looks through the rest of the file for its end, so it notices a file that is cut off.
@@ -106,7 +114,11 @@ class JpegPhoto(Photo):
         return cut_out(upper_part, region, by)
 
     def as_image(self) -> Image.Image:
-        return self.with_pillow()
+        if self._whole is None:
+            return self.with_pillow()
+        image = arrays.to_pillow(self._whole)
+        image.info = self.metadata()
+        return image
 
     def metadata(self) -> dict[Any, Any]:
         return open_image(self.jpeg).info

@@ -1,32 +1,28 @@
 """The forms of the steps that change colours, blur and sharpen."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image.fast import colours, filters
-from loaderkit.media.image.fast.hue import shift_hue
+from loaderkit.media.image.fast.hue import with_hue_shifted
 from loaderkit.media.image.fast.picture import AsWritten, Kind, Picture, picture_for
 
-Change = Callable[[colours.Levels, float, bool], None]  # takes the levels, an amount, and whether to round like Pillow
+Change = Callable[[np.ndarray, float, bool], np.ndarray]  # takes planes, an amount, and whether to round like Pillow
 
 # ColorJitter's changes, in the order in which it numbers them.
 JITTERS: dict[str, Change] = {
-    "brightness": colours.change_brightness,
-    "contrast": colours.change_contrast,
-    "saturation": colours.change_saturation,
-    "hue": shift_hue,
+    "brightness": colours.with_brightness,
+    "contrast": colours.with_contrast,
+    "saturation": colours.with_saturation,
+    "hue": with_hue_shifted,
 }
 
 
-def change(picture: Picture, changes: Iterable[tuple[Change, float]]) -> None:
-    """Makes each change by its amount."""
-    levels = picture.planes.astype(np.float32)
-    for function, amount in changes:
-        function(levels, amount, picture.kind is Kind.PILLOW)
-    picture.planes = levels.astype(np.uint8)
+def change(picture: Picture, function: Change, amount: float) -> None:
+    picture.planes = function(picture.planes, amount, picture.kind is Kind.PILLOW)
 
 
 def colour_jitter(step: Any, value: Any, draws: Draws) -> Picture:
@@ -37,8 +33,9 @@ def colour_jitter(step: Any, value: Any, draws: Draws) -> Picture:
         bounds = getattr(step, name)
         if bounds is not None:
             drawn[number] = (function, draws.uniform(*bounds))
-    if drawn:
-        change(picture, [drawn[number] for number in order if number in drawn])
+    for number in order:
+        if number in drawn:
+            change(picture, *drawn[number])
     return picture
 
 
@@ -58,7 +55,7 @@ def random_greyscale(step: Any, value: Any, draws: Draws) -> Picture:
 
 
 def _make_grey(picture: Picture) -> None:
-    grey = colours.grey(picture.planes.astype(np.float32), picture.kind is Kind.PILLOW).astype(np.uint8)
+    grey = colours.grey(picture.planes, picture.kind is Kind.PILLOW).astype(np.uint8)
     picture.planes = np.stack([grey, grey, grey])
 
 
@@ -76,7 +73,7 @@ def random_sharpness(step: Any, value: Any, draws: Draws) -> Picture:
     if step.sharpness_factor < 0:
         raise AsWritten("its factor is negative")
     if draws.chance(step.p):
-        change(picture, [(filters.change_sharpness, step.sharpness_factor)])
+        change(picture, filters.with_sharpness, step.sharpness_factor)
     return picture
 
 

@@ -1,57 +1,73 @@
 """The arithmetic of the steps that change colours, rounded as torchvision rounds it.
 
-`Levels` are planes as float32, with whole values from 0 to 255. The functions that take them change them in place.
-`like_pillow` says whether to round as for Pillow's images, or as for tensors.
+Each function takes planes, and returns new ones. `like_pillow` says whether to round as for Pillow's images, or as for
+tensors. They work on one plane at a time, whose floats stay in a core's cache.
 """
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-Levels = np.ndarray
-
 PILLOW_GREY = np.array([19595, 38470, 7471], np.float32) / 65536  # the weights of red, green and blue
 TENSOR_GREY = np.array([0.2989, 0.587, 0.114], np.float32)
 ALL_LEVELS = np.arange(256)
+NUDGE = 1e-4  # so that an error of float32 doesn't round a whole level down to the next
 
 
-def grey(levels: Levels, like_pillow: bool) -> np.ndarray:
-    """Returns one plane of grey levels."""
+def grey(planes: np.ndarray, like_pillow: bool) -> np.ndarray:
+    """Returns one plane of grey levels, as whole numbers in float32."""
     weights = PILLOW_GREY if like_pillow else TENSOR_GREY
-    total = levels[0] * weights[0]
-    total += levels[1] * weights[1]
-    total += levels[2] * weights[2]
+    total = _times(planes[0], weights[0])
+    total += _times(planes[1], weights[1])
+    total += _times(planes[2], weights[2])
     if like_pillow:
         total += 0.5
     return np.trunc(total, out=total)
 
 
-def change_brightness(levels: Levels, factor: float, like_pillow: bool) -> None:
-    levels *= factor
-    _round_down(levels, factor)
+def _times(plane: np.ndarray, factor: float) -> np.ndarray:
+    floats = plane.astype(np.float32)
+    floats *= factor
+    return floats
 
 
-def change_contrast(levels: Levels, factor: float, like_pillow: bool) -> None:
-    greys = grey(levels, like_pillow)
-    mean = float(greys.sum(axis=1).sum(dtype=np.float64)) / greys.size  # a row's sum is exact in float32
-    blend(levels, int(mean + 0.5) if like_pillow else mean, factor)
+def with_brightness(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
+    return scaled(planes, factor, offsets=[None] * 3)
 
 
-def change_saturation(levels: Levels, factor: float, like_pillow: bool) -> None:
-    blend(levels, grey(levels, like_pillow), factor)
+def with_contrast(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
+    if like_pillow:  # it rounds each pixel's grey to the nearest level, which on average changes nothing
+        sums = planes.reshape(3, -1).sum(axis=1, dtype=np.uint32 if planes[0].size < 2**24 else np.uint64)
+        mean: float = int(sums @ PILLOW_GREY / planes[0].size + 0.5)
+    else:
+        mean = float(grey(planes, like_pillow).mean())
+    return scaled(planes, factor, offsets=[offset_for(mean, factor)] * 3)
 
 
-def blend(levels: Levels, base: np.ndarray | float, factor: float) -> None:
-    """Multiplies the levels' distance from `base` by the factor."""
-    levels -= base
-    levels *= factor
-    levels += base
-    _round_down(levels, factor)
+def with_saturation(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
+    return scaled(planes, factor, offsets=[offset_for(grey(planes, like_pillow), factor)] * 3)
 
 
-def _round_down(levels: Levels, factor: float) -> None:
-    if not 0 <= factor <= 1:  # a factor in that range can't leave the range of levels
-        levels.clip(np.float32(0), np.float32(255), out=levels)
-    np.trunc(levels, out=levels)
+def offset_for(base: Any, factor: float) -> Any:
+    """Returns the offset with which `scaled` multiplies each level's distance from `base`."""
+    offset = base * (1 - factor)
+    offset += NUDGE
+    return offset
+
+
+def scaled(planes: np.ndarray, factor: float, offsets: Iterable[Any]) -> np.ndarray:
+    """Returns each plane times the factor, plus its offset if it has one, rounded down to a level."""
+    result = np.empty_like(planes)
+    for plane, offset, target in zip(planes, offsets, result, strict=True):
+        floats = _times(plane, factor)
+        if offset is not None:
+            floats += offset
+        if not 0 <= factor <= 1:  # a blend by a factor in that range can't leave the range of levels
+            floats.clip(np.float32(0), np.float32(255), out=floats)
+        target[...] = floats
+    return result
 
 
 def posterised(planes: np.ndarray, bits: int) -> np.ndarray:

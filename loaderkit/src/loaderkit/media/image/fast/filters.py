@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from loaderkit.media.image.fast.colours import Levels, blend
+from loaderkit.media.image.fast.colours import offset_for, scaled
 
 REACH = 4  # in standard deviations. The weights beyond it change a pixel by less than 0.02 levels.
 
@@ -51,22 +51,24 @@ def _filtered(values: np.ndarray, half_kernel: list[float], step: int) -> np.nda
     return total
 
 
-def change_sharpness(levels: Levels, factor: float, like_pillow: bool) -> None:
-    """Blends the levels with a smoothed copy, in place. The outermost pixels stay as they are."""
-    _, height, width = levels.shape
+def with_sharpness(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
+    """Blends the planes with a smoothed copy. The outermost pixels stay as they are."""
+    _, height, width = planes.shape
     if height <= 2 or width <= 2:
-        return
-    for plane in levels:
-        smooth = plane.copy()
-        values = plane.reshape(-1)
-        columns = values[: -2 * width] + values[width:-width] + values[2 * width :]
-        inner = smooth.reshape(-1)[width + 1 : -width - 1]
-        inner *= 4  # the kernel is 3×3 ones, with a 5 in the middle
-        inner += columns[:-2]
-        inner += columns[1:-1]
-        inner += columns[2:]
-        inner *= 1 / 13
-        np.rint(inner, out=inner)
-        smooth[:, 0] = plane[:, 0]
-        smooth[:, -1] = plane[:, -1]
-        blend(plane, smooth, factor)
+        return planes
+    return scaled(planes, factor, offsets=(offset_for(_smoothed(plane), factor) for plane in planes))
+
+
+def _smoothed(plane: np.ndarray) -> np.ndarray:
+    """Returns the plane in float32, under a kernel of 3×3 ones with a 5 in the middle, and rounded to whole levels."""
+    _, width = plane.shape
+    smooth = plane.astype(np.uint16)
+    values = smooth.reshape(-1)  # as one long row, so its first and last columns get nonsense
+    columns = values[: -2 * width] + values[width:-width] + values[2 * width :]
+    inner = values[width + 1 : -width - 1]
+    inner *= 4
+    inner += columns[:-2] + columns[1:-1] + columns[2:] + 6
+    inner //= 13
+    smooth[:, 0] = plane[:, 0]
+    smooth[:, -1] = plane[:, -1]
+    return smooth.astype(np.float32)

@@ -20,6 +20,9 @@ class Padding(NamedTuple):
     bottom: int = 0
 
 
+NO_PADDING = Padding()
+
+
 def random_resized_crop(step: Any, value: Any, draws: Draws) -> Picture:
     picture = picture_for(step, value)
     interpolation = _resizing_filter(step, picture)
@@ -91,7 +94,7 @@ def random_crop(step: Any, value: Any, draws: Draws) -> Picture:
         raise AsWritten("the image is smaller than the crop")
     if step.padding_mode != "constant":
         _pad_from_image(picture, padding, step.padding_mode)
-        padding = Padding()
+        padding = NO_PADDING
 
     top, left = _draw_corner(step, padded_height - height, padded_width - width, draws)
     crop_anywhere(picture, left - padding.left, top - padding.top, (height, width), fill)
@@ -100,7 +103,7 @@ def random_crop(step: Any, value: Any, draws: Draws) -> Picture:
 
 def _padding_of_crop(step: Any) -> Padding:
     if step.padding is None:
-        return Padding()
+        return NO_PADDING
     if is_v2(step):  # it stores the four sides in another order than it takes them
         left, right, top, bottom = step.padding
         return _padding_of([left, top, right, bottom])
@@ -157,16 +160,19 @@ def crop_anywhere(picture: Picture, left: int, top: int, size: Size, fill: Colou
         picture.crop((inner_left, inner_top, inner_right, inner_bottom))
         return
 
-    planes = np.zeros((3, height, width), np.uint8)
-    if fill != BLACK:
-        planes[...] = np.reshape(fill, (3, 1, 1))
     pixels = picture.pixels  # decoded even if none is kept, so that a damaged file is noticed
+    if pixels.strides[1:] == (pixels.shape[2], 1):  # a copy is quick only between arrays that are laid out alike
+        cropped = np.zeros((height, width, pixels.shape[2]), np.uint8)
+    else:
+        pixels = arrays.from_planes(picture.planes)
+        cropped = arrays.from_planes(np.zeros((3, height, width), np.uint8))
+    if fill != BLACK:
+        for channel, level in enumerate(fill):
+            cropped[..., channel] = level
     if inner_left < inner_right and inner_top < inner_bottom:
         inner = pixels[inner_top:inner_bottom, inner_left:inner_right]
-        planes[:, inner_top - top : inner_bottom - top, inner_left - left : inner_right - left] = arrays.to_planes(
-            inner
-        )
-    picture.planes = planes
+        cropped[inner_top - top : inner_bottom - top, inner_left - left : inner_right - left] = inner
+    picture.pixels = cropped
 
 
 def horizontal_flip(step: Any, value: Any, draws: Draws) -> Picture:

@@ -98,35 +98,32 @@ class Erased(NamedTuple):
 class FloatPicture:
     """A picture that has become float32: its levels times `scale`, plus `shift`, with some regions erased."""
 
-    __slots__ = ("erased", "is_normalised", "kind", "pixels", "scale", "shift")
+    __slots__ = ("erased", "is_normalised", "kind", "planes", "scale", "shift")
 
-    def __init__(self, pixels: np.ndarray, kind: Kind, scale: np.ndarray, shift: np.ndarray) -> None:
-        self.pixels = pixels
+    def __init__(self, planes: np.ndarray, kind: Kind, scale: np.ndarray, shift: np.ndarray) -> None:
+        self.planes = planes
         self.kind = kind
         self.scale = scale  # this and `shift` are float32, of shape 3×1×1
         self.shift = shift
         self.is_normalised = False
         self.erased: list[Erased] = []
 
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        height, width, _ = self.pixels.shape
-        return 3, height, width
-
-    def write_to(self, floats: np.ndarray) -> None:
-        """Computes the values into an array of this picture's shape."""
-        floats[...] = arrays.to_planes(self.pixels)
+    def normalise(self, floats: np.ndarray) -> None:
+        """Scales and shifts the levels of one image, or of several, in place."""
         if self.scale is LEVELS_TO_UNIT:
             floats /= 255  # to the last bit as in ToTensor, since a script may compare the values or scale them back
         else:
             floats *= self.scale
             floats += self.shift
+
+    def erase(self, floats: np.ndarray) -> None:
         for (left, top, right, bottom), values in self.erased:
             floats[:, top:bottom, left:right] = values
 
     def realised(self) -> torch.Tensor:
-        floats = np.empty(self.shape, np.float32)
-        self.write_to(floats)
+        floats = self.planes.astype(np.float32)
+        self.normalise(floats)
+        self.erase(floats)
         return _of_kind(torch.from_numpy(floats), self.kind)
 
 

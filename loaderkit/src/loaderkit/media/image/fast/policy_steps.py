@@ -23,10 +23,10 @@ MOTIONS: dict[str, Callable[[float], Motion]] = {
     "Rotate": lambda amount: Motion(angle=-amount),
 }
 CHANGES: dict[str, Change] = {
-    "Brightness": colours.change_brightness,
-    "Color": colours.change_saturation,
-    "Contrast": colours.change_contrast,
-    "Sharpness": filters.change_sharpness,
+    "Brightness": colours.with_brightness,
+    "Color": colours.with_saturation,
+    "Contrast": colours.with_contrast,
+    "Sharpness": filters.with_sharpness,
 }
 ON_PLANES: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "Posterize": lambda planes, bits: colours.posterised(planes, int(bits)),
@@ -78,7 +78,7 @@ class Augmenter:
             )
             self.picture = picture_of(tensor)
         elif name in CHANGES:
-            change(picture, [(CHANGES[name], 1 + amount)])
+            change(picture, CHANGES[name], 1 + amount)
         elif name != "Identity":
             if name == "Solarize" and is_v2(self.step):  # v2 has its threshold as a share of white
                 amount *= 255

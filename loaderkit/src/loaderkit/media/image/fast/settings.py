@@ -18,6 +18,8 @@ def interpolation_of(step: Any) -> str:
 def fill_of(step: Any, picture: Picture) -> Colour:
     """Returns the colour that the step gives to pixels from outside the image."""
     fill = step.fill
+    if fill == 0 and not is_v2(step):
+        return BLACK
     if is_v2(step):
         if list(step._fill) != ["others"]:
             raise AsWritten("its `fill` depends on the input's type")
@@ -35,7 +37,7 @@ def fill_of(step: Any, picture: Picture) -> Colour:
 
 def pair_of(size: Any) -> tuple[int, int]:
     """Returns a step's `size` as a height and a width."""
-    if isinstance(size, Sequence) and len(size) == 2:
+    if type(size) in (tuple, list) and len(size) == 2:
         height, width = size
         if type(height) is int and type(width) is int and height > 0 and width > 0:
             return height, width

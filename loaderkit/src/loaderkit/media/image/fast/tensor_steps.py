@@ -27,7 +27,7 @@ V2_LEVELS_TO_UNIT = for_each_plane(1 / 255)  # v2 multiplies by this, where v1 d
 
 
 def to_tensor(step: Any, value: Any, draws: Draws) -> FloatPicture:
-    return FloatPicture(_pillow_picture(step, value).pixels, Kind.TENSOR, LEVELS_TO_UNIT, NO_SHIFT)
+    return FloatPicture(_pillow_picture(step, value).planes, Kind.TENSOR, LEVELS_TO_UNIT, NO_SHIFT)
 
 
 def pillow_to_tensor(step: Any, value: Any, draws: Draws) -> Picture:
@@ -69,7 +69,7 @@ def to_dtype(step: Any, value: Any, draws: Draws) -> Picture | FloatPicture:
         return picture
     if step.dtype is not torch.float32 or not getattr(step, "scale", True):
         raise AsWritten("it doesn't scale to float32")
-    return FloatPicture(picture.pixels, picture.kind, V2_LEVELS_TO_UNIT if is_v2(step) else LEVELS_TO_UNIT, NO_SHIFT)
+    return FloatPicture(picture.planes, picture.kind, V2_LEVELS_TO_UNIT if is_v2(step) else LEVELS_TO_UNIT, NO_SHIFT)
 
 
 def normalise(step: Any, value: Any, draws: Draws) -> FloatPicture:
@@ -85,9 +85,10 @@ def normalise(step: Any, value: Any, draws: Draws) -> FloatPicture:
 
 
 def _numbers_in(setting: Any) -> tuple[Any, ...]:
-    if isinstance(setting, np.ndarray | torch.Tensor):
-        setting = setting.tolist()
-    return tuple(map(float, setting)) if isinstance(setting, list | tuple) else (float(setting),)
+    if type(setting) in (list, tuple):
+        return tuple(map(float, setting))
+    values = setting.tolist() if isinstance(setting, np.ndarray | torch.Tensor) else setting
+    return _numbers_in(values if type(values) is list else [values])
 
 
 @lru_cache(maxsize=64)
@@ -103,7 +104,7 @@ def random_erasing(step: Any, value: Any, draws: Draws) -> FloatPicture:
     colour = _erasing_colour(step)
     if not draws.chance(step.p):
         return picture
-    _, height, width = picture.shape
+    _, height, width = picture.planes.shape
     log_ratio = step._log_ratio.tolist() if is_v2(step) else logarithms(tuple(step.ratio))
     size = draw_erased_size(width, height, step.scale, log_ratio, draws)
     if size is not None:
