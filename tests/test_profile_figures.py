@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.profile.agent.events import Batch, EpochStart, Fetch
+from loaderbench.profile.agent.events import WHOLE, Batch, EpochStart, Fetch
 from loaderbench.profile.agent.trial_messages import Setting
 from loaderbench.profile.analysis.batch_costs import stage_costs, worker_usage
 from loaderbench.profile.analysis.loader_profile import build_profile
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Epoch, Loader, WorkerEpoch
 from loaderbench.profile.analysis.loop_timing import time_loop
+from loaderbench.profile.checks import worker_duplicates
 from loaderbench.profile.checks.identity import Overlap
 from loaderbench.profile.output.text import opening, verdict
 from loaderbench.profile.tuning.harmful_settings import predicted_harm
@@ -155,3 +156,16 @@ def test_parts_of_different_shuffles_are_beyond_chance(random, streams, drawn):
 def test_every_ending_has_words_even_if_a_loader_came_late(ending):
     profile = Profile(script="train.py", ending=ending, exit_status=1, watched_s=2, cores=2, loaders=["one"], notes=[])
     assert opening(profile).startswith("Watched train.py for 2")
+
+
+def test_duplicates_name_their_workers_when_another_has_no_fingerprints():
+    same = FETCH._replace(fingerprints={WHOLE: list(range(10))})
+    one = epoch(0, [(1, 1)] * 3, iterable=True, workers=3)
+    one.workers = [WorkerEpoch(number, pid=0, fetches=[fetch]) for number, fetch in enumerate([FETCH, same, same])]
+    assert worker_duplicates.check_epoch(one).evidence.startswith("Workers 1 and 2 gave the same 10 samples")
+
+
+@pytest.mark.parametrize(("pids", "expected"), [([1, 1, 1], True), ([1, 2, 3], False), ([1], None)])
+def test_workers_that_are_kept_are_noticed(pids, expected):
+    epochs = [epoch(0, [(1, 1)], workers=1, pids=[pid]) for pid in pids]
+    assert Loader(TRAINING, {0: epochs}).reuses_workers is expected

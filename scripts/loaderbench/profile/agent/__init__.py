@@ -4,6 +4,7 @@ The agent only records events, and `loaderbench profile` draws the conclusions. 
 may draw a random number, take a sample, or call code of the user's that the script would not have called.
 
 - Getting in: `startup` is the `sitecustomize`, and it installs `loop_hooks` and `fetch_hooks` once torch is imported.
+  `loaderkit_hooks` and `loaderkit_loader` adapt them to `loaderkit.DataLoader`.
 - Talking to `loaderbench profile`: `events`, `event_log` and `protocol`.
 - Timing: `stage_clock`, `stage_timing`, `compose_timing`, `transfer_timing` and `gpu_idle`.
 - Evidence for the checks: `loader_settings`, `fingerprints`, `random_generators`, `read_positions`, `worker_memory`

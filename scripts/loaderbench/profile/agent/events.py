@@ -10,6 +10,7 @@ from typing import NamedTuple
 # The stages of making a batch. Each step of a Compose is a further stage, under its own name.
 READING = "reading"
 DECODING = "decoding"
+ON_THREADS = "reading and decoding on threads"  # the wait for the threads of a loaderkit.DataLoader with no workers
 COLLATING = "collating"
 HANDING_OVER = "handing over"
 REST = "rest"  # the rest of the Dataset's own code
@@ -65,6 +66,7 @@ class EpochStart(NamedTuple):
     persistent: bool
     prefetch: int
     pinned: bool
+    has_cache: bool  # it is a loaderkit.DataLoader with `cache`
     start_method: str
     cores: int
 

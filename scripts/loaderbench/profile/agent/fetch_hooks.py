@@ -13,6 +13,7 @@ import math
 import multiprocessing
 import os
 import random
+import sys
 import threading
 from array import array
 from time import monotonic
@@ -20,7 +21,7 @@ from typing import Any
 
 import torch
 
-from . import event_log, fingerprints, random_generators, read_positions, stage_timing, transfer_timing
+from . import event_log, fingerprints, random_generators, read_positions, stage_timing, transfer_timing, user_code
 from .event_log import never_raises
 from .events import COLLATING, FILE, INPUT, NO_FILE, Fetch, FetcherStart, RandomDraw, SharedFileRead
 from .loader_settings import rank_and_world
@@ -93,6 +94,8 @@ def install() -> None:
 
     @functools.wraps(get_worker_info)
     def watched_get_worker_info() -> Any:
+        if user_code.is_in_loaderkits_loader(sys._getframe(1)):  # which says nothing of the Dataset
+            return get_worker_info()
         watcher = getattr(_current, "watcher", None)
         if not watcher:
             _process.asks_worker = True
@@ -104,7 +107,7 @@ def install() -> None:
     for owner in (data, data.dataloader, data._utils.worker):
         owner.get_worker_info = watched_get_worker_info
     for fetcher_class in (module._MapDatasetFetcher, module._IterableDatasetFetcher):
-        fetcher_class.fetch = _wrap_fetch(fetcher_class.fetch)
+        fetcher_class.fetch = wrap_fetch(fetcher_class.fetch)
     os.register_at_fork(after_in_child=_reset_after_fork)
 
 
@@ -125,11 +128,13 @@ def _attach_watcher(fetcher: Any) -> None:
         watcher.generators = random_generators.find({"dataset": fetcher.dataset}) or []
 
 
-def _wrap_fetch(fetch: Any) -> Any:
+def wrap_fetch(fetch: Any) -> Any:
+    """Wraps a fetcher's `fetch`. Where loaderkit's fetcher calls torch's, only the outer call is recorded."""
+
     @functools.wraps(fetch)
     def watched_fetch(fetcher: Any, index: Any) -> Any:
         watcher = fetcher.__dict__.get(ATTRIBUTE)
-        if not watcher:
+        if not watcher or watcher is getattr(_current, "watcher", None):
             return fetch(fetcher, index)
         entered = monotonic()
         began = entered
@@ -268,9 +273,9 @@ class FetchWatcher:
             began=began,
             seconds=sum(clock.seconds.values()),
             samples=self.samples,
-            cpu_s=thread_cpu_s - agent_s,
+            cpu_s=thread_cpu_s - agent_s + sum(cpu_s for cpu_s, _ in clock.on_threads),
             process_cpu_s=process_cpu_s - agent_s,
-            queued_s=queued_s,
+            queued_s=queued_s + sum(waited_s for _, waited_s in clock.on_threads),
             weight=self.weight,
             stages=dict(clock.seconds),
             fingerprints=self.fingerprints,

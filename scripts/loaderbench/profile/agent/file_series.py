@@ -57,7 +57,10 @@ class FileSeries:
         return self._role is Role.SCRIPT and sum(self._openings.values()) >= MOST_FILES
 
     def update(self, paths: set[str]) -> bool:
-        """Takes the paths that are being waited for now, and returns whether to wait for a further file."""
+        """Takes the paths that are being waited for now, and returns whether to wait for a further file.
+
+        The answer is no unless the process has written a new file since the last look. It then depends on its role.
+        """
         now = time.monotonic()
         if not paths and self.wrote_at > -math.inf:
             self._paused_s += now - self._looked_at
@@ -72,9 +75,16 @@ class FileSeries:
         self.wrote_at = now
         if self._role is Role.SCRIPT:  # a queue of checkpoints has hardly any pauses, and an autosave has long ones
             return self._paused_s < PATIENCE_S and not self._has_too_many_files()
-        if self._role is Role.JOB or has_a_new_file:
+        if self._role is Role.JOB:  # such as an evaluation, which is left to finish
             return True
-        self._new_paths.search()  # brief files may be one heartbeat, over and over
+        return has_a_new_file or self._may_be_more_than_a_heartbeat(now)
+
+    def _may_be_more_than_a_heartbeat(self, now: float) -> bool:
+        """Returns whether an early process's brief files are worth waiting for.
+
+        They may be one heartbeat, over and over. So after PATIENCE_S, they count only while a folder gains entries.
+        """
+        self._new_paths.search()
         return now - self._began < PATIENCE_S or now - self._new_paths.found_at < QUIET_S
 
     def was_under_way(self) -> bool:

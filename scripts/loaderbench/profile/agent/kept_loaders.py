@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import event_log
+from . import event_log, loaderkit_loader
 from .protocol import MEMORY_LIMIT
 
 MOST_HELD = 8  # loaders whose parts are kept after the script has dropped them
@@ -27,6 +27,10 @@ class LoaderParts:
         self.is_batched = loader._auto_collation
         self.options = {name: getattr(loader, name) for name in KEPT_OPTIONS if hasattr(loader, name)}
         self.is_iterable = isinstance(loader.dataset, torch.utils.data.IterableDataset)
+        self.loaderkit_class = loaderkit_loader.loader_class_of(loader)  # this and the next three may be None
+        self.device = loaderkit_loader.device_of(loader)
+        self.cache = loaderkit_loader.cache_of(loader)
+        self.worker_context = loaderkit_loader.worker_context_of(loader)
         self.continuing_sampler: Any = None  # shared by all trials of this loader
 
 

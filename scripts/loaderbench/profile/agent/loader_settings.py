@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from . import user_code
+from . import loaderkit_loader, user_code
 
 # The samplers of these modules tell their length without side effects. Others may draw random numbers for it.
 STANDARD_MODULES = ("torch.utils.data.", "accelerate.data_loader")
@@ -26,6 +26,8 @@ def describe(loader: Any) -> dict[str, Any]:
     # Hugging Face's Dataset shares its epoch with the workers.
     is_hugging_face = type(dataset).__module__.startswith("datasets.")
     rank, world = rank_and_world()
+    device = loaderkit_loader.device_of(loader)
+    always_pins = device is not None and torch.device(device).type == "cuda"
     return {
         "rank": rank,
         "world": world,
@@ -43,7 +45,8 @@ def describe(loader: Any) -> dict[str, Any]:
         "workers": int(loader.num_workers),
         "persistent": bool(loader.persistent_workers),
         "prefetch": int(loader.prefetch_factor or DEFAULT_PREFETCH),
-        "pinned": bool(loader.pin_memory),
+        "pinned": bool(loader.pin_memory) or always_pins,
+        "has_cache": loaderkit_loader.cache_of(loader) is not None,
         "start_method": _start_method(loader),
         "cores": len(os.sched_getaffinity(0)),
     }

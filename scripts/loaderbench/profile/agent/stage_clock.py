@@ -35,6 +35,7 @@ class StageClock:
         self.files: list[Any] = []  # the paths that were opened
         self.seeds: dict[str, list[int | None]] = defaultdict(list)  # of the generators that were made
         self.inputs: list[int | None] = []  # fingerprints of what went into each outermost Compose
+        self.on_threads: list[tuple[float, float]] = []  # each task's CPU time and queueing, on loaderkit's threads
         self.has_images = False
         self.is_in_compose = False
         self.switches = 0

@@ -12,15 +12,16 @@ import operator
 import os
 import sys
 import weakref
+from contextlib import closing
 from threading import get_ident
 from types import FunctionType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from torch.compiler import is_compiling
 
-from . import user_code
-from .compose_timing import timed_compose
-from .events import DECODING, READING, REST
+from . import event_log, user_code
+from .compose_timing import timed_compose, timed_faster_step
+from .events import COLLATING, DECODING, ON_THREADS, READING, REST
 from .stage_clock import Patch, clock, patches
 
 IMAGE_DECODERS = [
@@ -31,6 +32,7 @@ IMAGE_DECODERS = [
     "PIL.TiffImagePlugin:TiffImageFile.load",
     "cv2:imread",
     "cv2:imdecode",
+    "loaderkit.media.image.photos:decode_jpeg",
     *(f"torchvision.io.image:torch.ops.image.decode_{kind}" for kind in ("image", "jpeg", "png", "webp", "gif")),
 ]
 STAGE_OF_TARGET = {
@@ -42,11 +44,15 @@ STAGE_OF_TARGET = {
     "socket:SocketIO.readinto": READING,
     "h5py:Dataset.__getitem__": READING,
     "transformers.tokenization_utils_base:PreTrainedTokenizerBase.__call__": "tokenising",
+    "loaderkit.dataloader.image_work:open_photo": READING,
+    "loaderkit.dataloader.image_work:collate_pictures": COLLATING,
 }
 # These targets open a path themselves; the others' files are seen by the timed `open`.
-TAKE_A_PATH = ("imread", "read_file", "numpy:load")
+TAKE_A_PATH = ("imread", "read_file", "numpy:load", "open_photo")
 GENERATOR_FACTORIES = {"default_rng(seed)": "numpy.random:default_rng", "Random(seed)": "random:Random.__init__"}
 CONVERT = "PIL.Image:Image.convert"
+FASTER_STEP = "loaderkit.media.image.fast.running:run"
+DECODING_AHEAD = "loaderkit.dataloader.decoding_ahead:ahead"
 COMPOSES = ["torchvision.transforms.transforms:Compose", "torchvision.transforms.v2:Compose", "albumentations:Compose"]
 
 _modules_seen = 0
@@ -65,6 +71,8 @@ def find_functions() -> None:
     for name, target in GENERATOR_FACTORIES.items():
         _add_patch(*_resolve(target), functools.partial(_noting_seeds, name=name))
     _add_patch(*_resolve(CONVERT), _timed_convert)
+    _add_patch(*_resolve(FASTER_STEP), timed_faster_step)
+    _add_patch(*_resolve(DECODING_AHEAD), _timed_decoding_ahead)
 
     compose_classes = [getattr(*_resolve(target), None) for target in COMPOSES]
     timed_by_id = {id(patch.original): patch.timed for patch in patches.values()}
@@ -161,6 +169,33 @@ def _timed_convert(convert: Any) -> Any:
         return convert(*arguments, **options)
 
     return timed
+
+
+def _timed_decoding_ahead(ahead: Any) -> Any:
+    """Wraps loaderkit's generator that has ImageFolder's files decoded on threads. The wait for them is one stage."""
+
+    def timed(decode: Any, places: Any, *others: Any) -> Iterator[Any]:
+        if clock.thread != get_ident():
+            yield from ahead(decode, places, *others)
+            return
+        clock.has_images = True
+        with closing(ahead(functools.partial(_run_on_thread, decode, clock.on_threads), places, *others)) as samples:
+            next_sample = _timed(samples.__next__, ON_THREADS)
+            for place in places:
+                path, _ = place.dataset.samples[place.index]
+                _note_file(path)
+                yield next_sample()
+
+    return timed
+
+
+def _run_on_thread(function: Any, costs: list[tuple[float, float]], argument: Any) -> Any:
+    """Calls the function, and adds this thread's CPU time and queueing for that to `costs`."""
+    cpu_before, _, queued_before = event_log.cpu_clocks()
+    result = function(argument)
+    cpu_s, _, queued_s = event_log.cpu_clocks()
+    costs.append((cpu_s - cpu_before, queued_s - queued_before))
+    return result
 
 
 _TIMED_READS = {name: _timed(getattr(io.FileIO, name), READING) for name in ("readinto", "readall")}

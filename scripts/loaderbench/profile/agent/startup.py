@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 HERE = os.path.dirname(os.path.abspath(__file__))
 AGENT = "_loaderbench_agent"
 # The function of `loop_hooks` to call after each of these modules has been imported.
-HOOKS = {"torch": "watch_torch", "torchdata.stateful_dataloader": "watch_torchdata"}
+HOOKS = {
+    "torch": "watch_torch",
+    "torchdata.stateful_dataloader": "watch_torchdata",
+    "loaderkit.dataloader.fetching": "watch_loaderkit_fetcher",
+    "loaderkit.dataloader.loader": "watch_loaderkit_loader",
+}
 
 
 class AfterImport:

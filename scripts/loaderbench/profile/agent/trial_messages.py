@@ -25,6 +25,7 @@ class TrialRequest(NamedTuple):
     instances: list[int]  # of the script's loader, which may have been built several times
     setting: Setting
     start_method: str
+    restarts_workers: bool  # the script's loader was seen to start new workers for an epoch
     whole_epochs: bool
     most_batches: int | None  # in an epoch
     batches_seen: int  # by the script, in its last epoch

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import multiprocessing
 import warnings
 from itertools import islice
 from time import monotonic
@@ -14,7 +15,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import event_log, kept_loaders
+from . import event_log, kept_loaders, loaderkit_loader
 from .emulated_step import EmulatedSteps
 from .events import LoaderLength
 from .loader_settings import length_or_none
@@ -74,10 +75,18 @@ def _run_turn(request: TrialRequest) -> dict[str, Any]:
         latest = max(candidates, key=lambda parts: parts.instance)
         _loaders[running] = _build_loader(latest, request)
     steps = EmulatedSteps(request.steps, request.is_parallel, request.cpu_scale)
+    loader = _loaders[running]
+    earlier_processes = set(multiprocessing.active_children())
     until = monotonic() + request.seconds
-    epochs = [_run_epoch(_loaders[running], steps, request)]
+    epochs = [_run_epoch(loader, steps, request)]
+    has_kept_workers = not earlier_processes.issuperset(multiprocessing.active_children())
+    if request.whole_epochs and has_kept_workers and not loader.persistent_workers:
+        # loaderkit keeps its workers from epoch to epoch, but not from turn to turn. A script starts them only once.
+        until = monotonic() + request.seconds
+        steps.copy_s = 0.0
+        epochs = [_run_epoch(loader, steps, request)]
     while request.whole_epochs and monotonic() < until:
-        epochs.append(_run_epoch(_loaders[running], steps, request))
+        epochs.append(_run_epoch(loader, steps, request))
     return {"epochs": epochs, "copy_s": steps.copy_s}
 
 
@@ -98,10 +107,22 @@ def _build_loader(parts: kept_loaders.LoaderParts, request: TrialRequest) -> Any
         options.update(
             prefetch_factor=setting.prefetch,
             persistent_workers=setting.persistent,
-            multiprocessing_context=request.start_method,
+            multiprocessing_context=parts.worker_context or request.start_method,
             timeout=request.timeout_s,
         )
-    return torch.utils.data.DataLoader(num_workers=setting.workers, pin_memory=setting.pinned, **options)
+    options.update(num_workers=setting.workers, pin_memory=setting.pinned)
+    if not parts.loaderkit_class:
+        return torch.utils.data.DataLoader(**options)
+    if request.restarts_workers and not parts.is_iterable and not options["worker_init_fn"]:
+        # The script loses its workers between epochs, as to a long validation. With this, the trial does too.
+        options["worker_init_fn"] = _do_nothing
+    loader = parts.loaderkit_class(device=parts.device, **options)
+    loaderkit_loader.share_cache(loader, parts.cache)
+    return loader
+
+
+def _do_nothing(_worker: int) -> None:
+    """Is a `worker_init_fn`. loaderkit keeps no workers that have one."""
 
 
 class ContinuingSampler:
@@ -144,7 +165,7 @@ def _run_epoch(loader: Any, emulated_steps: EmulatedSteps, request: TrialRequest
         is_cut_short = has_timed_out or (has_enough and not request.whole_epochs)
         if is_cut_short or len(steps) == request.most_batches:
             if loader.persistent_workers:  # drain them, or they would work on in another setting's turn
-                iterator._sampler_iter = iter(())
+                loader._iterator._sampler_iter = iter(())
                 for _ in iterator:
                     pass
                 asked = monotonic()

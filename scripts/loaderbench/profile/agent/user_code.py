@@ -16,6 +16,7 @@ from .event_log import FOLDER
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 INSTALLED_FILE = r"/(site|dist)-packages/|^<frozen|/bin/[^/.]+$"
 MOST_WRAPPERS = 8
+LOADERKIT_LOADER = "loaderkit.dataloader."  # starts the names of the modules of `loaderkit.DataLoader`
 
 _user_modules: dict[str, ModuleType] = {}
 _modules_seen = 0
@@ -24,6 +25,10 @@ _modules_seen = 0
 @functools.lru_cache(maxsize=None)
 def is_user_file(file: str) -> bool:
     return not re.search(INSTALLED_FILE, file) and not file.startswith((STANDARD_LIBRARY + "/", FOLDER + "/"))
+
+
+def is_in_loaderkits_loader(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(LOADERKIT_LOADER)
 
 
 def callers() -> tuple[list[str], list[str]]:
@@ -37,7 +42,9 @@ def callers() -> tuple[list[str], list[str]]:
     frame: FrameType | None = sys._getframe(1)
     while frame:
         file = frame.f_code.co_filename
-        if is_user_file(file):
+        if is_in_loaderkits_loader(frame):
+            pass  # it counts as torch, wherever it is installed
+        elif is_user_file(file):
             user_places.append(f"{file}:{frame.f_lineno}")
         elif not user_places and not file.startswith((FOLDER, STANDARD_LIBRARY + "/typing")):
             package = str(frame.f_globals.get("__name__")).partition(".")[0]

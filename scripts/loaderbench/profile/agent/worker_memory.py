@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import re
+import sys
 from time import monotonic
 from typing import Any
 
@@ -18,6 +19,8 @@ READ_SHARED_AT_BATCHES = {6, 12, 18, 24, 48, 96, 192}  # shared memory takes mil
 SHORTEST_INTERVAL_S = 2  # between all other readings
 ALLOWED_OVERHEAD = 0.002  # the share of the time that those readings may take
 ROLLUP = "/proc/self/smaps_rollup"
+SHARED_KB = rb"Shared_Dirty: +(\d+)"
+LOADERKITS_SHARED_KB = rb"/memfd:loaderkit-.*?" + SHARED_KB  # in /proc/self/smaps, of one mapping
 
 
 class MemoryGauge:
@@ -43,8 +46,20 @@ class MemoryGauge:
         anonymous = (resident_pages - file_pages) * mmap.PAGESIZE
         shared = None
         if with_shared and os.path.exists(ROLLUP):
-            with open(ROLLUP, "rb") as file:
-                shared = 1024 * int(re.findall(rb"Shared_Dirty: +(\d+)", file.read())[0])
+            shared = _shared_bytes()
         event_log.write(Memory(self.batches, anonymous, shared, fingerprints.size_in_bytes(batch)))
         took_s = monotonic() - began
         self.next_reading = monotonic() + max(took_s / ALLOWED_OVERHEAD, SHORTEST_INTERVAL_S)
+
+
+def _shared_bytes() -> int:
+    """Returns the memory that this process shares with others.
+
+    loaderkit's cache and batches are left out. They grow, which would hide that the worker copies other pages.
+    """
+    has_loaderkit = "loaderkit.dataloader" in sys.modules
+    with open("/proc/self/smaps" if has_loaderkit else ROLLUP, "rb") as file:
+        mappings = file.read()
+    total_kb = sum(map(int, re.findall(SHARED_KB, mappings)))
+    loaderkits_kb = sum(map(int, re.findall(LOADERKITS_SHARED_KB, mappings, re.DOTALL)))
+    return 1024 * (total_kb - loaderkits_kb)

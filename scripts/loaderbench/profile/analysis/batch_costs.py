@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from statistics import fmean
 
-from loaderbench.profile.agent.events import COLLATING, DECODING, HANDING_OVER, READING, REST, Fetch
+from loaderbench.profile.agent.events import COLLATING, DECODING, HANDING_OVER, ON_THREADS, READING, REST, Fetch
 from loaderbench.profile.analysis.loaders import Loader, batches_of, workers_of
 from loaderbench.profile.analysis.loop_timing import LoopTiming
 from loaderbench.profile.types import Limit, Stage, Workers
@@ -15,7 +15,7 @@ OFTEN_QUEUEING = 0.2
 BUSY_THREADS = 0.1
 
 NEAR_THE_LIMIT = 0.85  # of the cores that the workers may use
-STAGE_ORDER = {READING: 0, DECODING: 1, REST: 3, COLLATING: 4, HANDING_OVER: 5}
+STAGE_ORDER = {ON_THREADS: 0, READING: 0, DECODING: 1, REST: 3, COLLATING: 4, HANDING_OVER: 5}
 ORDER_OF_OTHER_STAGES = 2  # such as the steps of a Compose
 
 

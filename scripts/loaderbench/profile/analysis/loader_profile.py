@@ -83,6 +83,8 @@ def _notes(loader: Loader, timing: LoopTiming | None) -> list[str]:
         notes.append("A background thread reads this loader. The waiting is that thread's; the loop may wait less.")
     if timing and len(timing.steps) < FEW_STEPS and not epochs[0].is_over:
         notes.append(f"These figures rest on {len(timing.steps)} steps; a longer --budget makes them surer.")
+    if settings.has_cache and sum(epoch.is_over for epoch in epochs) < 2:
+        notes.append("These figures include the first epoch, which fills the cache. Later epochs may wait less.")
     if len(epochs) > 2 and all(len(epoch.batches) == 1 and not epoch.is_whole for epoch in epochs):
         notes.append("The loader is started anew for each batch. Call `iter(loader)` once, and keep what it returns.")
     if loader.role == TRAINING:

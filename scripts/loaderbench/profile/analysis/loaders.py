@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, pairwise, zip_longest
 
 from loaderbench.profile.agent.events import Batch, EpochStart, Fetch, Memory, RandomDraw
 
@@ -88,6 +88,14 @@ class Loader:
             last = epoch.end or epoch.batches[-1]
             total += last.got - epoch.start.began
         return total
+
+    @property
+    def reuses_workers(self) -> bool | None:
+        """Whether most epochs had the workers of the epoch before, or None if nothing shows that."""
+        if not self.settings.workers or len(self.epochs) < 2:
+            return None
+        reused = [earlier.start.pids == later.start.pids for earlier, later in pairwise(self.epochs)]
+        return sum(reused) > len(reused) / 2
 
     def epochs_of_all_ranks(self) -> Iterator[Epoch]:
         return chain.from_iterable(self.ranks.values())

@@ -168,7 +168,8 @@ def _without_warm_up(epochs: list[EpochSteps]) -> list[EpochSteps]:
 def _mean_start_s(by_rank: list[list[EpochSteps]], warm_epochs: list[EpochSteps]) -> float:
     """Returns the mean wait for an epoch's first batch, over the epochs after the warm-up.
 
-    If that leaves only one epoch for each rank, it chooses again from the epochs after each rank's first.
+    If that leaves only one epoch for each rank, it may be the cold first one, whose start is not typical. The later
+    epochs are then used, even unfinished ones, since an epoch's start is known as soon as it has a batch.
     """
     epochs = warm_epochs
     if len(warm_epochs) <= len(by_rank):

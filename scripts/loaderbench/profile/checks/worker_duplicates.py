@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import chain
 
 from loaderbench.profile.agent.events import NUMBER
-from loaderbench.profile.analysis.loaders import Epoch, Loader
+from loaderbench.profile.analysis.loaders import Epoch, Loader, WorkerEpoch
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.identity import FEWEST_SHARED, NEARLY_ALL, Columns, Overlap
 from loaderbench.profile.checks.outcomes import Outcome, dataset_line, fault
@@ -44,8 +44,7 @@ def needs_single_worker_epoch(loader: Loader) -> bool:
 
 
 def check_epoch(epoch: Epoch, single_worker_epoch: Epoch | None = None) -> Outcome:
-    streams = [identity.columns_of(worker.fetches) for worker in epoch.workers]
-    streams = [stream for stream in streams if stream]
+    streams = [identity.columns_of(worker.fetches) for worker in _fingerprinted_workers(epoch)]
     if not epoch.start.iterable:
         return _check_map_style(epoch, streams)
     active_workers = [worker for worker in epoch.workers if worker.fetches]
@@ -59,6 +58,11 @@ def check_epoch(epoch: Epoch, single_worker_epoch: Epoch | None = None) -> Outco
     return _check_unsplit_stream(epoch, streams)
 
 
+def _fingerprinted_workers(epoch: Epoch) -> list[WorkerEpoch]:
+    """Returns the workers that can be compared. An `Overlap` has one stream for each of them, in this order."""
+    return [worker for worker in epoch.workers if identity.columns_of(worker.fetches)]
+
+
 def _check_map_style(epoch: Epoch, streams: list[Columns]) -> Outcome:
     """Checks a Dataset with indices. The sampler deals those out, so only a Dataset that ignores them can fail."""
     if len(streams) < 2:
@@ -67,7 +71,8 @@ def _check_map_style(epoch: Epoch, streams: list[Columns]) -> Outcome:
     if not column:
         return PASSED
     samples = identity.overlap_in(column, streams)
-    indices = identity.overlap_of_indices([identity.indices_in(worker.fetches) for worker in epoch.workers])
+    workers = _fingerprinted_workers(epoch)
+    indices = identity.overlap_of_indices([identity.indices_in(worker.fetches) for worker in workers])
     if samples.identical_pair and identity.is_nearly_unique(samples.streams[0]) and not indices.identical_pair:
         remedy = "make the sample depend on its index, not on a position or a generator that each worker copies"
         return _fault(epoch, samples, remedy)
@@ -139,8 +144,10 @@ def _compare_with_single_worker(epoch: Epoch, overlap: Overlap, single_worker_ep
 
 def _fault(epoch: Epoch, overlap: Overlap, remedy: str) -> Fault:
     if pair := overlap.identical_pair:
-        count = min(len(overlap.streams[worker]) for worker in pair)
-        evidence = f"Workers {pair[0]} and {pair[1]} gave the same {count:,} samples in the same order"
+        workers = _fingerprinted_workers(epoch)
+        one, other = (workers[position].worker for position in pair)
+        count = min(len(overlap.streams[position]) for position in pair)
+        evidence = f"Workers {one} and {other} gave the same {count:,} samples in the same order"
     else:
         share = f"{overlap.repeats_across:,} of {overlap.seen:,}"
         evidence = f"{share} samples had already come from another worker in that epoch"

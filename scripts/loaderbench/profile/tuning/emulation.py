@@ -154,6 +154,7 @@ class Emulation:
             setting=setting._replace(persistent=setting.persistent or self.ignores_start),
             # Spawning imports the script again, which a script that has no workers may not be ready for.
             start_method=settings.start_method if settings.workers else "fork",
+            restarts_workers=self.loader.reuses_workers is False,
             whole_epochs=self.runs_whole_epochs,
             most_batches=most_batches,
             batches_seen=len(self.loader.epochs[-1].batches),

@@ -111,7 +111,8 @@ class Search:
 
     def _candidates(self, best: Setting) -> Iterator[Change]:
         """Yields the changes that might improve on a setting, the likeliest first."""
-        could_persist = best.workers and not best.persistent and not self.emulation.ignores_start
+        persists = best.persistent or self.loader.reuses_workers  # loaderkit may keep its workers unasked
+        could_persist = best.workers and not persists and not self.emulation.ignores_start
         batch_s = fmean(fetch.seconds for fetch in batch_costs.typical_fetches(self.loader))
         if self.original.workers and not best.one_thread and batch_costs.has_busy_threads(self.loader):
             yield Change("one_thread", True)
