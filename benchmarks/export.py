@@ -45,8 +45,7 @@ loader = torch.utils.data.DataLoader(dataset, batch_size={BATCH_SIZE}, shuffle=T
 TIMED = """
 import gc, sys, time
 gc.collect()  # as in the pipeline; a collection that is nearly due would be repeated by every worker that is forked
-for _ in loader:  # as in the pipeline, the first epoch is warm-up
-    pass
+sum(1 for _ in loader)  # as in the pipeline, the first epoch is warm-up, and none of its batches is kept
 started = time.perf_counter()
 count = sum(len(images) for _ in range(int(sys.argv[1]) - 1) for images, _ in loader)
 print(count / (time.perf_counter() - started))
