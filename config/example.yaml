@@ -23,7 +23,7 @@ experiments:
     dataset: mine
     loader: [pytorch, webdataset] # `loaderbench list` shows all
     recipe: [default, tuned]
-    transform: imagenet # or randaugment, paper, or your own: augment.py:train_transform
+    transform: imagenet # or jitter, randaugment, paper, or your own: augment.py:train_transform
     workers: 2
     batch_size: 64
     consumer: none # or resnet50, model.py:build, or an emulated step:36ms or h100-resnet50

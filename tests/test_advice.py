@@ -154,6 +154,40 @@ def test_a_race_pauses_for_a_provisional_result_and_its_verdict_claims_no_more(s
     assert 10 * len(asked) <= workflow.clock.spent_s < 10 * len(asked) + 60, "making the envs doesn't count"
 
 
+def loaders_of_rounds(workflow):
+    """Returns the loader, recipe and shrink of each round's timed runs."""
+    runs = [[job.cell for job in jobs if isinstance(job, MeasureJob)] for jobs in workflow.rounds]
+    return [sorted((cell.loader, cell.recipe, cell.shrink) for cell in cells) for cells in runs]
+
+
+def test_the_provisional_result_comes_from_our_loader_after_no_more_runs_or_envs(space, monkeypatch):
+    rates = {"pytorch": 500, "loaderkit": 1500}
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: rates.get(cell.loader, 2000))
+    first = next(workflow.race(planner_of(space)))
+    assert (first.first_answer, first.pick.loader, first.pick.ours, first.envs_s) == (True, "loaderkit", True, 60)
+    assert loaders_of_rounds(workflow) == [[("loaderkit", "tuned", "none"), ("pytorch", "default", "none")]]
+
+
+@pytest.mark.parametrize(("rival", "rate", "pick"), [("pytorch", 1500, "pytorch"), ("ffcv", 2000, "ffcv")])
+def test_our_loader_gets_no_favour_in_the_final_advice(space, monkeypatch, rival, rate, pick):
+    rates = {"loaderkit": 1500, rival: rate}
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: rates.get(cell.loader, 600) if cell.tuned else 500)
+    first, final = workflow.race(planner_of(space, loaders=["loaderkit", "ffcv"]))
+    assert (first.pick.loader, final.pick.loader, final.pick.ours) == ("loaderkit", pick, False)
+
+
+def test_tuned_pytorch_gives_the_provisional_result_if_our_loader_fails():
+    names = ("pytorch", "loaderkit", "ffcv")
+    candidates = [
+        Candidate(loader=name, recipe=recipe, workers=4, has_env=name != "ffcv")
+        for name in names
+        for recipe in ("default", "tuned")
+    ]
+    for candidate in next_round(candidates, RACE, 600):
+        candidate.run_s.append(RUN_S)  # and it gets no rate
+    assert [(rival.loader, rival.recipe) for rival in next_round(candidates, RACE, 600)] == [("pytorch", "tuned")]
+
+
 def test_a_race_ends_when_its_clock_has_run_out(space, monkeypatch):
     workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: 500)
     [advice] = workflow.race(planner_of(space, loaders=["ffcv"], budget_s=25))
@@ -292,7 +326,8 @@ exit 1
 @pytest.mark.slow
 def test_on_a_clean_machine_the_race_goes_on_after_its_provisional_result(space):
     standins.photo_folder(space.folder / "photos", count=60)
-    advise = ["advise", "photos", "--loaders", "webdataset", "--batch-size", 4, "--size", 32, "--json", "a.json"]
+    advise = ["advise", "photos", "--loaders", "loaderkit,webdataset", "--batch-size", 4, "--size", 32]
+    advise += ["--json", "a.json"]
     # An empty folder of envs, and a conda that makes each by linking to the real one.
     paths = {"conda": shutil.which("conda"), "envs": user_cache() / "envs"}
     script = CONDA_THAT_LINKS.format_map({name: shlex.quote(str(path)) for name, path in paths.items()})
@@ -313,9 +348,10 @@ def test_on_a_clean_machine_the_race_goes_on_after_its_provisional_result(space)
         "run 1 of webdataset",
     ]
     assert re.search(".*".join([*steps, "The provisional result stands"]), said, re.DOTALL), said
-    assert said.count("run 1 of pytorch") == 4  # once for each recipe, and for each shrunk copy
+    assert said.partition("provisional")[0].count("run 1 of") == 4  # the baseline, and ours on the files and two copies
     advice = json.loads((space.folder / "a.json").read_text())
-    assert (advice["loader"], advice["first_answer"], advice["not_raced"]) == ("pytorch", True, ["webdataset"])
+    assert (advice["first_answer"], advice["not_raced"]) == (True, ["webdataset"])
+    assert {(raced["loader"], raced["ours"]) for raced in advice["raced"]} == {("pytorch", False), ("loaderkit", True)}
     shrunk = advice["shrunk"]
     assert (shrunk["shrink"] in ("jpeg:37", "raw:37"), shrunk["loss"]["psnr_db"] > 25) == (True, True)
     assert f'"{shrunk["shrink"]}"' in (space.folder / shrunk["script"]).read_text()
@@ -333,7 +369,7 @@ def test_a_budget_too_short_for_any_result_says_what_would_do(space):
     standins.photo_folder(space.folder / "photos", count=6)
     output = space.command("advise", "photos", "--budget", "5s", "--json", "advice.json", status=1)
     advice = json.loads((space.folder / "advice.json").read_text())
-    assert (advice["loader"], advice["conclusive"], len(advice["not_raced"])) == (None, False, 13)
+    assert (advice["loader"], advice["conclusive"], len(advice["not_raced"])) == (None, False, 14)
     assert f"About --budget {advice['budget_to_settle_s'] // 60}m" in output
 
 

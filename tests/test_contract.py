@@ -9,7 +9,7 @@ import pytest
 
 from loaderbench.results.records import read_record
 from loaderbench.schema.records import AuditResult, CopyResult
-from loaderbench.study.entries import shipped_loaders
+from loaderbench.study.entries import resolve_loader, shipped_loaders
 from loaderbench.study.yaml_files import read_yaml
 from network import Recorder
 from workspace import ROOT, Workspace, for_release
@@ -31,7 +31,7 @@ UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",)}  # by a word of the case
 # The slowest cases, in which each rank starts S3 clients or compiles, and the loaders that run them only for a release.
 FOR_RELEASE = {
     "tuned, on boxes from S3 with two ranks and a filter": set(LOADERS) - {"pytorch", "webdataset", "dali"},
-    "boxes, two ranks and a filter": {"ffcv"},
+    "boxes, two ranks and a filter": {"ffcv", "loaderkit"},
 }
 COUNTS = {"photos": 67, "pngs": 37, "noise": 141, "boxes": 43}
 FILTERED_COUNTS = {"noise": 22, "boxes": 19}
@@ -112,7 +112,7 @@ def test_really_reads_from_s3(audited, loader):
 @pytest.mark.parametrize("loader", LOADERS)
 def test_runs_the_pinned_library_on_the_common_torch(audited, loader):
     versions = audit_of(audited, loader, "tuned").packages
-    env = (audited.checkout / "envs" / f"{loader}.yaml").read_text()
+    env = resolve_loader(loader, {}).env.read_text()
     libraries = versions.keys() - {"python", "torch", "torchvision", "numpy", "pillow"}
     assert libraries
     assert all(f"{name}=={versions[name]}" in env for name in libraries)

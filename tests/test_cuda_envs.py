@@ -15,7 +15,7 @@ from loaderbench.envs.environments import conda_environment, pins, standalone_te
 from loaderbench.envs.sizes import left_to_make
 from loaderbench.host import driver
 from loaderbench.locations import ENVS
-from loaderbench.study.entries import shipped_loaders
+from loaderbench.study.entries import resolve_loader, shipped_loaders
 from loaderbench.study.yaml_files import read_yaml
 
 PYTORCH, WEBDATASET = ENVS / "pytorch.yaml", ENVS / "webdataset.yaml"
@@ -33,7 +33,7 @@ def last_line(env):
 
 @pytest.mark.parametrize("name", shipped_loaders())
 def test_a_cuda_env_has_all_of_the_cpus_but_condas_torch(name):
-    file = ENVS / f"{name}.yaml"
+    file = resolve_loader(name, {}).env
     assert conda_environment(file, "cpu").file == file
     *conda, pip = read_yaml(file)["dependencies"]
     env = conda_environment(file, "cuda")

@@ -92,7 +92,7 @@ def test_a_literal_is_one_line_that_reads_back_as_its_value(value):
     assert ast.literal_eval(literal(value)) == value
 
 
-@pytest.mark.parametrize("preset", ["imagenet", "randaugment"])
+@pytest.mark.parametrize("preset", ["imagenet", "jitter", "randaugment"])
 def test_a_preset_is_written_out_as_the_compose_that_was_measured(photos, tmp_path, preset):
     source = write_export(photos, tmp_path, transform=preset).source
     measured = import_module(f"loaderkit.media.image.presets.{preset}").build(source)

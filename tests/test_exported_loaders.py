@@ -34,7 +34,7 @@ CASES = {
 }
 AUDITED = [(case, loader) for case in ("alone", "two ranks") for loader in shipped_loaders()]
 AUDITED += [("shrunk, alone", "ffcv"), ("shrunk, two ranks", "pytorch")]
-AUDITED_IN_CI = [("alone", "pytorch"), ("two ranks", "webdataset"), ("shrunk, alone", "ffcv")]
+AUDITED_IN_CI = [("alone", "loaderkit"), ("two ranks", "webdataset"), ("shrunk, alone", "ffcv")]
 REFUSE_DROP_LAST = ("squirrel", "webdataset")
 
 HOLD_BATCHES = """
@@ -77,7 +77,7 @@ def in_tier(*values, in_ci):
 @pytest.fixture(scope="module")
 def pythons(tmp_path_factory, chosen_loaders):
     space = Workspace(tmp_path_factory.mktemp("envs"))
-    return space.write({"e": {"dataset": "noise", "loader": chosen_loaders}}).pythons()
+    return space.write({"e": {"dataset": "noise", "loader": chosen_loaders}}).loaders_pythons(chosen_loaders)
 
 
 @pytest.fixture(scope="module")

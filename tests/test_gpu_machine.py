@@ -106,7 +106,7 @@ def test_the_gpu_study_reaches_all_that_advise_races(space, monkeypatch):
     assert raced - reached == set()
 
     reached = {(row.cell.loader, row.cell.recipe, row.cell.transform) for row in rows}
-    presets = ("imagenet", "paper", "randaugment")
+    presets = ("imagenet", "jitter", "paper", "randaugment")
     with_operators = {
         (loader, recipe, preset) for loader in ("dali", "ffcv") for recipe in recipes for preset in presets
     }

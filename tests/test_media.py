@@ -36,6 +36,7 @@ RIGHT = {
     "text": [
         ("pytorch", {}),
         ("pytorch", TUNED),
+        ("loaderkit", TUNED),
         ("datasets", TUNED | {"storage": "s3"}),
         ("litdata", TUNED | {"shrink": "tokens"}),
         ("mosaic", TUNED),
@@ -48,6 +49,7 @@ RIGHT = {
         ("datasets", TUNED),
         ("spdl", TUNED | {"storage": "s3"}),
         ("torchdata", TUNED),
+        ("loaderkit", TUNED),
         ("lhotse", {}),
         ("lhotse", TUNED | {"ranks": 2}),
     ],
@@ -56,6 +58,7 @@ RIGHT = {
         ("pytorch", TUNED | {"shrink": "h264:40"}),
         ("pyav", {"shrink": "raw:40"}),
         ("pyav", TUNED),
+        ("loaderkit", TUNED),
         ("webdataset", TUNED | {"storage": "s3", "shrink": "jpeg:40"}),
         ("spdl", TUNED),
         ("torchdata", TUNED | {"ranks": 2}),

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 IN_CI = {
     "pytorch": ["default:own:0", "default:imagenet:2", "tuned:heavy:2"],
     "torchdata": ["default:own:2", "tuned:imagenet:2", "tuned:heavy:2", "tuned:own:2"],
+    "loaderkit": ["default:heavy:2", "tuned:own:2"],
     "dali": ["tuned:imagenet:2"],
     "ffcv": ["tuned:imagenet:2"],
 }

@@ -36,6 +36,7 @@ def audits(space, experiments, **study):
 
 SOUND = {
     "preset": ({"transform": "randaugment", "recipe": "tuned"}, SEEDED, [3, 32, 32]),
+    "hue": ({"transform": "jitter", "recipe": "tuned"}, SEEDED, [3, 32, 32]),
     "v1": ({"transform": own("oblong"), "recipe": "tuned"}, SEEDED, [1, 24, 36]),
     "function": ({"transform": own("function")}, SEEDED, [3, 20, 20]),
     "boxes": ({"transform": own("boxes"), "dataset": "boxes"}, SEEDED, [3, 32, 32]),

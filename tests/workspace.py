@@ -13,6 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 
+from loaderbench.study.entries import resolve_loader
 from loaderbench.study.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -153,6 +154,11 @@ class Workspace:
         if not all(Path(f"{prefix}.env_setup_done").exists() for prefix in prefixes.values()):
             self.run("--conda-create-envs-only")
         return {name: prefix / "bin" / "python" for name, prefix in prefixes.items()}
+
+    def loaders_pythons(self, loaders):
+        """Return the Python of each of these shipped loaders, which the study must use. Some share an env."""
+        pythons = self.pythons()
+        return {loader: pythons[resolve_loader(loader, {}).env.stem] for loader in loaders}
 
     def planned(self, *arguments, **options):
         """Return the jobs of Snakemake's dry run, each as (rule, its outputs, all that Snakemake says of the job)."""

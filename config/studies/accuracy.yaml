@@ -7,7 +7,8 @@ repeats: 3
 experiments:
   to target:
     dataset: images
-    loader: [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
+    loader:
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit]
     recipe: tuned
     consumer: resnet18
     batch_size: 128

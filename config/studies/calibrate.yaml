@@ -29,6 +29,7 @@ experiments:
   harness cost: {dataset: tiny, loader: instant, batch_size: 10, workers: 0, epochs: 100}
   short window:
     dataset: noise
-    loader: &all [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
+    loader: &all
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit]
   long run: {dataset: noise, loader: *all, epochs: 3}
   twins: {dataset: noise, loader: [pytorch, pytorch again], batch_size: 32, repeats: 4}

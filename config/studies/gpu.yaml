@@ -27,7 +27,7 @@ experiments:
   every loader:
     dataset: few
     loader: &images
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit]
     recipe: &both [default, tuned]
     transform: imagenet
   # DALI and FFCV run a transform with operators of their own, so each transform is other code.
@@ -35,7 +35,7 @@ experiments:
     dataset: few
     loader: &own [pytorch, dali, ffcv]
     recipe: *both
-    transform: [paper, randaugment]
+    transform: [paper, jitter, randaugment]
     consumer: resnet18
   nvjpeg: {dataset: few, loader: pytorch, recipe: nvjpeg, transform: paper, consumer: resnet18}
   shrunk: {dataset: few, loader: *own, recipe: tuned, transform: imagenet, shrink: ["jpeg:96", "raw:96"]}
@@ -47,16 +47,20 @@ experiments:
   validation: {dataset: few, loader: pytorch, recipe: tuned, consumer: resnet18, target_accuracy: 0.9, epochs: 3}
   compiled: {dataset: few, loader: pytorch, recipe: tuned, consumer: alexnet, compile: true}
   two ranks: {dataset: few, loader: *own, recipe: tuned, consumer: resnet18, ranks: 2}
-  text: {dataset: words, loader: [pytorch, datasets, litdata, mosaic, grain], recipe: *both, consumer: tiny-gpt}
+  text:
+    dataset: words
+    loader: [pytorch, datasets, litdata, mosaic, grain, loaderkit]
+    recipe: *both
+    consumer: tiny-gpt
   tokens: {dataset: words, loader: pytorch, recipe: tuned, shrink: tokens}
   audio:
     dataset: tones
-    loader: [pytorch, webdataset, datasets, spdl, torchdata, lhotse]
+    loader: [pytorch, webdataset, datasets, spdl, torchdata, lhotse, loaderkit]
     recipe: *both
     consumer: tiny-speech
   video:
     dataset: pans
-    loader: [pytorch, pyav, webdataset, spdl, torchdata, dali]
+    loader: [pytorch, pyav, webdataset, spdl, torchdata, dali, loaderkit]
     recipe: *both
     consumer: tiny-video
   shrunk video: {dataset: pans, loader: [pyav, dali], recipe: tuned, shrink: "h264:224"}

@@ -1,4 +1,4 @@
-# All thirteen loaders with both recipes, on the paper's RANDOM at 256 px. Under half an hour on 2 cores.
+# All fourteen loaders with both recipes, on the paper's RANDOM at 256 px. Under half an hour on 2 cores.
 datasets:
   random: {kind: random, samples: 2048, size: 256}
 repeats: 1
@@ -8,5 +8,6 @@ precision: 10%
 experiments:
   recipes:
     dataset: random
-    loader: [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
+    loader:
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit]
     recipe: [default, tuned]

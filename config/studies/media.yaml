@@ -6,10 +6,10 @@ datasets:
 repeats: 1
 seconds: 2
 experiments:
-  text: {dataset: words, loader: &text [pytorch, datasets, litdata, mosaic, grain], recipe: [default, tuned]}
+  text: {dataset: words, loader: &text [pytorch, datasets, litdata, mosaic, grain, loaderkit], recipe: [default, tuned]}
   tokens: {dataset: words, loader: *text, recipe: tuned, shrink: tokens, ceilings: false}
-  audio: {dataset: tones, loader: [pytorch, webdataset, datasets, spdl, lhotse], recipe: [default, tuned]}
-  video: {dataset: pans, loader: [pytorch, pyav, webdataset, spdl, dali], recipe: [default, tuned]}
+  audio: {dataset: tones, loader: [pytorch, webdataset, datasets, spdl, lhotse, loaderkit], recipe: [default, tuned]}
+  video: {dataset: pans, loader: [pytorch, pyav, webdataset, spdl, dali, loaderkit], recipe: [default, tuned]}
   shrunk video: {dataset: pans, loader: [pytorch, pyav], recipe: tuned, shrink: "jpeg:256", ceilings: false}
   language model: {dataset: words, loader: pytorch, recipe: tuned, consumer: tiny-gpt, batches: 12, ceilings: false}
   speech model: {dataset: tones, loader: pytorch, recipe: tuned, consumer: tiny-speech, ceilings: false}

@@ -1,4 +1,4 @@
-# Stops each of the thirteen loaders, and checks how it goes on. docs/resuming.md has the results.
+# Stops each of the fourteen loaders, and checks how it goes on. docs/resuming.md has the results.
 datasets:
   noise: {kind: random, samples: 6400, size: 32}
 repeats: 1
@@ -12,7 +12,8 @@ loaders:
 experiments:
   with workers:
     dataset: noise
-    loader: [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets]
+    loader:
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit]
     resume: true
   # Those that have a state. Tuned DataLoaders keep their workers between epochs.
   tuned, with ranks:

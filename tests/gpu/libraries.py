@@ -11,6 +11,7 @@ MODULES = {
     "grain": "grain",
     "hub": "hub",
     "litdata": "litdata",
+    "loaderkit": "torch",
     "mosaic": "streaming",
     "spdl": "spdl",
     "squirrel": "squirrel",

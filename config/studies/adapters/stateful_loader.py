@@ -12,7 +12,7 @@ ABOUT = {
     "packages": ["torchdata"],
     "api": "torchdata.stateful_dataloader.StatefulDataLoader",
     "format": "files",
-    "tuned": "decodes with torchvision; keeps images as uint8 until they are batched; keeps its workers",
+    "tuned": "runs torchvision's steps in faster forms; keeps images as uint8; keeps its workers",
     "resume": "StatefulDataLoader.state_dict",
 }
 

@@ -74,6 +74,7 @@ class Raced(Entrant):
     unit: str = "images"
     units_per_s: float = math.nan
     units_per_sample: float = 1
+    ours: bool = False  # it is loaderkit, this project's own loader
     eligible: bool = True  # False if the user asked for exact resuming, and this candidate lacks it
 
     @property

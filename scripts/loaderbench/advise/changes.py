@@ -1,7 +1,7 @@
 """What taking a candidate changes for a user who has a plain DataLoader, in sentences."""
 
 from loaderbench.advise.advice import ORIGINALS, TOKENS
-from loaderbench.schema.cell import format_workers
+from loaderbench.schema.cell import OUR_LOADER, format_workers
 from loaderbench.schema.rows import CellRow
 from loaderbench.study.entries import About, all_loaders, resolve_loader
 from loaderkit.feeding.promises import seed_caveats
@@ -36,6 +36,8 @@ def _library_changes(cell: CellRow) -> list[str]:
         return [f"loads with your own adapter {cell.loader}, and its {cell.recipe} recipe"]
     if cell.loader == "pytorch":
         return []
+    if cell.loader == OUR_LOADER:
+        return [f"loads with {cell.api}, our own subclass of PyTorch's"]
     library = f"loads with the library {cell.loader}"
     return [f"{library} ({cell.api})" if cell.api else library]
 

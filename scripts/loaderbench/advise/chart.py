@@ -7,7 +7,7 @@ from loaderbench.advise.advice import ORIGINALS, Pick, Raced
 from loaderbench.report.phrases import format_rate, format_ratio
 from loaderbench.report.statistics import Outcome
 from loaderbench.report.verdict import BEST
-from loaderbench.schema.cell import format_workers
+from loaderbench.schema.cell import format_workers, label_of
 
 VERDICTS: dict[str, str] = {
     BEST: "best",
@@ -82,7 +82,7 @@ def _bar(candidate: Raced, pick: Pick, axis_end: float) -> Bar:
     if candidate.shrink != ORIGINALS:
         settings += f", on {candidate.shrink}"
     bar = Bar(
-        loader=candidate.loader,
+        loader=label_of(candidate.loader),
         settings=settings,
         role=_role(candidate, pick),
         remarks=_remarks(candidate, pick),

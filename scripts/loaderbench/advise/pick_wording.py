@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from loaderbench.advise.advice import ORIGINALS, Advice, Entrant, Gain, Pick, Raced, RuledOut, WholeFacts
 from loaderbench.host.disk import format_bytes
 from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
-from loaderbench.schema.cell import format_workers
+from loaderbench.schema.cell import ABOUT_OUR_LOADER, format_workers, label_of
 from loaderkit.media.traits import TRAITS
 from loaderkit.parallel import is_large
 
@@ -13,6 +13,14 @@ BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's 
 ENCODINGS = {"jpeg": "JPEG", "png": "PNG"}  # for any other encoding, the form that is read depends on the loader
 MOST_NAMED = 2  # the most candidates that one line names
 NEARLY_ALL = 0.95  # a sample with this share of the dataset is taken to have the dataset's mean length
+
+# What is shown if our own loader is the pick.
+ONE_LINE_CAPTION = "Or keep your own Dataset. Install as above, and change one line"
+ONE_LINE = ["from loaderkit import DataLoader  # in place of torch.utils.data's"]
+ONE_LINE_CAVEAT = (
+    "The speed above is the script's. Your own Dataset was not timed, and may gain less. "
+    "print(loader.explain()) shows which of its steps run faster."
+)
 
 
 @dataclass
@@ -88,6 +96,15 @@ def doubt(advice: Advice) -> str | None:
         return f"This is not conclusive. About --budget {advice.budget_to_settle_s // 60}m should settle it."
     if advice.pick and not advice.conclusive:
         return "This is not conclusive, and a larger budget would not settle it."
+    return None
+
+
+def about_ours(advice: Advice) -> str | None:
+    """Says whose loader loaderkit is, if the advice has numbers for it."""
+    picks = [pick for pick in (advice.pick, advice.shrunk) if pick]
+    for pick in picks:
+        if any(candidate.ours for candidate in pick.raced):
+            return ABOUT_OUR_LOADER
     return None
 
 
@@ -168,7 +185,7 @@ def known_facts(texts: dict[str, str | None]) -> list[Fact]:
 
 
 def name_of(candidate: Entrant) -> str:
-    name = f"{candidate.loader}, {candidate.recipe} recipe, {format_workers(candidate.workers)}"
+    name = f"{label_of(candidate.loader)}, {candidate.recipe} recipe, {format_workers(candidate.workers)}"
     if candidate.shrink != ORIGINALS:
         name += f", on {candidate.shrink}"
     return name
@@ -286,7 +303,7 @@ def _conversion(pick: Pick, whole: WholeFacts) -> str:
         text += f"; pays off after {format_epochs(pick.pays_off_after_epochs)}"
     else:
         text += "; doesn't pay off"
-    return f"{text}, against {pick.pays_off_against.loader} on your files"
+    return f"{text}, against {label_of(pick.pays_off_against.loader)} on your files"
 
 
 def _first_start(whole: WholeFacts) -> str | None:

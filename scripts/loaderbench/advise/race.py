@@ -12,7 +12,7 @@ from loaderbench.advise.rounds import have_envs, not_raced, seconds_to_settle, w
 from loaderbench.advise.shrunk_rounds import choose_next_runs
 from loaderbench.errors import UserError
 from loaderbench.runner.time_limit import running_time
-from loaderbench.schema.cell import format_workers
+from loaderbench.schema.cell import OUR_LOADER, format_workers
 from loaderbench.schema.jobs import AggregateJob, CeilingJob, Job, LossJob, PlotJob, ReportJob, TraceJob
 from loaderbench.schema.plan import Plan
 from loaderbench.workflow.forecast import CEILING_S
@@ -153,6 +153,8 @@ def _picks_with_unchecked_resuming(standings: Standings) -> list[Candidate]:
 
 def _name_of(candidate: Candidate) -> str:
     details = [candidate.recipe, format_workers(candidate.workers)]
+    if candidate.loader == OUR_LOADER:
+        details.insert(0, "ours")
     if candidate.shrink != ORIGINALS:
         details.append(candidate.shrink)
     return f"{candidate.loader} ({', '.join(details)})"

@@ -3,7 +3,7 @@
 A *candidate* is a loader with a recipe and a number of workers. The *baseline* is the plain DataLoader with the usual
 number of workers. The *pick* is the candidate that would be advised now. A race goes through these steps:
 
-1. The baseline runs.
+1. The baseline runs, and with it the *first rival*, from which the provisional result comes.
 2. Each loader gets a *first try*, with one setting.
 3. The fastest loaders run with other numbers of workers, and the user's own loaders with their other recipe.
 4. The *finalists* are repeated until their ratios to the baseline are precise. They are the pick, the candidates close
@@ -18,6 +18,7 @@ from loaderbench.advise.question import BASELINE
 from loaderbench.advise.race_types import Race
 from loaderbench.report.statistics import Outcome
 from loaderbench.report.verdict import current_loaders_of
+from loaderbench.schema.cell import OUR_LOADER
 
 MOST_REPEATS = 8
 PRECISION = 0.05  # the relative error that a finalist's ratio is measured to
@@ -60,15 +61,26 @@ def next_round(candidates: list[Candidate], race: Race, seconds_left: float) -> 
 
 
 def _first_round(candidates: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
-    baseline_recipes = [
-        candidate
-        for candidate in candidates
-        if candidate.loader == BASELINE and candidate.workers == race.usual_workers
-    ]
-    # If the baseline keeps the accelerator busy, nothing else need run. With no accelerator, the tuned recipe will run
+    chosen = [candidate for candidate in candidates if _is_baseline(candidate, race)]
+    # If the baseline keeps the accelerator busy, nothing else need run. With no accelerator, the first rival will run
     # in any case, so it starts at once.
-    wants_both = not race.has_consumer and seconds_left > 4 * GUESSED_RUN_S
-    return [candidate for candidate in baseline_recipes if wants_both or candidate.is_plain] or candidates[:1]
+    if not race.has_consumer and seconds_left > 4 * GUESSED_RUN_S:
+        rival = first_rival(candidates)
+        chosen += [candidate for candidate in _first_tries(candidates, race) if candidate.loader == rival]
+    return chosen or candidates[:1]
+
+
+def first_rival(candidates: list[Candidate]) -> str:
+    """Returns the loader whose tuned recipe is tried before any further env is installed.
+
+    That is loaderkit, which runs in the baseline's env. It is PyTorch if loaderkit is not in the race, or has failed.
+    """
+    ours = [candidate for candidate in candidates if candidate.loader == OUR_LOADER]
+    has_run = any(candidate.runs for candidate in ours)
+    has_rate = any(candidate.standing for candidate in ours)
+    if ours and (has_rate or not has_run):
+        return OUR_LOADER
+    return BASELINE
 
 
 def seconds_to_settle(candidates: list[Candidate], race: Race) -> float:
@@ -88,15 +100,18 @@ def seconds_to_settle(candidates: list[Candidate], race: Race) -> float:
 def waiting_to_run(candidates: list[Candidate], race: Race) -> list[Candidate]:
     """Returns the candidates that should get their first run next.
 
-    The user's current loader and PyTorch run before the others in two cases: if they may keep the accelerator busy,
-    which makes the others needless, or if the others have to wait for an env to be installed.
+    The user's current loader and PyTorch run before the others if they may keep the accelerator busy, which makes the
+    others needless. The user's own loader and the first rival do so if the others must wait for an env to be installed.
     """
     waiting = _first_tries(candidates, race) or _other_settings(candidates, race)
-    familiar_loaders = (*_current_loaders(candidates, race), BASELINE)
-    familiar = [candidate for candidate in waiting if candidate.loader in familiar_loaders]
-    if familiar and (race.has_consumer or not have_envs(waiting)):
+    current_loaders = set(_current_loaders(candidates, race))
+    familiar = [candidate for candidate in waiting if candidate.loader in current_loaders | {BASELINE}]
+    if familiar and race.has_consumer:
         return familiar
-    return waiting
+    if have_envs(waiting):
+        return waiting
+    early_loaders = (current_loaders - {BASELINE}) | {first_rival(candidates)}
+    return [candidate for candidate in waiting if candidate.loader in early_loaders] or waiting
 
 
 def not_raced(candidates: list[Candidate], race: Race) -> list[str]:

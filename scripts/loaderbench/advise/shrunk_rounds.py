@@ -1,19 +1,19 @@
 """Which candidates on shrunk copies of the data get the next runs, beside those on the originals (see rounds.py).
 
-The shrunk candidates get a share of the budget, and whatever time the originals leave. PyTorch reads each copy first,
-then the loader that is fastest on the originals does, and then the candidates that decide the pick are repeated.
+The shrunk candidates get a share of the budget, and whatever time the originals leave. The first rival reads each copy
+first, then the loader that is fastest on the originals does, and then the candidates that decide the pick are repeated.
 """
 
 import math
 
 from loaderbench.advise.advice import ORIGINALS
 from loaderbench.advise.candidates import Candidate
-from loaderbench.advise.question import BASELINE
 from loaderbench.advise.race_types import Race
 from loaderbench.advise.rounds import (
     PRECISION,
     PREPARED_AT_ONCE,
     ROUND_S,
+    first_rival,
     first_run_cost_s,
     have_envs,
     next_round,
@@ -39,17 +39,8 @@ def choose_next_runs(everyone: list[Candidate], race: Race, seconds_left: float)
     if race.has_consumer and originals_are_waiting and not is_pausing and seconds_left > 2 * SHARE * race.budget_s:
         return original_runs
 
-    spent_s = sum(sum(candidate.run_s) + candidate.preparation_s / PREPARED_AT_ONCE for candidate in shrunk)
-    first_run_s = first_run_cost_s([candidate for candidate in originals if candidate.runs])
-    chosen: list[Candidate] = []
-    cost_s = 0.0
-    for candidate in _wanting_a_run(shrunk, originals, leader_is_known=not originals_are_waiting):
-        share = SHARE if spent_s or chosen else FIRST_SHARE
-        allowed_s = share * race.budget_s - spent_s if original_runs else math.inf
-        needed_s = candidate.next_run_s(race) if candidate.runs else first_run_s
-        if cost_s + needed_s <= min(allowed_s, seconds_left - ROUND_S):
-            cost_s += needed_s
-            chosen.append(candidate)
+    wanting = _wanting_a_run(shrunk, originals, leader_is_known=not originals_are_waiting)
+    chosen, cost_s = _affordable(wanting, shrunk, originals, race, seconds_left, shares_the_budget=bool(original_runs))
     if not chosen:
         return original_runs
     original_runs = next_round(originals, race, seconds_left - cost_s)
@@ -58,12 +49,35 @@ def choose_next_runs(everyone: list[Candidate], race: Race, seconds_left: float)
     return chosen + original_runs
 
 
+def _affordable(
+    wanting: list[Candidate],
+    shrunk: list[Candidate],
+    originals: list[Candidate],
+    race: Race,
+    seconds_left: float,
+    shares_the_budget: bool,
+) -> tuple[list[Candidate], float]:
+    """Returns those of `wanting` whose runs fit in the time and in the shrunk copies' share, and their seconds."""
+    spent_s = sum(sum(candidate.run_s) + candidate.preparation_s / PREPARED_AT_ONCE for candidate in shrunk)
+    first_run_s = first_run_cost_s([candidate for candidate in originals if candidate.runs])
+    chosen: list[Candidate] = []
+    cost_s = 0.0
+    for candidate in wanting:
+        share = SHARE if spent_s or chosen else FIRST_SHARE
+        allowed_s = share * race.budget_s - spent_s if shares_the_budget else math.inf
+        needed_s = candidate.next_run_s(race) if candidate.runs else first_run_s
+        if cost_s + needed_s <= min(allowed_s, seconds_left - ROUND_S):
+            cost_s += needed_s
+            chosen.append(candidate)
+    return chosen, cost_s
+
+
 def _wanting_a_run(shrunk: list[Candidate], originals: list[Candidate], leader_is_known: bool) -> list[Candidate]:
     """Returns the shrunk candidates that should run next if there is time, the most important first.
 
     The leader is the fastest loader on the originals. It is known once no candidate there waits for its first run.
     """
-    first_tries = _first_tries(BASELINE, shrunk, originals)
+    first_tries = _first_tries(first_rival(originals), shrunk, originals)
     if first_tries:
         return first_tries
     if not leader_is_known:  # keep the budget's share for the leader, and spend none on repeats

@@ -36,11 +36,14 @@ def _of_pick(pick: Pick, advice: Advice, script: Script | None) -> list[Paragrap
         purpose = "To train with it" if pick.changes else "If you want it as a ready script"
         paragraphs.append([f"{purpose}, run:", *_indented(script.shell)])
         paragraphs.append([f"Then, in a script beside {script.path.name}:", *_indented(script.python)])
+        if pick.ours:
+            one_line = _indented(pick_wording.ONE_LINE)
+            paragraphs.append([f"{pick_wording.ONE_LINE_CAPTION}:", *one_line, pick_wording.ONE_LINE_CAVEAT])
     return paragraphs
 
 
 def _remarks(advice: Advice) -> Paragraph:
-    lines = [pick_wording.doubt(advice)]
+    lines = [pick_wording.doubt(advice), pick_wording.about_ours(advice)]
     if advice.pick:
         lines += _warnings(advice.pick.warnings)
     for dropout in pick_wording.dropouts(advice):

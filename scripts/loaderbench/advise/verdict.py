@@ -11,6 +11,7 @@ from loaderbench.advise.costs import costs_of, sample_size
 from loaderbench.advise.race_types import Race
 from loaderbench.report.statistics import Outcome, cell_ratio
 from loaderbench.report.verdict import Ranking, against, is_barred
+from loaderbench.schema.cell import OUR_LOADER
 from loaderbench.schema.rows import CellRow
 
 
@@ -82,7 +83,7 @@ def _fields_of(cell: CellRow, kind: type[Raced]) -> dict[str, Any]:
     """Returns the fields of that dataclass, from the cell's columns of the same names."""
     columns = cell.columns()
     values = {field.name: columns[field.name] for field in fields(kind) if field.name in columns}
-    return values | {"eligible": not is_barred(cell)}
+    return values | {"eligible": not is_barred(cell), "ours": cell.loader == OUR_LOADER}
 
 
 def _ruled_out(cell: CellRow, status: str, reason: str) -> RuledOut:

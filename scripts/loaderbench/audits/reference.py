@@ -58,6 +58,9 @@ class SeededTransform(Transform):
     def seeded_by(self, seed_of: randomness.SeedOf) -> Transform:
         return self  # it keeps the audit's seeds
 
+    def where_in_our_loader(self) -> str:
+        return self.inner.where_in_our_loader()
+
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
         self.sign.touch()
         with seeded(int(sample_id)):  # for a user's step that draws from Python's or NumPy's generator, on a thread

@@ -9,9 +9,20 @@ from PIL import Image
 from loaderbench.ceilings.sample import Picked, in_cache
 from loaderbench.ceilings.timing import Work, for_each
 from loaderkit.dataset.manifest import Target
-from loaderkit.media.image.arrays import from_pillow
+from loaderkit.media.image.arrays import from_pillow, to_pillow
 from loaderkit.media.image.batching import BatchFiller, batch_of
-from loaderkit.media.image.decoding import RAW_HEADER, decode, decode_jpeg, jpeg_size, open_image
+from loaderkit.media.image.boxes import Region
+from loaderkit.media.image.decoding import (
+    RAW_HEADER,
+    REDUCTIONS,
+    decode,
+    decode_jpeg,
+    jpeg_size,
+    open_image,
+    open_reduced,
+)
+from loaderkit.media.image.photos import Photo, cut_out
+from loaderkit.media.image.transform import Composed
 from loaderkit.media.transform import Transform
 
 Forms = dict[tuple[str, str], Work]  # the work of one pass, by (stage, library)
@@ -19,10 +30,9 @@ Forms = dict[tuple[str, str], Work]  # the work of one pass, by (stage, library)
 
 def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
     """Returns each way of decoding, transforming and collating the sample."""
-    # The transform gets its images decoded, in the form that it has them in a loader.
-    as_decoded: Any = Image.fromarray if getattr(transform, "fast_steps", True) is None else _with_padding
     repeated = in_cache(sample)
-    images = {picked.entry.id: as_decoded(picked.pixels) for picked in repeated}
+    distinct = {picked.entry.id: picked for picked in repeated}
+    images = {sample_id: _as_decoded(picked, transform) for sample_id, picked in distinct.items()}
     inputs = [(picked.seed, images[picked.entry.id], _scaled_target(picked)) for picked in repeated]
     if any(picked.reduction > 1 for picked in sample):  # each crop must be the one that its scale was chosen for
         transform = transform.seeded_by(int)  # so the seed stands in for the sample's id
@@ -37,8 +47,39 @@ def forms(sample: list[Picked], transform: Transform, on_cpu: bool) -> Forms:
     }
 
 
-def _with_padding(pixels: np.ndarray) -> np.ndarray:
-    return from_pillow(Image.fromarray(pixels))
+def _as_decoded(picked: Picked, transform: Transform) -> Any:
+    """Returns the decoded image in the form that the transform has it in a loader."""
+    if isinstance(transform, Composed) and transform.fast_steps is None:
+        return Image.fromarray(picked.pixels)
+    if RAW_HEADER.match(picked.encoded):
+        return picked.pixels
+    if picked.reduction > 1 and not transform.steps.crop:
+        return DecodedJpeg(picked)
+    return _with_padding(Image.fromarray(picked.pixels))
+
+
+def _with_padding(image: Image.Image) -> np.ndarray:
+    return from_pillow(image).copy()  # writable, as the decoder's are, or they would be copied again to be resized
+
+
+class DecodedJpeg(Photo):
+    """A large JPEG that has been decoded at every scale, for steps that can't be given a smaller image in its place."""
+
+    is_jpeg = True
+
+    def __init__(self, picked: Picked) -> None:
+        self.width = picked.entry.width
+        self.height = picked.entry.height
+        self._scales = {by: _with_padding(open_reduced(picked.encoded, by)) for by in (1, *REDUCTIONS)}
+
+    def pixels(self, region: Region, by: int = 1) -> np.ndarray:
+        return cut_out(self._scales[by], region, by)
+
+    def as_image(self) -> Image.Image:
+        return to_pillow(self._scales[1])
+
+    def metadata(self) -> dict[Any, Any]:
+        return {}
 
 
 def _decode(picked: Picked) -> object:

@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--transform",
         metavar="T",
-        help="for images: imagenet, randaugment, paper or file.py:name; default: imagenet, or paper for detection",
+        help="for images: imagenet (default), jitter, randaugment, paper (default for detection) or file.py:name",
     )
     parser.add_argument(
         "--with",

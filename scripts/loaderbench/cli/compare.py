@@ -11,6 +11,7 @@ from loaderbench.errors import UserError
 from loaderbench.report.phrases import format_rate, format_ratio
 from loaderbench.report.regressions import CANNOT_TELL, PASSED, REGRESSION, Judgement, identify_reference, judge
 from loaderbench.results.saved_csv import KEY, Key, read_saved_cells
+from loaderbench.schema.cell import label_of
 from loaderbench.schema.tables import SavedCell
 from loaderkit.media.traits import TRAITS
 
@@ -65,7 +66,9 @@ def _table(a: Study, b: Study, judgements: dict[Key, Judgement]) -> str:
     columns = {}
     for index, axis in enumerate(KEY):
         values = [key[index] for key in keys]
-        if axis == "loader" or len(set(values)) > 1:
+        if axis == "loader":
+            columns[axis] = [label_of(str(loader)) for loader in values]
+        elif len(set(values)) > 1:
             columns[axis] = values
 
     units = [RATE_NAMES.get(a[key].unit, "samples/s") for key in keys]

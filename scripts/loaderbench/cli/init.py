@@ -86,7 +86,7 @@ def _entry(surveyed: Survey, folder: Path) -> Json:
 def _with_fitting_grid(study: str, source: Source) -> str:
     """Returns the study with settings that suit the source. The example's are for classifying images on a disk."""
     if source.task == "detection":
-        study = study.replace("transform: imagenet # or randaugment, paper, or", "transform: paper # or")
+        study = study.replace("transform: imagenet # or jitter, randaugment, paper, or", "transform: paper # or")
     if not source.traits.has_other_transforms:  # such a medium has its own loaders and models too
         baseline_first = sorted(shipped_loaders(source.medium), key=lambda name: name != "pytorch")
         study = re.sub(r"(?m)^ *(# )?transform:.*\n", "", study)

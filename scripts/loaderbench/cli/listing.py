@@ -5,8 +5,10 @@ from argparse import ArgumentParser, Namespace
 from tabulate import tabulate
 
 from loaderbench.envs.environments import pins
+from loaderbench.schema.cell import ABOUT_OUR_LOADER, OUR_LOADER
 from loaderbench.study.entries import MODES, Loader, all_loaders, resolve_loader
 from loaderkit.media.traits import TRAITS
+from loaderkit.version import __version__
 
 IMAGE_MODES = ("detection", "png")
 
@@ -19,6 +21,7 @@ def main(arguments: Namespace) -> int:
     loaders = [resolve_loader(name, {}) for name in all_loaders()]
     print(tabulate([_row(loader) for loader in loaders], headers="keys", disable_numparse=True))
     print()
+    print(ABOUT_OUR_LOADER)
     for loader in loaders:
         for mode, reason in loader.about.unsupported.items():
             if mode in MODES:
@@ -61,7 +64,9 @@ def _supports(loader: Loader, mode: str) -> bool:
 
 
 def _version(loader: Loader) -> str:
-    """Returns the version of its first package that its env pins."""
+    """Returns the version of its first package that its env pins. Our own loader has loaderkit's version."""
+    if loader.name == OUR_LOADER:
+        return __version__
     env = loader.for_medium(_media(loader)[0]).env
     package = loader.about.packages[0].partition("|")[0]  # the first of its alternative names
     return pins(env).get(package, "")

@@ -11,6 +11,7 @@ from itertools import combinations
 from loaderbench.report.groups import IDENTITY, except_for, group_by, ok_cells
 from loaderbench.report.phrases import format_ratio
 from loaderbench.report.statistics import Outcome, cell_ratio, mean_interval, outcome, ratio_interval
+from loaderbench.schema.cell import label_of
 from loaderbench.schema.rows import INTERLEAVED_TIMING, SCENARIO, SEPARATE_TIMING, TUNING, CellRow, RunRow
 from loaderbench.schema.tables import CalibrationRow
 
@@ -43,7 +44,7 @@ def _known_rate(cell: CellRow) -> Iterator[CalibrationRow]:
     error = max(abs(rate / cell.options["samples_per_s"] - 1) for rate in cell.rates)
     yield CalibrationRow(
         check="error against the true rate, in the worst repeat",
-        case=cell.loader,
+        case=label_of(cell.loader),
         measured=f"{error:.2%}",
         target=f"{MOST_RATE_ERROR:.0%}",
         met=error <= MOST_RATE_ERROR,
@@ -54,7 +55,7 @@ def _known_rate(cell: CellRow) -> Iterator[CalibrationRow]:
         fair_timing = INTERLEAVED_TIMING if computes else SEPARATE_TIMING
         yield CalibrationRow(
             check="timed in turns only where that is fair",
-            case=cell.loader,
+            case=label_of(cell.loader),
             measured=cell.timing,
             target=fair_timing,
             met=cell.timing == fair_timing,
@@ -66,7 +67,7 @@ def _cost_per_batch(cell: CellRow) -> CalibrationRow:
     microseconds = 1e6 * cell.batch_size / cell.samples_per_s
     return CalibrationRow(
         check="the harness's cost per batch",
-        case=cell.loader,
+        case=label_of(cell.loader),
         measured=f"{microseconds:.1f} µs",
         target=f"{MOST_BATCH_COST_US} µs",
         met=microseconds < MOST_BATCH_COST_US,
@@ -95,7 +96,7 @@ def _short_and_long(cells: list[CellRow]) -> Iterator[CalibrationRow]:
             ratio = ratio_interval(short.rates, long.rates)  # the runs' own rates, as they were made side by side
             yield CalibrationRow(
                 check="short window ÷ long run",
-                case=short.loader,
+                case=label_of(short.loader),
                 measured=format_ratio(*ratio),
                 target="0.9 to 1.1",
                 met=0.9 <= ratio.value <= 1.1,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from loaderbench.report.groups import against_baseline, best_per_loader, ok_cells, scenarios
 from loaderbench.report.phrases import describe_scenario
 from loaderbench.report.statistics import Outcome, cell_ratio, outcome, ratio_interval
+from loaderbench.schema.cell import label_of
 from loaderbench.schema.findings import Code
 from loaderbench.schema.rows import CellRow
 from loaderbench.schema.tables import ClaimRow
@@ -125,7 +126,7 @@ def _ffcv_leads_on_several_gpus(cells: list[CellRow]) -> Judgement:
         rival = next((cell for cell in best if cell.library != "ffcv"), None)
         if ffcv and rival:
             ratio = cell_ratio(ffcv, rival)
-            text = f"{ratio.value:.2f}× the best other, {rival.loader}, on {ffcv.device}"
+            text = f"{ratio.value:.2f}× the best other, {label_of(rival.loader)}, on {ffcv.device}"
             evidence.append(Evidence(outcome(ratio) == Outcome.FASTER, ffcv, text))
     lacks_gpus = not evidence and any(cell.has(Code.TOO_FEW_GPUS) for cell in cells)
     testable = _on_gpu(cells) and not lacks_gpus

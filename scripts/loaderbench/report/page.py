@@ -16,6 +16,7 @@ from loaderbench.report.resuming import resume_audits
 from loaderbench.report.statistics import rate_in_units
 from loaderbench.report.support import support_table
 from loaderbench.report.verdict import Verdict
+from loaderbench.schema.cell import ABOUT_OUR_LOADER, OUR_LOADER
 from loaderbench.schema.rows import CellRow
 from loaderbench.schema.tables import Tables
 
@@ -85,6 +86,7 @@ def render_page(tables: Tables, verdict: Verdict, figures_folder: Path) -> str:
         common_unit=units.pop() if len(units) == 1 else None,
         any_shrunk=any(cells[ranking.pick.index].shrink != "none" for ranking in verdict.rankings),
         figures=_pictures(figures_folder),
+        about_ours=ABOUT_OUR_LOADER if any(row.loader == OUR_LOADER for row in support) else None,
         loaders=list(dict.fromkeys(row.loader for row in support)),
         modes=list(dict.fromkeys((row.dataset, row.mode) for row in support)),
         support={(row.loader, row.dataset, row.mode): row.status for row in support},

@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 from loaderbench.schema.serial import Json
 
+OUR_LOADER = "loaderkit"  # it is labelled as ours wherever its numbers are shown
+ABOUT_OUR_LOADER = "loaderkit is this project's own loader. It is audited, timed and ranked like the others."
 LONGEST_LIST = 20  # characters, in a title
 NAME: Json = {"type": "string", "minLength": 1}
 SHRINK: Json = {
@@ -103,7 +105,11 @@ class Cell:
 
     def title(self, timed: bool) -> str:
         """Return the cell in words. Unless it is `timed`, the axes that matter only to timing are left out."""
-        always = [f"{self.loader} on {self.dataset}", format_workers(self.workers), f"batch {self.batch_size}"]
+        always = [
+            f"{label_of(self.loader)} on {self.dataset}",
+            format_workers(self.workers),
+            f"batch {self.batch_size}",
+        ]
         return ", ".join([*always, *self._unusual(timed, besides=("workers", "batch_size"))])
 
     def setting(self, timed: bool) -> str:
@@ -123,9 +129,14 @@ class Cell:
         return [text for text in phrases if text]
 
 
-def label_of(loader: str, recipe: str) -> str:
-    """Return the name of a loader in one recipe, such as "ffcv (tuned)"."""
-    return loader if recipe == "default" else f"{loader} ({recipe})"
+def label_of(loader: str, recipe: str = "default") -> str:
+    """Return the name to show for a loader in one recipe, such as "ffcv (tuned)" or "loaderkit (ours, tuned)"."""
+    remarks = []
+    if loader == OUR_LOADER:
+        remarks.append("ours")
+    if recipe != "default":
+        remarks.append(recipe)
+    return f"{loader} ({', '.join(remarks)})" if remarks else loader
 
 
 def as_column(value: Any) -> str | int:

@@ -25,7 +25,8 @@ def run(job: AggregateJob) -> Result:
     verdict = decide(cells)
     for ranking in verdict.rankings:
         is_of_originals = cells[ranking.pick.index].shrink == "none"
-        if job.originals_in_doubt if is_of_originals else job.shrunk_in_doubt:
+        is_in_doubt = job.originals_in_doubt if is_of_originals else job.shrunk_in_doubt
+        if is_in_doubt:
             ranking.conclusive = False
     tables = Tables(
         cells=cells,

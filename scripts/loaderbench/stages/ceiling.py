@@ -39,7 +39,7 @@ def run(job: CeilingJob) -> CeilingResult:
         images: list[Picked] = []
         forms, samples_per_pass = media.forms(dataset, transform, seed)
     else:
-        images = pick(dataset, transform.steps.crop, seed)
+        images = pick(dataset, transform.steps.crop, seed, transform)
         forms = plain.forms(images, transform, on_cpu)
         samples_per_pass = dict.fromkeys(CeilingResult.SERIES, len(images))
     library_forms = plain.Forms()
@@ -78,7 +78,8 @@ def run(job: CeilingJob) -> CeilingResult:
 def _on_the_gpu(sample: list[Picked], transform: Transform) -> dict[str, float]:
     """Returns the samples per second of copying batches to the GPU, and of decoding JPEGs there."""
     dtype = torch.uint8 if transform.deferred else torch.float32
-    jpegs = [torch.frombuffer(picked.encoded, dtype=torch.uint8) for picked in sample if jpeg_size(picked.encoded)]
+    files = [bytearray(picked.encoded) for picked in sample if jpeg_size(picked.encoded)]  # torch wants them writable
+    jpegs = [torch.frombuffer(file, dtype=torch.uint8) for file in files]
     with join_ranks("cuda", 1) as ranks:
 
         def per_second(work: Callable[[], object]) -> float:

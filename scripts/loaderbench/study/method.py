@@ -7,7 +7,8 @@ as their code is part of their jobs' digests.
 DATASETS = 4  # fetching, generating and scanning; everything rests on it
 SHRINKING = 1
 STORES = 2  # what the loaders' writers share
-AUDITS = 5
-RESUMING = 2
-TIMING = 5  # the window, the interleaving, the consumers, the emulated link, and what the loaders share when they read
-CEILINGS = 6
+AUDITS = 6
+RESUMING = 3
+# The window, the interleaving, the consumers, the emulated link, our DataLoader, and what loaders share when they read.
+TIMING = 6
+CEILINGS = 7

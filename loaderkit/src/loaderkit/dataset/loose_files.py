@@ -7,7 +7,7 @@ decoders read alike, the user's file is the *original*, and the converted file i
 import errno
 import json
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -194,20 +194,24 @@ class FileDataset:
 
     def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
         """Returns a batch's examples, for DataLoader. Each goes through `__getitem__`, which a subclass may have."""
+        return list(self.examples(indices))
+
+    def examples(self, indices: list[int]) -> Iterator[dict[str, Any]]:
+        """Yields a batch's examples. From S3, a tuned recipe starts all of their downloads first."""
         if self._at_once == 1:
-            return self._examples(indices)
+            yield from self._readable_examples(indices)
+            return
         with ThreadPoolExecutor(self._at_once) as pool:  # a pool that was kept wouldn't survive a fork
             self._started = {index: pool.submit(self.fetch, index) for index in indices}
-            return self._examples(indices)
+            yield from self._readable_examples(indices)
 
-    def _examples(self, indices: list[int]) -> list[dict[str, Any]]:
-        examples = []
+    def _readable_examples(self, indices: list[int]) -> Iterator[dict[str, Any]]:
         for index in indices:
             try:
-                examples.append(self[index])
+                example = self[index]
             except Unreadable:  # it has been reported, and there are to be no substitutes
                 continue
-        return examples
+            yield example
 
     def fetch(self, index: int) -> Fetched:
         """Reads or downloads a sample's file, and returns what `example` takes."""

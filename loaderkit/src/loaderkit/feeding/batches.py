@@ -63,7 +63,7 @@ class Buffers:
         if memory.shape != shape or memory.dtype != dtype:
             memory = np.empty(shape, dtype)
         lent = memory.view()
-        weakref.finalize(lent, self.free.append, memory)
+        weakref.finalize(lent, _give_back, weakref.ref(self), memory)
         return lent
 
     def tensor(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -72,3 +72,10 @@ class Buffers:
             return torch.from_numpy(self.take(shape, np.float32 if dtype is torch.float32 else np.uint8))
         shared = shared_memory(shape, dtype)
         return torch.empty(shape, dtype=dtype) if shared is None else shared
+
+
+def _give_back(pool: "weakref.ref[Buffers]", memory: np.ndarray) -> None:
+    """Returns an array to its pool. The reference is weak, so that a batch that is held keeps no free arrays alive."""
+    buffers = pool()
+    if buffers is not None:
+        buffers.free.append(memory)

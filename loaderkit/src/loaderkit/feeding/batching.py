@@ -19,7 +19,7 @@ class Batching:
     collate: Callable[[list[Example]], Any]  # a DataLoader's collate_fn
 
     def filler(self, transform: "Transform", size: int, device: torch.device) -> Callable[[Iterable[Example]], Any]:
-        """Returns the collate function for tuned recipes that use threads. It consumes the examples one at a time."""
+        """Returns the collate function that fills a batch in place. It consumes the examples one at a time."""
         return lambda examples: self.collate(list(examples))
 
     def as_arrays(self, examples: list[Example]) -> Any:

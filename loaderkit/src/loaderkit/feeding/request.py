@@ -179,7 +179,7 @@ class Request:
         return self.batching.collate
 
     def batch_filler(self) -> Callable[[Iterable[Example]], Batch]:
-        """Returns the collate function for tuned recipes that use threads. It consumes the examples one at a time."""
+        """Returns the collate function that fills a batch in place. It consumes the examples one at a time."""
         return self.batching.filler(self.transform, self.batch_size, self.device)
 
     def finish(self, epoch: Epoch) -> Epoch:

@@ -29,7 +29,7 @@ ABOUT = {
     "reads": ["parquet"],
     "variables": {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"},
     "tuned": (
-        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "runs torchvision's steps in faster forms; keeps images as uint8 until they are batched; "
         "keeps its workers between epochs"
     ),
     "resume": "IterableDataset.state_dict, through torchdata's StatefulDataLoader",

@@ -25,7 +25,7 @@ ABOUT = {
     "unsupported": {"s3": "ArrayRecord reads local files and Google Cloud Storage, but not S3"},
     "workers": "threads when tuned",
     "tuned": (
-        "works on threads in place of processes; decodes with torchvision in place of Pillow; "
+        "works on threads in place of processes; runs torchvision's steps in faster forms; "
         "writes each image straight into a reused batch"
     ),
     "resume": "the iterator's get_state",

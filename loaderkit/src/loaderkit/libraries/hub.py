@@ -26,7 +26,7 @@ ABOUT = {
     "api": "hub.Dataset.pytorch; with 0 workers, its create_dataloader",
     "variables": {"BUGGER_OFF": "true"},  # no usage reports
     "notes": ["shuffles chunks, then through a buffer of decoded samples"],
-    "tuned": "decodes with torchvision; keeps images as uint8 until they are batched",
+    "tuned": "runs torchvision's steps in faster forms; keeps images as uint8 until they are batched",
     "seeded": True,
 }
 

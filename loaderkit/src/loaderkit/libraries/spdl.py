@@ -25,7 +25,7 @@ ABOUT = {
     "workers": "threads",
     "notes": ["its FFmpeg decoder is too far from Pillow to pass the audit, and is not used"],
     "tuned": (
-        "decodes with torchvision in place of Pillow; gives each thread a whole batch; "
+        "runs torchvision's steps in faster forms; gives each thread a whole batch; "
         "writes each image straight into a reused batch"
     ),
     "seeded": True,

@@ -21,7 +21,7 @@ ABOUT = {
     "api": "squirrel.driver.MessagepackDriver.get_iter in a torch DataLoader",
     "notes": ["shuffles shards, then through a buffer", "its shards are gzipped, so it also decompresses"],
     "tuned": (
-        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "runs torchvision's steps in faster forms; keeps images as uint8 until they are batched; "
         "keeps its workers between epochs; from S3, fetches several shards at once"
     ),
     "seeded": True,

@@ -23,7 +23,7 @@ ABOUT = {
     "notes": ["torchdata.nodes; the DataPipes that the paper used no longer exist"],
     "workers": "threads when tuned",
     "tuned": (
-        "works on threads in place of processes; decodes with torchvision in place of Pillow; "
+        "works on threads in place of processes; runs torchvision's steps in faster forms; "
         "writes each image straight into a reused batch"
     ),
     "resume": "nodes.Loader.state_dict",

@@ -23,7 +23,7 @@ ABOUT = {
     "reads": ["shards"],
     "notes": ["shuffles shards, then through a buffer"],
     "tuned": (
-        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "runs torchvision's steps in faster forms; keeps images as uint8 until they are batched; "
         "keeps its workers between epochs"
     ),
     "seeded": True,

@@ -1,12 +1,15 @@
 """What the transforms of all media have in common."""
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from loaderkit.dataset.manifest import Target
+from loaderkit.dataset.manifest import Entry, Target
 from loaderkit.feeding.batching import Batching, Example
 from loaderkit.feeding.randomness import UNSEEDED, Draws, SeedOf
 from loaderkit.media.image.steps import Normalise, Steps
+
+if TYPE_CHECKING:
+    from loaderkit.media.image.decoded_part import DecodedPart
 
 
 class Transform:
@@ -26,6 +29,14 @@ class Transform:
     def without_augmentation(self) -> "Transform":
         """Returns the form for validation. A transform that has random steps overrides this."""
         return self
+
+    def where_in_our_loader(self) -> str:
+        """Returns `where` for loaderkit's DataLoader, which itself speeds up the steps of torchvision that it finds."""
+        return self.where
+
+    def decoded_part(self, entry: Entry, draws: Draws) -> "DecodedPart | None":
+        """Returns the part of this sample's JPEG that it would decode, or None if `steps.crop` tells all about that."""
+        return None
 
     def seeded_by(self, seed_of: SeedOf) -> "Transform":
         """Returns a copy that takes each sample's seed from this function."""

@@ -16,13 +16,15 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullForma
 from loaderbench.report.phrases import describe_scenario, name_rate_of
 from loaderbench.report.statistics import Estimate
 from loaderbench.runner.heartbeat import beat
+from loaderbench.schema.cell import label_of
 from loaderbench.schema.findings import Code
 from loaderbench.schema.rows import CellRow
 
 Panel = TypeVar("Panel")  # whatever a figure needs to draw one of its panels
 Look = dict[str, Any]  # arguments for Matplotlib
 
-# Okabe and Ito's palette, with grey in place of its faint yellow, and then colours from Paul Tol's palette.
+# Okabe and Ito's palette, with grey in place of its faint yellow, and then colours from Paul Tol's palette. Ours
+# is violet.
 COLOURS = {
     "pytorch": "#D55E00",
     "torchdata": "#E69F00",
@@ -37,9 +39,10 @@ COLOURS = {
     "spdl": "#882255",
     "grain": "#44AA99",
     "datasets": "#DDCC77",
+    "loaderkit": "#7B3FF2",
 }
 MORE_COLOURS = ("#117733", "#AA4499", "#CC6677", "#88CCEE", "#661100", "#6699CC", "#555555", "#EE7733")
-MARKERS = "osD^vP*Xph<>d"
+MARKERS = "osD^vP*Xph<>dH"
 GREY = "#555555"
 PANELS_PER_PAGE = 12
 TITLE_WIDTH = 38  # characters
@@ -103,7 +106,7 @@ class Canvas:
     def loader_legend(self, groups: Iterable[list[CellRow]]) -> list[Any]:
         """Return a legend's entry for each loader in these groups of cells."""
         loaders = sorted({cell.loader for group in groups for cell in group}, key=self.position)
-        return [Line2D([], [], linestyle="", label=loader, **self.look(loader)) for loader in loaders]
+        return [Line2D([], [], linestyle="", label=label_of(loader), **self.look(loader)) for loader in loaders]
 
     def title(self, axes: Axes, cells: list[CellRow], without: Iterable[str] = (), detail: str = "") -> None:
         """Title a panel with the setting that its cells share, and what a reader must know to trust their numbers."""

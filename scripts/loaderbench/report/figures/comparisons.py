@@ -21,6 +21,7 @@ from loaderbench.report.figures.canvas import (
 )
 from loaderbench.report.groups import Pair, best_pairs
 from loaderbench.report.statistics import Estimate, cell_ratio, rate_in_units
+from loaderbench.schema.cell import label_of
 from loaderbench.schema.rows import PLAIN, CellRow
 
 PAIRING = f"Each pair shares its recipe, workers and batch size. {INTERVALS}"
@@ -69,7 +70,9 @@ def recipes(canvas: Canvas, cells: list[CellRow]) -> None:
         for side, offset, alpha in ((_bases(pairs), -0.2, DEFAULT_ALPHA), (_cells(pairs), 0.2, 1)):
             axes.barh(rows + offset, [cell.units_per_s for cell in side], height=0.38, color=colours, alpha=alpha)
             error_bars(axes, [rate_in_units(cell) for cell in side], rows + offset)
-        ticks = [f"{tuned.loader}, {tuned.samples_per_s / default.samples_per_s:.1f}×" for tuned, default in pairs]
+        ticks = [
+            f"{label_of(tuned.loader)}, {tuned.samples_per_s / default.samples_per_s:.1f}×" for tuned, default in pairs
+        ]
         axes.set_yticks(rows, ticks)
         fastest = max(cell.units_per_s for cell in _cells(pairs) + _bases(pairs))
         axes.set(xlabel=rate_label(pairs[0].cell), xlim=(0, 1.3 * fastest), ylim=(len(rows) - 0.4, -0.6))

@@ -11,6 +11,7 @@ from loaderbench.report.groups import group_by
 from loaderbench.report.phrases import format_duration
 from loaderbench.report.statistics import Estimate
 from loaderbench.report.support import support_table
+from loaderbench.schema.cell import label_of
 from loaderbench.schema.rows import CellRow
 from loaderbench.schema.tables import ConversionRow
 
@@ -56,7 +57,8 @@ def conversion(canvas: Canvas, conversions: list[ConversionRow]) -> None:
             label = "Time (s)"
             values = [row.seconds for row in rows]
         loaders = [row.loader for row in rows]
-        canvas.bars(axes, loaders, [Estimate(value, math.nan, math.nan) for value in values], label, ticks=loaders)
+        estimates = [Estimate(value, math.nan, math.nan) for value in values]
+        canvas.bars(axes, loaders, estimates, label, ticks=[label_of(loader) for loader in loaders])
         if panel.shows_size:
             mark_value(axes, rows[0].source_bytes / 1e6)
         axes.set_title(_describe_source(rows[0]))

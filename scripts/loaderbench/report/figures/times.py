@@ -13,6 +13,7 @@ from loaderbench.report.groups import scenarios, sharing
 from loaderbench.report.metrics import EARLY_BATCHES, TIMELINE_BATCHES
 from loaderbench.report.phrases import format_tuning
 from loaderbench.report.statistics import mean_interval
+from loaderbench.schema.cell import label_of
 from loaderbench.schema.rows import SCENARIO, TUNING, CellRow
 
 HATCHED: Look = {"fill": False, "hatch": "////", "linewidth": 0.5, "edgecolor": GREY}
@@ -61,7 +62,7 @@ def timeline(canvas: Canvas, cells: list[CellRow]) -> None:
             colour = canvas.colour(cell.loader)
             _stacked_bar(axes, row, [0, times.built, times.first_batch, times.last_batch, times.ended], colour, PHASES)
             axes.vlines(times.batches, row - 0.2, row + 0.2, colour, lw=0.4)
-        axes.set_yticks(range(len(group)), [cell.loader for cell in group])
+        axes.set_yticks(range(len(group)), [label_of(cell.loader) for cell in group])
         axes.set(xlabel="Time from the start of the run (s)", xlim=(0, None), ylim=(len(group) - 0.4, -0.6))
         canvas.title(axes, group, detail=_describe_tuning(group[0]))
 
@@ -105,7 +106,7 @@ def by_storage(canvas: Canvas, cells: list[CellRow]) -> None:
             edges = np.nancumsum([0, cell.init_s, cell.epoch1_s, cell.epoch2_s]).clip(max=total.value)
             _stacked_bar(axes, row, [*edges, total.value], canvas.colour(cell.loader), EPOCHS)
         error_bars(axes, totals, rows)
-        axes.set_yticks(rows, [f"{cell.loader}, {cell.storage}" for cell in group])
+        axes.set_yticks(rows, [f"{label_of(cell.loader)}, {cell.storage}" for cell in group])
         longest = max(total.value for total in totals)
         axes.set(xlabel="Total time (s)", xlim=(0, 1.3 * longest), ylim=(rows[-1] + 0.7, rows[0] - 0.7))
         axes.grid(axis="x")

@@ -9,7 +9,10 @@ ABOUT = {
     "api": "nvidia.dali.plugin.pytorch.DALIGenericIterator",
     "format": "files",
     "workers": "threads",
-    "tuned": "on the CPU, decodes only the random crop; erases before normalising; queues more batches",
+    "tuned": (
+        "on the CPU, decodes only the random crop; erases before normalising; queues more batches; "
+        "runs torchvision's other steps in faster forms"
+    ),
     "tuned_options": {"prefetch": 3},
     "resume": "enable_checkpointing, and the iterator's checkpoints",
     "seeded": True,

@@ -25,8 +25,8 @@ ABOUT = {
     "api": "deeplake.DatasetView.pytorch in a torch DataLoader",
     "tuned_api": "deeplake.ColumnView.get_bytes in a torch DataLoader",
     "tuned": (
-        "reads a batch's bytes at once; decodes with torchvision; keeps images as uint8 until they are batched; "
-        "keeps its workers between epochs"
+        "reads a batch's bytes at once; runs torchvision's steps in faster forms; "
+        "keeps images as uint8 until they are batched; keeps its workers between epochs"
     ),
     "seeded": True,
 }

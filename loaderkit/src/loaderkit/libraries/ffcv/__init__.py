@@ -42,7 +42,7 @@ ABOUT = {
     },
     "tuned": (
         "decodes each image only at the scale that its crop needs; gives each image to the next free thread; "
-        "flips and normalises in one compiled pass"
+        "flips and normalises in one compiled pass; runs torchvision's other steps in faster forms"
     ),
     "seeded": True,
     "seed_limits": [

@@ -26,7 +26,7 @@ ABOUT = {
     "notes": ["shuffles chunks, and within each"],
     "keeps_a_copy": True,
     "tuned": (
-        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "runs torchvision's steps in faster forms; keeps images as uint8 until they are batched; "
         "keeps its workers between epochs"
     ),
     "resume": "StreamingDataLoader.state_dict",

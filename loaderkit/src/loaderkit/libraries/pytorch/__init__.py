@@ -10,7 +10,7 @@ ABOUT = {
     "format": "files",
     "reads": ["files"],
     "tuned": (
-        "decodes with torchvision in place of Pillow; keeps images as uint8 until they are batched; "
+        "runs torchvision's steps in faster forms; keeps images as uint8 until they are batched; "
         "keeps its workers between epochs; from S3, fetches a batch's files at once"
     ),
     "nvjpeg": "workers only read; torchvision decodes each batch on the GPU, where it is also cropped and normalised",

@@ -1,6 +1,7 @@
 """From examples of images to normalised batches on the device."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,12 +42,16 @@ def detection_batch(ids: torch.Tensor, images: torch.Tensor, targets: list[tuple
     return Batch(ids, images, labels, boxes)
 
 
+def _filled_batch(fill: "BatchFiller", examples: Iterable[Example]) -> Batch:
+    return batch_of(*fill(examples))
+
+
 class ImageBatching(Batching):
     collate = staticmethod(collate)
 
     def filler(self, transform: Transform, size: int, device: torch.device) -> Callable[[Iterable[Example]], Any]:
         fill = BatchFiller(transform.deferred, transform.shape[2], size, device)
-        return lambda examples: batch_of(*fill(examples))
+        return partial(_filled_batch, fill)  # it can be pickled, for spawned workers
 
     def as_arrays(self, examples: list[Example]) -> Any:
         return {"images": np.stack([example.pop("image") for example in examples]), "rest": examples}
@@ -120,9 +125,10 @@ def _normalise_into(floats: np.ndarray, pixels: np.ndarray, scale: np.ndarray, s
 
 
 class BatchFiller:
-    """Puts each image into its batch and normalises it, while it is still in the core's cache. It is for threads.
+    """Puts each image into its batch and normalises it, while it is still in the core's cache.
 
-    For a GPU it only stacks the images in pinned memory, and the Normaliser finishes them there.
+    It is for threads, and for the workers of our DataLoader, where the batch is in shared memory. For a GPU it only
+    stacks the images in pinned memory, which only a thread may do, and the Normaliser finishes them there.
     """
 
     def __init__(self, normalise: Normalise | None, width: int, batch_size: int, device: torch.device) -> None:

@@ -105,3 +105,9 @@ def as_planes(result: Any, arrays_too: bool = False) -> np.ndarray:
         given = f"a tensor of shape {tuple(result.shape)}" if torch.is_tensor(result) else type(result).__name__
         raise TypeError(f"a transform must return a C×H×W tensor, as after ToTensor(), not {given}")
     return result.detach().contiguous().numpy()
+
+
+def as_pixels(image: Any) -> np.ndarray | None:
+    """Returns a Pillow image or a C×H×W tensor as H×W×3 uint8, or None if it holds anything else."""
+    pixels = image.permute(1, 2, 0).contiguous().numpy() if torch.is_tensor(image) else np.array(image)
+    return pixels if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) else None

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from loaderkit.feeding.randomness import Draws
-from loaderkit.media.image.calling import as_planes
+from loaderkit.media.image.calling import as_pixels, as_planes
 from loaderkit.media.image.seeded_steps import SeededSteps
 from loaderkit.media.image.steps import Crop, Normalise, Step, kind, names
-from loaderkit.media.image.transform import Eraser, as_pixels, can_defer
+from loaderkit.media.image.transform import Eraser, can_defer
 from loaderkit.media.transform import Transform
 
 COLOURS = ("brightness", "contrast", "saturation")

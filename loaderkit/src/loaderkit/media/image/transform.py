@@ -7,19 +7,20 @@ batching.py).
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
-import torch
 
-from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.dataset.manifest import Dataset, Entry, Target
 from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.feeding.randomness import Draws, seeded
 from loaderkit.media.image.batching import ImageBatching
-from loaderkit.media.image.calling import Plain
+from loaderkit.media.image.calling import Plain, as_pixels
 from loaderkit.media.image.cropping import draw_erased_region
+from loaderkit.media.image.decoded_part import DecodedPart, part_decoded_by
 from loaderkit.media.image.decoding import SCALED_NOTE, Encoded, open_image
 from loaderkit.media.image.photos import whole_reduction
 from loaderkit.media.image.steps import Steps, flatten, names, run, take_apart
@@ -43,6 +44,7 @@ class Composed(Transform):
     def __init__(self, given: Any, dataset: Dataset, tuned: bool) -> None:
         self.given = given
         self.plain = Plain(given)
+        self.detection = dataset.detection
         entry, encoded = next(dataset.samples())
         with seeded(0):  # trying the transform must not use up the script's random numbers
             planes, _ = self.plain(open_image(encoded), entry.target)
@@ -73,7 +75,34 @@ class Composed(Transform):
         words = f"per sample, {self.fast_steps.describe(also_faster=erasing)}"
         if self.deferred:
             words += "; per batch: normalising"
-        return words + (scaled_note(dataset, self.steps) if self.steps.crop else "")
+        if self.steps.crop:
+            return words + scaled_note(dataset, self.steps)
+        return words + _note_if_any(dataset, self._is_decoded_smaller)
+
+    def _is_decoded_smaller(self, entry: Entry) -> bool:
+        if whole_reduction(entry.height, entry.width, (1, 1)) == 1:  # too small for that, whatever the steps are
+            return False
+        part = self.decoded_part(entry, Draws(entry.id))
+        return part is not None and part.reduction > 1
+
+    def decoded_part(self, entry: Entry, draws: Draws) -> DecodedPart | None:
+        if self.fast_steps is None or self.steps.crop:
+            return None
+        return part_decoded_by(partial(self.fast_steps.run, draws=draws), entry.width, entry.height)
+
+    def where_in_our_loader(self) -> str:
+        if self.plain.albumentations:
+            return self.where
+        from loaderkit.media.image.fast import seeded as fast  # it imports torchvision
+
+        words = self.where
+        # With boxes, a step is called with two inputs, and then runs as it is written.
+        if self.fast_steps is None and not self.detection and fast.is_sped_up(self.given):
+            words = f"per sample, {fast.FastSteps([self.given]).describe(also_faster=[])}"
+        holders = fast.steps_that_hold_others(self.given)
+        if holders:
+            words += f"; torchvision's steps inside {', '.join(holders)} may run in faster forms"
+        return words
 
     def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
         draws = self.draws(sample_id)
@@ -113,11 +142,14 @@ def scaled_note(dataset: Dataset, steps: Steps, scale_of: Callable[..., int] = w
 
     `scale_of` is for a library whose decoder has another rule for that.
     """
+    size = steps.crop.size if steps.crop else (1, 1)
+    return _note_if_any(dataset, lambda entry: scale_of(entry.height, entry.width, size) > 1)
+
+
+def _note_if_any(dataset: Dataset, is_decoded_smaller: Callable[[Entry], bool]) -> str:
     if dataset.encoding not in ("jpeg", "mixed"):
         return ""
-    height, width = steps.crop.size if steps.crop else (1, 1)
-    entries = islice(dataset.entries(), IMAGES_LOOKED_AT)
-    if any(scale_of(entry.height, entry.width, (height, width)) > 1 for entry in entries):
+    if any(map(is_decoded_smaller, islice(dataset.entries(), IMAGES_LOOKED_AT))):
         return f"; {SCALED_NOTE}"
     return ""
 
@@ -127,9 +159,3 @@ def can_defer(steps: Steps) -> bool:
     if not steps.normalise or steps.late:
         return False
     return not steps.erasing or all(0 <= mean <= 1 for mean in steps.normalise.mean)
-
-
-def as_pixels(image: Any) -> np.ndarray | None:
-    """Returns a Pillow image or a C×H×W tensor as H×W×3 uint8, or None if it holds anything else."""
-    pixels = image.permute(1, 2, 0).contiguous().numpy() if torch.is_tensor(image) else np.array(image)
-    return pixels if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) else None

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from loaderkit.dataset.manifest import Dataset, Target
+from loaderkit.dataset.manifest import Dataset, Entry, Target
 from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
+from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image.arrays import to_rgb
 from loaderkit.media.image.batching import ImageBatching
 from loaderkit.media.image.boxes import Region, move_boxes, random_crop_keeping
 from loaderkit.media.image.cropping import centred
+from loaderkit.media.image.decoded_part import DecodedPart, part_decoded_by
 from loaderkit.media.image.decoding import Encoded, open_image
-from loaderkit.media.image.photos import photo_of
+from loaderkit.media.image.photos import Photo, photo_of
 from loaderkit.media.image.steps import CentreCrop, Normalise, Steps, Stretch
 from loaderkit.media.image.transform import scaled_note
 from loaderkit.media.transform import Transform
@@ -106,9 +108,15 @@ class TunedPaper(Paper):
         self.deferred = self.steps.normalise
         self.where = "per sample, in faster forms: the rest; per batch: normalising" + scaled_note(dataset, self.steps)
 
-    def __call__(self, sample_id: int, source: Encoded, target: Target) -> Example:
+    def decoded_part(self, entry: Entry, draws: Draws) -> DecodedPart | None:
+        if not self.detection:
+            return None
+        region, _, _ = self.draw(entry.target, entry.width, entry.height, draws.python_generator)
+        return part_decoded_by(lambda photo: photo.resized(region, (self.size, self.size)), entry.width, entry.height)
+
+    def __call__(self, sample_id: int, source: Encoded | Photo, target: Target) -> Example:
         generator = self.draws(sample_id).python_generator
-        photo = photo_of(source)
+        photo = source if isinstance(source, Photo) else photo_of(source)
         size = (self.size, self.size)
         region, flip, target = self.draw(target, photo.width, photo.height, generator)
         pixels = photo.resized(region, size)
