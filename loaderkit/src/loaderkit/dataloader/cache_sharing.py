@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 import torch.distributed
+from torch.utils.data import IterableDataset
 
 from loaderkit.dataloader.cache import Cache, create_file
 from loaderkit.dataloader.shared_file import SharedFile
@@ -44,7 +45,13 @@ def open_cache(size: int, dataset: Any) -> Cache:
 
 
 def _length(dataset: Any) -> int | None:
-    return len(dataset) if hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__") else None
+    """Returns the number of samples, or None. A stream isn't asked, as it may have to read them all to count them."""
+    if isinstance(dataset, IterableDataset):
+        return None
+    try:
+        return len(dataset)
+    except (TypeError, NotImplementedError):
+        return None
 
 
 def _job() -> Any:
@@ -62,7 +69,7 @@ def _ask_for_file(address: str) -> SharedFile:
         connection.settimeout(ANSWER_S)
         connection.connect(address)
         _require_same_user(connection)
-        _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
+        _, descriptors, _, _ = socket.recv_fds(connection, bufsize=1, maxfds=1)
     if not descriptors:
         raise ConnectionResetError
     os.set_inheritable(descriptors[0], False)
@@ -103,14 +110,15 @@ def _stop(listener: socket.socket, process: int) -> None:
 
 
 def _require_same_user(connection: socket.socket) -> None:
-    """An abstract socket has no permissions. Another user must neither read the data nor supply any."""
-    _, user, _ = CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size))
+    """Refuses another user, who must neither read the data nor supply any. An abstract socket has no permissions."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
+    _, user, _ = CREDENTIALS.unpack(credentials)
     if user != os.getuid():
         raise PermissionError
 
 
 def _close_listeners() -> None:
-    """A worker that outlived its rank would otherwise keep the name, and never answer."""
+    """Closes a fork's copies. A worker that outlived its rank would otherwise keep the name, and never answer."""
     for listener in list(_listeners):
         listener.close()
 

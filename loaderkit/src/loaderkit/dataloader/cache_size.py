@@ -1,9 +1,11 @@
 """Reading the loader's `cache` argument."""
 
+import math
 import os
 import re
 import warnings
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,8 @@ def cache_bytes(setting: Any) -> int:
         number, prefix, is_binary = match.groups()
         power = "KMGT".index(prefix.upper()) + 1
         size = float(number) * (1024 if is_binary else 1000) ** power
-    elif type(setting) in (int, float) and setting < float("inf"):
-        size = setting
+    elif isinstance(setting, Real) and not isinstance(setting, bool) and math.isfinite(setting):
+        size = float(setting)
     else:
         raise UserError(f"`cache` is {setting!r}; give a size such as '16GB', or None for no cache")
     if size < SMALLEST:
@@ -30,7 +32,7 @@ def cache_bytes(setting: Any) -> int:
 
     most = MOST_OF_MEMORY * _memory()
     if size > most:
-        warnings.warn(f"`cache` is {setting!r}; this machine's memory allows {most / 1e9:.1f}GB of it", stacklevel=3)
+        warnings.warn(f"`cache` is {setting!r}; this machine's memory allows {most / 1e9:.1f}GB of it", stacklevel=4)
     return int(min(size, most))
 
 

@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import pickle
+import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,13 +15,15 @@ import numpy as np
 import torch
 
 from loaderkit.dataloader.cache import Cache
+from loaderkit.dataloader.tensor_bytes import bytes_of, is_dense, tensor_from
 from loaderkit.errors import UserError
-from loaderkit.feeding.randomness import GlobalState
+from loaderkit.feeding.randomness import GlobalState, is_beside_the_script
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 CALLS_REPEATED = 8  # so many of a process's first calls are made twice, to notice a generator of the function's own
+SIMPLE_TYPES = (str, int, float, bool, types.NoneType)
 
 _current: ContextVar[Cache | None] = ContextVar("cache", default=None)
 
@@ -42,43 +45,84 @@ def cached(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     The result may be anything that can be pickled, and each caller gets a copy of its own. A function that draws random
     numbers is refused. Outside a loader, or without a cache, the function is just called.
     """
-    name = getattr(function, "__qualname__", repr(function))
-    if not hasattr(function, "__code__") or function.__closure__ or hasattr(function, "__self__") or "<" in name:
-        raise UserError(f"`cached` takes a function or static method at the top level of a file, which {name} is not")
-    # A spawned worker has the script as __mp_main__, so the function is known by its file and line.
-    identity = (function.__code__.co_filename, function.__code__.co_firstlineno, name)
-    repeated = 0
+    if isinstance(function, staticmethod):
+        return staticmethod(cached(function.__func__))
+    results = _Results(function)
 
     @functools.wraps(function)
     def with_cache(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        nonlocal repeated
-        key = repr((identity, _plain(args, name), _plain(sorted(kwargs.items()), name))).encode()
+        key = results.key_for(args, kwargs)  # also without a cache, so that the same arguments are refused
         cache = _current.get()
         if cache is None:
             return function(*args, **kwargs)
         stored = cache.get(key)
         if stored is not None:
             return pickle.loads(stored)
-
-        before = GlobalState.current()
-        result = function(*args, **kwargs)
-        if not before.is_current():
-            raise _refusal_of_randomness(name)
-        if cache.has_room(0):
-            content = _pickled(result)
-            if repeated < CALLS_REPEATED:
-                repeated += 1
-                if _pickled(function(*args, **kwargs)) != content:
-                    raise _refusal_of_randomness(name)
-            cache.put(key, content)
-        return result
+        return results.compute_and_store(functools.partial(function, *args, **kwargs), cache, key)
 
     return with_cache
 
 
+class _Results:
+    """Makes the keys of one cached function, and checks and stores its results."""
+
+    def __init__(self, function: Any) -> None:
+        self._name = getattr(function, "__qualname__", repr(function))
+        if type(function) is not types.FunctionType or function.__closure__ or "<" in self._name:
+            raise UserError(
+                f"`cached` takes an undecorated function or static method at the top level of a file, "
+                f"which {self._name} is not"
+            )
+        self._identity = _identity_of(function)
+        self._calls_repeated = 0
+        self._smallest_bytes: int | None = None  # of the results so far; once that doesn't fit, none is pickled
+
+    def key_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+        arguments = _plain((args, sorted(kwargs.items())), self._name)
+        return self._identity + repr(arguments).encode()
+
+    def compute_and_store(self, call: Callable[[], Any], cache: Cache, key: bytes) -> Any:
+        before = GlobalState.current()
+        result = call()
+        if not is_beside_the_script() and not before.is_current():  # beside it, the script may have drawn
+            raise self._refusal_of_randomness()
+        if not cache.has_room(self._smallest_bytes or 0):
+            return result
+        try:
+            content = _pickled(result)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise UserError(f"{self._name} is cached, but its result can't be pickled: {error}") from error
+        if self._calls_repeated < CALLS_REPEATED:
+            if _differ(result, call()):
+                raise self._refusal_of_randomness()
+            self._calls_repeated += 1
+        self._smallest_bytes = min(len(content), self._smallest_bytes or len(content))
+        cache.put(key, content)
+        return result
+
+    def _refusal_of_randomness(self) -> UserError:
+        return UserError(
+            f"{self._name} is cached, but it draws random numbers or gives another result each time. "
+            "Every epoch would get the first one's. Move its random steps out of it"
+        )
+
+
+def _identity_of(function: types.FunctionType) -> bytes:
+    """Returns what tells the function from every other, and is the same in each process.
+
+    It has the file and not the module, as a spawned worker has the script as __mp_main__. It has the code too, as a
+    notebook can define another function in the same place.
+    """
+    code = function.__code__
+    constants = [*code.co_consts, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    simple = [constant for constant in constants if type(constant) in (*SIMPLE_TYPES, tuple)]
+    facts = (code.co_filename, code.co_firstlineno, function.__qualname__, code.co_code, code.co_names, simple)
+    return hashlib.blake2b(repr(facts).encode(), digest_size=16).digest()
+
+
 def _plain(value: Any, function: str) -> Any:
     """Returns an argument in a form whose `repr` tells it from every other."""
-    if value is None or type(value) in (str, int, float, bool):
+    if type(value) in SIMPLE_TYPES:
         return value
     if isinstance(value, bytes):
         return hashlib.blake2b(value).digest()
@@ -94,31 +138,34 @@ def _plain(value: Any, function: str) -> Any:
     )
 
 
-def _refusal_of_randomness(function: str) -> UserError:
-    return UserError(
-        f"{function} is cached, but it draws random numbers or gives another result each time. "
-        "Every epoch would get the first one's. Move its random steps out of it"
-    )
-
-
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Pickles a tensor as its values. torch would write all of a view's storage, and that storage's address."""
-        if not isinstance(value, torch.Tensor) or vars(value) or value.layout is not torch.strided:
+        """Pickles a tensor as its values and attributes, so that equal tensors give equal bytes."""
+        if not isinstance(value, torch.Tensor) or not is_dense(value):
             return NotImplemented
-        values = value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        content = values.as_subclass(torch.Tensor).as_strided([values.numel()], [1]).view(torch.uint8).numpy()
-        return _tensor_from, (content, value.dtype, tuple(value.shape), type(value))
+        content = bytes_of(value)
+        return _unpickled_tensor, (content, value.dtype, tuple(value.shape), type(value), vars(value))
 
 
-def _tensor_from(content: np.ndarray, dtype: torch.dtype, shape: tuple[int, ...], kind: type) -> torch.Tensor:
-    tensor = torch.from_numpy(content).view(dtype).view(shape) if content.size else torch.empty(shape, dtype=dtype)
-    return tensor.as_subclass(kind)
+def _unpickled_tensor(
+    content: bytearray, dtype: torch.dtype, shape: tuple[int, ...], kind: type, attributes: dict[str, Any]
+) -> torch.Tensor:
+    tensor = tensor_from(content, dtype, shape).as_subclass(kind)
+    vars(tensor).update(attributes)  # such as the format of torchvision's BoundingBoxes
+    return tensor
 
 
-def _pickled(result: Any) -> bytes:
+def _pickled(result: Any, with_memo: bool = True) -> bytes:
     file = io.BytesIO()
     pickler = _Pickler(file, protocol=5)
-    pickler.fast = True  # no memo, so equal results give equal bytes
+    pickler.fast = not with_memo
     pickler.dump(result)
     return file.getvalue()
+
+
+def _differ(first: Any, second: Any) -> bool:
+    """Returns whether two results differ. Pickle's memo would also tell equal ones apart, by which parts they share."""
+    try:
+        return _pickled(first, with_memo=False) != _pickled(second, with_memo=False)
+    except (ValueError, RecursionError):  # a result that refers to itself needs the memo
+        return _pickled(first) != _pickled(second)

@@ -15,14 +15,15 @@ from loaderkit.media.image.fast.picture import FloatPicture, realised
 def collate_pictures(samples: list[Any], buffers: Buffers, as_bytes: bool) -> Any:
     """Returns what default_collate gives for (image, target) pairs. With `as_bytes`, images may be `ByteImages`."""
     pictures = [image for image, _ in samples]
-    shapes = {image.planes.shape if type(image) is FloatPicture else None for image in pictures}
-    if len(shapes) != 1 or None in shapes:
+    are_pictures = all(type(picture) is FloatPicture for picture in pictures)
+    if not are_pictures or len({picture.planes.shape for picture in pictures}) != 1:
         return default_collate([(realised(image), target) for image, target in samples])
     images = _as_bytes(pictures, buffers) if as_bytes else _as_floats(pictures, buffers)
     return [images, default_collate([target for _, target in samples])]
 
 
 def _as_floats(pictures: list[FloatPicture], buffers: Buffers) -> torch.Tensor:
+    """Returns the normalised images. Small ones are normalised in groups that fit into the processor's cache."""
     first = pictures[0]
     images = buffers.tensor((len(pictures), *first.planes.shape), torch.float32)
     floats = images.numpy()

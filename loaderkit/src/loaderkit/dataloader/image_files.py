@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from loaderkit.dataloader.cache import Cache
 from loaderkit.media.image import arrays
@@ -21,12 +21,13 @@ Loader = Callable[[Any], Image.Image]  # torchvision's function from a path to a
 
 JPEG_START = b"\xff\xd8"
 HEADER = struct.Struct("II?")  # a cached image's width and height, and whether it is a JPEG; its metadata follows
+MOST_REDUCTION = 8  # of each side, when a JPEG is decoded at its smallest scale
 
 
 def open_photo(path: Any, loader: Loader, cache: Cache | None) -> Photo:
     """Returns the image in the file. Whatever is unusual about a file is left to `loader`, with its errors."""
     try:
-        return CachedPhoto(path, loader, cache) if cache else _read(path, loader)
+        return _read(path, loader) if cache is None else CachedPhoto(path, loader, cache)
     except (OSError, Image.DecompressionBombError, SyntaxError, ValueError, TypeError):
         pass
     return PillowPhoto(loader(path))
@@ -41,6 +42,14 @@ def _read(path: Any, loader: Loader) -> Photo:
     return JpegPhoto(content, size, with_pillow=partial(loader, path))
 
 
+def _key_of(path: Any) -> bytes:
+    """Returns a key that changes when the file is rewritten or replaced, or when Pillow would treat it differently."""
+    status = os.stat(path)  # noqa: PTH116  (pathlib doubles the time)
+    version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    limits = (ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS)
+    return b"%b %a %a" % (os.fsencode(path), version, limits)
+
+
 class CachedPhoto(Photo):
     """A file's image, which is decoded whole for the cache while that has room.
 
@@ -48,20 +57,26 @@ class CachedPhoto(Photo):
     """
 
     def __init__(self, path: Any, loader: Loader, cache: Cache) -> None:
-        status = os.stat(path)  # noqa: PTH116  (pathlib doubles the time)
-        self._key = b"%b %d %d %d" % (os.fsencode(path), status.st_ino, status.st_size, status.st_ctime_ns)
+        self._key = _key_of(path)
         self._cache = cache
         self._read = partial(_read, path, loader)
         self._from_file: Photo | None = None
 
         header = cache.get(self._key)
         if header is None:
-            photo = self._photo()
-            self.width, self.height, self.is_jpeg = photo.width, photo.height, photo.is_jpeg
-            if cache.has_room(3 * self.width * self.height // 64):  # which is the smallest scale
-                cache.put(self._key, HEADER.pack(self.width, self.height, self.is_jpeg), pickle.dumps(photo.metadata()))
+            self._read_header()
         else:
             self.width, self.height, self.is_jpeg = HEADER.unpack_from(header)
+
+    def _read_header(self) -> None:
+        """Takes the image's size from the file, and stores it unless the pixels can't fit at any scale."""
+        photo = self._photo()
+        self.width = photo.width
+        self.height = photo.height
+        self.is_jpeg = photo.is_jpeg
+        if self._cache.has_room(3 * self.width * self.height // MOST_REDUCTION**2):
+            header = HEADER.pack(self.width, self.height, self.is_jpeg)
+            self._cache.put(self._key, header, pickle.dumps(photo.metadata()))
 
     def _photo(self) -> Photo:
         if self._from_file is None:
@@ -79,7 +94,7 @@ class CachedPhoto(Photo):
             return cut_out(whole, region, by)
         if not self._cache.has_room(3 * width * height):
             return self._photo().pixels(region, by)
-        whole = self._photo().pixels((0, 0, width * by, height * by) if by > 1 else (0, 0, width, height), by)
+        whole = self._photo().pixels((0, 0, width * by, height * by), by)
         self._cache.put(key, arrays.to_rgb(whole).data, b"\0")
         return cut_out(whole, region, by)
 

@@ -1,6 +1,5 @@
 """What the loader does in its own way for one Dataset of images."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -42,23 +41,20 @@ class ImageWork:
 
     def batch(self, indices: Any, buffers: Buffers, as_bytes: bool) -> Any:
         """Returns what default_collate would make of the samples."""
-        return collate_pictures(list(self._samples(indices)), buffers, as_bytes)
+        return collate_pictures(self._samples(indices), buffers, as_bytes)
 
     def samples(self, indices: Any) -> list[Any]:
         """Returns what the Dataset would give."""
         return [(realised(image), target) for image, target in self._samples(indices)]
 
-    def _samples(self, indices: Any) -> Iterator[tuple[Any, Any]]:
-        """Yields each image, whose floats may still have to be computed, with its target."""
+    def _samples(self, indices: Any) -> list[tuple[Any, Any]]:
+        """Returns each image, whose floats may still have to be computed, with its target."""
         places = [self._locate(self.dataset, index) for index in indices]
         threads = decoding_ahead.thread_count(len(places))
-        if threads and self.cache is None and all(map(_is_usual_file, places)):
-            opened = decoding_ahead.ahead(self._decode, places, threads)
-        else:
-            opened = (self._open(place) for place in places)
-        with closing(opened):  # type: ignore[type-var]
-            for place, sample in zip(places, opened, strict=True):
-                yield place.dataset[place.index] if sample is None else _transformed(place.dataset, *sample)
+        if not threads or self.cache is not None or not all(map(_is_usual_file, places)):
+            return [_finished(place, self._open(place)) for place in places]
+        with closing(decoding_ahead.ahead(self._decode, places, threads)) as opened:
+            return [_finished(place, sample) for place, sample in zip(places, opened, strict=True)]
 
     def _open(self, place: known_datasets.Located) -> tuple[Any, Any] | None:
         """Returns a sample's image and target before the transforms, or None if only its Dataset can read it."""
@@ -75,6 +71,7 @@ class ImageWork:
         return None
 
     def _decode(self, place: known_datasets.Located) -> Any:
+        """Returns what `_open` does, with the file decoded already. It runs on a thread."""
         sample: Any = self._open(place)
         picture, _ = sample
         if isinstance(picture.photo, JpegPhoto):
@@ -82,7 +79,12 @@ class ImageWork:
         return sample
 
 
-def _transformed(dataset: Any, image: Any, target: Any) -> tuple[Any, Any]:
+def _finished(place: known_datasets.Located, opened: tuple[Any, Any] | None) -> tuple[Any, Any]:
+    """Returns the sample after its Dataset's transforms. One that could not be opened is asked of the Dataset."""
+    dataset = place.dataset
+    if opened is None:
+        return dataset[place.index]
+    image, target = opened
     if dataset.transform is not None:
         image = running.run(dataset.transform, image, UNSEEDED)
     if type(image) is not FloatPicture:

@@ -2,43 +2,50 @@
 
 import os
 import weakref
-from typing import Any
 
 import torch
 
-from loaderkit.dataloader.blocks import RETIRED, RETURNED, SENT, Block, tensor_in
+from loaderkit.dataloader.blocks import ABANDONED, INHERITED, RETURNED, SENT, Block, Layout, tensor_in
 from loaderkit.dataloader.lingering import Lingering
 from loaderkit.dataloader.shared_file import SharedFile
 
+_forks = 0  # how often this process has forked
+
 
 class ReceivedBlock:
+    """A block as the training process sees it. Tensors may arrive on one thread while they are dropped on another."""
+
     def __init__(self, block: Block) -> None:
         self.block = block
-        self.received = 0  # how many tensors in it have arrived
-        self.held: list[object] = []  # an entry for each of those that is still alive
-        self.is_inherited = False  # a forked process may hold a tensor in it
+        self._received = 0  # how many tensors in it have arrived
+        self._held: list[None] = []  # an entry for each of those that is alive; unlike `+=`, append and pop are atomic
 
-    def tensor(self, size: int, dtype: torch.dtype, offset: int, shape: Any, strides: Any) -> torch.Tensor:
+    def tensor(self, size: int, layout: Layout) -> torch.Tensor:
         array = self.block.lend(size)
-        self.held.append(None)
-        self.received += 1
-        weakref.finalize(array, self._give_back, os.getpid()).atexit = False
-        return tensor_in(array, dtype, offset, shape, strides)
+        self._held.append(None)
+        self._received += 1
+        weakref.finalize(array, self._give_back, os.getpid(), _forks).atexit = False
+        return tensor_in(array, layout)
 
-    def _give_back(self, process: int) -> None:
+    def _give_back(self, process: int, forks_on_arrival: int) -> None:
         if os.getpid() != process:
             return
-        self.held.pop()
-        if self.is_inherited:
-            self.block.counters[RETIRED] = 1
-        elif not self.held:
-            self.block.counters[RETURNED] = self.received
+        if _forks != forks_on_arrival:
+            self.block.counters[INHERITED] = 1
+        self._held.pop()
+        received = self._received  # before looking at `_held`, so that it counts no tensor that arrives after that
+        if not self._held:
+            self.block.counters[RETURNED] = received
+
+    @property
+    def expects_more(self) -> bool:
+        """Whether another tensor in this block may still arrive."""
+        return not self.block.counters[ABANDONED] or self._received != self.block.counters[SENT]
 
     @property
     def is_reusable(self) -> bool:
         """Whether another worker can have it. A batch that never arrived will never be returned."""
-        counters = self.block.counters
-        return not self.held and counters[SENT] == counters[RETURNED] and not counters[RETIRED]
+        return self.block.is_returned and not self.block.counters[ABANDONED]
 
 
 Blocks = dict[str, ReceivedBlock]  # by their names
@@ -47,15 +54,15 @@ _of_workers: dict[str, Blocks] = {}  # by the worker's name
 _spares: Lingering[list[ReceivedBlock]] = Lingering()  # those of workers that have just ended
 
 
-def receive(worker: str, name: str, file: SharedFile | None, *layout: Any) -> torch.Tensor:
+def receive(worker: str, name: str, file: SharedFile | None, size: int, layout: Layout) -> torch.Tensor:
     """Returns a tensor that a worker has sent. `file` comes with a block's first tensor."""
     blocks = _of_workers[worker]
     if file is not None:
-        for retired in [other for other, received in blocks.items() if received.block.counters[RETIRED]]:
-            if blocks[retired].received == blocks[retired].block.counters[SENT]:
-                del blocks[retired]
+        for other, received in list(blocks.items()):
+            if not received.expects_more:
+                del blocks[other]
         blocks[name] = ReceivedBlock(Block(name, file))
-    return blocks[name].tensor(*layout)
+    return blocks[name].tensor(size, layout)
 
 
 def add_worker(worker: str, share: float) -> list[Block]:
@@ -72,15 +79,13 @@ def remove_worker(worker: str) -> None:
     """Forgets a worker that has ended. Its blocks stay for a moment, in case another epoch follows."""
     blocks = list(_of_workers.pop(worker, {}).values())
     if blocks:
-        _spares.keep((_spares.take() or []) + blocks)
+        earlier = _spares.take() or []
+        _spares.keep(earlier + blocks)
 
 
-def _before_fork() -> None:
-    for blocks in list(_of_workers.values()):
-        for received in list(blocks.values()):
-            received.is_inherited |= bool(received.held)
-    for received in _spares.peek() or []:
-        received.is_inherited |= bool(received.held)
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
 
 
-os.register_at_fork(before=_before_fork, after_in_child=_of_workers.clear)
+os.register_at_fork(before=_count_fork, after_in_child=_of_workers.clear)

@@ -1,27 +1,29 @@
 """Moving a batch of any structure to the loader's `device`."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
 
 from loaderkit.errors import UserError
-from loaderkit.feeding.nested import map_parts
+from loaderkit.feeding.nested import map_parts, moves_itself
 from loaderkit.feeding.to_gpu import SideStream
 
 
 class ByteImages(NamedTuple):
     """A batch's images before they are normalised, which are a quarter as large as afterwards."""
 
-    levels: torch.Tensor  # N×3×H×W, uint8
+    levels: torch.Tensor  # the pixels: N×3×H×W, uint8
     scales: torch.Tensor  # this and `shifts` are N×3×1×1
     shifts: torch.Tensor
     erased: list[Any]  # each has an image's number, a region, and the region's values
 
-    def finished_on(self, device: torch.device) -> torch.Tensor:
-        levels, scales, shifts = (tensor.to(device, non_blocking=True) for tensor in self[:3])  # type: ignore[attr-defined]
-        images = torch.addcmul(shifts, levels, scales)
+    def normalised(self, move: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        """Returns the images as floats, which are computed on the device that `move` takes a tensor to."""
+        images = torch.addcmul(move(self.shifts), move(self.levels), move(self.scales))
         for number, (left, top, right, bottom), values in self.erased:
-            images[number, :, top:bottom, left:right] = values.to(device, non_blocking=True)
+            images[number, :, top:bottom, left:right] = move(values)
         return images
 
 
@@ -35,28 +37,46 @@ def checked_device(device: Any) -> torch.device:
     return checked
 
 
+@cache
+def _side_stream(device: torch.device) -> SideStream:
+    """Returns the device's one stream for copies. torch keeps freed memory for each stream, so more would add up."""
+    return SideStream(device)
+
+
 class Mover:
     """Moves batches to one device. On a GPU, that happens beside the training step's kernels."""
 
     def __init__(self, device: torch.device) -> None:
-        if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", torch.cuda.current_device())
+        self._stream: SideStream | None = None
+        if device.type == "cuda":
+            index = torch.cuda.current_device() if device.index is None else device.index
+            device = torch.device("cuda", index)
+            self._stream = _side_stream(device)
         self.device = device
-        self._stream = SideStream(device) if device.type == "cuda" else None
+
+    @property
+    def needs_pinned_memory(self) -> bool:
+        return self._stream is not None
 
     def __call__(self, batch: Any) -> Any:
+        move_tensors = partial(self._move_tensors, batch)
+        moved = move_tensors() if self._stream is None else self._stream(move_tensors)
+        # An object that moves itself does so in the training stream, as nothing here can reach its tensors.
+        return map_parts(self._move_object, moved)
+
+    def _move_tensors(self, batch: Any) -> Any:
         if type(batch) is list and batch and type(batch[0]) is ByteImages:
             images, targets = batch
-            return self._moved(lambda: [images.finished_on(self.device), map_parts(self._move_tensor, targets)])
-        return self._moved(lambda: map_parts(self._move_tensor, batch))
-
-    def _moved(self, move_tensors: Any) -> Any:
-        batch = self._stream(move_tensors) if self._stream else move_tensors()
-        # An object that moves itself does so in the training stream, as nothing here can reach its tensors.
-        return map_parts(self._move_object, batch)
+            return [images.normalised(self._move_tensor), map_parts(self._move_tensor, targets)]
+        return map_parts(self._move_tensor, batch)
 
     def _move_tensor(self, part: Any) -> Any:
-        return part.to(self.device, non_blocking=True) if isinstance(part, torch.Tensor) else part
+        if not isinstance(part, torch.Tensor):
+            return part
+        return part.to(self.device, non_blocking=self._stream is not None)  # elsewhere, nothing would wait for it
 
     def _move_object(self, part: Any) -> Any:
-        return part.to(self.device) if hasattr(part, "to") and not isinstance(part, torch.Tensor) else part
+        if isinstance(part, torch.Tensor) or not moves_itself(part):
+            return part
+        moved = part.to(self.device)
+        return part if moved is None else moved  # some classes move in place, and return nothing

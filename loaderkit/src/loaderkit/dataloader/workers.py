@@ -11,22 +11,21 @@ import uuid
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing.context import BaseContext
 from typing import Any
 
 import torch
 from torch.utils.data import _DatasetKind, get_worker_info
-from torch.utils.data._utils.collate import default_collate_fn_map
+from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_fn_map
 
 from loaderkit.dataloader import receiving
 from loaderkit.dataloader.blocks import Block, BlockPool
-from loaderkit.dataloader.fetching import Fetcher, FetchSettings
+from loaderkit.dataloader.fetching import Fetcher, FetchSettings, import_image_work
 from loaderkit.dataloader.parcels import Parcel, Sender
 from loaderkit.feeding import batches
 from loaderkit.feeding.allocator import keep_all_freed_memory
 
-NO_SEED = -1
+NO_SEED = -1  # the base seed in the first epoch, for which torch seeds the workers
 
 
 @dataclass
@@ -38,7 +37,7 @@ class WorkerSetup:
 
 
 class WorkerContext(BaseContext):
-    """The user's multiprocessing context, or torch's if that is None, whose processes first run `work`."""
+    """The user's multiprocessing context, or torch's if that is None, whose processes first run `run_worker`."""
 
     def __init__(self, inner: Any, settings: FetchSettings, workers: int) -> None:
         self.inner = inner
@@ -46,7 +45,7 @@ class WorkerContext(BaseContext):
         self.workers = workers
         self.base_seed: torch.Tensor | None = None
         self._started = 0
-        self._endings: list[weakref.finalize] = []
+        self._processes: weakref.WeakKeyDictionary[Any, weakref.finalize] = weakref.WeakKeyDictionary()
 
     def get_context(self, method: Any = None) -> Any:
         """Returns the real context. BaseContext makes its queues and events with that."""
@@ -55,57 +54,61 @@ class WorkerContext(BaseContext):
     def get_start_method(self, allow_none: bool = False) -> Any:
         return self.get_context().get_start_method(allow_none)
 
-    def Process(self, target: Callable[..., None], args: tuple[Any, ...]) -> Any:
+    def Process(self, target: Callable[..., None], args: tuple[Any, ...] = (), **options: Any) -> Any:
+        import_image_work()  # before the fork, or each worker would import it in each epoch
         name = uuid.uuid4().hex
         still_to_start = self.workers - self._started % self.workers
         self._started += 1
         share = 1 / still_to_start if self.get_start_method() == "fork" else 0  # only a fork inherits their memory
         setup = WorkerSetup(name, self.settings, receiving.add_worker(name, share), self.base_seed)
-        process = self.get_context().Process(target=work, args=(setup, target, args))
-        ending = weakref.finalize(process, receiving.remove_worker, name)
-        ending.atexit = False
-        self._endings = [*(other for other in self._endings if other.alive), ending]
+        process = self.get_context().Process(target=run_worker, args=(setup, target, *args), **options)
+        forget = weakref.finalize(process, receiving.remove_worker, name)
+        forget.atexit = False
+        self._processes[process] = forget
         return process
 
-    def forget_workers(self) -> None:
-        """Frees the workers' blocks, which otherwise happens when torch drops their processes."""
-        for ending in self._endings:
-            ending()
+    def forget_ended_workers(self) -> None:
+        """Frees their blocks, which otherwise happens when torch drops their processes."""
+        for process, forget in list(self._processes.items()):
+            if process.exitcode is not None:  # one that is slow to die may still write to its blocks
+                forget()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return WorkerContext, (self.inner, FetchSettings(), self.workers)  # a cache can't be saved
 
 
 class WorkerFetcher(Fetcher):
-    sender: Sender
+    def __init__(self, torchs: Any, settings: FetchSettings, sender: Sender) -> None:
+        super().__init__(torchs, settings)
+        self._sender = sender
 
     def fetch(self, indices: Any) -> Parcel:
-        return Parcel(super().fetch(indices), self.sender)
+        self._sender.pool.begin_batch()
+        return Parcel(super().fetch(indices), self._sender)
 
 
-def work(setup: WorkerSetup, torchs_loop: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    """Is a worker's main function. What it changes in torch, it changes only in this process."""
+def run_worker(setup: WorkerSetup, torchs_loop: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """Runs torch's loop of a worker, with loaderkit's fetcher. It changes torch only in this process."""
     gc.freeze()  # or a collection would visit, and so copy, all the objects of the training process
     keep_all_freed_memory()
     sender = Sender(setup.name, BlockPool(setup.spare_blocks))
-    setup.spare_blocks = []
+    setup.spare_blocks = []  # so that a block is unmapped when the pool gives it up
     batches.shared_memory = sender.pool.empty
-    default_collate_fn_map[torch.Tensor] = partial(sender.stack, default_collate_fn_map[torch.Tensor])
+    if default_collate_fn_map[torch.Tensor] is collate_tensor_fn:  # a script may have put its own function there
+        default_collate_fn_map[torch.Tensor] = sender.stack
     create_torchs = _DatasetKind.create_fetcher
 
     def create_fetcher(kind: Any, dataset: Any, *others: Any, **options: Any) -> Any:
-        """Is called at the start of each epoch, after `worker_init_fn`."""
+        """Returns the fetcher for one epoch. torch calls this after `worker_init_fn`."""
         torchs = create_torchs(kind, dataset, *others, **options)
         worker = get_worker_info()
         if worker is None or dataset is not worker.dataset:  # the Dataset uses a DataLoader of its own
             return torchs
         _seed_anew(setup.base_seed, worker.id)
-        fetcher = WorkerFetcher(torchs, setup.settings)
-        fetcher.sender = sender
-        return fetcher
+        return WorkerFetcher(torchs, setup.settings, sender)
 
     _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign]
-    torchs_loop(*arguments)
+    torchs_loop(*args, **kwargs)
 
 
 def _seed_anew(base_seed: torch.Tensor | None, worker_id: int) -> None:

@@ -2,33 +2,67 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, MutableSequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 
+def moves_itself(value: Any) -> bool:
+    """Returns whether the value has a method `to`. A key or a field of that name doesn't count."""
+    return callable(getattr(type(value), "to", None))
+
+
 def map_parts(function: Callable[[Any], Any], batch: Any) -> Any:
-    """Returns the batch with the function applied to each part. An object with a method `to` is one part."""
-    if hasattr(batch, "to"):
+    """Returns a copy of the batch with the function applied to each part. An object with a method `to` is one part."""
+    if moves_itself(batch):
         return function(batch)
-    if isinstance(batch, tuple | list):
+    if isinstance(batch, tuple):
         parts = [map_parts(function, part) for part in batch]
         return type(batch)(*parts) if hasattr(batch, "_fields") else type(batch)(parts)
+    if isinstance(batch, MutableSequence) and not isinstance(batch, bytearray):
+        return _with_items_mapped(function, batch, range(len(batch)))
     if isinstance(batch, MutableMapping):
-        changed = copy.copy(batch)
-        for key, part in batch.items():
-            changed[key] = map_parts(function, part)
-        return changed
+        return _with_items_mapped(function, batch, list(batch))
+    if isinstance(batch, Mapping):
+        return _mapping_like(batch, {key: map_parts(function, part) for key, part in batch.items()})
+    if isinstance(batch, SimpleNamespace):
+        return _with_attributes_mapped(function, batch, list(vars(batch)))
     if dataclasses.is_dataclass(batch) and not isinstance(batch, type):
-        record = copy.copy(batch)
-        for field in dataclasses.fields(batch):
-            object.__setattr__(record, field.name, map_parts(function, getattr(batch, field.name)))  # it may be frozen
-        return record
+        return _with_attributes_mapped(function, batch, [field.name for field in dataclasses.fields(batch)])
     return function(batch)
 
 
+def _with_items_mapped(function: Callable[[Any], Any], batch: Any, keys: Any) -> Any:
+    changed = copy.copy(batch)
+    for key in keys:
+        changed[key] = map_parts(function, batch[key])
+    return changed
+
+
+def _with_attributes_mapped(function: Callable[[Any], Any], batch: Any, names: list[str]) -> Any:
+    changed = copy.copy(batch)
+    for name in names:
+        object.__setattr__(changed, name, map_parts(function, getattr(batch, name)))  # a dataclass may be frozen
+    return changed
+
+
+def _mapping_like(model: Any, items: dict[Any, Any]) -> Any:
+    """Returns the items in a mapping of the model's type, or in a dictionary if that type can't be made of them."""
+    try:
+        return type(model)(items)
+    except TypeError:
+        return items
+
+
 def tensors_in(batch: Any) -> list[torch.Tensor]:
-    parts: list[Any] = []
-    map_parts(lambda part: parts.append(part) or part, batch)  # type: ignore[func-returns-value]
-    return [part for part in parts if isinstance(part, torch.Tensor)]
+    tensors: list[torch.Tensor] = []
+
+    def collect(part: Any) -> Any:
+        if isinstance(part, torch.Tensor):
+            tensors.append(part)
+        return part
+
+    map_parts(collect, batch)
+    return tensors
