@@ -122,7 +122,7 @@ class OddTypes(Numbers):
             flags=large > 50,
             complex=torch.tensor([index + 1j]),
             mixed=large.double() if index % 2 else large.float(),
-            array=large.numpy(),
+            array=large.numpy().copy(),  # torch frees the memory of a view when it sends `large`
             image=tv_tensors.Image(large.permute(2, 0, 1)),
             subclass=large.as_subclass(Marked),
         )
@@ -309,9 +309,9 @@ def worker_ids():
     return {process.pid for process in multiprocessing.active_children()}
 
 
-def shared_memory(name, process="self"):
-    """Returns the inodes of loaderkit's files in memory that a process maps. `name` is "batch" or "cache"."""
-    lines = Path(f"/proc/{process}/maps").read_text().splitlines()
+def shared_memory(name):
+    """Returns the inodes of loaderkit's files in memory that this process maps. `name` is "batch" or "cache"."""
+    lines = Path("/proc/self/maps").read_text().splitlines()
     return {int(line.split()[4]) for line in lines if f"loaderkit-{name}" in line}
 
 

@@ -235,11 +235,17 @@ class Killed(Numbers):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def test_a_timeout_and_a_killed_worker_are_reported():
-    with pytest.raises(RuntimeError, match=r"timed out after 0\.1 seconds"):
-        list(DataLoader(Stuck(1), num_workers=1, timeout=0.1))
-    with pytest.raises(RuntimeError, match=r"DataLoader worker \(pid.* (killed by signal|exited unexpectedly)"):
-        list(DataLoader(Killed(1), num_workers=1))
+@pytest.mark.parametrize(
+    ("dataset", "timeout", "message"),
+    [(Stuck(1), 0.1, r"timed out after 0\.1 seconds"), (Killed(1), 0, "killed by signal|exited unexpectedly")],
+)
+def test_a_timeout_and_a_killed_worker_are_reported(dataset, timeout, message):
+    iterators = []
+    with pytest.raises(RuntimeError, match=message):
+        iterators.append(iter(DataLoader(dataset, num_workers=1, timeout=timeout)))
+        next(iterators[0])
+    for iterator in iterators:
+        iterator._shutdown_workers()  # if the garbage collector gets to it first, torch waits for seconds
 
 
 def odd_files():

@@ -21,7 +21,7 @@ def device_of(loader: Any) -> Any:
 
 def cache_of(loader: Any) -> Any:
     """Returns the cache of a loaderkit.DataLoader that has begun an epoch, or None."""
-    return loader._open_cache if loader_class_of(loader) else None
+    return loader._cache_slot.cache if loader_class_of(loader) else None
 
 
 def worker_context_of(loader: Any) -> Any:
@@ -34,4 +34,4 @@ def worker_context_of(loader: Any) -> Any:
 
 def share_cache(loader: Any, cache: Any) -> None:
     """Makes a new loaderkit.DataLoader use a cache that exists, so that it is as warm and takes no more memory."""
-    loader._open_cache = cache
+    loader._cache_slot.cache = cache

@@ -40,7 +40,7 @@ _epoch_numbers = itertools.count(1)
 _epochs_begun: Counter[Any] = Counter()  # by where the loader was built, and whether gradients were on
 # By a Dataset's id: its class, and the stack and the library that built its latest loader.
 _origins: dict[int, tuple[type, list[str], str]] = {}
-_starting = threading.local()  # its `loader` is set while this thread is within that loader's `__iter__`
+
 _is_evaluating = False
 _is_joined = False
 
@@ -79,13 +79,6 @@ def watch_torchdata(module: Any) -> None:
 
 
 @never_raises
-def watch_loaderkit_loader(module: Any) -> None:
-    """Hooks loaderkit.DataLoader, which skips torch's `__iter__` if it keeps its workers, and may wrap the iterator."""
-    _watch_iter(module.DataLoader)
-    _watch_next(module.Epoch)
-
-
-@never_raises
 def watch_loaderkit_fetcher(module: Any) -> None:
     loaderkit_hooks.watch_fetcher(module.Fetcher)
 
@@ -109,17 +102,10 @@ def _watch_iter(loader_class: Any) -> None:
     def watched_iter(loader: Any) -> Any:
         if fetch_hooks.is_fetching():  # a Dataset's own loader is part of that Dataset's work
             return original_iter(loader)
-        outer_loader = getattr(_starting, "loader", None)
-        if outer_loader is loader:  # loaderkit's `__iter__` has called torch's
-            return original_iter(loader)
         _prepare_epoch(loader)
         began = monotonic()
         wait_event = gpu_idle.record_event()
-        _starting.loader = loader
-        try:
-            iterator = original_iter(loader)
-        finally:
-            _starting.loader = outer_loader
+        iterator = original_iter(loader)
         gpu_idle.end_wait(began, wait_event)
         _record_epoch_start(loader, iterator, began, monotonic())
         return iterator

@@ -20,7 +20,6 @@ HOOKS = {
     "torch": "watch_torch",
     "torchdata.stateful_dataloader": "watch_torchdata",
     "loaderkit.dataloader.fetching": "watch_loaderkit_fetcher",
-    "loaderkit.dataloader.loader": "watch_loaderkit_loader",
 }
 
 
