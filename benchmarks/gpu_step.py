@@ -60,6 +60,8 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--compile", action="store_true", help="time the compiled step too")
     arguments = parser.parse_args()
+    if not torch.cuda.is_available():
+        sys.exit(f"torch {torch.__version__} sees no GPU. Run this on a GPU, with a CUDA build of torch.")
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     usual = Consumer(arguments.model, module="classifier", real=True, model=arguments.model)
     steps = {"the paper's step": replace(usual, paper_step=True), "the usual step": usual}

@@ -12,7 +12,7 @@ from loaderbench.toolkit.transforms import Example
 
 ABOUT = {
     "unsupported": {"s3": "SQLite opens only local files"},
-    "tuned": "torchvision's decoder, uint8 until the batch",  # which `transform` and `shuffled_feed` see to
+    "tuned": "faster forms of the steps; uint8 until the batch",  # which `transform` and `shuffled_feed` see to
 }
 
 
