@@ -14,7 +14,7 @@ from torchvision import transforms
 from loaderbench.audits.pixels import difference
 from loaderbench.ceilings.sample import in_cache, pick
 from loaderkit.dataset.manifest import Entry
-from loaderkit.media.image import decoding
+from loaderkit.media.image import decoding, photos
 from loaderkit.media.image.cropping import draw_region
 from loaderkit.media.image.steps import RandomCrop
 from loaderkit.media.image.transform import prepare
@@ -51,13 +51,13 @@ def tuned_transform(steps, encoded, encoding="jpeg"):
 
 def test_a_crop_is_torchvisions_at_whatever_scale_it_is_decoded(monkeypatch):
     scales = set()
-    open_reduced = decoding.open_reduced
 
-    def note_the_scale(jpeg, scale):
+    def note_the_scale(jpeg, size, scale):
         scales.add(scale)
-        return open_reduced(jpeg, scale)
+        return decoding.decode_jpeg(jpeg, size, scale)
 
-    monkeypatch.setattr(decoding, "open_reduced", note_the_scale)
+    monkeypatch.setattr(photos, "decode_jpeg", note_the_scale)
+    monkeypatch.setattr(photos, "LARGE_PIXELS", 0)  # so that small images, which are quick, stand for large ones
     generator = random.Random(0)
     for seed in range(90):
         width, height = (generator.randint(30, generator.choice([70, 150, 700])) for _ in range(2))
@@ -71,10 +71,10 @@ def test_a_crop_is_torchvisions_at_whatever_scale_it_is_decoded(monkeypatch):
             torch.manual_seed(seed)
             plain = np.asarray(transforms.Compose(steps)(Image.open(io.BytesIO(encoded))), np.float32)
             assert difference(tuned, plain, resized=True) <= 4, (name, seed)
-    assert scales == {2, 4, 8}
+    assert scales == {1, 2, 4, 8}
 
 
-@pytest.mark.parametrize(("side", "is_said"), [(50, False), (500, True)])
+@pytest.mark.parametrize(("side", "is_said"), [(50, False), (999, False), (1000, True)])
 def test_the_row_says_when_images_are_decoded_at_a_smaller_scale(side, is_said):
     assert (decoding.SCALED_NOTE in tuned_transform(CROPS["random"], photo(side, side)).where) == is_said
 

@@ -14,14 +14,12 @@ from PIL import Image, ImageFile
 from loaderkit.dataloader.cache import Cache
 from loaderkit.media.image import arrays
 from loaderkit.media.image.boxes import Region
-from loaderkit.media.image.decoding import jpeg_size
+from loaderkit.media.image.decoding import has_end, jpeg_size
 from loaderkit.media.image.photos import JpegPhoto, Photo, PillowPhoto, cut_out
 
 Loader = Callable[[Any], Image.Image]  # torchvision's function from a path to an RGB image
 
 JPEG_START = b"\xff\xd8"
-JPEG_SCAN = b"\xff\xda"
-JPEG_END = b"\xff\xd9"
 HEADER = struct.Struct("II?")  # a cached image's width and height, and whether it is a JPEG; its metadata follows
 MOST_REDUCTION = 8  # of each side, when a JPEG is decoded at its smallest scale
 
@@ -39,17 +37,9 @@ def _read(path: Any, loader: Loader) -> Photo:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
         content = file.read() if os.pread(file.fileno(), 2, 0) == JPEG_START else b""
     size = jpeg_size(content)
-    if size is None or math.prod(size) > (Image.MAX_IMAGE_PIXELS or math.inf) or not _has_end(content):
+    if size is None or not has_end(content):  # a file that is cut off raises now, before anything is drawn for it
         return PillowPhoto(loader(path))
     return JpegPhoto(content, size, with_pillow=partial(loader, path))
-
-
-def _has_end(jpeg: bytes) -> bool:
-    """Returns whether the JPEG is not cut off. A decoder that stops below the crop would never notice that.
-
-    Cameras add data after the end. The end of a thumbnail doesn't count, as it comes before the image's own scan.
-    """
-    return jpeg.endswith(JPEG_END) or jpeg.rfind(JPEG_END) > jpeg.rfind(JPEG_SCAN)
 
 
 def _key_of(path: Any) -> bytes:

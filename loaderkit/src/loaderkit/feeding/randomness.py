@@ -22,6 +22,7 @@ SeedOf = Callable[[int], int | None]  # from a sample's id to its seed; None lea
 Item = TypeVar("Item")
 
 NO_EPOCH = -1
+FLOAT32_STEP = 2**-24  # the distance between neighbouring float32 numbers just below 1
 FOR_NUMPY = 0x9E3779B9  # an arbitrary constant, XORed into a seed to give NumPy a different one
 
 # The functions of torch that draw from its global generator unless they are given another.
@@ -140,6 +141,8 @@ class _Scratch(threading.local):
         with torch.inference_mode(False):  # or they could be drawn into only in that mode
             self.number = torch.empty(1, dtype=torch.float32, device="cpu")
             self.whole_number = torch.empty(1, dtype=torch.int64, device="cpu")
+        self.read_number = self.number.numpy().item  # NumPy's `item` is several times as quick as torch's
+        self.read_whole_number = self.whole_number.numpy().item
 
 
 _scratch = _Scratch()
@@ -172,26 +175,35 @@ class Draws:
             self._python_generator = random.Random(self.seed)
         return self._python_generator
 
-    def chance(self, probability: float) -> bool:
-        """Returns True with this probability, by the draw that torchvision's flips make."""
-        return self.uniform(0, 1) < probability
+    def chance(self, probability: float, or_equal: bool = False) -> bool:
+        """Returns `torch.rand(1) < probability`, or the same with `<=`."""
+        _scratch.number.uniform_(generator=self.torch_generator)
+        number = _scratch.read_number()
+        if abs(number - probability) < FLOAT32_STEP:  # torch compares in float32, which matters only here
+            probability = float(np.float32(probability))
+        return number <= probability if or_equal else number < probability
 
     def uniform(self, low: float, high: float) -> float:
         """Returns what `torch.empty(1).uniform_(low, high)` would hold. From 0 to 1, that is `torch.rand(1)`."""
-        return _scratch.number.uniform_(low, high, generator=self.torch_generator).item()
+        _scratch.number.uniform_(low, high, generator=self.torch_generator)
+        return _scratch.read_number()
 
     def log_uniform(self, log_low: float, log_high: float) -> float:
         """Returns the exponential of a uniform number, computed in float32."""
-        return _scratch.number.uniform_(log_low, log_high, generator=self.torch_generator).exp_().item()
+        _scratch.number.uniform_(log_low, log_high, generator=self.torch_generator).exp_()
+        return _scratch.read_number()
 
     def below(self, count: int) -> int:
         """Returns what `torch.randint(count, (1,))` would hold."""
-        return int(_scratch.whole_number.random_(0, count, generator=self.torch_generator).item())
+        _scratch.whole_number.random_(0, count, generator=self.torch_generator)
+        return _scratch.read_whole_number()
 
     def permutation(self, count: int) -> list[int]:
+        """Returns what `torch.randperm(count)` would hold."""
         return torch.randperm(count, generator=self.torch_generator).tolist()
 
     def normal(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Returns what `torch.empty(shape).normal_()` would hold."""
         return torch.empty(shape, dtype=torch.float32).normal_(generator=self.torch_generator).numpy()
 
     def as_global(self, only_torch: bool = False) -> AbstractContextManager[Any]:

@@ -9,18 +9,36 @@ import torch
 from PIL import Image
 from torch.nn.functional import interpolate
 
+from loaderkit.media.image.boxes import Region
 from loaderkit.media.image.steps import Size
 
 PADDED = 4  # the number of channels of pixels with padding
 FEW_PIXELS = 4096  # for fewer, one slow call of NumPy takes less time than several fast ones
 
 
-def from_pillow(image: Image.Image) -> np.ndarray:
-    """Returns the pixels of an RGB image, read-only."""
-    return np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(image.height, image.width, PADDED)
+def from_pillow(image: Image.Image, region: Region | None = None) -> np.ndarray:
+    """Returns the pixels of an RGB image, or of a region inside it. They may be read-only."""
+    width, height = image.size
+    left, top, right, bottom = region or (0, 0, width, height)
+    if width * height < FEW_PIXELS:
+        whole = np.ndarray((height, width, PADDED), np.uint8, image.tobytes("raw", "RGBX"))
+        return whole[top:bottom, left:right]
+
+    # Pillow holds RGB with padding too, so its core can paste the region into an array. `tobytes` copies three times.
+    image.load()
+    pixels = np.empty((bottom - top, right - left, PADDED), np.uint8)
+    pillow_view(pixels).im.paste(image.im, (-left, -top, width - left, height - top))
+    return pixels
+
+
+def pillow_view(pixels: np.ndarray) -> Image.Image:
+    """Returns an image of the mode RGBX that shares the memory of contiguous pixels with padding."""
+    height, width, _ = pixels.shape
+    return Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)  # type: ignore[arg-type]
 
 
 def to_pillow(pixels: np.ndarray) -> Image.Image:
+    """Returns an RGB image with a copy of the pixels."""
     height, width, channels = pixels.shape
     if channels == PADDED:
         return Image.frombytes("RGB", (width, height), compact(pixels), "raw", "RGBX")  # type: ignore[arg-type]
@@ -39,7 +57,7 @@ def to_planes(pixels: np.ndarray) -> np.ndarray:
     height, width, channels = pixels.shape
     if channels != PADDED or height * width < FEW_PIXELS:
         return np.ascontiguousarray(pixels.transpose(2, 0, 1)[:3])
-    words = np.ascontiguousarray(pixels.view("<u4")[..., 0])
+    words = _contiguous_words(pixels)
     planes = np.empty((3, height, width), np.uint8)
     planes[0] = words  # this keeps the lowest byte of each word
     planes[1] = words >> 8
@@ -47,13 +65,23 @@ def to_planes(pixels: np.ndarray) -> np.ndarray:
     return planes
 
 
+def _contiguous_words(pixels: np.ndarray) -> np.ndarray:
+    """Returns pixels with padding as a contiguous H×W array of 32-bit words. It may share their memory."""
+    words = pixels.view("<i4")[..., 0]
+    if words.strides[1] < 0:
+        unflipped = words[:, ::-1]
+        if unflipped.flags.c_contiguous and unflipped.flags.writeable and min(unflipped.strides) > 0:
+            return torch.from_numpy(unflipped).flip(1).numpy()  # three times as quick as NumPy's copy
+    return np.ascontiguousarray(words)
+
+
 def to_rgb(pixels: np.ndarray) -> np.ndarray:
     """Returns the pixels as a contiguous H×W×3 array, which may share their memory."""
     height, width, channels = pixels.shape
     if channels != PADDED:
         return compact(pixels)
-    padded = Image.frombuffer("RGBX", (width, height), compact(pixels), "raw", "RGBX", 0, 1)  # type: ignore[arg-type]
-    return np.frombuffer(bytearray(padded.tobytes("raw", "RGB")), np.uint8).reshape(height, width, 3)
+    packed = pillow_view(compact(pixels)).tobytes("raw", "RGB")
+    return np.frombuffer(bytearray(packed), np.uint8).reshape(height, width, 3)
 
 
 def compact(pixels: np.ndarray) -> np.ndarray:

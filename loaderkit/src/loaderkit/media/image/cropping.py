@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ Bounds = Sequence[float]  # the lowest and the highest
 def draw_region(crop: Crop, width: int, height: int, draws: Draws = UNSEEDED) -> Region:
     """Returns the region that the crop takes."""
     if isinstance(crop, RandomCrop):
-        return draw_random_region(width, height, crop.scale, crop.ratio, logarithms(crop.ratio), draws)
+        return draw_random_region(width, height, crop.scale, crop.ratio, logarithms(*crop.ratio), draws)
     if isinstance(crop, CentreCrop):
         side = max(round(min(width, height) * crop.size[0] / crop.shorter_side), 1)
         return centred(side, side, width, height)
@@ -54,7 +54,7 @@ def draw_erased_region(step: Any, width: int, height: int, draws: Draws) -> Regi
     """Returns the region that a RandomErasing with a fixed colour covers, if any."""
     if not draws.chance(step.p):
         return None
-    size = draw_erased_size(width, height, step.scale, logarithms(tuple(step.ratio)), draws)
+    size = draw_erased_size(width, height, step.scale, logarithms(*step.ratio), draws)
     if size is None:
         return None
     rows, columns = size
@@ -84,7 +84,7 @@ def draw_place(columns: int, rows: int, width: int, height: int, draws: Draws) -
     return left, top, left + columns, top + rows
 
 
-@cache
-def logarithms(ratio: tuple[float, ...]) -> list[float]:
-    """Returns the logarithms of the ratio's bounds, computed in float32 as torchvision does."""
+@lru_cache(maxsize=64, typed=True)
+def logarithms(*ratio: float) -> list[float]:
+    """Returns the logarithms of the ratio's bounds as torchvision computes them: for Python's numbers, in float32."""
     return torch.log(torch.tensor(ratio)).tolist()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from loaderkit.media.image.arrays import PADDED
+from loaderkit.media.image.arrays import PADDED, pillow_view
 from loaderkit.media.image.steps import Size
 
 Encoded = bytes | np.ndarray  # the image's file, or its H×W×3 pixels if it has been decoded already
@@ -17,6 +17,8 @@ Encoded = bytes | np.ndarray  # the image's file, or its H×W×3 pixels if it ha
 RAW_HEADER = re.compile(rb"P6\n(\d+) (\d+)\n255\n")  # of a PPM file, as Pillow writes it
 ROWS_BELOW = 16  # extra rows decoded below a crop, as a row's colours depend on the next rows
 REDUCTIONS = (8, 4, 2)  # a JPEG can be decoded at an eighth, a quarter or a half of its size
+START_OF_SCAN = b"\xff\xda"
+END_OF_IMAGE = b"\xff\xd9"
 SCALED_NOTE = "large JPEGs are decoded at the scale that their crop needs"
 
 
@@ -49,9 +51,10 @@ def decode_jpeg(jpeg: bytes, size: Size, by: int = 1) -> np.ndarray | None:
     height = math.ceil(size[0] / by)
     width = math.ceil(size[1] / by)
     pixels = np.empty((height, width, PADDED), np.uint8)
-    image = Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)  # type: ignore[arg-type]
+    image = pillow_view(pixels)
     try:
-        image.frombytes(jpeg, "jpeg", "RGBX", "", by, 0)
+        # These are the arguments that Pillow gives its decoder. Only libjpeg-turbo would understand "RGBX" here.
+        image.frombytes(jpeg, "jpeg", "RGB", "", by, 0)
     except (ValueError, OSError):
         return None
     # Pillow clears this flag when it gives an image a copy of the buffer, and `pixels` would then be empty.
@@ -77,13 +80,14 @@ def open_reduced(jpeg: Encoded, by: int) -> Image.Image:
 def jpeg_size(data: bytes) -> Size | None:
     """Returns the height and width of a usual JPEG in colour or grey, or None for any other file.
 
-    Pillow would take thirty times as long, and hold up the other threads.
+    Pillow would take thirty times as long, and hold up the other threads. An image that is so large that Pillow warns
+    of it, or refuses it, is not usual.
     """
     place = height_place(data)
     if not place:
         return None
     bits, height, width, colours = struct.unpack_from(">BHHB", data, place - 1)
-    is_usual = bits == 8 and colours in (1, 3) and height > 0 and width > 0
+    is_usual = bits == 8 and colours in (1, 3) and 0 < height * width <= (Image.MAX_IMAGE_PIXELS or math.inf)
     return (height, width) if is_usual else None
 
 
@@ -91,7 +95,7 @@ def height_place(data: Any) -> int:
     """Returns where a JPEG's header has its height and then its width, or 0 for any other file. numba compiles it.
 
     It passes only over segments that the decoder is sure to pass over in the same way. So both find the same size,
-    which the decoder's buffer is made for.
+    which the decoder's buffer is made for. The decoder refuses a table whose length is wrong, and a second frame.
     """
     if len(data) <= 2 or data[0] != 0xFF or data[1] != 0xD8:
         return 0
@@ -107,6 +111,20 @@ def height_place(data: Any) -> int:
             return 0
         place += 2 + length
     return 0
+
+
+def is_progressive(jpeg: bytes) -> bool:
+    """Returns whether a JPEG that `jpeg_size` accepts is progressive."""
+    frame_marker = jpeg[height_place(jpeg) - 4]
+    return frame_marker == 0xC2
+
+
+def has_end(jpeg: bytes) -> bool:
+    """Returns whether an end marker follows the JPEG's last scan. A file that has been cut off has none."""
+    if jpeg[-2:] == END_OF_IMAGE:
+        return True
+    data = bytes(jpeg)  # a library may give a view of its memory
+    return data.rfind(END_OF_IMAGE) > data.rfind(START_OF_SCAN)
 
 
 def down_to(jpeg: Any, rows: int) -> bytes:

@@ -14,6 +14,8 @@ from loaderkit.media.image.decoding import (
     decode,
     decode_jpeg,
     down_to,
+    has_end,
+    is_progressive,
     jpeg_size,
     open_image,
     reduction,
@@ -23,6 +25,7 @@ from loaderkit.media.image.steps import Size
 LARGE_PIXELS = 1_000_000  # a smaller JPEG is never decoded at a smaller scale
 MARGIN = 2  # a region that is decoded at a smaller scale stays this many times as large as it is to become
 ROWS_NEEDED = 2  # a row's colours depend on so many rows below it, counted at the scale of the decoding
+ROWS_SMOOTHED = 32  # and on so many more in a progressive JPEG that lacks some scans, whose blocks the decoder smooths
 
 
 class Photo:
@@ -74,13 +77,14 @@ class ArrayPhoto(Photo):
 
 
 class PillowPhoto(Photo):
+    """An RGB image of Pillow's."""
+
     def __init__(self, image: Image.Image) -> None:
         self.image = image
         self.width, self.height = image.size
 
     def pixels(self, region: Region, by: int = 1) -> np.ndarray:
-        is_whole = region == (0, 0, self.width, self.height)
-        return arrays.from_pillow(self.image if is_whole else self.image.crop(region))
+        return arrays.from_pillow(self.image, region)
 
     def as_image(self) -> Image.Image:
         return self.image
@@ -106,12 +110,18 @@ class JpegPhoto(Photo):
         if self._whole is not None:
             return cut_out(self._whole, region)
         *_, bottom = region
-        rows = min(bottom + ROWS_NEEDED * by, self.height)
-        # The decoder still looks through the rest of the file for its end, so it notices a file that is cut off.
+        rows = self._rows_to_decode(bottom, by)
         upper_part = decode_jpeg(down_to(self.jpeg, rows), (rows, self.width), by)
         if upper_part is None:
             upper_part = arrays.from_pillow(self.with_pillow().reduce(by))
         return cut_out(upper_part, region, by)
+
+    def _rows_to_decode(self, bottom: int, by: int) -> int:
+        """Returns how many rows give Pillow's pixels, or Pillow's error, for those above `bottom`."""
+        if not has_end(self.jpeg):
+            return self.height  # the decoder notices that a file is cut off only if it needs the missing part
+        below = ROWS_NEEDED * by + (ROWS_SMOOTHED if is_progressive(self.jpeg) else 0)
+        return min(bottom + below, self.height)
 
     def as_image(self) -> Image.Image:
         if self._whole is None:
@@ -133,7 +143,7 @@ def whole_reduction(height: int, width: int, size: Size) -> int:
 
 def cut_out(pixels: np.ndarray, region: Region, by: int = 1) -> np.ndarray:
     """Returns a view of a region, from pixels that are smaller by that factor than the image that it refers to."""
-    left, top, right, bottom = region if by == 1 else (round(edge / by) for edge in region)
+    left, top, right, bottom = region if by == 1 else [round(edge / by) for edge in region]
     return pixels[top:bottom, left:right]
 
 

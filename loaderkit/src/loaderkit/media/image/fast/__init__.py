@@ -5,5 +5,6 @@ them. It takes and returns a `Picture`, which puts off decoding until the crop i
 settings or an input that it doesn't know, it raises `AsWritten` before it draws anything, and the step itself runs.
 
 running.py runs steps, and has the table of forms. The forms are in the modules named `*_steps.py`, and the arithmetic
-is in colours.py, hue.py and filters.py. faster.py is the public way in.
+is in colours.py, hue.py and filters.py. faster.py is the public way in, finding.py finds the transforms that an object
+holds, and explaining.py tells which steps run in a faster form.
 """

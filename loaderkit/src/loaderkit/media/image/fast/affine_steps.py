@@ -14,7 +14,11 @@ from loaderkit.media.image.fast.geometry_steps import crop_anywhere
 from loaderkit.media.image.fast.picture import AsWritten, Kind, Picture, picture_for
 from loaderkit.media.image.fast.settings import Colour, fill_of, interpolation_of
 
-PILLOW_FILTERS = {"nearest": Image.Resampling.NEAREST, "bicubic": Image.Resampling.BICUBIC}
+PILLOW_FILTERS = {
+    "nearest": Image.Resampling.NEAREST,
+    "bilinear": Image.Resampling.BILINEAR,
+    "bicubic": Image.Resampling.BICUBIC,
+}
 
 
 class Motion(NamedTuple):
@@ -31,27 +35,50 @@ class Warper:
     """Moves pictures with one step's filter and fill. Making it raises AsWritten if that can't be done here."""
 
     def __init__(self, step: Any, picture: Picture) -> None:
-        self.interpolation = interpolation_of(step)
-        self.fill = fill_of(step, picture)
         if picture.kind is not Kind.PILLOW:
             raise AsWritten("torchvision warps a tensor by other rules than a Pillow image")
-        if self.interpolation not in ("bilinear", *PILLOW_FILTERS):
+        self.interpolation = interpolation_of(step)
+        self.fill = fill_of(step, picture)
+        if self.interpolation not in PILLOW_FILTERS:
             raise AsWritten(f"its interpolation is {self.interpolation}")
 
     def move(self, picture: Picture, motion: Motion) -> None:
+        """Does what torchvision's `affine` does."""
         if motion == Motion(translation=motion.translation):  # whole pixels need no filter
             right, down = motion.translation
             crop_anywhere(picture, -right, -down, (picture.height, picture.width), self.fill)
             return
         centre = (picture.width / 2, picture.height / 2) if motion.centre is None else motion.centre
         matrix = _get_inverse_affine_matrix(centre, motion.angle, motion.translation, motion.scale, motion.shear)
-        if self.interpolation == "bilinear":
+        if self._samples_here(motion.angle):
             picture.planes = _sampled_bilinearly(picture.planes, matrix, self.fill)
             return
-        image = arrays.to_pillow(picture.pixels)
+        image = self._image_of(picture)
         resample = PILLOW_FILTERS[self.interpolation]
         moved = image.transform(image.size, Image.Transform.AFFINE, matrix, resample, fillcolor=self.fill)
         picture.pixels = arrays.from_pillow(moved)
+
+    def rotate(self, picture: Picture, angle: float, centre: Any = None) -> None:
+        """Does what torchvision's `rotate` does, whose angles are anticlockwise."""
+        if self._samples_here(angle):
+            self.move(picture, Motion(angle=-angle, centre=centre))
+            return
+        resample = PILLOW_FILTERS[self.interpolation]
+        rotated = self._image_of(picture).rotate(angle, resample, center=centre, fillcolor=self.fill)
+        picture.pixels = arrays.from_pillow(rotated)
+
+    def _samples_here(self, angle: float) -> bool:
+        """Returns whether `_sampled_bilinearly` stands in for Pillow.
+
+        A right angle can put a whole row just on the image's edge, where only Pillow's own rounding tells if it is in.
+        """
+        return self.interpolation == "bilinear" and (angle == 0 or angle % 90 != 0)
+
+    def _image_of(self, picture: Picture) -> Image.Image:
+        pixels = picture.pixels
+        if self.interpolation == "nearest" and pixels.shape[2] == arrays.PADDED:  # a filter would work on the padding
+            return arrays.pillow_view(arrays.compact(pixels))
+        return arrays.to_pillow(pixels)
 
 
 def _sampled_bilinearly(planes: np.ndarray, matrix: list[float], fill: Colour) -> np.ndarray:
@@ -80,7 +107,7 @@ def random_rotation(step: Any, value: Any, draws: Draws) -> Picture:
     warper = Warper(step, picture)
     if step.expand:
         raise AsWritten("it expands the image")
-    warper.move(picture, Motion(angle=-draws.uniform(*step.degrees), centre=step.center))
+    warper.rotate(picture, draws.uniform(*step.degrees), step.center)
     return picture
 
 

@@ -1,6 +1,7 @@
 """The forms of the steps that change colours, blur and sharpen."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,12 @@ import numpy as np
 from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image.fast import colours, filters
 from loaderkit.media.image.fast.hue import with_hue_shifted
-from loaderkit.media.image.fast.picture import AsWritten, Kind, Picture, picture_for
+from loaderkit.media.image.fast.picture import AsWritten, Kind, Picture, is_v2, picture_for
 
 Change = Callable[[np.ndarray, float, bool], np.ndarray]  # takes planes, an amount, and whether to round like Pillow
 
 # ColorJitter's changes, in the order in which it numbers them.
-JITTERS: dict[str, Change] = {
-    "brightness": colours.with_brightness,
-    "contrast": colours.with_contrast,
-    "saturation": colours.with_saturation,
-    "hue": with_hue_shifted,
-}
+JITTERS: list[Change] = [colours.with_brightness, colours.with_contrast, colours.with_saturation, with_hue_shifted]
 
 
 def change(picture: Picture, function: Change, amount: float) -> None:
@@ -27,16 +23,22 @@ def change(picture: Picture, function: Change, amount: float) -> None:
 
 def colour_jitter(step: Any, value: Any, draws: Draws) -> Picture:
     picture = picture_for(step, value)
+    factors = [step.brightness, step.contrast, step.saturation]
+    if not (all(_are_within(bounds, 0, np.inf) for bounds in factors) and _are_within(step.hue, -0.5, 0.5)):
+        raise AsWritten("a setting is out of range")
     order = draws.permutation(len(JITTERS))
-    drawn = {}
-    for number, (name, function) in enumerate(JITTERS.items()):
-        bounds = getattr(step, name)
-        if bounds is not None:
-            drawn[number] = (function, draws.uniform(*bounds))
+    amounts = [None if bounds is None else draws.uniform(*bounds) for bounds in [*factors, step.hue]]
     for number in order:
-        if number in drawn:
-            change(picture, *drawn[number])
+        amount = amounts[number]
+        if amount is not None:
+            change(picture, JITTERS[number], amount)
+    if step.hue is not None:
+        picture.is_interleaved = not is_v2(step)  # whatever it was before
     return picture
+
+
+def _are_within(bounds: Any, lowest: float, highest: float) -> bool:
+    return bounds is None or lowest <= bounds[0] <= bounds[1] <= highest
 
 
 def greyscale(step: Any, value: Any, draws: Draws) -> Picture:
@@ -57,33 +59,43 @@ def random_greyscale(step: Any, value: Any, draws: Draws) -> Picture:
 def _make_grey(picture: Picture) -> None:
     grey = colours.grey(picture.planes, picture.kind is Kind.PILLOW).astype(np.uint8)
     picture.planes = np.stack([grey, grey, grey])
+    picture.is_interleaved = False
 
 
 def gaussian_blur(step: Any, value: Any, draws: Draws) -> Picture:
     picture = picture_for(step, value)
     kernel_width, kernel_height = step.kernel_size
+    if kernel_width % 2 != 1 or kernel_height % 2 != 1 or min(kernel_width, kernel_height, *step.sigma) <= 0:
+        raise AsWritten("its `kernel_size` or its `sigma` is not valid")
     if kernel_width // 2 >= picture.width or kernel_height // 2 >= picture.height:
         raise AsWritten("its kernel is larger than the image")
     picture.planes = filters.blurred(picture.planes, kernel_width, kernel_height, sigma=draws.uniform(*step.sigma))
+    picture.is_interleaved = False
     return picture
 
 
 def random_sharpness(step: Any, value: Any, draws: Draws) -> Picture:
     picture = picture_for(step, value)
-    if step.sharpness_factor < 0:
-        raise AsWritten("its factor is negative")
+    if not isinstance(step.sharpness_factor, Real) or step.sharpness_factor < 0:
+        raise AsWritten("its factor is negative, or is not a number")
     if draws.chance(step.p):
-        change(picture, filters.with_sharpness, step.sharpness_factor)
+        change(picture, filters.with_sharpness, float(step.sharpness_factor))
     return picture
 
 
 def random_solarise(step: Any, value: Any, draws: Draws) -> Picture:
     picture = picture_for(step, value)
-    if not 0 <= step.threshold <= 255:
+    if not isinstance(step.threshold, Real) or not 0 <= float(step.threshold) <= 255:
         raise AsWritten("its threshold is not a level")
     if draws.chance(step.p):
-        picture.planes = colours.solarised(picture.planes, step.threshold)
+        solarise(picture, float(step.threshold))
     return picture
+
+
+def solarise(picture: Picture, threshold: float) -> None:
+    if picture.kind is not Kind.PILLOW:
+        threshold = float(np.float32(threshold))  # torch compares in float32, so 204.000003 inverts the level 204
+    picture.planes = colours.solarised(picture.planes, threshold)
 
 
 def random_posterise(step: Any, value: Any, draws: Draws) -> Picture:
@@ -95,13 +107,26 @@ def random_posterise(step: Any, value: Any, draws: Draws) -> Picture:
     return picture
 
 
-def at_random(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[Any, Any, Draws], Picture]:
-    """Returns the form of a step that applies this function to the planes, with the probability `p`."""
+def equalise(picture: Picture) -> None:
+    picture.planes = colours.equalised(picture.planes)
+    picture.is_interleaved = False
+
+
+def stretch_contrast(picture: Picture) -> None:
+    picture.planes = colours.with_full_contrast(picture.planes)
+
+
+def invert(picture: Picture) -> None:
+    picture.planes = ~picture.planes
+
+
+def at_random(action: Callable[[Picture], None]) -> Callable[[Any, Any, Draws], Picture]:
+    """Returns the form of a step that does this to the picture, with the probability `p`."""
 
     def form(step: Any, value: Any, draws: Draws) -> Picture:
         picture = picture_for(step, value)
         if draws.chance(step.p):
-            picture.planes = function(picture.planes)
+            action(picture)
         return picture
 
     return form

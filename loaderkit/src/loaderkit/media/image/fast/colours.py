@@ -115,4 +115,4 @@ def equalised(planes: np.ndarray) -> np.ndarray:
 def _looked_up(plane: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Replaces each level by its entry in the table. `translate` does that faster than NumPy's indexing."""
     entries = table.clip(0, 255).astype(np.uint8).tobytes()
-    return np.frombuffer(plane.tobytes().translate(entries), np.uint8).reshape(plane.shape)
+    return np.frombuffer(bytearray(plane.data).translate(entries), np.uint8).reshape(plane.shape)

@@ -44,11 +44,12 @@ def try_forms(*transforms: Any) -> Trial:
 
 
 def _form_for(step: Any) -> running.Form:
+    """Returns the step's form, or raises AsWritten with the reason why it has none."""
     form = running.form_of(step)
     if form is None:
-        if type(step) in running.FORMS:
-            raise AsWritten("it has a hook or a method of its own")
+        if type(step) in running.KNOWN_CLASSES:
+            raise AsWritten("it has a hook, or one of its methods has been replaced")
         raise AsWritten("your own code" if kind(step) in ("", "Lambda") else "loaderkit has no faster form of it")
     if not running.has_usual_defaults():
-        raise AsWritten("torch's default is not float32 on the CPU")
+        raise AsWritten("torch's default is not float32 on the CPU, or all modules have a hook")
     return form

@@ -1,15 +1,15 @@
 """The forms of the steps that crop, resize, pad and flip."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loaderkit.feeding.randomness import Draws
 from loaderkit.media.image import arrays
-from loaderkit.media.image.cropping import draw_random_region, logarithms
+from loaderkit.media.image.cropping import draw_random_region
 from loaderkit.media.image.fast.picture import AsWritten, Kind, Picture, is_v2, picture_for
-from loaderkit.media.image.fast.settings import BLACK, Colour, fill_of, interpolation_of, pair_of
+from loaderkit.media.image.fast.settings import BLACK, Colour, fill_of, interpolation_of, log_ratio_of, pair_of
 from loaderkit.media.image.steps import Size
 
 
@@ -29,8 +29,7 @@ def random_resized_crop(step: Any, value: Any, draws: Draws) -> Picture:
     size = pair_of(step.size)
     if min(picture.width, picture.height) < max(*step.ratio, 1 / min(step.ratio)):
         raise AsWritten("the image is so thin that its crop may be empty")
-    log_ratio = step._log_ratio.tolist() if is_v2(step) else logarithms(tuple(step.ratio))
-    picture.crop(draw_random_region(picture.width, picture.height, step.scale, step.ratio, log_ratio, draws))
+    picture.crop(draw_random_region(picture.width, picture.height, step.scale, step.ratio, log_ratio_of(step), draws))
     picture.resize(size, interpolation)
     return picture
 
@@ -43,6 +42,7 @@ def resize(step: Any, value: Any, draws: Draws) -> Picture:
 
 
 def _resizing_filter(step: Any, picture: Picture) -> str:
+    """Returns the name of the step's filter, if `arrays.resize` does what torchvision would."""
     interpolation = interpolation_of(step)
     if interpolation not in ("bilinear", "bicubic"):
         raise AsWritten(f"its interpolation is {interpolation}")
@@ -54,7 +54,8 @@ def _resizing_filter(step: Any, picture: Picture) -> str:
 
 
 def _resized_size(step: Any, width: int, height: int) -> Size:
-    sides = step.size if isinstance(step.size, Sequence) else [step.size]
+    """Returns the size that a Resize gives to an image."""
+    sides = step.size if type(step.size) in (tuple, list) else [step.size]
     if len(sides) == 2 and step.max_size is None:
         return pair_of(sides)
     if len(sides) != 1 or type(sides[0]) is not int or (step.max_size is not None and step.max_size <= sides[0]):
@@ -88,15 +89,21 @@ def random_crop(step: Any, value: Any, draws: Draws) -> Picture:
     height, width = pair_of(step.size)
     fill = fill_of(step, picture)
     padding = _padding_of_crop(step)
-    padded_width = padding.left + picture.width + padding.right
-    padded_height = padding.top + picture.height + padding.bottom
-    if padded_width < width or padded_height < height:
-        raise AsWritten("the image is smaller than the crop")
-    if step.padding_mode != "constant":
+    spare_columns = padding.left + picture.width + padding.right - width
+    spare_rows = padding.top + picture.height + padding.bottom - height
+    if spare_columns < 0 or spare_rows < 0:
+        if not step.pad_if_needed or step.padding_mode != "constant":
+            raise AsWritten("the image is smaller than the crop")
+        padding = _widened(padding, columns=max(-spare_columns, 0), rows=max(-spare_rows, 0))
+        spare_columns = abs(spare_columns)  # what was missing has been added on both sides
+        spare_rows = abs(spare_rows)
+    if padding != NO_PADDING:
+        picture.is_interleaved = False
+    if step.padding_mode != "constant" and step.padding is not None:
         _pad_from_image(picture, padding, step.padding_mode)
         padding = NO_PADDING
 
-    top, left = _draw_corner(step, padded_height - height, padded_width - width, draws)
+    top, left = _draw_corner(step, spare_rows, spare_columns, draws)
     crop_anywhere(picture, left - padding.left, top - padding.top, (height, width), fill)
     return picture
 
@@ -106,8 +113,12 @@ def _padding_of_crop(step: Any) -> Padding:
         return NO_PADDING
     if is_v2(step):  # it stores the four sides in another order than it takes them
         left, right, top, bottom = step.padding
-        return _padding_of([left, top, right, bottom])
+        return _padding_from(left, top, right, bottom)
     return _padding_of(step.padding)
+
+
+def _widened(padding: Padding, columns: int, rows: int) -> Padding:
+    return Padding(padding.left + columns, padding.top + rows, padding.right + columns, padding.bottom + rows)
 
 
 def _draw_corner(step: Any, spare_rows: int, spare_columns: int, draws: Draws) -> tuple[int, int]:
@@ -131,35 +142,44 @@ def pad(step: Any, value: Any, draws: Draws) -> Picture:
 
 
 def _padding_of(setting: Any) -> Padding:
+    return _padding_from(*setting) if type(setting) in (tuple, list) else _padding_from(setting)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _padding_from(*sides: Any) -> Padding:
     """Returns the padding for one number, for two (left and right, top and bottom), or for four."""
-    if type(setting) is int and setting >= 0:
-        return Padding(setting, setting, setting, setting)
-    is_valid = isinstance(setting, Sequence) and len(setting) in (1, 2, 4)
-    if not (is_valid and all(type(side) is int and side >= 0 for side in setting)):
+    if len(sides) not in (1, 2, 4) or not all(type(side) is int and side >= 0 for side in sides):
         raise AsWritten("its `padding` is negative, or not in whole pixels")
-    repeats = 4 // len(setting)
-    return Padding(*list(setting) * repeats)
+    repeats = 4 // len(sides)
+    return Padding(*sides * repeats)
 
 
 def _pad_from_image(picture: Picture, padding: Padding, mode: str) -> None:
     """Pads with the image's own pixels: those at its edge, or their mirror image."""
-    if mode not in ("edge", "reflect", "symmetric") or max(padding) >= min(picture.width, picture.height):
+    if mode not in ("edge", "reflect", "symmetric"):
+        raise AsWritten(f"its `padding_mode` is {mode!r}")
+    if max(padding) >= min(picture.width, picture.height):
         raise AsWritten("it pads by more than the image's size")
     sides = ((0, 0), (padding.top, padding.bottom), (padding.left, padding.right))
     picture.planes = np.pad(picture.planes, sides, mode)  # type: ignore[call-overload]
+    picture.is_interleaved = False
 
 
 def crop_anywhere(picture: Picture, left: int, top: int, size: Size, fill: Colour) -> None:
     """Crops the picture. What lies outside it gets the colour `fill`."""
     height, width = size
-    inner_left = max(left, 0)
-    inner_top = max(top, 0)
-    inner_right = min(left + width, picture.width)
-    inner_bottom = min(top + height, picture.height)
+    right = left + width
+    bottom = top + height
+    # The part of the crop that lies inside the picture. `max` and `min` would take several times as long.
+    inner_left = left if left > 0 else 0
+    inner_top = top if top > 0 else 0
+    inner_right = right if right < picture.width else picture.width
+    inner_bottom = bottom if bottom < picture.height else picture.height
     if inner_right - inner_left == width and inner_bottom - inner_top == height:
-        picture.crop((inner_left, inner_top, inner_right, inner_bottom))
+        picture.crop((left, top, right, bottom))
         return
 
+    picture.is_interleaved = False
     pixels = picture.pixels  # decoded even if none is kept, so that a damaged file is noticed
     if pixels.strides[1:] == (pixels.shape[2], 1):  # a copy is quick only between arrays that are laid out alike
         cropped = np.zeros((height, width, pixels.shape[2]), np.uint8)

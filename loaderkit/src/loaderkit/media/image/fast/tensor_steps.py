@@ -1,18 +1,17 @@
 """The forms of the steps that make a tensor of an image, normalise it, and erase a part of it."""
 
-from collections.abc import Sequence
 from functools import lru_cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from loaderkit.feeding.randomness import Draws
-from loaderkit.media.image.cropping import draw_erased_size, draw_place, logarithms
+from loaderkit.media.image.cropping import draw_erased_size, draw_place
 from loaderkit.media.image.fast.picture import (
+    GREY_LEVELS_TO_UNIT,
     LEVELS_TO_UNIT,
-    NO_SHIFT,
     AsWritten,
     Erased,
     FloatPicture,
@@ -22,17 +21,21 @@ from loaderkit.media.image.fast.picture import (
     is_v2,
     picture_for,
 )
+from loaderkit.media.image.fast.settings import log_ratio_of
 
 V2_LEVELS_TO_UNIT = for_each_plane(1 / 255)  # v2 multiplies by this, where v1 divides by 255
 
 
 def to_tensor(step: Any, value: Any, draws: Draws) -> FloatPicture:
-    return FloatPicture(_pillow_picture(step, value).planes, Kind.TENSOR, LEVELS_TO_UNIT, NO_SHIFT)
+    if isinstance(value, Image.Image) and value.mode == "L" and 0 not in value.size:
+        plane = np.ndarray((1, value.height, value.width), np.uint8, value.tobytes())
+        return FloatPicture(plane, Kind.TENSOR, GREY_LEVELS_TO_UNIT)
+    return FloatPicture(_pillow_picture(step, value).planes, Kind.TENSOR, LEVELS_TO_UNIT)
 
 
 def pillow_to_tensor(step: Any, value: Any, draws: Draws) -> Picture:
     picture = _pillow_picture(step, value)
-    picture.kind = Kind.TENSOR
+    picture.become_tensor(Kind.TENSOR)
     return picture
 
 
@@ -45,7 +48,7 @@ def _pillow_picture(step: Any, value: Any) -> Picture:
 
 def to_image(step: Any, value: Any, draws: Draws) -> Picture:
     picture = picture_for(step, value)
-    picture.kind = Kind.TV_IMAGE
+    picture.become_tensor(Kind.TV_IMAGE)
     return picture
 
 
@@ -69,7 +72,11 @@ def to_dtype(step: Any, value: Any, draws: Draws) -> Picture | FloatPicture:
         return picture
     if step.dtype is not torch.float32 or not getattr(step, "scale", True):
         raise AsWritten("it doesn't scale to float32")
-    return FloatPicture(picture.planes, picture.kind, V2_LEVELS_TO_UNIT if is_v2(step) else LEVELS_TO_UNIT, NO_SHIFT)
+    planes = picture.planes
+    if planes.base is not None:  # they may be the user's tensor, which could change before the floats are computed
+        planes = planes.copy()
+    scale = V2_LEVELS_TO_UNIT if is_v2(step) else LEVELS_TO_UNIT
+    return FloatPicture(planes, picture.kind, scale, picture.is_interleaved)
 
 
 def normalise(step: Any, value: Any, draws: Draws) -> FloatPicture:
@@ -77,14 +84,17 @@ def normalise(step: Any, value: Any, draws: Draws) -> FloatPicture:
     if picture.is_normalised or picture.erased:
         raise AsWritten("it comes after normalising or erasing")
     try:
-        picture.scale, picture.shift = _scale_and_shift(_numbers_in(step.mean), _numbers_in(step.std))
+        mean = _numbers_in(step.mean)
+        std = _numbers_in(step.std)
+        picture.scale, picture.shift = _scale_and_shift(mean, std, len(picture.planes))
     except (TypeError, ValueError):
-        raise AsWritten("its mean and std are not one number or three") from None
+        raise AsWritten("its mean and std are not one number, or one for each channel") from None
     picture.is_normalised = True
     return picture
 
 
-def _numbers_in(setting: Any) -> tuple[Any, ...]:
+def _numbers_in(setting: Any) -> tuple[float, ...]:
+    """Returns a mean or a std as numbers, or raises TypeError if it has more than one dimension."""
     if type(setting) in (list, tuple):
         return tuple(map(float, setting))
     values = setting.tolist() if isinstance(setting, np.ndarray | torch.Tensor) else setting
@@ -92,35 +102,42 @@ def _numbers_in(setting: Any) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=64)
-def _scale_and_shift(mean: tuple[float, ...], std: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _scale_and_shift(mean: tuple[float, ...], std: tuple[float, ...], planes: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns what to multiply levels by, and what to add then."""
     if 0 in std:
         raise AsWritten("its std is 0")
-    return for_each_plane(1 / (255 * np.array(std))), for_each_plane(-np.array(mean) / np.array(std))
+    scale = 1 / (255 * np.array(std))
+    shift = -np.array(mean) / np.array(std)
+    return for_each_plane(scale, planes), for_each_plane(shift, planes)
 
 
 def random_erasing(step: Any, value: Any, draws: Draws) -> FloatPicture:
     picture = _float_picture(step, value)
-    colour = _erasing_colour(step)
+    channels, height, width = picture.planes.shape
+    colour = _erasing_colour(step, channels)
     if not draws.chance(step.p):
         return picture
-    _, height, width = picture.planes.shape
-    log_ratio = step._log_ratio.tolist() if is_v2(step) else logarithms(tuple(step.ratio))
-    size = draw_erased_size(width, height, step.scale, log_ratio, draws)
+    size = draw_erased_size(width, height, step.scale, log_ratio_of(step), draws)
     if size is not None:
         rows, columns = size
-        values = draws.normal((3, rows, columns)) if colour is None else colour
+        values = draws.normal((channels, rows, columns)) if colour is None else colour
         picture.erased.append(Erased(draw_place(columns, rows, width, height, draws), values))
     return picture
 
 
-def _erasing_colour(step: Any) -> np.ndarray | None:
+def _erasing_colour(step: Any, channels: int) -> np.ndarray | None:
     """Returns the values that the step fills a region with, or None if it fills it with noise."""
-    if step.value is None or isinstance(step.value, str):
+    value = step.value
+    if not is_v2(step):  # v2 has done this when it was made
+        if isinstance(value, str):
+            value = None
+        elif isinstance(value, int | float):
+            value = [value]
+    if value is None:
         return None
-    if isinstance(step.value, Real) or (isinstance(step.value, Sequence) and len(step.value) in (1, 3)):
-        return np.array(step.value, np.float32).reshape(-1, 1, 1)
-    raise AsWritten("its `value` is not one number or three")
+    if type(value) in (list, tuple) and len(value) in (1, channels):
+        return np.array(value, np.float32).reshape(-1, 1, 1)
+    raise AsWritten("its `value` is not one number, or one for each channel")
 
 
 def _float_picture(step: Any, value: Any) -> FloatPicture:
