@@ -51,21 +51,21 @@ def timed_compose(call: Any) -> Any:
 
 
 def timed_faster_step(run: Any) -> Any:
-    """Wraps the function by which loaderkit runs a step or a Compose in its faster form, without calling it."""
+    """Wraps a function by which loaderkit runs a step or a Compose in its faster form, without calling it."""
 
-    def timed(step: Any, value: Any, *others: Any, **options: Any) -> Any:
+    def timed(step: Any, *arguments: Any, **options: Any) -> Any:
         if clock.thread != get_ident():
-            return run(step, value, *others, **options)
+            return run(step, *arguments, **options)
         outer_stage = clock.switch(WATCHING)
         name = _stage_name(step)
         is_compose = name is None
         is_nested = clock.is_in_compose
         if is_compose and clock.fingerprints_inputs and not is_nested:
-            clock.inputs.append(fingerprints.of_input(value))
+            clock.inputs.append(fingerprints.of_input(next(iter(arguments), None)))
         clock.is_in_compose = is_nested or is_compose
         clock.switch(name or outer_stage)
         try:
-            return run(step, value, *others, **options)
+            return run(step, *arguments, **options)
         finally:
             clock.is_in_compose = is_nested
             clock.switch(outer_stage)

@@ -51,7 +51,7 @@ STAGE_OF_TARGET = {
 TAKE_A_PATH = ("imread", "read_file", "numpy:load", "open_photo")
 GENERATOR_FACTORIES = {"default_rng(seed)": "numpy.random:default_rng", "Random(seed)": "random:Random.__init__"}
 CONVERT = "PIL.Image:Image.convert"
-FASTER_STEP = "loaderkit.media.image.fast.running:run"
+FASTER_STEPS = ["loaderkit.media.image.fast.running:run", "loaderkit.media.image.fast.faster:Twin.__call__"]
 DECODING_AHEAD = "loaderkit.dataloader.decoding_ahead:ahead"
 COMPOSES = ["torchvision.transforms.transforms:Compose", "torchvision.transforms.v2:Compose", "albumentations:Compose"]
 
@@ -71,7 +71,8 @@ def find_functions() -> None:
     for name, target in GENERATOR_FACTORIES.items():
         _add_patch(*_resolve(target), functools.partial(_noting_seeds, name=name))
     _add_patch(*_resolve(CONVERT), _timed_convert)
-    _add_patch(*_resolve(FASTER_STEP), timed_faster_step)
+    for target in FASTER_STEPS:
+        _add_patch(*_resolve(target), timed_faster_step)
     _add_patch(*_resolve(DECODING_AHEAD), _timed_decoding_ahead)
 
     compose_classes = [getattr(*_resolve(target), None) for target in COMPOSES]

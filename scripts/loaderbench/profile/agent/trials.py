@@ -165,7 +165,8 @@ def _run_epoch(loader: Any, emulated_steps: EmulatedSteps, request: TrialRequest
         is_cut_short = has_timed_out or (has_enough and not request.whole_epochs)
         if is_cut_short or len(steps) == request.most_batches:
             if loader.persistent_workers:  # drain them, or they would work on in another setting's turn
-                loader._iterator._sampler_iter = iter(())
+                torchs_iterator = vars(iterator).get("_iterator", iterator)  # loaderkit may have wrapped it
+                torchs_iterator._sampler_iter = iter(())
                 for _ in iterator:
                     pass
                 asked = monotonic()
