@@ -54,4 +54,4 @@ def test_a_gpu_that_is_named_is_used_though_another_is_current(gpu, photos):
 
 def test_a_gpu_that_is_not_there_is_refused(photos):
     with pytest.raises(UserError, match="torch sees"):
-        DataLoader(photos, device=torch.cuda.device_count())
+        DataLoader(photos, device=f"cuda:{torch.cuda.device_count()}")
