@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -254,6 +255,12 @@ def test_nothing_grows_over_many_epochs(is_persistent):
         assert len(shared_memory("batch") - before) < 8
     del loader
     wait_for(lambda: descriptors() <= open_before, seconds=60)
+
+
+def test_only_the_workers_own_thread_gets_blocks():
+    pool = blocks.BlockPool([])
+    with ThreadPoolExecutor(1) as threads:
+        assert threads.submit(pool.empty, (cases.LARGE,), torch.float32).result() is None
 
 
 def test_batches_of_growing_sizes_dont_pile_up_blocks():

@@ -6,6 +6,8 @@ holds one tensor at a time. Its worker fills it again only when no tensor in eit
 
 import math
 import mmap
+import os
+import threading
 import uuid
 import weakref
 from typing import Any, NamedTuple
@@ -93,6 +95,10 @@ class PooledBlock:
         return not self.is_held_by_worker and self.block.is_returned
 
 
+def _this_thread() -> tuple[int, int]:
+    return os.getpid(), threading.get_ident()
+
+
 class BlockPool:
     """One worker's blocks. `spares` are blocks that the training process has already, from earlier workers.
 
@@ -101,6 +107,7 @@ class BlockPool:
 
     def __init__(self, spares: list[Block]) -> None:
         self._blocks = [PooledBlock(block, unsent_file=None) for block in spares]
+        self._owner = _this_thread()
 
     def begin_batch(self) -> None:
         """Gives up the blocks that are no longer needed, and those that can't be filled again."""
@@ -114,6 +121,8 @@ class BlockPool:
         """Returns a tensor in a block, or None if it is too small for that or no block can be had."""
         size = math.prod(shape) * dtype.itemsize
         if size < SMALLEST_BYTES:
+            return None
+        if _this_thread() != self._owner:  # a Dataset's own threads or forks could each pick the same block
             return None
         pooled = self._smallest_free(size, MOST_OVERSIZE * size) or self._add(size)
         if pooled is None:
