@@ -63,6 +63,18 @@ def test_unchanged_workers_are_kept_until_their_loader_is_dropped(photos):
     assert not first & worker_ids()
 
 
+def test_an_error_that_the_script_remembers_keeps_no_worker_running(photos):
+    loader = DataLoader(folder(photos, transform=v1.RandomCrop(500)), batch_size=12, num_workers=1)
+    iterator = iter(loader)
+    [worker] = iterator._workers
+    with pytest.raises(ValueError) as remembered:
+        next(iterator)
+    assert list(iterator) == []
+    workers_of_an_epoch(DataLoader(Numbers(1), num_workers=1))
+    assert not worker.is_alive()
+    assert "crop size" in str(remembered.value)
+
+
 def test_a_loader_that_holds_its_own_iterator_is_freed_at_once(photos):
     loader = DataLoader(folder(photos), num_workers=1)
     loader.iterator = iter(loader)

@@ -108,6 +108,11 @@ class Idle:
     loader: weakref.ref[DataLoader]
     fingerprint: bytes
     iterator: WorkerIterator
+    is_taken: bool = False
+
+    def __del__(self) -> None:
+        if not self.is_taken:  # the iterator itself may live on, as in the traceback of an error that was caught
+            self.iterator._shutdown_workers()
 
 
 _idle: Lingering[Idle] = Lingering()  # only one loader's, so that idle workers never add to another's memory
@@ -133,7 +138,10 @@ def take(loader: DataLoader, fingerprint: bytes | None) -> WorkerIterator | None
     idle = _idle.take()
     if idle is None or idle.loader() is not loader or idle.fingerprint != fingerprint:
         return None
-    return idle.iterator if idle.iterator.has_all_workers else None
+    if not idle.iterator.has_all_workers:
+        return None
+    idle.is_taken = True
+    return idle.iterator
 
 
 def _stop_workers_of(deleted_loader: weakref.ref[DataLoader]) -> None:
