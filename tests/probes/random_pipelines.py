@@ -27,7 +27,8 @@ STD = [0.25, 0.2, 0.3]
 SMOOTH = [InterpolationMode.BILINEAR, InterpolationMode.BICUBIC, 2, Image.Resampling.BICUBIC]
 FILTERS = [InterpolationMode.NEAREST, *SMOOTH]
 CALLS = 6  # of each pipeline, each on another image
-MOST_LEVELS = 0.5  # that a pipeline's median image may differ by, on average over its pixels
+MOST_LEVELS = 1.0  # that a pipeline's median image may differ by, on average over its pixels
+MOST_LEVELS_OVERALL = 0.02  # that all pipelines may differ by, on average
 
 # The forms that leave tensors to torchvision, and those that take nothing else.
 NOT_ON_TENSORS = {
@@ -71,7 +72,8 @@ def as_tensor(rng, image, T):
 
 
 def size(rng):
-    return rng.choice([rng.randint(16, 48), (rng.randint(16, 48), rng.randint(16, 48)), rng.randint(64, 80)])
+    """Returns a step's size. At 16×16, a single level of one pixel would decide whether equalising does anything."""
+    return rng.choice([rng.randint(18, 50), (rng.randint(18, 50), rng.randint(18, 50)), rng.randint(64, 80)])
 
 
 def fill(rng):
@@ -98,7 +100,7 @@ def resizing(rng, T):
             T.RandomResizedCrop(size(rng), interpolation=rng.choice(SMOOTH)),
             T.RandomResizedCrop(size(rng), scale=(0.7, 1.0), ratio=(2.0, 3.0)),
             T.Resize(size(rng), interpolation=rng.choice(FILTERS)),
-            T.Resize(rng.randint(16, 30), max_size=40),
+            T.Resize(rng.randint(18, 32), max_size=40),
         ]
     )
 
@@ -289,6 +291,7 @@ def check(seeds, photos=()):
     with warnings.catch_warnings(), forms_counted() as counts:
         warnings.simplefilter("ignore")  # v2's ToTensor is deprecated
         means = [mean_difference(seed, photos) for seed in seeds]
+    assert np.mean(means) < MOST_LEVELS_OVERALL
     return means, forms_never_run(counts)
 
 

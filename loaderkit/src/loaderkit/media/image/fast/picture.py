@@ -1,6 +1,7 @@
 """An image on its way through the steps of a transform."""
 
 import enum
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,8 +94,8 @@ class Picture:
     def resize(self, size: Size, interpolation: str) -> None:
         if size == (self.height, self.width):
             return
-        if self._is_window:
-            self.is_interleaved = False
+        if self.is_interleaved and self._is_window:
+            self.is_interleaved = _resized_window_is_interleaved()
         if self._pixels is None:
             self.pixels = self.photo.resized(self._region, size, interpolation)
         else:
@@ -217,6 +218,13 @@ def is_v2(step: Any) -> bool:
 def _is_rgb_tensor(tensor: torch.Tensor) -> bool:
     is_plain = tensor.dtype is torch.uint8 and tensor.is_cpu and tensor.layout is torch.strided
     return is_plain and tensor.ndim == 3 and len(tensor) == 3 and tensor.numel() > 0
+
+
+@cache
+def _resized_window_is_interleaved() -> bool:
+    """Returns whether resizing a crop of an interleaved tensor gives an interleaved one. Newer torch's does."""
+    window = torch.zeros((8, 8, 3), dtype=torch.uint8, device="cpu").permute(2, 0, 1)[:, :, :6]
+    return not v2.functional.resize(window, [4, 4]).is_contiguous()
 
 
 def _lies_by_columns(tensor: torch.Tensor) -> bool:
