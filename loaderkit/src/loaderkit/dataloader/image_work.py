@@ -16,6 +16,7 @@ from loaderkit.media.image.fast import running
 from loaderkit.media.image.fast.faster import Loans
 from loaderkit.media.image.fast.finding import places_in
 from loaderkit.media.image.fast.picture import FloatPicture, Picture, realised
+from loaderkit.media.image.fast.scaling import set_margin
 from loaderkit.media.image.photos import ArrayPhoto, JpegPhoto
 
 
@@ -86,6 +87,8 @@ def _finished(place: known_datasets.Located, opened: tuple[Any, Any] | None) -> 
         return dataset[place.index]
     image, target = opened
     if dataset.transform is not None:
+        if type(image) is Picture:
+            set_margin(image.photo, [dataset.transform])
         image = running.run(dataset.transform, image, UNSEEDED)
     if type(image) is not FloatPicture:
         image = realised(image)

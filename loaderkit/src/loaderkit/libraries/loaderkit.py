@@ -47,5 +47,8 @@ def read(request: Request) -> Feed:
     normalises_in_workers = transform.deferred is not None and request.device.type == "cpu"
     if not normalises_in_workers:
         return request.shuffled_feed(FileDataset(request), loader_class=DataLoader)
+    fast_steps = getattr(transform, "fast_steps", None)
+    if fast_steps is not None:
+        fast_steps.keeps_planes = True  # as for ImageFolder; interleaving the channels again would take longer
     fill = request.batch_filler()
     return request.shuffled_feed(LazyFileDataset(request), loader_class=DataLoader, collate_fn=fill)

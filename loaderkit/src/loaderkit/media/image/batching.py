@@ -134,9 +134,10 @@ class BatchFiller:
     def __init__(self, normalise: Normalise | None, width: int, batch_size: int, device: torch.device) -> None:
         self.batch_size = batch_size
         self.on_cpu = device.type == "cpu"
-        self.factors = None
-        if normalise and self.on_cpu:
-            self.factors = [row.numpy() for row in scale_and_shift(normalise, width)]
+        self.normalise = normalise if self.on_cpu else None
+        if self.normalise:
+            self.for_rows = [row.numpy() for row in scale_and_shift(self.normalise, width)]
+            self.for_planes = [row[:3].reshape(3, 1, 1) for row in self.for_rows]
         self.buffers = Buffers()
 
     def __call__(self, examples: Iterable[Example]) -> tuple[torch.Tensor, list[Example]]:
@@ -148,22 +149,35 @@ class BatchFiller:
             image = example.pop("image")
             if images is None:
                 images = self._empty_batch(like=image)
-            if image.shape != images.shape[1:]:
-                raise ValueError(f"one batch has images of the shapes {tuple(images.shape[1:])} and {image.shape}")
-            slot = images.numpy()[len(done)]
-            if self.factors:
-                _normalise_into(slot, image, *self.factors)
-            else:
-                slot[...] = image
+                slots = images.numpy()
+            if image.shape != slots.shape[1:]:
+                raise ValueError(f"one batch has images of the shapes {slots.shape[1:]} and {image.shape}")
+            self._fill(slots[len(done)], image)
             done.append(example)
         images = images[: len(done)]
-        if self.factors:
+        if self.normalise:
             images = images.permute(0, 3, 1, 2)
         return images, done
 
+    def _fill(self, slot: np.ndarray, image: np.ndarray) -> None:
+        if not self.normalise:
+            slot[...] = image
+        elif slot.flags.c_contiguous:
+            _normalise_into(slot, image, *self.for_rows)
+        else:
+            scale, shift = self.for_planes
+            planes = slot.transpose(2, 0, 1)
+            planes[...] = image.transpose(2, 0, 1)
+            planes *= scale
+            planes += shift
+
     def _empty_batch(self, like: np.ndarray) -> torch.Tensor:
+        """Returns a batch of such images. If they are views of planes that are to be normalised, so are its slots."""
         shape = (self.batch_size, *like.shape)
-        if self.factors:
+        if self.normalise and not like.flags.c_contiguous:
+            height, width, channels = like.shape
+            return self.buffers.tensor((self.batch_size, channels, height, width), torch.float32).permute(0, 2, 3, 1)
+        if self.normalise:
             return self.buffers.tensor(shape, torch.float32)
         if self.on_cpu:
             return torch.from_numpy(self.buffers.take(shape, like.dtype))

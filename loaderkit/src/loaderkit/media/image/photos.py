@@ -34,6 +34,7 @@ class Photo:
     width: int
     height: int
     is_jpeg = False  # if true, it can be decoded at a smaller scale
+    margin = MARGIN
 
     def pixels(self, region: Region, by: int = 1) -> np.ndarray:
         """Returns the region's pixels, smaller by a factor from `reduction`. They must not be changed."""
@@ -52,7 +53,7 @@ class Photo:
         if not self.is_jpeg or whole_reduction(self.height, self.width, size) == 1:
             return 1
         left, top, right, bottom = region
-        return reduction(bottom - top, right - left, (MARGIN * size[0], MARGIN * size[1]))
+        return reduction(bottom - top, right - left, (self.margin * size[0], self.margin * size[1]))
 
     def resized(self, region: Region, size: Size, interpolation: str = "bilinear") -> np.ndarray:
         """Returns the region's pixels in that size."""

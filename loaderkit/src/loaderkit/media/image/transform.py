@@ -132,7 +132,7 @@ class Eraser:
         if region is None:
             return pixels
         left, top, right, bottom = region
-        erased = pixels.copy()  # the array may share memory with pixels that the library keeps
+        erased = pixels.copy(order="K")  # the array may share memory with pixels that the library keeps
         erased[top:bottom, left:right] = np.tile(self.fill, (right - left, 1))  # whole rows are far quicker to copy
         return erased
 

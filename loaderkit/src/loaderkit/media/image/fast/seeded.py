@@ -14,6 +14,7 @@ from loaderkit.media.image.fast.explaining import try_forms
 from loaderkit.media.image.fast.faster import faster
 from loaderkit.media.image.fast.finding import unknown_steps
 from loaderkit.media.image.fast.picture import Picture, realised
+from loaderkit.media.image.fast.scaling import set_margin
 from loaderkit.media.image.photos import Photo, photo_of
 from loaderkit.media.image.steps import CONVERSIONS, Step, draws_only_from_torch, names
 
@@ -23,13 +24,14 @@ class FastSteps:
 
     def __init__(self, steps: Iterable[Step]) -> None:
         self.steps = list(steps)
+        self.keeps_planes = False  # if true, `pixels` gives a view of planes, for a loader that can batch those
         self._only_torch = all(map(draws_only_from_torch, self.steps))
 
     def pixels(self, source: Encoded | Photo, draws: Draws) -> np.ndarray:
         """Returns the result as H×W×3 uint8, for steps that end in an 8-bit image of three channels."""
         result = self.run(source, draws)
         if isinstance(result, Picture):
-            return arrays.to_rgb(result.pixels)
+            return arrays.from_planes(result.planes) if self.keeps_planes else arrays.to_rgb(result.pixels)
         pixels = as_pixels(realised(result))
         if pixels is None:
             raise TypeError("the steps before ToTensor give three 8-bit channels for only some images")
@@ -42,6 +44,7 @@ class FastSteps:
     def run(self, source: Encoded | Photo, draws: Draws) -> Any:
         """Returns the last step's result. Afterwards `draws` goes on from where the steps stopped, as erasing needs."""
         picture = Picture(source if isinstance(source, Photo) else photo_of(source))
+        set_margin(picture.photo, self.steps)
         if self._only_torch or is_beside_the_script():
             return running.run_all(self.steps, picture, draws)
         with draws.as_global():
