@@ -151,7 +151,7 @@ def main() -> None:
             )
             folder = Path(f"{row.cell.loader}-{row.cell.recipe}-{row.experiment}").absolute()
             install(export, folder)
-            python = Path(envs[row.cell.loader], "bin", "python").absolute()
+            python = Path(envs[Path(export.loader.env).stem], "bin", "python").absolute()
             script = EXPORTED if row.experiment == "export" else TUTORIAL
             command = [str(python), "-c", script + TIMED, str(arguments.epochs)]
             records = [plan.jobs[job].output for job in row.runs]
