@@ -12,6 +12,7 @@ from loaderkit.dataloader.image_batches import collate_pictures
 from loaderkit.dataloader.image_files import open_photo
 from loaderkit.feeding.batches import Buffers
 from loaderkit.feeding.randomness import UNSEEDED
+from loaderkit.feeding.threads import threads_kept
 from loaderkit.media.image.fast import running
 from loaderkit.media.image.fast.faster import Loans
 from loaderkit.media.image.fast.finding import places_in
@@ -54,7 +55,8 @@ class ImageWork:
         threads = decoding_ahead.thread_count(len(places))
         if not threads or self.cache is not None or not all(map(_is_usual_file, places)):
             return [_finished(place, self._open(place)) for place in places]
-        with closing(decoding_ahead.ahead(self._decode, places, threads)) as opened:
+        # After each resize, torch's other threads would spin on the cores that are to decode.
+        with threads_kept(meanwhile=1), closing(decoding_ahead.ahead(self._decode, places, threads)) as opened:
             return [_finished(place, sample) for place, sample in zip(places, opened, strict=True)]
 
     def _open(self, place: known_datasets.Located) -> tuple[Any, Any] | None:
