@@ -75,7 +75,7 @@ def table(summary: pd.DataFrame) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder of class folders")
-    parser.add_argument("--loaders", nargs="+", default=["pytorch", "ffcv", "grain"])
+    parser.add_argument("--loaders", nargs="+", default=["pytorch", "ffcv", "loaderkit"])
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--small-only", action="store_true", help="leave the enlarged photos out")
     add_keep(parser)
