@@ -90,15 +90,19 @@ def test_the_wheel_has_only_loaderkit_and_never_names_itself_as_a_requirement(tm
     assert "loaderkit" not in dict(required)
 
 
-def test_the_readmes_example_runs(tmp_path, monkeypatch):
+def test_the_readmes_examples_run(tmp_path, monkeypatch):
     for split in ("train", "val"):
         standins.photo_folder(tmp_path / "pets" / split, ("cats", "dogs"), 4)
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "loaderkit" / "README.md").read_text(), re.DOTALL)
+    drop_in, with_recipe = re.findall(r"```python\n(.*?)```", (ROOT / "loaderkit" / "README.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    exec(example, names)
+    exec(with_recipe, names)
     names["train_loader"].close()
     assert names["images"].shape == (4, 3, 224, 224)
+
+    names = {"dataset": range(100)}
+    exec(drop_in, names)
+    assert len(names["loader"]) == 2
 
 
 @pytest.mark.slow
