@@ -383,7 +383,8 @@ def test_ranks_race_cold_on_the_files_where_they_lie(space):
         "advise", "photos", *options, "--samples", 40, "--json", "a.json", "--config", "device=cpu"
     )
     wait_for(lambda: space.records("audits"))
-    assert not list(space.folder.glob("resources/*/data/stores/*/*/data/*/*.jpg"))  # nothing is copied
+    stored = list(space.folder.glob("resources/*/data/stores/*/*/data/*/*.jpg"))
+    assert {file.is_symlink() for file in stored} == {True}  # nothing is copied
     output = process.communicate(timeout=600)[0]
     advice = json.loads((space.folder / "a.json").read_text())
     assert (advice["ranks"], advice["cache"], advice["timing"], advice["sample"]) == (2, "cold", "apart", 40)
