@@ -18,7 +18,7 @@ from loaderkit.dataset.source import Options, content_hash
 from loaderkit.feeding.allocator import reuse_freed_memory
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Batching, Example
-from loaderkit.feeding.randomness import SampleSeeds, derive_seed, generators_kept
+from loaderkit.feeding.randomness import GlobalState, SampleSeeds, derive_seed
 from loaderkit.files.s3 import Access, access_to
 from loaderkit.files.s3_download import read_object
 from loaderkit.media.image.presets.paper import Paper
@@ -52,6 +52,8 @@ class Feed:
     units: int | None = None  # the total length of this rank's samples, if that is the same in every epoch
     # The number of full batches in an epoch, if it is the same on all ranks; `drop_last` needs it.
     full_steps: int | None = None
+    # True if setting it up already ran steps of the user's on threads, which draw from Python's and NumPy's generators.
+    has_run_own_steps: bool = False
 
 
 @dataclass(frozen=True)
@@ -190,8 +192,13 @@ class Request:
         """Returns what a loader's `read` gives, in the batches that a model takes."""
         if self.tuned:
             reuse_freed_memory()
-        with generators_kept():  # a library may draw random numbers while it is set up
-            return self.batching.feed(read, self)
+        before = GlobalState.current()  # a library may draw random numbers while it is set up
+        feed = self.batching.feed(read, self)
+        if feed.has_run_own_steps:  # later samples would get those steps' numbers again
+            torch.set_rng_state(before.of_torch)
+        else:
+            before.restore()
+        return feed
 
     # The store
 

@@ -16,6 +16,8 @@ from loaderkit.libraries.dali import operators, readers, s3
 from loaderkit.libraries.dali.in_python import InPython
 from loaderkit.media.image.batching import detection_batch
 from loaderkit.media.image.operators import all_in_python, divide
+from loaderkit.media.image.steps import draws_only_from_torch
+from loaderkit.media.transform import Transform
 
 
 def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
@@ -33,8 +35,14 @@ def read(request: Request, last_batch: Any = LastBatchPolicy.PARTIAL) -> Feed:
         full_steps=len(graph.listed) // (request.ranks * request.batch_size),  # a batch that is filled up doesn't count
         operators=division.describe("DALI") if division else all_in_python(request.transform, "DALI"),
         gpu_decodes=gpu_decodes,
+        has_run_own_steps=_has_own_steps(request.given),  # DALI's iterator reads ahead as soon as it is made
     )
     return epochs.resumable(feed)
+
+
+def _has_own_steps(transform: Any) -> bool:
+    is_preset = transform is None or isinstance(transform, Transform)
+    return not is_preset and not draws_only_from_torch(transform)
 
 
 class Graph:
