@@ -1,9 +1,10 @@
 """Watch your training script as it is: where its time goes, whether its data is right, and what would help."""
 
 import json
+import re
 import signal
 import tempfile
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,9 +30,18 @@ def configure(parser: ArgumentParser) -> None:
     wait = f"how long the script may take to its first batch; default: {WAIT_IN_BUDGETS} budgets, or {SHORTEST_WAIT_S}s"
     parser.add_argument("--wait", type=seconds, metavar="5m", help=wait)
     parser.add_argument("--watch-only", action="store_true", help="try no changes: only the script reads its Dataset")
+    function = "for a script with no DataLoader: the function that returns a batch, as NAME or MODULE:NAME"
+    parser.add_argument("--batch-function", type=function_name, metavar="NAME", help=function)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the profile here too")
     parser.add_argument("--page", type=Path, default=PAGE, metavar="FILE", help=f"default: {PAGE}")
     parser.add_argument("words", nargs=REMAINDER, metavar="COMMAND", help="as you run it, such as python train.py")
+
+
+def function_name(text: str) -> str:
+    """Checks the value of --batch-function."""
+    if not re.fullmatch(r"([\w.]+:)?(\w+\.)?\w+", text):
+        raise ArgumentTypeError(f"{text!r} is not a name such as get_batch, Loader.next_batch or data:get_batch")
+    return text
 
 
 def main(arguments: Namespace) -> int:
@@ -49,6 +59,7 @@ def main(arguments: Namespace) -> int:
         budget_s=arguments.budget,
         wait_s=arguments.wait or max(WAIT_IN_BUDGETS * arguments.budget, SHORTEST_WAIT_S),
         tries_changes=not arguments.watch_only,
+        batch_function=arguments.batch_function,
     )
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:

@@ -48,6 +48,7 @@ class Options:
     budget_s: float
     wait_s: float  # for the first batches
     tries_changes: bool
+    batch_function: str | None = None  # makes the batches of a script that has no DataLoader
 
 
 class Session:

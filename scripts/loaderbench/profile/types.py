@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from loaderbench.profile.tuning.results import Avoid, Fix
 from loaderbench.schema.findings import Code
 
 FORMAT = 1
@@ -34,6 +35,32 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class HotLine:
+    """A line of code where much of the time for making batches goes."""
+
+    line: str
+    function: str
+    share: float  # of the time for making batches
+    inside: str | None  # the library's function that takes most of the line's time, if one does
+
+
+@dataclass(frozen=True)
+class SlowSample:
+    sample: int | str  # its file if that is known, and otherwise its index
+    index: int
+    ms: float
+
+
+@dataclass(frozen=True)
+class SampleTimes:
+    """How long the Dataset takes for one sample."""
+
+    median_ms: float
+    p99_ms: float
+    slowest_share: float  # of all samples' time, which `slowest_samples` took
+
+
+@dataclass(frozen=True)
 class Fault:
     """Something that is wrong with the data that a loader delivers."""
 
@@ -50,26 +77,6 @@ class Unchecked:
 
     code: Code
     message: str
-
-
-@dataclass(frozen=True)
-class Fix:
-    """A change that was measured to make the loop faster."""
-
-    change: str
-    gain: float  # the loop's speed with the change, divided by its speed without
-    gain_low: float  # this and `gain_high` bound the gain's 95% interval
-    gain_high: float
-    line: str
-    waiting_fraction: float
-
-
-@dataclass(frozen=True)
-class Avoid:
-    """A change that would harm the data."""
-
-    change: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -103,10 +110,14 @@ class LoaderProfile:
     wait_ms: float | None = None
     epoch_start_s: float
     epoch_s: float | None = None
+    time_share: float | None = None  # of the script's time, which its epochs take
     is_bottleneck: bool | None = None
-    timed_on_gpu: bool
-    workers: Workers | None
-    stages: list[Stage]
+    timed_on_gpu: bool = False
+    workers: Workers | None = None
+    stages: list[Stage] = field(default_factory=list)
+    hot_lines: list[HotLine] = field(default_factory=list)
+    sample_times: SampleTimes | None = None
+    slowest_samples: list[SlowSample] = field(default_factory=list)
     findings: list[Fault] = field(default_factory=list)
     passed: list[Code] = field(default_factory=list)
     not_checked: list[Unchecked] = field(default_factory=list)
@@ -128,3 +139,4 @@ class Profile:
     cores: int
     loaders: list[LoaderProfile]
     notes: list[str]
+    patch: str | None = None  # the path of a patch for `git apply`

@@ -29,6 +29,9 @@ class Code(StrEnum):
     DUPLICATES_ACROSS_RANKS = auto()
     SAME_RANDOMNESS_ACROSS_WORKERS = auto()
     MEMORY_GROWTH = auto()
+    IDLE_WORKERS = auto()
+    WORKERS_SHARE_A_CORE = auto()
+    SMALL_SHARED_MEMORY = auto()
     # What the audit could not tell.
     NOT_CHECKED = auto()
     # Why a cell is unsupported.

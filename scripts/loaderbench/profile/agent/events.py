@@ -41,6 +41,8 @@ class EpochStart(NamedTuple):
     began: float
     ready: float  # when `iter` returned
     site: str  # where the user's code built the loader
+    stack: list[str]  # the user's lines that led to building it, innermost first
+    loader_class: str  # as `module.Name`
     loop: str  # where the user's code loops over it
     builder: str  # the library that built the loader for the user's code, if any
     libraries: list[str]  # the libraries that stand between the loop and the loader

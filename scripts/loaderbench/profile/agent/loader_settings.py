@@ -31,6 +31,7 @@ def describe(loader: Any) -> dict[str, Any]:
     return {
         "rank": rank,
         "world": world,
+        "loader_class": f"{type(loader).__module__}.{type(loader).__name__}",
         "dataset": type(dataset).__name__,
         "dataset_length": None if iterable else length_or_none(loader.dataset),
         "root": _root_folder(datasets),

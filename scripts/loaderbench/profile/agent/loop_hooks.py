@@ -165,6 +165,7 @@ def _record_epoch_start(loader: Any, iterator: Any, began: float, ready: float) 
         began=began,
         ready=ready,
         site=stack[0],
+        stack=stack,
         loop=loop_stack[0],
         builder=builder,
         libraries=libraries,

@@ -1,21 +1,17 @@
 """Building a loader's profile from its recording. `tuning` adds the changes that are tried."""
 
 import math
-import os
-import shlex
-from pathlib import Path
 
 from loaderbench.host import cgroups
-from loaderbench.profile.agent.events import DECODING, NO_FILE
 from loaderbench.profile.analysis import batch_costs
-from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader, delivered_fetches_of
+from loaderbench.profile.analysis.advise_command import add_advise_command
+from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming
 from loaderbench.profile.checks import run_checks
 from loaderbench.profile.checks.outcomes import relative_place
-from loaderbench.profile.types import BOTTLENECK, Fault, LoaderProfile, Stage, Unchecked
+from loaderbench.profile.types import BOTTLENECK, Fault, LoaderProfile, Unchecked
 from loaderbench.schema.findings import Code
 
-MUCH_DECODING = 1 / 3  # decoding dominates if it takes this share of a sample's time, or is the slowest stage
 FEW_STEPS = 10
 REPLAYED_EPOCHS = 2  # if steps go on for this many epochs with no new batch, the script may be reusing old batches
 
@@ -51,8 +47,7 @@ def build_profile(loader: Loader, timing: LoopTiming | None, single_worker_epoch
     )
     if timing:
         _add_timing(profile, timing, settings.in_main_thread)
-    if loader.role == TRAINING and _waits_for_decoding(loader, profile):
-        profile.advise = _advise_command(loader, profile)
+    add_advise_command(loader, profile)
     return profile
 
 
@@ -101,43 +96,3 @@ def _notes(loader: Loader, timing: LoopTiming | None) -> list[str]:
     if settings.batch_size is None and all(fetch.samples == 1 for fetch in epochs[0].fetches):
         notes.append("The loader makes no batches, so each item of the Dataset counts as one sample.")
     return notes
-
-
-def _waits_for_decoding(loader: Loader, profile: LoaderProfile) -> bool:
-    """Returns whether the loop waits for images to be decoded, which another loader may do faster."""
-    return bool(profile.is_bottleneck and _image_folders(loader)) and _decoding_dominates(profile.stages)
-
-
-def _decoding_dominates(stages: list[Stage]) -> bool:
-    stage_ms = {stage.name: stage.ms_per_sample for stage in stages}
-    decoding_ms = stage_ms.get(DECODING)
-    if not decoding_ms:
-        return False
-    return decoding_ms >= MUCH_DECODING * sum(stage_ms.values()) or decoding_ms == max(stage_ms.values())
-
-
-def _image_folders(loader: Loader) -> set[str]:
-    return {fetch.folder for fetch in delivered_fetches_of(loader.epochs) if fetch.folder}
-
-
-def _advise_command(loader: Loader, profile: LoaderProfile) -> str:
-    """Returns the `advise` command that races other loaders on this loader's data and settings."""
-    words = ["loaderbench", "advise", _dataset_path(loader) or "PATH"]
-    if profile.batch_size:
-        words += ["--batch-size", str(profile.batch_size)]
-    if profile.step_ms is not None and profile.step_ms >= 1:
-        words += ["--step-ms", f"{profile.step_ms:.0f}"]
-    if profile.ranks > 1:
-        words += ["--ranks", str(profile.ranks)]
-    return shlex.join(words)
-
-
-def _dataset_path(loader: Loader) -> str | None:
-    """Returns the Dataset's `root`, or else the folder that holds all its images, unless that is `/`."""
-    path = loader.settings.root
-    image_folders = _image_folders(loader)
-    if not path and NO_FILE not in image_folders:
-        path = os.path.commonpath(image_folders)
-    if not path or Path(path).parent == Path(path):
-        return None
-    return relative_place(path)

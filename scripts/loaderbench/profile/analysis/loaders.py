@@ -42,6 +42,8 @@ class Epoch:
     is_random: bool | None = None  # whether a sample differs from one epoch to the next, if that was seen
     length: int | None = None  # in batches, according to the sampler
     gpu_idle: dict[float, float] = field(default_factory=dict)  # seconds, by the time when the wait began
+    is_endless: bool = False  # it is one pass over an iterator that goes on, with its workers, into the next epoch
+    is_read_on_thread: bool = False  # a background thread takes its batches, and hands them to the loop
 
     @property
     def is_whole(self) -> bool:

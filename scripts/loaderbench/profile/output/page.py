@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 
 from loaderbench.profile.analysis.loaders import Loader
-from loaderbench.profile.output import text, timeline
+from loaderbench.profile.output import data_rows, help_rows, text, time_rows, timeline
 from loaderbench.profile.types import Profile
 
 
@@ -19,4 +19,7 @@ def render_page(profile: Profile, loaders: list[Loader]) -> str:
         overviews=[timeline.overview(loader, time_zero) for loader in loaders],
         close_ups=[timeline.close_up(loader, time_zero) for loader in loaders],
         words=text,
+        data_words=data_rows,
+        help_words=help_rows,
+        time_words=time_rows,
     )

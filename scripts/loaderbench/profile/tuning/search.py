@@ -17,7 +17,8 @@ from loaderbench.profile.analysis.loaders import workers_of
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.tuning import harmful_settings, suggestions
 from loaderbench.profile.tuning.emulation import SMALL_START, Emulation, TrialFailed, Turn
-from loaderbench.profile.types import Avoid, Fix, Limit, LoaderProfile
+from loaderbench.profile.tuning.results import Avoid, Fix
+from loaderbench.profile.types import Limit, LoaderProfile
 from loaderbench.report.statistics import CLOSE, Estimate, interval
 from loaderbench.timing.ratios import estimate_ratio
 

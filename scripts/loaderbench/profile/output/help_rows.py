@@ -1,0 +1,22 @@
+"""The rows on what would make a loader faster."""
+
+from loaderbench.profile.output.rows import NEXT, Row
+from loaderbench.profile.types import LoaderProfile
+
+
+def help_rows(loader: LoaderProfile) -> list[Row]:
+    """Returns the rows on what would help."""
+    rows: list[Row] = []
+    for fix in loader.fixes:
+        gain = f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f}), with your step emulated"
+        rows.append(Row("Or just" if rows else "Change", f"{fix.change} at {fix.line}: {gain}"))
+    last_change_by_reason = {avoid.reason: avoid.change for avoid in loader.avoid}
+    for reason, change in last_change_by_reason.items():
+        rows.append(Row("Avoid", f"{change}: {reason}"))
+    if loader.no_gain:
+        rows.append(Row("Also tried", f"with no clear gain: {'; '.join(dict.fromkeys(loader.no_gain))}"))
+    if loader.not_tried:
+        rows.append(Row("Not tried", f"other settings, as {loader.not_tried}"))
+    if loader.advise:
+        rows.append(Row(NEXT, f"decoding takes much of the time, so run `{loader.advise}`"))
+    return rows

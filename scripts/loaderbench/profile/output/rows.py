@@ -1,0 +1,22 @@
+"""A labelled row of a profile's text, and the numbers in it."""
+
+from typing import NamedTuple
+
+NEXT = "Next"  # the label of the row that has a command
+
+
+class Row(NamedTuple):
+    label: str
+    text: str
+
+
+def format_ms(value: float) -> str:
+    if value >= 10:
+        return f"{value:,.0f}"
+    if value >= 1:
+        return f"{value:.1f}"
+    return f"{value:.2f}"
+
+
+def format_count(number: int, singular: str, plural: str) -> str:
+    return f"{number:,} {singular if number == 1 else plural}"

@@ -1,0 +1,66 @@
+"""The rows on where a loader's time goes."""
+
+from typing import NamedTuple
+
+from loaderbench.profile.output.rows import Row, format_count, format_ms
+from loaderbench.profile.types import Limit, LoaderProfile, Workers
+from loaderbench.report.phrases import format_duration, format_rate
+
+SMALLEST_STAGE = 0.005  # the share of a sample's time from which a stage has a line in the terminal
+LIMITS = {Limit.COMPUTING: "busy computing", Limit.CORES: "short of CPU", Limit.STORAGE: "waiting on storage"}
+
+
+class StageRow(NamedTuple):
+    name: str
+    ms: str
+    share: float
+
+
+def time_rows(loader: LoaderProfile) -> list[Row]:
+    """Returns the rows on where the time goes."""
+    rows = []
+    if loader.samples_per_s:
+        seen = f"{format_count(loader.batches, 'batch', 'batches')} in {format_count(loader.epochs, 'epoch', 'epochs')}"
+        speed = f"{format_rate(loader.samples_per_s)} samples/s, over {seen} and {format_duration(loader.seconds)}"
+        rows.append(Row("Speed", speed))
+    if loader.step_ms is not None and loader.wait_ms is not None:
+        rows.append(
+            Row("Each step", f"{format_ms(loader.wait_ms)} ms waiting, {format_ms(loader.step_ms)} ms in your code")
+        )
+    start = format_duration(loader.epoch_start_s)
+    if loader.epoch_s:
+        start += f", {loader.epoch_start_s / loader.epoch_s:.0%} of an epoch"
+    rows.append(Row("Epoch start", start))
+    if loader.workers:
+        rows.append(_workers_row(loader, loader.workers))
+    return rows
+
+
+def _workers_row(loader: LoaderProfile, workers: Workers) -> Row:
+    shares = [f"{workers.computing:.0%} computing"]
+    if workers.queueing is not None:
+        shares.append(f"{workers.queueing:.0%} queueing for a core")
+    shares.append(f"{workers.blocked:.0%} blocked")
+    if loader.num_workers and loader.is_bottleneck is False:
+        summary = f"at work {workers.busy:.0%} of the time"
+    else:
+        summary = LIMITS[workers.limit]
+    return Row("Workers" if loader.num_workers else "Loading", f"{summary}: {', '.join(shares)}")
+
+
+def stage_rows(loader: LoaderProfile) -> list[StageRow]:
+    total_ms = sum(stage.ms_per_sample for stage in loader.stages)
+    return [
+        StageRow(stage.name, ms=f"{stage.ms_per_sample:.3f}", share=stage.ms_per_sample / total_ms)
+        for stage in loader.stages
+    ]
+
+
+def stage_table(loader: LoaderProfile) -> list[Row]:
+    stages = [stage for stage in stage_rows(loader) if stage.share >= SMALLEST_STAGE]
+    width = max((len(stage.name) for stage in stages), default=0)
+    rows: list[Row] = []
+    for stage in stages:
+        label = "" if rows else "Each sample"
+        rows.append(Row(label, f"{stage.name:{width}} {stage.ms:>8} ms {stage.share:4.0%}"))
+    return rows
