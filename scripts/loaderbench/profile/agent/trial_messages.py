@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+WANTS_LOSSES = "losses wanted"  # a file in the profile's temporary folder, which exists under --verify
+LOSSES = ".losses"  # a suffix after a process id; the file holds its FirstSteps as JSON
+
 
 class Setting(NamedTuple):
     """The settings of a loader that trials change."""
@@ -46,3 +49,13 @@ class TrialEpoch(NamedTuple):
     steps: list[TrialStep]
     end_s: float  # from the last step until the workers had ended
     is_cut_short: bool
+
+
+class FirstSteps(NamedTuple):
+    """How one process's training began."""
+
+    rank: int
+    seed: int  # torch's
+    weights: list[int | None]  # fingerprints of some parameters, before the first update
+    other_generators: dict[str, int]  # the first states of Python's and NumPy's, if the loop draws from them
+    losses: list[float]

@@ -18,5 +18,5 @@ def help_rows(loader: LoaderProfile) -> list[Row]:
     if loader.not_tried:
         rows.append(Row("Not tried", f"other settings, as {loader.not_tried}"))
     if loader.advise:
-        rows.append(Row(NEXT, f"decoding takes much of the time, so run `{loader.advise}`"))
+        rows.append(Row(NEXT, f"another loader may do this work on images faster, so run `{loader.advise}`"))
     return rows
