@@ -2,8 +2,8 @@
 
 `finalists` gives the widths of a race's intervals. `grid` also holds the pick and its time against a study of every
 candidate. `epoch` links the photos over and over into a dataset ten times the sample, and times real epochs of it.
-`first` installs a wheel on an empty cache, and times the first advice; it needs the network. PHOTOS is a folder of
-class folders.
+`first` installs a wheel on an empty cache, and times the provisional result by phase; it needs the network.
+PHOTOS is a folder of class folders.
 """
 
 import argparse
@@ -11,9 +11,11 @@ import itertools
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,16 @@ from loaderbench.study.entries import shipped_loaders
 from loaderbench.study.yaml_files import write_yaml
 
 CELL = ["loader", "recipe", "workers"]
+# The lines with which the phases before the provisional result begin.
+PHASES = {
+    r"^Installing conda": "installing conda",
+    r"^The budget is|round \d+: (?!the audit)": "starting Snakemake",
+    r"Making the env (\w+)": r"making the env \1",
+    r"\] dataset ": "the baseline's audit",
+    r"\] audit .*\bpytorch on ": "the timed runs",
+    r"round \d+: the audit": "the pick's audit",
+    r"\] audit ": "the export",
+}
 
 
 def name_of(cell: Iterable[object]) -> str:
@@ -124,22 +136,46 @@ def against_epochs(photos: Path, arguments: argparse.Namespace) -> None:
 
 
 def first_advice(photos: Path, arguments: argparse.Namespace) -> None:
+    """Times the provisional result from a fresh install, and prints how long each phase took."""
     subprocess.run([sys.executable, "-m", "venv", "venv"], check=True)
     subprocess.run(["venv/bin/pip", "install", "--quiet", ROOT], check=True)
     path = os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if "loaderbench" not in part)
     clean = os.environ | {"XDG_CACHE_HOME": str(Path("cache").absolute()), "PATH": path, "PYTHONPATH": ""}
-    started = time.perf_counter()
     command = ["venv/bin/loaderbench", "advise", str(photos), "--json", "advice.json"]
-    with subprocess.Popen(command, env=clean, stdout=sys.stderr) as process:
-        while process.poll() is None and not Path("advice.json").exists():
-            time.sleep(0.5)
-        seconds = time.perf_counter() - started
+    if arguments.step_ms:
+        command += ["--step-ms", arguments.step_ms]
+
+    phase = "starting, and looking at the data"
+    phase_seconds = Counter[str]()
+    started = time.perf_counter()
+    last_line_at = started
+    with subprocess.Popen(command, env=clean, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        for line in process.stdout or ():
+            now = time.perf_counter()
+            print(f"{now - started:6.1f} {line}", end="", file=sys.stderr)
+            phase_seconds[phase] += now - last_line_at
+            last_line_at = now
+            phase = phase_after(line) or phase
+            if Path("advice.json").exists():
+                break
         process.terminate()
+        process.communicate()
     advice = json.loads(Path("advice.json").read_text())
     if not advice["loader"]:
         sys.exit("no loader finished a run")
+    for phase, seconds in phase_seconds.items():
+        print(f"{seconds:6.1f} s  {phase}")
     pick = name_of(map(advice.get, CELL))
-    print(f"First advice: {pick}, {seconds:.0f} s after the install, on {advice['hardware']}")
+    print(f"First advice: {pick}, {last_line_at - started:.0f} s after the install, on {advice['hardware']}")
+
+
+def phase_after(line: str) -> str | None:
+    """Returns the phase that begins with this line of `advise`, if one does."""
+    for pattern, phase in PHASES.items():
+        match = re.search(pattern, line)
+        if match:
+            return match.expand(phase)
+    return None
 
 
 def main() -> None:
@@ -153,6 +189,7 @@ def main() -> None:
     parser.add_argument("--shrink", nargs="+", default=["none"], help="as for advise, or `usual` for its default")
     parser.add_argument("--repeats", type=int, default=2, help="of the grid")
     parser.add_argument("--samples", type=int, default=1024, help="for `epoch`")
+    parser.add_argument("--step-ms", help="for `first`")
     add_keep(parser)
     arguments = parser.parse_args()
     photos = arguments.photos.resolve()

@@ -145,9 +145,18 @@ def test_a_race_pauses_for_a_provisional_result_and_its_verdict_claims_no_more(s
 
     first = next(answers)
     assert (first.first_answer, first.pick.recipe, first.not_raced, first.envs_s) == (True, "tuned", ["ffcv"], 60)
-    assert (first.conclusive, read_verdict(space.folder / "results/advice").rankings[0].conclusive) == (False, False)
+    assert not first.conclusive
 
+    verdicts = []
+    run = workflow.run
+
+    def run_after_reading_the_verdict(*arguments):
+        verdicts.append(read_verdict(space.folder / "results/advice"))
+        return run(*arguments)
+
+    workflow.run = run_after_reading_the_verdict
     [final] = answers
+    assert not verdicts[0].rankings[0].conclusive
     assert (final.first_answer, final.pick.loader, final.not_raced, final.envs_s) == (False, "ffcv", [], 120)
     asked = [job.id for jobs in workflow.rounds for job in jobs]
     assert len(asked) == len(set(asked))
@@ -157,7 +166,7 @@ def test_a_race_pauses_for_a_provisional_result_and_its_verdict_claims_no_more(s
 def loaders_of_rounds(workflow):
     """Returns the loader, recipe and shrink of each round's timed runs."""
     runs = [[job.cell for job in jobs if isinstance(job, MeasureJob)] for jobs in workflow.rounds]
-    return [sorted((cell.loader, cell.recipe, cell.shrink) for cell in cells) for cells in runs]
+    return [sorted((cell.loader, cell.recipe, cell.shrink) for cell in cells) for cells in runs if cells]
 
 
 def test_the_provisional_result_comes_from_our_loader_after_no_more_runs_or_envs(space, monkeypatch):
@@ -348,28 +357,41 @@ def test_on_a_clean_machine_the_race_goes_on_after_its_provisional_result(space)
         "run 1 of webdataset",
     ]
     assert re.search(".*".join([*steps, "The provisional result stands"]), said, re.DOTALL), said
-    assert said.partition("provisional")[0].count("run 1 of") == 4  # the baseline, and ours on the files and two copies
+    assert said.partition("provisional")[0].count("run 1 of") == 2  # the baseline and ours
     advice = json.loads((space.folder / "a.json").read_text())
     assert (advice["first_answer"], advice["not_raced"]) == (True, ["webdataset"])
     assert {(raced["loader"], raced["ours"]) for raced in advice["raced"]} == {("pytorch", False), ("loaderkit", True)}
-    shrunk = advice["shrunk"]
-    assert (shrunk["shrink"] in ("jpeg:37", "raw:37"), shrunk["loss"]["psnr_db"] > 25) == (True, True)
-    assert f'"{shrunk["shrink"]}"' in (space.folder / shrunk["script"]).read_text()
-    picture = base64.b64encode((space.folder / shrunk["picture"]).read_bytes()).decode()
+    assert all(raced["audited"] for raced in advice["raced"])
     page = (space.folder / advice["report"]).read_text()
-    assert all(part in page for part in (picture, 'id="decision"', "make_loader"))
+    assert all(part in page for part in ('id="decision"', "make_loader"))
     assert "make_loader" in said
     assert (space.folder / "results/advice/figures/speed.png").exists()
     wait_for(lambda: not space.processes(), 30)
     assert not list(space.folder.glob("resources/*"))
 
 
+@pytest.mark.release
+def test_the_shrunk_pick_is_audited_and_exported_with_its_loss(space):
+    standins.photo_folder(space.folder / "photos", count=60)
+    options = ["--loaders", "pytorch", "--batch-size", 4, "--size", 32, "--budget", "4m", "--json", "a.json"]
+    space.command("advise", "photos", *options, "--config", "device=cpu")
+    advice = json.loads((space.folder / "a.json").read_text())
+    shrunk = advice["shrunk"]
+    assert (shrunk["shrink"] in ("jpeg:37", "raw:37"), shrunk["audited"]) == (True, True)
+    assert shrunk["loss"]["psnr_db"] > 25
+    assert f'"{shrunk["shrink"]}"' in (space.folder / shrunk["script"]).read_text()
+    picture = base64.b64encode((space.folder / shrunk["picture"]).read_bytes()).decode()
+    assert picture in (space.folder / advice["report"]).read_text()
+
+
 @pytest.mark.slow
-def test_a_budget_too_short_for_any_result_says_what_would_do(space):
+def test_a_budget_too_short_for_any_run_still_gives_a_pick_and_says_what_would_do(space):
     standins.photo_folder(space.folder / "photos", count=6)
-    output = space.command("advise", "photos", "--budget", "5s", "--json", "advice.json", status=1)
+    output = space.command("advise", "photos", "--budget", "1s", "--size", 32, "--json", "advice.json")
     advice = json.loads((space.folder / "advice.json").read_text())
-    assert (advice["loader"], advice["conclusive"], len(advice["not_raced"])) == (None, False, 14)
+    assert (advice["loader"], advice["audited"]) == ("pytorch", True)
+    assert (advice["conclusive"], len(advice["not_raced"])) == (False, 13)
+    assert (space.folder / advice["script"]).exists()
     assert f"About --budget {advice['budget_to_settle_s'] // 60}m" in output
 
 
@@ -405,7 +427,7 @@ def test_the_race_is_cold_if_the_data_will_not_fit_and_ranks_share_the_cores(spa
 @pytest.mark.release
 def test_a_race_goes_on_past_failures(space):
     standins.coco_folder(space.folder / "coco")
-    output = space.command("advise", "coco", "--loaders", "spdl", "--max-memory", "120MB", "--size", 32, status=1)
-    assert "No loader finished a run." in output
-    assert "spdl, tuned recipe" in output.rpartition("No loader finished")[2]
+    output = space.command("advise", "coco", "--loaders", "spdl", "--max-memory", "120MB", "--size", 32)
+    assert "no candidate that was tried ran within --max-memory" in output
+    assert "spdl, tuned recipe" in output.rpartition("The best guess")[2]
     assert "out of memory" in output

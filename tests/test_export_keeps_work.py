@@ -108,13 +108,25 @@ def test_an_export_that_fails_half_way_leaves_the_last_one_whole(tmp_path, photo
     assert contents(out) == before
 
 
+# A transform that passes its check, and then fails in every loader, as it only works in the checking job.
+FAILS_IN_WORKERS = """
+import inspect, torch
+
+def transform(image):
+    if not any(frame.filename.endswith("stages/transform.py") for frame in inspect.stack(0)):
+        raise RuntimeError("broken")
+    return torch.zeros(3, 8, 8)
+"""
+
+
 @pytest.mark.release
 def test_an_advise_that_measures_nothing_leaves_the_last_export(space, photos):
     export(photos, out := space.folder / "results" / "advice")
     add_a_line(out / "load_data.py")
     add_a_line(out / "loading" / "mine.py")
     before = contents(out)
-    said = space.command("advise", "photos", "--loaders", "pytorch", "--budget", "1s", status=1)
+    (space.folder / "broken.py").write_text(FAILS_IN_WORKERS)
+    said = space.command("advise", "photos", "--loaders", "pytorch", "--transform", "broken.py:transform", status=1)
     assert contents(out).items() >= before.items()
     assert "results/advice/load_data.py is from an earlier advice" in said
 

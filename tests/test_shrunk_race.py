@@ -115,8 +115,8 @@ def test_shrunk_candidates_keep_to_the_budget_and_to_their_share_while_the_pick_
     assert (took <= budget, spent <= FIRST_SHARE * (budget + 15)) == (True, True)
 
 
-def test_the_first_answer_has_pytorch_on_each_copy():
-    assert simulate(600, made_envs=False)[2][1:] == [[("pytorch", shrink) for shrink in BOTH]]
+def test_no_shrunk_run_holds_up_the_provisional_result():
+    assert simulate(600, made_envs=False)[2] == [[("pytorch", "none")] * 2]
 
 
 @pytest.mark.parametrize(("step_rate", "raced"), [(450, False), (950, False), (5000, True)])

@@ -76,6 +76,7 @@ class Raced(Entrant):
     units_per_sample: float = 1
     ours: bool = False  # it is loaderkit, this project's own loader
     eligible: bool = True  # False if the user asked for exact resuming, and this candidate lacks it
+    audited: bool = True  # False if it was only timed, as it was never going to be picked
 
     @property
     def rate(self) -> float:
@@ -143,7 +144,8 @@ class Measured(Raced):
 class Pick(Measured):
     """The candidate to use, and what it means for the whole dataset."""
 
-    why: str  # "fastest", "tie", "fed" (it keeps the accelerator busy), "resumes" or "alone" (it has no rival)
+    # "fastest", "tie", "fewer workers", "fed" (it keeps the accelerator busy), "resumes" or "alone" (it has no rival)
+    why: str
     ties: list[Raced]
     not_known: list[Raced]  # the candidates that could still become the pick with more runs
     keep_plain_pytorch: bool

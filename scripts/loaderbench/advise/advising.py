@@ -30,10 +30,12 @@ def advice_from(
         ranking = None
     candidates_are_left = bool(ending.not_raced or ending.unfinished)
     conclusive = ranking is not None and ranking.conclusive and not candidates_are_left
+    if race.is_over_memory:
+        conclusive = False
     # A larger budget is no help if all loaders are ruled out, runs are at their longest, or the sample is too small.
     longer_runs_would_help = not conclusive and ending.seconds_to_settle > 0 and not race.is_at_its_longest
     budget_s = None
-    if candidates_are_left or longer_runs_would_help:
+    if candidates_are_left or (longer_runs_would_help and not race.is_over_memory):
         budget_s = _budget_to_settle(race, ending, has_pick=ranking is not None)
 
     advice = Advice(
@@ -72,6 +74,12 @@ def _pick_on_originals(cells: list[CellRow], ranking: Ranking, race: Race) -> Pi
     pick = pick_of(cells, ranking, race, originals=ranking)
     if pick.disk_bytes > race.free_bytes:
         pick.warnings.append(f"converting {describe_lack_of_disk(pick.disk_bytes, race.free_bytes)}")
+    if race.is_over_memory:
+        pick.warnings.insert(
+            0,
+            "no candidate that was tried ran within --max-memory, so this one was timed without that limit, and took "
+            f"{pick.peak_memory_mb:,.0f} MB; a smaller --batch-size takes less",
+        )
     return pick
 
 

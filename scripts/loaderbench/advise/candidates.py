@@ -9,12 +9,14 @@ from loaderbench.advise.race_types import Race
 from loaderbench.report.collect import collect
 from loaderbench.report.verdict import Ranking, Standing, is_barred
 from loaderbench.results.records import read_record
-from loaderbench.schema.jobs import AS_IS, Job
+from loaderbench.schema.jobs import AS_IS, AuditJob, Job, MeasureJob
 from loaderbench.schema.plan import Plan, Row
-from loaderbench.schema.records import AuditResult, Result
+from loaderbench.schema.records import Result
 from loaderbench.schema.rows import INTERLEAVED_TIMING, CellRow
 from loaderbench.study.cell_jobs import FEWEST_SEPARATE_REPEATS
 from loaderbench.workflow.named_jobs import with_wanted
+
+OVER_MEMORY_LIMIT = "past `memory_limit_mb`"  # is in the reason of a run that was stopped for that
 
 
 @dataclass(kw_only=True, eq=False)
@@ -25,8 +27,12 @@ class Candidate(Entrant):
     as_is: bool = False  # it reads the user's shards or bucket as they are
     has_env: bool = True  # its conda env is installed
     run_s: list[float] = field(default_factory=list)  # what each of its runs cost the budget
-    preparation_s: float = 0  # what its conversion and audit cost
+    preparation_s: float = 0  # what its conversion cost, with its audit if that came before its runs
     next_run: Job | None = None
+    all_runs: list[Job] = field(default_factory=list)  # made or not
+    missing_audit: Job | None = None  # None once it has been audited
+    audit_s: float = 0  # what its audit cost
+    took_too_much_memory: bool = False
     resume_audit: Job | None = None  # if the race is for a loader that resumes
     # The fields below are known once it has run.
     standing: Standing | None = None  # its place in the ranking; None if it has not run, or has been ruled out
@@ -96,7 +102,7 @@ def read_standings(plan: Plan, race: Race, missing_envs: list[str]) -> Standings
     so_far = with_wanted(plan, [])
     # An unsupported loader is reported once, for the originals, and not again for each shrunk copy.
     rows = [row for row in plan.rows if row.cell.shrink == ORIGINALS or not row.unsupported]
-    so_far.rows = [replace(row, runs=[name for name in row.runs if _has_finished(plan.jobs[name])]) for row in rows]
+    so_far.rows = [replace(row, runs=[name for name in row.runs if plan.jobs[name].has_record]) for row in rows]
     cells = collect(so_far).cells
     original_ranking = rank_originals(cells)
     shrunk_ranking = rank_shrunk(cells, race)
@@ -113,15 +119,10 @@ def read_standings(plan: Plan, race: Race, missing_envs: list[str]) -> Standings
     return Standings(so_far, cells, everyone, has_pick)
 
 
-def _has_finished(run: Job) -> bool:
-    """Whether the run has been made. A run that the end of the budget cut short says nothing of its loader."""
-    return run.has_record and read_record(run.output, Result).result.status != "out of time"
-
-
 def _candidate_of(row: Row, plan: Plan, missing_envs: list[str]) -> Candidate:
-    audit = plan.jobs[row.audit]
-    runs = [plan.jobs[name] for name in row.runs]
-    finished_runs = [run for run in runs if _has_finished(run)]
+    audit = plan.job(row.audit, AuditJob)
+    runs = [plan.job(name, MeasureJob) for name in row.runs]
+    records = [read_record(run.output, Result) for run in runs if run.has_record]
     candidate = Candidate(
         loader=row.cell.loader,
         recipe=row.cell.recipe,
@@ -130,14 +131,20 @@ def _candidate_of(row: Row, plan: Plan, missing_envs: list[str]) -> Candidate:
         converts=row.converts,
         as_is=row.format == AS_IS,
         has_env=audit.env not in missing_envs,
-        run_s=[read_record(run.output, Result).job_s for run in finished_runs],
+        run_s=[record.job_s for record in records],
         next_run=next((run for run in runs if not run.has_record), None),
+        all_runs=list(runs),
+        took_too_much_memory=any(OVER_MEMORY_LIMIT in record.result.reason for record in records),
         resume_audit=plan.jobs[row.resume] if row.resume else None,
     )
-    if finished_runs:
-        record = read_record(audit.output, AuditResult)
-        conversion = record.result.conversion
-        candidate.preparation_s = record.job_s + (conversion.job_s if conversion else 0)
+    if audit.has_record:
+        candidate.audit_s = read_record(audit.output, Result).job_s
+    else:
+        candidate.missing_audit = audit
+    if records:
+        candidate.preparation_s = read_record(audit.conversion, Result).job_s
+        if runs[0].needs_audit:
+            candidate.preparation_s += candidate.audit_s
     return candidate
 
 

@@ -121,6 +121,8 @@ def _remarks(candidate: Raced, pick: Pick) -> list[str]:
     if candidate.is_plain and candidate.samples_per_s == pick.plain_samples_per_s:
         remarks.append("the baseline")
     remarks.append(VERDICTS[candidate.verdict])
+    if not candidate.audited:
+        remarks.append("not audited")
     if not candidate.eligible:
         remarks.append("doesn't resume exactly")
     return remarks

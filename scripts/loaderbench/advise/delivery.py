@@ -44,7 +44,9 @@ def deliver(advice: Advice, plan: Plan, order: Order, took_s: float, has_tables:
     folder = Path(plan.folder)
     folder.mkdir(parents=True, exist_ok=True)
     handover = Handover(page=folder / PAGE_FILE, took_s=took_s, command=plan.command, revision=plan.revision)
-    if not has_tables:
+    if advice.first_answer:
+        handover.notes.append(f"The tables and figures in {folder} are written next.")
+    elif not has_tables:
         handover.notes.append(
             f"Not all of this race's tables and figures could be made. Those in {folder} may be from an earlier advice."
         )

@@ -78,6 +78,8 @@ def _reason(pick: Pick, advice: Advice) -> str:
         reason = f"it is the smallest change that keeps {name_trainer(pick)} busy"
     elif pick.why == "tie":
         reason = f"it is the smallest change that ties with {fastest}"
+    elif pick.why == "fewer workers":
+        reason = "more workers were not shown to be clearly faster"
     elif advice.conclusive:
         reason = f"it is {fastest}"
     else:
@@ -91,7 +93,7 @@ def doubt(advice: Advice) -> str | None:
     """Says that the advice isn't settled, and what would settle it. Returns None if there is no such doubt."""
     if advice.first_answer:
         others = ", ".join(advice.not_raced) or "other loaders"
-        return f"This is a provisional result. The race goes on with {others}, whose envs are installed first."
+        return f"This is a provisional result. The race goes on with {others}, and installs the envs that it lacks."
     if advice.budget_to_settle_s:
         return f"This is not conclusive. About --budget {advice.budget_to_settle_s // 60}m should settle it."
     if advice.pick and not advice.conclusive:
@@ -224,7 +226,10 @@ def gain_over_plain(pick: Pick, baseline: str) -> str | None:
 
 
 def list_candidates(candidates: list[Raced]) -> str:
-    names = [f"{name_of(candidate)} ({format_rate(candidate.rate)})" for candidate in candidates[:MOST_NAMED]]
+    names = []
+    for candidate in candidates[:MOST_NAMED]:
+        remark = "" if candidate.audited else ", not audited"
+        names.append(f"{name_of(candidate)} ({format_rate(candidate.rate)}{remark})")
     if len(candidates) > MOST_NAMED:
         names.append(f"and {len(candidates) - MOST_NAMED} more")
     return "; ".join(names)
@@ -303,7 +308,8 @@ def _conversion(pick: Pick, whole: WholeFacts) -> str:
         text += f"; pays off after {format_epochs(pick.pays_off_after_epochs)}"
     else:
         text += "; doesn't pay off"
-    return f"{text}, against {label_of(pick.pays_off_against.loader)} on your files"
+    remark = "" if pick.pays_off_against.audited else " (not audited)"
+    return f"{text}, against {label_of(pick.pays_off_against.loader)}{remark} on your files"
 
 
 def _first_start(whole: WholeFacts) -> str | None:

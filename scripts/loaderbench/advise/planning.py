@@ -82,6 +82,15 @@ class RacePlanner:
         names, reasons = shrinks.usual(output_side, self.whole.sizes, race.whole, room)
         return replace(race, shrinks=names, not_shrunk=reasons)
 
+    def with_affordable_sample(self, race: Race, sample_s: float) -> Race:
+        """Returns the race with a smaller sample, if the usual one would use up the budget at `sample_s` an image."""
+        all_workers = self.question.ranks * race.usual_workers
+        affordable = sampling.affordable_size(race.budget_s, sample_s, all_workers, self._batch_size)
+        usual = min(self._sample_size(race), self.whole.samples)
+        if self.question.samples or affordable > sampling.WORTH_SHRINKING * usual:
+            return race
+        return replace(race, samples=affordable)
+
     def plan(self, race: Race) -> Plan:
         """Returns the plan of every run that this race may ask for."""
         settings = self.settings
@@ -95,6 +104,7 @@ class RacePlanner:
             later_seconds=race.later_seconds,
             failures_are_results=True,
             limits_only_runs=True,
+            audits_on_demand=True,
             measures_losses=True,
             alternative_ceilings=True,
         )
@@ -131,9 +141,12 @@ class RacePlanner:
         return study
 
     def _dataset(self, race: Race) -> Json:
+        return sampling.entry(self.whole, self._sample_size(race), self.began) | {"size": self.question.size}
+
+    def _sample_size(self, race: Race) -> int:
         all_workers = self.question.ranks * race.usual_workers
-        samples = self.question.samples or sampling.usual_size(self.whole, all_workers * self._batch_size, all_workers)
-        return sampling.entry(self.whole, samples, self.began) | {"size": self.question.size}
+        usual = sampling.usual_size(self.whole, all_workers * self._batch_size, all_workers)
+        return self.question.samples or race.samples or usual
 
     def _experiments(self, race: Race) -> dict[str, Json]:
         grid: Json = {

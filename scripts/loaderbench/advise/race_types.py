@@ -24,6 +24,8 @@ class Race:
     not_shrunk: list[str] = field(default_factory=list)  # the reasons why other copies are not tried
     free_bytes: float = math.inf  # on the disk, before the race wrote to it
     resumable: bool = False  # the pick must resume exactly
+    is_over_memory: bool = False  # no candidate ran within --max-memory, so one was timed without that limit
+    samples: int | None = None  # the size of the sample, if a slow transform has made it smaller than usual
 
     @property
     def usual_workers(self) -> int:

@@ -8,6 +8,8 @@ number of workers. The *pick* is the candidate that would be advised now. A race
 3. The fastest loaders run with other numbers of workers, and the user's own loaders with their other recipe.
 4. The *finalists* are repeated until their ratios to the baseline are precise. They are the pick, the candidates close
    to the fastest, and the user's own loaders.
+
+Most candidates are timed before they are audited. auditing.py says which are audited, and when.
 """
 
 import math
@@ -70,6 +72,36 @@ def _first_round(candidates: list[Candidate], race: Race, seconds_left: float) -
     return chosen or candidates[:1]
 
 
+def next_without_a_pick(candidates: list[Candidate], race: Race, seconds_left: float) -> list[Candidate]:
+    """Returns the candidates to run while there is no pick, or [] if all have failed.
+
+    These run whatever time is left, as a race must end with an answer. So after the first round they run one by one.
+    """
+    if not any(candidate.runs for candidate in candidates):
+        return _first_round(candidates, race, seconds_left)
+    leaner_plain = [
+        candidate
+        for candidate in candidates
+        if candidate.is_plain and candidate.workers < race.usual_workers and not candidate.runs
+    ]
+    # Don't install loader after loader past the budget, if the memory limit is what stands in the way.
+    if seconds_left < 0 and least_over_memory(candidates, race):
+        return leaner_plain[:1]
+    return (waiting_to_run(candidates, race) or leaner_plain)[:1]
+
+
+def least_over_memory(candidates: list[Candidate], race: Race) -> Candidate | None:
+    """Returns the candidate with the fewest workers, of those that only the memory limit has kept from the pick."""
+    over = [candidate for candidate in candidates if candidate.took_too_much_memory]
+    if race.resumable:
+        over = [candidate for candidate in over if candidate.resume_audit]
+    return min(over, key=lambda candidate: candidate.workers, default=None)
+
+
+def has_first_tries_left(candidates: list[Candidate], race: Race) -> bool:
+    return bool(_first_tries(candidates, race))
+
+
 def first_rival(candidates: list[Candidate]) -> str:
     """Returns the loader whose tuned recipe is tried before any further env is installed.
 
@@ -100,13 +132,15 @@ def seconds_to_settle(candidates: list[Candidate], race: Race) -> float:
 def waiting_to_run(candidates: list[Candidate], race: Race) -> list[Candidate]:
     """Returns the candidates that should get their first run next.
 
-    The user's current loader and PyTorch run before the others if they may keep the accelerator busy, which makes the
-    others needless. The user's own loader and the first rival do so if the others must wait for an env to be installed.
+    The user's own loader and the first rival run before the others if those must wait for an env to be installed. Once
+    the provisional result has come from them, or if none is needed, the user's current loader and PyTorch go first if
+    they may keep the accelerator busy, which makes the others needless.
     """
     waiting = _first_tries(candidates, race) or _other_settings(candidates, race)
     current_loaders = set(_current_loaders(candidates, race))
     familiar = [candidate for candidate in waiting if candidate.loader in current_loaders | {BASELINE}]
-    if familiar and race.has_consumer:
+    provisional_result_is_due = race.may_pause and not have_envs(waiting)
+    if familiar and race.has_consumer and not provisional_result_is_due:
         return familiar
     if have_envs(waiting):
         return waiting
@@ -199,7 +233,7 @@ def have_envs(candidates: list[Candidate]) -> bool:
 
 
 def first_run_cost_s(tried: list[Candidate]) -> float:
-    """Estimates what a candidate's first run costs, with its conversion and audit, from those that have run."""
+    """Estimates what a candidate's first run costs, with its preparation, from those that have run."""
     costs = []
     for candidate in tried:
         run_s = candidate.run_s[0] * (INTERLEAVING_FACTOR if candidate.is_plain else 1)

@@ -10,6 +10,9 @@ FEWEST_BATCHES_PER_WORKER = 2
 BUNDLED_BYTES_PER_WORKER = 3e6  # about a second of tokenising
 MOST_BUNDLED = 20_000
 FEWEST_BUNDLED_PER_WORKER = 32
+EPOCHS_PER_BUDGET = 100  # with a slow transform, an epoch of the sample takes the budget divided by this
+SHORTEST_EPOCH_S = 4  # but no less, as starting the processes then takes most of a run's time
+WORTH_SHRINKING = 0.75  # a sample is cut only to this share or less, as it must then be scanned and tried again
 # A candidate's first run takes a part of the budget, within these bounds.
 FIRST_RUNS_PER_BUDGET = 300
 SHORTEST_FIRST_RUN_S = 1
@@ -39,6 +42,17 @@ def usual_size(whole: Survey, samples_per_turn: int, workers: int = 1) -> int:
     wanted = max(traits.trial_samples, traits.trial_batches_per_worker * samples_per_turn)
     affordable = int(traits.trial_bytes * whole.samples / max(whole.bytes, 1))
     return max(min(wanted, affordable), FEWEST_BATCHES_PER_WORKER * samples_per_turn)
+
+
+def affordable_size(budget_s: float, sample_s: float, workers: int, batch_size: int) -> int:
+    """Returns how many samples a race with this budget can afford, if each takes `sample_s` in one of the workers.
+
+    An audit reads two epochs, and with slow batches a run's window grows to whole epochs. So both shrink with the
+    sample. Every worker gets the same number of whole batches.
+    """
+    epoch_s = max(budget_s / EPOCHS_PER_BUDGET, SHORTEST_EPOCH_S)
+    batches_per_worker = max(int(epoch_s / sample_s / batch_size), FEWEST_BATCHES_PER_WORKER)
+    return batches_per_worker * batch_size * workers
 
 
 def first_seconds(whole: Survey, budget_s: float) -> float:

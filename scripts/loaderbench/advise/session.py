@@ -17,6 +17,7 @@ from loaderbench.advise.machine import machine_of
 from loaderbench.advise.planning import STUDY_NAME, RacePlanner, transform_name
 from loaderbench.advise.question import Question, eligible_loaders, named_loaders
 from loaderbench.advise.race import Referee
+from loaderbench.advise.race_types import Race
 from loaderbench.envs.bootstrap import path_with_conda
 from loaderbench.errors import UserError
 from loaderbench.host.disk import format_bytes
@@ -98,6 +99,10 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
         stack.enter_context(claim(user_cache(), ["envs"], STUDY_NAME, on_cluster))
         with clock.paused():
             _prepare(plan, workflow)
+            race = _fit_sample_to_transform(race, plan, planner)
+            if race.samples:
+                plan = planner.plan(race)
+                _prepare(plan, workflow)
         race = planner.with_shrinks(race, output_side(plan, question.size))
         plan = planner.plan(race)
         print(f"The budget is {question.budget_s:.0f} s. {_uncounted(plan)} count.", file=sys.stderr)
@@ -107,6 +112,9 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
         referee = Referee(plan, race, workflow, clock)
         for advice in referee.run():
             deliver(advice, plan, order, took_s=clock.spent_s, has_tables=referee.has_tables)
+            if clock.spent_s > question.budget_s and not advice.first_answer:
+                overrun = f"The race took {clock.spent_s:.0f} s"
+                print(f"{overrun}: it goes on past its budget until it has an audited pick.", file=sys.stderr)
             yield advice
 
 
@@ -140,6 +148,18 @@ def _prepare(plan: Plan, workflow: Workflow) -> None:
             workflow.run(plan, list(checks))
     except WorkflowFailed:
         raise CouldNotPrepare from None
+
+
+def _fit_sample_to_transform(race: Race, plan: Plan, planner: RacePlanner) -> Race:
+    """Returns the race with a smaller sample if the check of the user's transform has found it slow."""
+    for job in plan.jobs_of(TransformJob):
+        sample_s = read_record(job.output, TransformResult).result.sample_s
+        if sample_s:
+            race = planner.with_affordable_sample(race, sample_s)
+        if sample_s and race.samples:
+            slowness = f"Your transform takes {1000 * sample_s:,.0f} ms an image"
+            print(f"{slowness}, so the sample is cut to {race.samples:,} images.", file=sys.stderr)
+    return race
 
 
 def output_side(plan: Plan, size: int) -> int:

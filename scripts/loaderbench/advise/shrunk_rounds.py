@@ -31,22 +31,21 @@ def choose_next_runs(everyone: list[Candidate], race: Race, seconds_left: float)
     shrunk = [candidate for candidate in everyone if candidate.shrink != ORIGINALS]
     original_runs = next_round(originals, race, seconds_left)
     shrinking_may_gain = any(candidate.is_pick and not candidate.keeps_accelerator_busy for candidate in originals)
-    if not shrinking_may_gain:
+    waiting = waiting_to_run(originals, race)
+    # No shrunk run holds up the provisional result.
+    provisional_result_is_due = race.may_pause and original_runs and not have_envs(waiting)
+    if provisional_result_is_due or not shrinking_may_gain:
         return original_runs
-    is_pausing = race.may_pause and not have_envs(original_runs)
-    originals_are_waiting = bool(original_runs and waiting_to_run(originals, race))
+    originals_are_waiting = bool(original_runs and waiting)
     # A loader that is still to come may keep the accelerator busy, and then shrinking gains nothing.
-    if race.has_consumer and originals_are_waiting and not is_pausing and seconds_left > 2 * SHARE * race.budget_s:
+    if race.has_consumer and originals_are_waiting and seconds_left > 2 * SHARE * race.budget_s:
         return original_runs
 
     wanting = _wanting_a_run(shrunk, originals, leader_is_known=not originals_are_waiting)
     chosen, cost_s = _affordable(wanting, shrunk, originals, race, seconds_left, shares_the_budget=bool(original_runs))
     if not chosen:
         return original_runs
-    original_runs = next_round(originals, race, seconds_left - cost_s)
-    if race.may_pause and not have_envs(original_runs):
-        return chosen  # these need no new env, so they run before the provisional result is given
-    return chosen + original_runs
+    return chosen + next_round(originals, race, seconds_left - cost_s)
 
 
 def _affordable(

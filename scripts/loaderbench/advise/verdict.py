@@ -18,6 +18,7 @@ from loaderbench.schema.rows import CellRow
 def pick_of(cells: list[CellRow], ranking: Ranking, race: Race, originals: Ranking) -> Pick:
     """Describes the pick of `ranking`. Its gains are over the cells of `originals`, which may be the same ranking."""
     chosen = cells[ranking.pick.index]
+    assert chosen.audited, "the race audits a pick before it concludes"
     ranked = [cells[standing.index] for standing in ranking.standings]
     eligible = [cell for cell in ranked if not is_barred(cell)]
     ties = [cell for cell in eligible if cell is not chosen and against(cell, chosen) == Outcome.TIE]
@@ -83,7 +84,7 @@ def _fields_of(cell: CellRow, kind: type[Raced]) -> dict[str, Any]:
     """Returns the fields of that dataclass, from the cell's columns of the same names."""
     columns = cell.columns()
     values = {field.name: columns[field.name] for field in fields(kind) if field.name in columns}
-    return values | {"eligible": not is_barred(cell), "ours": cell.loader == OUR_LOADER}
+    return values | {"eligible": not is_barred(cell), "ours": cell.loader == OUR_LOADER, "audited": cell.audited}
 
 
 def _ruled_out(cell: CellRow, status: str, reason: str) -> RuledOut:

@@ -7,6 +7,7 @@ from loaderbench.schema.findings import Code
 from loaderbench.schema.rows import CellRow
 
 TEXTS = {
+    Code.NOT_AUDITED: "Timed but not audited, as the race did not pick it, so the rate may be of wrong work",
     Code.TOO_SHORT: "Too short for a steady rate",
     Code.QUEUED: "The rate may be too high, as the loader's queue can have been emptying",
     Code.BUSY_MACHINE: "Other programs kept the machine busy, which may make a loader look slow",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loaderbench.report.ceilings import above_ceiling, rescaled_for_outdated, set_ceiling_and_bottleneck, stage_ceilings
 from loaderbench.report.describing import add_audit, describe_cell, describe_conversion, describe_dataset
-from loaderbench.report.outcomes import audit_of, outcome_of
+from loaderbench.report.outcomes import audit_of, awaits_audit, outcome_of, preparation_of
 from loaderbench.report.ratios import MeasuredCell, set_rates_and_ratios
 from loaderbench.report.repeats import Repeat, pool, run_row
 from loaderbench.report.resuming import read_resuming, why_not_resumable
@@ -80,7 +80,7 @@ def _audited_cell(collection: Collection, plan: Plan, row: Row) -> CellRow:
     if row.unsupported:
         _set_status(cell, Result(status="unsupported", reason=row.unsupported.message, findings=[row.unsupported]))
         return cell
-    audit = audit_of(plan, row.audit)
+    audit = preparation_of(plan, row.audit) if awaits_audit(plan, row) else audit_of(plan, row.audit)
     if audit.dataset and audit.conversion:
         add_audit(cell, row, audit, audit.dataset, audit.conversion.result)
         collection.datasets[cell.dataset] = describe_dataset(row, audit.dataset)
@@ -120,6 +120,11 @@ def _add_runs(collection: Collection, plan: Plan, row: Row, cell: CellRow) -> li
         return []
 
     doubts = _doubts_of_cell(plan, cell, pending_runs=len(unfinished), kinds_of_hardware=len(by_hardware))
+    if awaits_audit(plan, row):
+        not_audited = Finding(Code.NOT_AUDITED, "not audited: nothing shows that it delivers the right samples")
+        for repeats in by_hardware.values():
+            for finished in repeats:
+                finished.row.doubts = [*finished.row.doubts, not_audited]  # the cell gets its runs' doubts
     measured_cells = []
     for repeats in by_hardware.values():
         pooled = pool(cell, repeats, doubts)

@@ -5,9 +5,9 @@ from pathlib import Path
 from loaderbench.errors import UserError
 from loaderbench.results.records import read_json, read_outcome, read_record
 from loaderbench.schema.findings import Code, Finding
-from loaderbench.schema.jobs import CellJob, Job
-from loaderbench.schema.plan import Plan
-from loaderbench.schema.records import AuditResult, Outcome, Record, Result
+from loaderbench.schema.jobs import AuditJob, CellJob, Job, MeasureJob
+from loaderbench.schema.plan import Plan, Row
+from loaderbench.schema.records import AuditResult, CopyResult, DatasetResult, Outcome, Record, Result
 
 
 def outcome_of(plan: Plan, name: str, kind: type[Outcome]) -> Record[Outcome] | Result:
@@ -22,6 +22,23 @@ def audit_of(plan: Plan, name: str) -> AuditResult:
     if _has_record(job):
         return read_record(job.output, AuditResult).result
     return AuditResult(**vars(failure_of(plan, job)))
+
+
+def awaits_audit(plan: Plan, row: Row) -> bool:
+    """Return whether a row has been timed ahead of an audit that has not been made. Only a race does that."""
+    if not row.runs or _has_record(plan.jobs[row.audit]):
+        return False
+    return not plan.job(row.runs[0], MeasureJob).needs_audit
+
+
+def preparation_of(plan: Plan, name: str) -> AuditResult:
+    """Return what an audit that has not been made would copy from the records of its dataset and its store."""
+    job = plan.job(name, AuditJob)
+    conversion = read_outcome(job.conversion, CopyResult)
+    if not isinstance(conversion, Record):
+        return AuditResult(**vars(conversion))
+    dataset = read_record(job.dataset.record, DatasetResult).result
+    return AuditResult(dataset=dataset, conversion=conversion, expected=dataset.dataset.count)
 
 
 def failure_of(plan: Plan, job: Job) -> Result:

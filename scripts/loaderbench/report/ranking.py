@@ -98,6 +98,8 @@ def _reason(ranking: Ranking) -> str:
         return "it keeps the accelerator busy"
     if ranking.why == "tie":
         return f"it ties with the fastest, {name_in(ranking, ranking.standings[0])}, and is the least change that does"
+    if ranking.why == "fewer workers":
+        return "more workers were not shown to be clearly faster"
     if ranking.why == "resumes":
         return "it is the fastest of those that resume exactly"
     if ranking.why == "accurate":

@@ -14,12 +14,15 @@ def support_table(cells: list[CellRow]) -> list[SupportRow]:
     for (loader, dataset, mode), group in groups.items():
         worst = max(group, key=lambda cell: SEVERITY.get(cell.status, SEVERITY["pending"]))
         ok_count = sum(cell.is_ok for cell in group)
+        reason = worst.reason
+        if worst.is_ok and not any(cell.audited for cell in group):
+            reason = "timed, but not audited"
         row = SupportRow(
             loader=loader,
             dataset=dataset,
             mode=mode,
             status="partly" if worst.status == "unsupported" and ok_count else worst.status,
-            reason=worst.reason,
+            reason=reason,
             cells=len(group),
             ok_cells=ok_count,
         )

@@ -69,7 +69,8 @@ class Ranking:
     hardware: str
     standings: list[Standing]  # the best first
     picked: int  # an index into `standings`
-    why: str  # "fed" (it keeps the accelerator busy), "tie", "fastest", "accurate", "resumes" or "alone"
+    # "fed" (it keeps the accelerator busy), "tie", "fewer workers", "fastest", "accurate", "resumes" or "alone"
+    why: str
     conclusive: bool
     headline: bool = False  # the terminal and the top of the page show it
 
@@ -131,7 +132,7 @@ def _rank_group(cells: list[CellRow], indices: list[int], experiment: str) -> Ra
     for standing in ranking.standings:
         for index in indices_by_first[standing.index]:
             cells[index].verdict = standing.verdict
-            cells[index].pick = standing is ranking.pick and not is_barred(cells[index])
+            cells[index].pick = standing is ranking.pick and cells[index].audited and not is_barred(cells[index])
     return ranking
 
 
@@ -221,7 +222,8 @@ class _Choice:
     """The pick among the cells of one scenario, and what could still change it.
 
     If some cells keep the accelerator busy, the pick is the one of those that is the least change for the user.
-    Otherwise it is the least change among the cells that tie with the leader.
+    Otherwise it is the least change among the cells that tie with the leader. In both cases, the same loader and recipe
+    with fewer workers takes its place if it keeps up.
     """
 
     def __init__(self, best_first: list[CellRow], tie_breaker: Callable[[CellRow], float]) -> None:
@@ -241,7 +243,29 @@ class _Choice:
         # Much padding also keeps it busy without training faster, as a step spends time on the padding too.
         self.busy_cells = [cell for cell in busy if not _pads_much(cell)] or busy
         candidates = self.busy_cells or [cell for cell in self.eligible if against(cell, self.leader) == Outcome.TIE]
-        self.pick = min(candidates, key=lambda cell: (self.switching_cost(cell), cell.cpu_s_per_sample))
+        least_change = min(
+            candidates, key=lambda cell: (self.switching_cost(cell), cell.workers, cell.cpu_s_per_sample)
+        )
+        as_good = [cell for cell in self.eligible if self._saves_workers(cell, least_change) and self._keeps_up(cell)]
+        self.pick = min(as_good, key=lambda cell: cell.workers, default=least_change)
+
+    def _saves_workers(self, cell: CellRow, other: CellRow) -> bool:
+        """Return whether a cell is the other with fewer workers. It isn't if the other is what the user has today."""
+        is_same_setup = (cell.loader, cell.recipe, cell.batch_size) == (other.loader, other.recipe, other.batch_size)
+        other_is_unchanged = other.loader in self.users_loaders and not other.changed_settings
+        if other_is_unchanged and cell.changed_settings:
+            return False
+        return is_same_setup and cell.shrink == other.shrink and cell.workers < other.workers
+
+    def _keeps_up(self, cell: CellRow) -> bool:
+        """Return whether nothing is clearly faster than a cell.
+
+        This asks for less than a tie does. Noisy runs can show no tie, and that must not favour more workers.
+        """
+        if self.busy_cells:
+            return cell in self.busy_cells
+        is_close = cell.worth * SURELY_CLOSE >= self.leader.worth
+        return is_close and against(cell, self.leader) != Outcome.SLOWER
 
     def switching_cost(self, cell: CellRow) -> float:
         """Return how much the user would have to change to use this cell.
@@ -258,7 +282,8 @@ class _Choice:
         if cell not in self.eligible:
             return False
         loses_by_padding = bool(self.busy_cells) and _pads_much(cell) and not _pads_much(self.pick)
-        is_preferred = self.switching_cost(cell) < self.switching_cost(self.pick) and not loses_by_padding
+        is_less_change = self.switching_cost(cell) < self.switching_cost(self.pick)
+        is_preferred = (is_less_change or self._saves_workers(cell, self.pick)) and not loses_by_padding
         if (
             (cell is self.pick or is_preferred)
             and cell.batch_size == self.leader.batch_size
@@ -292,7 +317,7 @@ class _Choice:
         if self.pick is best:
             return "fastest"
         if self.pick is not self.leader:
-            return "tie"
+            return "tie" if against(self.pick, self.leader) == Outcome.TIE else "fewer workers"
         return "resumes" if is_barred(best) else "accurate"
 
 
@@ -309,6 +334,7 @@ def rank(
     for of_loader in group_by(standings, lambda standing: standing.loader).values():
         of_loader[0].shown = True
 
+    is_settled = not any(standing.open for standing in standings) and not math.isnan(choice.pick.ci_low)
     best = choice.cells[0]
     setting = describe_scenario(best)
     if experiment:
@@ -323,7 +349,7 @@ def rank(
         standings=standings,
         picked=choice.cells.index(choice.pick),
         why=choice.why(),
-        conclusive=not any(standing.open for standing in standings) and not math.isnan(choice.pick.ci_low),
+        conclusive=is_settled and choice.pick.audited,
     )
 
 

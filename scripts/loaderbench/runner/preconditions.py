@@ -18,9 +18,10 @@ READ_BYTES = 2e9  # before a run, this much of a store is checked by content, an
 
 def prepare_run(job: MeasureJob, plan: Plan) -> MeasureJob | Result:
     """Returns the job as it is to be run. If it isn't to be run, returns its result, which says why."""
-    audit = read_record(job.audit, Result).result
-    if audit.status != "ok":
-        return Result(status=audit.status, reason=audit.reason, findings=audit.findings)
+    if job.needs_audit:
+        audit = read_record(job.audit, Result).result
+        if audit.status != "ok":
+            return Result(status=audit.status, reason=audit.reason, findings=audit.findings)
     if job.precision:
         times_as_long = _length_for_precision(job, job.precision, plan)
         if not times_as_long:

@@ -63,6 +63,7 @@ class Code(StrEnum):
     PARTIAL = auto()
     OUTDATED = auto()
     ABOVE_CEILING = auto()
+    NOT_AUDITED = auto()
     # Anything else.
     OTHER = auto()
 

@@ -143,6 +143,7 @@ class DatasetResult(Result):
 @dataclass(kw_only=True)
 class TransformResult(Result):
     shape: list[int] = field(default_factory=list)  # of the images that it returns
+    sample_s: float | None = optional()  # what decoding and transforming one image takes, on one core
 
 
 @dataclass(kw_only=True)

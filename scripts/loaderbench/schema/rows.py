@@ -181,6 +181,16 @@ class ResultRow(Description, Measures):
         codes = [*self.reason_codes, *(doubt.code for doubt in self.doubts)]
         return " ".join(code for code in dict.fromkeys(codes) if code != Code.OTHER)
 
+    @property
+    def audited(self) -> bool:
+        """False if a race has timed the cell and left out its audit."""
+        return not self.has(Code.NOT_AUDITED)
+
+    @property
+    def label(self) -> str:
+        """The loader and its recipe. Every table and figure shows this, so it also says if the audit is lacking."""
+        return super().label if self.audited else f"{super().label} [not audited]"
+
     def has(self, code: Code) -> bool:
         """Return whether this was found about the row, as the reason for its status or as a doubt."""
         return code in self.reason_codes or any(doubt.code == code for doubt in self.doubts)

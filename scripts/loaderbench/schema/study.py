@@ -68,5 +68,6 @@ class PlanOptions:
     later_seconds: float | None = None  # the length of a cell's repeats after the first ones, which give an interval
     failures_are_results: bool = False  # a job that only some cells need records its failure, and stops nothing
     limits_only_runs: bool = False  # `memory_limit_mb` is about the loader, and not about preparing or auditing it
+    audits_on_demand: bool = False  # where it can be, a cell is timed without waiting for its audit
     measures_losses: bool = False  # there is a job that measures what shrinking loses
     alternative_ceilings: bool = False  # in place of repeats, one ceiling with a library's env and one without

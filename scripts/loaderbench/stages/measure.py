@@ -26,18 +26,20 @@ from loaderkit.dataset.manifest import Dataset
 
 
 def run(job: MeasureJob) -> Result:
-    audit = read_record(job.audit, AuditResult).result
+    audit = read_record(job.audit, AuditResult).result if job.needs_audit else None
     with join_ranks(job.device, job.cell.ranks, job.nodes) as ranks:
         adapter = import_file(job.adapter)
         request = make_request(job, ranks)
         dataset = open_dataset(job.dataset)
         step = _build_consumer(job, dataset, request, ranks)
-        tunes_kernels = job.consumer.compile or (job.device == "cuda" and not job.consumer.paper_step)
-        if job.consumer.module == "classifier" and tunes_kernels:
+        if audit and job.tunes_kernels:
             _rehearse(step, audit.batch_sizes, request)
         between_epochs = BetweenEpochs(job, request, step)
         if job.cell.cache == "cold":
             _empty_page_cache(Path(job.store), ranks)
+        epoch_units = dataset.count
+        if audit:
+            epoch_units = audit.units or audit.delivered or 0
         gc.collect()  # now, so that it doesn't happen while the loader is timed
         result, first_batch = time_run(
             adapter.read,
@@ -45,7 +47,7 @@ def run(job: MeasureJob) -> Result:
             step,
             ranks,
             job,
-            epoch_units=audit.units or audit.delivered or 0,
+            epoch_units=epoch_units,
             between_epochs=between_epochs.run if between_epochs.has_work else None,
         )
         cached_rate = None

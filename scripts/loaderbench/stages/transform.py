@@ -1,6 +1,8 @@
 """The stage that tries a user's own transform on a dataset's most unusual images, before anything is converted."""
 
+import time
 from collections.abc import Callable
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -33,9 +35,13 @@ def run(job: TransformJob) -> TransformResult:
     with code.explained_errors("can't be imported"):
         transform = Plain(load_transform(job.transform, dataset))
     first_image_of: dict[str, str] = {}  # for each type and shape of output, the first image that gave it
+    seconds_of: dict[int, list[float]] = {entry.id: [] for entry in chosen}
     for entry in chosen * TRIES:
         with code.explained_errors(f"fails on {_describe(entry)}"):
-            image, target = transform(open_image(dataset.read(entry)), entry.target)
+            encoded = dataset.read(entry)
+            started = time.perf_counter()
+            image, target = transform(open_image(encoded), entry.target)
+            seconds_of[entry.id].append(time.perf_counter() - started)
             _require_valid(image, target)
         output = f"{image.dtype} {'×'.join(map(str, image.shape))}"
         first_image_of.setdefault(output, _describe(entry))
@@ -44,7 +50,9 @@ def run(job: TransformJob) -> TransformResult:
             raise UserError(
                 f"{code.definition()}: {code.name} gives {both}. A batch needs one shape, so resize or crop"
             )
-    return TransformResult(headline=f"gives {output}", shape=list(image.shape))
+    # Each image's first try is left out, as a transform may import or compile something when it first needs it.
+    sample_s = fmean(fmean(seconds[1:]) for seconds in seconds_of.values())
+    return TransformResult(headline=f"gives {output}", shape=list(image.shape), sample_s=sample_s)
 
 
 def _choose(entries: list[Entry]) -> list[Entry]:

@@ -7,6 +7,7 @@ study's `precision`.
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from loaderbench.locations import is_shipped
 from loaderbench.schema.jobs import AuditJob, CellJob, Job, MeasureJob, Remote, ResumeJob
 from loaderbench.schema.parts import Bound
 from loaderbench.study import method
@@ -30,7 +31,9 @@ class CellJobs:
     runs: list[MeasureJob]
 
 
-def add_cell(builder: JobBuilder, resolved: Resolved, prepared: Prepared, beside: MeasureJob | None) -> CellJobs:
+def add_cell(
+    builder: JobBuilder, resolved: Resolved, prepared: Prepared, beside: MeasureJob | None, is_reference: bool = False
+) -> CellJobs:
     """Adds a cell's audit and its timed runs. `beside` is a run of the reference that they are interleaved with."""
     inputs = [*prepared.jobs, *add_transform_check(builder, prepared.original, resolved)]
     model_check = add_model_check(builder, prepared.original, resolved)
@@ -52,7 +55,7 @@ def add_cell(builder: JobBuilder, resolved: Resolved, prepared: Prepared, beside
     # Cells that differ only in their names or in how they are timed share one audit. So `audit` may be the job that
     # another cell added, and not `draft`.
     audit = _add_audit(builder, resolved, prepared, draft, inputs)
-    runs = _add_runs(builder, resolved, shared, audit, beside, needs=[*inputs, *model_check, audit])
+    runs = _add_runs(builder, resolved, shared, audit, beside, needs=[*inputs, *model_check], is_reference=is_reference)
     return CellJobs(audit, runs)
 
 
@@ -111,6 +114,7 @@ def _add_runs(
     audit: AuditJob,
     beside: MeasureJob | None,
     needs: list[Job],
+    is_reference: bool,
 ) -> list[MeasureJob]:
     """Adds the cell's repeats, and then its spare runs. `shared` has the fields that they share with the audit."""
     cell = resolved.cell
@@ -137,9 +141,22 @@ def _add_runs(
             precision=precision if is_spare else None,
             whole_samples=builder.options.whole_samples,
         )
-        run_needs = [*needs, *runs] if is_spare else needs
+        run.needs_audit = is_reference or not (builder.options.audits_on_demand and _can_run_unaudited(resolved, run))
+        run_needs = [*needs, audit] if run.needs_audit else needs
+        if is_spare:
+            run_needs = [*run_needs, *runs]
         runs.append(builder.add(run, depends, env, run_needs, **names, repeat=str(repeat)))
     return runs
+
+
+def _can_run_unaudited(resolved: Resolved, run: MeasureJob) -> bool:
+    """Whether a run can be timed as fairly before its cell's audit as after it."""
+    cell = resolved.cell
+    if not is_shipped(resolved.loader.adapter):  # nothing has tested a user's own, whose epoch may never end
+        return False
+    # A run must know the size of an epoch, and the sizes of batch to tune kernels for. The audit finds both, but an
+    # unfiltered epoch of images is simply the dataset.
+    return resolved.dataset.source.traits.is_still and not cell.filter and not run.tunes_kernels
 
 
 def _depends_of_runs(builder: JobBuilder, resolved: Resolved, audit: AuditJob, beside: MeasureJob | None) -> Depends:

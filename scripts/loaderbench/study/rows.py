@@ -53,7 +53,8 @@ def _add_cells(cells: list[Resolved], rows: list[Row], builder: JobBuilder, data
     jobs_of_references: dict[int, CellJobs] = {}
     for reference in cell_references:
         if id(reference) not in jobs_of_references:
-            jobs_of_references[id(reference)] = add_cell(builder, reference, data.prepare(reference), beside=None)
+            prepared = data.prepare(reference)
+            jobs_of_references[id(reference)] = add_cell(builder, reference, prepared, beside=None, is_reference=True)
 
     planned = []
     for resolved, row, reference in zip(cells, rows, cell_references, strict=True):

@@ -38,7 +38,7 @@ class Inputs:
         That is the cell's own audit or its reference's. The run is then repeated after a newer audit.
         """
         for run in self._plan.jobs_of(MeasureJob):
-            if not (run.wanted and run.has_record):
+            if not (run.wanted and run.has_record and run.needs_audit):
                 continue
             audit = _audit_of(run, self._plan)
             # The run of a cell that failed its audit only says so, and a later audit may have another verdict.

@@ -51,7 +51,12 @@ LEGEND_INCHES = 1.3
 DPI = 160
 INTERVALS = "Error bars are 95% intervals."
 
-CAVEATS = {Code.EPOCH_RESTARTS: "short epochs", Code.TOO_SHORT: "runs too short", Code.BUSY_MACHINE: "busy machine"}
+CAVEATS = {
+    Code.NOT_AUDITED: "some not audited",
+    Code.EPOCH_RESTARTS: "short epochs",
+    Code.TOO_SHORT: "runs too short",
+    Code.BUSY_MACHINE: "busy machine",
+}
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -104,8 +104,15 @@ class MeasureJob(CellJob):
     bound: Bound
     warm_up_s: float
     target_accuracy: float | None
+    needs_audit: bool = True  # if false, it may run before its audit, and its rate is marked until that has passed
     precision: float | None = None  # on a spare repeat, which is skipped once the earlier repeats are this precise
     whole_samples: int | None = None  # if set, the rate is predicted for an epoch of this many samples
+
+    @property
+    def tunes_kernels(self) -> bool:
+        """Whether its model compiles or tunes kernels for each size of batch that it meets."""
+        tunes = self.consumer.compile or (self.device == "cuda" and not self.consumer.paper_step)
+        return self.consumer.module == "classifier" and bool(tunes)
 
 
 @dataclass(kw_only=True)
