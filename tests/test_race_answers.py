@@ -57,7 +57,7 @@ def test_any_budget_and_any_slowness_give_an_audited_pick(budget_s, job_s, seed)
     assert answers
     for advice in answers:
         assert advice.pick.loader not in (crashing, cheating)
-        assert advice.pick.raced[0].audited
+        assert advice.pick.raced[0].audited or advice.pick.keep_plain_pytorch
         assert not (advice.conclusive and advice.not_raced)
         for raced in (advice.pick, *advice.pick.raced):
             assert raced.audited == ((raced.loader, raced.recipe, raced.workers) in audited)
@@ -96,6 +96,15 @@ def test_a_fast_cheat_is_found_before_it_gets_further_runs(space, monkeypatch):
     assert {raced.workers for raced in advice.pick.raced if raced.loader == "grain"} == {2, 4, 8}
     runs = [job for jobs in workflow.rounds for job in jobs if isinstance(job, MeasureJob)]
     assert {run.repeat for run in runs if run.cell.loader == "ffcv"} == {1}
+
+
+def test_if_all_loaders_tie_only_those_that_the_advice_names_are_audited(space, monkeypatch):
+    workflow = MadeUpWorkflow(space, monkeypatch, lambda cell: 500 + len(cell.loader) * cell.tuned)
+    *_, advice = workflow.race(planner_of(space))
+    assert (advice.pick.keep_plain_pytorch, advice.conclusive) == (True, True)
+    assert len(advice.pick.ties) > 10
+    assert [tie.audited for tie in advice.pick.ties[:2]] == [True, True]
+    assert len(workflow.audited) <= 4  # also the baseline, and the tie that the provisional result named
 
 
 def test_time_is_kept_for_the_last_audit(space, monkeypatch):

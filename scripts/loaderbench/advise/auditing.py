@@ -70,7 +70,9 @@ def _deciding(candidates: list[Candidate]) -> list[Candidate]:
     if not pick:
         return []
     fastest = _best_first(candidates)[0]
-    if fastest is pick or pick.keeps_accelerator_busy:
+    # A false lead keeps no smaller change from the pick, if the pick is no change at all.
+    is_no_change = pick.is_plain and not pick.converts
+    if fastest is pick or pick.keeps_accelerator_busy or is_no_change:
         return [pick]
     return [pick, fastest]
 
