@@ -15,7 +15,7 @@ import re
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -146,7 +146,7 @@ def first_advice(photos: Path, arguments: argparse.Namespace) -> None:
         command += ["--step-ms", arguments.step_ms]
 
     phase = "starting, and looking at the data"
-    phase_seconds = Counter[str]()
+    phase_seconds = defaultdict[str, float](float)
     started = time.perf_counter()
     last_line_at = started
     with subprocess.Popen(command, env=clean, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
