@@ -18,7 +18,7 @@ from loaderbench.profile.types import Ending, Profile
 
 START = EpochStart(**dict.fromkeys(EpochStart._fields))
 START = START._replace(site="t.py:1", libraries=[], places={}, dataset="D", root="")
-START = START._replace(rank=0, world=1, workers=0, batch_size=10, cores=8, in_main_thread=True)
+START = START._replace(rank=0, world=1, workers=0, batch_size=10, cores=8)
 FETCH = Fetch(0, 0.0, 1.0, 10, stages={"rest": 1.0}, weight=1.0)
 SECONDS = st.floats(0.01, 5)
 
@@ -114,24 +114,6 @@ def test_what_the_workers_are_short_of(cpu, queued, quota, limit):
     fetches = [FETCH._replace(cpu_s=cpu, process_cpu_s=cpu, queued_s=queued)] * 10
     epochs = [epoch(0, [(0.4, 0.1)] * 10, fetches=fetches, workers=2)]
     assert worker_usage(Loader(TRAINING, {0: epochs}), timing(epochs), quota).limit == limit
-
-
-@pytest.mark.parametrize(
-    ("decoding", "wait", "command"),
-    [(0.6, 1, "loaderbench advise '/my data' --batch-size 10 --step-ms 1000"), (0.1, 1, ""), (0.6, 0.01, "")],
-)
-def test_advise_is_next_if_the_loop_waits_for_decoding(decoding, wait, command):
-    stages = {"decoding": decoding, "rest": 1 - decoding}
-    fetches = [FETCH._replace(stages=stages, folder=f"/my data/{name}") for name in "abababab"]
-    epochs = [epoch(0, [(wait, 1)] * 8, fetches=fetches)]
-    assert build_profile(Loader(TRAINING, {0: epochs}), timing(epochs), None).advise == command
-
-
-def test_advise_is_not_next_if_no_stage_was_timed():
-    fetches = [FETCH._replace(stages=None, folder="/my data/a")] * 8
-    epochs = [epoch(0, [(1, 1)] * 8, fetches=fetches)]
-    profile = build_profile(Loader(TRAINING, {0: epochs}), timing(epochs), None)
-    assert (profile.is_bottleneck, profile.stages, profile.advise) == (True, [], "")
 
 
 @pytest.mark.parametrize(("wait", "words"), [(0.1, "is not the bottleneck"), (0.12, "is the bottleneck")])

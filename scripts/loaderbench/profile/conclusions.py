@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 from loaderbench.profile.agent.protocol import TELL_LENGTHS
 from loaderbench.profile.agent.trial_messages import Setting
-from loaderbench.profile.analysis.loader_profile import build_profile
-from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
+from loaderbench.profile.analysis.loader_profile import add_outcomes, build_profile, profile_without_batches
+from loaderbench.profile.analysis.loaders import UNKNOWN, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming, time_loop
 from loaderbench.profile.analysis.recording import Recording
-from loaderbench.profile.checks import worker_duplicates
+from loaderbench.profile.analysis.time_shares import time_share
+from loaderbench.profile.checks import shared_memory, worker_duplicates
+from loaderbench.profile.looking_ahead import LookAhead
 from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import GRACE_S, Script
 from loaderbench.profile.tuning.emulation import Emulation, ProcessLost, TrialFailed
 from loaderbench.profile.tuning.search import Search
-from loaderbench.profile.types import BOTTLENECK, LoaderProfile
+from loaderbench.profile.types import LoaderProfile
 from loaderbench.report.phrases import format_duration
 
 SHORTEST_TUNING_S = 30
@@ -37,36 +39,40 @@ class Conclusions:
         self.tuning_s = max(budget_s, SHORTEST_TUNING_S)
         self.loaders: list[Loader] = []
         self.profiles: list[LoaderProfile] = []  # in the same order
+        self.unread_profiles: list[LoaderProfile] = []  # of the loaders from which the script got no batch
         self.notes: list[str] = []
         self._tuned_count = 0
 
     def add_new_loaders(self, until: float, why_not_tuned: str | None = None) -> None:
         """Profiles the loaders that have no profile yet, and tries changes unless there is a reason not to."""
-        paused = self.script.answers().keys()
+        answers = self.script.answers()
+        paused = answers.keys()
+        is_exiting = any(answer.get("is_exiting") for answer in answers.values())
         if paused:
             self.script.ask({pid: {"do": TELL_LENGTHS} for pid in paused}, GRACE_S)
         self.recording.read()
         known = {_identity(loader) for loader in self.loaders}
         all_loaders = self.recording.loaders(until)
-        total_s = sum(loader.seconds for loader in all_loaders)
+        new_loaders = [loader for loader in all_loaders if _identity(loader) not in known]
+        if new_loaders and new_loaders[0].epochs[0].pid in paused:
+            look = LookAhead(self.script, self.recording, new_loaders)
+            self.unread_profiles += look.run(reads_data=why_not_tuned is None, is_exiting=is_exiting)
         to_tune = []
-        for loader in all_loaders:
-            if _identity(loader) in known:
-                continue
+        for loader in new_loaders:
             obstacle = why_not_tuned
             if not obstacle and not all(epochs[0].pid in paused for epochs in loader.ranks.values()):
                 obstacle = SCRIPT_HAD_ENDED
+            if loader.is_function:
+                obstacle = "the script has no DataLoader"
             timing = time_loop(loader, all_loaders)
             single_worker_epoch = self._read_with_single_worker(loader, timing) if timing and not obstacle else None
-            profile = build_profile(loader, timing, single_worker_epoch)
+            profile = build_profile(loader, timing, single_worker_epoch, time_share(loader, all_loaders))
             self.loaders.append(loader)
             self.profiles.append(profile)
 
             if not (timing and profile.is_bottleneck and profile.stages):
                 continue
-            if loader.role != TRAINING and timing.waiting_fraction * loader.seconds < BOTTLENECK * total_s:
-                profile.not_tried = f"this waiting is less than {BOTTLENECK:.0%} of the script's time"
-            elif obstacle:
+            if obstacle:
                 profile.not_tried = obstacle
             elif self._tuned_count == MOST_TUNED_LOADERS:
                 profile.not_tried = f"changes are tried on at most {MOST_TUNED_LOADERS} loaders"
@@ -75,6 +81,18 @@ class Conclusions:
                 profile.not_tried = "the trials were cut short"  # the search clears this when it has finished
                 to_tune.append(ToTune(loader, timing, profile))
         self._tune(to_tune)
+
+    def add_failed_starts(self) -> None:
+        """Adds the loaders whose first batch the script was waiting for when it failed."""
+        failed = self.recording.failed_starts()
+        known = {loader.settings.site for loader in self.loaders}
+        for start, workers in failed:
+            if start.site not in known:
+                known.add(start.site)
+                profile = profile_without_batches(start, UNKNOWN, "the script failed before its first batch")
+                ranks = sum(other.site == start.site for other, _ in failed)
+                add_outcomes(profile, [shared_memory.check_start(start, workers, ranks)])
+                self.unread_profiles.append(profile)
 
     def _tune(self, to_tune: list[ToTune]) -> None:
         try:

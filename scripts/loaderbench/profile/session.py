@@ -15,16 +15,16 @@ from statistics import fmean
 
 from loaderbench.host.hardware import usable_cores
 from loaderbench.interrupts import Terminated, only_ctrl_c
-from loaderbench.profile.agent.events import AgentError, Batch, LoaderBuilt, TorchImported
+from loaderbench.profile.agent.events import AgentError, Batch, BatchFunctionFound, LoaderBuilt, TorchImported
 from loaderbench.profile.agent.file_writers import FileWriters, shown_path
 from loaderbench.profile.agent.open_files import OpenFile
-from loaderbench.profile.agent.protocol import GO_ON, PYTHON_STARTED, WATCH_OVER
+from loaderbench.profile.agent.protocol import BATCH_FUNCTION, GO_ON, PYTHON_STARTED, WATCH_OVER
 from loaderbench.profile.analysis.loaders import batches_of
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.checks.outcomes import relative_place
 from loaderbench.profile.conclusions import SCRIPT_HAD_ENDED, Conclusions
 from loaderbench.profile.output.text import say
-from loaderbench.profile.supervision.script import GRACE_S, Script, wait_until
+from loaderbench.profile.supervision.script import GRACE_S, Launch, Script, wait_until
 from loaderbench.profile.supervision.stopping import Stop
 from loaderbench.profile.types import Ending, Profile
 from loaderbench.report.phrases import format_duration
@@ -49,13 +49,16 @@ class Options:
     wait_s: float  # for the first batches
     tries_changes: bool
     batch_function: str | None = None  # makes the batches of a script that has no DataLoader
+    launch: Launch | None = None
 
 
 class Session:
     def __init__(self, command: list[str], folder: Path, options: Options) -> None:
         """Starts the command. `folder` is a temporary one, for the agent and its files."""
         self.options = options
-        self.script = Script(command, folder, keeps_datasets=options.tries_changes)
+        if options.batch_function:
+            (folder / BATCH_FUNCTION).write_text(options.batch_function, "utf-8")
+        self.script = Script(command, folder, keeps_datasets=options.tries_changes, launch=options.launch)
         self.recording = Recording(folder)
         self.conclusions = Conclusions(self.script, self.recording, options.budget_s)
         self.name = _script_name(command)
@@ -78,6 +81,8 @@ class Session:
             raise
         self._note_cut_off_files()
         self.conclusions.add_new_loaders(self.watched_until, WHY_NOT_TUNED.get(ending, SCRIPT_HAD_ENDED))
+        if ending == Ending.FAILED:
+            self.conclusions.add_failed_starts()
         return self._profile(ending)
 
     def _profile(self, ending: Ending) -> Profile:
@@ -86,7 +91,9 @@ class Session:
             self.notes.append(f"A part of the watch failed, so figures may be missing: {', '.join(errors)}.")
         notes = self.notes
         status = EXIT_STATUSES.get(ending, self.script.status) or 0
-        if not self.conclusions.loaders:
+        if self.options.batch_function and self.conclusions.loaders and not self.recording.all(BatchFunctionFound):
+            notes.append(f"No function `{self.options.batch_function}` was found.")
+        if not self.conclusions.loaders and not self.conclusions.unread_profiles:
             notes = [*self._explain_no_loader(ending), *notes]
             status = status or 1
         times = []
@@ -98,7 +105,7 @@ class Session:
             exit_status=status,
             watched_s=max(times) - min(times) if times else 0.0,
             cores=usable_cores(),
-            loaders=self.conclusions.profiles,
+            loaders=self.conclusions.profiles + self.conclusions.unread_profiles,
             notes=notes,
         )
 
@@ -236,10 +243,16 @@ class Session:
     def _explain_no_loader(self, ending: Ending) -> list[str]:
         """Returns notes on how far the command got towards a batch."""
         sites = sorted({relative_place(event.site) for event in self.recording.all(LoaderBuilt)})
-        if sites:
+        function = self.options.batch_function
+        if function and self.recording.all(BatchFunctionFound):
+            seen = f"The script defines `{function}`, but got no batch from it."
+        elif function and self.recording.all(TorchImported):
+            seen = f"Your code defines no function `{function}`. If an installed package does, give it as MODULE:NAME."
+        elif sites:
             seen = f"One was built at {' and '.join(sites)}, but gave no batch."
         elif self.recording.all(TorchImported):
-            seen = "The script imported torch, but built none. DALI, FFCV and `tf.data` have loaders of their own."
+            seen = "The script imported torch, but built none. DALI, FFCV and `tf.data` have loaders of their own. "
+            seen += "If a function makes the batches, name it: `--batch-function get_batch`."
         elif (self.script.folder / PYTHON_STARTED).exists():
             seen = "Python started, but did not import torch."
         else:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from loaderbench.profile.tuning.results import Avoid, Fix
+from loaderbench.profile.tuning.results import Avoid, Fix, Verification
 from loaderbench.schema.findings import Code
 
 FORMAT = 1
@@ -44,11 +44,12 @@ class HotLine:
     inside: str | None  # the library's function that takes most of the line's time, if one does
 
 
-@dataclass(frozen=True)
+@dataclass
 class SlowSample:
     sample: int | str  # its file if that is known, and otherwise its index
     index: int
     ms: float
+    share: float = 0.0  # of the time of all samples
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,6 @@ class SampleTimes:
 
     median_ms: float
     p99_ms: float
-    slowest_share: float  # of all samples' time, which `slowest_samples` took
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class LoaderProfile:
     steady_waiting_fraction: float | None = None  # without the epochs' starts
     step_ms: float | None = None
     wait_ms: float | None = None
-    epoch_start_s: float
+    epoch_start_s: float | None = None
     epoch_s: float | None = None
     time_share: float | None = None  # of the script's time, which its epochs take
     is_bottleneck: bool | None = None
@@ -140,3 +140,6 @@ class Profile:
     loaders: list[LoaderProfile]
     notes: list[str]
     patch: str | None = None  # the path of a patch for `git apply`
+    patch_lines: list[str] = field(default_factory=list)  # its files' names and changed lines, with no context
+    patch_commands: list[str] = field(default_factory=list)  # that install what it needs, and apply it
+    verification: Verification | None = None

@@ -3,10 +3,13 @@
 The agent only records events, and `loaderbench profile` draws the conclusions. Until the watch is over, nothing here
 may draw a random number, take a sample, or call code of the user's that the script would not have called.
 
-- Getting in: `startup` is the `sitecustomize`, and it installs `loop_hooks` and `fetch_hooks` once torch is imported.
-  `loaderkit_hooks` and `loaderkit_loader` adapt them to `loaderkit.DataLoader`.
+- Getting in: `startup` is the `sitecustomize`, and it calls `hooks` once torch is imported. `compiling` hides them.
+- The loop's side: `loop_hooks`, `built_loaders`, `running_epoch`, `learning_hooks`, `loop_waits` and `batch_function`.
+- The workers' side: `fetch_hooks`. `loaderkit_hooks` and `loaderkit_loader` adapt it to `loaderkit.DataLoader`.
 - Talking to `loaderbench profile`: `events`, `event_log` and `protocol`.
-- Timing: `stage_clock`, `stage_timing`, `compose_timing`, `transfer_timing` and `gpu_idle`.
+- Timing: `stage_clock`, `stage_timing`, `compose_timing`, `sample_timing`, `transfer_timing` and `gpu_idle`.
+- Finding slow lines: `stack_sampler`, `hot_lines` and `line_ends`.
+- Reading what the watch didn't reach: `rehearsal`, `unread_loaders`, `epoch_setting` and `source_code`.
 - Evidence for the checks: `loader_settings`, `fingerprints`, `random_generators`, `read_positions`, `worker_memory`
   and `user_code`.
 - Trying other settings: `pause`, `kept_loaders`, `trials`, `emulated_step` and `thread_limits`.

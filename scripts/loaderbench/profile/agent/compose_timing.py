@@ -13,7 +13,7 @@ from typing import Any, Iterator
 
 from torch.compiler import is_compiling
 
-from . import fingerprints, user_code
+from . import fingerprints, image_work, user_code
 from .stage_clock import WATCHING, clock
 
 
@@ -29,6 +29,8 @@ def timed_compose(call: Any) -> Any:
             return call(compose, *arguments, **options)
         outer_stage = clock.switch(WATCHING)
         is_nested = clock.is_in_compose
+        if not is_nested:
+            clock.composes.append((compose, image_work.kind_of_input(arguments, options)))
         if clock.fingerprints_inputs and not is_nested:  # the input is the same however it is then augmented
             first_argument = next(iter((*arguments, *options.values())), None)
             clock.inputs.append(fingerprints.of_input(first_argument))
@@ -60,6 +62,8 @@ def timed_faster_step(run: Any) -> Any:
         name = _stage_name(step)
         is_compose = name is None
         is_nested = clock.is_in_compose
+        if is_compose and not is_nested:
+            clock.composes.append((step, image_work.RGB_IMAGE))
         if is_compose and clock.fingerprints_inputs and not is_nested:
             clock.inputs.append(fingerprints.of_input(next(iter(arguments), None)))
         clock.is_in_compose = is_nested or is_compose

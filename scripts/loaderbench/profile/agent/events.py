@@ -5,11 +5,12 @@ Events are named tuples of plain values, so that `marshal` writes them quickly a
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Tuple
 
 # The stages of making a batch. Each step of a Compose is a further stage, under its own name.
 READING = "reading"
 DECODING = "decoding"
+TOKENISING = "tokenising"
 ON_THREADS = "reading and decoding on threads"  # the wait for the threads of a loaderkit.DataLoader with no workers
 COLLATING = "collating"
 HANDING_OVER = "handing over"
@@ -24,6 +25,11 @@ NUMBER = "number "  # the same for a field that is a whole number, which is its 
 
 CLOSELY_WATCHED = 3  # this many first epochs of each loader also have their indices and fingerprints recorded
 NO_FILE = "?"  # the `folder` of images that came from no file
+REHEARSAL = -1  # the `trial` of the epochs that `rehearsal` reads
+FUNCTION = "function"  # the `loader_class` of a function that was given as --batch-function
+NOTEBOOK_CELL = "cell "  # starts a place in a notebook, as in `cell 3:5`
+
+LineKey = Tuple[str, str, str]  # a place, its function, and the library's function that it was in, or an empty text
 
 
 class TorchImported(NamedTuple):
@@ -38,6 +44,7 @@ class EpochStart(NamedTuple):
     """One call of `iter(loader)`, with the loader's settings at that time."""
 
     number: int
+    continues: int | None  # the number of the epoch whose iterator it goes on with, in an endless loader
     began: float
     ready: float  # when `iter` returned
     site: str  # where the user's code built the loader
@@ -50,7 +57,6 @@ class EpochStart(NamedTuple):
     pids: list[int]  # the processes that make the batches
     rank: int
     world: int
-    in_main_thread: bool
     is_joined: bool  # within DDP's `join`, which lets ranks be uneven
     trial: int  # the number of the setting that is being tried; 0 in the script's own epochs
     dataset: str
@@ -71,6 +77,34 @@ class EpochStart(NamedTuple):
     has_cache: bool  # it is a loaderkit.DataLoader with `cache`
     start_method: str
     cores: int
+    has_thread_workers: bool  # as MONAI can have; they are not watched
+    free_shared_bytes: int | None  # in /dev/shm, before its workers started
+    uses_shared_memory: bool  # loaderkit's workers don't
+    packed_files: list[str] | None = None  # the tar shards or Parquet files that the Dataset names
+
+
+class Endless(NamedTuple):
+    """The epoch is one pass over an iterator that never ends."""
+
+    epoch: int
+    batches: int | None  # in a pass
+
+
+class ReadOnThread(NamedTuple):
+    """A thread other than the main one takes the epoch's batches."""
+
+    epoch: int
+    thread: int
+
+
+class LoopWait(NamedTuple):
+    """A thread has waited for the thread that reads this epoch."""
+
+    epoch: int
+    thread: int
+    asked: float
+    got: float
+    cpu_clocks: tuple[float, float, float]  # as `event_log.cpu_clocks` gave them at the end
 
 
 class Batch(NamedTuple):
@@ -93,6 +127,7 @@ class Learned(NamedTuple):
 
     at: float
     is_update: bool  # it was the optimiser's step
+    thread: int
 
 
 class DeviceIdle(NamedTuple):
@@ -113,6 +148,7 @@ class FetcherStart(NamedTuple):
     number: int
     at: float
     worker: int
+    cores: list[int]  # on which it may run
 
 
 class Fetch(NamedTuple):
@@ -125,6 +161,9 @@ class Fetch(NamedTuple):
     sent_s: float = 0.0  # spent in the worker on pickling batches, since its last Fetch
     asks_worker: bool = False  # whether the Dataset has called get_worker_info
     indices: list[int] | None = None
+    lines: dict[LineKey, float] | None = None  # the seconds that the stack sampler counted for each
+    sample_times: bytes = b""  # doubles: when each sample began, and when the last one ended
+    sample_indices: bytes = b""  # 64-bit integers, if it has those times and the Dataset has indices
     # The other fields are set only if the batch's stages were timed.
     stages: dict[str, float] | None = None
     weight: float = 0.0  # how many batches this one stands for, as only some batches are timed
@@ -133,6 +172,7 @@ class Fetch(NamedTuple):
     queued_s: float = 0.0  # waiting for a core
     fingerprints: dict[str, list[int]] | None = None
     folder: str = ""  # the folder that holds the images that it opened, or NO_FILE
+    image_work: dict[str, Any] | None = None  # see `image_work.of_batch`
 
 
 class RandomDraw(NamedTuple):
@@ -161,6 +201,51 @@ class Memory(NamedTuple):
     batch_bytes: int
 
 
+class BatchBytes(NamedTuple):
+    """The size of the tensors in a worker's first batch, which travel through /dev/shm."""
+
+    fetcher: int
+    size: int
+
+
+class BatchFunctionFound(NamedTuple):
+    place: str
+
+
+class Unread(NamedTuple):
+    """A loader that the script had built and not yet read when the watch ended."""
+
+    instance: int
+    site: str
+    is_for_validation: bool  # going by its name or its order
+    dataset: str
+    batch_size: int | None
+    workers: int
+    persistent: bool
+
+
+class NextEpochPlan(NamedTuple):
+    """What the script's code says of the epoch that was rehearsed."""
+
+    instance: int
+    lacks_set_epoch: bool  # a sampler or Dataset has that method, and no code will call it with a new number
+    doubt: str | None  # why the real epoch may not be like the rehearsed one
+
+
+class SampleRead(NamedTuple):
+    """A slow sample was read again in the rehearsal."""
+
+    instance: int
+    sample: int
+    seconds: float
+    files: list[str]
+
+
+class RehearsalFailed(NamedTuple):
+    instance: int
+    error: str
+
+
 class AgentError(NamedTuple):
     """A part of the agent has failed, and the script has gone on."""
 
@@ -172,6 +257,9 @@ KINDS = (
     TorchImported,
     LoaderBuilt,
     EpochStart,
+    Endless,
+    ReadOnThread,
+    LoopWait,
     Batch,
     Learned,
     DeviceIdle,
@@ -181,5 +269,11 @@ KINDS = (
     RandomDraw,
     SharedFileRead,
     Memory,
+    BatchBytes,
+    BatchFunctionFound,
+    Unread,
+    NextEpochPlan,
+    SampleRead,
+    RehearsalFailed,
     AgentError,
 )

@@ -21,11 +21,23 @@ from typing import Any
 
 import torch
 
-from . import event_log, fingerprints, random_generators, read_positions, stage_timing, transfer_timing, user_code
+from . import (
+    event_log,
+    fingerprints,
+    image_work,
+    random_generators,
+    read_positions,
+    stage_timing,
+    transfer_timing,
+    user_code,
+)
 from .event_log import never_raises
-from .events import COLLATING, FILE, INPUT, NO_FILE, Fetch, FetcherStart, RandomDraw, SharedFileRead
+from .events import COLLATING, FILE, INPUT, NO_FILE, REST, BatchBytes, Fetch, FetcherStart, RandomDraw, SharedFileRead
+from .line_ends import LineEnds
 from .loader_settings import rank_and_world
 from .protocol import CLOSE_WATCH
+from .sample_timing import TimedIndices, reads_samples_one_by_one
+from .stack_sampler import SampledBatch
 from .stage_clock import WATCHING, clock
 from .worker_memory import MemoryGauge
 
@@ -38,6 +50,7 @@ FIRST_BATCHES = 2  # of a fetcher, in which random generators are examined
 FEWEST_FINGERPRINTS_OF_A_STREAM = 2048
 FEWEST_FINGERPRINTS_WITH_INDICES = 128
 FREE_FINGERPRINTING_S = 0.01  # fingerprinting may take this long on top of ALLOWED_OVERHEAD
+QUICKEST_TIMED_SAMPLE_S = 50e-6  # if samples are quicker on average, timing each would cost too much
 
 overhead = transfer_timing.TimeTotal()  # what the agent has added to the making of batches
 _fetcher_numbers = itertools.count(1)
@@ -51,6 +64,7 @@ class ProcessState:
 
     def __init__(self) -> None:
         self.asks_worker = False
+        self.has_thread_workers = False  # they set the global that torch keeps for a worker process
         self.memory = MemoryGauge()
 
 
@@ -63,12 +77,13 @@ def is_fetching() -> bool:
 
 
 def _worker_info() -> Any:
-    return torch.utils.data._utils.worker._worker_info
+    return None if _process.has_thread_workers else torch.utils.data._utils.worker._worker_info
 
 
-def prepare_epoch(watch_closely: bool) -> None:
+def prepare_epoch(watch_closely: bool, has_thread_workers: bool) -> None:
     """Runs before an epoch starts its workers. Spawned and persistent ones learn from a file how closely to watch."""
     global _watches_closely
+    _process.has_thread_workers |= has_thread_workers
     if watch_closely != _watches_closely:
         name = f"{os.getpid()}{CLOSE_WATCH}"
         if watch_closely:
@@ -89,8 +104,8 @@ def install() -> None:
     @functools.wraps(original_init)
     def watched_init(fetcher: Any, *arguments: Any, **options: Any) -> None:
         original_init(fetcher, *arguments, **options)
-        if not getattr(_current, "watcher", None):
-            _attach_watcher(fetcher)
+        if not getattr(_current, "watcher", None) and not _is_a_thread_worker():
+            attach_watcher(fetcher)
 
     @functools.wraps(get_worker_info)
     def watched_get_worker_info() -> Any:
@@ -107,8 +122,12 @@ def install() -> None:
     for owner in (data, data.dataloader, data._utils.worker):
         owner.get_worker_info = watched_get_worker_info
     for fetcher_class in (module._MapDatasetFetcher, module._IterableDatasetFetcher):
-        fetcher_class.fetch = wrap_fetch(fetcher_class.fetch)
+        fetcher_class.fetch = wrap_fetch(_timing_samples(fetcher_class.fetch))
     os.register_at_fork(after_in_child=_reset_after_fork)
+
+
+def _is_a_thread_worker() -> bool:
+    return _process.has_thread_workers and hasattr(threading.current_thread(), "pid")  # it stands in for a process
 
 
 def _reset_after_fork() -> None:
@@ -120,12 +139,27 @@ def _reset_after_fork() -> None:
 
 
 @never_raises
-def _attach_watcher(fetcher: Any) -> None:
+def attach_watcher(fetcher: Any) -> None:
     watcher = FetchWatcher(fetcher.collate_fn, fetcher.auto_collation)
     vars(fetcher)[ATTRIBUTE] = watcher
     fetcher.collate_fn = watcher.collate
+    watcher.can_time_samples = fetcher.auto_collation and reads_samples_one_by_one(fetcher.dataset)
     if watcher.watches_closely and isinstance(fetcher.dataset, torch.utils.data.IterableDataset):
         watcher.generators = random_generators.find({"dataset": fetcher.dataset}) or []
+
+
+def _timing_samples(fetch: Any) -> Any:
+    """Wraps torch's own `fetch`, so that it gets indices that time the samples."""
+
+    @functools.wraps(fetch)
+    def fetch_timed_samples(fetcher: Any, index: Any) -> Any:
+        watcher = fetcher.__dict__.get(ATTRIBUTE)
+        if watcher and watcher.times_samples and type(index) is list:
+            index = TimedIndices(index)
+            watcher.sample_times = index.times
+        return fetch(fetcher, index)
+
+    return fetch_timed_samples
 
 
 def wrap_fetch(fetch: Any) -> Any:
@@ -144,16 +178,19 @@ def wrap_fetch(fetch: Any) -> Any:
             watcher.start_timing(fetcher)
             began = monotonic()
         _current.watcher = watcher
+        sampled = SampledBatch(watcher.line_ends)
         try:
             batch = fetch(fetcher, index)
         except BaseException as error:
+            sampled.finish()
             _current.watcher = None
             watcher.stop_timing()
             if isinstance(error, StopIteration):
                 event_log.write(Fetch(watcher.number, began, seconds=0.0, samples=0))
             raise
+        sampled.finish()
         _current.watcher = None
-        script_s = watcher.end_batch(began, monotonic() - began, index, batch)
+        script_s = watcher.end_batch(began, monotonic() - began, index, batch, sampled)
         if script_s:
             overhead.seconds += monotonic() - entered - script_s
         return batch
@@ -178,6 +215,10 @@ class FetchWatcher:
         self.batches = 0
         self.asks_worker = False
         self.generators: list[random_generators.FoundGenerator] = []
+        self.line_ends = LineEnds(self.watches_closely)
+        self.can_time_samples = False
+        self.total_samples = 0
+        self.total_s = 0.0
 
         # Which batches are timed, and which of those have fingerprints taken.
         self.next_timed_batch = 0
@@ -193,7 +234,13 @@ class FetchWatcher:
         self.is_collating = False
         self.fingerprints: Any = None
         self.file_positions: dict[int, int] | None = None
-        event_log.write(FetcherStart(self.number, self.created, self.worker.id if self.worker else 0))
+        self.sample_times: array[float] | None = None
+        worker_number = self.worker.id if self.worker else 0
+        event_log.write(FetcherStart(self.number, self.created, worker_number, cores=list(os.sched_getaffinity(0))))
+
+    @property
+    def times_samples(self) -> bool:
+        return self.can_time_samples and self.total_s >= QUICKEST_TIMED_SAMPLE_S * self.total_samples
 
     @never_raises
     def start_timing(self, fetcher: Any) -> None:
@@ -229,6 +276,8 @@ class FetchWatcher:
         else:
             self.samples = fingerprints.count_rows(samples) or 1
         if self.is_timed:
+            if self.collate_fn is torch.utils.data.default_collate and is_list:  # which fails if /dev/shm is full
+                self._record_batch_bytes(samples[:1], len(samples))
             if self.takes_fingerprints and is_list:
                 self.fingerprints = fingerprints.of_samples(samples)
             elif self.takes_fingerprints:
@@ -243,36 +292,53 @@ class FetchWatcher:
                 clock.switch(outer_stage)
 
     @never_raises
-    def end_batch(self, began: float, seconds: float, index: Any, batch: Any) -> float:
+    def _record_batch_bytes(self, tensors: Any, copies: int) -> None:
+        if self.worker and self.watches_closely and self.batches == 1:
+            event_log.write(BatchBytes(self.number, copies * fingerprints.tensor_bytes(tensors)))
+
+    @never_raises
+    def end_batch(self, began: float, seconds: float, index: Any, batch: Any, sampled: SampledBatch) -> float:
         """Records the batch, and returns how many of its seconds were the script's own work."""
         has_indices = type(index) is list and index[:1] != [None]  # an IterableDataset gets a list of None
         if has_indices:
             self.samples = len(index)
-        sent_s = transfer_timing.sent.take()
-        asks_worker = self.asks_worker or _process.asks_worker
+        self.total_samples += self.samples
+        self.total_s += seconds
+        integers = _as_integers(index) if self.watches_closely or self.sample_times else None
+        event = Fetch(
+            fetcher=self.number,
+            began=began,
+            seconds=seconds,
+            samples=self.samples,
+            sent_s=transfer_timing.sent.take(),
+            asks_worker=self.asks_worker or _process.asks_worker,
+            indices=integers.tolist() if integers and self.watches_closely else None,
+            lines=dict(sampled.seconds),
+            sample_times=self.sample_times.tobytes() if self.sample_times else b"",
+            sample_indices=integers.tobytes() if integers and self.sample_times else b"",
+        )
+        self.sample_times = None
         if self.is_timed:
             self.stop_timing()
-            event = self._end_timed_batch(began, has_indices)._replace(sent_s=sent_s, asks_worker=asks_worker)
-        else:
-            event = Fetch(self.number, began, seconds, self.samples, sent_s, asks_worker)
-        if self.watches_closely:
-            event = event._replace(indices=_as_integers(index))
+            event = self._with_stages(event, has_indices)
+            self._record_batch_bytes(batch, 1)
         event_log.write(event)
         if self.worker:
             _process.memory.count_batch(batch, self.worker.id, self.watches_closely)
         return event.seconds
 
-    def _end_timed_batch(self, began: float, has_indices: bool) -> Fetch:
+    def _with_stages(self, event: Fetch, has_indices: bool) -> Fetch:
+        """Adds what is recorded only of a timed batch."""
         clocks = zip(event_log.cpu_clocks(), self.clocks_at_start)
         thread_cpu_s, process_cpu_s, queued_s = (now - before for now, before in clocks)
         agent_s = clock.seconds.pop(WATCHING, 0.0)
+        for stage, seconds in list(clock.sampled_s.items()):  # these are right only on average over many batches
+            clock.seconds[stage] += seconds
+            clock.seconds[REST] -= seconds
         if self.fingerprints:
             self._add_origins(has_indices)
-        event = Fetch(
-            fetcher=self.number,
-            began=began,
+        event = event._replace(
             seconds=sum(clock.seconds.values()),
-            samples=self.samples,
             cpu_s=thread_cpu_s - agent_s + sum(cpu_s for cpu_s, _ in clock.on_threads),
             process_cpu_s=process_cpu_s - agent_s,
             queued_s=queued_s + sum(waited_s for _, waited_s in clock.on_threads),
@@ -281,8 +347,11 @@ class FetchWatcher:
             fingerprints=self.fingerprints,
             folder=_common_folder(clock.files) if clock.has_images else "",
         )
+        is_a_first_batch = self.watches_closely and self.batches <= FIRST_BATCHES
+        if clock.has_images or clock.composes:
+            event = event._replace(image_work=image_work.of_batch(clock.composes, clock.files, is_a_first_batch))
         self._record_draws(self.batches)
-        if self.watches_closely and self.batches <= FIRST_BATCHES:
+        if is_a_first_batch:
             self._record_new_generators(has_indices)
         if self.file_positions:
             for name in read_positions.moved_since(self.file_positions) or ():
@@ -349,10 +418,10 @@ class FetchWatcher:
         self.has_file_per_sample = self.samples > 1 and len(self.fingerprints.get(FILE, ())) == self.samples
 
 
-def _as_integers(index: Any) -> list[int] | None:
+def _as_integers(index: Any) -> array[int] | None:
     """Returns a batch's indices, or None for an IterableDataset and for keys that are not integers."""
     try:
-        return array("q", index if isinstance(index, list) else [index]).tolist()
+        return array("q", index if isinstance(index, list) else [index])
     except (TypeError, OverflowError):
         return None
 

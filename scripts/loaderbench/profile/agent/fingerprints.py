@@ -120,6 +120,10 @@ def size_in_bytes(batch: Any) -> int:
     return sum(int(value.nbytes) for _, value in fields(batch) if _is_cpu_array(value))
 
 
+def tensor_bytes(batch: Any) -> int:
+    return sum(value.nbytes for _, value in fields(batch) if isinstance(value, torch.Tensor) and _is_cpu_array(value))
+
+
 def _dimensions(value: Any) -> int:
     return getattr(value, "ndim", 1 if isinstance(value, (list, tuple)) else 0)
 

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import threading
 from typing import Any
 
 import torch
 
-from . import loaderkit_loader, user_code
+from . import loaderkit_loader, packed_files, user_code
+from .events import FUNCTION
 
 # The samplers of these modules tell their length without side effects. Others may draw random numbers for it.
 STANDARD_MODULES = ("torch.utils.data.", "accelerate.data_loader")
 HASHED_ITEMS = 8  # of a list, which is enough to see that it was shuffled
 DEFAULT_PREFETCH = 2
+SHARED_MEMORY = "/dev/shm"
 
 
 def describe(loader: Any) -> dict[str, Any]:
     """Returns the fields of an `EpochStart` that describe the loader and this process."""
-    datasets = list(user_code.unwrap(loader.dataset, "dataset", "_datapipe"))
+    datasets = datasets_of(loader)
     dataset = next((layer for layer in datasets if not _is_standard(layer)), datasets[-1])
-    samplers = list(user_code.unwrap(loader._index_sampler, "batch_sampler", "sampler"))
+    samplers = samplers_of(loader)
     iterable = isinstance(loader.dataset, torch.utils.data.IterableDataset)
     has_safe_length = not iterable and all(map(_is_standard, samplers))
     # Hugging Face's Dataset shares its epoch with the workers.
     is_hugging_face = type(dataset).__module__.startswith("datasets.")
     rank, world = rank_and_world()
     device = loaderkit_loader.device_of(loader)
+    has_loaderkits_workers = loaderkit_loader.loader_class_of(loader) or loaderkit_loader.worker_context_of(loader)
     always_pins = device is not None and torch.device(device).type == "cuda"
     return {
         "rank": rank,
@@ -50,7 +54,73 @@ def describe(loader: Any) -> dict[str, Any]:
         "has_cache": loaderkit_loader.cache_of(loader) is not None,
         "start_method": _start_method(loader),
         "cores": len(os.sched_getaffinity(0)),
+        "has_thread_workers": has_thread_workers(loader),
+        "uses_shared_memory": not has_loaderkits_workers,
+        "packed_files": packed_files.named_by(loader.dataset),
     }
+
+
+def describe_function(name: str, place: str) -> dict[str, Any]:
+    """Returns the same fields for a function that makes batches, which is like a stream with no workers."""
+    rank, world = rank_and_world()
+    return {
+        "rank": rank,
+        "world": world,
+        "loader_class": FUNCTION,
+        "dataset": name,
+        "dataset_length": None,
+        "root": "",
+        "places": {"__iter__": place},
+        "state": {},
+        "has_set_epoch": False,
+        "iterable": True,
+        "sampler": "",
+        "replacement": False,
+        "batches": None,
+        "batch_size": None,
+        "workers": 0,
+        "persistent": False,
+        "prefetch": DEFAULT_PREFETCH,
+        "pinned": False,
+        "has_cache": False,
+        "start_method": "",
+        "cores": len(os.sched_getaffinity(0)),
+        "has_thread_workers": False,
+        "uses_shared_memory": False,
+    }
+
+
+def datasets_of(loader: Any) -> list[Any]:
+    """Returns the loader's Dataset, and those that it wraps."""
+    return list(user_code.unwrap(loader.dataset, "dataset", "_datapipe"))
+
+
+def samplers_of(loader: Any) -> list[Any]:
+    """Returns the sampler that gives the loader its batches of indices, and those that it wraps."""
+    samplers = list(user_code.unwrap(loader._index_sampler, "batch_sampler", "sampler"))
+    for value in user_code.attributes(samplers[-1]).values():  # an endless loader's wrapper may use any name
+        if type(value) is torch.utils.data.BatchSampler:
+            return [*samplers, *user_code.unwrap(value, "sampler")]
+    return samplers
+
+
+def batches_in_a_pass(loader: Any) -> int | None:
+    """Returns the length of the sampler that an endless loader repeats, if asking has no side effects."""
+    repeated = samplers_of(loader)[1:]
+    return length_or_none(repeated[0]) if repeated and all(map(_is_standard, repeated)) else None
+
+
+def has_thread_workers(loader: Any) -> bool:
+    worker_class = getattr(loader.multiprocessing_context, "Process", None)
+    return isinstance(worker_class, type) and issubclass(worker_class, threading.Thread)
+
+
+def free_shared_bytes() -> int | None:
+    try:
+        usage = os.statvfs(SHARED_MEMORY)
+    except OSError:
+        return None
+    return usage.f_bavail * usage.f_frsize if usage.f_blocks else None  # a tmpfs with no limit has no blocks
 
 
 def length_or_none(container: Any) -> int | None:

@@ -1,188 +1,193 @@
-"""Hooks on the training loop's side, which record where a loader is built and how long each `iter` and `next` takes."""
+"""Hooks on the training loop's side, which record where a loader is built and when each of its epochs starts.
+
+An epoch is usually one `iter(loader)`. An *endless* loader is a subclass that keeps one iterator for ever, and whose
+own `__iter__` takes an epoch's worth of batches from it. Each such *pass* is an epoch.
+"""
 
 from __future__ import annotations
 
 import functools
-import itertools
-import operator
 import os
-import sys
 import threading
 from collections import Counter
-from time import monotonic, monotonic_ns
-from typing import Any
+from time import monotonic
+from types import FunctionType, GeneratorType
+from typing import Any, Iterator
 
 import torch
 
 from . import (
+    built_loaders,
+    epoch_setting,
     event_log,
     fetch_hooks,
     gpu_idle,
     kept_loaders,
-    loaderkit_hooks,
-    pause,
+    learning_hooks,
+    loader_settings,
     shutdown,
     transfer_timing,
     trials,
     user_code,
 )
+from .compiling import never_compiled
 from .event_log import never_raises
-from .events import CLOSELY_WATCHED, Batch, EpochStart, Learned, LoaderBuilt, TorchImported
-from .loader_settings import describe
+from .events import CLOSELY_WATCHED, REHEARSAL, Endless, EpochStart, LoaderBuilt
+from .running_epoch import RunningEpoch
 
-# On an iterator, this attribute holds its RunningEpoch. On a loader it holds (instance, stack, builder), which is a
-# plain tuple because the script may pickle the loader.
-ATTRIBUTE = "_loaderbench"
-QUICK_STEP_S = 0.005
-QUICK_STEP_INTERVAL = 11  # if steps take less than QUICK_STEP_S, only one in this many has its CPU time read
+ATTRIBUTE = "_loaderbench"  # on an iterator, it holds its LoaderEpoch
 
-_epoch_numbers = itertools.count(1)
 _epochs_begun: Counter[Any] = Counter()  # by where the loader was built, and whether gradients were on
-# By a Dataset's id: its class, and the stack and the library that built its latest loader.
-_origins: dict[int, tuple[type, list[str], str]] = {}
-
-_is_evaluating = False
-_is_joined = False
+_watched_classes: set[type] = set()
+_starting = threading.local()  # `is_set` is true while this thread starts an iterator; `free_shared_bytes` is for that
 
 
-class RunningEpoch:
-    """An epoch that is under way."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.began = monotonic()
-        self.batches = 0
-        self.received = transfer_timing.TimeTotal()
+class LoaderEpoch(RunningEpoch):
+    def __init__(self, built: built_loaders.BuiltLoader) -> None:
+        super().__init__()
+        self.built = built
+        self.is_endless = False
+        self.free_shared_bytes: int | None = None
         self.parts: kept_loaders.LoaderParts | None = None  # held here so that they live as long as the iterator
-        self.cpu_clocks: tuple[float, float, float] | None = None  # when the last `next` returned
 
 
-def watch_torch(_: Any) -> None:
-    """Installs all hooks. `startup` calls it once the script has imported torch."""
-    if not hasattr(torch, "utils"):  # it is a folder of the user's that has the same name
-        return
-    pause.exit_if_stopped()
-    event_log.write(TorchImported(str(torch.__version__)))
+def install() -> None:
     module = torch.utils.data.dataloader
-    _watch_loaders(module.DataLoader)
+    watch_loaders(module.DataLoader)
     _watch_next(module._BaseDataLoaderIter)
-    _watch_learning()
-    _watch_joining()
-    fetch_hooks.install()
-    transfer_timing.install()
-    os.register_at_fork(after_in_child=shutdown.note_inherited_files)
 
 
-def watch_torchdata(module: Any) -> None:
-    """Hooks StatefulDataLoader, which calls neither `__init__` nor `__iter__` of its base class."""
-    _watch_loaders(module.StatefulDataLoader)
-
-
-@never_raises
-def watch_loaderkit_fetcher(module: Any) -> None:
-    loaderkit_hooks.watch_fetcher(module.Fetcher)
-
-
-def _watch_loaders(loader_class: Any) -> None:
+def watch_loaders(loader_class: Any) -> None:
     original_init = loader_class.__init__
 
     @functools.wraps(original_init)
     def watched_init(loader: Any, *arguments: Any, **options: Any) -> None:
         original_init(loader, *arguments, **options)
-        _record_site(loader)
+        _record_loader(loader)
 
     loader_class.__init__ = watched_init
-    _watch_iter(loader_class)
-
-
-def _watch_iter(loader_class: Any) -> None:
-    original_iter = loader_class.__iter__
-
-    @functools.wraps(original_iter)
-    def watched_iter(loader: Any) -> Any:
-        if fetch_hooks.is_fetching():  # a Dataset's own loader is part of that Dataset's work
-            return original_iter(loader)
-        _prepare_epoch(loader)
-        began = monotonic()
-        wait_event = gpu_idle.record_event()
-        iterator = original_iter(loader)
-        gpu_idle.end_wait(began, wait_event)
-        _record_epoch_start(loader, iterator, began, monotonic())
-        return iterator
-
-    loader_class.__iter__ = _never_compiled(watched_iter)
+    loader_class.__iter__ = _watched_start(loader_class.__iter__)
+    loader_class._get_iterator = _watched_start(loader_class._get_iterator)
+    _watched_classes.add(loader_class)
 
 
 @never_raises
-def _record_site(loader: Any) -> None:
-    """Records where the loader is being built.
-
-    Lightning and Accelerate rebuild the user's loader. The rebuilt loader gets the original's site, as that is the line
-    that the user would change.
-    """
-    stack, libraries = user_code.callers()
-    builder = libraries[0] if libraries else ""
-    if "lightning" in builder or builder == "accelerate":
-        stack, builder = _earlier_origin(loader.dataset) or (stack, builder)
-    _origins[id(loader.dataset)] = (type(loader.dataset), stack, builder)
-    instance = monotonic_ns()
-    vars(loader)[ATTRIBUTE] = (instance, stack, builder)
-    if not trials.running:
-        event_log.write(LoaderBuilt(stack[0]))
+def _record_loader(loader: Any) -> None:
+    built = built_loaders.record(loader)
+    if trials.running:
+        return
+    event_log.write(LoaderBuilt(built.site.stack[0]))
+    epoch_setting.watch(loader)
+    for subclass in type(loader).__mro__:
+        method = vars(subclass).get("__iter__")
+        is_a_loader = issubclass(subclass, torch.utils.data.DataLoader)
+        if is_a_loader and subclass not in _watched_classes and isinstance(method, FunctionType):
+            _watched_classes.add(subclass)
+            subclass.__iter__ = _watched_pass(method)  # type: ignore[attr-defined]
 
 
-def _earlier_origin(dataset: Any) -> tuple[list[str], str] | None:
-    """Returns the stack and the library that last built a loader for this Dataset, or for one that it wraps."""
-    for layer in user_code.unwrap(dataset, "dataset"):
-        if id(layer) in _origins:
-            dataset_class, stack, builder = _origins[id(layer)]
-            if dataset_class is type(layer):  # an id may have been used again
-                return stack, builder
-    return None
+def _watched_start(start: Any) -> Any:
+    """Wraps a loader's method that starts an iterator."""
+
+    @functools.wraps(start)
+    def watched_start(loader: Any) -> Any:
+        # A Dataset's own loader is part of that Dataset's work.
+        if getattr(_starting, "is_set", False) or fetch_hooks.is_fetching():
+            return start(loader)
+        _prepare_epoch(loader)
+        began = monotonic()
+        wait_event = gpu_idle.record_event()
+        _starting.is_set = True
+        try:
+            iterator = start(loader)
+        finally:
+            _starting.is_set = False
+        gpu_idle.end_wait(began, wait_event)
+        _record_epoch_start(loader, iterator, began, None)
+        return iterator
+
+    return never_compiled(watched_start)
+
+
+def _watched_pass(original_iter: Any) -> Any:
+    """Wraps the `__iter__` of a subclass, which may be an endless loader."""
+
+    @functools.wraps(original_iter)
+    def watched_iter(loader: Any) -> Any:
+        _note_pass(loader)
+        batches = original_iter(loader)
+        return _noting_the_end(batches, loader) if isinstance(batches, GeneratorType) else batches
+
+    return never_compiled(watched_iter)
+
+
+@never_raises
+def _note_pass(loader: Any) -> None:
+    built_loaders.of(loader).pass_began = monotonic()
+
+
+def _noting_the_end(batches: Iterator[Any], loader: Any) -> Iterator[Any]:
+    yield from batches
+    _end_pass(loader)
+
+
+@never_raises
+def _end_pass(loader: Any) -> None:
+    epoch = built_loaders.of(loader).latest_epoch
+    if epoch and epoch.is_endless and not epoch.has_ended:
+        epoch.end()
 
 
 @never_raises
 def _prepare_epoch(loader: Any) -> None:
     """Decides whether the coming epoch is watched closely."""
-    if ATTRIBUTE not in vars(loader):  # a subclass has not called `__init__`
-        _record_site(loader)
-    _, stack, _ = vars(loader)[ATTRIBUTE]
+    stack = built_loaders.of(loader).site.stack
     key = (trials.running or tuple(stack), torch.is_grad_enabled())
     _epochs_begun[key] += 1
     most_epochs = 1 if trials.running else CLOSELY_WATCHED
-    fetch_hooks.prepare_epoch(watch_closely=_epochs_begun[key] <= most_epochs)
+    watch_closely = _epochs_begun[key] <= most_epochs or trials.running == REHEARSAL
+    fetch_hooks.prepare_epoch(watch_closely, has_thread_workers=loader_settings.has_thread_workers(loader))
+    _starting.free_shared_bytes = loader_settings.free_shared_bytes() if watch_closely else None
 
 
 @never_raises
-def _record_epoch_start(loader: Any, iterator: Any, began: float, ready: float) -> None:
-    instance, stack, builder = vars(loader)[ATTRIBUTE]
-    loop_stack, libraries = user_code.callers()
-    number = next(_epoch_numbers)
-    worker_pids = [worker.pid for worker in getattr(iterator, "_workers", [])]
+def _record_epoch_start(loader: Any, iterator: Any, began: float, continued: LoaderEpoch | None) -> None:
+    """Records an epoch of a new iterator, or one that goes on with the iterator of `continued`."""
+    ready = began if continued else monotonic()
+    built = built_loaders.of(loader)
+    epoch = LoaderEpoch(built)
+    epoch.free_shared_bytes = getattr(continued or _starting, "free_shared_bytes", None)
+    built.pass_began = None
+    built.latest_epoch = epoch
+    built.loop_lines = user_code.lines_of_stack()
+    vars(iterator)[ATTRIBUTE] = epoch
+
+    loop_stack, libraries = user_code.callers(skipped_class=type(loader))
+    workers = [] if loader_settings.has_thread_workers(loader) else getattr(iterator, "_workers", [])
+    worker_pids = [worker.pid for worker in workers]
     shutdown.worker_pids.update(worker_pids)
     event = EpochStart(
-        number=number,
+        number=epoch.number,
+        continues=continued.number if continued else None,
         began=began,
         ready=ready,
-        site=stack[0],
-        stack=stack,
+        site=built.site.stack[0],
+        stack=built.site.stack,
         loop=loop_stack[0],
-        builder=builder,
+        builder=built.site.builder,
         libraries=libraries,
-        instance=instance,
+        instance=built.site.instance,
         pids=worker_pids or [os.getpid()],
-        in_main_thread=threading.current_thread() is threading.main_thread(),
-        is_joined=_is_joined,
+        is_joined=learning_hooks.is_joined,
         trial=trials.running,
-        **describe(loader),
+        free_shared_bytes=epoch.free_shared_bytes,
+        **loader_settings.describe(loader),
     )
     event_log.write(event)
-    epoch = RunningEpoch(number)
-    vars(iterator)[ATTRIBUTE] = epoch
     transfer_timing.time_receiving(epoch.received, iterator)
     if not trials.running:
-        origin = (*stack, torch.is_grad_enabled())
-        epoch.parts = kept_loaders.keep(origin, instance, loader)
+        origin = (*built.site.stack, torch.is_grad_enabled())
+        epoch.parts = kept_loaders.keep(origin, built.site.instance, loader)
 
 
 def _watch_next(iterator_class: Any) -> None:
@@ -193,101 +198,26 @@ def _watch_next(iterator_class: Any) -> None:
         epoch = iterator.__dict__.get(ATTRIBUTE)
         if not epoch:
             return original_next(iterator)
-        cpu_times = None
-        if epoch.cpu_clocks:
-            cpu_times = tuple(map(operator.sub, event_log.cpu_clocks(), epoch.cpu_clocks))
-        asked = monotonic()
-        if asked > pause.next_check and not trials.running:
-            pause.pause_if_due()
-            asked = monotonic()
-        wait_event = None
-        if torch.cuda.is_initialized():
-            wait_event = gpu_idle.record_event()
-        try:
-            batch = original_next(iterator)
-        except StopIteration:
-            _record_batch(epoch, asked, monotonic(), wait_event, cpu_times, is_end=True)
-            raise
-        _record_batch(epoch, asked, monotonic(), wait_event, cpu_times, is_end=False)
-        return batch
+        if epoch.built.pass_began or not epoch.batches:
+            _check_for_endless_loader(iterator, epoch)
+            epoch = iterator.__dict__[ATTRIBUTE]
+        return epoch.take(original_next, iterator)
 
-    iterator_class.__next__ = _never_compiled(watched_next)
+    iterator_class.__next__ = never_compiled(watched_next)
 
 
-def _record_batch(epoch: RunningEpoch, asked: float, got: float, wait_event: Any, cpu_times: Any, is_end: bool) -> None:
-    if wait_event:
-        gpu_idle.end_wait(asked, wait_event)
-    received_s = epoch.received.take()
-    watching_s = fetch_hooks.overhead.take()
-    has_gradients = torch.is_grad_enabled()
-    # The arguments are positional because this runs for every batch.
-    event = Batch(epoch.number, asked, got, is_end, cpu_times, received_s, watching_s, has_gradients, _is_evaluating)
-    event_log.write(event)
-    if epoch.batches < pause.FIRST_BATCHES:
-        pause.note_batch()
-    steps_are_quick = got - epoch.began < QUICK_STEP_S * epoch.batches
-    if steps_are_quick and epoch.batches % QUICK_STEP_INTERVAL:
-        epoch.cpu_clocks = None
-    else:
-        epoch.cpu_clocks = event_log.cpu_clocks()
-    epoch.batches += 1
-
-
-def _watch_learning() -> None:
-    """Hooks backward passes, optimisers and `Module.train`, which tell a training loader from a validation loader."""
-    original_backward = torch.autograd.backward
-    original_train = torch.nn.Module.train
-
-    @functools.wraps(original_backward)
-    def watched_backward(*arguments: Any, **options: Any) -> Any:
-        result = original_backward(*arguments, **options)
-        record_backward()
-        return result
-
-    @_never_compiled
-    def record_backward() -> None:
-        event_log.write(Learned(monotonic(), is_update=False))
-        pause.note_backward()
-
-    def record_update(*_: Any) -> None:
-        if not torch.compiler.is_compiling():  # a step may be compiled whole
-            event_log.write(Learned(monotonic(), is_update=True))
-
-    @functools.wraps(original_train)
-    def watched_train(module: Any, mode: bool = True) -> Any:
-        global _is_evaluating
-        result = original_train(module, mode)
-        _is_evaluating = not mode
-        return result
-
-    torch.autograd.backward = watched_backward
-    torch.nn.Module.train = watched_train
-    sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(record_update)
-
-
-def _watch_joining() -> None:
-    """Hooks DDP's `join`, within which ranks may have different numbers of batches."""
-    if module := sys.modules.get("torch.distributed.algorithms.join"):
-        original_enter = module.Join.__enter__
-
-        def watched_enter(join: Any) -> Any:
-            global _is_joined
-            _is_joined = True
-            return original_enter(join)
-
-        module.Join.__enter__ = watched_enter
-
-
-def _never_compiled(function: Any) -> Any:
-    """Hides a function from `torch.compile`, which would trace the agent and warn about it."""
-    disabled = torch._disable_dynamo(function)
-    is_compiling = torch.compiler.is_compiling
-    get_tracer = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)  # a later torch has it
-
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        if is_compiling() or get_tracer():
-            return disabled(*arguments)
-        return function(*arguments)
-
-    return call
+@never_raises
+def _check_for_endless_loader(iterator: Any, epoch: LoaderEpoch) -> None:
+    """Starts a new epoch if the loader's pass goes on with an earlier iterator, and marks an endless loader's epoch."""
+    built = epoch.built
+    loader = built.reference()
+    if loader is None:
+        return
+    keeps_iterator = any(value is iterator and name != "_iterator" for name, value in vars(loader).items())
+    if built.pass_began:
+        _record_epoch_start(loader, iterator, monotonic(), epoch)
+    elif not keeps_iterator:
+        return
+    epoch = vars(iterator)[ATTRIBUTE]
+    epoch.is_endless = True
+    event_log.write(Endless(epoch.number, batches=loader_settings.batches_in_a_pass(loader)))

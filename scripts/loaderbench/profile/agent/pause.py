@@ -18,7 +18,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from . import event_log, gpu_idle, protocol, shutdown, trials
+from . import event_log, gpu_idle, protocol, rehearsal, shutdown, trials, unread_loaders
 from .event_log import never_raises
 from .open_files import open_for_writing
 
@@ -171,9 +171,19 @@ def _serve_requests(is_exiting: bool) -> str:
             if request["do"] in (protocol.STOP, protocol.GO_ON):
                 return request["do"]
             shutdown.make_terminate_wait()
-            _answer(trials.serve(request))
+            _answer(_serve(request) or {})
     finally:
         trials.close_all()
+
+
+@never_raises
+def _serve(request: dict[str, Any]) -> dict[str, Any] | None:
+    if request["do"] == protocol.TELL_UNREAD:
+        unread_loaders.record(request["read"])
+        return None
+    if request["do"] == protocol.REHEARSE:
+        return rehearsal.serve(request)
+    return trials.serve(request)
 
 
 def _answer(content: Any) -> None:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 SUPERVISOR = "supervisor"  # holds the supervisor's process id
 MEMORY_LIMIT = "room"  # holds the size in bytes up to which a process may keep Datasets that the script has dropped
+BATCH_FUNCTION = "function"  # holds the value of --batch-function, if that was given
+SLOW_OPERATORS = "operators"  # exists once `line_ends` has found that tracing is worth its cost
 PYTHON_STARTED = "python"  # exists once some Python has started with the agent
 WATCH_OVER = "over"  # exists once the watch has ended
 STOPPED = "stopped"  # exists once the script is to end; holds the ids of the processes that launch the readers
@@ -32,7 +34,11 @@ LEARNER_VARIABLE = "LOADERBENCH_LEARNER"  # from its first backward pass on
 STOP = "stop"
 GO_ON = "go on"
 TELL_LENGTHS = "tell lengths"
+TELL_UNREAD = "tell unread"
+REHEARSE = "rehearse"
 RUN_TRIAL = "turn"
+
+READING_S = 3  # how long a rehearsal reads each loader, from its first batch
 
 
 def read_words(file: str) -> list[str]:

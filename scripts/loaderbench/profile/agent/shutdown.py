@@ -127,6 +127,12 @@ def _wait_for_child(process: Any) -> None:
         _report_cut_off(writers.left_unfinished(pid_if_alive()))
 
 
+@never_raises
+def wait_for_files_of(pids: list[int]) -> None:
+    """Waits for the files of processes that are about to be killed."""
+    _new_writers().wait(lambda: pids, at_least_s=0, are_blocked=True)
+
+
 def _is_at_work(thread: threading.Thread) -> bool:
     """Returns whether the thread is in the user's code or saves something, and isn't waiting for another thread."""
     innermost: FrameType | None = sys._current_frames().get(thread.ident or 0)

@@ -32,9 +32,11 @@ class StageClock:
     def start(self, fingerprints_inputs: bool) -> None:
         self.fingerprints_inputs = fingerprints_inputs
         self.seconds: dict[str, float] = defaultdict(float)  # by stage
+        self.sampled_s: dict[str, float] = defaultdict(float)  # the part of REST that was in known libraries
         self.files: list[Any] = []  # the paths that were opened
         self.seeds: dict[str, list[int | None]] = defaultdict(list)  # of the generators that were made
         self.inputs: list[int | None] = []  # fingerprints of what went into each outermost Compose
+        self.composes: list[tuple[Any, str]] = []  # each call of an outermost Compose, with the kind of its input
         self.on_threads: list[tuple[float, float]] = []  # each task's CPU time and queueing, on loaderkit's threads
         self.has_images = False
         self.is_in_compose = False

@@ -1,5 +1,6 @@
-"""Timed versions of known functions that read, decode and tokenise. `stage_clock` puts them in place for one batch.
+"""Timed versions of known functions that read and decode images. `stage_clock` puts them in place for one batch.
 
+They also tell which file a sample came from. Other libraries need no hook, as `stack_sampler` finds their time.
 A target is written as `module:attribute.attribute`.
 """
 
@@ -37,13 +38,8 @@ IMAGE_DECODERS = [
 ]
 STAGE_OF_TARGET = {
     **dict.fromkeys(IMAGE_DECODERS, DECODING),
-    "soundfile:SoundFile.read": DECODING,
     "torchvision.io.image:torch.ops.image.read_file": READING,
     "numpy:load": READING,
-    "torch:load": READING,
-    "socket:SocketIO.readinto": READING,
-    "h5py:Dataset.__getitem__": READING,
-    "transformers.tokenization_utils_base:PreTrainedTokenizerBase.__call__": "tokenising",
     "loaderkit.dataloader.image_work:open_photo": READING,
     "loaderkit.dataloader.image_work:collate_pictures": COLLATING,
 }

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 AGENT = "_loaderbench_agent"
-# The function of `loop_hooks` to call after each of these modules has been imported.
+# The function of `hooks` to call after each of these modules has been imported.
 HOOKS = {
     "torch": "watch_torch",
     "torchdata.stateful_dataloader": "watch_torchdata",
@@ -36,7 +36,7 @@ class AfterImport:
             def execute_and_watch(module: ModuleType) -> None:
                 del spec.loader.exec_module
                 execute(module)
-                hook = getattr(import_module(AGENT + ".loop_hooks"), HOOKS.pop(name))
+                hook = getattr(import_module(AGENT + ".hooks"), HOOKS.pop(name))
                 hook(module)
 
             spec.loader.exec_module = execute_and_watch

@@ -45,14 +45,21 @@ def stage_costs(loader: Loader) -> list[Stage]:
     for fetch in timed:
         for name, seconds in (fetch.stages or {}).items():
             seconds_per_sample[name] += fetch.weight * seconds / samples
+    if seconds_per_sample[REST] < 0:  # by chance, the stack sampler has moved more than all of it to other stages
+        total_s = sum(seconds_per_sample.values())
+        scale = total_s / (total_s - seconds_per_sample[REST])
+        seconds_per_sample = {name: max(scale * seconds, 0.0) for name, seconds in seconds_per_sample.items()}
     if loader.settings.workers:
         received_s = fmean(batch.received_s for batch in batches_of(loader.epochs_of_all_ranks()))
         sent_s = fmean(fetch.sent_s for fetch in fetches)
         seconds_per_sample[HANDING_OVER] = (received_s + sent_s) / fmean(fetch.samples for fetch in fetches)
     method = "__iter__" if loader.settings.iterable else "__getitem__"
+    maker = loader.settings.dataset if loader.is_function else f"{loader.settings.dataset}.{method}"
     stages = []
     for name in sorted(seconds_per_sample, key=lambda name: STAGE_ORDER.get(name, ORDER_OF_OTHER_STAGES)):
-        label = f"rest of {loader.settings.dataset}.{method}" if name == REST else name
+        if name == COLLATING and loader.is_function:
+            continue
+        label = f"rest of {maker}" if name == REST else name
         stages.append(Stage(label, ms_per_sample=1000 * seconds_per_sample[name]))
     return stages
 

@@ -5,10 +5,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise, zip_longest
 
-from loaderbench.profile.agent.events import Batch, EpochStart, Fetch, Memory, RandomDraw
+from loaderbench.profile.agent.events import (
+    FUNCTION,
+    Batch,
+    EpochStart,
+    Fetch,
+    Memory,
+    NextEpochPlan,
+    RandomDraw,
+    SampleRead,
+)
 
 TRAINING = "training"
 VALIDATION = "validation"
+UNKNOWN = "unknown"  # the role of a loader that the script has not read, if its name and order don't tell
 
 
 @dataclass
@@ -22,6 +32,8 @@ class WorkerEpoch:
     draws: list[RandomDraw] = field(default_factory=list)
     memory: list[Memory] = field(default_factory=list)  # of its process, in all epochs
     shared_files: list[str] = field(default_factory=list)  # that it read from, and had not opened itself
+    cores: list[int] = field(default_factory=list)  # on which it may run
+    batch_bytes: int = 0  # of the tensors in its first batch
 
 
 @dataclass
@@ -44,6 +56,7 @@ class Epoch:
     gpu_idle: dict[float, float] = field(default_factory=dict)  # seconds, by the time when the wait began
     is_endless: bool = False  # it is one pass over an iterator that goes on, with its workers, into the next epoch
     is_read_on_thread: bool = False  # a background thread takes its batches, and hands them to the loop
+    has_the_loops_waits: bool = True  # if not, its batches' times are those of that thread
 
     @property
     def is_whole(self) -> bool:
@@ -71,6 +84,10 @@ class Epoch:
 class Loader:
     role: str
     ranks: dict[int, list[Epoch]]
+    # What the rehearsal after the watch has added.
+    next_epoch: Epoch | None = None
+    next_epoch_plan: NextEpochPlan | None = None
+    rereads: list[SampleRead] = field(default_factory=list)
 
     @property
     def epochs(self) -> list[Epoch]:
@@ -90,6 +107,22 @@ class Loader:
             last = epoch.end or epoch.batches[-1]
             total += last.got - epoch.start.began
         return total
+
+    @property
+    def ended(self) -> float:
+        """When the first rank last got something from the loader."""
+        last = self.epochs[-1]
+        return (last.end or last.batches[-1]).got
+
+    @property
+    def first_wait_s(self) -> float:
+        first = self.epochs[0]
+        return first.batches[0].got - first.start.began
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it is no DataLoader, but the function that was given as --batch-function."""
+        return self.settings.loader_class == FUNCTION
 
     @property
     def reuses_workers(self) -> bool | None:

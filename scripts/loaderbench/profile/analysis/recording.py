@@ -3,7 +3,7 @@
 import marshal
 import math
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -11,22 +11,30 @@ from typing import Any, NamedTuple, TypeVar
 from loaderbench.profile.agent.events import (
     KINDS,
     Batch,
+    BatchBytes,
     DeviceIdle,
+    Endless,
     EpochStart,
     Fetch,
     FetcherStart,
     Learned,
     LoaderLength,
+    LoopWait,
     Memory,
     RandomDraw,
+    ReadOnThread,
     SharedFileRead,
 )
+from loaderbench.profile.analysis.background_reading import use_the_loops_waits
+from loaderbench.profile.analysis.endless import share_out_fetches
 from loaderbench.profile.analysis.loaders import VALIDATION, Epoch, Loader, WorkerEpoch
 from loaderbench.profile.analysis.roles import assign_roles
 
 Event = TypeVar("Event")
 # A process is known by the time in its event file's name, as its pid may be used again.
 ProcessKey = int
+MOST_PEEKS = 2  # at one loader; more are a validation on one batch
+MOST_READ_AHEAD = 4  # batches that a background thread takes for a peek
 
 
 class LoaderKind(NamedTuple):
@@ -85,8 +93,11 @@ class Recording:
         workers_by_epoch = self._workers_by_epoch(starts, trial)
         gpu_idle = dict(self.events[DeviceIdle][process])
         lengths = dict(self.events[LoaderLength][process])
+        endless = dict(self.events[Endless][process])
+        first_numbers: dict[int, int] = {}  # by an epoch's number, that of the first epoch of its iterator
         epochs = []
         for start in starts:
+            first_numbers[start.number] = first_numbers.get(start.continues or 0, start.number)
             calls = calls_by_epoch[start.number]
             batches = [call for call in calls if not call.is_end]
             if start.trial != trial or not batches:
@@ -96,20 +107,39 @@ class Recording:
                 pid=self._pid_by_process[process],
                 batches=batches,
                 end=next((call for call in calls if call.is_end), None),
-                workers=sorted(workers_by_epoch[start.number], key=lambda worker: worker.worker),
-                length=start.batches or lengths.get(start.instance),
+                workers=workers_by_epoch[start.number],
+                length=start.batches or endless.get(start.number) or lengths.get(start.instance),
                 gpu_idle=gpu_idle,
+                is_endless=start.number in endless,
             )
             epochs.append(epoch)
-        assign_roles(epochs, [event for event in self.events[Learned][process] if event.at <= until])
+
+        passes = defaultdict(list)
+        for epoch in epochs:
+            if epoch.is_endless:
+                passes[first_numbers[epoch.start.number]].append(epoch)
+        for first_number, of_one_iterator in passes.items():
+            share_out_fetches(of_one_iterator, workers_by_epoch[first_number])
+        learned = [event for event in self.events[Learned][process] if event.at <= until]
+        use_the_loops_waits(epochs, self.events[ReadOnThread][process], self.events[LoopWait][process], learned)
+        assign_roles(epochs, learned)
         return epochs
+
+    def failed_starts(self) -> list[tuple[EpochStart, list[WorkerEpoch]]]:
+        """Returns the last epoch that each process began, if it gave no batch, with what its workers did."""
+        failed = []
+        for process, starts in list(self.events[EpochStart].items()):
+            if starts and not any(batch.epoch == starts[-1].number for batch in self.events[Batch][process]):
+                failed.append((starts[-1], self._workers_by_epoch(starts, trial=0)[starts[-1].number]))
+        return [(start, workers) for start, workers in failed if not start.trial]
 
     def _workers_by_epoch(self, starts: list[EpochStart], trial: int) -> dict[int, list[WorkerEpoch]]:
         """Assigns each fetcher to the latest epoch that began before it and has its process among the workers."""
         starts_by_pid: dict[int, list[EpochStart]] = defaultdict(list)
         for start in starts:
-            for pid in start.pids:
-                starts_by_pid[pid].append(start)
+            if start.continues is None:
+                for pid in start.pids:
+                    starts_by_pid[pid].append(start)
         workers = defaultdict(list)
         for pid, candidates in starts_by_pid.items():
             if not any(start.trial == trial for start in candidates):
@@ -119,6 +149,8 @@ class Recording:
                     earlier_count = bisect_right(candidates, began, key=lambda start: start.began)
                     if earlier_count:
                         workers[candidates[earlier_count - 1].number].append(worker)
+        for of_an_epoch in workers.values():
+            of_an_epoch.sort(key=lambda worker: worker.worker)
         return workers
 
     def _worker_epochs_of(self, process: ProcessKey) -> list[tuple[float, WorkerEpoch]]:
@@ -126,10 +158,11 @@ class Recording:
         fetches_by_fetcher = _group_by("fetcher", self.events[Fetch][process])
         draws_by_fetcher = _group_by("fetcher", self.events[RandomDraw][process])
         files_by_fetcher = _group_by("fetcher", self.events[SharedFileRead][process])
+        batch_bytes = dict(self.events[BatchBytes][process])
         worker_epochs = []
         for fetcher in self.events[FetcherStart][process]:
             fetches = fetches_by_fetcher[fetcher.number]
-            if not fetches:
+            if not fetches and fetcher.number not in batch_bytes:
                 continue
             worker = WorkerEpoch(
                 worker=fetcher.worker,
@@ -139,6 +172,8 @@ class Recording:
                 draws=draws_by_fetcher[fetcher.number],
                 memory=self.events[Memory][process],
                 shared_files=[read.name for read in files_by_fetcher[fetcher.number]],
+                cores=fetcher.cores,
+                batch_bytes=batch_bytes.get(fetcher.number, 0),
             )
             worker_epochs.append((fetcher.at, worker))
         return worker_epochs
@@ -188,15 +223,24 @@ def _add_to_a_sequence(epoch: Epoch, sequences: list[list[Epoch]]) -> None:
 
 
 def _without_peeks(epochs: list[Epoch]) -> list[Epoch]:
-    """Drops peeks: unfinished epochs of about one batch, from a loader that gave more batches in another epoch.
+    """Drops peeks, which are unfinished epochs of about one batch.
 
-    A peek is a `next(iter(loader))`, or an epoch that the end of the watch cut off before its role showed.
+    A peek is a `next(iter(loader))`, or an epoch that the end of the watch cut off before its role showed. If a loader
+    is only ever read like that, and often, those are its epochs.
     """
     read_at_length = {(epoch.pid, epoch.start.instance) for epoch in epochs if len(epoch.batches) > 2}
+    epoch_counts = Counter((epoch.pid, epoch.start.site, epoch.role) for epoch in epochs)
+    has_training = any(epoch.role != VALIDATION for epoch in epochs)
 
     def is_peek(epoch: Epoch) -> bool:
         reads_ahead = epoch.role == VALIDATION and "accelerate" in epoch.start.libraries  # by one batch
-        is_short = len(epoch.batches) <= (2 if reads_ahead else 1)
-        return is_short and not epoch.is_whole and (epoch.pid, epoch.start.instance) in read_at_length
+        most_batches = 2 if reads_ahead else 1
+        if epoch.is_read_on_thread and epoch.role == VALIDATION:
+            most_batches = MOST_READ_AHEAD
+        if len(epoch.batches) > most_batches or epoch.is_whole:
+            return False
+        is_rare = epoch_counts[epoch.pid, epoch.start.site, epoch.role] <= MOST_PEEKS
+        is_only_a_look = has_training and epoch.role == VALIDATION and is_rare
+        return is_only_a_look or (epoch.pid, epoch.start.instance) in read_at_length
 
     return [epoch for epoch in epochs if not is_peek(epoch)]

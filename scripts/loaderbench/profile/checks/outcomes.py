@@ -1,8 +1,9 @@
 """What a check returns, and the lines of the user's code that a fault points to."""
 
+import re
 from pathlib import Path
 
-from loaderbench.profile.agent.events import EpochStart
+from loaderbench.profile.agent.events import NOTEBOOK_CELL, EpochStart
 from loaderbench.profile.types import Fault, Unchecked
 from loaderbench.schema.findings import Code
 
@@ -30,7 +31,13 @@ def order_line(start: EpochStart) -> str:
 
 
 def relative_place(place: str) -> str:
-    """Returns a path or a `file:line` relative to the working folder, if it lies in there."""
+    """Returns a path or a `file:line` as it is shown: relative to the working folder, or to an env's packages."""
+    in_a_cell = re.fullmatch(rf"({NOTEBOOK_CELL}\d+):(\d+)", place)
+    if in_a_cell:
+        return f"{in_a_cell[1]}, line {in_a_cell[2]}"
+    in_a_package = re.fullmatch(r".*/(?:site|dist)-packages/(.+:\d+)", place)
+    if in_a_package:
+        return in_a_package[1]
     path = Path(place).absolute()
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from loaderbench.audits.order import repeats_order
-from loaderbench.profile.agent.events import NUMBER, WHOLE
+from loaderbench.profile.agent.events import NUMBER, WHOLE, NextEpochPlan
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.identity import NEARLY_ALL, Columns
@@ -13,20 +13,30 @@ from loaderbench.schema.findings import Code
 
 CODE = Code.SAME_ORDER_EVERY_EPOCH
 PASSED = CODE
+NO_IDENTITY = "the samples have no index, file or id to be known by"
 
 
 def check(loader: Loader) -> Outcome:
-    pairs = []
-    for first, second in pairwise(identity.closely_watched(loader)):
-        if min(first.samples, second.samples) >= FEWEST_SAMPLES:
-            pairs.append((first, second))
+    pairs = pairs_of_epochs(loader)
     if not pairs:
         return _check_single_epoch(loader)
     first, second = pairs[-1]  # the last pair decides, as a script may set the epoch only after the first
     is_repeated = have_same_order(first, second)
     if is_repeated is None:
-        return Unchecked(CODE, "the samples have no index, file or id to be known by")
-    return _fault(loader, first, second) if is_repeated else PASSED
+        return Unchecked(CODE, NO_IDENTITY)
+    # An endless loader's workers begin an epoch before the loop has set it, so its second may repeat its first.
+    if is_repeated and second is loader.epochs[1] and second.is_endless and loader.settings.workers:
+        return Unchecked(CODE, "the second epoch began like the first, and it takes a third to tell")
+    if not is_repeated:
+        return PASSED
+    count = min(first.samples, second.samples)
+    return _fault(loader, first, f"Two epochs in a row began with the same {count:,} samples in the same order")
+
+
+def pairs_of_epochs(loader: Loader) -> list[tuple[Epoch, Epoch]]:
+    """Returns the pairs of consecutive epochs that show enough of their order."""
+    pairs = pairwise(identity.closely_watched(loader))
+    return [(first, second) for first, second in pairs if min(first.samples, second.samples) >= FEWEST_SAMPLES]
 
 
 def shuffle_remedy(loader: Loader) -> str:
@@ -35,7 +45,7 @@ def shuffle_remedy(loader: Loader) -> str:
     return "pass `shuffle=True`"
 
 
-def _fault(loader: Loader, first: Epoch, second: Epoch) -> Fault:
+def _fault(loader: Loader, first: Epoch, evidence: str) -> Fault:
     settings = loader.settings
     place = order_line(settings)
     if settings.iterable:
@@ -46,13 +56,12 @@ def _fault(loader: Loader, first: Epoch, second: Epoch) -> Fault:
             remedy += "; persistent workers don't see what the loop sets on the Dataset"
     elif identity.is_ascending(identity.indices_of(first)):
         remedy = shuffle_remedy(loader)
-    elif "Distributed" in settings.sampler:
+    elif "Distributed" in settings.sampler or (loader.next_epoch_plan and loader.next_epoch_plan.lacks_set_epoch):
         place = settings.loop
         remedy = "call `sampler.set_epoch(epoch)` before the loop over the loader"
     else:
         remedy = "give the sampler a new order in each epoch: no fixed list, and no seed set again"
-    count = min(first.samples, second.samples)
-    return fault(CODE, f"Two epochs in a row began with the same {count:,} samples in the same order", place, remedy)
+    return fault(CODE, evidence, place, remedy)
 
 
 def _check_single_epoch(loader: Loader) -> Outcome:
@@ -61,7 +70,28 @@ def _check_single_epoch(loader: Loader) -> Outcome:
     if cycle:
         evidence = f"After {cycle:,} samples it starts over, in the same order"
         return fault(CODE, evidence, order_line(loader.settings), "shuffle anew each time round")
+    if loader.next_epoch and loader.next_epoch_plan:
+        return _check_rehearsed_epoch(loader, loader.next_epoch, loader.next_epoch_plan)
     return Unchecked(CODE, "it takes two epochs" if len(loader.epochs) < 2 else TOO_FEW_SAMPLES)
+
+
+def _check_rehearsed_epoch(loader: Loader, rehearsed: Epoch, plan: NextEpochPlan) -> Outcome:
+    """Checks the next epoch as `profile` started it. The script's own may differ, so only a sure case is a fault."""
+    watched = max(identity.closely_watched(loader) or loader.epochs, key=lambda epoch: epoch.samples)
+    if min(watched.samples, rehearsed.samples) < FEWEST_SAMPLES:
+        return Unchecked(CODE, TOO_FEW_SAMPLES)
+    if plan.doubt:
+        return Unchecked(CODE, f"it takes two real epochs, as {plan.doubt}")
+    is_repeated = have_same_order(watched, rehearsed)
+    if is_repeated is None:
+        return Unchecked(CODE, NO_IDENTITY)
+    if not is_repeated:
+        return PASSED
+    if not plan.lacks_set_epoch:
+        return Unchecked(CODE, "started again, the loader gave the same order; the script may change it between epochs")
+    count = min(watched.samples, rehearsed.samples)
+    evidence = f"Started again, the loader gave {count:,} samples in the same order, and nothing sets its epoch"
+    return _fault(loader, watched, evidence)
 
 
 def _cycle_length(epoch: Epoch) -> int | None:

@@ -4,11 +4,13 @@ import sys
 import textwrap
 from contextlib import suppress
 
+from loaderbench.profile.analysis.loaders import UNKNOWN
+from loaderbench.profile.output import patch_text
 from loaderbench.profile.output.data_rows import data_rows
 from loaderbench.profile.output.help_rows import help_rows
 from loaderbench.profile.output.rows import NEXT, Row, format_count
-from loaderbench.profile.output.time_rows import stage_table, time_rows
-from loaderbench.profile.types import Ending, LoaderProfile, Profile
+from loaderbench.profile.output.time_rows import line_table, sample_rows, stage_table, time_rows
+from loaderbench.profile.types import BOTTLENECK, Ending, LoaderProfile, Profile
 from loaderbench.report.phrases import format_duration
 from loaderbench.schema.cell import format_workers
 
@@ -37,6 +39,8 @@ def opening(profile: Profile) -> str:
     ending = ENDINGS[profile.ending]
     if has_failed:
         ending += f" with status {profile.exit_status}"
+    if not profile.watched_s:
+        return f"Watched {profile.script} {ending}."
     cores = format_count(profile.cores, "core", "cores")
     return f"Watched {profile.script} for {format_duration(profile.watched_s)} on {cores}, {ending}."
 
@@ -51,10 +55,13 @@ def title(loader: LoaderProfile) -> str:
     parts.append(workers)
     if loader.ranks > 1:
         parts.append(f"{loader.ranks} ranks")
-    return f"{loader.role.capitalize()} loader at {loader.line} ({', '.join(parts)})"
+    kind = "Loader" if loader.role == UNKNOWN else f"{loader.role.capitalize()} loader"
+    return f"{kind} at {loader.line} ({', '.join(parts)})"
 
 
 def verdict(loader: LoaderProfile) -> str:
+    if not loader.batches:
+        return "The script had not read it yet."
     if loader.waiting_fraction is None:
         return "Too few steps were seen to time it; raise --budget."
     waits = f"waits for data {loader.waiting_fraction:.0%} of the time"
@@ -62,6 +69,9 @@ def verdict(loader: LoaderProfile) -> str:
         return f"Its thread {waits}."
     subject = "The GPU" if loader.timed_on_gpu else "The loop"
     conclusion = "the loader is the bottleneck" if loader.is_bottleneck else "the loader is not the bottleneck"
+    if not loader.is_bottleneck and loader.waiting_fraction >= BOTTLENECK and loader.time_share is not None:
+        share = "under 1%" if loader.time_share < 0.01 else f"{loader.time_share:.0%}"
+        return f"{subject} {waits} here, but this is {share} of the script's time: {conclusion}."
     return f"{subject} {waits}: {conclusion}."
 
 
@@ -73,9 +83,11 @@ def format_profile(profile: Profile) -> str:
     """Returns the whole text for the terminal."""
     paragraphs = [opening(profile)]
     for loader in profile.loaders:
-        rows = time_rows(loader) + stage_table(loader) + data_rows(loader) + help_rows(loader) + note_rows(loader)
+        rows = time_rows(loader) + stage_table(loader) + line_table(loader) + sample_rows(loader)
+        rows += data_rows(loader) + help_rows(loader) + note_rows(loader)
         paragraphs.append(f"{title(loader)}\n{verdict(loader)}")
         paragraphs.append("\n".join(map(_format_row, rows)))
+    paragraphs += patch_text.paragraphs(profile)
     paragraphs += [textwrap.fill(note, WIDTH, break_long_words=False) for note in profile.notes]
     return "\n\n".join(paragraphs)
 

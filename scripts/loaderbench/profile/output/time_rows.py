@@ -3,10 +3,14 @@
 from typing import NamedTuple
 
 from loaderbench.profile.output.rows import Row, format_count, format_ms
-from loaderbench.profile.types import Limit, LoaderProfile, Workers
+from loaderbench.profile.types import HotLine, Limit, LoaderProfile, SlowSample, Workers
 from loaderbench.report.phrases import format_duration, format_rate
 
 SMALLEST_STAGE = 0.005  # the share of a sample's time from which a stage has a line in the terminal
+SMALLEST_LINE = 0.05  # the same for a line of code
+MOST_LINES = 5
+SLOW_SAMPLE = 5  # how many times the median a sample must take to be named
+SMALLEST_SLOW_MS = 5
 LIMITS = {Limit.COMPUTING: "busy computing", Limit.CORES: "short of CPU", Limit.STORAGE: "waiting on storage"}
 
 
@@ -27,10 +31,11 @@ def time_rows(loader: LoaderProfile) -> list[Row]:
         rows.append(
             Row("Each step", f"{format_ms(loader.wait_ms)} ms waiting, {format_ms(loader.step_ms)} ms in your code")
         )
-    start = format_duration(loader.epoch_start_s)
-    if loader.epoch_s:
-        start += f", {loader.epoch_start_s / loader.epoch_s:.0%} of an epoch"
-    rows.append(Row("Epoch start", start))
+    if loader.epoch_start_s is not None:
+        start = format_duration(loader.epoch_start_s)
+        if loader.epoch_s:
+            start += f", {loader.epoch_start_s / loader.epoch_s:.0%} of an epoch"
+        rows.append(Row("Epoch start", start))
     if loader.workers:
         rows.append(_workers_row(loader, loader.workers))
     return rows
@@ -64,3 +69,35 @@ def stage_table(loader: LoaderProfile) -> list[Row]:
         label = "" if rows else "Each sample"
         rows.append(Row(label, f"{stage.name:{width}} {stage.ms:>8} ms {stage.share:4.0%}"))
     return rows
+
+
+def line_table(loader: LoaderProfile) -> list[Row]:
+    lines = [line for line in loader.hot_lines[:MOST_LINES] if line.share >= SMALLEST_LINE]
+    width = max((len(line.line) for line in lines), default=0)
+    rows: list[Row] = []
+    for line in lines:
+        label = "" if rows else "Slow lines"
+        rows.append(Row(label, f"{line.line:{width}} {line.share:4.0%}  {describe_function(line)}"))
+    return rows
+
+
+def describe_function(line: HotLine) -> str:
+    return f"{line.function}, in {line.inside}" if line.inside else line.function
+
+
+def sample_rows(loader: LoaderProfile) -> list[Row]:
+    """Returns the row on how the samples' times vary. It names those that are far slower than the others."""
+    times = loader.sample_times
+    if not times:
+        return []
+    text = f"median {format_ms(times.median_ms)} ms, 99th percentile {format_ms(times.p99_ms)} ms"
+    lowest_ms = max(SLOW_SAMPLE * times.median_ms, SMALLEST_SLOW_MS)
+    slow = [sample for sample in loader.slowest_samples if sample.ms >= lowest_ms]
+    if slow:
+        names = [f"{_name_of(sample)} ({format_ms(sample.ms)} ms)" for sample in slow]
+        text += f"; {sum(sample.share for sample in slow):.0%} of the time went to {', '.join(names)}"
+    return [Row("Samples", text)]
+
+
+def _name_of(sample: SlowSample) -> str:
+    return sample.sample if isinstance(sample.sample, str) else f"sample {sample.sample}"

@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -31,8 +32,16 @@ GRACE_S = 30  # for the script to get to its next batch, and to end by itself
 MEMORY_SHARE = 0.2  # of the free memory, up to which a process keeps a Dataset that the script has dropped
 
 
+@dataclass(frozen=True)
+class Launch:
+    """Where the command runs, if not as the user would run it."""
+
+    folder: Path
+    variables: dict[str, str]  # in place of the user's environment
+
+
 class Script:
-    def __init__(self, command: list[str], folder: Path, keeps_datasets: bool) -> None:
+    def __init__(self, command: list[str], folder: Path, keeps_datasets: bool, launch: Launch | None = None) -> None:
         """Copies the agent into the temporary folder, and starts the command."""
         self.folder = folder
         self._readers: dict[int, psutil.Process | None] = {}  # None if it had ended before it was noticed
@@ -42,12 +51,14 @@ class Script:
         (folder / protocol.SUPERVISOR).write_text(str(os.getpid()))
         memory_limit = int(MEMORY_SHARE * available_memory()) if keeps_datasets else 0
         (folder / protocol.MEMORY_LIMIT).write_text(str(memory_limit))
-        variables = outer_environment()
+        variables = dict(launch.variables) if launch else outer_environment()
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), variables.get("PYTHONPATH")]))
         adopt_orphans()
         try:
             # It stays in this process group and keeps these descriptors, so that it has the terminal as it would alone.
-            self.process = subprocess.Popen(command, env=variables, close_fds=False)
+            self.process = subprocess.Popen(
+                command, env=variables, cwd=launch.folder if launch else None, close_fds=False
+            )
         except OSError as error:
             hint = f"; did you mean `python {command[0]}`?" if command[0].endswith(".py") else ""
             raise UserError(f"cannot run {command[0]}: {error.strerror}{hint}") from None

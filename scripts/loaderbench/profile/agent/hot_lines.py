@@ -1,0 +1,94 @@
+"""Choosing the line that a sampled stack is counted for."""
+
+from __future__ import annotations
+
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from . import user_code
+from .event_log import FOLDER
+from .events import DECODING, READING, TOKENISING, LineKey
+from .line_ends import LineEnds
+
+FETCH_FUNCTION = "watched_fetch"  # in fetch_hooks.py; the frames outside it are no part of making the batch
+# A library's methods of these names are the steps of its work. Its other functions are their helpers.
+STEP_METHODS = ("__call__", "forward", "__getitem__", "__getitems__", "__iter__", "__next__")
+# The stage for time in the modules whose names start like this.
+STAGE_OF_MODULE = {
+    **dict.fromkeys(["h5py", "zarr", "pyarrow", "fsspec", "botocore", "torch.serialization"], READING),
+    **dict.fromkeys(["socket", "ssl", "tarfile", "zipfile"], READING),
+    **dict.fromkeys(["soundfile", "torchcodec", "decord", "librosa.core.audio"], DECODING),
+    **dict.fromkeys(["nibabel", "pydicom", "imageio", "tifffile"], DECODING),
+    **dict.fromkeys(["transformers.tokenization", "tiktoken", "sentencepiece"], TOKENISING),
+}
+
+
+class Call(NamedTuple):
+    """One frame of a sampled stack."""
+
+    code: CodeType
+    line: int
+    module: str
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def function(self) -> str:
+        """The function's name, with its class from Python 3.11 on. A comprehension counts as the function around it."""
+        name = getattr(self.code, "co_qualname", self.code.co_name)
+        return name.replace(".<locals>", "").partition(".<")[0]
+
+
+def stack_within_fetch(innermost: FrameType, line_ends: LineEnds) -> list[Call]:
+    """Returns the calls that are making the batch, innermost first and without the agent's own."""
+    stack: list[Call] = []
+    ended_line = line_ends.line_that_ended(innermost)
+    frame: FrameType | None = innermost
+    while frame:
+        code = frame.f_code
+        if code.co_filename.startswith(FOLDER):
+            if code.co_name == FETCH_FUNCTION:
+                return stack
+        else:
+            line = ended_line or frame.f_lineno or code.co_firstlineno
+            ended_line = None
+            # A function that has not begun has taken no time. Python hands over the GIL there for its caller's sake.
+            has_begun = line != code.co_firstlineno or code.co_name.startswith("<")
+            if stack or has_begun:
+                stack.append(Call(code, line, module=str(frame.f_globals.get("__name__"))))
+        frame = frame.f_back
+    return []
+
+
+def line_to_name(stack: list[Call]) -> LineKey:
+    """Returns the user's innermost line, or else the innermost step of the library that the Dataset is from."""
+    position = next((at for at, call in enumerate(stack) if user_code.is_user_file(call.code.co_filename)), None)
+    if position is None:
+        position = _position_in_a_library(stack)
+    call = stack[position]
+    inside = ""
+    if position > 0:
+        package = stack[0].package
+        entry = next(inner for inner in reversed(stack[:position]) if inner.package == package)
+        inside = f"{package}: {entry.function}"
+    return user_code.place(call.code.co_filename, call.line), call.function, inside
+
+
+def _position_in_a_library(stack: list[Call]) -> int:
+    outside_torch = [call.package for call in stack if call.package != "torch"]
+    package = outside_torch[-1] if outside_torch else "torch"
+    positions = [at for at, call in enumerate(stack) if call.package == package]
+    return next((at for at in positions if stack[at].code.co_name in STEP_METHODS), positions[-1])
+
+
+def stage_of(stack: list[Call]) -> str | None:
+    """Returns the stage of the innermost known library that the user's line is in, if any."""
+    for call in stack:
+        if user_code.is_user_file(call.code.co_filename):
+            break
+        for prefix, stage in STAGE_OF_MODULE.items():
+            if call.module.startswith(prefix):
+                return stage
+    return None

@@ -1,0 +1,77 @@
+"""Letting the stack sampler in at the end of each of the user's lines.
+
+Python hands the GIL to another thread only at calls and at the ends of loops. So the time of a slow operator, as in
+`name in long_list`, would be sampled on some later line. A trace function is a call after every line. It slows the
+code, so it is tried for a moment, and stays on only while many samples land in it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import Any
+
+from . import event_log, user_code
+from .protocol import SLOW_OPERATORS
+
+TRIAL_SAMPLES = 25
+FEWEST_LANDINGS = 4  # to tell the workers of later epochs to trace too
+LANDING_SHARE = 0.2  # of the samples, below which tracing ends
+EVENT_COST_S = 0.4e-6
+HIGHEST_COST = 0.1  # a share of the time
+
+
+class LineEnds:
+    """The tracing of one worker's batches in one epoch."""
+
+    def __init__(self, watches_closely: bool) -> None:
+        self.is_on = watches_closely or os.path.exists(event_log.path(SLOW_OPERATORS))
+        self._last_lines: dict[int, int] = {}  # by the id of the function's code
+        self._events = 0
+        self._samples = 0
+        self._landings = 0
+        self._sampled_s = 0.0
+        self._line_tracer = self._trace_line  # bound once, as it is returned for every line
+
+    def start(self) -> None:
+        if self.is_on and sys.gettrace() is None:  # a debugger keeps its place
+            sys.settrace(self._trace_call)
+
+    def stop(self) -> None:
+        if sys.gettrace() == self._trace_call:
+            sys.settrace(None)
+
+    def line_that_ended(self, innermost: FrameType) -> int | None:
+        """Returns the line that the calling frame has just finished, if this frame is the trace function's."""
+        if innermost.f_code is not LineEnds._trace_line.__code__ or not innermost.f_back:
+            return None
+        return self._last_lines.get(id(innermost.f_back.f_code))
+
+    def count_sample(self, innermost: FrameType, seconds: float) -> None:
+        """Counts a sample of the stack, and decides whether tracing goes on."""
+        if not self.is_on:
+            return
+        self._samples += 1
+        self._sampled_s += seconds
+        if self.line_that_ended(innermost):
+            self._landings += 1
+        is_useful = self._landings >= LANDING_SHARE * self._samples
+        is_costly = self._events * EVENT_COST_S > HIGHEST_COST * self._sampled_s
+        if is_costly or (self._samples >= TRIAL_SAMPLES and not is_useful):
+            self.is_on = False
+        elif is_useful and self._landings == FEWEST_LANDINGS:
+            event_log.touch(SLOW_OPERATORS)
+
+    def _trace_call(self, frame: FrameType, _event: str, _argument: Any) -> Any:
+        self._events += 1
+        if not self.is_on:
+            sys.settrace(None)
+        return self._line_tracer if user_code.is_user_file(frame.f_code.co_filename) else None
+
+    def _trace_line(self, frame: FrameType, _event: str, _argument: Any) -> Any:
+        self._events += 1
+        self._last_lines[id(frame.f_code)] = frame.f_lineno
+        if not self.is_on:
+            sys.settrace(None)
+        return self._line_tracer

@@ -1,0 +1,91 @@
+"""Having the paused script read what the watch didn't reach. `agent/rehearsal.py` is the other side."""
+
+from loaderbench.profile.agent.events import REHEARSAL, NextEpochPlan, RehearsalFailed, SampleRead, Unread
+from loaderbench.profile.agent.protocol import READING_S, REHEARSE, TELL_UNREAD
+from loaderbench.profile.analysis import slow_code
+from loaderbench.profile.analysis.loader_profile import build_unread_profile, profile_without_batches
+from loaderbench.profile.analysis.loaders import TRAINING, UNKNOWN, VALIDATION, Epoch, Loader
+from loaderbench.profile.analysis.recording import Recording
+from loaderbench.profile.checks import repeated_order
+from loaderbench.profile.output.text import say
+from loaderbench.profile.supervision.script import GRACE_S, Script
+from loaderbench.profile.types import LoaderProfile
+
+MOST_UNREAD_LOADERS = 4
+FILE_WAIT_S = 600  # beyond a rehearsal's time limit, as its files are waited for
+
+
+class LookAhead:
+    """One look, in the paused process of the first rank."""
+
+    def __init__(self, script: Script, recording: Recording, loaders: list[Loader]) -> None:
+        self.script = script
+        self.recording = recording
+        self.pid = loaders[0].epochs[0].pid
+        self.loaders = [loader for loader in loaders if loader.epochs[0].pid == self.pid]
+
+    def run(self, reads_data: bool, is_exiting: bool) -> list[LoaderProfile]:
+        """Adds what it sees to the script's loaders, and returns the profiles of those that the script hasn't read.
+
+        A script that has come to its end has no next epoch, and will read no further loader.
+        """
+        unread = [] if is_exiting else self._unread_loaders()
+        if not reads_data:
+            return [profile_without_batches(loader, _role_of(loader), "--watch-only was given") for loader in unread]
+        to_continue = [] if is_exiting else list(filter(_needs_a_next_epoch, self.loaders))
+        epochs = self._rehearse(to_continue, unread[:MOST_UNREAD_LOADERS])
+        plans = {plan.instance: plan for plan in self.recording.all(NextEpochPlan)}
+        for loader in self.loaders:
+            instance = loader.settings.instance
+            loader.rereads = [read for read in self.recording.all(SampleRead) if read.instance == instance]
+            if instance in plans and instance in epochs and loader.role == TRAINING:
+                loader.next_epoch = epochs[instance]
+                loader.next_epoch_plan = plans[instance]
+        return [self._profile_of(loader, epochs.get(loader.instance)) for loader in unread]
+
+    def _unread_loaders(self) -> list[Unread]:
+        instances = {epoch.start.instance for loader in self.loaders for epoch in loader.epochs}
+        known = len(self.recording.all(Unread))
+        self.script.ask({self.pid: {"do": TELL_UNREAD, "read": list(instances)}}, GRACE_S)
+        self.recording.read()
+        return sorted(self.recording.all(Unread)[known:])
+
+    def _rehearse(self, to_continue: list[Loader], unread: list[Unread]) -> dict[int, Epoch]:
+        """Returns the epochs that were read, by their loader's instance."""
+        slow_samples = [(loader.settings.instance, slow_code.indices_to_reread(loader)) for loader in self.loaders]
+        slow_samples = [(instance, indices) for instance, indices in slow_samples if indices]
+        task_count = len(slow_samples) + len(to_continue) + len(unread)
+        if not task_count:
+            return {}
+        if to_continue or unread:
+            say("reading a few batches of the loaders and epochs that the script has not reached")
+        slowest_start_s = max(loader.first_wait_s for loader in self.loaders)
+        timeout_s = GRACE_S + task_count * (READING_S + 5 * slowest_start_s)
+        request = {
+            "do": REHEARSE,
+            "slow_samples": slow_samples,
+            "next_epochs": [loader.settings.instance for loader in to_continue],
+            "unread": [loader.instance for loader in unread],
+            "timeout_s": timeout_s,
+        }
+        self.script.ask({self.pid: request}, timeout_s + FILE_WAIT_S)
+        self.recording.read()
+        return {epoch.start.instance: epoch for epoch in self.recording.epochs(trial=REHEARSAL)}
+
+    def _profile_of(self, unread: Unread, epoch: Epoch | None) -> LoaderProfile:
+        role = _role_of(unread)
+        errors = [event.error for event in self.recording.all(RehearsalFailed) if event.instance == unread.instance]
+        if errors:
+            return profile_without_batches(unread, role, f"reading it failed with {errors[-1]}")
+        if not epoch:
+            return profile_without_batches(unread, role, "it gave no batch in the time")
+        epoch.role = role
+        return build_unread_profile(unread, Loader(role, {epoch.start.rank: [epoch]}))
+
+
+def _role_of(loader: Unread) -> str:
+    return VALIDATION if loader.is_for_validation else UNKNOWN
+
+
+def _needs_a_next_epoch(loader: Loader) -> bool:
+    return loader.role == TRAINING and not loader.is_function and not repeated_order.pairs_of_epochs(loader)
