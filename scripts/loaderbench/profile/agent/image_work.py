@@ -1,50 +1,28 @@
 """What a batch shows of the work on its images: the files that were opened, and the transform that was called.
 
-The transform is the Compose that the Dataset really called, wherever the script keeps it. Events hold only plain
-values, so the named tuples here travel as dicts.
+The transform is the Compose that the Dataset really called, wherever the script keeps it.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from . import user_code
 from .event_log import never_raises
+from .image_work_types import RGB_ARRAY, RGB_IMAGE, RGB_TENSOR, ImageWork, TransformSeen
 from .transform_source import NotWritable, Writer
-
-# The kinds of input of a Compose that `advise` can reproduce. All are RGB, with 8 bits.
-RGB_IMAGE = "a Pillow image"
-RGB_ARRAY = "an array"
-RGB_TENSOR = "a tensor"
 
 INSTALLED_BY_NAME = ("albumentations", "timm")  # the envs of `advise` have the other libraries
 EXAMPLE_FILES = 4
 
-
-class TransformSeen(NamedTuple):
-    source: str | None  # the expression that builds it again
-    obstacle: str | None  # if there is no expression, the part that can't be written
-    modules: list[str]  # that the expression needs
-    versions: dict[str, str]  # of the packages that must be installed for it
-    variable: str | None  # `file.py:name`, if a module that the script imports has it as a global
-
-
-class ImageWork(NamedTuple):
-    files: int  # that were opened for the batch
-    calls: int  # of an outermost Compose
-    # The other fields are empty except in a worker's first batches.
-    inputs: list[str]  # the kinds of input of those calls
-    example_files: list[str]
-    transforms: list[dict[str, Any]]  # a TransformSeen for the first call, and for one of another Compose, if any
-
-
 _latest: tuple[Any, dict[str, Any]] | None = None  # the transform that was described last, and its description
 
 
+@never_raises
 def kind_of_input(arguments: tuple[Any, ...], options: dict[str, Any]) -> str:
     """Returns what a Compose is called with, in words."""
     if len(arguments) + len(options) != 1:
