@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import tempfile
+import time
 from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,9 @@ from loaderbench.cli import reading
 from loaderbench.cli.quantities import seconds
 from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
+from loaderbench.profile.cure.patch import patch_beside, remove_earlier_patch, write_patch
+from loaderbench.profile.cure.plan import make_plan
+from loaderbench.profile.cure.verification import Verifier
 from loaderbench.profile.output.page import render_page
 from loaderbench.profile.output.text import format_profile
 from loaderbench.profile.session import Options, Session
@@ -30,6 +34,11 @@ def configure(parser: ArgumentParser) -> None:
     wait = f"how long the script may take to its first batch; default: {WAIT_IN_BUDGETS} budgets, or {SHORTEST_WAIT_S}s"
     parser.add_argument("--wait", type=seconds, metavar="5m", help=wait)
     parser.add_argument("--watch-only", action="store_true", help="try no changes: only the script reads its Dataset")
+    verify = (
+        "run the script a second time, with the change and in a copy of the project, and compare speed and losses; "
+        "what it writes outside the project is written twice"
+    )
+    parser.add_argument("--verify", action="store_true", help=verify)
     function = "for a script with no DataLoader: the function that returns a batch, as NAME or MODULE:NAME"
     parser.add_argument("--batch-function", type=function_name, metavar="NAME", help=function)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the profile here too")
@@ -52,6 +61,8 @@ def main(arguments: Namespace) -> int:
         raise UserError("give the command to watch, as in: loaderbench profile -- python train.py")
     if not arguments.budget:
         raise UserError("--budget must be more than 0")
+    if arguments.verify and arguments.watch_only:
+        raise UserError("--verify needs a change to run with, and --watch-only tries none; leave one of them out")
     if arguments.json:
         reading.require_writable(arguments.json)
     reading.require_makeable(arguments.page, "--page")
@@ -62,9 +73,17 @@ def main(arguments: Namespace) -> int:
         batch_function=arguments.batch_function,
     )
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
-    with tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True) as folder:
+    patch = patch_beside(arguments.page)
+    with _temporary_folder() as folder, _temporary_folder() as second_folder:
+        verifier = _prepare_to_verify(command, Path(folder), Path(second_folder)) if arguments.verify else None
+        began = time.time()
         session = Session(command, Path(folder), options)
+        remove_earlier_patch(patch)
         profile = session.run()
+        plan = make_plan(session.conclusions.loaders, profile.loaders, began)
+        write_patch(plan, patch, profile)
+        if verifier:
+            profile.verification = verifier.verify(profile, plan, options)
     _show(format_profile(profile))
     if arguments.json:
         write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
@@ -72,6 +91,17 @@ def main(arguments: Namespace) -> int:
         write_atomically(arguments.page, render_page(profile, session.conclusions.loaders))
         _show(f"The timeline: {arguments.page}")
     return profile.exit_status
+
+
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="loaderbench-", ignore_cleanup_errors=True)
+
+
+def _prepare_to_verify(command: list[str], folder: Path, second_folder: Path) -> Verifier:
+    try:
+        return Verifier(command, folder, second_folder)
+    except OSError as error:
+        raise UserError(f"--verify cannot copy the project to {second_folder}: {error}; set TMPDIR") from None
 
 
 def _show(text: str) -> None:

@@ -31,7 +31,12 @@ class LoaderParts:
         self.device = loaderkit_loader.device_of(loader)
         self.cache = loaderkit_loader.cache_of(loader)
         self.worker_context = loaderkit_loader.worker_context_of(loader)
-        self.continuing_sampler: Any = None  # shared by all trials of this loader
+        # These are shared by all trials of this loader.
+        self.continuing_sampler: Any = None
+        self.cached_indices: list[Any] | None = None  # of the batches that `trial_cache` is filled with
+        self.trial_cache: Any = None
+        self.compared_indices: list[Any] | None = None
+        self.original_batches: Any = None  # what the script's own setting makes of `compared_indices`
 
 
 alive: weakref.WeakSet[LoaderParts] = weakref.WeakSet()

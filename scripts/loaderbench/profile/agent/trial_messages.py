@@ -1,4 +1,4 @@
-"""The request for one turn of a trial, and its result. Both sides use these, and they travel as JSON.
+"""The requests for trials, and their results. Both sides use these, and they travel as JSON.
 
 A *trial* runs the user's Dataset under one `Setting`, and a *turn* is one short run of it. `tuning/emulation.py` sends
 the requests, and `trials` carries them out.
@@ -11,6 +11,10 @@ from typing import NamedTuple
 WANTS_LOSSES = "losses wanted"  # a file in the profile's temporary folder, which exists under --verify
 LOSSES = ".losses"  # a suffix after a process id; the file holds its FirstSteps as JSON
 
+# Further values of "do" in a request; `protocol` has the others.
+COMPARE = "compare"  # the batches of two settings
+SURVEY = "survey"  # what the env and the Dataset allow
+
 
 class Setting(NamedTuple):
     """The settings of a loader that trials change."""
@@ -20,6 +24,9 @@ class Setting(NamedTuple):
     prefetch: int
     pinned: bool
     one_thread: bool = False  # in each worker
+    loaderkit: bool = False  # loaderkit's DataLoader takes the place of torch's
+    cache: str | None = None  # the size of a cache that the script doesn't have
+    in_order: bool = True
 
 
 class TrialRequest(NamedTuple):
@@ -29,7 +36,9 @@ class TrialRequest(NamedTuple):
     setting: Setting
     start_method: str
     restarts_workers: bool  # the script's loader was seen to start new workers for an epoch
+    reads_on_thread: bool  # a background thread takes the batches, and hands them to the loop
     whole_epochs: bool
+    cached_batches: int  # how many batches of an epoch a new cache is filled with, and then timed on
     most_batches: int | None  # in an epoch
     batches_seen: int  # by the script, in its last epoch
     steps: list[list[float]]  # this and the next two are the arguments of EmulatedSteps
@@ -37,6 +46,25 @@ class TrialRequest(NamedTuple):
     cpu_scale: float
     seconds: float  # how long the turn should take
     timeout_s: float
+
+
+class Survey(NamedTuple):
+    """What one process's env and Dataset allow."""
+
+    python: str
+    has_pip: bool
+    has_in_order: bool  # torch has that argument, and the script's loader is in order
+    has_own_loaderkit: bool
+    why_no_loaderkit: str | None
+    decoded_bytes: int | None  # of all images, if loaderkit's cache would hold them
+
+
+class Comparison(NamedTuple):
+    """How a setting's batches compare with the original's. With neither of its texts, they are alike."""
+
+    is_exact: bool = False
+    difference: str | None = None
+    why_not_compared: str | None = None
 
 
 class TrialStep(NamedTuple):

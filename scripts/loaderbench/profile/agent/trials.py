@@ -5,25 +5,24 @@ A *turn* is one short run of one setting. `tuning/emulation.py` requests the tur
 
 from __future__ import annotations
 
-import functools
 import math
 import multiprocessing
+import queue
+import threading
 import warnings
-from itertools import islice
 from time import monotonic
-from typing import Any, Iterator
+from typing import Any, Generator, Iterator
 
-import torch
-
-from . import event_log, kept_loaders, loaderkit_loader
+from . import batch_comparison, event_log, kept_loaders, trial_loaders, trial_survey
 from .emulated_step import EmulatedSteps
 from .events import LoaderLength
 from .loader_settings import length_or_none
 from .protocol import TELL_LENGTHS
-from .thread_limits import init_with_one_thread
-from .trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep
+from .trial_messages import COMPARE, SURVEY, Setting, TrialEpoch, TrialRequest, TrialStep
 
 FEWEST_ROUNDS = 4  # in a turn; a round is one batch from each worker
+JOIN_S = 0.001
+FILLING_EPOCHS = 2  # of a new cache; the second adds the other scales at which large JPEGs are decoded
 
 running = 0  # the number of the setting that is having its turn; 0 outside a turn
 _loaders: dict[int, Any] = {}  # by the setting's number
@@ -40,7 +39,7 @@ def serve(message: dict[str, Any]) -> dict[str, Any]:
                 return {}
             request = TrialRequest(*message["request"])
             running = request.number
-            return _run_turn(request._replace(setting=Setting(*request.setting)))  # JSON has made a list of it
+            return _serve_trial(message, request._replace(setting=Setting(*request.setting)))  # JSON made a list
     except Exception as error:
         _loaders.pop(running, None)
         return {"error": type(error).__name__}  # its text may hold an address with a password
@@ -49,8 +48,11 @@ def serve(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def close_all() -> None:
-    """Drops the trials' loaders, which ends their workers."""
+    """Drops the trials' loaders, which ends their workers, and frees what the trials have kept."""
     _loaders.clear()
+    for parts in list(kept_loaders.alive):
+        parts.trial_cache = None
+        parts.original_batches = None
 
 
 def _record_lengths() -> None:
@@ -65,17 +67,28 @@ def _record_lengths() -> None:
             event_log.write(LoaderLength(parts.instance, batches))
 
 
-def _run_turn(request: TrialRequest) -> dict[str, Any]:
+def _serve_trial(message: dict[str, Any], request: TrialRequest) -> dict[str, Any]:
+    candidates = [parts for parts in kept_loaders.alive if parts.instance in request.instances]
+    if not candidates:
+        return {"error": "the script has dropped it"}
+    parts = max(candidates, key=lambda candidate: candidate.instance)
+    if message["do"] == SURVEY:
+        return {"survey": trial_survey.survey(parts, message["loaderkit_folder"])}
+    if message["do"] == COMPARE:
+        original = Setting(*message["original"])
+        return {"comparison": batch_comparison.compare(parts, request, original, message["batches"])}
+    return _run_turn(parts, request)
+
+
+def _run_turn(parts: kept_loaders.LoaderParts, request: TrialRequest) -> dict[str, Any]:
     for number in set(_loaders) - set(request.keep):
         del _loaders[number]
     if running not in _loaders:
-        candidates = [parts for parts in kept_loaders.alive if parts.instance in request.instances]
-        if not candidates:
-            return {"error": "the script has dropped it"}
-        latest = max(candidates, key=lambda parts: parts.instance)
-        _loaders[running] = _build_loader(latest, request)
-    steps = EmulatedSteps(request.steps, request.is_parallel, request.cpu_scale)
+        _loaders[running] = trial_loaders.for_timing(parts, request)
     loader = _loaders[running]
+    if request.setting.cache and parts.trial_cache is None:
+        _fill_cache(loader, parts)
+    steps = EmulatedSteps(request.steps, request.is_parallel, request.cpu_scale)
     earlier_processes = set(multiprocessing.active_children())
     until = monotonic() + request.seconds
     epochs = [_run_epoch(loader, steps, request)]
@@ -90,58 +103,12 @@ def _run_turn(request: TrialRequest) -> dict[str, Any]:
     return {"epochs": epochs, "copy_s": steps.copy_s}
 
 
-def _build_loader(parts: kept_loaders.LoaderParts, request: TrialRequest) -> Any:
-    options = dict(parts.options)
-    setting = request.setting
-    if not parts.is_iterable:
-        if parts.continuing_sampler is None:
-            parts.continuing_sampler = ContinuingSampler(parts.sampler, request.batches_seen)
-        sampler = parts.sampler if request.whole_epochs else parts.continuing_sampler
-        if parts.is_batched:
-            options.update(batch_sampler=sampler, batch_size=1, drop_last=False)  # torch wants its defaults here
-        else:
-            options.update(sampler=sampler, batch_size=None, drop_last=False)
-    if setting.one_thread:
-        options["worker_init_fn"] = functools.partial(init_with_one_thread, options["worker_init_fn"])
-    if setting.workers:
-        options.update(
-            prefetch_factor=setting.prefetch,
-            persistent_workers=setting.persistent,
-            multiprocessing_context=parts.worker_context or request.start_method,
-            timeout=request.timeout_s,
-        )
-    options.update(num_workers=setting.workers, pin_memory=setting.pinned)
-    if not parts.loaderkit_class:
-        return torch.utils.data.DataLoader(**options)
-    if request.restarts_workers and not parts.is_iterable and not options["worker_init_fn"]:
-        # The script loses its workers between epochs, as to a long validation. With this, the trial does too.
-        options["worker_init_fn"] = _do_nothing
-    loader = parts.loaderkit_class(device=parts.device, **options)
-    loaderkit_loader.share_cache(loader, parts.cache)
-    return loader
-
-
-def _do_nothing(_worker: int) -> None:
-    """Is a `worker_init_fn`. loaderkit keeps no workers that have one."""
-
-
-class ContinuingSampler:
-    """A sampler that resumes where the script or the last turn stopped, so no turn rereads files just cached."""
-
-    def __init__(self, sampler: Any, batches_seen: int) -> None:
-        self.indices = islice(self._repeat(sampler), batches_seen, None)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self.indices
-
-    @staticmethod
-    def _repeat(sampler: Any) -> Iterator[Any]:
-        is_empty = False
-        while not is_empty:
-            is_empty = True
-            for index in sampler:
-                is_empty = False
-                yield index
+def _fill_cache(loader: Any, parts: kept_loaders.LoaderParts) -> None:
+    """Fills the loader's new cache, as a script's first epochs would, and keeps it for the other settings."""
+    for _ in range(FILLING_EPOCHS):
+        for _ in loader:
+            pass
+    parts.trial_cache = loader._cache_slot.cache
 
 
 def _run_epoch(loader: Any, emulated_steps: EmulatedSteps, request: TrialRequest) -> TrialEpoch:
@@ -151,9 +118,11 @@ def _run_epoch(loader: Any, emulated_steps: EmulatedSteps, request: TrialRequest
     steps: list[TrialStep] = []
     until = None  # the turn's time runs from the first batch
     is_cut_short = False
+    is_finishing = False
     asked = monotonic()
     iterator = iter(loader)
-    for batch in iterator:
+    batches = _read_on_thread(iterator) if request.reads_on_thread else _read(iterator)
+    for batch in batches:
         got = monotonic()
         nominal_s = emulated_steps.take(batch)
         steps.append(TrialStep(wait_s=got - asked, work_s=monotonic() - got, nominal_s=nominal_s))
@@ -162,14 +131,66 @@ def _run_epoch(loader: Any, emulated_steps: EmulatedSteps, request: TrialRequest
             until = got + request.seconds
         has_enough = asked > until and len(steps) >= fewest_batches and len(steps) % round_size == 0
         has_timed_out = asked > until + request.timeout_s
-        is_cut_short = has_timed_out or (has_enough and not request.whole_epochs)
-        if is_cut_short or len(steps) == request.most_batches:
-            if loader.persistent_workers:  # drain them, or they would work on in another setting's turn
-                torchs_iterator = vars(iterator).get("_iterator", iterator)  # loaderkit may have wrapped it
-                torchs_iterator._sampler_iter = iter(())
-                for _ in iterator:
-                    pass
-                asked = monotonic()
+        is_over = has_timed_out or (has_enough and not request.whole_epochs)
+        if is_finishing or not (is_over or len(steps) == request.most_batches):
+            continue
+        is_cut_short = is_over
+        if request.setting.in_order:
             break
-    del iterator  # ending the workers is part of the epoch
+        # Out of order, the batches that are still being made are the slow ones, so they must count.
+        _end_the_sampler(iterator)
+        is_finishing = True
+    else:
+        del batches, iterator
+        return TrialEpoch(steps, end_s=monotonic() - asked, is_cut_short=is_cut_short)
+
+    batches.close()
+    if loader.persistent_workers:  # drain them, or they would work on in another setting's turn
+        _end_the_sampler(iterator)
+        for _ in iterator:
+            pass
+    if loader.persistent_workers or not loader.num_workers:
+        asked = monotonic()
+    del batches, iterator  # ending the workers is part of the epoch
     return TrialEpoch(steps, end_s=monotonic() - asked, is_cut_short=is_cut_short)
+
+
+def _end_the_sampler(iterator: Any) -> None:
+    """Makes the iterator end after the batches that its workers were already asked for."""
+    torchs_iterator = vars(iterator).get("_iterator", iterator)  # loaderkit may have wrapped it
+    if torchs_iterator is not None:
+        torchs_iterator._sampler_iter = iter(())
+
+
+def _read(iterator: Iterator[Any]) -> Generator[Any, None, None]:
+    yield from iterator
+
+
+def _read_on_thread(iterator: Iterator[Any]) -> Generator[Any, None, None]:
+    """Yields the batches, which a thread takes ahead through a queue of one, as MONAI's ThreadDataLoader does."""
+    handed_over: queue.Queue[Any] = queue.Queue(maxsize=1)
+    is_closed = threading.Event()
+
+    def read_ahead() -> None:
+        try:
+            while not is_closed.is_set():
+                handed_over.put(next(iterator))
+        except Exception as error:  # which is StopIteration at the end
+            handed_over.put(error.with_traceback(None))
+
+    thread = threading.Thread(target=read_ahead, daemon=True)
+    thread.start()
+    try:
+        while True:
+            batch = handed_over.get()
+            if isinstance(batch, StopIteration):
+                return
+            if isinstance(batch, Exception):
+                raise batch
+            yield batch
+    finally:
+        is_closed.set()
+        while thread.is_alive():
+            if handed_over.full():
+                handed_over.get()
+            thread.join(JOIN_S)

@@ -1,7 +1,14 @@
 """The rows on what would make a loader faster."""
 
 from loaderbench.profile.output.rows import NEXT, Row
+from loaderbench.profile.tuning.results import Batches
 from loaderbench.profile.types import LoaderProfile
+
+BATCHES = {
+    Batches.SAME: "; the batches are the same",
+    Batches.CLOSE: "; the batches are the same, to about one level of 255 in the pixels",
+    Batches.NOT_COMPARED: "",  # a note says why
+}
 
 
 def help_rows(loader: LoaderProfile) -> list[Row]:
@@ -9,7 +16,7 @@ def help_rows(loader: LoaderProfile) -> list[Row]:
     rows: list[Row] = []
     for fix in loader.fixes:
         gain = f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f}), with your step emulated"
-        rows.append(Row("Or just" if rows else "Change", f"{fix.change} at {fix.line}: {gain}"))
+        rows.append(Row("Or just" if rows else "Change", f"{fix.change} at {fix.line}: {gain}{BATCHES[fix.batches]}"))
     last_change_by_reason = {avoid.reason: avoid.change for avoid in loader.avoid}
     for reason, change in last_change_by_reason.items():
         rows.append(Row("Avoid", f"{change}: {reason}"))

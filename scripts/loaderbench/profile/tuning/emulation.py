@@ -5,15 +5,26 @@ A *turn* is one short run of one setting, on all ranks at once. `agent/trials.py
 
 import itertools
 import math
-from statistics import fmean, pstdev
+from statistics import fmean, median, pstdev
 from typing import NamedTuple
 
 from loaderbench.profile.agent.protocol import RUN_TRIAL
-from loaderbench.profile.agent.trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep
+from loaderbench.profile.agent.trial_messages import (
+    COMPARE,
+    SURVEY,
+    Comparison,
+    Setting,
+    Survey,
+    TrialEpoch,
+    TrialRequest,
+    TrialStep,
+)
 from loaderbench.profile.analysis.batch_costs import typical_fetches
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming, Step
 from loaderbench.profile.supervision.script import Script
+from loaderbench.profile.tuning.loaderkit_trials import lend_loaderkit
+from loaderbench.profile.tuning.suggestions import is_rebuilt
 from loaderbench.schema.serial import Json
 
 SHORTEST_TURN_S = 0.5
@@ -28,6 +39,14 @@ MOST_STEPS = 200  # at most this many of the script's last steps are replayed
 MANY_THREADS = 1.3
 MUCH_CPU = 0.3  # a share of the step's time
 SHORTEST_TIMEOUT_S = 30
+LINGERING_S = 1  # for which loaderkit's workers wait for the next epoch
+CACHED_PART_S = 3  # a cache is timed on the part of an epoch that the script reads in this time,
+FEWEST_CACHED_ROUNDS = 8  # or on this many batches for each worker
+# Two settings are compared on this many samples, in at least so many batches, as far as the time allows.
+COMPARED_SAMPLES = 128
+COMPARED_BATCHES = 4
+FEWEST_COMPARED_BATCHES = 2
+COMPARING_S = 1.5
 
 _trial_numbers = itertools.count(1)  # one for each setting of each loader
 
@@ -37,6 +56,7 @@ class Turn(NamedTuple):
 
     epoch_s: float
     waiting_fraction: float
+    start_s: float  # the wait for its first batch
 
 
 class RankResult(NamedTuple):
@@ -63,9 +83,12 @@ class Emulation:
         self._kept = {self.original}  # the settings whose loaders stay alive between turns
         self._warm: set[Setting] = set()  # those that have had a turn
 
-        self.runs_whole_epochs = timing.knows_length and timing.epoch_s <= SHORT_EPOCH_S
+        self.is_endless = any(epoch.is_endless for epoch in loader.epochs)
+        self.reads_on_thread = any(epoch.is_read_on_thread for epoch in loader.epochs)
+        self.is_under_accelerate = "accelerate" in settings.libraries
+        self.runs_whole_epochs = timing.knows_length and timing.epoch_s <= SHORT_EPOCH_S and not self.is_endless
         has_small_start = timing.epoch_s > LONG_EPOCH_S and timing.start_s < SMALL_START * timing.epoch_s
-        self.ignores_start = has_small_start or not timing.knows_length
+        self.ignores_start = has_small_start or self.is_endless or not timing.knows_length
         self.turn_s = _turn_length(loader, timing)
 
         steps_with_cpu_times = [step for step in timing.steps if step.cpu][-MOST_STEPS:]
@@ -95,16 +118,36 @@ class Emulation:
     def turn(self, setting: Setting) -> Turn:
         """Runs one turn, and returns the slowest rank's result."""
         keeps_workers = setting.workers and (setting.persistent or self.ignores_start)
-        if keeps_workers and setting not in self._warm:
-            self._run(self._request(setting, seconds=0))  # only to start the workers
+        if (keeps_workers or setting.cache) and setting not in self._warm:
+            self._run(self._request(setting, seconds=0))  # only to start the workers, or to fill the cache
         self._warm.add(setting)
         by_rank = []
         for result in self._run(self._request(setting, self.turn_s)):
-            estimates = [self._estimate_epoch(epoch, round_size=max(setting.workers, 1)) for epoch in result.epochs]
+            estimates = [self._estimate_epoch(epoch, setting) for epoch in result.epochs]
             epoch_s = fmean(estimate.epoch_s for estimate in estimates)
             waiting_fraction = fmean(estimate.waiting_fraction for estimate in estimates)
-            by_rank.append(Turn(epoch_s, waiting_fraction))
+            by_rank.append(Turn(epoch_s, waiting_fraction, fmean(estimate.start_s for estimate in estimates)))
         return max(by_rank)
+
+    def survey(self) -> Survey:
+        """Asks what the env and the Dataset allow. From then on, the script's processes can import loaderkit."""
+        question = {"do": SURVEY, "loaderkit_folder": str(lend_loaderkit(self.script.folder))}
+        answers = self._ask(question, self._request(self.original, seconds=0))
+        return Survey(*answers[0]["survey"])
+
+    def compare(self, setting: Setting) -> Comparison:
+        """Holds the setting's batches against the original's, and returns the worst result of any rank."""
+        wanted = max(COMPARED_BATCHES, math.ceil(COMPARED_SAMPLES / (self.loader.settings.batch_size or 1)))
+        batches = max(min(wanted, int(COMPARING_S / self.timing.period_s)), FEWEST_COMPARED_BATCHES)
+        question = {"do": COMPARE, "original": self.original, "batches": batches}
+        # Under a number of its own, its epochs are not taken for the setting's turns.
+        request = self._request(setting, seconds=0)._replace(number=next(_trial_numbers))
+        try:
+            answers = self._ask(question, request)
+        except TrialFailed as error:
+            return Comparison(why_not_compared=f"comparing them fails with {error}")
+        results = [Comparison(*answer["comparison"]) for answer in answers]
+        return min(results, key=lambda result: (not result.difference, not result.why_not_compared, result.is_exact))
 
     def keep_only(self, *settings: Setting) -> None:
         """Lets the workers of all other settings end."""
@@ -117,21 +160,25 @@ class Emulation:
         self._run(request._replace(whole_epochs=True, most_batches=None, steps=[[0, 0]], timeout_s=timeout_s))
         return request.number
 
-    def _estimate_epoch(self, epoch: TrialEpoch, round_size: int) -> Turn:
+    def _estimate_epoch(self, epoch: TrialEpoch, setting: Setting) -> Turn:
         """Extrapolates a part of an epoch from its batches after the first round, which is one from each worker."""
+        round_size = max(setting.workers, 1)
+        is_a_part = epoch.is_cut_short or self.ignores_start or setting.cache is not None
+        # A start that is too small to measure is taken to stay as it is. It weighs more in a faster epoch.
+        ignored_start_s = self.timing.start_s if self.timing.knows_length and not self.is_endless else 0.0
 
         def over_whole_epoch(seconds: list[float]) -> float:
-            if not epoch.is_cut_short or len(seconds) <= round_size:
+            if not is_a_part or len(seconds) <= round_size:
                 return epoch.end_s + sum(seconds)
             steady_s = fmean(seconds[round_size:])
             if self.ignores_start:
-                return self.timing.batches * steady_s
+                return ignored_start_s + self.timing.batches * steady_s
             return epoch.end_s + sum(seconds) + (self.timing.batches - len(seconds)) * steady_s
 
         mean_step_s = self.step_s  # each step counts as the mean one, so it doesn't matter which were replayed
         waiting_s = over_whole_epoch([step.wait_s for step in epoch.steps])
         epoch_s = over_whole_epoch([step.wait_s + step.work_s - step.nominal_s + mean_step_s for step in epoch.steps])
-        return Turn(epoch_s, waiting_s / epoch_s)
+        return Turn(epoch_s, waiting_s / epoch_s, epoch.steps[0].wait_s + epoch.end_s)
 
     def _timeout_s(self) -> float:
         round_s = max(self.original.workers, 1) * self.timing.period_s
@@ -145,8 +192,12 @@ class Emulation:
         ends_by_itself = settings.iterable or self.runs_whole_epochs
         script_leaves_early = any(epoch.has_successor and not epoch.is_whole for epoch in self.loader.epochs)
         most_batches = None
-        if self.timing.knows_length and (script_leaves_early or not ends_by_itself):
+        ends_with_the_cached_part = setting.cache is not None
+        if self.timing.knows_length and (script_leaves_early or not ends_by_itself) and not ends_with_the_cached_part:
             most_batches = round(self.timing.batches)
+        if self.is_endless and not settings.iterable:
+            most_batches = None
+        cached_batches = max(CACHED_PART_S / self.timing.period_s, FEWEST_CACHED_ROUNDS * max(setting.workers, 1))
         return TrialRequest(
             number=self.trial_numbers[setting],
             keep=[number for known, number in self.trial_numbers.items() if known in self._kept],
@@ -154,8 +205,10 @@ class Emulation:
             setting=setting._replace(persistent=setting.persistent or self.ignores_start),
             # Spawning imports the script again, which a script that has no workers may not be ready for.
             start_method=settings.start_method if settings.workers else "fork",
-            restarts_workers=self.loader.reuses_workers is False,
-            whole_epochs=self.runs_whole_epochs,
+            restarts_workers=self._restarts_workers(setting),
+            reads_on_thread=self.reads_on_thread,
+            whole_epochs=self.runs_whole_epochs or ends_with_the_cached_part,
+            cached_batches=round(min(cached_batches, self.timing.batches)),
             most_batches=most_batches,
             batches_seen=len(self.loader.epochs[-1].batches),
             steps=self.steps,
@@ -165,21 +218,36 @@ class Emulation:
             timeout_s=self._timeout_s(),
         )
 
+    def _restarts_workers(self, setting: Setting) -> bool:
+        """Returns whether loaderkit's workers would not last from one epoch to the next, unless they are persistent."""
+        if not setting.loaderkit:
+            return self.loader.reuses_workers is False
+        if self.is_under_accelerate or is_rebuilt(self.loader):  # Accelerate rebuilds the loader as a plain one
+            return True
+        pauses = []
+        for earlier, later in itertools.pairwise(self.loader.epochs):
+            pauses.append(later.start.began - earlier.end.got if earlier.end else math.inf)
+        return not pauses or median(pauses) > LINGERING_S
+
     def _run(self, request: TrialRequest) -> list[RankResult]:
-        """Sends the request to every rank, and waits for their results."""
+        return [_parse_answer(answer) for answer in self._ask({"do": RUN_TRIAL}, request)]
+
+    def _ask(self, question: Json, request: TrialRequest) -> list[Json]:
+        """Sends the question to every rank, and waits for their answers."""
         messages: dict[int, Json] = {}
         for epochs in self.loader.ranks.values():
             instances = [epoch.start.instance for epoch in epochs]
-            messages[epochs[0].pid] = {"do": RUN_TRIAL, "request": request._replace(instances=instances)}
+            messages[epochs[0].pid] = question | {"request": request._replace(instances=instances)}
         answers = self.script.ask(messages, 3 * self._timeout_s())
         if not answers:
             raise ProcessLost
-        return [_parse_answer(answer) for answer in answers]
+        for answer in answers:
+            if "error" in answer:
+                raise TrialFailed(answer["error"])
+        return answers
 
 
 def _parse_answer(answer: Json) -> RankResult:
-    if "error" in answer:
-        raise TrialFailed(answer["error"])
     epochs = []
     for steps, end_s, is_cut_short in answer["epochs"]:
         if not steps:

@@ -33,6 +33,7 @@ class Fix:
     waiting_fraction: float
     batches: Batches = Batches.NOT_COMPARED
     settings: dict[str, bool | int | str | None] = field(default_factory=dict)  # the changed fields of the Setting
+    install_with: str | None = None  # the command that would install loaderkit's wheel, if the change needs that
 
 
 @dataclass(frozen=True)
