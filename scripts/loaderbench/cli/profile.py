@@ -13,6 +13,7 @@ from loaderbench.cli import reading
 from loaderbench.cli.quantities import seconds
 from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
+from loaderbench.profile.analysis.advise_command import add_advise_commands
 from loaderbench.profile.cure.patch import patch_beside, remove_earlier_patch, write_patch
 from loaderbench.profile.cure.plan import make_plan
 from loaderbench.profile.cure.verification import Verifier
@@ -80,6 +81,7 @@ def main(arguments: Namespace) -> int:
         session = Session(command, Path(folder), options)
         remove_earlier_patch(patch)
         profile = session.run()
+        add_advise_commands(session.conclusions.loaders, session.conclusions.profiles, arguments.page.parent)
         plan = make_plan(session.conclusions.loaders, profile.loaders, began)
         write_patch(plan, patch, profile)
         if verifier:

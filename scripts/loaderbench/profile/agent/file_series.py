@@ -16,7 +16,7 @@ from collections import Counter
 from contextlib import suppress
 from enum import Enum
 
-from .open_files import bytes_written, open_for_writing
+from .open_files import bytes_written, descendants, open_for_writing, parent_of
 from .write_timeouts import PATIENCE_S, QUIET_S
 
 SLACK_BYTES = 8192  # Linux counts written bytes in whole pages
@@ -105,11 +105,18 @@ class BriefFiles:
         self._pid = pid
         self._unexplained = math.inf
         self._jumps: list[float] = []  # when those bytes grew
+        # Linux adds a child's count to its parent's when the child ends. What a child that is already here writes, as a
+        # worker does with the agent's events, is no file of the parent's.
+        self._bytes_by_child = {child: 0 for child in descendants(pid) if parent_of(child) == pid}
 
     def check_for_new(self) -> bool:
         """Reads the process's count of bytes, and returns whether it shows such files since the last call."""
         sizes = {file.identity: file.size for file in open_for_writing(self._pid)}
-        unexplained = bytes_written(self._pid) - sum(sizes.values())
+        ended = self._ended_children()
+        written = bytes_written(self._pid)
+        if self._ended_children() != ended:  # it isn't sure whether the count includes that child
+            return False
+        unexplained = written - sum(sizes.values()) - sum(self._bytes_by_child[child] for child in ended)
         self._unexplained = min(self._unexplained, unexplained)
         if unexplained <= self._unexplained + SLACK_BYTES:
             return False
@@ -121,6 +128,12 @@ class BriefFiles:
             return False
         self.were_seen = True
         return True
+
+    def _ended_children(self) -> set[int]:
+        """Updates the counts of the children that are left, and returns the others."""
+        for child, known in self._bytes_by_child.items():
+            self._bytes_by_child[child] = max(known, bytes_written(child))
+        return {child for child in self._bytes_by_child if parent_of(child) != self._pid}
 
 
 class NewPaths:
