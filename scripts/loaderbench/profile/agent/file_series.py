@@ -19,6 +19,7 @@ from enum import Enum
 from .open_files import bytes_written, descendants, open_for_writing, parent_of
 from .write_timeouts import PATIENCE_S, QUIET_S
 
+EVENTS_SUFFIX = ".events"
 SLACK_BYTES = 8192  # Linux counts written bytes in whole pages
 # An open log may raise the count of unexplained bytes this often in PATIENCE_S, as Linux counts its last page again
 # each time that the page has reached the disk.
@@ -105,13 +106,16 @@ class BriefFiles:
         self._pid = pid
         self._unexplained = math.inf
         self._jumps: list[float] = []  # when those bytes grew
+        self._event_sizes: dict[str, int] = {}  # the agent's own file still explains its bytes once it is closed
         # Linux adds a child's count to its parent's when the child ends. What a child that is already here writes, as a
         # worker does with the agent's events, is no file of the parent's.
         self._bytes_by_child = {child: 0 for child in descendants(pid) if parent_of(child) == pid}
 
     def check_for_new(self) -> bool:
         """Reads the process's count of bytes, and returns whether it shows such files since the last call."""
-        sizes = {file.identity: file.size for file in open_for_writing(self._pid)}
+        files = open_for_writing(self._pid)
+        self._event_sizes.update({file.identity: file.size for file in files if file.path.endswith(EVENTS_SUFFIX)})
+        sizes = {**self._event_sizes, **{file.identity: file.size for file in files}}
         ended = self._ended_children()
         written = bytes_written(self._pid)
         if self._ended_children() != ended:  # it isn't sure whether the count includes that child
