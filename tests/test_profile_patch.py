@@ -195,6 +195,20 @@ def test_a_subclass_takes_torchs_arguments_and_is_never_swapped():
     assert not {"loaderkit", "cache"} & set(find_controls(loader_at("train.py:1", **monai), False).by_field)
 
 
+@pytest.mark.parametrize(
+    ("constructor", "is_patched"),
+    [
+        ("pass", True),
+        ("def __init__(self, *args, **kwargs): super().__init__(*args, **kwargs)", True),
+        ("def __init__(self, data): super().__init__(data)", False),
+        ("def __init__(self, *args, **kwargs): super().__init__(*args, num_workers=0, **kwargs)", False),
+    ],
+)
+def test_the_users_subclass_is_patched_only_if_it_hands_its_arguments_on(constructor, is_patched):
+    before = f"{IMPORT}class Mine(DataLoader):\n    {constructor}\nL = Mine(d)"
+    assert patched(before, {"workers": 4}, loader_class="__main__.Mine").endswith("num_workers=4)") == is_patched
+
+
 def test_ultralytics_on_a_cpu_allows_no_change():
     loader = loader_at("cell 3:5", builder="ultralytics", loader_class="ultralytics.data.build.InfiniteDataLoader")
     assert "on a CPU" in find_controls(loader, is_on_gpu=False).obstacle

@@ -82,7 +82,7 @@ def main(arguments: Namespace) -> int:
         remove_earlier_patch(patch)
         profile = session.run()
         add_advise_commands(session.conclusions.loaders, session.conclusions.profiles, arguments.page.parent)
-        plan = make_plan(session.conclusions.loaders, profile.loaders, began)
+        plan = make_plan(session.conclusions.loaders, session.conclusions.profiles, began)
         write_patch(plan, patch, profile)
         if verifier:
             profile.verification = verifier.verify(profile, plan, options)

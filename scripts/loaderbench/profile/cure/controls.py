@@ -9,7 +9,7 @@ from pathlib import Path
 from loaderbench.profile.agent.events import EpochStart
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
 from loaderbench.profile.cure import flags
-from loaderbench.profile.cure.loader_call import LoaderCall, find_call
+from loaderbench.profile.cure.loader_call import LoaderCall, find_call, hands_arguments_on
 from loaderbench.profile.cure.source import Place, last_name, read_place
 
 # The argument of torch's or loaderkit's DataLoader for each field of a Setting.
@@ -25,9 +25,9 @@ BASIC_FIELDS = ("workers", "persistent", "prefetch", "pinned")
 INSTALLED_FILE = r"/(site|dist)-packages/"
 TORCHS_CLASS = "torch.utils.data.dataloader.DataLoader"
 LOADERKITS_CLASS = "loaderkit.dataloader.loader.DataLoader"
-# The loaders of these libraries are subclasses that take torch's arguments.
-SUBCLASSING_LIBRARIES = ("monai", "torchdata", "torch_geometric")
-REBUILDING_LIBRARIES = ("", "lightning", "pytorch_lightning", "lightning_fabric", "accelerate")
+# These libraries' loaders take torch's keywords, and so many of its positional arguments.
+SUBCLASSING_LIBRARIES = {"monai": 1, "torchdata": 13, "torch_geometric": 3}
+REBUILDING_LIBRARIES = ("lightning", "pytorch_lightning", "lightning_fabric", "accelerate")
 
 
 @dataclass(frozen=True)
@@ -60,18 +60,23 @@ def find_controls(loader: Loader, is_on_gpu: bool) -> Controls:
     start = loader.settings
     places = [read_place(place) for place in start.stack if not re.search(INSTALLED_FILE, place)]
     stack = [place for place in places if place] if places and places[0] else []
-    class_name = start.loader_class.rpartition(".")[2]
-    class_library = start.loader_class.partition(".")[0]
-    is_plain = start.loader_class in (TORCHS_CLASS, LOADERKITS_CLASS)
-    is_users_class = not is_plain and start.builder in REBUILDING_LIBRARIES and class_library != "ultralytics"
-    if is_plain or is_users_class or class_library in SUBCLASSING_LIBRARIES:
-        call = find_call(stack, class_name)
-        if call:
-            return _of_a_call(start, call, stack[stack.index(call.place) :])
-        is_users_call = start.builder in ("", *SUBCLASSING_LIBRARIES)
-        if is_users_call or (not stack and start.builder in REBUILDING_LIBRARIES):  # as in a notebook
-            return Controls(line=start.site, by_field=_torchs_arguments(start))
+    call = find_call(stack, class_name=start.loader_class.rpartition(".")[2])
+    if call and _takes_torchs_arguments(call, start.loader_class):
+        return _of_a_call(start, call, stack)
+    # The user builds it, but in a notebook, or by a call that no patch can be sure of.
+    if call or start.builder in ("", *SUBCLASSING_LIBRARIES) or (not stack and start.builder in REBUILDING_LIBRARIES):
+        return Controls(line=start.site, by_field=_torchs_arguments(start))
     return _of_a_library(loader, stack, is_on_gpu)
+
+
+def _takes_torchs_arguments(call: LoaderCall, loader_class: str) -> bool:
+    """Returns whether a keyword that is added to the call is sure to reach torch's constructor, and only once."""
+    if loader_class in (TORCHS_CLASS, LOADERKITS_CLASS):
+        return True
+    library = loader_class.partition(".")[0]
+    if library in SUBCLASSING_LIBRARIES:
+        return len(call.node.args) <= SUBCLASSING_LIBRARIES[library]
+    return hands_arguments_on(call.source, class_name=loader_class.rpartition(".")[2])
 
 
 def _torchs_arguments(start: EpochStart) -> dict[str, Control]:
@@ -85,7 +90,8 @@ def _torchs_arguments(start: EpochStart) -> dict[str, Control]:
 
 def _of_a_call(start: EpochStart, call: LoaderCall, stack: list[Place]) -> Controls:
     controls = Controls(line=f"{_file_as_run(start, call.place)}:{call.place.line}", call=call)
-    if call.value_of("use_thread_workers"):
+    thread_workers = call.value_of("use_thread_workers")
+    if thread_workers and ast.unparse(thread_workers) != "False":
         controls.obstacle = "its workers are threads, which the trials don't emulate"
         return controls
     controls.is_shared = call.may_build_others()

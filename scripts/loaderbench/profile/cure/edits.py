@@ -71,12 +71,13 @@ def class_node(call: LoaderCall) -> ast.expr | None:
 
 def use_loaderkit(source: Source, names: list[ast.expr]) -> list[Edit]:
     """Returns the edits that make these names, and no others, mean loaderkit's DataLoader."""
-    for statement in source.nodes(ast.ImportFrom):
-        for alias in statement.names:
-            uses = source.uses_of(alias.asname or alias.name)
-            is_only_for_these = alias.name == "DataLoader" and set(uses) == set(names)
-            if is_only_for_these and _has_own_lines(source, statement):
-                return _move_import(source, statement, alias)
+    aliases = [alias for alias in source.nodes(ast.alias) if alias.name == "DataLoader"]
+    if len(aliases) == 1:
+        [alias] = aliases
+        statement = next(source.ancestors(alias))
+        is_only_for_these = set(source.uses_of(alias.asname or alias.name)) == set(names)
+        if is_only_for_these and isinstance(statement, ast.ImportFrom) and _has_own_lines(source, statement):
+            return _move_import(source, statement, alias)
     edits = [source.replacing(name, LOADERKITS_CLASS) for name in names]
     return edits + _import_loaderkit(source, min(names, key=source.start))
 

@@ -1,6 +1,7 @@
 """The call in the user's code that builds a loader, and the arguments that it gives."""
 
 import ast
+import re
 from dataclasses import dataclass
 
 from loaderbench.profile.cure.flags import parameters_of
@@ -21,7 +22,8 @@ POSITIONAL_PARAMETERS = (
     "multiprocessing_context",
     "generator",
 )
-LOOPS = (ast.For, ast.While, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
+TORCHS_NAME = re.compile(r"torch\.utils\.data\.(dataloader\.)?DataLoader")
+REPEATED = (ast.Lambda, ast.For, ast.While, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,13 @@ class LoaderCall:
 
     def may_build_others(self) -> bool:
         """Returns whether the call may run for several Datasets, as in a loop or in a function with many callers."""
-        if any(isinstance(outer, LOOPS) for outer in self.source.ancestors(self.node)):
-            return True
-        if any(isinstance(outer, ast.Lambda) for outer in self.source.ancestors(self.node)):
+        if any(isinstance(outer, REPEATED) for outer in self.source.ancestors(self.node)):
             return True
         function = self.source.function_around(self.node)
         if function is None or not parameters_of(function):
             return False
         uses = self.source.uses_of(function.name)
-        return len(uses) != 1 or any(isinstance(outer, LOOPS) for outer in self.source.ancestors(uses[0]))
+        return len(uses) != 1 or any(isinstance(outer, REPEATED) for outer in self.source.ancestors(uses[0]))
 
     def _values_in_dictionaries(self, key: str) -> list[ast.expr]:
         values = []
@@ -82,15 +82,14 @@ class LoaderCall:
 
 def find_call(stack: list[Place], class_name: str) -> LoaderCall | None:
     """Returns the one call that built the loader, or None if that isn't sure."""
-    for place in stack:
-        calls = place.source.calls_at(place.line)
-        matches = [match for call in calls if (match := _as_loader_call(place, call, class_name))]
-        if len(matches) == 1:
-            return None if any(isinstance(value, ast.Starred) for value in matches[0].node.args) else matches[0]
-        # The user's subclass may hand its caller's arguments on to torch's constructor.
-        if not any(map(_hands_arguments_on, calls)):
-            return None
-    return None
+    if not stack:
+        return None
+    place = stack[0]
+    candidates = [_as_loader_call(place, call, class_name) for call in place.source.calls_at(place.line)]
+    matches = [match for match in candidates if match]
+    if len(matches) != 1 or any(isinstance(value, ast.Starred) for value in matches[0].node.args):
+        return None
+    return matches[0]
 
 
 def _as_loader_call(place: Place, call: ast.Call, class_name: str) -> LoaderCall | None:
@@ -110,9 +109,17 @@ def _as_loader_call(place: Place, call: ast.Call, class_name: str) -> LoaderCall
     return None
 
 
-def _hands_arguments_on(call: ast.Call) -> bool:
-    """Returns whether this is a call such as `super().__init__(*args, **kwargs)`, with no keyword of its own."""
-    return last_name(call) == "__init__" and [keyword.arg for keyword in call.keywords] == [None]
+def hands_arguments_on(source: Source, class_name: str) -> bool:
+    """Returns whether the file has this subclass of DataLoader, and its constructor only passes its arguments on."""
+    classes = [node for node in source.nodes(ast.ClassDef) if node.name == class_name]
+    if len(classes) != 1 or not all(map(TORCHS_NAME.fullmatch, map(source.full_name, classes[0].bases))):
+        return False
+    for method in classes[0].body:
+        if isinstance(method, ast.FunctionDef) and method.name == "__init__":
+            calls = [node for node in ast.walk(method) if isinstance(node, ast.Call) and last_name(node) == "__init__"]
+            passes_only_keywords = all([keyword.arg for keyword in call.keywords] == [None] for call in calls)
+            return bool(calls) and passes_only_keywords and parameters_of(method) in ([], ["dataset"])
+    return True
 
 
 def _is_text(node: ast.AST | None, text: str) -> bool:

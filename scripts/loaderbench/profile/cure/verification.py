@@ -50,6 +50,8 @@ class Verifier:
             return self._run_again(plan, options)
         except NotVerified as reason:
             return Verification(message=f"Not verified: {reason}.")
+        except KeyboardInterrupt:
+            return Verification(message="Not verified: it was interrupted.")
         except (OSError, UserError) as error:  # the first run's profile must not be lost
             return Verification(message=f"Not verified: the second run could not be started ({error}).")
 
@@ -68,7 +70,7 @@ class Verifier:
             raise NotVerified("the second run was interrupted")
         if second.ending == Ending.FAILED:
             raise NotVerified(f"with the change, and in a copy, the script failed with status {second.exit_status}")
-        for loader, loader_profile in zip(session.conclusions.loaders, second.loaders, strict=True):
+        for loader, loader_profile in zip(session.conclusions.loaders, session.conclusions.profiles, strict=True):
             if _is_counterpart(loader, main.loader) and self._has_the_change(loader, main):
                 return self._conclude(plan, loader, loader_profile)
         raise NotVerified("the second run's loader did not show the change; the script may not run the copy's code")

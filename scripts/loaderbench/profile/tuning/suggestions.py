@@ -61,7 +61,8 @@ def cautions(loader: Loader, controls: Controls, before: Setting, after: Setting
         if is_rebuilt(loader):
             notes.append("The loader is built again and again. Workers persist only if you build it once.")
         notes.append("Persistent workers don't see changes that the loop makes to the Dataset.")
-    if before.workers < 2 <= after.workers:
+    seeds_its_generators = loader.settings.loader_class.startswith("monai.")  # in its own `worker_init_fn`
+    if before.workers < 2 <= after.workers and not seeds_its_generators:
         generators = _generators_that_torch_does_not_seed(loader)
         if generators:
             notes.append(
