@@ -15,8 +15,9 @@ from layouts import CLASSES, image
 from loaderbench.profile.agent import batch_comparison, trial_survey, trials
 from loaderbench.profile.agent.batch_values import difference_between, values_in
 from loaderbench.profile.agent.kept_loaders import LoaderParts
-from loaderbench.profile.agent.trial_messages import Setting, TrialRequest
+from loaderbench.profile.agent.trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep
 from loaderbench.profile.tuning import loaderkit_trials
+from loaderbench.profile.tuning.emulation import Emulation
 from loaderbench.profile.tuning.loaderkit_trials import NoCache, cache_size
 from profiles import furnish, profile
 from standins import write_files
@@ -129,6 +130,14 @@ def test_a_reading_thread_ends_with_its_turn(setting, whole_epochs):
     for _ in range(2):
         epoch = trials._run_epoch(loader, SimpleNamespace(take=lambda batch: 0.0), request)
         assert (len(epoch.steps) == 99, epoch.is_cut_short) == (whole_epochs, not whole_epochs)
+
+
+def test_the_filling_of_the_queue_is_not_taken_for_the_steady_speed():
+    timing = SimpleNamespace(batches=50, start_s=0.0, knows_length=True)
+    emulation = SimpleNamespace(timing=timing, step_s=1.0, ignores_start=False, is_endless=False)
+    steps = [TrialStep(wait_s, work_s=1.0, nominal_s=1.0) for wait_s in [1.0] * 3 + [0.0] * 12]
+    turn = Emulation._estimate_epoch(emulation, TrialEpoch(steps, 0.0, is_cut_short=True), PLAIN._replace(workers=1))
+    assert turn.epoch_s == 53
 
 
 def test_the_cache_is_sized_from_the_images_that_the_dataset_uses(photos):

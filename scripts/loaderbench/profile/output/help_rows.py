@@ -21,7 +21,9 @@ def help_rows(loader: LoaderProfile) -> list[Row]:
     for reason, change in last_change_by_reason.items():
         rows.append(Row("Avoid", f"{change}: {reason}"))
     if loader.no_gain:
-        rows.append(Row("Also tried", f"with no clear gain: {'; '.join(dict.fromkeys(loader.no_gain))}"))
+        in_the_best = loader.fixes[0].change.split(", ") if loader.fixes else []
+        changes = [f"{change} alone" if change in in_the_best else change for change in dict.fromkeys(loader.no_gain)]
+        rows.append(Row("Also tried", f"with no clear gain: {'; '.join(changes)}"))
     if loader.not_tried:
         rows.append(Row("Not tried", f"other settings, as {loader.not_tried}"))
     if loader.advise:

@@ -33,6 +33,7 @@ TURN_ERROR = 0.1  # the relative error that uneven batches may leave in one turn
 SHORT_EPOCH_S = 3  # if an epoch takes no longer, a turn runs whole epochs
 LONG_EPOCH_S = 30  # in a longer epoch, a start that takes under SMALL_START of it is ignored
 SMALL_START = 0.03  # the wait for an epoch's first batch, as a share of the epoch
+MOST_FILLING_SHARE = 0.34  # of a turn, that is left out of the steady speed while the workers fill their queue
 MOST_STEPS = 200  # at most this many of the script's last steps are replayed
 # A step is emulated with several threads if the process's CPU time is over this many times that of the loop's thread,
 # and if that product is over MUCH_CPU of the step's time.
@@ -161,8 +162,14 @@ class Emulation:
         return request.number
 
     def _estimate_epoch(self, epoch: TrialEpoch, setting: Setting) -> Turn:
-        """Extrapolates a part of an epoch from its batches after the first round, which is one from each worker."""
+        """Extrapolates a part of an epoch from its batches after the first rounds; a round has one from each worker.
+
+        Until the workers have filled their queue, they are busy when the loop asks, and are slow to hand a batch over.
+        """
         round_size = max(setting.workers, 1)
+        rounds = len(epoch.steps) // round_size
+        filling_rounds = min(1 + setting.prefetch, int(MOST_FILLING_SHARE * rounds)) if setting.workers else 0
+        first_steady = round_size * max(filling_rounds, 1)
         is_a_part = epoch.is_cut_short or self.ignores_start or setting.cache is not None
         # A start that is too small to measure is taken to stay as it is. It weighs more in a faster epoch.
         ignored_start_s = self.timing.start_s if self.timing.knows_length and not self.is_endless else 0.0
@@ -170,7 +177,7 @@ class Emulation:
         def over_whole_epoch(seconds: list[float]) -> float:
             if not is_a_part or len(seconds) <= round_size:
                 return epoch.end_s + sum(seconds)
-            steady_s = fmean(seconds[round_size:])
+            steady_s = fmean(seconds[first_steady:])
             if self.ignores_start:
                 return ignored_start_s + self.timing.batches * steady_s
             return epoch.end_s + sum(seconds) + (self.timing.batches - len(seconds)) * steady_s
