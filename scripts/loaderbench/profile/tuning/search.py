@@ -7,6 +7,7 @@ and a *round* is one turn of each.
 
 import math
 import time
+from contextlib import suppress
 from statistics import fmean, geometric_mean
 
 from loaderbench.profile.agent.events import EpochStart
@@ -67,9 +68,7 @@ class Search:
             self.emulation.calibrate()
             improvements = self._climb()
             if improvements:
-                # A cache takes memory, and another order costs repeatability, so the best without them is shown too.
-                with_no_cost = [setting for setting in improvements if setting.in_order and not setting.cache]
-                shown = list(dict.fromkeys([improvements[0], *with_no_cost[-1:], improvements[-1]]))
+                shown = self._settings_to_show(improvements)
                 self._report(shown, self._measure(shown))
             self.profile.not_tried = ""
         except TrialFailed as error:
@@ -102,6 +101,23 @@ class Search:
                 improvements.append(setting)
                 best = setting
         return improvements
+
+    def _settings_to_show(self, improvements: list[Setting]) -> list[Setting]:
+        """Returns the settings to time again, the smallest change first. Each must then beat the one before it."""
+        first = improvements[0]
+        best = improvements[-1]
+        # loaderkit must be installed, so it has to beat the same settings on torch's loader.
+        on_torchs = best._replace(loaderkit=False, cache=None, in_order=True)
+        if best.loaderkit and on_torchs != self.original:
+            with suppress(HarmfulSetting):
+                if on_torchs not in self.comparisons:
+                    self._require_same_batches(on_torchs)
+                first = on_torchs
+        # A cache takes memory, and another order costs repeatability, so the best without them is shown too.
+        with_no_cost = [setting for setting in improvements if setting.in_order and not setting.cache]
+        if best.loaderkit and first == on_torchs:
+            with_no_cost = [setting for setting in with_no_cost if setting.loaderkit]
+        return list(dict.fromkeys([first, *with_no_cost[-1:], best]))
 
     def _is_improvement(self, setting: Setting, best: Setting) -> bool:
         """Tries a setting. If it is no improvement on the best so far, the profile gets the reason."""
