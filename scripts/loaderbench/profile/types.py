@@ -44,12 +44,13 @@ class HotLine:
     inside: str | None  # the library's function that takes most of the line's time, if one does
 
 
-@dataclass
+@dataclass(frozen=True)
 class SlowSample:
     sample: int | str  # its file if that is known, and otherwise its index
     index: int
-    ms: float
-    share: float = 0.0  # of the time of all samples
+    ms: float  # the least that it took
+    share: float  # of the time of all samples
+    readings: int  # how often it was timed
 
 
 @dataclass(frozen=True)

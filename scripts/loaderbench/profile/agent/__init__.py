@@ -8,7 +8,7 @@ may draw a random number, take a sample, or call code of the user's that the scr
 - The workers' side: `fetch_hooks`. `loaderkit_hooks` and `loaderkit_loader` adapt it to `loaderkit.DataLoader`.
 - Talking to `loaderbench profile`: `events`, `event_log` and `protocol`.
 - Timing: `stage_clock`, `stage_timing`, `compose_timing`, `sample_timing`, `transfer_timing` and `gpu_idle`.
-- Finding slow lines: `stack_sampler`, `hot_lines` and `line_ends`.
+- Finding slow lines: `stack_sampler`, `stack_reading`, `hot_lines` and `line_ends`.
 - Reading what the watch didn't reach: `rehearsal`, `unread_loaders`, `epoch_setting` and `source_code`.
 - Evidence for the checks: `loader_settings`, `fingerprints`, `random_generators`, `read_positions`, `worker_memory`
   and `user_code`.

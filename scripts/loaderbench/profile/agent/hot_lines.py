@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from types import CodeType, FrameType
-from typing import NamedTuple
-
-from . import user_code
+from . import stack_reading, user_code
 from .event_log import FOLDER
 from .events import DECODING, READING, TOKENISING, LineKey
-from .line_ends import LineEnds
+from .stack_reading import Call
 
 FETCH_FUNCTION = "watched_fetch"  # in fetch_hooks.py; the frames outside it are no part of making the batch
 # A library's methods of these names are the steps of its work. Its other functions are their helpers.
@@ -23,42 +20,24 @@ STAGE_OF_MODULE = {
 }
 
 
-class Call(NamedTuple):
-    """One frame of a sampled stack."""
-
-    code: CodeType
-    line: int
-    module: str
-
-    @property
-    def package(self) -> str:
-        return self.module.partition(".")[0]
-
-    @property
-    def function(self) -> str:
-        """The function's name, with its class from Python 3.11 on. A comprehension counts as the function around it."""
-        name = getattr(self.code, "co_qualname", self.code.co_name)
-        return name.replace(".<locals>", "").partition(".<")[0]
+def calls_within_fetch(stack: list[Call], ended_line: int | None) -> list[Call]:
+    """Returns the calls that are making the batch, without the agent's own. `ended_line` replaces the innermost's."""
+    calls = [call for call in stack if not call.code.co_filename.startswith(FOLDER)]
+    if calls and ended_line:
+        calls[0] = calls[0]._replace(line=ended_line)
+    # A function that has not begun has taken no time. Python hands over the GIL there for its caller's sake.
+    if calls and calls[0].line == calls[0].code.co_firstlineno and not calls[0].code.co_name.startswith("<"):
+        return calls[1:]
+    return calls
 
 
-def stack_within_fetch(innermost: FrameType, line_ends: LineEnds) -> list[Call]:
-    """Returns the calls that are making the batch, innermost first and without the agent's own."""
-    stack: list[Call] = []
-    ended_line = line_ends.line_that_ended(innermost)
-    frame: FrameType | None = innermost
-    while frame:
-        code = frame.f_code
-        if code.co_filename.startswith(FOLDER):
-            if code.co_name == FETCH_FUNCTION:
-                return stack
-        else:
-            line = ended_line or frame.f_lineno or code.co_firstlineno
-            ended_line = None
-            # A function that has not begun has taken no time. Python hands over the GIL there for its caller's sake.
-            has_begun = line != code.co_firstlineno or code.co_name.startswith("<")
-            if stack or has_begun:
-                stack.append(Call(code, line, module=str(frame.f_globals.get("__name__"))))
-        frame = frame.f_back
+def stack_of_fetch(thread: int) -> list[Call]:
+    """Returns the part of the thread's stack that makes a batch, innermost first. It is empty if there is none."""
+    stack = []
+    for call in stack_reading.read(thread):
+        if call.code.co_name == FETCH_FUNCTION and call.code.co_filename.startswith(FOLDER):
+            return stack
+        stack.append(call)
     return []
 
 

@@ -12,8 +12,9 @@ import sys
 from types import FrameType
 from typing import Any
 
-from . import event_log, user_code
+from . import event_log, stack_reading, user_code
 from .protocol import SLOW_OPERATORS
+from .stack_reading import Call
 
 TRIAL_SAMPLES = 25
 FEWEST_LANDINGS = 4  # to tell the workers of later epochs to trace too
@@ -26,7 +27,7 @@ class LineEnds:
     """The tracing of one worker's batches in one epoch."""
 
     def __init__(self, watches_closely: bool) -> None:
-        self.is_on = watches_closely or os.path.exists(event_log.path(SLOW_OPERATORS))
+        self.is_on = stack_reading.is_safe() and (watches_closely or os.path.exists(event_log.path(SLOW_OPERATORS)))
         self._last_lines: dict[int, int] = {}  # by the id of the function's code
         self._events = 0
         self._samples = 0
@@ -42,19 +43,19 @@ class LineEnds:
         if sys.gettrace() == self._trace_call:
             sys.settrace(None)
 
-    def line_that_ended(self, innermost: FrameType) -> int | None:
-        """Returns the line that the calling frame has just finished, if this frame is the trace function's."""
-        if innermost.f_code is not LineEnds._trace_line.__code__ or not innermost.f_back:
+    def line_that_ended(self, stack: list[Call]) -> int | None:
+        """Returns the line that the user's function has just finished, if the stack is in the trace function."""
+        if len(stack) < 2 or stack[0].code is not LineEnds._trace_line.__code__:
             return None
-        return self._last_lines.get(id(innermost.f_back.f_code))
+        return self._last_lines.get(id(stack[1].code))
 
-    def count_sample(self, innermost: FrameType, seconds: float) -> None:
-        """Counts a sample of the stack, and decides whether tracing goes on."""
+    def count_sample(self, has_landed: bool, seconds: float) -> None:
+        """Counts a sample of the stack, which may have landed in the trace function, and decides whether tracing goes on."""
         if not self.is_on:
             return
         self._samples += 1
         self._sampled_s += seconds
-        if self.line_that_ended(innermost):
+        if has_landed:
             self._landings += 1
         is_useful = self._landings >= LANDING_SHARE * self._samples
         is_costly = self._events * EVENT_COST_S > HIGHEST_COST * self._sampled_s

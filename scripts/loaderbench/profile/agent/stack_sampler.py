@@ -6,16 +6,14 @@ only the main thread.
 
 from __future__ import annotations
 
-import gc
 import os
 import random
 import sys
 import threading
 import time
 from collections import defaultdict
-from types import FrameType
 
-from . import hot_lines
+from . import hot_lines, stack_reading
 from .event_log import never_raises
 from .events import REST, LineKey
 from .line_ends import LineEnds
@@ -58,7 +56,8 @@ class SampledBatch:
 def _start_thread() -> None:
     global _is_running
     _is_running = True
-    threading.Thread(target=_sample_for_ever, name="loaderbench", daemon=True).start()
+    if stack_reading.is_safe():
+        threading.Thread(target=_sample_for_ever, name="loaderbench", daemon=True).start()
 
 
 def _sample_for_ever() -> None:
@@ -73,33 +72,20 @@ def _sample_for_ever() -> None:
 @never_raises
 def _sample(due: float, interval_s: float) -> None:
     """Takes one sample of each batch. It stands for the interval, and for the time that a call has kept the GIL."""
-    frames = _current_frames()
     now = time.monotonic()
     for thread, batch in list(_batches.items()):
-        is_timed = clock.thread == thread
-        if thread not in frames or (is_timed and clock.stage == WATCHING):
-            continue
+        stage = clock.stage if clock.thread == thread else None
+        stack = hot_lines.stack_of_fetch(thread)
         seconds = interval_s + max(now - max(due, batch.began), 0.0)
-        stack = hot_lines.stack_within_fetch(frames[thread], batch.line_ends)
-        batch.line_ends.count_sample(frames[thread], seconds)
-        if not stack:
+        ended_line = batch.line_ends.line_that_ended(stack)
+        batch.line_ends.count_sample(ended_line is not None, seconds)
+        calls = hot_lines.calls_within_fetch(stack, ended_line)
+        if not calls or stage == WATCHING:
             continue
-        batch.seconds[hot_lines.line_to_name(stack)] += seconds
-        if is_timed and clock.stage == REST:
-            stage = hot_lines.stage_of(stack)
-            if stage:
-                clock.sampled_s[stage] += seconds
-
-
-def _current_frames() -> dict[int, FrameType]:
-    """Returns each thread's innermost frame. Python 3.11 can deadlock if it collects garbage meanwhile."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return sys._current_frames()
-    finally:
-        if was_collecting:
-            gc.enable()
+        batch.seconds[hot_lines.line_to_name(calls)] += seconds
+        library_stage = hot_lines.stage_of(calls) if stage == REST else None
+        if library_stage:
+            clock.sampled_s[library_stage] += seconds
 
 
 def _forget_parents_thread() -> None:

@@ -4,7 +4,7 @@ from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median, median_low
+from statistics import median
 
 from loaderbench.profile.agent.events import SampleRead
 from loaderbench.profile.analysis.batch_costs import typical_fetches
@@ -69,24 +69,23 @@ def slowest_samples(loader: Loader) -> tuple[SampleTimes | None, list[SlowSample
     timed = timed_samples(loader)
     if len(timed.seconds) < FEWEST_TIMED_SAMPLES:
         return None, []
-    with_rereads = {index: list(seconds) for index, seconds in timed.seconds_by_index.items()}
     rereads = {read.sample: read for read in loader.rereads}
-    for index, read in rereads.items():
-        with_rereads.setdefault(index, []).append(read.seconds)
-    indices = _slowest_indices(with_rereads)[:MOST_SLOW_SAMPLES]
-
+    times_by_index = timed.seconds_by_index
+    if rereads:
+        times_by_index = {index: [*times_by_index[index], read.seconds] for index, read in rereads.items()}
     files = _own_files(list(rereads.values()))
-    slowest = [SlowSample(files.get(index, index), index, 1000 * median_low(with_rereads[index])) for index in indices]
+    slowest = []
+    for index in _slowest_indices(times_by_index)[:MOST_SLOW_SAMPLES]:
+        share = sum(timed.seconds_by_index[index]) / sum(timed.seconds)
+        readings = times_by_index[index]
+        slowest.append(SlowSample(files.get(index, index), index, 1000 * min(readings), share, len(readings)))
     in_order = sorted(timed.seconds)
-    for sample in slowest:
-        sample_s = sum(timed.seconds_by_index[sample.index])
-        sample.share = sample_s / sum(in_order)
     times = SampleTimes(median_ms=1000 * median(in_order), p99_ms=1000 * in_order[int(0.99 * len(in_order))])
     return times, slowest
 
 
 def _slowest_indices(seconds_by_index: dict[int, list[float]]) -> list[int]:
-    return sorted(seconds_by_index, key=lambda index: -median_low(seconds_by_index[index]))
+    return sorted(seconds_by_index, key=lambda index: -min(seconds_by_index[index]))
 
 
 def _own_files(reads: list[SampleRead]) -> dict[int, str]:

@@ -10,7 +10,7 @@ SMALLEST_STAGE = 0.005  # the share of a sample's time from which a stage has a 
 SMALLEST_LINE = 0.05  # the same for a line of code
 MOST_LINES = 5
 SLOW_SAMPLE = 5  # how many times the median a sample must take to be named
-SMALLEST_SLOW_MS = 5
+SMALLEST_SLOW_SHARE = 0.002  # and how much of all samples' time
 LIMITS = {Limit.COMPUTING: "busy computing", Limit.CORES: "short of CPU", Limit.STORAGE: "waiting on storage"}
 
 
@@ -91,11 +91,13 @@ def sample_rows(loader: LoaderProfile) -> list[Row]:
     if not times:
         return []
     text = f"median {format_ms(times.median_ms)} ms, 99th percentile {format_ms(times.p99_ms)} ms"
-    lowest_ms = max(SLOW_SAMPLE * times.median_ms, SMALLEST_SLOW_MS)
-    slow = [sample for sample in loader.slowest_samples if sample.ms >= lowest_ms]
-    if slow:
+    slow = [sample for sample in loader.slowest_samples if sample.ms >= SLOW_SAMPLE * times.median_ms]
+    slow = [sample for sample in slow if sample.share >= SMALLEST_SLOW_SHARE]
+    if sum(sample.share for sample in slow) >= SMALLEST_LINE:
         names = [f"{_name_of(sample)} ({format_ms(sample.ms)} ms)" for sample in slow]
         text += f"; {sum(sample.share for sample in slow):.0%} of the time went to {', '.join(names)}"
+        if all(sample.readings == 1 for sample in slow):
+            text += "; each was timed only once, so it may have been slow by chance"
     return [Row("Samples", text)]
 
 

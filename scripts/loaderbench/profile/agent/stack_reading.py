@@ -1,0 +1,56 @@
+"""Reading another thread's stack in one step, during which no Python code runs.
+
+Python 3.11 crashes if a thread goes on, or garbage is collected, while another thread follows that thread's frames.
+So the reading is a chain of built-in iterators, which one call runs to its end without releasing the GIL.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from itertools import accumulate, chain, islice, repeat, starmap, takewhile
+from operator import attrgetter, methodcaller
+from types import CodeType
+from typing import Any, Callable, Iterator, NamedTuple
+
+MOST_FRAMES = 200
+
+
+class Call(NamedTuple):
+    """One frame of a stack."""
+
+    code: CodeType
+    line: int
+    module: str
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def function(self) -> str:
+        """The function's name, with its class from Python 3.11 on. A comprehension counts as the function around it."""
+        name = getattr(self.code, "co_qualname", self.code.co_name)
+        return name.replace(".<locals>", "").partition(".<")[0]
+
+
+def is_safe() -> bool:
+    """Returns whether this Python lets stacks be read. The first two releases of 3.11 don't, nor does one with no GIL."""
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    return has_gil and sys.version_info[:3] not in ((3, 11, 0), (3, 11, 1))
+
+
+def read(thread: int) -> Iterator[Call]:
+    """Yields the thread's calls, innermost first."""
+    innermost = map(methodcaller("get", thread), _one_call(sys._current_frames))
+    frames = takewhile(bool, accumulate(chain(innermost, repeat("f_back", MOST_FRAMES)), getattr))
+    details: Iterator[Any] = map(attrgetter("f_code", "f_lineno", "f_globals"), islice(frames, MOST_FRAMES))
+    if gc.isenabled():
+        details = filter(None, chain(_one_call(gc.disable), details, _one_call(gc.enable)))
+    for code, line, variables in list(details):
+        yield Call(code, line or code.co_firstlineno, module=str(variables.get("__name__")))
+
+
+def _one_call(function: Callable[[], Any]) -> Iterator[Any]:
+    """Returns an iterator that calls the function when it is asked for its only item."""
+    return starmap(function, [()])
