@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader, Dataset
 SECONDS_EACH = 3
 NAMES = [f"record-{number}" for number in range(300_000)]
 FRAME = pd.DataFrame({"name": pd.Series(NAMES[:60_000], dtype=object), "label": range(60_000)})
-TABLE = pa.table({"name": NAMES[:20_000]})
+TABLE = pa.table({"name": NAMES[:60_000]})
 MATRIX = np.ones((160, 160), np.int64)
 SETTINGS = {number: {"box": [1, 2, 3, 4]} for number in range(600)}
 

@@ -29,7 +29,7 @@ forgotten = DataLoader(**distributed())
 constant = DataLoader(**distributed())
 once = DataLoader(**distributed())
 counted = DataLoader(**distributed())
-shuffling = DataLoader(Indexed(lambda number: sample(number, COUNT), COUNT), 16, shuffle=True, num_workers=1)
+shuffling = DataLoader(Indexed(lambda number: sample(number, COUNT), COUNT), 16, shuffle=True, num_workers=0)
 stream = DataLoader(Stream(shuffled_by_epoch, lambda number: sample(number, COUNT)), 16)
 val_loader = DataLoader(Stream(everything, lambda number: sample(-number)), 16, num_workers=2)
 test_loader = DataLoader(Indexed(broken), 16)
@@ -44,7 +44,7 @@ try:
         for _ in zip(forgotten, constant, once, counted, shuffling, stream, anew, strict=True):
             state = torch.get_rng_state()
             WEIGHT.sum().backward()
-            time.sleep(0.05)
+            time.sleep(0.2)  # so that no loader is the bottleneck, and no change is tried
         print("reached the checkpoint")
 finally:
     print("state kept:", torch.equal(state, torch.get_rng_state()) and counted.sampler.epoch == 0)

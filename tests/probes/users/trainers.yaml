@@ -12,3 +12,15 @@ dependencies:
       - lightning==2.6.6
       - transformers==5.27.1
       - accelerate==1.16.0
+      - torchvision==0.25.*
+      - ultralytics==8.4.190
+      - timm==1.0.32
+      - monai==1.6.2
+      - nibabel==5.5.0
+      - albumentations==2.0.8
+      - webdataset==1.0.2
+      - h5py==3.16.0
+      - pandas==3.1.2
+      - pyarrow==27.0.0
+      - ipykernel==7.4.0
+      - nbconvert==7.18.0

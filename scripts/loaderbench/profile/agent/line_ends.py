@@ -50,7 +50,7 @@ class LineEnds:
         return self._last_lines.get(id(stack[1].code))
 
     def count_sample(self, has_landed: bool, seconds: float) -> None:
-        """Counts a sample of the stack, which may have landed in the trace function, and decides whether tracing goes on."""
+        """Counts a sample, which may have landed in the trace function, and decides whether tracing goes on."""
         if not self.is_on:
             return
         self._samples += 1

@@ -35,7 +35,7 @@ class Call(NamedTuple):
 
 
 def is_safe() -> bool:
-    """Returns whether this Python lets stacks be read. The first two releases of 3.11 don't, nor does one with no GIL."""
+    """Returns whether stacks can be read without a crash. They can't in 3.11.0 and 3.11.1, or with no GIL."""
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
     return has_gil and sys.version_info[:3] not in ((3, 11, 0), (3, 11, 1))
 
