@@ -1,5 +1,6 @@
 """A training script whose costs are given, for profiling.py. It prints what its own stopwatch says, as JSON."""
 
+import importlib
 import io
 import json
 import sys
@@ -108,7 +109,8 @@ def make_loader() -> DataLoader:
     data = datasets.ImageFolder(CASE["photos"], transforms.Compose(augment)) if "photos" in CASE else Known()
     sampler = DistributedSampler(data) if torch.distributed.is_initialized() else None
     init = threads if "products" in CASE else None
-    return DataLoader(
+    loader_class = importlib.import_module("loaderkit").DataLoader if CASE.get("loaderkit") else DataLoader
+    return loader_class(
         data,
         batch_size=CASE["batch"],
         shuffle=sampler is None,

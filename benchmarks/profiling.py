@@ -1,10 +1,10 @@
-"""Check `loaderbench profile` against scripts whose costs are known: its overhead, its figures and its gains."""
+"""Check `loaderbench profile` against scripts whose costs are known: its overhead, figures, lines and gains."""
 
 import argparse
-import ast
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +21,17 @@ from tabulate import tabulate
 from loaderbench.report.statistics import mean_interval
 
 SCRIPT = Path(__file__).resolve().with_name("known_costs.py")
+PLANTED_LINES = SCRIPT.with_name("planted_lines.py")
+ORDINARY_TRAINING = SCRIPT.with_name("ordinary_training.py")
+PROFILE = [str(ROOT / "run"), "loaderbench", "profile", "--json=profile.json"]
+WITH_LOADERKIT = os.environ | {"PYTHONPATH": str(ROOT / "loaderkit" / "src")}  # for the runs with a change
+TORCHS_KEYWORDS = {
+    "workers": "num_workers",
+    "persistent": "persistent_workers",
+    "prefetch": "prefetch_factor",
+    "in_order": "in_order",
+    "cache": "cache",
+}
 STAGE_MS = {"Cheap": 0.25, "Costly": 2, "rest of Known.__getitem__": 0.5, "collating": 0.2}
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 # The overhead is measured in pairs of processes, which take short turns.
@@ -34,6 +45,15 @@ Rows = Iterator[dict[str, Any]]
 
 def workers(count: int, **options: object) -> Case:
     return {"loader": {"num_workers": count, **options}}
+
+
+def output_of(command: list[str], has_loaderkit: bool = False) -> str:
+    variables = WITH_LOADERKIT if has_loaderkit else None
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
+
+
+def last_profile() -> dict[str, Any]:
+    return json.loads(Path("profile.json").read_text())
 
 
 class SuspendedScript:
@@ -90,17 +110,17 @@ class Bench:
         script = [self.python, *launcher, str(SCRIPT), json.dumps(case)]
         if not profile_options:
             return script
-        return [str(ROOT / "run"), "loaderbench", "profile", "--json=profile.json", *profile_options, "--", *script]
+        return [*PROFILE, *profile_options, "--", *script]
 
     def stopwatch(self, case: Case, profile_options: Sequence[str] = ()) -> dict[str, float]:
         """Runs the script, and returns what its own stopwatch says."""
-        done = subprocess.run(self.command(case, profile_options), capture_output=True, text=True, check=True)
-        return json.loads(re.findall("stopwatch (.*)", done.stdout)[0])
+        printed = output_of(self.command(case, profile_options), has_loaderkit=bool(case.get("loaderkit")))
+        return json.loads(re.findall("stopwatch (.*)", printed)[0])
 
     def profile(self, case: Case, *options: str) -> dict[str, Any]:
         """Returns the profile of the script's loader, with the script's own figures as `stopwatch`."""
         stopwatch = self.stopwatch(case, ["--budget=8s", *options])
-        return json.loads(Path("profile.json").read_text())["loaders"][0] | {"stopwatch": stopwatch}
+        return last_profile()["loaders"][0] | {"stopwatch": stopwatch}
 
     def overhead(self) -> Rows:
         """Measures the overhead with no training step to hide it."""
@@ -180,7 +200,7 @@ class Bench:
             if not fixes:
                 yield {"script": name, "change": "none"}
             for fix in fixes:
-                true_gain = self._true_gain(case, fix["change"])
+                true_gain = self._true_gain(case, fix["settings"])
                 yield {
                     "script": name,
                     "change": fix["change"],
@@ -189,24 +209,68 @@ class Bench:
                     "off": f"{fix['gain'] / true_gain - 1:+.0%}",
                 }
 
-    def _true_gain(self, case: Case, change: str) -> float:
+    def _true_gain(self, case: Case, settings: dict[str, Any]) -> float:
         """Makes the change, and times the script before, twice with it, and without it again, which cancels a drift."""
 
         def rate(timed_case: Case) -> float:
             return self.stopwatch(timed_case | {"seconds": 4})["batches_per_s"]
 
-        keywords = {key: ast.literal_eval(value) for key, value in re.findall(r"(\w+)=([^,]+)", change)}
-        changed = case | {"loader": case.get("loader", {}) | keywords, "one_thread": "thread" in change}
+        keywords = {TORCHS_KEYWORDS[name]: value for name, value in settings.items() if name in TORCHS_KEYWORDS}
+        changed = case | settings | {"loader": case.get("loader", {}) | keywords}
         unchanged_rates = [rate(case)]
         changed_rates = [rate(changed), rate(changed)]
         unchanged_rates.append(rate(case))
         return geometric_mean(changed_rates) / geometric_mean(unchanged_rates)
 
+    def lines(self) -> Rows:
+        """Shows whether the planted line is ranked first, in each of ten Datasets."""
+        source = PLANTED_LINES.read_text().splitlines()
+        photo = min(Path(self.photos["photos"]).glob("*/*.jpg"))
+        for count in (0, 2):
+            output_of([*PROFILE, "--watch-only", "--", self.python, str(PLANTED_LINES), str(photo), str(count)])
+            for loader in last_profile()["loaders"]:
+                first = loader["hot_lines"][0]
+                file, _, number = first["line"].rpartition(":")
+                kind = source[int(number) - 1].partition("# planted: ")[2] if file.endswith(PLANTED_LINES.name) else ""
+                yield {
+                    "workers": count,
+                    "Dataset": loader["dataset"],
+                    "ranked first": kind or f"WRONG: {first['line']}",
+                    "share": f"{first['share']:.0%}",
+                }
+
+    def patch(self) -> Rows:
+        """Applies the patch to an ordinary script, and compares the real gain with the promised one."""
+        cases = {"crop and flip, 5 ms step": ["crop", "5"], "RandAugment, 20 ms step": ["randaugment", "20"]}
+        for name, (augmentation, step_ms) in cases.items():
+            if not re.search(self.only, name):
+                continue
+            arguments = [self.photos["photos"], augmentation, step_ms]
+            for copy in ("train.py", "unchanged.py"):
+                shutil.copy(ORDINARY_TRAINING, copy)
+            output_of([*PROFILE, "--budget=20s", "--", self.python, "train.py", *arguments, "1e9"])
+            profile = last_profile()
+            output_of(["git", "apply", profile["patch"]])
+            rates: dict[str, list[float]] = {"train.py": [], "unchanged.py": []}
+            for script in ["unchanged.py", "train.py", "train.py", "unchanged.py"] * 2:
+                printed = output_of([self.python, script, *arguments, "3"], has_loaderkit=True)
+                rates[script].append(float(printed.split()[-1]))
+            real_gain = geometric_mean(rates["train.py"]) / geometric_mean(rates["unchanged.py"])
+            best, *smaller = profile["loaders"][0]["fixes"]
+            yield {
+                "script": name,
+                "patch": best["change"],
+                "promised": f"{best['gain']:.2f}×",
+                "real": f"{real_gain:.2f}×",
+                "off": f"{best['gain'] / real_gain - 1:+.0%}",
+                "also promised": "; ".join(f"{fix['change']}: {fix['gain']:.2f}×" for fix in smaller),
+            }
+
 
 def main() -> None:
-    parts = ["overhead", "waiting", "stages", "gains"]
+    parts = ["overhead", "waiting", "stages", "lines", "gains", "patch"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python", help="one that has torch and torchvision")
+    parser.add_argument("python", help="one that has torch and torchvision, and for `lines` h5py, pandas and pyarrow")
     parser.add_argument("photos", type=Path, help="a folder of class folders")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", default="", help="the scripts whose names match this")

@@ -33,7 +33,7 @@ def calls_within_fetch(stack: list[Call], ended_line: int | None) -> list[Call]:
 
 def stack_of_fetch(thread: int) -> list[Call]:
     """Returns the part of the thread's stack that makes a batch, innermost first. It is empty if there is none."""
-    stack = []
+    stack: list[Call] = []
     for call in stack_reading.read(thread):
         if call.code.co_name == FETCH_FUNCTION and call.code.co_filename.startswith(FOLDER):
             return stack
