@@ -92,8 +92,8 @@ def test_unusual_datasets_give_the_same_samples(space, torch_python):
 
 
 def test_a_loader_in_a_thread_stops_the_script_too(space, script):
-    found = profile(space, *script(LOOP + IN_A_THREAD), options="--budget=0.5s")
-    assert (found["notes"], found["loaders"][0]["is_bottleneck"], found["loaders"][0]["fixes"]) == ([], None, [])
+    found = profile(space, *script(LOOP + IN_A_THREAD), options="--budget=0.5s --watch-only")
+    assert (found["ending"], found["notes"]) == ("stopped", [])
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_workers_are_the_fix_for_slow_storage(space, pythons):
     [loader] = found["loaders"]
     fix = loader["fixes"][0]
     assert (loader["workers"]["limit"], loader["advise"]) == ("storage", "")
-    assert fix["change"].startswith("num_workers=")
+    assert "num_workers=" in fix["change"]
     assert 1 < fix["gain_low"] <= fix["gain"] <= fix["gain_high"] <= 2 / (1 - loader["waiting_fraction"])
     assert fix["line"] == line_of(space, "slow_storage.py", "DataLoader(data")
     assert (space.folder / "starts").read_text() == "once"

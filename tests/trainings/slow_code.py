@@ -8,6 +8,7 @@ from common import Indexed, run_cases, sample, train
 from PIL import Image
 from torch.utils.data import DataLoader
 
+KEPT = []  # loaders whose samples can be read again when the script ends
 NAMES = [f"record-{number}" for number in range(400_000)]
 
 
@@ -49,9 +50,8 @@ def huge_photos():
     for number in range(60):
         side = 2000 if number % 20 == 7 else 32
         Image.effect_noise((side, side), 50).save(f"sized/{number}.jpg")
-    global kept  # so that its samples can be read again when the script ends
-    kept = DataLoader(Indexed(opening, count=60), 4, shuffle=True)
-    train(kept, epochs=3, step_s=0.03)
+    KEPT.append(DataLoader(Indexed(opening, count=60), 4, shuffle=True))
+    train(KEPT[0], epochs=3, step_s=0.03)
 
 
 run_cases(globals())

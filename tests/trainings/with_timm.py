@@ -2,10 +2,11 @@
 
 import sys
 
+import timm.utils
 import torch
 from timm.data import create_dataset, create_loader
 
-torch.manual_seed(0)
+timm.utils.random_seed(0)
 training_set, validation_set = (create_dataset("", sys.argv[1]) for _ in range(2))
 samples = training_set.reader.samples
 training_set.reader.samples = [sample for number, sample in enumerate(samples) if number % 4]

@@ -6,7 +6,8 @@
 - `supervision/` starts the user's command, talks to the agent, and stops the command.
 - `analysis/` turns the events into loaders, epochs and times.
 - `checks/` looks for faults in the data that the loaders delivered.
-- `tuning/` tries other loader settings.
+- `looking_ahead` has the paused script read what the watch didn't reach.
+- `tuning/` tries other loader settings, and `cure/` writes and verifies the patch.
 - `output/` makes the terminal's text and the page.
 
 The *watch* is the time in which the script runs unchanged and is recorded. After it, the script is paused for *trials*,

@@ -12,7 +12,9 @@ may draw a random number, take a sample, or call code of the user's that the scr
 - Reading what the watch didn't reach: `rehearsal`, `unread_loaders`, `epoch_setting` and `source_code`.
 - Evidence for the checks: `loader_settings`, `fingerprints`, `random_generators`, `read_positions`, `worker_memory`
   and `user_code`.
-- Trying other settings: `pause`, `kept_loaders`, `trials`, `emulated_step` and `thread_limits`.
+- Naming the work for `advise`: `image_work`, `image_work_types`, `transform_source` and `packed_files`.
+- Trying other settings: `pause`, `kept_loaders`, `trials` with the `trial_` modules, `emulated_step`, `thread_limits`,
+  `batch_comparison` and `batch_values`. `losses` is for `--verify`.
 - Stopping without cutting off a file: `shutdown`, `file_writers`, `open_files`, `write_timeouts` and `file_series`.
 
 The folder is flat, and its imports are relative, because it is copied under another name.

@@ -26,7 +26,7 @@ def calls_within_fetch(stack: list[Call], ended_line: int | None) -> list[Call]:
     if calls and ended_line:
         calls[0] = calls[0]._replace(line=ended_line)
     # A function that has not begun has taken no time. Python hands over the GIL there for its caller's sake.
-    if calls and calls[0].line == calls[0].code.co_firstlineno and not calls[0].code.co_name.startswith("<"):
+    if calls and not calls[0].has_begun:
         return calls[1:]
     return calls
 

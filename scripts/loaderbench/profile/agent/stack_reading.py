@@ -6,6 +6,7 @@ So the reading is a chain of built-in iterators, which one call runs to its end 
 
 from __future__ import annotations
 
+import dis
 import gc
 import sys
 from itertools import accumulate, chain, islice, repeat, starmap, takewhile
@@ -14,6 +15,7 @@ from types import CodeType
 from typing import Any, Callable, Iterator, NamedTuple
 
 MOST_FRAMES = 200
+RESUME = dis.opmap.get("RESUME")  # the instruction that starts a function, from Python 3.11 on
 
 
 class Call(NamedTuple):
@@ -22,6 +24,7 @@ class Call(NamedTuple):
     code: CodeType
     line: int
     module: str
+    has_begun: bool = True  # if not, the function is only being entered or resumed
 
     @property
     def package(self) -> str:
@@ -44,11 +47,12 @@ def read(thread: int) -> Iterator[Call]:
     """Yields the thread's calls, innermost first."""
     innermost = map(methodcaller("get", thread), _one_call(sys._current_frames))
     frames = takewhile(bool, accumulate(chain(innermost, repeat("f_back", MOST_FRAMES)), getattr))
-    details: Iterator[Any] = map(attrgetter("f_code", "f_lineno", "f_globals"), islice(frames, MOST_FRAMES))
+    details: Iterator[Any] = map(attrgetter("f_code", "f_lineno", "f_lasti", "f_globals"), islice(frames, MOST_FRAMES))
     if gc.isenabled():
         details = filter(None, chain(_one_call(gc.disable), details, _one_call(gc.enable)))
-    for code, line, variables in list(details):
-        yield Call(code, line or code.co_firstlineno, module=str(variables.get("__name__")))
+    for code, line, offset, variables in list(details):
+        has_begun = offset > 0 and code.co_code[offset] != RESUME
+        yield Call(code, line or code.co_firstlineno, str(variables.get("__name__")), has_begun)
 
 
 def _one_call(function: Callable[[], Any]) -> Iterator[Any]:
