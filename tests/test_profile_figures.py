@@ -10,7 +10,7 @@ from loaderbench.profile.analysis.batch_costs import stage_costs, worker_usage
 from loaderbench.profile.analysis.loader_profile import build_profile
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Epoch, Loader, WorkerEpoch
 from loaderbench.profile.analysis.loop_timing import time_loop
-from loaderbench.profile.checks import worker_duplicates
+from loaderbench.profile.checks.delivery import worker_duplicates
 from loaderbench.profile.checks.identity import Overlap
 from loaderbench.profile.output.text import opening, verdict
 from loaderbench.profile.tuning.harmful_settings import predicted_harm
@@ -119,7 +119,7 @@ def test_what_the_workers_are_short_of(cpu, queued, quota, limit):
 @pytest.mark.parametrize(("wait", "words"), [(0.1, "is not the bottleneck"), (0.12, "is the bottleneck")])
 def test_the_loader_is_the_bottleneck_from_a_tenth_of_the_time(wait, words):
     epochs = [epoch(0, [(wait, 1)] * 20)]
-    assert words in verdict(build_profile(Loader(TRAINING, {0: epochs}), timing(epochs), None))
+    assert words in verdict(build_profile(Loader(TRAINING, {0: epochs}), timing(epochs)))
 
 
 @given(st.randoms(use_true_random=True), st.integers(2, 8), st.integers(100, 2000), st.floats(0.05, 5))

@@ -1,5 +1,6 @@
 """Working out each loader's profile, and trying changes to it while the script's processes are paused."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from loaderbench.profile.agent.protocol import TELL_LENGTHS
@@ -9,8 +10,11 @@ from loaderbench.profile.analysis.loaders import UNKNOWN, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming, time_loop
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.analysis.time_shares import time_share
-from loaderbench.profile.checks import shared_memory, worker_duplicates
-from loaderbench.profile.looking_ahead import LookAhead
+from loaderbench.profile.checks.all_checks import run_checks
+from loaderbench.profile.checks.context import Context
+from loaderbench.profile.checks.delivery import worker_duplicates
+from loaderbench.profile.checks.machine import shared_memory
+from loaderbench.profile.looking_ahead import LookAhead, UnreadLoader
 from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import GRACE_S, Script
 from loaderbench.profile.tuning.emulation import Emulation, ProcessLost, TrialFailed
@@ -39,7 +43,7 @@ class Conclusions:
         self.tuning_s = max(budget_s, SHORTEST_TUNING_S)
         self.loaders: list[Loader] = []
         self.profiles: list[LoaderProfile] = []  # in the same order
-        self.unread_profiles: list[LoaderProfile] = []  # of the loaders from which the script got no batch
+        self.unread: list[UnreadLoader] = []  # the loaders from which the script got no batch
         self.notes: list[str] = []
         self._tuned_count = 0
 
@@ -54,9 +58,17 @@ class Conclusions:
         known = {_identity(loader) for loader in self.loaders}
         all_loaders = self.recording.loaders(until)
         new_loaders = [loader for loader in all_loaders if _identity(loader) not in known]
-        if new_loaders and new_loaders[0].epochs[0].pid in paused:
-            look = LookAhead(self.script, self.recording, new_loaders)
-            self.unread_profiles += look.run(reads_data=why_not_tuned is None, is_exiting=is_exiting)
+        unread: list[UnreadLoader] = []
+        can_look = bool(new_loaders) and new_loaders[0].epochs[0].pid in paused
+        reads_data = can_look and why_not_tuned is None
+        if can_look:
+            unread = LookAhead(self.script, self.recording, new_loaders).run(reads_data, is_exiting)
+        rehearsed = [loader.rehearsed for loader in unread if loader.rehearsed]
+        context = Context(self.recording, new_loaders + rehearsed, reads_data)
+        for unread_loader in unread:
+            if unread_loader.rehearsed:
+                add_outcomes(unread_loader.profile, run_checks(unread_loader.rehearsed, context))
+        self.unread += unread
         to_tune = []
         for loader in new_loaders:
             obstacle = why_not_tuned
@@ -66,7 +78,8 @@ class Conclusions:
                 obstacle = "the script has no DataLoader"
             timing = time_loop(loader, all_loaders)
             single_worker_epoch = self._read_with_single_worker(loader, timing) if timing and not obstacle else None
-            profile = build_profile(loader, timing, single_worker_epoch, time_share(loader, all_loaders))
+            profile = build_profile(loader, timing, time_share(loader, all_loaders))
+            add_outcomes(profile, run_checks(loader, replace(context, single_worker_epoch=single_worker_epoch)))
             self.loaders.append(loader)
             self.profiles.append(profile)
 
@@ -92,7 +105,7 @@ class Conclusions:
                 profile = profile_without_batches(start, UNKNOWN, "the script failed before its first batch")
                 ranks = sum(other.site == start.site for other, _ in failed)
                 add_outcomes(profile, [shared_memory.check_start(start, workers, ranks)])
-                self.unread_profiles.append(profile)
+                self.unread.append(UnreadLoader(profile))
 
     def _tune(self, to_tune: list[ToTune]) -> None:
         try:

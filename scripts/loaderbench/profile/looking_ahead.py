@@ -1,18 +1,25 @@
 """Having the paused script read what the watch didn't reach. `agent/rehearsal.py` is the other side."""
 
+from typing import NamedTuple
+
 from loaderbench.profile.agent.events import REHEARSAL, NextEpochPlan, RehearsalFailed, SampleRead, Unread
 from loaderbench.profile.agent.protocol import READING_S, REHEARSE, TELL_UNREAD
 from loaderbench.profile.analysis import slow_code
 from loaderbench.profile.analysis.loader_profile import build_unread_profile, profile_without_batches
 from loaderbench.profile.analysis.loaders import TRAINING, UNKNOWN, VALIDATION, Epoch, Loader
 from loaderbench.profile.analysis.recording import Recording
-from loaderbench.profile.checks import repeated_order
+from loaderbench.profile.checks.delivery import repeated_order
 from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import GRACE_S, Script
 from loaderbench.profile.types import LoaderProfile
 
 MOST_UNREAD_LOADERS = 4
 FILE_WAIT_S = 600  # beyond a rehearsal's time limit, as its files are waited for
+
+
+class UnreadLoader(NamedTuple):
+    profile: LoaderProfile
+    rehearsed: Loader | None = None  # if any batch was read
 
 
 class LookAhead:
@@ -24,14 +31,14 @@ class LookAhead:
         self.pid = loaders[0].epochs[0].pid
         self.loaders = [loader for loader in loaders if loader.epochs[0].pid == self.pid]
 
-    def run(self, reads_data: bool, is_exiting: bool) -> list[LoaderProfile]:
-        """Adds what it sees to the script's loaders, and returns the profiles of those that the script hasn't read.
+    def run(self, reads_data: bool, is_exiting: bool) -> list[UnreadLoader]:
+        """Adds what it sees to the script's loaders, and returns those that the script hasn't read.
 
         A script that has come to its end has no next epoch, and will read no further loader.
         """
         unread = [] if is_exiting else self._unread_loaders()
         if not reads_data:
-            return [profile_without_batches(loader, _role_of(loader), "--watch-only was given") for loader in unread]
+            return [_not_read(loader, "--watch-only was given") for loader in unread]
         to_continue = [] if is_exiting else list(filter(_needs_a_next_epoch, self.loaders))
         epochs = self._rehearse(to_continue, unread[:MOST_UNREAD_LOADERS])
         plans = {plan.instance: plan for plan in self.recording.all(NextEpochPlan)}
@@ -41,7 +48,7 @@ class LookAhead:
             if instance in plans and instance in epochs and loader.role == TRAINING:
                 loader.next_epoch = epochs[instance]
                 loader.next_epoch_plan = plans[instance]
-        return [self._profile_of(loader, epochs.get(loader.instance)) for loader in unread]
+        return [self._result_of(loader, epochs.get(loader.instance)) for loader in unread]
 
     def _unread_loaders(self) -> list[Unread]:
         instances = {epoch.start.instance for loader in self.loaders for epoch in loader.epochs}
@@ -72,15 +79,19 @@ class LookAhead:
         self.recording.read()
         return {epoch.start.instance: epoch for epoch in self.recording.epochs(trial=REHEARSAL)}
 
-    def _profile_of(self, unread: Unread, epoch: Epoch | None) -> LoaderProfile:
-        role = _role_of(unread)
+    def _result_of(self, unread: Unread, epoch: Epoch | None) -> UnreadLoader:
         errors = [event.error for event in self.recording.all(RehearsalFailed) if event.instance == unread.instance]
         if errors:
-            return profile_without_batches(unread, role, f"reading it failed with {errors[-1]}")
+            return _not_read(unread, f"reading it failed with {errors[-1]}")
         if not epoch:
-            return profile_without_batches(unread, role, "it gave no batch in the time")
-        epoch.role = role
-        return build_unread_profile(unread, Loader(role, {epoch.start.rank: [epoch]}))
+            return _not_read(unread, "it gave no batch in the time")
+        epoch.role = _role_of(unread)
+        rehearsed = Loader(epoch.role, {epoch.start.rank: [epoch]}, is_rehearsed=True)
+        return UnreadLoader(build_unread_profile(unread, rehearsed), rehearsed)
+
+
+def _not_read(unread: Unread, reason: str) -> UnreadLoader:
+    return UnreadLoader(profile_without_batches(unread, _role_of(unread), reason))
 
 
 def _role_of(loader: Unread) -> str:

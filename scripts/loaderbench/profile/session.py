@@ -93,7 +93,7 @@ class Session:
         status = EXIT_STATUSES.get(ending, self.script.status) or 0
         if self.options.batch_function and self.conclusions.loaders and not self.recording.all(BatchFunctionFound):
             notes.append(f"No function `{self.options.batch_function}` was found.")
-        if not self.conclusions.loaders and not self.conclusions.unread_profiles:
+        if not self.conclusions.loaders and not self.conclusions.unread:
             notes = [*self._explain_no_loader(ending), *notes]
             status = status or 1
         times = []
@@ -105,7 +105,7 @@ class Session:
             exit_status=status,
             watched_s=max(times) - min(times) if times else 0.0,
             cores=usable_cores(),
-            loaders=self.conclusions.profiles + self.conclusions.unread_profiles,
+            loaders=self.conclusions.profiles + [loader.profile for loader in self.conclusions.unread],
             notes=notes,
         )
 

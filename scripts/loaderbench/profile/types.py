@@ -73,11 +73,37 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """What would be a fault, if it couldn't also be deliberate. It is shown as a note."""
+
+    code: Code
+    message: str
+
+
+@dataclass(frozen=True)
 class Unchecked:
     """A check that could not tell, and why."""
 
     code: Code
     message: str
+
+
+@dataclass(kw_only=True)
+class FieldSummary:
+    """One part of the batches. Its figures are from the finite values that were kept, and None if there were none."""
+
+    name: str
+    kind: str
+    shape: list[int | None]  # None for an axis whose length varies
+    dtype: str
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    not_finite: int
+    padding_share: float | None  # None if it is no sequence
+    histogram: dict[str, int] | None = None  # of labels
+    batches: int  # that were looked at
 
 
 @dataclass(frozen=True)
@@ -119,6 +145,7 @@ class LoaderProfile:
     hot_lines: list[HotLine] = field(default_factory=list)
     sample_times: SampleTimes | None = None
     slowest_samples: list[SlowSample] = field(default_factory=list)
+    fields: list[FieldSummary] = field(default_factory=list)
     findings: list[Fault] = field(default_factory=list)
     passed: list[Code] = field(default_factory=list)
     not_checked: list[Unchecked] = field(default_factory=list)

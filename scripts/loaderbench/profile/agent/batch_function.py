@@ -16,7 +16,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
-from . import event_log, fetch_hooks, learning_hooks, loader_settings, user_code
+from . import event_log, fetch_hooks, learning_hooks, loader_settings, snapshots, user_code
 from .compiling import never_compiled
 from .event_log import never_raises
 from .events import CLOSELY_WATCHED, BatchFunctionFound, EpochStart
@@ -126,6 +126,7 @@ class Use:
         self.epoch_count += 1
         self.backward_count = learning_hooks.backward_count
         self.epoch = RunningEpoch()
+        self.epoch.snapshots = snapshots.of_loader(self.instance, batch_size=None)
         code = self.function.__code__
         site = user_code.place(code.co_filename, code.co_firstlineno)
         loop_stack, libraries = user_code.callers()

@@ -250,30 +250,3 @@ class AgentError(NamedTuple):
     """A part of the agent has failed, and the script has gone on."""
 
     description: str
-
-
-# An event's position here is its code in the event log.
-KINDS = (
-    TorchImported,
-    LoaderBuilt,
-    EpochStart,
-    Endless,
-    ReadOnThread,
-    LoopWait,
-    Batch,
-    Learned,
-    DeviceIdle,
-    LoaderLength,
-    FetcherStart,
-    Fetch,
-    RandomDraw,
-    SharedFileRead,
-    Memory,
-    BatchBytes,
-    BatchFunctionFound,
-    Unread,
-    NextEpochPlan,
-    SampleRead,
-    RehearsalFailed,
-    AgentError,
-)

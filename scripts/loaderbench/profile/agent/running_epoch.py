@@ -13,6 +13,7 @@ import torch
 from . import event_log, fetch_hooks, gpu_idle, learning_hooks, loop_waits, pause, transfer_timing, trials
 from .event_log import never_raises
 from .events import Batch, ReadOnThread
+from .snapshots import Snapshots
 
 QUICK_STEP_S = 0.005
 QUICK_STEP_INTERVAL = 11  # if steps take less than QUICK_STEP_S, only one in this many has its CPU time read
@@ -22,6 +23,7 @@ _numbers = itertools.count(1)
 
 class RunningEpoch:
     def __init__(self) -> None:
+        self.snapshots: Snapshots | None = None
         self.number = next(_numbers)
         self.began = monotonic()
         self.batches = 0
@@ -47,7 +49,10 @@ class RunningEpoch:
         except StopIteration:
             self._record(asked, monotonic(), wait_event, cpu_times, is_end=True)
             raise
-        self._record(asked, monotonic(), wait_event, cpu_times, is_end=False)
+        got = monotonic()
+        self._record(asked, got, wait_event, cpu_times, is_end=False)
+        if self.snapshots and got > self.snapshots.due:
+            self.snapshots.take(batch, self.number, self.batches - 1)
         return batch
 
     def end(self) -> None:

@@ -4,26 +4,20 @@ import math
 
 from loaderbench.host import cgroups
 from loaderbench.profile.agent.events import EpochStart, Unread
-from loaderbench.profile.analysis import batch_costs, slow_code
+from loaderbench.profile.analysis import batch_costs, field_summaries, slow_code
 from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming
-from loaderbench.profile.checks import CHECKS_OF_WORKERS, run_checks
+from loaderbench.profile.checks.delivery import CHECKS_OF_WORKERS
 from loaderbench.profile.checks.outcomes import Outcome, relative_place
-from loaderbench.profile.types import BOTTLENECK, Fault, LoaderProfile, Unchecked
+from loaderbench.profile.types import BOTTLENECK, Fault, LoaderProfile, Remark, Unchecked
 from loaderbench.schema.findings import Code
 
 FEW_STEPS = 10
 REPLAYED_EPOCHS = 2  # if steps go on for this many epochs with no new batch, the script may be reusing old batches
 
 
-def build_profile(
-    loader: Loader, timing: LoopTiming | None, single_worker_epoch: Epoch | None, time_share: float = 1.0
-) -> LoaderProfile:
-    """Returns the loader's figures and findings.
-
-    `single_worker_epoch` is an extra epoch of the same Dataset, read by one worker, if one was recorded. It shows which
-    samples an epoch should hold, so that the checks can tell whether several workers repeat some.
-    """
+def build_profile(loader: Loader, timing: LoopTiming | None, time_share: float = 1.0) -> LoaderProfile:
+    """Returns the loader's figures."""
     settings = loader.settings
     profile = _outline(settings, loader.role)
     profile.ranks = len(loader.ranks)
@@ -35,8 +29,7 @@ def build_profile(
     profile.timed_on_gpu = any(map(_is_timed_on_gpu, loader.epochs))
     profile.workers = batch_costs.worker_usage(loader, timing, cgroups.cpu_quota())
     profile.notes = _notes(loader, timing)
-    _add_costs(profile, loader)
-    add_outcomes(profile, run_checks(loader, single_worker_epoch))
+    _add_batch_figures(profile, loader)
     if timing:
         _add_timing(profile, timing)
         profile.is_bottleneck = _is_bottleneck(loader, timing, time_share)
@@ -46,8 +39,7 @@ def build_profile(
 def build_unread_profile(unread: Unread, rehearsed: Loader) -> LoaderProfile:
     """Returns the profile of a loader that the script hasn't read, from the batches that the rehearsal took."""
     profile = _outline(unread, rehearsed.role)
-    _add_costs(profile, rehearsed)
-    add_outcomes(profile, run_checks(rehearsed))
+    _add_batch_figures(profile, rehearsed)
     profile.notes.append(f"This is from {rehearsed.epochs[0].samples:,} samples that `profile` read itself.")
     return profile
 
@@ -61,6 +53,7 @@ def profile_without_batches(settings: EpochStart | Unread, role: str, reason: st
 
 def add_outcomes(profile: LoaderProfile, outcomes: list[Outcome]) -> None:
     profile.findings += [outcome for outcome in outcomes if isinstance(outcome, Fault)]
+    profile.notes += [outcome.message for outcome in outcomes if isinstance(outcome, Remark)]
     profile.passed += [outcome for outcome in outcomes if isinstance(outcome, Code)]
     profile.not_checked += [outcome for outcome in outcomes if isinstance(outcome, Unchecked)]
 
@@ -80,7 +73,8 @@ def _outline(settings: EpochStart | Unread, role: str) -> LoaderProfile:
     )
 
 
-def _add_costs(profile: LoaderProfile, loader: Loader) -> None:
+def _add_batch_figures(profile: LoaderProfile, loader: Loader) -> None:
+    profile.fields = field_summaries.summarise(loader.fields)
     profile.stages = batch_costs.stage_costs(loader)
     profile.hot_lines = slow_code.hot_lines(loader)
     profile.sample_times, profile.slowest_samples = slow_code.slowest_samples(loader)

@@ -15,6 +15,8 @@ from loaderbench.profile.agent.events import (
     RandomDraw,
     SampleRead,
 )
+from loaderbench.profile.agent.snapshot_events import Snapshot
+from loaderbench.profile.analysis.batch_values import Field, fields_in
 
 TRAINING = "training"
 VALIDATION = "validation"
@@ -54,6 +56,7 @@ class Epoch:
     is_random: bool | None = None  # whether a sample differs from one epoch to the next, if that was seen
     length: int | None = None  # in batches, according to the sampler
     gpu_idle: dict[float, float] = field(default_factory=dict)  # seconds, by the time when the wait began
+    snapshots: list[Snapshot] = field(default_factory=list)
     is_endless: bool = False  # it is one pass over an iterator that goes on, with its workers, into the next epoch
     is_read_on_thread: bool = False  # a background thread takes its batches, and hands them to the loop
     has_the_loops_waits: bool = True  # if not, its batches' times are those of that thread
@@ -84,6 +87,7 @@ class Epoch:
 class Loader:
     role: str
     ranks: dict[int, list[Epoch]]
+    is_rehearsed: bool = False  # the script has not read it, and its only epoch is the rehearsal's
     # What the rehearsal after the watch has added.
     next_epoch: Epoch | None = None
     next_epoch_plan: NextEpochPlan | None = None
@@ -107,6 +111,12 @@ class Loader:
             last = epoch.end or epoch.batches[-1]
             total += last.got - epoch.start.began
         return total
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """The values of the first rank's batches."""
+        epochs = [*self.epochs, self.next_epoch] if self.next_epoch else self.epochs
+        return fields_in(list(chain.from_iterable(epoch.snapshots for epoch in epochs)))
 
     @property
     def ended(self) -> float:

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from loaderbench.profile.agent.event_kinds import KINDS
 from loaderbench.profile.agent.events import (
-    KINDS,
     Batch,
     BatchBytes,
     DeviceIdle,
@@ -25,6 +25,7 @@ from loaderbench.profile.agent.events import (
     ReadOnThread,
     SharedFileRead,
 )
+from loaderbench.profile.agent.snapshot_events import Snapshot
 from loaderbench.profile.analysis.background_reading import use_the_loops_waits
 from loaderbench.profile.analysis.endless import share_out_fetches
 from loaderbench.profile.analysis.loaders import VALIDATION, Epoch, Loader, WorkerEpoch
@@ -80,6 +81,10 @@ class Recording:
         """Returns all processes' events of one kind."""
         return list(chain.from_iterable(self.events[kind].values()))
 
+    def of_process(self, kind: type[Event], pid: int) -> list[Event]:
+        """Returns one process's events of one kind."""
+        return list(chain.from_iterable(self.events[kind][process] for process in self._processes_by_pid[pid]))
+
     def epochs(self, trial: int = 0, until: float = math.inf) -> list[Epoch]:
         """Returns the script's own epochs, or those of a setting that was tried, in the order of their starts."""
         epochs = []
@@ -93,6 +98,7 @@ class Recording:
         workers_by_epoch = self._workers_by_epoch(starts, trial)
         gpu_idle = dict(self.events[DeviceIdle][process])
         lengths = dict(self.events[LoaderLength][process])
+        snapshots_by_epoch = _group_by("epoch", self.events[Snapshot][process])
         endless = dict(self.events[Endless][process])
         first_numbers: dict[int, int] = {}  # by an epoch's number, that of the first epoch of its iterator
         epochs = []
@@ -110,6 +116,7 @@ class Recording:
                 workers=workers_by_epoch[start.number],
                 length=start.batches or endless.get(start.number) or lengths.get(start.instance),
                 gpu_idle=gpu_idle,
+                snapshots=snapshots_by_epoch[start.number],
                 is_endless=start.number in endless,
             )
             epochs.append(epoch)

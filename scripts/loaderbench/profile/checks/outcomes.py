@@ -4,19 +4,24 @@ import re
 from pathlib import Path
 
 from loaderbench.profile.agent.events import NOTEBOOK_CELL, EpochStart
-from loaderbench.profile.types import Fault, Unchecked
+from loaderbench.profile.types import Fault, Remark, Unchecked
 from loaderbench.schema.findings import Code
 
 FEWEST_SAMPLES = 16  # to judge by
 TOO_FEW_SAMPLES = "too few samples were seen"
 
 # A check returns its own code if the loader passed, and None if it doesn't apply to that loader.
-Outcome = Fault | Unchecked | Code | None
+Outcome = Fault | Remark | Unchecked | Code | None
 
 
 def fault(code: Code, evidence: str, place: str, remedy: str) -> Fault:
     line = relative_place(place)
     return Fault(code=code, message=f"{evidence}. At {line}, {remedy}.", evidence=evidence, line=line, remedy=remedy)
+
+
+def remark(code: Code, evidence: str, place: str, advice: str) -> Remark:
+    """Returns a note. The advice says when this is fine, and what to do otherwise."""
+    return Remark(code, f"{evidence}, at {relative_place(place)}. {advice[0].upper()}{advice[1:]} ({code}).")
 
 
 def dataset_line(start: EpochStart) -> str:

@@ -3,7 +3,8 @@
 from loaderbench.profile.agent.events import WHOLE
 from loaderbench.profile.agent.trial_messages import Setting
 from loaderbench.profile.analysis.loaders import Epoch, Loader
-from loaderbench.profile.checks import identity, worker_duplicates
+from loaderbench.profile.checks import identity
+from loaderbench.profile.checks.delivery import worker_duplicates
 from loaderbench.profile.types import Fault
 
 

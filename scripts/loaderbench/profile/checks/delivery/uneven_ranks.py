@@ -1,8 +1,8 @@
 """The check that all ranks take the same number of batches in an epoch."""
 
 from loaderbench.profile.analysis.loaders import Epoch, Loader
+from loaderbench.profile.checks.delivery.rank_duplicates import ONE_RANK
 from loaderbench.profile.checks.outcomes import Outcome, fault, order_line
-from loaderbench.profile.checks.rank_duplicates import ONE_RANK
 from loaderbench.profile.types import Unchecked
 from loaderbench.schema.findings import Code
 

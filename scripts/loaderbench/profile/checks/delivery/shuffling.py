@@ -11,9 +11,9 @@ from loaderbench.audits.order import LOWEST_SHUFFLE_SCORE, shuffle_score
 from loaderbench.profile.agent.events import NUMBER
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 from loaderbench.profile.checks import identity
+from loaderbench.profile.checks.delivery.repeated_order import have_same_order, shuffle_remedy
 from loaderbench.profile.checks.identity import Columns
 from loaderbench.profile.checks.outcomes import FEWEST_SAMPLES, TOO_FEW_SAMPLES, Outcome, fault
-from loaderbench.profile.checks.repeated_order import have_same_order, shuffle_remedy
 from loaderbench.profile.types import Unchecked
 from loaderbench.schema.findings import Code
 
