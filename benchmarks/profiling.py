@@ -38,6 +38,8 @@ TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0
 PAIRS = 4
 TURNS = 100
 TURN_S = 0.1
+# Left alone, glibc returns memory in one process and keeps it in the next, which changes their speeds by 5%.
+STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "1000000000"}
 
 Case = dict[str, Any]  # the argument of known_costs.py
 Rows = Iterator[dict[str, Any]]
@@ -64,7 +66,7 @@ class SuspendedScript:
         progress_file.unlink(missing_ok=True)
         self.process = subprocess.Popen(
             command,
-            env=os.environ | {"TMPDIR": str(Path.cwd())},
+            env=os.environ | STEADY_ALLOCATOR | {"TMPDIR": str(Path.cwd())},
             start_new_session=True,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

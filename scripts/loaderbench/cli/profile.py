@@ -23,6 +23,7 @@ from loaderbench.profile.session import Options, Session
 from loaderbench.schema.serial import to_json
 
 PAGE = Path("results/profile/report.html")
+FAULT_STATUS = 3
 # The default of --wait.
 WAIT_IN_BUDGETS = 5
 SHORTEST_WAIT_S = 30
@@ -40,10 +41,12 @@ def configure(parser: ArgumentParser) -> None:
         "what it writes outside the project is written twice"
     )
     parser.add_argument("--verify", action="store_true", help=verify)
+    parser.add_argument("--strict", action="store_true", help=f"exit with {FAULT_STATUS} if a fault is found")
     function = "for a script with no DataLoader: the function that returns a batch, as NAME or MODULE:NAME"
     parser.add_argument("--batch-function", type=function_name, metavar="NAME", help=function)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the profile here too")
     parser.add_argument("--page", type=Path, default=PAGE, metavar="FILE", help=f"default: {PAGE}")
+    parser.add_argument("--no-samples", action="store_true", help="show no sample of your data on the page")
     parser.add_argument("words", nargs=REMAINDER, metavar="COMMAND", help="as you run it, such as python train.py")
 
 
@@ -90,8 +93,11 @@ def main(arguments: Namespace) -> int:
     if arguments.json:
         write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
     if profile.loaders:
-        write_atomically(arguments.page, render_page(profile, session.conclusions.loaders))
-        _show(f"The timeline: {arguments.page}")
+        page = render_page(profile, session.conclusions, shows_samples=not arguments.no_samples)
+        write_atomically(arguments.page, page.html)
+        _show(f"The page{', which holds samples of your data' if page.has_samples else ''}: {arguments.page}")
+    if arguments.strict and any(loader.findings for loader in profile.loaders):
+        return FAULT_STATUS
     return profile.exit_status
 
 

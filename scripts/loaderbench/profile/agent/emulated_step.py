@@ -28,6 +28,14 @@ class EmulatedSteps:
         self.matrix = torch.ones(MATRIX_SIDE, MATRIX_SIDE) if is_parallel else None
         self.product_s = _seconds_per_product() if is_parallel else 0.0
         self.copy_s = 0.0  # spent on copying batches to the GPU
+        self.release_s = 0.0  # CPU time, spent on freeing batches
+        self._batch: Any = None
+
+    def hold(self, batch: Any) -> None:
+        """Keeps the batch in place of the last one, as a loop's variable does. That frees the last one's memory."""
+        began = time.thread_time()
+        self._batch = batch
+        self.release_s += time.thread_time() - began
 
     def take(self, batch: Any) -> float:
         """Emulates the next step, and returns how long that step took in the script."""

@@ -215,7 +215,7 @@ class FetchWatcher:
         self.batches = 0
         self.asks_worker = False
         self.generators: list[random_generators.FoundGenerator] = []
-        self.line_ends = LineEnds(self.watches_closely)
+        self.line_ends = LineEnds(tries_tracing=self.watches_closely and (not self.worker or self.worker.id == 0))
         self.can_time_samples = False
         self.total_samples = 0
         self.total_s = 0.0

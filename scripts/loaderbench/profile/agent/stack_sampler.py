@@ -13,7 +13,7 @@ import threading
 import time
 from collections import defaultdict
 
-from . import hot_lines, stack_reading
+from . import hot_lines, stack_reading, user_code
 from .event_log import never_raises
 from .events import REST, LineKey
 from .line_ends import LineEnds
@@ -83,6 +83,8 @@ def _sample(due: float, interval_s: float) -> None:
         if not calls or stage == WATCHING:
             continue
         batch.seconds[hot_lines.line_to_name(calls)] += seconds
+        if any(user_code.is_user_file(call.code.co_filename) for call in calls):
+            batch.line_ends.note_users_code()
         library_stage = hot_lines.stage_of(calls) if stage == REST else None
         if library_stage:
             clock.sampled_s[library_stage] += seconds

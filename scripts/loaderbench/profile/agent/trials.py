@@ -97,10 +97,11 @@ def _run_turn(parts: kept_loaders.LoaderParts, request: TrialRequest) -> dict[st
         # loaderkit keeps its workers from epoch to epoch, but not from turn to turn. A script starts them only once.
         until = monotonic() + request.seconds
         steps.copy_s = 0.0
+        steps.release_s = 0.0
         epochs = [_run_epoch(loader, steps, request)]
     while request.whole_epochs and monotonic() < until:
         epochs.append(_run_epoch(loader, steps, request))
-    return {"epochs": epochs, "copy_s": steps.copy_s}
+    return {"epochs": epochs, "copy_s": steps.copy_s, "release_s": steps.release_s}
 
 
 def _fill_cache(loader: Any, parts: kept_loaders.LoaderParts) -> None:
@@ -123,6 +124,7 @@ def _run_epoch(loader: Any, emulated_steps: EmulatedSteps, request: TrialRequest
     iterator = iter(loader)
     batches = _read_on_thread(iterator) if request.reads_on_thread else _read(iterator)
     for batch in batches:
+        emulated_steps.hold(batch)
         got = monotonic()
         nominal_s = emulated_steps.take(batch)
         steps.append(TrialStep(wait_s=got - asked, work_s=monotonic() - got, nominal_s=nominal_s))

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from loaderbench.profile.analysis.loaders import UNKNOWN
+from loaderbench.profile.types import LoaderProfile
+
 NEXT = "Next"  # the label of the row that has a command
 
 
@@ -20,3 +23,7 @@ def format_ms(value: float) -> str:
 
 def format_count(number: int, singular: str, plural: str) -> str:
     return f"{number:,} {singular if number == 1 else plural}"
+
+
+def name_of(loader: LoaderProfile) -> str:
+    return "loader" if loader.role == UNKNOWN else f"{loader.role} loader"

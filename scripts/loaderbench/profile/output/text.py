@@ -4,11 +4,10 @@ import sys
 import textwrap
 from contextlib import suppress
 
-from loaderbench.profile.analysis.loaders import UNKNOWN
-from loaderbench.profile.output import patch_text
-from loaderbench.profile.output.data_rows import data_rows
+from loaderbench.profile.output import field_table, patch_text
+from loaderbench.profile.output.data_rows import data_rows, fault_heading, fault_texts
 from loaderbench.profile.output.help_rows import help_rows
-from loaderbench.profile.output.rows import NEXT, Row, format_count
+from loaderbench.profile.output.rows import NEXT, Row, format_count, name_of
 from loaderbench.profile.output.time_rows import line_table, sample_rows, stage_table, time_rows
 from loaderbench.profile.types import BOTTLENECK, Ending, LoaderProfile, Profile
 from loaderbench.report.phrases import format_duration
@@ -55,15 +54,16 @@ def title(loader: LoaderProfile) -> str:
     parts.append(workers)
     if loader.ranks > 1:
         parts.append(f"{loader.ranks} ranks")
-    kind = "Loader" if loader.role == UNKNOWN else f"{loader.role.capitalize()} loader"
-    return f"{kind} at {loader.line} ({', '.join(parts)})"
+    return f"{name_of(loader).capitalize()} at {loader.line} ({', '.join(parts)})"
 
 
-def verdict(loader: LoaderProfile) -> str:
+def verdict(loader: LoaderProfile, ending: Ending = Ending.STOPPED) -> str:
+    if ending == Ending.FAILED and loader.waiting_fraction is None:
+        return f"The script failed after {format_count(loader.batches, 'batch', 'batches')} of it."
     if not loader.batches:
         return "The script had not read it yet."
     if loader.waiting_fraction is None:
-        return "Too few steps were seen to time it; raise --budget."
+        return "Too few steps were seen to time it" + ("; raise --budget." if ending == Ending.STOPPED else ".")
     waits = f"waits for data {loader.waiting_fraction:.0%} of the time"
     if loader.is_bottleneck is None:
         return f"Its thread {waits}."
@@ -82,14 +82,25 @@ def note_rows(loader: LoaderProfile) -> list[Row]:
 def format_profile(profile: Profile) -> str:
     """Returns the whole text for the terminal."""
     paragraphs = [opening(profile)]
+    if profile.loaders:
+        paragraphs += _fault_paragraphs(profile) + field_table.paragraphs(profile)
     for loader in profile.loaders:
         rows = time_rows(loader) + stage_table(loader) + line_table(loader) + sample_rows(loader)
         rows += data_rows(loader) + help_rows(loader) + note_rows(loader)
-        paragraphs.append(f"{title(loader)}\n{verdict(loader)}")
+        paragraphs.append(f"{title(loader)}\n{verdict(loader, profile.ending)}")
         paragraphs.append("\n".join(map(_format_row, rows)))
     paragraphs += patch_text.paragraphs(profile)
     paragraphs += [textwrap.fill(note, WIDTH, break_long_words=False) for note in profile.notes]
     return "\n\n".join(paragraphs)
+
+
+def _fault_paragraphs(profile: Profile) -> list[str]:
+    faults = fault_texts(profile)
+    paragraphs = [fault_heading(profile) + (":" if faults else ".")]
+    for fault in faults:
+        heading = _wrapped(f"{fault.title} ({fault.where})", first_indent="  ", indent="    ")
+        paragraphs.append(heading + "\n" + _wrapped(fault.message, first_indent="    ", indent="    "))
+    return paragraphs
 
 
 def _format_row(row: Row) -> str:
@@ -98,10 +109,14 @@ def _format_row(row: Row) -> str:
     if row.label == NEXT:  # the command gets one line of its own, however long, so that it can be copied
         sentence, _, command = row.text.removesuffix("`").partition(" `")
         return f"{label}{sentence}\n{indent}{command}"
+    return _wrapped(row.text, first_indent=label, indent=indent)
+
+
+def _wrapped(text: str, first_indent: str, indent: str) -> str:
     return textwrap.fill(
-        row.text,
+        text,
         WIDTH,
-        initial_indent=label,
+        initial_indent=first_indent,
         subsequent_indent=indent,
         break_long_words=False,
         break_on_hyphens=False,

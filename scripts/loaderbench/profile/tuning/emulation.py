@@ -63,6 +63,7 @@ class Turn(NamedTuple):
 class RankResult(NamedTuple):
     epochs: list[TrialEpoch]
     copy_s: float  # spent on copying batches to the GPU
+    release_s: float  # spent on freeing batches
 
 
 class TrialFailed(Exception):
@@ -104,16 +105,19 @@ class Emulation:
 
     def calibrate(self) -> None:
         """Adjusts the emulated step so that, under the script's own setting, it takes what the real step took."""
+        result = self._run(self._request(self.original, SHORTEST_TURN_S))[0]
+        count = sum(len(epoch.steps) for epoch in result.epochs)
+        # The script's steps had these two in them. They depend on the setting, and each turn does them itself.
+        copy_s = result.copy_s / count
+        release_s = result.release_s / count
+        self.steps = [[max(on_cpu_s - release_s, 0), max(off_cpu_s - copy_s, 0)] for on_cpu_s, off_cpu_s in self.steps]
         busy_s, idle_s = (fmean(part) for part in zip(*self.steps, strict=True))
-        for _ in range(2 if self.is_parallel else 1):
+        for _ in range(2 if self.is_parallel else 0):
             result = self._run(self._request(self.original, SHORTEST_TURN_S))[0]
             steps = list(itertools.chain.from_iterable(epoch.steps for epoch in result.epochs))
-            if self.is_parallel:
-                actual_busy_s = fmean(step.work_s - step.nominal_s for step in steps) + busy_s
-                wanted_busy_s = max(self.timing.work_s - idle_s, 0)
-                self.cpu_scale *= wanted_busy_s / max(actual_busy_s, 1e-6)
-        copy_s = result.copy_s / len(steps)  # the script's steps already had the copy to the GPU in them
-        self.steps = [[on_cpu_s, max(off_cpu_s - copy_s, 0)] for on_cpu_s, off_cpu_s in self.steps]
+            actual_busy_s = fmean(step.work_s - step.nominal_s for step in steps) + busy_s - copy_s
+            wanted_busy_s = max(self.timing.work_s - release_s - copy_s - idle_s, 0)
+            self.cpu_scale *= wanted_busy_s / max(actual_busy_s, 1e-6)
         self._warm.add(self.original)
 
     def turn(self, setting: Setting) -> Turn:
@@ -260,7 +264,7 @@ def _parse_answer(answer: Json) -> RankResult:
         if not steps:
             raise TrialFailed("no batch")
         epochs.append(TrialEpoch([TrialStep(*step) for step in steps], end_s, is_cut_short))
-    return RankResult(epochs, answer["copy_s"])
+    return RankResult(epochs, answer["copy_s"], answer["release_s"])
 
 
 def _turn_length(loader: Loader, timing: LoopTiming) -> float:

@@ -1,0 +1,35 @@
+"""A plain title for each fault that `profile` can find."""
+
+from loaderbench.schema.findings import Code
+
+TITLES = {
+    Code.NOT_FINITE: "Some values are NaN or infinite",
+    Code.CONSTANT_INPUT: "The inputs are all the same",
+    Code.SCALED_TWICE: "The pixels are scaled twice",
+    Code.MASK_INTERPOLATED: "The masks are interpolated",
+    Code.MASK_MISALIGNED: "The masks don't lie on their images",
+    Code.MOSTLY_PADDING: "The batches are mostly padding",
+    Code.MOSTLY_TRUNCATED: "Most of the text is cut off",
+    Code.END_TOKEN_MASKED: "The model never learns the end token",
+    Code.VALIDATION_OVERLAPS_TRAINING: "Validation has samples that are trained on",
+    Code.RANDOM_VALIDATION: "Validation is augmented at random",
+    Code.AUGMENTATION_LOST: "Training has lost its augmentation",
+    Code.SCALED_DIFFERENTLY: "Training and validation are scaled differently",
+    Code.CLASSES_DIFFER: "Training and validation number their classes differently",
+    Code.SAMPLES_NEVER_COME: "Some samples never come",
+    Code.SHARED_OPEN_FILE: "Workers share an open file",
+    Code.STALE_DATASET: "The workers have an old copy of the Dataset",
+    Code.REPLAYED_BATCHES: "The same batches are replayed",
+    Code.DUPLICATES_ACROSS_WORKERS: "Workers deliver the same samples",
+    Code.DUPLICATES_ACROSS_RANKS: "Ranks get the same samples",
+    Code.UNEVEN_RANKS: "Ranks have different numbers of batches",
+    Code.SAME_ORDER_EVERY_EPOCH: "Every epoch has the same order",
+    Code.POORLY_SHUFFLED: "The samples are poorly shuffled",
+    Code.SAME_RANDOMNESS_ACROSS_WORKERS: "Workers draw the same random numbers",
+    Code.SAME_RANDOMNESS_ACROSS_RANKS: "Ranks draw the same random numbers",
+    Code.SAME_RANDOMNESS_EVERY_EPOCH: "Every epoch draws the same random numbers",
+    Code.MEMORY_GROWTH: "The workers' memory keeps growing",
+    Code.IDLE_WORKERS: "Some workers have nothing to do",
+    Code.WORKERS_SHARE_A_CORE: "The workers share a core",
+    Code.SMALL_SHARED_MEMORY: "/dev/shm is too small",
+}
