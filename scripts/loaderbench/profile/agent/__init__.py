@@ -5,7 +5,8 @@ may draw a random number, take a sample, or call code of the user's that the scr
 
 - Getting in: `startup` is the `sitecustomize`, and it calls `hooks` once torch is imported. `compiling` hides them.
 - The loop's side: `loop_hooks`, `built_loaders`, `running_epoch`, `learning_hooks`, `loop_waits` and `batch_function`.
-- The workers' side: `fetch_hooks`. `loaderkit_hooks` and `loaderkit_loader` adapt it to `loaderkit.DataLoader`.
+- The workers' side: `fetch_hooks` and `fetch_watcher`. `loaderkit_hooks` and `loaderkit_loader` adapt them to
+  `loaderkit.DataLoader`.
 - Talking to `loaderbench profile`: `events`, `event_log` and `protocol`.
 - Timing: `stage_clock`, `stage_timing`, `compose_timing`, `sample_timing`, `transfer_timing` and `gpu_idle`.
 - Finding slow lines: `stack_sampler`, `stack_reading`, `hot_lines` and `line_ends`.

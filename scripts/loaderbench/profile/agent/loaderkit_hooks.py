@@ -13,6 +13,7 @@ import torch
 
 from . import fetch_hooks, fingerprints
 from .event_log import never_raises
+from .fetch_watcher import FetchWatcher
 from .stage_clock import WATCHING, clock
 
 COLLATES_ITSELF = "_loaderbench_collates_itself"  # an attribute of a fetcher
@@ -50,7 +51,7 @@ def _restore_default_collate(fetcher: Any) -> None:
 
 
 @never_raises
-def _take_fingerprints(watcher: fetch_hooks.FetchWatcher, batch: Any) -> None:
+def _take_fingerprints(watcher: FetchWatcher, batch: Any) -> None:
     """Fingerprints the rows of a finished batch, as its single samples never existed."""
     if watcher.is_timed and watcher.takes_fingerprints:
         clock.switch(WATCHING)
