@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
+from scipy import ndimage
 
 from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.field_kinds import MOST_CHANNELS, Kind, of_kind
@@ -119,11 +120,18 @@ def _picture(pixels: np.ndarray, low: float, high: float, mask: np.ndarray | Non
     size = (max(round(SIDE * width / max(height, width)), 1), max(round(SIDE * height / max(height, width)), 1))
     picture = Image.fromarray(levels.clip(0, 255).astype(np.uint8)).resize(size, Image.Resampling.NEAREST)
     if mask is not None and mask.ndim == 2:
-        opacity = np.where(mask != 0, 255 * MASK_OPACITY, 0)
-        colours = Image.fromarray(np.dstack([COLOURS[(mask - 1) % len(COLOURS)], opacity]).astype(np.uint8))
-        overlay = colours.resize(size, Image.Resampling.NEAREST)
+        overlay = _overlay(mask, size)
         picture.paste(overlay, mask=overlay)
     return picture
+
+
+def _overlay(mask: np.ndarray, size: tuple[int, int]) -> Image.Image:
+    """Returns the mask in translucent colours, with a solid line along the inside of each region's edge."""
+    classes = np.array(Image.fromarray(mask.astype(np.int32)).resize(size, Image.Resampling.NEAREST))
+    is_edge = ndimage.maximum_filter(classes, size=3) != ndimage.minimum_filter(classes, size=3)
+    opacity = np.where(is_edge, 255, 255 * MASK_OPACITY)
+    opacity[classes == 0] = 0
+    return Image.fromarray(np.dstack([COLOURS[(classes - 1) % len(COLOURS)], opacity]).astype(np.uint8))
 
 
 def _label_of(position: int, images: Field, fields: list[Field]) -> str:
