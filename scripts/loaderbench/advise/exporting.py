@@ -17,7 +17,7 @@ from loaderbench.advise.export_folder import FOLDER, SCRIPT, SHRUNK_SCRIPT, File
 from loaderbench.advise.export_requirements import requirements_of
 from loaderbench.advise.export_script import BATCHES, script_text
 from loaderbench.advise.export_settings import Export as Export
-from loaderbench.advise.wheel import build_wheel
+from loaderbench.envs.wheel import build_wheel
 from loaderbench.locations import KIT, is_shipped
 from loaderbench.study.identity import with_imports
 from loaderkit.version import exact_version, wheel_name

@@ -1,1 +1,1 @@
-"""Making the conda envs that jobs run in."""
+"""Making the conda envs that jobs run in, and the wheel that brings loaderkit into a user's env."""

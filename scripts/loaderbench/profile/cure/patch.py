@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from loaderbench.advise.wheel import build_wheel
+from loaderbench.envs.wheel import build_wheel
 from loaderbench.profile.cure import diffs
 from loaderbench.profile.cure.plan import Plan
 from loaderbench.profile.types import Profile

@@ -1,4 +1,4 @@
-"""Building loaderkit's wheel, which an export installs."""
+"""Building loaderkit's wheel, which an export or a profile's patch installs."""
 
 import tempfile
 import tomllib
