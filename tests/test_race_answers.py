@@ -153,6 +153,26 @@ def test_a_round_that_fails_leaves_the_pick_so_far(space, monkeypatch):
         next(answers)
 
 
+@pytest.mark.parametrize("fails_at", [AuditJob, MeasureJob])
+def test_a_workflow_that_fails_at_the_first_rival_leaves_the_audited_baseline(space, monkeypatch, fails_at):
+    workflow = MadeUpWorkflow(space, monkeypatch, rates(loaderkit=1500))
+    run = workflow.run
+
+    def run_the_others(plan, jobs, time_limit_s=None):
+        others = [job for job in jobs if not (isinstance(job, fails_at) and job.cell.loader == "loaderkit")]
+        envs = run(plan, others, time_limit_s)
+        if others != jobs:
+            raise WorkflowFailed
+        return envs
+
+    workflow.run = run_the_others
+    answers = workflow.race(planner_of(space, loaders=RIVALS))
+    advice = next(answers)
+    assert (advice.first_answer, advice.pick.loader, advice.conclusive) == (False, "pytorch", False)
+    with pytest.raises(WorkflowFailed):
+        next(answers)
+
+
 def test_a_study_and_a_races_baseline_are_audited_before_they_are_timed(space):
     def waiting_for_an_audit(plan):
         runs = plan.jobs_of(MeasureJob)

@@ -97,12 +97,17 @@ class Standings:
         return [candidate for candidate in self.everyone if candidate.shrink == ORIGINALS]
 
 
-def read_standings(plan: Plan, race: Race, missing_envs: list[str]) -> Standings:
-    """Reads the records that the plan's jobs have left so far."""
+def read_standings(plan: Plan, race: Race, missing_envs: list[str], only_audited: bool = False) -> Standings:
+    """Reads the records that the plan's jobs have left so far. `only_audited` ranks no candidate without an audit."""
     so_far = with_wanted(plan, [])
     # An unsupported loader is reported once, for the originals, and not again for each shrunk copy.
     rows = [row for row in plan.rows if row.cell.shrink == ORIGINALS or not row.unsupported]
-    so_far.rows = [replace(row, runs=[name for name in row.runs if plan.jobs[name].has_record]) for row in rows]
+    so_far.rows = []
+    for row in rows:
+        runs = [name for name in row.runs if plan.jobs[name].has_record]
+        if runs and only_audited and not plan.jobs[row.audit].has_record:
+            runs = []
+        so_far.rows.append(replace(row, runs=runs))
     cells = collect(so_far).cells
     original_ranking = rank_originals(cells)
     shrunk_ranking = rank_shrunk(cells, race)

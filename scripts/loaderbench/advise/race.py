@@ -43,6 +43,7 @@ class Referee:
         self._envs_s = 0.0
         self._missing_envs: list[str] = []  # as of the last round
         self._a_round_failed = False
+        self._an_audit_round_failed = False
         self.has_tables = True  # False if the tables and figures for the latest advice could not be made
 
     def run(self) -> Iterator[Advice]:
@@ -52,9 +53,11 @@ class Referee:
         advice.
         """
         while True:
-            standings = read_standings(self._plan, self._race, self._missing_envs)
+            standings = read_standings(self._plan, self._race, self._missing_envs, self._an_audit_round_failed)
             seconds_left = self._clock.left_s - auditing.reserved_s(standings.everyone, self._race)
             if not standings.has_pick:
+                if self._a_round_failed:
+                    raise WorkflowFailed
                 if self._try_for_a_pick(standings, seconds_left):
                     continue
                 break
@@ -71,8 +74,7 @@ class Referee:
             unchecked = _picks_with_unchecked_resuming(standings)
 
             if to_audit:
-                self._announce(f"the audit of {', '.join(map(_name_of, to_audit))}")
-                self._run_on_the_clock([candidate.missing_audit for candidate in to_audit if candidate.missing_audit])
+                self._audit(to_audit)
             elif is_pausing:
                 with self._clock.paused():
                     yield from self._pause(standings)
@@ -95,8 +97,7 @@ class Referee:
         """Runs a round with no time limit, as the race has no pick. Returns False if nothing is left to try."""
         chosen = next_without_a_pick(standings.originals, self._race, seconds_left)
         if chosen:
-            self._announce(", ".join(map(_name_of, chosen)))
-            self._run_on_the_clock(self._jobs_of_round(chosen, ceilings=[]))
+            self._run_round(chosen, ceilings=[], time_limit_s=None)
             return True
         least = least_over_memory(standings.originals, self._race)
         if not least:
@@ -119,7 +120,7 @@ class Referee:
             return []
         return choose_next_runs(standings.everyone, self._race, seconds_left)
 
-    def _run_round(self, chosen: list[Candidate], ceilings: list[Job], time_limit_s: float) -> None:
+    def _run_round(self, chosen: list[Candidate], ceilings: list[Job], time_limit_s: float | None) -> None:
         self._announce(", ".join(map(_name_of, chosen)) or "the machine's ceilings")
         try:
             self._run_on_the_clock(self._jobs_of_round(chosen, ceilings), time_limit_s)
@@ -129,6 +130,15 @@ class Referee:
         for job in self._plan.jobs.values():
             if job.can_be_cut_short and job.has_record and _was_cut_short(job):
                 Path(job.output).unlink()
+
+    def _audit(self, candidates: list[Candidate]) -> None:
+        """Audits the candidates. If the workflow fails at that, the advice comes from those that have an audit."""
+        self._announce(f"the audit of {', '.join(map(_name_of, candidates))}")
+        try:
+            self._run_on_the_clock([candidate.missing_audit for candidate in candidates if candidate.missing_audit])
+        except WorkflowFailed:
+            self._a_round_failed = True
+            self._an_audit_round_failed = True
 
     def _pause(self, standings: Standings) -> Iterator[Advice]:
         """Yields the provisional result, and then writes its tables, which need an env of their own."""
