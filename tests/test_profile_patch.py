@@ -189,6 +189,30 @@ def test_what_the_call_does_not_hold_is_named_and_not_patched(code, start, chang
     assert not PATCH.exists()
 
 
+@pytest.mark.parametrize(("ranks", "change"), [(1, "--jobs 4"), (2, "num_workers=4 (through `args.jobs`)")])
+def test_a_flag_that_is_divided_among_ranks_is_not_given_one_ranks_value(ranks, change):
+    code = "L = DataLoader(d, num_workers=args.jobs)\np.add_argument('--jobs')\nargs.jobs = int(args.jobs / gpus)"
+    Path("train.py").write_text(IMPORT + code)
+    loader = loader_at("train.py:2")
+    loader.ranks = {rank: [] for rank in range(ranks)}
+    assert describe_change(loader, find_controls(loader, is_on_gpu=False), {"workers": 4}) == change
+
+
+@pytest.mark.parametrize(
+    ("arguments", "persistent", "needs_workers"),
+    [
+        ("num_workers=args.n", False, False),
+        ("num_workers=args.n, prefetch_factor=2", False, True),
+        ("num_workers=2, persistent_workers=True, prefetch_factor=2", True, False),
+        ("num_workers=2, persistent_workers=args.keep", True, True),
+    ],
+)
+def test_the_workers_stay_if_torch_would_refuse_the_call_without_them(arguments, persistent, needs_workers):
+    Path("train.py").write_text(f"{IMPORT}L = DataLoader(d, {arguments})")
+    loader = loader_at("train.py:2", workers=2, persistent=persistent)
+    assert find_controls(loader, is_on_gpu=False).needs_workers == needs_workers
+
+
 def test_a_subclass_takes_torchs_arguments_and_is_never_swapped():
     monai = {"builder": "monai", "loader_class": "monai.data.thread_buffer.ThreadDataLoader"}
     assert patched("L = monai.data.ThreadDataLoader(d)", {"workers": 4}, **monai).endswith("(d, num_workers=4)")

@@ -22,6 +22,8 @@ ARGUMENTS = {
     "in_order": "in_order",
 }
 BASIC_FIELDS = ("workers", "persistent", "prefetch", "pinned")
+# What torch demands of these arguments if there are no workers.
+WITHOUT_WORKERS = {"prefetch_factor": "None", "multiprocessing_context": "None", "timeout": "0"}
 INSTALLED_FILE = r"/(site|dist)-packages/"
 TORCHS_CLASS = "torch.utils.data.dataloader.DataLoader"
 LOADERKITS_CLASS = "loaderkit.dataloader.loader.DataLoader"
@@ -53,6 +55,7 @@ class Controls:
     library: str | None = None  # that builds the loader, and takes the arguments
     is_shared: bool = False  # the line may build other loaders too
     most_workers: int | None = None
+    needs_workers: bool = False  # with none, torch would refuse an argument that the patch doesn't change
     obstacle: str | None = None  # why nothing can be set
 
 
@@ -62,7 +65,7 @@ def find_controls(loader: Loader, is_on_gpu: bool) -> Controls:
     stack = [place for place in places if place] if places and places[0] else []
     call = find_call(stack, class_name=start.loader_class.rpartition(".")[2])
     if call and _takes_torchs_arguments(call, start.loader_class):
-        return _of_a_call(start, call, stack)
+        return _of_a_call(loader, call, stack)
     # The user builds it, but in a notebook, or by a call that no patch can be sure of.
     if call or start.builder in ("", *SUBCLASSING_LIBRARIES) or (not stack and start.builder in REBUILDING_LIBRARIES):
         return Controls(line=start.site, by_field=_torchs_arguments(start))
@@ -88,7 +91,8 @@ def _torchs_arguments(start: EpochStart) -> dict[str, Control]:
     return {name: Control(ARGUMENTS.get(name, name)) for name in fields}
 
 
-def _of_a_call(start: EpochStart, call: LoaderCall, stack: list[Place]) -> Controls:
+def _of_a_call(loader: Loader, call: LoaderCall, stack: list[Place]) -> Controls:
+    start = loader.settings
     controls = Controls(line=f"{_file_as_run(start, call.place)}:{call.place.line}", call=call)
     thread_workers = call.value_of("use_thread_workers")
     if thread_workers and ast.unparse(thread_workers) != "False":
@@ -99,11 +103,15 @@ def _of_a_call(start: EpochStart, call: LoaderCall, stack: list[Place]) -> Contr
     for name, control in _torchs_arguments(start).items():
         value = call.value_of(control.argument)
         if value is not None and not isinstance(value, ast.Constant):
-            flag = flags.flag_behind(value, stack) if name in ("workers", "prefetch") else None
+            flag = flags.flag_behind(value, stack, len(loader.ranks) > 1) if name in ("workers", "prefetch") else None
             control = Control(control.argument, flag, expression=ast.unparse(value))
         elif value is None and differs_from_default.get(name) and call.unpacked:
             control = Control(control.argument, expression=f"{ast.unparse(call.unpacked[0])}[{control.argument!r}]")
         controls.by_field[name] = control
+    if not controls.by_field["workers"].is_in_the_call:
+        controls.needs_workers = any(call.value_of(argument) is not None for argument in WITHOUT_WORKERS)
+    if start.persistent and not controls.by_field["persistent"].is_in_the_call:
+        controls.needs_workers = True
     return controls
 
 
@@ -142,7 +150,8 @@ def _of_a_library(loader: Loader, stack: list[Place], is_on_gpu: bool) -> Contro
         controls.line = f"{_file_as_run(start, stack[position])}:{call.lineno}"
         for keyword in call.keywords:
             if keyword.arg == arguments["workers"]:
-                controls.by_field["workers"] = Control(keyword.arg, flags.flag_behind(keyword.value, stack[position:]))
+                flag = flags.flag_behind(keyword.value, stack[position:], len(loader.ranks) > 1)
+                controls.by_field["workers"] = Control(keyword.arg, flag)
     return controls
 
 

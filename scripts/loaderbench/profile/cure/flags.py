@@ -7,10 +7,11 @@ from loaderbench.profile.cure.source import Place, Source, last_name
 MOST_STEPS = 6  # from one variable to another
 
 
-def flag_behind(value: ast.expr, stack: list[Place]) -> str | None:
+def flag_behind(value: ast.expr, stack: list[Place], has_several_ranks: bool) -> str | None:
     """Returns the flag of argparse or click whose value this is, such as `--workers`, or None.
 
-    The value is in the first file of `stack`, and the other places are the calls that led there.
+    The value is in the first file of `stack`, and the other places are the calls that led there. Scripts often divide a
+    flag's value among their ranks, and the flag then sets something else.
     """
     declared: dict[str, str] = {}
     for place in reversed(stack):
@@ -18,7 +19,8 @@ def flag_behind(value: ast.expr, stack: list[Place]) -> str | None:
     for _ in range(MOST_STEPS):
         source = stack[0].source
         if isinstance(value, ast.Attribute):
-            return declared.get(value.attr)
+            is_divided = has_several_ranks and any(_is_recomputed(value, place.source) for place in stack)
+            return None if is_divided else declared.get(value.attr)
         if not isinstance(value, ast.Name):
             return None
         function = source.function_around(value)
@@ -32,6 +34,16 @@ def flag_behind(value: ast.expr, stack: list[Place]) -> str | None:
             return None
         value = earlier
     return None
+
+
+def _is_recomputed(attribute: ast.Attribute, source: Source) -> bool:
+    """Returns whether the file sets an attribute of that name by arithmetic, as in `args.workers //= gpus`."""
+    for target in source.nodes(ast.Attribute):
+        if target.attr == attribute.attr and isinstance(target.ctx, ast.Store):
+            assignment = next(source.ancestors(target))
+            if any(isinstance(node, ast.BinOp | ast.AugAssign) for node in ast.walk(assignment)):
+                return True
+    return False
 
 
 def parameters_of(function: ast.FunctionDef) -> list[str]:

@@ -9,16 +9,13 @@ from typing import Any
 from loaderbench.profile.agent.trial_messages import Setting
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.cure import edits
-from loaderbench.profile.cure.controls import ARGUMENTS, Controls, find_controls
+from loaderbench.profile.cure.controls import ARGUMENTS, WITHOUT_WORKERS, Controls, find_controls
 from loaderbench.profile.cure.diffs import ChangedFile
 from loaderbench.profile.cure.loader_call import LoaderCall
 from loaderbench.profile.cure.source import Edit, Source
 from loaderbench.profile.tuning.harmful_settings import predicted_harm
 from loaderbench.profile.tuning.suggestions import as_python, describe_change, needs_fork
 from loaderbench.profile.types import LoaderProfile
-
-# What torch demands of these arguments if there are no workers.
-WITHOUT_WORKERS = {"prefetch_factor": "None", "multiprocessing_context": "None", "timeout": "0"}
 
 
 @dataclass
