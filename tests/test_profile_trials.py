@@ -14,11 +14,14 @@ from torchvision import datasets, transforms
 from layouts import CLASSES, image
 from loaderbench.profile.agent import batch_comparison, trial_survey, trials
 from loaderbench.profile.agent.batch_values import difference_between, values_in
+from loaderbench.profile.agent.emulated_step import EmulatedSteps
 from loaderbench.profile.agent.kept_loaders import LoaderParts
 from loaderbench.profile.agent.trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep
 from loaderbench.profile.tuning import loaderkit_trials
-from loaderbench.profile.tuning.emulation import Emulation
+from loaderbench.profile.tuning.candidates import Change
+from loaderbench.profile.tuning.emulation import Emulation, Turn
 from loaderbench.profile.tuning.loaderkit_trials import NoCache, cache_size
+from loaderbench.profile.tuning.search import Search
 from profiles import furnish, profile
 from standins import write_files
 
@@ -128,7 +131,7 @@ def test_a_reading_thread_ends_with_its_turn(setting, whole_epochs):
     loader = DataLoader(range(99), num_workers=setting.workers, persistent_workers=setting.persistent)
     request = request_for(setting, reads_on_thread=True, whole_epochs=whole_epochs)
     for _ in range(2):
-        epoch = trials._run_epoch(loader, SimpleNamespace(take=lambda batch: 0.0), request)
+        epoch = trials._run_epoch(loader, EmulatedSteps([[0, 0]], is_parallel=False, cpu_scale=1), request)
         assert (len(epoch.steps) == 99, epoch.is_cut_short) == (whole_epochs, not whole_epochs)
 
 
@@ -138,6 +141,31 @@ def test_the_filling_of_the_queue_is_not_taken_for_the_steady_speed():
     steps = [TrialStep(wait_s, work_s=1.0, nominal_s=1.0) for wait_s in [1.0] * 3 + [0.0] * 12]
     turn = Emulation._estimate_epoch(emulation, TrialEpoch(steps, 0.0, is_cut_short=True), PLAIN._replace(workers=1))
     assert turn.epoch_s == 53
+
+
+@pytest.mark.parametrize(("delay_s", "padding_s"), [(0.005, 0.009), (0.012, 0), (0.03, 0)])
+def test_a_step_that_queues_less_than_the_real_one_is_padded(delay_s, padding_s):
+    timing = SimpleNamespace(work_s=0.022)
+    emulation = SimpleNamespace(timing=timing, steps=[[0.003, 0.005]], _delays_s=[delay_s], _release_s=0.0)
+    Emulation.pad_the_step(emulation)
+    assert emulation.padding_s == pytest.approx(padding_s)
+
+
+def test_loaderkit_is_still_tried_when_the_time_is_up():
+    changes = [Change("workers", 2), Change("workers", 4), Change("loaderkit", True), Change("prefetch", 8)]
+    tried = []
+    search = SimpleNamespace(
+        original=PLAIN,
+        turns={PLAIN: Turn(epoch_s=1, waiting_fraction=0.5, start_s=0)},
+        candidates=SimpleNamespace(after=lambda *_: changes, apply=lambda change, _: change),
+        emulation=SimpleNamespace(keep_only=lambda _: None),
+        profile=SimpleNamespace(notes=[]),
+        _share_of_time_used=lambda: 2,
+        _is_improvement=lambda change, _: tried.append(change),
+    )
+    Search._climb(search)
+    assert tried == [Change("workers", 2), Change("loaderkit", True)]
+    assert len(search.profile.notes) == 1
 
 
 def test_the_cache_is_sized_from_the_images_that_the_dataset_uses(photos):

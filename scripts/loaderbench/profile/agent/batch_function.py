@@ -12,7 +12,7 @@ import os
 import sys
 from time import monotonic, monotonic_ns
 from types import CodeType, FrameType, FunctionType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Generator
 
 import torch
 
@@ -100,14 +100,14 @@ def _watched(function: Any, definitions: Definitions) -> Any:
         return take(arguments, options, functools.partial(function, *arguments, **options))
 
     @functools.wraps(function)
-    def watched_generator(*arguments: Any, **options: Any) -> Iterator[Any]:
+    def watched_generator(*arguments: Any, **options: Any) -> Generator[Any, Any, Any]:
         batches = function(*arguments, **options)
         sent = None
         while True:
             try:
                 sent = yield take((batches, *arguments), options, functools.partial(batches.send, sent))
-            except StopIteration:
-                return
+            except StopIteration as end:
+                return end.value
 
     return watched_generator if inspect.isgeneratorfunction(function) else watched_function
 

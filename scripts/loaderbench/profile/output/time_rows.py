@@ -10,6 +10,7 @@ SMALLEST_STAGE = 0.005  # the share of a sample's time from which a stage has a 
 SMALLEST_LINE = 0.05  # the same for a line of code
 MOST_LINES = 5
 SLOW_SAMPLE = 5  # how many times the median a sample must take to be named
+SHORTEST_SLOW_MS = 1  # and how long, as any sample may take less than this by chance
 SMALLEST_SLOW_SHARE = 0.002  # and how much of all samples' time
 LIMITS = {Limit.COMPUTING: "busy computing", Limit.CORES: "short of CPU", Limit.STORAGE: "waiting on storage"}
 
@@ -91,7 +92,8 @@ def sample_rows(loader: LoaderProfile) -> list[Row]:
     if not times:
         return []
     text = f"median {format_ms(times.median_ms)} ms, 99th percentile {format_ms(times.p99_ms)} ms"
-    slow = [sample for sample in loader.slowest_samples if sample.ms >= SLOW_SAMPLE * times.median_ms]
+    shortest_ms = max(SLOW_SAMPLE * times.median_ms, SHORTEST_SLOW_MS)
+    slow = [sample for sample in loader.slowest_samples if sample.ms >= shortest_ms]
     slow = [sample for sample in slow if sample.share >= SMALLEST_SLOW_SHARE]
     if sum(sample.share for sample in slow) >= SMALLEST_LINE:
         names = [f"{_name_of(sample)} ({format_ms(sample.ms)} ms)" for sample in slow]

@@ -23,6 +23,7 @@ LARGE_PREFETCH = 8
 SMALLEST_WORKER_BYTES = 100_000_000
 LARGE_START = 0.2  # the share of an epoch from which its start is the first thing to mend
 UNEVEN_BATCHES = 0.3  # the deviation of batches' times over their mean, from which their order may hold the loop up
+STALLING_BATCHES = 1.5  # the same, from which a few batches take most of the time, and a longer queue is tried early
 
 
 class Change(NamedTuple):
@@ -70,6 +71,9 @@ class Candidates:
         # Persistent workers too must make a first batch before the epoch can begin.
         if could_persist and (turn.start_s - batch_s) / turn.epoch_s > LARGE_START:
             yield Change("persistent", True)
+        could_prefetch = best.workers and best.prefetch < LARGE_PREFETCH
+        if could_prefetch and self._unevenness >= STALLING_BATCHES:
+            yield Change("prefetch", LARGE_PREFETCH)
         counts = list(self._worker_counts(best, batch_s))
         # Workers beyond the cores rarely gain, unless they wait for storage. Doing less work then comes first.
         likely_counts = [count for count in counts if count <= self._cores or self._is_blocked]
@@ -82,14 +86,15 @@ class Candidates:
             yield Change("workers", count)
         if could_persist:
             yield Change("persistent", True)
-        if best.workers and best.prefetch < LARGE_PREFETCH:
+        if could_prefetch:
             yield Change("prefetch", LARGE_PREFETCH)
         if self.profile.timed_on_gpu and not best.pinned:
             yield Change("pinned", True)
         if best.workers > 1 and self._may_go_out_of_order():
             yield Change("in_order", False)
         is_handing_over_slower_than_making = batch_s < self.timing.wait_s
-        if best.workers and best.workers == self.original.workers and is_handing_over_slower_than_making:
+        could_drop_workers = best.workers and best.workers == self.original.workers and not self.controls.needs_workers
+        if could_drop_workers and is_handing_over_slower_than_making:
             yield Change("workers", 0)
 
     def _loaderkit_changes(self, best: Setting) -> Iterator[Change]:
@@ -131,9 +136,13 @@ class Candidates:
         """Returns whether `in_order=False` could gain, and would reach no loader whose order matters."""
         if self.loader.role != TRAINING or self.controls.is_shared or self.loader.settings.iterable:
             return False
-        if "in_order" not in self.controls.by_field or pstdev(self.costs) < UNEVEN_BATCHES * fmean(self.costs):
+        if "in_order" not in self.controls.by_field or self._unevenness < UNEVEN_BATCHES:
             return False
         return self.survey is not None and self.survey.has_in_order
+
+    @property
+    def _unevenness(self) -> float:
+        return pstdev(self.costs) / fmean(self.costs)
 
     @property
     def _cores(self) -> int:

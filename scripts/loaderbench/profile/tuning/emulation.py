@@ -39,6 +39,7 @@ MOST_STEPS = 200  # at most this many of the script's last steps are replayed
 # and if that product is over MUCH_CPU of the step's time.
 MANY_THREADS = 1.3
 MUCH_CPU = 0.3  # a share of the step's time
+MOST_STEP_ERROR = 0.15  # the share of the script's step that the emulated one may lack, before it is padded
 SHORTEST_TIMEOUT_S = 30
 LINGERING_S = 1  # for which loaderkit's workers wait for the next epoch
 CACHED_PART_S = 3  # a cache is timed on the part of an epoch that the script reads in this time,
@@ -64,6 +65,10 @@ class RankResult(NamedTuple):
     epochs: list[TrialEpoch]
     copy_s: float  # spent on copying batches to the GPU
     release_s: float  # spent on freeing batches
+
+    @property
+    def steps(self) -> list[TrialStep]:
+        return list(itertools.chain.from_iterable(epoch.steps for epoch in self.epochs))
 
 
 class TrialFailed(Exception):
@@ -97,16 +102,19 @@ class Emulation:
         self.is_parallel = _use_many_threads(steps_with_cpu_times) and not loader.epochs[-1].gpu_idle
         self.steps = _steps_to_replay(steps_with_cpu_times, timing.work_s)
         self.cpu_scale = 1.0
+        self.padding_s = 0.0  # is added to each step's time off the CPU
+        self._release_s = 0.0  # of each of the script's steps, for freeing the batch before
+        self._delays_s: list[float] = []  # by how much each step overran its time, under the script's own setting
 
     @property
     def step_s(self) -> float:
-        """The mean time of an emulated step."""
-        return fmean(map(sum, self.steps))
+        """The mean time of an emulated step, if it doesn't queue for a core."""
+        return fmean(map(sum, self.steps)) + self.padding_s
 
     def calibrate(self) -> None:
         """Adjusts the emulated step so that, under the script's own setting, it takes what the real step took."""
         result = self._run(self._request(self.original, SHORTEST_TURN_S))[0]
-        count = sum(len(epoch.steps) for epoch in result.epochs)
+        count = len(result.steps)
         # The script's steps had these two in them. They depend on the setting, and each turn does them itself.
         copy_s = result.copy_s / count
         release_s = result.release_s / count
@@ -114,11 +122,23 @@ class Emulation:
         busy_s, idle_s = (fmean(part) for part in zip(*self.steps, strict=True))
         for _ in range(2 if self.is_parallel else 0):
             result = self._run(self._request(self.original, SHORTEST_TURN_S))[0]
-            steps = list(itertools.chain.from_iterable(epoch.steps for epoch in result.epochs))
-            actual_busy_s = fmean(step.work_s - step.nominal_s for step in steps) + busy_s - copy_s
+            actual_busy_s = fmean(step.work_s - step.nominal_s for step in result.steps) + busy_s - copy_s
             wanted_busy_s = max(self.timing.work_s - release_s - copy_s - idle_s, 0)
             self.cpu_scale *= wanted_busy_s / max(actual_busy_s, 1e-6)
         self._warm.add(self.original)
+        self._release_s = release_s
+        self.turn(self.original)
+        self.pad_the_step()
+
+    def pad_the_step(self) -> None:
+        """Lengthens the emulated step if, in the turns of the script's own setting so far, it was clearly too short.
+
+        A real step may queue for a core far more, as when its threads wait for each other after every small operator.
+        No trial can tell whether a change ends that delay, so it is taken to stay.
+        """
+        emulated_s = fmean(map(sum, self.steps)) + fmean(self._delays_s)
+        missing_s = self.timing.work_s - self._release_s - emulated_s
+        self.padding_s = missing_s if missing_s > MOST_STEP_ERROR * self.timing.work_s else 0.0
 
     def turn(self, setting: Setting) -> Turn:
         """Runs one turn, and returns the slowest rank's result."""
@@ -126,8 +146,11 @@ class Emulation:
         if (keeps_workers or setting.cache) and setting not in self._warm:
             self._run(self._request(setting, seconds=0))  # only to start the workers, or to fill the cache
         self._warm.add(setting)
+        results = self._run(self._request(setting, self.turn_s))
+        if setting == self.original:
+            self._delays_s += [step.work_s - step.nominal_s for step in results[0].steps]
         by_rank = []
-        for result in self._run(self._request(setting, self.turn_s)):
+        for result in results:
             estimates = [self._estimate_epoch(epoch, setting) for epoch in result.epochs]
             epoch_s = fmean(estimate.epoch_s for estimate in estimates)
             waiting_fraction = fmean(estimate.waiting_fraction for estimate in estimates)
@@ -222,7 +245,7 @@ class Emulation:
             cached_batches=round(min(cached_batches, self.timing.batches)),
             most_batches=most_batches,
             batches_seen=len(self.loader.epochs[-1].batches),
-            steps=self.steps,
+            steps=[[on_cpu_s, off_cpu_s + self.padding_s] for on_cpu_s, off_cpu_s in self.steps],
             is_parallel=self.is_parallel,
             cpu_scale=self.cpu_scale,
             seconds=seconds,

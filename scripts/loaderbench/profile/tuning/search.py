@@ -26,7 +26,7 @@ from loaderbench.timing.ratios import estimate_ratio
 
 NEGLIGIBLE_WAITING = 0.03  # the share of the loop's time below which nothing more is tried
 CLIMBING_SHARE = 0.6  # of the time; the rest is for measuring
-ALWAYS_TRIED = ("loaderkit", "cache")  # once it is their turn, however late, as they often gain the most
+ALWAYS_TRIED = ("loaderkit", "cache", "in_order")  # even when the time is up, as they often gain the most
 CLEAR_GAIN = 1.3  # a ratio for which one pair of turns is enough
 NARROW_INTERVAL = 1.04  # timing may end once each gain's upper bound is within this factor of its estimate
 FEWEST_ROUNDS = 3
@@ -85,21 +85,24 @@ class Search:
         improvements = []
         best = self.original
         tried: set[Change] = set()
+        has_skipped = False
         while self.turns[best].waiting_fraction > NEGLIGIBLE_WAITING:
             untried = (change for change in self.candidates.after(best, self.turns[best]) if change not in tried)
             change = next(untried, None)
             if change is None:
                 break
-            may_be_skipped = tried and change.field not in ALWAYS_TRIED
-            if may_be_skipped and self._share_of_time_used() > CLIMBING_SHARE:
-                self.profile.notes.append("Not every change was tried in the time; a longer --budget tries more.")
-                break
+            may_be_skipped = bool(tried) and change.field not in ALWAYS_TRIED
             tried.add(change)
+            if may_be_skipped and self._share_of_time_used() > CLIMBING_SHARE:
+                has_skipped = True
+                continue
             setting = self.candidates.apply(change, best)
             self.emulation.keep_only(best)
             if self._is_improvement(setting, best):
                 improvements.append(setting)
                 best = setting
+        if has_skipped:
+            self.profile.notes.append("Not every change was tried in the time; a longer --budget tries more.")
         return improvements
 
     def _settings_to_show(self, improvements: list[Setting]) -> list[Setting]:
@@ -181,6 +184,7 @@ class Search:
         turns: dict[Setting, list[Turn]] = {setting: [] for setting in (self.original, *settings)}
         order = list(turns)
         self.emulation.keep_only(*order)
+        self.emulation.pad_the_step()
         for rounds in range(1, MOST_ROUNDS + 1):
             for setting in order:
                 turns[setting].append(self.emulation.turn(setting))
@@ -196,6 +200,10 @@ class Search:
         timing = self.timing
         epoch_without_waiting_s = timing.batches * min(self.emulation.step_s, timing.work_s)
         highest_gain = timing.epoch_s / max(epoch_without_waiting_s, 1e-9)
+        emulated_epoch_s = geometric_mean(turn.epoch_s for turn in turns[self.original])
+        speed = timing.epoch_s / emulated_epoch_s
+        if speed >= MOST_EMULATION_ERROR:
+            turns = _with_longer_epochs(turns, timing.epoch_s - emulated_epoch_s)
         last_fix = self.original
         for setting in settings:
             gain = _gain(turns[self.original], turns[setting])
@@ -223,10 +231,18 @@ class Search:
             else:
                 self.profile.no_gain.append(self._describe(last_fix, setting))
 
-        speed = timing.epoch_s / geometric_mean(turn.epoch_s for turn in turns[self.original])
         if self.profile.fixes and not 1 / MOST_EMULATION_ERROR < speed < MOST_EMULATION_ERROR:
-            note = f"Unchanged, the emulated loop ran at {speed:.2f}× the script's speed, so the gains may be off."
+            effect = "The gains take the missing time to stay" if speed > 1 else "The gains may be off"
+            note = f"Unchanged, the emulated loop ran at {speed:.2f}× the script's speed. {effect}; --verify can tell."
             self.profile.notes.append(note)
+
+
+def _with_longer_epochs(turns: dict[Setting, list[Turn]], seconds: float) -> dict[Setting, list[Turn]]:
+    """Adds a time that the script took, and the trials did not, to every epoch. No change was seen to save it."""
+    longer = {}
+    for setting, its_turns in turns.items():
+        longer[setting] = [turn._replace(epoch_s=turn.epoch_s + seconds) for turn in its_turns]
+    return longer
 
 
 def _shares_its_line(start: EpochStart, recording: Recording) -> bool:
