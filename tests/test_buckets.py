@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import threading
+from dataclasses import replace
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
@@ -13,6 +14,9 @@ import pytest
 import layouts
 from exports import add_requirements, export, judge, run_outside
 from loaderbench.errors import UserError
+from loaderbench.inspect.checks.effort import EVERYTHING, QUICK
+from loaderbench.inspect.checks.running import check_dataset
+from loaderbench.inspect.checks.wording import checks_json
 from loaderbench.inspect.survey import survey
 from loaderbench.inspect.wording import survey_json
 from loaderbench.schema.jobs import DatasetJob
@@ -21,7 +25,7 @@ from loaderkit.files.s3 import access_to, connect
 from loaderkit.layouts.class_folders import listing as folder_listing
 from scanning import scan
 from servers import serving
-from standins import photo_folder
+from standins import photo_folder, write_files
 from workspace import PROBES
 
 
@@ -99,6 +103,29 @@ def test_a_layout_in_a_bucket_is_read_as_on_a_disk(tmp_path, requests, name):
     local, remote = ([(data, entry.target) for entry, data in dataset.samples()] for dataset in scans)
     assert local == remote
     assert {(method in ("GET", "HEAD"), region) for method, _, region in requests} == {(True, "eu-north-1")}
+
+
+@pytest.mark.parametrize("name", ["folder", "kaggle", "shards", "parquet_files", "cvat", "ultralytics"])
+def test_a_bucket_is_checked_as_a_disk_is(tmp_path, requests, name):
+    paths = (layouts.BY_NAME[name](tmp_path / "data"), f"s3://ours/our data/{name}")
+    here, there = (checks_json(check_dataset(survey(str(path)), EVERYTHING), "image") for path in paths)
+    assert here == there
+
+
+def test_copies_in_a_bucket_are_found_with_few_requests(tmp_path, server, requests):
+    files = {f"{number}.jpg": layouts.image(number).ljust(5000, b"\0") for number in range(80)}  # all of one size
+    files["copy.jpg"] = files["0.jpg"]
+    rows = [f"{name},{'ab'[place % 2]},{'val' if place > 70 else 'train'}" for place, name in enumerate(files)]
+    root = write_files(tmp_path / "data", files | {"labels.csv": "\n".join(["image,label,split", *rows, ""]).encode()})
+    s3_upload.upload(connect(server.variables(), patient=True), root, "s3://ours/leaky")
+    surveyed = survey("s3://ours/leaky")
+    requests.clear()
+    checked = check_dataset(surveyed, replace(QUICK, indexing_s=600, listing_s=600, reading_s=600))
+    assert [(finding.code, finding.count) for finding in checked.findings] == [("in_two_splits", 1)]
+    assert len(fetched(requests)) <= QUICK.most_bucket_reads + 1
+    assert len(requests) < 50
+    assert not checked.is_complete
+    assert check_dataset(surveyed, EVERYTHING).is_complete
 
 
 def test_a_sample_lists_and_fetches_only_what_it_needs(tmp_path, requests, monkeypatch):

@@ -5,9 +5,11 @@ which gives their sizes and formats. A *packed* dataset has many samples in each
 """
 
 import random
+import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import NamedTuple
 
 from loaderbench.errors import UserError
 from loaderbench.inspect.opening import Opened, open_some
@@ -30,10 +32,24 @@ MOST_SPLITS = 5  # the most splits whose samples are counted
 USUAL_REMARKS = ("passed over: hidden", "passed over: not a")  # about files that are not samples; no warning
 
 
+class SplitIndex(NamedTuple):
+    """The index of a sample of one split, which the checks use again."""
+
+    index: Index
+    source: Source  # that it was made from
+    seconds: float  # that making it took
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.index.counted and self.index.count <= (self.source.samples or 0)
+
+
 @dataclass(kw_only=True)
 class Survey:
     entry: Json  # for a study's `datasets`
     source: Source  # with its classes and its split
+    tree: Tree
+    indexes: dict[str, SplitIndex]  # of the splits that were counted
     samples: int
     counted: str  # "about" or "at least", if `samples` isn't exact
     bytes: float
@@ -86,7 +102,8 @@ def survey(path: str, given: Json | None = None, most: int | None = None) -> Sur
 
 def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
     source = _source_of(entry, tree)
-    index = reader_of(source.kind).index(tree, replace(source, samples=_to_list(source, tree, most), at_most=True))
+    split_index = _index_split(tree, source, _to_list(source, tree, most))
+    index = split_index.index
     listed = _shuffled_samples(index)
     opened = open_some(listed, tree, source)
     if not opened.readable:
@@ -104,6 +121,8 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
     result = Survey(
         entry=entry,
         source=replace(source, classes=index.classes, split=index.split),
+        tree=tree,
+        indexes={index.split: split_index},
         samples=index.count - len(opened.unreadable),
         counted=index.counted,
         bytes=index.packed_bytes or index.count * _mean_bytes(listed, opened, tree),
@@ -136,6 +155,13 @@ def _source_of(entry: Json, tree: Tree) -> Source:
         entry["tokenizer"] = source.own["tokenizer"]
     require_own_layout(tree, source)
     return source
+
+
+def _index_split(tree: Tree, source: Source, samples: int) -> SplitIndex:
+    source = replace(source, samples=samples, at_most=True)
+    start = time.monotonic()
+    index = reader_of(source.kind).index(tree, source)
+    return SplitIndex(index, source, seconds=time.monotonic() - start)
 
 
 def _to_list(source: Source, tree: Tree, most: int | None) -> int:
@@ -239,13 +265,14 @@ def _count_splits(result: Survey, tree: Tree) -> None:
 
 
 def _count_other_split(result: Survey, name: str, tree: Tree) -> None:
-    source = replace(result.source, split=name, classes=[], samples=1, at_most=True)
+    source = replace(result.source, split=name, classes=[])
     try:
-        index = reader_of(source.kind).index(tree, source)
+        result.indexes[name] = _index_split(tree, source, LISTED)
     except UserError as error:
         result.warnings.append(f"the split {name} can't be read: {error}")
         return
 
+    index = result.indexes[name].index
     result.splits[name] = f"{index.counted} {index.count:,}".strip()
     if result.labelled and index.classes == [UNLABELLED] and not index.learns_classes:
         result.splits[name] += ", no labels"

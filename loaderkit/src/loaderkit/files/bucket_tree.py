@@ -89,6 +89,10 @@ class Bucket(Tree):
         _, etag = self.stamp(name)
         return bool(etag)
 
+    def has_listed(self, name: str) -> bool:
+        """Returns whether an object's `stamp` is known, so that it takes no request."""
+        return name in self._stamps
+
     def starting_with(self, name: str) -> list[str]:
         return next(self._pages(name, FIRST_PAGE, Delimiter="/")).files
 
