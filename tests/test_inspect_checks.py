@@ -209,7 +209,7 @@ def test_a_part_never_passes_for_the_whole(tmp_path):
     folders = layouts.folder(tmp_path / "folders")
     result = check(folders, replace(UNHURRIED, most_samples=10))
     assert statuses(result) == ["partly checked", "partly checked", "found"]
-    assert "16 of 54 images were compared (29.6%); --check-all" in result["text"]
+    assert "16 of 54 images were compared (20.8% of train, 100% of val); --check-all" in result["text"]
 
     # The shards' labels are numbered as they come, and their names aren't known before the end.
     result = check(layouts.shards(tmp_path / "shards"), replace(UNHURRIED, most_samples=4))

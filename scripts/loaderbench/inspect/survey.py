@@ -9,7 +9,6 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import NamedTuple
 
 from loaderbench.errors import UserError
 from loaderbench.inspect.opening import Opened, open_some
@@ -32,7 +31,8 @@ MOST_SPLITS = 5  # the most splits whose samples are counted
 USUAL_REMARKS = ("passed over: hidden", "passed over: not a")  # about files that are not samples; no warning
 
 
-class SplitIndex(NamedTuple):
+@dataclass(frozen=True)
+class SplitIndex:
     """The index of a sample of one split, which the checks use again."""
 
     index: Index

@@ -37,7 +37,7 @@ class Effort:
         )
 
 
-QUICK = Effort(indexing_s=2, listing_s=1.5, reading_s=0.6, most_samples=100_000, most_bucket_reads=32)
+QUICK = Effort(indexing_s=3, listing_s=1.5, reading_s=0.6, most_samples=100_000, most_bucket_reads=32)
 EVERYTHING = Effort(
     indexing_s=math.inf, listing_s=math.inf, reading_s=math.inf, most_samples=None, most_bucket_reads=None
 )

@@ -120,9 +120,10 @@ class Ledger:
         unread = f"SELECT identity FROM suspects WHERE identity NOT IN (SELECT identity FROM {part})"
         self._database.execute(f"INSERT OR IGNORE INTO unsettled {unread}")
 
-    def count_settled(self) -> int:
-        """Returns the number of samples that have all been compared with each other."""
-        return self._count("samples WHERE identity NOT IN (SELECT identity FROM unsettled)")
+    def count_settled(self) -> dict[int, int]:
+        """Returns, for each split, the number of samples that have been compared with all other settled samples."""
+        settled = "samples WHERE identity NOT IN (SELECT identity FROM unsettled)"
+        return dict(self._database.execute(f"SELECT split, count(*) FROM {settled} GROUP BY split"))
 
     def find_repeats(self) -> int:
         """Finds the contents that are in several splits or under several labels, and returns their number."""

@@ -33,6 +33,7 @@ class ListedSplit:
     name: str
     samples: int = 0  # that it has; 0 if it could not be listed
     is_estimate: bool = False  # whether `samples` is one
+    compared: int = 0
     unreadable: int = 0
     fault: str | None = None  # why its listing failed or broke off
     has_labels: bool = False

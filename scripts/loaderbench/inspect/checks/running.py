@@ -30,13 +30,17 @@ class Checked:
     effort: Effort
     reasons: dict[Code, str]  # why a check was not made
     splits: list[ListedSplit] = field(default_factory=list)
-    compared: int = 0  # samples that have all been compared with each other
     unreadable: int = 0
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def samples(self) -> int:
         return sum(split.samples for split in self.splits)
+
+    @property
+    def compared(self) -> int:
+        """The number of samples that have all been compared with each other."""
+        return sum(split.compared for split in self.splits)
 
     @property
     def is_estimate(self) -> bool:
@@ -83,7 +87,8 @@ def _compare(survey: Survey, ledger: Ledger, checked: Checked) -> None:
         comparer.hash_suspects(Part.START)
         comparer.hash_suspects(Part.WHOLE)
         comparer.mark_blanks(ledger.find_repeats(), survey.source.medium)
-    checked.compared = ledger.count_settled()
+    for number, count in ledger.count_settled().items():
+        checked.splits[number].compared = count
     checked.unreadable = len(comparer.unreadable) + sum(split.unreadable for split in checked.splits)
     sorter = RepeatSorter(checked.splits, has_links=not (survey.packed or survey.tree.remote))
     checked.findings = sorter.findings_of(ledger.repeats())

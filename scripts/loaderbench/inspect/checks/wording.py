@@ -1,13 +1,14 @@
 """What `inspect` says of its checks, in plain words and as JSON."""
 
 from loaderbench.inspect.checks.findings import NOTES, Code, Finding, Place, Sameness
+from loaderbench.inspect.checks.listing import ListedSplit
 from loaderbench.inspect.checks.running import CHECKS, Checked, Status
 from loaderbench.inspect.wording import printable
 from loaderbench.schema.serial import Json
 from loaderkit.errors import some_of
 from loaderkit.files.trees import as_text
 
-MOST_CLASSES = 8  # that a message names
+MOST_NAMED = 8  # classes or splits
 TITLES = {
     Code.IN_TWO_SPLITS: "In two splits",
     Code.UNDER_TWO_LABELS: "Under two labels",
@@ -46,9 +47,9 @@ def _coverage(checked: Checked, noun: str) -> str:
         return f"all {checked.samples:,} {noun}s were compared"
     about = "about " if checked.is_estimate else ""
     text = f"{checked.compared:,} of {about}{checked.samples:,} {noun}s were compared"
-    if checked.compared < checked.samples:
-        percent = 1000 * checked.compared // checked.samples / 10  # rounded down, so that a part is never 100%
-        text += f" ({percent:g}%)" if percent or not checked.compared else " (under 0.1%)"
+    shares = [_share(split) for split in checked.splits if split.samples]
+    if shares:
+        text += f" ({some_of(shares, MOST_NAMED)})"
     if checked.unreadable:
         text += f"; {checked.unreadable:,} can't be read"
     has_more_to_check = checked.is_estimate or checked.compared + checked.unreadable < checked.samples
@@ -57,11 +58,17 @@ def _coverage(checked: Checked, noun: str) -> str:
     return text
 
 
+def _share(split: ListedSplit) -> str:
+    percent = 1000 * split.compared // split.samples / 10  # rounded down, so that a part is never 100%
+    text = f"{percent:g}%" if percent or not split.compared else "under 0.1%"
+    return f"{text} of {split.name}" if split.name else text
+
+
 def _message(finding: Finding, noun: str) -> str:
     samples_are = f"1 {noun} is" if finding.count == 1 else f"{finding.count:,} {noun}s are"
     splits = " and ".join(map(_split, finding.splits))
     sameness = ", ".join(f"{count:,} {SAMENESS[way]}" for way, count in finding.sameness.most_common())
-    classes = some_of(finding.classes, MOST_CLASSES)
+    classes = some_of(finding.classes, MOST_NAMED)
     match finding.code:
         case Code.IN_TWO_SPLITS:
             return f"{samples_are} in both {splits} ({sameness}). Keep each in one split, or scores will mislead."
@@ -101,6 +108,7 @@ def checks_json(checked: Checked, noun: str) -> Json:
         "counted": "about" if checked.is_estimate else "exactly",
         "complete": checked.is_complete,
         "unreadable": checked.unreadable,
+        "by_split": {split.name: {"compared": split.compared, "samples": split.samples} for split in checked.splits},
         "unchecked_splits": {split.name: split.fault for split in checked.splits if split.fault},
     }
     findings = [_finding_json(finding, noun) for finding in checked.findings]
