@@ -7,11 +7,13 @@ import pytest
 from profiles import TORCHRUN, by_case, cases_in, codes, expected_of, furnish, line_of, profile
 from workspace import Workspace
 
-CASES = [(script, case) for script in ("faults.py", "ranks.py") for case in cases_in(script)]
+CASES = [(script, case) for script in ("faults.py", "delivery.py", "ranks.py") for case in cases_in(script)]
 # These take an epoch with one worker, and slow steps to keep other trials from running.
 TRIAL_CASES = [pytest.param("twice.py", case, marks=pytest.mark.slow) for case in cases_in("twice.py")]
 CODES = ["duplicates_across_workers", "duplicates_across_ranks", "same_order_every_epoch", "poorly_shuffled"]
 CODES += ["same_randomness_across_workers", "uneven_ranks", "memory_growth"]
+CODES += ["samples_never_come", "shared_open_file", "stale_dataset", "replayed_batches"]
+CODES += ["same_randomness_every_epoch", "same_randomness_across_ranks"]
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +60,39 @@ def test_a_finding_has_its_evidence_and_its_line(folder, loaders, case, script, 
     [finding] = loaders("faults.py")[case]["findings"]
     assert f"At {line_of(folder, script, line)}," in finding["message"]
     assert evidence in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("case", "line", "evidence"),
+    [
+        ("shared_open_file", "self.file = open", "`dataset.file`"),
+        ("stale_dataset__by_a_new_transform", "Subset(data, range(64))", "`dataset.dataset.transform.factor`"),
+        ("replayed_batches__from_a_list", "batches = list(", "96 backward passes"),
+        ("samples_never_come__by_a_wrong_world", "(data, 16, sampler=sampler)", "only 64 of 256 samples"),
+    ],
+)
+def test_a_finding_of_delivery_has_its_evidence_and_its_line(folder, loaders, case, line, evidence):
+    [finding] = loaders("delivery.py")[case]["findings"]
+    assert finding["line"] == line_of(folder, "delivery.py", line)
+    assert evidence in finding["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("script", "case", "code"),
+    [
+        ("delivery.py", "fine_file_behind_a_lock", "shared_open_file"),
+        ("delivery.py", "fine_limit_on_the_length", "samples_never_come"),
+        ("ranks.py", "fine_equal_seeds_on_other_samples", "same_randomness_across_ranks"),
+    ],
+)
+def test_what_may_be_meant_is_a_note(loaders, script, case, code):
+    assert any(code in note for note in loaders(script)[case]["notes"])
+
+
+def test_faults_that_the_watch_does_not_reach_are_found(folder, torch_python):
+    found = profile(folder, torch_python, "late_change.py", options="--budget=3s")
+    assert list(map(codes, found["loaders"])) == [["samples_never_come"], ["stale_dataset"], ["stale_dataset"], []]
+    assert line_of(folder, "late_change.py", "assigned.size = 2") in found["loaders"][1]["findings"][0]["evidence"]
 
 
 def test_what_was_not_seen_is_not_checked(loaders):

@@ -88,7 +88,7 @@ def same_order_every_epoch():
     train(DataLoader(data := Indexed(noisy), sampler=DistributedSampler(data, 1, 0), **TWO))
 
 
-def same_order_every_epoch__in_persistent_workers():
+def stale_dataset():
     data = Stream(lambda epoch: own_part(everything(epoch)))
     train(DataLoader(data, persistent_workers=True, **TWO), before=data.set_epoch)
 
@@ -191,7 +191,7 @@ def fine_generator_seeded_in_the_worker():
 
 
 def fine_seeds_of_their_own():
-    train(DataLoader(drawing(np.random.rand), shuffle=True, worker_init_fn=np.random.seed, **TWO))
+    train(DataLoader(drawing(np.random.rand), shuffle=True, worker_init_fn=lambda _: np.random.seed(), **TWO))
 
 
 def fine_seed_that_nothing_draws_from():

@@ -1,9 +1,11 @@
 """Loaders under torchrun with one fault each, beside their corrections and what only looks like them."""
 
+import random
+
 import torch
 import torch.distributed as dist
-from common import COUNT, Indexed, Stream, everything, own_part, run_cases, sample, train
-from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, Subset
+from common import COUNT, Indexed, Stream, everything, own_part, run_cases, sample, shuffled, train
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, RandomSampler, Subset
 
 
 def duplicates_across_ranks():
@@ -28,6 +30,59 @@ def duplicates_across_ranks__of_a_stream():
 def duplicates_across_ranks__by_a_split_of_their_own():
     sampler = DistributedSampler(data := Subset(Indexed(), everything(RANK)))
     train(DataLoader(data, 16, sampler=sampler), before=sampler.set_epoch)
+
+
+def duplicates_across_ranks__by_shuffling_shards_differently():
+    def numbers(epoch):
+        shards = shuffled(range(16), seed=10 * epoch + RANK)[RANK::2]
+        return random.sample([16 * shard + place for shard in shards for place in range(16)], COUNT // 2)
+
+    train(DataLoader(data := Stream(numbers), 16), before=data.set_epoch)
+
+
+class Share:
+    def __init__(self, batch_sampler):
+        self.batch_sampler = batch_sampler
+
+    def __iter__(self):
+        return iter(list(self.batch_sampler)[RANK::2])
+
+
+def samples_never_come__by_two_splits():
+    sampler = DistributedSampler(data := Indexed())
+    train(DataLoader(data, batch_sampler=Share(BatchSampler(sampler, 16, False))), before=sampler.set_epoch)
+
+
+def samples_never_come__by_splitting_a_part():
+    sampler = DistributedSampler(data := Subset(Indexed(), range(RANK, COUNT, 2)))
+    train(DataLoader(data, 16, sampler=sampler), before=sampler.set_epoch)
+
+
+def seeded(seed, make):
+    torch.manual_seed(seed)
+    sampler = DistributedSampler(data := Indexed(make))
+    return {"dataset": data, "batch_size": 16, "sampler": sampler}, sampler.set_epoch
+
+
+def same_randomness_across_ranks():
+    options, set_epoch = seeded(0, lambda _: torch.rand(4))
+    train(DataLoader(**options, num_workers=1), before=set_epoch)
+
+
+def same_randomness_across_ranks__by_a_generator():
+    generator = random.Random(0)
+    options, set_epoch = seeded(RANK, lambda _: torch.arange(4) + generator.randrange(10**6))
+    train(DataLoader(**options), before=set_epoch)
+
+
+def fine_equal_seeds_on_other_samples():
+    options, set_epoch = seeded(0, lambda number: sample(number)[0] + torch.rand(4))
+    train(DataLoader(**options), before=set_epoch)
+
+
+def fine_seed_for_each_rank():
+    options, set_epoch = seeded(RANK, lambda _: torch.rand(4))
+    train(DataLoader(**options), before=set_epoch)
 
 
 def same_order_every_epoch():

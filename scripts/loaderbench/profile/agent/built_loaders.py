@@ -27,6 +27,8 @@ class BuiltLoader:
         self.loop_lines: list[Line] = []  # the same at the start of its latest epoch
         self.pass_began: float | None = None  # when a subclass's `__iter__` was called, until that has an epoch
         self.latest_epoch: Any = None
+        self.workers_copy: Any = None  # see `stale_workers`
+        self.has_had_workers = False
 
 
 _by_id: dict[int, BuiltLoader] = {}

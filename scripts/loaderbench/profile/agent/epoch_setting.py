@@ -10,8 +10,10 @@ import functools
 from types import FunctionType
 from typing import Any, Iterator, NamedTuple
 
-from . import loader_settings, source_code, user_code
+from . import loader_settings, planned_changes, source_code, user_code
 from .built_loaders import BuiltLoader
+from .dataset_state import DatasetState
+from .epoch_loop import EpochLoop, find_epoch_loop
 from .event_log import never_raises
 from .events import NextEpochPlan
 from .user_code import Line
@@ -22,17 +24,6 @@ METHOD = "set_epoch"
 class EpochCall(NamedTuple):
     epoch: Any
     lines: list[Line]  # the stack
-
-
-class EpochLoop(NamedTuple):
-    """The innermost loop that starts a loader again and again."""
-
-    file: str
-    node: Any
-    functions: list[ast.AST]  # those that it calls on the way to the loader
-
-    def contains(self, lines: list[Line]) -> bool:
-        return any(line.file == self.file and source_code.spans(self.node, line.number) for line in lines)
 
 
 _watched_classes: set[type] = set()
@@ -70,7 +61,7 @@ def _note_call(part: Any, values: list[Any]) -> None:
 def advance(built: BuiltLoader) -> NextEpochPlan:
     """Calls `set_epoch` as the script would before the loader's next epoch. It must run in a fork of the script."""
     loader: Any = built.reference()
-    loop = _epoch_loop(built.loop_lines)
+    loop = find_epoch_loop(built.loop_lines)
     parts = _parts_with_an_epoch(loader)
     calls = {id(part): _last_calls[id(part)] for part in parts if id(part) in _last_calls}
     advanced = [part for part in parts if id(part) in calls and _counts_up(calls[id(part)], loop)]
@@ -88,17 +79,13 @@ def advance(built: BuiltLoader) -> NextEpochPlan:
         doubt = "the script sets a seed between its epochs"
     elif loader.persistent_workers and any(part is loader.dataset for part in advanced):
         doubt = "persistent workers may not see the Dataset's `set_epoch`"
-    return NextEpochPlan(built.site.instance, lacks_set_epoch=lacks_set_epoch, doubt=doubt)
+    may_change_workers = _may_change_workers(loop, loader) is not False
+    return NextEpochPlan(built.site.instance, lacks_set_epoch, doubt=doubt, may_change_workers=may_change_workers)
 
 
-def _epoch_loop(lines: list[Line]) -> EpochLoop | None:
-    functions: list[ast.AST] = []
-    for line in lines:
-        loops = source_code.loops_around(line)
-        if loops:
-            return EpochLoop(line.file, loops[0], functions)
-        functions += [node for node in source_code.nodes_around(line) if isinstance(node, source_code.FUNCTIONS)]
-    return None
+@never_raises
+def _may_change_workers(loop: EpochLoop | None, loader: Any) -> bool:
+    return planned_changes.may_change_workers(loop, DatasetState(loader), loader.worker_init_fn)
 
 
 def _counts_up(call: EpochCall, loop: EpochLoop | None) -> bool:

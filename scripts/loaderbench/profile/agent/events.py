@@ -183,6 +183,8 @@ class RandomDraw(NamedTuple):
     name: str
     place: str
     streams: list[int]  # two generators that have one of these ids in common give the same numbers
+    start: int | None = None  # a hash of the state from which it drew, unless it was seeded in that batch
+    is_seeded: bool = False  # the code gave it a seed in that batch, or one for each sample if it made it there
 
 
 class SharedFileRead(NamedTuple):
@@ -230,6 +232,7 @@ class NextEpochPlan(NamedTuple):
     instance: int
     lacks_set_epoch: bool  # a sampler or Dataset has that method, and no code will call it with a new number
     doubt: str | None  # why the real epoch may not be like the rehearsed one
+    may_change_workers: bool = True  # the loop may set something from which the workers get their seeds
 
 
 class SampleRead(NamedTuple):

@@ -16,7 +16,16 @@ from typing import Any
 
 import torch
 
-from . import event_log, fingerprints, image_work, random_generators, read_positions, stage_timing, transfer_timing
+from . import (
+    event_log,
+    fingerprints,
+    image_work,
+    inherited_files,
+    random_generators,
+    read_positions,
+    stage_timing,
+    transfer_timing,
+)
 from .event_log import never_raises
 from .events import COLLATING, FILE, INPUT, NO_FILE, REST, BatchBytes, Fetch, FetcherStart, RandomDraw, SharedFileRead
 from .line_ends import LineEnds
@@ -203,6 +212,8 @@ class FetchWatcher:
         self._record_draws(self.batches)
         if is_a_first_batch:
             self._record_new_generators(has_indices)
+        if is_a_first_batch and self.worker:
+            inherited_files.record_reads(self.number, self.worker.dataset)
         if self.file_positions:
             for name in read_positions.moved_since(self.file_positions) or ():
                 event_log.write(SharedFileRead(self.number, name))
@@ -213,9 +224,10 @@ class FetchWatcher:
     def _record_draws(self, batch: int) -> None:
         """Records which of the known generators were used, and forgets them."""
         for generator in self.generators:
-            streams = random_generators.stream_ids(generator)
-            if streams:
-                event_log.write(RandomDraw(self.number, batch, generator.name, generator.place(), streams))
+            drawn = random_generators.drawn_since(generator)
+            if drawn:
+                event = RandomDraw(self.number, batch, generator.name, generator.place(), drawn.streams)
+                event_log.write(event._replace(start=drawn.start, is_seeded=drawn.start is None))
         self.generators = []
 
     def _record_new_generators(self, has_indices: bool) -> None:
@@ -226,7 +238,8 @@ class FetchWatcher:
         for name, seeds in clock.seeds.items():
             has_one_seed = has_indices and len(seeds) > 1 and len(set(seeds)) == 1 and seeds[0] is not None
             streams = [hash(seeds[0])] if has_one_seed else []
-            event_log.write(RandomDraw(self.number, self.batches, name, place="", streams=streams))
+            is_seeded = len(seeds) >= self.samples and None not in seeds
+            event_log.write(RandomDraw(self.number, self.batches, name, place="", streams=streams, is_seeded=is_seeded))
 
     def _choose_next_timed_batch(self, agent_s: float, timing_s: float, has_indices: bool) -> None:
         """Decides whether to go on taking fingerprints, and which batch is timed next.

@@ -155,7 +155,7 @@ def _root_folder(datasets: list[Any]) -> str:
 
 
 def _places_of_methods(loader: Any, dataset: Any) -> dict[str, str]:
-    methods = {name: getattr(type(dataset), name, None) for name in ("__iter__", "__getitem__")}
+    methods = {name: getattr(type(dataset), name, None) for name in ("__iter__", "__getitem__", "__len__")}
     if loader.worker_init_fn:
         methods["worker_init_fn"] = loader.worker_init_fn
     return {name: user_code.place_of_function(function) for name, function in methods.items()}

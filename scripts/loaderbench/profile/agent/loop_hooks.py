@@ -20,13 +20,17 @@ from . import (
     built_loaders,
     epoch_setting,
     event_log,
+    extents,
     fetch_hooks,
     gpu_idle,
+    inherited_files,
+    kept_batches,
     kept_loaders,
     learning_hooks,
     loader_settings,
     shutdown,
     snapshots,
+    stale_workers,
     transfer_timing,
     trials,
     user_code,
@@ -40,7 +44,7 @@ ATTRIBUTE = "_loaderbench"  # on an iterator, it holds its LoaderEpoch
 
 _epochs_begun: Counter[Any] = Counter()  # by where the loader was built, and whether gradients were on
 _watched_classes: set[type] = set()
-_starting = threading.local()  # `is_set` is true while this thread starts an iterator; `free_shared_bytes` is for that
+_starting = threading.local()  # `is_set` is true while this thread starts an iterator; the rest is about that
 
 
 class LoaderEpoch(RunningEpoch):
@@ -50,6 +54,7 @@ class LoaderEpoch(RunningEpoch):
         self.is_endless = False
         self.free_shared_bytes: int | None = None
         self.parts: kept_loaders.LoaderParts | None = None  # held here so that they live as long as the iterator
+        self.followed_batch: Any = None  # see `kept_batches`
 
 
 def install() -> None:
@@ -149,6 +154,8 @@ def _prepare_epoch(loader: Any) -> None:
     watch_closely = _epochs_begun[key] <= most_epochs or trials.running == REHEARSAL
     fetch_hooks.prepare_epoch(watch_closely, has_thread_workers=loader_settings.has_thread_workers(loader))
     _starting.free_shared_bytes = loader_settings.free_shared_bytes() if watch_closely else None
+    inherited_files.note_before_fork(watch_closely and loader.num_workers > 1 and not trials.running)
+    _starting.is_watched_closely = watch_closely
 
 
 @never_raises
@@ -192,6 +199,10 @@ def _record_epoch_start(loader: Any, iterator: Any, began: float, continued: Loa
     if not trials.running:
         origin = (*built.site.stack, torch.is_grad_enabled())
         epoch.parts = kept_loaders.keep(origin, built.site.instance, loader)
+        if getattr(_starting, "is_watched_closely", False) and not continued:
+            extents.record(loader, built.site.instance)
+        if getattr(_starting, "is_watched_closely", False) or built.workers_copy or loader.persistent_workers:
+            stale_workers.note_epoch(built, worker_pids, bool(loader.persistent_workers or continued))
 
 
 def _watch_next(iterator_class: Any) -> None:
@@ -205,7 +216,17 @@ def _watch_next(iterator_class: Any) -> None:
         if epoch.built.pass_began or not epoch.batches:
             _check_for_endless_loader(iterator, epoch)
             epoch = iterator.__dict__[ATTRIBUTE]
-        return epoch.take(original_next, iterator)
+        if not epoch.batches and not trials.running:
+            site = (*epoch.built.site.stack, *epoch.built.loop_lines[:1])
+            kept_batches.look_for_cycle(iterator, epoch.number, site)
+        try:
+            batch = epoch.take(original_next, iterator)
+        except StopIteration:
+            kept_batches.note_end(epoch.followed_batch, epoch.number, epoch.batches)
+            raise
+        if epoch.batches == kept_batches.FOLLOWED_BATCH:
+            epoch.followed_batch = kept_batches.follow(batch)
+        return batch
 
     iterator_class.__next__ = never_compiled(watched_next)
 

@@ -13,7 +13,7 @@ from typing import Any, Iterator, NamedTuple
 
 import torch
 
-from . import user_code
+from . import code_reading, user_code
 from .event_log import never_raises
 from .fingerprints import digest
 
@@ -23,6 +23,7 @@ MOST_ITEMS = 24  # of one container
 MOST_DEPTH = 8
 DEPTH_OF_GLOBALS = 4  # where the search begins for a module's variables
 LOOK_AHEAD = 65_536  # this many draws are searched to tell whether a generator has only advanced, or was seeded anew
+SEED_BYTES = 8  # at the start of a torch generator's state
 HOLD_NO_GENERATOR = (str, bytes, int, float, bool, type(None), type, ModuleType, torch.Tensor)
 
 
@@ -33,6 +34,12 @@ class Reference(NamedTuple):
     value: Any
     code: Any = None  # the code object that may have assigned it
     variable: str = ""  # its name in that code
+    parent: Any = None  # the Reference through which it was reached
+
+    def nearest_place(self) -> str | None:
+        """Returns the user's line that assigned this object, or else the nearest that holds it."""
+        place = user_code.place_of_assignment(self.code, self.variable)
+        return place or (self.parent.nearest_place() if self.parent else None)
 
 
 class FoundGenerator(NamedTuple):
@@ -48,31 +55,58 @@ class FoundGenerator(NamedTuple):
         return user_code.place_of_assignment(self.reference.code, self.reference.variable)
 
 
+class Drawn(NamedTuple):
+    """What a generator has drawn since it was found."""
+
+    streams: list[int]  # two workers with one of these ids in common draw the same numbers
+    start: int | None  # a hash of the state from which it drew, or None if it was seeded in between
+
+
 @never_raises
 def find(roots: dict[str, Any]) -> list[FoundGenerator]:
-    """Searches breadth first, from the global generators, these named objects and the user's modules."""
-    queue = deque((reference, 0) for reference in _global_generators())
-    queue.extend((Reference(name, root), 0) for name, root in roots.items())
+    """Returns the global generators, and those that these named objects and the user's modules hold."""
+    starts = [(reference, 0) for reference in _global_generators()]
+    starts += [(Reference(name, root), 0) for name, root in roots.items()]
     for module in user_code.user_modules():
         for name, value in vars(module).items():
             # Other variables are left alone, as the model is among them.
-            if _state(value) is not None or "Compose" in type(value).__name__:
-                queue.append((Reference(name, value), DEPTH_OF_GLOBALS))
-    generators = []
+            if is_generator(value) or "Compose" in type(value).__name__:
+                starts.append((Reference(name, value), DEPTH_OF_GLOBALS))
+    return [FoundGenerator(found, _state(found.value)) for found in _search(starts) if is_generator(found.value)]
+
+
+def reachable(dataset: Any) -> Iterator[Reference]:
+    """Yields the objects that the Dataset holds, and the global variables that its own methods read."""
+    starts = [(Reference("dataset", dataset), 0)]
+    for layer in user_code.unwrap(dataset, "dataset"):
+        kind: Any = type(layer)
+        for method in code_reading.methods_reached(kind, frozenset(["__getitem__", "__iter__"])):
+            if user_code.place_of_function(method):
+                names = code_reading.globals_read(method.__code__)
+                starts += [(Reference(name, method.__globals__.get(name)), 0) for name in names]
+    return _search(starts)
+
+
+def is_generator(value: Any) -> bool:
+    if type(value) is torch.Generator:
+        return value.device.type == "cpu"
+    return type(value) is random.Random or _bit_generator(value) is not None
+
+
+def _search(starts: list[tuple[Reference, int]]) -> Iterator[Reference]:
+    """Yields the objects that can be reached from these, which are at these depths, breadth first."""
+    queue = deque(starts)
     seen: set[int] = set()
     while queue and len(seen) < MOST_OBJECTS:
         reference, depth = queue.popleft()
         if id(reference.value) in seen:
             continue
         seen.add(id(reference.value))
-        state = _state(reference.value)
-        if state is not None:
-            generators.append(FoundGenerator(reference, state))
-        elif depth < MOST_DEPTH:
+        yield reference
+        if depth < MOST_DEPTH and not is_generator(reference.value):
             for child in _children(reference.name, reference.value):
                 if not issubclass(type(child.value), HOLD_NO_GENERATOR):
-                    queue.append((child, depth + 1))
-    return generators
+                    queue.append((child._replace(parent=reference), depth + 1))
 
 
 def _global_generators() -> Iterator[Reference]:
@@ -97,7 +131,7 @@ def _children(name: str, parent: Any) -> Iterator[Reference]:
         yield Reference(name, parent.gi_yieldfrom, parent.gi_code)
     elif kind is FunctionType:
         for variable, cell in zip(parent.__code__.co_freevars, parent.__closure__ or ()):
-            yield Reference(variable, _cell_contents(cell))
+            yield Reference(variable, cell_contents(cell))
     elif kind is MethodType:
         yield Reference(name, parent.__self__)
     elif kind is functools.partial:
@@ -110,7 +144,7 @@ def _children(name: str, parent: Any) -> Iterator[Reference]:
             yield Reference(f"{name}.{attribute}", value, init_code, attribute)
 
 
-def _cell_contents(cell: Any) -> Any:
+def cell_contents(cell: Any) -> Any:
     try:
         return cell.cell_contents
     except ValueError:  # the variable has no value yet
@@ -144,22 +178,24 @@ def _digest_state(state: Any) -> int:
 
 
 @never_raises
-def stream_ids(found: FoundGenerator) -> list[int]:
-    """Returns ids of the stream of numbers that the generator has drawn from since it was found.
+def drawn_since(found: FoundGenerator) -> Drawn | None:
+    """Returns what the generator has drawn since it was found, or None if it hasn't drawn.
 
-    Two workers with an id in common draw the same numbers. The list is empty if the generator hasn't drawn.
-
-    A torch generator's id is its seed. For others, the current state is an id. Workers may draw different amounts from
-    one stream, so the earlier state is an id too, unless the generator has been seeded anew.
+    A torch generator's stream id is its seed. For others, the current state is an id. Workers may draw different
+    amounts from one stream, so the earlier state is an id too, unless the generator has been seeded anew.
     """
     generator = found.reference.value
     before = _digest_state(found.state)
-    after = _digest_state(_state(generator))
+    state = _state(generator)
+    after = _digest_state(state)
     if after == before:
-        return []
+        return None
     if type(generator) is torch.Generator:
-        return [generator.initial_seed()]
-    return [after, before] if _continues_from(generator, found.state) else [after]
+        has_same_seed = state[:SEED_BYTES] == found.state[:SEED_BYTES]
+        return Drawn([generator.initial_seed()], start=before if has_same_seed else None)
+    if _continues_from(generator, found.state):
+        return Drawn([after, before], start=before)
+    return Drawn([after], start=None)
 
 
 def _continues_from(generator: Any, state: Any) -> bool:

@@ -13,7 +13,6 @@ from loaderbench.profile.types import BOTTLENECK, Fault, LoaderProfile, Remark, 
 from loaderbench.schema.findings import Code
 
 FEW_STEPS = 10
-REPLAYED_EPOCHS = 2  # if steps go on for this many epochs with no new batch, the script may be reusing old batches
 
 
 def build_profile(loader: Loader, timing: LoopTiming | None, time_share: float = 1.0) -> LoaderProfile:
@@ -120,15 +119,8 @@ def _notes(loader: Loader, timing: LoopTiming | None) -> list[str]:
         notes.append("These figures include the first epoch, which fills the cache. Later epochs may wait less.")
     if len(epochs) > 2 and all(len(epoch.batches) == 1 and not epoch.is_whole for epoch in epochs):
         notes.append("The loader is started anew for each batch. Call `iter(loader)` once, and keep what it returns.")
-    if loader.role == TRAINING:
-        last = epochs[-1]
-        if last.backwards_after > last.backwards_within + REPLAYED_EPOCHS * len(last.batches):
-            notes.append(
-                f"{last.backwards_after:,} backward passes came after its last batch. If the script keeps the batches, "
-                "as `itertools.cycle` does, they are never shuffled or augmented again."
-            )
-        if not any(epoch.backwards_within or epoch.backwards_after for epoch in epochs):
-            notes.append("No backward pass was seen. If this loader is not for training, its order doesn't matter.")
+    if loader.role == TRAINING and not any(epoch.backwards_within or epoch.backwards_after for epoch in epochs):
+        notes.append("No backward pass was seen. If this loader is not for training, its order doesn't matter.")
     if len(loader.ranks) < settings.world:
         notes.append(f"The figures are those of the {len(loader.ranks)} of {settings.world} ranks that read it here.")
     if (

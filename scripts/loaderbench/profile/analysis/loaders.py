@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise, zip_longest
 
+from loaderbench.profile.agent.delivery_events import InheritedFileRead
 from loaderbench.profile.agent.events import (
     FUNCTION,
     Batch,
@@ -34,6 +35,7 @@ class WorkerEpoch:
     draws: list[RandomDraw] = field(default_factory=list)
     memory: list[Memory] = field(default_factory=list)  # of its process, in all epochs
     shared_files: list[str] = field(default_factory=list)  # that it read from, and had not opened itself
+    inherited_reads: list[InheritedFileRead] = field(default_factory=list)
     cores: list[int] = field(default_factory=list)  # on which it may run
     batch_bytes: int = 0  # of the tensors in its first batch
 

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from loaderbench.profile.agent.delivery_events import InheritedFileRead
 from loaderbench.profile.agent.event_kinds import KINDS
 from loaderbench.profile.agent.events import (
     Batch,
@@ -165,6 +166,7 @@ class Recording:
         fetches_by_fetcher = _group_by("fetcher", self.events[Fetch][process])
         draws_by_fetcher = _group_by("fetcher", self.events[RandomDraw][process])
         files_by_fetcher = _group_by("fetcher", self.events[SharedFileRead][process])
+        inherited_by_fetcher = _group_by("fetcher", self.events[InheritedFileRead][process])
         batch_bytes = dict(self.events[BatchBytes][process])
         worker_epochs = []
         for fetcher in self.events[FetcherStart][process]:
@@ -179,6 +181,7 @@ class Recording:
                 draws=draws_by_fetcher[fetcher.number],
                 memory=self.events[Memory][process],
                 shared_files=[read.name for read in files_by_fetcher[fetcher.number]],
+                inherited_reads=inherited_by_fetcher[fetcher.number],
                 cores=fetcher.cores,
                 batch_bytes=batch_bytes.get(fetcher.number, 0),
             )

@@ -11,6 +11,8 @@ from loaderbench.schema.findings import Code
 CODE = Code.DUPLICATES_ACROSS_RANKS
 PASSED = CODE
 REPEATED_AUGMENTATION_SAMPLERS = ("RASampler", "RepeatAugSampler")
+RESAMPLING_DATASETS = ("WebDataset", "DataPipeline")  # each rank may draw its shards with replacement
+SMALLEST_OVERLAP = 0.05  # the share of the samples that ranks must have in common in each whole epoch
 ONE_RANK = "only one rank reads this loader on this machine"
 TOO_LITTLE_SEEN = "too little of the epoch was seen for repeats to show"
 
@@ -29,7 +31,34 @@ def check(loader: Loader) -> Outcome:
         have_same_dataset = _have_same_dataset(epochs)
         if have_same_dataset is not False:
             return _check_indices(epochs, have_same_dataset)
-    return _check_content(epochs)
+    outcome = _check_content(epochs)
+    if isinstance(outcome, Unchecked):
+        return _check_whole_epochs(loader) or outcome
+    return outcome
+
+
+def _check_whole_epochs(loader: Loader) -> Fault | None:
+    """Checks whether whole epochs keep giving many samples to two ranks, and never one twice to the same rank.
+
+    The data's own duplicates, and shards that are drawn with replacement, would also meet within a rank.
+    """
+    if loader.settings.dataset in RESAMPLING_DATASETS:
+        return None
+    found = []
+    for same_epoch in zip(*loader.ranks.values(), strict=False):
+        epochs = list(same_epoch)
+        streams = [identity.columns_of(epoch.fetches) for epoch in epochs]
+        column = identity.reliable_column(streams, is_augmented=False)
+        if column and all(epoch.is_whole for epoch in epochs):
+            found.append((epochs, identity.overlap_in(column, streams)))
+    for _, overlap in found:
+        if not overlap.is_beyond_chance or overlap.repeats_across < SMALLEST_OVERLAP * overlap.seen:
+            return None
+    if len(found) < 2:
+        return None
+    epochs, overlap = found[0]
+    remedy = "shuffle with the same seed on every rank before each takes its part; that seed may change with the epoch"
+    return _fault(epochs, overlap, identity.describe_column(overlap.column), order_line(loader.settings), remedy)
 
 
 def _have_same_dataset(epochs: list[Epoch]) -> bool | None:

@@ -10,6 +10,7 @@ from itertools import chain
 from loaderbench.profile.agent.events import NUMBER
 from loaderbench.profile.analysis.loaders import Epoch, Loader, WorkerEpoch
 from loaderbench.profile.checks import identity
+from loaderbench.profile.checks.delivery import missing_samples
 from loaderbench.profile.checks.identity import FEWEST_SHARED, NEARLY_ALL, Columns, Overlap
 from loaderbench.profile.checks.outcomes import Outcome, dataset_line, fault
 from loaderbench.profile.types import Fault, Unchecked
@@ -37,7 +38,12 @@ def best_recorded_epoch(loader: Loader) -> Epoch:
 
 
 def needs_single_worker_epoch(loader: Loader) -> bool:
-    """Returns whether an epoch with one worker would tell the data's own duplicates from the loader's."""
+    """Returns whether an epoch with one worker would tell the data's own duplicates from the loader's.
+
+    It also shows the samples that the workers lose.
+    """
+    if missing_samples.needs_single_worker_epoch(loader):
+        return True
     epoch = best_recorded_epoch(loader)
     is_split = loader.settings.iterable and loader.settings.workers > 1 and identity.knows_its_worker(epoch)
     return is_split and identity.is_fully_fingerprinted(epoch) and check_epoch(epoch) != PASSED
