@@ -19,6 +19,7 @@ from loaderbench.profile.agent.events import AgentError, Batch, BatchFunctionFou
 from loaderbench.profile.agent.file_writers import FileWriters, shown_path
 from loaderbench.profile.agent.open_files import OpenFile
 from loaderbench.profile.agent.protocol import BATCH_FUNCTION, GO_ON, PYTHON_STARTED, WATCH_OVER
+from loaderbench.profile.analysis.crash_notes import crash_notes
 from loaderbench.profile.analysis.loaders import batches_of
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.checks.outcomes import relative_place
@@ -83,6 +84,7 @@ class Session:
         self.conclusions.add_new_loaders(self.watched_until, WHY_NOT_TUNED.get(ending, SCRIPT_HAD_ENDED))
         if ending == Ending.FAILED:
             self.conclusions.add_failed_starts()
+            self.notes[:0] = crash_notes(self.recording, self.conclusions.loaders)
         return self._profile(ending)
 
     def _profile(self, ending: Ending) -> Profile:

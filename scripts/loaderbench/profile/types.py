@@ -103,7 +103,9 @@ class FieldSummary:
     not_finite: int
     padding_share: float | None  # None if it is no sequence
     histogram: dict[str, int] | None = None  # of labels
-    batches: int  # that were looked at
+    batches: int  # from which the figures are
+    scanned_batches: int = 0  # from which `not_finite` and `histogram` are
+    whole_batches: int = 0  # of those, in which every value was searched for NaN, and not only some of each sample
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import torch
 
 from . import (
     batch_function,
+    crashes,
     event_log,
     fetch_hooks,
     learning_hooks,
@@ -32,6 +33,7 @@ def watch_torch(_: Any) -> None:
     fetch_hooks.install()
     transfer_timing.install()
     batch_function.install()
+    crashes.install()
     os.register_at_fork(after_in_child=shutdown.note_inherited_files)
 
 

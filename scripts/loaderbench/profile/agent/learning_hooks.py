@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import event_log, losses, pause
+from . import event_log, losses, pause, snapshots
 from .compiling import never_compiled
 from .events import Learned
 
@@ -42,6 +42,8 @@ def _watch_backward() -> None:
         event_log.write(Learned(monotonic(), is_update=False, thread=get_ident()))
         pause.note_backward()
         losses.note(tensors)
+        if snapshots.losses_to_see:
+            snapshots.note_loss(tensors)
 
     torch.autograd.backward = watched_backward
 

@@ -14,7 +14,6 @@ class FieldSnapshot(NamedTuple):
     dtype: str  # as the script has it
     shapes: list[tuple[int, ...]]  # the whole field's, or each row's if the batch has a list of them
     is_list: bool
-    not_finite: int  # values, in the whole field
     # Stacks of rows. A large field keeps only its first rows, and every `stride`th value along their long axes.
     rows: list[StoredArray]
     stride: int
@@ -22,7 +21,26 @@ class FieldSnapshot(NamedTuple):
     detailed_stride: int
 
 
+class FieldScan(NamedTuple):
+    """What a quick look at one field of a batch has found."""
+
+    name: str
+    labels: list[StoredArray]  # all of its values, if they may be labels
+    is_whole: bool  # otherwise only some values of each row were searched
+    not_finite: int = 0
+    minus_infinite: int = 0  # of those
+    lost_rows: int = 0  # in which no value is finite
+
+
+class LossSeen(NamedTuple):
+    """A backward pass came soon after a batch with values that aren't finite."""
+
+    epoch: int  # of that batch
+    is_finite: bool
+
+
 class Snapshot(NamedTuple):
     epoch: int
     batch: int  # its position in the epoch
-    fields: list[Any]  # each is a FieldSnapshot as a plain tuple
+    fields: list[Any]  # each is a FieldSnapshot as a plain tuple; there are none if the batch was only scanned
+    scans: list[Any]  # each is a FieldScan as a plain tuple

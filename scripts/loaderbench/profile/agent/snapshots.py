@@ -1,33 +1,48 @@
-"""Copying a part of some batches' values, as the loop gets them. `loaderbench profile` works out the rest."""
+"""Looking at the values of the batches, as the loop gets them. `loaderbench profile` works out the rest.
+
+A *scan* is a quick look for labels and for values that aren't finite, which most batches get. A *snapshot* also copies
+a part of each field, and only some batches get one.
+"""
 
 from __future__ import annotations
 
 import math
 import sys
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Any
 
 import torch
 
 from . import batch_fields, event_log
-from .batch_fields import BatchField
+from .batch_fields import BatchField, as_numpy, is_viewable
 from .event_log import never_raises
-from .snapshot_events import FieldSnapshot, Snapshot, StoredArray
+from .snapshot_events import FieldScan, FieldSnapshot, LossSeen, Snapshot, StoredArray
 
-ALLOWED_OVERHEAD = 0.002  # the share of the time that a loader's snapshots may take
-FREE_S = 0.03  # and how long they may take on top of that
+ALLOWED_OVERHEAD = 0.001  # the share of the time for a loader's snapshots, and the same again for its scans
+FREE_SNAPSHOTS_S = 0.015  # how long they may take on top of that
+FREE_SCANS_S = 0.01
 FIRST_SNAPSHOTS = 2  # of a loader, which are taken whatever they cost
 MOST_BYTES = 64_000_000  # for a loader
-SMALL_FIELD = 65_536  # elements; such a field is kept whole
+SMALL_FIELD = 65_536  # elements; such a field is kept and scanned whole
 MOST_ROWS = 32
 MOST_DETAILED_ROWS = 8
+MOST_LABELS = 4096  # in a batch
 LONGEST_SHORT_AXIS = 16  # such as that of the channels, which is never thinned out
 # How many positions along its long axes a row keeps.
-MOST_POSITIONS = 1024
+MOST_POSITIONS = 32 * 32
+MOST_POSITIONS_WITH_MASKS = 64 * 64
 MOST_DETAILED_POSITIONS = 320 * 320
 MOST_TOKENS = 32_768
 MOST_FEATURES = 4096
+# How many values of a large field are searched for NaN. They are spread evenly, so a sample that is all NaN is found.
+VALUES_IN_A_SCAN = 1024
+VALUES_IN_A_SNAPSHOT = 2_000_000
+LOSSES_AFTER_NAN = 3  # that are looked at; more than one, as a library may read ahead
+MOST_LOSSES = 30  # in all, as each waits for the GPU
 
+losses_to_see = 0
+_suspect_epoch = 0  # of the latest batch with NaN
+_losses_seen = 0
 _by_loader: dict[Any, Snapshots] = {}
 
 
@@ -38,91 +53,162 @@ def of_loader(key: Any, batch_size: int | None, is_free: bool = False) -> Snapsh
     return _by_loader[key]
 
 
+class Allowance:
+    """The CPU time that one kind of work may take."""
+
+    def __init__(self, free_s: float) -> None:
+        self.due = monotonic() - free_s / ALLOWED_OVERHEAD  # the time from which the work may be done again
+
+    def spend(self, seconds: float) -> None:
+        self.due += seconds / ALLOWED_OVERHEAD
+
+
 class Snapshots:
-    """Takes snapshots of as many of a loader's batches as it can afford."""
+    """Takes scans and snapshots of as many of a loader's batches as it can afford."""
 
     def __init__(self, batch_size: int | None, is_free: bool) -> None:
         self.due = 0.0 if "numpy" in sys.modules else math.inf  # the time from which the next may be taken
         self._batch_size = batch_size
         self._is_free = is_free
-        self._began = monotonic()
+        self._for_scans = Allowance(FREE_SCANS_S)
+        self._for_snapshots = Allowance(FREE_SNAPSHOTS_S)
         self._count = 0
-        self._spent_s = 0.0
         self._bytes = 0
 
     @never_raises
     def take(self, batch: Any, epoch: int, position: int) -> None:
-        began = monotonic()
+        global losses_to_see, _suspect_epoch
+        began = thread_time()
         self.due = math.inf  # it stays so if this fails
-        fields = []
-        for field in batch_fields.fields_of(batch, self._batch_size):
-            snapshot = _snapshot_of(field, is_detailed=self._count == 0)
-            self._bytes += sum(len(row[-1]) for row in snapshot.rows)
-            fields.append(tuple(snapshot))
-        event_log.write(Snapshot(epoch, position, fields))
+        copies = monotonic() > self._snapshot_due()
+        fields = batch_fields.fields_of(batch, self._batch_size)
+        scans = [_scan(field, is_thorough=copies or self._is_free) for field in fields]
+        snapshots = self._copy(fields) if copies else []
+        event_log.write(Snapshot(epoch, position, snapshots, [tuple(scan) for scan in scans if scan]))
+        if any(scan and scan.not_finite for scan in scans):
+            losses_to_see = LOSSES_AFTER_NAN if _losses_seen < MOST_LOSSES else 0
+            _suspect_epoch = epoch
+        elif epoch != _suspect_epoch:  # the loop has gone on to another epoch or loader
+            losses_to_see = 0
+        allowance = self._for_snapshots if copies else self._for_scans
+        allowance.spend(thread_time() - began)
+        self.due = 0.0 if self._is_free else min(self._for_scans.due, self._snapshot_due())
+
+    def _snapshot_due(self) -> float:
+        if self._bytes > MOST_BYTES:
+            return math.inf
+        if self._is_free or self._count < FIRST_SNAPSHOTS:
+            return 0.0
+        return self._for_snapshots.due
+
+    def _copy(self, fields: list[BatchField]) -> list[Any]:
+        may_have_masks = sum(len(_long_axes(field.row_shape)) >= 2 for field in fields) >= 2
+        most_positions = MOST_POSITIONS_WITH_MASKS if may_have_masks else MOST_POSITIONS
+        snapshots = []
+        for field in fields:
+            snapshot = _snapshot_of(field, most_positions, is_detailed=self._count == 0)
+            self._bytes += sum(len(content) for _, _, content in snapshot.rows)
+            snapshots.append(tuple(snapshot))
         self._count += 1
-        self._spent_s += monotonic() - began
-        if self._bytes < MOST_BYTES:
-            is_free = self._is_free or self._count < FIRST_SNAPSHOTS
-            self.due = 0.0 if is_free else self._began + (self._spent_s - FREE_S) / ALLOWED_OVERHEAD
+        return snapshots
 
 
-def _snapshot_of(field: BatchField, is_detailed: bool) -> FieldSnapshot:
-    arrays = [_as_numpy(array) for array in field.arrays]
+@never_raises
+def note_loss(tensors: Any) -> None:
+    """Records whether a loss after a batch with NaN is finite, which shows whether the script deals with the NaN."""
+    global losses_to_see, _losses_seen
+    losses_to_see -= 1
+    _losses_seen += 1
+    loss = tensors[0] if isinstance(tensors, (list, tuple)) else tensors
+    if isinstance(loss, torch.Tensor) and loss.numel() == 1:
+        event_log.write(LossSeen(_suspect_epoch, is_finite=math.isfinite(loss.detach().item())))
+
+
+def _scan(field: BatchField, is_thorough: bool) -> FieldScan | None:
+    """Returns the field's scan. If its values must be converted or come from a GPU, only a thorough scan has one."""
+    if not is_thorough and not is_viewable(field.arrays[0]):
+        return None
+    size = field.size
+    labels = []
+    if 0 < size <= MOST_LABELS and (field.row_shape in ((), (1,)) or (field.is_list and len(field.row_shape) == 1)):
+        flat = sys.modules["numpy"].concatenate([as_numpy(array).ravel() for array in field.arrays])
+        labels.append(_stored(flat))
+    scan = FieldScan(field.name, labels, is_whole=True)
+    if not field.is_float:
+        return scan
+    most_values = VALUES_IN_A_SNAPSHOT if is_thorough and is_viewable(field.arrays[0]) else VALUES_IN_A_SCAN
+    is_whole = size <= max(most_values, SMALL_FIELD)
+    for stack in field.stacks():
+        part = stack if is_whole else _spread_out(stack, most_values // len(field.arrays))
+        scan = _with_not_finite(scan, as_numpy(part))
+    return scan if is_whole else scan._replace(is_whole=False)
+
+
+def _spread_out(stack: Any, most_values: int) -> Any:
+    """Returns some values of each row, as a view."""
+    row_shape = stack.shape[1:]
+    long_axes = _long_axes(row_shape)
+    if not long_axes:
+        return stack[: max(SMALL_FIELD // max(math.prod(row_shape), 1), 1)]
+    excess = math.prod(stack.shape) / max(most_values, 1)
+    if len(long_axes) >= 2 and most_values > SMALL_FIELD:  # whole lines are much quicker to read
+        return stack[..., :: math.ceil(excess) or 1, :]
+    return _thinned(stack, max(math.ceil(excess ** (1 / len(long_axes))), 1))
+
+
+def _with_not_finite(scan: FieldScan, stack: Any) -> FieldScan:
+    """Returns the scan with the stack's values that aren't finite added to its counts."""
     numpy = sys.modules["numpy"]
-    rows = arrays if field.is_list else numpy.atleast_1d(arrays[0])
-    is_small = sum(array.size for array in arrays) <= SMALL_FIELD
-    stride = 1 if is_small else _stride(rows[0], MOST_POSITIONS)
-    detailed_stride = 1 if is_small else _stride(rows[0], MOST_DETAILED_POSITIONS)
-    detailed_rows = rows[:MOST_DETAILED_ROWS] if is_detailed and stride > 1 else []
+    is_finite = numpy.isfinite(stack)
+    count = stack.size - int(numpy.count_nonzero(is_finite))
+    if not count:
+        return scan
+    is_lost = ~is_finite.reshape(len(stack), -1).any(axis=1)
+    return scan._replace(
+        not_finite=scan.not_finite + count,
+        minus_infinite=scan.minus_infinite + int(numpy.count_nonzero(stack == -math.inf)),
+        lost_rows=scan.lost_rows + int(is_lost.sum()),
+    )
+
+
+def _snapshot_of(field: BatchField, most_positions: int, is_detailed: bool) -> FieldSnapshot:
+    is_small = field.size <= SMALL_FIELD
+    stride = 1 if is_small else _stride(field, most_positions)
+    detailed_stride = 1 if is_small else _stride(field, MOST_DETAILED_POSITIONS)
+    detailed_stacks = field.stacks(MOST_DETAILED_ROWS) if is_detailed and stride > 1 else []
+    stacks = field.stacks(None if is_small else MOST_ROWS)
     return FieldSnapshot(
         name=field.name,
-        dtype=str(field.arrays[0].dtype).replace("torch.", ""),
-        shapes=[tuple(array.shape) for array in arrays],
+        dtype=field.dtype,
+        shapes=[tuple(array.shape) for array in field.arrays],
         is_list=field.is_list,
-        not_finite=sum(map(_count_not_finite, arrays)),
-        rows=_stored(rows if is_small else rows[:MOST_ROWS], stride),
+        rows=[_stored(_thinned(stack, stride)) for stack in stacks],
         stride=stride,
-        detailed_rows=_stored(detailed_rows, detailed_stride),
+        detailed_rows=[_stored(_thinned(stack, detailed_stride)) for stack in detailed_stacks],
         detailed_stride=detailed_stride,
     )
 
 
-def _as_numpy(array: Any) -> Any:
-    """Returns a view if it can. NumPy then does the work, as torch would wake its threads for it."""
-    if not isinstance(array, torch.Tensor):
-        return array
-    tensor = array.as_subclass(torch.Tensor).detach().cpu()
-    if tensor.is_complex():
-        tensor = tensor.abs()
-    if tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64):
-        tensor = tensor.float()
-    if tensor.dtype is torch.bool:
-        tensor = tensor.view(torch.uint8)
-    return sys.modules["numpy"].from_dlpack(tensor)  # `.numpy()` would keep the tensor from ever being resized
+def _long_axes(row_shape: tuple[int, ...]) -> list[int]:
+    return [length for length in row_shape if length > LONGEST_SHORT_AXIS]
 
 
-def _count_not_finite(array: Any) -> int:
-    if array.dtype.kind != "f":
-        return 0
-    return int(array.size - sys.modules["numpy"].count_nonzero(sys.modules["numpy"].isfinite(array)))
-
-
-def _stride(row: Any, most_positions: int) -> int:
-    long_axes = [length for length in row.shape if length > LONGEST_SHORT_AXIS]
+def _stride(field: BatchField, most_positions: int) -> int:
+    long_axes = _long_axes(field.row_shape)
+    if not long_axes:
+        return 1
     if len(long_axes) == 1:
-        most_positions = max(most_positions, MOST_FEATURES if row.dtype.kind == "f" else MOST_TOKENS)
-    return math.ceil((math.prod(long_axes) / most_positions) ** (1 / len(long_axes))) if long_axes else 1
+        most_positions = max(most_positions, MOST_FEATURES if field.is_float else MOST_TOKENS)
+    return math.ceil((math.prod(long_axes) / most_positions) ** (1 / len(long_axes)))
 
 
-def _stored(rows: Any, stride: int) -> list[StoredArray]:
-    """Returns the rows, thinned out. Those of one array stay one array, which has an extra first axis."""
-    if not isinstance(rows, list):
-        return [_thinned(rows, stride)]
-    return [_thinned(row[None], stride) for row in rows]
+def _thinned(stack: Any, stride: int) -> Any:
+    """Returns a view with every `stride`th value along the rows' long axes."""
+    steps = [stride if length > LONGEST_SHORT_AXIS else 1 for length in stack.shape[1:]]
+    return stack[(slice(None), *(slice(None, None, step) for step in steps))]
 
 
-def _thinned(array: Any, stride: int) -> StoredArray:
-    steps = [stride if length > LONGEST_SHORT_AXIS else 1 for length in array.shape[1:]]
-    part = array[(slice(None), *(slice(None, None, step) for step in steps))]
-    return part.dtype.str, part.shape, part.tobytes()
+def _stored(array: Any) -> StoredArray:
+    values = as_numpy(array)
+    # `tobytes` is many times slower than `copy` at gathering scattered values.
+    return values.dtype.str, values.shape, values.copy().tobytes()

@@ -3,14 +3,15 @@
 A *field* is one part of a batch, such as its images. A *row* is a field's part for one sample.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from loaderbench.profile.agent.snapshot_events import FieldSnapshot, Snapshot, StoredArray
+from loaderbench.profile.agent.snapshot_events import FieldScan, FieldSnapshot, Snapshot, StoredArray
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Field:
 
     name: str
     snapshots: list[FieldSnapshot]
+    scans: Sequence[FieldScan] = ()  # these cover more batches
 
     @property
     def dtype(self) -> str:
@@ -33,6 +35,17 @@ class Field:
         """The first sample's shape, as the script has it."""
         first = self.snapshots[0]
         return first.shapes[0] if first.is_list else first.shapes[0][1:]
+
+    @property
+    def not_finite(self) -> int:
+        return sum(scan.not_finite for scan in self.scans)
+
+    @cached_property
+    def label_counts(self) -> Counter[int]:
+        """How often each whole number came, in a field of labels."""
+        scanned = [_array(stored) for scan in self.scans for stored in scan.labels]
+        labels = np.concatenate(scanned) if scanned else self.values
+        return Counter(map(int, labels[np.isfinite(labels)].tolist()))
 
     @cached_property
     def rows_by_batch(self) -> list[list[np.ndarray]]:
@@ -64,10 +77,13 @@ class Field:
 def fields_in(snapshots: list[Snapshot]) -> list[Field]:
     """Returns the fields of these batches, in the first batch's order."""
     by_name = defaultdict(list)
+    scans_by_name = defaultdict(list)
     for snapshot in snapshots:
         for field in map(FieldSnapshot._make, snapshot.fields):
             by_name[field.name].append(field)
-    return [Field(name, of_the_field) for name, of_the_field in by_name.items()]
+        for scan in map(FieldScan._make, snapshot.scans):
+            scans_by_name[scan.name].append(scan)
+    return [Field(name, of_the_field, scans_by_name[name]) for name, of_the_field in by_name.items()]
 
 
 def _array(stored: StoredArray) -> np.ndarray:

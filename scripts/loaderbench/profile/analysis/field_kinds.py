@@ -1,5 +1,6 @@
 """Telling what each field of a batch holds, from its shape, type, name and values."""
 
+import math
 import re
 from enum import StrEnum
 
@@ -10,9 +11,15 @@ from loaderbench.profile.analysis.batch_values import Field
 MOST_CHANNELS = 4
 SMALLEST_SIDE = 16
 SHORTEST_WAVEFORM = 2000
-MOST_MASK_VALUES = 256
 MASK_NAME = re.compile(r"mask|seg|label|target|annot|\bgt", re.IGNORECASE)
 BOX_NAME = re.compile(r"box", re.IGNORECASE)
+IMAGE_NAME = re.compile(r"im(a?ge?)?s?\b|pixel_values|input", re.IGNORECASE)
+LABEL_NAME = re.compile(r"label|cls|class|categor|target", re.IGNORECASE)
+# The names of fields that only describe a sample or a batch.
+METADATA_NAME = re.compile(r"idx|index|indices|\bid\b|image_id|shape|size|crowd|\.(ptr|batch)$|_meta", re.IGNORECASE)
+# The names of fields that are not what the model learns from.
+SIDE_INPUT_NAME = re.compile(r"mask|weight|position|type_ids|label|target|decoder", re.IGNORECASE)
+MOST_FLOAT_CLASSES = 10  # in a field whose name doesn't say that it holds labels
 
 
 class Kind(StrEnum):
@@ -29,7 +36,7 @@ class Kind(StrEnum):
 def kinds_of(fields: list[Field]) -> dict[str, Kind]:
     """Returns each field's kind, by its name."""
     kinds: dict[str, Kind] = {}
-    for field in fields:
+    for field in sorted(fields, key=_is_named_as_masks):  # masks are known by the images before them
         images = [other for other in fields if kinds.get(other.name) == Kind.IMAGES]
         kinds[field.name] = _kind_of(field, images)
     return kinds
@@ -40,9 +47,29 @@ def of_kind(fields: list[Field], kind: Kind) -> list[Field]:
     return [field for field in fields if kinds[field.name] == kind]
 
 
+def main_input(fields: list[Field]) -> Field | None:
+    """Returns the field that the model most likely learns from."""
+    kinds = kinds_of(fields)
+    candidates = [field for field in fields if not SIDE_INPUT_NAME.search(field.name) and field.values.size]
+    for field in candidates:
+        if kinds[field.name] in (Kind.IMAGES, Kind.WAVEFORMS, Kind.TOKENS):
+            return field
+        if field is fields[0] and field.name == "[0]" and field.is_float and math.prod(field.row_shape) > 1:
+            return field
+    for field in candidates:
+        is_a_table = kinds[field.name] == Kind.OTHER and field.is_float and math.prod(field.row_shape) > 1
+        if is_a_table and not METADATA_NAME.search(field.name):
+            return field
+    return None
+
+
 def spatial_shape(field: Field) -> tuple[int, ...]:
     """Returns a row's axes without those of the channels."""
     return tuple(length for length in field.row_shape if length > MOST_CHANNELS)
+
+
+def _is_named_as_masks(field: Field) -> bool:
+    return bool(MASK_NAME.search(field.name)) and not IMAGE_NAME.search(field.name)
 
 
 def _kind_of(field: Field, images: list[Field]) -> Kind:
@@ -56,8 +83,10 @@ def _kind_of(field: Field, images: list[Field]) -> Kind:
         return Kind.IMAGES if field.is_float or field.dtype in ("uint8", "uint16", "int16") else Kind.OTHER
     if len(spatial) == 1 and spatial[0] >= SHORTEST_WAVEFORM and (field.is_float or field.dtype == "int16"):
         return Kind.WAVEFORMS
-    if field.is_float:
+    if METADATA_NAME.search(field.name) and not LABEL_NAME.search(field.name):
         return Kind.OTHER
+    if field.is_float:
+        return Kind.LABELS if shape in ((), (1,)) and _holds_classes(field) else Kind.OTHER
     if shape in ((), (1,)) or (images and field.snapshots[0].is_list and len(shape) == 1):
         return Kind.LABELS
     if len(shape) == 1 and not images:
@@ -65,13 +94,25 @@ def _kind_of(field: Field, images: list[Field]) -> Kind:
     return Kind.OTHER
 
 
+def _holds_classes(field: Field) -> bool:
+    """Returns whether a field of floats holds the numbers of classes."""
+    values = field.values
+    if not values.size or not np.isfinite(values).all() or (values != values.round()).any():
+        return False
+    return bool(LABEL_NAME.search(field.name)) or 1 < len(np.unique(values)) <= MOST_FLOAT_CLASSES
+
+
 def _holds_masks(field: Field) -> bool:
     """Returns whether a field that comes after images is their masks: most of its neighbouring values are equal."""
     if field.dtype in ("bool", "int32", "int64"):
         return True
-    rows = [row.squeeze() for row in field.first_rows if row.size]
-    if not rows:
+    rows = [row for row in field.first_rows if row.size > 1]
+    if not rows or (IMAGE_NAME.search(field.name) and not MASK_NAME.search(field.name)):
         return False
-    long_axis = int(np.argmax(rows[0].shape))
-    flat_share = np.mean([np.mean(np.diff(row.astype(float), axis=long_axis) == 0) for row in rows if row.ndim >= 2])
-    return bool(flat_share > (0.5 if MASK_NAME.search(field.name) else 0.75))
+    return bool(np.mean(list(map(flat_share, rows))) > (0.5 if MASK_NAME.search(field.name) else 0.75))
+
+
+def flat_share(row: np.ndarray) -> float:
+    """Returns the share of a row's values that equal the next one along its longest axis."""
+    lines = np.moveaxis(row, int(np.argmax(row.shape)), 0)
+    return float(np.mean(lines[1:] == lines[:-1]))

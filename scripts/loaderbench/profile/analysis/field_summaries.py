@@ -1,7 +1,5 @@
 """The figures that describe each field of a loader's batches."""
 
-from collections import Counter
-
 import numpy as np
 
 from loaderbench.profile.analysis.batch_values import Field
@@ -25,9 +23,11 @@ def _summary(field: Field, kind: Kind, padding: float | None) -> FieldSummary:
         kind=kind,
         shape=_shape(field),
         dtype=field.dtype,
-        not_finite=sum(snapshot.not_finite for snapshot in field.snapshots),
+        not_finite=field.not_finite,
         padding_share=padding,
         batches=len(field.snapshots),
+        scanned_batches=len(field.scans),
+        whole_batches=sum(scan.is_whole for scan in field.scans),
     )
     if finite.size:
         scale = float(np.abs(finite).max()) or 1.0  # so that no square overflows
@@ -36,8 +36,8 @@ def _summary(field: Field, kind: Kind, padding: float | None) -> FieldSummary:
         summary.mean = scale * float((finite / scale).mean())
         summary.std = scale * float((finite / scale).std())
     if kind == Kind.LABELS:
-        counts = Counter(field.values.tolist())
-        is_an_id = len(counts) == field.values.size > 1
+        counts = field.label_counts
+        is_an_id = len(counts) == counts.total() > 1
         if len(counts) <= MOST_LABELS and not is_an_id:
             summary.histogram = {str(label): count for label, count in sorted(counts.items())}
     return summary
@@ -53,4 +53,5 @@ def _shape(field: Field) -> list[int | None]:
         return []
     first, *others = lengths_by_axis
     # A second length on the first axis is an epoch's last batch.
-    return [max(first) if len(first) <= 2 else None, *(min(each) if len(each) == 1 else None for each in others)]
+    batch_size = max(first) if len(first) <= 2 else None
+    return [batch_size, *(min(lengths) if len(lengths) == 1 else None for lengths in others)]

@@ -1,0 +1,55 @@
+"""Loaders with faults in their values, and correct ones."""
+
+import numpy as np
+import torch
+from common import WEIGHT, Indexed, run_cases, train
+from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+NORMALISE = transforms.Normalize([0.5] * 3, [0.5] * 3)
+
+
+def photos(*steps):
+    return ImageFolder("photos", transforms.Compose([transforms.Resize((32, 32)), transforms.ToTensor(), *steps]))
+
+
+def gappy(index):
+    return torch.rand(4), torch.tensor([index, float("nan")])
+
+
+def fine_targets_that_the_loss_masks():
+    for _, targets in DataLoader(Indexed(gappy, 64), 16, shuffle=True):
+        (WEIGHT * targets.nan_to_num()).sum().backward()
+
+
+def not_finite__in_targets():
+    for _, targets in DataLoader(Indexed(gappy, 64), 16, shuffle=True):
+        (WEIGHT * targets).sum().backward()
+
+
+def not_finite__after_a_step():
+    for images, _ in DataLoader(photos(NORMALISE, transforms.Lambda(torch.log)), 16, shuffle=True):
+        (WEIGHT * images).sum().backward()
+
+
+def constant_input__by_one_buffer():
+    buffer = np.zeros(8, np.float32)
+
+    def fill(index):
+        buffer[:] = np.arange(8) + index
+        return {"features": buffer, "label": index % 3}
+
+    train(DataLoader(Indexed(fill), 16, shuffle=True), epochs=1)
+
+
+def scaled_twice():
+    train(DataLoader(photos(lambda image: image / 255), 16, shuffle=True, num_workers=1), epochs=1)
+
+
+def fine_photos():
+    train(DataLoader(photos(NORMALISE), 16, shuffle=True), epochs=1)
+
+
+if __name__ == "__main__":
+    run_cases(globals())
