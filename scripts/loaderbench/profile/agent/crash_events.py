@@ -22,4 +22,4 @@ class OutOfRange(NamedTuple):
     is_embedding: bool
     lowest: int
     highest: int
-    count: int  # of the outputs or embeddings
+    size: int  # the number of outputs or embeddings

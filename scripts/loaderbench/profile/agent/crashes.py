@@ -77,7 +77,7 @@ def _index_being_read(frames: list[FrameType]) -> int | None:
 
 def _output_counts(frames: list[FrameType]) -> list[int]:
     """Returns the sizes of the last layers of the models that the user's frames hold."""
-    counts = set()
+    counts: set[int] = set()
     for frame in frames:
         if not user_code.is_user_file(frame.f_code.co_filename):
             continue

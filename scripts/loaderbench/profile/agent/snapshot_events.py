@@ -39,6 +39,15 @@ class LossSeen(NamedTuple):
     is_finite: bool
 
 
+class NanOrigin(NamedTuple):
+    """Where a sample's values first weren't finite: at a line of the user's code, or else in a step of a Compose."""
+
+    instance: int  # of the loader
+    sample: int
+    place: str
+    step: str
+
+
 class Snapshot(NamedTuple):
     epoch: int
     batch: int  # its position in the epoch

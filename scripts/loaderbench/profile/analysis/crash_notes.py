@@ -46,20 +46,20 @@ def _label_ranges(loaders: list[Loader]) -> dict[str, tuple[int, int]]:
 
 
 def _explain(event: OutOfRange, labels: dict[str, tuple[int, int]]) -> str:
-    allowed = f"which allows 0 to {event.count - 1}"
+    allowed = f"which allows 0 to {event.size - 1}"
     if event.is_embedding:
         seen = f"The ids in that batch go from {event.lowest} to {event.highest}"
         remedy = "Make the embedding as large as the vocabulary, with any added tokens, or as the longest sequence."
         if event.lowest < 0:
             remedy = "Pad the inputs with a real id; a negative one is only for labels."
-        return f"{seen}, but the embedding has {event.count} rows, {allowed}. {remedy}"
+        return f"{seen}, but the embedding has {event.size} rows, {allowed}. {remedy}"
     seen = f"The labels in that batch go from {event.lowest} to {event.highest}"
     if event.lowest < 0:
         remedy = f"If {event.lowest} means that there is no label, give the loss `ignore_index={event.lowest}`."
-    elif event.lowest > 0 and (1, event.count) in labels.values():
+    elif event.lowest > 0 and (1, event.size) in labels.values():
         remedy = "No label 0 was seen, so they seem to start at 1: subtract 1 from them."
     elif event.highest == 255:
         remedy = "If 255 means that there is no label, give the loss `ignore_index=255`; otherwise map it to its class."
     else:
         remedy = "Give the model an output for each class, and number the classes from 0 with no gaps."
-    return f"{seen}, but the model has {event.count} outputs, {allowed}. {remedy}"
+    return f"{seen}, but the model has {event.size} outputs, {allowed}. {remedy}"

@@ -2,7 +2,7 @@
 
 import math
 
-from loaderbench.profile.agent.snapshot_events import LossSeen
+from loaderbench.profile.agent.snapshot_events import LossSeen, NanOrigin
 from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.field_kinds import main_input
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
@@ -37,6 +37,12 @@ def check(loader: Loader, context: Context) -> Outcome:
     if lost_rows:
         evidence += f", and {lost_rows:,} of its samples had nothing else"
     place = dataset_line(loader.settings)
+    origins = [origin for origin in context.recording.all(NanOrigin) if origin.instance == loader.settings.instance]
+    if origins and len(fields) == 1:
+        origin = origins[0]
+        place = origin.place or place
+        where = f"after the transform's step `{origin.step}`" if origin.step else "at this line"
+        evidence += f". In the sample with index {origin.sample}, they first appear {where}"
     if spoils_the_loss:
         return fault(CODE, f"{evidence}. The loss was then not finite either", place, REMEDY)
     if field is inputs and (lost_rows or not is_dealt_with):

@@ -1,6 +1,7 @@
 """What several checks need to know of images and masks."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,27 @@ from loaderbench.profile.analysis.field_kinds import MOST_CHANNELS, Kind, of_kin
 FEWEST_LEVELS = 24  # from which the step between them is trusted
 MOST_LEVELS = 260  # those of 8 bits, and a few that padding or erasing adds
 NO_CLASSES_NAME = re.compile(r"depth|heat|dens|dist|alpha|matte|soft|weight|flow|attention|pixel_mask", re.IGNORECASE)
+
+
+class Statistics(NamedTuple):
+    """The mean and standard deviation of the first channel, as they are commonly given to `Normalize`."""
+
+    mean: float
+    std: float
+
+    def apply(self, pixel: float) -> float:
+        return (pixel - self.mean) / self.std
+
+
+COMMON_STATISTICS = [
+    Statistics(0.485, 0.229),  # ImageNet
+    Statistics(0.48145466, 0.26862954),  # CLIP
+    Statistics(0.4914, 0.2023),  # CIFAR-10
+    Statistics(0.4914, 0.247),
+    Statistics(0.1307, 0.3081),  # MNIST
+    Statistics(0.286, 0.353),  # Fashion-MNIST
+    Statistics(0.5, 0.5),
+]
 
 
 def channels_first(row: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from loaderbench.profile.analysis.field_kinds import Kind, kinds_of, main_input
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Loader
 from loaderbench.profile.checks.context import Context
 from loaderbench.profile.checks.outcomes import FEWEST_SAMPLES, TOO_FEW_SAMPLES, Outcome, dataset_line, fault, remark
-from loaderbench.profile.checks.values.pixels import level_step, values_by_channel
+from loaderbench.profile.checks.values.pixels import COMMON_STATISTICS, level_step, values_by_channel
 from loaderbench.profile.types import Unchecked
 from loaderbench.schema.findings import Code
 
@@ -21,6 +21,7 @@ CODE = Code.SCALED_DIFFERENTLY
 FEWEST_SIGNALS = 4  # images or waveforms
 OTHER_UNIT = 50  # the ratio of spreads that only another unit explains, such as 0 to 255 against 0 to 1
 OTHER_STEP = 1.08  # the ratio of the steps between pixels' levels
+OTHER_STATISTICS = 1.5  # the ratio of the distances from black to white
 FAR_SPREAD = 3  # a ratio of standard deviations
 FAR_MEAN = 4  # in standard deviations
 BEYOND_DRIFT = 10  # in standard deviations; a series may drift less far by itself
@@ -92,8 +93,23 @@ def _is_within_0_and_1(values: np.ndarray) -> bool:
 
 def _compare_images(trained: Field, validated: Field) -> Comparison:
     pairs = list(zip(values_by_channel(trained), values_by_channel(validated), strict=False))
+    spans = [_span_by_common_statistics(channel) for channel in pairs[0] if channel.size]
+    if len(spans) == 2 and _ratio(*spans) > OTHER_STATISTICS:
+        return Comparison(differs=True)
     differing = [_channels_differ(first, second) for first, second in pairs if first.size and second.size]
     return Comparison(differs=sum(differing) > len(pairs) / 2)
+
+
+def _span_by_common_statistics(channel: np.ndarray) -> float:
+    """Returns the distance from black to white if the channel fills the range of common statistics, or else 0."""
+    for statistics in COMMON_STATISTICS:
+        black = statistics.apply(0)
+        white = statistics.apply(1)
+        margin = 0.02 * (white - black)
+        is_inside = channel.min() > black - margin / 20 and channel.max() < white + margin / 20
+        if is_inside and channel.min() < black + margin and channel.max() > white - margin:
+            return white - black
+    return 0.0
 
 
 def _channels_differ(trained: np.ndarray, validated: np.ndarray) -> bool:

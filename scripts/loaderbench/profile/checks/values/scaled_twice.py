@@ -4,40 +4,19 @@ An unusual range alone is no fault, as scans and spectrograms have any range. Ea
 spacing that one mistake gives to pixels of 8 bits.
 """
 
-from typing import NamedTuple
+from itertools import permutations
 
 import numpy as np
 
 from loaderbench.profile.analysis.field_kinds import Kind, of_kind
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.checks.outcomes import Outcome, dataset_line, fault
-from loaderbench.profile.checks.values.pixels import level_step, values_by_channel
+from loaderbench.profile.checks.values.pixels import COMMON_STATISTICS, level_step, values_by_channel
 from loaderbench.profile.types import Unchecked
 from loaderbench.schema.findings import Code
 
 CODE = Code.SCALED_TWICE
 WHITE = 255
-
-
-class Statistics(NamedTuple):
-    """The mean and standard deviation of the first channel, as they are commonly given to `Normalize`."""
-
-    mean: float
-    std: float
-
-    def twice(self, pixel: float) -> float:
-        return ((pixel - self.mean) / self.std - self.mean) / self.std
-
-
-COMMON_STATISTICS = [
-    Statistics(0.485, 0.229),  # ImageNet
-    Statistics(0.48145466, 0.26862954),  # CLIP
-    Statistics(0.4914, 0.2023),  # CIFAR-10
-    Statistics(0.4914, 0.247),
-    Statistics(0.1307, 0.3081),  # MNIST
-    Statistics(0.286, 0.353),  # Fashion-MNIST
-    Statistics(0.5, 0.5),
-]
 
 
 def check(loader: Loader) -> Outcome:
@@ -107,8 +86,8 @@ def _is_normalised_twice(channels: list[np.ndarray]) -> bool:
     first = channels[0]
     step = level_step(first)
     for statistics in COMMON_STATISTICS:
-        black = statistics.twice(0)
-        white = statistics.twice(1)
+        black = statistics.apply(statistics.apply(0))
+        white = statistics.apply(statistics.apply(1))
         if first.min() < black - 0.01 or first.max() > white + 0.01:
             continue
         starts_at_black = abs(first.min() - black) < 0.002
@@ -118,6 +97,11 @@ def _is_normalised_twice(channels: list[np.ndarray]) -> bool:
         if (starts_at_black and first.max() > (black + white) / 2) or (
             has_the_step and is_on_a_level and is_off_centre
         ):
+            return True
+    for earlier, later in permutations(COMMON_STATISTICS, 2):
+        black = later.apply(earlier.apply(0))
+        white = later.apply(earlier.apply(1))
+        if abs(first.min() - black) < 0.01 and abs(first.max() - white) < 0.01:
             return True
     # With any other statistics, the values spread far more than the 1 that normalising aims at.
     are_wide = all(-20 < channel.min() < -5 and channel.max() < 20 and channel.std() > 2.5 for channel in channels)
