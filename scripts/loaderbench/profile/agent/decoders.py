@@ -6,7 +6,6 @@ script left it.
 
 from __future__ import annotations
 
-import os
 import re
 from itertools import islice
 from typing import Any, Callable
@@ -52,7 +51,7 @@ class Decoder:
             if after.endswith(UNFINISHED) and len(pending) < CONTEXT_TOKENS:
                 texts.append("")
                 continue
-            texts.append(after[len(os.path.commonprefix([before, after])) :])
+            texts.append(after[len(before) :] if after.startswith(before) else self.decode(pending))
             context = pending
             pending = []
         return texts
