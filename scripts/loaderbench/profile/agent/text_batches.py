@@ -12,11 +12,10 @@ from .batch_fields import BatchField
 from .decoders import Decoder, decoder_of
 from .event_log import never_raises
 from .script_objects import Named
-from .text_events import SHOWN_END, SHOWN_ROWS, SHOWN_START, Collator, Vocabulary
+from .text_events import MATCHED_ROWS, SHOWN_END, SHOWN_ROWS, SHOWN_START, Collator, Vocabulary
 from .tokenizer_hooks import latest_tokenizers
 
 SHORTEST_ROW = 5
-MOST_ROWS = 32
 MOST_FIELDS = 3
 END_ID_NAME = re.compile(r"(eos|eot|end_token|end_of_text)(_token)?(_id|_idx|_index)?|end_(id|idx)", re.IGNORECASE)
 
@@ -50,7 +49,7 @@ def _rows_of_tokens(field: BatchField) -> list[list[int]]:
     first = field.arrays[0]
     if first.ndim != (1 if field.is_list else 2) or "int" not in str(first.dtype):
         return []
-    rows = [row.tolist() for row in field.arrays[:MOST_ROWS]] if field.is_list else first[:MOST_ROWS].tolist()
+    rows = [row.tolist() for row in (field.arrays if field.is_list else first)[:MATCHED_ROWS]]
     if not rows or not all(rows) or max(map(len, rows)) < SHORTEST_ROW:
         return []
     return rows if max(map(max, rows)) > 1 else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 START_TOKENS = 12  # by which a document is recognised in a row
+MATCHED_ROWS = 32  # of a batch, whose documents are looked for
 SHOWN_ROWS = 4  # of each field, on the page
 # The page shows this many tokens at the start and at the end of a long row.
 SHOWN_START = 100
