@@ -166,7 +166,9 @@ def _by_lengths(field: Field, fields: list[Field]) -> Sequences | None:
     return None
 
 
-def _by_value(field: Field, batches: list[list[np.ndarray]], pad_value: float, is_transposed: bool = False) -> Sequences:
+def _by_value(
+    field: Field, batches: list[list[np.ndarray]], pad_value: float, is_transposed: bool = False
+) -> Sequences:
     """Returns the rows with the value at their ends marked as padding, unless it is ordinary content."""
     marked = [[_trimmed(row, _equals(row, pad_value)) for row in rows] for rows in batches]
     sequences = Sequences(field, marked, pad_value, is_transposed=is_transposed)
