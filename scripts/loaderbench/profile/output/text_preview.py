@@ -78,19 +78,31 @@ def _counted_positions(sequences: Sequences, number: int, tokens: Tokens) -> np.
     if any(not loss.is_reduced for loss in tokens.losses):
         return None
     if tokens.targets is None:
-        return None
+        return _counted_by_the_loop(sequences.batches[0][number], tokens)
     if sequences is not tokens.targets and not _targets_lie_on_inputs(tokens):
         return None
     targets = tokens.targets.batches[0][number].values
     counts = tokens.counts(targets)
-    if tokens.losses and tokens.targets.pad_value is not None:  # the loop may have masked the padding
-        if not any(tokens.targets.pad_value in loss.counted_ids for loss in tokens.losses):
-            counts &= targets != tokens.targets.pad_value
+    pad_value = tokens.targets.pad_value
+    if tokens.losses and not any(pad_value in loss.counted_ids for loss in tokens.losses):
+        counts &= targets != pad_value  # the loop has masked it
     if tokens.shift == 1:
         counts = np.roll(counts, 1)
     if tokens.shift is not None:  # nothing comes before the first token to predict it from
         counts[0] = False
     return counts
+
+
+def _counted_by_the_loop(row: Row, tokens: Tokens) -> np.ndarray | None:
+    """Returns the same for a batch with no targets, if the loop makes one of every token but those of one id."""
+    if not tokens.ignored_ids:
+        return None
+    first_loss = tokens.losses[0]
+    values = np.concatenate([other.values[1:] for other in tokens.inputs.batches[0]])
+    counts = tokens.counts(row.values) & np.isin(row.values, first_loss.counted_ids)
+    counts[0] = False
+    is_explained = np.isin(values, first_loss.counted_ids).sum() == first_loss.counted
+    return counts if is_explained else None
 
 
 def _pieces(row: Row, texts: list[str], counts: np.ndarray) -> list[Piece]:
