@@ -59,7 +59,7 @@ def _record(node: Any) -> None:
         epoch=_epoch,
         ignore_index=ignore_index,
         is_reduced=node._saved_reduction != NO_REDUCTION,
-        count=len(targets),
+        targets=len(targets),
         counted=len(counted),
         counted_ids=list(set(counted)),
         mean_run=len(counted) / max(runs, 1),

@@ -45,7 +45,7 @@ class LossTargets(NamedTuple):
     epoch: int
     ignore_index: int
     is_reduced: bool  # if not, the script may weigh each token's loss itself
-    count: int  # of all targets, ignored or not
+    targets: int  # ignored or not
     counted: int
     counted_ids: list[int]
     mean_run: float  # how many targets in a row count; masked language modelling has short runs

@@ -24,6 +24,8 @@ _counts: Counter[int | None] = Counter()
 def install(module: Any) -> None:
     """Wraps the method through which each document of a fast tokenizer passes, however the script called it."""
     tokenizer_class = next(vars(module)[name] for name in FAST_CLASSES if name in vars(module))
+    if hasattr(tokenizer_class._convert_encoding, "__wrapped__"):  # the other module has the same class
+        return
     original_init = tokenizer_class.__init__
     original_convert = tokenizer_class._convert_encoding
 

@@ -185,7 +185,7 @@ def _by_value(
 
 def _is_dense(sequences: Sequences) -> bool:
     """Returns whether most of the content is not zero, as in a recording with some silence."""
-    return sum(np.count_nonzero(row.content) for row in sequences.rows) > sequences.content_size / 2
+    return sum(int(np.count_nonzero(row.content)) for row in sequences.rows) > sequences.content_size / 2
 
 
 def _of_features(field: Field) -> Sequences | None:

@@ -80,7 +80,7 @@ def tokens_of(loader: Loader, recording: Recording) -> Tokens | None:
     fields.sort(key=lambda sequences: bool(TARGET_NAME.search(sequences.field.name)))
     vocabularies = {event.field: event for event in reversed(events_of(loader, recording, Vocabulary))}
     rows = len(fields[0].batches[0])
-    losses = [loss for loss in events_of(loader, recording, LossTargets) if loss.count > 2 * rows]
+    losses = [loss for loss in events_of(loader, recording, LossTargets) if loss.targets > 2 * rows]
     return Tokens(fields, vocabularies, losses, any(field.row_shape == () for field in loader.fields))
 
 

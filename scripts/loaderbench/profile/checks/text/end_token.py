@@ -96,7 +96,7 @@ def _marks_ignored_targets(tokens: Tokens) -> bool:
     return tokens.targets is not None and tokens.targets.field.values.min() < 0
 
 
-def _any_counts(ids: list[int | None], tokens: Tokens) -> bool:
+def _any_counts(ids: list[int], tokens: Tokens) -> bool:
     """Returns whether one of the ids is a target that counts. The loss has the last word, as the loop may mask more."""
     in_the_batch = False
     if tokens.targets:
@@ -106,5 +106,5 @@ def _any_counts(ids: list[int | None], tokens: Tokens) -> bool:
     if in_the_batch and tokens.losses and not in_the_loss:
         # The loss was seen for only a few batches, which may lack a rare token.
         rows = tokens.targets.rows if tokens.targets else []
-        return np.mean([np.isin(row.values, ids).any() for row in rows]) < NEARLY_ALL
+        return sum(bool(np.isin(row.values, ids).any()) for row in rows) < NEARLY_ALL * len(rows)
     return in_the_batch or in_the_loss
