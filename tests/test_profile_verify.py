@@ -11,6 +11,7 @@ import pytest
 from loaderbench.profile.agent.trial_messages import FirstSteps
 from loaderbench.profile.cure import working_copy
 from loaderbench.profile.cure.loss_comparison import compare_losses
+from loaderbench.profile.cure.verification import _caveat_on_the_steps
 from loaderbench.profile.cure.working_copy import WorkingCopy
 from profiles import TORCHRUN, profile
 from standins import write_files
@@ -74,6 +75,11 @@ def test_the_verdict_on_the_losses(second, changes_random_numbers, verdict, word
     result = compare_losses(FIRST, FIRST._replace(**second), changes_random_numbers)
     assert result.losses == verdict
     assert words in result.sentence
+
+
+def test_a_gain_that_may_come_from_the_machines_load_has_a_caveat():
+    assert "from 20 to 3.6 ms a step" in _caveat_on_the_steps(20, 3.6)
+    assert _caveat_on_the_steps(20, 24) == _caveat_on_the_steps(0.1, 0.3) == _caveat_on_the_steps(None, 5) == ""
 
 
 def test_writing_in_the_copy_never_reaches_the_users_outputs(tmp_path, monkeypatch):

@@ -47,6 +47,14 @@ def note_files_of_the_loop() -> None:
 
 
 @never_raises
+def end_notebook_after_its_cell() -> None:
+    """Makes a notebook's kernel exit once the cell has ended. It would catch SystemExit, and wait for another cell."""
+    shell = user_code.notebook_shell()
+    if shell:
+        shell.ask_exit()
+
+
+@never_raises
 def wait_for_daemons() -> None:
     """Waits for the daemons' files, and then reports what this process leaves unfinished."""
     writers = _new_writers()

@@ -45,10 +45,15 @@ def place(file: str, line: int | None) -> str:
 
 @functools.lru_cache(maxsize=None)
 def _name_of_file(file: str) -> str:
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if hasattr(ipython, "get_ipython") else None  # type: ignore[union-attr]
+    shell = notebook_shell()
     cell = getattr(shell.compile, "_filename_map", {}).get(file) if shell else None
     return file if cell is None else f"{NOTEBOOK_CELL}{cell}"
+
+
+def notebook_shell() -> Any:
+    """Returns IPython's shell, or None if the script doesn't run in one."""
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    return get_ipython() if get_ipython else None
 
 
 def lines_of_stack() -> list[Line]:

@@ -12,6 +12,7 @@ from loaderbench.profile.cure.controls import LOADERKITS_CLASS
 from loaderbench.profile.cure.loss_comparison import compare_losses, read_first_steps
 from loaderbench.profile.cure.plan import LoaderPlan, Plan
 from loaderbench.profile.cure.working_copy import WorkingCopy
+from loaderbench.profile.output.rows import format_ms
 from loaderbench.profile.output.text import say
 from loaderbench.profile.session import Options, Session
 from loaderbench.profile.supervision.script import Launch
@@ -22,6 +23,8 @@ from loaderbench.profile.types import Ending, LoaderProfile, Profile
 RANDOM_SETTINGS = ("workers", "persistent", "in_order")  # these change which random numbers a batch gets, or its place
 RECORDED_SETTINGS = ("workers", "persistent", "prefetch", "pinned")  # which the second run's events show
 LAUNCHERS = ("python", "torchrun", "accelerate", "deepspeed", "uv", "srun", "env", "taskset")  # they pass flags on
+STEP_CHANGE = 1.5  # the factor by which the two runs' steps may differ without a caveat
+SMALLEST_STEP_CHANGE_MS = 1
 
 
 class NotVerified(Exception):
@@ -139,8 +142,21 @@ class Verifier:
             gain = profile.samples_per_s / main.profile.samples_per_s
             loop = "loop" if loader.role == TRAINING else "validation loop"
             speed = f"With the change, your script's {loop} ran {gain:.2f}× as fast; {fix.gain:.2f}× was promised."
+            speed += _caveat_on_the_steps(main.profile.step_ms, profile.step_ms)
         message = f"{speed} {verdict.sentence}"
         return Verification(gain=gain, promised_gain=fix.gain, losses=verdict.losses, message=message)
+
+
+def _caveat_on_the_steps(before_ms: float | None, after_ms: float | None) -> str:
+    """Returns a further sentence if the loop's own work took another time, as the gain then isn't only the loader's."""
+    if not before_ms or not after_ms:
+        return ""
+    if abs(after_ms - before_ms) < SMALLEST_STEP_CHANGE_MS or 1 / STEP_CHANGE < after_ms / before_ms < STEP_CHANGE:
+        return ""
+    return (
+        f" Your own code went from {format_ms(before_ms)} to {format_ms(after_ms)} ms a step, so the workers' load on "
+        "the machine has changed, or some other load has."
+    )
 
 
 def _is_counterpart(loader: Loader, original: Loader) -> bool:
