@@ -168,6 +168,15 @@ def test_loaderkit_is_still_tried_when_the_time_is_up():
     assert len(search.profile.notes) == 1
 
 
+def test_loaderkit_is_timed_against_torchs_loader_with_the_same_order():
+    more_workers = PLAIN._replace(workers=4)
+    ours = more_workers._replace(loaderkit=True)
+    best = ours._replace(in_order=False)
+    search = SimpleNamespace(original=PLAIN, _has_same_batches=lambda _: True)
+    shown = Search._settings_to_show(search, [more_workers, ours, best])
+    assert shown == [more_workers, ours, more_workers._replace(in_order=False), best]
+
+
 def test_the_cache_is_sized_from_the_images_that_the_dataset_uses(photos):
     sizes = [photos.loader(path).size for path, _ in photos.samples[:5]]
     assert trial_survey._decoded_bytes(Subset(photos, range(5))) == sum(3 * width * height for width, height in sizes)

@@ -107,20 +107,23 @@ class Search:
 
     def _settings_to_show(self, improvements: list[Setting]) -> list[Setting]:
         """Returns the settings to time again, the smallest change first. Each must then beat the one before it."""
-        first = improvements[0]
         best = improvements[-1]
-        # loaderkit must be installed, so it has to beat the same settings on torch's loader.
-        on_torchs = best._replace(loaderkit=False, cache=None, in_order=True)
-        if best.loaderkit and on_torchs != self.original:
-            with suppress(HarmfulSetting):
-                if on_torchs not in self.comparisons:
-                    self._require_same_batches(on_torchs)
-                first = on_torchs
         # A cache takes memory, and another order costs repeatability, so the best without them is shown too.
         with_no_cost = [setting for setting in improvements if setting.in_order and not setting.cache]
-        if best.loaderkit and first == on_torchs:
-            with_no_cost = [setting for setting in with_no_cost if setting.loaderkit]
-        return list(dict.fromkeys([first, *with_no_cost[-1:], best]))
+        if not best.loaderkit:
+            return list(dict.fromkeys([improvements[0], *with_no_cost[-1:], best]))
+
+        # loaderkit must be installed, so it has to beat the same settings on torch's loader.
+        on_torchs = best._replace(loaderkit=False, cache=None)
+        with_loaderkit = [setting for setting in with_no_cost if setting.loaderkit]
+        settings = dict.fromkeys([on_torchs._replace(in_order=True), *with_loaderkit[-1:], on_torchs, best])
+        return [setting for setting in settings if setting != self.original and self._has_same_batches(setting)]
+
+    def _has_same_batches(self, setting: Setting) -> bool:
+        if setting not in self.comparisons:
+            with suppress(HarmfulSetting):
+                self._require_same_batches(setting)
+        return setting in self.comparisons
 
     def _is_improvement(self, setting: Setting, best: Setting) -> bool:
         """Tries a setting. If it is no improvement on the best so far, the profile gets the reason."""
@@ -205,7 +208,7 @@ class Search:
         if speed >= MOST_EMULATION_ERROR:
             turns = _with_longer_epochs(turns, timing.epoch_s - emulated_epoch_s)
         last_fix = self.original
-        for setting in settings:
+        for position, setting in enumerate(settings):
             gain = _gain(turns[self.original], turns[setting])
             survey = self.candidates.survey if setting.loaderkit else None
             fix = Fix(
@@ -219,10 +222,11 @@ class Search:
                 settings=suggestions.changed_fields(self.original, setting),
                 install_with=installer(survey) if survey else None,
             )
-            extra_gain = _gain(turns[last_fix], turns[setting])
+            rivals = [last_fix]
+            if setting.loaderkit:
+                rivals += [earlier for earlier in settings[:position] if not earlier.loaderkit]
             beats_original = fix.gain_low > 1 and fix.gain >= CLOSE
-            beats_last_fix = extra_gain.value >= CLOSE and (extra_gain.low > 1 or extra_gain.value > CLEAR_GAIN)
-            if beats_original and beats_last_fix:
+            if beats_original and all(_is_clear(_gain(turns[rival], turns[setting])) for rival in rivals):
                 self.profile.fixes.insert(0, fix)
                 self.profile.notes += suggestions.cautions(self.loader, self.controls, self.original, setting)
                 if reason := self.comparisons[setting].why_not_compared:
@@ -249,6 +253,10 @@ def _shares_its_line(start: EpochStart, recording: Recording) -> bool:
     """Returns whether the line that built a loader was seen to build one for another use."""
     from_that_line = [other for other in recording.all(EpochStart) if other.site == start.site and not other.trial]
     return any(other.stack != start.stack or other.dataset != start.dataset for other in from_that_line)
+
+
+def _is_clear(gain: Estimate) -> bool:
+    return gain.value >= CLOSE and (gain.low > 1 or gain.value > CLEAR_GAIN)
 
 
 def _verdict(comparison: Comparison) -> Batches:
