@@ -83,9 +83,14 @@ class Session:
         self._note_cut_off_files()
         self.conclusions.add_new_loaders(self.watched_until, WHY_NOT_TUNED.get(ending, SCRIPT_HAD_ENDED))
         if ending == Ending.FAILED:
-            self.conclusions.add_failed_starts()
-            self.notes[:0] = crash_notes(self.recording, self.conclusions.loaders)
+            self._explain_failure()
         return self._profile(ending)
+
+    def _explain_failure(self) -> None:
+        self.conclusions.add_failed_starts()
+        self.notes[:0] = crash_notes(self.recording, self.conclusions.loaders)
+        for profile in self.conclusions.profiles:  # with a longer budget, the script would fail all the same
+            profile.notes = [note for note in profile.notes if "--budget" not in note]
 
     def _profile(self, ending: Ending) -> Profile:
         errors = sorted({error.description for error in self.recording.all(AgentError)})

@@ -78,7 +78,7 @@ def _kind_of(field: Field, images: list[Field]) -> Kind:
     if shape[-1:] == (4,) and len(shape) <= 2 and (BOX_NAME.search(field.name) or (images and len(shape) == 2)):
         return Kind.BOXES
     if len(spatial) >= 2 and min(spatial[-2:]) >= SMALLEST_SIDE:
-        if images and _holds_masks(field):
+        if images and _holds_masks(field) and not _is_another_view(field, images[0]):
             return Kind.MASKS
         return Kind.IMAGES if field.is_float or field.dtype in ("uint8", "uint16", "int16") else Kind.OTHER
     if len(spatial) == 1 and spatial[0] >= SHORTEST_WAVEFORM and (field.is_float or field.dtype == "int16"):
@@ -110,6 +110,13 @@ def _holds_masks(field: Field) -> bool:
     if not rows or (IMAGE_NAME.search(field.name) and not MASK_NAME.search(field.name)):
         return False
     return bool(np.mean(list(map(flat_share, rows))) > (0.5 if MASK_NAME.search(field.name) else 0.75))
+
+
+def _is_another_view(field: Field, images: Field) -> bool:
+    """Returns whether a field is flat only because it is like the images, as digits and drawings are."""
+    if MASK_NAME.search(field.name) or (field.dtype, field.row_shape) != (images.dtype, images.row_shape):
+        return False
+    return all(flat_share(row) > 0.5 for row in images.first_rows if row.size > 1)
 
 
 def flat_share(row: np.ndarray) -> float:

@@ -1,5 +1,7 @@
 """Finding inputs that are blank, or the same for every sample."""
 
+import math
+
 import numpy as np
 
 from loaderbench.profile.analysis.batch_values import Field
@@ -32,19 +34,30 @@ def check(loader: Loader) -> Outcome:
     length = loader.settings.dataset_length
     if len(rows) < FEWEST_SAMPLES or (length is not None and length < SMALLEST_BATCH):
         return Unchecked(CODE, "too few finite samples were seen" if inputs.not_finite else TOO_FEW_SAMPLES)
-    kinds = kinds_of(loader.fields)
-    kind = kinds[inputs.name]
+    kind = kinds_of(loader.fields)[inputs.name]
     place = dataset_line(loader.settings)
     problem = _sameness(inputs, rows, kind)
     if problem is None:
         return _check_blank_share(loader, inputs, kind) if kind in SIGNALS else CODE
     evidence, remedy = problem
-    others = [field for field in loader.fields if field is not inputs and kinds[field.name] in (*SIGNALS, Kind.TOKENS)]
-    if any(not _are_equal(field.rows) for field in others if field.row_shape != inputs.row_shape):
-        return remark(CODE, evidence, place, f"that is fine if it only stands in for a missing input; if not, {remedy}")
+    if _another_input_varies(loader.fields, inputs, is_blank=_is_blank(rows[0], kind)):
+        return remark(CODE, evidence, place, f"that is fine if the model learns from another field; if not, {remedy}")
     if kind == Kind.TOKENS and not _are_equal(rows):
         return remark(CODE, evidence, place, f"that is fine if each prompt is repeated on purpose; if not, {remedy}")
     return fault(CODE, evidence, place, remedy)
+
+
+def _another_input_varies(fields: list[Field], inputs: Field, is_blank: bool) -> bool:
+    """Returns whether the constant field may be a template, a grid or a stand-in beside the real input."""
+    kinds = kinds_of(fields)
+    for field in fields:
+        is_a_target = is_blank and field.row_shape == inputs.row_shape
+        if field is inputs or is_a_target or _are_equal(field.rows):
+            continue
+        is_a_second_table = kinds[inputs.name] == Kind.OTHER and field.is_float and math.prod(field.row_shape) > 1
+        if is_a_second_table or kinds[field.name] in (*SIGNALS, Kind.TOKENS):
+            return True
+    return False
 
 
 def _sameness(inputs: Field, rows: list[np.ndarray], kind: Kind) -> tuple[str, str] | None:

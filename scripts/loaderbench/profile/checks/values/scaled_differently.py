@@ -19,6 +19,7 @@ from loaderbench.schema.findings import Code
 
 CODE = Code.SCALED_DIFFERENTLY
 FEWEST_SIGNALS = 4  # images or waveforms
+FEWEST_SHADES = 200
 OTHER_UNIT = 50  # the ratio of spreads that only another unit explains, such as 0 to 255 against 0 to 1
 OTHER_STEP = 1.08  # the ratio of the steps between pixels' levels
 OTHER_STATISTICS = 1.5  # the ratio of the distances from black to white
@@ -131,6 +132,8 @@ def _channels_differ(trained: np.ndarray, validated: np.ndarray) -> bool:
 
 def _has_black_and_white(channel: np.ndarray) -> bool:
     """Returns whether many values are at each end of the range, which are then those of black and white."""
+    if len(np.unique(channel)) < FEWEST_SHADES:  # a drawing's darkest colour need not be black
+        return False
     margin = 1e-4 * np.ptp(channel)
     at_the_ends = (np.sum(channel <= channel.min() + margin), np.sum(channel >= channel.max() - margin))
     return bool(min(at_the_ends) >= max(10, 2e-4 * channel.size))
@@ -175,15 +178,14 @@ def _compare_tables(trained: Field, validated: Field) -> Comparison:
     for first, second in zip(_columns(trained), _columns(validated), strict=False):
         if min(len(np.unique(first)), len(np.unique(second))) <= 2:
             continue
-        distance = abs(np.median(first) - np.median(second)) / max(min(first.std(), second.std()), 1e-30)
+        distance = abs(np.median(first) - np.median(second)) / first.std()
         is_outside = not first.min() <= np.median(second) <= first.max()
         is_wider = _middle_half(second) > FAR_SPREAD * max(_middle_half(first), first.std())
-        is_only_standardised = _is_standardised(second) and first.std() > BEYOND_DRIFT
+        is_only_standardised = _is_standardised(second) and max(first.std(), abs(first.mean())) > FAR_MEAN
         far.append((is_outside and distance > FAR_MEAN) or is_wider or is_only_standardised)
         one_is_scaled = any(_is_standardised(column) or _is_within_0_and_1(column) for column in (first, second))
         is_beyond_drift = abs(first.mean() - second.mean()) > BEYOND_DRIFT * first.std()
-        is_rescaled = _ratio(first.std(), second.std()) > FAR_SPREAD
-        sure.append(far[-1] and one_is_scaled and (is_beyond_drift or is_rescaled))
+        sure.append(far[-1] and one_is_scaled and (is_beyond_drift or is_wider or is_only_standardised))
     return Comparison(differs=bool(far) and sum(far) >= len(far) / 2, is_sure=sum(sure) >= len(far) / 2)
 
 
