@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import event_log, losses, pause, snapshots
+from . import event_log, loss_targets, losses, pause, snapshots
 from .compiling import never_compiled
 from .events import Learned
 
@@ -28,11 +28,15 @@ def install() -> None:
 
 def _watch_backward() -> None:
     original_backward = torch.autograd.backward
+    note_targets = never_compiled(loss_targets.note)
 
     @functools.wraps(original_backward)
     def watched_backward(*arguments: Any, **options: Any) -> Any:
+        tensors = arguments[0] if arguments else options.get("tensors")
+        if loss_targets.remaining:
+            note_targets(tensors)
         result = original_backward(*arguments, **options)
-        record_backward(arguments[0] if arguments else options.get("tensors"))
+        record_backward(tensors)
         return result
 
     @never_compiled

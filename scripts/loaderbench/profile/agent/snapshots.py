@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from . import batch_fields, event_log
+from . import batch_fields, event_log, text_batches
 from .batch_fields import BatchField, as_numpy, is_viewable
 from .event_log import never_raises
 from .snapshot_events import FieldScan, FieldSnapshot, LossSeen, Snapshot, StoredArray
@@ -92,6 +92,8 @@ class Snapshots:
             losses_to_see = 0
         allowance = self._for_snapshots if copies else self._for_scans
         allowance.spend(thread_time() - began)
+        if copies and self._count <= FIRST_SNAPSHOTS:
+            text_batches.note(fields, epoch, self._count == 1)
         self.due = 0.0 if self._is_free else min(self._for_scans.due, self._snapshot_due())
 
     def _snapshot_due(self) -> float:

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 AGENT = "_loaderbench_agent"
-# The function of `hooks` to call after each of these modules has been imported.
+# The agent's function to call after each of these modules has been imported.
 HOOKS = {
-    "torch": "watch_torch",
-    "torchdata.stateful_dataloader": "watch_torchdata",
-    "loaderkit.dataloader.fetching": "watch_loaderkit_fetcher",
+    "torch": "hooks:watch_torch",
+    "torchdata.stateful_dataloader": "hooks:watch_torchdata",
+    "loaderkit.dataloader.fetching": "hooks:watch_loaderkit_fetcher",
+    "transformers.tokenization_utils_tokenizers": "tokenizer_hooks:install",
+    "transformers.tokenization_utils_fast": "tokenizer_hooks:install",
 }
 
 
@@ -36,7 +38,8 @@ class AfterImport:
             def execute_and_watch(module: ModuleType) -> None:
                 del spec.loader.exec_module
                 execute(module)
-                hook = getattr(import_module(AGENT + ".hooks"), HOOKS.pop(name))
+                hook_module, function = HOOKS.pop(name).split(":")
+                hook = getattr(import_module(f"{AGENT}.{hook_module}"), function)
                 hook(module)
 
             spec.loader.exec_module = execute_and_watch
