@@ -12,7 +12,7 @@ from loaderkit.layouts.common import splits
 from loaderkit.layouts.common.paths import stem_of
 from loaderkit.layouts.documents.selection import TEXT_SUFFIXES
 from loaderkit.layouts.packed.selection import find_packs
-from test_media_sources import read, write
+from test_media_sources import left_over, read, write
 
 SENTENCES = [f"This is what was said in take {number}." for number in range(4)]
 
@@ -35,7 +35,7 @@ def test_hmdbs_splits_are_no_labels(tmp_path):
         write(tmp_path, lists | empty(f"videos/{name}/{name}0.avi", f"videos/{name}/{name}1.avi"))
     _, index, samples = read(tmp_path)
     assert (index.classes, len(samples)) == (["run", "sit"], 4)
-    assert "run_test_split1.txt" in index.warnings[0]
+    assert "run_test_split1.txt" in left_over(tmp_path)[0]
 
 
 @pytest.mark.parametrize("names", [[f"LJ001-000{number}" for number in range(4)], ["ab", "cd", "ef", "gh"]])

@@ -26,18 +26,6 @@ def test_folders_that_differ_only_in_their_split_are_not_taken_for_classes(tmp_p
     assert look(tmp_path, names, {"labels": "folders"}).samples == 12
 
 
-def test_lists_of_splits_that_are_not_read_are_named(tmp_path):
-    names = [f"images/{dish}/{index}.jpg" for dish in ("pie", "soup") for index in range(4)]
-    assert not look(tmp_path, names).warnings
-    assert warns(look(tmp_path, names, **{"meta/train.txt": "pie/0\n", "meta/test.txt": "pie/1\n"}), "meta/test.txt")
-
-
-@pytest.mark.parametrize(("ending", "are_masks"), [("_mask", True), ("_left", False)])
-def test_masks_among_photos_are_named(tmp_path, ending, are_masks):
-    names = [f"{index}{own}.jpg" for index in range(6) for own in ("", ending)]
-    assert warns(look(tmp_path, names), "look like masks") == are_masks
-
-
 @pytest.mark.parametrize(
     ("classes", "are_tags"),
     [

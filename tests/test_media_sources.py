@@ -19,6 +19,7 @@ from loaderbench.inspect.survey import survey
 from loaderbench.schema.jobs import DatasetJob, WeightsJob
 from loaderbench.study.datasets import resolve_source
 from loaderkit.dataset.index import Unclear
+from loaderkit.layouts.accounting.leftovers import find_leftovers
 from loaderkit.layouts.tabular.parsing import read_verbatim
 from workspace import NOISE
 
@@ -36,6 +37,11 @@ def write(folder, files):
 def read(path, **keys):
     located = resolve_source(recognise(str(path), keys)[0])
     return located.source.kind, located.index, list(located.index.images())
+
+
+def left_over(path, **keys):
+    located = resolve_source(recognise(str(path), keys)[0])
+    return [leftover.text for leftover in find_leftovers(located.tree, located.source, located.index)]
 
 
 def as_parquet():

@@ -21,6 +21,9 @@ KEYS = (
     "label_column",
     "labels",
     "na",
+    "split_lists",
+    "without",
+    "leftovers",
     "exif",
     "levels",
     "missing_labels",
@@ -43,6 +46,9 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_argument("--image-column", "--file-column", metavar="NAME", help="that names the files")
     flags.add_argument("--label-column", metavar="NAME")
     flags.add_argument("--labels", choices=["folders", "none"], help="that the folders are classes, or that none are")
+    flags.add_argument("--split-lists", metavar="FILES", help="that divide class folders, such as train.txt,test.txt")
+    flags.add_argument("--without", metavar="PATTERN", help="files in folders to leave out, such as '*_mask.png'")
+    flags.add_argument("--leftovers", choices=["ignore"], help="read it so, though some files or lists are left over")
     flags.add_argument("--na", choices=["class", "missing"], help="what a label such as NA, nan or null means")
     flags.add_argument("--exif", choices=["obey", "ignore"], help="for boxes on images that have a rotation tag")
     flags.add_argument("--missing-labels", choices=["background"], help="for many YOLO images with no label file")

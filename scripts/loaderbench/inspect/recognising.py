@@ -10,9 +10,10 @@ from loaderbench.errors import UserError
 from loaderbench.schema.serial import Json
 from loaderbench.study.datasets import existing, kinds_of_files, reader_of, readings_of
 from loaderbench.study.paths import expanded
-from loaderkit.dataset.index import Unclear
+from loaderkit.dataset.index import Index, Unclear
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree, open_tree
+from loaderkit.layouts.accounting.leftovers import find_leftovers
 from loaderkit.layouts.common.recognition import Likely
 
 KNOWN_LAYOUTS = "class folders, a table of labels, COCO, YOLO, tar shards, Parquet files, text, audio or video"
@@ -52,6 +53,23 @@ def recognise(path: str, given: Json) -> Recognised:
         if reading.likely != Likely.FOR_WANT_OF_BETTER
     ]
     return Recognised(entry | best.keys, tree, other_readings)
+
+
+def require_no_leftovers(tree: Tree, source: Source, index: Index) -> None:
+    """Raises `Unclear` unless the reading accounts for all that is there, or the user accepts what it leaves over."""
+    leftovers = find_leftovers(tree, source, index)
+    if not leftovers:
+        return
+    if "leftovers" in source.own:
+        index.notes += [leftover.text for leftover in leftovers]
+        return
+    choices = []
+    for leftover in leftovers:
+        choices += leftover.choices
+    choices.append(({"leftovers": "ignore"}, "reads it so anyway"))
+    title = reader_of(source.kind).ABOUT["title"]
+    reasons = "; and ".join(leftover.text for leftover in leftovers)
+    raise Unclear(f"read as {title}, {tree.root} has something left over: {reasons}", choices)
 
 
 def flag_of(key: str) -> str:

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from loaderbench.errors import UserError
 from loaderbench.inspect.opening import Opened, open_some
-from loaderbench.inspect.recognising import recognise
+from loaderbench.inspect.recognising import recognise, require_no_leftovers
 from loaderbench.schema.serial import Json
 from loaderbench.study.datasets import reader_of, require_own_layout, resolve_source
 from loaderbench.study.validation import check
@@ -104,6 +104,7 @@ def _survey(entry: Json, tree: Tree, most: int | None) -> Survey:
     source = _source_of(entry, tree)
     split_index = _index_split(tree, source, _to_list(source, tree, most))
     index = split_index.index
+    require_no_leftovers(tree, source, index)
     listed = _shuffled_samples(index)
     opened = open_some(listed, tree, source)
     if not opened.readable:

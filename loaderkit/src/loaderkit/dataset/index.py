@@ -1,7 +1,7 @@
 """What a layout finds in a user's files, before any sample is opened."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -30,6 +30,21 @@ class Sample(NamedTuple):
 
 
 @dataclass
+class Account:
+    """The files that a reading explains. Those that it doesn't are its *leftovers*, which layouts/accounting finds."""
+
+    reads: Callable[[str], bool]  # whether a file holds samples of this split, even if only a subset is taken
+    suffixes: Collection[str]  # of the files that could hold samples
+    lists: Collection[str] = ()  # the tables, lists and annotations that are read for this split
+    other_lists: Collection[str] = ()  # those of its other splits
+    other_folders: tuple[str, ...] = ()  # where the samples of its other splits may lie
+    label_suffixes: Collection[str] = ()  # of the files that hold one sample's labels, and are named as it is
+    takes_every_file: bool = False  # of some folders, as nothing names the samples; the key `without` leaves some out
+    is_of_folders: bool = False  # its labels, if any, are the names of folders
+    base: str = ""  # the folder that holds the class folders
+
+
+@dataclass
 class Index:
     """The samples of one split. If the source sets `samples`, `images` and `files` yield only that subset.
 
@@ -53,6 +68,7 @@ class Index:
     packed_bytes: int = 0  # of all packs
     sorted_by_class: bool = False  # judged by the rows of the packs that have been read so far
     lost_folders: list[str] = field(default_factory=list)  # broken links, which may have had any number of samples
+    account: Account | None = None
     notes: list[str] = field(default_factory=list)  # what was chosen, where there was a choice
     warnings: list[str] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)

@@ -33,6 +33,7 @@ from loaderkit.dataset.source import Options, Source, content_hash
 from loaderkit.errors import UserError, some_of
 from loaderkit.files.bundle import BundleWriter
 from loaderkit.files.trees import Tree, open_tree
+from loaderkit.layouts.accounting.leftovers import leftover_warnings
 from loaderkit.media.checked import Checked, Content
 from loaderkit.media.medium import medium_of
 from loaderkit.parallel import cores, in_processes, request_files
@@ -126,7 +127,7 @@ class Importer:
             self.relabel(index.relabel)
         (self.folder / EXTENTS).write_text(json.dumps(index.extents))
         self.tally += index.tally
-        self.warnings += index.warnings
+        self.warnings += index.warnings + leftover_warnings(tree, self.source, index)
         return index.classes
 
     def take(self, samples: Iterable[Sample], tree: Tree | None = None) -> None:

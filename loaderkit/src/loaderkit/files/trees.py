@@ -70,6 +70,7 @@ class Tree:
 
     remote = False
     wanted: Any = None  # the `Wanted` files that a layout is looking for, if they aren't images
+    without = ""  # a pattern of files that the user leaves out, and that are therefore no samples
 
     def __init__(self, root: str) -> None:
         self.root = root

@@ -5,7 +5,8 @@ A layout's module has:
 - `ABOUT`: the general `keys` that the layout takes, their `defaults`, the schema of the layout's `own` keys, and the
   `packages` that an export of it needs. `"packed": True` says that each of its files holds many samples.
 - `recognise(tree)` and `index(tree, source)`, if it reads a user's files. The first says how likely it is that the
-  files have this layout, and the second lists the samples of one split.
+  files have this layout, and the second lists the samples of one split, with an `Account` of the files that it
+  explains.
 - `build(source, importer)`, if it generates or unpacks its samples.
 - `SUFFIXES` or `claims(tree, file)`, if the user's path may name one of its files and not a folder. `claims` looks
   into the file, and goes first.

@@ -3,6 +3,7 @@
 from loaderkit.dataset.index import Index
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree
+from loaderkit.layouts import folder
 from loaderkit.layouts.common import schemas
 from loaderkit.layouts.common.recognition import Reading
 from loaderkit.layouts.common.sample_files import Wanted, looking_for
@@ -36,10 +37,10 @@ def claims(tree: Tree, file: str) -> bool:
 
 def index(tree: Tree, source: Source) -> Index:
     view = looking_for(tree, RECORDINGS)
-    if "file" not in source.own and "labels" not in source.own and librispeech.has_chapters(view):
+    if source.own.keys().isdisjoint({"file", "labels", *files.FOLDER_KEYS}) and librispeech.has_chapters(view):
         return librispeech.index_of_chapters(view, source)
     if not files.has_a_table(view, source):
-        return files.index_of_folders(view, source)
+        return folder.index(view, source)
     tables, table = choose_table(view, source)
     transcript_columns = transcripts.transcript_columns(table, source)
     if transcript_columns:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from loaderkit.dataset.index import Index, Sample
+from loaderkit.dataset.index import Account, Index, Sample
 from loaderkit.dataset.scanning import Importer
 from loaderkit.dataset.source import Source
 from loaderkit.errors import UserError
@@ -23,7 +23,7 @@ ABOUT = {
         *("path", "split", "skip_unreadable", "encoding"),
         *("url", "checksum", "annotations_url", "annotations_checksum"),
     ],
-    "own": {"file": schemas.TEXT, "images": schemas.TEXT, "exif": schemas.EXIF},
+    "own": {"file": schemas.TEXT, "images": schemas.TEXT, "exif": schemas.EXIF, "leftovers": schemas.LEFTOVERS},
     "defaults": {"task": "detection", "size": 64},
 }
 SUFFIXES = (".json",)
@@ -46,8 +46,18 @@ def index(tree: Tree, source: Source) -> Index:
         raise UserError(f"{where} lists no image")
 
     finder = FileFinder(tree, parent_of(file), split or splits.split_in(file), images=source.own.get("images", ""))
-    rule = finder.require_rule([name for name, _ in annotations.images], where)
+    names = [name for name, _ in annotations.images]
+    rule = finder.require_rule(names, where)
     samples = [Sample(finder.file_for(name, rule), target) for name, target in source.subset(annotations.images)]
+    # COCO's captions and keypoints are of the same images as its boxes, and have the same split in their names.
+    beside = [parent_of(file) + name for name in tree.glimpse(parent_of(file)).files if name.endswith(".json")]
+    account = Account(
+        reads=finder.is_named_by(names, rule),
+        suffixes=finder.suffixes,
+        lists=[name for name in beside if splits.role_of(stem_of(name)) == splits.role_of(stem_of(file))],
+        other_lists=[*files.values(), *beside],
+        other_folders=(rule.folder,) if len(files) > 1 else (),
+    )
     return Index(
         classes=annotations.classes,
         images=lambda: samples,
@@ -56,6 +66,7 @@ def index(tree: Tree, source: Source) -> Index:
         split=split,
         splits=splits.named_splits(files),
         boxes=sum(len(target["boxes"]) for _, target in annotations.images),
+        account=account,
         notes=[f"the boxes are in {file}, and the images in {rule.folder or 'the same folder'}"],
         warnings=annotations.warnings,
         tally=annotations.tally,

@@ -2,23 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
-from loaderkit.dataset.index import UNLABELLED, Index, Sample, Unclear
+from loaderkit.dataset.index import UNLABELLED, Account, Index, NoSuchSplit, Sample, Unclear
 from loaderkit.dataset.source import Source
 from loaderkit.errors import UserError, some_of
-from loaderkit.files.trees import CannotList, Tree, as_path, as_text
-from loaderkit.layouts.class_folders import warnings
+from loaderkit.files.trees import CannotList, Tree, as_path, as_text, suffix_of
+from loaderkit.layouts.class_folders import split_lists
 from loaderkit.layouts.class_folders.listing import Skipped, list_part_of_bucket, list_samples
 from loaderkit.layouts.class_folders.structure import Structure, find_structure, no_samples_error
-from loaderkit.layouts.common import schemas
+from loaderkit.layouts.common import schemas, splits
 from loaderkit.layouts.common.lost_folders import lost_folders
 from loaderkit.layouts.common.recognition import Likely, Reading
-from loaderkit.layouts.common.sample_files import unread_format_warnings
+from loaderkit.layouts.common.sample_files import is_sample, leaving_out, unread_format_warnings, wanted_in
 
 ABOUT = {
     "title": "folders of images",
     "keys": ["path", "split", "skip_unreadable", "encoding", "holdout"],
-    "own": {"labels": schemas.FOLDER_LABELS},
+    "own": schemas.FOLDER_KEYS,
     "required": ["path"],
 }
 
@@ -38,8 +39,12 @@ def recognise(tree: Tree) -> list[Reading]:
 
 
 def index(tree: Tree, source: Source) -> Index:
+    if "without" in source.own:
+        tree = leaving_out(tree, source.own["without"])
+    lists = split_lists.lists_by_split(tree, source)
+    listed_split = _listed_split(tree, source, lists)
     expected_classes = [as_path(name) for name in source.classes]
-    structure = find_structure(tree, source.split, source.own.get("labels"), expected_classes)
+    structure = find_structure(tree, "" if listed_split else source.split, source.own.get("labels"), expected_classes)
     base = structure.base
     classes = _all_classes(structure)
     label_of_class = {name: label for label, name in enumerate(classes)}
@@ -54,7 +59,14 @@ def index(tree: Tree, source: Source) -> Index:
     chosen: Sequence[str] = []
     per_class = None
     counted = ""
-    if tree.remote and source.samples:
+    list_warnings: list[str] = []
+    if listed_split:
+        all_files = list(list_samples(tree, structure, base, skipped))
+        listed, list_warnings = split_lists.files_of_split(tree, lists, listed_split, all_files)
+        per_class = Counter(map(label_of, listed))
+        count = len(listed)
+        chosen = source.subset(listed)
+    elif tree.remote and source.samples:
         listed, count, counted = list_part_of_bucket(tree, structure, source.samples, source.seed, skipped)
         chosen = source.subset(listed)
     else:
@@ -73,16 +85,50 @@ def index(tree: Tree, source: Source) -> Index:
     return Index(
         classes=[as_text(name) for name in classes],
         images=lambda: (Sample(file, {"label": label_of(file)}) for file in files()),
-        files=files,
+        files=lambda: chain(lists.values(), files()),
         count=count,
         counted=counted,
-        split=structure.split,
-        splits=structure.splits,
+        split=listed_split or structure.split,
+        splits=_all_splits(structure, lists),
+        account=_account(tree, structure, lists),
         per_class=per_class,
         notes=[f"it entered {base}"] if entered_a_wrapper else [],
-        warnings=_class_warnings(tree, source, structure) + _file_warnings(tree, source, structure, skipped, count),
+        warnings=_class_warnings(structure) + list_warnings + _file_warnings(tree, skipped, count),
         lost_folders=lost_folders(tree, base, structure.split),
         tally=skipped.by_reason,
+    )
+
+
+def _listed_split(tree: Tree, source: Source, lists: dict[str, str]) -> str | None:
+    """Returns the split to read if it is one of those that the lists make, and not a folder such as test/."""
+    if not lists:
+        return None
+    try:
+        return splits.choose(split_lists.split_names(lists), source.split, tree.root)
+    except NoSuchSplit:
+        if find_structure(tree, "", source.own.get("labels"), expected_classes=[]).splits:
+            return None
+        raise
+
+
+def _all_splits(structure: Structure, lists: dict[str, str]) -> list[str]:
+    if not lists:
+        return structure.splits
+    listed = split_lists.split_names(lists)
+    listed_roles = set(map(splits.role_of, listed))
+    return listed + [name for name in structure.splits if splits.role_of(name) not in listed_roles]
+
+
+def _account(tree: Tree, structure: Structure, lists: dict[str, str]) -> Account:
+    folders = tuple(f"{structure.base}{name}/" for name in structure.classes) or (structure.base,)
+    suffixes = wanted_in(tree).suffixes
+    return Account(
+        reads=lambda file: suffix_of(file) in suffixes and file.startswith(folders) and is_sample(tree, file),
+        suffixes=suffixes,
+        lists=list(lists.values()),
+        takes_every_file=True,
+        is_of_folders=True,
+        base=structure.base,
     )
 
 
@@ -98,7 +144,7 @@ def _classes_not_in_training(structure: Structure) -> list[str]:
     return [name for name in structure.classes if name not in training_classes]
 
 
-def _class_warnings(tree: Tree, source: Source, structure: Structure) -> list[str]:
+def _class_warnings(structure: Structure) -> list[str]:
     messages = list(structure.warnings)
     untrained_classes = _classes_not_in_training(structure)
     if structure.training_classes and untrained_classes:
@@ -106,17 +152,12 @@ def _class_warnings(tree: Tree, source: Source, structure: Structure) -> list[st
     classes = _all_classes(structure)
     if len(classes) == 1 and structure.classes:
         messages.append(f"there is only one class, {classes[0]}")
-    if len(classes) == 1 and "labels" not in source.own and not structure.training_classes:
-        messages += warnings.unread_tables(tree)
     return messages
 
 
-def _file_warnings(tree: Tree, source: Source, structure: Structure, skipped: Skipped, count: int) -> list[str]:
-    messages = unread_format_warnings(skipped.by_suffix, count) + warnings.circular_links(tree)
-    if tree.wanted:  # the other warnings are only about images
-        return messages
-    messages += warnings.unread_annotations(skipped.by_suffix, count)
-    if "labels" not in source.own:
-        messages += warnings.unread_split_lists(tree, structure)
-        messages += warnings.masks_among_images(tree, structure)
+def _file_warnings(tree: Tree, skipped: Skipped, count: int) -> list[str]:
+    messages = unread_format_warnings(skipped.by_suffix, count)
+    if tree.links_back:
+        links = some_of(sorted(tree.links_back))
+        messages.append(f"these links lead back to a folder that they are in, and are not followed: {links}")
     return messages

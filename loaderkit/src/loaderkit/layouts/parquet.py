@@ -18,7 +18,7 @@ from loaderkit.layouts.common.recognition import Likely, Reading
 from loaderkit.layouts.packed.indexing import index_of_packs
 from loaderkit.layouts.packed.parquet_files import BATCH_ROWS, open_parquet
 from loaderkit.layouts.packed.rows import Row, Rows
-from loaderkit.layouts.packed.selection import find_packs
+from loaderkit.layouts.packed.selection import account_of_packs, find_packs
 
 ABOUT = {
     "title": "Parquet files",
@@ -50,6 +50,8 @@ def recognise(tree: Tree) -> list[Reading]:
         return []
     try:
         with open_parquet(tree, names[0]) as table:
+            if _other_medium(table):  # `index` says that it isn't read
+                return [Reading({"kind": "parquet"}, f"the rows of {some_of(names, 1)}", Likely.IF_NOTHING_ELSE)]
             if not _image_columns(table):
                 return []
     except UserError:
@@ -61,6 +63,7 @@ def index(tree: Tree, source: Source) -> Index:
     packs = find_packs(tree, source, SUFFIXES)
     schema = _read_schema(tree, packs.names[0], source)
     result = index_of_packs(tree, source, packs, partial(_read_rows, tree, schema), schema.label_column, schema.classes)
+    result.account = account_of_packs(tree, source, packs, SUFFIXES)
 
     counted_files = random.Random(0).sample(packs.names, min(len(packs.names), MOST_COUNTED))
     counted_rows = sum(tree.each(partial(_count_rows, tree), counted_files))
@@ -83,6 +86,11 @@ def _read_schema(tree: Tree, name: str, source: Source) -> Schema:
     with open_parquet(tree, name) as table:
         all_columns = table.schema_arrow.names
         image_columns = _image_columns(table)
+        medium = _other_medium(table)
+        if medium:
+            raise UserError(
+                f"{where} has {medium} inside, which isn't read from Parquet; save it as files, with a table"
+            )
         if not image_columns:
             raise UserError(f"{where} has no column with the bytes of images; it has {some_of(all_columns, 12)}")
         wanted = source.own.get("image_column")
@@ -109,6 +117,16 @@ def _image_columns(table: Any) -> list[str]:
     with_bytes = [column.name for column in table.schema_arrow if _holds_bytes(column.type)]
     marked_as_images = [name for name in with_bytes if marks.get(name) == "Image"]
     return marked_as_images or [name for name in with_bytes if marks.get(name) not in ("Audio", "Video")]
+
+
+def _other_medium(table: Any) -> str | None:
+    """Returns audio or video if the file has such a column and none of images."""
+    if _image_columns(table):
+        return None
+    for feature in _features(table).values():
+        if isinstance(feature, dict) and feature.get("_type") in ("Audio", "Video"):
+            return feature["_type"].lower()
+    return None
 
 
 def _holds_bytes(arrow_type: Any) -> bool:

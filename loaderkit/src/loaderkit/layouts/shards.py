@@ -22,7 +22,7 @@ from loaderkit.layouts.common.paths import parent_of
 from loaderkit.layouts.common.recognition import Likely, Reading
 from loaderkit.layouts.packed.indexing import index_of_packs
 from loaderkit.layouts.packed.rows import Row, Rows
-from loaderkit.layouts.packed.selection import find_packs
+from loaderkit.layouts.packed.selection import account_of_packs, find_packs
 from loaderkit.layouts.packed.tar_files import Group, read_groups
 from loaderkit.media.image.formats import IMAGE_SUFFIXES
 
@@ -79,6 +79,7 @@ def index(tree: Tree, source: Source) -> Index:
             yield Row(key=group.key, part=part, data=group.parts.get(part), label=label, end=group.end)
 
     result = index_of_packs(tree, source, packs, read_rows, column)
+    result.account = account_of_packs(tree, source, packs, SUFFIXES)
     result.count = max(round(result.packed_bytes * len(with_images) / head[-1].end), 1)
     if column:
         result.notes.append(f"{len(packs.names):,} file(s), with the labels in `{column}`")

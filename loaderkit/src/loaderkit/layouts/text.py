@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from functools import partial
 
-from loaderkit.dataset.index import Index
+from loaderkit.dataset.index import Account, Index
 from loaderkit.dataset.source import Source
 from loaderkit.errors import UserError, some_of
 from loaderkit.files.trees import LINES, Tree, suffix_of
@@ -34,6 +34,7 @@ ABOUT = {
         "file": schemas.TEXT,
         "text_column": schemas.TEXT,
         "documents": {"enum": ["files", "paragraphs", "lines"]},
+        "leftovers": schemas.LEFTOVERS,
         **schemas.TOKEN_KEYS,
     },
     "required": ["path"],
@@ -119,9 +120,19 @@ def index(tree: Tree, source: Source) -> Index:
         other_files = [name for name in all_files if not name.lower().endswith(selection.TEXT_SUFFIXES)]
         warnings += unread_format_warnings(Counter(map(suffix_of, other_files)), len(corpus))
 
-    if has_rows:
-        return _index_of_rows(tree, source, packs, warnings)
-    return _index_of_plain_text(tree, source, packs, warnings)
+    index_of_format = _index_of_rows if has_rows else _index_of_plain_text
+    result = index_of_format(tree, source, packs, warnings)
+    if pattern:  # the user has named the files, and their folder may hold anything
+        return result
+    of_a_split = set(corpus) - set(unread)
+    not_documents = set(all_files) - set(text_files) | set(filter(selection.is_a_word_list, text_files))
+    result.account = Account(
+        reads=set(packs.names).__contains__,
+        suffixes=set(map(suffix_of, unread + corpus)),
+        lists=of_a_split,
+        other_lists=of_a_split | not_documents,
+    )
+    return result
 
 
 def _corpus_among(tree: Tree, source: Source, text_files: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from loaderkit.dataset.index import Index
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree
-from loaderkit.layouts import table
+from loaderkit.layouts import folder, table
 from loaderkit.layouts.common import schemas
 from loaderkit.layouts.common.recognition import Reading
 from loaderkit.layouts.common.sample_files import Wanted, looking_for
@@ -34,4 +34,4 @@ def index(tree: Tree, source: Source) -> Index:
     view = looking_for(tree, VIDEOS)
     if files.has_a_table(view, source):
         return table.index(view, source)
-    return files.index_of_folders(view, source)
+    return folder.index(view, source)

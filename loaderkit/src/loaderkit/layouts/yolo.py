@@ -9,23 +9,29 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from loaderkit.dataset.index import Index, Sample, Unclear
+from loaderkit.dataset.index import Account, Index, Sample, Unclear
 from loaderkit.dataset.source import Source
 from loaderkit.errors import UserError, some_of
-from loaderkit.files.trees import Tree
+from loaderkit.files.trees import Tree, suffix_of
 from loaderkit.layouts.common import schemas, splits
 from loaderkit.layouts.common.file_finder import FileFinder
 from loaderkit.layouts.common.lost_folders import lost_folders
 from loaderkit.layouts.common.paths import parent_of
 from loaderkit.layouts.common.recognition import Likely, Reading
-from loaderkit.layouts.common.sample_files import is_sample
+from loaderkit.layouts.common.sample_files import IMAGES, is_sample, leaving_out
 from loaderkit.layouts.detection import yolo_labels, yolo_settings
 from loaderkit.layouts.detection.yolo_settings import label_file_of
 
 ABOUT = {
     "title": "YOLO labels",
     "keys": ["path", "split", "skip_unreadable", "encoding"],
-    "own": {"file": schemas.TEXT, "exif": schemas.EXIF, "missing_labels": {"enum": ["background"]}},
+    "own": {
+        "file": schemas.TEXT,
+        "exif": schemas.EXIF,
+        "missing_labels": {"enum": ["background"]},
+        "without": schemas.TEXT,
+        "leftovers": schemas.LEFTOVERS,
+    },
     "defaults": {"task": "detection", "size": 224},
     "required": ["path"],
     "packages": ["pyyaml"],
@@ -48,6 +54,8 @@ def recognise(tree: Tree) -> list[Reading]:
 
 
 def index(tree: Tree, source: Source) -> Index:
+    if "without" in source.own:
+        tree = leaving_out(tree, source.own["without"])
     settings = yolo_settings.read_settings(tree, source.own.get("file"))
     split = splits.choose(settings.places, source.split, tree.root)
     places = settings.places[split]
@@ -84,6 +92,7 @@ def index(tree: Tree, source: Source) -> Index:
         counted="at least" if len(images) == limit else "",
         split=split,
         splits=splits.named_splits(settings.places),
+        account=_account(settings, split, images),
         learns_classes=not settings.classes,
         notes=[
             f"the images are those of {' and '.join(places) or 'this folder'}",
@@ -94,6 +103,23 @@ def index(tree: Tree, source: Source) -> Index:
     for place in places:
         result.lost_folders += lost_folders(tree, place, split)
     return result
+
+
+def _account(settings: yolo_settings.Settings, split: str, images: list[str]) -> Account:
+    places = settings.places[split]
+    folders = tuple(place for place in places if not _is_a_list(place))
+    listed = set(images) if len(folders) < len(places) else set()
+    other_places = [place for place in chain.from_iterable(settings.places.values()) if place not in places]
+    other_lists = list(filter(_is_a_list, other_places))
+    return Account(
+        reads=lambda file: file in listed or (file.startswith(folders) and suffix_of(file) in IMAGES.suffixes),
+        suffixes=IMAGES.suffixes,
+        lists=[*places, settings.file or ""],
+        other_lists=other_lists,
+        other_folders=("",) if other_lists else tuple(other_places),  # a list may name images anywhere
+        label_suffixes=(".txt", ".npy"),  # Ultralytics caches decoded images as .npy
+        takes_every_file=not listed,
+    )
 
 
 def _is_a_list(place: str) -> bool:

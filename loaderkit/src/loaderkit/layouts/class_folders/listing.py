@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
 
@@ -42,6 +43,8 @@ def list_samples(tree: Tree, structure: Structure, folder: str, skipped: Skipped
     for name, hidden in tree.walk(folder):
         if hidden:
             skipped.by_reason["passed over: hidden"] += 1
+        elif tree.without and fnmatchcase(name, tree.without):
+            skipped.by_reason["passed over: not a sample, as `without` says"] += 1
         elif not is_sample(tree, name):
             skipped.by_reason[not_a_sample] += 1
             skipped.by_suffix[suffix_of(name)] += 1

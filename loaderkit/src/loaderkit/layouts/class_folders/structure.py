@@ -179,10 +179,6 @@ def _require_likely_classes(tree: Tree, base: str, subfolders_by_class: dict[str
     if all(len(subfolders) > 1 and _are_splits(subfolders) for subfolders in subfolders_by_class.values()):
         raise Unclear(f"each folder of {where} has splits of its own, which would all be read as one", usual_choices)
 
-    loose_samples = count_loose_samples(tree, base)
-    if loose_samples > MOST_STRAY_FILES and len(names) == 1:
-        raise Unclear(f"{where} has {loose_samples:,} or more {noun}s beside its one folder", usual_choices)
-
     for name, subfolders in subfolders_by_class.items():
         if len(set(subfolders) & set(names)) > 1:
             choice = ({"path": tree.location(base + name)}, "that copy alone")

@@ -7,7 +7,7 @@ to learn a `Rule`, and then applies that rule to every name.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from itertools import islice, product
 from typing import NamedTuple
@@ -26,6 +26,7 @@ MOST_PARTS = 6  # a rule keeps at most this many trailing components of a name's
 MOST_NAMES = 0.7  # a rule that finds this share of the names is good enough, and the other files count as missing
 CLIP_SECONDS = re.compile(r"(_\d{6})_\d{6}(?=\.\w+$)")  # Kinetics adds a clip's first and last second to the video's id
 MOST_LISTED = 20_000  # objects of a bucket, to find names that say nothing of their folder
+USUAL_SUFFIXES = (".jpg", ".jpeg", ".wav", ".flac", ".mp4")  # preferred, if a sample is there in several formats
 ANY_DEPTH = 0  # as a rule's `kept_parts`: the file may lie in any folder below the rule's
 
 
@@ -138,6 +139,20 @@ class FileFinder:
         """Returns the files of those names that are there."""
         files = (self.find(name, rule) for name in names)
         return [file for file in files if file]
+
+    def is_named_by(self, names: Iterable[str], rule: Rule) -> Callable[[str], bool]:
+        """Returns a test of whether one of these names leads to a file, or to its copy in another format."""
+
+        @cache
+        def keys() -> set[str]:
+            return {_key_of("".join(parts_of(name)[-1:])) for name in names}
+
+        def is_named(file: str) -> bool:
+            if suffix_of(file) not in self.suffixes or not file.startswith(rule.folder):
+                return False
+            return not keys().isdisjoint(_keys_of_file(file, rule.to_clips))
+
+        return is_named
 
     def folders_with(self, names: list[str], rule: Rule) -> list[tuple[str, ...]]:
         """Returns, for each name, the folders of any split that have such a file.
@@ -303,7 +318,8 @@ def _keys_of_file(file: str, to_clips: bool) -> set[str]:
 def _index_by_key(files: Iterable[str], suffixes: Collection[str], to_clips: bool) -> dict[str, str | None]:
     """Returns the sample files by each of their `_keys_of_file`.
 
-    A key that several files share maps to None. With `to_clips`, it maps to the first of those clips instead.
+    A key that several files share maps to None, unless they differ only in their format. With `to_clips`, it maps to
+    the first of those clips instead.
     """
     by_key: dict[str, str | None] = {}
     for file in files:
@@ -312,6 +328,16 @@ def _index_by_key(files: Iterable[str], suffixes: Collection[str], to_clips: boo
         for key in _keys_of_file(file, to_clips):
             if to_clips:
                 by_key[key] = min(by_key.get(key) or file, file)
+            elif key not in by_key:
+                by_key[key] = file
             else:
-                by_key[key] = None if key in by_key else file
+                by_key[key] = _in_usual_format(by_key[key], file)
     return by_key
+
+
+def _in_usual_format(one: str | None, other: str) -> str | None:
+    """Returns the more usual of two files that differ only in their suffix, or None if they differ in more."""
+    if one is None or without_suffix(one) != without_suffix(other):
+        return None
+    order = [*USUAL_SUFFIXES, suffix_of(one), suffix_of(other)]
+    return min(one, other, key=lambda file: order.index(suffix_of(file)))

@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from loaderkit.errors import UserError, some_of
@@ -36,6 +37,13 @@ def looking_for(tree: Tree, wanted: Wanted) -> Tree:
     return view
 
 
+def leaving_out(tree: Tree, pattern: str) -> Tree:
+    """Returns a view of the tree in which the files whose paths fit this pattern are no samples."""
+    view = copy.copy(tree)
+    view.without = pattern
+    return view
+
+
 def wanted_in(tree: Tree) -> Wanted:
     """Returns which of the tree's files are samples."""
     return tree.wanted or IMAGES
@@ -43,6 +51,8 @@ def wanted_in(tree: Tree) -> Wanted:
 
 def is_sample(tree: Tree, name: str) -> bool:
     """Returns whether a file is a sample. A local image is recognised by its content if its suffix doesn't tell."""
+    if tree.without and fnmatchcase(name, tree.without):
+        return False
     suffix = suffix_of(name)
     if tree.wanted:
         return suffix in tree.wanted.suffixes

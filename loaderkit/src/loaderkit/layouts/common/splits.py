@@ -17,6 +17,7 @@ ROLE_OF_WORD = {
     **dict.fromkeys(("val", "valid", "validate", "validation", "valset", "dev", "eval"), "val"),
     **dict.fromkeys(("test", "testing", "testset", "pred"), "test"),
 }
+HELD_OUT = ("val", "test")  # the roles that are not trained on
 FILLER_WORDS = {"images", "image", "imgs", "img", "data", "dataset", "set", "split", "seg"}
 HELD_OUT_WORD = re.compile("|".join(word for word, role in ROLE_OF_WORD.items() if role != "train"))
 FILE_ENDING = re.compile(r"-of-\d.*|\.[^.]*$")
@@ -175,7 +176,7 @@ def held_out_warnings(files: list[str], split: str) -> list[str]:
     words_of_training = {name.other_words for name in stated.values() if role_of(name.split) == "train"}
     held_out = []
     for file, name in stated.items():
-        if role_of(name.split) in ("val", "test") and (not name.other_words or name.other_words in words_of_training):
+        if role_of(name.split) in HELD_OUT and (not name.other_words or name.other_words in words_of_training):
             held_out.append(file)
     if 0 < len(held_out) < len(stated):
         return [f"{held_out[0]} is named for another split, but is read with the training data"]

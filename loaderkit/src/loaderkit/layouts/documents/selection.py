@@ -32,6 +32,11 @@ def may_hold_documents(name: str) -> bool:
     return name.lower().endswith(TEXT_SUFFIXES) and not ABOUT_THE_DATA.fullmatch(basename_of(name))
 
 
+def is_a_word_list(name: str) -> bool:
+    """Returns whether a file's name is that of a list, such as vocab.txt, which is text but no document."""
+    return bool(NOT_A_DOCUMENT.fullmatch(basename_of(name)))
+
+
 def is_one_json_value(tree: Tree, name: str) -> bool:
     """Returns whether a file called .json is one large object or only settings, and not JSON Lines."""
     return suffix_of(name) == ".json" and b"\n{" not in tree.head(name, SNIFFED_BYTES)
@@ -47,7 +52,7 @@ def of_main_format(tree: Tree, names: list[str]) -> list[str]:
 
     Beside Parquet or JSON Lines, plain text files are only notes, unless they hold most of the text.
     """
-    names = [name for name in names if not NOT_A_DOCUMENT.fullmatch(basename_of(name))]
+    names = [name for name in names if not is_a_word_list(name)]
     plain_files = [name for name in names if is_plain_text(name)]
     if plain_files:
         names = _without_metadata(names)

@@ -14,6 +14,7 @@ from loaderkit.media.image.formats import IMAGE_SUFFIXES
 # The likeliest names come first.
 TEXT_NAMES = ("text", "content", "document", "body", "rawcontent", "code", "article", "story")
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | {".wav", ".flac", ".mp3", ".ogg", ".mp4", ".mkv", ".webm"}
+SPEAKER_KEYS = {"role", "from"}  # of a chat's turn, in OpenAI's format and in ShareGPT's
 HEAD_ROWS = 50
 HEAD_CHARACTERS = 10_000  # that are kept of each text in those rows
 SHORTEST_USUAL = 40  # a column with a greater mean length may hold documents; labels and ids are shorter
@@ -45,6 +46,8 @@ def has_documents(head: list[Fields]) -> bool:
     for texts in texts_by_column.values():
         if sum(map(_is_a_media_file_name, texts)) > len(texts) / 2:
             return False
+    if _chat_column(head):  # so that the user is told that it isn't read
+        return True
     return any(_may_be_documents(column, texts) for column, texts in texts_by_column.items())
 
 
@@ -53,6 +56,12 @@ def choose_text_column(tree: Tree, name: str, wanted: str | None) -> str:
     where = tree.location(name)
     head = read_head(tree, name)
     texts_by_column = _texts_by_column(head)
+    chat_column = _chat_column(head)
+    if chat_column and not wanted and set(TEXT_NAMES).isdisjoint(map(normalised, texts_by_column)):
+        raise UserError(
+            f"{where} has chats in `{chat_column}`, and a chat's messages aren't read; "
+            "apply your chat template, and save each chat as one `text`"
+        )
     if not texts_by_column:
         raise UserError(f"{where} has no column of text; {_why_no_text(tree, name, head)}")
     if wanted:
@@ -64,13 +73,21 @@ def choose_text_column(tree: Tree, name: str, wanted: str | None) -> str:
 
     candidates = [column for column, texts in texts_by_column.items() if _may_be_documents(column, texts)]
     candidates = candidates or list(texts_by_column)
-    has_lists = any(isinstance(value, list) for value in head[0].values())  # the text may be there, as in a chat
+    has_lists = any(isinstance(value, list) for value in head[0].values())  # the text may be there
     if len(candidates) == 1 and not has_lists:
         return candidates[0]
     question = f"it isn't clear which column of {where} has the text"
     if has_lists:
         question += "; lists aren't read"
     raise Unclear(question, [({"text_column": column}, "") for column in candidates])
+
+
+def _chat_column(head: list[Fields]) -> str | None:
+    """Returns the column whose values are lists of a chat's turns, if there is one."""
+    for column, value in head[0].items() if head else ():
+        if isinstance(value, list) and value and isinstance(value[0], dict) and value[0].keys() & SPEAKER_KEYS:
+            return column
+    return None
 
 
 def _why_no_text(tree: Tree, name: str, head: list[Fields]) -> str:

@@ -4,12 +4,14 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
-from loaderkit.dataset.index import Unclear
+from loaderkit.dataset.index import Account, Unclear
 from loaderkit.dataset.source import Options, Source
 from loaderkit.errors import UserError, some_of
 from loaderkit.files.trees import Tree
 from loaderkit.layouts.common import splits
+from loaderkit.layouts.common.nearby import files_near
 from loaderkit.layouts.common.paths import basename_of, parent_of
+from loaderkit.layouts.common.sample_files import IMAGES
 
 MOST_IN_A_PATTERN = 1_000_000
 MOST_CHOICES = 8  # folders that a question lists
@@ -17,6 +19,7 @@ MOST_CHOICES = 8  # folders that a question lists
 NUMBER_AND_SUFFIX = re.compile(
     r"([-_. ]?\d[-_.\d]*(of-\d.*)?|-[-0-9a-f]{8,})?\.(tar(\.gz)?|tgz|parquet)$", re.IGNORECASE
 )
+BESIDE_PACKS = (".json", ".parquet", ".idx")  # tools write an index or statistics for each shard
 NUMBERED_FOLDER = re.compile(r"(?<![^/])\d+/")
 
 
@@ -42,6 +45,20 @@ def find_packs(tree: Tree, source: Source, suffixes: tuple[str, ...]) -> Packs:
     if not pattern and len(unnumbered) > 1:
         raise several_folders_question(tree, folders, keys_for_all={"file": f"**/*{suffixes[0]}"})
     return Packs(by_split[split], split, splits.named_splits(by_split))
+
+
+def account_of_packs(tree: Tree, source: Source, packs: Packs, suffixes: tuple[str, ...]) -> Account | None:
+    """Returns what a reading of these packs of images explains. Every other pack is of another split."""
+    if "file" in source.own:  # the user has named the packs, and their folder may hold anything
+        return None
+    all_packs = set(files_near(tree, suffixes))
+    return Account(
+        set(packs.names).__contains__,
+        IMAGES.suffixes,
+        lists=all_packs,
+        other_lists=all_packs,
+        label_suffixes=BESIDE_PACKS,
+    )
 
 
 def _group_by_split(names: list[str]) -> dict[str, list[str]]:

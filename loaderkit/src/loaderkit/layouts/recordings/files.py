@@ -3,12 +3,11 @@
 A `view` is a tree from `looking_for`, in which the samples are the medium's files and not images.
 """
 
-import re
 from collections import Counter
 
-from loaderkit.dataset.index import Index, Unclear
+from loaderkit.dataset.index import Unclear
 from loaderkit.dataset.source import Source
-from loaderkit.errors import some_of
+from loaderkit.errors import UserError
 from loaderkit.files.trees import Tree, suffix_of
 from loaderkit.layouts import folder, table
 from loaderkit.layouts.common.nearby import files_near
@@ -17,8 +16,8 @@ from loaderkit.layouts.common.sample_files import IMAGES, MOST_STRAY_FILES, Want
 from loaderkit.layouts.tabular.discovery import tables_in_several_folders
 
 TABLE_KEYS = {"file", "images", "image_column", "label_column", "text_column"}  # each says that there is a table
+FOLDER_KEYS = {"split_lists", "without"}  # each says that there is none
 OUTNUMBER_IMAGES_BY = 10  # beside more than a few images, the medium's files must be this many times as numerous
-README_OR_LICENCE = re.compile("readme|licen[cs]e", re.IGNORECASE)
 
 
 def recognise(tree: Tree, wanted: Wanted, kind: str) -> list[Reading]:
@@ -35,9 +34,12 @@ def recognise(tree: Tree, wanted: Wanted, kind: str) -> list[Reading]:
 
 def has_a_table(view: Tree, source: Source) -> bool:
     """Returns whether the files are to be read through a table, because it says more than their folders do."""
+    folder_keys = source.own.keys() & FOLDER_KEYS
     if source.own.keys() & TABLE_KEYS:
+        if folder_keys:
+            raise UserError(f"`{min(folder_keys)}` is only for files that are read by their folders, with no table")
         return True
-    if source.own.get("labels") == "folders":
+    if folder_keys or source.own.get("labels") == "folders":
         return False
     readings = table.recognise(view)
     if not readings:
@@ -61,15 +63,3 @@ def has_a_table(view: Tree, source: Source) -> bool:
             ({"labels": "none"}, "no labels"),
         ],
     )
-
-
-def index_of_folders(view: Tree, source: Source) -> Index:
-    """Returns the index of class folders, with a warning if text files beside them are ignored."""
-    index = folder.index(view, source)
-    lists = [name for name in files_near(view, (".txt",)) if not README_OR_LICENCE.search(name)]
-    if lists and "labels" not in source.own:
-        index.warnings.append(
-            f"no splits, labels or transcripts are taken from {some_of(lists, 3)}; "
-            "`file` can name a table that has them"
-        )
-    return index

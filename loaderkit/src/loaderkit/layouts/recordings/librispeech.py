@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from loaderkit.dataset.index import UNLABELLED, Index, Sample
+from loaderkit.dataset.index import UNLABELLED, Account, Index, Sample
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree
 from loaderkit.layouts.common import splits
 from loaderkit.layouts.common.missing_labels import left_out_warnings
 from loaderkit.layouts.common.nearby import files_near
 from loaderkit.layouts.common.paths import parent_of, stem_of
-from loaderkit.layouts.common.sample_files import samples_directly_in
+from loaderkit.layouts.common.sample_files import samples_directly_in, wanted_in
 from loaderkit.layouts.common.unicode import decode_text
 
 CHAPTER_FILE = re.compile(r".*\.trans\.txt|(.*/)?\d+_\d+\.trans\.tsv")  # LibriSpeech's, or LibriTTS's
@@ -36,6 +36,7 @@ def index_of_chapters(view: Tree, source: Source) -> Index:
     for chapter, data in zip(chapters, view.each(view.read, chapters), strict=True):
         samples += _samples_of_chapter(view, chapter, data, tally)
     chosen = source.subset(samples)
+    files = {sample.name for sample in samples}
     return Index(
         classes=[UNLABELLED],
         images=lambda: chosen,
@@ -43,6 +44,7 @@ def index_of_chapters(view: Tree, source: Source) -> Index:
         count=len(samples),
         split=split,
         splits=sorted(splits.named_splits(chapters_by_split)),
+        account=Account(files.__contains__, wanted_in(view).suffixes, lists=set(chapters), label_suffixes=(".txt",)),
         notes=[f"{len(chapters):,} file(s) such as {chapters[0]} have the transcripts"],
         warnings=left_out_warnings(tally),
         tally=tally,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from loaderkit.dataset.index import Index, Sample
+from loaderkit.dataset.index import Account, Index, Sample
 from loaderkit.dataset.manifest import Target
 from loaderkit.dataset.source import Source
 from loaderkit.layouts.common import splits
@@ -21,6 +21,7 @@ class ChosenSplit(NamedTuple):
     name: str
     all_names: list[str]  # of the dataset's splits
     values_by_split: dict[str, Values]  # of the splits that the opened table has
+    tables: dict[str, str]  # all the dataset's tables, by their split
 
     @property
     def values(self) -> Values:
@@ -35,12 +36,12 @@ def choose_split(
     if rows_name_no_split or (len(values_by_split) == 1 and len(tables) > 1):
         name = splits.choose(tables, source.split, table.tree.root)
         values = next(iter(values_by_split.values()), {})
-        return ChosenSplit(name, splits.named_splits(tables), {name: values})
+        return ChosenSplit(name, splits.named_splits(tables), {name: values}, tables)
 
     name = splits.choose(values_by_split, source.split, table.location)
     roles_in_rows = {"", *map(splits.role_of, values_by_split)}
     with_own_table = [split for split in tables if splits.role_of(split) not in roles_in_rows]
-    return ChosenSplit(name, sorted(splits.named_splits(values_by_split) + with_own_table), values_by_split)
+    return ChosenSplit(name, sorted(splits.named_splits(values_by_split) + with_own_table), values_by_split, tables)
 
 
 def build_index(
@@ -56,8 +57,11 @@ def build_index(
     `other_column_note` completes the note that says which column names the files.
     """
     split = chosen_split.name or split_of_table(table.file)
+    borrowed_roles = ["train"]
+    if table.split_column is not None:  # dev.csv may divide the files of dev_audio/ into training and validation
+        borrowed_roles.append(splits.role_of(split_of_table(table.file)))
     finder = FileFinder(
-        table.tree, parent_of(table.file), split, images=source.own.get("images", ""), borrowed_roles=("train",)
+        table.tree, parent_of(table.file), split, source.own.get("images", ""), borrowed_roles=tuple(borrowed_roles)
     )
     finder.split_is_a_folder = bool(table.rows_per_split)
     names = [name for name, _ in targets]
@@ -65,7 +69,8 @@ def build_index(
     chosen = source.subset(targets)
 
     warnings = split_folders.check_rows_of_no_split(table.rows_per_split, split, bool(source.split), table.file)
-    if not table.states_its_split:
+    training_has_its_own_table = splits.with_role(chosen_split.tables, "train") not in (None, chosen_split.name)
+    if not table.states_its_split and not training_has_its_own_table:
         warnings += splits.held_out_warnings(names, split)
     if table.tree.wanted:
         warnings += segments.unread_start_warnings(table.columns, rule)
@@ -75,6 +80,8 @@ def build_index(
         f"{table.file} names the {finder.noun}s in `{table.columns[table.file_column]}`{other_column_note}",
         f"they lie {preposition} {rule.folder or 'the same folder'}",
     ]
+    if rule.suffix:
+        notes[-1] += f", as {rule.suffix} files"
     if table.heading_rows > 1:
         notes.append(f"its heading takes {table.heading_rows} rows")
 
@@ -82,6 +89,13 @@ def build_index(
         for name, target in chosen:
             yield Sample(finder.file_for(name, rule), {**target})  # a copy, as rows may share one target
 
+    account = Account(
+        reads=finder.is_named_by(chosen_split.values, rule),
+        suffixes=finder.suffixes,
+        lists=[table.file],
+        other_lists=list(chosen_split.tables.values()),
+        other_folders=(rule.folder,) if len(chosen_split.all_names) > 1 else (),
+    )
     return Index(
         classes=classes,
         images=samples,
@@ -89,6 +103,7 @@ def build_index(
         count=len(targets),
         split=chosen_split.name,
         splits=chosen_split.all_names,
+        account=account,
         notes=notes,
         warnings=warnings,
     )

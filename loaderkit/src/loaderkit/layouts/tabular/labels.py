@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 
 from loaderkit.dataset.source import Source
 from loaderkit.errors import UserError, some_of
-from loaderkit.layouts.common.columns import cell_label, cell_text, label_column, label_column_question, normalised
+from loaderkit.layouts.common.columns import (
+    cell_label,
+    cell_text,
+    is_named_for_labels,
+    label_column,
+    label_column_question,
+    normalised,
+)
 from loaderkit.layouts.tabular.indexing import Values
 from loaderkit.layouts.tabular.opening import OpenTable
 from loaderkit.layouts.tabular.parsing import MAY_BE_CUT_OFF
@@ -74,11 +81,13 @@ def _label_columns(table: OpenTable, source: Source) -> tuple[list[int], list[st
     if "label_column" not in source.own and any(normalised(name) in BOX_NAMES for name in places):
         raise UserError(f"{where} has boxes, which are read only from COCO's or YOLO's format; or set `labels: none`")
 
-    column = label_column(list(places), source, where)
+    repeated = _numbers_of_named_classes(table, places) if "label_column" not in source.own else None
+    column = label_column([name for name in places if name != repeated], source, where)
     if column is not None:
         if table.columns.count(column) > 1:
             raise UserError(f"{where} has several columns called {column!r}; rename all but one")
-        return [places[column]], []
+        notes = [f"`{repeated}` numbers the same classes; `label_column` can take it instead"] if repeated else []
+        return [places[column]], notes
 
     candidates = [name for name in places if name and normalised(name) not in CAPTION_NAMES]
     if not candidates:
@@ -89,6 +98,18 @@ def _label_columns(table: OpenTable, source: Source) -> tuple[list[int], list[st
     if len(candidates) > 1 and not _are_one_hot(table, candidate_places):
         raise label_column_question(candidates, where)
     return candidate_places, []
+
+
+def _numbers_of_named_classes(table: OpenTable, places: dict[str, int]) -> str | None:
+    """Returns the column of class numbers, if one other column of labels gives each of those numbers its own name."""
+    columns = [name for name in places if is_named_for_labels(name)]
+    if len(columns) != 2 or "label" in map(normalised, columns):
+        return None
+    values = {name: [str(cells[places[name]]) for _, cells in table.head] for name in columns}
+    numeric = [name for name in columns if all(map(str.isdecimal, values[name]))]
+    pair_count = len(set(zip(*values.values(), strict=True)))
+    agree = pair_count > 1 and all(len(set(column)) == pair_count for column in values.values())
+    return numeric[0] if agree and len(numeric) == 1 else None
 
 
 def _are_one_hot(table: OpenTable, places: list[int]) -> bool:
