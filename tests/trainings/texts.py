@@ -22,6 +22,7 @@ def encode(text):
 
 
 def train(loader, loss_of=None):
+    next(iter(loader))  # a peek, as many scripts take
     model = torch.nn.Embedding(len(vocab), len(vocab))
     for batch in loader:
         (loss_of(model, batch) if loss_of else model.weight.sum()).backward()

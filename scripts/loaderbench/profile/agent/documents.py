@@ -14,7 +14,7 @@ from .script_objects import Named
 from .text_events import START_TOKENS, Document
 
 FEWEST_DOCUMENTS = 13
-MOST_DOCUMENTS = 50_000
+MOST_DOCUMENTS = 30_000
 PROBED_DOCUMENTS = 16
 MOST_LISTS = 3
 START_CHARACTERS = 160  # of a text, in which a row's first words are looked for
@@ -95,13 +95,23 @@ def _lengths(rows: list[list[int]], documents: list[Any]) -> list[int | None]:
 
 def _lengths_of_texts(rows: list[list[int]], texts: list[str], decoder: Decoder) -> list[int | None]:
     """Returns the length in characters of the text that each row begins."""
-    starts = b"\n".join(_letters(text[:START_CHARACTERS]) for text in texts)
+    starts = b"".join(b"\n" + _letters(text[:START_CHARACTERS]) for text in texts)
     lengths: list[int | None] = []
     for row in rows:
         letters = _letters(decoder.decode(_longest_plain_run(row[: 2 * START_TOKENS], decoder)))
-        position = starts.find(letters[: START_CHARACTERS // 4]) if len(letters) >= FEWEST_LETTERS else -1
-        lengths.append(len(texts[starts.count(b"\n", 0, position)]) if position >= 0 else None)
+        number = _number_of_text(starts, letters[: START_CHARACTERS // 4])
+        lengths.append(None if number is None else len(texts[number]))
     return lengths
+
+
+def _number_of_text(starts: bytes, letters: bytes) -> int | None:
+    """Returns which text begins with the letters, or else is the only one that has them near its start."""
+    if len(letters) < FEWEST_LETTERS:
+        return None
+    position = starts.find(b"\n" + letters)
+    if position < 0 and starts.count(letters) == 1:
+        position = starts.find(letters)
+    return starts.count(b"\n", 0, position + 1) - 1 if position >= 0 else None
 
 
 def _letters(text: str) -> bytes:

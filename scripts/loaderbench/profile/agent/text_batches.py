@@ -19,10 +19,12 @@ SHORTEST_ROW = 5
 MOST_FIELDS = 3
 END_ID_NAME = re.compile(r"(eos|eot|end_token|end_of_text)(_token)?(_id|_idx|_index)?|end_(id|idx)", re.IGNORECASE)
 
+_noted_epochs: set[int] = set()
+
 
 @never_raises
-def note(fields: list[BatchField], epoch: int, is_first: bool) -> None:
-    """Runs for a loader's first snapshots."""
+def note(fields: list[BatchField], epoch: int) -> None:
+    """Runs for a loader's first snapshots. The very first may be only a peek, whose epoch is not reported."""
     rows_by_field = {field.name: _rows_of_tokens(field) for field in fields}
     rows_by_field = {name: rows for name, rows in rows_by_field.items() if rows}
     if not rows_by_field:
@@ -33,7 +35,8 @@ def note(fields: list[BatchField], epoch: int, is_first: bool) -> None:
     far = script_objects.reachable_from(script_objects.variables())
     far += [Named("tokenizer", tokenizer) for tokenizer in latest_tokenizers]
     decoders = _decoders_in(near) or _decoders_in(far)
-    if is_first:
+    if epoch not in _noted_epochs:
+        _noted_epochs.add(epoch)
         loss_targets.expect(epoch)
         _record_collator(loader, epoch)
         for name, rows in list(rows_by_field.items())[:MOST_FIELDS]:
@@ -47,7 +50,7 @@ def note(fields: list[BatchField], epoch: int, is_first: bool) -> None:
 def _rows_of_tokens(field: BatchField) -> list[list[int]]:
     """Returns the field's first rows if it may hold tokens, and otherwise no rows."""
     first = field.arrays[0]
-    if first.ndim != (1 if field.is_list else 2) or "int" not in str(first.dtype):
+    if first.ndim != (1 if field.is_list else 2) or "int" not in field.dtype:
         return []
     rows = [row.tolist() for row in (field.arrays if field.is_list else first)[:MATCHED_ROWS]]
     if not rows or not all(rows) or max(map(len, rows)) < SHORTEST_ROW:

@@ -12,7 +12,7 @@ from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.field_kinds import Kind, kinds_of
 
 ATTENTION_NAME = re.compile(r"att(entio)?n|pad", re.IGNORECASE)
-LENGTH_NAME = re.compile(r"len", re.IGNORECASE)
+TEXT_NAME = re.compile(r"input_ids|token|caption|text|labels", re.IGNORECASE)
 # Without a mask, a value is taken for padding if this share of its occurrences is at the rows' ends. Sparse features
 # have their zeros everywhere. An end token that is also the padding may occur within a row.
 SHARE_AT_THE_ENDS = 0.9
@@ -79,20 +79,21 @@ def padding_share(field: Field, fields: list[Field]) -> float | None:
 
 def token_sequences(fields: list[Field]) -> list[Sequences]:
     kinds = kinds_of(fields)
-    candidates = [sequences_of(field, fields) for field in fields if kinds[field.name] == Kind.TOKENS]
+    candidates = [sequences_of(field, fields) for field in fields if _holds_tokens(field, kinds[field.name])]
     return [sequences for sequences in candidates if sequences and sequences.field.values.max() > 1]
 
 
 def sequences_of(field: Field, fields: list[Field]) -> Sequences | None:
     """Returns the field's rows with their padding marked, or None if it holds no sequences."""
-    if not field.values.size:
+    if not field.values.size or any(row.ndim != len(field.row_shape) for row in field.rows):
         return None
     kind = kinds_of(fields)[field.name]
-    if kind == Kind.TOKENS:
+    if _holds_tokens(field, kind):
         return _of_tokens(field, fields)
     if kind == Kind.WAVEFORMS:
         return _by_lengths(field, fields) or _by_value(field, _squeezed(field), pad_value=0)
-    if field.is_float and len(field.row_shape) == 2 and kind not in (Kind.BOXES, Kind.MASKS):
+    has_two_axes = len(field.row_shape) == 2 or (len(field.row_shape) == 3 and field.row_shape[0] == 1)
+    if field.is_float and has_two_axes and kind not in (Kind.BOXES, Kind.MASKS):
         return _of_features(field)
     return None
 
@@ -102,17 +103,26 @@ def are_alike(one: Field, other: Field) -> bool:
     return [snapshot.shapes for snapshot in one.snapshots] == [snapshot.shapes for snapshot in other.snapshots]
 
 
-def _of_tokens(field: Field, fields: list[Field]) -> Sequences | None:
-    if any(row.ndim != 1 for row in field.rows):
-        return None
+def _holds_tokens(field: Field, kind: Kind) -> bool:
+    """Returns whether the field has tokens. Beside images or spectrograms, only its name tells."""
+    is_a_caption = kind == Kind.OTHER and len(field.row_shape) == 1 and TEXT_NAME.search(field.name)
+    return kind == Kind.TOKENS or bool(is_a_caption and not field.is_float and field.values.size)
+
+
+def _of_tokens(field: Field, fields: list[Field]) -> Sequences:
     for other in fields:
-        if other is not field and are_alike(field, other) and np.isin(other.values, (0, 1)).all():
+        if (
+            other is not field
+            and are_alike(field, other)
+            and other.values.size == field.values.size
+            and np.isin(other.values, (0, 1)).all()
+        ):
             by_mask = _by_mask(field, other)
             if by_mask:
                 return by_mask
     by_rows = _by_value(field, field.rows_by_batch, _commonest_end(field.rows_by_batch))
     first = field.snapshots[0]
-    if first.is_list or first.stride > 1:
+    if first.is_list or any(snapshot.stride > 1 for snapshot in field.snapshots):
         return by_rows
     columns = [list(np.stack(rows).T) if rows else [] for rows in field.rows_by_batch]
     by_columns = _by_value(field, columns, _commonest_end(columns), is_transposed=True)
@@ -190,12 +200,14 @@ def _is_dense(sequences: Sequences) -> bool:
 
 def _of_features(field: Field) -> Sequences | None:
     """Returns the rows if frames of one value end them, on either axis. A square is taken for an image."""
-    height, width = field.row_shape
-    if height == width or max(height, width) < FEWEST_FRAMES or any(row.ndim != 2 for row in field.rows):
+    height, width = field.row_shape[-2:]
+    are_planes = all(row.ndim >= 2 and 0 < row.size == row.shape[-2] * row.shape[-1] for row in field.rows)
+    if height == width or max(height, width) < FEWEST_FRAMES or not are_planes:
         return None
-    pad_value = Counter(row[-1, -1].item() for row in field.rows if row.size).most_common(1)[0][0]
-    transposed = [[row.T for row in rows] for rows in field.rows_by_batch]
-    candidates = [_by_value(field, batches, pad_value) for batches in (field.rows_by_batch, transposed)]
+    pad_value = Counter(row.flat[-1].item() for row in field.rows).most_common(1)[0][0]
+    planes = [[row.reshape(row.shape[-2:]) for row in rows] for rows in field.rows_by_batch]
+    transposed = [[row.T for row in rows] for rows in planes]
+    candidates = [_by_value(field, batches, pad_value) for batches in (planes, transposed)]
     best = max(candidates, key=lambda sequences: sequences.padding_share)
     pads_one_side = len({row.start for row in best.rows}) == 1 or all(row.end == row.width for row in best.rows)
     return best if best.padding_share and pads_one_side else None

@@ -35,14 +35,15 @@ def check(loader: Loader, tokens: Tokens, source: SourceLines) -> Outcome:
     vocabulary = tokens.vocabulary_of(text)
     end_id = vocabulary.end_id if vocabulary else None
     if end_id is None:
-        end_id = _usual_last_token(text)
+        end_id = _guess_end_token(text)
     if end_id is None:
         return Unchecked(CODE, "no end token is known")
     special_ids = vocabulary.special_ids if vocabulary else []
     turn_end = _usual_last_token(text)  # a chat template may end with a token of its own
     end_ids = [end_id, turn_end] if turn_end in special_ids else [end_id]
     if _any_counts(end_ids, tokens):
-        is_certain = tokens.losses or text.pad_value != end_id or _marks_ignored_targets(tokens)
+        sees_the_loss = tokens.losses and all(loss.is_reduced for loss in tokens.losses)
+        is_certain = sees_the_loss or text.pad_value != end_id or _marks_ignored_targets(tokens)
         return CODE if is_certain else Unchecked(CODE, "it was not seen which tokens the loss ignores")
 
     seen = sum(int(np.isin(row.content[1:], end_ids).sum()) for row in text.rows)
@@ -50,15 +51,16 @@ def check(loader: Loader, tokens: Tokens, source: SourceLines) -> Outcome:
     is_the_padding = text.pad_value == end_id or end_id in tokens.ignored_ids
     if seen < FEWEST_ENDS and padded < FEWEST_ENDS:
         return Unchecked(CODE, TOO_FEW_SAMPLES)
+    append = "" if seen >= FEWEST_ENDS else "see that each text ends with the end token, and "
     if end_id in tokens.ignored_ids:
         evidence = f"The loss ignores the end token (id {end_id}), so the model never learns to stop"
-        remedy = "give padding an id of its own, and make that the loss's `ignore_index`"
+        remedy = f"{append}give padding an id of its own, and make that the loss's `ignore_index`"
         return fault(CODE, evidence, source.find(IGNORING, SHARING), remedy)
     if seen >= FEWEST_ENDS or (is_the_padding and not text.has_mask):
         evidence = f"The end token (id {end_id}) counts in the loss in none of {len(text.rows):,} rows"
         if is_the_padding:
             evidence += ", as it is also the padding"
-        return fault(CODE, evidence, source.find(*MASKING, SHARING), MASK_BY_POSITION)
+        return fault(CODE, evidence, source.find(*MASKING, SHARING), append + MASK_BY_POSITION)
     evidence = f"No row's targets have the end token (id {end_id}), so the model never learns to stop"
     advice = "that is fine if it need not stop by itself; otherwise append the end token to each text"
     if is_the_padding:
@@ -90,6 +92,13 @@ def _usual_last_token(text: Sequences) -> int | None:
         return None
     token, count = Counter(row.content[-1].item() for row in rows).most_common(1)[0]
     return token if count >= NEARLY_ALL * len(rows) else None
+
+
+def _guess_end_token(text: Sequences) -> int | None:
+    """Returns the usual last token, unless it also comes within the rows, as a full stop does."""
+    token = _usual_last_token(text)
+    within = sum(bool((row.content[1:-1] == token).any()) for row in text.rows)
+    return token if within <= (1 - NEARLY_ALL) * len(text.rows) else None
 
 
 def _marks_ignored_targets(tokens: Tokens) -> bool:

@@ -2,6 +2,7 @@
 
 from statistics import median
 
+from loaderbench.profile.analysis.field_kinds import main_input
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.padding import Sequences, sequences_of
 from loaderbench.profile.analysis.tokens import Tokens
@@ -32,10 +33,7 @@ GROUP_BY_LENGTH = "put rows of similar length into one batch with a batch sample
 
 def check(loader: Loader, tokens: Tokens | None, source: SourceLines) -> Outcome:
     """Judges the inputs together, so that a short field beside a long one doesn't count for much."""
-    signals = [sequences_of(field, loader.fields) for field in loader.fields if field.is_float]
-    fields = [sequences for sequences in signals if sequences][:1]
-    if tokens and not fields:
-        fields = [sequences for sequences in tokens.fields if sequences.field.values.min() >= 0]
+    fields = _inputs(loader, tokens)
     if not fields or fields[0].field.row_shape in REQUIRED_SHAPES:
         return None
     if len(fields[0].rows) < FEWEST_SAMPLES // 2:
@@ -65,10 +63,18 @@ def check(loader: Loader, tokens: Tokens | None, source: SourceLines) -> Outcome
         place = source.find(*DYNAMIC_PADDING)
         has_one_width = len({row.width for row in worst.rows}) == 1
         remedy = f"{PAD_TO_THE_LONGEST}, and {GROUP_BY_LENGTH}" if has_one_width else GROUP_BY_LENGTH
-    has_images = any(field.is_float and len(field.row_shape) > 2 for field in loader.fields)
-    if is_a_fault and width > LONGEST_CHEAP_ROW and not has_images:
+    if is_a_fault and width > LONGEST_CHEAP_ROW:
         return fault(CODE, evidence, place, remedy)
     return remark(CODE, evidence, place, f"that is fine if the model needs this length; otherwise {remedy}")
+
+
+def _inputs(loader: Loader, tokens: Tokens | None) -> list[Sequences]:
+    """Returns the sequences that the model runs on. Captions and padded boxes cost little beside their images."""
+    main = main_input(loader.fields)
+    if tokens and (main is None or any(sequences.field is main for sequences in tokens.fields)):
+        return [sequences for sequences in tokens.fields if sequences.field.values.min() >= 0]
+    sequences = sequences_of(main, loader.fields) if main else None
+    return [sequences] if sequences else []
 
 
 def _size_with_dynamic_padding(sequences: Sequences) -> int:

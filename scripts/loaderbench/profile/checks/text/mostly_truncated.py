@@ -20,7 +20,8 @@ MOST_KEPT = 0.5  # the share of all tokens, below which the text is mostly cut o
 RECOGNISED_SHARE = 0.75
 NEARLY_ALL = 0.9
 FIRST_BATCHES = 2  # for whose rows the agent looks for documents
-CUTTING = (r"max_length\s*=|enable_truncation", r"\[\s*:\s*[\w.]*(len|max|size|seq|\d\d)[^\]]*\]", r"truncation\s*=")
+LIMIT = r"truncation\s*=\s*(True|['\"])|enable_truncation"
+SLICE = r"\[(\s*:\s*,)?\s*0?:\s*[\w.]*(len|max|size|seq|width|limit|context|\d\d)[^\]]*\]"
 REMEDY = (
     "raise the limit, or split each document into several rows, as a tokenizer does with "
     "`return_overflowing_tokens=True`"
@@ -68,7 +69,7 @@ def _check_field(sequences: Sequences, tokens: Tokens, documents: list[Document]
     )
     places = Counter(document.place for document in measured if document.limit and document.limit <= limit + SLACK)
     place = places.most_common(1)[0][0] if places else None
-    place = place or source.find(*reversed(CUTTING[:2]))
+    place = place or source.find(SLICE, LIMIT)
     if vocabulary and vocabulary.longest_input and limit >= vocabulary.longest_input - SLACK:
         advice = "the model takes no more, so that is fine if the start is enough; otherwise split each document"
         return remark(CODE, evidence, place, advice)
@@ -80,7 +81,9 @@ def _documents_begun_by(sequences: Sequences, documents: list[Document]) -> list
     by_start: dict[tuple[int, ...], list[Document]] = defaultdict(list)
     for document in documents:
         by_start[tuple(document.start)].append(document)
-    rows = [row for batch in sequences.batches[:FIRST_BATCHES] for row in batch[:MATCHED_ROWS]]
+    rows = sequences.batches[0][:MATCHED_ROWS]
+    if len(rows) < FEWEST_ROWS:
+        rows = sequences.rows[: FIRST_BATCHES * len(rows)]
     begun = []
     for row in rows:
         candidates = next((by_start[start] for start in _starts_of(row) if start in by_start), None)
@@ -112,4 +115,4 @@ def _judge_by_looks(sequences: Sequences, tokens: Tokens, full_share: float, sou
         return Unchecked(CODE, "the documents' lengths were not seen")
     evidence = f"{full_share:.0%} of the rows of batch{sequences.field.name} fill all {limit:,} positions, and look cut"
     advice = f"that is fine if they are windows over longer texts; otherwise {REMEDY}"
-    return remark(CODE, evidence, source.find(*CUTTING), advice)
+    return remark(CODE, evidence, source.find(LIMIT, SLICE), advice)
