@@ -120,21 +120,31 @@ def _of_tokens(field: Field, fields: list[Field]) -> Sequences:
             by_mask = _by_mask(field, other)
             if by_mask:
                 return by_mask
-    by_rows = _by_value(field, field.rows_by_batch, _commonest_end(field.rows_by_batch))
-    first = field.snapshots[0]
-    if first.is_list or any(snapshot.stride > 1 for snapshot in field.snapshots):
-        return by_rows
+    # Fields of one shape have their axes in one order. Ignored labels would mislead, as they lie anywhere.
+    alike = [other for other in fields if not other.is_float and are_alike(field, other)]
+    witness = next((other for other in alike if other.values.size and other.values.min() >= 0), field)
+    if _has_time_first(witness):
+        return _by_columns(field)
+    return _by_lengths(field, fields) or _by_rows(field)
+
+
+def _by_rows(field: Field) -> Sequences:
+    return _by_value(field, field.rows_by_batch, _commonest_end(field.rows_by_batch))
+
+
+def _by_columns(field: Field) -> Sequences:
     columns = [list(np.stack(rows).T) if rows else [] for rows in field.rows_by_batch]
-    by_columns = _by_value(field, columns, _commonest_end(columns), is_transposed=True)
-    if by_columns.padding_share > by_rows.padding_share or _only_the_first_axis_varies(field):
-        return by_columns
-    return _by_lengths(field, fields) or by_rows
+    return _by_value(field, columns, _commonest_end(columns), is_transposed=True)
 
 
-def _only_the_first_axis_varies(field: Field) -> bool:
-    shapes = {snapshot.shapes[0] for snapshot in field.snapshots}
-    first_lengths = {shape[0] for shape in shapes}
-    return len(first_lengths) > 3 and len({shape[1] for shape in shapes}) <= 2 and not field.values.all()
+def _has_time_first(field: Field) -> bool:
+    """Returns whether the padding ends the batch's columns and not its rows, as `pad_sequence` has it by default."""
+    if any(snapshot.is_list or snapshot.stride > 1 for snapshot in field.snapshots):
+        return False
+    by_columns = _by_columns(field)
+    if any(row.start for row in by_columns.rows):
+        return False
+    return by_columns.padding_share > _by_rows(field).padding_share
 
 
 def _by_mask(field: Field, mask: Field) -> Sequences | None:

@@ -38,10 +38,17 @@ class Tokens:
         candidates = with_ignored or named or unnamed
         return candidates[-1] if candidates else None
 
+    @property
+    def are_aligned(self) -> bool:
+        """Whether there is one target for each position of the inputs."""
+        if not self.targets or self.inputs.is_transposed != self.targets.is_transposed:
+            return False
+        return are_alike(self.inputs.field, self.targets.field)
+
     @cached_property
     def shift(self) -> int | None:
         """By how many positions the targets are ahead of the inputs, if they are a copy of them."""
-        if not self.targets or not are_alike(self.inputs.field, self.targets.field):
+        if not self.targets or not self.are_aligned:
             return None
         for shift in (0, 1):
             matches = []

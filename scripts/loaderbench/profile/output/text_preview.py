@@ -7,7 +7,7 @@ import numpy as np
 
 from loaderbench.profile.agent.text_events import SHOWN_END, SHOWN_ROWS, SHOWN_START
 from loaderbench.profile.analysis.loaders import Loader
-from loaderbench.profile.analysis.padding import Row, Sequences, are_alike
+from loaderbench.profile.analysis.padding import Row, Sequences
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.analysis.tokens import Tokens, tokens_of
 
@@ -40,7 +40,7 @@ def text_previews(loader: Loader, recording: Recording) -> list[TextPreview]:
 
 def _targets_lie_on_inputs(tokens: Tokens) -> bool:
     """Returns whether each target belongs to the input at its position, as a copy, a masked word or a tag does."""
-    if not tokens.targets or not are_alike(tokens.inputs.field, tokens.targets.field):
+    if not tokens.targets or not tokens.are_aligned:
         return False
     pairs = list(zip(tokens.inputs.rows, tokens.targets.rows, strict=False))
     has_gaps = any((target.content < 0).any() or target.start > source.start for source, target in pairs)

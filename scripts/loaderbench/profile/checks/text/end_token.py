@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
-from loaderbench.profile.analysis.padding import Sequences, are_alike
+from loaderbench.profile.analysis.padding import Sequences
 from loaderbench.profile.analysis.tokens import Tokens
 from loaderbench.profile.checks.outcomes import TOO_FEW_SAMPLES, Outcome, fault, remark
 from loaderbench.profile.checks.text.source_lines import SourceLines
@@ -79,7 +79,7 @@ def _generates_text(tokens: Tokens) -> bool:
         return len(predicted) >= FEWEST_WORDS and np.isin(list(predicted), tokens.inputs.field.values).mean() > 1 / 2
     values = tokens.targets.field.values
     is_a_text = len(np.unique(values)) >= FEWEST_WORDS and all((row.content >= 0).all() for row in tokens.targets.rows)
-    if not is_a_text or not are_alike(tokens.inputs.field, tokens.targets.field):
+    if not is_a_text or not tokens.are_aligned:
         return is_a_text
     pairs = zip(tokens.inputs.rows, tokens.targets.rows, strict=False)
     return len({source.length - target.length for source, target in pairs}) > 2  # tags are as long as their text
