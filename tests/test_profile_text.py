@@ -117,10 +117,10 @@ def test_the_share_of_padding(plain, case, share):
 def test_only_the_page_has_the_text(plain):
     assert WORD_ENDING not in json.dumps(plain.result["loaders"])
     assert not re.search(rf"\b\w{{3}}{WORD_ENDING}\b", plain.result["said"])
-    prompt, answer, *_ = plain.first_row("fine_masked_prompts")
+    prompt, *others = plain.first_row("fine_masked_prompts")
     assert (prompt[0], len(prompt[1].split())) == ("ignored", 8)
-    assert answer[0] == "counts"
-    assert answer[1].endswith(f"{WORD_ENDING}<eos>")
+    answer = "".join(text for style, text in others if style == "counts")
+    assert answer.endswith(f"{WORD_ENDING}<eos>")
 
 
 @pytest.mark.slow

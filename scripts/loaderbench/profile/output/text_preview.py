@@ -131,5 +131,7 @@ def _padding(positions: range, texts: list[str], counts: np.ndarray) -> list[Pie
     for is_counted, run in groupby(positions, key=lambda position: counts[position]):
         first, *others = run
         text = texts[first].strip() or "padding"
-        pieces.append(Piece(f" {text} × {len(others) + 1:,} ", COUNTS if is_counted else PADDING))
+        if others:
+            text = f" {text} × {len(others) + 1:,} "
+        pieces.append(Piece(text, COUNTS if is_counted else PADDING))
     return pieces

@@ -108,7 +108,8 @@ def _judge_by_looks(sequences: Sequences, tokens: Tokens, full_share: float, sou
     limit = max(row.length for row in sequences.rows)
     last_tokens = Counter(row.content[-1].item() for row in sequences.rows if row.length == limit)
     last_token, count = last_tokens.most_common(1)[0]
-    has_a_forced_end = last_token in vocabulary.special_ids and count >= NEARLY_ALL * last_tokens.total()
+    is_an_end_token = last_token in vocabulary.special_ids and (sequences.field.values == last_token).mean() < 1 / 4
+    has_a_forced_end = is_an_end_token and count >= NEARLY_ALL * last_tokens.total()
     has_one_label = tokens.has_one_label_per_row and not tokens.losses
     is_a_language_model = tokens.targets is not None and not has_a_forced_end
     if full_share < NEARLY_ALL or is_a_language_model or not (has_a_forced_end or has_one_label):
