@@ -23,7 +23,7 @@ _noted_epochs: set[int] = set()
 
 
 @never_raises
-def note(fields: list[BatchField], epoch: int) -> None:
+def note(fields: list[BatchField], epoch: int, is_first: bool) -> None:
     """Runs for a loader's first snapshots. The very first may be only a peek, whose epoch is not reported."""
     rows_by_field = {field.name: _rows_of_tokens(field) for field in fields}
     rows_by_field = {name: rows for name, rows in rows_by_field.items() if rows}
@@ -35,7 +35,7 @@ def note(fields: list[BatchField], epoch: int) -> None:
     far = script_objects.reachable_from(script_objects.variables())
     far += [Named("tokenizer", tokenizer) for tokenizer in latest_tokenizers]
     decoders = _decoders_in(near) or _decoders_in(far)
-    if epoch not in _noted_epochs:
+    if is_first or epoch not in _noted_epochs:
         _noted_epochs.add(epoch)
         loss_targets.expect(epoch)
         _record_collator(loader, epoch)
