@@ -17,7 +17,7 @@ class Resized(Indexed):
 
 
 stream = Stream(lambda epoch: own_part(own_part(everything(epoch))))
-train(DataLoader(stream, 16, num_workers=2), before=stream.set_epoch)
+train(DataLoader(stream, 16, num_workers=2), before=stream.set_epoch, step_s=0.1)  # too slow for trials
 
 assigned = Resized()
 called = Resized()
@@ -33,5 +33,5 @@ for epoch in range(10**6):
     called.set_size(4 - epoch // 10**5)
     switched.size = 4
     for _ in zip(*loaders, strict=True):
-        train([None], epochs=1, step_s=0.01)
+        train([None], epochs=1, step_s=0.1)
     switched.size = 2

@@ -13,6 +13,8 @@ may draw a random number, take a sample, or call code of the user's that the scr
 - Reading what the watch didn't reach: `rehearsal`, `unread_loaders`, `epoch_setting` and `source_code`.
 - Evidence for the checks: `loader_settings`, `fingerprints`, `random_generators`, `read_positions`, `worker_memory`
   and `user_code`.
+- Evidence for the checks of delivery: `extents`, `inherited_files`, `kept_batches`, and `stale_workers` with
+  `dataset_state`, `planned_changes`, `epoch_loop` and `code_reading`.
 - Naming the work for `advise`: `image_work`, `image_work_types`, `transform_source` and `packed_files`.
 - Trying other settings: `pause`, `kept_loaders`, `trials` with the `trial_` modules, `emulated_step`, `thread_limits`,
   `batch_comparison` and `batch_values`. `losses` is for `--verify`.

@@ -79,7 +79,7 @@ class DatasetState:
         content = value.content
         kind = type(content)
         if issubclass(kind, (list, tuple)):
-            for position, item in enumerate(content[:MOST_ITEMS]):
+            for position, item in enumerate(islice(_sequence_type(kind).__iter__(content), MOST_ITEMS)):
                 yield value._replace(path=f"{value.path}[{position}]", content=item, owner=None)
         elif issubclass(kind, dict):
             for key, item in islice(dict.items(content), MOST_VALUES):
@@ -131,6 +131,11 @@ def variables_read(function: FunctionType) -> dict[str, Any]:
     return variables
 
 
+def _sequence_type(kind: type) -> Any:
+    """Returns `list` or `tuple`, whose methods are called in place of those of the user's subclass."""
+    return list if issubclass(kind, list) else tuple
+
+
 def _is_array(content: Any) -> bool:
     numpy = sys.modules.get("numpy")
     return numpy is not None and issubclass(type(content), (numpy.ndarray, numpy.generic))
@@ -150,12 +155,12 @@ def _is_shared(content: Any) -> bool:
 def _hash(content: Any) -> int:
     """Returns a hash of the content itself, without its parts."""
     kind = type(content)
-    if kind in PLAIN_TYPES:
+    if kind in PLAIN_TYPES or kind is range:
         return hash(content if kind is str else repr(content))
     if issubclass(kind, torch.Tensor) or _is_array(content):
         return hash((tuple(content.shape), fingerprints.of_input(content)))
-    if issubclass(kind, (list, tuple, range)):
-        return len(content)
+    if issubclass(kind, (list, tuple)):
+        return _sequence_type(kind).__len__(content)
     if kind is FunctionType:
         return hash(content.__code__)
     if random_generators.is_generator(content):  # the loop may draw from it too, so only a new one is a change

@@ -9,6 +9,7 @@ class Extent(NamedTuple):
     """How many samples the loader's parts were made for."""
 
     instance: int
+    dataset_length: int | None
     sampler_size: int | None  # the length of the Dataset or of the weights that torch's sampler was given
     replicas: int | None  # the number of parts into which a DistributedSampler splits the Dataset
     has_other_launcher: bool  # such as Horovod or MPI, whose ranks torch doesn't know of

@@ -18,7 +18,7 @@ CONTAINER_MODULES = ("builtins", "numpy", "torch", "pandas")
 
 
 @never_raises
-def record(loader: Any, instance: int) -> None:
+def record(loader: Any, instance: int, dataset_length: int | None) -> None:
     sampler = loader_settings.samplers_of(loader)[-1]
     members = user_code.attributes(sampler)
     is_distributed = isinstance(sampler, torch.utils.data.DistributedSampler)
@@ -27,6 +27,7 @@ def record(loader: Any, instance: int) -> None:
     name, stored = _indexed_container(dataset)
     extent = Extent(
         instance=instance,
+        dataset_length=dataset_length,
         sampler_size=_sampler_size(sampler),
         replicas=int(members["num_replicas"]) if is_distributed and "num_replicas" in members else None,
         has_other_launcher=has_other_tasks or any(name in sys.modules for name in OTHER_LAUNCHERS),

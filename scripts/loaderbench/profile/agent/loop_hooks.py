@@ -199,9 +199,10 @@ def _record_epoch_start(loader: Any, iterator: Any, began: float, continued: Loa
     if not trials.running:
         origin = (*built.site.stack, torch.is_grad_enabled())
         epoch.parts = kept_loaders.keep(origin, built.site.instance, loader)
-        if getattr(_starting, "is_watched_closely", False) and not continued:
-            extents.record(loader, built.site.instance)
-        if getattr(_starting, "is_watched_closely", False) or built.workers_copy or loader.persistent_workers:
+        is_watched_closely = getattr(_starting, "is_watched_closely", False)
+        if is_watched_closely and not continued:
+            extents.record(loader, built.site.instance, event.dataset_length)
+        if is_watched_closely or built.workers_copy or loader.persistent_workers:
             stale_workers.note_epoch(built, worker_pids, bool(loader.persistent_workers or continued))
 
 

@@ -13,7 +13,7 @@ import warnings
 from time import monotonic
 from typing import Any, Generator, Iterator
 
-from . import batch_comparison, event_log, kept_loaders, trial_loaders, trial_survey
+from . import batch_comparison, event_log, kept_loaders, stale_workers, trial_loaders, trial_survey
 from .emulated_step import EmulatedSteps
 from .events import LoaderLength
 from .loader_settings import length_or_none
@@ -36,6 +36,7 @@ def serve(message: dict[str, Any]) -> dict[str, Any]:
             warnings.simplefilter("ignore")  # torch warns of more workers than cores
             if message["do"] == TELL_LENGTHS:
                 _record_lengths()
+                stale_workers.look_at_the_pause()
                 return {}
             request = TrialRequest(*message["request"])
             running = request.number

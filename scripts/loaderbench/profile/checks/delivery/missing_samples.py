@@ -34,7 +34,7 @@ def check(loader: Loader, extent: Extent | None, context: Context) -> Outcome:
         return None
     if loader.settings.iterable:
         return _check_stream(loader, context.single_worker_epoch)
-    total = loader.settings.dataset_length
+    total = extent.dataset_length if extent else None
     if not total or not extent:
         return Unchecked(CODE, "the Dataset has no length")
     finding = _check_sampler_size(loader, extent, total) or _check_own_parts(loader, extent)
