@@ -149,6 +149,7 @@ ORDINARY = {
     "credits": dishes() | {"LICENSE.txt": lines(DISHES[:5]), "all.txt": lines(DISHES), ".cache/1.jpg": IMAGE},
     "COCO": coco_with_captions(),
     "Common Voice": common_voice(),
+    "cameras": photos(*numbered("train/{}_c1.jpg", "train/{}_c2.jpg")),
     "emotions": empty(*numbered("sad/w{}_sad.wav", "glad/w{}_glad.wav")),
     "LibriSpeech": empty(*numbered("train-clean/1/2/1-2-{}.flac", "dev-clean/3/4/3-4-{}.flac"), "SPEAKERS.TXT")
     | {

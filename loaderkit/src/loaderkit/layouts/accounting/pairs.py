@@ -16,6 +16,7 @@ from loaderkit.layouts.common.paths import basename_of, parent_of, without_suffi
 
 WORD_AT_THE_END = re.compile(r"(.+?)([-_. ][A-Za-z][A-Za-z_-]*\d?)")
 WORD_AT_THE_START = re.compile(r"([A-Za-z]+[-_. ]?)(\d.*)")
+DIGITS = re.compile(r"\d")
 SMALLEST_SHARE = 0.2  # of its folder's files, that a series must have
 PAIRED_SHARE = 0.8  # of a series, that must have partners
 FEWEST_PAIRS = 2
@@ -98,7 +99,9 @@ def _large_series(files: list[str]) -> dict[Series, set[str]]:
 
 def _may_pair_up(one: Series, other: Series) -> bool:
     """Returns whether two series differ in more than a word that may be their class, as cat.0.jpg and dog.0.jpg do."""
-    if one.pattern == other.pattern or (one.folder != other.folder and one.start != other.start):
+    if DIGITS.sub("", one.pattern) == DIGITS.sub("", other.pattern):  # such as the cameras of 7_c1.jpg and 7_c2.jpg
+        return False
+    if one.folder != other.folder and one.start != other.start:
         return False
     if suffix_of(one.end) != suffix_of(other.end) or one.is_bare or other.is_bare:
         return True
