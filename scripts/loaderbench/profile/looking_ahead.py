@@ -2,18 +2,27 @@
 
 from typing import NamedTuple
 
-from loaderbench.profile.agent.events import REHEARSAL, NextEpochPlan, RehearsalFailed, SampleRead, Unread
-from loaderbench.profile.agent.protocol import READING_S, REHEARSE, TELL_UNREAD
+from loaderbench.profile.agent.events import (
+    NOTEBOOK_CELL,
+    REHEARSAL,
+    NextEpochPlan,
+    RehearsalFailed,
+    SampleRead,
+    Unread,
+)
+from loaderbench.profile.agent.protocol import READING_S, REHEARSE, SURVEY_S, TELL_CELLS, TELL_UNREAD
 from loaderbench.profile.analysis import slow_code
 from loaderbench.profile.analysis.loader_profile import build_unread_profile, profile_without_batches
 from loaderbench.profile.analysis.loaders import TRAINING, UNKNOWN, VALIDATION, Epoch, Loader
 from loaderbench.profile.analysis.recording import Recording
+from loaderbench.profile.analysis.split_pairs import pairs_in
 from loaderbench.profile.checks.delivery import repeated_order
 from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import GRACE_S, Script
 from loaderbench.profile.types import LoaderProfile
 
 MOST_UNREAD_LOADERS = 4
+TRAINERS = {"transformers", "lightning", "pytorch_lightning"}  # which build their validation loader late
 FILE_WAIT_S = 600  # beyond a rehearsal's time limit, as its files are waited for
 
 
@@ -37,10 +46,16 @@ class LookAhead:
         A script that has come to its end has no next epoch, and will read no further loader.
         """
         unread = [] if is_exiting else self._unread_loaders()
+        if any(loader.settings.site.startswith(NOTEBOOK_CELL) for loader in self.loaders):
+            self.script.ask({self.pid: {"do": TELL_CELLS}}, GRACE_S)
+            self.recording.read()
         if not reads_data:
             return [_not_read(loader, "--watch-only was given") for loader in unread]
         to_continue = [] if is_exiting else list(filter(_needs_a_next_epoch, self.loaders))
-        epochs = self._rehearse(to_continue, unread[:MOST_UNREAD_LOADERS])
+        known = set(self.recording.all(Unread))
+        lacks_validation = not is_exiting and self._awaits_a_trainers_validation(unread)
+        epochs = self._rehearse(to_continue, unread[:MOST_UNREAD_LOADERS], lacks_validation)
+        unread += [loader for loader in self.recording.all(Unread) if loader not in known]
         plans = {plan.instance: plan for plan in self.recording.all(NextEpochPlan)}
         for loader in self.loaders:
             instance = loader.settings.instance
@@ -57,22 +72,43 @@ class LookAhead:
         self.recording.read()
         return sorted(self.recording.all(Unread)[known:])
 
-    def _rehearse(self, to_continue: list[Loader], unread: list[Unread]) -> dict[int, Epoch]:
+    def _awaits_a_trainers_validation(self, unread: list[Unread]) -> bool:
+        has_validation = any(loader.role == VALIDATION for loader in self.loaders)
+        has_trainer = any(TRAINERS.intersection(loader.settings.libraries) for loader in self.loaders)
+        return has_trainer and not has_validation and not any(loader.is_for_validation for loader in unread)
+
+    def _training_instances(self) -> list[int]:
+        return [loader.settings.instance for loader in self.loaders if loader.role == TRAINING]
+
+    def _to_survey(self, unread: list[Unread]) -> list[int]:
+        """Returns the instances of the validation loaders, and of the training loaders to hold them against."""
+        instances = [loader.instance for loader in unread if loader.is_for_validation]
+        if instances:
+            instances += self._training_instances()
+        for pair in pairs_in(self.loaders):
+            instances += [pair.training.instance, pair.validation.instance]
+        return list(dict.fromkeys(instances))
+
+    def _rehearse(self, to_continue: list[Loader], unread: list[Unread], lacks_validation: bool) -> dict[int, Epoch]:
         """Returns the epochs that were read, by their loader's instance."""
         slow_samples = [(loader.settings.instance, slow_code.indices_to_reread(loader)) for loader in self.loaders]
         slow_samples = [(instance, indices) for instance, indices in slow_samples if indices]
-        task_count = len(slow_samples) + len(to_continue) + len(unread)
-        if not task_count:
+        task_count = len(slow_samples) + len(to_continue) + len(unread) + int(lacks_validation)
+        surveyed = self._to_survey(unread)
+        if not task_count and not surveyed:
             return {}
         if to_continue or unread:
             say("reading a few batches of the loaders and epochs that the script has not reached")
         slowest_start_s = max(loader.first_wait_s for loader in self.loaders)
-        timeout_s = GRACE_S + task_count * (READING_S + 5 * slowest_start_s)
+        timeout_s = GRACE_S + 3 * SURVEY_S * len(surveyed) + task_count * (READING_S + 5 * slowest_start_s)
         request = {
             "do": REHEARSE,
             "slow_samples": slow_samples,
             "next_epochs": [loader.settings.instance for loader in to_continue],
             "unread": [loader.instance for loader in unread],
+            "surveyed": surveyed,
+            "lacks_validation": lacks_validation,
+            "training": self._training_instances(),
             "timeout_s": timeout_s,
         }
         self.script.ask({self.pid: request}, timeout_s + FILE_WAIT_S)

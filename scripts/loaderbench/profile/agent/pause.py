@@ -181,6 +181,9 @@ def _serve(request: dict[str, Any]) -> dict[str, Any] | None:
     if request["do"] == protocol.TELL_UNREAD:
         unread_loaders.record(request["read"])
         return None
+    if request["do"] == protocol.TELL_CELLS:
+        unread_loaders.record_cells()
+        return None
     if request["do"] == protocol.REHEARSE:
         return rehearsal.serve(request)
     return trials.serve(request)

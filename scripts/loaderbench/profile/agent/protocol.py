@@ -35,10 +35,12 @@ STOP = "stop"
 GO_ON = "go on"
 TELL_LENGTHS = "tell lengths"
 TELL_UNREAD = "tell unread"
+TELL_CELLS = "tell cells"
 REHEARSE = "rehearse"
 RUN_TRIAL = "turn"
 
 READING_S = 3  # how long a rehearsal reads each loader, from its first batch
+SURVEY_S = 1.0  # it reads single samples of a Dataset for at most about twice this long
 
 
 def read_words(file: str) -> list[str]:

@@ -17,16 +17,29 @@ from typing import Any
 
 import torch
 
-from . import built_loaders, epoch_setting, event_log, shutdown, stage_timing, trials
+from . import (
+    built_loaders,
+    epoch_setting,
+    event_log,
+    kept_loaders,
+    later_loaders,
+    shutdown,
+    stage_timing,
+    survey,
+    trials,
+    unread_loaders,
+)
 from .built_loaders import BuiltLoader
 from .events import REHEARSAL, RehearsalFailed, SampleRead
 from .open_files import descendants
-from .protocol import READING_S
+from .protocol import READING_S, SURVEY_S
 from .stage_clock import clock
 
 FEWEST_ROUNDS = 2  # a round is one batch from each worker
 MOST_SAMPLES = 4096
 MOST_SAMPLES_OF_A_NEXT_EPOCH = 256
+
+_later_loaders: list[Any] = []  # keeps them alive
 
 
 def serve(request: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +74,36 @@ def _rehearse(request: dict[str, Any]) -> None:
                 task(loaders[instance], argument)
         except Exception as error:
             event_log.write(RehearsalFailed(instance, type(error).__name__))  # its text may hold a password
+    surveyed = list(request["surveyed"])
+    if request["lacks_validation"]:
+        with suppress(Exception):  # the checks then say that they saw no validation loader
+            surveyed += _read_later_loader(request["training"])
+    for instance in surveyed:
+        with suppress(Exception):  # the checks then go by the batches that were read
+            _survey(instance, SURVEY_S)
+
+
+def _read_later_loader(training_instances: list[int]) -> list[int]:
+    """Reads the validation loader that a trainer has yet to build, and returns the loaders to survey for it."""
+    loader = later_loaders.build()
+    if loader is None:
+        return []
+    built = built_loaders.of(loader)
+    _later_loaders.append(loader)
+    unread_loaders.record_one(built, is_for_validation=True)
+    _read(built, MOST_SAMPLES)
+    return [built.site.instance, *training_instances]
+
+
+def _survey(instance: int, seconds: float) -> None:
+    """Surveys a loader's Dataset, if that has indices. The script may have dropped the loader by now."""
+    parts = {kept.instance: (kept.options["dataset"], kept.sampler) for kept in kept_loaders.alive}
+    for built in built_loaders.alive():
+        loader: Any = built.reference()
+        parts[built.site.instance] = (loader.dataset, loader._index_sampler)
+    dataset, index_sampler = parts[instance]
+    if not isinstance(dataset, torch.utils.data.IterableDataset):
+        survey.record(instance, dataset, index_sampler, seconds)
 
 
 def _become_a_quiet_worker() -> None:

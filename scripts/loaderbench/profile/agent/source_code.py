@@ -5,11 +5,19 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
+import re
 from typing import Any, Iterator
 
 from .user_code import Line
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval|evaluation|test|dev)(_|$|loader|dl|data)", re.IGNORECASE)
+TRAINING_NAME = re.compile(r"(^|_)train", re.IGNORECASE)
+# The names of the random transforms of torchvision, Albumentations, MONAI and Kornia.
+RANDOM_STEP = re.compile(
+    r"^Rand(?!om(State|Sampler|Forest|ized|Over|Under|Link|Node|Data|$))[A-Za-z]+"
+    r"|^(ColorJitter|(Auto|Trivial)Augment(Wide)?|AugMix|(Horizontal|Vertical)Flip|ShiftScaleRotate|CoarseDropout)$"
+)
 
 
 @functools.lru_cache(maxsize=None)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ast
-import re
+import linecache
 from typing import Any
 
-from . import built_loaders, event_log, loader_settings, source_code
+from . import built_loaders, event_log, loader_settings, source_code, user_code
 from .built_loaders import BuiltLoader
-from .events import Unread
+from .events import NOTEBOOK_CELL, Unread
+from .source_code import TRAINING_NAME, VALIDATION_NAME
+from .survey_events import NotebookCell
 from .user_code import Line
-
-VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval|evaluation|test|dev)(_|$|loader|dl|data)", re.IGNORECASE)
-TRAINING_NAME = re.compile(r"(^|_)train", re.IGNORECASE)
 
 
 def record(read_instances: list[int]) -> None:
@@ -23,23 +22,35 @@ def record(read_instances: list[int]) -> None:
         if any(_are_copies(built, other) for other in known):
             continue
         known.append(built)
-        settings = loader_settings.describe(built.reference())
         is_for_validation = _is_named_for_validation(built.build_lines)
         was_peeked_at = built.latest_epoch is not None and built.latest_epoch.batches > 0
         if was_peeked_at and not is_for_validation:
             continue
         if is_for_validation is None:
-            is_for_validation = settings["sampler"] == "SequentialSampler"
-        event = Unread(
-            instance=built.site.instance,
-            site=built.site.stack[0],
-            is_for_validation=is_for_validation,
-            dataset=settings["dataset"],
-            batch_size=settings["batch_size"],
-            workers=settings["workers"],
-            persistent=settings["persistent"],
-        )
-        event_log.write(event)
+            is_for_validation = loader_settings.describe(built.reference())["sampler"] == "SequentialSampler"
+        record_one(built, is_for_validation)
+
+
+def record_one(built: BuiltLoader, is_for_validation: bool) -> None:
+    settings = loader_settings.describe(built.reference())
+    event = Unread(
+        instance=built.site.instance,
+        site=built.site.stack[0],
+        is_for_validation=is_for_validation,
+        dataset=settings["dataset"],
+        batch_size=settings["batch_size"],
+        workers=settings["workers"],
+        persistent=settings["persistent"],
+    )
+    event_log.write(event)
+
+
+def record_cells() -> None:
+    """Writes the code of a notebook's cells, in which the checks look for the loaders' names and transforms."""
+    for file in list(linecache.cache):
+        name = user_code.place(file, 0).rpartition(":")[0]
+        if name.startswith(NOTEBOOK_CELL):
+            event_log.write(NotebookCell(name, "".join(linecache.getlines(file))))
 
 
 def _are_copies(one: BuiltLoader, other: BuiltLoader) -> bool:
