@@ -12,7 +12,6 @@ from workspace import PROBES, Workspace
 CODES = {"validation_overlaps_training", "random_validation", "augmentation_lost", "classes_differ"}
 CASES = cases_in("splits.py")
 LONG_EPOCH = """
-import time
 from splits import *
 
 val_loader = DataLoader(Photos(HELD_OUT, train=True, classes=CLASSES[::-1]), 16)
@@ -21,7 +20,6 @@ for _ in DataLoader(**shuffled(Photos(FILES * 100))):
     time.sleep(0.1)
 """
 LATE_VALIDATION = """
-import time
 import transformers
 from splits import *
 
@@ -34,7 +32,6 @@ arguments = transformers.TrainingArguments("out", eval_strategy="epoch", save_st
 transformers.Trainer(Model(1, 1), arguments, train_dataset=Photos(FILES * 100), eval_dataset=Photos(HELD_OUT)).train()
 """
 LATE_VALIDATION_OF_LIGHTNING = """
-import time
 import lightning
 from splits import *
 

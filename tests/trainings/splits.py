@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ def fit(training, *validations, passes=1):
     for _ in range(2):
         for _ in training:
             WEIGHT.sum().backward()
+            time.sleep(0.015)  # so that no loader is the bottleneck, and no change is tried
         with torch.no_grad():
             for loader in validations * passes:
                 list(loader)

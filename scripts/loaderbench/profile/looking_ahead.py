@@ -94,6 +94,8 @@ class LookAhead:
         slow_samples = [(loader.settings.instance, slow_code.indices_to_reread(loader)) for loader in self.loaders]
         slow_samples = [(instance, indices) for instance, indices in slow_samples if indices]
         task_count = len(slow_samples) + len(to_continue) + len(unread) + int(lacks_validation)
+        with_nan = [loader.settings.instance for loader in self.loaders if _has_values_that_are_not_finite(loader)]
+        task_count += len(with_nan)
         surveyed = self._to_survey(unread)
         if not task_count and not surveyed:
             return {}
@@ -106,6 +108,7 @@ class LookAhead:
             "slow_samples": slow_samples,
             "next_epochs": [loader.settings.instance for loader in to_continue],
             "unread": [loader.instance for loader in unread],
+            "with_nan": with_nan,
             "surveyed": surveyed,
             "lacks_validation": lacks_validation,
             "training": self._training_instances(),
@@ -132,6 +135,10 @@ def _not_read(unread: Unread, reason: str) -> UnreadLoader:
 
 def _role_of(loader: Unread) -> str:
     return VALIDATION if loader.is_for_validation else UNKNOWN
+
+
+def _has_values_that_are_not_finite(loader: Loader) -> bool:
+    return any(field.not_finite for field in loader.fields)
 
 
 def _needs_a_next_epoch(loader: Loader) -> bool:

@@ -23,6 +23,7 @@ from . import (
     event_log,
     kept_loaders,
     later_loaders,
+    nan_origin,
     shutdown,
     stage_timing,
     survey,
@@ -74,13 +75,17 @@ def _rehearse(request: dict[str, Any]) -> None:
                 task(loaders[instance], argument)
         except Exception as error:
             event_log.write(RehearsalFailed(instance, type(error).__name__))  # its text may hold a password
+    for instance in request["with_nan"]:
+        with suppress(Exception):  # the finding then names the Dataset
+            dataset, _ = _dataset_and_sampler(instance)
+            nan_origin.record(instance, dataset)
     surveyed = list(request["surveyed"])
     if request["lacks_validation"]:
         with suppress(Exception):  # the checks then say that they saw no validation loader
             surveyed += _read_later_loader(request["training"])
     for instance in surveyed:
         with suppress(Exception):  # the checks then go by the batches that were read
-            _survey(instance, SURVEY_S)
+            _survey(instance)
 
 
 def _read_later_loader(training_instances: list[int]) -> list[int]:
@@ -95,15 +100,19 @@ def _read_later_loader(training_instances: list[int]) -> list[int]:
     return [built.site.instance, *training_instances]
 
 
-def _survey(instance: int, seconds: float) -> None:
-    """Surveys a loader's Dataset, if that has indices. The script may have dropped the loader by now."""
+def _dataset_and_sampler(instance: int) -> tuple[Any, Any]:
+    """Returns these parts of a loader, which the script may have dropped by now."""
     parts = {kept.instance: (kept.options["dataset"], kept.sampler) for kept in kept_loaders.alive}
     for built in built_loaders.alive():
         loader: Any = built.reference()
         parts[built.site.instance] = (loader.dataset, loader._index_sampler)
-    dataset, index_sampler = parts[instance]
+    return parts[instance]
+
+
+def _survey(instance: int) -> None:
+    dataset, index_sampler = _dataset_and_sampler(instance)
     if not isinstance(dataset, torch.utils.data.IterableDataset):
-        survey.record(instance, dataset, index_sampler, seconds)
+        survey.record(instance, dataset, index_sampler, SURVEY_S)
 
 
 def _become_a_quiet_worker() -> None:

@@ -40,8 +40,8 @@ def _training_for(validation: Epoch, loaders: list[Loader]) -> Split | None:
     An instance is the time in nanoseconds when the loader was built.
     """
     began = validation.start.began
-    earlier = []
-    later = []
+    earlier: list[tuple[float, Split]] = []  # each with its distance in time
+    later: list[tuple[float, Split]] = []
     for loader in loaders:
         for epoch in loader.epochs if loader.role == TRAINING else []:
             side = earlier if epoch.start.began < began else later
