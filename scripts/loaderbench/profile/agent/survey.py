@@ -78,13 +78,17 @@ def record(instance: int, dataset: Any, index_sampler: Any, seconds: float) -> N
     stage_timing.find_functions()
     generators = random_generators.find({"dataset": dataset}) or []
     rereads = _reread(dataset, picked[:MOST_REREADS], seconds)
-    has_drawn = any(map(random_generators.stream_ids, generators))
+    has_drawn = any(map(random_generators.drawn_since, generators))
     source, first_position = locator.locate(picked[0])
     places = [locator.locate(index) for index in indices[:MOST_POSITIONS]]
     files = _first_files(dataset, picked, seconds / 3)
     has_own_files = len(set(files)) > len(files) / 2
     is_random = rereads.changed_anywhere > 0
     has_stored_input = dataset_parts.stored_input(source, first_position) is not None
+    if files:  # a file that many samples share may be a series from which they are drawn
+        has_stored_samples = has_own_files and rereads.has_steady_origins
+    else:
+        has_stored_samples = has_stored_input or rereads.has_steady_origins
     class_maps = dataset_parts.class_maps(source)
     survey = Survey(
         instance=instance,
@@ -97,7 +101,7 @@ def record(instance: int, dataset: Any, index_sampler: Any, seconds: float) -> N
         rereads=rereads.total,
         changed=rereads.changed,
         changed_anywhere=rereads.changed_anywhere,
-        has_stored_samples=rereads.has_steady_origins or (has_stored_input and not files),
+        has_stored_samples=has_stored_samples,
         discards_draws=has_drawn and not is_random and rereads.distinct == MOST_REREADS,
         attributes=[*user_code.attributes(source), *dir(type(source))],
         class_maps=class_maps if _gives_samples_as_they_are(dataset) else {},
