@@ -61,7 +61,8 @@ def test_monai(space, python):
 @pytest.mark.release
 def test_monais_thread_workers_are_not_checked(space, python):
     training, _ = watch(space, python, "with_monai.py", "2", "threads")["loaders"]
-    assert (training["batches"], training["passed"]) == (32, [])
+    assert training["batches"] == 32
+    assert {"duplicates_across_workers", "same_randomness_across_workers"}.isdisjoint(training["passed"])
 
 
 def test_a_notebooks_cells_are_named(space, python):

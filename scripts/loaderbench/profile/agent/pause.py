@@ -135,6 +135,7 @@ def _stop_the_script() -> None:
     if this_thread != main_thread:
         shutdown.wait_for_main_thread()
     shutdown.note_files_of_the_loop()
+    shutdown.end_notebook_after_its_cell()
     if this_thread != main_thread:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(main_thread or 0), ctypes.py_object(SystemExit))
     if this_thread in (main_thread, _learning_thread):
