@@ -1,6 +1,7 @@
 """Batches of tokens and waveforms, with no tokenizer library. A case is named for its fault, or starts with `fine_`."""
 
 import random
+import zlib
 
 import torch
 import torch.nn.functional as F
@@ -88,6 +89,13 @@ def mostly_truncated__by_a_slice():
 def mostly_truncated__in_collating():
     rows = [encode(text) for text in sentences(200, 400)]
     train(DataLoader(rows, **options(collate_fn=lambda rows: torch.tensor([row[:48] for row in rows]))))
+
+
+def mostly_truncated__with_hashed_words():
+    def collate(texts):
+        return torch.tensor([[zlib.crc32(word.encode()) % 5000 for word in text.split()[:40]] for text in texts])
+
+    train(DataLoader(sentences(200, 400), **options(collate_fn=collate)))
 
 
 def fine_few_are_cut():

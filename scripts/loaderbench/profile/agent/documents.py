@@ -11,12 +11,14 @@ import torch
 from . import event_log
 from .decoders import Decoder
 from .script_objects import Named
-from .text_events import START_TOKENS, Document
+from .text_events import START_TOKENS, Document, HeldTexts
 
 FEWEST_DOCUMENTS = 13
 MOST_DOCUMENTS = 30_000
 PROBED_DOCUMENTS = 16
 MOST_LISTS = 3
+LONG_DOCUMENT = 1.5  # times as long as a row
+MOST_TEXTS_PER_SAMPLE = 1.5  # as some are held out
 START_CHARACTERS = 160  # of a text, in which a row's first words are looked for
 FEWEST_LETTERS = 10  # to recognise a text by
 NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalpha())
@@ -29,8 +31,8 @@ def record(rows: list[list[int]], objects: list[Named], decoder: Decoder | None,
     for documents in _lists_in(objects, samples):
         is_text = type(documents[0]) is str
         scale = characters_per_token if is_text else 1
-        probed = documents[:: max(len(documents) // PROBED_DOCUMENTS, 1)]
-        if not scale or sum(map(len, probed)) / len(probed) / scale < 1.5 * max(map(len, rows)):
+        probed = _probed(documents)
+        if not scale or sum(map(len, probed)) / len(probed) / scale < LONG_DOCUMENT * max(map(len, rows)):
             continue
         lengths = _lengths_of_texts(rows, documents, decoder) if is_text and decoder else _lengths(rows, documents)
         for row, length in zip(rows, lengths):
@@ -42,12 +44,27 @@ def record(rows: list[list[int]], objects: list[Named], decoder: Decoder | None,
             return
 
 
+def record_word_counts(epoch: int, objects: list[Named], samples: int) -> None:
+    """Records how many words the nearest list with a text for each sample has in a typical text."""
+    for documents in _lists_in(objects, samples):
+        if type(documents[0]) is str and len(documents) <= MOST_TEXTS_PER_SAMPLE * samples:
+            counts = sorted(text.count(" ") + 1 for text in _probed(documents))
+            event_log.write(HeldTexts(epoch, typical_words=counts[len(counts) // 2]))
+            return
+
+
+def _probed(documents: list[Any]) -> list[Any]:
+    return documents[:: max(len(documents) // PROBED_DOCUMENTS, 1)]
+
+
 def _lists_in(objects: list[Named], samples: int | None) -> Iterator[list[Any]]:
     """Yields the lists of documents. One with fewer than there are samples has been split into windows."""
     fewest = max(FEWEST_DOCUMENTS, samples or 0)
     seen = set()
     for _, value in objects:
-        if type(value) in (list, tuple) and fewest <= len(value) <= MOST_DOCUMENTS and id(value) not in seen:
+        is_an_array = type(value) is sys.modules["numpy"].ndarray and value.ndim == 1 and value.dtype.kind == "O"
+        is_a_list = is_an_array or type(value) in (list, tuple)
+        if is_a_list and fewest <= len(value) <= MOST_DOCUMENTS and id(value) not in seen:
             seen.add(id(value))
             documents = _documents_in(value)
             if documents:

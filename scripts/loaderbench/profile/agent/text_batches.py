@@ -44,7 +44,10 @@ def note(fields: list[BatchField], epoch: int, is_first: bool) -> None:
     has_a_length = loader is not None and not isinstance(loader.dataset, torch.utils.data.IterableDataset)
     samples = loader_settings.length_or_none(loader.dataset) if has_a_length else None
     rows = next(iter(rows_by_field.values()))
-    documents.record(rows, near + far, _choose(decoders, rows), samples)
+    decoder = _choose(decoders, rows)
+    documents.record(rows, near + far, decoder, samples)
+    if samples and not decoder:
+        documents.record_word_counts(epoch, near + far, samples)
 
 
 def _rows_of_tokens(field: BatchField) -> list[list[int]]:

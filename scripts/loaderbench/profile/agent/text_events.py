@@ -39,6 +39,13 @@ class Document(NamedTuple):
     place: str | None  # where the script tokenised it
 
 
+class HeldTexts(NamedTuple):
+    """The script holds about one text for each sample, and no tokenizer was found to compare them with the rows."""
+
+    epoch: int
+    typical_words: int
+
+
 class LossTargets(NamedTuple):
     """The targets of a cross-entropy that the script has called `backward` on."""
 

@@ -13,6 +13,9 @@ from .protocol import CLOSE_WATCH, READER
 from .text_events import START_TOKENS, Document
 
 MOST_DOCUMENTS = 48  # for each length limit, in one process
+# A long document takes longer to measure, so it counts as up to this many.
+MOST_WEIGHT = 4
+TOKENS_PER_WEIGHT = 1000
 FAST_CLASSES = ("TokenizersBackend", "PreTrainedTokenizerFast")  # the names in transformers 5 and 4
 
 # A script may drop its tokenizer once its dataset is tokenised, and the page still needs it.
@@ -62,6 +65,7 @@ def _note_document(tokenizer: Any, options: dict[str, Any]) -> None:
     length = sum(mask)
     for overflow in encoding.overflowing:
         length += overflow.special_tokens_mask.count(0) - truncation["stride"]
+    _counts[limit] += min(length // TOKENS_PER_WEIGHT, MOST_WEIGHT - 1)
     places, _ = user_code.callers()
     document = Document(
         start=encoding.ids[first : first + START_TOKENS],

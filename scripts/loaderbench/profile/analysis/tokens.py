@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from loaderbench.profile.agent.text_events import LossTargets, Vocabulary
+from loaderbench.profile.agent.text_events import HeldTexts, LossTargets, Vocabulary
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.padding import Sequences, are_alike, token_sequences
 from loaderbench.profile.analysis.recording import Event, Recording
@@ -23,6 +23,7 @@ class Tokens:
     vocabularies: dict[str, Vocabulary]  # by the field's name
     losses: list[LossTargets]  # those with a target for each token
     has_one_label_per_row: bool
+    typical_words: int | None  # of the texts that the script holds, if no tokenizer was found
 
     @property
     def inputs(self) -> Sequences:
@@ -88,7 +89,13 @@ def tokens_of(loader: Loader, recording: Recording) -> Tokens | None:
     vocabularies = {event.field: event for event in reversed(events_of(loader, recording, Vocabulary))}
     rows = len(fields[0].batches[0])
     losses = [loss for loss in events_of(loader, recording, LossTargets) if loss.targets > 2 * rows]
-    return Tokens(fields, vocabularies, losses, any(field.row_shape == () for field in loader.fields))
+    return Tokens(
+        fields=fields,
+        vocabularies=vocabularies,
+        losses=losses,
+        has_one_label_per_row=any(field.row_shape == () for field in loader.fields),
+        typical_words=next((texts.typical_words for texts in events_of(loader, recording, HeldTexts)), None),
+    )
 
 
 def events_of(loader: Loader, recording: Recording, kind: type[Event]) -> list[Event]:

@@ -22,6 +22,7 @@ NEARLY_ALL = 0.9
 FIRST_BATCHES = 2  # for whose rows the agent looks for documents
 LIMIT = r"truncation\s*=\s*(True|['\"])|enable_truncation"
 SLICE = r"\[(\s*:\s*,)?\s*0?:\s*[\w.]*(len|max|size|seq|width|limit|context|\d\d)[^\]]*\]"
+RANDOM_WINDOW = r"randint|randrange|\.integers\(|crop|window|offset|\[\s*start\b"
 REMEDY = (
     "raise the limit, or split each document into several rows, as a tokenizer does with "
     "`return_overflowing_tokens=True`"
@@ -56,6 +57,8 @@ def _check_field(sequences: Sequences, tokens: Tokens, documents: list[Document]
         measured = cut_by_tokenizer
     if any(document.keeps_overflow for document in cut_by_tokenizer):
         return CODE
+    if not measured and sequences is tokens.inputs and (tokens.typical_words or 0) * MOST_KEPT > limit:
+        return _judge_by_words(sequences, tokens.typical_words, limit, source)
     if not measured:
         return _judge_by_looks(sequences, tokens, full_share, source)
 
@@ -97,6 +100,16 @@ def _starts_of(row: Row) -> list[tuple[int, ...]]:
     """Returns the row's first tokens: with its padding, without that, and without a start token too."""
     offsets = (0, row.start, row.start + 1)
     return [tuple(row.values[offset : offset + START_TOKENS].tolist()) for offset in offsets]
+
+
+def _judge_by_words(sequences: Sequences, words: int | None, limit: int, source: SourceLines) -> Outcome:
+    """Judges rows that are far shorter than their texts. Only the code tells a cut from a random window."""
+    evidence = f"A typical text has about {words:,} words, and batch{sequences.field.name} holds {limit:,} tokens of it"
+    place = source.in_the_making(SLICE)
+    if place and not source.in_the_making(RANDOM_WINDOW):
+        return fault(CODE, evidence, place, REMEDY)
+    advice = f"that is fine if each epoch takes another window; otherwise {REMEDY}"
+    return remark(CODE, evidence, source.find(SLICE, LIMIT), advice)
 
 
 def _judge_by_looks(sequences: Sequences, tokens: Tokens, full_share: float, source: SourceLines) -> Outcome:

@@ -37,6 +37,14 @@ class SourceLines:
                         return place
         return self.default
 
+    def in_the_making(self, pattern: str) -> str | None:
+        """Returns a matching line of the Dataset's class or the `collate_fn`, or else of what builds the loader."""
+        for making_place in self._places:
+            for place, code in _lines_around(making_place, is_narrow=True):
+                if re.search(pattern, code, re.IGNORECASE):
+                    return place
+        return None
+
 
 def _lines_around(place: str, is_narrow: bool) -> Iterator[tuple[str, str]]:
     """Yields the place and the code of each line of the file, or only of the class or function around the place."""
