@@ -83,7 +83,7 @@ def fine_sparse_counts():
 
 
 def mostly_truncated__by_a_slice():
-    train(DataLoader(Reviews(sentences(200, 400), 32), **options(num_workers=1)))
+    train(iter(DataLoader(Reviews(sentences(200, 400), 32), **options(num_workers=1))))  # which drops the loader
 
 
 def mostly_truncated__in_collating():

@@ -7,7 +7,16 @@ from typing import Any
 
 import torch
 
-from . import built_loaders, documents, event_log, loader_settings, loss_targets, script_objects, user_code
+from . import (
+    built_loaders,
+    documents,
+    event_log,
+    kept_loaders,
+    loader_settings,
+    loss_targets,
+    script_objects,
+    user_code,
+)
 from .batch_fields import BatchField
 from .decoders import Decoder, decoder_of
 from .event_log import never_raises
@@ -29,20 +38,19 @@ def note(fields: list[BatchField], epoch: int, is_first: bool) -> None:
     rows_by_field = {name: rows for name, rows in rows_by_field.items() if rows}
     if not rows_by_field:
         return
-    loader = _loader_of(epoch)
-    parts = [Named("dataset", loader.dataset), Named("collate_fn", loader.collate_fn)] if loader is not None else []
-    near = script_objects.reachable_from(parts)
+    dataset, collate_fn = _parts_of_loader(epoch)
+    near = script_objects.reachable_from([Named("dataset", dataset), Named("collate_fn", collate_fn)])
     far = script_objects.reachable_from(script_objects.variables())
-    far += [Named("tokenizer", tokenizer) for tokenizer in latest_tokenizers]
-    decoders = _decoders_in(near) or _decoders_in(far)
+    dropped = [Named("tokenizer", tokenizer) for tokenizer in latest_tokenizers]
+    decoders = _decoders_in(near) or _decoders_in(far) or _decoders_in(dropped)
     if is_first or epoch not in _noted_epochs:
         _noted_epochs.add(epoch)
         loss_targets.expect(epoch)
-        _record_collator(loader, epoch)
+        _record_collator(collate_fn, epoch)
         for name, rows in list(rows_by_field.items())[:MOST_FIELDS]:
             event_log.write(_vocabulary(epoch, name, rows, _choose(decoders, rows), _end_id_in(near + far)))
-    has_a_length = loader is not None and not isinstance(loader.dataset, torch.utils.data.IterableDataset)
-    samples = loader_settings.length_or_none(loader.dataset) if has_a_length else None
+    is_a_stream = isinstance(dataset, torch.utils.data.IterableDataset)
+    samples = None if is_a_stream else loader_settings.length_or_none(dataset)
     rows = next(iter(rows_by_field.values()))
     decoder = _choose(decoders, rows)
     documents.record(rows, near + far, decoder, samples)
@@ -61,20 +69,27 @@ def _rows_of_tokens(field: BatchField) -> list[list[int]]:
     return rows if max(map(max, rows)) > 1 else []
 
 
-def _loader_of(epoch: int) -> Any:
-    for built in built_loaders.alive():
-        if built.latest_epoch and built.latest_epoch.number == epoch:
-            return built.reference()
-    return None
+def _parts_of_loader(epoch: int) -> tuple[Any, Any]:
+    """Returns the Dataset and the `collate_fn` of the epoch's loader, or None twice if it has no loader."""
+    alive = built_loaders.alive()
+    for built in alive:
+        loader = built.reference()
+        if loader is not None and built.latest_epoch and built.latest_epoch.number == epoch:
+            return loader.dataset, loader.collate_fn
+    # The loader of `for batch in DataLoader(...)` is dropped before its first batch.
+    instances = {built.site.instance for built in alive}
+    dropped = [parts for parts in kept_loaders.alive if parts.instance not in instances]
+    if not dropped:
+        return None, None
+    latest = max(dropped, key=lambda parts: parts.instance)
+    return latest.options["dataset"], latest.options["collate_fn"]
 
 
-def _record_collator(loader: Any, epoch: int) -> None:
-    if loader is not None:
-        function = loader.collate_fn
-        place = user_code.place_of_function(vars(type(function)).get("__call__"))
-        place = place or user_code.place_of_function(function)
-        if place:
-            event_log.write(Collator(epoch, place))
+def _record_collator(collate_fn: Any, epoch: int) -> None:
+    place = user_code.place_of_function(vars(type(collate_fn)).get("__call__"))
+    place = place or user_code.place_of_function(collate_fn)
+    if place:
+        event_log.write(Collator(epoch, place))
 
 
 def _decoders_in(objects: list[Named]) -> list[Decoder]:
