@@ -149,6 +149,15 @@ def test_faults_are_found_in_a_script(folder, torch_python):
     }
 
 
+def test_the_origin_of_nan_is_named(folder, torch_python):
+    cases = ("not_finite__after_a_step", "not_finite__by_a_division")
+    loaders = by_case(profile(folder, torch_python, "values.py", *cases, options="--budget=10m"), "values.py")
+    [after_a_step], [by_a_division] = (loaders[case]["findings"] for case in cases)
+    assert "after the transform's step `Lambda`" in after_a_step["evidence"]
+    assert by_a_division["line"] == line_of(folder, "values.py", "row /= row.std()")
+    assert "index 37" in by_a_division["evidence"]
+
+
 @pytest.mark.parametrize(
     ("case", "line", "words"),
     [

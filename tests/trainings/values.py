@@ -1,5 +1,7 @@
 """Loaders with faults in their values, and correct ones."""
 
+import time
+
 import numpy as np
 import torch
 from common import WEIGHT, Indexed, run_cases, train
@@ -29,8 +31,18 @@ def not_finite__in_targets():
 
 
 def not_finite__after_a_step():
-    for images, _ in DataLoader(photos(NORMALISE, transforms.Lambda(torch.log)), 16, shuffle=True):
+    for images, _ in DataLoader(photos(NORMALISE, transforms.Lambda(torch.log)), 30, shuffle=True):
         (WEIGHT * images).sum().backward()
+        time.sleep(0.2)  # so that no other settings are tried
+
+
+def not_finite__by_a_division():
+    def standardised(index):
+        row = np.random.default_rng(index).random(8) * (index != 37)
+        row /= row.std()
+        return row, index % 3
+
+    train(DataLoader(Indexed(standardised, 64), 16, shuffle=True), epochs=1, step_s=0.1)
 
 
 def constant_input__by_one_buffer():

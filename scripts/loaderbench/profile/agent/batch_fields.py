@@ -21,6 +21,7 @@ MOST_VIEWS = 4  # a longer list of like items has one for each sample
 LARGEST_INTEGER = 2**63 - 1
 # The name of a number in a tuple that describes a sample, such as its original height.
 METADATA = re.compile(r".+\[\*\].*\[(\d+|\*)\]")
+SIZES = re.compile(r".*_shape'\]\[\*\]")  # and that of a list of such sizes
 NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 NUMPY_TYPES = {*NUMPY_FLOATS, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
 
@@ -55,7 +56,8 @@ def fields_of(batch: Any, batch_size: int | None) -> list[BatchField]:
     """Returns the batch's fields. A list with an item for each sample, as for boxes, gives fields named with `[*]`."""
     arrays_by_name = defaultdict(list)
     for name, array in _arrays_in(batch, "", batch_size, depth=0):
-        arrays_by_name[name].append(array)
+        if not SIZES.fullmatch(name):
+            arrays_by_name[name].append(array)
     fields = []
     for name, arrays in islice(arrays_by_name.items(), MOST_FIELDS):
         dtype = str(arrays[0].dtype).replace("torch.", "")

@@ -22,6 +22,7 @@ ALLOWED_OVERHEAD = 0.001  # the share of the time for a loader's snapshots, and 
 FREE_SNAPSHOTS_S = 0.015  # how long they may take on top of that
 FREE_SCANS_S = 0.01
 FIRST_SNAPSHOTS = 2  # of a loader, which are taken whatever they cost
+MOST_FIRST_SNAPSHOTS = 16
 MOST_BYTES = 64_000_000  # for a loader
 SMALL_FIELD = 65_536  # elements; such a field is kept and scanned whole
 MOST_ROWS = 32
@@ -72,6 +73,9 @@ class Snapshots:
         self._is_free = is_free
         self._for_scans = Allowance(FREE_SCANS_S)
         self._for_snapshots = Allowance(FREE_SNAPSHOTS_S)
+        self._fewest = FIRST_SNAPSHOTS
+        if batch_size:  # small batches take more, so that the checks have enough samples
+            self._fewest = min(max(FIRST_SNAPSHOTS, MOST_ROWS // batch_size), MOST_FIRST_SNAPSHOTS)
         self._count = 0
         self._bytes = 0
 
@@ -99,7 +103,7 @@ class Snapshots:
     def _snapshot_due(self) -> float:
         if self._bytes > MOST_BYTES:
             return math.inf
-        if self._is_free or self._count < FIRST_SNAPSHOTS:
+        if self._is_free or self._count < self._fewest:
             return 0.0
         return self._for_snapshots.due
 
@@ -212,5 +216,6 @@ def _thinned(stack: Any, stride: int) -> Any:
 
 def _stored(array: Any) -> StoredArray:
     values = as_numpy(array)
-    # `tobytes` is many times slower than `copy` at gathering scattered values.
-    return values.dtype.str, values.shape, values.copy().tobytes()
+    if not values.flags.c_contiguous:  # `copy` is quicker than `tobytes` at gathering scattered values
+        values = values.copy()
+    return values.dtype.str, values.shape, values.tobytes()
