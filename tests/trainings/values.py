@@ -64,4 +64,4 @@ def fine_photos():
 
 
 if __name__ == "__main__":
-    run_cases(globals())
+    run_cases(dict(globals()))  # a warning adds a global
