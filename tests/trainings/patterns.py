@@ -45,14 +45,14 @@ def alternate(training, validation):
 def endless_by_iter():
     options = {"start": DataLoader.__iter__, "num_workers": 2}
     training = Endless(Indexed(), 20, shuffle=True, **options)
-    validation = Endless(Indexed(lambda number: sample(-number), count=64), 16, **options)
+    validation = Endless(Indexed(lambda number: sample(8 * number + 1, 512), count=64), 16, **options)
     alternate(training, validation)
 
 
 def endless_by_get_iterator():
     options = {"start": DataLoader._get_iterator, "is_lazy": True}
     training = Endless(Indexed(), 20, shuffle=True, **options)
-    validation = Endless(Indexed(lambda number: sample(-number), count=64), 16, **options)
+    validation = Endless(Indexed(lambda number: sample(8 * number + 1, 512), count=64), 16, **options)
     alternate(training, validation)
 
 
