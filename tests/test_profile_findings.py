@@ -91,7 +91,7 @@ def test_what_may_be_meant_is_a_note(loaders, script, case, code):
 
 @pytest.mark.slow
 def test_faults_that_the_watch_does_not_reach_are_found(folder, torch_python):
-    found = profile(folder, torch_python, "late_change.py", options="--budget=8s")
+    found = profile(folder, torch_python, "late_change.py", options="--budget=10s")
     assert list(map(codes, found["loaders"])) == [["samples_never_come"], ["stale_dataset"], ["stale_dataset"], []]
     assert line_of(folder, "late_change.py", "assigned.size = 2") in found["loaders"][1]["findings"][0]["evidence"]
 

@@ -17,7 +17,7 @@ class Resized(Indexed):
 
 
 stream = Stream(lambda epoch: own_part(own_part(everything(epoch))))
-train(DataLoader(stream, 16, num_workers=2), before=stream.set_epoch, step_s=0.1)  # too slow for trials
+train(DataLoader(stream, 16, num_workers=2), epochs=1, step_s=0.5)  # too slow for trials
 
 assigned = Resized()
 called = Resized()
