@@ -145,7 +145,9 @@ class Scale:
 
 def stale_dataset__by_a_new_transform():
     data = Stored(Scale(1))
-    train(DataLoader(Subset(data, range(64)), **KEPT), before=lambda epoch: setattr(data, "transform", Scale(epoch)))
+    train(
+        DataLoader(Subset(data, range(64)), **KEPT), before=lambda epoch: setattr(data, "transform", Scale(epoch + 1))
+    )
 
 
 def stale_dataset__that_shuffles_itself():
@@ -156,12 +158,12 @@ def stale_dataset__that_shuffles_itself():
 
 def fine_change_with_new_workers():
     data = Stored(Scale(1))
-    train(DataLoader(data, **ONE), before=lambda epoch: setattr(data, "transform", Scale(epoch)))
+    train(DataLoader(data, **ONE), before=lambda epoch: setattr(data, "transform", Scale(epoch + 1)))
 
 
 def fine_change_in_shared_memory():
     factor = torch.ones(()).share_memory_()
-    train(DataLoader(Stored(lambda row, _: row * factor.item()), **KEPT), before=factor.fill_)
+    train(DataLoader(Stored(lambda row, _: row + factor.item()), **KEPT), before=factor.fill_)
 
 
 def fine_change_that_no_worker_reads():
