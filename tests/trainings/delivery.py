@@ -221,6 +221,11 @@ def same_randomness_every_epoch__by_a_copied_generator():
     train(DataLoader(Stored(lambda row, _: row + generator.random()), **ONE))
 
 
+def same_randomness_every_epoch__with_uneven_draws():
+    data = Stored(lambda row, index: row + torch.rand(1 + index % 7).sum())
+    train(DataLoader(data, worker_init_fn=torch.manual_seed, **ONE))
+
+
 def same_randomness_every_epoch__by_a_seed_in_the_loop():
     loader = DataLoader(Stored(lambda row, _: row + random.random()), **SHUFFLED)
     train(loader, before=lambda _: random.seed(0))

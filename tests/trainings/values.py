@@ -5,6 +5,7 @@ import time
 import numpy as np
 import torch
 from common import WEIGHT, Indexed, run_cases, train
+from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -23,6 +24,31 @@ def gappy(index):
 def fine_targets_that_the_loss_masks():
     for _, targets in DataLoader(Indexed(gappy, 64), 16, shuffle=True):
         (WEIGHT * targets.nan_to_num()).sum().backward()
+
+
+def masked(are_seeded_alike):
+    """The images are noise, so only the calls of the transform can show whether the masks lie on them."""
+    augment = transforms.Compose([transforms.RandomCrop(32), transforms.RandomHorizontalFlip()])
+
+    def sample(index):
+        image = transforms.functional.to_pil_image(torch.rand(3, 40, 40))
+        mask = Image.new("L", (40, 40))
+        mask.paste(1, (index % 20, 8, index % 20 + 12, 24))
+        state = torch.get_rng_state()
+        image = augment(image)
+        if are_seeded_alike:
+            torch.set_rng_state(state)
+        return transforms.functional.to_tensor(image), torch.tensor(np.array(augment(mask))).long()
+
+    return Indexed(sample, 32)
+
+
+def mask_misaligned__by_two_calls():
+    train(DataLoader(masked(are_seeded_alike=False), 8, shuffle=True), epochs=1)
+
+
+def fine_masks_with_the_images_seed():
+    train(DataLoader(masked(are_seeded_alike=True), 8, shuffle=True), epochs=1)
 
 
 def not_finite__in_targets():

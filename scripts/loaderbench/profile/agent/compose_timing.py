@@ -13,7 +13,7 @@ from typing import Any, Iterator
 
 from torch.compiler import is_compiling
 
-from . import fingerprints, image_work, user_code
+from . import fingerprints, image_work, separate_draws, user_code
 from .stage_clock import WATCHING, clock
 
 
@@ -29,10 +29,11 @@ def timed_compose(call: Any) -> Any:
             return call(compose, *arguments, **options)
         outer_stage = clock.switch(WATCHING)
         is_nested = clock.is_in_compose
+        first_argument = next(iter((*arguments, *options.values())), None)
         if not is_nested:
+            separate_draws.note_call(steps, first_argument, bool(clock.composes))
             clock.composes.append((compose, image_work.kind_of_input(arguments, options)))
         if clock.fingerprints_inputs and not is_nested:  # the input is the same however it is then augmented
-            first_argument = next(iter((*arguments, *options.values())), None)
             clock.inputs.append(fingerprints.of_input(first_argument))
         stand_in = TimedList(steps) if type(steps) is list else TimedTuple(steps)
         members["transforms"] = stand_in

@@ -48,6 +48,15 @@ class NanOrigin(NamedTuple):
     step: str
 
 
+class SeparateDraws(NamedTuple):
+    """An image, and then one of one channel, went through a step that moves pixels at random."""
+
+    at: float
+    place: str  # of the second call
+    step: str
+    are_alike: bool  # both calls began with the same state of the generator
+
+
 class Snapshot(NamedTuple):
     epoch: int
     batch: int  # its position in the epoch

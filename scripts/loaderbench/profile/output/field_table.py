@@ -1,10 +1,12 @@
 """The table of the batches' fields, and the labels' histograms. Each has training beside validation."""
 
+import textwrap
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tabulate import tabulate
 
+from loaderbench.profile.output.rows import WIDTH
 from loaderbench.profile.types import FieldSummary, LoaderProfile, Profile
 
 HEADINGS = ["Field", "Loader", "Shape", "Type", "Min", "Max", "Mean", "Std", "Padding", "Not finite"]
@@ -33,6 +35,16 @@ def table_rows(profile: Profile) -> list[list[str]]:
     return rows
 
 
+def coverage(profile: Profile) -> str:
+    """Says how many of each loader's batches the figures rest on."""
+    loaders = [loader for loader in profile.loaders if loader.fields]
+    counts = []
+    for loader in loaders:
+        field = loader.fields[0]
+        counts.append(f"{field.batches:,} and {field.scanned_batches:,} for {_short_name(loader, loaders)}")
+    return f"Batches that the figures are from, and that were searched for labels and NaN: {'; '.join(counts)}."
+
+
 def histograms(profile: Profile, most_labels: int = MOST_LABELS_ON_THE_PAGE) -> list[Histogram]:
     found = []
     for name, by_loader in _fields_by_name(profile).items():
@@ -59,7 +71,8 @@ def paragraphs(profile: Profile) -> list[str]:
     rows = table_rows(profile)
     if not rows:
         return []
-    texts = [_table("What the batches hold", HEADINGS, rows, TEXT_COLUMNS)]
+    footnote = textwrap.fill(coverage(profile), WIDTH, initial_indent="  ", subsequent_indent="  ")
+    texts = [_table("What the batches hold", HEADINGS, rows, TEXT_COLUMNS) + "\n" + footnote]
     for histogram in histograms(profile, MOST_LABELS_IN_THE_TERMINAL):
         rows = []
         for loader, shares in histogram.shares.items():

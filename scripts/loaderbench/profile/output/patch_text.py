@@ -2,9 +2,9 @@
 
 import textwrap
 
+from loaderbench.profile.output.rows import WIDTH
 from loaderbench.profile.types import Profile
 
-WIDTH = 116
 INDENT = "  "
 TO_APPLY = "To apply it:"
 

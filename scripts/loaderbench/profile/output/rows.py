@@ -5,6 +5,7 @@ from typing import NamedTuple
 from loaderbench.profile.analysis.loaders import UNKNOWN
 from loaderbench.profile.types import LoaderProfile
 
+WIDTH = 116  # of the terminal's text
 NEXT = "Next"  # the label of the row that has a command
 
 

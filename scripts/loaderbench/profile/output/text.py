@@ -7,13 +7,12 @@ from contextlib import suppress
 from loaderbench.profile.output import field_table, patch_text
 from loaderbench.profile.output.data_rows import data_rows, fault_heading, fault_texts
 from loaderbench.profile.output.help_rows import help_rows
-from loaderbench.profile.output.rows import NEXT, Row, format_count, name_of
+from loaderbench.profile.output.rows import NEXT, WIDTH, Row, format_count, name_of
 from loaderbench.profile.output.time_rows import line_table, sample_rows, stage_table, time_rows
 from loaderbench.profile.types import BOTTLENECK, Ending, LoaderProfile, Profile
 from loaderbench.report.phrases import format_duration
 from loaderbench.schema.cell import format_workers
 
-WIDTH = 116
 LABEL_WIDTH = 15
 NONE_FOUND = "No DataLoader was found."
 ENDINGS = {

@@ -4,7 +4,7 @@ from itertools import combinations, pairwise
 
 from loaderbench.profile.agent.delivery_events import Extent
 from loaderbench.profile.agent.events import FILE, WHOLE, RandomDraw
-from loaderbench.profile.analysis.loaders import Epoch, Loader, workers_of
+from loaderbench.profile.analysis.loaders import Epoch, Loader, WorkerEpoch, workers_of
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.delivery.rank_duplicates import ONE_RANK
 from loaderbench.profile.checks.delivery.worker_randomness import OF_ALBUMENTATIONS, SEEDED_BY_TORCH, WORKER_SEED
@@ -83,11 +83,25 @@ def _common_draw(one: Epoch, other: Epoch) -> RandomDraw | None:
     for first, second in zip(one.workers, other.workers, strict=False):
         has_one_batch = len(first.fetches) == 1 and not one.start.iterable
         batch = 1 if has_one_batch else COMPARED_BATCH
-        starts = {(draw.name, draw.start) for draw in first.draws if draw.batch == batch}
+        # Samples may take different amounts of numbers, so the two may have had the same state only at the start.
+        common = _starts(first, batch) & _starts(second, batch)
+        names = {name for name, _ in common}
         for draw in second.draws:
-            if draw.batch == batch and draw.start is not None and (draw.name, draw.start) in starts:
+            if draw.batch == batch and draw.name in names:
                 return draw
     return None
+
+
+def _starts(worker: WorkerEpoch, batch: int) -> set[tuple[str, int | None]]:
+    """Returns each generator that drew in this batch, with its state before it, and before the batches up to it."""
+    states = {(draw.name, draw.batch): draw.start for draw in worker.draws}
+    starts: set[tuple[str, int | None]] = set()
+    for name in {draw.name for draw in worker.draws}:
+        for number in range(batch, 0, -1):
+            if states.get((name, number)) is None:  # it didn't draw then, or was seeded anew
+                break
+            starts.add((name, states[name, number]))
+    return starts
 
 
 def _have_same_content(one: Epoch, other: Epoch) -> bool:

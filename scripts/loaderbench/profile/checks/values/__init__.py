@@ -23,5 +23,5 @@ def run_checks(loader: Loader, context: Context) -> list[Outcome]:
             scaled_twice.check(loader),
             scaled_differently.check(loader, context),
             mask_interpolated.check(loader),
-            mask_misaligned.check(loader),
+            mask_misaligned.check(loader, context),
         ]

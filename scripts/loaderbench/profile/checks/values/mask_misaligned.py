@@ -11,9 +11,11 @@ from itertools import islice
 import numpy as np
 from PIL import Image
 
+from loaderbench.profile.agent.snapshot_events import SeparateDraws
 from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.field_kinds import MOST_CHANNELS, Kind, flat_share, of_kind, spatial_shape
 from loaderbench.profile.analysis.loaders import Loader
+from loaderbench.profile.checks.context import Context
 from loaderbench.profile.checks.outcomes import Outcome, dataset_line, fault, remark
 from loaderbench.profile.checks.values.pixels import channels_first, class_masks
 from loaderbench.profile.types import Unchecked
@@ -42,10 +44,14 @@ REMEDY = (
 )
 
 
-def check(loader: Loader) -> Outcome:
+def check(loader: Loader, context: Context) -> Outcome:
     masks = class_masks(loader.fields)
     if masks is None:
         return None
+    draws = _separate_draws(loader, context)
+    if len(draws) >= FEWEST_MISPLACED and not any(draw.are_alike for draw in draws):
+        evidence = f"The image and its mask each went through {draws[0].step} with random numbers of their own"
+        return fault(CODE, evidence, draws[0].place, REMEDY)
     images = of_kind(loader.fields, Kind.IMAGES)[0]
     pairs = list(islice(_pairs(images, masks), MOST_PAIRS))
     if len(pairs) < FEWEST_PAIRS:
@@ -68,6 +74,16 @@ def check(loader: Loader) -> Outcome:
         advice = f"that is fine if their regions are hard to see, so look at the page; if they are misplaced, {REMEDY}"
         return remark(CODE, evidence, place, advice)
     return Unchecked(CODE, "the masks' outlines are too faint in the images")
+
+
+def _separate_draws(loader: Loader, context: Context) -> list[SeparateDraws]:
+    """Returns what was seen while the loader's first batches were made."""
+    draws = []
+    for worker in loader.epochs[0].workers:
+        for draw in context.recording.of_process(SeparateDraws, worker.pid):
+            if any(fetch.began <= draw.at <= fetch.began + fetch.seconds for fetch in worker.fetches):
+                draws.append(draw)
+    return draws
 
 
 def _pairs(images: Field, masks: Field) -> Iterator[tuple[np.ndarray, np.ndarray]]:
