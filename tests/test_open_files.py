@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from loaderbench.profile.agent.open_files import Kind, open_for_writing
+from loaderbench.profile.agent.stopping.open_files import Kind, open_for_writing
 
 
 def seen_as(file):

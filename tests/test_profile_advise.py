@@ -17,8 +17,8 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import layouts
-from loaderbench.profile.agent import image_work, packed_files
-from loaderbench.profile.agent.image_work import RGB_ARRAY, RGB_IMAGE, RGB_TENSOR, describe, kind_of_input
+from loaderbench.profile.agent.advice import image_work, packed_files
+from loaderbench.profile.agent.advice.image_work import RGB_ARRAY, RGB_IMAGE, RGB_TENSOR, describe, kind_of_input
 from loaderbench.profile.analysis.advise_data import NotNamed, name_loose_files, name_packed_files
 from loaderbench.profile.analysis.advise_transform import PRESETS, name_transform
 from loaderbench.study.datasets import USUAL

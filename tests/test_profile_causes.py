@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from loaderbench.profile.agent import hot_lines
-from loaderbench.profile.agent.stack_reading import Call
+from loaderbench.profile.agent.timing import hot_lines
+from loaderbench.profile.agent.timing.stack_reading import Call
 from profiles import by_case, cases_in, codes, expected_of, furnish, line_of, profile
 from workspace import ROOT, Workspace, require
 
@@ -16,7 +16,7 @@ OTHER_MACHINE_CASES = [case for case in cases_in("machine.py") if case.startswit
 # The finalizer lets the main thread run on whenever the reading thread collects garbage.
 READ_WHILE_COLLECTING = """
 import gc, random, sys, threading, time
-from loaderbench.profile.agent import stack_reading
+from loaderbench.profile.agent.timing import stack_reading
 
 main = threading.get_ident()
 depths = []

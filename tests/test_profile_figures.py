@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaderbench.profile.agent.events import WHOLE, Batch, EpochStart, Fetch
-from loaderbench.profile.agent.trial_messages import Setting
+from loaderbench.profile.agent.events.loader_events import WHOLE, Batch, EpochStart, Fetch
+from loaderbench.profile.agent.tuning.trial_messages import Setting
 from loaderbench.profile.analysis.batch_costs import stage_costs, worker_usage
 from loaderbench.profile.analysis.loader_profile import build_profile
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Epoch, Loader, WorkerEpoch

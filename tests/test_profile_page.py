@@ -8,8 +8,8 @@ import pytest
 import torch
 from PIL import Image
 
-from loaderbench.profile.agent import snapshots
-from loaderbench.profile.agent.snapshot_events import Snapshot
+from loaderbench.profile.agent.events.snapshot_events import Snapshot
+from loaderbench.profile.agent.values import snapshots
 from loaderbench.profile.analysis.batch_values import fields_in
 from loaderbench.profile.output.image_preview import NOT_FINITE, SIDE, image_previews
 from loaderbench.profile.output.titles import TITLES

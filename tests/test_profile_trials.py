@@ -12,11 +12,11 @@ from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, transforms
 
 from layouts import CLASSES, image
-from loaderbench.profile.agent import batch_comparison, trial_survey, trials
-from loaderbench.profile.agent.batch_values import difference_between, values_in
-from loaderbench.profile.agent.emulated_step import EmulatedSteps
-from loaderbench.profile.agent.kept_loaders import LoaderParts
-from loaderbench.profile.agent.trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep
+from loaderbench.profile.agent.tuning import batch_comparison, trial_survey, trials
+from loaderbench.profile.agent.tuning.batch_values import difference_between, values_in
+from loaderbench.profile.agent.tuning.emulated_step import EmulatedSteps
+from loaderbench.profile.agent.tuning.kept_loaders import LoaderParts
+from loaderbench.profile.agent.tuning.trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep
 from loaderbench.profile.tuning import loaderkit_trials
 from loaderbench.profile.tuning.candidates import Change
 from loaderbench.profile.tuning.emulation import Emulation, Turn

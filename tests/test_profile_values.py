@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from batch_kinds import ONE_LOADER, TWO_LOADERS
-from loaderbench.profile.agent import event_log, snapshots
-from loaderbench.profile.agent.snapshot_events import Snapshot
+from loaderbench.profile.agent import event_log
+from loaderbench.profile.agent.events.snapshot_events import Snapshot
+from loaderbench.profile.agent.values import snapshots
 from loaderbench.profile.analysis.batch_values import fields_in
 from loaderbench.profile.analysis.field_summaries import summarise
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from loaderbench.profile.agent.trial_messages import FirstSteps
+from loaderbench.profile.agent.tuning.trial_messages import FirstSteps
 from loaderbench.profile.cure import working_copy
 from loaderbench.profile.cure.loss_comparison import compare_losses
 from loaderbench.profile.cure.verification import _caveat_on_the_steps

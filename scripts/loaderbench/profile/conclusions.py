@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from loaderbench.profile.agent.protocol import TELL_LENGTHS
-from loaderbench.profile.agent.trial_messages import Setting
+from loaderbench.profile.agent.tuning.trial_messages import Setting
 from loaderbench.profile.analysis.loader_profile import add_outcomes, build_profile, profile_without_batches
 from loaderbench.profile.analysis.loaders import UNKNOWN, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming, time_loop

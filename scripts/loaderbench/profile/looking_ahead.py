@@ -1,8 +1,8 @@
-"""Having the paused script read what the watch didn't reach. `agent/rehearsal.py` is the other side."""
+"""Having the paused script read what the watch didn't reach. `agent/rehearsing/rehearsal.py` is the other side."""
 
 from typing import NamedTuple
 
-from loaderbench.profile.agent.events import (
+from loaderbench.profile.agent.events.loader_events import (
     NOTEBOOK_CELL,
     REHEARSAL,
     NextEpochPlan,

@@ -15,10 +15,16 @@ from statistics import fmean
 
 from loaderbench.host.hardware import usable_cores
 from loaderbench.interrupts import Terminated, only_ctrl_c
-from loaderbench.profile.agent.events import AgentError, Batch, BatchFunctionFound, LoaderBuilt, TorchImported
-from loaderbench.profile.agent.file_writers import FileWriters, shown_path
-from loaderbench.profile.agent.open_files import OpenFile
+from loaderbench.profile.agent.events.loader_events import (
+    AgentError,
+    Batch,
+    BatchFunctionFound,
+    LoaderBuilt,
+    TorchImported,
+)
 from loaderbench.profile.agent.protocol import BATCH_FUNCTION, GO_ON, PYTHON_STARTED, WATCH_OVER
+from loaderbench.profile.agent.stopping.file_writers import FileWriters, shown_path
+from loaderbench.profile.agent.stopping.open_files import OpenFile
 from loaderbench.profile.analysis.crash_notes import crash_notes
 from loaderbench.profile.analysis.loaders import batches_of
 from loaderbench.profile.analysis.recording import Recording

@@ -10,8 +10,8 @@ import threading
 import time
 from typing import Any, Callable
 
-from .event_kinds import KINDS
-from .events import AgentError
+from .events.event_kinds import KINDS
+from .events.loader_events import AgentError
 
 FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))  # the profile's temporary folder
 CODES = {kind: code for code, kind in enumerate(KINDS)}

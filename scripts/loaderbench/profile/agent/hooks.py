@@ -7,20 +7,12 @@ from typing import Any
 
 import torch
 
-from . import (
-    batch_function,
-    crashes,
-    event_log,
-    fetch_hooks,
-    learning_hooks,
-    loaderkit_hooks,
-    loop_hooks,
-    pause,
-    shutdown,
-    transfer_timing,
-)
+from . import event_log
 from .event_log import never_raises
-from .events import TorchImported
+from .events.loader_events import TorchImported
+from .loop import batch_function, crashes, learning_hooks, loop_hooks
+from .stopping import pause, shutdown
+from .workers import fetch_hooks, loaderkit_hooks, transfer_timing
 
 
 def watch_torch(_: Any) -> None:

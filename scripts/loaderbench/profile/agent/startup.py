@@ -20,8 +20,8 @@ HOOKS = {
     "torch": "hooks:watch_torch",
     "torchdata.stateful_dataloader": "hooks:watch_torchdata",
     "loaderkit.dataloader.fetching": "hooks:watch_loaderkit_fetcher",
-    "transformers.tokenization_utils_tokenizers": "tokenizer_hooks:install",
-    "transformers.tokenization_utils_fast": "tokenizer_hooks:install",
+    "transformers.tokenization_utils_tokenizers": "text.tokenizer_hooks:install",
+    "transformers.tokenization_utils_fast": "text.tokenizer_hooks:install",
 }
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from loaderbench.errors import UserError
-from loaderbench.profile.agent.events import COLLATING, NO_FILE, READING, REST, TOKENISING, Fetch
-from loaderbench.profile.agent.image_work_types import RGB_INPUTS, ImageWork, TransformSeen
+from loaderbench.profile.agent.advice.image_work_types import RGB_INPUTS, ImageWork, TransformSeen
+from loaderbench.profile.agent.events.loader_events import COLLATING, NO_FILE, READING, REST, TOKENISING, Fetch
 from loaderbench.profile.analysis.advise_data import Named, NotNamed, name_loose_files, name_packed_files
 from loaderbench.profile.analysis.advise_transform import GIVE_YOUR_OWN, name_transform
 from loaderbench.profile.analysis.batch_costs import typical_fetches

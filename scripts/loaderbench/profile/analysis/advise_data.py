@@ -10,7 +10,7 @@ from braceexpand import braceexpand
 
 from loaderbench.errors import UserError
 from loaderbench.inspect.recognising import flag_of, recognise
-from loaderbench.profile.agent.packed_files import ELSEWHERE
+from loaderbench.profile.agent.advice.packed_files import ELSEWHERE
 from loaderbench.profile.checks.outcomes import relative_place
 from loaderbench.study.datasets import reader_of, resolve_source
 from loaderkit.dataset.index import UNLABELLED

@@ -7,7 +7,13 @@ from itertools import count
 from pathlib import Path
 
 from loaderbench.host.disk import write_atomically
-from loaderbench.profile.agent.image_work_types import RGB_ARRAY, RGB_IMAGE, RGB_INPUTS, RGB_TENSOR, TransformSeen
+from loaderbench.profile.agent.advice.image_work_types import (
+    RGB_ARRAY,
+    RGB_IMAGE,
+    RGB_INPUTS,
+    RGB_TENSOR,
+    TransformSeen,
+)
 from loaderbench.profile.analysis.advise_data import Named, NotNamed, as_argument
 from loaderbench.study.datasets import USUAL
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 
-from loaderbench.profile.agent.events import Batch, Learned, LoopWait, ReadOnThread
+from loaderbench.profile.agent.events.loader_events import Batch, Learned, LoopWait, ReadOnThread
 from loaderbench.profile.analysis.loaders import Epoch
 
 

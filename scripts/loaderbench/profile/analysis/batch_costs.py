@@ -4,7 +4,15 @@ import math
 from collections import defaultdict
 from statistics import fmean
 
-from loaderbench.profile.agent.events import COLLATING, DECODING, HANDING_OVER, ON_THREADS, READING, REST, Fetch
+from loaderbench.profile.agent.events.loader_events import (
+    COLLATING,
+    DECODING,
+    HANDING_OVER,
+    ON_THREADS,
+    READING,
+    REST,
+    Fetch,
+)
 from loaderbench.profile.analysis.loaders import Loader, batches_of, workers_of
 from loaderbench.profile.analysis.loop_timing import LoopTiming
 from loaderbench.profile.types import Limit, Stage, Workers

@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from loaderbench.profile.agent.snapshot_events import FieldScan, FieldSnapshot, Snapshot, StoredArray
+from loaderbench.profile.agent.events.snapshot_events import FieldScan, FieldSnapshot, Snapshot, StoredArray
 
 
 @dataclass(frozen=True)

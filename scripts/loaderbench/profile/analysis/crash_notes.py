@@ -1,6 +1,6 @@
 """The notes on a script that has failed: where it did, and what its batches show of the cause."""
 
-from loaderbench.profile.agent.crash_events import Crash, OutOfRange
+from loaderbench.profile.agent.events.crash_events import Crash, OutOfRange
 from loaderbench.profile.analysis.field_kinds import Kind, of_kind
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.recording import Recording

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from loaderbench.profile.agent.events import Fetch
+from loaderbench.profile.agent.events.loader_events import Fetch
 from loaderbench.profile.analysis.loaders import Epoch, WorkerEpoch
 
 

@@ -3,7 +3,7 @@
 import math
 
 from loaderbench.host import cgroups
-from loaderbench.profile.agent.events import EpochStart, Unread
+from loaderbench.profile.agent.events.loader_events import EpochStart, Unread
 from loaderbench.profile.analysis import batch_costs, field_summaries, slow_code
 from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming

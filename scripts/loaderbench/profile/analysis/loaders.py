@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise, zip_longest
 
-from loaderbench.profile.agent.delivery_events import InheritedFileRead
-from loaderbench.profile.agent.events import (
+from loaderbench.profile.agent.events.delivery_events import InheritedFileRead
+from loaderbench.profile.agent.events.loader_events import (
     FUNCTION,
     Batch,
     EpochStart,
@@ -16,7 +16,7 @@ from loaderbench.profile.agent.events import (
     RandomDraw,
     SampleRead,
 )
-from loaderbench.profile.agent.snapshot_events import Snapshot
+from loaderbench.profile.agent.events.snapshot_events import Snapshot
 from loaderbench.profile.analysis.batch_values import Field, fields_in
 
 TRAINING = "training"

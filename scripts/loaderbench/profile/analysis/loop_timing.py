@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from statistics import fmean, median
 from typing import NamedTuple
 
-from loaderbench.profile.agent.events import CLOSELY_WATCHED
+from loaderbench.profile.agent.events.loader_events import CLOSELY_WATCHED
 from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader, delivered_fetches_of
 
 WARM_UP_STEPS = 2  # of the first epoch, in which a model is compiled or tuned

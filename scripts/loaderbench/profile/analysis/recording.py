@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from loaderbench.profile.agent.delivery_events import InheritedFileRead
-from loaderbench.profile.agent.event_kinds import KINDS
-from loaderbench.profile.agent.events import (
+from loaderbench.profile.agent.events.delivery_events import InheritedFileRead
+from loaderbench.profile.agent.events.event_kinds import KINDS
+from loaderbench.profile.agent.events.loader_events import (
     Batch,
     BatchBytes,
     DeviceIdle,
@@ -26,7 +26,7 @@ from loaderbench.profile.agent.events import (
     ReadOnThread,
     SharedFileRead,
 )
-from loaderbench.profile.agent.snapshot_events import Snapshot
+from loaderbench.profile.agent.events.snapshot_events import Snapshot
 from loaderbench.profile.analysis.background_reading import use_the_loops_waits
 from loaderbench.profile.analysis.endless import share_out_fetches
 from loaderbench.profile.analysis.loaders import VALIDATION, Epoch, Loader, WorkerEpoch

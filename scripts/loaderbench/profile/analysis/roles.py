@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 
-from loaderbench.profile.agent.events import Learned
+from loaderbench.profile.agent.events.loader_events import Learned
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Epoch, batches_of
 
 MOST_BACKWARDS_PER_BATCH = 4  # if more come between an epoch's batches, they are another loader's

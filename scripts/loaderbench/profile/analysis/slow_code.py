@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from loaderbench.profile.agent.events import SampleRead
+from loaderbench.profile.agent.events.loader_events import SampleRead
 from loaderbench.profile.analysis.batch_costs import typical_fetches
 from loaderbench.profile.analysis.loaders import Loader, workers_of
 from loaderbench.profile.checks.outcomes import relative_place

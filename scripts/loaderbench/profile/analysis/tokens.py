@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from loaderbench.profile.agent.text_events import HeldTexts, LossTargets, Vocabulary
+from loaderbench.profile.agent.events.text_events import HeldTexts, LossTargets, Vocabulary
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.padding import Sequences, are_alike, token_sequences
 from loaderbench.profile.analysis.recording import Event, Recording

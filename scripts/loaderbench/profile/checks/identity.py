@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import chain, combinations, takewhile
 from operator import eq
 
-from loaderbench.profile.agent.events import FIELD, FILE, INPUT, NUMBER, WHOLE, Fetch
+from loaderbench.profile.agent.events.loader_events import FIELD, FILE, INPUT, NUMBER, WHOLE, Fetch
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 
 ORIGINS = (FILE, INPUT)  # the columns that augmentation doesn't change

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from loaderbench.profile.agent.events import NOTEBOOK_CELL, EpochStart
+from loaderbench.profile.agent.events.loader_events import NOTEBOOK_CELL, EpochStart
 from loaderbench.profile.types import Fault, Remark, Unchecked
 from loaderbench.schema.findings import Code
 

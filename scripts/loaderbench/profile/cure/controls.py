@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loaderbench.profile.agent.events import EpochStart
+from loaderbench.profile.agent.events.loader_events import EpochStart
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
 from loaderbench.profile.cure import flags
 from loaderbench.profile.cure.loader_call import LoaderCall, find_call, hands_arguments_on

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
 
-from loaderbench.profile.agent.trial_messages import LOSSES, FirstSteps
+from loaderbench.profile.agent.tuning.trial_messages import LOSSES, FirstSteps
 from loaderbench.profile.tuning.results import Losses
 
 FEWEST_LOSSES = 3

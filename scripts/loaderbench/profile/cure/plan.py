@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from loaderbench.profile.agent.trial_messages import Setting
+from loaderbench.profile.agent.tuning.trial_messages import Setting
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.cure import edits
 from loaderbench.profile.cure.controls import ARGUMENTS, WITHOUT_WORKERS, Controls, find_controls

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loaderbench.envs.bootstrap import outer_environment
 from loaderbench.errors import UserError
-from loaderbench.profile.agent.trial_messages import WANTS_LOSSES
+from loaderbench.profile.agent.tuning.trial_messages import WANTS_LOSSES
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
 from loaderbench.profile.cure.controls import LOADERKITS_CLASS
 from loaderbench.profile.cure.loss_comparison import compare_losses, read_first_steps

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loaderbench.profile.agent.text_events import SHOWN_END, SHOWN_ROWS, SHOWN_START
+from loaderbench.profile.agent.events.text_events import SHOWN_END, SHOWN_ROWS, SHOWN_START
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.padding import Row, Sequences
 from loaderbench.profile.analysis.recording import Recording

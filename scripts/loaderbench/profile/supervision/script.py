@@ -20,8 +20,8 @@ from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
 from loaderbench.host.hardware import available_memory
 from loaderbench.profile.agent import protocol
-from loaderbench.profile.agent.open_files import open_for_writing
 from loaderbench.profile.agent.startup import AGENT
+from loaderbench.profile.agent.stopping.open_files import open_for_writing
 from loaderbench.runner.processes import adopt_orphans, is_alive
 from loaderbench.schema.serial import Json
 

@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 
 from loaderbench.host.disk import write_atomically
-from loaderbench.profile.agent.file_writers import FileWriters
-from loaderbench.profile.agent.open_files import name_of
 from loaderbench.profile.agent.protocol import STOPPED, WATCH_OVER
-from loaderbench.profile.agent.write_timeouts import PATIENCE_S, QUIET_S
+from loaderbench.profile.agent.stopping.file_writers import FileWriters
+from loaderbench.profile.agent.stopping.open_files import name_of
+from loaderbench.profile.agent.stopping.write_timeouts import PATIENCE_S, QUIET_S
 from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import Script, wait_until, with_descendants
 from loaderbench.runner.processes import is_alive, kill_descendants

@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from loaderbench.host.hardware import available_memory, usable_cores
-from loaderbench.profile.agent.trial_messages import Setting, Survey
+from loaderbench.profile.agent.tuning.trial_messages import Setting, Survey
 from loaderbench.profile.analysis import batch_costs
 from loaderbench.profile.analysis.loaders import TRAINING, workers_of
 from loaderbench.profile.cure.controls import Controls

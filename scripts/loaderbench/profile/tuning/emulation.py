@@ -1,6 +1,6 @@
 """Running a loader under a given setting, with an emulated step, in the script's own paused processes.
 
-A *turn* is one short run of one setting, on all ranks at once. `agent/trials.py` is the other side.
+A *turn* is one short run of one setting, on all ranks at once. `agent/tuning/trials.py` is the other side.
 """
 
 import itertools
@@ -9,7 +9,7 @@ from statistics import fmean, median, pstdev
 from typing import NamedTuple
 
 from loaderbench.profile.agent.protocol import RUN_TRIAL
-from loaderbench.profile.agent.trial_messages import (
+from loaderbench.profile.agent.tuning.trial_messages import (
     COMPARE,
     SURVEY,
     Comparison,

@@ -1,7 +1,7 @@
 """Recognising a setting that would change the data. Such a setting is never suggested, however fast it is."""
 
-from loaderbench.profile.agent.events import WHOLE
-from loaderbench.profile.agent.trial_messages import Setting
+from loaderbench.profile.agent.events.loader_events import WHOLE
+from loaderbench.profile.agent.tuning.trial_messages import Setting
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.delivery import worker_duplicates

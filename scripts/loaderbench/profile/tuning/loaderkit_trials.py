@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loaderbench.host.hardware import available_memory
 from loaderbench.locations import KIT
-from loaderbench.profile.agent.trial_messages import Survey
+from loaderbench.profile.agent.tuning.trial_messages import Survey
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming
 from loaderbench.profile.tuning.suggestions import is_rebuilt

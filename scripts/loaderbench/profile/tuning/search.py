@@ -10,8 +10,8 @@ import time
 from contextlib import suppress
 from statistics import fmean, geometric_mean
 
-from loaderbench.profile.agent.events import EpochStart
-from loaderbench.profile.agent.trial_messages import Comparison, Setting
+from loaderbench.profile.agent.events.loader_events import EpochStart
+from loaderbench.profile.agent.tuning.trial_messages import Comparison, Setting
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.checks.outcomes import relative_place
 from loaderbench.profile.cure.controls import find_controls

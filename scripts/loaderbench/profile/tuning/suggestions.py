@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loaderbench.profile.agent.trial_messages import Setting
+from loaderbench.profile.agent.tuning.trial_messages import Setting
 from loaderbench.profile.analysis.loaders import Loader, workers_of
 from loaderbench.profile.checks.delivery.worker_randomness import SEEDED_BY_TORCH, WORKER_SEED
 from loaderbench.profile.cure.controls import ARGUMENTS, Control, Controls

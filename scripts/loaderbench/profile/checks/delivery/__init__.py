@@ -1,6 +1,6 @@
 """The checks of what a loader delivers: which samples, in which order, and with which random numbers."""
 
-from loaderbench.profile.agent.delivery_events import Extent
+from loaderbench.profile.agent.events.delivery_events import Extent
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.context import Context

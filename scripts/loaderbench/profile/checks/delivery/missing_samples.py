@@ -2,8 +2,8 @@
 
 import math
 
-from loaderbench.profile.agent.delivery_events import Extent
-from loaderbench.profile.agent.events import WHOLE
+from loaderbench.profile.agent.events.delivery_events import Extent
+from loaderbench.profile.agent.events.loader_events import WHOLE
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.context import Context

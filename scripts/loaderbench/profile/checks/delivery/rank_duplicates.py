@@ -1,6 +1,6 @@
 """The check that no two ranks get the same sample. It compares the first epoch of each rank."""
 
-from loaderbench.profile.agent.events import FILE, NUMBER, WHOLE
+from loaderbench.profile.agent.events.loader_events import FILE, NUMBER, WHOLE
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.identity import FEWEST_SHARED, NEARLY_ALL, Overlap

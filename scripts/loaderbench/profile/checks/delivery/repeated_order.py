@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from loaderbench.audits.order import repeats_order
-from loaderbench.profile.agent.events import NUMBER, WHOLE, NextEpochPlan
+from loaderbench.profile.agent.events.loader_events import NUMBER, WHOLE, NextEpochPlan
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.identity import NEARLY_ALL, Columns

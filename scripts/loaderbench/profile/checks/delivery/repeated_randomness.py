@@ -2,8 +2,8 @@
 
 from itertools import combinations, pairwise
 
-from loaderbench.profile.agent.delivery_events import Extent
-from loaderbench.profile.agent.events import FILE, WHOLE, RandomDraw
+from loaderbench.profile.agent.events.delivery_events import Extent
+from loaderbench.profile.agent.events.loader_events import FILE, WHOLE, RandomDraw
 from loaderbench.profile.analysis.loaders import Epoch, Loader, WorkerEpoch, workers_of
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.delivery.rank_duplicates import ONE_RANK

@@ -4,8 +4,8 @@ import linecache
 import math
 import re
 
-from loaderbench.profile.agent.delivery_events import BatchesKept, Cycled
-from loaderbench.profile.agent.events import Learned
+from loaderbench.profile.agent.events.delivery_events import BatchesKept, Cycled
+from loaderbench.profile.agent.events.loader_events import Learned
 from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
 from loaderbench.profile.analysis.roles import MOST_BACKWARDS_PER_BATCH
 from loaderbench.profile.checks import identity

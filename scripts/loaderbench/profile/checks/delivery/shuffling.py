@@ -8,7 +8,7 @@ from math import comb
 from typing import NamedTuple
 
 from loaderbench.audits.order import LOWEST_SHUFFLE_SCORE, shuffle_score
-from loaderbench.profile.agent.events import NUMBER
+from loaderbench.profile.agent.events.loader_events import NUMBER
 from loaderbench.profile.analysis.loaders import Epoch, Loader
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.delivery.repeated_order import have_same_order, shuffle_remedy

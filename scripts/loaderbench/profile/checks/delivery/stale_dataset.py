@@ -1,6 +1,6 @@
 """The check that the script doesn't change a Dataset whose workers go on with their old copies of it."""
 
-from loaderbench.profile.agent.delivery_events import DatasetChanged
+from loaderbench.profile.agent.events.delivery_events import DatasetChanged
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.checks.context import Context
 from loaderbench.profile.checks.outcomes import Outcome, fault, relative_place, remark

@@ -7,7 +7,7 @@ itself. Repeats may also be duplicates in the data, which an extra epoch with a 
 from collections import Counter
 from itertools import chain
 
-from loaderbench.profile.agent.events import NUMBER
+from loaderbench.profile.agent.events.loader_events import NUMBER
 from loaderbench.profile.analysis.loaders import Epoch, Loader, WorkerEpoch
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.delivery import missing_samples

@@ -4,7 +4,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from loaderbench.profile.agent.events import Memory
+from loaderbench.profile.agent.events.loader_events import Memory
 from loaderbench.profile.analysis.loaders import Loader, workers_of
 from loaderbench.profile.checks.outcomes import Outcome, dataset_line, fault
 from loaderbench.profile.types import Unchecked

@@ -1,6 +1,6 @@
 """The check that /dev/shm has room for the batches that the workers make ahead. If it fills up, a worker dies."""
 
-from loaderbench.profile.agent.events import EpochStart
+from loaderbench.profile.agent.events.loader_events import EpochStart
 from loaderbench.profile.analysis.loaders import Loader, WorkerEpoch
 from loaderbench.profile.checks.outcomes import Outcome, fault
 from loaderbench.profile.types import Unchecked

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from loaderbench.profile.agent.survey_events import FOLDER_NAME, Survey
+from loaderbench.profile.agent.events.survey_events import FOLDER_NAME, Survey
 from loaderbench.profile.analysis.split_pairs import Pair
 from loaderbench.profile.checks.context import Context
 from loaderbench.profile.checks.outcomes import Outcome, fault

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from loaderbench.profile.agent.events import FIELD
-from loaderbench.profile.agent.survey_events import Survey
+from loaderbench.profile.agent.events.loader_events import FIELD
+from loaderbench.profile.agent.events.survey_events import Survey
 from loaderbench.profile.analysis.split_pairs import Pair, Split
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.context import Context

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
-from loaderbench.profile.agent.events import FILE, INPUT, WHOLE
-from loaderbench.profile.agent.survey_events import Survey
+from loaderbench.profile.agent.events.loader_events import FILE, INPUT, WHOLE
+from loaderbench.profile.agent.events.survey_events import Survey
 from loaderbench.profile.analysis.split_pairs import Pair, Split, pairs_in
 from loaderbench.profile.checks import identity
 from loaderbench.profile.checks.context import Context

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
-from loaderbench.profile.agent.source_code import (
+from loaderbench.profile.agent.events.survey_events import NotebookCell
+from loaderbench.profile.agent.script.source_code import (
     FUNCTIONS,
     RANDOM_STEP,
     TRAINING_NAME,
@@ -16,7 +17,6 @@ from loaderbench.profile.agent.source_code import (
     names_in,
     spans,
 )
-from loaderbench.profile.agent.survey_events import NotebookCell
 from loaderbench.profile.analysis.split_pairs import Pair, Split
 from loaderbench.profile.checks.context import Context
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from statistics import median
 
-from loaderbench.profile.agent.text_events import MATCHED_ROWS, START_TOKENS, Document
+from loaderbench.profile.agent.events.text_events import MATCHED_ROWS, START_TOKENS, Document
 from loaderbench.profile.analysis.padding import Row, Sequences
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.analysis.tokens import Tokens

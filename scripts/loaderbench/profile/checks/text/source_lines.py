@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderbench.profile.agent.text_events import Collator, Document
-from loaderbench.profile.agent.user_code import is_user_file
+from loaderbench.profile.agent.events.text_events import Collator, Document
+from loaderbench.profile.agent.script.user_code import is_user_file
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.analysis.tokens import events_of

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 from PIL import Image
 
-from loaderbench.profile.agent.snapshot_events import SeparateDraws
+from loaderbench.profile.agent.events.snapshot_events import SeparateDraws
 from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.field_kinds import MOST_CHANNELS, Kind, flat_share, of_kind, spatial_shape
 from loaderbench.profile.analysis.loaders import Loader

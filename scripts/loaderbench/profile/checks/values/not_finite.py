@@ -2,7 +2,7 @@
 
 import math
 
-from loaderbench.profile.agent.snapshot_events import LossSeen, NanOrigin
+from loaderbench.profile.agent.events.snapshot_events import LossSeen, NanOrigin
 from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.field_kinds import main_input
 from loaderbench.profile.analysis.loaders import TRAINING, Loader

@@ -1,0 +1,1 @@
+"""The events that the agent records, by subject. They import no torch, as `loaderbench profile` reads them too."""

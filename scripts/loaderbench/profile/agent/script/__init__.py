@@ -1,0 +1,1 @@
+"""Looking into the script's code and objects, without running any of it."""

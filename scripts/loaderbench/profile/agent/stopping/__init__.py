@@ -1,0 +1,1 @@
+"""Pausing the script, and stopping it without cutting off a file."""

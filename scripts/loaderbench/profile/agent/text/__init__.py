@@ -1,0 +1,1 @@
+"""Evidence for the checks of text, and the decoded text for the page."""

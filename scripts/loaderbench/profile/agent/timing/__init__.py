@@ -1,0 +1,1 @@
+"""Dividing a batch's time among its stages, samples and lines."""

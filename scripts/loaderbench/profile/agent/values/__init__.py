@@ -1,0 +1,1 @@
+"""Evidence for the checks of the batches' values."""
