@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 from layouts import CLASSES, image
+from loaderbench.profile.failures import OUR_FAULT
 from standins import write_files
 from workspace import ROOT
 
@@ -28,6 +29,7 @@ def profile(space, *command, options="--watch-only", status=0):
     defaults = ["--json=profile.json", "--wait=5m"]  # on a busy machine, a script may be slow to start
     said = space.command("profile", *defaults, *options.split(), "--", *command, status=status)
     assert space.processes() == []
+    assert OUR_FAULT not in said
     return json.loads((space.folder / "profile.json").read_text()) | {"said": said}
 
 

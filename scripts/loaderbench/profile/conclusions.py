@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from loaderbench.profile.agent.protocol import TELL_LENGTHS
 from loaderbench.profile.agent.tuning.trial_messages import Setting
+from loaderbench.profile.analysis import field_summaries
 from loaderbench.profile.analysis.loader_profile import add_outcomes, build_profile, profile_without_batches
 from loaderbench.profile.analysis.loaders import UNKNOWN, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming, time_loop
@@ -14,6 +15,7 @@ from loaderbench.profile.checks.all_checks import run_checks
 from loaderbench.profile.checks.context import Context
 from loaderbench.profile.checks.delivery import worker_duplicates
 from loaderbench.profile.checks.machine import shared_memory
+from loaderbench.profile.failures import noting_failure
 from loaderbench.profile.looking_ahead import LookAhead, UnreadLoader
 from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import GRACE_S, Script
@@ -62,12 +64,13 @@ class Conclusions:
         can_look = bool(new_loaders) and new_loaders[0].epochs[0].pid in paused
         reads_data = can_look and why_not_tuned is None
         if can_look:
-            unread = LookAhead(self.script, self.recording, new_loaders).run(reads_data, is_exiting)
+            with noting_failure(self.notes, "Reading what the script has not reached"):
+                unread = LookAhead(self.script, self.recording, new_loaders).run(reads_data, is_exiting)
         rehearsed = [loader.rehearsed for loader in unread if loader.rehearsed]
         context = Context(self.recording, new_loaders + rehearsed, reads_data)
         for unread_loader in unread:
             if unread_loader.rehearsed:
-                add_outcomes(unread_loader.profile, run_checks(unread_loader.rehearsed, context))
+                self._look_at_data(unread_loader.profile, unread_loader.rehearsed, context)
         self.unread += unread
         to_tune = []
         for loader in new_loaders:
@@ -79,7 +82,7 @@ class Conclusions:
             timing = time_loop(loader, all_loaders)
             single_worker_epoch = self._read_with_single_worker(loader, timing) if timing and not obstacle else None
             profile = build_profile(loader, timing, time_share(loader, all_loaders))
-            add_outcomes(profile, run_checks(loader, replace(context, single_worker_epoch=single_worker_epoch)))
+            self._look_at_data(profile, loader, replace(context, single_worker_epoch=single_worker_epoch))
             self.loaders.append(loader)
             self.profiles.append(profile)
 
@@ -93,7 +96,8 @@ class Conclusions:
                 self._tuned_count += 1
                 profile.not_tried = "the trials were cut short"  # the search clears this when it has finished
                 to_tune.append(ToTune(loader, timing, profile))
-        self._tune(to_tune)
+        with noting_failure(self.notes, "Trying changes"):
+            self._tune(to_tune)
 
     def add_failed_starts(self) -> None:
         """Adds the loaders whose first batch the script was waiting for when it failed."""
@@ -106,6 +110,13 @@ class Conclusions:
                 ranks = sum(other.site == start.site for other, _ in failed)
                 add_outcomes(profile, [shared_memory.check_start(start, workers, ranks)])
                 self.unread.append(UnreadLoader(profile))
+
+    def _look_at_data(self, profile: LoaderProfile, loader: Loader, context: Context) -> None:
+        """Adds the batches' fields and the checks' outcomes to the loader's profile."""
+        with noting_failure(self.notes, f"Describing the batches of the loader at {profile.line}"):
+            profile.fields = field_summaries.summarise(loader.fields)
+        with noting_failure(self.notes, f"Checking the loader at {profile.line}"):
+            add_outcomes(profile, run_checks(loader, context))
 
     def _tune(self, to_tune: list[ToTune]) -> None:
         try:

@@ -30,6 +30,7 @@ from loaderbench.profile.analysis.loaders import batches_of
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.checks.outcomes import relative_place
 from loaderbench.profile.conclusions import SCRIPT_HAD_ENDED, Conclusions
+from loaderbench.profile.failures import notes_on_failed_checks, noting_failure
 from loaderbench.profile.output.text import say
 from loaderbench.profile.supervision.script import GRACE_S, Launch, Script, wait_until
 from loaderbench.profile.supervision.stopping import Stop
@@ -89,7 +90,8 @@ class Session:
         self._note_cut_off_files()
         self.conclusions.add_new_loaders(self.watched_until, WHY_NOT_TUNED.get(ending, SCRIPT_HAD_ENDED))
         if ending == Ending.FAILED:
-            self._explain_failure()
+            with noting_failure(self.notes, "Explaining the script's failure"):
+                self._explain_failure()
         return self._profile(ending)
 
     def _explain_failure(self) -> None:
@@ -102,7 +104,8 @@ class Session:
         errors = sorted({error.description for error in self.recording.all(AgentError)})
         if errors:
             self.notes.append(f"A part of the watch failed, so figures may be missing: {', '.join(errors)}.")
-        notes = self.notes
+        loaders = self.conclusions.profiles + [loader.profile for loader in self.conclusions.unread]
+        notes = self.notes + notes_on_failed_checks(loaders)
         status = EXIT_STATUSES.get(ending, self.script.status) or 0
         if self.options.batch_function and self.conclusions.loaders and not self.recording.all(BatchFunctionFound):
             notes.append(f"No function `{self.options.batch_function}` was found.")
@@ -118,7 +121,7 @@ class Session:
             exit_status=status,
             watched_s=max(times) - min(times) if times else 0.0,
             cores=usable_cores(),
-            loaders=self.conclusions.profiles + [loader.profile for loader in self.conclusions.unread],
+            loaders=loaders,
             notes=notes,
         )
 

@@ -4,7 +4,7 @@ import math
 
 from loaderbench.host import cgroups
 from loaderbench.profile.agent.events.loader_events import EpochStart, Unread
-from loaderbench.profile.analysis import batch_costs, field_summaries, slow_code
+from loaderbench.profile.analysis import batch_costs, slow_code
 from loaderbench.profile.analysis.loaders import TRAINING, Epoch, Loader
 from loaderbench.profile.analysis.loop_timing import LoopTiming
 from loaderbench.profile.checks.delivery import CHECKS_OF_WORKERS
@@ -73,7 +73,6 @@ def _outline(settings: EpochStart | Unread, role: str) -> LoaderProfile:
 
 
 def _add_batch_figures(profile: LoaderProfile, loader: Loader) -> None:
-    profile.fields = field_summaries.summarise(loader.fields)
     profile.stages = batch_costs.stage_costs(loader)
     profile.hot_lines = slow_code.hot_lines(loader)
     profile.sample_times, profile.slowest_samples = slow_code.slowest_samples(loader)
