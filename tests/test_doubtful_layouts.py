@@ -35,8 +35,9 @@ def test_folders_that_differ_only_in_their_split_are_not_taken_for_classes(tmp_p
 )
 def test_tags_that_never_stand_alone_are_noticed(tmp_path, classes, are_tags):
     rows = "".join(f"{index}.jpg,{classes[index % 4]}\n" for index in range(8))
-    found = look(tmp_path, [f"{index}.jpg" for index in range(8)], **{"labels.csv": f"image,label\n{rows}"})
-    assert warns(found, "several labels in one") == are_tags
+    table = {"labels.csv": f"image,label\n{rows}"}
+    found = look(tmp_path, [f"{index}.jpg" for index in range(8)], {"leftovers": "ignore"}, **table)
+    assert any("several labels in one" in note for note in found.notes) == are_tags
 
 
 def test_stray_quotes_lose_no_rows_of_a_tsv_whose_ids_have_no_ending(tmp_path):

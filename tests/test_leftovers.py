@@ -1,14 +1,18 @@
 """A reading is accepted without a question only if it accounts for the files and lists that are there."""
 
+import io
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 import layouts
 from loaderbench.errors import UserError
 from loaderbench.inspect.survey import survey
 from loaderkit.dataset.index import Unclear
+from loaderkit.training.opening import StoreOpener
 from scanning import scan
 from test_corpora import empty, lines
 from test_media_sources import left_over, read, write
@@ -21,6 +25,14 @@ TRAINING = [name for name in DISHES if name not in HELD_OUT]
 
 def photos(*names):
     return dict.fromkeys(names, IMAGE)
+
+
+def noise(mode="RGB", size=(24, 16), levels=256):
+    """A PNG that has the colours of a photo, or with a few levels those of a mask."""
+    generator = random.Random(0)
+    values = bytes(generator.randrange(levels) for _ in range(size[0] * size[1] * len(mode)))
+    Image.frombytes(mode, size, values).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def numbered(*patterns, count=6):
@@ -49,7 +61,6 @@ def names(root, **keys):
         ("{}_sat.png", "{}_labelIds.png"),
         ("img_{}.jpg", "mask_{}.png"),
         ("case{}.png", "case{}-outline.png"),
-        ("photos/a{}.jpg", "truth/a{}.png"),
         ("photos/a{}.png", "truth/a{}_gt.png"),
     ],
 )
@@ -59,6 +70,68 @@ def test_masks_are_asked_about_and_can_be_left_out(tmp_path, photo, mask):
     assert numbered(photo) in [names(root, **keys) for keys in ways_to_leave_out]
     assert {survey(str(root), keys).samples for keys in ways_to_leave_out} == {6}
     assert survey(str(root), anyway).samples == 12
+
+
+@pytest.mark.parametrize(
+    ("photo", "mask"),
+    [
+        ("photos/{}.png", "masks/{}.png"),
+        ("photos/a{}.jpg", "truth/a{}.png"),
+        ("train/x/{}.png", "train/y/{}.png"),
+        ("scans/img_{}.png", "labels/seg_{}.png"),
+        ("img_{}.png", "mask_{}.png"),
+        ("case{}/scan.png", "case{}/outline.png"),
+        ("case{0}/scan/{0}.png", "case{0}/outlines/first.png"),
+        ("left/ulm_{}_left8bit.png", "fine/ulm_{}_fine_ids.png"),
+    ],
+)
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_masks_whose_names_say_nothing_are_told_by_their_looks(tmp_path, photo, mask, mode):
+    files = dict.fromkeys(numbered(photo), noise(mode)) | dict.fromkeys(numbered(mask), noise(mode, levels=2))
+    root = write(tmp_path, files)
+    [right] = [keys for keys in choices(root) if names(root, **keys) == numbered(photo)]
+    assert survey(str(root), right).samples == 6
+
+
+def test_copies_are_told_by_their_sizes_unless_the_user_says_that_they_are_classes(tmp_path):
+    for number in range(6):
+        write(tmp_path, dict.fromkeys([f"blurred/{number}.png", f"sharp/{number}.png"], noise(size=(20 + number, 16))))
+    assert {"without": "blurred/*"} in choices(tmp_path)
+    assert survey(str(tmp_path), {"labels": "folders"}).samples == 12
+
+
+def test_each_answer_adds_to_what_is_left_out(tmp_path):
+    root = write(tmp_path, photos(*numbered("{}.jpg", "{}_mask.png", "{}_depth.png")))
+    with pytest.raises(Unclear) as asked:
+        survey(str(root), {"without": "*_mask.png"})
+    keys, _ = asked.value.readings[0]
+    assert keys == {"without": "*_mask.png,*_depth.png"}
+    assert survey(str(root), keys).samples == 6
+
+
+def test_the_end_of_a_large_folder_is_seen_and_the_limit_is_told(tmp_path, monkeypatch):
+    monkeypatch.setattr("loaderkit.layouts.accounting.leftovers.MOST_OF_A_KIND", 4)
+    root = write(tmp_path, photos(*numbered("img_{}.jpg", "mask_{}.png")) | {"test.txt": "img_1.jpg\n"})
+    masks, lists = left_over(root)
+    assert "mask_0.png" in masks
+    assert "test.txt" in lists
+    assert any("only among the first files" in note for note in survey(str(root), {"leftovers": "ignore"}).notes)
+
+
+@pytest.mark.parametrize(("classes", "is_told"), [(3, False), (15, True)])
+def test_it_is_told_if_folders_were_not_looked_into(tmp_path, classes, is_told):
+    notes = survey(str(write(tmp_path, photos(*numbered("c{}/1.jpg", count=classes))))).notes
+    assert any("looked for only in 3 folders" in note for note in notes) == is_told
+
+
+def test_an_export_with_lists_validates_on_another_folder_but_trains_on_none_without_them(tmp_path):
+    root = write(tmp_path / "data", dishes() | {"val.txt": lines(HELD_OUT)})
+    other = str(write(tmp_path / "other", dishes()))
+    opener = StoreOpener(survey(str(root), {"split_lists": "val.txt"}).source, tmp_path / "stores")
+    call = SimpleNamespace(root=other, split=None, max_unreadable=None)
+    assert opener.for_validation(call, levels={}).source.own == {}
+    with pytest.raises(UserError, match=r"val\.txt"):
+        opener.for_training(other, split=None, max_unreadable=None)
 
 
 @pytest.mark.parametrize("row", ["{}", "{}.jpg 3", "/home/me/images/{}.jpg", "images\\{}.jpg,1", "{} 0"])
@@ -97,8 +170,22 @@ def table_of(files):
 
 
 SIX = numbered("x{}.jpg")
+WORDS = ["ash", "elm", "fir", "oak", "yew"]
+
+
+def tagged(*cells):
+    rows = [f'{file},"{cells[place % len(cells)]}"' for place, file in enumerate(SIX)]
+    return photos(*SIX) | {"labels.csv": lines(["file,label", *rows])}
+
+
 LEFT_OVER = {
     "a split as a class": (photos(*numbered("cat/{}.jpg", "dog/{}.jpg", "test/{}.jpg")), "test/ may be held out"),
+    "a holdout": (photos(*numbered("cat/{}.jpg", "dog/{}.jpg", "holdout/{}.jpg")), "holdout/ may be held out"),
+    "splits in names": (photos(*numbered("a/train_{}.jpg", "a/test_1{}.jpg", "b/train_2{}.jpg")), "a/test_10.jpg"),
+    "one name twice": (photos(*(f"{side}/{word}.jpg" for side in "ab" for word in WORDS)), "a/ash.jpg and b/ash.jpg"),
+    "tags": (tagged("No Finding", "Mass|Pleural Thickening", "Edema|Mass"), "several labels in one"),
+    "tags in brackets": (tagged(["a"], ["b", "c"], ["c", "d"]), "several labels in one"),
+    "tags as numbers": (tagged("16 0", "7 1 0", "5"), "several labels in one"),
     "loose images": (photos(*numbered("{}.jpg", "cat/c{}.jpg", "dog/d{}.jpg")), "6 or more .jpg"),
     "boxes": (photos(*SIX) | empty(*numbered("Annotations/x{}.xml")), "6 or more .xml"),
     "rows are missing": (photos(*SIX, *numbered("y{}.jpg")) | {"labels.csv": table_of(SIX)}, "y0.jpg"),
@@ -146,6 +233,10 @@ ORDINARY = {
     | {"train.csv": table_of(range(6)), "test.csv": "id\n0\n1\n", "sample_submission.csv": table_of(range(6))},
     "classes in the names": photos(*numbered("train/cat.{}.jpg", "train/dog.{}.jpg", "test1/{}.jpg")),
     "numbered in each class": photos(*numbered("a/{}.jpg", "b/{}.jpg")) | {"classes.txt": "0 a\n1 b\n2 c\n3 d\n"},
+    "a format for each class": photos(*numbered("real/{}.jpg")) | dict.fromkeys(numbered("fake/{}.png"), noise()),
+    "the same fonts in each class": photos(*(f"{letter}/{word}.jpg" for letter in "ABCD" for word in WORDS)),
+    "names with commas": tagged("tench, Tinca tinca", "goldfish, Carassius auratus", "hen"),
+    "logs": photos(*numbered("a/{}.jpg", "b/{}.jpg")) | {"train_log.csv": "0,1\n1,2\n", "test_results.csv": "1,2\n"},
     "credits": dishes() | {"LICENSE.txt": lines(DISHES[:5]), "all.txt": lines(DISHES), ".cache/1.jpg": IMAGE},
     "COCO": coco_with_captions(),
     "Common Voice": common_voice(),

@@ -47,7 +47,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_argument("--label-column", metavar="NAME")
     flags.add_argument("--labels", choices=["folders", "none"], help="that the folders are classes, or that none are")
     flags.add_argument("--split-lists", metavar="FILES", help="that divide class folders, such as train.txt,test.txt")
-    flags.add_argument("--without", metavar="PATTERN", help="files in folders to leave out, such as '*_mask.png'")
+    flags.add_argument("--without", metavar="PATTERNS", help="files in folders to leave out, such as '*_mask.png'")
     flags.add_argument("--leftovers", choices=["ignore"], help="read it so, though some files or lists are left over")
     flags.add_argument("--na", choices=["class", "missing"], help="what a label such as NA, nan or null means")
     flags.add_argument("--exif", choices=["obey", "ignore"], help="for boxes on images that have a rotation tag")

@@ -13,7 +13,7 @@ from loaderbench.study.paths import expanded
 from loaderkit.dataset.index import Index, Unclear
 from loaderkit.dataset.source import Source
 from loaderkit.files.trees import Tree, open_tree
-from loaderkit.layouts.accounting.leftovers import find_leftovers
+from loaderkit.layouts.accounting.leftovers import coverage_notes, find_leftovers
 from loaderkit.layouts.common.recognition import Likely
 
 KNOWN_LAYOUTS = "class folders, a table of labels, COCO, YOLO, tar shards, Parquet files, text, audio or video"
@@ -58,6 +58,7 @@ def recognise(path: str, given: Json) -> Recognised:
 def require_no_leftovers(tree: Tree, source: Source, index: Index) -> None:
     """Raises `Unclear` unless the reading accounts for all that is there, or the user accepts what it leaves over."""
     leftovers = find_leftovers(tree, source, index)
+    index.notes += coverage_notes(tree, index)
     if not leftovers:
         return
     if "leftovers" in source.own:
@@ -65,7 +66,7 @@ def require_no_leftovers(tree: Tree, source: Source, index: Index) -> None:
         return
     choices = []
     for leftover in leftovers:
-        choices += leftover.choices
+        choices += [choice for choice in leftover.choices if choice not in choices]
     choices.append(({"leftovers": "ignore"}, "reads it so anyway"))
     title = reader_of(source.kind).ABOUT["title"]
     reasons = "; and ".join(leftover.text for leftover in leftovers)

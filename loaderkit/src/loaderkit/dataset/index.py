@@ -42,6 +42,7 @@ class Account:
     takes_every_file: bool = False  # of some folders, as nothing names the samples; the key `without` leaves some out
     is_of_folders: bool = False  # its labels, if any, are the names of folders
     base: str = ""  # the folder that holds the class folders
+    joined_labels: str | None = None  # says so if a table's cells have several labels, of which it makes one class
 
 
 @dataclass

@@ -34,6 +34,18 @@ def source_at(measured: Source, root: str) -> Source:
     return replace(source, own=keys | source.own)
 
 
+def without_absent_lists(source: Source, measured: Source) -> Source:
+    """Returns the source without `split_lists` if it is another folder, which has none of those lists.
+
+    This is only for validation. A copy of the training data that has lost its lists must not be trained on whole.
+    """
+    if "split_lists" not in source.own or source.path == measured.path:
+        return source
+    if any(_has_file(source.path, file.strip()) for file in source.own["split_lists"].split(",")):
+        return source
+    return replace(source, own={key: value for key, value in source.own.items() if key != "split_lists"})
+
+
 def is_the_measured_data(source: Source, measured: Source) -> bool:
     return source.path == measured.path and source.own == measured.own
 

@@ -38,6 +38,7 @@ class StoreOpener:
 
     def for_validation(self, call: Call, levels: Levels) -> Store:
         source = replace(choosing.source_at(self.measured, call.root), levels=levels)
+        source = choosing.without_absent_lists(source, self.measured)
         open_store = partial(Store, self.layout, parent=self._stores, max_unreadable=call.max_unreadable)
         if call.split is not None:
             return choosing.named_split(open_store, source, call.split)

@@ -3,9 +3,10 @@
 Only the first files of the folders near the root are looked at, so this is quick for any dataset, and in a bucket.
 """
 
+import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from glob import escape
 
@@ -16,10 +17,14 @@ from loaderkit.files.trees import CannotList, Tree, suffix_of
 from loaderkit.layouts.accounting import lists, pairs
 from loaderkit.layouts.common import splits
 from loaderkit.layouts.common.nearby import folders_near
-from loaderkit.layouts.common.paths import parent_of, stem_of
-from loaderkit.layouts.common.sample_files import HARMLESS_SUFFIXES, MOST_STRAY_FILES
+from loaderkit.layouts.common.paths import basename_of, parent_of, stem_of
+from loaderkit.layouts.common.sample_files import HARMLESS_SUFFIXES, MOST_STRAY_FILES, is_left_out
 
-MOST_IN_A_FOLDER = 2000  # files that are looked at
+MOST_OF_A_KIND = 2000  # files of one folder that are looked at, of those with the same first word and suffix
+MOST_OF_A_SUFFIX = 6000
+FIRST_WORD = re.compile(r"[A-Za-z]+[-_. ]")
+FEW_CLASSES = 3
+HOLDOUT = re.compile(r"h[oe]ld[-_ ]?out", re.IGNORECASE)
 STRAY_SHARE = 0.02  # unread files are only strays up to this share of the samples
 EXAMPLES = 3
 
@@ -84,7 +89,28 @@ def find_leftovers(tree: Tree, source: Source, index: Index) -> list[Leftover]:
         _divide_files(look)
     if is_held_out:  # all else is said of the training split
         return _paired_samples(look)
-    return _paired_samples(look) + _held_out_folders(look) + _unread_lists(look) + _unread_files(look)
+    leftovers = _paired_samples(look) + _held_out_folders(look) + _held_out_names(look)
+    leftovers += _unread_lists(look) + _unread_files(look)
+    if account.joined_labels:
+        leftovers.append(Leftover(account.joined_labels, [({"labels": "none"}, "reads no labels")]))
+    return leftovers
+
+
+def coverage_notes(tree: Tree, index: Index) -> list[str]:
+    """Returns a note if the search for leftovers did not see all that is there."""
+    if index.account is None:
+        return []
+    try:
+        listings = {folder: tree.glimpse(folder) for folder in folders_near(tree)}
+    except CannotList:
+        return ["a folder could not be listed, so leftover files may be missed"]
+    limits = []
+    subfolders = sum(len(listing.folders) for listing in listings.values())
+    if subfolders >= len(listings):  # the root is no subfolder
+        limits.append(f"in {len(listings)} folders near the top")
+    if any(len(listing.files) > MOST_OF_A_KIND or not listing.whole for listing in listings.values()):
+        limits.append("among the first files of large folders")
+    return [f"leftover files were looked for only {', and '.join(limits)}"] if limits else []
 
 
 def leftover_warnings(tree: Tree, source: Source, index: Index) -> list[str]:
@@ -100,9 +126,9 @@ def leftover_warnings(tree: Tree, source: Source, index: Index) -> list[str]:
 def _divide_files(look: Look) -> None:
     left_out = look.keys.get("without", "")
     for folder in folders_near(look.tree):
-        for name in look.tree.glimpse(folder).files[:MOST_IN_A_FOLDER]:
+        for name in _first_of_each_kind(look.tree.glimpse(folder).files):
             file = folder + name
-            if fnmatchcase(file, left_out):
+            if is_left_out(file, left_out):
                 continue
             if look.account.reads(file):
                 look.samples.append(file)
@@ -110,17 +136,55 @@ def _divide_files(look: Look) -> None:
                 look.others.append(file)
 
 
+def _first_of_each_kind(names: list[str]) -> list[str]:
+    """Returns some of a folder's names. Its first alone won't do, as mask_1.png and test.txt follow all img_*.jpg."""
+    if len(names) <= MOST_OF_A_KIND:
+        return names
+    chosen = []
+    of_suffix = Counter[str]()
+    of_kind = Counter[tuple[str, str]]()
+    for name in names:
+        suffix = name.rpartition(".")[2] if "." in name else ""
+        if of_suffix[suffix] == MOST_OF_A_SUFFIX:
+            continue
+        kind = (_first_word(name), suffix)
+        if of_kind[kind] < MOST_OF_A_KIND:
+            of_kind[kind] += 1
+            of_suffix[suffix] += 1
+            chosen.append(name)
+    return chosen
+
+
+def _first_word(name: str) -> str:
+    """Returns the word that starts a name, with the sign that ends it, or an empty text."""
+    match = FIRST_WORD.match(name)
+    return match[0] if match else ""
+
+
+def _also_without(look: Look, *patterns: str) -> Options:
+    """Returns the key that leaves out these files as well as those that the user has left out."""
+    earlier = [look.keys["without"]] if "without" in look.keys else []
+    added = [pattern.replace(",", "?") for pattern in patterns]  # a comma would separate two patterns
+    return {"without": ",".join(earlier + added)}
+
+
 def _paired_samples(look: Look) -> list[Leftover]:
     """Returns the samples that seem to belong to other samples. A file that a table names is surely a sample."""
     if not look.account.takes_every_file:
         return []
     leftovers = []
-    for pairing in pairs.find_pairings(look.samples):
+    pairings = pairs.find_pairings(
+        look.tree,
+        look.samples,
+        across_folders=look.keys.get("labels") != "folders",
+        has_few_classes=look.account.is_of_folders and 1 < len(look.index.classes) <= FEW_CLASSES,
+    )
+    for pairing in pairings:
         first, second = pairing.example
         if look.account.label_suffixes and stem_of(first) != stem_of(second):  # each has its own label file
             continue
         text = f"{pairing.count:,} pairs such as {first} and {second} are all read, though half may be masks or copies"
-        choices = [({"without": pattern}, "leaves those files out") for pattern in pairing.patterns]
+        choices = [(_also_without(look, pattern), "leaves those files out") for pattern in pairing.patterns]
         leftovers.append(Leftover(text, choices))
     return leftovers
 
@@ -135,15 +199,32 @@ def _held_out_folders(look: Look) -> list[Leftover]:
         path = base
         for name in folder.removeprefix(base).split("/"):
             path += f"{name}/"
-            if splits.is_only_a_split(name) and splits.role_of(name) in splits.HELD_OUT:
+            is_a_held_out_split = splits.is_only_a_split(name) and splits.role_of(name) in splits.HELD_OUT
+            if is_a_held_out_split or HOLDOUT.fullmatch(name):
                 held_out.add(path)
                 break
     if not held_out:
         return []
     choices: list[Choice] = [({"labels": "folders"}, f"the classes {some_of(look.index.classes, EXAMPLES)}")]
     if len(held_out) == 1:
-        choices.insert(0, ({"without": f"{escape(min(held_out))}*"}, "leaves that folder out"))
+        choices.insert(0, (_also_without(look, f"{escape(min(held_out))}*"), "leaves that folder out"))
     return [Leftover(f"{some_of(sorted(held_out), EXAMPLES)} may be held out, but is read with the rest", choices)]
+
+
+def _held_out_names(look: Look) -> list[Leftover]:
+    """Returns the samples such as test_1.jpg that are read together with others such as train_1.jpg."""
+    if not look.account.is_of_folders or look.index.split:
+        return []
+    example_by_word = {_first_word(basename_of(file)): file for file in reversed(look.samples)}
+    if not splits.have_training_and_more(example_by_word):
+        return []
+    words = sorted(word for word in example_by_word if splits.role_of(word) in splits.HELD_OUT)
+    patterns = []
+    for word in words:
+        example = example_by_word[word]
+        patterns.append(f"*/{word}*" if parent_of(example) else f"{word}*")
+    text = f"files such as {example_by_word[words[0]]} may be held out, but are read with the rest"
+    return [Leftover(text, [(_also_without(look, *patterns), "leaves those files out")])]
 
 
 def _unread_lists(look: Look) -> list[Leftover]:

@@ -15,7 +15,9 @@ BINARY_SUFFIXES = (".mat", ".xlsx", ".xls", ".parquet")
 PLAIN_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")  # these can be read as the list of a split
 LIST_SUFFIXES = {*BINARY_SUFFIXES, *PLAIN_SUFFIXES, ".json", ".jsonl", ".psv"}
 ABOUT_THE_DATA = re.compile(
-    r"readme|licen[cs]e|attribution|credits|citation|submission|checksum|(md5|sha\d+)sum|requirements", re.IGNORECASE
+    r"readme|licen[cs]e|attribution|credits|citation|submission|checksum|(md5|sha\d+)sum|requirements"
+    r"|(?<![a-z])(logs?|results|metrics|history|predictions)(?![a-z])",
+    re.IGNORECASE,
 )
 WITH_SPLITS_AS_NUMBERS = re.compile(r"_split\d*\.txt$")  # such a list has all splits, as those of HMDB51 and CUB do
 MOST_IN_A_FOLDER = 400  # more files than this are the labels of single samples, and not lists

@@ -4,13 +4,12 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
 
 from loaderkit.files.trees import Tree, suffix_of
 from loaderkit.layouts.class_folders.structure import Structure, count_loose_samples
-from loaderkit.layouts.common.sample_files import is_sample
+from loaderkit.layouts.common.sample_files import is_left_out, is_sample
 from loaderkit.parallel import batched
 
 # These limit how much of a bucket is listed when only a subset of the dataset is wanted.
@@ -43,7 +42,7 @@ def list_samples(tree: Tree, structure: Structure, folder: str, skipped: Skipped
     for name, hidden in tree.walk(folder):
         if hidden:
             skipped.by_reason["passed over: hidden"] += 1
-        elif tree.without and fnmatchcase(name, tree.without):
+        elif tree.without and is_left_out(name, tree.without):
             skipped.by_reason["passed over: not a sample, as `without` says"] += 1
         elif not is_sample(tree, name):
             skipped.by_reason[not_a_sample] += 1

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from itertools import chain
 
 from loaderkit.errors import some_of
 
@@ -11,6 +12,8 @@ MOST_NUMBERED = 100_000  # labels from this number up are taken as ids, and not 
 FEW_SAMPLES = 50  # with no more samples than this, each may well have a class of its own
 FRACTION = re.compile(r"-?\d*[.,]\d+")
 TAG_SEPARATOR = re.compile(r"[\s,;|]+")
+LIST_SEPARATOR = re.compile(r"[,;|]|(?<=\d) (?=\d)")
+AROUND_A_TAG = " []()'\""
 
 
 def in_order(names: Collection[str]) -> list[str]:
@@ -66,10 +69,24 @@ def _why_not_classes(classes: Collection[str], samples: int, noun: str) -> str |
         return f"{distinct:,} different values in {samples:,} {noun}s"
     if any(FRACTION.fullmatch(name) for name in classes):
         return "fractions"
-    joined = _joined_tags(classes)
-    if joined:
-        return f"several labels in one, such as {some_of(map(repr, joined), 1)}"
     return None
+
+
+def joined_labels(classes: Collection[str], column: str, least_share: float = 0) -> str | None:
+    """Returns a sentence if some classes, and at least this share, seem to be several labels each, or else None."""
+    joined = _listed_tags(classes) or _joined_tags(classes)
+    if not joined or len(joined) < least_share * len(classes):
+        return None
+    example = some_of(map(repr, joined), 1)
+    return f"{column} has several labels in one, such as {example}, and each is taken as one class"
+
+
+def _listed_tags(classes: Collection[str]) -> list[str]:
+    """Returns the classes such as "cat|dog" whose parts recur in other classes, if they are a third of all."""
+    tags = {name: {tag.strip(AROUND_A_TAG) for tag in LIST_SEPARATOR.split(name)} for name in classes}
+    uses = Counter(chain.from_iterable(tags.values()))
+    listed = [name for name in classes if len(tags[name]) > 1 and any(uses[tag] > 1 for tag in tags[name])]
+    return listed if 3 * len(listed) >= len(classes) else []
 
 
 def _joined_tags(classes: Collection[str]) -> list[str]:

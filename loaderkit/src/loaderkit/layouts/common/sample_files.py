@@ -37,11 +37,16 @@ def looking_for(tree: Tree, wanted: Wanted) -> Tree:
     return view
 
 
-def leaving_out(tree: Tree, pattern: str) -> Tree:
-    """Returns a view of the tree in which the files whose paths fit this pattern are no samples."""
+def leaving_out(tree: Tree, patterns: str) -> Tree:
+    """Returns a view of the tree in which the files whose paths fit these patterns are no samples."""
     view = copy.copy(tree)
-    view.without = pattern
+    view.without = patterns
     return view
+
+
+def is_left_out(file: str, patterns: str) -> bool:
+    """Returns whether a path fits one of the patterns of the key `without`, which commas separate."""
+    return any(fnmatchcase(file, pattern.strip()) for pattern in patterns.split(","))
 
 
 def wanted_in(tree: Tree) -> Wanted:
@@ -51,7 +56,7 @@ def wanted_in(tree: Tree) -> Wanted:
 
 def is_sample(tree: Tree, name: str) -> bool:
     """Returns whether a file is a sample. A local image is recognised by its content if its suffix doesn't tell."""
-    if tree.without and fnmatchcase(name, tree.without):
+    if tree.without and is_left_out(name, tree.without):
         return False
     suffix = suffix_of(name)
     if tree.wanted:

@@ -139,7 +139,9 @@ class _Pass:
     def warnings(self) -> list[str]:
         """Returns the warnings about the rows that were read."""
         learnt_labels = list(self.number_of)[len(self.stated_classes) :]
+        joined = class_names.joined_labels(learnt_labels, f"`{self.label_column}`")
         return [
+            *([joined] if joined else []),
             *class_names.warnings_about(learnt_labels, self.taken.total(), f"`{self.label_column}`"),
             *missing_labels.left_out_warnings(self.index.tally),
             *missing_labels.verdict_warnings(self.na_words.verdicts, self.source),

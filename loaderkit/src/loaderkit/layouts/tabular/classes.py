@@ -12,6 +12,8 @@ from loaderkit.layouts.tabular.indexing import ChosenSplit, Values, build_index,
 from loaderkit.layouts.tabular.labels import read_labels
 from loaderkit.layouts.tabular.opening import OpenTable, open_table
 
+JOINED_SHARE = 0.1  # of the classes; fewer may be names such as "orange juice", and only get a warning
+
 
 class Numbering(NamedTuple):
     classes: list[str]
@@ -47,6 +49,7 @@ def index_of_labels(source: Source, tables: dict[str, str], table: OpenTable) ->
     index = build_index(source, table, split, numbering.classes, targets, column_note)
     index.per_class = Counter(target["label"] for _, target in targets)
     index.tally = table_labels.tally + Counter({"left out: no label": len(labels) - len(targets)})
+    _account_for_joined_labels(index, column)
     index.notes = table_labels.notes + index.notes
     index.warnings = [
         *numbering.warnings,
@@ -56,6 +59,16 @@ def index_of_labels(source: Source, tables: dict[str, str], table: OpenTable) ->
         *index.warnings,
     ]
     return index
+
+
+def _account_for_joined_labels(index: Index, column: str) -> None:
+    """Makes a leftover of cells with several labels, or a warning if they are few."""
+    many = class_names.joined_labels(index.classes, column, JOINED_SHARE)
+    some = class_names.joined_labels(index.classes, column)
+    if many and index.account:
+        index.account.joined_labels = many
+    elif some:
+        index.warnings.append(some)
 
 
 def _training_labels(
