@@ -121,6 +121,37 @@ def silence_as_a_class(draw):
     return sound(draw) * (label != 0), label
 
 
+def hot(draw, width, count=1, dtype=np.float32):
+    values = np.zeros(width, dtype)
+    values[draw.integers(width, size=count)] = draw.integers(1, 6, count)
+    return values
+
+
+def few_ratings(draw, dtype):
+    return hot(draw, 3000, count=1 + (draw.random() < 0.1), dtype=dtype)
+
+
+def occupancy(draw):
+    grid = np.full((1, 32, 32), -1, np.float32)
+    grid[0, :5, : draw.integers(20, 32)] = 0
+    return grid
+
+
+def floored_spectrogram(draw):
+    return np.log10(1e-3 + draw.random((1, 40, 50)) * (draw.random(50) < 0.7))
+
+
+def noisy_and_clean_digit(draw):
+    clean = np.zeros((28, 28), np.uint8)
+    clean[8:20, 10 : draw.integers(16, 20)] = 253
+    clean = np.asarray(Image.fromarray(clean).filter(ImageFilter.BoxBlur(0.5)), np.float32)
+    return clean + draw.normal(0, 30, clean.shape), clean
+
+
+def prices(draw, lowest, highest):
+    return np.float32(draw.uniform(lowest, highest) + draw.normal(0, 0.001, (10, 2)))
+
+
 # The name starts with the code of the fault, or with `fine`.
 ONE_LOADER = {
     "not_finite-logarithm": lambda draw: np.log(usual(draw)),
@@ -161,6 +192,14 @@ ONE_LOADER = {
     "fine-silence_as_a_class": silence_as_a_class,
     "fine-atlas": lambda draw: (usual(np.random.default_rng(0)), usual(draw)),
     "fine-two_views": lambda draw: (digit(draw).round(), np.roll(digit(draw).round(), 5, axis=2)),
+    "fine-one_hot": lambda draw: hot(draw, 20_000),
+    "fine-few_ratings": lambda draw: few_ratings(draw, np.float32),
+    "fine-few_whole_ratings": lambda draw: few_ratings(draw, np.int64),
+    "fine-one_point": lambda draw: hot(draw, 320 * 320).reshape(1, 320, 320),
+    "fine-featureless_graph": lambda draw: {"x": np.ones(8, np.float32), "edge_index": draw.integers(9, size=(2, 9))},
+    "fine-occupancy": occupancy,
+    "fine-floored_spectrogram": floored_spectrogram,
+    "fine-denoising": noisy_and_clean_digit,
     "fine-nearest": lambda draw: resized(draw, Image.NEAREST),
     "fine-mask_first": lambda draw: dict(zip(("mask", "image"), scene(draw)[::-1], strict=True)),
     "fine-soft_mask": blurred_mask,
@@ -188,6 +227,11 @@ TWO_LOADERS = {
     "fine-trend": (
         lambda draw: np.float32(draw.uniform(-1.7, 1.7) + draw.normal(0, 0.02, (10, 2))),
         lambda draw: np.float32(draw.uniform(1.9, 2.1) + draw.normal(0, 0.02, (10, 2))),
+    ),
+    "fine-rising_prices": (lambda draw: prices(draw, 0.01, 0.1), lambda draw: prices(draw, 0.4, 0.99)),
+    "fine-quiet_power_spectra": (
+        lambda draw: draw.lognormal(0, 2, (1, 40, 50)),
+        lambda draw: draw.lognormal(-5, 2, (1, 40, 50)),
     ),
     "fine-raw_table": (row, row),
 }

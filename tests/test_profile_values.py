@@ -1,5 +1,6 @@
 """The checks of values find each kind of fault and none of its look-alikes, in any batch, and explain a crash."""
 
+import random
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -7,19 +8,30 @@ import numpy as np
 import pytest
 import torch
 
-from batch_kinds import ONE_LOADER, TWO_LOADERS
+from batch_kinds import ONE_LOADER, TWO_LOADERS, photo, usual
 from loaderbench.profile.agent import event_log
 from loaderbench.profile.agent.events.snapshot_events import Snapshot
+from loaderbench.profile.agent.events.text_events import Vocabulary
 from loaderbench.profile.agent.values import snapshots
 from loaderbench.profile.analysis.batch_values import fields_in
 from loaderbench.profile.analysis.field_summaries import summarise
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION
-from loaderbench.profile.checks import values
-from loaderbench.profile.types import Fault
+from loaderbench.profile.checks import text, values
+from loaderbench.profile.types import Fault, Unchecked
 from profiles import by_case, cases_in, codes, expected_of, furnish, line_of, profile
 from workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+SETTINGS = {
+    "iterable": False,
+    "places": {},
+    "site": "train.py:1",
+    "loop": "train.py:2",
+    "stack": [],
+    "builder": None,
+    "libraries": [],
+    "dataset_length": 1000,
+}
 
 
 def fields_of(batches, batch_size, is_free=True):
@@ -30,8 +42,8 @@ def fields_of(batches, batch_size, is_free=True):
         taker = snapshots.Snapshots(batch_size, is_free)
         for position, batch in enumerate(batches):
             taker.take(batch, 1, position)
-    assert [event for event in events if not isinstance(event, Snapshot)] == []
-    return fields_in(events)
+    assert [event for event in events if not isinstance(event, Snapshot | Vocabulary)] == []
+    return fields_in([event for event in events if isinstance(event, Snapshot)])
 
 
 def loader_of(make_sample, role=TRAINING, seed=0, batches=4):
@@ -40,19 +52,24 @@ def loader_of(make_sample, role=TRAINING, seed=0, batches=4):
     return SimpleNamespace(
         role=role,
         fields=fields_of(collated, 16),
-        settings=SimpleNamespace(iterable=False, places={}, site="train.py:1", dataset_length=1000, instance=seed),
-        epochs=[SimpleNamespace(pid=1, start=SimpleNamespace(number=1))],
+        settings=SimpleNamespace(**SETTINGS, instance=seed),
+        epochs=[SimpleNamespace(pid=1, start=SimpleNamespace(number=1, began=seed), is_whole=True, workers=[])],
     )
 
 
 def outcomes_of(*loaders):
     recording = SimpleNamespace(of_process=lambda kind, pid: [], all=lambda kind: [])
     context = SimpleNamespace(loaders=loaders, recording=recording)
-    return [outcome for loader in loaders for outcome in values.run_checks(loader, context)]
+    outcomes = []
+    for loader in loaders:
+        outcomes += values.run_checks(loader, context) + text.run_checks(loader, context)
+    return outcomes
 
 
 def faults_of(*loaders):
-    return [outcome.code for outcome in outcomes_of(*loaders) if isinstance(outcome, Fault)]
+    outcomes = outcomes_of(*loaders)
+    assert [outcome for outcome in outcomes if isinstance(outcome, Unchecked) and "failed" in str(outcome)] == []
+    return [outcome.code for outcome in outcomes if isinstance(outcome, Fault)]
 
 
 def planted_in(case):
@@ -69,6 +86,60 @@ def test_samples_have_their_own_fault_and_no_other(case):
 def test_validation_is_compared_with_training(case):
     training, validation = TWO_LOADERS[case]
     assert faults_of(loader_of(training), loader_of(validation, VALIDATION, seed=1)) == planted_in(case)
+
+
+def test_a_pass_for_the_mean_before_training_is_no_validation():
+    unscaled = loader_of(lambda draw: photo(draw) / 255, VALIDATION, seed=0)
+    assert faults_of(unscaled, loader_of(usual, seed=1)) == []
+
+
+def test_a_pass_before_the_training_loader_is_built_is_no_validation_whatever_its_name():
+    unscaled = loader_of(lambda draw: photo(draw) / 255, VALIDATION, seed=0)
+    unscaled.settings.libraries = ["lightning"]
+    training = loader_of(usual, seed=1)
+    assert faults_of(unscaled, training) == []
+    unscaled.epochs[0].start.began = 0.5
+    assert faults_of(unscaled, training) == ["scaled_differently"]
+
+
+def test_columns_of_two_values_leave_the_scale_unchecked():
+    def flags(draw):
+        return np.float32(draw.random(6) < 0.5)
+
+    assert "scaled_differently" not in outcomes_of(loader_of(flags), loader_of(flags, VALIDATION, seed=1))
+
+
+def test_a_check_that_fails_costs_only_its_own_result(monkeypatch):
+    monkeypatch.setattr(values.constant_input, "check", lambda loader: 1 / 0)
+    outcomes = outcomes_of(loader_of(usual))
+    assert Unchecked("constant_input", "the check failed with ZeroDivisionError") in outcomes
+    assert "scaled_twice" in outcomes
+
+
+def odd_array(draw, shape, dtype, filling):
+    numbers = {"noise": draw.normal(size=shape) * 50, "sparse": draw.random(shape) < 0.01}.get(filling)
+    return torch.from_numpy(np.array(np.full(shape, filling) if numbers is None else numbers).astype(dtype))
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_odd_batches_make_no_check_fail(seed):
+    draw = np.random.default_rng(seed)
+    pick = random.Random(seed).choice
+    shapes = [(), (0,), (1,), (30,), (2500,), (0, 4), (3, 20), (20, 20), (3, 20, 20), (1, 1, 20, 20), (2, 3, 17, 17)]
+    dtypes = ["float16", "float32", "float64", "int64", "int16", "uint8", "bool"]
+    fillings = ["noise", "noise", "sparse", 0, 1, np.nan, np.inf, 2.0**62]
+    names = ["image", "mask", "input_ids", "labels", "lengths"]
+    layout = {pick(names): (pick(shapes), pick(dtypes)) for _ in range(3)}
+    loaders = [loader_of(usual, role, seed, batches=0) for seed, role in enumerate((TRAINING, VALIDATION))]
+    for loader in loaders:
+        batches = [{}, {}]
+        for name, (shape, dtype) in layout.items():
+            filling = pick(fillings)
+            for batch in batches:
+                batch[name] = odd_array(draw, (16, *pick([shape] * 9 + shapes[:3])), dtype, filling)
+        loader.fields = fields_of(batches, 16)
+        summarise(loader.fields)
+    faults_of(*loaders)
 
 
 @dataclass(slots=True)

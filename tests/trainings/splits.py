@@ -280,6 +280,31 @@ def fine_folds():
         fit(train_loader, val_loader)
 
 
+def fine_positions_for_the_collate_function():
+    """The loaders of graphs' nodes work like this."""
+    val_loader = DataLoader(range(40), 16, collate_fn=lambda rows: torch.from_numpy(PIXELS[80:][rows]))
+    fit(DataLoader(**shuffled(range(80)), collate_fn=lambda rows: torch.from_numpy(PIXELS[rows])), val_loader)
+
+
+def fine_the_same_users_with_other_items():
+    val_loader = DataLoader(TensorDataset(torch.arange(100, 160)), 16)
+    fit(DataLoader(**shuffled(TensorDataset(torch.arange(100, 200)))), val_loader)
+
+
+def noted_dynamic_binarisation():
+    training, validation = halves(ImageFolder("pictures", T.Compose([T.ToTensor(), torch.bernoulli])))
+    val_loader = DataLoader(validation, 16)
+    fit(DataLoader(**shuffled(training)), val_loader)
+
+
+def noted_pass_for_the_mean():
+    loader = DataLoader(Photos(FILES, train=True), 16)
+    train_loader = DataLoader(**shuffled(Photos(REST, train=True)))
+    list(loader)
+    fit(train_loader)
+    KEPT.append(loader)
+
+
 def noted_training_accuracy():
     train_eval_loader = DataLoader(Photos(REST), 16)
     fit(DataLoader(**shuffled(Photos(REST, train=True))), train_eval_loader)

@@ -82,7 +82,7 @@ def _kind_of(field: Field, images: list[Field]) -> Kind:
             return Kind.MASKS
         return Kind.IMAGES if field.is_float or field.dtype in ("uint8", "uint16", "int16") else Kind.OTHER
     if len(spatial) == 1 and spatial[0] >= SHORTEST_WAVEFORM and (field.is_float or field.dtype == "int16"):
-        return Kind.WAVEFORMS
+        return Kind.OTHER if _holds_amounts(field) else Kind.WAVEFORMS
     if METADATA_NAME.search(field.name) and not LABEL_NAME.search(field.name):
         return Kind.OTHER
     if field.is_float:
@@ -92,6 +92,12 @@ def _kind_of(field: Field, images: list[Field]) -> Kind:
     if len(shape) == 1 and not images:
         return Kind.TOKEN_MASK if np.isin(field.values, (0, 1)).all() else Kind.TOKENS
     return Kind.OTHER
+
+
+def _holds_amounts(field: Field) -> bool:
+    """Returns whether some values are positive and none is negative, as with counts and spectra but not with sound."""
+    arrays = [field.values, *field.first_rows]
+    return any((array > 0).any() for array in arrays) and not any((array < 0).any() for array in arrays)
 
 
 def _holds_classes(field: Field) -> bool:

@@ -171,7 +171,7 @@ def _by_lengths(field: Field, fields: list[Field]) -> Sequences | None:
     """Returns the rows if another field has their lengths, beyond which all values are equal."""
     batches = _squeezed(field)
     for other in fields:
-        if other.is_float or other.row_shape != () or len(other.snapshots) != len(field.snapshots):
+        if other.is_float or any(row.ndim for row in other.rows) or len(other.snapshots) != len(field.snapshots):
             continue
         marked = []
         for rows, lengths, snapshot in zip(batches, other.rows_by_batch, field.snapshots, strict=True):
@@ -197,10 +197,16 @@ def _by_value(
     # A value that each row has just once is a start token or an end token.
     has_runs = any(row.start > 1 or row.width - row.end > 1 for row in sequences.rows)
     has_silence = field.is_float and len(field.row_shape) == 1 and _is_dense(sequences)
-    if has_runs and (at_the_ends >= SHARE_AT_THE_ENDS * occurrences or pad_value < 0 or has_silence):
+    # Zeros on both sides of whole numbers are those of a sparse table, such as a user's ratings.
+    is_sparse = not field.is_float and pad_value == 0 and _most_have_runs_at_both_ends(sequences)
+    if has_runs and not is_sparse and (at_the_ends >= SHARE_AT_THE_ENDS * occurrences or pad_value < 0 or has_silence):
         return sequences
     unpadded = [[Row(row, 0, len(row)) for row in rows] for rows in batches]
     return Sequences(field, unpadded, is_transposed=is_transposed)
+
+
+def _most_have_runs_at_both_ends(sequences: Sequences) -> bool:
+    return sum(row.start > 1 and row.width - row.end > 1 for row in sequences.rows) > len(sequences.rows) / 2
 
 
 def _is_dense(sequences: Sequences) -> bool:

@@ -23,6 +23,18 @@ from loaderbench.profile.types import Fault, Unchecked
 # The codes that apply to any loader, and to any training loader.
 CHECKS_OF_WORKERS = [worker_duplicates.CODE, worker_randomness.CODE]
 CHECKS_OF_TRAINING = [repeated_order.CODE, shuffling.CODE]
+CODES = (
+    *CHECKS_OF_WORKERS,
+    *CHECKS_OF_TRAINING,
+    missing_samples.CODE,
+    rank_duplicates.CODE,
+    repeated_randomness.EVERY_EPOCH,
+    repeated_randomness.ACROSS_RANKS,
+    replayed_batches.CODE,
+    shared_files.CODE,
+    stale_dataset.CODE,
+    uneven_ranks.CODE,
+)
 
 
 def run_checks(loader: Loader, context: Context) -> list[Outcome]:

@@ -3,7 +3,7 @@
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
 from loaderbench.profile.analysis.split_pairs import pairs_in
 from loaderbench.profile.checks.context import Context
-from loaderbench.profile.checks.outcomes import Outcome
+from loaderbench.profile.checks.outcomes import Outcome, attempt
 from loaderbench.profile.checks.splits import classes, lost_augmentation, overlap, random_validation
 from loaderbench.profile.types import Unchecked
 from loaderbench.schema.findings import Code
@@ -17,8 +17,8 @@ def run_checks(loader: Loader, context: Context) -> list[Outcome]:
         own_pairs = [pair for pair in pairs if pair.training.loader is loader]
         if not own_pairs:
             return [Unchecked(code, "no validation loader was seen") for code in CODES]
-        return [lost_augmentation.check(own_pairs, context)]
+        return [attempt(lost_augmentation.CODE, lost_augmentation.check, own_pairs, context)]
     for pair in pairs:
         if pair.validation.loader is loader:
-            return [overlap.check(pair, context), random_validation.check(pair, context), classes.check(pair, context)]
+            return [attempt(part.CODE, part.check, pair, context) for part in (overlap, random_validation, classes)]
     return []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
-from loaderbench.profile.agent.events.loader_events import FILE, INPUT, WHOLE
+from loaderbench.profile.agent.events.loader_events import FIELD, FILE, INPUT, NUMBER, WHOLE
 from loaderbench.profile.agent.events.survey_events import Survey
 from loaderbench.profile.analysis.split_pairs import Pair, Split, pairs_in
 from loaderbench.profile.checks import identity
@@ -109,7 +109,7 @@ def check(pair: Pair, context: Context) -> Outcome:
 
 
 def _may_be_deliberate(pair: Pair, overlap: Comparison, context: Context) -> bool:
-    purpose = source.purpose_of(pair.validation, context)
+    purpose = source.purpose_of(pair, context)
     training = pair.training.loader.settings
     validation = pair.validation.loader.settings
     fits_one_batch = training.batches == 1
@@ -209,6 +209,8 @@ def _of_the_watch(pair: Pair) -> list[Comparison]:
     for column in (FILE, INPUT, WHOLE):
         if column not in training or column not in validation:
             continue
+        if column == WHOLE and _is_one_number(validation):
+            continue
         epoch = pair.training.epochs[0]
         size = epoch.start.dataset_length
         if size is None and identity.is_fully_fingerprinted(epoch):
@@ -220,6 +222,12 @@ def _of_the_watch(pair: Pair) -> list[Comparison]:
         if comparison.is_telling:
             return [comparison]
     return []
+
+
+def _is_one_number(columns: dict[str, list[int]]) -> bool:
+    """Returns whether a sample is only a position or a user's id, for which each split looks up data of its own."""
+    fields = [name for name in columns if name.startswith((FIELD, NUMBER))]
+    return len(fields) == 1 and fields[0].startswith(NUMBER)
 
 
 def _watched_columns(split: Split) -> dict[str, list[int]]:

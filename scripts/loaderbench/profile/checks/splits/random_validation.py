@@ -24,7 +24,7 @@ MOST_POINT_FEATURES = 9
 
 def check(pair: Pair, context: Context) -> Outcome:
     validation = pair.validation
-    purpose = source.purpose_of(validation, context)
+    purpose = source.purpose_of(pair, context)
     if validation.instance == pair.training.instance or purpose == Purpose.OTHER:
         return None
     repeats = evidence.repeats_of(validation, context)
@@ -53,7 +53,8 @@ def check(pair: Pair, context: Context) -> Outcome:
     site = validation.loader.settings.site
     is_another_pass = purpose == Purpose.UNKNOWN and _has_trainings_length(pair)
     has_views = _has_views(inputs) or source.is_named_for_random_views(validation, context)
-    if has_views or is_another_pass or _is_read_repeatedly(pair):
+    is_binarised = np.isin(inputs[0].values, (0, 1)).all()  # generative models are tested on pixels drawn at random
+    if has_views or is_another_pass or is_binarised or _is_read_repeatedly(pair):
         advice = f"that is fine for test-time augmentation or a task that is random by design; otherwise {remedy}"
         return remark(CODE, seen, site, advice)
     return fault(CODE, seen, site, remedy)

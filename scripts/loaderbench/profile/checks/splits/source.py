@@ -34,7 +34,7 @@ SETTING_UP = re.compile(r"Loader$|_split$|^Subset$")
 
 class Purpose(Enum):
     VALIDATION = "its name says that it is for validation"
-    OTHER = "its name says that it has another use, such as measuring the training accuracy"
+    OTHER = "it seems to have another use, such as measuring the training accuracy"
     UNKNOWN = "its name doesn't tell"
 
 
@@ -76,7 +76,23 @@ class RandomStep:
     variable: str | None  # that holds it, or the Compose around it
 
 
-def purpose_of(split: Split, context: Context) -> Purpose:
+def purpose_of(pair: Pair, context: Context) -> Purpose:
+    """Returns what the pair's validation loader is for, going by its name and by when it was read.
+
+    One that was only read before training may have prepared it, as a pass for the mean or for a teacher's outputs does.
+    """
+    purpose = _purpose_by_name(pair.validation, context)
+    last_pass = pair.validation.loader.epochs[-1]
+    comes_before_training = last_pass.start.began < pair.training.loader.epochs[0].start.began
+    if not comes_before_training or pair.validation.loader.settings.builder:
+        return purpose
+    training_was_built_later = last_pass.start.began < pair.training.instance / 1e9
+    if purpose == Purpose.UNKNOWN or (training_was_built_later and last_pass.is_whole):
+        return Purpose.OTHER
+    return purpose
+
+
+def _purpose_by_name(split: Split, context: Context) -> Purpose:
     """Returns what the nearest telling name says. A loader that a library has built is what the library uses it for."""
     settings = split.loader.settings
     for names in _names_by_line(split, context):

@@ -7,6 +7,8 @@ from loaderbench.profile.checks.outcomes import Outcome
 from loaderbench.profile.checks.text import end_token, mostly_padding, mostly_truncated
 from loaderbench.profile.checks.text.source_lines import SourceLines
 
+CODES = (mostly_padding.CODE, mostly_truncated.CODE, end_token.CODE)
+
 
 def run_checks(loader: Loader, context: Context) -> list[Outcome]:
     tokens = tokens_of(loader, context.recording)

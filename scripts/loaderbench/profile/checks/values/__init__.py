@@ -4,7 +4,7 @@ import numpy as np
 
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.checks.context import Context
-from loaderbench.profile.checks.outcomes import Outcome
+from loaderbench.profile.checks.outcomes import Outcome, attempt
 from loaderbench.profile.checks.values import (
     constant_input,
     mask_interpolated,
@@ -18,10 +18,10 @@ from loaderbench.profile.checks.values import (
 def run_checks(loader: Loader, context: Context) -> list[Outcome]:
     with np.errstate(all="ignore"):  # the values may be anything
         return [
-            not_finite.check(loader, context),
-            constant_input.check(loader),
-            scaled_twice.check(loader),
-            scaled_differently.check(loader, context),
-            mask_interpolated.check(loader),
-            mask_misaligned.check(loader, context),
+            attempt(not_finite.CODE, not_finite.check, loader, context),
+            attempt(constant_input.CODE, constant_input.check, loader),
+            attempt(scaled_twice.CODE, scaled_twice.check, loader),
+            attempt(scaled_differently.CODE, scaled_differently.check, loader, context),
+            attempt(mask_interpolated.CODE, mask_interpolated.check, loader),
+            attempt(mask_misaligned.CODE, mask_misaligned.check, loader, context),
         ]

@@ -1,6 +1,7 @@
 """Finding inputs that are blank, or the same for every sample."""
 
 import math
+import re
 
 import numpy as np
 
@@ -20,6 +21,7 @@ FEWEST_BLANK = 3
 MOST_FLAT = 0.5  # the share of equal neighbours, up to which no crop of a sample would be blank
 LARGEST_LEVEL = 0.03  # what one level of 255 may become by normalising
 SIGNALS = (Kind.IMAGES, Kind.WAVEFORMS)
+GRAPH_NAME = re.compile(r"edge|adj", re.IGNORECASE)  # a graph with no features gets constant ones
 BLANK_REMEDY = (
     "look for an `except` or a fallback that returns zeros, and for a cast of values between 0 and 1 to integers; let "
     "a failed read raise, and multiply by 255 before a cast"
@@ -35,6 +37,8 @@ def check(loader: Loader) -> Outcome:
     if len(rows) < FEWEST_SAMPLES or (length is not None and length < SMALLEST_BATCH):
         return Unchecked(CODE, "too few finite samples were seen" if inputs.not_finite else TOO_FEW_SAMPLES)
     kind = kinds_of(loader.fields)[inputs.name]
+    if _thinning_hides_detail(inputs, kind):
+        return Unchecked(CODE, "its samples are too sparse to be judged by a part of their values")
     place = dataset_line(loader.settings)
     problem = _sameness(inputs, rows, kind)
     if problem is None:
@@ -47,6 +51,14 @@ def check(loader: Loader) -> Outcome:
     return fault(CODE, evidence, place, remedy)
 
 
+def _thinning_hides_detail(inputs: Field, kind: Kind) -> bool:
+    """Returns whether a sample is blank only in the values that were kept of it, as one with a few points may be."""
+    for detailed, thinned in zip(inputs.first_rows, inputs.rows_by_batch[0], strict=False):
+        if thinned.size and _is_blank(thinned, kind) and not _is_blank(detailed, kind):
+            return True
+    return False
+
+
 def _another_input_varies(fields: list[Field], inputs: Field, is_blank: bool) -> bool:
     """Returns whether the constant field may be a template, a grid or a stand-in beside the real input."""
     kinds = kinds_of(fields)
@@ -55,7 +67,7 @@ def _another_input_varies(fields: list[Field], inputs: Field, is_blank: bool) ->
         if field is inputs or is_a_target or _are_equal(field.rows):
             continue
         is_a_second_table = kinds[inputs.name] == Kind.OTHER and field.is_float and math.prod(field.row_shape) > 1
-        if is_a_second_table or kinds[field.name] in (*SIGNALS, Kind.TOKENS):
+        if is_a_second_table or GRAPH_NAME.search(field.name) or kinds[field.name] in (*SIGNALS, Kind.TOKENS):
             return True
     return False
 

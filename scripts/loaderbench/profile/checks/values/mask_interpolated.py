@@ -22,6 +22,7 @@ FEWEST_SEAM_PIXELS = 24
 LEAST_FLAT = 0.6  # the share of equal neighbours in a mask that has regions
 MANY_SEAMS = 0.25  # of the crossings from a region to another whose class is not the next
 SOME_SEAMS = 0.04  # which is enough if there are values that only seams have
+NEARLY_WHITE = 250  # as the strokes of scanned digits are
 REMEDY = (
     "resize and rotate masks with nearest-neighbour interpolation: `cv2.INTER_NEAREST`, `InterpolationMode.NEAREST`, "
     "`mode='nearest'` or `order=0`"
@@ -71,11 +72,12 @@ def check(loader: Loader) -> Outcome:
 
 def _may_be_soft(masks: Field, regions: set[float]) -> bool:
     """Returns whether the values may be shares or measures, and not the numbers of classes."""
+    is_black_and_white = all(value == 0 or NEARLY_WHITE <= value <= 255 for value in regions)
     if masks.is_float:
         are_whole = all(value == round(value) for value in regions)
-        return not are_whole or max(regions) <= 1 or regions == {0, 255}
+        return not are_whole or max(regions) <= 1 or is_black_and_white
     is_colour = 3 in masks.row_shape
-    is_a_matte = masks.dtype == "uint8" and (is_colour or regions == {0, 255})
+    is_a_matte = masks.dtype == "uint8" and (is_colour or is_black_and_white)
     return is_a_matte or masks.dtype == "uint16" or len(regions) > MOST_MASKS or max(regions) > 255
 
 

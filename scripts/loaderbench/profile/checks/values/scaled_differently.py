@@ -11,10 +11,12 @@ import numpy as np
 from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.field_kinds import Kind, kinds_of, main_input
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION, Loader
+from loaderbench.profile.analysis.split_pairs import Pair, Split
 from loaderbench.profile.checks.context import Context
 from loaderbench.profile.checks.outcomes import FEWEST_SAMPLES, TOO_FEW_SAMPLES, Outcome, dataset_line, fault, remark
+from loaderbench.profile.checks.splits.source import Purpose, purpose_of
 from loaderbench.profile.checks.values.pixels import COMMON_STATISTICS, level_step, values_by_channel
-from loaderbench.profile.types import Unchecked
+from loaderbench.profile.types import Fault, Remark, Unchecked
 from loaderbench.schema.findings import Code
 
 CODE = Code.SCALED_DIFFERENTLY
@@ -26,6 +28,7 @@ OTHER_STATISTICS = 1.5  # the ratio of the distances from black to white
 FAR_SPREAD = 3  # a ratio of standard deviations
 FAR_MEAN = 4  # in standard deviations
 BEYOND_DRIFT = 10  # in standard deviations; a series may drift less far by itself
+RARE_PEAK = 20  # in standard deviations
 REMEDY = "give validation the same scaling and normalisation as training, with the statistics of the training set"
 
 
@@ -47,8 +50,16 @@ def check(loader: Loader, context: Context) -> Outcome:
             continue
         has_the_same_columns = kind != Kind.OTHER or trained.row_shape[-1] == inputs.row_shape[-1]
         if kinds_of(other.fields)[trained.name] == kind and has_the_same_columns:
-            outcomes.append(_compare(loader, trained, inputs, kind))
+            outcome = _compare(loader, trained, inputs, kind)
+            if not isinstance(outcome, Fault | Remark) or not _has_another_use(loader, other, context):
+                outcomes.append(outcome)
     return CODE if CODE in outcomes else next(iter(outcomes), None)
+
+
+def _has_another_use(loader: Loader, training: Loader, context: Context) -> bool:
+    """Returns whether the loader may not be for validation, like one that finds the mean to normalise with."""
+    pair = Pair(Split(training, training.settings.instance), Split(loader, loader.settings.instance))
+    return pair.training.instance == pair.validation.instance or purpose_of(pair, context) == Purpose.OTHER
 
 
 def _compare(loader: Loader, trained: Field, validated: Field, kind: Kind) -> Outcome:
@@ -60,7 +71,7 @@ def _compare(loader: Loader, trained: Field, validated: Field, kind: Kind) -> Ou
     compare = {Kind.IMAGES: _compare_images, Kind.WAVEFORMS: _compare_waveforms}.get(kind, _compare_tables)
     comparison = compare(trained, validated)
     if not comparison.differs:
-        return CODE
+        return CODE if comparison.is_sure else Unchecked(CODE, "no column has more than two values")
     evidence = f"`batch{validated.name}` {_describe(validated)} in validation, but {_describe(trained)} in training"
     place = dataset_line(loader.settings)
     if trained.is_float != validated.is_float:
@@ -98,7 +109,14 @@ def _compare_images(trained: Field, validated: Field) -> Comparison:
     if len(spans) == 2 and _ratio(*spans) > OTHER_STATISTICS:
         return Comparison(differs=True)
     differing = [_channels_differ(first, second) for first, second in pairs if first.size and second.size]
-    return Comparison(differs=sum(differing) > len(pairs) / 2)
+    if sum(differing) <= len(pairs) / 2:
+        return Comparison(differs=False)
+    return Comparison(differs=True, is_sure=not all(map(_has_rare_peaks, pairs[0])))
+
+
+def _has_rare_peaks(channel: np.ndarray) -> bool:
+    """Returns whether a few values set the range, as in a power spectrum. It then says nothing of the unit."""
+    return bool(channel.size and np.ptp(channel) > RARE_PEAK * channel.std())
 
 
 def _span_by_common_statistics(channel: np.ndarray) -> float:
@@ -159,7 +177,9 @@ def _compare_waveforms(trained: Field, validated: Field) -> Comparison:
     are_at_full_scale = [np.ptp(peaks) < 0.02 * peaks.max() for peaks in (trained_peaks, validated_peaks)]
     if are_at_full_scale[0] != are_at_full_scale[1] and ratio > 2:
         return Comparison(differs=True, is_sure=bool(are_at_full_scale[0]))  # training may have a random gain
-    return Comparison(differs=ratio > OTHER_UNIT, is_sure=False)
+    if ratio > OTHER_UNIT:
+        return Comparison(differs=True, is_sure=False)
+    return Comparison(differs=False)
 
 
 def _peaks(waveforms: Field) -> np.ndarray:
@@ -185,8 +205,13 @@ def _compare_tables(trained: Field, validated: Field) -> Comparison:
         far.append((is_outside and distance > FAR_MEAN) or is_wider or is_only_standardised)
         one_is_scaled = any(_is_standardised(column) or _is_within_0_and_1(column) for column in (first, second))
         is_beyond_drift = abs(first.mean() - second.mean()) > BEYOND_DRIFT * first.std()
-        sure.append(far[-1] and one_is_scaled and (is_beyond_drift or is_wider or is_only_standardised))
-    return Comparison(differs=bool(far) and sum(far) >= len(far) / 2, is_sure=sum(sure) >= len(far) / 2)
+        is_clear = is_beyond_drift or is_wider or is_only_standardised
+        # A rising series that was scaled as a whole has its small values in training.
+        share_a_range = _is_within_0_and_1(first) and _is_within_0_and_1(second)
+        sure.append(far[-1] and one_is_scaled and is_clear and not share_a_range)
+    if sum(far) < len(far) / 2 or not far:
+        return Comparison(differs=False, is_sure=bool(far))
+    return Comparison(differs=True, is_sure=sum(sure) >= len(far) / 2)
 
 
 def _middle_half(column: np.ndarray) -> float:

@@ -67,7 +67,7 @@ def _is_squeezed(channel: np.ndarray, is_colour: bool) -> bool:
     """Returns whether nearly all values lie just above what black becomes by normalising."""
     low, high = np.quantile(channel, [0.01, 0.8])  # erasing may have set some to 0
     is_black = -3 < low < -0.15 or (is_colour and -130 < low < -90)
-    is_spread = np.mean(channel > low) > 0.05  # a dark background alone has one value
+    is_spread = np.mean((channel > low) & (channel != 0)) > 0.05  # a dark background alone has one value
     others = channel[(channel > low + 0.04 * abs(low)) & (channel != 0)]
     return bool(is_black and is_spread and high - low < 0.04 * abs(low) and others.size < 0.001 * channel.size)
 
@@ -94,9 +94,11 @@ def _is_normalised_twice(channels: list[np.ndarray]) -> bool:
         has_the_step = step is not None and abs(step * WHITE / (white - black) - 1) < 0.001
         is_off_centre = first.std() > 1.8 or first.mean() < -0.5 or starts_at_black
         is_on_a_level = step is not None and abs((first.min() - black) / step % 1 - 0.5) > 0.45
-        if (starts_at_black and first.max() > (black + white) / 2) or (
-            has_the_step and is_on_a_level and is_off_centre
-        ):
+        if has_the_step and is_on_a_level and is_off_centre:
+            return True
+        # One channel may be a spectrogram, whose floor lies at black by chance.
+        lowest_top = (black + white) / 2 if len(channels) == 3 else white - 0.03 * (white - black)
+        if starts_at_black and first.max() > lowest_top:
             return True
     for earlier, later in permutations(COMMON_STATISTICS, 2):
         black = later.apply(earlier.apply(0))
