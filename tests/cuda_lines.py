@@ -11,7 +11,7 @@ WHOLE_MODULES = [
     KIT / "feeding" / "to_gpu.py",
     KIT / "libraries" / "dali" / "video.py",
     KIT / "libraries" / "pytorch" / "nvjpeg.py",
-    PACKAGE / "profile" / "agent" / "gpu_idle.py",
+    PACKAGE / "profile" / "agent" / "loop" / "gpu_idle.py",
     PACKAGE / "timing" / "device_clock.py",
     PACKAGE / "timing" / "gpu.py",
 ]

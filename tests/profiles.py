@@ -29,7 +29,7 @@ def profile(space, *command, options="--watch-only", status=0):
     defaults = ["--json=profile.json", "--wait=5m"]  # on a busy machine, a script may be slow to start
     said = space.command("profile", *defaults, *options.split(), "--", *command, status=status)
     assert space.processes() == []
-    assert OUR_FAULT not in said
+    assert OUR_FAULT not in " ".join(said.split())
     return json.loads((space.folder / "profile.json").read_text()) | {"said": said}
 
 

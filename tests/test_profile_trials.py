@@ -13,7 +13,7 @@ from torchvision import datasets, transforms
 
 from layouts import CLASSES, image
 from loaderbench.profile.agent.tuning import batch_comparison, trial_survey, trials
-from loaderbench.profile.agent.tuning.batch_values import difference_between, values_in
+from loaderbench.profile.agent.tuning.batch_difference import difference_between, values_in
 from loaderbench.profile.agent.tuning.emulated_step import EmulatedSteps
 from loaderbench.profile.agent.tuning.kept_loaders import LoaderParts
 from loaderbench.profile.agent.tuning.trial_messages import Setting, TrialEpoch, TrialRequest, TrialStep

@@ -19,7 +19,18 @@ MODULES = {
     "webdataset": "webdataset",
 }
 # The export and `profile` need most of loaderbench's own dependencies.
-OWN_DEPENDENCIES = ["hatchling", "jinja2", "jsonschema", "psutil", "pyarrow", "ruamel", "scipy", "tabulate", "tqdm"]
+OWN_DEPENDENCIES = [
+    "braceexpand",
+    "hatchling",
+    "jinja2",
+    "jsonschema",
+    "psutil",
+    "pyarrow",
+    "ruamel",
+    "scipy",
+    "tabulate",
+    "tqdm",
+]
 NEEDS = {
     "test_commands.py": OWN_DEPENDENCIES,
     "test_video.py": ["av"],

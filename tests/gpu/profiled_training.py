@@ -13,7 +13,7 @@ class Slow(Dataset):
 
     def __getitem__(self, index):
         time.sleep(0.01)
-        return torch.full((16,), index / 64), index % 2
+        return torch.full((16,), index / 64), index % 2, torch.arange(8)  # tokens have the loss looked at
 
 
 if __name__ == "__main__":
@@ -26,5 +26,5 @@ if __name__ == "__main__":
     model = torch.nn.Linear(16, 2).to(device)
     loader = DataLoader(Slow(), batch_size=4, shuffle=True)
     for _ in itertools.count():
-        for inputs, labels in loader:
+        for inputs, labels, _tokens in loader:
             torch.nn.functional.cross_entropy(model(inputs.to(device)), labels.to(device)).backward()

@@ -18,13 +18,38 @@ from loaderbench.study.entries import resolve_loader
 from loaderbench.study.transforms import resolve_transform
 
 HERE = Path(__file__).resolve().parent
+# Its batches are on the GPU, as is a tensor that its workers' Dataset holds. Its last loss has too few labels.
+DATA_ON_THE_GPU = """
+import torch
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+
+class Weighted(Dataset):
+    def __init__(self):
+        self.weights = torch.ones(2).cuda()
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return index if self.weights is not None else 0
+
+list(DataLoader(Weighted(), 4, num_workers=1))
+model = torch.nn.Linear(3, 2).cuda()
+features = torch.linspace(-2, 5, 48).view(16, 3)
+features[5] = torch.nan
+rows = TensorDataset(features.cuda(), (torch.arange(16) % 2).cuda())
+for inputs, labels in DataLoader(rows, 4):
+    cross_entropy(model(inputs), labels).backward()
+cross_entropy(model(inputs), labels[:1])
+"""
 
 
-def run_python(folder, first_on_path, *arguments):
+def run_python(folder, first_on_path, *arguments, status=0):
     path = os.pathsep.join(filter(None, [str(first_on_path), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("recipe", ["default", "tuned"])
@@ -69,3 +94,18 @@ def test_profile_times_the_wait_on_the_gpu(tmp_path):
     assert training["timed_on_gpu"]
     assert training["is_bottleneck"]
     assert training["fixes"] or training["no_gain"]  # so changes were tried, with copies to the GPU
+
+
+def test_profile_reads_batches_on_the_gpu_and_explains_a_crash_there(tmp_path):
+    (tmp_path / "train.py").write_text(DATA_ON_THE_GPU)
+    options = ["--wait=2m", "--json=profile.json", "--verify"]  # which has the losses recorded
+    command = ["-m", "loaderbench", "profile", *options, "--", sys.executable, "train.py"]
+    run_python(tmp_path, HERE.parents[1] / "scripts", *command, status=1)
+    profile = json.loads((tmp_path / "profile.json").read_text())
+    [training] = [loader for loader in profile["loaders"] if loader["role"] == "training"]
+    inputs, labels = training["fields"]
+    assert (inputs["min"], inputs["max"]) == (-2, 5)
+    assert labels["histogram"].keys() == {"0", "1"}
+    assert "not_finite" in [finding["code"] for finding in training["findings"]]
+    [note] = profile["notes"]
+    assert note.startswith("The script failed with ValueError")

@@ -225,6 +225,7 @@ def _replace_cuda_module():
         init=streams.start,
         is_available=lambda: True,
         is_bf16_supported=lambda including_emulation=True: True,
+        is_current_stream_capturing=lambda: False,
         is_initialized=lambda: streams.State.started_by is not None,
         manual_seed=lambda seed: None,
         manual_seed_all=lambda seed: None,

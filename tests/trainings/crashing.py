@@ -14,8 +14,15 @@ def read(index):
     return torch.rand(3), index % 4 + 1
 
 
-model = torch.nn.Linear(3, 4 if case == "labels" else 5)
-for inputs, labels in torch.utils.data.DataLoader(Indexed(read), 8, num_workers=1):
-    if case == "tokens":
-        torch.nn.Embedding(4, 2)(labels)
-    torch.nn.functional.cross_entropy(model(inputs), labels).backward()
+def train(_rank=0):
+    model = torch.nn.Linear(3, 4 if case in ("labels", "spawned") else 5)
+    for inputs, labels in torch.utils.data.DataLoader(Indexed(read), 8, num_workers=1):
+        if case == "tokens":
+            torch.nn.Embedding(4, 2)(labels)
+        torch.nn.functional.cross_entropy(model(inputs), labels).backward()
+
+
+if case == "spawned":  # which catches the error and exits, as Hydra does
+    torch.multiprocessing.start_processes(train, start_method="fork")
+else:
+    train()

@@ -11,7 +11,7 @@ GPU_ERRORS = ("RuntimeError", "AcceleratorError")
 
 
 def crash_notes(recording: Recording, loaders: list[Loader]) -> list[str]:
-    crashes = recording.all(Crash)
+    crashes = sorted(recording.all(Crash), key=lambda crash: crash.at)  # other ranks fail because the first has
     crash = next((crash for crash in crashes if not crash.is_in_worker), None)
     if crash is None:
         return []

@@ -103,7 +103,7 @@ class DatasetState:
         names = value.names.union(*(code_reading.names_in(method.__code__) for method in methods))
         members = {name: member for name, member in vars(kind).items() if type(member) in PLAIN_TYPES}
         members.update(user_code.attributes(value.content))
-        if kind.__module__.startswith("accelerate."):  # its wrapper always gets the epoch, and seldom uses it
+        if str(kind.__module__).startswith("accelerate."):  # its wrapper always gets the epoch, and seldom uses it
             members.pop("epoch", None)
         for name, member in members.items():
             if name in names and not name.startswith("__"):
@@ -127,8 +127,7 @@ def variables_read(function: FunctionType) -> dict[str, Any]:
     code = function.__code__
     known = function.__globals__
     variables = {name: known[name] for name in code_reading.globals_read(code) if name in known}
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-        variables[name] = random_generators.cell_contents(cell)
+    variables.update(user_code.closure_of(function))
     return variables
 
 
@@ -150,7 +149,7 @@ def _is_shared(content: Any) -> bool:
         return content.is_shared() or not content.untyped_storage().resizable()  # the latter is another's memory
     if _is_array(content):
         return content.base is not None and (not _is_array(content.base) or _is_shared(content.base))
-    return any(base.__module__.startswith(SHARED_MODULES) for base in type(content).__mro__)
+    return any(str(base.__module__).startswith(SHARED_MODULES) for base in type(content).__mro__)
 
 
 def _hash(content: Any) -> int:

@@ -130,8 +130,8 @@ def _children(name: str, parent: Any) -> Iterator[Reference]:
             yield Reference(variable, value, parent.gi_code, variable)
         yield Reference(name, parent.gi_yieldfrom, parent.gi_code)
     elif kind is FunctionType:
-        for variable, cell in zip(parent.__code__.co_freevars, parent.__closure__ or ()):
-            yield Reference(variable, cell_contents(cell))
+        for variable, value in user_code.closure_of(parent).items():
+            yield Reference(variable, value)
     elif kind is MethodType:
         yield Reference(name, parent.__self__)
     elif kind is functools.partial:
@@ -142,13 +142,6 @@ def _children(name: str, parent: Any) -> Iterator[Reference]:
         class_attributes = vars(kind) if user_code.place_of_function(sample_method) else {}
         for attribute, value in {**class_attributes, **user_code.attributes(parent)}.items():
             yield Reference(f"{name}.{attribute}", value, init_code, attribute)
-
-
-def cell_contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # the variable has no value yet
-        return None
 
 
 def _bit_generator(value: Any) -> Any:

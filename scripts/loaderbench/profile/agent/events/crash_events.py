@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Crash(NamedTuple):
     """An exception has ended a process of the script, or the making of a batch in a worker."""
 
+    at: float
     error: str  # the exception's type
     place: str  # the innermost line of the user's code, or an empty text
     is_in_worker: bool

@@ -130,7 +130,7 @@ class Use:
         self.epoch_count += 1
         self.backward_count = learning_hooks.backward_count
         self.epoch = RunningEpoch()
-        self.epoch.snapshots = snapshots.of_loader(self.instance, batch_size=None)
+        self.epoch.snapshots = snapshots.of_loader(self.instance, contents=None, batch_size=None)
         code = self.function.__code__
         site = user_code.place(code.co_filename, code.co_firstlineno)
         loop_stack, libraries = user_code.callers()

@@ -8,6 +8,7 @@ import numbers
 import os
 import sys
 import traceback
+from time import monotonic
 from types import FrameType
 from typing import Any
 
@@ -24,6 +25,25 @@ CLASS_LOSSES = ("cross_entropy", "nll_loss")
 
 def install() -> None:
     atexit.register(_record_uncaught, os.getpid())
+    _watch_exit()
+    _watch_workers()
+
+
+def _watch_exit() -> None:
+    """Wraps `sys.exit`, which Hydra and `torch.multiprocessing.spawn` call while they handle the script's error."""
+    original_exit = sys.exit
+
+    @functools.wraps(original_exit)
+    def watched_exit(status: Any = None) -> Any:
+        error = sys.exc_info()[1]
+        if isinstance(error, Exception) and isinstance(status, (int, str)) and status and not trials.running:
+            _record(error, False)
+        original_exit(status)
+
+    sys.exit = watched_exit  # type: ignore[assignment]
+
+
+def _watch_workers() -> None:
     wrapper_class: Any = torch._utils.ExceptionWrapper  # in which a worker sends its exception to the loop
     original_init = wrapper_class.__init__
 
@@ -54,6 +74,7 @@ def _record(error: BaseException, is_in_worker: bool) -> None:
         if user_code.is_user_file(frame.f_code.co_filename):
             place = user_code.place(frame.f_code.co_filename, line)
     crash = Crash(
+        at=monotonic(),
         error=type(error).__name__,
         place=place,
         is_in_worker=is_in_worker,

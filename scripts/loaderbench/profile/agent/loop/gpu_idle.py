@@ -67,6 +67,11 @@ def flush() -> None:
         _write_finished()
 
 
+def is_capturing() -> bool:
+    """Returns whether the script is capturing a CUDA graph, which reading a value from the GPU would spoil."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def _write_finished() -> None:
     while _pending and _pending[0].end_event.query():
         wait = _pending.popleft()

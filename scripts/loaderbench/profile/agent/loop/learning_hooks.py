@@ -24,6 +24,7 @@ is_joined = False  # the script has entered DDP's `join`, within which ranks may
 
 
 def install() -> None:
+    loss_targets.install()
     _watch_backward()
     _watch_modes()
     _watch_joining()
@@ -32,16 +33,19 @@ def install() -> None:
 
 def _watch_backward() -> None:
     original_backward = torch.autograd.backward
-    note_targets = never_compiled(loss_targets.note)
 
     @functools.wraps(original_backward)
     def watched_backward(*arguments: Any, **options: Any) -> Any:
         tensors = arguments[0] if arguments else options.get("tensors")
-        if loss_targets.remaining:
-            note_targets(tensors)
+        note_targets(tensors)
         result = original_backward(*arguments, **options)
         record_backward(tensors)
         return result
+
+    @never_compiled
+    def note_targets(tensors: Any) -> None:
+        if loss_targets.remaining:  # `torch.compile` would compile the caller anew for each value
+            loss_targets.note(tensors)
 
     @never_compiled
     def record_backward(tensors: Any) -> None:

@@ -183,8 +183,9 @@ def _record_epoch_start(loader: Any, iterator: Any, began: float, continued: Loa
     event_log.write(event)
     transfer_timing.time_receiving(epoch.received, iterator)
     if trials.running in (0, REHEARSAL):
-        key = (trials.running, *built.site.stack, event.dataset, event.dataset_length, event.sampler)
-        epoch.snapshots = snapshots.of_loader(key, event.batch_size, is_free=trials.running == REHEARSAL)
+        site = (trials.running, *built.site.stack)
+        contents = (event.dataset, event.dataset_length, event.sampler)
+        epoch.snapshots = snapshots.of_loader(site, contents, event.batch_size, is_free=trials.running == REHEARSAL)
     if not trials.running:
         origin = (*built.site.stack, torch.is_grad_enabled())
         epoch.parts = kept_loaders.keep(origin, built.site.instance, loader)

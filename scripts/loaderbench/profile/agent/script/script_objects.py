@@ -59,7 +59,8 @@ def variables() -> list[Named]:
 def _locals_of(frame: FrameType) -> list[Named]:
     local_variables = frame.f_locals
     named = [Named(name, value) for name, value in local_variables.items()]
-    if type(local_variables) is dict:  # before Python 3.13 it is a copy, which would keep the script's tensors alive
+    # Before Python 3.13 it is a copy, which would keep the script's tensors alive. A debugger writes that copy back.
+    if type(local_variables) is dict and not frame.f_trace:
         local_variables.clear()
     return named
 
@@ -78,15 +79,7 @@ def _parts(name: str, value: Any) -> Iterator[Named]:
     elif kind is MethodType:
         yield Named(name, value.__self__)
     elif kind is FunctionType:
-        yield from _closure_of(value)
-    elif not issubclass(kind, CLOSED_TYPES) and not kind.__module__.startswith("transformers.tokenization"):
+        yield from (Named(*variable) for variable in user_code.closure_of(value).items())
+    elif not issubclass(kind, CLOSED_TYPES) and not str(kind.__module__).startswith("transformers.tokenization"):
         members = user_code.attributes(value).items()
         yield from (Named(str(key), part) for key, part in islice(members, MOST_OBJECTS))
-
-
-def _closure_of(function: FunctionType) -> Iterator[Named]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        try:
-            yield Named(name, cell.cell_contents)
-        except ValueError:  # the variable has no value yet
-            continue

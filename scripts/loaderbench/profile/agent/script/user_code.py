@@ -8,8 +8,9 @@ import inspect
 import os
 import re
 import sys
+from contextlib import suppress
 from itertools import islice
-from types import FrameType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any, Iterator, NamedTuple
 
 from ..event_log import FOLDER
@@ -145,8 +146,17 @@ def attributes(instance: Any) -> dict[str, Any]:
     """Returns an object's `__dict__`, without running a property or a `__getattr__`."""
     try:
         return object.__getattribute__(instance, "__dict__")
-    except AttributeError:
+    except Exception:  # a proxy's `__dict__` may raise anything
         return {}
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """Returns the enclosing variables that the function uses, by their names."""
+    variables = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # the variable has no value yet
+            variables[name] = cell.cell_contents
+    return variables
 
 
 def unwrap(wrapper: Any, *names: str) -> Iterator[Any]:

@@ -20,6 +20,7 @@ from .decoders import Decoder, decoder_of
 from .tokenizer_hooks import latest_tokenizers
 
 SHORTEST_ROW = 5
+MOST_TOKENS = 262_144  # that are read of a field, whose integers may be a recording's
 MOST_FIELDS = 3
 END_ID_NAME = re.compile(r"(eos|eot|end_token|end_of_text)(_token)?(_id|_idx|_index)?|end_(id|idx)", re.IGNORECASE)
 
@@ -58,7 +59,8 @@ def _rows_of_tokens(field: BatchField) -> list[list[int]]:
     first = field.arrays[0]
     if first.ndim != (1 if field.is_list else 2) or "int" not in field.dtype:
         return []
-    rows = [row.tolist() for row in (field.arrays if field.is_list else first)[:MATCHED_ROWS]]
+    row_count = min(MATCHED_ROWS, MOST_TOKENS // max(field.row_shape[0], 1))
+    rows = [row.tolist() for row in (field.arrays if field.is_list else first)[:row_count]]
     if not rows or not all(rows) or max(map(len, rows)) < SHORTEST_ROW:
         return []
     return rows if max(map(max, rows)) > 1 else []

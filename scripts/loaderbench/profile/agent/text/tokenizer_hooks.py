@@ -14,6 +14,7 @@ from ..protocol import CLOSE_WATCH, READER
 from ..script import user_code
 
 MOST_DOCUMENTS = 48  # for each length limit, in one process
+MOST_LIMITS = 64  # a script may work out a limit for each document
 # A long document takes longer to measure, so it counts as up to this many.
 MOST_WEIGHT = 4
 TOKENS_PER_WEIGHT = 1000
@@ -52,7 +53,7 @@ def install(module: Any) -> None:
 def _note_document(tokenizer: Any, options: dict[str, Any]) -> None:
     truncation = tokenizer._tokenizer.truncation
     limit = truncation["max_length"] if truncation else None
-    if _counts[limit] >= MOST_DOCUMENTS:
+    if _counts[limit] >= MOST_DOCUMENTS or (limit not in _counts and len(_counts) >= MOST_LIMITS):
         return
     if not _counts[limit] and _is_a_later_epochs_worker():
         _counts[limit] = MOST_DOCUMENTS

@@ -33,8 +33,9 @@ def timed_compose(call: Any) -> Any:
         outer_stage = clock.switch(WATCHING)
         is_nested = clock.is_in_compose
         first_argument = next(iter((*arguments, *options.values())), None)
-        if not is_nested:
+        if separate_draws.remaining and not is_nested:
             separate_draws.note_call(steps, first_argument, bool(clock.composes))
+        if not is_nested:
             clock.composes.append((compose, image_work.kind_of_input(arguments, options)))
         if clock.fingerprints_inputs and not is_nested:  # the input is the same however it is then augmented
             clock.inputs.append(fingerprints.of_input(first_argument))

@@ -14,7 +14,7 @@ import torch
 
 from ..delivery import random_generators
 from . import trial_loaders
-from .batch_values import Values, difference_between, values_in
+from .batch_difference import Values, difference_between, values_in
 from .kept_loaders import LoaderParts
 from .trial_messages import Comparison, Setting, TrialRequest
 

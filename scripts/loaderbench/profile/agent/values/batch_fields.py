@@ -22,6 +22,8 @@ LARGEST_INTEGER = 2**63 - 1
 # The name of a number in a tuple that describes a sample, such as its original height.
 METADATA = re.compile(r".+\[\*\].*\[(\d+|\*)\]")
 SIZES = re.compile(r".*_shape'\]\[\*\]")  # and that of a list of such sizes
+# A key that looks like a sample's id, path, address or text. Such keys must stay out of the fields' names.
+KEY_FROM_DATA = re.compile(r"\d{3}|[/\\@]|(\s\S+){4}|.{48}")
 NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 NUMPY_TYPES = {*NUMPY_FLOATS, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
 
@@ -136,6 +138,9 @@ def _parts(value: Any, batch_size: int | None, depth: int) -> Iterator[tuple[str
     members = attributes(value)
     if isinstance(value, Mapping) and isinstance(members.get("data"), dict):
         value = members["data"]  # a tokenizer's output
+    if isinstance(value, dict) and _has_keys_from_data(value):
+        yield from _items(list(islice(dict.values(value), MOST_ITEMS)), batch_size, depth)
+        return
     if isinstance(value, dict):
         for key, item in dict.items(value):
             if isinstance(key, str):
@@ -152,6 +157,12 @@ def _parts(value: Any, batch_size: int | None, depth: int) -> Iterator[tuple[str
     for key, item in members.items():
         if not key.startswith("_"):
             yield f".{key}", item
+
+
+def _has_keys_from_data(mapping: dict[Any, Any]) -> bool:
+    """Returns whether the keys name samples rather than fields. A single key is more likely a field's name."""
+    keys = list(islice(dict.keys(mapping), MOST_ITEMS))
+    return len(keys) > 1 and all(type(key) in (str, int) and KEY_FROM_DATA.search(str(key)) for key in keys)
 
 
 def _items(items: Any, batch_size: int | None, depth: int) -> Iterator[tuple[str, Any]]:

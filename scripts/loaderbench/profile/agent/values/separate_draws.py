@@ -17,7 +17,7 @@ from ..events.snapshot_events import SeparateDraws
 from ..script import user_code
 
 MOVING_STEP = re.compile(r"Random.*(Flip|Crop|Rotat|Affine|Perspective)|Elastic")
-MOST_CALLS = 256  # with such a step, that are looked at in one process
+MOST_CALLS = 48  # of a Compose, that a worker looks at in a closely watched epoch
 
 
 class RandomCall(NamedTuple):
@@ -27,22 +27,21 @@ class RandomCall(NamedTuple):
     state: Any  # of the generator, before the call
 
 
-_calls_seen = 0
+remaining = 0  # how many more calls are looked at
 _last_call: RandomCall | None = None
 
 
 @never_raises
 def note_call(steps: Any, first_argument: Any, has_a_call_before: bool) -> None:
     """Runs before an outermost Compose. `has_a_call_before` says that this batch has had another such call."""
-    global _calls_seen, _last_call
-    if _calls_seen >= MOST_CALLS:
-        return
+    global remaining, _last_call
+    remaining -= 1
     previous = _last_call if has_a_call_before else None
     step = next(filter(_moves_at_random, steps), None)
     _last_call = None
-    if step is None or not type(first_argument).__module__.startswith(("PIL.", "torch")):
+    is_an_image = isinstance(first_argument, torch.Tensor) or type(first_argument).__module__.startswith("PIL.")
+    if step is None or not is_an_image:
         return
-    _calls_seen += 1
     _last_call = RandomCall(_has_one_channel(first_argument), torch.default_generator.get_state())
     if previous and _last_call.is_mask and not previous.is_mask:
         are_alike = torch.equal(previous.state, _last_call.state)
@@ -51,9 +50,11 @@ def note_call(steps: Any, first_argument: Any, has_a_call_before: bool) -> None:
 
 
 def _moves_at_random(step: Any) -> bool:
-    is_torchvisions = type(step).__module__.startswith("torchvision.")
-    is_certain = user_code.attributes(step).get("p") in (0, 1) and "Flip" in type(step).__name__
-    return is_torchvisions and not is_certain and MOVING_STEP.match(type(step).__name__) is not None
+    name = type(step).__name__
+    if not MOVING_STEP.match(name) or not type(step).__module__.startswith("torchvision."):
+        return False
+    is_certain = "Flip" in name and user_code.attributes(step).get("p") in (0, 1)
+    return not is_certain
 
 
 def _has_one_channel(image: Any) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections import Counter
 from time import monotonic, thread_time
 from typing import Any
 
@@ -16,6 +17,7 @@ import torch
 from .. import event_log
 from ..event_log import never_raises
 from ..events.snapshot_events import FieldScan, FieldSnapshot, LossSeen, Snapshot, StoredArray
+from ..loop import gpu_idle
 from ..text import text_batches
 from . import batch_fields
 from .batch_fields import BatchField, as_numpy, is_viewable
@@ -26,6 +28,7 @@ FREE_SCANS_S = 0.01
 FIRST_SNAPSHOTS = 2  # of a loader, which are taken whatever they cost
 MOST_FIRST_SNAPSHOTS = 16
 MOST_BYTES = 64_000_000  # for a loader
+MOST_LOADERS_OF_A_SITE = 8  # further ones share an allowance, as a script may build one for each video or client
 SMALL_FIELD = 65_536  # elements; such a field is kept and scanned whole
 MOST_ROWS = 32
 MOST_DETAILED_ROWS = 8
@@ -47,11 +50,16 @@ losses_to_see = 0
 _suspect_epoch = 0  # of the latest batch with NaN
 _losses_seen = 0
 _by_loader: dict[Any, Snapshots] = {}
+_loaders_by_site: Counter[Any] = Counter()
 
 
-def of_loader(key: Any, batch_size: int | None, is_free: bool = False) -> Snapshots:
-    """Returns the snapshots of the loaders with this key. `is_free` says that their time doesn't matter."""
+def of_loader(site: Any, contents: Any, batch_size: int | None, is_free: bool = False) -> Snapshots:
+    """Returns the snapshots of the site's loaders with these contents. `is_free` says that time doesn't matter."""
+    key = (site, contents, batch_size)
+    if key not in _by_loader and _loaders_by_site[site] >= MOST_LOADERS_OF_A_SITE and not is_free:
+        key = (site, None, batch_size)
     if key not in _by_loader:
+        _loaders_by_site[site] += 1
         _by_loader[key] = Snapshots(batch_size, is_free)
     return _by_loader[key]
 
@@ -128,7 +136,7 @@ def note_loss(tensors: Any) -> None:
     losses_to_see -= 1
     _losses_seen += 1
     loss = tensors[0] if isinstance(tensors, (list, tuple)) else tensors
-    if isinstance(loss, torch.Tensor) and loss.numel() == 1:
+    if isinstance(loss, torch.Tensor) and loss.numel() == 1 and not gpu_idle.is_capturing():
         event_log.write(LossSeen(_suspect_epoch, is_finite=math.isfinite(loss.detach().item())))
 
 

@@ -37,6 +37,7 @@ from ..timing import stage_timing
 from ..timing.line_ends import LineEnds
 from ..timing.stack_sampler import SampledBatch
 from ..timing.stage_clock import WATCHING, clock
+from ..values import separate_draws
 from . import transfer_timing
 from .worker_memory import MemoryGauge
 
@@ -123,6 +124,8 @@ class FetchWatcher:
             }
             if self.watches_closely:
                 self.generators = random_generators.find(roots) or []
+        if self.batches == 1:
+            separate_draws.remaining = separate_draws.MOST_CALLS if self.watches_closely else 0
         self.clocks_at_start = event_log.cpu_clocks()
         clock.start(fingerprints_inputs=self.takes_fingerprints and not self.has_file_per_sample)
         self.is_timed = True
