@@ -17,6 +17,7 @@ from loaderbench.profile.analysis.advise_command import add_advise_commands
 from loaderbench.profile.cure.patch import patch_beside, remove_earlier_patch, write_patch
 from loaderbench.profile.cure.plan import make_plan
 from loaderbench.profile.cure.verification import Verifier
+from loaderbench.profile.failures import noting_failure
 from loaderbench.profile.output.page import render_page
 from loaderbench.profile.output.text import format_profile
 from loaderbench.profile.session import Options, Session
@@ -84,16 +85,17 @@ def main(arguments: Namespace) -> int:
         session = Session(command, Path(folder), options)
         remove_earlier_patch(patch)
         profile = session.run()
-        add_advise_commands(session.conclusions.loaders, session.conclusions.profiles, arguments.page.parent)
+        with noting_failure(profile.notes, "Naming the `advise` command"):
+            add_advise_commands(session.conclusions.loaders, session.conclusions.profiles, arguments.page.parent)
         plan = make_plan(session.conclusions.loaders, session.conclusions.profiles, began)
         write_patch(plan, patch, profile)
         if verifier:
             profile.verification = verifier.verify(profile, plan, options)
+    page = render_page(profile, session.conclusions, shows_samples=not arguments.no_samples)  # it may add a note
     _show(format_profile(profile))
     if arguments.json:
         write_atomically(arguments.json, json.dumps(profile, default=to_json, indent=2, allow_nan=False) + "\n")
     if profile.loaders:
-        page = render_page(profile, session.conclusions, shows_samples=not arguments.no_samples)
         write_atomically(arguments.page, page.html)
         _show(f"The page{', which holds samples of your data' if page.has_samples else ''}: {arguments.page}")
     if arguments.strict and any(loader.findings for loader in profile.loaders):

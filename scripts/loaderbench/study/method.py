@@ -4,7 +4,7 @@ Every result that rests on that part is then out of date, and is measured again.
 as their code is part of their jobs' digests.
 """
 
-DATASETS = 4  # fetching, generating and scanning; everything rests on it
+DATASETS = 5  # fetching, generating and scanning; everything rests on it
 SHRINKING = 1
 STORES = 2  # what the loaders' writers share
 AUDITS = 6

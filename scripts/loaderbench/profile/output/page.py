@@ -8,6 +8,7 @@ import jinja2
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.recording import Recording
 from loaderbench.profile.conclusions import Conclusions
+from loaderbench.profile.failures import noting_failure
 from loaderbench.profile.output import data_rows, field_table, help_rows, patch_text, text, time_rows, timeline
 from loaderbench.profile.output.image_preview import ImagePreview, image_previews
 from loaderbench.profile.output.text_preview import TextPreview, text_previews
@@ -55,7 +56,9 @@ def render_page(profile: Profile, conclusions: Conclusions, shows_samples: bool)
 def _samples(profile: Profile, recorded: list[Loader | None], recording: Recording) -> list[Samples]:
     found = []
     for loader_profile, loader in zip(profile.loaders, recorded, strict=True):
-        if loader:
+        if not loader:
+            continue
+        with noting_failure(profile.notes, f"Drawing a batch of the loader at {loader_profile.line}"):
             images = image_previews(loader.fields)
             texts = text_previews(loader, recording)
             waveforms = waveform_previews(loader.fields)
