@@ -17,7 +17,8 @@ from loaderbench.profile.analysis.batch_values import fields_in
 from loaderbench.profile.analysis.field_summaries import summarise
 from loaderbench.profile.analysis.loaders import TRAINING, VALIDATION
 from loaderbench.profile.checks import text, values
-from loaderbench.profile.types import Fault, Unchecked
+from loaderbench.profile.failures import FailedCheck
+from loaderbench.profile.types import Fault
 from profiles import by_case, cases_in, codes, expected_of, furnish, line_of, profile
 from workspace import Workspace
 
@@ -68,7 +69,7 @@ def outcomes_of(*loaders):
 
 def faults_of(*loaders):
     outcomes = outcomes_of(*loaders)
-    assert [outcome for outcome in outcomes if isinstance(outcome, Unchecked) and "failed" in str(outcome)] == []
+    assert [outcome for outcome in outcomes if isinstance(outcome, FailedCheck)] == []
     return [outcome.code for outcome in outcomes if isinstance(outcome, Fault)]
 
 
@@ -112,7 +113,7 @@ def test_columns_of_two_values_leave_the_scale_unchecked():
 def test_a_check_that_fails_costs_only_its_own_result(monkeypatch):
     monkeypatch.setattr(values.constant_input, "check", lambda loader: 1 / 0)
     outcomes = outcomes_of(loader_of(usual))
-    assert Unchecked("constant_input", "the check failed with ZeroDivisionError") in outcomes
+    assert FailedCheck("constant_input", "the check failed with ZeroDivisionError") in outcomes
     assert "scaled_twice" in outcomes
 
 

@@ -130,6 +130,10 @@ def fine_random_windows():
     train(DataLoader(Indexed(lambda _: torch.arange(8) + torch.randint(10**6, ())), **TWO))
 
 
+def fine_random_pairs_with_alternating_labels():
+    train(DataLoader(Indexed(lambda index: (torch.rand(4), torch.rand(4), index % 2)), 16))
+
+
 def poorly_shuffled():
     train(DataLoader(Indexed(), batch_size=16), epochs=1)
 

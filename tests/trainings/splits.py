@@ -80,6 +80,12 @@ class Arrays(Dataset):
         return pixels + np.float32(np.random.normal(0, self.noise)) if self.noise else pixels, self.labels[index]
 
 
+class Switching(Arrays):
+    def set_split(self, chosen):
+        self.pixels = PIXELS[chosen]
+        self.labels = LABELS[chosen]
+
+
 class Table(Dataset):
     def __init__(self, rows, class_to_idx):
         self.rows = rows
@@ -259,6 +265,20 @@ def fine_switching_in_each_epoch():
         for _ in train_loader:
             WEIGHT.sum().backward()
         data.train = False
+        with torch.no_grad():
+            list(val_loader)
+
+
+def fine_one_dataset_for_each_split_in_turn():
+    data = Switching(range(80))
+    train_loader = DataLoader(**shuffled(data))
+    val_loader = DataLoader(data, 16)
+    KEPT.append((train_loader, val_loader))
+    for _ in range(2):
+        data.set_split(range(80))
+        for _ in train_loader:
+            WEIGHT.sum().backward()
+        data.set_split(range(80, 120))
         with torch.no_grad():
             list(val_loader)
 

@@ -1,7 +1,6 @@
 """What a check returns, and the lines of the user's code that a fault points to."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from loaderbench.profile.agent.events.loader_events import NOTEBOOK_CELL, EpochStart
@@ -23,19 +22,6 @@ def fault(code: Code, evidence: str, place: str, remedy: str) -> Fault:
 def remark(code: Code, evidence: str, place: str, advice: str) -> Remark:
     """Returns a note. The advice says when this is fine, and what to do otherwise."""
     return Remark(code, f"{evidence}, at {relative_place(place)}. {advice[0].upper()}{advice[1:]} ({code}).")
-
-
-def attempt(code: Code, check: Callable[..., Outcome], *arguments: object) -> Outcome:
-    """Runs a check. Batches may hold anything, and a check that fails on them must not cost the whole profile."""
-    try:
-        return check(*arguments)
-    except Exception as error:
-        return failed(code, error)
-
-
-def failed(code: Code, error: Exception) -> Unchecked:
-    """Returns the outcome of a check that raised. The error's message is left out, as it may quote the user's data."""
-    return Unchecked(code, f"the check failed with {type(error).__name__}")
 
 
 def dataset_line(start: EpochStart) -> str:

@@ -18,23 +18,12 @@ from loaderbench.profile.checks.delivery import (
     worker_randomness,
 )
 from loaderbench.profile.checks.outcomes import Outcome
+from loaderbench.profile.failures import attempt
 from loaderbench.profile.types import Fault, Unchecked
 
 # The codes that apply to any loader, and to any training loader.
 CHECKS_OF_WORKERS = [worker_duplicates.CODE, worker_randomness.CODE]
 CHECKS_OF_TRAINING = [repeated_order.CODE, shuffling.CODE]
-CODES = (
-    *CHECKS_OF_WORKERS,
-    *CHECKS_OF_TRAINING,
-    missing_samples.CODE,
-    rank_duplicates.CODE,
-    repeated_randomness.EVERY_EPOCH,
-    repeated_randomness.ACROSS_RANKS,
-    replayed_batches.CODE,
-    shared_files.CODE,
-    stale_dataset.CODE,
-    uneven_ranks.CODE,
-)
 
 
 def run_checks(loader: Loader, context: Context) -> list[Outcome]:
@@ -43,22 +32,22 @@ def run_checks(loader: Loader, context: Context) -> list[Outcome]:
         return [Unchecked(code, "its workers are threads, which are not watched") for code in codes]
     for epochs in loader.ranks.values():
         identity.note_randomness(epochs)
-    duplicates = worker_duplicates.check(loader, context.single_worker_epoch)
-    randomness = worker_randomness.check(loader)
+    duplicates = attempt(worker_duplicates.CODE, worker_duplicates.check, loader, context.single_worker_epoch)
+    randomness = attempt(worker_randomness.CODE, worker_randomness.check, loader)
     outcomes = [duplicates, randomness]
     if loader.is_rehearsed:  # the other checks need the script's own epochs
         return outcomes
-    stale = stale_dataset.check(loader, context)
-    outcomes += [shared_files.check(loader, context), stale]
+    stale = attempt(stale_dataset.CODE, stale_dataset.check, loader, context)
+    outcomes += [attempt(shared_files.CODE, shared_files.check, loader, context), stale]
     if loader.role != TRAINING:  # each rank may validate on everything, and in any order
         return outcomes
 
     extents = context.recording.of_process(Extent, loader.epochs[0].pid)
     instances = {epoch.start.instance for epoch in loader.epochs}
     extent = next((extent for extent in reversed(extents) if extent.instance in instances), None)
-    order = repeated_order.check(loader)
-    mixing = shuffling.check(loader)
-    epochs_randomness = repeated_randomness.check_epochs(loader, extent)
+    order = attempt(repeated_order.CODE, repeated_order.check, loader)
+    mixing = attempt(shuffling.CODE, shuffling.check, loader)
+    epochs_randomness = attempt(repeated_randomness.EVERY_EPOCH, repeated_randomness.check_epochs, loader, extent)
     # A fault that follows from another is left out, as its remedy would only hide the cause.
     sampler_sets_order = not identity.is_ascending(identity.indices_of(loader.epochs[0]))
     if isinstance(stale, Fault) and not sampler_sets_order:
@@ -68,14 +57,14 @@ def run_checks(loader: Loader, context: Context) -> list[Outcome]:
         epochs_randomness = _unless_fault(epochs_randomness, cause)
     return [
         *outcomes,
-        missing_samples.check(loader, extent, context),
-        replayed_batches.check(loader, context),
-        rank_duplicates.check(loader),
-        uneven_ranks.check(loader),
+        attempt(missing_samples.CODE, missing_samples.check, loader, extent, context),
+        attempt(replayed_batches.CODE, replayed_batches.check, loader, context),
+        attempt(rank_duplicates.CODE, rank_duplicates.check, loader),
+        attempt(uneven_ranks.CODE, uneven_ranks.check, loader),
         order,
         mixing,
         epochs_randomness,
-        repeated_randomness.check_ranks(loader),
+        attempt(repeated_randomness.ACROSS_RANKS, repeated_randomness.check_ranks, loader),
     ]
 
 

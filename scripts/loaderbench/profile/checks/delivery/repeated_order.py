@@ -133,7 +133,7 @@ def have_same_order(first: Epoch, second: Epoch) -> bool | None:
     if reliable:
         return False
 
-    varying = [name for name in fields if len(set(columns[name])) > 1]
+    varying = [name for name in fields if not _is_constant_or_alternates(columns[name])]
     numbers_repeat = [_is_repeated(name, streams) for name in varying if name.startswith(NUMBER)]
     if not all(numbers_repeat):
         return None if any(numbers_repeat) else False
@@ -142,6 +142,11 @@ def have_same_order(first: Epoch, second: Epoch) -> bool | None:
     if has_indices and not identity.is_ascending(first_indices):  # the sampler repeats a shuffled order
         return True
     return None
+
+
+def _is_constant_or_alternates(column: list[int]) -> bool:
+    """Returns whether a field can't tell samples apart. Pairs that are drawn at random often have `index % 2`."""
+    return column[2:] == column[:-2]
 
 
 def _is_repeated(column: str, streams: list[Columns]) -> bool:

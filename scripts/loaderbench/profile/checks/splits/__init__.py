@@ -3,8 +3,9 @@
 from loaderbench.profile.analysis.loaders import TRAINING, Loader
 from loaderbench.profile.analysis.split_pairs import pairs_in
 from loaderbench.profile.checks.context import Context
-from loaderbench.profile.checks.outcomes import Outcome, attempt
+from loaderbench.profile.checks.outcomes import Outcome
 from loaderbench.profile.checks.splits import classes, lost_augmentation, overlap, random_validation
+from loaderbench.profile.failures import attempt
 from loaderbench.profile.types import Unchecked
 from loaderbench.schema.findings import Code
 
@@ -20,5 +21,9 @@ def run_checks(loader: Loader, context: Context) -> list[Outcome]:
         return [attempt(lost_augmentation.CODE, lost_augmentation.check, own_pairs, context)]
     for pair in pairs:
         if pair.validation.loader is loader:
-            return [attempt(part.CODE, part.check, pair, context) for part in (overlap, random_validation, classes)]
+            return [
+                attempt(overlap.CODE, overlap.check, pair, context),
+                attempt(random_validation.CODE, random_validation.check, pair, context),
+                attempt(classes.CODE, classes.check, pair, context),
+            ]
     return []

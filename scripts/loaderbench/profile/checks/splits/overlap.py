@@ -134,9 +134,18 @@ def _comparisons(pair: Pair, context: Context) -> list[Comparison]:
     """Returns the comparisons that can tell, the surest first."""
     training = evidence.survey_of(pair.training, context)
     validation = evidence.survey_of(pair.validation, context)
-    comparisons = _of_surveys(training, validation) if training and validation else []
+    comparisons = []
+    if training and validation and not (training.size == validation.size and _may_switch_splits(pair, context)):
+        comparisons = _of_surveys(training, validation)
     comparisons = [comparison for comparison in comparisons if comparison.is_telling]
     return comparisons or [comparison for comparison in _of_the_watch(pair) if comparison.is_telling]
+
+
+def _may_switch_splits(pair: Pair, context: Context) -> bool:
+    """Returns whether one Dataset may hold each split in turn. The surveys have then both read the same split."""
+    if not evidence.shares_its_dataset(pair, context):
+        return False
+    return any(switch.may_run_in_each_epoch for switch in source.switches_in(source.nodes_for(pair, context)))
 
 
 def _of_surveys(training: Survey, validation: Survey) -> list[Comparison]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.checks.context import Context
-from loaderbench.profile.checks.outcomes import Outcome, attempt
+from loaderbench.profile.checks.outcomes import Outcome
 from loaderbench.profile.checks.values import (
     constant_input,
     mask_interpolated,
@@ -13,6 +13,7 @@ from loaderbench.profile.checks.values import (
     scaled_differently,
     scaled_twice,
 )
+from loaderbench.profile.failures import attempt
 
 
 def run_checks(loader: Loader, context: Context) -> list[Outcome]:
