@@ -222,7 +222,7 @@ def same_randomness_every_epoch__by_a_copied_generator():
 
 
 def same_randomness_every_epoch__with_uneven_draws():
-    data = Stored(lambda row, index: row + torch.rand(1 + index % 7).sum())
+    data = Stored(lambda row, index: row + torch.rand(1 + index % 7).sum().item())
     train(DataLoader(data, worker_init_fn=torch.manual_seed, **ONE))
 
 
