@@ -107,6 +107,8 @@ def make_step() -> Callable[[Any], None]:
 def make_loader() -> DataLoader:
     augment = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
     data = datasets.ImageFolder(CASE["photos"], transforms.Compose(augment)) if "photos" in CASE else Known()
+    if "copies" in CASE:
+        data.samples *= CASE["copies"]
     sampler = DistributedSampler(data) if torch.distributed.is_initialized() else None
     init = threads if "products" in CASE else None
     loader_class = importlib.import_module("loaderkit").DataLoader if CASE.get("loaderkit") else DataLoader

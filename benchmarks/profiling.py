@@ -35,7 +35,7 @@ TORCHS_KEYWORDS = {
 STAGE_MS = {"Cheap": 0.25, "Costly": 2, "rest of Known.__getitem__": 0.5, "collating": 0.2}
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 # The overhead is measured in pairs of processes, which take short turns.
-PAIRS = 4
+PAIRS = 3
 TURNS = 100
 TURN_S = 0.1
 # Left alone, glibc returns memory in one process and keeps it in the next, which changes their speeds by 5%.
@@ -127,8 +127,9 @@ class Bench:
     def overhead(self) -> Rows:
         """Measures the overhead with no training step to hide it."""
         cases: dict[str, Case] = {
-            "photos, 2 workers, no step": self.photos | workers(2),
-            "photos, no workers, no step": self.photos,
+            "photos, 2 workers": self.photos | {"copies": 100} | workers(2),
+            "photos, no workers": self.photos | {"copies": 100},
+            "photos, 2 workers, epochs of half a second": self.photos | workers(2),
             "0.1 ms samples, batch 16, no workers": {"cpu_ms": 0.1},
         }
         for name, case in self.chosen(cases):

@@ -116,6 +116,11 @@ def heat_map(draw):
     return usual(draw), (np.exp(-(distance**2) / 8) * (distance < 7)).astype(np.float32)
 
 
+def distance_map(draw):
+    distance = np.hypot(*(np.mgrid[:SIDE, :SIDE] - draw.uniform(24, 40, (2, 1, 1))))
+    return (photo(draw) / 600 + 0.3 * (distance < 14)).astype(np.float32), np.float32(16 - distance).clip(0, 4)
+
+
 def silence_as_a_class(draw):
     label = int(draw.integers(4))
     return sound(draw) * (label != 0), label
@@ -205,12 +210,14 @@ ONE_LOADER = {
     "fine-soft_mask": blurred_mask,
     "fine-ignored_border": bordered_mask,
     "fine-thin_ring": nested_mask,
+    "fine-distance_map": distance_map,
     "fine-heat_map": heat_map,
     "fine-invisible_regions": lambda draw: (scene(draw, classes=())[0], scene(draw)[1].astype(np.int64)),
 }
 
 # Each has the samples of training, and those of validation.
 TWO_LOADERS = {
+    "fine-soaring_series": (lambda draw: prices(draw, -1.7, 1.7), lambda draw: prices(draw, 1.7, 60)),
     "scaled_differently-not_normalised": (erased, lambda draw: photo(draw) / 255),
     "scaled_differently-only_validation": (lambda draw: photo(draw) / 255, usual),
     "scaled_differently-not_divided": (lambda draw: photo(draw) / 255, photo),

@@ -317,6 +317,20 @@ def noted_dynamic_binarisation():
     fit(DataLoader(**shuffled(training)), val_loader)
 
 
+def noted_dequantisation():
+    steps = T.Compose([T.ToTensor(), lambda pixels: pixels + torch.rand_like(pixels) / 2000])
+    training, validation = halves(ImageFolder("pictures", steps))
+    val_loader = DataLoader(validation, 16)
+    fit(DataLoader(**shuffled(training)), val_loader)
+
+
+def noted_series_split_by_time():
+    for number in range(48):
+        np.save(f"sensor{number}.npy", np.random.default_rng(number).random(20, np.float32))
+    val_loader = DataLoader(Indexed(lambda number: np.load(f"sensor{number}.npy")[10:], 48), 16)
+    fit(DataLoader(**shuffled(Indexed(lambda number: np.load(f"sensor{number}.npy")[:10], 48))), val_loader)
+
+
 def noted_pass_for_the_mean():
     loader = DataLoader(Photos(FILES, train=True), 16)
     train_loader = DataLoader(**shuffled(Photos(REST, train=True)))

@@ -12,7 +12,7 @@ from loaderbench.profile.analysis.loaders import Loader, workers_of
 from loaderbench.profile.checks.outcomes import relative_place
 from loaderbench.profile.types import HotLine, SampleTimes, SlowSample
 
-FEWEST_SAMPLED_S = 0.3  # of making batches, which is about 15 samples of the stack
+FEWEST_SAMPLED_S = 0.3  # of making batches, which is about a dozen of the first samples of the stack
 MOST_LINES = 10
 SMALLEST_SHARE = 0.02
 MOSTLY_INSIDE = 0.5  # of a line's time, for a library's function to be named with it

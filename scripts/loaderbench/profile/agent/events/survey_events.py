@@ -21,6 +21,7 @@ class Survey(NamedTuple):
     rereads: int  # how many were read twice
     changed: int  # of those, how many gave another input
     changed_anywhere: int  # and how many differed in any field
+    dithered: int  # how many of the changed inputs differed by no more than a level of their pixels
     has_stored_samples: bool  # each index stands for one file or stored item, so the samples are not generated
     discards_draws: bool  # reading them drew random numbers, and many different samples all stayed the same
     attributes: list[str]  # the names of the Dataset's attributes and methods

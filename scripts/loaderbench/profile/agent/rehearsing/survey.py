@@ -6,6 +6,7 @@ the first file that they open, or else by their content.
 
 from __future__ import annotations
 
+import copy
 import os
 import random
 import re
@@ -34,6 +35,7 @@ ENOUGH_CHANGES = 8  # to stop rereading
 FEWEST_REREADS = 4  # even if they take longer than the time allows
 MOST_LABELLED = 256
 FLAG_REREADS = 8
+FEWEST_LEVELS = 30  # between black and white, as in images of five bits
 SHORTEST_TEXT = 20  # characters; a shorter text may be a name, which each split can have for a sample of its own
 DETAILED_TEXT = 40  # characters
 DETAILED_FLOATS = 4  # different values that are not whole numbers
@@ -56,6 +58,7 @@ class Rereads(NamedTuple):
     changed: int
     changed_anywhere: int
     distinct: int  # inputs
+    dithered: int  # inputs that changed, but by no more than a level of their pixels
     has_steady_origins: bool  # each sample has a file or an input of a Compose, and the same one in both readings
 
 
@@ -104,6 +107,7 @@ def record(instance: int, dataset: Any, index_sampler: Any, seconds: float) -> N
         rereads=rereads.total,
         changed=rereads.changed,
         changed_anywhere=rereads.changed_anywhere,
+        dithered=rereads.dithered,
         has_stored_samples=has_stored_samples,
         discards_draws=has_drawn and not is_random and rereads.distinct == MOST_REREADS,
         attributes=[*user_code.attributes(source), *dir(type(source))],
@@ -161,11 +165,13 @@ def _reread(dataset: Any, indices: list[int], seconds: float) -> Rereads:
     total = 0
     changed = 0
     changed_anywhere = 0
+    dithered = 0
     inputs = set()
     has_steady_origins = True
     for index in _within(indices, seconds, FEWEST_REREADS):
         first = _read(dataset, index)
         before = _field_prints(first.sample)  # taken now, as the next reading may change the same arrays
+        first_input = copy.copy(_input_of(first.sample))
         second = _read(dataset, index)
         after = _field_prints(second.sample)
         if not before:
@@ -173,6 +179,7 @@ def _reread(dataset: Any, indices: list[int], seconds: float) -> Rereads:
         total += 1
         inputs.add(before[0])
         changed += before[:1] != after[:1]
+        dithered += before[:1] != after[:1] and _are_one_level_apart(first_input, _input_of(second.sample))
         changed_anywhere += before != after
         if first.files:
             has_steady_origins &= second.files in (first.files, [])  # it may have been cached
@@ -180,16 +187,28 @@ def _reread(dataset: Any, indices: list[int], seconds: float) -> Rereads:
             has_steady_origins &= any(first.inputs[:1]) and first.inputs[:1] == second.inputs[:1]
         if changed == ENOUGH_CHANGES:
             break
-    return Rereads(total, changed, changed_anywhere, len(inputs), has_steady_origins)
+    return Rereads(total, changed, changed_anywhere, len(inputs), dithered, has_steady_origins)
 
 
 def _field_prints(sample: Any) -> list[int]:
-    """Returns the fingerprints of a sample's fields. The first is that of the input, which is its first large field."""
+    """Returns the fingerprints of a sample's fields. The first is that of its input."""
+    values = [_as_array(value) for _, value in fingerprints.fields(sample)]
+    prints = map(_print_of, [_input_of(sample), *values])
+    return [fingerprint for fingerprint in prints if fingerprint is not None]
+
+
+def _input_of(sample: Any) -> Any:
+    """Returns the sample's first large field, or None if it has no field."""
     values = [_as_array(value) for _, value in fingerprints.fields(sample)]
     sizes = [value.size if is_array(value) else 0 for value in values]
-    large = [position for position, size in enumerate(sizes) if size >= max(sizes) / 4]
-    prints = [_print_of(values[position]) for position in [*large[:1], *range(len(values))]]
-    return [fingerprint for fingerprint in prints if fingerprint is not None]
+    return next((value for value, size in zip(values, sizes) if size >= max(sizes) / 4), None)
+
+
+def _are_one_level_apart(first: Any, second: Any) -> bool:
+    """Returns whether two images differ only as by the noise that a model of densities adds to whole levels."""
+    if not (is_array(first) and is_array(second)) or first.shape != second.shape or first.dtype.kind != "f":
+        return False
+    return bool(abs(first - second).max() <= (first.max() - first.min()) / FEWEST_LEVELS)
 
 
 def _as_array(value: Any) -> Any:

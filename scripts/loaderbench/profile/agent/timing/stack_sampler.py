@@ -20,7 +20,10 @@ from . import hot_lines, stack_reading
 from .line_ends import LineEnds
 from .stage_clock import WATCHING, clock
 
-MEAN_INTERVAL_S = 0.02
+# A sample takes about 0.2 ms. A process takes its first ones at short intervals, so that a short watch has enough.
+FIRST_SAMPLES = 60
+FIRST_INTERVAL_S = 0.025
+LATER_INTERVAL_S = 0.1
 # Python lets a thread keep the GIL for 5 ms. A shorter stretch of Python code would then be sampled only at its end.
 SWITCH_INTERVAL_S = 0.0001
 
@@ -32,7 +35,7 @@ _is_running = False
 class SampledBatch:
     """The samples of one batch, which the calling thread is about to make."""
 
-    def __init__(self, line_ends: LineEnds) -> None:
+    def __init__(self, line_ends: LineEnds, watches_closely: bool) -> None:
         self.began = time.monotonic()
         self.seconds: dict[LineKey, float] = defaultdict(float)
         self.line_ends = line_ends
@@ -40,7 +43,7 @@ class SampledBatch:
         # A background thread shares the GIL with the training step, which must keep its usual share.
         self._shortens_interval = threading.current_thread() is threading.main_thread()
         if not _is_running:
-            _start_thread()
+            _start_thread(FIRST_SAMPLES if watches_closely else 0)
         if self._shortens_interval:
             sys.setswitchinterval(SWITCH_INTERVAL_S)
         _batches[threading.get_ident()] = self
@@ -54,20 +57,22 @@ class SampledBatch:
 
 
 @never_raises
-def _start_thread() -> None:
+def _start_thread(first_samples: int) -> None:
     global _is_running
     _is_running = True
     if stack_reading.is_safe():
-        threading.Thread(target=_sample_for_ever, name="loaderbench", daemon=True).start()
+        threading.Thread(target=_sample_for_ever, args=(first_samples,), name="loaderbench", daemon=True).start()
 
 
-def _sample_for_ever() -> None:
+def _sample_for_ever(first_samples: int) -> None:
     while True:
-        interval_s = MEAN_INTERVAL_S * _random.uniform(0.5, 1.5)  # so that it keeps time with nothing in the script
+        mean_s = FIRST_INTERVAL_S if first_samples > 0 else LATER_INTERVAL_S
+        interval_s = mean_s * _random.uniform(0.5, 1.5)  # so that it keeps time with nothing in the script
         due = time.monotonic() + interval_s
         time.sleep(interval_s)
         if _batches:
             _sample(due, interval_s)
+            first_samples -= 1
 
 
 @never_raises

@@ -155,7 +155,7 @@ def wrap_fetch(fetch: Any) -> Any:
             watcher.start_timing(fetcher)
             began = monotonic()
         _current.watcher = watcher
-        sampled = SampledBatch(watcher.line_ends)
+        sampled = SampledBatch(watcher.line_ends, watcher.watches_closely)
         try:
             batch = fetch(fetcher, index)
         except BaseException as error:

@@ -44,6 +44,9 @@ from .worker_memory import MemoryGauge
 ALLOWED_OVERHEAD = 0.002  # the share of the time for timing stages, and the same again for taking fingerprints
 SWITCH_COST_S = 2.5e-6  # of one change of stage
 PATCHING_COST_S = 100e-6  # of putting the timed functions in place for one batch
+# A first timed batch is costly in a short epoch. So only this share of the later epochs has one among its first batches.
+SHARE_OF_LATER_EPOCHS = 0.25
+UNTIMED_BATCHES = 50
 FIRST_BATCHES = 2  # of a fetcher, in which random generators are examined
 # A closely watched epoch takes this many fingerprints whatever that costs, and more while it stays cheap.
 FEWEST_FINGERPRINTS_OF_A_STREAM = 2048
@@ -87,7 +90,8 @@ class FetchWatcher:
         self.total_s = 0.0
 
         # Which batches are timed, and which of those have fingerprints taken.
-        self.next_timed_batch = 0
+        is_left_out = not self.watches_closely and _random.random() > SHARE_OF_LATER_EPOCHS
+        self.next_timed_batch = UNTIMED_BATCHES if is_left_out else 0
         self.weight = 1.0
         self.takes_fingerprints = self.watches_closely
         self.fingerprinted_samples = 0

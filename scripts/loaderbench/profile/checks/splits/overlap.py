@@ -1,6 +1,7 @@
 """`validation_overlaps_training`: the model is validated on samples that it is trained on."""
 
 import hashlib
+import mimetypes
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -116,9 +117,16 @@ def _may_be_deliberate(pair: Pair, overlap: Comparison, context: Context) -> boo
     if purpose == Purpose.OTHER or fits_one_batch:
         return True
     is_total = overlap.share >= NEARLY_ALL
+    if is_total and all(map(_may_hold_a_series, overlap.shared)):  # of which each split may take its own stretch
+        return True
     if purpose == Purpose.UNKNOWN:  # it may be a pass over all the data, as for predictions
         return is_total or (validation.dataset_length or 0) > (training.dataset_length or 0)
     return is_total and _has_a_clean_sibling(pair, context)
+
+
+def _may_hold_a_series(key: Hashable) -> bool:
+    """Returns whether the key is the name of a file that is no picture."""
+    return isinstance(key, str) and not (mimetypes.guess_type(key)[0] or "").startswith("image/")
 
 
 def _has_a_clean_sibling(pair: Pair, context: Context) -> bool:

@@ -54,7 +54,8 @@ def check(pair: Pair, context: Context) -> Outcome:
     is_another_pass = purpose == Purpose.UNKNOWN and _has_trainings_length(pair)
     has_views = _has_views(inputs) or source.is_named_for_random_views(validation, context)
     is_binarised = np.isin(inputs[0].values, (0, 1)).all()  # generative models are tested on pixels drawn at random
-    if has_views or is_another_pass or is_binarised or _is_read_repeatedly(pair):
+    is_dequantised = survey is not None and 0 < survey.changed == survey.dithered
+    if has_views or is_another_pass or is_binarised or is_dequantised or _is_read_repeatedly(pair):
         advice = f"that is fine for test-time augmentation or a task that is random by design; otherwise {remedy}"
         return remark(CODE, seen, site, advice)
     return fault(CODE, seen, site, remedy)

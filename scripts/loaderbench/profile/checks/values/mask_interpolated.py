@@ -75,7 +75,8 @@ def _may_be_soft(masks: Field, regions: set[float]) -> bool:
     is_black_and_white = all(value == 0 or NEARLY_WHITE <= value <= 255 for value in regions)
     if masks.is_float:
         are_whole = all(value == round(value) for value in regions)
-        return not are_whole or max(regions) <= 1 or is_black_and_white
+        # A map of distances that is clipped has regions only at its two limits.
+        return not are_whole or max(regions) <= 1 or is_black_and_white or len(regions) == 2
     is_colour = 3 in masks.row_shape
     is_a_matte = masks.dtype == "uint8" and (is_colour or is_black_and_white)
     return is_a_matte or masks.dtype == "uint16" or len(regions) > MOST_MASKS or max(regions) > 255

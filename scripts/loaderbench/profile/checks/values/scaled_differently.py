@@ -208,7 +208,10 @@ def _compare_tables(trained: Field, validated: Field) -> Comparison:
         is_clear = is_beyond_drift or is_wider or is_only_standardised
         # A rising series that was scaled as a whole has its small values in training.
         share_a_range = _is_within_0_and_1(first) and _is_within_0_and_1(second)
-        sure.append(far[-1] and one_is_scaled and is_clear and not share_a_range)
+        goes_on = (
+            min(abs(second.min() - first.max()), abs(first.min() - second.max())) < first.std()
+        )  # as a series does
+        sure.append(far[-1] and one_is_scaled and is_clear and not share_a_range and not goes_on)
     if sum(far) < len(far) / 2 or not far:
         return Comparison(differs=False, is_sure=bool(far))
     return Comparison(differs=True, is_sure=sum(sure) >= len(far) / 2)
