@@ -20,7 +20,7 @@ from . import hot_lines, stack_reading
 from .line_ends import LineEnds
 from .stage_clock import WATCHING, clock
 
-# A sample takes about 0.2 ms. A process takes its first ones at short intervals, so that a short watch has enough.
+# A sample takes about 0.2 ms. The first ones of a closely watched epoch come quickly, so a short watch has enough.
 FIRST_SAMPLES = 60
 FIRST_INTERVAL_S = 0.025
 LATER_INTERVAL_S = 0.1
@@ -30,12 +30,19 @@ SWITCH_INTERVAL_S = 0.0001
 _batches: dict[int, SampledBatch] = {}  # by the thread that is making the batch
 _random = random.Random()  # the script's own generator must not move
 _is_running = False
+_quick_samples = 0  # that are still to be taken at the short interval
+
+
+def begin_quickly() -> None:
+    """Makes the next samples come at the short interval."""
+    global _quick_samples
+    _quick_samples = FIRST_SAMPLES
 
 
 class SampledBatch:
     """The samples of one batch, which the calling thread is about to make."""
 
-    def __init__(self, line_ends: LineEnds, watches_closely: bool) -> None:
+    def __init__(self, line_ends: LineEnds) -> None:
         self.began = time.monotonic()
         self.seconds: dict[LineKey, float] = defaultdict(float)
         self.line_ends = line_ends
@@ -43,7 +50,7 @@ class SampledBatch:
         # A background thread shares the GIL with the training step, which must keep its usual share.
         self._shortens_interval = threading.current_thread() is threading.main_thread()
         if not _is_running:
-            _start_thread(FIRST_SAMPLES if watches_closely else 0)
+            _start_thread()
         if self._shortens_interval:
             sys.setswitchinterval(SWITCH_INTERVAL_S)
         _batches[threading.get_ident()] = self
@@ -57,22 +64,23 @@ class SampledBatch:
 
 
 @never_raises
-def _start_thread(first_samples: int) -> None:
+def _start_thread() -> None:
     global _is_running
     _is_running = True
     if stack_reading.is_safe():
-        threading.Thread(target=_sample_for_ever, args=(first_samples,), name="loaderbench", daemon=True).start()
+        threading.Thread(target=_sample_for_ever, name="loaderbench", daemon=True).start()
 
 
-def _sample_for_ever(first_samples: int) -> None:
+def _sample_for_ever() -> None:
+    global _quick_samples
     while True:
-        mean_s = FIRST_INTERVAL_S if first_samples > 0 else LATER_INTERVAL_S
+        mean_s = FIRST_INTERVAL_S if _quick_samples > 0 else LATER_INTERVAL_S
         interval_s = mean_s * _random.uniform(0.5, 1.5)  # so that it keeps time with nothing in the script
         due = time.monotonic() + interval_s
         time.sleep(interval_s)
         if _batches:
             _sample(due, interval_s)
-            first_samples -= 1
+            _quick_samples -= 1
 
 
 @never_raises
@@ -97,8 +105,9 @@ def _sample(due: float, interval_s: float) -> None:
 
 
 def _forget_parents_thread() -> None:
-    global _is_running
+    global _is_running, _quick_samples
     _is_running = False
+    _quick_samples = 0
     _batches.clear()
     _random.seed(os.getpid())
 

@@ -155,7 +155,7 @@ def wrap_fetch(fetch: Any) -> Any:
             watcher.start_timing(fetcher)
             began = monotonic()
         _current.watcher = watcher
-        sampled = SampledBatch(watcher.line_ends, watcher.watches_closely)
+        sampled = SampledBatch(watcher.line_ends)
         try:
             batch = fetch(fetcher, index)
         except BaseException as error:

@@ -35,7 +35,7 @@ from ..events.loader_events import (
 from ..loop.loader_settings import rank_and_world
 from ..timing import stage_timing
 from ..timing.line_ends import LineEnds
-from ..timing.stack_sampler import SampledBatch
+from ..timing.stack_sampler import SampledBatch, begin_quickly
 from ..timing.stage_clock import WATCHING, clock
 from ..values import separate_draws
 from . import transfer_timing
@@ -44,7 +44,7 @@ from .worker_memory import MemoryGauge
 ALLOWED_OVERHEAD = 0.002  # the share of the time for timing stages, and the same again for taking fingerprints
 SWITCH_COST_S = 2.5e-6  # of one change of stage
 PATCHING_COST_S = 100e-6  # of putting the timed functions in place for one batch
-# A first timed batch is costly in a short epoch. So only this share of the later epochs has one among its first batches.
+# A first timed batch is costly in a short epoch. So only this share of the later epochs times its first one.
 SHARE_OF_LATER_EPOCHS = 0.25
 UNTIMED_BATCHES = 50
 FIRST_BATCHES = 2  # of a fetcher, in which random generators are examined
@@ -81,6 +81,8 @@ class FetchWatcher:
         self.process = process
         self.created = monotonic()
         self.watches_closely = watches_closely
+        if self.watches_closely:
+            begin_quickly()
         self.batches = 0
         self.asks_worker = False
         self.generators: list[random_generators.FoundGenerator] = []
