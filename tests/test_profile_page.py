@@ -106,7 +106,7 @@ def test_a_volume_shows_the_slice_with_its_mask(fields_of):
 
 def test_a_waveform_is_drawn_with_its_peak_and_its_padding(fields_of):
     audio = torch.zeros(2, 4000)
-    audio[0, :2000] = 0.25
+    audio[0, :2000] = torch.tensor([0.25, -0.25]).repeat(1000)
     [preview] = waveform_previews(fields_of(audio, 2))
     points = preview.outlines[0].split()
     assert (points[100], points[300]) == ("100,-1.00", "300,-0.00")

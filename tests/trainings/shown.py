@@ -1,7 +1,7 @@
-"""A training whose inputs are all NaN, and whose batches have something of each kind that the page draws."""
+"""A training whose features are all NaN, and whose batches have something of each kind that the page draws."""
 
 import torch
-from common import Indexed, train
+from common import WEIGHT, Indexed
 from torch.utils.data import DataLoader
 
 
@@ -10,4 +10,5 @@ def sample(number):
     return {"image": image, "audio": torch.randn(4000), "features": torch.full((5,), torch.nan), "label": number % 3}
 
 
-train(DataLoader(Indexed(sample, count=64), 16, shuffle=True))
+for batch in DataLoader(Indexed(sample, count=64), 16, shuffle=True):
+    (WEIGHT * batch["features"]).sum().backward()

@@ -51,7 +51,7 @@ def huge_photos():
         side = 2000 if number % 20 == 7 else 32
         Image.effect_noise((side, side), 50).save(f"sized/{number}.jpg")
     KEPT.append(DataLoader(Indexed(opening, count=60), 4, shuffle=True))
-    train(KEPT[0], epochs=3, step_s=0.03)
+    train(KEPT[0], epochs=2, step_s=0.2)  # so slow that no change is tried
 
 
 run_cases(globals())

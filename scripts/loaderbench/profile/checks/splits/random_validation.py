@@ -1,10 +1,12 @@
 """`random_validation`: the validation samples are augmented at random, so the score is noisy and too low."""
 
 import math
+import re
 from itertools import pairwise
 
 import numpy as np
 
+from loaderbench.profile.analysis.batch_costs import stage_costs
 from loaderbench.profile.analysis.batch_values import Field
 from loaderbench.profile.analysis.loaders import Loader
 from loaderbench.profile.analysis.split_pairs import Pair
@@ -20,6 +22,7 @@ FEWEST_REPEATS = 4
 FEWEST_CHANGED = 2
 MOST_MASK_VALUES = 8
 MOST_POINT_FEATURES = 9
+RANDOM_STEP = re.compile(r"Rand|Flip|Jitter|Augment|Rotat")  # in the name of a Compose's step
 
 
 def check(pair: Pair, context: Context) -> Outcome:
@@ -54,8 +57,9 @@ def check(pair: Pair, context: Context) -> Outcome:
     is_another_pass = purpose == Purpose.UNKNOWN and _has_trainings_length(pair)
     has_views = _has_views(inputs) or source.is_named_for_random_views(validation, context)
     is_binarised = np.isin(inputs[0].values, (0, 1)).all()  # generative models are tested on pixels drawn at random
-    is_dequantised = survey is not None and 0 < survey.changed == survey.dithered
-    if has_views or is_another_pass or is_binarised or is_dequantised or _is_read_repeatedly(pair):
+    # Only the survey sees by how much a sample changes.
+    may_be_dequantised = 0 < survey.changed == survey.dithered if survey else not _has_a_random_step(validation.loader)
+    if has_views or is_another_pass or is_binarised or may_be_dequantised or _is_read_repeatedly(pair):
         advice = f"that is fine for test-time augmentation or a task that is random by design; otherwise {remedy}"
         return remark(CODE, seen, site, advice)
     return fault(CODE, seen, site, remedy)
@@ -74,6 +78,10 @@ def _has_views(inputs: list[Field]) -> bool:
     is_a_cloud = len(shape) == 2 and 3 <= min(shape) <= MOST_POINT_FEATURES and max(shape) >= 256
     twins = [field for field in inputs[1:] if field.row_shape == shape]
     return is_a_stack or is_a_cloud or any(len(np.unique(field.values)) > MOST_MASK_VALUES for field in twins)
+
+
+def _has_a_random_step(loader: Loader) -> bool:
+    return any(RANDOM_STEP.search(stage.name) for stage in stage_costs(loader) if not stage.name.startswith("rest of"))
 
 
 def _has_trainings_length(pair: Pair) -> bool:
