@@ -1,7 +1,6 @@
 """`validation_overlaps_training`: the model is validated on samples that it is trained on."""
 
 import hashlib
-import mimetypes
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -30,6 +29,7 @@ CHANCE_MARGIN = 4
 NEARLY_ALL = 0.9
 FEWEST_COMPARED = 30  # validation samples, times the share of the training samples seen, to pass on a part of them
 HASHING_S = 2
+BY_FILES = identity.describe_column(FILE)
 REMEDY = "give this loader only samples that training doesn't have: split once, before any oversampling or copying"
 
 
@@ -117,16 +117,12 @@ def _may_be_deliberate(pair: Pair, overlap: Comparison, context: Context) -> boo
     if purpose == Purpose.OTHER or fits_one_batch:
         return True
     is_total = overlap.share >= NEARLY_ALL
-    if is_total and all(map(_may_hold_a_series, overlap.shared)):  # of which each split may take its own stretch
+    opens_images = any(fetch.folder for fetch in pair.training.epochs[0].fetches)
+    if is_total and overlap.means == BY_FILES and not opens_images:  # each split may take its own stretch of a series
         return True
     if purpose == Purpose.UNKNOWN:  # it may be a pass over all the data, as for predictions
         return is_total or (validation.dataset_length or 0) > (training.dataset_length or 0)
     return is_total and _has_a_clean_sibling(pair, context)
-
-
-def _may_hold_a_series(key: Hashable) -> bool:
-    """Returns whether the key is the name of a file that is no picture."""
-    return isinstance(key, str) and not (mimetypes.guess_type(key)[0] or "").startswith("image/")
 
 
 def _has_a_clean_sibling(pair: Pair, context: Context) -> bool:
@@ -174,7 +170,7 @@ def _of_surveys(training: Survey, validation: Survey) -> list[Comparison]:
         )
         comparisons.append(contents)
     elif not validation.contents:
-        comparisons.append(Comparison("their files", training.files, validation.files, size, is_exact=True))
+        comparisons.append(Comparison(BY_FILES, training.files, validation.files, size, is_exact=True))
         keys = _keys_by_bytes(training.files, validation.files)
         copies = Comparison(
             means="the bytes of their files",
