@@ -23,7 +23,7 @@ from .stage_clock import WATCHING, clock
 # A sample takes about 0.2 ms. The first ones of a closely watched epoch come quickly, so a short watch has enough.
 FIRST_SAMPLES = 60
 FIRST_INTERVAL_S = 0.025
-LATER_INTERVAL_S = 0.1
+LATER_INTERVAL_S = 0.05
 # Python lets a thread keep the GIL for 5 ms. A shorter stretch of Python code would then be sampled only at its end.
 SWITCH_INTERVAL_S = 0.0001
 
