@@ -1,6 +1,7 @@
 """python planted_lines.py PHOTO WORKERS. Ten Datasets that each decode a photo, and have one slow line of another kind.
 
-A comment marks each planted line with its kind. The data that those lines read is generated.
+A comment marks each planted line with its kind. The data that those lines read is generated. It prints the share
+of each Dataset's time that is not the photo's, by its own stopwatch.
 """
 
 import copy
@@ -21,22 +22,22 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 SECONDS_EACH = 3
-NAMES = [f"record-{number}" for number in range(300_000)]
-FRAME = pd.DataFrame({"name": pd.Series(NAMES[:60_000], dtype=object), "label": range(60_000)})
-TABLE = pa.table({"name": NAMES[:60_000]})
-MATRIX = np.ones((160, 160), np.int64)
-SETTINGS = {number: {"box": [1, 2, 3, 4]} for number in range(600)}
+NAMES = [f"record-{number}" for number in range(900_000)]
+FRAME = pd.DataFrame({"name": pd.Series(NAMES[:200_000], dtype=object), "label": range(200_000)})
+TABLE = pa.table({"name": NAMES[:120_000]})
+MATRIX = np.ones((200, 200), np.int64)
+SETTINGS = {number: {"box": [1, 2, 3, 4]} for number in range(2000)}
 
 
 def write_files() -> None:
     Path("many").mkdir(exist_ok=True)
-    for number in range(4000):
+    for number in range(10_000):
         Path(f"many/{number}.txt").touch()
     Path("annotations.json").write_text(json.dumps([{"id": number, "box": [1.5] * 4} for number in range(4000)]))
     with h5py.File("rows.h5", "w") as file:
         file.create_dataset("rows", data=np.random.rand(1000, 256), chunks=(500, 256), compression="gzip")
     with tarfile.open("all.tar", "w") as archive:
-        for number in range(150):
+        for number in range(300):
             archive.addfile(tarfile.TarInfo(f"{number}.txt"), io.BytesIO())
 
 
@@ -53,7 +54,7 @@ class Planted(Dataset):
 
 class Search(Planted):
     def __getitem__(self, index: int) -> Any:
-        is_known = f"record-{200_000 + index}" in NAMES  # planted: a linear search, by an operator
+        is_known = f"record-{700_000 + index}" in NAMES  # planted: a linear search, by an operator
         noise = torch.randn(3)
         return image() + noise, is_known
 
@@ -116,10 +117,25 @@ class Copy(Planted):
         return image(), len(settings)
 
 
+def true_share(dataset: Any) -> float:
+    whole_s = 0.0
+    photo_s = 0.0
+    for index in range(0, len(dataset), 5000):
+        began = time.perf_counter()
+        dataset[index]
+        middle = time.perf_counter()
+        image()
+        whole_s += middle - began
+        photo_s += time.perf_counter() - middle
+    return 1 - photo_s / whole_s
+
+
 def main() -> None:
     write_files()
+    image()  # Pillow loads its plugins
     weight = torch.ones(1, requires_grad=True)
     for kind in Planted.__subclasses__():
+        print(kind.__name__, true_share(kind()), flush=True)
         until = time.monotonic() + SECONDS_EACH
         for _ in DataLoader(kind(), batch_size=8, shuffle=True, num_workers=int(sys.argv[2])):
             weight.sum().backward()

@@ -230,7 +230,9 @@ class Bench:
         source = PLANTED_LINES.read_text().splitlines()
         photo = min(Path(self.photos["photos"]).glob("*/*.jpg"))
         for count in (0, 2):
-            output_of([*PROFILE, "--watch-only", "--", self.python, str(PLANTED_LINES), str(photo), str(count)])
+            command = [self.python, str(PLANTED_LINES), str(photo), str(count)]
+            printed = output_of([*PROFILE, "--watch-only", "--", *command])
+            true_shares = dict(re.findall(r"^(\w+) (\S+)$", printed, re.MULTILINE))
             for loader in last_profile()["loaders"]:
                 first = loader["hot_lines"][0]
                 file, _, number = first["line"].rpartition(":")
@@ -240,6 +242,7 @@ class Bench:
                     "Dataset": loader["dataset"],
                     "ranked first": kind or f"WRONG: {first['line']}",
                     "share": f"{first['share']:.0%}",
+                    "by stopwatch": f"{float(true_shares[loader['dataset']]):.0%}",
                 }
 
     def patch(self) -> Rows:

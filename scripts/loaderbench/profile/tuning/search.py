@@ -239,6 +239,11 @@ class Search:
             effect = "The gains take the missing time to stay" if speed > 1 else "The gains may be off"
             note = f"Unchanged, the emulated loop ran at {speed:.2f}× the script's speed. {effect}; --verify can tell."
             self.profile.notes.append(note)
+        elif self.profile.fixes and (self.emulation.is_parallel or self.emulation.padding_s):
+            self.profile.notes.append(
+                "Your step competes with the workers for cores. If the change ends that, it gains more than is said "
+                "here; --verify can tell."
+            )
 
 
 def _with_longer_epochs(turns: dict[Setting, list[Turn]], seconds: float) -> dict[Setting, list[Turn]]:

@@ -41,7 +41,7 @@ from ..values import separate_draws
 from . import transfer_timing
 from .worker_memory import MemoryGauge
 
-ALLOWED_OVERHEAD = 0.002  # the share of the time for timing stages, and the same again for taking fingerprints
+ALLOWED_OVERHEAD = 0.001  # the share of the time for timing stages, and the same again for taking fingerprints
 SWITCH_COST_S = 2.5e-6  # of one change of stage
 PATCHING_COST_S = 100e-6  # of putting the timed functions in place for one batch
 # A first timed batch is costly in a short epoch. So only this share of the later epochs times its first one.

@@ -18,7 +18,7 @@ from ..events.loader_events import Memory
 READ_AT_BATCHES = {2, 3, 4, 6, 8, 12, 18, 24, 32, 48, 64, 96, 128, 192, 256}
 READ_SHARED_AT_BATCHES = {6, 12, 18, 24, 48, 96, 192}  # shared memory takes milliseconds to read, so only worker 0 does
 SHORTEST_INTERVAL_S = 2  # between all other readings
-ALLOWED_OVERHEAD = 0.002  # the share of the time that those readings may take
+ALLOWED_OVERHEAD = 0.001  # the share of the time that those readings may take
 ROLLUP = "/proc/self/smaps_rollup"
 SHARED_KB = rb"Shared_Dirty: +(\d+)"
 LOADERKITS_SHARED_KB = rb"/memfd:loaderkit-.*?" + SHARED_KB  # in /proc/self/smaps, of one mapping
