@@ -34,7 +34,7 @@ def opening(number):
 
 
 def by_an_operator():
-    train(DataLoader(Indexed(searching), 8, shuffle=True, num_workers=1), epochs=1)
+    train(DataLoader(Indexed(searching, count=512), 8, shuffle=True, num_workers=2), epochs=1)
 
 
 def in_a_loop():

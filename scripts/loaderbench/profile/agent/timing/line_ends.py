@@ -18,7 +18,7 @@ from ..script import user_code
 from .stack_reading import Call
 
 TRIAL_SAMPLES = 25  # or half as many, if none lands
-FEWEST_LANDINGS = 4  # to tell the workers of later epochs to trace too
+FEWEST_LANDINGS = 4  # to tell the other workers to trace too
 LANDING_SHARE = 0.2  # of the samples, below which tracing ends
 EVENT_COST_S = 0.7e-6
 HIGHEST_COST = 0.1  # a share of the time
@@ -29,7 +29,8 @@ class LineEnds:
 
     def __init__(self, tries_tracing: bool) -> None:
         self.is_on = False  # until a sample has shown that the user's code takes part
-        self._may_start = tries_tracing or os.path.exists(event_log.path(SLOW_OPERATORS))
+        self._tries_tracing = tries_tracing
+        self._has_tried = False
         self._last_lines: dict[int, int] = {}  # by the id of the function's code
         self._events = 0
         self._samples = 0
@@ -44,8 +45,10 @@ class LineEnds:
             self._is_tracing = True
 
     def note_users_code(self) -> None:
-        self.is_on = self.is_on or self._may_start
-        self._may_start = False
+        """Starts the trial, in the worker that is to try first, or once that one has found tracing useful."""
+        if not self._has_tried and (self._tries_tracing or os.path.exists(event_log.path(SLOW_OPERATORS))):
+            self._has_tried = True
+            self.is_on = True
 
     def stop(self) -> None:
         self._is_tracing = False
