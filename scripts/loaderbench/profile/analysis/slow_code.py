@@ -74,11 +74,18 @@ def slowest_samples(loader: Loader) -> tuple[SampleTimes | None, list[SlowSample
     if rereads:
         times_by_index = {index: [*times_by_index[index], read.seconds] for index, read in rereads.items()}
     files = _own_files(list(rereads.values()))
+    total_s = sum(timed.seconds)
     slowest = []
     for index in _slowest_indices(times_by_index)[:MOST_SLOW_SAMPLES]:
-        share = sum(timed.seconds_by_index[index]) / sum(timed.seconds)
         readings = times_by_index[index]
-        slowest.append(SlowSample(files.get(index, index), index, 1000 * min(readings), share, len(readings)))
+        sample = SlowSample(
+            sample=files.get(index, index),
+            index=index,
+            ms=1000 * min(readings),
+            share=sum(timed.seconds_by_index[index]) / total_s,
+            readings=len(readings),
+        )
+        slowest.append(sample)
     in_order = sorted(timed.seconds)
     times = SampleTimes(median_ms=1000 * median(in_order), p99_ms=1000 * in_order[int(0.99 * len(in_order))])
     return times, slowest

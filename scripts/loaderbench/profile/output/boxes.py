@@ -27,7 +27,8 @@ class Boxes:
         boxes = _real_boxes(self.by_image[image]) if image < len(self.by_image) else np.empty((0, 4))
         if not self.are_shares:
             boxes = boxes / [width, height, width, height]
-        first, second = boxes[:, :2], boxes[:, 2:]
+        first = boxes[:, :2]
+        second = boxes[:, 2:]
         if self.layout == CENTRE_AND_SIZE:
             boxes = np.hstack([first - second / 2, first + second / 2])
         elif self.layout == CORNER_AND_SIZE:

@@ -65,21 +65,20 @@ def stage_rows(loader: LoaderProfile) -> list[StageRow]:
 def stage_table(loader: LoaderProfile) -> list[Row]:
     stages = [stage for stage in stage_rows(loader) if stage.share >= SMALLEST_STAGE]
     width = max((len(stage.name) for stage in stages), default=0)
-    rows: list[Row] = []
-    for stage in stages:
-        label = "" if rows else "Each sample"
-        rows.append(Row(label, f"{stage.name:{width}} {stage.ms:>8} ms {stage.share:4.0%}"))
-    return rows
+    texts = [f"{stage.name:{width}} {stage.ms:>8} ms {stage.share:4.0%}" for stage in stages]
+    return _under_one_label("Each sample", texts)
 
 
 def line_table(loader: LoaderProfile) -> list[Row]:
     lines = [line for line in loader.hot_lines[:MOST_LINES] if line.share >= SMALLEST_LINE]
     width = max((len(line.line) for line in lines), default=0)
-    rows: list[Row] = []
-    for line in lines:
-        label = "" if rows else "Slow lines"
-        rows.append(Row(label, f"{line.line:{width}} {line.share:4.0%}  {describe_function(line)}"))
-    return rows
+    texts = [f"{line.line:{width}} {line.share:4.0%}  {describe_function(line)}" for line in lines]
+    return _under_one_label("Slow lines", texts)
+
+
+def _under_one_label(label: str, texts: list[str]) -> list[Row]:
+    """Returns a row for each text. Only the first has the label."""
+    return [Row(label if position == 0 else "", text) for position, text in enumerate(texts)]
 
 
 def describe_function(line: HotLine) -> str:

@@ -29,7 +29,8 @@ def check_epochs(loader: Loader, extent: Extent | None) -> Outcome:
     if pairs:
         first, second = pairs[-1]  # the last pair decides, as a script may seed by the epoch only after the first
     elif loader.next_epoch and plan and not plan.doubt and not loader.settings.persistent:
-        first, second = loader.epochs[0], loader.next_epoch
+        first = loader.epochs[0]
+        second = loader.next_epoch
         is_certain = not plan.may_change_workers
     else:
         return Unchecked(EVERY_EPOCH, "it takes two epochs")

@@ -1,5 +1,7 @@
 """The check that /dev/shm has room for the batches that the workers make ahead. If it fills up, a worker dies."""
 
+import math
+
 from loaderbench.profile.agent.events.loader_events import EpochStart
 from loaderbench.profile.analysis.loaders import Loader, WorkerEpoch
 from loaderbench.profile.checks.outcomes import Outcome, fault
@@ -34,6 +36,6 @@ def check_start(start: EpochStart, workers: list[WorkerEpoch], ranks: int) -> Ou
         f"Up to {batches} batches of {batch_bytes / MB:,.1f} MB are in /dev/shm at once, "
         f"which has {start.free_shared_bytes / MB:,.0f} MB free"
     )
-    size_mb = -(-MARGIN * needed // MB)
+    size_mb = math.ceil(MARGIN * needed / MB)
     remedy = f"use fewer workers or `loaderkit.DataLoader`, or enlarge it, as with Docker's `--shm-size={size_mb}m`"
     return fault(CODE, evidence, start.site, remedy)

@@ -100,8 +100,10 @@ def _planes(masks: Field) -> list[np.ndarray]:
 
 def _count_crossings(mask: np.ndarray) -> Crossings:
     centre = mask[1:-1, 1:-1]
-    left, right = mask[1:-1, :-2], mask[1:-1, 2:]
-    above, below = mask[:-2, 1:-1], mask[2:, 1:-1]
+    left = mask[1:-1, :-2]
+    right = mask[1:-1, 2:]
+    above = mask[:-2, 1:-1]
+    below = mask[2:, 1:-1]
     is_inside = (centre == left) & (centre == right) & (centre == above) & (centre == below)
     is_seam = _is_between(left, centre, right) | _is_between(above, centre, below)
     values, positions, counts = np.unique(centre.ravel(), return_inverse=True, return_counts=True)
@@ -112,7 +114,10 @@ def _count_crossings(mask: np.ndarray) -> Crossings:
         seam_values=set(values[seam_counts >= 0.8 * counts].tolist()),
     )
     for lines in (mask, mask.T):
-        first, second, third, fourth = lines[:-3], lines[1:-2], lines[2:-1], lines[3:]
+        first = lines[:-3]
+        second = lines[1:-2]
+        third = lines[2:-1]
+        fourth = lines[3:]
         in_a_seam = _is_between(first, second, third)
         crossings.seams += int(in_a_seam.sum())
         crossings.uneven_seams += int(np.sum(in_a_seam & (np.abs(third - first) != 2)))
