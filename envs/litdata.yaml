@@ -2,13 +2,13 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - pytorch=2.10.0=cpu_mkl*
-  - torchvision=0.25.0=cpu*
+  - pytorch=2.13.0=cpu_mkl*
+  - torchvision=0.28.0=cpu*
   - numpy=2.4.6
   - pillow=12.3.0
   - psutil=7.2.2
   - botocore=1.43.90
   - pip
   - pip:
-      - litdata==0.2.76
+      - litdata==0.2.78
       - boto3==1.43.90

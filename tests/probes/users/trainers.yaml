@@ -2,17 +2,17 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - pytorch=2.10.0=cpu_mkl*
-  - torchvision=0.25.0=cpu*
+  - pytorch=2.13.0=cpu_mkl*
+  - torchvision=0.28.0=cpu*
   - numpy=2.4.6
   - pillow=12.3.0
   - pip
   - pip:
-      - torch==2.10.*
+      - torch==2.13.*
       - lightning==2.6.6
       - transformers==5.27.1
       - accelerate==1.16.0
-      - torchvision==0.25.*
+      - torchvision==0.28.*
       - ultralytics==8.4.190
       - timm==1.0.32
       - monai==1.6.2
