@@ -6,5 +6,5 @@ text:
 # These two share their envs. torchcodec comes from pip, as conda's would bring its own PyTorch into an env for CUDA.
 audio: &both
   scan: {pip: [av==18.1.1, soundfile==0.14.0]}
-  load: {conda: [ffmpeg=8.0.*=lgpl*], pip: [av==18.1.1, soundfile==0.14.0, soxr==1.2.0, torchcodec==1.0.0]}
+  load: {conda: [ffmpeg=9.0.*=lgpl*], pip: [av==18.1.1, soundfile==0.14.0, soxr==1.2.0, torchcodec==1.0.0]}
 video: *both
