@@ -31,5 +31,11 @@ def support_table(cells: list[CellRow]) -> list[SupportRow]:
 
 
 def _mode(cell: CellRow) -> str:
-    applies = {"filter": bool(cell.filter), "ranks": cell.ranks > 1, "S3": cell.from_s3, "nodes": cell.nodes > 1}
+    applies = {
+        "filter": bool(cell.filter),
+        "ranks": cell.ranks > 1,
+        "S3": cell.from_s3,
+        "nodes": cell.nodes > 1,
+        "loading nodes": cell.loading_nodes > 0,
+    }
     return " + ".join(name for name in applies if applies[name]) or "default"

@@ -12,7 +12,7 @@ from loaderbench.host.disk import write_atomically
 from loaderbench.report.collect import Collection
 from loaderbench.report.resuming import resume_audits
 from loaderbench.report.support import support_table
-from loaderbench.schema.cell import AXES
+from loaderbench.schema.cell import AXES, FIRST_AXES
 from loaderbench.schema.rows import ResumeCaseRow
 from loaderbench.schema.serial import Json
 from loaderbench.schema.tables import (
@@ -134,6 +134,7 @@ SUMMARY_COLUMNS = [
     "dropped_tokens",
     "padding_share",
     "waveform_error",
+    "loading_nodes",
 ]
 RUNS_COLUMNS = [
     "experiment",
@@ -207,10 +208,20 @@ RUNS_COLUMNS = [
     "slowest_rank_samples_per_s",
     "unit",
     "units_per_s",
+    "loading_nodes",
 ]
-# An axis that the lists above don't name gets a last column in both files.
+RESUME_COLUMNS = [
+    "experiment",
+    *FIRST_AXES,
+    "transform",
+    "shrink",
+    "nodes",
+    *(field.name for field in fields(ResumeCaseRow)),
+]
+# An axis that the lists above don't name gets a last column in each file.
 SUMMARY_COLUMNS += [axis for axis in AXES if axis not in SUMMARY_COLUMNS]
 RUNS_COLUMNS += [axis for axis in AXES if axis not in RUNS_COLUMNS]
+RESUME_COLUMNS += [axis for axis in AXES if axis not in RESUME_COLUMNS]
 ROUNDED = ("window_samples", "bytes_fetched")  # counts that are floats, being weighted or averaged
 FORMULA_STARTS = tuple("=+-@\t\r")
 
@@ -229,7 +240,7 @@ def write_csv_files(folder: Path, collection: Collection, tables: Tables) -> Non
     cases = []
     for cell, resuming in resume_audits(collection.cells):
         cases += [cell.columns() | vars(case) for case in resuming.cases]
-    write_csv(folder / "resume.csv", ["experiment", *AXES, *_field_names(ResumeCaseRow)], cases)
+    write_csv(folder / "resume.csv", RESUME_COLUMNS, cases)
 
     if tables.calibration:
         _write_dataclasses(folder / "calibration.csv", CalibrationRow, tables.calibration)

@@ -67,6 +67,8 @@ class Cell:
     transform: str = axis(NAME, "paper", phrase="{} transform", reruns="resolved")
     shrink: str = axis(SHRINK, "none", phrase="shrunk to {}", reruns="resolved")
     nodes: int = axis(_integer(1, 1024), 1, phrase="{} nodes", reruns="resolved")
+    # Further machines that only load. Each runs `workers` workers for every rank, and the ranks' own node runs none.
+    loading_nodes: int = axis(_integer(0, 1024), 0, phrase="{} loading nodes", reruns="resolved")
 
     @property
     def workload(self) -> tuple[str, str, str]:
@@ -93,8 +95,21 @@ class Cell:
 
     @property
     def cpus(self) -> int:
-        """How many processes it keeps busy on each node: every rank, and its workers."""
-        return self.ranks_per_node * (max(self.workers, 1) + 1)
+        """How many processes it keeps busy on each node that has ranks: every rank, and its workers.
+
+        If the workers are on loading nodes, each rank is allowed one process that receives its batches.
+        """
+        helpers = 1 if self.loading_nodes else max(self.workers, 1)
+        return self.ranks_per_node * (helpers + 1)
+
+    @property
+    def workers_per_loading_node(self) -> int:
+        return self.ranks * self.workers
+
+    @property
+    def loading_locally(self) -> "Cell":
+        """The cell whose workers run on the ranks' own node."""
+        return replace(self, loading_nodes=0)
 
     def columns(self) -> dict[str, str | int]:
         return {name: as_column(getattr(self, name)) for name in AXES}
@@ -163,6 +178,8 @@ def phrase(name: str, column: object) -> str:
         return ""
     if (name, column) == ("shrink", "tokens"):
         return "tokenised beforehand"
+    if (name, column) == ("loading_nodes", 1):
+        return "1 loading node"
     is_long_list = isinstance(DEFAULTS.get(name), tuple) and len(str(column)) > LONGEST_LIST
     if is_long_list:
         column = str(column)[: LONGEST_LIST - 1] + "…"

@@ -94,6 +94,7 @@ class About:
     options: Json = field(default_factory=dict)
     holds: dict[str, str] = field(default_factory=dict)
     media: Json = field(default_factory=dict)
+    loading_nodes: str = ""  # the file, beside the adapter, that starts its library on each node
 
     def refusal_of(self, medium: str) -> str:
         """Returns why the loader can't read this medium, or an empty text if it can."""

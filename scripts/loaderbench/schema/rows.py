@@ -48,6 +48,7 @@ class Description:
     transform: str
     shrink: str
     nodes: int
+    loading_nodes: int
 
     bound: str = ""  # when a run ends, such as "12 batches"
     bound_unit: str = "seconds"  # or "batches", "epochs" or "accuracy"

@@ -102,6 +102,8 @@ def _add_audit(
     }
     if cell.nodes > 1:
         depends["nodes"] = cell.nodes
+    if cell.loading_nodes:
+        depends["loading nodes"] = cell.loading_nodes
     depends["method"] = method.AUDITS
     setting = cell.setting(timed=False)
     return builder.add(job, depends, env, needs, dataset=cell.dataset, loader=loader.name, setting=setting)

@@ -47,7 +47,8 @@ def can_take_turns(resolved: Resolved, study: Study, device: str) -> bool:
     # from the bucket. Only `storage: local` rules that out.
     may_read_bucket = resolved.storage or (resolved.dataset.source.remote and cell.storage != "local")
     reads_from_memory = not may_read_bucket and cell.cache == "warm"
-    uses_only_this_cpu = cell.nodes == 1 and device == "cpu" and not resolved.consumer.real
+    is_on_one_machine = cell.nodes == 1 and not cell.loading_nodes
+    uses_only_this_cpu = is_on_one_machine and device == "cpu" and not resolved.consumer.real
     return study.turns and bool(resolved.bound.seconds) and reads_from_memory and uses_only_this_cpu
 
 

@@ -11,6 +11,7 @@ def why_unsupported(resolved: Resolved, builder: JobBuilder) -> Finding | None:
     """Returns the first reason for which the cell can't run, or None if there is none."""
     return (
         _refused_by_loader(resolved, builder)
+        or _cannot_load_elsewhere(resolved, builder)
         or _too_large_for_machine(resolved, builder.target)
         or _lacks_packages(resolved, builder)
     )
@@ -54,6 +55,30 @@ def _modes_of(resolved: Resolved, device: str) -> set[str]:
         "mjpeg": TRAITS[source.medium].frames > 1 and cell.shrink.startswith("jpeg"),
     }
     return {mode for mode in applies if applies[mode]}
+
+
+def _cannot_load_elsewhere(resolved: Resolved, builder: JobBuilder) -> Finding | None:
+    """Returns why a cell can't use the loading nodes that it asks for. Each refusal would otherwise be a wrong rate."""
+    cell = resolved.cell
+    if not cell.loading_nodes:
+        return None
+    if not resolved.loader.about.loading_nodes:
+        return Finding(Code.OTHER, "it loads only on the ranks' own node, and can't use `loading_nodes`")
+    has_embedded_server = resolved.storage is not None and not resolved.storage.bucket
+    refusals = {
+        "`loading_nodes` needs at least 1 worker, as the workers are what runs there": cell.workers == 0,
+        "`loading_nodes` can serve only one node of ranks, so `nodes` must be 1": cell.nodes > 1,
+        "`cache: cold` can't empty the page cache of loading nodes": cell.cache == "cold",
+        "loading nodes can't reach the embedded S3 server; use the shared disk or your own bucket": has_embedded_server,
+        "`stage_dir` makes no copies on loading nodes; leave it out": builder.stage_dir and not resolved.storage,
+        "resuming is not audited with `loading_nodes`; leave out `resume`": resolved.resume,
+    }
+    for reason, applies in refusals.items():
+        if applies:
+            return Finding(Code.OTHER, reason)
+    if not builder.target.is_cluster:
+        return Finding(Code.NO_CLUSTER, "`loading_nodes` needs a SLURM cluster; run with --profile profiles/slurm")
+    return None
 
 
 def _too_large_for_machine(resolved: Resolved, target: Target) -> Finding | None:

@@ -18,6 +18,7 @@ from loaderkit.dataset.source import Options, content_hash
 from loaderkit.feeding.allocator import reuse_freed_memory
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.batching import Batching, Example
+from loaderkit.feeding.loading_nodes import LoadingCluster
 from loaderkit.feeding.randomness import GlobalState, SampleSeeds, derive_seed
 from loaderkit.files.s3 import Access, access_to
 from loaderkit.files.s3_download import read_object
@@ -96,6 +97,8 @@ class Request:
     given_for_training: bool = field(default=False, kw_only=True)
     as_is: bool = field(default=False, kw_only=True)  # `store` is the user's own shards or bucket; see as_is.py
     nodes: int = field(default=1, kw_only=True)  # the machines that share the ranks
+    # If this is set, the workers are to run on its loading nodes, and `workers` counts this rank's on all of them.
+    loading_cluster: LoadingCluster | None = field(default=None, kw_only=True)
     wrap: Callable[[Transform], Transform] | None = field(default=None, kw_only=True)  # lets an audit watch `transform`
     filter_setup: FilterSetup = field(default_factory=FilterSetup, kw_only=True)  # copies of the request share it
 
