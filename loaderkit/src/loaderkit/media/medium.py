@@ -28,6 +28,10 @@ class Oddities:
         """Returns the values of black and white that pixels of more than 8 bits were scaled by."""
         return {}
 
+    def finish(self) -> Options:
+        """Is called once all samples are noted. Returns further `settings` for the dataset."""
+        return {}
+
     def settled(self, source: Source) -> Source:
         """Returns the source with common settings if its samples were converted inconsistently, for another scan."""
         return source
