@@ -12,5 +12,5 @@ dependencies:
       - datasets==5.2.0
       - torchdata==0.11.0 # its docs resume through StatefulDataLoader
       - s3fs==2026.9.0
-      - aiobotocore==3.10.0
-      - botocore==1.43.117
+      - aiobotocore==3.11.0
+      - botocore==1.44.23 # the newest that aiobotocore takes

@@ -8,7 +8,7 @@ dependencies:
   - pillow=12.3.0
   - psutil=7.2.2
   - botocore=1.43.90
-  - numba=0.65.1
+  - numba=0.68.0
   - libopencv=4.13.0=headless*
   - py-opencv=4.13.0
   - libjpeg-turbo=3

@@ -7,8 +7,8 @@ dependencies:
   - numpy=2.4.6
   - pillow=12.3.0
   - psutil=7.2.2
-  - botocore=1.43.90
   - pip
   - pip:
       - litdata==0.2.78
-      - boto3==1.43.90
+      - boto3==1.45.11
+      - botocore==1.45.11

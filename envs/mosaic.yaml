@@ -7,8 +7,9 @@ dependencies:
   - numpy=2.1.3
   - pillow=12.3.0
   - psutil=7.2.2
-  - botocore=1.43.90
   - pip
   - pip:
       - mosaicml-streaming==0.13.0
-      - boto3==1.43.90
+      - tokenizers==0.22.2 # the newest that Mosaic's transformers takes
+      - boto3==1.45.11
+      - botocore==1.45.11

@@ -11,5 +11,5 @@ dependencies:
   - pip:
       - squirrel-core==0.20.2
       - s3fs==2026.9.0
-      - aiobotocore==3.10.0
-      - botocore==1.43.117
+      - aiobotocore==3.11.0
+      - botocore==1.44.23 # the newest that aiobotocore takes
