@@ -1,6 +1,7 @@
 """The CUDA envs' files and their script, and what `doctor` says of a driver. None of it needs a GPU or a network."""
 
 import os
+import re
 import shutil
 import sys
 from types import SimpleNamespace
@@ -11,20 +12,37 @@ from ruamel.yaml import YAML
 from loaderbench.cli import doctor
 from loaderbench.envs import install_wheels
 from loaderbench.envs.cuda import SCRIPT_SUFFIX, CudaEnv, for_cuda, shared_torch
-from loaderbench.envs.environments import conda_environment, pins, standalone_text, with_version
+from loaderbench.envs.cuda_builds import BUILDS, FALLBACK, NEWEST, choose_build
+from loaderbench.envs.environments import (
+    conda_environment,
+    pins,
+    standalone_text,
+    with_cuda_build,
+    with_medium,
+    with_version,
+)
 from loaderbench.envs.sizes import left_to_make
-from loaderbench.host import driver
 from loaderbench.locations import ENVS
+from loaderbench.schema.parts import Cluster
 from loaderbench.study.entries import resolve_loader, shipped_loaders
 from loaderbench.study.yaml_files import read_yaml
 
-PYTORCH, WEBDATASET = ENVS / "pytorch.yaml", ENVS / "webdataset.yaml"
+PYTORCH = ENVS / "pytorch.yaml"
+WEBDATASET = ENVS / "webdataset.yaml"
+DALI = ENVS / "dali.yaml"
 
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(doctor, "CACHE", tmp_path / "cache" / "loaderbench")
+    with_medium.cache_clear()  # it remembers files in the cache
+    yield
+    with_medium.cache_clear()
+
+
+def on_gpu(file, build, packages=()):
+    return conda_environment(with_cuda_build(file, build), "cuda", packages)
 
 
 def last_line(env):
@@ -32,15 +50,61 @@ def last_line(env):
 
 
 @pytest.mark.parametrize("name", shipped_loaders())
-def test_a_cuda_env_has_all_of_the_cpus_but_condas_torch(name):
+@pytest.mark.parametrize("build", BUILDS, ids=lambda build: build.torch)
+def test_a_cuda_env_has_all_of_the_cpus_but_condas_torch(name, build):
     file = resolve_loader(name, {}).env
-    assert conda_environment(file, "cpu").file == file
+    assert conda_environment(with_cuda_build(file, None), "cpu").file == file
     *conda, pip = read_yaml(file)["dependencies"]
-    env = conda_environment(file, "cuda")
+    env = on_gpu(file, build)
     assert read_yaml(env.file)["dependencies"] == [each for each in conda if "torch" not in each]
-    assert last_line(env).endswith(f", {pip['pip']})")
-    assert shared_torch(env.file) == "torch==2.10.0.*"
-    assert pins(file)["torch"] == driver.TORCH, "check the CUDA version and the oldest card in driver.py"
+    assert last_line(env).endswith(f", {pip['pip']})".replace(FALLBACK.dali, build.dali))
+    assert shared_torch(env.file) == build.requirement
+    assert f"'torchvision=={build.torchvision}.*'" in last_line(env)
+
+
+def test_what_is_tied_to_torch_or_to_cuda_follows_the_build():
+    video = with_medium(DALI, "video")
+    newest = on_gpu(video, NEWEST, ["kornia==0.8.1"])
+    fallback = on_gpu(video, FALLBACK, ["kornia==0.8.1"])
+    assert all(pin in last_line(newest) for pin in ("nvidia-dali-cuda130==2.4.0", "torchcodec==1.0.0"))
+    assert all(pin in last_line(fallback) for pin in ("nvidia-dali-cuda120==2.4.0", "torchcodec==0.10.0"))
+    assert set(re.findall(r"'torch==([\d.]+\d)", last_line(newest))) == {"2.16.0"}  # also where it is held for kornia
+    assert newest.digest != fallback.digest
+    assert pins(with_cuda_build(video, NEWEST))["torch"] == "2.16.0"  # which an export's requirements read
+
+
+def test_another_version_of_a_library_gets_the_same_torch_as_its_rivals():
+    older = on_gpu(with_version(DALI, ["nvidia-dali-cuda120|nvidia-dali-cuda130"], "1.50.0"), NEWEST)
+    assert shared_torch(older.file) == NEWEST.requirement
+    assert "nvidia-dali-cuda120==1.50.0" in last_line(older)
+
+
+@pytest.mark.parametrize(("version", "torchcodec"), [("2.10.0", "0.10.0"), ("2.13.0", "0.13.0")])
+def test_a_torch_that_the_user_chose_stays_and_gets_a_torchcodec_that_fits(tmp_path, version, torchcodec):
+    users_file = tmp_path / "mine.yaml"
+    users_file.write_text(PYTORCH.read_text().replace(pins(PYTORCH)["torch"], version))
+    for file in (users_file, with_version(PYTORCH, ["torch"], version)):
+        audio = with_medium(file, "audio")
+        assert pins(audio)["torchcodec"] == torchcodec
+        for build in BUILDS:
+            assert with_cuda_build(audio, build) == audio
+            assert shared_torch(on_gpu(file, build).file) == f"torch=={version}.*"
+
+
+@pytest.mark.parametrize(
+    ("settings", "build"),
+    [
+        ({}, FALLBACK),
+        ({"cuda_version": "13.0"}, NEWEST),
+        ({"cuda_version": 13, "gpu_type": "a100"}, NEWEST),
+        ({"cuda_version": 13.0, "gpu_type": "V100-32GB"}, FALLBACK),
+        ({"cuda_version": 13.0, "constraint": "volta"}, FALLBACK),
+        ({"cuda_version": "newest"}, FALLBACK),
+    ],
+)
+def test_a_cluster_gets_the_build_that_its_settings_allow(settings, build):
+    assert choose_build("cuda", Cluster(**settings)) == build
+    assert choose_build("cpu", Cluster(**settings)) is None
 
 
 def test_versions_and_packages_reach_the_script_and_the_digest():
@@ -82,12 +146,14 @@ def test_the_standalone_file_needs_no_script():
     *conda, pip = YAML(typ="safe").load(standalone_text(WEBDATASET, "cuda", ["kornia==0.8.1"]))["dependencies"]
     assert "pip" in conda
     assert [each for each in conda if "torch" in each] == []
-    assert {"torch==2.10.0.*", "torchvision==0.25.0.*", "webdataset==1.0.2", "kornia==0.8.1"} < set(pip["pip"])
+    assert {"torch==2.13.0.*", "torchvision==0.28.0.*", "webdataset==1.0.2", "kornia==0.8.1"} < set(pip["pip"])
     assert standalone_text(WEBDATASET, "cpu") == WEBDATASET.read_text()
 
 
 def test_the_shared_wheels_count_once_and_only_until_they_are_there(tmp_path):
-    files = [conda_environment(file, "cuda").file for file in (PYTORCH, WEBDATASET, ENVS / "data.yaml")]
+    files = [on_gpu(file, FALLBACK).file for file in (PYTORCH, WEBDATASET, ENVS / "data.yaml")]
+    newest_gb = f"{NEWEST.wheels_bytes / 1e9:.1f} GB is PyTorch for CUDA"
+    assert newest_gb in left_to_make([on_gpu(PYTORCH, NEWEST).file], tmp_path)
     assert "3, about 4 min and 9.2 GB. Of that, 7.2 GB is PyTorch for CUDA" in left_to_make(files, tmp_path)
     assert left_to_make([PYTORCH], tmp_path) == "Left to make: 1, about 1 min and 0.8 GB."
     (tmp_path / install_wheels.CACHE).mkdir()
@@ -176,6 +242,30 @@ def test_doctor_holds_the_driver_against_the_envs(examine, banner, verdict, text
     status, lines = examine(banner, ("Tesla V100", "7.0"))
     assert (lines["driver"][0], lines["driver"][1].partition(";")[0]) == (verdict, text)
     assert (status, lines["GPU"]) == (verdict == "PROBLEM", ("ok", "Tesla V100"))
+
+
+@pytest.mark.parametrize(
+    ("cuda", "levels", "build"),
+    [
+        ("13.0", ["7.5"], NEWEST),
+        ("14.1", ["9.0", "12.0"], NEWEST),
+        ("13.0", ["9.0", "7.0"], FALLBACK),
+        ("12.9", ["9.0"], FALLBACK),
+        ("N/A", ["9.0"], FALLBACK),
+    ],
+)
+def test_a_machine_gets_the_newest_build_that_its_driver_and_all_its_cards_run(examine, cuda, levels, build):
+    _, lines = examine(f"CUDA Version: {cuda}", *((f"Card {level}", level) for level in levels))
+    assert choose_build("cuda", cluster=None) == build
+    assert lines["torch"][1].startswith(f"{build.torch} in the envs")
+    assert ("needs driver 580 or later and compute capability 7.5" in lines["torch"][1]) == (build == FALLBACK)
+    assert f"the envs' CUDA {build.cuda[0]}." in lines["driver"][1]
+
+
+def test_a_hidden_card_does_not_hold_torch_back(examine, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    _, lines = examine("CUDA Version: 13.0", ("Tesla V100", "7.0"), ("A100", "8.0"))
+    assert lines["torch"] == ("ok", f"{NEWEST.torch} in the envs")
 
 
 def test_doctor_minds_an_old_card_unless_it_is_hidden(examine, monkeypatch):

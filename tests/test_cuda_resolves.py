@@ -14,7 +14,9 @@ import rattler
 
 from loaderbench.envs import install_wheels
 from loaderbench.envs.cuda import CudaEnv, for_cuda
-from loaderbench.host import driver
+from loaderbench.envs.cuda_builds import BUILDS, FALLBACK
+from loaderbench.envs.environments import with_cuda_build
+from loaderbench.host.driver import dotted
 from loaderbench.study.entries import resolve_loader, shipped_loaders
 from workspace import TOOLS_PACKAGES, require
 
@@ -74,15 +76,17 @@ def resolve_conda(channels, specs):
 
 # Not `loader`, so that `-k ffcv` still needs no network.
 @pytest.mark.parametrize(("name", "medium"), CASES)
-def test_a_cuda_env_resolves(resolve_wheels, name, medium):
-    env = for_cuda(resolve_loader(name, {}).for_medium(medium).env)
+@pytest.mark.parametrize("build", BUILDS, ids=lambda build: build.torch)
+def test_a_cuda_env_resolves(resolve_wheels, build, name, medium):
+    env = for_cuda(with_cuda_build(resolve_loader(name, {}).for_medium(medium).env, build))
     conda = resolve_conda(tuple(env.conda["channels"]), tuple(env.conda["dependencies"]))
     assert "pytorch" not in conda
 
     held = [f"{package}=={conda[package]}" for package in IN_BOTH if package in conda]
     wheels = resolve_wheels([*env.shared, *env.own, *held], conda["python"])
-    assert wheels["torch"] == driver.TORCH
-    assert wheels[f"nvidia-cuda-runtime-cu{driver.CUDA[0]}"].startswith(f"{driver.dotted(driver.CUDA)}.")
+    assert wheels["torch"] == build.torch
+    runtime = "nvidia-cuda-runtime-cu12" if build == FALLBACK else "nvidia-cuda-runtime"
+    assert wheels[runtime].startswith(f"{dotted(build.cuda)}.")
 
 
 def write_wheel(folder, name, version, files):

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import psutil
 
 from loaderbench.envs.bootstrap import CACHE, OWN_CONDA
+from loaderbench.envs.cuda_builds import FALLBACK, NEWEST, CudaBuild, build_for_gpus
 from loaderbench.envs.install_wheels import mark
-from loaderbench.envs.sizes import ALL_ENVS_BYTES, ENV_BYTES, WHEELS_BYTES
+from loaderbench.envs.sizes import ALL_ENVS_BYTES, ENV_BYTES
 from loaderbench.host import driver
 from loaderbench.host.compilers import why_no_compiler
 from loaderbench.host.disk import format_bytes
@@ -58,14 +59,15 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     gpus = visible_gpus()
+    build = build_for_gpus(gpus) if gpus else None
     checks = [
         _platform(),
         *_limits(),
         _conda(),
-        _env_disk(cuda=bool(gpus)),
+        _env_disk(build),
         _disk("working disk", Path.cwd(), "a study's stores", least=LEAST_STORES_BYTES, enough=USUAL_STORES_BYTES),
         _shared_memory(),
-        *_gpus(gpus),
+        *_gpus(gpus, build),
         _compiler("cuda" if gpus else "cpu"),
         _load(),
     ]
@@ -110,10 +112,11 @@ def _conda() -> Check:
     return Check("conda", OK, f"{answer.stdout.strip()} at {conda}")
 
 
-def _env_disk(cuda: bool) -> Check:
-    needs_wheels = cuda and not mark(CACHE / "envs", f"torch=={driver.TORCH}").exists()
-    wheels = WHEELS_BYTES if needs_wheels else 0
-    purpose = "the CUDA envs of all loaders" if cuda else "the envs of all loaders"
+def _env_disk(build: CudaBuild | None) -> Check:
+    wheels = 0.0
+    if build and not mark(CACHE / "envs", build.requirement).exists():
+        wheels = build.wheels_bytes
+    purpose = "the CUDA envs of all loaders" if build else "the envs of all loaders"
     return _disk("env disk", CACHE, purpose, least=wheels + FEWEST_ENVS * ENV_BYTES, enough=wheels + ALL_ENVS_BYTES)
 
 
@@ -141,9 +144,9 @@ def _shared_memory() -> Check:
     return Check("shared memory", verdict, f"{text}; {advice}")
 
 
-def _gpus(gpus: list[str]) -> list[Check]:
-    if gpus:
-        return [_cards(gpus), _driver(), _video_decoder()]
+def _gpus(gpus: list[str], build: CudaBuild | None) -> list[Check]:
+    if build:
+        return [_cards(gpus), _driver(build), _torch(build), _video_decoder()]
     if not shutil.which("nvidia-smi"):
         return [Check("GPU", OK, "none, so studies run on the CPU; --step-ms emulates one")]
     text = "nvidia-smi finds none that works"
@@ -154,29 +157,37 @@ def _gpus(gpus: list[str]) -> list[Check]:
 
 
 def _cards(gpus: list[str]) -> Check:
-    too_old = driver.old_cards(gpus)
+    too_old = FALLBACK.old_cards(gpus)
     if not too_old:
         return Check("GPU", OK, ", ".join(gpus))
     cards = ", ".join(f"{name} has compute capability {driver.dotted(level)}" for name, level in too_old.items())
     has_newer_card = any(name not in too_old for name in gpus)
     advice = "hide it with CUDA_VISIBLE_DEVICES" if has_newer_card else "use a newer card"
-    text = f"{cards}, and the envs need {driver.dotted(driver.OLDEST_CARD)}; {advice}, {WAY_ROUND}"
+    text = f"{cards}, and the envs need {driver.dotted(FALLBACK.oldest_card)}; {advice}, {WAY_ROUND}"
     return Check("GPU", PROBLEM, text)
 
 
-def _driver() -> Check:
-    envs = f"the envs' CUDA {driver.dotted(driver.CUDA)}"
-    update = f"driver {driver.OLDEST_DRIVER} or later"
+def _driver(build: CudaBuild) -> Check:
+    envs = f"the envs' CUDA {driver.dotted(build.cuda)}"
+    update = f"driver {build.oldest_driver} or later"
     version = driver.driver_cuda()
     if not version:
         return Check("driver", WARNING, f"nvidia-smi names no CUDA version; {envs} needs {update}")
     text = f"supports CUDA {driver.dotted(version)}"
-    if not driver.runs_the_envs(version[0]):
+    if not build.runs_with_driver(major=version[0]):
         return Check("driver", PROBLEM, f"{text}, and can't run {envs}; install {update}, {WAY_ROUND}")
     text += f", and runs {envs}"
-    if version < driver.CUDA:
+    if version < build.cuda:
         text += ", by minor-version compatibility"
     return Check("driver", OK, text)
+
+
+def _torch(build: CudaBuild) -> Check:
+    text = f"{build.torch} in the envs"
+    if build != NEWEST:
+        needs = f"driver {NEWEST.oldest_driver} or later and compute capability {driver.dotted(NEWEST.oldest_card)}"
+        text += f", as {NEWEST.torch} needs {needs}"
+    return Check("torch", OK, text)
 
 
 def _video_decoder() -> Check:

@@ -1,6 +1,7 @@
 """Which software a job runs in: a conda env for the CPU or for CUDA, or the active environment.
 
 An env file with changes, such as added packages, is written to the user's cache as a *derived* file.
+On a GPU, a shipped env takes the torch that suits the machine, and any other keeps the version that it pins.
 """
 
 import re
@@ -11,7 +12,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from loaderbench.envs.cuda import SCRIPT_SUFFIX, for_cuda, lists_dependencies
+from loaderbench.envs.cuda import SCRIPT_SUFFIX, for_cuda, lists_dependencies, shared_torch
+from loaderbench.envs.cuda_builds import FALLBACK, CudaBuild
 from loaderbench.errors import UserError
 from loaderbench.host.disk import write_atomically
 from loaderbench.locations import ENVS, user_cache
@@ -21,6 +23,7 @@ from loaderbench.study.yaml_files import read_yaml
 
 # The ending of the name of an env file to which a medium's packages have been added. Audio and video share one env.
 MEDIUM_SUFFIXES = {"text": "text", "audio": "av", "video": "av"}
+PINNED_FOLDER = "pinned"  # among the derived files, it holds those whose version of torch is not ours to change
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def added_for(medium: str, purpose: str) -> dict[str, list[str]]:
 @cache
 def with_medium(file: Path, medium: str, purpose: str = "load") -> Path:
     """Returns the env file with the medium's packages added, if it has any. What the file pins itself stays."""
-    if medium not in MEDIUM_SUFFIXES:
+    if medium not in MEDIUM_SUFFIXES or shared_torch(file):  # a CUDA env's file is final: its script has the packages
         return file
     content = read_yaml(file)
     if not lists_dependencies(content):
@@ -76,29 +79,58 @@ def with_medium(file: Path, medium: str, purpose: str = "load") -> Path:
         return [package for package in needed.get(installer, ()) if package.partition("=")[0] not in listed_names]
 
     dependencies = [*conda, *not_yet_listed("conda"), {"pip": [*pip, *not_yet_listed("pip")]}]
-    return _derived_file(f"{file.stem}-{MEDIUM_SUFFIXES[medium]}", env_text(content | {"dependencies": dependencies}))
+    text = env_text(content | {"dependencies": dependencies})
+    # Up to 2.10, each torch has a torchcodec of its own. The one that the medium asks for takes any later torch.
+    if _release(pins(file).get("torch", "")) == _release(FALLBACK.torch) and "torchcodec" not in listed_names:
+        text = _repinned(text, "torchcodec", FALLBACK.torchcodec)
+    return _derived_file(f"{file.stem}-{MEDIUM_SUFFIXES[medium]}", text, follows_gpu=_follows_gpu(file))
+
+
+def with_cuda_build(file: Path, build: CudaBuild | None) -> Path:
+    """Returns a shipped env file with the versions of this build. Any other file, or any on a CPU, stays as it is."""
+    if build is None or not _follows_gpu(file):
+        return file
+    original = file.read_text("utf-8")
+    text = _repinned(original, "pytorch", build.torch)
+    text = _repinned(text, "torchvision", build.torchvision)
+    text = _repinned(text, "torchcodec", build.torchcodec)
+    # Another `version` of DALI may have no package for CUDA 13, and that for CUDA 12 runs with a newer driver too.
+    text = text.replace(FALLBACK.dali, build.dali)
+    return file if text == original else _derived_file(file.stem, text)
 
 
 def with_version(file: Path, packages: list[str], version: str) -> Path:
     """Returns the env file with another version of the adapter's library, which is the first of its packages."""
     original = file.read_text("utf-8")
     library = packages[0] if packages else "its library"
-    text = original
-    if library == "torch":
-        pin = r"- pytorch="
-        text = re.sub(r"(- torchvision=)[\w.]+", r"\1*", text)  # the solver picks the torchvision that goes with it
-    else:
-        any_name = "|".join(re.escape(name) for name in library.split("|"))
-        pin = rf"- (?:{any_name})==?"
-    text, replaced = re.subn(rf"({pin})[\w.+!]+", lambda match: match[1] + version, text)
-    if not replaced:
+    name = f"{file.stem}-{version}"
+    any_name = "pytorch" if library == "torch" else "|".join(re.escape(alias) for alias in library.split("|"))
+    if not re.search(_pin_pattern(any_name), original):
         raise UserError(f"`version` needs a pin of {library} to replace in {file}")
-    return file if text == original else _derived_file(f"{file.stem}-{version}", text)
+    text = _repinned(original, any_name, version)
+    if library == "torch":
+        return _derived_file(name, _repinned(text, "torchvision", "*"))  # the solver picks the one that goes with it
+    return file if text == original else _derived_file(name, text, follows_gpu=_follows_gpu(file))
 
 
 def pins(file: Path) -> dict[str, str]:
     """Returns the versions that an env file asks for, by pip's names. conda's `pytorch` is pip's `torch`."""
     return dict(re.findall(r"- (?:py(?=torch=))?([\w-]+)==?(\d[\d.]*\d)", file.read_text("utf-8")))
+
+
+def _pin_pattern(name_pattern: str) -> str:
+    """Returns a pattern for a pin of conda's or pip's in an env file. Its one group is all before the version."""
+    return rf"(- (?:{name_pattern})==?)[\w.+!]+"
+
+
+def _repinned(text: str, name_pattern: str, version: str) -> str:
+    """Returns an env file's text with this version in the pin of a package, if it has such a pin."""
+    return re.sub(_pin_pattern(name_pattern), lambda match: match[1] + version, text)
+
+
+def _release(version: str) -> list[str]:
+    """Returns a version's major and minor number."""
+    return version.split(".")[:2]
 
 
 def _with_added(file: Path, packages: Sequence[str]) -> Path:
@@ -118,9 +150,19 @@ def _for_device(file: Path, device: str) -> tuple[Path, str]:
     return _derived_file(f"{file.stem}-cuda", env_text(cuda.conda), cuda.script()), digest(cuda)
 
 
-def _derived_file(name: str, text: str, script: str = "") -> Path:
+def _follows_gpu(file: Path) -> bool:
+    """Returns whether this is a shipped env file, or was derived from one without a choice of torch."""
+    return file.parent == ENVS or file.parent.parent == _derived_folder()
+
+
+def _derived_folder() -> Path:
+    return user_cache() / "env-files"
+
+
+def _derived_file(name: str, text: str, script: str = "", follows_gpu: bool = False) -> Path:
     """Returns an env file in the cache with this text and this post-deploy script, and writes it if it is new."""
-    file = user_cache() / "env-files" / digest(text + script) / f"{name}.yaml"
+    folder = _derived_folder() if follows_gpu else _derived_folder() / PINNED_FOLDER
+    file = folder / digest(text + script) / f"{name}.yaml"
     if not file.exists():
         if script:  # first, so that the file is never there without it
             write_atomically(file.with_suffix(SCRIPT_SUFFIX), script)
