@@ -11,6 +11,6 @@ cluster:
   max_memory_mb: null
   max_minutes: null
   exclusive: true # each timed run takes its whole node
-  cuda_version: "12.9" # the newest that the GPU nodes' driver supports; the envs need 12.0 or later
+  cuda_version: "12.9" # the newest that the GPU nodes' driver supports; the envs need 12.0, and 13.0 for the newest torch
 
 stage_dir: null # node-local scratch to read stores from, such as $TMPDIR

@@ -29,17 +29,3 @@ def _nvidia_smi(*options: str) -> str:
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.run(["nvidia-smi", *options], capture_output=True, text=True, check=True, timeout=60).stdout
     return ""
-
-
-TORCH = "2.10.0"
-CUDA = (12, 8)
-
-
-def runs_the_envs(major: int) -> bool:
-    return major >= CUDA[0]
-
-
-def is_too_old(gpus: list[str]) -> bool:
-    from loaderbench.envs import cuda_builds
-
-    return cuda_builds.is_too_old(gpus)

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from loaderbench.envs.environments import Environment, active_environment, conda_environment, with_medium
+from loaderbench.envs.cuda_builds import CudaBuild
+from loaderbench.envs.environments import (
+    Environment,
+    active_environment,
+    conda_environment,
+    with_cuda_build,
+    with_medium,
+)
 from loaderbench.locations import ENVS, file_of
 from loaderbench.schema.jobs import CellJob, Job, Limits, LossJob, MeasureJob, ResumeJob
 from loaderbench.schema.plan import SomeJob
@@ -27,6 +34,7 @@ class Target:
     gpus: int  # on each node
     digest: str  # of the hardware; it is part of the digest of every job that is measured on it
     is_cluster: bool
+    cuda_build: CudaBuild | None = None  # of PyTorch, for the shipped envs
 
 
 def stage_code(job: Job) -> str:
@@ -86,7 +94,8 @@ class JobBuilder:
         if key not in self._environments:
             added = self.study.packages if "torch" in packages else []
             if self.use_conda:
-                self._environments[key] = conda_environment(file, self.target.device, added)
+                with_build = with_cuda_build(file, self.target.cuda_build)
+                self._environments[key] = conda_environment(with_build, self.target.device, added)
             else:
                 self._environments[key] = active_environment(file, packages, added)
         return self._environments[key]
@@ -111,7 +120,7 @@ class JobBuilder:
     def torch_environment(self, medium: str, for_users_code: bool) -> Environment:
         """Returns an env with torch, preferring one that the study's loaders need anyway, so that no extra env is made.
 
-        Any shipped env will do, as they all have the same torchvision and Pillow.
+        Any shipped env will do, as they all have torchvision and the same Pillow.
         """
         pytorch_env = with_medium(ENVS / "pytorch.yaml", medium)
         used = self._loader_envs[medium]

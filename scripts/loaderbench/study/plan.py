@@ -5,6 +5,7 @@ import shlex
 import time
 from pathlib import Path
 
+from loaderbench.envs.cuda_builds import choose_build
 from loaderbench.errors import UserError
 from loaderbench.host.hardware import describe_hardware, usable_cores, visible_gpus
 from loaderbench.locations import ENVS, PAGE_FILES, STUDIES, WORKFLOW
@@ -147,7 +148,8 @@ def _target(device: str, cluster: Cluster | None) -> Target:
         identity = digest([getattr(cluster, key) for key in CLUSTER_IDENTITY])
     else:
         identity = digest(describe_hardware(device), usable_cores())
-    return Target(device=device, gpus=gpus, digest=identity, is_cluster=cluster is not None)
+    build = choose_build(device, cluster)
+    return Target(device=device, gpus=gpus, digest=identity, is_cluster=cluster is not None, cuda_build=build)
 
 
 def _check_folders(cells: list[Resolved], *written: Path) -> None:

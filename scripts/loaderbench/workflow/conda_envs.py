@@ -7,10 +7,11 @@ from pathlib import Path
 from snakemake.exceptions import CreateCondaEnvironmentException
 
 from loaderbench.envs.cuda import shared_torch
+from loaderbench.envs.cuda_builds import FALLBACK, is_too_old, major_of
 from loaderbench.envs.sizes import left_to_make
 from loaderbench.errors import UserError
-from loaderbench.host import driver
 from loaderbench.host.disk import locked, write_atomically
+from loaderbench.host.driver import dotted
 from loaderbench.host.hardware import visible_gpus
 from loaderbench.host.writable import write_error
 from loaderbench.locations import user_cache
@@ -36,11 +37,11 @@ class CondaEnvs:
                 self._warn_of_old_driver(str(plan.cluster.cuda_version))
 
     def _warn_of_old_driver(self, version: str) -> None:
-        major = version.partition(".")[0]
-        if not major.isdecimal() or driver.runs_the_envs(int(major)):
+        major = major_of(version)
+        if major is None or FALLBACK.runs_with_driver(major):
             return
         if any(shared_torch(Path(file)) for file in self._files()):
-            needed = f"the envs are for CUDA {driver.dotted(driver.CUDA)}, and need a driver for {driver.CUDA[0]}.0"
+            needed = f"the envs are for CUDA {dotted(FALLBACK.cuda)}, and need a driver for {FALLBACK.cuda[0]}.0"
             say(f"Warning: the cluster's `cuda_version` is {version}, but {needed} or later.")
 
     def _files(self) -> list[str]:
@@ -61,8 +62,8 @@ class CondaEnvs:
             self._making_s += time.monotonic() - began
 
     def _require_possible(self, file: str, env: CondaEnv) -> None:
-        has_shipped_torch = shared_torch(Path(file)) == f"torch=={driver.TORCH}.*"
-        if has_shipped_torch and not self._plan.cluster and driver.is_too_old(visible_gpus()):
+        has_shipped_torch = shared_torch(Path(file)) == FALLBACK.requirement
+        if has_shipped_torch and not self._plan.cluster and is_too_old(visible_gpus()):
             raise UserError("this GPU or its driver is too old for the CUDA envs; `loaderbench doctor` says what to do")
         reason = write_error(env.prefix.parent)
         if reason:
