@@ -60,8 +60,8 @@ def test_random_pipelines_give_torchvisions_pixels_and_draws_in_every_form():
 
 
 @pytest.mark.release
-@pytest.mark.parametrize("env", ["python310", "newest"])
-def test_the_same_holds_on_the_oldest_and_the_newest_torch_and_pillow(space, env):
+@pytest.mark.parametrize("env", ["python310", "fallback"])
+def test_the_same_holds_on_older_versions_of_torch_and_pillow(space, env):
     space.study.write_text(f"extends: {PROBES / 'release.yaml'}")
     python = space.pythons()[env]
     environment = os.environ | {"PYTHONPATH": str(ROOT / "loaderkit" / "src")}

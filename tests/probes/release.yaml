@@ -1,9 +1,9 @@
 # The envs that only the release tests need. A study, so that they can be made while there is a network.
 loaders:
   python310: {adapter: pytorch, env: users/python310.yaml}
-  newest: {adapter: pytorch, env: users/newest.yaml}
+  fallback: {adapter: pytorch, env: users/fallback.yaml}
 device: cpu
 datasets:
   noise: {kind: random}
 experiments:
-  any: {dataset: noise, loader: [python310, newest]}
+  any: {dataset: noise, loader: [python310, fallback]}

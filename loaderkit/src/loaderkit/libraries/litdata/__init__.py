@@ -157,6 +157,6 @@ def _mend(dataset: litdata.StreamingDataset, state: Options, request: Request) -
 
 
 def _stop_workers(loader: litdata.StreamingDataLoader) -> None:
-    """Ends persistent workers now. The loader and its iterator refer to each other, so they would linger."""
+    """Ends persistent workers now. Before 0.2.78 the loader and its iterator refer to each other, and linger."""
     if loader._iterator is not None:
         loader._iterator._shutdown_workers()

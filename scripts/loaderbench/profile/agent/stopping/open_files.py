@@ -16,7 +16,7 @@ STDOUT = 1
 STDERR = 2
 SAMPLE_BYTES = 4096  # of a file's start, by which text is told from binary data
 # Kernel files, libraries' shared memory, and what has no path, such as a pipe.
-NOT_FILES = re.compile(r"/proc/|/sys/|/dev/shm/(torch_|sem\.|psm_|nccl|cuda|__KMP)|(?!/)")
+NOT_FILES = re.compile(r"/proc/|/sys/|/dev/shm/(torch_|sem\.|psm_|ldshm_|nccl|cuda|__KMP)|(?!/)")
 BINARY_LOG = re.compile(r"tfevents|\.wandb$|(^|[._-])(lock|lck|pid)(\.mdb)?$", re.IGNORECASE)
 TEXT_LOG = re.compile(r"\.(log|out|err)$", re.IGNORECASE)
 LINES = re.compile(r"\.(txt|csv|tsv|jsonl|ndjson)$", re.IGNORECASE)
