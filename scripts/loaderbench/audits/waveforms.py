@@ -11,6 +11,7 @@ from loaderbench.audits.base import BatchAudit, Batches, Case, first_id
 from loaderbench.schema.findings import Code
 from loaderbench.schema.records import AuditResult
 from loaderkit.dataset.manifest import Entry
+from loaderkit.media.audio import mp3
 from loaderkit.media.traits import SAMPLE_RATE
 
 COMPARED = 96  # waveforms whose sound is compared in each epoch; lengths and labels are checked for all
@@ -86,7 +87,7 @@ def difference(waveform: np.ndarray, file: bytes) -> float:
     """
     import soundfile  # only the envs for audio have it
 
-    with soundfile.SoundFile(io.BytesIO(file)) as sound:
+    with soundfile.SoundFile(io.BytesIO(mp3.for_libsndfile(file))) as sound:
         file_rate = sound.samplerate
         channels = sound.read(min(sound.frames, COMPARED_S * file_rate), always_2d=True)
     duration_s = len(channels) / file_rate

@@ -16,7 +16,9 @@ from loaderkit.dataset.loose_files import FileDataset
 from loaderkit.dataset.source import Options
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Sequences
+from loaderkit.media.audio import mp3
 from loaderkit.media.audio.padding import as_labels, padded, recordings_of
+from loaderkit.media.audio.sounds import COUNTED
 from loaderkit.media.traits import SAMPLE_RATE
 
 ABOUT = {
@@ -40,6 +42,7 @@ ABOUT = {
 BUCKETS = 10  # its default
 TUNED_BUCKETS = 30  # as in its recipes
 BUFFER = 20_000  # cuts that it shuffles and sorts at once
+MP3_NOTE = "its decoder can cut short an MP3 that states no length, so the adapter adds the length as it reads each one"
 
 
 def has_full_batches(options: Options, streams: bool) -> bool:
@@ -80,9 +83,11 @@ def read(request: Request) -> Feed:
         sampler.set_epoch(number)
         return loader
 
+    has_counted_mp3s = any(COUNTED in target for _, target in files.listed)
     return Feed(
         epoch,
         request.read_ahead,
+        notes=[MP3_NOTE] if has_counted_mp3s and not request.tuned else [],
         count_steps=lambda number: sum(1 for _ in sampler_for(number)),
         by_duration=True,
         operators="" if request.tuned else "per batch: Lhotse decodes, resamples and pads",
@@ -105,9 +110,10 @@ class Batches(torch.utils.data.Dataset):
             return padded(recordings_of(self.request.collate(examples)))
         resampled = []
         for place, cut in zip(places, cuts, strict=True):
-            if self.request.remote:
+            _, target = self.files.listed[place]
+            if self.request.remote or COUNTED in target:
                 _, data = self.files.fetch(place)
-                cut = _in_memory(cut, data)
+                cut = _in_memory(cut, mp3.for_libsndfile(data))
             resampled.append(cut.resample(SAMPLE_RATE))
         waveforms, lengths = collate_audio(CutSet.from_cuts(resampled), mono_downmix=True)
         ids, targets = zip(*(self.files.listed[place] for place in places), strict=True)

@@ -1,6 +1,7 @@
 """The medium `audio`. A sample is a recording, and its work is measured in seconds at 16 kHz.
 
 A recording is *disputed* if decoders would give different samples for it. The scan then makes a mono FLAC copy.
+An intact MP3 that states no length needs none: see mp3.py.
 """
 
 import io
@@ -13,6 +14,7 @@ import numpy as np
 
 from loaderkit.dataset.manifest import Target
 from loaderkit.errors import Unreadable
+from loaderkit.media.audio import mp3
 from loaderkit.media.checked import UNKNOWN_SIZE, Content
 from loaderkit.media.long_files import LongFiles, bytes_at, size_of
 from loaderkit.media.traits import SAMPLE_RATE
@@ -32,7 +34,8 @@ LONG = 1 << 24  # samples of all channels; a loader resamples a longer recording
 GLANCE_S = 60  # `inspect` decodes only this many seconds of a recording
 LARGEST_OGG_PAGE = 65_307  # bytes
 SHORTEST_OGG_PAGES = 3  # two pages of headers, and one of sound
-ID3_HEADER_BYTES = 10
+MP3_START_BYTES = 1 << 16  # enough for the tags and the first frame of most MP3s
+COUNTED = "counted"  # a key in the target of an MP3 that states no length, and whose frames were counted instead
 
 
 def decode(data: bytes) -> tuple[np.ndarray, int]:
@@ -42,7 +45,7 @@ def decode(data: bytes) -> tuple[np.ndarray, int]:
     """
     import soundfile
 
-    with soundfile.SoundFile(io.BytesIO(data)) as recording:
+    with soundfile.SoundFile(io.BytesIO(mp3.for_libsndfile(data))) as recording:
         if recording.frames * recording.channels > LONG:
             return _decode_resampled(recording), SAMPLE_RATE
         channels = recording.read(recording.frames, dtype="float32", always_2d=True)
@@ -93,13 +96,17 @@ def _blocks(recording: Any) -> Iterator[np.ndarray]:
 class Signs(NamedTuple):
     """Facts that are read from a file's bytes, because libsndfile doesn't report them."""
 
+    for_libsndfile: BinaryIO  # the file itself, or an MP3's frames with their length stated
     is_aac: bool
-    has_mp3_length: bool  # if it is an MP3, its first frame states the length
     has_one_ogg_page: bool  # if it is an Ogg file, all its sound is in one page
+    mp3_frames: mp3.Frames | None  # if it is an MP3 whose length decoders would disagree on
+    is_gapless_mp3: bool  # it is an MP3 whose length all decoders agree on
 
     def length_is_exact(self, recording: Any) -> bool:
-        """Returns whether the open recording's `frames` is stated by the file, and is not an estimate."""
-        return self.has_mp3_length or recording.format != "MP3"
+        """Returns whether the open recording's `frames` is known to be that of the intact file."""
+        if self.mp3_frames:
+            return self.mp3_frames.is_regular or self.mp3_frames.was_counted
+        return self.is_gapless_mp3 or recording.format != "MP3"
 
 
 class Medium(LongFiles):
@@ -110,7 +117,7 @@ class Medium(LongFiles):
 
         signs = _read_signs(file)
         try:
-            with soundfile.SoundFile(file) as recording:
+            with soundfile.SoundFile(signs.for_libsndfile) as recording:
                 reason = _why_disputed(recording, signs)
                 copy = io.BytesIO() if reason and not self.only_glances else None
                 frames = self._count_frames(recording, signs.length_is_exact(recording), copy)
@@ -120,28 +127,38 @@ class Medium(LongFiles):
                     converted_from=reason or "",
                     format=_format_name(recording),
                 )
-                channels = 1 if reason else recording.channels
-                return content, _facts(frames, recording.samplerate, channels)
+                if reason:
+                    return content, _facts(frames, recording.samplerate, channels=1)
+                return content, _facts_of_original(frames, recording, signs)
         except soundfile.LibsndfileError as error:
             if signs.is_aac:
                 raise Unreadable("AAC isn't read; convert it to FLAC") from None
             raise Unreadable(str(error.error_string).removeprefix("Error : ").rstrip(".")) from None
 
     def examine_header(self, file: BinaryIO) -> tuple[Content, Target] | None:
-        """Returns what `examine` would for an intact recording, from its header alone; None if it must be decoded."""
+        """Returns what `examine` would for an intact recording, without decoding it; None if it must be decoded."""
         import soundfile
 
         signs = _read_signs(file)
         try:
-            with soundfile.SoundFile(file) as recording:
+            with soundfile.SoundFile(signs.for_libsndfile) as recording:
                 rate = recording.samplerate
                 has_usual_length = SHORTEST_S * rate <= recording.frames <= LONGEST_S * rate
                 if _why_disputed(recording, signs) or not has_usual_length:
                     return None
                 content = Content(b"", UNKNOWN_SIZE, format=_format_name(recording))
-                return content, _facts(recording.frames, rate, recording.channels)
+                return content, _facts_of_original(recording.frames, recording, signs)
         except soundfile.LibsndfileError:
             return None
+
+    def as_flac(self, data: bytes) -> tuple[bytes, Target]:
+        """Returns the copy that the scan makes of a disputed recording, and that copy's facts."""
+        import soundfile
+
+        copy = io.BytesIO()
+        with soundfile.SoundFile(io.BytesIO(mp3.for_libsndfile(data))) as recording:
+            frames = self._count_frames(recording, length_is_exact=False, copy=copy)
+            return copy.getvalue(), _facts(frames, recording.samplerate, channels=1)
 
     def _count_frames(self, recording: Any, length_is_exact: bool, copy: BinaryIO | None) -> int:
         """Decodes an open recording and returns its number of frames. Writes it to `copy` as mono FLAC."""
@@ -186,6 +203,14 @@ def _facts(frames: int, rate: int, channels: int) -> Target:
     return {"length": round(frames * SAMPLE_RATE / rate), "rate": rate, "frames": frames, "channels": channels}
 
 
+def _facts_of_original(frames: int, recording: Any, signs: Signs) -> Target:
+    """Returns the facts of an open recording that needs no copy."""
+    facts = _facts(frames, recording.samplerate, recording.channels)
+    if signs.mp3_frames:
+        facts[COUNTED] = True
+    return facts
+
+
 def _log_shows_a_cut(log: str) -> bool:
     """Returns whether libsndfile's log of a file says that the file's end is missing."""
     sizes = WRONG_DATA_SIZE.search(log)
@@ -201,8 +226,9 @@ def _why_disputed(recording: Any, signs: Signs) -> str | None:
         return f"over {MOST_CHANNELS} channels"
     if not UNDISPUTED_FORMATS.fullmatch(encoding):
         return encoding
-    if not signs.length_is_exact(recording):
-        return "MP3 with no length"
+    is_regular_mp3 = signs.is_gapless_mp3 or (signs.mp3_frames and signs.mp3_frames.is_regular)
+    if recording.format == "MP3" and not is_regular_mp3:
+        return "MP3 with irregular frames"
     if encoding == "OGG/VORBIS" and signs.has_one_ogg_page:
         return "Vorbis of one page"
     return None
@@ -211,19 +237,18 @@ def _why_disputed(recording: Any, signs: Signs) -> str | None:
 def _read_signs(file: BinaryIO) -> Signs:
     """Returns the file's signs, and leaves the file at its start."""
     is_aac = bytes_at(file, 4, 4) == b"ftyp"
-    has_mp3_length = bool(re.search(b"Xing|Info", _start_of_first_mp3_frame(file)))
     is_small = size_of(file) <= SHORTEST_OGG_PAGES * LARGEST_OGG_PAGE
     has_one_ogg_page = is_small and file.read().count(b"OggS") <= SHORTEST_OGG_PAGES
+    is_gapless_mp3 = False
+    mp3_frames = None
+    for_libsndfile = file
+    if mp3.may_be_mp3(bytes_at(file, 0, 3)):
+        is_gapless_mp3 = mp3.is_gapless(bytes_at(file, 0, MP3_START_BYTES))
+        if not is_gapless_mp3:  # every frame must be counted, or its tags are longer than what was read
+            data = bytes_at(file, 0, size_of(file))
+            is_gapless_mp3 = mp3.is_gapless(data)
+            mp3_frames = mp3.find_frames(data)
+            if mp3_frames:
+                for_libsndfile = io.BytesIO(mp3.with_length(data, mp3_frames))
     file.seek(0)
-    return Signs(is_aac, has_mp3_length, has_one_ogg_page)
-
-
-def _start_of_first_mp3_frame(file: BinaryIO) -> bytes:
-    """Returns the first bytes that follow the file's ID3 tag and any padding."""
-    header = bytes_at(file, 0, ID3_HEADER_BYTES)
-    tag_bytes = 0
-    if header.startswith(b"ID3"):
-        for byte in header[6:]:  # the tag's size has seven bits in each of these bytes
-            tag_bytes = (tag_bytes << 7) + byte
-        tag_bytes += ID3_HEADER_BYTES
-    return bytes_at(file, tag_bytes, 4096).lstrip(b"\0")[:64]
+    return Signs(for_libsndfile, is_aac, has_one_ogg_page, mp3_frames, is_gapless_mp3)

@@ -6,7 +6,7 @@ from typing import Any
 from loaderkit.dataset.manifest import Dataset, Target
 from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
-from loaderkit.media.audio import sounds
+from loaderkit.media.audio import mp3, sounds
 from loaderkit.media.audio.padding import Padding
 from loaderkit.media.staged import InStages
 from loaderkit.media.traits import SAMPLE_RATE
@@ -35,9 +35,9 @@ class Plain(Waveform):
         self.decoder = importlib.import_module("torchcodec.decoders").AudioDecoder
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> Any:
-        # FFmpeg's own mix of two channels is 3 dB louder than their mean.
-        channels = self.decoder(bytes(source), sample_rate=SAMPLE_RATE).get_all_samples().data
-        return channels.mean(0).numpy()
+        data = mp3.without_trailing_tags(bytes(source))
+        channels = self.decoder(data, sample_rate=SAMPLE_RATE).get_all_samples().data
+        return channels.mean(0).numpy()  # FFmpeg's own mix of two channels is 3 dB louder than their mean
 
 
 class Tuned(Waveform):
@@ -49,7 +49,7 @@ class Tuned(Waveform):
         self.resample = importlib.import_module("soxr").resample
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> Any:
-        return sounds.decode(source)
+        return sounds.decode(bytes(source))
 
     def convert(self, sample_id: int, decoded: Any, target: Target) -> Example:
         waveform, rate = decoded
