@@ -342,7 +342,7 @@ class Importer:
             encoding=self._encoding(),
             levels=self.oddities.levels(),
             medium=source.medium,
-            settings=self.settings,
+            settings=self.settings | self.oddities.finish(),
             units=self.units,
         )
 
