@@ -34,6 +34,13 @@ class Batching:
         """Wraps `epoch` so that each batch gets the steps that the transform deferred, such as normalising."""
         return epoch
 
+    def batches_in_a_task(self, request: "Request") -> int:
+        """Returns how many batches a DataLoader's worker may make at once, and hand over as one.
+
+        If that is more than one, `feed` cuts them apart again.
+        """
+        return 1
+
     def has_full_batches(self, request: "Request", library_has_them: bool) -> bool:
         """Returns whether the final feed will set `full_steps`, given whether the library's feed sets it."""
         return library_has_them

@@ -167,7 +167,7 @@ def for_libsndfile(data: bytes) -> bytes:
 
 
 def without_trailing_tags(data: bytes) -> bytes:
-    """Returns any sound file without the tags that may end an MP3. torchcodec takes an APE tag for damage, and fails."""
+    """Returns any sound file without the tags that may end an MP3. torchcodec takes an APE tag for damage."""
     if may_be_mp3(data) and _header_at(data, _after_leading_tags(data)):
         return data[: _before_trailing_tags(data)]
     return data
@@ -205,7 +205,7 @@ def _walk(data: bytes, start: int, end: int, header: Header) -> tuple[int, bool]
 
 
 def _needs_earlier_frames(data: bytes, start: int, header: Header) -> bool:
-    """Returns whether a frame's sound begins in the frames before it, as the first does if a file's start is cut off."""
+    """Returns whether a frame's sound begins in earlier frames, as the first one's does if the start is cut off."""
     checksum_bytes = 0 if header.start[1] & NO_CHECKSUM else 2
     side_information = start + FRAME_HEADER_BYTES + checksum_bytes
     first_bits = int.from_bytes(data[side_information : side_information + 2], "big")
