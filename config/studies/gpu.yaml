@@ -27,7 +27,7 @@ experiments:
   every loader:
     dataset: few
     loader: &images
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, ray]
     recipe: &both [default, tuned]
     transform: imagenet
   # DALI and FFCV run a transform with operators of their own, so each transform is other code.

@@ -13,7 +13,7 @@ experiments:
   with workers:
     dataset: noise
     loader:
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, ray]
     resume: true
   # Those that have a state. Tuned DataLoaders keep their workers between epochs.
   tuned, with ranks:
