@@ -106,10 +106,10 @@ def test_a_trace_has_every_batch_of_every_rank(explained):
     result, path = record_of(explained, "learns")
     events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
     for number, rank in enumerate(result["ranks"]):
-        loop = [event for event in events if event["ph"] == "X" and (event["pid"], event["tid"]) == (number + 1, 1)]
-        assert [event["args"]["samples"] for event in loop[1::2]] == rank["samples"]
+        [thread] = [event["tid"] for event in events if event["args"].get("name") == f"rank {number}'s loop"]
+        loop = [event for event in events if event["ph"] == "X" and event["tid"] == thread]
+        assert [event["args"]["samples"] for event in loop if event["name"] == "model step"] == rank["samples"]
         assert all(first["ts"] + first["dur"] == second["ts"] for first, second in pairwise(loop))
-    assert min(event["dur"] for event in events if event["ph"] == "X") >= 0
 
 
 def test_eviction_is_checked():

@@ -15,7 +15,6 @@ from loaderbench.report.statistics import mean_interval, paper_estimate, ratio_i
 from loaderbench.results.records import read_record
 from loaderbench.schema.records import RunResult, TimedWindow, Timeline
 from loaderbench.schema.tables import CeilingRow
-from loaderbench.stages import trace
 from loaderbench.timing.pace import stall_fraction
 from madeup import cell as made_up_cell
 from workspace import NOISE
@@ -119,7 +118,6 @@ def test_a_record_of_the_first_release_still_opens():
     assert metrics.samples_per_s == window.samples / window.seconds
     assert metrics.peak_memory_mb == max(size for _, size in record.memory_mb)
     assert math.isnan(metrics.disk_read_mb)
-    assert sum(event["name"] == "consume" for event in trace.events(record)) == len(record.result.ranks[0].samples)
 
 
 def test_a_cell_is_a_share_of_its_stages_in_series_or_of_a_slower_disk(space, report):

@@ -26,7 +26,7 @@ class AggregateJob(ReportJob):
 
 @dataclass(kw_only=True)
 class TraceJob(ReportJob):
-    """Writes each run's timeline for Perfetto."""
+    """Writes each run's timeline for a trace viewer."""
 
     stage = "trace"
 
