@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -56,7 +57,7 @@ def test_a_cuda_env_has_all_of_the_cpus_but_condas_torch(name, build):
     assert conda_environment(with_cuda_build(file, None), "cpu").file == file
     *conda, pip = read_yaml(file)["dependencies"]
     env = on_gpu(file, build)
-    assert read_yaml(env.file)["dependencies"] == [each for each in conda if "torch" not in each]
+    assert read_yaml(env.file)["dependencies"] == [package for package in conda if "torch" not in package]
     assert last_line(env).endswith(f", {pip['pip']})".replace(FALLBACK.dali, build.dali))
     assert shared_torch(env.file) == build.requirement
     assert f"'torchvision=={build.torchvision}.*'" in last_line(env)
@@ -108,7 +109,8 @@ def test_a_cluster_gets_the_build_that_its_settings_allow(settings, build):
 
 
 def test_versions_and_packages_reach_the_script_and_the_digest():
-    plain, more = (conda_environment(WEBDATASET, "cuda", packages) for packages in ([], ["kornia==0.8.1"]))
+    plain = conda_environment(WEBDATASET, "cuda")
+    more = conda_environment(WEBDATASET, "cuda", ["kornia==0.8.1"])
     older = conda_environment(with_version(WEBDATASET, ["webdataset"], "0.2.111"), "cuda")
     torch = conda_environment(with_version(PYTORCH, ["torch"], "2.9.1"), "cuda")
     assert all(pin in last_line(more) for pin in ("kornia==0.8.1", "numpy==2.4.6.*", "webdataset==1.0.2"))
@@ -120,7 +122,8 @@ def test_versions_and_packages_reach_the_script_and_the_digest():
 
 
 def test_a_change_to_the_script_makes_another_env_but_reruns_nothing(monkeypatch):
-    before, script = conda_environment(PYTORCH, "cuda"), CudaEnv.script
+    before = conda_environment(PYTORCH, "cuda")
+    script = CudaEnv.script
     monkeypatch.setattr(CudaEnv, "script", lambda env: f"{script(env)}# changed\n")
     after = conda_environment(PYTORCH, "cuda")
     assert (after.digest, last_line(after)) == (before.digest, "# changed")
@@ -130,13 +133,15 @@ def test_a_change_to_the_script_makes_another_env_but_reruns_nothing(monkeypatch
     "text", ["dependencies: [pytorch=2.10.0=cuda*]", "dependencies: [pip, {pip: [torch]}]", "name: empty", "[]"]
 )
 def test_a_users_env_without_a_cpu_build_is_used_as_it_is(tmp_path, text):
-    (file := tmp_path / "mine.yaml").write_text(text)
+    file = tmp_path / "mine.yaml"
+    file.write_text(text)
     assert (conda_environment(file, "cuda").file, standalone_text(file, "cuda")) == (file, text)
     assert shared_torch(file) is None
 
 
 def test_a_users_env_keeps_its_other_settings(tmp_path):
-    (file := tmp_path / "mine.yml").write_text("variables: {A: b}\ndependencies: ['conda-forge::pytorch=2.9=cpu*']")
+    file = tmp_path / "mine.yml"
+    file.write_text("variables: {A: b}\ndependencies: ['conda-forge::pytorch=2.9=cpu*']")
     env = for_cuda(file)
     assert env.conda == {"variables": {"A": "b"}, "dependencies": ["pip"]}
     assert (env.shared[:-1], env.own) == (["torch==2.9.*"], [])
@@ -145,7 +150,7 @@ def test_a_users_env_keeps_its_other_settings(tmp_path):
 def test_the_standalone_file_needs_no_script():
     *conda, pip = YAML(typ="safe").load(standalone_text(WEBDATASET, "cuda", ["kornia==0.8.1"]))["dependencies"]
     assert "pip" in conda
-    assert [each for each in conda if "torch" in each] == []
+    assert [package for package in conda if "torch" in package] == []
     assert {"torch==2.13.0.*", "torchvision==0.28.0.*", "webdataset==1.0.2", "kornia==0.8.1"} < set(pip["pip"])
     assert standalone_text(WEBDATASET, "cpu") == WEBDATASET.read_text()
 
@@ -199,13 +204,24 @@ def test_a_clusters_old_driver_is_warned_of(space, version, warned):
     assert (f"`cuda_version` is {version}, but the envs are for CUDA 12.8" in said) == warned
 
 
+def test_a_clusters_plan_has_the_torch_of_its_driver_and_keeps_the_results_apart(space):
+    space.write({"e": {"dataset": "noise", "loader": "webdataset"}}, device="auto")
+    runs = []
+    for version, build in (("12.9", FALLBACK), ("13.0", NEWEST)):
+        plan = space.plan(cluster={"cuda_version": version})
+        assert {shared_torch(Path(job.env)) for job in plan.jobs.values()} == {build.requirement, None}
+        runs += plan.rows[0].runs
+    assert len(set(runs)) == len(runs)
+
+
 @pytest.fixture
 def examine(tmp_path, monkeypatch, capsys):
     """`doctor`'s status and lines, with a stand-in nvidia-smi. A card is a name and a compute capability."""
 
     def run(banner, *cards, free=100e9):
         listing = "".join(f"GPU {place}: {name} (UUID: GPU-{place}-abc)\n" for place, (name, _) in enumerate(cards))
-        (tool := tmp_path / "nvidia-smi").write_text(
+        tool = tmp_path / "nvidia-smi"
+        tool.write_text(
             f'#!/bin/sh\ncase "$1" in\n"") echo "| NVIDIA-SMI 1.2.3   Driver Version: 1.2.3   {banner}   |";;\n'
             f"-L) printf '{listing}';;\n"
             f"--query-gpu=name,compute_cap) printf '{''.join(', '.join(card) + chr(10) for card in cards)}';;\n"
@@ -280,7 +296,8 @@ def test_doctor_minds_an_old_card_unless_it_is_hidden(examine, monkeypatch):
 
 @pytest.mark.parametrize(("cuda", "level"), [("11.8", "8.0"), pytest.param("12.8", "6.1", marks=pytest.mark.release)])
 def test_a_run_fetches_no_wheels_that_its_gpu_cannot_run(space, tmp_path, monkeypatch, cuda, level):
-    (tool := tmp_path / "nvidia-smi").write_text(
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text(
         f'#!/bin/sh\ncase "$1" in "") echo CUDA Version: {cuda};; *cap) echo Card, {level};; '
         '-L) echo "GPU 0: Card (UUID: GPU-1)";; esac'
     )
@@ -297,6 +314,7 @@ def test_doctor_wants_room_for_the_wheels_until_they_are_there(examine):
     assert env_disk()[0] == "warning"
     verdict, text = env_disk(("A100", "8.0"))
     assert (verdict, text.endswith("the CUDA envs of all loaders may take 17.2 GB")) == ("PROBLEM", True)
-    (fetched := install_wheels.mark(doctor.CACHE / "envs", "torch==2.10.0.*")).parent.mkdir(parents=True)
+    fetched = install_wheels.mark(doctor.CACHE / "envs", FALLBACK.requirement)
+    fetched.parent.mkdir(parents=True)
     fetched.touch()
     assert env_disk(("A100", "8.0"))[0] == "warning"
