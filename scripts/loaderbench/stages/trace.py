@@ -227,7 +227,7 @@ def _memory(record: Record[RunResult]) -> Counter:
 def _gpu_counters(result: RunResult) -> Iterator[Counter]:
     for rank, timeline in enumerate(result.ranks):
         readings = [GpuReading(*entry) for entry in timeline.gpu]
-        utilisation = [(reading.seconds, round(100 * reading.busy)) for reading in readings]
+        utilisation: Curve = [(reading.seconds, round(100 * reading.busy)) for reading in readings]
         memory = [(reading.seconds, reading.megabytes) for reading in readings]
         yield Counter(f"rank {rank}'s GPU busy", "%", _within_run(utilisation, result))
         yield Counter(f"rank {rank}'s GPU memory", "MB", _within_run(memory, result))
