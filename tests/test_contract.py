@@ -20,14 +20,14 @@ LOADERS = shipped_loaders()
 CONTRACT = read_yaml(ROOT / "config" / "studies" / "contract.yaml")
 CASES = CONTRACT["experiments"]
 TUNED_ON_BOXES = CASES["tuned, on boxes"]
-DECODING_LOADERS = ["pytorch", "ffcv", "dali", "hub", "deeplake"]  # the others store bytes, whatever is in them
+DECODING_LOADERS = ["pytorch", "ffcv", "dali", "hub", "deeplake", "tfdata"]  # the others only pass bytes on
 # These are not in the contract, as an outside adapter need not read raw pixels.
 SHRUNK = {
     "raw pixels": TUNED_ON_BOXES | {"dataset": "photos", "shrink": "raw:40", "batch_size": 8},
     "raw pixels with boxes": TUNED_ON_BOXES | {"shrink": "raw:48", "recipe": "default", "loader": DECODING_LOADERS},
 }
 CASES |= SHRUNK
-UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",)}  # by a word of the case's name
+UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",), "tfdata": ("S3",)}  # by a word of the case's name
 # The slowest cases, in which each rank starts S3 clients or compiles, and the loaders that run them only for a release.
 FOR_RELEASE = {
     "tuned, on boxes from S3 with two ranks and a filter": set(LOADERS) - {"pytorch", "webdataset", "dali"},
@@ -137,7 +137,7 @@ def test_is_timed(timed, loader):
     cell = timed.loc[loader]
     assert cell.status == "ok", cell.reason
     assert (cell[["samples_per_s", "first_batch_s", "cpu_s_per_sample", "peak_memory_mb"]] > 0).all()
-    assert ("workers are threads" in str(cell.notes)) == (loader in ("dali", "ffcv", "spdl"))
+    assert ("workers are threads" in str(cell.notes)) == (loader in ("dali", "ffcv", "spdl", "tfdata"))
 
 
 @pytest.mark.parametrize("loader", LOADERS)

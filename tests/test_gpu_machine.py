@@ -108,7 +108,7 @@ def test_the_gpu_study_reaches_all_that_advise_races(space, monkeypatch):
     reached = {(row.cell.loader, row.cell.recipe, row.cell.transform) for row in rows}
     presets = ("imagenet", "jitter", "paper", "randaugment")
     with_operators = {
-        (loader, recipe, preset) for loader in ("dali", "ffcv") for recipe in recipes for preset in presets
+        (loader, recipe, preset) for loader in ("dali", "ffcv", "tfdata") for recipe in recipes for preset in presets
     }
     assert with_operators - reached == set()
     assert {row.cell.shrink.partition(":")[0] for row in rows} == {"none", "jpeg", "raw", "h264", "tokens"}

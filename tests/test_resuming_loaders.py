@@ -18,6 +18,7 @@ CASES = {
     "torchdata": ({}, "exact"),
     "dali": ({"ranks": 2}, "exact"),
     "grain": ({"recipe": "tuned"}, "exact"),
+    "tfdata": ({"recipe": "tuned", "ranks": 2}, "exact"),
     "litdata": ({"recipe": "tuned"}, "lossy"),
     "mosaic": ({"recipe": "tuned"}, "exact"),
     "datasets": ({"loader": "small buffer"}, "lossy"),

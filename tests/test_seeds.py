@@ -19,6 +19,7 @@ IN_CI = {
     "loaderkit": ["default:heavy:2", "tuned:own:2"],
     "dali": ["tuned:imagenet:2"],
     "ffcv": ["tuned:imagenet:2"],
+    "tfdata": ["tuned:heavy:2"],
 }
 IMAGES = ["default:heavy:0", "default:paper:2", "default:own:2", "tuned:heavy:2", "tuned:own:2"]
 FOR_OPERATORS = ["default:imagenet:2", "tuned:paper:2", "tuned:unknown:2", "tuned:boxes:2"]
@@ -32,7 +33,7 @@ def library_cases():
     params = [pytest.param(name, "image", cases, id=f"{name} briefly") for name, cases in IN_CI.items()]
     release = pytest.mark.release
     for name in shipped_loaders():
-        cases = IMAGES + FOR_OPERATORS if name in ("dali", "ffcv") else IMAGES
+        cases = IMAGES + FOR_OPERATORS if name in ("dali", "ffcv", "tfdata") else IMAGES
         params.append(pytest.param(name, "image", cases, id=name, marks=release))
     for medium, cases in OTHER_MEDIA.items():
         for name in set(shipped_loaders(medium)) - {"dali"}:  # DALI decodes video only on a GPU

@@ -102,7 +102,7 @@ def test_a_faulty_transform_is_named_with_its_line_before_any_conversion(space):
     assert not list(space.folder.glob("resources/stores/*"))
 
 
-# FFCV and DALI run steps with their own operators, so each way of dividing a transform gets a case.
+# FFCV, DALI and tf.data run steps with their own operators, so each way of dividing a transform gets a case.
 GRIDS = {
     "all": {"transform": own("hue")},
     "jitter": {"transform": own("jitter"), "recipe": "tuned"},
@@ -119,6 +119,10 @@ DIVIDED = {
     ("mild", "dali"): "operators: crop, flip, normalising",
     ("boxes", "dali"): "all in Python",
     ("boxes", "ffcv"): "all in Python",
+    ("all", "tfdata"): "operators: crop, flip, ColorJitter; Python: ToDtype, Normalize, RandomErasing",
+    ("jitter", "tfdata"): "operators: crop, flip, ColorJitter, RandomErasing; per batch: normalising",
+    ("preset", "tfdata"): "operators: crop, flip, normalising, RandomErasing; Python: RandAugment",
+    ("boxes", "tfdata"): "all in Python",
 }
 
 

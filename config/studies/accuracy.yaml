@@ -8,7 +8,7 @@ experiments:
   to target:
     dataset: images
     loader:
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, ray]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, tfdata, ray]
     recipe: tuned
     consumer: resnet18
     batch_size: 128

@@ -30,6 +30,6 @@ experiments:
   short window:
     dataset: noise
     loader: &all
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, ray]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, tfdata, ray]
   long run: {dataset: noise, loader: *all, epochs: 3}
   twins: {dataset: noise, loader: [pytorch, pytorch again], batch_size: 32, repeats: 4}

@@ -11,7 +11,7 @@ experiments:
   varied sizes:
     dataset: photos
     loader: &all
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, ray]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, tfdata, ray]
     batch_size: 8
   a filter, with no workers: {dataset: noise, loader: *all, workers: 0, batch_size: 4, filter: [[0, 7, 13]]}
   two ranks: {dataset: photos, loader: *all, ranks: 2, batch_size: 11}

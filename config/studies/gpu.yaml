@@ -27,13 +27,13 @@ experiments:
   every loader:
     dataset: few
     loader: &images
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, ray]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, tfdata, ray]
     recipe: &both [default, tuned]
     transform: imagenet
-  # DALI and FFCV run a transform with operators of their own, so each transform is other code.
+  # DALI, FFCV and tf.data run a transform with operators of their own, so each transform is other code.
   own operators:
     dataset: few
-    loader: &own [pytorch, dali, ffcv]
+    loader: &own [pytorch, dali, ffcv, tfdata]
     recipe: *both
     transform: [paper, jitter, randaugment]
     consumer: resnet18

@@ -1,4 +1,4 @@
-# All fourteen loaders with both recipes, on the paper's RANDOM at 256 px. Under half an hour on 2 cores.
+# Every image loader with both recipes, on the paper's RANDOM at 256 px. About half an hour on 2 cores.
 datasets:
   random: {kind: random, samples: 2048, size: 256}
 repeats: 1
@@ -9,5 +9,5 @@ experiments:
   recipes:
     dataset: random
     loader:
-      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, ray]
+      [pytorch, torchdata, hub, ffcv, webdataset, squirrel, deeplake, dali, litdata, mosaic, spdl, grain, datasets, loaderkit, tfdata, ray]
     recipe: [default, tuned]

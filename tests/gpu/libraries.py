@@ -15,6 +15,7 @@ MODULES = {
     "mosaic": "streaming",
     "spdl": "spdl",
     "squirrel": "squirrel",
+    "tfdata": "tensorflow",
     "torchdata": "torchdata",
     "webdataset": "webdataset",
 }

@@ -32,7 +32,7 @@ CASES = {
     "all_python": ("pictures", [transforms.RandomVerticalFlip(1), *CENTRE, *FINISH]),
     "boxes": ("boxes", None),
 }
-WITH_OWN_OPERATORS = ("pytorch", "dali", "ffcv")
+WITH_OWN_OPERATORS = ("pytorch", "dali", "ffcv", "tfdata")
 CELLS = [
     (loader, recipe, case)
     for loader, recipe, case in itertools.product(INSTALLED, ("default", "tuned"), CASES)

@@ -18,6 +18,7 @@ class Transform:
     batching: Batching
     where: str  # which steps run where, in words
     shape: tuple[int, ...]  # of one sample in a finished batch
+    dtype: Any = "float32"  # of an image in a finished batch, as NumPy names it
     steps = Steps()  # what is known of an image transform's steps
     deferred: Normalise | None = None  # if set, examples stay H×W×3 uint8, and their batch is normalised with this
     takes_paths = False  # if true, it gets a local file's path instead of its bytes, as it reads only a part

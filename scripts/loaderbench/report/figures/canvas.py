@@ -40,9 +40,11 @@ COLOURS = {
     "grain": "#44AA99",
     "datasets": "#DDCC77",
     "loaderkit": "#7B3FF2",
+    "tfdata": "#8C510A",
+    "ray": "#EE3377",
 }
 MORE_COLOURS = ("#117733", "#AA4499", "#CC6677", "#88CCEE", "#661100", "#6699CC", "#555555", "#EE7733")
-MARKERS = "osD^vP*Xph<>dH"
+MARKERS = "osD^vP*Xph<>dH8"
 GREY = "#555555"
 PANELS_PER_PAGE = 12
 TITLE_WIDTH = 38  # characters

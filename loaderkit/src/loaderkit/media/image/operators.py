@@ -23,7 +23,7 @@ class Division:
 
     crop: Crop
     flip: float
-    jitter: dict[str, float]  # each factor is drawn from 1 ± this
+    jitter: dict[str, float]  # each factor is drawn from 1 ± this, and a shift of the hue from 0 ± this
     python: Callable[[np.ndarray, int], np.ndarray] | None = None  # from H×W×3 uint8 and a seed to H×W×3 uint8
     normalise: Normalise | None = None  # without it, `python` gives the finished C×H×W image
     cutout: int = 0
@@ -52,8 +52,8 @@ class Division:
         return words
 
 
-def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | None:
-    """Returns the transform's steps for a library that has operators, which may include one for RandomErasing.
+def divide(transform: Transform, tuned: bool, can_erase: bool, can_shift_hue: bool = False) -> Division | None:
+    """Returns the transform's steps for a library that has operators, which may include RandomErasing and the hue.
 
     Returns None if the transform doesn't start with a crop to one size, which the other operators need.
     """
@@ -61,7 +61,7 @@ def divide(transform: Transform, tuned: bool, can_erase: bool) -> Division | Non
     if not steps.crop:
         return None
     first = next((step for step in steps.early if names([step])), None)
-    jitter = _jitter_magnitudes(first)
+    jitter = _jitter_magnitudes(first, can_shift_hue)
     early = [step for step in steps.early if not (jitter and step is first)]
     rest = [step for step in steps.rest if not (jitter and step is first)]
     head = Division(steps.crop, steps.flip, jitter)
@@ -121,15 +121,20 @@ def all_in_python(transform: Transform, library: str) -> str:
     return f"all in Python, inside {library}'s pipeline; {transform.where}"
 
 
-def _jitter_magnitudes(step: Any) -> dict[str, float]:
+def _jitter_magnitudes(step: Any, can_shift_hue: bool) -> dict[str, float]:
     """Returns a ColorJitter's magnitudes by name, or {} if the step is not one that libraries' operators can do.
 
-    Each range must be 1 ± a magnitude, and the hue must stay unchanged, as no library shifts it as torchvision does.
+    Each factor's range must be 1 ± a magnitude, and the hue's 0 ± one. Few libraries shift the hue as torchvision does.
     """
-    if kind(step) != "ColorJitter" or step.hue:
+    if kind(step) != "ColorJitter":
+        return {}
+    if step.hue and not (can_shift_hue and step.hue[0] == -step.hue[1]):
         return {}
     ranges = {name: getattr(step, name) for name in COLOURS if getattr(step, name)}
     is_around_one = all(abs(low - max(2 - high, 0)) <= 1e-6 for low, high in ranges.values())
     if not is_around_one:
         return {}
-    return {name: high - 1 for name, (_, high) in ranges.items()}
+    magnitudes = {name: high - 1 for name, (_, high) in ranges.items()}
+    if step.hue:
+        magnitudes["hue"] = step.hue[1]
+    return magnitudes

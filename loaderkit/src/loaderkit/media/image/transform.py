@@ -50,6 +50,7 @@ class Composed(Transform):
             planes, _ = self.plain(open_image(encoded), entry.target)
             self.steps = self._known_steps(dataset, encoded)
         self.shape = planes.shape
+        self.dtype = planes.dtype
         self.deferred = self.steps.normalise if tuned and can_defer(self.steps) else None
         self.fast_steps = None
         if tuned and not (dataset.detection or self.plain.albumentations):
