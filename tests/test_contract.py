@@ -116,7 +116,7 @@ def test_runs_the_pinned_library_on_the_common_torch(audited, loader):
     libraries = versions.keys() - {"python", "torch", "torchvision", "numpy", "pillow"}
     assert libraries
     assert all(f"{name}=={versions[name]}" in env for name in libraries)
-    assert (versions["torch"], versions["pillow"]) == ("2.10.0", "12.3.0")
+    assert (versions["torch"], versions["pillow"]) == ("2.10.0" if loader == "ffcv" else "2.13.0", "12.3.0")
 
 
 @pytest.mark.parametrize("loader", LOADERS)

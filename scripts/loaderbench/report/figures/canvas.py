@@ -44,7 +44,7 @@ COLOURS = {
     "ray": "#EE3377",
 }
 MORE_COLOURS = ("#117733", "#AA4499", "#CC6677", "#88CCEE", "#661100", "#6699CC", "#555555", "#EE7733")
-MARKERS = "osD^vP*Xph<>dH8"
+MARKERS = "osD^vP*Xph<>dH8."
 GREY = "#555555"
 PANELS_PER_PAGE = 12
 TITLE_WIDTH = 38  # characters
