@@ -134,6 +134,16 @@ def torch_python():
     return Path(sys.base_prefix) / "bin" / "python"
 
 
+@pytest.fixture(scope="session")
+def media_python(tmp_path_factory):
+    """Return the Python of PyTorch's env for audio and video."""
+    from workspace import Workspace
+
+    space = Workspace(tmp_path_factory.mktemp("env"))
+    space.write({"e": {"dataset": "a", "loader": "pytorch"}}, datasets={"a": {"kind": "random", "medium": "audio"}})
+    return space.pythons()["pytorch-av"]
+
+
 @pytest.fixture
 def report(space, monkeypatch):
     import madeup

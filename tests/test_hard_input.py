@@ -13,7 +13,7 @@ from layouts import image
 from loaderbench.errors import UserError
 from loaderbench.inspect.survey import survey
 from test_media_sources import read, write
-from workspace import PROBES, PYTHONPATH, ROOT, Workspace
+from workspace import PROBES, PYTHONPATH, ROOT
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 OWN_CODE = {"PYTHONPATH": PYTHONPATH}
@@ -137,13 +137,6 @@ def test_the_sources_that_an_export_has_in_an_ascii_locale(tmp_path):
     (of_folders, _), (of_table, _) = read_elsewhere(zip(paths, [{}, {"kind": "table"}], strict=True), **ASCII)
     assert of_folders == [*as_python_has_them, "blé", "猫"]
     assert of_table == [*as_python_has_them, "côte 0", "côte 1"]
-
-
-@pytest.fixture(scope="module")
-def media_python(tmp_path_factory):
-    space = Workspace(tmp_path_factory.mktemp("env"))
-    space.write({"e": {"dataset": "a", "loader": "pytorch"}}, datasets={"a": {"kind": "random", "medium": "audio"}})
-    return space.pythons()["pytorch-av"]
 
 
 def probe(python, folder, what):

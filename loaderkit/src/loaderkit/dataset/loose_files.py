@@ -6,6 +6,7 @@ decoders read alike, the user's file is the *original*, and the converted file i
 
 import errno
 import json
+import os
 import random
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -183,6 +184,9 @@ class FileDataset:
         self._substitutes = substitutes
         self._bundle = dataset.folder if dataset.traits.bundled and not request.store else None
         self._at_once = downloads_at_once(dataset) if request.remote and request.tuned else 1
+        # A subclass's methods must see every sample, and a group doesn't go through them.
+        can_group = type(self) is FileDataset and not (request.remote or self._bundle or self.transform.takes_paths)
+        self._group_size = self.transform.group_size(dataset) if can_group else 1
         self._started: dict[int, Future[Fetched]] = {}
 
     def __len__(self) -> int:
@@ -193,17 +197,34 @@ class FileDataset:
         return self.example(download.result() if download else self.fetch(index))
 
     def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
-        """Returns a batch's examples, for DataLoader. Each goes through `__getitem__`, which a subclass may have."""
+        """Returns a batch's examples, for DataLoader. In a subclass, each goes through `__getitem__`."""
         return list(self.examples(indices))
 
     def examples(self, indices: list[int]) -> Iterator[dict[str, Any]]:
         """Yields a batch's examples. From S3, a tuned recipe starts all of their downloads first."""
-        if self._at_once == 1:
+        if self._at_once > 1:
+            with ThreadPoolExecutor(self._at_once) as pool:  # a pool that was kept wouldn't survive a fork
+                self._started = {index: pool.submit(self.fetch, index) for index in indices}
+                yield from self._readable_examples(indices)
+        elif self._group_size > 1:
+            for start in range(0, len(indices), self._group_size):
+                group = indices[start : start + self._group_size]
+                yield from self._examples_of_group(group) or self._readable_examples(group)
+        else:
             yield from self._readable_examples(indices)
-            return
-        with ThreadPoolExecutor(self._at_once) as pool:  # a pool that was kept wouldn't survive a fork
-            self._started = {index: pool.submit(self.fetch, index) for index in indices}
-            yield from self._readable_examples(indices)
+
+    def _examples_of_group(self, indices: list[int]) -> list[dict[str, Any]] | None:
+        """Reads all of the files, and then transforms them together. Returns None if one needs handling of its own."""
+        samples = []
+        try:
+            for index in indices:
+                sample_id, target = self.listed[index]
+                if not self._reader.is_known_plain(sample_id):
+                    return None
+                samples.append((sample_id, _read_file(self.paths[index]), target))
+            return self.transform.of_group(samples)
+        except Exception:  # taking them one by one meets this again, and finds which file is at fault
+            return None
 
     def _readable_examples(self, indices: list[int]) -> Iterator[dict[str, Any]]:
         for index in indices:
@@ -223,8 +244,7 @@ class FileDataset:
         if self.transform.takes_paths:
             return index, path
         try:
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (pathlib doubles the time)
-                return index, file.read()
+            return index, _read_file(path)
         except OSError as error:
             if self._faults is None or error.errno in NO_FAULT_OF_A_FILE:
                 raise
@@ -277,6 +297,19 @@ class Selection:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return self.example_at(self.places[index])
+
+
+def _read_file(path: str) -> bytes:
+    """Returns a file's bytes. For a small file, `open` takes twice as long, and pathlib four times."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        size = os.fstat(descriptor).st_size
+        data = os.read(descriptor, size + 1)
+    finally:
+        os.close(descriptor)
+    if len(data) == size:
+        return data
+    return Path(path).read_bytes()  # a network's file system may give less at a time, or state an old size
 
 
 def _reads_originals(request: "Request") -> bool:

@@ -63,6 +63,10 @@ class SampleReader:
                 raise
         return transform(sample_id, loaded.source, target)  # the file has changed since it was found plain
 
+    def is_known_plain(self, sample_id: int) -> bool:
+        """Returns whether a sample's file can go straight to a transform."""
+        return self._verdicts[sample_id] == PLAIN
+
     def _load(self, sample_id: int, file: Any, target: Target, location: str, decode: bool) -> Loaded:
         size = self._sizes[sample_id] if self._sizes else UNKNOWN_SIZE
         try:

@@ -22,6 +22,10 @@ class Batching:
         """Returns the collate function that fills a batch in place. It consumes the examples one at a time."""
         return lambda examples: self.collate(list(examples))
 
+    def collate_in_workers(self, request: "Request") -> Callable[[list[Example]], Any]:
+        """Returns a collate function for one DataLoader, whose result must go straight to the training process."""
+        return self.collate
+
     def as_arrays(self, examples: list[Example]) -> Any:
         """Collates for workers that pass on only NumPy's arrays through shared memory."""
         return self.collate(examples)

@@ -1,5 +1,6 @@
 """What a loader is given, and what it gives back. Shipped and outside loaders use these same classes."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -251,19 +252,27 @@ class Request:
     def data_loader(self, dataset: Any, loader_class: Any = DataLoader, **settings: Any) -> Any:
         """Returns a DataLoader, or a library's subclass of it, that leaves the script's random numbers alone."""
         usual = self.loader_settings() | {"persistent_workers": self.persistent, "generator": self._worker_seeds}
+        if "collate_fn" not in settings:
+            usual["collate_fn"] = self.batching.collate_in_workers(self)
         return loader_class(dataset, **usual | settings)
 
     def shuffled_feed(self, dataset: Any, **settings: Any) -> Feed:
         """Returns the feed of a map-style dataset of examples, which a sampler shuffles and splits over the ranks."""
         sampler = DistributedSampler(dataset, self.ranks, self.rank, seed=self.seed)
-        loader = self.data_loader(dataset, sampler=sampler, **settings)
+        in_a_task = self.batching.batches_in_a_task(self)
+        loader = self.data_loader(dataset, **{"sampler": sampler, "batch_size": in_a_task * self.batch_size} | settings)
 
         def epoch(number: int) -> Iterable[Batch]:
             self.set_epoch(number)
             sampler.set_epoch(number)
             return loader
 
-        return Feed(self.finish(epoch), self.read_ahead, steps=len(loader), full_steps=len(sampler) // self.batch_size)
+        return Feed(
+            self.finish(epoch),
+            read_ahead=in_a_task * self.read_ahead,
+            steps=len(loader) if in_a_task == 1 else math.ceil(len(sampler) / self.batch_size),
+            full_steps=len(sampler) // self.batch_size,
+        )
 
     def sharded_feed(self, epoch: Epoch, steps: int | None = None, fetched: int = 0) -> Feed:
         """Returns the feed of shards that each worker streams through its own buffer, reading faster while that fills.

@@ -6,6 +6,7 @@ into windows or by padding audio.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ class Ragged(NamedTuple):
 
     def parts(self) -> list[np.ndarray]:
         """Returns each sample's values."""
-        return np.split(np.asarray(self.values), np.cumsum(self.lengths[:-1], dtype=np.int64))
+        values = np.asarray(self.values)
+        return [values[start:end] for start, end in pairwise(accumulate(self.lengths, initial=0))]
 
 
 class Sequences(NamedTuple):
@@ -59,6 +61,11 @@ def joined(examples: list[Example]) -> Ragged:
     values: Any = np.concatenate([np.asarray(example["values"]) for example in examples])
     if values.nbytes >= SHARED_FROM and torch.utils.data.get_worker_info():
         values = torch.from_numpy(values)
+    return ragged(examples, values)
+
+
+def ragged(examples: list[Example], values: Any) -> Ragged:
+    """Returns the batch of these examples, whose values have already been laid end to end."""
     return Ragged(
         ids=[example["id"] for example in examples],
         values=values,

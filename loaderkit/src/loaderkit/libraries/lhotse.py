@@ -17,7 +17,7 @@ from loaderkit.dataset.source import Options
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Sequences
 from loaderkit.media.audio import mp3
-from loaderkit.media.audio.padding import as_labels, padded, recordings_of
+from loaderkit.media.audio.padding import Recordings, as_labels
 from loaderkit.media.audio.sounds import COUNTED
 from loaderkit.media.traits import SAMPLE_RATE
 
@@ -106,8 +106,7 @@ class Batches(torch.utils.data.Dataset):
     def __getitem__(self, cuts: CutSet) -> Sequences:
         places = [int(cut.recording_id) for cut in cuts]  # it renames a cut that it repeats to even out ranks
         if self.request.tuned:
-            examples = self.files.__getitems__(places)
-            return padded(recordings_of(self.request.collate(examples)))
+            return Recordings.of_examples(self.files.__getitems__(places)).padded()
         resampled = []
         for place, cut in zip(places, cuts, strict=True):
             _, target = self.files.listed[place]

@@ -3,7 +3,7 @@
 import copy
 from typing import TYPE_CHECKING, Any
 
-from loaderkit.dataset.manifest import Entry, Target
+from loaderkit.dataset.manifest import Dataset, Entry, Target
 from loaderkit.feeding.batching import Batching, Example
 from loaderkit.feeding.randomness import UNSEEDED, Draws, SeedOf
 from loaderkit.media.image.steps import Normalise, Steps
@@ -26,6 +26,14 @@ class Transform:
 
     def __call__(self, sample_id: int, source: Any, target: Target) -> Example:
         raise NotImplementedError
+
+    def group_size(self, dataset: Dataset) -> int:
+        """Returns how many of the dataset's samples are best given to `of_group` at once."""
+        return 1
+
+    def of_group(self, samples: list[tuple[int, Any, Target]]) -> list[Example]:
+        """Returns what calling the transform with each of these arguments does."""
+        return [self(*sample) for sample in samples]
 
     def without_augmentation(self) -> "Transform":
         """Returns the form for validation. A transform that has random steps overrides this."""

@@ -3,11 +3,17 @@
 An MP3 is a run of *frames*, with tags before and after them. Its first frame may be a *length frame* (Xing, Info or
 VBRI), which holds no sound. Without one, libsndfile guesses the length from the first frame's bit rate and stops there,
 which loses most of a file whose bit rate varies. `with_length` cures that in memory, and decodes nothing.
+
+No library that loaders have does this. soundfile can't ask libsndfile to count the frames, and FFmpeg's muxer states a
+delay that the file may not have. Decoding with FFmpeg instead is slower through PyAV, needs FFmpeg installed for
+torchcodec, and is no help to Lhotse, which calls libsndfile itself.
 """
 
 import re
 from functools import cache
 from typing import NamedTuple
+
+from loaderkit.errors import Unreadable
 
 FRAME_HEADER_BYTES = 4
 ID3V2_HEADER_BYTES = 10  # and as many in its footer, if it has one
@@ -59,6 +65,11 @@ class Header(NamedTuple):
         return self.mode & MONO == MONO
 
     @property
+    def layout(self) -> tuple[int, int, bool]:
+        """What decides the sample rate and the number of channels."""
+        return self.version, self.rate_bits, self.is_mono
+
+    @property
     def xing_start(self) -> int:
         """Where a Xing or Info frame has that word, which is after the frame's side information."""
         if self.version == MPEG_1:
@@ -92,9 +103,9 @@ class Frames(NamedTuple):
 
     header: Header
     start: int
-    end: int
+    end: int  # a last frame that is cut short lies after it, as decoders disagree on that frame's sound
     total: int  # how many there are
-    is_regular: bool  # all are whole and alike, with nothing between them; if not, decoders disagree on their sound
+    is_regular: bool  # none is missing, and nothing lies between them; if not, decoders disagree on their sound
     lacks_start: bool  # the first one's sound begins in an earlier frame, which has been cut off
     was_counted: bool  # the file states their number, so it is cut off if it has fewer
 
@@ -113,7 +124,10 @@ def is_gapless(data: bytes) -> bool:
 
 
 def find_frames(data: bytes) -> Frames | None:
-    """Returns a file's frames of sound. Returns None if all decoders agree on its length, or if it is no MP3."""
+    """Returns a file's frames of sound. Returns None if all decoders agree on its length, or if it is no MP3.
+
+    Raises `Unreadable` if the format changes midway, where libsndfile would stop without a word.
+    """
     start = _after_leading_tags(data)
     header = _header_at(data, start)
     if header is None:
@@ -123,8 +137,7 @@ def find_frames(data: bytes) -> Frames | None:
         return None
     if length_frame:
         start += header.frame_sizes[data[start + 2]]
-    end = _before_trailing_tags(data)
-    total, is_regular = _walk(data, start, end, header)
+    total, end, is_regular = _walk(data, start, _before_trailing_tags(data), header)
     lacks_start = _needs_earlier_frames(data, start, header)
     if lacks_start or total < FEWEST_FRAMES:
         is_regular = False
@@ -166,11 +179,12 @@ def for_libsndfile(data: bytes) -> bytes:
     return data if frames is None else with_length(data, frames)
 
 
-def without_trailing_tags(data: bytes) -> bytes:
-    """Returns any sound file without the tags that may end an MP3. torchcodec takes an APE tag for damage."""
-    if may_be_mp3(data) and _header_at(data, _after_leading_tags(data)):
-        return data[: _before_trailing_tags(data)]
-    return data
+def for_ffmpeg(data: bytes) -> bytes:
+    """Returns any sound file without what follows an MP3's last whole frame. torchcodec fails even on an APE tag."""
+    if not (may_be_mp3(data) and _header_at(data, _after_leading_tags(data))):
+        return data
+    frames = find_frames(data)
+    return data[: frames.end if frames else _before_trailing_tags(data)]
 
 
 def _header_at(data: bytes, start: int) -> Header | None:
@@ -184,24 +198,41 @@ def _header_at(data: bytes, start: int) -> Header | None:
     return header if is_layer_3 and has_a_rate and header.frame_sizes[third] else None
 
 
-def _walk(data: bytes, start: int, end: int, header: Header) -> tuple[int, bool]:
-    """Returns how many frames of that format lie between `start` and `end`, and whether they fill all of it."""
+def _walk(data: bytes, start: int, end: int, header: Header) -> tuple[int, int, bool]:
+    """Returns how many whole frames of that format lie between `start` and `end`, and where the last of them ends.
+
+    The third result is whether nothing else lies there, but for zeros or a part of a frame at the end.
+    """
     sizes = header.frame_sizes
     second_byte = header.start[1]
     is_mono = header.is_mono
-    last_start = end - FRAME_HEADER_BYTES
     total = 0
+    frames_end = start
     has_gaps = False
     place = start
-    while 0 <= place <= last_start:
+    while 0 <= place <= end - FRAME_HEADER_BYTES:
         size = sizes[data[place + 2]]
         if size and data[place] == 0xFF and data[place + 1] == second_byte and (data[place + 3] >= MONO) == is_mono:
-            total += 1
             place += size
+            if place <= end:
+                total += 1
+                frames_end = place
+        elif ZEROS.fullmatch(data, place, end):
+            break
         else:
+            if place == frames_end:
+                _require_same_format(data, _after_leading_tags(data, place), header)
             has_gaps = True
             place = data.find(header.start, place + 1, end)
-    return total, place == end and not has_gaps
+    return total, frames_end, not has_gaps
+
+
+def _require_same_format(data: bytes, start: int, header: Header) -> None:
+    """Raises `Unreadable` if two frames in a row there have another sample rate or other channels."""
+    first = _header_at(data, start)
+    second = _header_at(data, start + first.frame_sizes[data[start + 2]]) if first else None
+    if first and second and first.layout == second.layout != header.layout:
+        raise Unreadable("its sample rate or its channels change midway")
 
 
 def _needs_earlier_frames(data: bytes, start: int, header: Header) -> bool:
@@ -232,9 +263,8 @@ def _number_at(data: bytes, start: int) -> int:
     return int.from_bytes(data[start : start + 4], "big")
 
 
-def _after_leading_tags(data: bytes) -> int:
-    """Returns where a file's ID3v2 tags end, with any zeros that pad them."""
-    place = 0
+def _after_leading_tags(data: bytes, place: int = 0) -> int:
+    """Returns where the ID3v2 tags at that place end, with any zeros that pad them."""
     while data.startswith(b"ID3", place) and place + ID3V2_HEADER_BYTES <= len(data):
         size = 0
         for byte in data[place + 6 : place + ID3V2_HEADER_BYTES]:  # the size has seven bits in each of these

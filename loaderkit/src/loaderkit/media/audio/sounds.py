@@ -1,7 +1,7 @@
 """The medium `audio`. A sample is a recording, and its work is measured in seconds at 16 kHz.
 
 A recording is *disputed* if decoders would give different samples for it. The scan then makes a mono FLAC copy.
-An intact MP3 that states no length needs none: see mp3.py.
+An MP3 that only states no length needs none: see mp3.py.
 """
 
 import io
@@ -48,8 +48,14 @@ def decode(data: bytes) -> tuple[np.ndarray, int]:
     with soundfile.SoundFile(io.BytesIO(mp3.for_libsndfile(data))) as recording:
         if recording.frames * recording.channels > LONG:
             return _decode_resampled(recording), SAMPLE_RATE
+        _never_seek(recording)
         channels = recording.read(recording.frames, dtype="float32", always_2d=True)
         return _to_mono(channels), recording.samplerate
+
+
+def _never_seek(recording: Any) -> None:
+    """Keeps soundfile from seeking after each read, which takes time and upsets the MP3 decoder."""
+    recording.seekable = lambda: False
 
 
 def _to_mono(channels: np.ndarray) -> np.ndarray:
@@ -83,7 +89,7 @@ def _resampled_blocks(recording: Any) -> Iterator[np.ndarray]:
 
 def _blocks(recording: Any) -> Iterator[np.ndarray]:
     """Yields an open recording's samples in blocks of frames × channels."""
-    recording.seekable = lambda: False  # soundfile would seek after each read, which upsets the MP3 decoder
+    _never_seek(recording)
     frames_left = recording.frames
     while frames_left:
         block = recording.read(min(frames_left, BLOCK // recording.channels), dtype="float32", always_2d=True)
@@ -150,15 +156,6 @@ class Medium(LongFiles):
                 return content, _facts_of_original(recording.frames, recording, signs)
         except soundfile.LibsndfileError:
             return None
-
-    def as_flac(self, data: bytes) -> tuple[bytes, Target]:
-        """Returns the copy that the scan makes of a disputed recording, and that copy's facts."""
-        import soundfile
-
-        copy = io.BytesIO()
-        with soundfile.SoundFile(io.BytesIO(mp3.for_libsndfile(data))) as recording:
-            frames = self._count_frames(recording, length_is_exact=False, copy=copy)
-            return copy.getvalue(), _facts(frames, recording.samplerate, channels=1)
 
     def _count_frames(self, recording: Any, length_is_exact: bool, copy: BinaryIO | None) -> int:
         """Decodes an open recording and returns its number of frames. Writes it to `copy` as mono FLAC."""

@@ -13,6 +13,7 @@ from loaderkit.media.traits import SAMPLE_RATE
 
 TASKS = ("classification",)
 MEDIUM = "audio"
+GROUP_S = 20  # seconds of sound that are decoded before any of it is resampled
 
 
 class Waveform(InStages):
@@ -35,7 +36,7 @@ class Plain(Waveform):
         self.decoder = importlib.import_module("torchcodec.decoders").AudioDecoder
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> Any:
-        data = mp3.without_trailing_tags(bytes(source))
+        data = mp3.for_ffmpeg(bytes(source))
         channels = self.decoder(data, sample_rate=SAMPLE_RATE).get_all_samples().data
         return channels.mean(0).numpy()  # FFmpeg's own mix of two channels is 3 dB louder than their mean
 
@@ -50,6 +51,14 @@ class Tuned(Waveform):
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> Any:
         return sounds.decode(bytes(source))
+
+    def group_size(self, dataset: Dataset) -> int:
+        return max(int(GROUP_S * SAMPLE_RATE / dataset.units_per_sample), 1)
+
+    def of_group(self, samples: list[tuple[int, Any, Target]]) -> list[Example]:
+        """Decodes all, and then resamples all. That keeps each library's code in the CPU's cache."""
+        decoded = [(sample_id, self.decode(sample_id, source, target), target) for sample_id, source, target in samples]
+        return [self.convert(*arguments) for arguments in decoded]
 
     def convert(self, sample_id: int, decoded: Any, target: Target) -> Example:
         waveform, rate = decoded
