@@ -157,6 +157,12 @@ def test_the_scan_names_what_is_broken(audited, medium, broken):
     assert all(f"{name} (" in Path(job.log).read_text() for name in broken)
 
 
+def test_an_mp3_with_no_length_is_timed_as_it_is(audited):
+    lines = (audited.scans["audio"].data / "manifest.jsonl").read_text().splitlines()
+    [entry] = (entry for entry in map(json.loads, lines) if entry["target"].get("counted"))
+    assert (entry["file"], entry["in_source"], entry["target"]["frames"]) == ("wavs/LJ-73.mp3", True, 36 * 1152)
+
+
 def test_what_shrinking_loses_of_clips(audited, tmp_path):
     python = audited.envs["pytorch-av"]
     data = audited.scans["video"].reference

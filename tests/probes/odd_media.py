@@ -50,10 +50,12 @@ def recording(path, rate, channels, subtype, seed):
 
 
 def mp3_by_ffmpeg(path, with_length):
+    """Its bit rate varies and starts high, so a decoder that guesses the length stops early."""
     with av.open(path, "w", options={"write_xing": str(int(with_length))}) as container:
-        stream = container.add_stream("libmp3lame", 48000, layout="mono")
+        stream = container.add_stream("libmp3lame", 48000, {"flags": "qscale", "global_quality": "472"}, layout="mono")
         times = np.arange(40000) / 48000
-        frame = av.AudioFrame.from_ndarray(np.sin(3000 * times * (1 + times))[None].astype("f4") / 3, "fltp", "mono")
+        samples = np.where(times < 0.1, np.random.default_rng(0).uniform(-1, 1, len(times)), np.sin(3000 * times))
+        frame = av.AudioFrame.from_ndarray(samples[None].astype("f4") / 3, "fltp", "mono")
         frame.rate = 48000
         frame.pts = 0
         container.mux(stream.encode(frame) + stream.encode())

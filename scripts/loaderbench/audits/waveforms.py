@@ -1,6 +1,5 @@
 """The audit of audio: each waveform has its recording's length, sound and label, and is padded with zeros."""
 
-import io
 import math
 from typing import Any, Self
 
@@ -8,10 +7,10 @@ import numpy as np
 import torch
 
 from loaderbench.audits.base import BatchAudit, Batches, Case, first_id
+from loaderbench.audits.sound_files import Sound, read_sound
 from loaderbench.schema.findings import Code
 from loaderbench.schema.records import AuditResult
 from loaderkit.dataset.manifest import Entry
-from loaderkit.media.audio import mp3
 from loaderkit.media.traits import SAMPLE_RATE
 
 COMPARED = 96  # waveforms whose sound is compared in each epoch; lengths and labels are checked for all
@@ -74,25 +73,28 @@ class Waveforms(BatchAudit):
         elif row[length:].any():
             self.fault(Code.WRONG_WAVEFORM, "the padding is not zeros", entry.id)
         elif compare_sound:
-            error = difference(row[:length], self.case.dataset.read(entry))
-            self.errors.append(error)
-            if error > TOLERANCE or math.isnan(error):
-                self.fault(Code.WRONG_WAVEFORM, f"a waveform is off by more than {TOLERANCE:.0%}", entry.id)
+            self._compare(entry, row[:length])
+
+    def _compare(self, entry: Entry, waveform: np.ndarray) -> None:
+        """Holds a waveform against its file. That includes the length, which the scan may have got wrong too."""
+        sound = read_sound(self.case.dataset.read(entry), COMPARED_S)
+        if abs(len(waveform) / SAMPLE_RATE - sound.seconds) > SLACK_S:
+            self.fault(Code.WRONG_WAVEFORM, "a waveform is not as long as the sound in its file", entry.id)
+            return
+        error = difference(waveform, sound)
+        self.errors.append(error)
+        if error > TOLERANCE or math.isnan(error):
+            self.fault(Code.WRONG_WAVEFORM, f"a waveform is off by more than {TOLERANCE:.0%}", entry.id)
 
 
-def difference(waveform: np.ndarray, file: bytes) -> float:
-    """Returns how far a waveform is from a sound file, as a share of the file's signal.
+def difference(waveform: np.ndarray, sound: Sound) -> float:
+    """Returns how far a waveform is from a file's sound, as a share of that sound's signal.
 
     It compares their spectra, phases included, so it needs no resampler of its own.
     """
-    import soundfile  # only the envs for audio have it
-
-    with soundfile.SoundFile(io.BytesIO(mp3.for_libsndfile(file))) as sound:
-        file_rate = sound.samplerate
-        channels = sound.read(min(sound.frames, COMPARED_S * file_rate), always_2d=True)
-    duration_s = len(channels) / file_rate
+    duration_s = len(sound.start) / sound.rate
     padded_s = math.ceil(duration_s)  # with whole seconds, both spectra have their bins at the same frequencies
-    bins = int(BAND * min(file_rate, SAMPLE_RATE) / 2 * padded_s)
+    bins = int(BAND * min(sound.rate, SAMPLE_RATE) / 2 * padded_s)
 
     def spectrum(samples: np.ndarray, rate: int) -> np.ndarray:
         times = np.arange(len(samples)) / rate
@@ -100,7 +102,7 @@ def difference(waveform: np.ndarray, file: bytes) -> float:
         fade = np.sin(np.pi / 2 * np.clip(from_nearer_end / FADE_S - SILENT_SHARE, 0, 1)) ** 2
         return np.fft.rfft(samples * fade, padded_s * rate)[:bins] / rate
 
-    expected = spectrum(channels.mean(axis=1), file_rate)
+    expected = spectrum(sound.start, sound.rate)
     delivered = spectrum(waveform[: COMPARED_S * SAMPLE_RATE], SAMPLE_RATE)
     quiet_signal = QUIET * math.sqrt(duration_s * padded_s / 2)
     signal = max(float(np.linalg.norm(expected)), quiet_signal)

@@ -1,7 +1,7 @@
 """Recognising the dataset in a state that an earlier release's export saved.
 
-Release 0.1.0 made JPEGs of PNGs and of the images that it converted. A state names its dataset by a digest of the
-manifest, so the same files have another digest now.
+Release 0.1.0 made JPEGs of PNGs and of the images that it converted, and earlier releases made FLAC copies of MP3s that
+state no length. A state names its dataset by a digest of the manifest, so the same files have another digest now.
 """
 
 import hashlib
@@ -12,21 +12,43 @@ from PIL import Image
 
 from loaderkit.dataset.manifest import Dataset, Entry, image_name
 from loaderkit.dataset.source import content_hash
+from loaderkit.media.audio.sounds import COUNTED
 from loaderkit.media.image.formats import encode, is_png
 
-# These libraries' order of samples depends on shards that are cut by size in bytes. The converted images now have other
-# sizes, so resuming from an old state would lose and repeat samples.
+# These libraries' order of samples depends on shards that are cut by size in bytes. The samples now have other sizes,
+# so resuming from an old state would lose and repeat samples.
 ORDERED_BY_BYTES = ("datasets", "litdata", "mosaic")
 
 
 def earlier_digest(dataset: Dataset, library: str) -> str | None:
-    """Returns the dataset's digest in release 0.1.0, or None if it has no PNGs or the library can't use that state."""
-    if dataset.encoding not in ("png", "mixed") or library in ORDERED_BY_BYTES:
+    """Returns the dataset's digest in an earlier release, or None if it was the same or that state can't be used."""
+    if library in ORDERED_BY_BYTES:
+        return None
+    if dataset.encoding in ("png", "mixed"):
+        entries = (_as_jpeg(entry, data) if is_png(data) else entry for entry, data in dataset.samples())
+    elif any(COUNTED in entry.target for entry in dataset.entries()):
+        entries = (_as_flac(entry, dataset) if COUNTED in entry.target else entry for entry in dataset.entries())
+    else:
         return None
     digest = hashlib.sha256()
-    for entry, data in dataset.samples():
-        digest.update((_as_jpeg(entry, data) if is_png(data) else entry).line().encode())
+    for entry in entries:
+        digest.update(entry.line().encode())
     return digest.hexdigest()[: len(content_hash(b""))]
+
+
+def _as_flac(entry: Entry, dataset: Dataset) -> Entry:
+    """Keeps today's length. So a copy that was cut short doesn't match, as it was sorted into other batches."""
+    import soundfile
+
+    try:
+        channels, rate = soundfile.read(io.BytesIO(dataset.read(entry)), dtype="float32", always_2d=True)
+    except soundfile.LibsndfileError:  # that release left it out, so no digest matches
+        return entry
+    flac = io.BytesIO()
+    soundfile.write(flac, channels.mean(axis=1).clip(-1, 1), rate, "PCM_16", format="FLAC")
+    target = {key: value for key, value in entry.target.items() if key != COUNTED} | {"channels": 1}
+    name = dataset.file_name(entry.id)
+    return replace(entry, file=name, in_source=False, hash=content_hash(flac.getvalue()), target=target)
 
 
 def _as_jpeg(entry: Entry, png: bytes) -> Entry:
