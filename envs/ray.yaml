@@ -14,5 +14,5 @@ dependencies:
       - pandas==3.1.2
       - pyarrow==27.0.0
       - pydantic==2.14.4 # iter_torch_batches imports Ray Train, which needs it
-      - ray[data]==2.61.0
+      - ray==2.61.0 # fsspec, pandas and pyarrow are its extra `data`
       - s3torchconnector==1.5.0

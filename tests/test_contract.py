@@ -20,7 +20,7 @@ LOADERS = shipped_loaders()
 CONTRACT = read_yaml(ROOT / "config" / "studies" / "contract.yaml")
 CASES = CONTRACT["experiments"]
 TUNED_ON_BOXES = CASES["tuned, on boxes"]
-DECODING_LOADERS = ["pytorch", "ffcv", "dali", "hub", "deeplake", "tfdata"]  # the others only pass bytes on
+DECODING_LOADERS = ["pytorch", "ffcv", "dali", "hub", "deeplake", "tfdata", "ray"]  # the others pass bytes on
 # These are not in the contract, as an outside adapter need not read raw pixels.
 SHRUNK = {
     "raw pixels": TUNED_ON_BOXES | {"dataset": "photos", "shrink": "raw:40", "batch_size": 8},
@@ -31,7 +31,7 @@ UNSUPPORTED = {"ffcv": ("S3", "PNG"), "grain": ("S3",), "tfdata": ("S3",)}  # by
 # The slowest cases, in which each rank starts S3 clients or compiles, and the loaders that run them only for a release.
 FOR_RELEASE = {
     "tuned, on boxes from S3 with two ranks and a filter": set(LOADERS) - {"pytorch", "webdataset", "dali"},
-    "boxes, two ranks and a filter": {"ffcv", "loaderkit"},
+    "boxes, two ranks and a filter": {"ffcv", "loaderkit", "ray"},
 }
 COUNTS = {"photos": 67, "pngs": 37, "noise": 141, "boxes": 43}
 FILTERED_COUNTS = {"noise": 22, "boxes": 19}

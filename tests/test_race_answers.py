@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from advised import advice_on
 from loaderbench.advise.chart import chart_of
+from loaderbench.advise.question import named_loaders
 from loaderbench.advise.terminal import advice_text
 from loaderbench.report.statistics import Outcome
 from loaderbench.report.verdict import against, decide
@@ -222,3 +223,8 @@ def test_more_workers_win_by_a_clear_gain_and_a_doubtful_one_is_not_called_a_tie
     doubtful = advice_with(1080, 0.1)
     assert (doubtful.pick.workers, doubtful.conclusive) == (4, False)
     assert "4 workers: more workers were not shown to be clearly faster." in advice_text(doubtful)
+
+
+def test_ray_is_raced_only_if_it_is_named():
+    assert "ray" not in named_loaders(None)
+    assert list(named_loaders(["ray"])) == ["pytorch", "ray"]

@@ -16,7 +16,7 @@ from workspace import PROBES, Workspace, require
 
 SAMPLES = 16
 EVERY_SAMPLE = list(range(SAMPLES))
-OTHERS = ["datasets", "litdata", "mosaic", "hub", "deeplake", "dali"]
+OTHERS = ["datasets", "litdata", "mosaic", "hub", "deeplake", "dali", "ray"]
 LOADERS = [
     "pytorch",
     pytest.param("webdataset", marks=pytest.mark.slow),

@@ -13,6 +13,7 @@ MODULES = {
     "litdata": "litdata",
     "loaderkit": "torch",
     "mosaic": "streaming",
+    "ray": "ray",
     "spdl": "spdl",
     "squirrel": "squirrel",
     "tfdata": "tensorflow",

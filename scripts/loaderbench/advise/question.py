@@ -47,6 +47,7 @@ def named_loaders(typed: list[str] | None) -> dict[str, Loader]:
     if not typed:
         # The likeliest winners go first, so that a short budget is spent where it counts.
         typed = sorted(shipped, key=lambda name: (shipped[name].about.race_order, name))
+        typed = [name for name in typed if not shipped[name].about.raced_if_named]
     users_loaders: dict[str, Loader] = {}
     chosen = {}
     for word in _words(typed):

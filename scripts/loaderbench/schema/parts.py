@@ -84,6 +84,7 @@ class About:
     seeded: bool = False  # a seed fixes its batches and leaves other generators alone, except as `seed_limits` says
     seed_limits: list[Json] = field(default_factory=list)  # see loaderkit/feeding/promises.py
     race_order: int = 100  # `advise` tries lower numbers first, as they are likelier to win
+    raced_if_named: bool = False  # `advise` leaves it out unless --loaders names it
     decodes_itself: bool = False  # loaderkit doesn't decode its files, so an export must check them all first
     keeps_a_copy: bool = False
     resume: str = ""

@@ -8,8 +8,8 @@ from loaderkit.feeding.request import Feed, Request
 ABOUT = {
     "packages": ["ray", "pyarrow", "pandas", "fsspec", "pydantic"],
     "s3_packages": ["s3torchconnector"],
-    "api": "ray.data.Dataset.map, then iter_torch_batches",
-    "tuned_api": "ray.data.Dataset.map_batches, then iter_torch_batches",
+    "api": "ray.data.read_images, map and iter_torch_batches",
+    "tuned_api": "ray.data.Dataset.map_batches and iter_torch_batches",
     "format": "files",
     "reads": ["files"],
     "tuned": (
@@ -17,14 +17,7 @@ ABOUT = {
         "gives each task whole batches; queues each worker's next tasks; from S3, fetches a batch's files at once"
     ),
     "seeded": True,
-    "seed_limits": [
-        {
-            "recipes": ["default"],
-            "breaks": ["order", "later"],
-            "reason": "by default Ray delivers its blocks in the order in which they are finished",
-        }
-    ],
-    "race_order": 110,
+    "raced_if_named": True,  # on one machine it can only tie with a DataLoader, and it is slow to start
 }
 
 

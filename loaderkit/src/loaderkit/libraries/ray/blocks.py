@@ -23,6 +23,7 @@ from loaderkit.media.image.batching import detection_batch
 # In `iter_torch_batches`, with its default prefetching: one batch is fetched, one is collated, and each has a queue.
 BATCHES_IN_ITERATOR = 6
 FLOAT32_BYTES = 4
+RETRIES = 2  # when an epoch is left early, Ray kills its busy workers, and a later task may still be sent to one
 
 
 def target_columns(example: Example) -> dict[str, Any]:
@@ -44,6 +45,7 @@ def configure(dataset: ray.data.Dataset) -> ray.data.DataContext:
     context = dataset.context
     context.enable_progress_bars = False
     context.print_on_execution_start = False
+    context.execution_options.preserve_order = True  # or a seed would not fix the order
     context.raise_original_map_exception = True
     context.max_errored_blocks = 0  # the script's own setting could have samples dropped
     context.execution_no_progress_timeout_s = -1  # a script may pause for as long as it likes
@@ -51,14 +53,14 @@ def configure(dataset: ray.data.Dataset) -> ray.data.DataContext:
 
 
 @contextmanager
-def without_retries() -> Iterator[dict[str, int]]:
-    """Gives the arguments with which a worker's death is an error. Ray would run a task that crashes again for ever.
+def few_retries() -> Iterator[dict[str, int]]:
+    """Gives the arguments with which a task that keeps crashing is an error. Ray would run it again for ever.
 
     Ray calls such arguments deprecated, but has no other way to say this.
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="`ray_remote_args` is deprecated")
-        yield {"max_retries": 0}
+        yield {"max_retries": RETRIES}
 
 
 def feed_of(

@@ -34,9 +34,10 @@ def workers_of(request: Request) -> int:
     return max(request.workers, 1)
 
 
-def cpus_wanted(request: Request) -> int:
-    """Returns how many of Ray's CPUs this machine's ranks use together."""
-    return workers_of(request) * (request.ranks // request.nodes)
+def share_of_cluster(request: Request) -> dict[str, float] | None:
+    """Returns the resources to ask for with each task so that at most this rank's workers run, if there are such."""
+    name = launching.share_of(request.local_rank)
+    return {name: 1} if 0 < ray.cluster_resources().get(name, 0) <= workers_of(request) else None
 
 
 def connect(request: Request, held_bytes: int) -> list[str]:
@@ -84,7 +85,8 @@ def _join_private_node(request: Request, held_bytes: int) -> None:
     local_ranks = request.ranks // request.nodes
     wanted_bytes = max(OBJECT_STORE_MARGIN * local_ranks * held_bytes, SMALLEST_OBJECT_STORE)
     settings = launching.NodeSettings(
-        cpus=cpus_wanted(request),
+        cpus=workers_of(request) * local_ranks,
+        ranks=local_ranks,
         object_store_bytes=min(wanted_bytes, int(LARGEST_SHARE_OF_MEMORY * get_system_memory())),
     )
     shared_as = _name_of_job() if local_ranks > 1 else None
@@ -95,9 +97,10 @@ def _join_private_node(request: Request, held_bytes: int) -> None:
 
 
 def _name_of_job() -> str:
-    """Returns a name that the ranks of one launcher share, and no other job."""
-    job = (os.getppid(), sys.executable, os.environ.get("MASTER_PORT"), os.environ.get("TORCHELASTIC_RUN_ID"))
-    return content_hash(ascii(job).encode())
+    """Returns a name that the ranks of this job share, and no other job: where they meet, or else their launcher."""
+    port = os.environ.get("MASTER_PORT")
+    job = (os.environ.get("MASTER_ADDR"), port) if port else os.getppid()
+    return content_hash(ascii((job, sys.executable)).encode())
 
 
 @contextmanager

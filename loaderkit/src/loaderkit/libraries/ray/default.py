@@ -1,4 +1,4 @@
-"""The default recipe, as in Ray's guide: shuffle the files, read them, `map` the transform, `iter_torch_batches`."""
+"""The default recipe, as in Ray's guide: shuffle the files, `read_images`, `map` and `iter_torch_batches`."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.fs
 import ray.data
-from ray.data._internal.datasource.binary_datasource import BinaryDatasource
+from ray.data._internal.datasource.image_datasource import ImageDatasource
 from ray.data.datasource.file_meta_provider import DefaultFileMetadataProvider
 
 from loaderkit.dataset.loose_files import IN_PLACE
@@ -18,7 +18,7 @@ from loaderkit.libraries.ray.tasks import SentWork, Work
 
 # Ray's own limit is a share of the machine's memory, which would let it read ahead by many gigabytes.
 BLOCKS_PER_WORKER = 3  # one that is being built, and the two that Ray lets a task hold ready
-OWN_FILES_NOTE = "Ray's tasks open your files with loaderkit's reader, which copes with any name and with damaged files"
+OWN_READER_NOTE = "its tasks open the files with loaderkit's reader, as `read_images` refuses some formats and names"
 
 Row = dict[str, Any]
 
@@ -30,53 +30,52 @@ def read(request: Request) -> Feed:
     held_bytes = workers * BLOCKS_PER_WORKER * block_bytes
     notes = connecting.connect(request, held_bytes)
     sent = SentWork.of(work, request.ranks)
-    reads_store = _reads_store(request)
-    pool = ray.data.TaskPoolStrategy(size=workers)
+    ray_reads = _can_read_images(request)
+    pool = ray.data.TaskPoolStrategy(size=min(workers, len(work)))
 
     def dataset_for(epoch: int) -> ray.data.Dataset:
         order = work.order(epoch)
-        if reads_store:
-            files = _read_binary_files(request, [work.files.paths[index] for index in order], pool)
+        if ray_reads:
+            files = _read_images(request, [work.files.paths[index] for index in order], pool)
         else:
             files = ray.data.from_items(order)
         context = blocks.configure(files)
         context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
             cpu=workers, object_store_memory=held_bytes
         )
-        with blocks.without_retries() as settings:
+        with blocks.few_retries() as settings:
             return files.map(_transform_row, fn_args=(sent, epoch), compute=pool, **settings)
 
     in_blocks = math.ceil((held_bytes + workers * block_bytes) / blocks.sample_bytes(request))
-    return blocks.feed_of(
-        request, dataset_for, len(work), in_blocks, notes if reads_store else [*notes, OWN_FILES_NOTE]
-    )
+    return blocks.feed_of(request, dataset_for, len(work), in_blocks, notes if ray_reads else [*notes, OWN_READER_NOTE])
 
 
-def _reads_store(request: Request) -> bool:
-    """Returns whether the files are the numbered ones of a store, and not the user's own."""
-    if not request.store or request.as_is:
+def _can_read_images(request: Request) -> bool:
+    """Returns whether the files are a store's JPEGs and PNGs. The user's own may be damaged, or need converting."""
+    if not request.store or request.as_is or request.dataset.encoding == "ppm":
         return False
     return request.remote or not Path(request.store, IN_PLACE).exists()
 
 
 def _transform_row(row: Row, sent: SentWork, epoch: int) -> Row:
-    """Runs in a worker, on a file that Ray has read, or on the index of one of the user's own."""
+    """Runs in a worker, on an image that Ray has read, or on the index of a file."""
     work = sent.get()
     files = work.files_in(epoch)
-    fetched = (work.index_of(row["path"]), row["bytes"]) if "bytes" in row else files.fetch(row["item"])
+    fetched = (work.index_of(row["path"]), row["image"]) if "image" in row else files.fetch(row["item"])
     example = files.example(fetched)
     return {"image": example["image"], **blocks.target_columns(example)}
 
 
-def _read_binary_files(request: Request, paths: list[str], pool: Any) -> ray.data.Dataset:
-    """Returns what `ray.data.read_binary_files` would, without looking up every file's size again for each epoch."""
-    source = BinaryDatasource(
+def _read_images(request: Request, paths: list[str], pool: Any) -> ray.data.Dataset:
+    """Returns what `ray.data.read_images` would, without looking up every file's size again for each epoch."""
+    source = ImageDatasource(
         paths,
+        mode="RGB",
         include_paths=True,
         filesystem=_Bucket(request.s3) if request.remote else pyarrow.fs.LocalFileSystem(),
         meta_provider=_KnownFiles(math.ceil(request.dataset.total_bytes / request.dataset.count)),
     )
-    with blocks.without_retries() as settings:
+    with blocks.few_retries() as settings:
         return ray.data.read_datasource(source, compute=pool, ray_remote_args=settings)
 
 

@@ -101,7 +101,7 @@ def _start_node(settings: dict[str, Any], folder: Path) -> Any:
         node_ip_address=settings["ip"],
         num_cpus=settings["cpus"],
         num_gpus=0,
-        resources={"TPU": 0},  # Ray would ask Google's metadata server about one that it found
+        resources=settings["shares"] | {"TPU": 0},  # Ray would ask Google's metadata server about a TPU that it found
         object_store_memory=settings["object_store_bytes"],
         temp_dir=str(folder),
         raylet_socket_name=f"{sockets}/raylet",
@@ -122,7 +122,7 @@ def _short_path(folder: Path) -> str:
 
 def _kill_descendants() -> None:
     """Kills and reaps every process below this one. The node holds nothing that is worth a gentler end."""
-    import psutil
+    import psutil  # Ray brings a copy
 
     while descendants := psutil.Process().children(recursive=True):
         for process in descendants:

@@ -5,6 +5,7 @@ This module imports neither Ray nor torch. The node runs below a process of its 
 
 import errno
 import json
+import math
 import os
 import secrets
 import socket
@@ -42,6 +43,7 @@ PATIENT_VARIABLES = {
 NODE_VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "",
     "RAY_worker_niceness": "0",  # as other loaders' workers have
+    "RAY_kill_idle_workers_interval_ms": "0",  # a new worker would have to import torch again
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill workers when other programs fill the machine's memory
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # if /dev/shm is too small, the object store lies in `scratch`
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
@@ -57,6 +59,11 @@ def variables(token: str) -> dict[str, str]:
     return QUIET_VARIABLES | PATIENT_VARIABLES | {"RAY_AUTH_MODE": "token", TOKEN_VARIABLE: token}
 
 
+def share_of(rank: int) -> str:
+    """Returns the name of the Ray resource that stands for that rank's share of a node's CPUs."""
+    return f"loaderkit_rank_{rank}"
+
+
 @dataclass(frozen=True)
 class NodeSettings:
     """What a node offers, and where."""
@@ -66,6 +73,7 @@ class NodeSettings:
     scratch: str | None = None  # the node's own folder is made in it; None for the temporary folder
     ip: str = LOOPBACK  # with any other address, Ray listens on every interface
     head: str | None = None  # the address of the cluster's head; None to be the head
+    ranks: int = 1  # how many ranks share the CPUs
 
 
 @dataclass
@@ -147,7 +155,8 @@ def _start_keeper(listener: socket.socket, settings: NodeSettings, token: str) -
         pass_fds=[listener.fileno()],
         start_new_session=True,  # so it can still clean up after a signal to this process's whole group
     )
+    shares = {share_of(rank): math.ceil(settings.cpus / settings.ranks) for rank in range(settings.ranks)}
     assert process.stdin
     with process.stdin:
-        process.stdin.write(json.dumps(asdict(settings) | {"listener": listener.fileno()}).encode())
+        process.stdin.write(json.dumps(asdict(settings) | {"listener": listener.fileno(), "shares": shares}).encode())
     return process

@@ -39,21 +39,23 @@ def read(request: Request) -> Feed:
     sent = SentWork.of(work, request.ranks)
 
     # One block of one row for each task. They serve for all epochs, as each worker works out an epoch's order.
-    starts = ray.data.from_blocks([pyarrow.table({"start": [start]}) for start in range(0, len(work), block_samples)])
+    rows = [pyarrow.table({"start": [start]}) for start in range(0, len(work), block_samples)]
+    starts = ray.data.from_blocks(rows)
     context = blocks.configure(starts)
-    context.execution_options.preserve_order = True
     context.target_max_block_size = None  # a task's batches stay in one block
     context.set_config(ENABLED_BACKPRESSURE_POLICIES_CONFIG_KEY, [ConcurrencyCapBackpressurePolicy, _Window])
     context.set_config(WINDOW_KEY, window)
     # Ray Data looks for finished tasks only every 0.1 s, and a worker would idle until then. So it submits the whole
-    # window, and the cluster's CPUs limit how many run. On a larger cluster, that would be more than `workers`.
-    is_limited_by_cpus = ray.cluster_resources().get("CPU", 0) <= connecting.cpus_wanted(request)
-    pool = ray.data.TaskPoolStrategy(size=window if is_limited_by_cpus else workers)
+    # window, where the cluster can be told to run only `workers` of those tasks at once.
+    share = connecting.share_of_cluster(request)
+    pool = ray.data.TaskPoolStrategy(size=min(window if share else workers, len(rows)))
 
     def dataset_for(epoch: int) -> ray.data.Dataset:
         arguments = (sent, epoch, block_samples)
-        with blocks.without_retries() as settings:
-            return starts.map_batches(_load_block, batch_size=None, fn_args=arguments, compute=pool, **settings)
+        with blocks.few_retries() as settings:
+            return starts.map_batches(
+                _load_block, batch_size=None, fn_args=arguments, compute=pool, resources=share, **settings
+            )
 
     return blocks.feed_of(request, dataset_for, len(work), in_blocks, notes)
 
