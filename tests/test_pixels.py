@@ -28,12 +28,12 @@ def deep(values, dtype, kind="TIFF", **options):
     return encoded(Image.fromarray(values.astype(dtype)), kind, **options)
 
 
+def chunk(name, body):
+    return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+
 def deep_png(*channels):
     """In colour, or grey with alpha, which Pillow can't write with 16 bits."""
-
-    def chunk(name, body):
-        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
-
     rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in np.dstack(channels))
     heading = struct.pack(">IIBBBBB", *RAMP.shape[::-1], 16, 2 if len(channels) == 3 else 4, 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", heading) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
@@ -119,3 +119,24 @@ def test_what_only_pillow_forgives_is_not():
         encoded(picture(0), keep_rgb=True),
     ]
     assert [is_regular(each) for each in odd] == [False] * len(odd)
+
+
+PNG = encoded(picture(0), "PNG")
+PNG_HEADER, PNG_REST = PNG[:33], PNG[33:]
+PNGS = {
+    "as written": (PNG, {}),
+    "something after its end": (PNG + b"a phone's video", {}),
+    "an unknown chunk that may be skipped": (PNG_HEADER + chunk(b"abCd", b"x") + PNG_REST, {}),
+    "an unknown critical chunk": (PNG_HEADER + chunk(b"ABCD", b"x") + PNG_REST, {"irregular PNG": 1}),
+    "a chunk with a digit": (PNG_HEADER + chunk(b"abC1", b"x") + PNG_REST, {"irregular PNG": 1}),
+    "no end": (PNG[:-12], {"irregular PNG": 1}),
+    "a wrong checksum of its pixels": (PNG[:-13] + bytes([PNG[-13] ^ 1]) + PNG[-12:], {"irregular PNG": 1}),
+}
+
+
+@pytest.mark.parametrize("case", PNGS)
+def test_a_png_is_converted_if_only_pillow_forgives_it(tmp_path, case):
+    data, converted = PNGS[case]
+    [found], result = read(tmp_path, {"a/0.png": data})
+    assert result.converted == converted
+    assert np.array_equal(found, picture(0))

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from loaderkit.media.checked import Content
+from loaderkit.media.image import jpeg, png
 from loaderkit.media.image.depth import Depth, Levels, to_8_bits
 from loaderkit.media.image.formats import encode, format_of, open_any
-from loaderkit.media.image.jpeg import is_regular
 
 PNG_BIT_DEPTH_AT = 24  # the header's byte. Pillow opens 16-bit colour as 8-bit, and other decoders don't.
 QUICK_PNG = {"compress_level": 1}  # takes a third of the time, and is a little larger
@@ -139,14 +139,15 @@ def _plain(image: Image.Image, decode: bool) -> Examined:
 def _why_no_plain_jpeg(image: Image.Image, data: bytes) -> str | None:
     if image.mode != "RGB":
         return "CMYK" if image.mode == "CMYK" else "greyscale"
-    return None if is_regular(data) else "irregular JPEG"
+    return None if jpeg.is_regular(data) else "irregular JPEG"
 
 
 def _why_no_plain_png(image: Image.Image, data: bytes) -> str | None:
     if image.format != "PNG":
         return str(image.format)
-    is_plain = image.mode == "RGB" and not image.has_transparency_data and data[PNG_BIT_DEPTH_AT] == 8
-    return None if is_plain else "not 8-bit RGB"
+    if image.mode != "RGB" or image.has_transparency_data or data[PNG_BIT_DEPTH_AT] != 8:
+        return "not 8-bit RGB"
+    return None if png.is_regular(data) else "irregular PNG"
 
 
 def _on_white(image: Image.Image) -> Image.Image:
