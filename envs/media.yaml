@@ -1,7 +1,8 @@
 # What each medium adds to an env: `scan` to that which checks and shrinks a dataset, and `load` to a loader's.
 text:
   # This tokenizers is the newest that transformers takes. The others are raced against it, and install beside it.
-  scan: &tokenizing {pip: [tokenizers==0.23.3, gigatoken==0.10.0, fastokens==0.3.5, tokie==0.1.4]}
+  # gigatoken is left out: its cache of words grows without limit in 0.10.0, and fastokens is about as fast.
+  scan: &tokenizing {pip: [tokenizers==0.23.3, fastokens==0.3.5, tokie==0.1.4]}
   load: *tokenizing
 # These two share their envs. torchcodec comes from pip, as conda's would bring its own PyTorch into an env for CUDA.
 # 0.13 is the last whose wheel on PyPI loads beside a PyTorch without CUDA, and it takes no FFmpeg after 8.

@@ -3,6 +3,7 @@
 from loaderbench.advise.advice import ORIGINALS, WholeFacts
 from loaderbench.advise.changes import about_of
 from loaderbench.advise.costs import Costs, memory_for_data, sample_size
+from loaderbench.advise.tokenizer_warnings import tokenizer_warnings
 from loaderbench.report.caveats import TEXTS
 from loaderbench.report.verdict import Ranking
 from loaderbench.schema.findings import Code
@@ -21,7 +22,7 @@ def warnings_for(pick: CellRow, ranking: Ranking, costs: Costs, whole: WholeFact
         *_of_timing(pick),
         _of_unreadable_files(pick, noun),
         *pick.data_warnings,
-        _of_slow_tokenizer(pick),
+        *tokenizer_warnings(pick),
         _of_partial_listing(whole),
         _of_converted_files(pick, whole.medium),
         _of_memory(pick, costs, whole),
@@ -52,12 +53,6 @@ def _of_unreadable_files(pick: CellRow, noun: str) -> str | None:
     else:
         effect = "stops at so many, unless you give make_loader a `max_unreadable`"
     return f"{pick.unreadable} {noun}(s) of the sample can't be read; the script {effect}"
-
-
-def _of_slow_tokenizer(pick: CellRow) -> str | None:
-    if "tokenizers=0." in pick.versions and pick.shrink == ORIGINALS and pick.bottleneck == "CPU":
-        return "if you can do without transformers, --with tokenizers==1.0.1 is likely to be much faster"
-    return None
 
 
 def _of_partial_listing(whole: WholeFacts) -> str | None:

@@ -141,7 +141,7 @@ def _export_of(pick: Pick | None, plan: Plan, order: Order) -> exporting.Export 
         shrink=pick.shrink,
         storage=_storage_of_export(order),
         formats=[*order.survey.formats, *scanned.converted],
-    )
+    ).with_steps(pick.transform_steps)
 
 
 def _source_as_measured(order: Order, job: DatasetJob, scanned: DatasetResult, read_in_place: bool) -> Source:

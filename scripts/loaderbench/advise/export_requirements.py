@@ -15,12 +15,15 @@ from loaderbench.locations import ENVS
 from loaderbench.study.datasets import reader_of
 from loaderbench.study.packages import env_text, package_name, split_dependencies
 from loaderkit.media.image.formats import PLUGINS
+from loaderkit.media.text import race
+from loaderkit.media.text.tokenizing import REFERENCE
 from loaderkit.version import exact_version, wheel_name
 
 COMES_WITH_LOADERKIT = ("torch", "torchvision", "numpy", "pillow")
 UNDECLARED_BY_LIBRARIES = ("scipy", "torchdata")  # a loader's env has these only if its library needs them
 FOR_S3 = ("botocore", "aiobotocore", "boto3")
 BUILT_FOR_ONE_TORCH = "torchcodec"  # its wheel doesn't declare which version of torch it needs
+OLDEST_TOKENIZERS = "0.15.1"  # the first that can take a special token for plain text
 PIP_HEADING = f"# Run pip in the folder that holds {FOLDER}/, as it looks for the wheel from there."
 
 
@@ -60,6 +63,9 @@ def _pip_requirements(export: Export) -> str:
     about = export.loader.about
     versions = pins(export.loader.env)
     library_packages = [*about.packages, *UNDECLARED_BY_LIBRARIES]
+    tokenizing_library = export.loader.options.get(race.OPTION)
+    if tokenizing_library:
+        library_packages.append(tokenizing_library)
     unpinned = _data_packages(export)
     if export.source.remote or export.storage.startswith("s3://"):
         library_packages += about.s3_packages
@@ -69,7 +75,7 @@ def _pip_requirements(export: Export) -> str:
     chosen_by_user = {package_name(requirement) for requirement in export.packages}
 
     lines = [PIP_HEADING, f"./{FOLDER}/{wheel_name(exact_version())}"]
-    lines += [f"{name}=={versions[name]}" for name in pinned if name not in chosen_by_user]
+    lines += [_requirement(name, versions[name]) for name in pinned if name not in chosen_by_user]
     if BUILT_FOR_ONE_TORCH in pinned:
         release = versions["torch"].rpartition(".")[0]
         lines.append(f"torch=={release}.*  # {BUILT_FOR_ONE_TORCH} is built for it, and needs FFmpeg's libraries")
@@ -78,6 +84,13 @@ def _pip_requirements(export: Export) -> str:
     versions = pins(ENVS / "data.yaml") | versions
     lines += [f"{name}  # measured with {versions[name]}" for name in unpinned]
     return "\n".join([*lines, *export.packages]) + "\n"
+
+
+def _requirement(name: str, version: str) -> str:
+    """Returns the line for a package that the loader depends on closely."""
+    if name == REFERENCE:  # each release of transformers takes only a few versions, so a pin would break it
+        return f"{name}>={OLDEST_TOKENIZERS}  # measured with {version}; the one that your transformers needs will do"
+    return f"{name}=={version}"
 
 
 def _data_packages(export: Export) -> list[str]:

@@ -1,13 +1,14 @@
 """What an export is made from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loaderbench.advise.export_folder import SCRIPT, SHRUNK_SCRIPT
 from loaderbench.schema.jobs import AS_IS
 from loaderbench.schema.parts import TransformRef
 from loaderbench.study.entries import Loader
 from loaderkit.dataset.source import Source
+from loaderkit.media.text import race
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,10 @@ class Export:
     @property
     def script(self) -> str:
         return SCRIPT if self.shrink == "none" else SHRUNK_SCRIPT
+
+    def with_steps(self, transform_steps: str) -> "Export":
+        """Returns the export with the tokenizing library that these audited steps name, if there was a choice."""
+        library = race.library_in(transform_steps)
+        if library is None or self.recipe == "default":
+            return self
+        return replace(self, loader=replace(self.loader, options=self.loader.options | {race.OPTION: library}))

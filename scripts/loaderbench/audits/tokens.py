@@ -1,7 +1,8 @@
 """The audit of text: windows hold every document's tokens once and in order, and their labels are the next tokens.
 
 A window has no id. So the audit notes which documents the library delivers before they are packed into windows,
-tokenises those itself, and compares the two streams of tokens.
+tokenises those itself, and compares the two streams of tokens. It tokenises with `tokenizers`, as a usual script does.
+A loader may be testing another version of that, so the audit's tokens must also have the checksums from the scan.
 """
 
 import math
@@ -18,7 +19,10 @@ from loaderbench.runner.heartbeat import beat
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.records import AuditResult
 from loaderbench.toolkit.api import Feed, Request
-from loaderkit.media.text.texts import TOKENIZER, encoder_at
+from loaderkit.media.text.encoding import checksum_of, encoder_of, read_checksums, token_type
+from loaderkit.media.text.tokenizing import REFERENCE
+
+MOST_KEPT_TOKENS = 50_000_000  # that are kept for the next epoch, as tokenising takes most of an audit's time
 
 
 @dataclass
@@ -55,6 +59,9 @@ class Tokens(BatchAudit):
         self.window = case.dataset.settings["window"]
         self.originals = case.originals or case.dataset  # these have the text, even if the loader reads tokens
         self.entries = list(self.originals.entries())
+        self._checksums = read_checksums(self.originals.folder)
+        self._kept: dict[int, np.ndarray] = {}  # the tokens of documents, by id
+        self._kept_tokens = 0
         self.epochs: list[Epoch] = []
         self.ends: list[EpochEnd] = []
         self._reset()
@@ -180,10 +187,20 @@ class Tokens(BatchAudit):
             self._document_of = np.concatenate([self._document_of, document_of])
             self._batches_tokenised += 1
 
-    def _tokens_of(self, document: int) -> list[int]:
+    def _tokens_of(self, document: int) -> np.ndarray:
+        """Returns a document's right tokens, with the end token."""
+        if document in self._kept:
+            return self._kept[document]
+        settings = self.originals.settings
         text = self.originals.read(self.entries[document]).decode()
-        encoder = encoder_at(self.originals.folder / TOKENIZER)
-        return [*encoder.plain(text), self.originals.settings["end"]]
+        encoder = encoder_of(self.originals.folder, REFERENCE, settings)
+        tokens: np.ndarray = np.array(encoder.as_list(text), token_type(settings))
+        if checksum_of(tokens) != self._checksums[document]:
+            self.fault(Code.WRONG_TOKENS, f"this env's {REFERENCE} gives other tokens than the scan's", document)
+        if self._kept_tokens < MOST_KEPT_TOKENS:
+            self._kept[document] = tokens
+            self._kept_tokens += len(tokens)
+        return tokens
 
     def _known(self, ids: list[int]) -> list[int]:
         """Returns the ids that the dataset has. The audit of delivery counts the others."""

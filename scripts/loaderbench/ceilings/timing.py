@@ -2,6 +2,7 @@
 
 import multiprocessing
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from loaderbench.host.hardware import usable_cores
@@ -11,6 +12,17 @@ from loaderbench.timing.run_clock import may_stop, now
 SECONDS_EACH = 0.5
 
 Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class WithSetUp:
+    """A work that has to be set up anew before each pass. The set-up is not timed."""
+
+    set_up: Work
+    work: Work
+
+    def __call__(self) -> object:
+        return self.work()
 
 
 def for_each(function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) -> Work:
@@ -57,14 +69,17 @@ def on_this_core(works: Sequence[Work], ready: Work = lambda: None, interleaved:
     ready()
     seconds = [0.0] * len(works)
     rounds = 0
+    began = now()
     done = False
     while not done:
         beat()
         for place, work in enumerate(works):
+            if isinstance(work, WithSetUp):
+                work.set_up()
             started = now()
             work()
             seconds[place] += now() - started
         rounds += 1
-        enough = sum(seconds) >= SECONDS_EACH * len(works)
+        enough = now() - began >= SECONDS_EACH * len(works)
         done = may_stop(True, enough) if interleaved else enough
     return [rounds / spent for spent in seconds]

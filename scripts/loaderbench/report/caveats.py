@@ -20,6 +20,7 @@ TEXTS = {
     Code.PARTLY_WARM: "The store doesn't fit in memory, so the page cache was only partly warm",
     Code.PARTLY_COLD: "Only the first epoch was cold, as the loader holds on to the store's pages",
     Code.EPOCH_RESTARTS: "The epochs are short, so the rate includes the cost of starting them",
+    Code.REPEATED_TEXT: "The rate may be too high for new text, as documents recurred and the tokenizer caches words",
     Code.WAITS: "Timed separately from the reference, as either may wait for a timer or disk, so drift counts more",
     Code.ABOVE_CEILING: "Above the ceiling: it reads a local copy or does too little, or the machine's speed changed",
     Code.NO_REFERENCE: "Timed separately from the reference, which could not run",

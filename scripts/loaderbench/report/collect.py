@@ -9,6 +9,7 @@ from loaderbench.report.ceilings import above_ceiling, rescaled_for_outdated, se
 from loaderbench.report.describing import add_audit, describe_cell, describe_conversion, describe_dataset
 from loaderbench.report.outcomes import audit_of, awaits_audit, outcome_of, preparation_of
 from loaderbench.report.ratios import MeasuredCell, set_rates_and_ratios
+from loaderbench.report.repeated_text import repeated_text
 from loaderbench.report.repeats import Repeat, pool, run_row
 from loaderbench.report.resuming import read_resuming, why_not_resumable
 from loaderbench.report.scaling import add_efficiency
@@ -173,6 +174,7 @@ def _compare_cells(collection: Collection, plan: Plan, measured_cells: list[Meas
             ]
         set_ceiling_and_bottleneck(cell, ceilings)
         cell.doubts += above_ceiling(cell)
+        cell.doubts += repeated_text(cell, measured.records)
 
 
 def _worth(cell: CellRow, epochs: int | None) -> float:

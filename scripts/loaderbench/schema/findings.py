@@ -71,6 +71,7 @@ class Code(StrEnum):
     QUEUED = auto()
     TOO_SHORT = auto()
     EPOCH_RESTARTS = auto()
+    REPEATED_TEXT = auto()
     PARTLY_WARM = auto()
     PARTLY_COLD = auto()
     BUSY_MACHINE = auto()

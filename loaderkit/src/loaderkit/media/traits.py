@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 SAMPLE_RATE = 16_000  # of every waveform that a loader gives
 USUAL_TOKENIZER = "openai-community/gpt2"
+TASK_TOKENS = 1 << 17  # for a worker at once; handing a task over costs as much as tokenising 30,000
 USUAL_MEDIUM = "image"  # what a loader's ABOUT, a preset or a model is for, unless it names another
 
 
@@ -22,6 +23,7 @@ class Traits(NamedTuple):
     counted_in: int = 1  # how many of a batch's `units` make one `unit`: for audio, the samples in a second
     packages: tuple[str, ...] = ()  # the Python packages needed to load it
     tuned: str = ""  # what the tuned recipe does, whatever the loader
+    tuned_options: tuple[tuple[str, Any], ...] = ()  # the options of the tuned recipe, whatever the loader
     bundled: bool = False  # its samples are small, so a dataset keeps them all in one file
     padded: bool = False  # its batches are padded to their longest sample, so they differ in what they hold
     long_files: bool = False  # one sample may have gigabytes
@@ -73,9 +75,10 @@ TRAITS = {
         shrinks=("tokens",),
         packages=("tokenizers",),
         tuned=(
-            "tokenises into arrays, without character offsets; prefetches more batches; "
-            "keeps its workers between epochs"
+            "tokenises with the fastest library that gives the same ids; hands its workers larger tasks; "
+            "prefetches more of them; keeps its workers between epochs"
         ),
+        tuned_options=(("task_tokens", TASK_TOKENS),),
         bundled=True,
         tokenizer=USUAL_TOKENIZER,
         small_model="tiny-gpt",
@@ -145,4 +148,6 @@ def about_for(about: dict[str, Any], medium: str) -> dict[str, Any]:
     of_any_loader = {"tuned": traits.tuned if about.get("tuned") else "", "nvjpeg": "", "resumes_with_other": []}
     of_this_loader = about.get("media", {}).get(medium, {})
     packages = [*about.get("packages", []), *traits.packages]
-    return about | of_any_loader | of_this_loader | {"packages": packages}
+    merged = about | of_any_loader | of_this_loader
+    tuned_options = dict(traits.tuned_options) | merged.get("tuned_options", {})
+    return merged | {"packages": packages, "tuned_options": tuned_options}

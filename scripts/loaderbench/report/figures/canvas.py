@@ -56,6 +56,7 @@ INTERVALS = "Error bars are 95% intervals."
 CAVEATS = {
     Code.NOT_AUDITED: "some not audited",
     Code.EPOCH_RESTARTS: "short epochs",
+    Code.REPEATED_TEXT: "repeated text",
     Code.TOO_SHORT: "runs too short",
     Code.BUSY_MACHINE: "busy machine",
 }

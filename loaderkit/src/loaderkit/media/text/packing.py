@@ -15,22 +15,17 @@ from loaderkit.dataset.source import Options
 from loaderkit.errors import UserError
 from loaderkit.feeding.request import Feed, Request
 from loaderkit.feeding.sequences import Regrouping, Sequences
+from loaderkit.media.text import race
+from loaderkit.media.traits import TASK_TOKENS
 
 NO_TOKENS = np.empty(0, np.int32)
 FEWEST_TASKS = 8  # per worker and epoch; with fewer, one worker would be left to finish the epoch alone
-TOKENS_AT_ONCE = 1 << 17  # the least per task of pre-tokenised text; handing a task over costs as much as reading these
 
 
 class Packing(Regrouping):
     def samples_at_once(self, request: Request) -> int:
-        """Returns about as many documents as fill a batch."""
-        dataset = request.dataset
-        tokens = request.batch_size * dataset.settings["window"]
-        if dataset.encoding == "tokens" and request.tuned:
-            tokens = max(tokens, TOKENS_AT_ONCE)
-        documents = math.ceil(tokens / dataset.units_per_sample)
-        most = dataset.count // (FEWEST_TASKS * request.ranks * max(request.workers, 1))
-        return max(min(documents, most), 1)
+        """Returns how many documents a worker is given in one task."""
+        return _documents_per_task(request, request.options.get("task_tokens"))
 
     def has_full_batches(self, request: Request, library_has_them: bool) -> bool:
         return request.ranks == 1
@@ -50,7 +45,7 @@ class Packing(Regrouping):
             )
 
         packer = Packer(feed, request)
-        packed = replace(feed, epoch=packer.epoch, steps=steps)
+        packed = replace(feed, epoch=packer.epoch, steps=steps, notes=feed.notes + _notes_on_tokenizer(request))
         packed.full_steps = windows // request.batch_size if request.ranks == 1 else None
         if feed.read_ahead:  # the packer holds a batch's documents too
             packed.read_ahead += math.ceil(request.batch_size * window / dataset.units_per_sample)
@@ -63,6 +58,27 @@ class Packing(Regrouping):
         return packed
 
 
+def _documents_per_task(request: Request, task_tokens: int | None) -> int:
+    """Returns about as many documents as fill a batch, or as have `task_tokens` if that is more."""
+    dataset = request.dataset
+    if task_tokens is None:
+        task_tokens = TASK_TOKENS if dataset.encoding == "tokens" and request.tuned else 0
+    if not isinstance(task_tokens, int) or task_tokens < 0:
+        raise UserError(f"the option `task_tokens` is a number of tokens, and not {task_tokens!r}")
+    tokens = max(request.batch_size * dataset.settings["window"], task_tokens)
+    documents = math.ceil(tokens / dataset.units_per_sample)
+    most = dataset.count // (FEWEST_TASKS * request.ranks * max(request.workers, 1))
+    return max(min(documents, most), 1)
+
+
+def _notes_on_tokenizer(request: Request) -> list[str]:
+    dataset = request.dataset
+    if dataset.encoding == "tokens" or not request.tuned:
+        return []
+    library = race.chosen_library(dataset.settings, request.tuned, request.options)
+    return race.notes_on(library, dataset.settings)
+
+
 class Packer:
     """Cuts a library's documents into batches of windows. In training, every rank gets the same number of batches."""
 
@@ -72,6 +88,7 @@ class Packer:
         self.window = request.dataset.settings["window"]
         self.batch_tokens = request.batch_size * self.window
         self.keeps_ranks_in_step = request.ranks > 1 and request.augment
+        self.documents_per_task = _documents_per_task(request, request.options.get("task_tokens"))
         self.tokens = NO_TOKENS  # those that are in no window yet
         self.library_has_more = True
         self.loaded: Options | None = None
@@ -79,13 +96,25 @@ class Packer:
     def state_dict(self) -> Options:
         assert self.documents.state_dict
         library = self.documents.state_dict() if self.library_has_more else None
-        return {"tokens": torch.tensor(self.tokens.astype(np.int32)), "library": library}
+        tokens = torch.tensor(self.tokens.astype(np.int32))
+        return {"tokens": tokens, "library": library, "documents_per_task": self.documents_per_task}
 
     def load_state_dict(self, state: Options) -> None:
         assert self.documents.load_state_dict
-        self.loaded = state
         if state["library"] is not None:
+            self._require_same_tasks(state)
             self.documents.load_state_dict(state["library"])
+        self.loaded = state
+
+    def _require_same_tasks(self, state: Options) -> None:
+        """Raises if the state is from tasks of another size. A library counts tasks, and would resume elsewhere."""
+        saved = state.get("documents_per_task") or _documents_per_task(self.request, task_tokens=None)
+        if saved != self.documents_per_task:
+            raise UserError(
+                f"this state is from the middle of an epoch whose workers took {saved:,} documents at a time, and "
+                f"these take {self.documents_per_task:,}. Set `task_tokens` in OPTIONS as it was then, or remove it "
+                "if it was not there"
+            )
 
     def epoch(self, number: int) -> Iterator[Sequences]:
         loaded = self.loaded

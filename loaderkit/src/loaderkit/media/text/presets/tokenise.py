@@ -1,13 +1,18 @@
 """Each document's tokens and an end token, packed into windows."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from loaderkit.dataset.manifest import Dataset, Target
 from loaderkit.dataset.source import Options
 from loaderkit.feeding.batching import Example
 from loaderkit.media.staged import InStages
-from loaderkit.media.text import texts
+from loaderkit.media.text import race
+from loaderkit.media.text.encoding import Encoder, encoder_of, token_type
 from loaderkit.media.text.packing import Packing
+from loaderkit.media.text.tokenizing import REFERENCE
 
 TASKS = ("language",)
 MEDIUM = "text"
@@ -17,28 +22,40 @@ class Tokenise(InStages):
     batching = Packing()
     decoder_name = "Python"
 
-    def __init__(self, dataset: Dataset, tuned: bool = False) -> None:
+    def __init__(self, dataset: Dataset, tuned: bool = False, options: Options | None = None) -> None:
         self.dataset = dataset
         self.tuned = tuned
         self.shape = (dataset.settings["window"],)
-        # A dataset that was shrunk to tokens needs no tokenizer.
-        self.encoder = None if dataset.encoding == "tokens" else texts.encoder_at(dataset.folder / texts.TOKENIZER)
-        self.where = f"per document: {'tokenising' if self.encoder else 'nothing'}; in the training process: packing"
+        self.library: str | None = None  # a dataset that was shrunk to tokens needs none
+        step = "nothing"
+        if dataset.encoding != "tokens":
+            self.library = race.chosen_library(dataset.settings, tuned, options or {})
+            step = race.describe_step(self.library)
+        self.where = f"per document: {step}; in the training process: packing"
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        assert self.library
+        return encoder_of(self.dataset.folder, self.library, self.dataset.settings)
 
     def for_recipe(self, tuned: bool, options: Options) -> "Tokenise":
-        return Tokenise(self.dataset, tuned)
+        transform = Tokenise(self.dataset, tuned, options)
+        if transform.library:
+            _ = transform.encoder  # it is loaded now, so that forked workers share it
+        return transform
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> str | np.ndarray:
-        if self.encoder:
+        if self.library:
             return str(source, "utf-8")
-        return np.frombuffer(source, texts.token_type(self.dataset.settings))
+        return np.frombuffer(source, token_type(self.dataset.settings))
 
-    def convert(self, sample_id: int, decoded: str, target: Target) -> Example:
-        tokens: object = decoded
-        if self.encoder and self.tuned:
-            tokens = texts.ended(self.encoder.quick(decoded), self.dataset.settings)
-        elif self.encoder:
-            tokens = [*self.encoder.plain(decoded), self.dataset.settings["end"]]
+    def convert(self, sample_id: int, decoded: Any, target: Target) -> Example:
+        if not self.library:
+            tokens = decoded
+        elif self.library == REFERENCE and not self.tuned:
+            tokens = self.encoder.as_list(decoded)
+        else:
+            tokens = self.encoder.as_array(sample_id, decoded)
         return {"id": sample_id, "values": tokens, "label": 0}
 
 
