@@ -32,6 +32,8 @@ AUDIT = f"{RECORDS}/audits/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"
 RESUME_AUDIT = f"{RECORDS}/resumes/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.json"
 RUN = f"{RECORDS}/runs/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.json"
 CEILING = f"{RECORDS}/ceilings/{{dataset}}/{{transform}}-{{digest}}/r{{repeat}}.json"
+# A {setting} starts with the cell's recipe, unless the cell has loading nodes.
+WITH_LOADING_NODES = r"\d+-loading-node[\w.-]*"
 
 OTHER_TABLES = [f"{name}.csv" for name in ("ceilings", "claims", "conversions", "datasets", "resume", "support")]
 OTHER_TABLES += ["ranking.txt", "tables.json", "verdict.json"]
@@ -47,6 +49,6 @@ wildcard_constraints:
     loader=WORD,
     model=WORD,
     repeat=r"\d+",
-    setting=WORD,
+    setting=r"[a-z][\w.-]*",
     shrink=WORD,
     transform=WORD,

@@ -71,6 +71,60 @@ rule measure_run:
         "{params.python} -m loaderbench.runner.job measure {output.record:q}"
 
 
+# The next two rules are `audit_cell` and `measure_run` for cells with loading nodes. The SLURM executor can't ask for
+# two kinds of node in one job, so they run on the login node, submit the job themselves, and wait for it.
+rule audit_with_loading_nodes:
+    """Check what one cell delivers from its loading nodes."""
+    input:
+        dataset=pipeline.needed(DATASET, SHRUNK_DATASET),
+        transform=pipeline.needed(TRANSFORM_CHECK),
+        store=pipeline.needed(STORE),
+        remote=pipeline.needed(UPLOAD, BUCKET_CHECK),
+    output:
+        record=update(AUDIT),
+    log:
+        f"{LOGS}/audit/{{dataset}}/{{loader}}/{{setting}}-{{digest}}.log",
+    wildcard_constraints:
+        setting=WITH_LOADING_NODES,
+    priority: pipeline.priority
+    localrule: True
+    conda:
+        pipeline.env
+    resources:
+        attempt=lambda wildcards, attempt: attempt,
+    params:
+        python=pipeline.python,
+    shell:
+        "{params.python} -m loaderbench.runner.submitting audit {output.record:q} {resources.attempt}"
+
+
+rule measure_with_loading_nodes:
+    """Time one repeat of one cell that has loading nodes."""
+    input:
+        dataset=pipeline.needed(DATASET, SHRUNK_DATASET),
+        checks=pipeline.needed(TRANSFORM_CHECK, MODEL_CHECK),
+        store=pipeline.needed(STORE),
+        remote=pipeline.needed(UPLOAD, BUCKET_CHECK),
+        audit=pipeline.needed(AUDIT),
+        earlier=pipeline.needed(RUN),
+    output:
+        record=update(RUN),
+    log:
+        f"{LOGS}/measure/{{dataset}}/{{loader}}/{{setting}}-{{digest}}/r{{repeat}}.log",
+    wildcard_constraints:
+        setting=WITH_LOADING_NODES,
+    priority: pipeline.priority
+    localrule: True
+    conda:
+        pipeline.env
+    resources:
+        attempt=lambda wildcards, attempt: attempt,
+    params:
+        python=pipeline.python,
+    shell:
+        "{params.python} -m loaderbench.runner.submitting measure {output.record:q} {resources.attempt}"
+
+
 rule measure_ceiling:
     """Time how fast this machine can read, decode, transform and collate a dataset."""
     input:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -34,7 +34,7 @@ TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 MinJobAge=3600
 JobRequeue=0
 ReturnToService=2
@@ -113,6 +113,16 @@ class Cluster:
 
     def wait_until_idle(self):
         _wait_for(lambda: self.ask("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * 4)
+
+    def jobs_processes(self, name):
+        """Return all that runs on a node, but for its first shell and its slurmd. That shell adopts every orphan."""
+        [shell] = psutil.Process(self._machines[name].pid).children()
+        running = []
+        for process in shell.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.name() != "slurmd" and process.status() != psutil.STATUS_ZOMBIE:
+                    running.append(process)
+        return running
 
     def left_in_scratch(self):
         return [path for name in NODES for path in (self.home / name).glob("l[bo]*")]

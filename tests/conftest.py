@@ -33,6 +33,7 @@ LONGEST_FILES = [
     "test_media.py",
     "test_failures.py",
     "test_slurm.py",
+    "test_ray_nodes.py",
     "test_studies.py",
     "test_explaining.py",
     "test_exported_loaders.py",
@@ -126,6 +127,17 @@ def space(tmp_path):
     yield workspace
     for process in workspace.processes():
         process.kill()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Start a real SLURM with two nodes on this machine."""
+    from cluster import two_nodes
+    from workspace import require
+
+    require(os.geteuid() == 0 and shutil.which("slurmctld"), "root, and Debian's slurmctld, slurmd and munge")
+    with two_nodes() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

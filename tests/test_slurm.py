@@ -1,9 +1,7 @@
 """The slurm profile, against a real slurmctld and two slurmd, on nodes that can reach only each other."""
 
 import json
-import os
 import re
-import shutil
 import time
 from datetime import datetime
 from pathlib import Path
@@ -11,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import standins
-from cluster import NODES, two_nodes
-from workspace import FAULTY, NOISE, ROOT, require, wait_for
+from cluster import NODES
+from slurm_studies import SITE, on_cluster, submitted
+from workspace import FAULTY, NOISE, ROOT, wait_for
 
 pytestmark = pytest.mark.slow
 
-SITE = {"partition": "big", "cpu_partition": "small", "account": "lab", "gpu_type": "a100-80gb", "constraint": "fast"}
 GRID = {"dataset": "noise", "loader": "pytorch", "workers": 2, "batch_size": 8}
 SPREAD = GRID | {"nodes": 2, "ranks": 2, "workers": 1}
 PRETRAINED = """
@@ -26,35 +24,6 @@ def build(classes):
     size = torch.hub.load_state_dict_from_url("http://127.0.0.1:8000/weights.pt")["size"]
     return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(size, classes))
 """
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    require(os.geteuid() == 0 and shutil.which("slurmctld"), "root, and Debian's slurmctld, slurmd and munge")
-    with two_nodes() as running:
-        yield running
-
-
-def submitted(space, cluster):
-    """Return the jobs that the scheduler was asked for, by rule."""
-    jobs = {}
-    for line in cluster.ask("scontrol", "show", "job", "--oneliner").splitlines():
-        job = dict(re.findall(r"([\w/:]+)=(\S*)", line))
-        if job.get("WorkDir") == str(space.folder):
-            jobs.setdefault(re.match(r"rule_(.+?)(_wildcards.*)?$", job["Comment"])[1], []).append(job)
-    return jobs
-
-
-def on_cluster(space, cluster, stage_dir=None, command=False, **site):
-    """Set up the shipped profile with this cluster's site file, and return Snakemake's arguments."""
-    profile = shutil.copytree(ROOT / "profiles" / "slurm", space.folder / "profiles" / "slurm")
-    (profile / "site.yaml").write_text(json.dumps({"cluster": SITE | site, "stage_dir": stage_dir}))
-    space.variables |= cluster.variables
-    space.wrapper = cluster.on()
-    if command:
-        space.wrapper += [ROOT / "run", "loaderbench"]
-    polling = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
-    return ["--profile", "profiles/slurm", "--slurm-status-command=squeue", *polling]
 
 
 def test_a_study_is_fetched_beforehand_and_runs_on_two_nodes(space, cluster):

@@ -1,4 +1,4 @@
-# One node against two, on a SLURM cluster: loaderbench run nodes --profile profiles/slurm
+# One node against two, and a loading node, on a SLURM cluster: loaderbench run nodes --profile profiles/slurm
 datasets:
   random: {kind: random, samples: 4096, size: 128}
 repeats: 3
@@ -8,3 +8,5 @@ turns: false
 experiments:
   # `ranks` counts those of all nodes. Each loader is also run with one node's share, for its efficiency.
   scaling: {dataset: random, loader: [pytorch, webdataset, litdata, mosaic], nodes: 2, ranks: 2}
+  # Ray loading on the ranks' node, and on a further node that only loads.
+  loading: {dataset: random, loader: ray, recipe: tuned, workers: 1, loading_nodes: [0, 1]}

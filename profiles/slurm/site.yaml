@@ -3,7 +3,7 @@ cluster:
   name: cluster # results are reused only under the same name, partition, GPU type and constraint
   account: null
   partition: null # for audits and timed runs
-  cpu_partition: null # for downloads, conversions and figures, if it is another
+  cpu_partition: null # for downloads, conversions, figures and loading nodes, if it is another
   gpu_type: null # such as a100
   constraint: null
   gpus_per_node: 2 # 0 runs on CPUs

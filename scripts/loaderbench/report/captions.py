@@ -14,6 +14,7 @@ CAPTIONS = {
     "model": "Each loader's speed alone, and while it feeds a model.",
     "ranks_gain": "The gain from several ranks over one.",
     "scaling": "Speed over the number of nodes, with the same ranks on each.",
+    "loading_gain": "Speed with loading nodes, against the fastest loader without them.",
     "filter_effect": "What filtering by class costs, in speed and in set-up time.",
     "cache_effect": "Speed from the disk, against speed from the page cache.",
     "storage_effect": "Speed from remote storage, against speed from the local disk.",

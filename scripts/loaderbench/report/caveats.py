@@ -17,6 +17,7 @@ TEXTS = {
     Code.TARGET_MISSED: "Not every repeat reached the target accuracy",
     Code.MIXED_HARDWARE: "Repeats ran on unlike hardware, and each kind has its own row",
     Code.UNLIKE_NODES: "The nodes of one run differ, and the slowest sets its pace",
+    Code.UNLIKE_LOADING_NODES: "The loading nodes differ, so the rate is that of no one kind of node",
     Code.PARTLY_WARM: "The store doesn't fit in memory, so the page cache was only partly warm",
     Code.PARTLY_COLD: "Only the first epoch was cold, as the loader holds on to the store's pages",
     Code.EPOCH_RESTARTS: "The epochs are short, so the rate includes the cost of starting them",

@@ -126,6 +126,8 @@ def rescaled_for_outdated(ceiling: CeilingRow, anchors: dict[str, LogEstimate], 
 def set_ceiling_and_bottleneck(cell: CellRow, ceilings: list[CeilingRow]) -> None:
     """Fill in the lowest limit that this cell can't avoid, its share of that limit, and its bottleneck."""
     stages = {row.stage: row for row in ceilings if row.workload == cell.workload and row.hardware == cell.hardware}
+    if cell.loading_nodes:  # the ceilings are those of the ranks' node, which loads nothing
+        stages = {}
     limits = _limits(cell, stages)
     if stages and cell.bandwidth_mb_s > 0:
         limits["link"] = Limit(cell.nodes * cell.bandwidth_mb_s * 1e6 / cell.sample_bytes, errors={})
@@ -182,16 +184,21 @@ def above_ceiling(cell: CellRow) -> list[Finding]:
 
 
 def bottleneck(cell: CellRow) -> str:
-    """Return what limits the cell: "consumer", "storage" or "CPU".
+    """Return what limits the cell: "consumer", "storage", "CPU" or "delivery".
 
     It is the consumer if the consumer hardly waits, and the storage if cores are idle while data is read from it.
+    If loading nodes' workers are idle, the network, the storage and the ranks' node can't be told apart, and it is the
+    delivery.
     """
     if cell.stall_fraction <= 1 - ACCELERATOR_BUSY_SHARE:
         return "consumer"
+    busy_cores = cell.cpu_s_per_sample * cell.samples_per_s
+    if cell.loading_nodes:
+        workers = cell.loading_nodes * cell.ranks * cell.workers
+        return "CPU" if cell.loading_cpu_share * busy_cores >= SATURATED_SHARE * workers else "delivery"
     if cell.storage == "local" and cell.in_memory:
         return "CPU"
     # With no workers, loading shares one core with the consumer, and has it while the consumer waits.
     cores_per_rank = cell.workers or cell.stall_fraction
     allowed_cores = min(cell.ranks * cores_per_rank, cell.nodes * (cell.usable_cores or 0))
-    busy_cores = cell.cpu_s_per_sample * cell.samples_per_s
     return "CPU" if busy_cores >= SATURATED_SHARE * allowed_cores else "storage"

@@ -12,7 +12,7 @@ from loaderbench.report.ratios import MeasuredCell, set_rates_and_ratios
 from loaderbench.report.repeated_text import repeated_text
 from loaderbench.report.repeats import Repeat, pool, run_row
 from loaderbench.report.resuming import read_resuming, why_not_resumable
-from loaderbench.report.scaling import add_efficiency
+from loaderbench.report.scaling import add_efficiency, add_loading_gain, spread_emulation
 from loaderbench.results.migration import runs_digest
 from loaderbench.runner.heartbeat import beat
 from loaderbench.runner.preconditions import NOT_NEEDED
@@ -160,6 +160,8 @@ def _compare_cells(collection: Collection, plan: Plan, measured_cells: list[Meas
     """Fill in the columns that depend on other cells' runs: each cell's rate, its ratios and its ceiling."""
     anchors = set_rates_and_ratios(measured_cells)
     add_efficiency(measured_cells)
+    add_loading_gain([measured.cell for measured in measured_cells])
+    spread_emulation([*collection.cells, *collection.runs])
     collection.ceilings = stage_ceilings(plan, anchors)
     for measured in measured_cells:
         cell = measured.cell

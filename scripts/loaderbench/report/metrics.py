@@ -61,6 +61,7 @@ def run_metrics(record: Record[RunResult]) -> Measures:
         latency_ms=_or_nan(record.storage.latency_ms),
         bandwidth_mb_s=_or_nan(record.storage.bandwidth_mb_s),
         bytes_fetched=_or_nan(record.storage.bytes_fetched),
+        loading_cpu_share=_loading_cpu_share(record),
     )
     _add_gpu_costs(measures, result)
     return measures
@@ -111,6 +112,13 @@ def page_cache(record: Record[RunResult]) -> str:
 
 def _or_nan(value: float | None) -> float:
     return math.nan if value is None else value
+
+
+def _loading_cpu_share(record: Record[RunResult]) -> float:
+    cpu_s = record.result.window.cpu_s
+    if not record.loading_nodes or cpu_s <= 0:
+        return math.nan
+    return sum(_or_nan(node.window_cpu_s) for node in record.loading_nodes) / cpu_s
 
 
 def _without_drains(rank: Timeline) -> tuple[list[float], list[float]]:

@@ -94,7 +94,7 @@ def render_page(tables: Tables, verdict: Verdict, figures_folder: Path) -> str:
         transforms=first_of_each((cell for cell in cells if cell.pixel_check), TRANSFORM_FIELDS),
         resume_audits=resume_audits(cells),
         problems={status: _problems(group) for status, group in group_by(cells, lambda cell: cell.status).items()},
-        hardware=sorted({cell.hardware for cell in cells if cell.hardware}),
+        hardware=sorted({cell.machines for cell in cells if cell.hardware}),
         installations=first_of_each((cell for cell in cells if cell.is_ok), ["loader", "versions"]),
     )
 

@@ -49,6 +49,12 @@ def format_efficiency(cell: CellRow) -> str:
     return text
 
 
+def format_loading_gain(cell: CellRow) -> str:
+    """Return what a cell's loading nodes have gained, and over which cell."""
+    ratio = format_ratio(cell.loading_gain, cell.loading_gain_low, cell.loading_gain_high)
+    return f"{ratio} the fastest without loading nodes ({cell.loading_gain_over})"
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 10:
         return f"{seconds:.2g} s"

@@ -8,6 +8,7 @@ from loaderbench.report.phrases import (
     format_duration,
     format_efficiency,
     format_interval,
+    format_loading_gain,
     format_rate,
     format_ratio,
     format_tuning,
@@ -29,6 +30,10 @@ REMARKS = {
     Outcome.TIE: "ties with the first",
     Outcome.SLOWER: "slower",
     Outcome.NOT_KNOWN: "not known to be slower",
+}
+WITH_LOADING_NODES = {  # by bottleneck
+    "CPU": "the loading nodes' CPU",
+    "delivery": "the network, the storage or the ranks' node, as the loading nodes' workers are often idle",
 }
 
 
@@ -121,6 +126,8 @@ def details(ranking: Ranking, cells: list[CellRow]) -> str:
     if gain:
         text += f", which is {gain}"
     bottleneck = "storage" if pick.bottleneck == "storage" else f"the {pick.bottleneck}"
+    if pick.loading_nodes:
+        bottleneck = WITH_LOADING_NODES.get(pick.bottleneck, bottleneck)
     text += f". Its bottleneck is {bottleneck}"
     if pick.share_of_ceiling > 0:
         text += f", and it reaches {pick.share_of_ceiling:.0%} of this machine's ceiling"
@@ -128,8 +135,13 @@ def details(ranking: Ranking, cells: list[CellRow]) -> str:
 
 
 def _gain(ranking: Ranking, cells: list[CellRow]) -> str | None:
-    """Return the pick's gain in words: over its reference if that has another `shrink`, else over default PyTorch."""
+    """Return the pick's gain in words: over its reference if that has another `shrink`, else over default PyTorch.
+
+    With loading nodes it is the gain over loading without them.
+    """
     pick = cells[ranking.pick.index]
+    if pick.loading_gain > 0:
+        return format_loading_gain(pick)
     if pick.reference_shrink != pick.shrink:
         ratio = format_ratio(pick.relative, pick.relative_low, pick.relative_high)
         return f"{ratio} {pick.reference}" if ratio else None
@@ -191,6 +203,8 @@ def _table_row(standing: Standing, cell: CellRow) -> list[str]:
         notes.append(f"accurate after {format_duration(cell.time_to_accuracy_s)}")
     if cell.efficiency > 0:
         notes.append(format_efficiency(cell))
+    if cell.loading_gain > 0:
+        notes.append(format_loading_gain(cell))
     if cell.padding_share:
         notes.append(f"{cell.padding_share:.0%} padding")
     notes.append(remarks(standing))

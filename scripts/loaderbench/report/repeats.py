@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 from loaderbench.report import metrics
 from loaderbench.report.phrases import format_versions
-from loaderbench.report.scaling import add_slowest_rank, mark_emulated_nodes
+from loaderbench.report.scaling import (
+    add_slowest_rank,
+    doubt_unlike_loading_nodes,
+    mark_emulated_nodes,
+    name_loading_hardware,
+)
 from loaderbench.report.statistics import mean_interval
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import Job
@@ -42,6 +47,7 @@ def run_row(cell: CellRow, repeat: int, job: Job, record: Record[RunResult]) -> 
         page_cache=metrics.page_cache(record),
         file_system=f"{storage.file_system}, staged" if storage.staged else f"{storage.file_system}",
         hardware=provenance.hardware.label,
+        loading_hardware=name_loading_hardware([record]),
         usable_cores=provenance.usable_cores,
         host=provenance.host,
         started=provenance.started,
@@ -76,6 +82,7 @@ def pool(cell: CellRow, repeats: list[Repeat], cell_doubts: list[Finding]) -> Ce
         totals=[run.total_s for run in runs],
         loader_digest="-".join(loader_digests),
         hardware=first_run.hardware,
+        loading_hardware=name_loading_hardware(records),
         usable_cores=first_run.usable_cores,
         file_system=first_run.file_system,
         page_cache=first_run.page_cache,
@@ -86,6 +93,7 @@ def pool(cell: CellRow, repeats: list[Repeat], cell_doubts: list[Finding]) -> Ce
     )
     if cell.target_accuracy > 0:
         _add_time_to_accuracy(pooled, repeats)
+    pooled.doubts += doubt_unlike_loading_nodes(pooled)
     add_slowest_rank(pooled, records)
     mark_emulated_nodes(pooled, records)
     return pooled

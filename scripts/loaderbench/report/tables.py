@@ -135,6 +135,12 @@ SUMMARY_COLUMNS = [
     "padding_share",
     "waveform_error",
     "loading_nodes",
+    "loading_hardware",
+    "loading_cpu_share",
+    "loading_gain",
+    "loading_gain_low",
+    "loading_gain_high",
+    "loading_gain_over",
 ]
 RUNS_COLUMNS = [
     "experiment",
@@ -209,6 +215,8 @@ RUNS_COLUMNS = [
     "unit",
     "units_per_s",
     "loading_nodes",
+    "loading_hardware",
+    "loading_cpu_share",
 ]
 RESUME_COLUMNS = [
     "experiment",

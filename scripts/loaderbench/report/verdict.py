@@ -20,7 +20,7 @@ from loaderbench.report.statistics import SURELY_CLOSE, Outcome, outcome, rankin
 from loaderbench.results.records import read_json, without_nan, write_record
 from loaderbench.schema.findings import Code
 from loaderbench.schema.jobs import AS_IS
-from loaderbench.schema.rows import SCENARIO, TUNING, CellRow
+from loaderbench.schema.rows import SAME_WORK, SCENARIO, TUNING, CellRow
 from loaderbench.schema.serial import from_json
 from loaderbench.timing.pace import ACCELERATOR_BUSY_SHARE
 
@@ -139,8 +139,9 @@ def _rank_group(cells: list[CellRow], indices: list[int], experiment: str) -> Ra
 def _mark_headlines(rankings: list[Ranking], cells: list[CellRow]) -> None:
     """Mark the rankings that the terminal and the top of the page show.
 
-    These are the first few plain rankings, the first few on several nodes, and the first plain one of each medium. A
-    plain ranking has one rank, no filter, the local disk and a warm cache.
+    These are the first few plain rankings, the first few on several nodes, the first few with loading nodes and those
+    that they are compared with, and the first plain one of each medium. A plain ranking has one rank, no filter, the
+    local disk, a warm cache and no loading nodes.
     """
 
     def pick_of(ranking: Ranking) -> CellRow:
@@ -151,6 +152,9 @@ def _mark_headlines(rankings: list[Ranking], cells: list[CellRow]) -> None:
     by_medium = group_by(plain, lambda ranking: pick_of(ranking).medium)
     headlines = plain[:MOST_HEADLINES] + on_several_nodes[:MOST_HEADLINES]
     headlines += [group[0] for group in by_medium.values()]
+    with_loading_nodes = [ranking for ranking in rankings if pick_of(ranking).loading_nodes][:MOST_HEADLINES]
+    compared = {pick_of(ranking).values(SAME_WORK) for ranking in with_loading_nodes}
+    headlines += [ranking for ranking in rankings if pick_of(ranking).values(SAME_WORK) in compared]
     for ranking in headlines:
         ranking.headline = True
 
@@ -345,7 +349,7 @@ def rank(
     return Ranking(
         setting=setting,
         labels=", ".join(labels),
-        hardware=best.hardware,
+        hardware=best.machines,
         standings=standings,
         picked=choice.cells.index(choice.pick),
         why=choice.why(),

@@ -10,6 +10,7 @@ from pathlib import Path
 from loaderbench.errors import UserError
 from loaderbench.results.migration import upgrade_csv_row
 from loaderbench.schema.cell import AXES, FIRST_AXES
+from loaderbench.schema.rows import name_machines
 from loaderbench.schema.tables import SavedCell
 from loaderbench.study.paths import missing_path
 
@@ -27,7 +28,7 @@ def read_saved_cells(folder: Path) -> dict[Key, SavedCell]:
     rates: dict[Key, dict[str, float]] = defaultdict(dict)
     for run in _read_rows(folder / "runs.csv", (*REQUIRED, "repeat")):
         cell = cells.get(_key(run))
-        if cell and cell.status == run["status"] == "ok" and cell.hardware == run["hardware"]:
+        if cell and cell.status == run["status"] == "ok" and cell.hardware == _machines_of(run):
             try:
                 rates[_key(run)][run["repeat"]] = float(run["samples_per_s"])
             except ValueError:
@@ -39,6 +40,10 @@ def read_saved_cells(folder: Path) -> dict[Key, SavedCell]:
 
 def _key(row: CsvRow) -> Key:
     return tuple(row[column] for column in KEY)
+
+
+def _machines_of(row: CsvRow) -> str:
+    return name_machines(row["hardware"], row.get("loading_hardware", ""))
 
 
 def _parse_cell(row: CsvRow) -> SavedCell:
@@ -54,7 +59,7 @@ def _parse_cell(row: CsvRow) -> SavedCell:
             status=row["status"],
             reason=row["reason"],
             outdated=row.get("outdated", ""),
-            hardware=row["hardware"],
+            hardware=_machines_of(row),
             synthetic=row["synthetic"],
             versions=row.get("versions", ""),
             loader_digest=row.get("loader_digest", ""),

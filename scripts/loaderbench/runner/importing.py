@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from loaderbench.locations import ADAPTERS, is_shipped, library_name
+from loaderbench.locations import ADAPTERS, is_shipped
 
 MODULE_NAME = "loaderbench_adapter"  # not the file's stem, which would shadow the library itself
 
@@ -32,7 +32,8 @@ def importing() -> Iterator[None]:
 def import_file(path: str, name: str = MODULE_NAME) -> ModuleType:
     """Runs a Python file as a module of that name. A shipped loader is imported as the part of loaderkit that it is."""
     if Path(path).is_relative_to(ADAPTERS):
-        return importlib.import_module(f"loaderkit.libraries.{library_name(Path(path))}")
+        parts = Path(path).relative_to(ADAPTERS).with_suffix("").parts
+        return importlib.import_module(".".join(["loaderkit.libraries", *parts]).removesuffix(".__init__"))
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError(f"{path} is not a Python file")

@@ -6,7 +6,6 @@ It starts the stage's module in processes of their own, watches them, and writes
 import os
 import socket
 import sys
-import tempfile
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -21,11 +20,13 @@ from loaderbench.host.hardware import describe_hardware, usable_cores
 from loaderbench.results.history import keep_copy
 from loaderbench.results.inventory import take_inventory
 from loaderbench.results.records import FINISHED, SNAKEMAKE_VARIABLE, job_writing, read_record, write_record
+from loaderbench.runner.loading_nodes import run_with_loading_nodes
 from loaderbench.runner.multi_node import run_on_nodes
 from loaderbench.runner.placement import Placement, place_store
 from loaderbench.runner.preconditions import prepare_run, require_audited_store
 from loaderbench.runner.processes import become_guardian, kill_descendants, stop_with
 from loaderbench.runner.reference import FROM_A_DISK, python_for, reference_for
+from loaderbench.runner.scratch import scratch_folder
 from loaderbench.runner.supervisor import Companion, supervise
 from loaderbench.runner.time_limit import deadline_of
 from loaderbench.schema.findings import Code, Finding
@@ -172,6 +173,9 @@ def run_job(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
 
 def _launch(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
     """Starts the job's processes afresh, and puts what they find into the record."""
+    if isinstance(job, CellJob) and job.cell.loading_nodes:
+        run_with_loading_nodes(job, log, record)
+        return
     with ExitStack() as stack:
         if isinstance(job, CellJob) and job.nodes > 1 and plan.cluster:
             stack.callback(kill_descendants)
@@ -189,7 +193,7 @@ def _launch(job: Job, plan: Plan, log: IO[str], record: Record[Any]) -> None:
 
 def _place(job: Job, stack: ExitStack) -> tuple[Placement, Path]:
     """Puts the job's store where it is to be read from. Returns that, and a scratch folder, until the stack closes."""
-    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
+    scratch = stack.enter_context(scratch_folder())
     return stack.enter_context(place_store(job, scratch)), scratch
 
 

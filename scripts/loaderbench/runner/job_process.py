@@ -57,7 +57,7 @@ class JobProcess:
         self.scratch = scratch
         self.heartbeat = scratch / "heartbeat"
         self.heartbeat.touch()
-        variables = _variables(job, scratch) | placement.variables | {HEARTBEAT_VARIABLE: str(self.heartbeat)}
+        variables = job_variables(job, scratch) | placement.variables | {HEARTBEAT_VARIABLE: str(self.heartbeat)}
         state = None
         if interleaved:
             state_file = scratch / "shared-state"
@@ -111,7 +111,7 @@ def _arguments(job: Job, scratch: Path, rendezvous: Rendezvous | None) -> list[s
     return [*torchrun, *meeting_options, *worker]
 
 
-def _variables(job: Job, scratch: Path) -> dict[str, str]:
+def job_variables(job: Job, scratch: Path) -> dict[str, str]:
     """Returns the job's environment variables, but for those of its placement."""
     variables = {name: value for name, value in os.environ.items() if not NOT_INHERITED.fullmatch(name)}
     variables |= NO_PROFILES  # or the default profile's endpoint would get another profile's keys

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -15,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from loaderbench.errors import JobFailed, OutOfTime, UserError, one_line
+from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.results.records import read_json, write_record
+from loaderbench.runner.slurm import addresses_of, output_of
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import CellJob, job_to_json
 from loaderbench.schema.records import Record
@@ -75,20 +75,12 @@ def _allocated_nodes(count: int) -> dict[str, str]:
     job_id = os.environ.get("SLURM_JOB_ID")
     if not job_id:
         raise UserError(f"a cell on {count} nodes runs only inside a SLURM job that has them")
-    node_list = _output_of("squeue", "--noheader", "--format=%N", f"--jobs={job_id}").strip()
-    details = _output_of("scontrol", "--oneliner", "show", "node", node_list)
-    nodes = re.findall(r"(?m)^NodeName=(\S+).*? NodeAddr=(\S+)", details)
+    node_list = output_of("squeue", "--noheader", "--format=%N", f"--jobs={job_id}").strip()
+    nodes = addresses_of(node_list)
     if len(nodes) != count:
         raise UserError(f"it needs {count} nodes, and SLURM job {job_id} has {len(nodes)}")
     this_node = os.environ.get("SLURMD_NODENAME")
-    return dict(sorted(nodes, key=lambda name_and_address: name_and_address[0] != this_node))
-
-
-def _output_of(*command: str) -> str:
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
-    if answer.returncode:
-        raise UserError(f"{command[0]} failed: {one_line(answer.stderr)}")
-    return answer.stdout
+    return dict(sorted(nodes.items(), key=lambda name_and_address: name_and_address[0] != this_node))
 
 
 def _free_port() -> int:

@@ -6,15 +6,11 @@ Any input tells it that all nodes are ready, and the end of its input tells it t
 
 import os
 import signal
-import socket
 import sys
-import tempfile
 import threading
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from loaderbench.errors import JobFailed, OutOfTime, UserError
 from loaderbench.host.hardware import describe_hardware
@@ -22,6 +18,8 @@ from loaderbench.results.records import read_json, write_record
 from loaderbench.runner.multi_node import ASSIGNMENT_FILE, Assignment, Status, send_status
 from loaderbench.runner.placement import Rendezvous, place_store
 from loaderbench.runner.processes import become_guardian, kill_descendants, stop_with
+from loaderbench.runner.scratch import scratch_folder
+from loaderbench.runner.slurm import boot_id, route_to
 from loaderbench.runner.supervisor import supervise
 from loaderbench.schema.findings import Code, Finding
 from loaderbench.schema.jobs import CellJob, job_from_json
@@ -29,8 +27,6 @@ from loaderbench.schema.records import Node, Provenance, Record
 from loaderbench.schema.serial import from_json
 
 LONGEST_MESSAGE = 500  # characters
-DISCARD_PORT = 9  # any port would do, as nothing is sent to it
-BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def main(shared_folder: Path) -> int:
@@ -70,17 +66,17 @@ def _run(assignment: Assignment, name: str, all_ready: threading.Event) -> Recor
     assert isinstance(job, CellJob)
     hardware = describe_hardware(job.device, whole_node=True)
     record: Record[Any] = Record(provenance=Provenance(hardware), result=None)
-    record.nodes = [Node(name, hardware, boot=BOOT_ID.read_text().strip())]
+    record.nodes = [Node(name, hardware, boot=boot_id())]
 
     number = assignment.nodes.index(name)
     if number == 0:
-        first_address, interface = _route_to(assignment.addresses[1])
+        first_address, interface = route_to(assignment.addresses[1])
     else:
         first_address = assignment.addresses[0]
-        _, interface = _route_to(first_address)
+        _, interface = route_to(first_address)
 
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lb-", ignore_cleanup_errors=True)))
+        scratch = stack.enter_context(scratch_folder())
         placement = stack.enter_context(place_store(job, scratch))
         placement.rendezvous = Rendezvous(node=number, address=first_address, port=assignment.port)
         # Gloo goes by the host's name, which often stands for loopback. NCCL finds its own way.
@@ -91,18 +87,6 @@ def _run(assignment: Assignment, name: str, all_ready: threading.Event) -> Recor
         record.storage = placement.facts
         supervise(job, placement, scratch, sys.stdout, record, companion=None)
     return record
-
-
-def _route_to(peer: str) -> tuple[str, str]:
-    """Returns the address and the network interface from which this node reaches another."""
-    family, *_, peer_address = socket.getaddrinfo(peer, DISCARD_PORT, type=socket.SOCK_DGRAM)[0]
-    with socket.socket(family, socket.SOCK_DGRAM) as probe:
-        probe.connect(peer_address)  # for UDP this only chooses a route
-        local_address = probe.getsockname()[0]
-    for interface, addresses in psutil.net_if_addrs().items():
-        if any(address.address == local_address for address in addresses):
-            return local_address, interface
-    return local_address, "lo"
 
 
 if __name__ == "__main__":

@@ -45,8 +45,12 @@ class Placement:
 
 
 @contextmanager
-def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
-    """Makes the job's store reachable for the length of the block. Copies and servers are removed afterwards."""
+def place_store(job: Job, scratch: Path, reads_samples: bool = True) -> Iterator[Placement]:
+    """Makes the job's store reachable for the length of the block. Copies and servers are removed afterwards.
+
+    `reads_samples` is false on a node whose ranks are served by loading nodes. The store is then not brought into the
+    page cache, and a bucket's link is not probed.
+    """
     if isinstance(job, CellJob) and job.remote and job.remote.copied:
         require_free_space(scratch, job.sizes.bytes, f"{job.cell.loader}'s copy of the bucket, which goes into $TMPDIR")
     with ExitStack() as stack:
@@ -58,22 +62,22 @@ def place_store(job: Job, scratch: Path) -> Iterator[Placement]:
         elif not isinstance(job, CellJob):
             yield Placement()
         elif not job.remote:
-            yield _on_disk(job, stack)
+            yield _on_disk(job, stack, reads_samples)
         elif job.as_is:  # the link isn't probed, as that would need a write to the bucket
             yield replace(_with_access_to(job.remote.storage, scratch, stack), facts=StorageFacts("s3"))
         elif job.remote.storage.bucket:
-            yield _in_users_bucket(job, job.remote, scratch, stack)
+            yield _in_users_bucket(job, job.remote, scratch, stack, reads_samples)
         else:
             yield _on_embedded_server(job, job.remote, scratch, stack)
 
 
-def _on_disk(job: CellJob, stack: ExitStack) -> Placement:
+def _on_disk(job: CellJob, stack: ExitStack, reads_samples: bool) -> Placement:
     store = Path(job.store)
     if job.stage_dir:
         store = _stage(store, job.stage_dir, stack)
     read_from = Path(job.dataset.source) if job.as_is else next(store.glob("*/*"), store)
     facts = StorageFacts(file_system(read_from), staged=bool(job.stage_dir))
-    if isinstance(job, MeasureJob) and job.cell.cache == "warm":
+    if isinstance(job, MeasureJob) and job.cell.cache == "warm" and reads_samples:
         facts.fits_in_memory = page_cache.warm(store)
     return Placement(str(store), facts=facts)
 
@@ -89,12 +93,12 @@ def _with_access_to(storage: Storage, scratch: Path, stack: ExitStack) -> Placem
     return Placement(variables=settings.variables, fault=lambda: server.failure, secrets=server.secrets)
 
 
-def _in_users_bucket(job: CellJob, remote: Remote, scratch: Path, stack: ExitStack) -> Placement:
+def _in_users_bucket(job: CellJob, remote: Remote, scratch: Path, stack: ExitStack, reads_samples: bool) -> Placement:
     from loaderbench.storage.link import measure_link
 
     placement = _with_access_to(remote.storage, scratch, stack)
     facts = StorageFacts("s3")
-    if isinstance(job, MeasureJob):  # probing takes seconds, and only a timed run's link is reported
+    if isinstance(job, MeasureJob) and reads_samples:  # probing takes seconds, and only a timed run's link is reported
         access = access_to(remote.root, remote.storage.endpoint, remote.storage.region)
         facts.latency_ms, facts.bandwidth_mb_s = measure_link(access.connect, remote.root)
     return replace(placement, store=f"{remote.root}/store", facts=facts)

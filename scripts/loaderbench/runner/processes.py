@@ -108,3 +108,13 @@ def tree_memory_mb(pid: int) -> float:
             with suppress(psutil.Error):
                 total += process.memory_full_info().pss
     return total / 1e6
+
+
+def bytes_read(pid: int) -> int:
+    """Returns what a process has read from disks. psutil refuses gVisor's file, which misspells another field."""
+    try:
+        counters = Path(f"/proc/{pid}/io").read_text()
+    except OSError:
+        return 0
+    match = re.search(r"^read_bytes: (\d+)", counters, re.MULTILINE)
+    return int(match[1]) if match else 0

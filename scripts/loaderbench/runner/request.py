@@ -1,5 +1,6 @@
 """From a job to the request that its adapter gets. Audits and measurements share it."""
 
+import os
 import random
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from loaderbench.errors import UserError, unknown
 from loaderbench.results.datasets import open_dataset
 from loaderbench.runner.importing import import_file, importing
 from loaderbench.runner.ranks import Ranks
+from loaderbench.runner.scratch import SHARED_FOLDER_VARIABLE
 from loaderbench.schema.jobs import CellJob
 from loaderbench.schema.parts import TransformRef
 from loaderkit.dataset.manifest import Dataset
@@ -47,11 +49,13 @@ def make_request(job: CellJob, ranks: Ranks) -> Request:
     seed = job.seed + SEEDS_PER_REPEAT * job.repeat
     for set_seed in (random.seed, np.random.seed, torch.manual_seed):
         set_seed(seed + SEEDS_PER_RANK * ranks.rank)
+    # Loading nodes may be given paths in the request's scratch folder, so it then lies on the shared disk.
+    scratch_parent = os.environ[SHARED_FOLDER_VARIABLE] if cell.loading_nodes else None
     request = Request(
         dataset=dataset,
         store=dataset.origin if job.as_is else job.store,
         batch_size=cell.batch_size,
-        workers=cell.workers,
+        workers=cell.workers_per_rank,
         rank=ranks.rank,
         ranks=ranks.count,
         device=ranks.device,
@@ -59,12 +63,13 @@ def make_request(job: CellJob, ranks: Ranks) -> Request:
         augment=True,
         filter=_class_filter(cell.filter, dataset),
         options=job.options,
-        scratch=Path(tempfile.mkdtemp()),
+        scratch=Path(tempfile.mkdtemp(dir=scratch_parent)),
         tuned=cell.tuned,
         given=given,
         given_for_training=True,
         as_is=job.as_is,
         nodes=cell.nodes,
+        loading_cluster=job.loading_cluster,
     )
     with importing():
         request.transform  # noqa: B018  (it may import torchvision, and imports are not timed)

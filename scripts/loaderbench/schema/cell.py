@@ -107,9 +107,9 @@ class Cell:
         return self.ranks * self.workers
 
     @property
-    def loading_locally(self) -> "Cell":
-        """The cell whose workers run on the ranks' own node."""
-        return replace(self, loading_nodes=0)
+    def workers_per_rank(self) -> int:
+        """How many workers load for one rank, on all nodes together."""
+        return self.workers * max(self.loading_nodes, 1)
 
     def columns(self) -> dict[str, str | int]:
         return {name: as_column(getattr(self, name)) for name in AXES}
@@ -128,9 +128,15 @@ class Cell:
         return ", ".join([*always, *self._unusual(timed, besides=("workers", "batch_size"))])
 
     def setting(self, timed: bool) -> str:
-        """Return the part of a record's path that tells this cell from its loader's others."""
-        always = [self.recipe, self.transform, f"w{self.workers}", f"b{self.batch_size}"]
-        return " ".join([*always, *self._unusual(timed, besides=("recipe", "transform", "workers", "batch_size"))])
+        """Return the part of a record's path that tells this cell from its loader's others.
+
+        It starts with the loading nodes if there are any, by which rules/runs.smk knows those cells' records.
+        """
+        first = [self.recipe, self.transform, f"w{self.workers}", f"b{self.batch_size}"]
+        if self.loading_nodes:
+            first.insert(0, phrase("loading_nodes", self.loading_nodes))
+        others = self._unusual(timed, besides=("loading_nodes", "recipe", "transform", "workers", "batch_size"))
+        return " ".join([*first, *others])
 
     def audited(self) -> "Cell":
         """Return the cell whose audit holds for this one. Cells that differ only in how they are timed share it."""

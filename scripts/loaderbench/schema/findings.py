@@ -79,6 +79,7 @@ class Code(StrEnum):
     UNSTABLE = auto()
     MIXED_HARDWARE = auto()
     UNLIKE_NODES = auto()
+    UNLIKE_LOADING_NODES = auto()
     TARGET_MISSED = auto()
     PARTIAL = auto()
     OUTDATED = auto()

@@ -144,3 +144,8 @@ class Cluster:
     max_minutes: int | None = None
     exclusive: bool = True
     cuda_version: str | float = "12.9"
+
+    @property
+    def partition_for_cpus(self) -> str | None:
+        """The partition of loading nodes, and of the jobs that need no particular hardware."""
+        return self.cpu_partition or self.partition

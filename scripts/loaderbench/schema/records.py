@@ -45,6 +45,11 @@ class Node:
 
 
 @dataclass
+class LoadingNode(Node):
+    window_cpu_s: float | None = optional()  # of the library's processes there, within a timed run's window
+
+
+@dataclass
 class StorageFacts:
     file_system: str | None = optional()
     staged: bool | None = optional()
@@ -101,6 +106,7 @@ class Record(Generic[Outcome]):
     why_alone: Finding | None = optional()  # why it was not interleaved, if it was meant to be
     whole_samples: int | None = optional()  # the size of the whole dataset, if this one is a sample of it
     nodes: list[Node] | None = optional()  # if there were several, in the order of their ranks
+    loading_nodes: list[LoadingNode] | None = optional()  # then `nodes` has the ranks' node
 
 
 @dataclass

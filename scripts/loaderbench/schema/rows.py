@@ -19,13 +19,23 @@ INTERLEAVED_TIMING = "in turns"
 SEPARATE_TIMING = "apart"
 
 # Cells are compared only if they are equal in all fields of SCENARIO. They may differ in the fields of TUNING.
-SCENARIO = [*(name for name, axis in AXES.items() if axis.role == "scenario"), "bound", "hardware", "outdated"]
+SCENARIO = [name for name, axis in AXES.items() if axis.role == "scenario"]
+SCENARIO += ["bound", "hardware", "loading_hardware", "outdated"]
+# What a cell with loading nodes shares with those that do the same work without them.
+SAME_WORK = [name for name in SCENARIO if name not in ("loading_nodes", "loading_hardware")]
 TUNING = [name for name, axis in AXES.items() if axis.role == "tuning"]
 # The values of these axes in the simplest setting, with which the figures compare their other values.
-PLAIN = {"ranks": 1, "filter": "", "storage": "local", "cache": "warm"}
+PLAIN = {"ranks": 1, "filter": "", "storage": "local", "cache": "warm", "loading_nodes": 0}
 
 # The independent errors of a logarithm, named by what was measured. Each is a variance and its degrees of freedom.
 Errors = dict[str, tuple[float, float]]
+
+
+def name_machines(hardware: str, loading_hardware: str) -> str:
+    """Returns the ranks' hardware, followed by that of the loading nodes if there are any."""
+    return f"{hardware}, loading on {loading_hardware}" if loading_hardware else hardware
+
+
 Curve = list[tuple[float, float]]  # seconds from the start of a run, and a value at that time
 
 
@@ -91,7 +101,7 @@ class Description:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has one rank, no filter, the local disk and a warm cache."""
+        """Whether it has one rank, no filter, the local disk, a warm cache and no loading nodes."""
         return self.values(PLAIN) == tuple(PLAIN.values())
 
     @property
@@ -135,6 +145,7 @@ class Measures:
     latency_ms: float = nan
     bandwidth_mb_s: float = nan
     bytes_fetched: float = nan
+    loading_cpu_share: float = nan  # how much of its CPU time was spent on loading nodes
 
 
 @dataclass(kw_only=True, eq=False)
@@ -154,6 +165,7 @@ class ResultRow(Description, Measures):
     slowest_rank_samples_per_s: float = nan
 
     hardware: str = ""
+    loading_hardware: str = ""  # of its loading nodes; unlike kinds are joined by "; "
     usable_cores: int | None = None
     file_system: str = ""
     page_cache: str = ""
@@ -162,6 +174,10 @@ class ResultRow(Description, Measures):
     @property
     def is_ok(self) -> bool:
         return self.status == "ok"
+
+    @property
+    def machines(self) -> str:
+        return name_machines(self.hardware, self.loading_hardware)
 
     @property
     def in_memory(self) -> bool:
@@ -348,6 +364,11 @@ class CellRow(ResultRow):
     efficiency: float = nan
     efficiency_low: float = nan
     efficiency_high: float = nan
+    # With loading nodes: its rate over that of the fastest cell that does the same work without them.
+    loading_gain: float = nan
+    loading_gain_low: float = nan
+    loading_gain_high: float = nan
+    loading_gain_over: str = ""  # that cell, in words
 
     # What holds it back.
     bottleneck: str = ""

@@ -47,6 +47,7 @@ def _draw(tables: Tables, verdict: Verdict, folder: Path) -> None:
     for effect in comparisons.EFFECTS:
         comparisons.effect_of(canvas, measured, effect)
     scaling.by_nodes(canvas, measured)
+    scaling.loading_gain(canvas, measured)
     times.timeline(canvas, measured)
     times.early_speed(canvas, measured)
     times.by_storage(canvas, measured)

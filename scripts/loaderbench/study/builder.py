@@ -35,6 +35,7 @@ class Target:
     digest: str  # of the hardware; it is part of the digest of every job that is measured on it
     is_cluster: bool
     cuda_build: CudaBuild | None = None  # of PyTorch, for the shipped envs
+    loading_partition: str | None = None  # where loading nodes come from; None for SLURM's default, and off a cluster
 
 
 def stage_code(job: Job) -> str:

@@ -73,6 +73,7 @@ def _draft_audit(builder: JobBuilder, resolved: Resolved, prepared: Prepared, re
         remote=remote,
         as_is=resolved.as_is,
         adapter=str(loader.adapter),
+        node_starter=str(loader.node_starter) if cell.loading_nodes else None,
         options=loader.options_for(cell.recipe),
         packages=[*loader.about.packages, *loader.about.s3_packages, *env.added],
         variables=loader.about.variables_for(cell.workers) | {"NUMBA_NUM_THREADS": str(max(cell.workers, 1))},
@@ -103,7 +104,8 @@ def _add_audit(
     if cell.nodes > 1:
         depends["nodes"] = cell.nodes
     if cell.loading_nodes:
-        depends["loading nodes"] = cell.loading_nodes
+        starting_code = own_code_digest(loader.node_starter)
+        depends["loading nodes"] = [cell.loading_nodes, builder.target.loading_partition, starting_code]
     depends["method"] = method.AUDITS
     setting = cell.setting(timed=False)
     return builder.add(job, depends, env, needs, dataset=cell.dataset, loader=loader.name, setting=setting)

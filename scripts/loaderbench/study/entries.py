@@ -51,6 +51,11 @@ class Loader:
         """The name of the store that it reads."""
         return self.about.format or self.library
 
+    @property
+    def node_starter(self) -> Path:
+        """The file that starts its library on each node of a cell with loading nodes, if its ABOUT names one."""
+        return self.adapter.parent / self.about.loading_nodes
+
     def for_medium(self, medium: str) -> "Loader":
         """Returns the loader with the settings and the env that its ABOUT gives for this medium, if it gives any."""
         if medium not in self.about.media:
@@ -96,6 +101,8 @@ def resolve_loader(name: str, entries: dict[str, LoaderEntry]) -> Loader:
     if not adapter.is_file():
         raise UserError(missing_path("file", adapter))
     about = _read_about(adapter)
+    if about.loading_nodes:
+        _require_node_starter(adapter, about.loading_nodes)
 
     usual_env = (about.env or entry.adapter) if is_shipped else "pytorch"
     env = Path(entry.env) if entry.env else ENVS / f"{usual_env}.yaml"
@@ -115,6 +122,14 @@ def require_adapter(loader: Loader) -> None:
     for function in functions:
         if function not in defined:
             raise UserError(f"{loader.adapter} defines no function `{function}`")
+
+
+def _require_node_starter(adapter: Path, name: str) -> None:
+    starter = adapter.parent / name
+    if not starter.is_file():
+        raise UserError(f"{adapter}: ABOUT: 'loading_nodes': {missing_path('file', starter)}")
+    if "start" not in defined_names(starter):
+        raise UserError(f"{starter} defines no function `start`")
 
 
 def _read_about(adapter: Path) -> About:

@@ -149,7 +149,14 @@ def _target(device: str, cluster: Cluster | None) -> Target:
     else:
         identity = digest(describe_hardware(device), usable_cores())
     build = choose_build(device, cluster)
-    return Target(device=device, gpus=gpus, digest=identity, is_cluster=cluster is not None, cuda_build=build)
+    return Target(
+        device=device,
+        gpus=gpus,
+        digest=identity,
+        is_cluster=cluster is not None,
+        cuda_build=build,
+        loading_partition=cluster.partition_for_cpus if cluster else None,
+    )
 
 
 def _check_folders(cells: list[Resolved], *written: Path) -> None:

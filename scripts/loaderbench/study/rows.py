@@ -78,7 +78,8 @@ def _add_all_ceilings(cells: list[Planned], builder: JobBuilder, data: DataJobs)
     for planned in cells:
         resolved = planned.resolved
         is_asked = study.experiments[resolved.experiment].get("ceilings", study.ceilings)
-        if is_asked and not resolved.loader.about.synthetic:
+        # This machine's ceilings don't bind a cell whose samples are loaded on other machines.
+        if is_asked and not resolved.loader.about.synthetic and not resolved.cell.loading_nodes:
             by_workload[resolved.cell.workload].append(planned)
 
     ceilings = []

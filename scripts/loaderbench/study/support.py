@@ -72,6 +72,7 @@ def _cannot_load_elsewhere(resolved: Resolved, builder: JobBuilder) -> Finding |
         "loading nodes can't reach the embedded S3 server; use the shared disk or your own bucket": has_embedded_server,
         "`stage_dir` makes no copies on loading nodes; leave it out": builder.stage_dir and not resolved.storage,
         "resuming is not audited with `loading_nodes`; leave out `resume`": resolved.resume,
+        "loading nodes don't pause for validation, so `target_accuracy` can't be timed": resolved.target_accuracy,
     }
     for reason, applies in refusals.items():
         if applies:

@@ -209,7 +209,7 @@ class Loop:
         if not (job.whole_samples and job.bound.seconds) or self.window.whole_epochs:
             return False
         if self.epoch_ends:  # two rounds of the workers, and two steps more, show the second epoch's start
-            return len(self.epoch_ends) == 1 and steps_in_epoch <= 2 * job.cell.workers + 2
+            return len(self.epoch_ends) == 1 and steps_in_epoch <= 2 * job.cell.workers_per_rank + 2
         opened, closed, _ = self.window.ends()
         epoch_s = self.window.epoch_samples * (closed.time - opened.time) / (closed.samples - opened.samples)
         return epoch_s < LONG_EPOCH_S
@@ -240,7 +240,7 @@ def _window_for(
     may_skip_steps = job.bound.seconds and not job.target_accuracy
     queue_builds_up = read_ahead_units and job.consumer.module != "none"
     if may_skip_steps and queue_builds_up:
-        return DrainedWindow(*settings, workers=job.cell.workers, uneven=bool(dataset.units))
+        return DrainedWindow(*settings, workers=job.cell.workers_per_rank, uneven=bool(dataset.units))
     return Window(*settings)
 
 

@@ -1,17 +1,15 @@
 """A run's clock, which can be paused, and the CPU and disk counters that are read at the ends of its window."""
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 
 from loaderbench.host.hardware import cpu_capacity
-from loaderbench.runner.processes import SUPERVISOR_VARIABLE
+from loaderbench.runner.processes import SUPERVISOR_VARIABLE, bytes_read
 from loaderbench.runner.ranks import Ranks
 from loaderbench.timing import run_clock
 
@@ -111,7 +109,7 @@ class Meter:
                 seconds = times.user + times.system + times.children_user + times.children_system
                 if process in run_processes:
                     run_cpu_s += seconds
-                    disk_bytes += _bytes_read(process.pid)
+                    disk_bytes += bytes_read(process.pid)
                 else:
                     helpers_cpu_s += seconds
         usage = Usage(cpu_s=run_cpu_s - self._paused_cpu_s, disk_bytes=disk_bytes, frozen_s=run_clock.frozen_seconds())
@@ -130,13 +128,3 @@ class Meter:
         busy_s = sum(core.user + core.nice + core.system + core.steal for core in cores)
         spare_cores = len(usable) - self._cpu_capacity  # under a quota, other programs can use these at no cost to us
         return busy_s - spare_cores * time.monotonic()
-
-
-def _bytes_read(pid: int) -> int:
-    """Returns what a process has read from disks. psutil refuses gVisor's file, which misspells another field."""
-    try:
-        counters = Path(f"/proc/{pid}/io").read_text()
-    except OSError:
-        return 0
-    match = re.search(r"^read_bytes: (\d+)", counters, re.MULTILINE)
-    return int(match[1]) if match else 0

@@ -18,7 +18,7 @@ from snakemake.exceptions import WorkflowError
 from loaderbench.errors import UserError
 from loaderbench.locations import INSTALLED, PACKAGE, user_cache
 from loaderbench.results.records import read_plan
-from loaderbench.schema.jobs import JOB_TYPES, DatasetJob, Job
+from loaderbench.schema.jobs import JOB_TYPES, CellJob, DatasetJob, Job
 from loaderbench.schema.plan import Plan
 from loaderbench.schema.serial import Json
 from loaderbench.study.identity import digest
@@ -75,14 +75,18 @@ class Pipeline:
             return
         self._has_begun = True
         invocation = self._invocation
+        forced = self._forced_by_options()
         with _stopping_cleanly():
             self.lifecycle.claim()
-            outlook = look_ahead(self.plan, forced=self._forced_by_options() | set(self.plan.rerun))
+            outlook = look_ahead(self.plan, forced=forced | set(self.plan.rerun))
             if not invocation.is_dry_run:
                 self.lifecycle.require_writable(outlook.to_do)
         self._inputs = outlook.inputs
 
         invocation.force(self.plan.jobs[name].output for name in self.plan.rerun)
+        # Cells with loading nodes have rules of their own, and `--forcerun measure_run` is meant for them too.
+        of_cells = [job for job in self.plan.jobs_of(CellJob) if job.id in forced]
+        invocation.force(job.output for job in of_cells if job.cell.loading_nodes)
         # The tables, figures and page have the same paths in every plan, and only each job's hidden record has the
         # digest in its name. Asked for just a table, Snakemake wouldn't notice that this record is missing. So these
         # jobs are forced.

@@ -81,6 +81,7 @@ class Canvas:
         matplotlib.rcParams.update(STYLE)
         self.folder = folder
         self.hardware = sorted({cell.hardware for cell in cells if cell.hardware})
+        self._loading_hardware = sorted({cell.loading_hardware for cell in cells if cell.loading_hardware})
         self._notices = []
         unfinished = sum(cell.status == "pending" or cell.has(Code.PARTIAL) for cell in cells)
         if unfinished:
@@ -178,6 +179,8 @@ class Canvas:
 
     def _footer(self, note: str, inches: float) -> str:
         paragraphs = [*self._notices, note, "; ".join(self.hardware)]
+        if self._loading_hardware:
+            paragraphs.append(f"Loading nodes: {'; '.join(self._loading_hardware)}")
         return "\n".join(textwrap.fill(text, int(inches * FOOTER_CHARACTERS_PER_INCH)) for text in paragraphs)
 
 

@@ -1,13 +1,22 @@
-"""The figure of speed over the number of nodes."""
+"""The figures of speed over the number of nodes, and with loading nodes."""
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from loaderbench.report.figures.canvas import GREY, INTERVALS, Canvas, plot_estimates, rate_label
-from loaderbench.report.groups import except_for, fastest_first, group_by, sharing
+from loaderbench.report.figures.canvas import (
+    GREY,
+    INTERVALS,
+    Canvas,
+    height_for,
+    mark_value,
+    plot_estimates,
+    rate_label,
+)
+from loaderbench.report.groups import except_for, fastest_first, first_of_each, group_by, sharing
 from loaderbench.report.phrases import format_efficiency, format_tuning
 from loaderbench.report.statistics import rate_in_units
-from loaderbench.schema.rows import SCENARIO, TUNING, CellRow
+from loaderbench.schema.cell import phrase
+from loaderbench.schema.rows import SAME_WORK, SCENARIO, TUNING, CellRow
 
 NOTE = f"Dotted lines are perfect scaling from one node, which the efficiency is against. {INTERVALS}"
 
@@ -55,3 +64,30 @@ def _write_efficiencies(canvas: Canvas, axes: Axes, group: list[CellRow]) -> Non
         text = f"{cell.label}: {format_efficiency(cell)}"
         colour = canvas.colour(cell.loader)
         axes.text(0.03, 0.97 - 0.065 * row, text, transform=axes.transAxes, color=colour, va="top", fontsize=8)
+
+
+def loading_gain(canvas: Canvas, cells: list[CellRow]) -> None:
+    def draw_panel(axes: Axes, group: list[CellRow]) -> None:
+        canvas.bars(
+            axes,
+            loaders=[cell.loader for cell in group],
+            estimates=[rate_in_units(cell) for cell in group],
+            label=rate_label(group[0]),
+            ticks=[_name_with_loading_nodes(cell) for cell in group],
+        )
+        mark_value(axes, group[0].units_per_s)
+        canvas.title(axes, group, without=["loading_nodes"])
+
+    panels = []
+    for group in sharing(cells, SAME_WORK):
+        if any(cell.loading_gain > 0 for cell in group):
+            best = first_of_each(fastest_first(group), ["loader", "loading_nodes"])
+            panels.append(sorted(best, key=lambda cell: cell.loading_nodes))
+    note = f"Each loader's fastest cell. The dashed line is the fastest without loading nodes. {INTERVALS}"
+    size = (6, 1.3 * height_for(panels))
+    canvas.draw("loading_gain", "Gain from loading nodes", panels, draw_panel, note=note, size=size)
+
+
+def _name_with_loading_nodes(cell: CellRow) -> str:
+    where = phrase("loading_nodes", cell.loading_nodes) if cell.loading_nodes else "on the ranks' node"
+    return f"{cell.label}, {where}\n{format_tuning(cell.workers, cell.batch_size)}"

@@ -7,6 +7,7 @@ from loaderbench.schema.jobs.base import DatasetRef, Job
 from loaderbench.schema.parts import Bound, Consumer, Storage, TransformRef
 from loaderbench.schema.resuming import Leg
 from loaderbench.schema.serial import Json
+from loaderkit.feeding.loading_nodes import LoadingCluster
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class CellJob(MachineJob):
     stage_dir: str | None
     remote: Remote | None
     as_is: bool = False  # it reads the user's own files, and `store` only lists them
+    node_starter: str | None = None  # with loading nodes, the file that starts its library on each node
+    loading_cluster: LoadingCluster | None = None  # it is set once that library runs
 
     @property
     def nodes(self) -> int:

@@ -18,6 +18,7 @@ ABOUT = {
     ),
     "seeded": True,
     "raced_if_named": True,  # on one machine it can only tie with a DataLoader, and it is slow to start
+    "loading_nodes": "nodes.py",
 }
 
 
