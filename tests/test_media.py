@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from exports import install_wheel, run_outside
+from exports import export, install_wheel, run_outside
 from loaderbench.advise import exporting
 from loaderbench.results.records import read_record
 from loaderbench.schema.jobs import DatasetJob
@@ -231,3 +231,16 @@ def test_an_export_trains_resumes_and_validates(audited, tmp_path, medium, loade
     if medium == "text":
         assert [(steps, warned) for _, steps, warned in seen["shares"]] == [(n, not n) for n, _, _ in seen["shares"]]
         assert [warned for _, _, warned in seen["shares"]] == [False, False, True, True]
+
+
+def test_a_state_that_the_release_saved_over_copies_of_mp3s_goes_on(audited, tmp_path):
+    released = ROOT / "tests/released/exported-mp3s"
+    export(released / "clips", tmp_path, "torchdata", transform="waveform")
+    code = f"""if True:
+        import load_data, torch
+        loader = load_data.make_loader(batch_size=2)
+        loader.load_state_dict(torch.load({str(released / "state.pt")!r}, weights_only=False))
+        print([batch.ids.tolist() for batch in loader.batches()])
+    """
+    process = run_outside(audited.envs["torchdata-av"], tmp_path, "-c", code)
+    assert process.stdout.splitlines()[-1:] == [(released / "rest.json").read_text()], process.stderr[-3000:]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaderkit.feeding.sequences import joined
-from loaderkit.media.audio.padding import Pools, by_duration
+from loaderkit.media.audio.padding import Pools, by_duration, task_size
 from loaderkit.media.text.packing import Packer
 
 
@@ -119,3 +119,11 @@ def test_batches_by_duration_have_little_padding():
     batches = by_duration(lengths.tolist(), 32, np.random.default_rng(0))
     padded = sum(len(batch) * lengths[batch].max() for batch in batches)
     assert lengths.sum() / padded > 0.9
+
+
+@given(batches=st.integers(1, 3000), workers=st.integers(1, 16), most=st.integers(0, 60))
+def test_tasks_leave_no_worker_much_more_than_its_share(batches, workers, most):
+    size = task_size(batches, workers, most)
+    assert 1 <= size <= max(most, 1)
+    dealt = np.bincount(np.arange(batches) // size % workers)
+    assert dealt.max() <= 1.125 * batches / workers + 1

@@ -21,8 +21,8 @@ from loaderkit.feeding.slots import Plan, Slots
 POOL = 32  # batches whose recordings are sorted together
 JITTER = 0.02  # relative noise on durations when sorting, so that batches differ between epochs
 SAMPLE_BYTES = 4  # float32
-TASK_BYTES = 3_000_000  # of waveforms. Handing a task to a worker and back costs as much as decoding 0.1 MB of them.
-FEWEST_TASKS = 8  # per worker and epoch; with fewer, one worker would be left to finish the epoch alone
+TASK_BYTES = 8_000_000  # of waveforms. Handing a task to a worker and back costs as much as decoding 0.1 MB of them.
+FEWEST_TASKS = 8  # per worker and epoch; with fewer, a slower worker would be left to finish the epoch alone
 SLOT_ROOM = 2  # a slot holds so many times the bytes of a mean task. A larger task goes through torch's shared memory.
 
 
@@ -117,6 +117,18 @@ def by_duration(lengths: list[int], count: int, generator: np.random.Generator) 
     return [generator.permutation(batches[place]) for place in generator.permutation(count)]
 
 
+def task_size(batches: int, workers: int, most: int) -> int:
+    """Returns how many of an epoch's batches go into one task: the size near `most` that shares them most evenly."""
+    most = max(min(most, batches // (workers * FEWEST_TASKS)), 1)
+
+    def batches_of_first_worker(size: int) -> int:
+        """DataLoader deals the tasks out in turn, so no other worker has more."""
+        rounds, rest = divmod(batches, size * workers)
+        return rounds * size + min(rest, size)
+
+    return min(range(most, most // 2, -1), key=batches_of_first_worker)
+
+
 def _is_pooled(request: Request) -> bool:
     return request.tuned and request.augment
 
@@ -134,9 +146,8 @@ class Padding(Regrouping):
     def batches_in_a_task(self, request: Request) -> int:
         if not (_is_pooled(request) and request.workers):
             return 1
-        fitting = int(TASK_BYTES / _mean_batch_bytes(request))
-        per_worker = request.dataset.count // (request.batch_size * request.ranks * request.workers)
-        return max(min(fitting, per_worker // FEWEST_TASKS), 1)
+        batches = math.ceil(request.dataset.count / (request.batch_size * request.ranks))
+        return task_size(batches, request.workers, most=int(TASK_BYTES / _mean_batch_bytes(request)))
 
     def collate_in_workers(self, request: Request) -> Callable[[list[Example]], Ragged]:
         """Uses slots for pools. Padding copies each waveform, so no batch that a script keeps lies in a slot."""

@@ -13,7 +13,7 @@ from loaderkit.media.traits import SAMPLE_RATE
 
 TASKS = ("classification",)
 MEDIUM = "audio"
-GROUP_S = 20  # seconds of sound that are decoded before any of it is resampled
+GROUP_S = 60  # seconds of sound that are decoded before any of it is resampled
 
 
 class Waveform(InStages):
