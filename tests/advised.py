@@ -14,7 +14,7 @@ from loaderbench.schema.records import Record
 from madeup import MACHINE, cell
 
 WHOLE = WholeFacts("photos", 100_000, 5e9, "jpeg")
-RACE = Race(budget_s=300, workers=[4, 2, 8], epochs=None, whole=WHOLE)
+RACE = Race(budget_s=300, workers=[4, 2, 8], epochs=None, whole=WHOLE, cores=4, image_shape=(3, 224, 224))
 BOTH_COPIES = ["jpeg:256", "raw:256"]
 LOSS = Loss(
     pixels_kept=0.4,
@@ -31,6 +31,12 @@ PICTURE = standins.encoded(standins.picture(0), "PNG")
 
 def originals():
     return [cell("pytorch", "default", 500), cell("pytorch", "tuned", 1000)]
+
+
+def starved(loader="pytorch", recipe="tuned", rate=1000, cores_used=3.8, **more):
+    """Returns a row whose step of 20 ms would take 3,200 images a second, and whose workers keep so many cores busy."""
+    columns = {"step_ms": 20, "cpu_s_per_sample": cores_used / rate, "usable_cores": 4, "task": "classification"}
+    return cell(loader, recipe, rate, stall=max(1 - rate / 3200, 0), **(columns | more))
 
 
 def shrunk(loader, shrink, rate, **more):

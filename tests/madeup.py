@@ -115,6 +115,7 @@ def cell(loader, recipe, rate, error=0.005, repeats=3, stall=0.5, workers=4, cod
         epoch_start_s=0,
         headroom=1,
         stall_fraction=stall,
+        rates=[rate] * repeats,
         stalls=[stall] * repeats,
         cpu_s_per_sample=1,
         peak_memory_mb=1,

@@ -13,19 +13,19 @@ from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 
 import standins
-from advised import BOTH_COPIES, LOSS, PICTURE, WHOLE, advice_on, originals, shrunk
+from advised import BOTH_COPIES, LOSS, PICTURE, WHOLE, advice_on, originals, shrunk, starved
 from loaderbench.advise.chart import chart_of
 from loaderbench.advise.delivery import Order, deliver
 from loaderbench.advise.handover import Handover, Script
 from loaderbench.advise.page import advice_page
 from loaderbench.advise.race_types import Ending
-from loaderbench.inspect.survey import survey
 from loaderbench.locations import WORKFLOW
 from loaderbench.results.records import write_record
-from loaderbench.schema.jobs import AS_IS, DatasetJob
+from loaderbench.schema.jobs import DatasetJob
 from loaderbench.schema.records import DatasetFacts, DatasetResult, Record
 from loaderbench.study.transforms import resolve_transform
 from madeup import MACHINE, cell
+from racing import planner_of
 from workspace import require
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;</script>'
@@ -47,19 +47,15 @@ def delivered(space, capsys, monkeypatch):
     facts = DatasetFacts("classification", ["0"], 6, 1000, 20, 32, False, [0.5] * 3, [0.5] * 3)
     [scan] = plan.jobs_of(DatasetJob)
     write_record(Path(scan.output), Record(provenance=MACHINE, result=DatasetResult(dataset=facts)))
-    order = Order(
-        survey=survey(photos),
-        transform=resolve_transform("imagenet", "classification"),
-        packages=[],
-        size=32,
-        storage=AS_IS,
-        json_path=Path("copy.json"),
-    )
+    planner = planner_of(space, size=32, step_ms=20, json_path=Path("copy.json"))
+    order = Order(planner, resolve_transform("imagenet", "classification"))
 
     def run(advice, **options):
         deliver(advice, plan, order, took_s=12, **options)
-        assert Path("results/advice/advice.json").read_text() == order.json_path.read_text()
-        content = json.loads(order.json_path.read_text(), parse_constant=lambda name: pytest.fail(f"{name} in JSON"))
+        assert Path("results/advice/advice.json").read_text() == planner.question.json_path.read_text()
+        content = json.loads(
+            planner.question.json_path.read_text(), parse_constant=lambda name: pytest.fail(f"{name} in JSON")
+        )
         return content, capsys.readouterr().out
 
     return run
@@ -110,7 +106,7 @@ def test_an_advice_with_nothing_to_export_leaves_the_last_export(delivered):
     assert "no memory" in Path(content["report"]).read_text()
     assert not Path("results/advice/shrunk.png").exists()
 
-    content, printed = delivered(advice_on([*originals(), cell("mine", "default", 5000, own=True)]))
+    content, printed = delivered(advice_on([*originals(), cell("mine", "default", 5000, stall=0, own=True)]))
     assert (content["loader"], content["script"], script.read_bytes()) == ("mine", None, before)
     assert "that loader is your own" in printed
 
@@ -120,6 +116,63 @@ def test_the_lines_to_paste_follow_an_export_that_had_to_move(delivered):
     content, printed = delivered(advice_on(originals()))
     assert content["script"] == "results/advice/export-2/load_data.py"
     assert "results/advice/export-2" in printed.partition("To train with it")[2].partition("Then")[0]
+
+
+def test_the_json_the_terminal_and_the_page_give_one_estimate(delivered):
+    content, printed = delivered(advice_on([starved()]))
+    shortfall = content["shortfall"]
+    page = Path(content["report"]).read_text()
+    assert documented_keys("keys of `shortfall`") == shortfall.keys()
+    assert (shortfall["limit"], shortfall["estimate"]) == ("cores", {"cores": 14, "more_cores": 10})
+    assert shortfall["study"] == "results/advice/loading-nodes.yaml"
+    for said in (
+        "An estimated 10 more cores, reading 160 MB/s, would keep it busy.",
+        f"about {shortfall['loading_nodes']['network_mb_s']} MB/s (3.9 Gbit/s)",
+        "loaderbench init --slurm",
+        f"loaderbench run {shortfall['study']} --profile profiles/slurm",
+    ):
+        assert said in printed
+        assert said in page
+
+
+@pytest.mark.parametrize(
+    ("rows", "ending"),
+    [
+        ([starved(rate=3100)], Ending()),
+        ([starved(cores_used=1)], Ending()),
+        ([starved()], Ending(not_raced=["ffcv"], pausing=True)),
+        ([cell("pytorch", "default", 1, status="failed", reason="no memory")], Ending()),
+    ],
+)
+def test_an_advice_with_no_estimate_removes_the_last_study(delivered, rows, ending):
+    study = Path(delivered(advice_on([starved()]))[0]["shortfall"]["study"])
+    assert study.exists()
+    _, printed = delivered(advice_on(rows, ending))
+    assert not study.exists()
+    assert study.name not in printed
+
+
+def test_a_study_that_the_user_has_edited_or_copied_stays(delivered):
+    def study_after(rate):
+        content, printed = delivered(advice_on([starved(rate=rate)]))
+        return Path(content["shortfall"]["study"]), printed
+
+    study, _ = study_after(rate=1000)
+    first = study.read_text()
+    assert study_after(rate=500)[0] == study
+    assert study.read_text() != first
+
+    copy = Path(shutil.copy(study, study.with_name("loading-nodes-2.yaml")))
+    study.write_text(study.read_text() + "repeats: 5\n")
+    users_files = {path: path.read_text() for path in (study, copy)}
+    for _ in range(2):
+        moved, printed = study_after(rate=1000)
+        assert moved.name == "loading-nodes-3.yaml"
+        assert f"loaderbench run {moved} " in printed
+        assert f"{study} is no part of this advice" in printed
+
+    delivered(advice_on([starved(rate=3100)]))
+    assert {path: path.read_text() for path in study.parent.glob("*.yaml")} == users_files
 
 
 @given(st.lists(st.tuples(st.floats(0.01, 1e9), st.floats(0.001, 2), st.integers(1, 3)), min_size=1, max_size=5))

@@ -83,7 +83,7 @@ def test_without_a_shrunk_choice_the_text_says_why():
     busy = advice_on([cell("pytorch", "default", 500, stall=0.01), shrunk("pytorch", "jpeg:256", 505)], shrinks=["x"])
     assert busy.shrunk is None
     assert "Not shrunk: the pick keeps the emulated GPU busy already" in advice_text(busy)
-    assert advice_text(advice_with()).endswith("Not shrunk: the budget didn't allow for jpeg:256, raw:256.")
+    assert "Not shrunk: the budget didn't allow for jpeg:256, raw:256." in advice_text(advice_with())
     crashed = advice_with(shrunk("pytorch", "raw:256", 1, status="failed", reason="disk full"))
     assert (crashed.out, crashed.not_shrunk[0]) == ([], "pytorch on raw:256 is out: disk full")
 

@@ -12,6 +12,7 @@ Each of `Entrant`, `Raced`, `Measured`, `Pick` and `ShrunkPick` adds fields to t
 
 import math
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from loaderbench.schema.records import Result
 
@@ -208,6 +209,63 @@ class ShrunkPick(Pick):
     conclusive: bool
 
 
+class Limit(StrEnum):
+    """What keeps the pick from keeping the accelerator busy, or why that can't be told."""
+
+    CORES = "cores"
+    WORKERS = "workers"  # the machine has more cores than the race had workers
+    STORAGE = "storage"
+    TRAINING_PROCESS = "training process"
+    OTHER_PROGRAMS = "other programs"
+    NOT_KNOWN = "not known"  # the workers left cores idle, for no reason that the race could see
+    NO_STEP = "no step"
+    MODEL_ON_CPU = "model on the CPU"
+
+
+@dataclass(kw_only=True)
+class CoreEstimate:
+    """The cores with which one machine would keep the accelerator busy."""
+
+    cores: int
+    more_cores: int  # than the machine has
+
+
+@dataclass(kw_only=True)
+class LoadingNodes:
+    """An estimate of the further machines that would keep the accelerator busy, if they did all of the loading."""
+
+    basis: Raced  # the candidate whose cost it rests on
+    cpu_s_per_sample: float
+    cores: int  # for the workers of all nodes
+    nodes: int
+    workers: int  # on each node, for each rank
+    cores_per_node: int
+    pixels: str  # the type that batches are taken to have on the network: "uint8" or "float32"
+    network_mb_s: int
+
+
+@dataclass(kw_only=True)
+class Shortfall:
+    """Why the pick doesn't keep the accelerator busy, and what would. With no GPU's step, only `limit` is known."""
+
+    limit: Limit
+    step_samples_per_s: float = math.nan  # that all ranks would take if they never waited
+    # What was measured.
+    basis: Raced | None = None  # the pick, or its loader and recipe with more workers
+    cpu_s_per_sample: float = math.nan
+    threads: bool | None = None  # its workers are threads
+    cores: int | None = None  # of the machine
+    cores_used: float = math.nan
+    other_cores_busy: float | None = None  # if other programs took enough of them to matter
+    storage_mb_s: float | None = None  # what the link to remote storage gave
+    # What is estimated.
+    read_mb_s: int | None = None
+    workers: int | None = None  # per rank, if the limit is `WORKERS`
+    estimate: CoreEstimate | None = None  # this and the next two are only for the limit `CORES`
+    loading_nodes: LoadingNodes | None = None
+    no_loading_nodes: str | None = None  # why there is no estimate for them
+
+
 @dataclass
 class Advice:
     pick: Pick | None  # on the originals; None if no candidate is left
@@ -223,4 +281,5 @@ class Advice:
     resumable: bool = False
     shrunk: ShrunkPick | None = None
     not_shrunk: list[str] = field(default_factory=list)  # why there is no shrunk pick, or why copies were left out
+    shortfall: Shortfall | None = None  # None if the pick keeps the accelerator busy, and in a provisional result
     crops_png: bytes | None = None  # crops from the originals, above the same crops from the shrunk pick's copy

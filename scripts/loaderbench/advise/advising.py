@@ -5,6 +5,7 @@ import math
 from loaderbench.advise.advice import ORIGINALS, Advice, LossResult, Pick
 from loaderbench.advise.costs import describe_lack_of_disk
 from loaderbench.advise.race_types import Ending, Race
+from loaderbench.advise.shortfall import find_shortfall
 from loaderbench.advise.shrunk_verdict import judge_shrunk, rank_shrunk
 from loaderbench.advise.verdict import pick_of, ruled_out
 from loaderbench.report.verdict import Ranking, decide, is_barred
@@ -56,6 +57,8 @@ def advice_from(
         verdict = judge_shrunk(cells, ranking, advice.pick, race, ending, loss_result)
         advice.shrunk = verdict.pick
         advice.not_shrunk = verdict.left_out
+        if not ending.pausing:  # until then, another loader may yet keep the accelerator busy
+            advice.shortfall = find_shortfall(cells, ranking, race)
     if loss_job and advice.shrunk and advice.shrunk.loss:
         # The picture is read now, as the job's folder is deleted with the sample's stores.
         advice.crops_png = (loss_job.data / LossResult.picture(advice.shrunk.shrink)).read_bytes()

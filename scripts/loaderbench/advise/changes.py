@@ -27,7 +27,7 @@ def changes_of(cell: CellRow, plain: CellRow | None, medium: str) -> list[str]:
 def seed_limits_of(cell: CellRow, medium: str) -> list[str]:
     """Returns a sentence for each promise about seeds and random numbers that the cell's library can't keep."""
     about = about_of(cell, medium)
-    return seed_caveats(vars(about) if about else {}, cell.recipe, own_steps=_has_users_transform(cell))
+    return seed_caveats(vars(about) if about else {}, cell.recipe, own_steps=has_users_transform(cell))
 
 
 def _library_changes(cell: CellRow) -> list[str]:
@@ -49,7 +49,7 @@ def _recipe_changes(cell: CellRow, medium: str) -> list[str]:
         return []
     clauses = description.split(CLAUSE_SEPARATOR)
     # How much of a recipe applies depends on the user's transform, so say what the audit saw.
-    if _has_users_transform(cell) and cell.transform_steps:
+    if has_users_transform(cell) and cell.transform_steps:
         clauses.append(f"runs your transform in this way: {cell.transform_steps}")
     return clauses
 
@@ -61,5 +61,5 @@ def about_of(cell: CellRow, medium: str) -> About | None:
     return resolve_loader(cell.loader, {}).for_medium(medium).about
 
 
-def _has_users_transform(cell: CellRow) -> bool:
+def has_users_transform(cell: CellRow) -> bool:
     return ".py:" in cell.transform

@@ -1,14 +1,16 @@
-"""Handing the advice to the user: the export, the page, advice.json, advice.txt and the terminal."""
+"""Handing the advice to the user: the export, a study, the page, advice.json, advice.txt and the terminal."""
 
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from loaderbench.advise import exporting
+from loaderbench.advise import exporting, nodes_study
 from loaderbench.advise.advice import Advice, Pick
 from loaderbench.advise.export_folder import SCRIPT
-from loaderbench.advise.handover import Handover, Script
+from loaderbench.advise.handover import Handover, Script, StudyFile
 from loaderbench.advise.page import advice_page
+from loaderbench.advise.planning import RacePlanner
+from loaderbench.advise.question import Question
 from loaderbench.advise.terminal import advice_text
 from loaderbench.host.disk import write_atomically
 from loaderbench.inspect.survey import Survey
@@ -27,16 +29,20 @@ PAGE_FILE = "report.html"
 PICTURE_FILE = "shrunk.png"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Order:
     """What the user asked `advise` for, as far as the export and the files depend on it."""
 
-    survey: Survey
+    planner: RacePlanner
     transform: TransformRef
-    packages: list[str]  # of --with
-    size: int
-    storage: str  # as it was typed
-    json_path: Path | None
+
+    @property
+    def question(self) -> Question:
+        return self.planner.question
+
+    @property
+    def survey(self) -> Survey:
+        return self.planner.whole
 
 
 def deliver(advice: Advice, plan: Plan, order: Order, took_s: float, has_tables: bool = True) -> None:
@@ -52,6 +58,7 @@ def deliver(advice: Advice, plan: Plan, order: Order, took_s: float, has_tables:
         )
     try:
         _export(advice, plan, order, handover)
+        _replace_study(advice, folder, order, handover)
     except Exception:
         print(f"\n{advice_text(advice)}\n", flush=True)  # so that a full disk doesn't lose what the race has found
         raise
@@ -64,7 +71,7 @@ def deliver(advice: Advice, plan: Plan, order: Order, took_s: float, has_tables:
     write_atomically(handover.page, advice_page(advice, handover))
     write_atomically(folder / TEXT_FILE, f"{text}\n")
     as_json = json.dumps(advice_json(advice, handover), indent=2)
-    for path in (folder / JSON_FILE, order.json_path):
+    for path in (folder / JSON_FILE, order.question.json_path):
         if path:
             write_atomically(path, f"{as_json}\n")
     print(f"\n{text}", flush=True)
@@ -78,12 +85,26 @@ def advice_json(advice: Advice, handover: Handover) -> Json:
     if advice.shrunk:
         keys["shrunk"]["script"] = _path_of(handover.shrunk_script)
         keys["shrunk"]["picture"] = str(handover.picture) if handover.picture else None
+    if advice.shortfall:
+        keys["shortfall"]["study"] = str(handover.study.path) if handover.study else None
     file_keys = {"took_s": handover.took_s, "report": str(handover.page), "script": _path_of(handover.script)}
     return {"format_version": FORMAT_VERSION} | pick_keys | keys | file_keys
 
 
 def _path_of(script: Script | None) -> str | None:
     return str(script.path) if script else None
+
+
+def _replace_study(advice: Advice, folder: Path, order: Order, handover: Handover) -> None:
+    """Removes an earlier advice's study of loading nodes, and writes this advice's if it has one."""
+    for path in nodes_study.remove_earlier(folder):
+        handover.notes.append(f"{path} is no part of this advice. It is left as it is, as you have made or edited it.")
+    shortfall = advice.shortfall
+    if not (advice.pick and shortfall and shortfall.loading_nodes):
+        return
+    study = nodes_study.nodes_study(advice.pick, shortfall.loading_nodes, shortfall.step_samples_per_s, order.planner)
+    path = nodes_study.write(study, folder)
+    handover.study = StudyFile(path, shell=nodes_study.commands(path), differences=study.differences)
 
 
 def _export(advice: Advice, plan: Plan, order: Order, handover: Handover) -> None:
@@ -137,7 +158,7 @@ def _export_of(pick: Pick | None, plan: Plan, order: Order) -> exporting.Export 
         batch_size=pick.batch_size,
         device=pick.device,
         transform=order.transform,
-        packages=order.packages,
+        packages=order.question.packages,
         shrink=pick.shrink,
         storage=_storage_of_export(order),
         formats=[*order.survey.formats, *scanned.converted],
@@ -154,7 +175,7 @@ def _source_as_measured(order: Order, job: DatasetJob, scanned: DatasetResult, r
         layout_settings["as_is"] = False
     return replace(
         survey.source,
-        size=order.size,
+        size=order.question.size,
         classes=survey.source.classes if survey.all_classes else [],
         own=layout_settings,
         levels=scanned.dataset.levels | job.source.levels,
@@ -163,8 +184,8 @@ def _source_as_measured(order: Order, job: DatasetJob, scanned: DatasetResult, r
 
 def _storage_of_export(order: Order) -> str:
     """Returns where the export reads from. The embedded server ends with the race, so the disk takes its place."""
-    if order.storage.startswith("s3://"):
-        return f"{order.storage.rstrip('/')}/loaderbench"
-    if order.storage != AS_IS and order.survey.source.remote:
+    if order.question.storage.startswith("s3://"):
+        return f"{order.question.storage.rstrip('/')}/loaderbench"
+    if order.question.storage != AS_IS and order.survey.source.remote:
         return "local"
     return AS_IS

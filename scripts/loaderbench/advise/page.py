@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from loaderbench.advise import pick_wording, shrunk_wording
+from loaderbench.advise import pick_wording, shortfall_wording, shrunk_wording
 from loaderbench.advise.advice import TOKENS, Advice
 from loaderbench.advise.chart import chart_of
 from loaderbench.advise.handover import Handover
@@ -27,6 +27,7 @@ def advice_page(advice: Advice, handover: Handover) -> str:
         handover=handover,
         words=pick_wording,
         shrunk_words=shrunk_wording,
+        shortfall_words=shortfall_wording,
         chart_of=chart_of,
         rate_unit=TRAITS[advice.whole.medium].rate,
         baseline=name_baseline(advice.transform),

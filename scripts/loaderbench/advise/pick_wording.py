@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass
 
-from loaderbench.advise.advice import ORIGINALS, Advice, Entrant, Gain, Pick, Raced, RuledOut, WholeFacts
+from loaderbench.advise.advice import (
+    ORIGINALS,
+    Advice,
+    Entrant,
+    Gain,
+    Limit,
+    Pick,
+    Raced,
+    RuledOut,
+    Shortfall,
+    WholeFacts,
+)
 from loaderbench.host.disk import format_bytes
 from loaderbench.report.phrases import format_duration, format_interval, format_rate, name_baseline
 from loaderbench.schema.cell import ABOUT_OUR_LOADER, format_workers, label_of
@@ -10,6 +21,7 @@ from loaderkit.media.traits import TRAITS
 from loaderkit.parallel import is_large
 
 BOTTLENECKS = {"CPU": "the CPU", "storage": "storage", "consumer": "the model's step, not the loader"}
+NOT_THE_CORES = (Limit.STORAGE, Limit.TRAINING_PROCESS, Limit.NOT_KNOWN)
 ENCODINGS = {"jpeg": "JPEG", "png": "PNG"}  # for any other encoding, the form that is read depends on the loader
 MOST_NAMED = 2  # the most candidates that one line names
 NEARLY_ALL = 0.95  # a sample with this share of the dataset is taken to have the dataset's mean length
@@ -132,7 +144,7 @@ def speed_facts(pick: Pick, advice: Advice) -> list[Fact]:
             "Padding": _padding(pick),
             "Packing": _packing(pick),
             "Accelerator": _accelerator(pick),
-            "Bottleneck": _bottleneck(pick),
+            "Bottleneck": _bottleneck(pick, advice.shortfall),
             "Resuming": _resuming(pick),
             "One epoch": _epoch(pick, whole),
             "Conversion": _conversion(pick, whole),
@@ -249,20 +261,22 @@ def _packing(pick: Pick) -> str | None:
 
 def _accelerator(pick: Pick) -> str:
     if pick.accelerator_busy is None:
-        return "not known; give --model or --step-ms"
+        return "not known; give --model or --step-ms, which also tells how many cores it needs"
     text = f"{pick.accelerator_busy:.0%} busy"
     if pick.gain:
         text += f" ({pick.plain_accelerator_busy:.0%} with a plain DataLoader)"
     if not pick.real_model:
         text += "; it was emulated"
     elif pick.device == "cpu":
-        text += f"; {pick.consumer} ran on the CPU, so give --step-ms to ask about a GPU"
+        text += f"; {pick.consumer} ran on the CPU, so give --step-ms to ask about a GPU and the cores that it needs"
     return text
 
 
-def _bottleneck(pick: Pick) -> str:
+def _bottleneck(pick: Pick, shortfall: Shortfall | None) -> str:
     parts = []
-    if pick.bottleneck in BOTTLENECKS:
+    # A row blames the CPU whenever its data was in memory. The shortfall looks closer, and has its own paragraph.
+    is_disputed = pick.bottleneck == "CPU" and shortfall is not None and shortfall.limit in NOT_THE_CORES
+    if pick.bottleneck in BOTTLENECKS and not is_disputed:
         parts.append(BOTTLENECKS[pick.bottleneck])
     if pick.share_of_ceiling > 0:
         share = f"this is {pick.share_of_ceiling:.0%} of the machine's ceiling"

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from loaderbench.advise import sampling, shrinks
 from loaderbench.advise.machine import MB, Machine
 from loaderbench.advise.question import BASELINE, Question, is_users
-from loaderbench.advise.race_types import Race
+from loaderbench.advise.race_types import USUAL_LOADING_NODE_CORES, Race
 from loaderbench.advise.rounds import MOST_REPEATS
 from loaderbench.inspect.survey import Survey
 from loaderbench.schema.jobs import AS_IS
@@ -42,6 +42,10 @@ def transform_name(question: Question, whole: Survey) -> str:
     return anchored(question.transform or usual, Path.cwd())
 
 
+def _without_exponent(number: float) -> str:
+    return f"{number:f}".rstrip("0").rstrip(".")
+
+
 @dataclass
 class RacePlanner:
     """Makes the race and its plan. Which shrunk copies to try is known only once the user's transform has run."""
@@ -70,6 +74,8 @@ class RacePlanner:
             may_pause=not question.resumable,
             free_bytes=shutil.disk_usage(self.folder).free,
             resumable=question.resumable,
+            cores=self.machine.cores,
+            loading_node_cores=self.machine.cores if self.settings.cluster else USUAL_LOADING_NODE_CORES,
         )
 
     def with_shrinks(self, race: Race, output_side: int) -> Race:
@@ -119,13 +125,40 @@ class RacePlanner:
         )
         return replace(plan, epochs=race.epochs, resumable=race.resumable)
 
+    def users_study(self, samples: int, own_loaders: list[str], surveyed: bool = False) -> Json:
+        """Returns the keys of a study file that describe the user's data and code, for a sample of this size.
+
+        With `surveyed`, they state the sample's size as it is now, so that planning opens no file.
+        """
+        dataset = sampling.entry(self.whole, samples) | {"size": self.question.size}
+        if surveyed:
+            dataset["surveyed"] = sampling.surveyed(self.whole, samples, self.began)
+        study: Json = {
+            "datasets": {self._dataset_name: dataset},
+            "loaders": {name: {"adapter": str(self.loaders[name].adapter)} for name in own_loaders},
+            "packages": [*self.question.packages, *self._decoders],
+        }
+        if self.question.storage.startswith("s3://"):
+            bucket, _, prefix = self.question.storage.removeprefix("s3://").partition("/")
+            study["storages"] = {self._storage: {"bucket": bucket, "prefix": prefix}}
+        return study
+
+    def users_grid(self) -> Json:
+        """Returns the grid keys that describe the user's training, which all candidates share."""
+        return {
+            "dataset": self._dataset_name,
+            "transform": transform_name(self.question, self.whole),
+            "consumer": anchored(self._consumer, Path.cwd()),
+            "batch_size": self._batch_size,
+            "ranks": self.question.ranks,
+            "storage": self._storage,
+            "cache": self._cache,
+        }
+
     def _study(self, race: Race) -> Json:
         """Returns the study in the keys of a study file, so that the user's values are checked as those are."""
-        study: Json = {
-            "datasets": {self._dataset_name: self._dataset(race)},
+        study: Json = self.users_study(self._sample_size(race), race.own, surveyed=True) | {
             "experiments": self._experiments(race),
-            "loaders": {name: {"adapter": str(self.loaders[name].adapter)} for name in race.own},
-            "packages": [*self.question.packages, *self._decoders],
             "repeats": MOST_REPEATS,
             "seconds": race.first_seconds,
             "warm_up_seconds": race.first_seconds * WARM_UP_SHARE,
@@ -133,15 +166,9 @@ class RacePlanner:
             "data_dir": str(self.folder / "data"),
             "seed": int(self.began) % 10**9,
         }
-        if self.question.storage.startswith("s3://"):
-            bucket, _, prefix = self.question.storage.removeprefix("s3://").partition("/")
-            study["storages"] = {self._storage: {"bucket": bucket, "prefix": prefix}}
         if self.question.max_memory_mb:
             study["memory_limit_mb"] = self.question.max_memory_mb
         return study
-
-    def _dataset(self, race: Race) -> Json:
-        return sampling.entry(self.whole, self._sample_size(race), self.began) | {"size": self.question.size}
 
     def _sample_size(self, race: Race) -> int:
         all_workers = self.question.ranks * race.usual_workers
@@ -149,17 +176,7 @@ class RacePlanner:
         return self.question.samples or race.samples or usual
 
     def _experiments(self, race: Race) -> dict[str, Json]:
-        grid: Json = {
-            "dataset": self._dataset_name,
-            "workers": race.workers,
-            "batch_size": self._batch_size,
-            "storage": self._storage,
-            "consumer": anchored(self._consumer, Path.cwd()),
-            "transform": transform_name(self.question, self.whole),
-            "ranks": self.question.ranks,
-            "cache": self._cache,
-            "resume": race.resumable,
-        }
+        grid = self.users_grid() | {"workers": race.workers, "resume": race.resumable}
         experiments = {}
         names = list(self.loaders)
         if race.resumable:
@@ -187,7 +204,7 @@ class RacePlanner:
     @property
     def _consumer(self) -> str:
         if self.question.step_ms is not None:
-            return f"step:{self.question.step_ms:f}ms"
+            return f"step:{_without_exponent(self.question.step_ms)}ms"
         return self.question.model or "none"
 
     @property

@@ -7,6 +7,7 @@ from loaderbench.advise.advice import WholeFacts
 
 LONGEST_RUN_S = 60
 LATER_RUNS_PER_BUDGET = 75  # a later run takes the budget divided by this
+USUAL_LOADING_NODE_CORES = 16  # is assumed if the race runs on no cluster
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Race:
     resumable: bool = False  # the pick must resume exactly
     is_over_memory: bool = False  # no candidate ran within --max-memory, so one was timed without that limit
     samples: int | None = None  # the size of the sample, if a slow transform has made it smaller than usual
+    cores: int = 1  # of the machine, or of a cluster's node
+    loading_node_cores: int = USUAL_LOADING_NODE_CORES
+    nodes_refusal: str | None = None  # why a study of this work with loading nodes would not run
+    image_shape: tuple[int, ...] = ()  # of what the transform returns; it is known once the transform has been tried
 
     @property
     def usual_workers(self) -> int:

@@ -61,14 +61,15 @@ def first_seconds(whole: Survey, budget_s: float) -> float:
     return whole.source.traits.trial_seconds or by_budget
 
 
-def entry(whole: Survey, size: int, surveyed_at: float) -> Json:
-    """Returns a study's entry for a sample of this size."""
+def surveyed(whole: Survey, size: int, surveyed_at: float) -> list[float]:
+    """Returns the key `surveyed` of the entry for a sample of this size. With it, planning opens no file."""
     count = min(size, whole.samples)
-    keys: Json = {
-        "max_samples": size,
-        "surveyed": [count, whole.bytes * count / whole.samples, surveyed_at],  # so that planning opens no file
-        "skip_unreadable": True,
-    }
+    return [count, whole.bytes * count / whole.samples, surveyed_at]
+
+
+def entry(whole: Survey, size: int) -> Json:
+    """Returns a study's entry for a sample of this size."""
+    keys: Json = {"max_samples": size, "skip_unreadable": True}
     # Don't read shards that are sorted by class as they are. A shuffle buffer mixes a small sample of them well, so the
     # audit would pass a loader that shuffles the whole dataset poorly.
     if whole.sorted_by_class and size < whole.samples:

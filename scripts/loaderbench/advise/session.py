@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from loaderbench.advise import sampling, shrinks
+from loaderbench.advise import nodes_study, sampling, shrinks
 from loaderbench.advise.advice import Advice
 from loaderbench.advise.budget import Clock
 from loaderbench.advise.delivery import Order, deliver
@@ -72,14 +72,7 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
     shrinks.named(question.shrink, medium)  # only to raise a UserError before any work, like the loop below
     for requirement in question.packages:
         package_name(requirement)
-    order = Order(
-        survey=whole,
-        transform=resolve_transform(transform_name(question, whole), whole.source.task, medium),
-        packages=question.packages,
-        size=question.size,
-        storage=question.storage,
-        json_path=question.json_path,
-    )
+    transform = resolve_transform(transform_name(question, whole), whole.source.task, medium)
 
     on_cluster = settings.cluster is not None
     with ExitStack() as stack:
@@ -103,6 +96,7 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
             if race.samples:
                 plan = planner.plan(race)
                 _prepare(plan, workflow)
+        race = replace(race, image_shape=output_shape(plan, question.size), nodes_refusal=nodes_study.refusal(planner))
         race = planner.with_shrinks(race, output_side(plan, question.size))
         plan = planner.plan(race)
         print(f"The budget is {question.budget_s:.0f} s. {_uncounted(plan)} count.", file=sys.stderr)
@@ -111,7 +105,7 @@ def advise(question: Question, snakemake: SnakemakeOptions) -> Generator[Advice,
         workflow.shown_progress = partial(_by_the_clock, clock)
         referee = Referee(plan, race, workflow, clock)
         for advice in referee.run():
-            deliver(advice, plan, order, took_s=clock.spent_s, has_tables=referee.has_tables)
+            deliver(advice, plan, Order(planner, transform), took_s=clock.spent_s, has_tables=referee.has_tables)
             if clock.spent_s > question.budget_s and not advice.first_answer:
                 overrun = f"The race took {clock.spent_s:.0f} s"
                 print(f"{overrun}: it goes on past its budget until it has an audited pick.", file=sys.stderr)
@@ -162,12 +156,17 @@ def _fit_sample_to_transform(race: Race, plan: Plan, planner: RacePlanner) -> Ra
     return race
 
 
-def output_side(plan: Plan, size: int) -> int:
-    """Returns the longer side of the transform's images: `size` for a preset, or what its check found for a user's."""
+def output_shape(plan: Plan, size: int) -> tuple[int, ...]:
+    """Returns the shape of the transform's images: RGB of `size` for a preset, or what its check found for a user's."""
     for job in plan.jobs_of(TransformJob):
-        _channels, *sides = read_record(job.output, TransformResult).result.shape
-        return max(sides)
-    return size
+        return tuple(read_record(job.output, TransformResult).result.shape)
+    return (3, size, size)
+
+
+def output_side(plan: Plan, size: int) -> int:
+    """Returns the longer side of the transform's images."""
+    _channels, *sides = output_shape(plan, size)
+    return max(sides)
 
 
 def _announce(plan: Plan) -> None:

@@ -1,8 +1,8 @@
 """The advice as the terminal shows it, which is also the text of advice.txt."""
 
-from loaderbench.advise import pick_wording, shrunk_wording
-from loaderbench.advise.advice import TOKENS, Advice, Pick, ShrunkPick
-from loaderbench.advise.handover import Handover, Script
+from loaderbench.advise import pick_wording, shortfall_wording, shrunk_wording
+from loaderbench.advise.advice import TOKENS, Advice, Pick, Shortfall, ShrunkPick
+from loaderbench.advise.handover import Handover, Script, StudyFile
 from loaderbench.advise.pick_wording import Fact
 from loaderbench.inspect.wording import printable
 
@@ -19,6 +19,8 @@ def advice_text(advice: Advice, handover: Handover | None = None) -> str:
         paragraphs += _of_shrunk(advice.shrunk, advice.pick, advice)
     else:
         paragraphs.append([f"Not shrunk: {reason}." for reason in advice.not_shrunk])
+    if advice.pick and advice.shortfall and shortfall_wording.is_shown(advice):
+        paragraphs += _of_shortfall(advice.shortfall, advice.pick, advice, handover.study if handover else None)
     if handover:
         paragraphs.append(_files(handover, advice))
     text = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
@@ -65,6 +67,17 @@ def _of_shrunk(shrunk: ShrunkPick, pick: Pick, advice: Advice) -> list[Paragraph
     ]
 
 
+def _of_shortfall(shortfall: Shortfall, pick: Pick, advice: Advice, study: StudyFile | None) -> list[Paragraph]:
+    paragraphs = [
+        [shortfall_wording.headline(shortfall, pick)],
+        _table(shortfall_wording.facts(shortfall, pick, advice)),
+        shortfall_wording.remarks(shortfall, pick, advice),
+    ]
+    if study:
+        paragraphs.append([f"{shortfall_wording.STUDY_CAPTION}:", *_indented(study.shell), *study.differences])
+    return paragraphs
+
+
 def _files(handover: Handover, advice: Advice) -> Paragraph:
     lines = list(handover.notes)
     if handover.script:
@@ -75,6 +88,8 @@ def _files(handover: Handover, advice: Advice) -> Paragraph:
         if handover.picture:
             line += f", with crops from both in {handover.picture}"
         lines.append(line)
+    if handover.study:
+        lines.append(f"Study:  {handover.study.path}")
     lines.append(f"Report: {handover.page}")
     return lines
 
