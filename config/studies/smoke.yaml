@@ -3,6 +3,7 @@ datasets:
   noise: {kind: random, samples: 1024, size: 64}
 repeats: 2
 seconds: 2
+precision: 15%
 experiments:
   workers:
     dataset: noise

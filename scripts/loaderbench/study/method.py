@@ -4,11 +4,11 @@ Every result that rests on that part is then out of date, and is measured again.
 as their code is part of their jobs' digests.
 """
 
-DATASETS = 5  # fetching, generating and scanning; everything rests on it
+DATASETS = 6  # fetching, generating and scanning; everything rests on it
 SHRINKING = 1
 STORES = 2  # what the loaders' writers share
-AUDITS = 6
+AUDITS = 7
 RESUMING = 3
 # The window, the interleaving, the consumers, the emulated link, our DataLoader, and what loaders share when they read.
-TIMING = 6
-CEILINGS = 7
+TIMING = 7
+CEILINGS = 8
