@@ -2,8 +2,8 @@
 
 Each takes one or more paths that `loaderbench inspect` takes. A small set of recordings or videos is listed several
 times, so that an epoch is more than its start. Text is never repeated, as tokenizers cache words: each run is one
-epoch, in new processes. documentation_corpus.py writes enough text for that. With the same --keep, it goes on where it
-was stopped.
+epoch, in new processes. documentation_corpus.py writes enough text for that, and mp3_corpus.py writes MP3s. With the
+same --keep, it goes on where it was stopped.
 """
 
 import argparse
