@@ -42,6 +42,22 @@ for options in ({}, {"address": node.address}):
     subprocess.run([sys.executable, "ray_training.py", "once"], env=variables, check=True)
 node.leave()
 """
+# As sitecustomize.py, this has the node's keeper find the packages of `ray[default]`, which our env lacks.
+WITH_DASHBOARD_PACKAGES = """
+import sys, types
+
+if sys.orig_argv[-1].endswith("keeper.py"):
+    sys.modules["ray.dashboard.optional_deps"] = types.ModuleType("optional_deps")
+"""
+LIST_PORTS_OF_AGENT = """
+import psutil
+from loaderkit.libraries.ray import launching
+
+node = launching.start_node(launching.NodeSettings(cpus=0, object_store_bytes=2**28), launching.new_token())
+[agent] = [each for each in psutil.Process().children(recursive=True) if "DashboardAgent" in each.name()]
+print([socket.laddr for socket in agent.net_connections() if socket.status == psutil.CONN_LISTEN])
+node.leave()
+"""
 FAULTS = """
 import os, threading
 from dataclasses import replace
@@ -149,6 +165,12 @@ def test_the_private_node_is_closed_to_others_and_ends_with_a_killed_script(pyth
     assert list(temporary.glob("ray*")) == []
     assert recorder.hosts() == set()
     assert "Warning" not in (out / "errors.txt").read_text()
+
+
+def test_rays_agent_listens_nowhere_even_if_the_dashboard_is_installed(python, out, tmp_path):
+    (out / "sitecustomize.py").write_text(WITH_DASHBOARD_PACKAGES)
+    done = run_outside(python, out, "-c", LIST_PORTS_OF_AGENT, wrapper=Recorder(tmp_path).wrapper)
+    assert done.stdout.split() == ["[]"], done.stderr[-3000:]
 
 
 @pytest.mark.release

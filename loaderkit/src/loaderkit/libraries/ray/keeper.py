@@ -87,12 +87,17 @@ def _greet(listener: socket.socket, users: list[socket.socket], greeting: dict[s
 
 def _start_node(settings: dict[str, Any], folder: Path) -> Any:
     """Starts Ray's processes. It uses the class behind `ray start`, as that command can't leave the API server out."""
+    from ray._private import utils
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
     class NodeWithoutDashboard(Node):  # type: ignore[misc]
         def start_api_server(self, **_: Any) -> None:
             """Starts nothing. Even with no dashboard and no usage reports, it would ask for cloud metadata."""
+
+    # Every node needs a `DashboardAgent`. If Ray finds the packages of `ray[default]`, that agent opens ports and takes
+    # jobs over HTTP. If Ray finds one missing, the agent listens nowhere.
+    utils.get_dashboard_dependency_error = lambda: ImportError("loaderkit runs no dashboard")
 
     is_head = settings["head"] is None
     sockets = _short_path(folder)
