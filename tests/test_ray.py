@@ -58,6 +58,34 @@ node = launching.start_node(launching.NodeSettings(cpus=0, object_store_bytes=2*
 print([socket.laddr for socket in agent.net_connections() if socket.status == psutil.CONN_LISTEN])
 node.leave()
 """
+# Starts a head and a loading node for two ranks of one worker each, and prints what each rank's tasks would ask for.
+SHARES_OF_A_LOADING_NODE = """
+import json, os
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from loaderkit.feeding.loading_nodes import NodePlan
+from loaderkit.libraries.ray import launching, nodes
+
+plan = NodePlan(
+    workers=0,
+    ranks=2,
+    buffer_bytes=2**28,
+    scratch=Path.cwd(),
+    local_address=launching.LOOPBACK,
+    head=None,
+    token=launching.new_token(),
+)
+head = nodes.start(plan)
+loading_node = nodes.start(replace(plan, workers=2, head=head.head))
+os.environ.update(head.variables)
+
+import ray
+from loaderkit.libraries.ray.connecting import share_of_cluster
+
+ray.init(head.head, _node_ip_address=launching.LOOPBACK)
+print(json.dumps([share_of_cluster(SimpleNamespace(local_rank=rank, workers=1)) for rank in range(2)]))
+"""
 FAULTS = """
 import os, threading
 from dataclasses import replace
@@ -171,6 +199,15 @@ def test_rays_agent_listens_nowhere_even_if_the_dashboard_is_installed(python, o
     (out / "sitecustomize.py").write_text(WITH_DASHBOARD_PACKAGES)
     done = run_outside(python, out, "-c", LIST_PORTS_OF_AGENT, wrapper=Recorder(tmp_path).wrapper)
     assert done.stdout.split() == ["[]"], done.stderr[-3000:]
+
+
+def test_each_rank_has_its_own_share_of_a_loading_node(python, out, tmp_path):
+    """Without a share, the tuned recipe can't queue a worker's next tasks, so the workers idle between tasks."""
+    done = run_outside(python, out, "-c", SHARES_OF_A_LOADING_NODE, wrapper=Recorder(tmp_path).wrapper)
+    assert done.returncode == 0, done.stderr[-3000:]
+    first, second = json.loads(done.stdout.splitlines()[-1])
+    assert first and second
+    assert first != second
 
 
 @pytest.mark.release

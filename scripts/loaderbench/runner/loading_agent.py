@@ -89,6 +89,7 @@ def _serve(orders: Orders, name: str) -> None:
         workers = 0 if is_head else job.cell.workers_per_loading_node
         plan = NodePlan(
             workers=workers,
+            ranks=job.cell.ranks,
             buffer_bytes=buffer_bytes(job, processes=job.cell.ranks if is_head else workers),
             scratch=scratch,
             local_address=local_address,

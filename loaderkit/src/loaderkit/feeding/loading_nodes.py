@@ -24,6 +24,7 @@ class NodePlan:
     """What the library is to start on one node."""
 
     workers: int  # 0 for the head, so that no sample is loaded on the ranks' node
+    ranks: int  # how many ranks share those workers equally
     buffer_bytes: int  # the memory that this node has for batches on their way to the ranks
     scratch: Path  # a private folder on this node, which is deleted at the end
     local_address: str  # the IP address by which the other nodes reach this one

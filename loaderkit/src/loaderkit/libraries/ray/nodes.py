@@ -12,6 +12,7 @@ def start(plan: NodePlan) -> RunningNode:
         scratch=str(plan.scratch),
         ip=plan.local_address,
         head=plan.head,
+        ranks=plan.ranks,
     )
     node = launching.start_node(settings, plan.token)
 
