@@ -156,7 +156,7 @@ def test_loading_nodes_are_estimated_from_rays_own_cost_if_it_was_timed():
     rows = [starved("ffcv", rate=2000), starved("pytorch", rate=1000)]
     without_ray = advice_on(rows)
     assert (without_ray.shortfall.estimate.cores, without_ray.shortfall.loading_nodes.cores) == (8, 14)
-    assert "3.8 ms of CPU per image of pytorch (tuned); ray was not timed" in advice_text(without_ray)
+    assert "3.8 ms of CPU per image that pytorch (tuned) took here; ray was not timed" in advice_text(without_ray)
 
     with_ray = advice_on([*rows, starved("ray", rate=500)])
     nodes = with_ray.shortfall.loading_nodes

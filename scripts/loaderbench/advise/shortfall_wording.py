@@ -73,8 +73,8 @@ def remarks(shortfall: Shortfall, pick: Pick, advice: Advice) -> list[str]:
         factor = shortfall.estimate.cores / shortfall.cores
         if factor >= FAR_FACTOR:
             sentences.append(
-                f"It is {factor:,.0f} times the cores that were measured, so another limit may come first, such as "
-                "the training process."
+                f"The estimate is {factor:,.0f} times the cores that were measured, so another limit may come first, "
+                "such as the training process."
             )
     is_estimated = shortfall.estimate or shortfall.workers
     if is_estimated and shortfall.threads:
@@ -124,7 +124,7 @@ def _basis_of_nodes(nodes: LoadingNodes, noun: str) -> str:
     sized = f"The loading nodes are sized for the {cost}"
     if nodes.basis.loader != NODES_LOADER:
         stand_in = label_of(nodes.basis.loader, nodes.basis.recipe)
-        return f"{sized} of {stand_in}; {NODES_LOADER} was not timed, and may take more."
+        return f"{sized} that {stand_in} took here; {NODES_LOADER} was not timed, and may take more."
     remark = "" if nodes.basis.audited else " (not audited)"
     return f"{sized} that {NODES_LOADER} took here{remark}."
 
