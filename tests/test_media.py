@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from exports import export, install_wheel, run_outside
+from exports import export, install_wheel, run_outside, settings_for
 from loaderbench.advise import exporting
 from loaderbench.results.records import read_record
 from loaderbench.schema.jobs import DatasetJob
@@ -243,4 +243,26 @@ def test_a_state_that_the_release_saved_over_copies_of_mp3s_goes_on(audited, tmp
         print([batch.ids.tolist() for batch in loader.batches()])
     """
     process = run_outside(audited.envs["torchdata-av"], tmp_path, "-c", code)
+    assert process.stdout.splitlines()[-1:] == [(released / "rest.json").read_text()], process.stderr[-3000:]
+
+
+def test_a_state_that_the_release_saved_with_smaller_tasks_of_text_goes_on(audited, tmp_path):
+    released = ROOT / "tests/released/exported-text"
+    settings = settings_for(released / "corpus", "grain", transform="tokenise")
+    own = settings.source.own | {"tokenizer": str(released / "tokenizer.json"), "window": 8}
+    exporting.export(replace(settings, source=replace(settings.source, own=own)), tmp_path)
+    install_wheel(tmp_path)
+    code = f"""if True:
+        import load_data, torch
+        state = torch.load({str(released / "state.pt")!r}, weights_only=False)
+        loader = load_data.make_loader(batch_size=2)
+        len(loader)  # builds a feed with the recipe's own tasks
+        loader.load_state_dict(state)
+        batches = iter(loader)
+        rest = [next(batches)[0].tolist() for _ in range(3)]
+        again = load_data.make_loader(batch_size=2)
+        again.load_state_dict(loader.state_dict())
+        print(rest + [tokens.tolist() for tokens, _ in again])
+    """
+    process = run_outside(audited.envs["grain-text"], tmp_path, "-c", code)
     assert process.stdout.splitlines()[-1:] == [(released / "rest.json").read_text()], process.stderr[-3000:]

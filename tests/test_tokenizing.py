@@ -21,6 +21,7 @@ from loaderbench.study.transforms import resolve_transform
 from loaderkit.dataset.source import Source
 from loaderkit.errors import Unsupported, UserError
 from loaderkit.feeding.request import Feed
+from loaderkit.media.medium import medium_of
 from loaderkit.media.text import race
 from loaderkit.media.text.packing import Packer
 from loaderkit.media.text.tokenizing import LIBRARIES
@@ -177,19 +178,21 @@ def test_a_rate_on_repeated_documents_is_doubted(steps, whole_epochs, bottleneck
 def test_a_state_resumes_only_with_tasks_of_its_own_size():
     loaded = []
 
-    def packer(options):
-        dataset = SimpleNamespace(settings={"window": 100}, encoding="", units_per_sample=50, count=10**6)
+    def packer(options, window=100):
+        dataset = SimpleNamespace(settings={"window": window}, encoding="", units_per_sample=50, count=10**6)
         request = SimpleNamespace(dataset=dataset, batch_size=2, ranks=1, workers=2, tuned=True, options=options)
         return Packer(Feed(list, 0, state_dict=lambda: "place", load_state_dict=loaded.append), request)
 
     of_first_release = {"tokens": torch.zeros(0), "library": "place"}
-    large = {"task_tokens": 5000}
-    packer({}).load_state_dict(of_first_release)
-    packer(large).load_state_dict(packer(large).state_dict())
+    of_large_tasks = packer({"task_tokens": 5000}).state_dict()
+    for state, documents_per_task in [(of_first_release, 4), (of_large_tasks, 100)]:
+        resumed = packer({"task_tokens": 900} | medium_of("text").options_of_state(state))
+        resumed.load_state_dict(state)
+        assert resumed.documents_per_task == documents_per_task
     assert loaded == ["place", "place"]
-    for options, state in [(large, of_first_release), ({}, packer(large).state_dict())]:
-        with pytest.raises(UserError, match="task_tokens"):
-            packer(options).load_state_dict(state)
+    assert medium_of("text").options_of_state(of_first_release | {"library": None}) == {}
+    with pytest.raises(UserError, match="`window`"):
+        packer({}, window=200).load_state_dict(packer({}).state_dict())
 
 
 def test_a_ceiling_sets_its_work_up_before_each_pass_and_off_the_clock(monkeypatch):

@@ -88,6 +88,10 @@ class Medium:
         """Returns the bytes that `check` would have kept of a sample that was only listed, or raises `Unreadable`."""
         return self.load(data, entry.target, (entry.width, entry.height), dataset, decode=True).source
 
+    def options_of_state(self, state: Any) -> Options:
+        """Returns the options with which a feed must be built to go on from this state of an earlier feed."""
+        return {}
+
     def shrunk(self, dataset: Dataset, entry: Entry, how: "Shrink") -> Shrunk:
         """Returns a sample's shrunk form."""
         raise NotImplementedError

@@ -17,6 +17,7 @@ from loaderkit.dataset.source import Options, content_hash
 from loaderkit.errors import UserError
 from loaderkit.feeding.batches import Batch
 from loaderkit.feeding.request import Feed
+from loaderkit.media.medium import medium_of
 from loaderkit.training.earlier_states import earlier_digest
 from loaderkit.training.loader import Loader, LoaderSettings
 from loaderkit.training.position import Position
@@ -84,11 +85,21 @@ class ResumableLoader(Loader):
         is_for_one_rank = current["ranks"] > 1 and "rank" not in self.settings.resumes_with_other
         if position.ended and (changed - {"rank"} or is_for_one_rank):
             position.library = None
+        if position.library is not None:
+            self._take_options_of(position.library)
 
         self._position = position
         self._loaded = position
         self._may_peek = True
         super().set_epoch(position.next_epoch)
+
+    def _take_options_of(self, feed_state: Any) -> None:
+        """Makes later feeds use the options that a saved place depends on, whatever the recipe's are now."""
+        request = self.dataset.request
+        options = request.options | medium_of(request.dataset.medium).options_of_state(feed_state)
+        if options != request.options:
+            self.dataset.request = replace(request, options=options)
+            self._drop_feed()
 
     def _setting(self) -> Options:
         """Returns all that a position depends on."""

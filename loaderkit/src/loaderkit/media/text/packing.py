@@ -25,7 +25,7 @@ FEWEST_TASKS = 8  # per worker and epoch; with fewer, one worker would be left t
 class Packing(Regrouping):
     def samples_at_once(self, request: Request) -> int:
         """Returns how many documents a worker is given in one task."""
-        return _documents_per_task(request, request.options.get("task_tokens"))
+        return _documents_per_task(request)
 
     def has_full_batches(self, request: Request, library_has_them: bool) -> bool:
         return request.ranks == 1
@@ -58,9 +58,10 @@ class Packing(Regrouping):
         return packed
 
 
-def _documents_per_task(request: Request, task_tokens: int | None) -> int:
-    """Returns about as many documents as fill a batch, or as have `task_tokens` if that is more."""
+def _documents_per_task(request: Request) -> int:
+    """Returns about as many documents as fill a batch, or as have the option `task_tokens` if that is more."""
     dataset = request.dataset
+    task_tokens = request.options.get("task_tokens")
     if task_tokens is None:
         task_tokens = TASK_TOKENS if dataset.encoding == "tokens" and request.tuned else 0
     if not isinstance(task_tokens, int) or task_tokens < 0:
@@ -88,7 +89,7 @@ class Packer:
         self.window = request.dataset.settings["window"]
         self.batch_tokens = request.batch_size * self.window
         self.keeps_ranks_in_step = request.ranks > 1 and request.augment
-        self.documents_per_task = _documents_per_task(request, request.options.get("task_tokens"))
+        self.documents_per_task = _documents_per_task(request)
         self.tokens = NO_TOKENS  # those that are in no window yet
         self.library_has_more = True
         self.loaded: Options | None = None
@@ -96,8 +97,12 @@ class Packer:
     def state_dict(self) -> Options:
         assert self.documents.state_dict
         library = self.documents.state_dict() if self.library_has_more else None
-        tokens = torch.tensor(self.tokens.astype(np.int32))
-        return {"tokens": tokens, "library": library, "documents_per_task": self.documents_per_task}
+        return {
+            "tokens": torch.tensor(self.tokens.astype(np.int32)),
+            "library": library,
+            "task_tokens": self.request.options.get("task_tokens"),
+            "documents_per_task": self.documents_per_task,
+        }
 
     def load_state_dict(self, state: Options) -> None:
         assert self.documents.load_state_dict
@@ -108,12 +113,11 @@ class Packer:
 
     def _require_same_tasks(self, state: Options) -> None:
         """Raises if the state is from tasks of another size. A library counts tasks, and would resume elsewhere."""
-        saved = state.get("documents_per_task") or _documents_per_task(self.request, task_tokens=None)
+        saved = state.get("documents_per_task", self.documents_per_task)  # earlier releases didn't save it
         if saved != self.documents_per_task:
             raise UserError(
-                f"this state is from the middle of an epoch whose workers took {saved:,} documents at a time, and "
-                f"these take {self.documents_per_task:,}. Set `task_tokens` in OPTIONS as it was then, or remove it "
-                "if it was not there"
+                f"this state is from an epoch whose workers took {saved:,} documents at a time, and these take "
+                f"{self.documents_per_task:,}. Set `window` as it was then"
             )
 
     def epoch(self, number: int) -> Iterator[Sequences]:

@@ -141,6 +141,13 @@ class Medium(medium.Medium):
         content = Content(b"", UNKNOWN_SIZE, format="UTF-8")
         return Checked(content, content_hash(file), length=len(file), original_length=len(file), facts=facts)
 
+    def options_of_state(self, state: Options) -> Options:
+        """Returns the size of tasks that the state was saved with, as a library counts its place in tasks.
+
+        A state from before there was an option for that gives None, which stands for the size of that time.
+        """
+        return {} if state["library"] is None else {"task_tokens": state.get("task_tokens")}
+
     def shrunk(self, dataset: Dataset, entry: Entry, how: "Shrink") -> medium.Shrunk:
         """Returns the document as the bytes of its tokens."""
         if self._shrinking_library is None:
