@@ -82,7 +82,7 @@ class TestRealFiles:
         assert outcome["largest_error"] < 1e-4
         assert_read_alike(outcome)
 
-    @pytest.mark.parametrize("name", ["has a gap", "lacks its start", "joined, with a tag between"])
+    @pytest.mark.parametrize("name", ["has a gap", "lacks its start", "lyrics after", "joined, with a tag between"])
     def test_one_that_decoders_disagree_on_is_copied(self, outcomes, bit_rate, name):
         outcome = outcomes[f"{bit_rate} {name}"]
         assert outcome["converted"] == "MP3 with irregular frames"
@@ -90,7 +90,12 @@ class TestRealFiles:
 
     @pytest.mark.parametrize(
         ("name", "reason"),
-        [("stated, lacks its end", "cut off"), ("joined to mono", "midway"), ("joined to another rate", "midway")],
+        [
+            ("stated, lacks its end", "cut off"),
+            ("starts in a frame", "not recognised"),
+            ("joined to mono", "midway"),
+            ("joined to another rate", "midway"),
+        ],
     )
     def test_one_that_would_lose_sound_is_unreadable(self, outcomes, bit_rate, name, reason):
         assert reason in outcomes[f"{bit_rate} {name}"]["unreadable"]

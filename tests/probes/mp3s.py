@@ -78,6 +78,8 @@ def alter():
             "joined to mono": bare + Path(f"{name} 48000 1.mp3").read_bytes(),
             "joined to another rate": bare + Path(f"{name} 22050 2.mp3").read_bytes(),
             "lacks its start": bare[second_half:],
+            "starts in a frame": bare[second_half + 9 :],
+            "lyrics after": bare + b"LYRICSBEGIN" + b"la" * 150,
             "has a gap": bare[:middle] + bytes(333) + bare[middle:],
             "stated, lacks its end": stated[:middle],
         }

@@ -37,7 +37,11 @@ def earlier_digest(dataset: Dataset, library: str) -> str | None:
 
 
 def _as_flac(entry: Entry, dataset: Dataset) -> Entry:
-    """Keeps today's length. So a copy that was cut short doesn't match, as it was sorted into other batches."""
+    """Returns an MP3's entry as it was when a FLAC copy stood in for the file.
+
+    The entry keeps today's length, so that no digest matches if the copy was cut short. Recordings are put into batches
+    by their lengths, so a state from then would lose and repeat some.
+    """
     import soundfile
 
     try:
