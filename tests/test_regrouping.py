@@ -51,7 +51,10 @@ class Case:
             augment=True,
             seed=seed,
             options={"pool": rows},
-            dataset=SimpleNamespace(settings={"window": window}),
+            workers=0,
+            dataset=SimpleNamespace(
+                settings={"window": window}, encoding="", count=len(lengths), units_per_sample=np.mean(lengths)
+            ),
         )
 
     def library(self):
