@@ -19,6 +19,8 @@ from loaderbench.advise.delivery import Order, deliver
 from loaderbench.advise.handover import Handover, Script
 from loaderbench.advise.page import advice_page
 from loaderbench.advise.race_types import Ending
+from loaderbench.envs.cuda_builds import FALLBACK, NEWEST
+from loaderbench.host import driver
 from loaderbench.locations import WORKFLOW
 from loaderbench.results.records import write_record
 from loaderbench.schema.jobs import DatasetJob
@@ -81,6 +83,18 @@ def test_the_json_the_terminal_and_the_page_give_one_advice(delivered):
     assert "make_loader" in Path(content["script"]).read_text()
     assert "jpeg:256" in Path(content["shrunk"]["script"]).read_text()
     assert Path(content["shrunk"]["picture"]).read_bytes() == PICTURE
+
+
+@pytest.mark.parametrize(("cuda", "build"), [((12, 4), FALLBACK), ((13, 0), NEWEST)])
+def test_an_export_for_a_gpu_asks_for_the_versions_that_were_measured_on_it(delivered, monkeypatch, cuda, build):
+    monkeypatch.setattr(driver, "driver_cuda", lambda: cuda)
+    monkeypatch.setattr(driver, "capabilities", lambda gpus: {})
+    advice = advice_on([*originals(), cell("dali", "tuned", 3000)])
+    delivered(replace(advice, pick=replace(advice.pick, device="cuda")))
+    environment = Path("results/advice/loading/environment.yaml").read_text()
+    assert f"- {build.requirement}\n" in environment
+    assert f"- {build.dali}\n" in environment
+    assert build.dali in Path("results/advice/loading/requirements.txt").read_text().splitlines()
 
 
 def test_what_the_library_cannot_promise_is_in_the_json_and_on_the_page(delivered):

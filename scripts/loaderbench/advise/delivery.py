@@ -12,6 +12,8 @@ from loaderbench.advise.page import advice_page
 from loaderbench.advise.planning import RacePlanner
 from loaderbench.advise.question import Question
 from loaderbench.advise.terminal import advice_text
+from loaderbench.envs.cuda_builds import choose_build
+from loaderbench.envs.environments import with_cuda_build
 from loaderbench.host.disk import write_atomically
 from loaderbench.inspect.survey import Survey
 from loaderbench.results.records import FORMAT_VERSION, read_record, without_nan
@@ -149,6 +151,7 @@ def _export_of(pick: Pick | None, plan: Plan, order: Order) -> exporting.Export 
     [dataset_job] = plan.jobs_of(DatasetJob)
     scanned = read_record(dataset_job.output, DatasetResult).result
     loader = resolve_loader(pick.loader, {}).for_medium(order.survey.source.medium)
+    loader = replace(loader, env=with_cuda_build(loader.env, choose_build(pick.device, plan.cluster)))
     read_in_place = any(row.format == AS_IS and row.cell.loader == pick.loader for row in plan.rows)
     return exporting.Export(
         source=_source_as_measured(order, dataset_job, scanned, read_in_place),
