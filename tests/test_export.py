@@ -17,6 +17,8 @@ from exports import imported, settings_for, wheel_in, write_export
 from loaderbench.advise import exporting
 from loaderbench.advise.export_requirements import requirements_of
 from loaderbench.advise.export_script import literal, script_text
+from loaderbench.envs.cuda_builds import FALLBACK, NEWEST
+from loaderbench.envs.environments import with_cuda_build
 from loaderbench.locations import preset_transforms
 from loaderbench.study.entries import all_loaders, resolve_loader, shipped_loaders
 from loaderbench.study.own_code import constant
@@ -163,7 +165,16 @@ def test_pip_is_given_pins_only_where_the_library_needs_them(usual):
     assert names_and_pins(for_medium(usual, "image", "hub")) == ["hub==", "numpy<="]
     assert names_and_pins(replace(usual, storage="s3://ours")) == ["s3torchconnector==", "botocore"]
     assert names_and_pins(replace(usual, formats=["HEIF"])) == ["pillow-heif"]
-    assert names_and_pins(for_medium(usual, "video", "pytorch")) == ["av==", "torchcodec==", "torch=="]
+    assert names_and_pins(for_medium(usual, "video", "pytorch")) == ["av==", "torchcodec==", "torch>="]
+
+
+@pytest.mark.parametrize(
+    ("build", "torch"), [(None, "torch>=2.11"), (NEWEST, "torch>=2.11"), (FALLBACK, "torch==2.10.0.*")]
+)
+def test_pip_leaves_any_torch_that_torchcodec_runs_with(usual, build, torch):
+    export = for_medium(usual, "audio", "pytorch")
+    loader = replace(export.loader, env=with_cuda_build(export.loader.env, build))
+    assert torch in pip_lines(replace(export, loader=loader))
 
 
 def test_the_lines_to_paste_install_and_train(usual, tmp_path, monkeypatch):

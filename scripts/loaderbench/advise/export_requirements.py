@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from loaderbench.advise.export_folder import FOLDER
 from loaderbench.advise.export_settings import Export
+from loaderbench.envs.cuda_builds import FALLBACK
 from loaderbench.envs.environments import pins, standalone_text
 from loaderbench.locations import ENVS
 from loaderbench.study.datasets import reader_of
@@ -22,7 +23,7 @@ from loaderkit.version import exact_version, wheel_name
 COMES_WITH_LOADERKIT = ("torch", "torchvision", "numpy", "pillow")
 UNDECLARED_BY_LIBRARIES = ("scipy", "torchdata")  # a loader's env has these only if its library needs them
 FOR_S3 = ("botocore", "aiobotocore", "boto3")
-BUILT_FOR_ONE_TORCH = "torchcodec"  # its wheel doesn't declare which version of torch it needs
+TORCH_FOR_NEWER_TORCHCODECS = "torch>=2.11"  # from torchcodec 0.12 on. Each earlier one is built for one torch.
 OLDEST_TOKENIZERS = "0.15.1"  # the first that can take a special token for plain text
 PIP_HEADING = f"# Run pip in the folder that holds {FOLDER}/, as it looks for the wheel from there."
 
@@ -76,9 +77,9 @@ def _pip_requirements(export: Export) -> str:
 
     lines = [PIP_HEADING, f"./{FOLDER}/{wheel_name(exact_version())}"]
     lines += [_requirement(name, versions[name]) for name in pinned if name not in chosen_by_user]
-    if BUILT_FOR_ONE_TORCH in pinned:
-        release = versions["torch"].rpartition(".")[0]
-        lines.append(f"torch=={release}.*  # {BUILT_FOR_ONE_TORCH} is built for it, and needs FFmpeg's libraries")
+    if "torchcodec" in pinned:  # its wheel doesn't declare which torch it needs
+        torch = FALLBACK.requirement if versions["torchcodec"] == FALLBACK.torchcodec else TORCH_FOR_NEWER_TORCHCODECS
+        lines.append(f"{torch}  # for torchcodec, which also needs FFmpeg's libraries")
     if versions["numpy"] != pins(ENVS / "pytorch.yaml")["numpy"]:
         lines.append(f"numpy<={versions['numpy']}  # {export.loader.library} fails with a later one")
     versions = pins(ENVS / "data.yaml") | versions
