@@ -93,6 +93,22 @@ def test_a_torch_that_the_user_chose_stays_and_gets_a_torchcodec_that_fits(tmp_p
 
 
 @pytest.mark.parametrize(
+    "torch", ["conda-forge::pytorch=2.10.0=cpu*", "pytorch-gpu=2.10", "pytorch 2.10.*", "{pip: [torch==2.10.0]}"]
+)
+def test_torch_2_10_gets_its_own_torchcodec_however_its_pin_is_written(tmp_path, torch):
+    users_file = tmp_path / "mine.yaml"
+    users_file.write_text(f"dependencies: [python=3.11, {torch}]")
+    assert pins(with_medium(users_file, "video"))["torchcodec"] == "0.10.0"
+
+
+def test_an_env_with_transformers_keeps_the_tokenizers_that_it_brings(tmp_path):
+    users_file = tmp_path / "mine.yaml"
+    users_file.write_text("dependencies: [python=3.11, {pip: [transformers==4.57.1]}]")
+    assert "tokenizers" not in pins(with_medium(users_file, "text"))
+    assert "tokenizers" in pins(with_medium(PYTORCH, "text"))
+
+
+@pytest.mark.parametrize(
     ("settings", "build"),
     [
         ({}, FALLBACK),

@@ -24,6 +24,8 @@ from loaderbench.study.yaml_files import read_yaml
 # The ending of the name of an env file to which a medium's packages have been added. Audio and video share one env.
 MEDIUM_SUFFIXES = {"text": "text", "audio": "av", "video": "av"}
 PINNED_FOLDER = "pinned"  # among the derived files, it holds those whose version of torch is not ours to change
+# A pin of conda's or pip's, such as conda-forge::pytorch=2.10.0=cpu*, pytorch-gpu=2.10 or torch==2.10.*
+TORCH_2_10 = re.compile(r"(\S+::)?(py)?torch(-[cg]pu)?[ =~]+2\.10\b")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ def with_medium(file: Path, medium: str, purpose: str = "load") -> Path:
         return file
     conda, pip = split_dependencies(content)
     listed_names = {re.split(r"[=<>!~ ]", dependency)[0] for dependency in (*conda, *pip)}
+    if "transformers" in listed_names:  # it brings tokenizers, and takes only a few versions of that
+        listed_names.add("tokenizers")
     needed = added_for(medium, purpose)
 
     def not_yet_listed(installer: str) -> list[str]:
@@ -81,7 +85,7 @@ def with_medium(file: Path, medium: str, purpose: str = "load") -> Path:
     dependencies = [*conda, *not_yet_listed("conda"), {"pip": [*pip, *not_yet_listed("pip")]}]
     text = env_text(content | {"dependencies": dependencies})
     # Up to 2.10, each torch has a torchcodec of its own. The one that the medium asks for takes any later torch.
-    if _release(pins(file).get("torch", "")) == _release(FALLBACK.torch) and "torchcodec" not in listed_names:
+    if any(TORCH_2_10.match(dependency) for dependency in (*conda, *pip)) and "torchcodec" not in listed_names:
         text = _repinned(text, "torchcodec", FALLBACK.torchcodec)
     return _derived_file(f"{file.stem}-{MEDIUM_SUFFIXES[medium]}", text, follows_gpu=_follows_gpu(file))
 
@@ -126,11 +130,6 @@ def _pin_pattern(name_pattern: str) -> str:
 def _repinned(text: str, name_pattern: str, version: str) -> str:
     """Returns an env file's text with this version in the pin of a package, if it has such a pin."""
     return re.sub(_pin_pattern(name_pattern), lambda match: match[1] + version, text)
-
-
-def _release(version: str) -> list[str]:
-    """Returns a version's major and minor number."""
-    return version.split(".")[:2]
 
 
 def _with_added(file: Path, packages: Sequence[str]) -> Path:
