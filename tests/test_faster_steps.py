@@ -19,6 +19,7 @@ from loaderkit.media.image.fast import running
 from loaderkit.media.image.fast.explaining import try_forms
 from loaderkit.media.image.fast.faster import Twin
 from loaderkit.media.image.fast.picture import realised
+from loaderkit.media.image.steps import take_apart
 from probes import random_pipelines
 from probes.random_pipelines import difference, picture
 from workspace import PROBES, ROOT
@@ -164,6 +165,19 @@ def test_a_setting_that_is_changed_later_holds_as_it_does_in_torchvision(T, name
     vars(step).update(changes)
     for seed in range(6):
         assert difference(transform, twin, IMAGE, seed) < 0.3
+
+
+@BOTH_VERSIONS
+@pytest.mark.parametrize("name", ["RandomResizedCrop", "Resize"])
+def test_a_leading_crop_is_recognised_however_its_bilinear_filter_is_given(T, name):
+    def crop_with(**settings):
+        return take_apart(getattr(T, name)((20, 30), **settings)).crop
+
+    assert crop_with().size == (20, 30)
+    for bilinear in (T.InterpolationMode.BILINEAR, Image.Resampling.BILINEAR, 2):
+        assert crop_with(interpolation=bilinear) == crop_with()
+    for bicubic in (T.InterpolationMode.BICUBIC, Image.Resampling.BICUBIC, 3):
+        assert crop_with(interpolation=bicubic) is None
 
 
 def test_a_draw_that_equals_the_probability_in_float32_is_judged_as_torchvision_does():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 Step = Callable[..., Any]
 Size = tuple[int, int]  # height, width
 
+PILLOW_BILINEAR = 2
 CONVERSIONS = ("ToImage", "PILToTensor", "ToPureTensor")  # they change no pixel
 NEVER_RANDOM = (
     *CONVERSIONS,
@@ -136,7 +137,7 @@ def _leading_crop(steps: list[Any]) -> tuple[Crop | None, int]:
     if not steps or kind(steps[0]) not in ("RandomResizedCrop", "Resize"):
         return None, 0
     first = steps[0]
-    if getattr(first.interpolation, "value", None) != "bilinear" or not first.antialias:
+    if not (_is_bilinear(first.interpolation) and first.antialias):
         return None, 0
     size = [first.size] if isinstance(first.size, int) else list(first.size or ())
     if kind(first) == "RandomResizedCrop":
@@ -148,6 +149,11 @@ def _leading_crop(steps: list[Any]) -> tuple[Crop | None, int]:
         if height == width <= size[0]:
             return CentreCrop((height, width), size[0]), 2
     return None, 0
+
+
+def _is_bilinear(interpolation: Any) -> bool:
+    """Returns whether a step's setting means bilinear. It is an enum, or in a newer v2 also a name or Pillow's code."""
+    return getattr(interpolation, "value", interpolation) in ("bilinear", PILLOW_BILINEAR)
 
 
 def _scales_to_float(step: Any) -> bool:
