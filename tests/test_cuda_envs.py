@@ -101,6 +101,13 @@ def test_torch_2_10_gets_its_own_torchcodec_however_its_pin_is_written(tmp_path,
     assert pins(with_medium(users_file, "video"))["torchcodec"] == "0.10.0"
 
 
+def test_tfdata_takes_tensorflow_by_either_of_its_names(tmp_path):
+    users_file = tmp_path / "mine.yaml"
+    users_file.write_text((ENVS / "tfdata.yaml").read_text().replace("tensorflow-cpu", "tensorflow"))
+    older = with_version(users_file, resolve_loader("tfdata", {}).about.packages, "2.21.0")
+    assert pins(older)["tensorflow"] == "2.21.0"
+
+
 def test_an_env_with_transformers_keeps_the_tokenizers_that_it_brings(tmp_path):
     users_file = tmp_path / "mine.yaml"
     users_file.write_text("dependencies: [python=3.11, {pip: [transformers==4.57.1]}]")

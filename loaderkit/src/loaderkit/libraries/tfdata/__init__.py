@@ -4,7 +4,7 @@ from loaderkit.libraries.tfdata.pipeline import read as read
 from loaderkit.libraries.tfdata.store import write as write
 
 ABOUT = {
-    "packages": ["tensorflow-cpu"],
+    "packages": ["tensorflow-cpu|tensorflow"],
     "api": "tf.data.TFRecordDataset",
     "workers": "threads",
     "notes": ["shuffles shards, then through a buffer"],
