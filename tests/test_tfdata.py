@@ -37,6 +37,15 @@ def test_decoding_and_resizing_give_torchvisions_pixels(seen):
     assert above(0.6, seen["pixel errors"]) == {}
 
 
+def test_a_jpeg_whose_sides_are_no_multiples_of_its_scale_is_only_slightly_shifted(seen):
+    assert seen["error at an uneven scale"] < 1.2  # the faster forms have 0.8
+
+
+def test_the_order_is_the_same_whatever_seed_the_script_gives_tensorflow(seen):
+    unseeded, *seeded = seen["orders"]
+    assert seeded == [unseeded, unseeded]
+
+
 def test_colour_changes_are_torchvisions(seen):
     assert above(0.6, seen["colour errors"]) == {}
 

@@ -30,6 +30,8 @@ from loaderkit.media.image.steps import RandomCrop, Stretch
 COUNT = 12
 DRAWS = 4000
 BOXES = [[20.5, 30.0, 50.0, 41.5], [35.0, 12.0, 90.2, 38.0]]
+# For pictures whose sides are 3 to 5, so that torchvision's central crop, in whole pixels of its output, is central.
+CENTRE = [transforms.Resize(30), transforms.CenterCrop(30), transforms.RandomHorizontalFlip(1)]
 
 
 def picture(width, height):
@@ -92,19 +94,11 @@ def first_epoch(request):
     return list(tfdata.read(request).epoch(0))
 
 
-def as_torchvision(request, data):
-    return request.given(Image.open(io.BytesIO(data)))
-
-
-def as_faster_forms(request, data):
-    """Returns the image as other tuned loaders give it, which decode a large JPEG at a smaller scale too."""
-    return functional.to_tensor(request.transform(0, data, {"label": 0})["image"].copy())
-
-
-def pixel_error(request, steps, tuned, reference=as_torchvision):
-    """Returns the largest mean difference of an image from the reference, in levels of 255."""
+def pixel_error(request, steps, tuned):
+    """Returns the largest mean difference of an image from torchvision's, in levels of 255."""
     request = replace(request, given=transforms.Compose([*steps, transforms.ToTensor()]), tuned=tuned)
-    expected = [reference(request, data) for _, data in request.dataset.samples()]
+    assert "Python" not in tfdata.read(request).operators
+    expected = [request.given(Image.open(io.BytesIO(data))) for _, data in request.dataset.samples()]
     errors = []
     for batch in first_epoch(request):
         for sample_id, image in zip(batch.ids, batch.images, strict=True):
@@ -114,16 +108,14 @@ def pixel_error(request, steps, tuned, reference=as_torchvision):
 
 
 def pixel_errors():
-    # The pictures' sides are 3 to 5, so that torchvision's central crop, in whole pixels of its output, is central.
-    centre = [transforms.Resize(30), transforms.CenterCrop(30), transforms.RandomHorizontalFlip(1)]
     mixed = request_for((150, 90), ("JPEG", "PNG"), "mixed")
     return {
-        "shrinking": pixel_error(mixed, centre, tuned=False),
-        "shrinking, tuned": pixel_error(mixed, centre, tuned=True),
+        "shrinking": pixel_error(mixed, CENTRE, tuned=False),
+        "shrinking, tuned": pixel_error(mixed, CENTRE, tuned=True),
         "enlarging, tuned": pixel_error(mixed, [transforms.Resize((160, 200))], tuned=True),
         "one side each way, tuned": pixel_error(mixed, [transforms.Resize((150, 40))], tuned=True),
-        "raw pixels": pixel_error(request_for((150, 90), ["PPM"], "ppm"), centre, tuned=False),
-        "a smaller scale, tuned": pixel_error(request_for((1005, 1675)), centre, tuned=True, reference=as_faster_forms),
+        "raw pixels": pixel_error(request_for((150, 90), ["PPM"], "ppm"), CENTRE, tuned=False),
+        "a smaller scale, tuned": pixel_error(request_for((1008, 1680)), CENTRE, tuned=True),
     }
 
 
@@ -243,13 +235,21 @@ def most_steps_at_once(workers, tuned):
     return max(counts)
 
 
+def order_after_seeding(seed):
+    """Returns an epoch's ids, in a script that has set TensorFlow's global seed."""
+    tf.random.set_seed(seed)
+    return torch.cat([batch.ids for batch in first_epoch(request_for((40, 40)))]).tolist()
+
+
 if __name__ == "__main__":
     seen = {
         "pixel errors": pixel_errors(),
+        "error at an uneven scale": pixel_error(request_for((1005, 1675)), CENTRE, tuned=True),
         "colour errors": colour_errors(),
         "region distances": region_distances(),
         "store errors": store_errors(),
         "step error": step_error(),
         "steps at once": {"0": most_steps_at_once(0, tuned=False), "3": most_steps_at_once(3, tuned=True)},
+        "orders": [order_after_seeding(seed) for seed in (None, 0, 5)],
     }
     print(json.dumps(seen))

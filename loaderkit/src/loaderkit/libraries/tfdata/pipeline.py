@@ -108,6 +108,7 @@ class Pipeline:
     def _dataset(self, stretches: store.Stretches, epoch: EpochTensors, skipped: Any) -> Any:
         """Builds the dataset from tensors, so that one trace serves every epoch."""
         request = self.request
+        tf.random.set_seed(None)  # only in this graph, where a global seed of the script's would change the shuffle
         records = store.interleaved_records(stretches, request.filter.labels if request.filter else None)
         records = records.shuffle(max(request.shuffle_buffer, 1), seed=epoch.seed, reshuffle_each_iteration=False)
         examples = records.skip(skipped).map(
