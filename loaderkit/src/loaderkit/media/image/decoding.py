@@ -52,13 +52,16 @@ def decode_jpeg(jpeg: bytes, size: Size, by: int = 1) -> np.ndarray | None:
     width = math.ceil(size[1] / by)
     pixels = np.empty((height, width, PADDED), np.uint8)
     image = pillow_view(pixels)
+    # `image.frombytes` runs the same decoder, but from Pillow 13 on it writes into a copy of `pixels`.
     try:
-        # These are the arguments that Pillow gives its decoder. Only libjpeg-turbo would understand "RGBX" here.
-        image.frombytes(jpeg, "jpeg", "RGB", "", by, 0)
+        # These are the arguments that Pillow gives it. Only libjpeg-turbo would understand "RGBX" as the second.
+        decoder = Image.core.jpeg_decoder(image.mode, "RGB", "", by, 0)  # type: ignore[attr-defined]
+        decoder.setimage(image.im, (0, 0, width, height))
+        consumed, error_code = decoder.decode(jpeg)
     except (ValueError, OSError):
         return None
-    # Pillow clears this flag when it gives an image a copy of the buffer, and `pixels` would then be empty.
-    return pixels if image.readonly else None
+    has_finished = consumed < 0
+    return pixels if has_finished and error_code == 0 else None
 
 
 def reduction(height: int, width: int, size: Size) -> int:

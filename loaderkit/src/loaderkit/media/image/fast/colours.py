@@ -14,6 +14,8 @@ PILLOW_GREY = np.array([19595, 38470, 7471], np.float32) / 65536  # the weights 
 TENSOR_GREY = np.array([0.2989, 0.587, 0.114], np.float32)
 ALL_LEVELS = np.arange(256)
 NUDGE = 1e-4  # so that an error of float32 doesn't round a whole level down to the next
+# Whether Pillow's colour steps round to the nearest level, as they do from Pillow 13 on. Before that they round down.
+PILLOW_ROUNDS = Image.blend(Image.new("L", (1, 1), 0), Image.new("L", (1, 1), 1), alpha=0.75).getpixel((0, 0)) == 1
 
 
 def grey(planes: np.ndarray, like_pillow: bool) -> np.ndarray:
@@ -34,7 +36,8 @@ def _times(plane: np.ndarray, factor: float) -> np.ndarray:
 
 
 def with_brightness(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
-    return scaled(planes, factor, offsets=[None] * 3)
+    offset = _rounding(like_pillow) or None  # adding 0 would take time
+    return scaled(planes, factor, offsets=[offset] * 3)
 
 
 def with_contrast(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
@@ -43,18 +46,23 @@ def with_contrast(planes: np.ndarray, factor: float, like_pillow: bool) -> np.nd
         mean: float = int(sums @ PILLOW_GREY / planes[0].size + 0.5)
     else:
         mean = float(grey(planes, like_pillow).mean())
-    return scaled(planes, factor, offsets=[offset_for(mean, factor)] * 3)
+    return scaled(planes, factor, offsets=[offset_for(mean, factor, like_pillow)] * 3)
 
 
 def with_saturation(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
-    return scaled(planes, factor, offsets=[offset_for(grey(planes, like_pillow), factor)] * 3)
+    return scaled(planes, factor, offsets=[offset_for(grey(planes, like_pillow), factor, like_pillow)] * 3)
 
 
-def offset_for(base: Any, factor: float) -> Any:
+def offset_for(base: Any, factor: float, like_pillow: bool) -> Any:
     """Returns the offset with which `scaled` multiplies each level's distance from `base`."""
     offset = base * (1 - factor)
-    offset += NUDGE
+    offset += NUDGE + _rounding(like_pillow)
     return offset
+
+
+def _rounding(like_pillow: bool) -> float:
+    """Returns what to add to a level before it is rounded down."""
+    return 0.5 if like_pillow and PILLOW_ROUNDS else 0
 
 
 def scaled(planes: np.ndarray, factor: float, offsets: Iterable[Any]) -> np.ndarray:

@@ -56,7 +56,8 @@ def with_sharpness(planes: np.ndarray, factor: float, like_pillow: bool) -> np.n
     _, height, width = planes.shape
     if height <= 2 or width <= 2:
         return planes
-    return scaled(planes, factor, offsets=(offset_for(_smoothed(plane), factor) for plane in planes))
+    offsets = (offset_for(_smoothed(plane), factor, like_pillow) for plane in planes)
+    return scaled(planes, factor, offsets)
 
 
 def _smoothed(plane: np.ndarray) -> np.ndarray:
