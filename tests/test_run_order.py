@@ -44,4 +44,4 @@ def test_calibration_holds_each_short_window_against_the_long_run_next_to_it(spa
     speeds = {job.id: math.exp(at / len(order)) for at, job in enumerate(order)}
     report(lambda cell: 1000, study="calibrate", device="cpu", turns=True, drift=speeds)
     checks = space.table("calibration").query("check == 'short window ÷ long run'")
-    assert [float(text.partition("×")[0]) for text in checks.measured] == pytest.approx([1] * 14, abs=0.02)
+    assert [float(text.partition("×")[0]) for text in checks.measured] == pytest.approx([1] * 16, abs=0.02)

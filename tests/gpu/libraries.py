@@ -26,6 +26,7 @@ OWN_DEPENDENCIES = [
     "hatchling",
     "jinja2",
     "jsonschema",
+    "numpy",
     "psutil",
     "pyarrow",
     "ruamel",

@@ -108,7 +108,7 @@ class Pair:
             return
         blocks = log_ratios(replace(record, result=from_json(RunResult, record.result)))
         if blocks:
-            record.result["headline"] += f", {math.exp(fmean(blocks)):.2f}× {reference.label} in turns with it"
+            record.result["headline"] += f", {math.exp(fmean(blocks)):.2f}× {reference.label}, interleaved"
 
     @property
     def _sides(self) -> tuple[Side, Side]:
