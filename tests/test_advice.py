@@ -390,7 +390,7 @@ def test_a_budget_too_short_for_any_run_still_gives_a_pick_and_says_what_would_d
     output = space.command("advise", "photos", "--budget", "1s", "--size", 32, "--json", "advice.json")
     advice = json.loads((space.folder / "advice.json").read_text())
     assert (advice["loader"], advice["audited"]) == ("pytorch", True)
-    assert (advice["conclusive"], len(advice["not_raced"])) == (False, 13)
+    assert (advice["conclusive"], len(advice["not_raced"])) == (False, 14)
     assert (space.folder / advice["script"]).exists()
     assert f"About --budget {advice['budget_to_settle_s'] // 60}m" in output
 

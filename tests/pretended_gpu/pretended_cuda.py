@@ -238,6 +238,7 @@ def _replace_cuda_module():
     vars(torch.accelerator).update(
         current_accelerator=lambda check_available=False: torch.device("cuda"),
         current_device_index=streams.index_of,
+        current_stream=streams.current_stream,
         is_available=lambda: True,
         set_device_index=set_device,
     )

@@ -58,6 +58,9 @@ class Stream:
         self.freed_in_use = []  # of its memory: another stream, and the step of that stream that still reads it
         all_streams.append(self)
 
+    def is_capturing(self):
+        return False
+
     def step(self):
         start()
         self.knows[self] += 1

@@ -28,12 +28,17 @@ def with_cpu_envs(cuda_envs):
     cuda_envs.for_cuda = lambda file: None
 
 
+def with_cpu_versions(cuda_builds):
+    cuda_builds.choose_build = lambda device, cluster: None
+
+
 AFTER_IMPORT = {
     "torch": with_cuda,
     "nvidia.dali": with_gpu_operators,
     "loaderbench.runner.supervisor": with_lines_listed,  # these two run without torch
     "loaderbench.stages.trace": with_lines_listed,
     "loaderbench.envs.cuda": with_cpu_envs,
+    "loaderbench.envs.cuda_builds": with_cpu_versions,
 }
 
 

@@ -1,6 +1,5 @@
 """Each document's tokens and an end token, packed into windows."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ class Tokenise(InStages):
             step = race.describe_step(self.library)
         self.where = f"per document: {step}; in the training process: packing"
 
-    @cached_property
+    @property  # Grain pickles this class, and a `cached_property` holds a lock
     def encoder(self) -> Encoder:
         assert self.library
         return encoder_of(self.dataset.folder, self.library, self.dataset.settings)
