@@ -175,6 +175,7 @@ def test_the_standalone_file_needs_no_script():
     assert "pip" in conda
     assert [package for package in conda if "torch" in package] == []
     assert {"torch==2.13.0.*", "torchvision==0.28.0.*", "webdataset==1.0.2", "kornia==0.8.1"} < set(pip["pip"])
+    assert [pin for pin in pip["pip"] if "===" in pin] == []  # an index of PyTorch's may add +cu130 to the version
     assert standalone_text(WEBDATASET, "cpu") == WEBDATASET.read_text()
 
 

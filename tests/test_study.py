@@ -1,9 +1,11 @@
 """Study files: good ones however they are saved, and one clear line for bad ones."""
 
+import re
 import unicodedata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import standins
 from loaderbench.errors import UserError
@@ -209,7 +211,9 @@ def test_packages_go_into_the_loaders_envs_and_change_no_store(space):
     grid = {"e": {"dataset": "noise", "loader": "webdataset"}}
     plain, more = (space.write(grid, packages=packages).plan() for packages in ([], ["kornia==0.8.1"]))
     env = Path(more.jobs[more.rows[0].audit].env).read_text()
-    assert all(f"- {pin}\n" in env for pin in ("kornia==0.8.1", "webdataset==1.0.2", "torch==2.13.0.*"))
+    assert all(f"- {pin}\n" in env for pin in ("kornia==0.8.1", "webdataset==1.0.2"))
+    [torch] = map(Requirement, re.findall(r"- (torch=.*)", env))
+    assert list(torch.specifier.filter(["2.13.0", "2.13.0+cpu", "2.13.0+cu130", "2.13.1"])) == ["2.13.0"]
     assert [job.id for job in plain.jobs_of(ConvertJob)] == [job.id for job in more.jobs_of(ConvertJob)]
     assert plain.rows[0].runs != more.rows[0].runs
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from loaderbench.envs import install_wheels
-from loaderbench.study.packages import HELD, env_text, split_dependencies
+from loaderbench.study.packages import EXACT_TORCH, HELD, env_text, split_dependencies
 from loaderbench.study.yaml_files import read_yaml
 
 # A conda dependency on PyTorch or torchvision, such as conda-forge::pytorch=2.10.0=cpu*
@@ -56,7 +56,8 @@ def for_cuda(file: Path) -> CudaEnv | None:
     if pytorch is None or not (pytorch["build"] or "").startswith("cpu"):
         return None
     wheels = [_requirement(name, torch_packages[name]["version"]) for name in sorted(torch_packages)]
-    return CudaEnv(conda=content | {"dependencies": other_packages}, shared=[*wheels, GPU_READINGS], own=pip)
+    own = [requirement for requirement in pip if not requirement.startswith(EXACT_TORCH)]  # they hold conda's build
+    return CudaEnv(conda=content | {"dependencies": other_packages}, shared=[*wheels, GPU_READINGS], own=own)
 
 
 def lists_dependencies(content: Any) -> bool:

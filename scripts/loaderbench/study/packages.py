@@ -1,6 +1,7 @@
 """The pip requirements of a user's transform or model."""
 
 import io
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +12,8 @@ from loaderbench.errors import UserError
 
 # The packages whose versions are held the same in all loaders' envs: conda's name, and pip's name.
 HELD = {"pytorch": "torch", "torchvision": "torchvision", "numpy": "numpy", "pillow": "pillow"}
+CPU_BUILD = re.compile(r"(pytorch|torchvision)=\d+\.\d+\.\d+=cpu")  # the start of such a pin of conda's
+EXACT_TORCH = ("torch===", "torchvision===")  # the starts of pip's requirements for those
 
 
 def package_name(requirement: str) -> str:
@@ -43,12 +46,18 @@ def with_packages(env: str, requirements: list[str]) -> str:
 
 
 def _held_versions(conda: list[str]) -> list[str]:
-    """Returns pip's requirements for the shared packages that conda has pinned."""
+    """Returns pip's requirements for the shared packages that conda has pinned.
+
+    conda runs pip with --upgrade. If pip's settings name one of PyTorch's indexes, `==` would let it swap conda's torch
+    for a build such as 2.13.0+cpu, beside which conda's torchvision fails. `===` admits no other build.
+    """
     requirements = []
     for dependency in conda:
         name, _, rest = dependency.partition("=")
         version = rest.partition("=")[0]  # a build may follow
-        if name in HELD and version[:1].isdigit():
+        if CPU_BUILD.match(dependency):
+            requirements.append(f"{HELD[name]}==={version}")
+        elif name in HELD and version[:1].isdigit():
             requirements.append(f"{HELD[name]}=={version.rstrip('.*')}.*")
     return requirements
 

@@ -8,11 +8,11 @@ dependencies:
   - pillow=12.3.0
   - pip
   - pip:
-      - torch==2.13.*
+      - torch===2.13.0
       - lightning==2.6.6
       - transformers==5.27.1
       - accelerate==1.16.0
-      - torchvision==0.28.*
+      - torchvision===0.28.0
       - ultralytics==8.4.190
       - timm==1.0.32
       - monai==1.6.2
