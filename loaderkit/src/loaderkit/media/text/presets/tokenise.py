@@ -20,6 +20,7 @@ MEDIUM = "text"
 class Tokenise(InStages):
     batching = Packing()
     decoder_name = "Python"
+    encoder: Encoder  # `for_recipe` loads it, once the library is known and before any worker is forked
 
     def __init__(self, dataset: Dataset, tuned: bool = False, options: Options | None = None) -> None:
         self.dataset = dataset
@@ -32,15 +33,10 @@ class Tokenise(InStages):
             step = race.describe_step(self.library)
         self.where = f"per document: {step}; in the training process: packing"
 
-    @property  # Grain pickles this class, and a `cached_property` holds a lock
-    def encoder(self) -> Encoder:
-        assert self.library
-        return encoder_of(self.dataset.folder, self.library, self.dataset.settings)
-
     def for_recipe(self, tuned: bool, options: Options) -> "Tokenise":
         transform = Tokenise(self.dataset, tuned, options)
         if transform.library:
-            _ = transform.encoder  # it is loaded now, so that forked workers share it
+            transform.encoder = encoder_of(self.dataset.folder, transform.library, self.dataset.settings)
         return transform
 
     def decode(self, sample_id: int, source: bytes, target: Target) -> str | np.ndarray:
