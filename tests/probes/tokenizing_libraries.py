@@ -51,10 +51,13 @@ def train_tokenizers(documents):
     quiet = {"show_progress": False}
     save("bytes", tokenizers.ByteLevelBPETokenizer(), **quiet)
     save("prefix", tokenizers.ByteLevelBPETokenizer(add_prefix_space=True, unicode_normalizer="nfkc"), **quiet)
-    save("dropout", tokenizers.ByteLevelBPETokenizer(dropout=0.1), **quiet)
     save("pieces", tokenizers.SentencePieceBPETokenizer(), **quiet)
     save("unigram", tokenizers.SentencePieceUnigramTokenizer(), unk_token="<unk>", **quiet)
     save("wordpiece", tokenizers.BertWordPieceTokenizer(unk_token="<unk>"), **quiet)
+
+    with_dropout = tokenizers.Tokenizer.from_file("bytes.json")
+    with_dropout.model.dropout = 0.1
+    with_dropout.save("dropout.json")
 
     added = tokenizers.Tokenizer.from_file("bytes.json")
     added.add_tokens([tokenizers.AddedToken("<tool>", lstrip=True, rstrip=True), "s>x", "  "])
