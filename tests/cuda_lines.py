@@ -18,6 +18,9 @@ WHOLE_MODULES = [
 FOLDERS = ("libraries", "runner", "timing", "stages", "audits")  # elsewhere, the modules that import torch
 LEFT_OUT = {
     PACKAGE / "runner" / "node_agent.py",  # it runs only under SLURM, whose tests have pretended GPUs of their own
+    # These two only hide the GPUs from Ray, which they do on a CPU too.
+    PACKAGE / "runner" / "loading_agent.py",
+    KIT / "libraries" / "ray" / "keeper.py",
 }
 GPU_WORD = re.compile(r"cuda|gpu|nvjpeg|nvml|nccl|pin_memory|pinner|SideStream", re.IGNORECASE)
 CPU_WORD = re.compile(r"(on|is)_cpu$")

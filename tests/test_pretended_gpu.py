@@ -26,6 +26,8 @@ SELECTIONS = {
     "spdl": "spdl",
     "torchdata": "torchdata",
     "hub": "hub and centre",
+    "ray": "ray and centre",
+    "tfdata": "tfdata and imagenet",
 }
 STUDY = {
     "extends": "gpu",
