@@ -67,9 +67,7 @@ def resolve_wheels(tmp_path_factory):
 
 @cache
 def resolve_conda(channels, specs):
-    specs = [
-        re.sub(r"=([\w.]+\*)=", r" \1 ", re.sub(r"=([\w.]+)=", r" ==\1 ", spec)) for spec in specs
-    ]  # as rattler spells a build
+    specs = [rattler.MatchSpec(spec, strict=False) for spec in specs]  # as conda reads them
     records = asyncio.run(rattler.solve(channels, specs, virtual_packages=rattler.VirtualPackage.detect()))
     return {record.name.normalized: str(record.version) for record in records}
 
