@@ -8,5 +8,6 @@ turns: false
 experiments:
   # `ranks` counts those of all nodes. Each loader is also run with one node's share, for its efficiency.
   scaling: {dataset: random, loader: [pytorch, webdataset, litdata, mosaic], nodes: 2, ranks: 2}
-  # Ray loading on the ranks' node, and on a further node that only loads.
-  loading: {dataset: random, loader: ray, recipe: tuned, workers: 1, loading_nodes: [0, 1]}
+  # Ray on a further node that only loads. Its gain is over the fastest cell that loads on the ranks' node.
+  here: {dataset: random, loader: [pytorch, ray], recipe: tuned, workers: 1}
+  elsewhere: {dataset: random, loader: ray, recipe: tuned, workers: 1, loading_nodes: 1}
