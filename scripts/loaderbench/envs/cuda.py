@@ -56,7 +56,8 @@ def for_cuda(file: Path) -> CudaEnv | None:
     if pytorch is None or not (pytorch["build"] or "").startswith("cpu"):
         return None
     wheels = [_requirement(name, torch_packages[name]["version"]) for name in sorted(torch_packages)]
-    own = [requirement for requirement in pip if not requirement.startswith(EXACT_TORCH)]  # they hold conda's build
+    # A CUDA env has no torch from conda, so it drops the requirements that keep that build in place.
+    own = [requirement for requirement in pip if not requirement.startswith(EXACT_TORCH)]
     return CudaEnv(conda=content | {"dependencies": other_packages}, shared=[*wheels, GPU_READINGS], own=own)
 
 

@@ -12,8 +12,10 @@ from loaderbench.errors import UserError
 
 # The packages whose versions are held the same in all loaders' envs: conda's name, and pip's name.
 HELD = {"pytorch": "torch", "torchvision": "torchvision", "numpy": "numpy", "pillow": "pillow"}
-CPU_BUILD = re.compile(r"(pytorch|torchvision)=\d+\.\d+\.\d+=cpu")  # the start of such a pin of conda's
-EXACT_TORCH = ("torch===", "torchvision===")  # the starts of pip's requirements for those
+# Matches conda's pin of a CPU build of torch or torchvision, such as pytorch=2.13.0=cpu_mkl*
+CPU_BUILD = re.compile(r"(pytorch|torchvision)=\d+\.\d+\.\d+=cpu")
+# The requirements that keep pip from replacing those builds start with these texts.
+EXACT_TORCH = ("torch===", "torchvision===")
 
 
 def package_name(requirement: str) -> str:

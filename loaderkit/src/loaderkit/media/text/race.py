@@ -102,7 +102,8 @@ def _timed_pass(encoder: Encoder, documents: list[Document]) -> Pass:
         done.tokens += len(tokens)
         done.seconds = time.process_time() - started
         # A library that is always wrong is slow too, and has to get far enough to be refused.
-        may_yet_be_refused = done.documents == done.wrong_documents < FEWEST_WRONG_TO_REFUSE
+        is_always_wrong = done.wrong_documents == done.documents
+        may_yet_be_refused = is_always_wrong and done.wrong_documents < FEWEST_WRONG_TO_REFUSE
         if done.seconds > SECONDS_PER_PASS and not may_yet_be_refused:
             break
     return done
@@ -131,7 +132,8 @@ def chosen_library(settings: Options, tuned: bool, options: Options) -> str:
 
 def has_version_1() -> bool:
     """Returns whether the reference is installed in its fast version, which transformers doesn't take yet."""
-    return not (installed_version(REFERENCE) or "0.").startswith("0.")
+    version = installed_version(REFERENCE)
+    return version is not None and not version.startswith("0.")
 
 
 def _require_usable(library: object, results: dict[str, Result]) -> None:

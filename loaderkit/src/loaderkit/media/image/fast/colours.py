@@ -36,7 +36,8 @@ def _times(plane: np.ndarray, factor: float) -> np.ndarray:
 
 
 def with_brightness(planes: np.ndarray, factor: float, like_pillow: bool) -> np.ndarray:
-    offset = _rounding(like_pillow) or None  # adding 0 would take time
+    rounding = _rounding(like_pillow)
+    offset = None if rounding == 0 else rounding  # `scaled` adds nothing for None, which saves a pass
     return scaled(planes, factor, offsets=[offset] * 3)
 
 
