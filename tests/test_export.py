@@ -18,8 +18,8 @@ from loaderbench.advise import exporting
 from loaderbench.advise.export_requirements import requirements_of
 from loaderbench.advise.export_script import literal, script_text
 from loaderbench.envs.cuda_builds import FALLBACK, NEWEST
-from loaderbench.envs.environments import with_cuda_build
-from loaderbench.locations import preset_transforms
+from loaderbench.envs.environments import pins, with_cuda_build
+from loaderbench.locations import ENVS, preset_transforms
 from loaderbench.study.entries import all_loaders, resolve_loader, shipped_loaders
 from loaderbench.study.own_code import constant
 from loaderbench.study.transforms import resolve_transform
@@ -154,6 +154,11 @@ def test_every_list_names_loaderkit_by_the_path_of_its_wheel(usual, photos, tmp_
             else:
                 assert f"./loading/{wheel}" in text.splitlines()
             assert text.count("loaderkit") == 1
+
+
+def test_pip_is_given_no_build_of_tensorflow_that_would_overwrite_the_users(usual):
+    timed = pins(ENVS / "tfdata.yaml")["tensorflow-cpu"]
+    assert pip_lines(for_medium(usual, "image", "tfdata"))[1:] == [f"tensorflow=={timed}"]
 
 
 def test_pip_is_given_pins_only_where_the_library_needs_them(usual):

@@ -25,6 +25,8 @@ UNDECLARED_BY_LIBRARIES = ("scipy", "torchdata")  # a loader's env has these onl
 FOR_S3 = ("botocore", "aiobotocore", "boto3")
 TORCH_FOR_NEWER_TORCHCODECS = "torch>=2.11"  # from torchcodec 0.12 on. Each earlier one is built for one torch.
 OLDEST_TOKENIZERS = "0.15.1"  # the first that can take a special token for plain text
+# These builds install into the same folder as the full one, so they would take the GPU from a user who has that.
+FULL_BUILDS = {"tensorflow-cpu": "tensorflow"}
 PIP_HEADING = f"# Run pip in the folder that holds {FOLDER}/, as it looks for the wheel from there."
 
 
@@ -91,7 +93,7 @@ def _requirement(name: str, version: str) -> str:
     """Returns the line for a package that the loader depends on closely."""
     if name == REFERENCE:  # each release of transformers takes only a few versions, so a pin would break it
         return f"{name}>={OLDEST_TOKENIZERS}  # measured with {version}; the one that your transformers needs will do"
-    return f"{name}=={version}"
+    return f"{FULL_BUILDS.get(name, name)}=={version}"
 
 
 def _data_packages(export: Export) -> list[str]:
