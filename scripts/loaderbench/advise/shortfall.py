@@ -52,7 +52,7 @@ def find_shortfall(cells: list[CellRow], ranking: Ranking, race: Race) -> Shortf
         step_samples_per_s=step_rate,
         cpu_s_per_sample=basis.cpu_s_per_sample,
         cores=race.cores,
-        cores_used=_cores_used(basis),
+        cores_used=basis.cores_used,
         other_cores_busy=basis.other_cores_busy if basis.has(Code.BUSY_MACHINE) else None,
         threads=basis.threads,
         read_mb_s=round_up(step_rate * costs_of(basis, race.whole).read_bytes / race.whole.samples / 1e6),
@@ -110,10 +110,6 @@ def _cores_allowed(cell: CellRow, race: Race) -> int:
     return min(cell.ranks * cell.workers, cell.usable_cores or race.cores)
 
 
-def _cores_used(cell: CellRow) -> float:
-    return cell.cpu_s_per_sample * cell.samples_per_s
-
-
 def _link_mb_s(cell: CellRow) -> float | None:
     """Returns the bandwidth of the link to remote storage, or None if the cell doesn't read over one in each epoch."""
     about = about_of(cell, cell.medium)
@@ -130,12 +126,12 @@ def _limit_of(cell: CellRow, cores_for_step: float, race: Race) -> Limit:
     if cell.ceiling_stage in STORAGE_STAGES and NEAR_CEILING <= cell.share_of_ceiling <= 1 / NEAR_CEILING:
         return Limit.STORAGE
     allowed = _cores_allowed(cell, race)
-    if _cores_used(cell) >= SATURATED_SHARE * allowed:
+    if cell.cores_used >= SATURATED_SHARE * allowed:
         if cores_for_step > race.cores:
             return Limit.CORES
         if cores_for_step > allowed:
             return Limit.WORKERS
-    elif cell.has(Code.BUSY_MACHINE) and _cores_used(cell) + cell.other_cores_busy >= SATURATED_SHARE * race.cores:
+    elif cell.has(Code.BUSY_MACHINE) and cell.cores_used + cell.other_cores_busy >= SATURATED_SHARE * race.cores:
         # Other programs took the cores, so the workers' idleness shows nothing. A sample's CPU time still counts, if
         # neither storage nor Python's lock can have been what they waited for.
         if cores_for_step > race.cores and cell.bottleneck != "storage" and not cell.threads:

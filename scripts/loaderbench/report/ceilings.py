@@ -192,13 +192,12 @@ def bottleneck(cell: CellRow) -> str:
     """
     if cell.stall_fraction <= 1 - ACCELERATOR_BUSY_SHARE:
         return "consumer"
-    busy_cores = cell.cpu_s_per_sample * cell.samples_per_s
     if cell.loading_nodes:
         workers = cell.loading_nodes * cell.ranks * cell.workers
-        return "CPU" if cell.loading_cpu_share * busy_cores >= SATURATED_SHARE * workers else "delivery"
+        return "CPU" if cell.loading_cpu_share * cell.cores_used >= SATURATED_SHARE * workers else "delivery"
     if cell.storage == "local" and cell.in_memory:
         return "CPU"
     # With no workers, loading shares one core with the consumer, and has it while the consumer waits.
     cores_per_rank = cell.workers or cell.stall_fraction
     allowed_cores = min(cell.ranks * cores_per_rank, cell.nodes * (cell.usable_cores or 0))
-    return "CPU" if busy_cores >= SATURATED_SHARE * allowed_cores else "storage"
+    return "CPU" if cell.cores_used >= SATURATED_SHARE * allowed_cores else "storage"

@@ -189,6 +189,10 @@ class ResultRow(Description, Measures):
         return self.samples_per_s * self.units_per_sample
 
     @property
+    def cores_used(self) -> float:
+        return self.cpu_s_per_sample * self.samples_per_s
+
+    @property
     def warnings(self) -> str:
         return messages(self.doubts)
 

@@ -53,7 +53,7 @@ class Encoder:
         self._settings = {"end": end, "vocabulary": vocabulary}
         self._has_warned = False
         if library == REFERENCE:
-            self._tokenize: Tokenize = self._reference.as_array
+            self._tokenize: Tokenize = self._reference.as_array  # this loads it, before the workers are forked
         else:
             self._tokenize = LIBRARIES[library](folder / TOKENIZER)
             self._checksums = read_checksums(folder)
@@ -87,7 +87,7 @@ class Encoder:
     def if_right(self, document_id: int, text: str) -> np.ndarray | None:
         """Returns the library's own tokens for a document, or None if it fails or they are not the reference's."""
         if self.library == REFERENCE:
-            return self.from_reference(text)
+            return ended(self._tokenize(text), self._settings)
         try:
             document = ended(self._tokenize(text), self._settings)
         except BaseException as error:
