@@ -117,8 +117,9 @@ def interrupt_snakemake(cluster, snakemake, node):
 def kill_the_jobs_own_process(cluster, snakemake, node):
     [ranks_node] = set(NODES) - {node}
     for process in cluster.jobs_processes(ranks_node):
-        if process.name() != "srun" and "loaderbench.runner.job" in process.cmdline():
-            process.kill()
+        with suppress(psutil.NoSuchProcess):  # the first kill ends others
+            if process.name() != "srun" and "loaderbench.runner.job" in process.cmdline():
+                process.kill()
     return "SLURM job"
 
 

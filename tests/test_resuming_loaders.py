@@ -47,7 +47,7 @@ def audited(tmp_path_factory, chosen_loaders):
 def test_its_verdict(audited, loader):
     cell = audited.cells[loader]
     assert cell["resume"] == CASES[loader][1], cell
-    assert len(cell["resume_cases"]) == {"litdata": 8, "mosaic": 8, "webdataset": 1}.get(loader, 5)
+    assert len(cell["resume_cases"]) == {"litdata": 8, "mosaic": 8, "tfdata": 7, "webdataset": 1}.get(loader, 5)
     if loader == "litdata":
         assert [case.case for case in cell["resume_cases"] if case.resume == "lossy"] == [
             "twice in a row",

@@ -149,6 +149,7 @@ def test_a_rank_or_a_node_that_dies_costs_one_run_and_leaves_nothing(space, clus
     space.write(experiments, loaders=loaders, datasets={"noise": NOISE}, repeats=3, timeout_seconds=20)
     plan = space.plan(cluster=SITE | {"gpus_per_node": 0})
     runs = [plan.jobs[name] for name in plan.rows[0].runs]
+    targets = [Path(run.output).relative_to(space.folder) for run in runs]
 
     def on_node2():
         own = [each for each in space.processes() if each.environ().get("SLURMD_NODENAME") == "node2"]
@@ -159,7 +160,7 @@ def test_a_rank_or_a_node_that_dies_costs_one_run_and_leaves_nothing(space, clus
 
     for repeat, strike in enumerate((kill_a_rank, lambda: cluster.pull_the_plug("node2")), start=1):
         switch.write_text(f"measure {repeat}")
-        process = space.start(runs[repeat - 1].output, *arguments, "--retries=0", cores=None)
+        process = space.start(targets[repeat - 1], *arguments, "--retries=0", cores=None)
         wait_for(switch.with_suffix(".reached").exists)
         strike()
         wait_for(runs[repeat - 1].failure_path.exists, 90)
@@ -172,5 +173,5 @@ def test_a_rank_or_a_node_that_dies_costs_one_run_and_leaves_nothing(space, clus
         switch.with_suffix(".reached").unlink()
         cluster.wait_until_idle()
         assert cluster.left_in_scratch() == []
-    space.run(runs[2].output, *arguments, "--retries=0", cores=None)
+    space.run(targets[2], *arguments, "--retries=0", cores=None)
     assert [Path(run.output).exists() for run in runs] == [False, False, True]
