@@ -107,6 +107,12 @@ def read_in_a_thread(loader):
     return iter(ready.get, None)
 
 
+def start_idle_threads():
+    """Any of these may take a signal that is meant for the main thread."""
+    for _ in range(4):
+        threading.Thread(target=time.sleep, args=(9999,), daemon=True).start()
+
+
 def save_and_exit(*_):
     write_slowly("on sigterm.pt", 8)
     sys.exit(0)
@@ -161,6 +167,7 @@ def train(way):
                 write_with_a_stall("in the loop.pt", 42)
             elif way == "on sigterm":
                 signal.signal(signal.SIGTERM, save_and_exit)
+                start_idle_threads()
                 time.sleep(9999)
     finally:
         if way == "finally":

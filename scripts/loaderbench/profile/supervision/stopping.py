@@ -6,6 +6,7 @@ A *reader* is a process that takes batches. Among its ancestors, a *launcher* st
 *driver* is a Python that runs the script, as a sweep does. A *job* is a process that the training has started.
 """
 
+import ctypes
 import signal
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,6 +26,7 @@ from loaderbench.runner.processes import is_alive, kill_descendants
 
 JOB_EXIT_S = 2  # time for helpers, such as multiprocessing's resource tracker, to exit after the script
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "make"}
+SYS_TGKILL = 234  # on x86-64; glibc has a function for it only from 2.30 on
 LAUNCHERS = {"mpirun", "mpiexec", "orterun", "prterun", "hydra_pmi_proxy"}  # beside those that import torch
 
 Processes = set[psutil.Process]
@@ -128,7 +130,8 @@ class Stop:
             self._writers.wait(lambda: _ids(processes), at_least_s=0)
             _signal(processes, signal.SIGSTOP)
         self.cut_off += self._writers.left_unfinished(_ids(processes))
-        _signal(processes, signal.SIGTERM)
+        for process in processes:
+            send_sigterm(process)
         _signal(processes, signal.SIGCONT)
         self._writers.wait(lambda: _ids(with_descendants(processes)), QUIET_S)
         self._kill(processes)
@@ -144,6 +147,18 @@ class Stop:
         exited, but its children are handed to this process only once its last thread has.
         """
         return with_descendants({*psutil.Process().children(recursive=True), *self._readers})
+
+
+def send_sigterm(process: psutil.Process) -> None:
+    """Sends SIGTERM to a suspended process, and in a Python to its main thread.
+
+    Whichever thread wakes first would otherwise take it. Python runs a handler only in the main thread, so if that
+    went on sleeping, the script's handler would never save its checkpoint.
+    """
+    if is_alive(process) and _name(process).startswith("python"):
+        ctypes.CDLL(None).syscall(SYS_TGKILL, process.pid, process.pid, signal.SIGTERM)
+    else:
+        _signal([process], signal.SIGTERM)
 
 
 def _ids(processes: Iterable[psutil.Process]) -> list[int]:
