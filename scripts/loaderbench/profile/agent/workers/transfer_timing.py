@@ -55,7 +55,8 @@ def time_receiving(total: TimeTotal, iterator: Any) -> None:
 
     The queue reads only once something is there, so none of that time is waiting for a worker.
     """
-    if queue := getattr(iterator, "_worker_result_queue", None):
+    queue: Any = getattr(iterator, "_worker_result_queue", None)
+    if hasattr(queue, "_reader"):  # workers that are threads have no pipe
         receive = queue._reader.recv_bytes
 
         def timed_receive() -> bytes:
