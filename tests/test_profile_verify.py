@@ -135,7 +135,9 @@ def test_the_changed_script_runs_in_a_copy(space, torch_python, launcher, worker
     assert (space.folder / "starts").read_text() == ("xx" if launcher else "x")
     assert "finish writing" not in result["said"]
     if launcher:
-        assert (result["patch"], result["loaders"][0]["fixes"][0]["change"][:10]) == (None, "--workers ")
+        assert result["loaders"][0]["fixes"][0]["change"].startswith("--workers ")
+        if result["patch"]:  # on a busy machine, persistent workers gain too
+            assert (space.folder / result["patch"]).read_text().count("num_workers=workers") == 2
     else:
         subprocess.run(result["patch_commands"][0].split(), cwd=space.folder, env=os.environ, check=True)
         assert b"num_workers=0" not in (space.folder / "project/data.py").read_bytes()

@@ -31,7 +31,8 @@ BATCH_SIZE = 4
 SIZE = 32
 MEAN = [0.4, 0.5, 0.6]
 STD = [0.2, 0.3, 0.25]
-SAVED_AFTER = 3  # batches of the second epoch
+SAVED_AFTER = 5  # batches of the second epoch
+SMALL_BUFFERS = {"shuffle_buffer": 10, "pool": 2}  # so that the state is from a later one of audio's pools
 # All samples have this picture, so any two that come out alike have had the same random numbers.
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)).resize((96, 80))
 KINDS = {"boxes": "boxes", "clip": "video", "waveform": "audio"}  # of dataset, for the transforms that need another
@@ -168,7 +169,7 @@ def make_feed(library, case):
         seed=7,
         augment=True,
         filter=None,
-        options=about.get("options", {}) | about.get("resume_options", {}) | {"shuffle_buffer": 10},
+        options=about.get("options", {}) | about.get("resume_options", {}) | SMALL_BUFFERS,
         scratch=Path(tempfile.mkdtemp(dir=Path.cwd())),
         tuned=recipe == "tuned",
         given=transform_named(transform, dataset),
