@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from loaderbench.profile.cure.controls import TORCHS_CLASS, find_controls
 from loaderbench.profile.cure.patch import remove_earlier_patch, write_patch
 from loaderbench.profile.cure.plan import make_plan
+from loaderbench.profile.output.help_rows import describe_gain
 from loaderbench.profile.tuning.results import Fix
 from loaderbench.profile.tuning.suggestions import describe_change
 
@@ -290,3 +291,8 @@ def test_only_an_earlier_patch_of_ours_is_removed():
     PATCH.write_text("mine")
     remove_earlier_patch(PATCH)
     assert PATCH.exists()
+
+
+def test_a_gain_that_is_cut_to_the_limit_claims_no_interval():
+    assert describe_gain(Fix("", 2, 1.8, 2, "", 0)) == "2.00× as fast (95%: 1.80 to 2.00)"
+    assert describe_gain(Fix("", 2, 2, 2, "", 0)) == "up to 2.00× as fast, which would end the waiting"

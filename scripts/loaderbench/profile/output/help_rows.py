@@ -1,7 +1,7 @@
 """The rows on what would make a loader faster."""
 
 from loaderbench.profile.output.rows import NEXT, Row
-from loaderbench.profile.tuning.results import Batches
+from loaderbench.profile.tuning.results import Batches, Fix
 from loaderbench.profile.types import LoaderProfile
 
 BATCHES = {
@@ -11,11 +11,18 @@ BATCHES = {
 }
 
 
+def describe_gain(fix: Fix) -> str:
+    """Returns the gain with its interval. One that was wholly cut down to the script's limit has no interval left."""
+    if fix.gain_low == fix.gain_high:
+        return f"up to {fix.gain:.2f}× as fast, which would end the waiting"
+    return f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f})"
+
+
 def help_rows(loader: LoaderProfile) -> list[Row]:
     """Returns the rows on what would help."""
     rows: list[Row] = []
     for fix in loader.fixes:
-        gain = f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f}), with your step emulated"
+        gain = f"{describe_gain(fix)}, with your step emulated"
         rows.append(Row("Or just" if rows else "Change", f"{fix.change} at {fix.line}: {gain}{BATCHES[fix.batches]}"))
     last_change_by_reason = {avoid.reason: avoid.change for avoid in loader.avoid}
     for reason, change in last_change_by_reason.items():
