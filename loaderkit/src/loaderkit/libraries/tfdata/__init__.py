@@ -12,7 +12,7 @@ ABOUT = {
     "tuned": (
         "decodes only the crop, and large JPEGs at the scale that it needs; enlarges with a faster operator; "
         "keeps images as uint8 until they are batched; hands batches to PyTorch without a copy; "
-        "runs torchvision's other steps in faster forms"
+        "has a fixed parallelism, with no autotuning; runs torchvision's other steps in faster forms"
     ),
     "resume": "Dataset.skip on the shuffled records, before they are decoded",
     "resumes_with_other": ["rank", "workers"],

@@ -132,6 +132,8 @@ class Pipeline:
         options.threading.private_threadpool_size = self.threads
         options.threading.max_intra_op_parallelism = 1
         options.autotune.cpu_budget = self.threads
+        # With autotuning, the pipeline often stands idle for half a second between two epochs.
+        options.autotune.enabled = not self.request.tuned
         return options
 
     def _as_batch(self, tensors: dict[str, Any]) -> Batch:
