@@ -294,5 +294,8 @@ def test_only_an_earlier_patch_of_ours_is_removed():
 
 
 def test_a_gain_that_is_cut_to_the_limit_claims_no_interval():
-    assert describe_gain(Fix("", 2, 1.8, 2, "", 0)) == "2.00× as fast (95%: 1.80 to 2.00)"
-    assert describe_gain(Fix("", 2, 2, 2, "", 0)) == "up to 2.00× as fast, which would end the waiting"
+    def fix(gain_low):
+        return Fix(change="", gain=2, gain_low=gain_low, gain_high=2, line="", waiting_fraction=0)
+
+    assert describe_gain(fix(gain_low=1.8)) == "2.00× as fast (95%: 1.80 to 2.00)"
+    assert describe_gain(fix(gain_low=2)) == "up to 2.00× as fast, which would end the waiting"

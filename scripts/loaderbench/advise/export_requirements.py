@@ -25,7 +25,7 @@ UNDECLARED_BY_LIBRARIES = ("scipy", "torchdata")  # a loader's env has these onl
 FOR_S3 = ("botocore", "aiobotocore", "boto3")
 TORCH_FOR_NEWER_TORCHCODECS = "torch>=2.11"  # from torchcodec 0.12 on. Each earlier one is built for one torch.
 OLDEST_TOKENIZERS = "0.15.1"  # the first that can take a special token for plain text
-# These builds install into the same folder as the full one, so they would take the GPU from a user who has that.
+# pip is given the full build in place of each CPU-only one, which would overwrite a full build that the user has.
 FULL_BUILDS = {"tensorflow-cpu": "tensorflow"}
 PIP_HEADING = f"# Run pip in the folder that holds {FOLDER}/, as it looks for the wheel from there."
 

@@ -12,7 +12,7 @@ BATCHES = {
 
 
 def describe_gain(fix: Fix) -> str:
-    """Returns the gain with its interval. One that was wholly cut down to the script's limit has no interval left."""
+    """Returns the gain with its interval, unless both bounds were capped at the gain of ending all waiting."""
     if fix.gain_low == fix.gain_high:
         return f"up to {fix.gain:.2f}× as fast, which would end the waiting"
     return f"{fix.gain:.2f}× as fast (95%: {fix.gain_low:.2f} to {fix.gain_high:.2f})"

@@ -26,8 +26,9 @@ from loaderbench.runner.processes import is_alive, kill_descendants
 
 JOB_EXIT_S = 2  # time for helpers, such as multiprocessing's resource tracker, to exit after the script
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "make"}
-SYS_TGKILL = 234  # on x86-64; glibc has a function for it only from 2.30 on
 LAUNCHERS = {"mpirun", "mpiexec", "orterun", "prterun", "hydra_pmi_proxy"}  # beside those that import torch
+# The number of the system call that signals one thread, on x86-64. glibc has a function for it only from 2.30 on.
+SYS_TGKILL = 234
 
 Processes = set[psutil.Process]
 
@@ -83,7 +84,7 @@ class Stop:
         self._launchers.update(ancestors[:launcher_count])
         outer = ancestors[launcher_count:]
         self._shells.update(process for process in outer if _name(process) in SHELLS)
-        if outer and _name(outer[0]).startswith("python"):
+        if outer and _is_python(outer[0]):
             self._drivers.add(outer[0])
 
     def _halt_what_runs_the_script(self) -> None:
@@ -150,13 +151,14 @@ class Stop:
 
 
 def send_sigterm(process: psutil.Process) -> None:
-    """Sends SIGTERM to a suspended process, and in a Python to its main thread.
+    """Sends SIGTERM to a suspended process. If that is a Python, the signal goes to its main thread.
 
     Whichever thread wakes first would otherwise take it. Python runs a handler only in the main thread, so if that
     went on sleeping, the script's handler would never save its checkpoint.
     """
-    if is_alive(process) and _name(process).startswith("python"):
-        ctypes.CDLL(None).syscall(SYS_TGKILL, process.pid, process.pid, signal.SIGTERM)
+    if is_alive(process) and _is_python(process):
+        main_thread_id = process.pid
+        ctypes.CDLL(None).syscall(SYS_TGKILL, process.pid, main_thread_id, signal.SIGTERM)
     else:
         _signal([process], signal.SIGTERM)
 
@@ -164,6 +166,10 @@ def send_sigterm(process: psutil.Process) -> None:
 def _ids(processes: Iterable[psutil.Process]) -> list[int]:
     """Returns the ids of those processes that are alive."""
     return [process.pid for process in processes if is_alive(process)]
+
+
+def _is_python(process: psutil.Process) -> bool:
+    return _name(process).startswith("python")
 
 
 def _name(process: psutil.Process) -> str:

@@ -87,7 +87,7 @@ class Encoder:
     def if_right(self, document_id: int, text: str) -> np.ndarray | None:
         """Returns the library's own tokens for a document, or None if it fails or they are not the reference's."""
         if self.library == REFERENCE:
-            return ended(self._tokenize(text), self._settings)
+            return self.from_reference(text)
         try:
             document = ended(self._tokenize(text), self._settings)
         except BaseException as error:
